@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+GENERATED ?= client/python
+
+.PHONY: install demo test lint generate lock
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements/dev.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --require-hashes --requirement requirements/dev.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+test: $(INSTALLED)
+	$(BIN)/pytest --quiet
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+PROTOC = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iprotos
+
+generate: $(INSTALLED)
+	$(PROTOC) --python_out=$(GENERATED) --mypy_out=quiet:$(GENERATED) $$(find protos -name '*.proto')
+	$(PROTOC) --grpc_python_out=$(GENERATED) --mypy_grpc_out=quiet:$(GENERATED) meshplan/v1/plan_service.proto
+
+# Needs uv.
+UV ?= uv
+COMPILE = $(UV) pip compile --quiet --universal --generate-hashes --no-header --python-version 3.11
+
+lock:
+	$(COMPILE) pyproject.toml --group dev --output-file requirements/dev.lock

@@ -1,0 +1,1 @@
+"""The `meshplan` command. Private: its flags, output and exit codes are the interface."""

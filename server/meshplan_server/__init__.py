@@ -1,0 +1,1 @@
+"""The planner and its gRPC server. Private: programs use the `meshplan` package or the API."""
