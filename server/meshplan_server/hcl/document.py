@@ -1,0 +1,94 @@
+"""From the text of a job file to its job block."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+
+from .bodies import Attribute, Block, Body
+from .body_parser import BodyParser
+from .context import Context, Scope
+from .files import Files
+from .json_body import JsonBody
+from .json_parser import JsonParser
+from .local_values import settle_locals
+from .native_body import NativeBody
+from .problems import HclError, Problem
+from .source import Source, Span
+from .text import check_text
+from .variables import Variables
+
+_NOTHING: Mapping[str, str] = MappingProxyType({})
+_TOP_LEVEL_BLOCKS = {"job": 1, "variable": 1, "variables": 0, "locals": 0}
+
+
+class Document:
+    """A job file. Reading the job's bodies may append more problems."""
+
+    __slots__ = ("job", "problems")
+
+    def __init__(self, problems: list[Problem], job: Block | None) -> None:
+        self.problems = problems
+        self.job = job  # None if an error stopped the loading
+
+
+def load(
+    source: Source,
+    *,
+    variables: Mapping[str, str] = _NOTHING,
+    environment: Mapping[str, str] = _NOTHING,
+    variable_files: Sequence[Source] = (),
+    files: Files | None = None,
+) -> Document:
+    """Parses a job file, settles its variables and locals, and finds its job. Never raises.
+
+    A variable takes the last of: its default, `environment` (the `NOMAD_VAR_*` values, by the
+    variable's name), each of `variable_files` in turn, and `variables` (the `-var` values).
+    """
+    context = Context(Files() if files is None else files)
+    root = _parse(source, context)
+    value_files = [_parse(file, context) for file in variable_files]
+    if root is None or None in value_files:
+        return Document(context.problems, None)
+
+    inputs = Variables(context)
+    definitions: list[Attribute] = []
+    jobs: list[Block] = []
+    for block in root.known_content((), _TOP_LEVEL_BLOCKS)[1]:
+        if block.type == "job":
+            jobs.append(block)
+        elif block.type == "locals":
+            definitions += block.body.assignments()
+        elif block.type == "variable":
+            inputs.declare(block)
+        else:
+            inputs.declare_each(block)
+
+    inputs.assign_texts(environment, must_be_declared=False)
+    for body in filter(None, value_files):
+        inputs.assign_file(body)
+    inputs.assign_texts(variables, must_be_declared=True)
+    inputs.settle()
+    if not context.has_errors:  # else the locals would fail for want of the same values
+        settle_locals(definitions, context)
+
+    if not jobs and not context.has_errors:
+        fix = 'write job "name" { ... }'
+        context.error("missing-job", "the file has no job block", Span(source, 0, 0), fix)
+    for extra in jobs[1:]:
+        fix = "put each job in a file of its own"
+        context.error("duplicate-block", "a file can hold only one job", extra.span, fix)
+    return Document(context.problems, None if context.has_errors else jobs[0])
+
+
+def _parse(source: Source, context: Context) -> Body | None:
+    scope = Scope(context, source)
+    try:
+        check_text(source.text)
+        # Nomad looks past spaces for the brace, but not past tabs, line breaks or a BOM.
+        if source.text.lstrip(" ").startswith("{"):
+            return JsonBody(JsonParser(source, context).file(), scope)
+        return NativeBody(BodyParser(source, context).file(), scope)
+    except HclError as failure:
+        context.report(failure.at(Span(source, 0, 0)).problem)
+        return None

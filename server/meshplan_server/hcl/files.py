@@ -1,0 +1,47 @@
+"""The files that a job may read."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable, Mapping
+
+
+def clean_path(path: str) -> str:
+    """The shortest spelling of a path. A leading `~` is a root that `..` does not cancel."""
+    if path.startswith("~/"):
+        rest = posixpath.normpath(path[2:].lstrip("/"))
+        return "~" if rest == "." else f"~/{rest}"
+    cleaned = posixpath.normpath(path)
+    return cleaned[1:] if cleaned.startswith("//") else cleaned
+
+
+class Files:
+    """All that the file functions can see, and a record of what they looked for.
+
+    Names are relative to the working directory, absolute, or begin with `~/`. A caller that has
+    a disk evaluates once, adds what was wanted, and repeats until nothing new is wanted.
+    """
+
+    def __init__(self, contents: Mapping[str, bytes] | None = None) -> None:
+        self._contents = {clean_path(name): data for name, data in (contents or {}).items()}
+        self._wanted: set[str | tuple[str, str]] = set()
+        self.paths_wanted: list[str] = []
+        self.globs_wanted: list[tuple[str, str]] = []
+
+    def __len__(self) -> int:
+        return len(self._contents)
+
+    def read(self, path: str) -> bytes | None:
+        path = clean_path(path)
+        if path not in self._wanted:
+            self._wanted.add(path)
+            self.paths_wanted.append(path)
+        return self._contents.get(path)
+
+    def candidates(self, folder: str, pattern: str) -> Iterable[str]:
+        """Notes a `fileset` call and gives every name that there is to match."""
+        wanted = (clean_path(folder), pattern)
+        if wanted not in self._wanted:
+            self._wanted.add(wanted)
+            self.globs_wanted.append(wanted)
+        return self._contents.keys()

@@ -1,0 +1,73 @@
+"""Strings as Go and HCL treat them."""
+
+from __future__ import annotations
+
+import re
+
+from . import limits
+from .problems import error, limit_exceeded
+
+# Go's idea of white space. Python's also takes in four control characters.
+BLANKS = (
+    "\t\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
+WHITE_SPACE = BLANKS + "\n"
+
+_GO_ESCAPES = dict(zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True))
+# Three Tibetan vowels that are not combining marks themselves but decompose into them.
+_HIDDEN_MARKS = "[\u0f73\u0f75\u0f81]"
+
+
+def check_text(text: str) -> None:
+    """Refuses an input that is too large, or that was not valid UTF-8."""
+    size = len(text)
+    if size <= limits.FILE_BYTES and not text.isascii():
+        try:
+            size = len(text.encode())
+        except UnicodeEncodeError:
+            raise error("syntax", "the text is not valid UTF-8") from None
+    if size > limits.FILE_BYTES:
+        raise limit_exceeded(f"the text is larger than {limits.FILE_BYTES >> 20} MiB")
+
+
+def normalized(text: str) -> str:
+    """The string in Unicode form NFC, which every HCL string is in."""
+    if text.isascii():
+        return text
+    import unicodedata
+
+    if len(text) > limits.COMBINING_MARKS:
+        marks = re.sub(_HIDDEN_MARKS, "\u0f71", text)
+        # Any overlong run covers one of these windows, so most of the text need not be read.
+        window = limits.COMBINING_MARKS // 2
+        for start in range(0, len(marks) - window, window):
+            if all(map(unicodedata.combining, marks[start : start + window])):
+                raise limit_exceeded("a string has hundreds of combining marks in a row")
+    return unicodedata.normalize("NFC", text)
+
+
+def is_identifier(name: str) -> bool:
+    return not name.startswith("-") and name.replace("-", "_").isidentifier()
+
+
+def go_quote(text: str) -> str:
+    """The string as a Go literal."""
+    if text.isprintable():
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return '"' + text.translate({ord(char): _go_escape(char) for char in set(text)}) + '"'
+
+
+def _go_escape(char: str) -> str:
+    if char in _GO_ESCAPES:
+        return "\\" + _GO_ESCAPES[char]
+    if char.isprintable():
+        return char
+    code = ord(char)
+    return (
+        f"\\x{code:02x}"
+        if code < 0x80
+        else f"\\u{code:04x}"
+        if code < 1 << 16
+        else f"\\U{code:08x}"
+    )
