@@ -606,7 +606,7 @@ class Identity(_message.Message):
     EXTRA_CLAIMS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Its name."""
+    """Its name. In a task, an identity with none is the one named "default"."""
     env: _builtins.bool
     """Whether the token is put in the environment."""
     file: _builtins.bool

@@ -105,12 +105,18 @@ class JobFile(_message.Message):
     VARIABLE_FILES_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_VARIABLES_FIELD_NUMBER: _builtins.int
+    WORKING_DIRECTORY_FIELD_NUMBER: _builtins.int
+    HOME_DIRECTORY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name to show in positions."""
     text: _builtins.str
     """The file's text."""
     data: _builtins.bytes
     """The file as it was saved. The server works out the encoding."""
+    working_directory: _builtins.str
+    """The absolute path of the working directory. Only `abspath()` reads it."""
+    home_directory: _builtins.str
+    """The user's home directory. Only `pathexpand()` reads it."""
     @_builtins.property
     def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Values for variables, as given to `-var`."""
@@ -139,10 +145,12 @@ class JobFile(_message.Message):
         variable_files: _abc.Iterable[Global___File] | None = ...,
         files: _abc.Iterable[Global___File] | None = ...,
         environment_variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        working_directory: _builtins.str = ...,
+        home_directory: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "environment_variables", b"environment_variables", "files", b"files", "name", b"name", "text", b"text", "variable_files", b"variable_files", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "environment_variables", b"environment_variables", "files", b"files", "home_directory", b"home_directory", "name", b"name", "text", b"text", "variable_files", b"variable_files", "variables", b"variables", "working_directory", b"working_directory"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "data"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015

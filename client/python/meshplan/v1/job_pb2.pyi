@@ -122,7 +122,7 @@ class Job(_message.Message):
     type: _builtins.str
     """The scheduler: "service", "batch", "system" or "sysbatch"."""
     priority: _builtins.int
-    """Precedence in scheduling and preemption, from 1 to 100."""
+    """Precedence in scheduling and preemption. Default: the target's, usually 50."""
     all_at_once: _builtins.bool
     """Whether a placement must succeed for all allocations or none."""
     node_pool: _builtins.str

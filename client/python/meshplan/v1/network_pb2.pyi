@@ -70,7 +70,7 @@ class Network(_message.Message):
     """Not used in a job."""
     @_builtins.property
     def ports(self) -> _containers.RepeatedCompositeFieldContainer[Global___Port]:
-        """The ports, static ones first. Nomad's JSON has ReservedPorts and DynamicPorts."""
+        """The ports. Nomad's JSON splits them into ReservedPorts and DynamicPorts."""
 
     @_builtins.property
     def dns(self) -> Global___Dns:

@@ -28,7 +28,7 @@ from meshplan.v1 import network_pb2 as meshplan_dot_v1_dot_network__pb2
 from meshplan.v1 import value_pb2 as meshplan_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmeshplan/v1/resources.proto\x12\x0bmeshplan.v1\x1a!meshplan/options/v1/options.proto\x1a\x18meshplan/v1/common.proto\x1a\x19meshplan/v1/network.proto\x1a\x17meshplan/v1/value.proto\"\x8d\x05\n\tResources\x12\x1f\n\x03\x63pu\x18\x01 \x01(\x03\x42\r\xa2\xb8\x19\t*\x03\x43PUP\x01h\x03H\x00\x88\x01\x01\x12\x1c\n\x05\x63ores\x18\x02 \x01(\x03\x42\x08\xa2\xb8\x19\x04P\x01h\x03H\x01\x88\x01\x01\x12*\n\x06memory\x18\x03 \x01(\x03\x42\x15\xa2\xb8\x19\x11*\x08MemoryMBB\x03\x33\x30\x30h\x03H\x02\x88\x01\x01\x12,\n\nmemory_max\x18\x04 \x01(\x03\x42\x13\xa2\xb8\x19\x0f*\x0bMemoryMaxMBh\x03H\x03\x88\x01\x01\x12\'\n\x07secrets\x18\x05 \x01(\x03\x42\x11\xa2\xb8\x19\r*\tSecretsMBh\x03H\x04\x88\x01\x01\x12\x37\n\x07\x64\x65vices\x18\x06 \x03(\x0b\x32\x13.meshplan.v1.DeviceB\x11\xa2\xb8\x19\r\n\x06\x64\x65viceh\x03\x80\x01\x01\x12-\n\x04numa\x18\x07 \x01(\x0b\x32\x11.meshplan.v1.NumaB\x0c\xa2\xb8\x19\x08*\x04NUMAh\x03\x12\x37\n\x08networks\x18\x08 \x03(\x0b\x32\x14.meshplan.v1.NetworkB\x0f\xa2\xb8\x19\x0b\n\x07networkp\x03\x12&\n\x04\x64isk\x18\t \x01(\x03\x42\x13\xa2\xb8\x19\x0f*\x06\x44iskMB`\x01h\x02\x88\x01\x01H\x05\x88\x01\x01\x12\"\n\x04iops\x18\n \x01(\x03\x42\x0f\xa2\xb8\x19\x0b*\x04IOPSh\x02\x88\x01\x01H\x06\x88\x01\x01\x12>\n\x0cunrecognized\x18\x64 \x03(\x0b\x32(.meshplan.v1.Resources.UnrecognizedEntry\x1aG\n\x11UnrecognizedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.meshplan.v1.Value:\x02\x38\x01\x42\x06\n\x04_cpuB\x08\n\x06_coresB\t\n\x07_memoryB\r\n\x0b_memory_maxB\n\n\x08_secretsB\x07\n\x05_diskB\x07\n\x05_iops\"\xee\x02\n\x06\x44\x65vice\x12\x19\n\x04name\x18\x01 \x01(\tB\x06\xa2\xb8\x19\x02\x10\x01H\x00\x88\x01\x01\x12#\n\x05\x63ount\x18\x02 \x01(\x03\x42\x0f\xa2\xb8\x19\x0b:\x06uint64B\x01\x31H\x01\x88\x01\x01\x12\x41\n\x0b\x63onstraints\x18\x03 \x03(\x0b\x32\x17.meshplan.v1.ConstraintB\x13\xa2\xb8\x19\x0f\n\nconstraint\x80\x01\x01\x12<\n\naffinities\x18\x04 \x03(\x0b\x32\x15.meshplan.v1.AffinityB\x11\xa2\xb8\x19\r\n\x08\x61\x66\x66inity\x80\x01\x01\x12;\n\x0cunrecognized\x18\x64 \x03(\x0b\x32%.meshplan.v1.Device.UnrecognizedEntry\x1aG\n\x11UnrecognizedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.meshplan.v1.Value:\x02\x38\x01:\n\xa2\xb8\x19\x06\n\x04nameB\x07\n\x05_nameB\x08\n\x06_count\"\xcd\x01\n\x04Numa\x12#\n\x08\x61\x66\x66inity\x18\x01 \x01(\tB\x0c\xa2\xb8\x19\x08\x42\x04noneH\x01H\x00\x88\x01\x01\x12\x0f\n\x07\x64\x65vices\x18\x02 \x03(\t\x12\x39\n\x0cunrecognized\x18\x64 \x03(\x0b\x32#.meshplan.v1.Numa.UnrecognizedEntry\x1aG\n\x11UnrecognizedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.meshplan.v1.Value:\x02\x38\x01\x42\x0b\n\t_affinity\"\xe6\x02\n\x04Logs\x12%\n\tmax_files\x18\x01 \x01(\x03\x42\r\xa2\xb8\x19\tB\x02\x31\x30h\x02\x88\x01\x03H\x00\x88\x01\x01\x12\x38\n\rmax_file_size\x18\x02 \x01(\x03\x42\x1c\xa2\xb8\x19\x18*\rMaxFileSizeMBB\x02\x31\x30h\x02\x88\x01\x03H\x01\x88\x01\x01\x12\x1d\n\x08\x64isabled\x18\x03 \x01(\x08\x42\x06\xa2\xb8\x19\x02h\x03H\x02\x88\x01\x01\x12!\n\x07\x65nabled\x18\x04 \x01(\x08\x42\x0b\xa2\xb8\x19\x07`\x01h\x02\x88\x01\x01H\x03\x88\x01\x01\x12\x39\n\x0cunrecognized\x18\x64 \x03(\x0b\x32#.meshplan.v1.Logs.UnrecognizedEntry\x1aG\n\x11UnrecognizedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.meshplan.v1.Value:\x02\x38\x01\x42\x0c\n\n_max_filesB\x10\n\x0e_max_file_sizeB\x0b\n\t_disabledB\n\n\x08_enabledb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bmeshplan/v1/resources.proto\x12\x0bmeshplan.v1\x1a!meshplan/options/v1/options.proto\x1a\x18meshplan/v1/common.proto\x1a\x19meshplan/v1/network.proto\x1a\x17meshplan/v1/value.proto\"\x99\x05\n\tResources\x12\x1f\n\x03\x63pu\x18\x01 \x01(\x03\x42\r\xa2\xb8\x19\t*\x03\x43PUP\x01h\x03H\x00\x88\x01\x01\x12\x1c\n\x05\x63ores\x18\x02 \x01(\x03\x42\x08\xa2\xb8\x19\x04P\x01h\x03H\x01\x88\x01\x01\x12*\n\x06memory\x18\x03 \x01(\x03\x42\x15\xa2\xb8\x19\x11*\x08MemoryMBB\x03\x33\x30\x30h\x03H\x02\x88\x01\x01\x12/\n\nmemory_max\x18\x04 \x01(\x03\x42\x16\xa2\xb8\x19\x12*\x0bMemoryMaxMBh\x03\x98\x01\x01H\x03\x88\x01\x01\x12*\n\x07secrets\x18\x05 \x01(\x03\x42\x14\xa2\xb8\x19\x10*\tSecretsMBh\x03\x98\x01\x01H\x04\x88\x01\x01\x12\x37\n\x07\x64\x65vices\x18\x06 \x03(\x0b\x32\x13.meshplan.v1.DeviceB\x11\xa2\xb8\x19\r\n\x06\x64\x65viceh\x03\x80\x01\x01\x12-\n\x04numa\x18\x07 \x01(\x0b\x32\x11.meshplan.v1.NumaB\x0c\xa2\xb8\x19\x08*\x04NUMAh\x03\x12\x37\n\x08networks\x18\x08 \x03(\x0b\x32\x14.meshplan.v1.NetworkB\x0f\xa2\xb8\x19\x0b\n\x07networkp\x03\x12)\n\x04\x64isk\x18\t \x01(\x03\x42\x16\xa2\xb8\x19\x12*\x06\x44iskMB`\x01h\x02\x88\x01\x01\x98\x01\x01H\x05\x88\x01\x01\x12%\n\x04iops\x18\n \x01(\x03\x42\x12\xa2\xb8\x19\x0e*\x04IOPSh\x02\x88\x01\x01\x98\x01\x01H\x06\x88\x01\x01\x12>\n\x0cunrecognized\x18\x64 \x03(\x0b\x32(.meshplan.v1.Resources.UnrecognizedEntry\x1aG\n\x11UnrecognizedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.meshplan.v1.Value:\x02\x38\x01\x42\x06\n\x04_cpuB\x08\n\x06_coresB\t\n\x07_memoryB\r\n\x0b_memory_maxB\n\n\x08_secretsB\x07\n\x05_diskB\x07\n\x05_iops\"\xee\x02\n\x06\x44\x65vice\x12\x19\n\x04name\x18\x01 \x01(\tB\x06\xa2\xb8\x19\x02\x10\x01H\x00\x88\x01\x01\x12#\n\x05\x63ount\x18\x02 \x01(\x03\x42\x0f\xa2\xb8\x19\x0b:\x06uint64B\x01\x31H\x01\x88\x01\x01\x12\x41\n\x0b\x63onstraints\x18\x03 \x03(\x0b\x32\x17.meshplan.v1.ConstraintB\x13\xa2\xb8\x19\x0f\n\nconstraint\x80\x01\x01\x12<\n\naffinities\x18\x04 \x03(\x0b\x32\x15.meshplan.v1.AffinityB\x11\xa2\xb8\x19\r\n\x08\x61\x66\x66inity\x80\x01\x01\x12;\n\x0cunrecognized\x18\x64 \x03(\x0b\x32%.meshplan.v1.Device.UnrecognizedEntry\x1aG\n\x11UnrecognizedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.meshplan.v1.Value:\x02\x38\x01:\n\xa2\xb8\x19\x06\n\x04nameB\x07\n\x05_nameB\x08\n\x06_count\"\xcd\x01\n\x04Numa\x12#\n\x08\x61\x66\x66inity\x18\x01 \x01(\tB\x0c\xa2\xb8\x19\x08\x42\x04noneH\x01H\x00\x88\x01\x01\x12\x0f\n\x07\x64\x65vices\x18\x02 \x03(\t\x12\x39\n\x0cunrecognized\x18\x64 \x03(\x0b\x32#.meshplan.v1.Numa.UnrecognizedEntry\x1aG\n\x11UnrecognizedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.meshplan.v1.Value:\x02\x38\x01\x42\x0b\n\t_affinity\"\xec\x02\n\x04Logs\x12%\n\tmax_files\x18\x01 \x01(\x03\x42\r\xa2\xb8\x19\tB\x02\x31\x30h\x02\x88\x01\x03H\x00\x88\x01\x01\x12\x38\n\rmax_file_size\x18\x02 \x01(\x03\x42\x1c\xa2\xb8\x19\x18*\rMaxFileSizeMBB\x02\x31\x30h\x02\x88\x01\x03H\x01\x88\x01\x01\x12 \n\x08\x64isabled\x18\x03 \x01(\x08\x42\t\xa2\xb8\x19\x05h\x03\x98\x01\x01H\x02\x88\x01\x01\x12$\n\x07\x65nabled\x18\x04 \x01(\x08\x42\x0e\xa2\xb8\x19\n`\x01h\x02\x88\x01\x01\x98\x01\x01H\x03\x88\x01\x01\x12\x39\n\x0cunrecognized\x18\x64 \x03(\x0b\x32#.meshplan.v1.Logs.UnrecognizedEntry\x1aG\n\x11UnrecognizedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x12.meshplan.v1.Value:\x02\x38\x01\x42\x0c\n\n_max_filesB\x10\n\x0e_max_file_sizeB\x0b\n\t_disabledB\n\n\x08_enabledb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,9 +44,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RESOURCES'].fields_by_name['memory']._loaded_options = None
   _globals['_RESOURCES'].fields_by_name['memory']._serialized_options = b'\242\270\031\021*\010MemoryMBB\003300h\003'
   _globals['_RESOURCES'].fields_by_name['memory_max']._loaded_options = None
-  _globals['_RESOURCES'].fields_by_name['memory_max']._serialized_options = b'\242\270\031\017*\013MemoryMaxMBh\003'
+  _globals['_RESOURCES'].fields_by_name['memory_max']._serialized_options = b'\242\270\031\022*\013MemoryMaxMBh\003\230\001\001'
   _globals['_RESOURCES'].fields_by_name['secrets']._loaded_options = None
-  _globals['_RESOURCES'].fields_by_name['secrets']._serialized_options = b'\242\270\031\r*\tSecretsMBh\003'
+  _globals['_RESOURCES'].fields_by_name['secrets']._serialized_options = b'\242\270\031\020*\tSecretsMBh\003\230\001\001'
   _globals['_RESOURCES'].fields_by_name['devices']._loaded_options = None
   _globals['_RESOURCES'].fields_by_name['devices']._serialized_options = b'\242\270\031\r\n\006deviceh\003\200\001\001'
   _globals['_RESOURCES'].fields_by_name['numa']._loaded_options = None
@@ -54,9 +54,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RESOURCES'].fields_by_name['networks']._loaded_options = None
   _globals['_RESOURCES'].fields_by_name['networks']._serialized_options = b'\242\270\031\013\n\007networkp\003'
   _globals['_RESOURCES'].fields_by_name['disk']._loaded_options = None
-  _globals['_RESOURCES'].fields_by_name['disk']._serialized_options = b'\242\270\031\017*\006DiskMB`\001h\002\210\001\001'
+  _globals['_RESOURCES'].fields_by_name['disk']._serialized_options = b'\242\270\031\022*\006DiskMB`\001h\002\210\001\001\230\001\001'
   _globals['_RESOURCES'].fields_by_name['iops']._loaded_options = None
-  _globals['_RESOURCES'].fields_by_name['iops']._serialized_options = b'\242\270\031\013*\004IOPSh\002\210\001\001'
+  _globals['_RESOURCES'].fields_by_name['iops']._serialized_options = b'\242\270\031\016*\004IOPSh\002\210\001\001\230\001\001'
   _globals['_DEVICE_UNRECOGNIZEDENTRY']._loaded_options = None
   _globals['_DEVICE_UNRECOGNIZEDENTRY']._serialized_options = b'8\001'
   _globals['_DEVICE'].fields_by_name['name']._loaded_options = None
@@ -80,23 +80,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LOGS'].fields_by_name['max_file_size']._loaded_options = None
   _globals['_LOGS'].fields_by_name['max_file_size']._serialized_options = b'\242\270\031\030*\rMaxFileSizeMBB\00210h\002\210\001\003'
   _globals['_LOGS'].fields_by_name['disabled']._loaded_options = None
-  _globals['_LOGS'].fields_by_name['disabled']._serialized_options = b'\242\270\031\002h\003'
+  _globals['_LOGS'].fields_by_name['disabled']._serialized_options = b'\242\270\031\005h\003\230\001\001'
   _globals['_LOGS'].fields_by_name['enabled']._loaded_options = None
-  _globals['_LOGS'].fields_by_name['enabled']._serialized_options = b'\242\270\031\007`\001h\002\210\001\001'
+  _globals['_LOGS'].fields_by_name['enabled']._serialized_options = b'\242\270\031\n`\001h\002\210\001\001\230\001\001'
   _globals['_RESOURCES']._serialized_start=158
-  _globals['_RESOURCES']._serialized_end=811
-  _globals['_RESOURCES_UNRECOGNIZEDENTRY']._serialized_start=666
-  _globals['_RESOURCES_UNRECOGNIZEDENTRY']._serialized_end=737
-  _globals['_DEVICE']._serialized_start=814
-  _globals['_DEVICE']._serialized_end=1180
-  _globals['_DEVICE_UNRECOGNIZEDENTRY']._serialized_start=666
-  _globals['_DEVICE_UNRECOGNIZEDENTRY']._serialized_end=737
-  _globals['_NUMA']._serialized_start=1183
-  _globals['_NUMA']._serialized_end=1388
-  _globals['_NUMA_UNRECOGNIZEDENTRY']._serialized_start=666
-  _globals['_NUMA_UNRECOGNIZEDENTRY']._serialized_end=737
-  _globals['_LOGS']._serialized_start=1391
-  _globals['_LOGS']._serialized_end=1749
-  _globals['_LOGS_UNRECOGNIZEDENTRY']._serialized_start=666
-  _globals['_LOGS_UNRECOGNIZEDENTRY']._serialized_end=737
+  _globals['_RESOURCES']._serialized_end=823
+  _globals['_RESOURCES_UNRECOGNIZEDENTRY']._serialized_start=678
+  _globals['_RESOURCES_UNRECOGNIZEDENTRY']._serialized_end=749
+  _globals['_DEVICE']._serialized_start=826
+  _globals['_DEVICE']._serialized_end=1192
+  _globals['_DEVICE_UNRECOGNIZEDENTRY']._serialized_start=678
+  _globals['_DEVICE_UNRECOGNIZEDENTRY']._serialized_end=749
+  _globals['_NUMA']._serialized_start=1195
+  _globals['_NUMA']._serialized_end=1400
+  _globals['_NUMA_UNRECOGNIZEDENTRY']._serialized_start=678
+  _globals['_NUMA_UNRECOGNIZEDENTRY']._serialized_end=749
+  _globals['_LOGS']._serialized_start=1403
+  _globals['_LOGS']._serialized_end=1767
+  _globals['_LOGS_UNRECOGNIZEDENTRY']._serialized_start=678
+  _globals['_LOGS_UNRECOGNIZEDENTRY']._serialized_end=749
 # @@protoc_insertion_point(module_scope)

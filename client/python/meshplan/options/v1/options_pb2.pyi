@@ -165,6 +165,7 @@ class FieldFacts(_message.Message):
     HCL_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
     REQUIRED_FIELD_NUMBER: _builtins.int
+    ACCEPTS_NULL_FIELD_NUMBER: _builtins.int
     MAP_SYNTAX_FIELD_NUMBER: _builtins.int
     JSON_FIELD_NUMBER: _builtins.int
     JSON_ALIASES_FIELD_NUMBER: _builtins.int
@@ -186,6 +187,8 @@ class FieldFacts(_message.Message):
     """The block's label sets it."""
     required: _builtins.bool
     """A job file that has the block must set it."""
+    accepts_null: _builtins.bool
+    """A job file may set it to null. So it may any scalar but a duration whose zero is kept."""
     map_syntax: Global___MapSyntax.ValueType
     """A map that job files write as an attribute (`env = {...}`), as a block, or either way."""
     json: _builtins.str
@@ -224,6 +227,7 @@ class FieldFacts(_message.Message):
         hcl: _builtins.str = ...,
         label: _builtins.bool = ...,
         required: _builtins.bool = ...,
+        accepts_null: _builtins.bool = ...,
         map_syntax: Global___MapSyntax.ValueType = ...,
         json: _builtins.str = ...,
         json_aliases: _abc.Iterable[_builtins.str] | None = ...,
@@ -242,7 +246,7 @@ class FieldFacts(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default", b"default", "default_replaces_zero", b"default_replaces_zero", "dropped", b"dropped", "hcl", b"hcl", "implied", b"implied", "json", b"json", "json_aliases", b"json_aliases", "label", b"label", "map_syntax", b"map_syntax", "nullable", b"nullable", "presence", b"presence", "range", b"range", "read", b"read", "required", b"required", "rule", b"rule", "sensitivity", b"sensitivity", "unordered", b"unordered", "update", b"update"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepts_null", b"accepts_null", "default", b"default", "default_replaces_zero", b"default_replaces_zero", "dropped", b"dropped", "hcl", b"hcl", "implied", b"implied", "json", b"json", "json_aliases", b"json_aliases", "label", b"label", "map_syntax", b"map_syntax", "nullable", b"nullable", "presence", b"presence", "range", b"range", "read", b"read", "required", b"required", "rule", b"rule", "sensitivity", b"sensitivity", "unordered", b"unordered", "update", b"update"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,6 @@
+"""Turns a job as written into the job that a server would store, or says why it would refuse."""
+
+from meshplan_server.admission.admitted import AdmittedJob
+from meshplan_server.admission.steps import admit
+
+__all__ = ["AdmittedJob", "admit"]

@@ -1,0 +1,70 @@
+"""A job as a server holds it, and the side table that says where each value came from."""
+
+from typing import NamedTuple
+
+from meshplan.v1.job_pb2 import Job
+from meshplan.v1.plan_pb2 import (
+    ORIGIN_DEFAULT,
+    ORIGIN_INHERITED,
+    ORIGIN_INJECTED,
+    ORIGIN_STORED,
+    ORIGIN_WRITTEN,
+    Origin,
+)
+from meshplan_server.hcl import Span
+from meshplan_server.jobspec import WrittenJob
+from meshplan_server.problems import Flaw
+from meshplan_server.schema.paths import Path, is_set
+from meshplan_server.target import Target
+
+
+class Provenance(NamedTuple):
+    origin: Origin.ValueType
+    written_at: Path  # the field itself, or the one that gave rise to it
+
+
+class _Derivation(NamedTuple):
+    mirror: Path | None  # a block whose fields, where written, are copied here
+    cause: Path | None  # what made the server add it
+
+
+class AdmittedJob:
+    """`job` starts as the written job; the steps of admission complete it."""
+
+    def __init__(self, written: WrittenJob, target: Target, submission: int = 0) -> None:
+        self.written, self.target, self.submission = written, target, submission
+        self.job: Job = written.job
+        self.flaws: list[Flaw] = []
+        self.random_task_names: set[Path] = set()
+        self._derivations: dict[Path, _Derivation] = {}
+
+    def inherited(self, path: Path, source: Path) -> None:
+        self._derivations[path] = _Derivation(source, None)
+
+    def injected(self, path: Path, cause: Path, overlay: Path | None = None) -> None:
+        self._derivations[path] = _Derivation(overlay, cause)
+
+    def provenance(self, path: Path) -> Provenance:
+        written = self.written.job
+        if is_set(written, path):
+            return Provenance(ORIGIN_STORED if self.written.is_stored else ORIGIN_WRITTEN, path)
+        for length in range(len(path), 0, -1):
+            if derivation := self._derivations.get(path[:length]):
+                mirror, cause = derivation
+                source = self.provenance(mirror + path[length:]) if mirror else None
+                if source and source.origin != ORIGIN_DEFAULT:
+                    return Provenance(ORIGIN_INJECTED if cause else ORIGIN_INHERITED, source[1])
+                if cause:
+                    return Provenance(ORIGIN_INJECTED, cause)
+        return Provenance(ORIGIN_DEFAULT, path)
+
+    def span(self, path: Path) -> Span | None:
+        return self.written.positions.span(self.provenance(path).written_at)
+
+    def is_random(self, path: Path) -> bool:
+        """Whether the value will be another one at every submission."""
+        if self.written.has_volatile_values:
+            written_at = self.provenance(path).written_at
+            if self.written.positions.is_volatile(written_at):
+                return True
+        return path in self.random_task_names

@@ -1,0 +1,231 @@
+"""What the server adds for Connect services: proxy tasks, their ports and gateway bindings."""
+
+from meshplan.v1.connect_pb2 import SidecarTask
+from meshplan.v1.gateway_pb2 import Gateway
+from meshplan.v1.group_pb2 import Group
+from meshplan.v1.service_pb2 import Service
+from meshplan.v1.task_pb2 import Task
+from meshplan_server import mesh, runtime
+from meshplan_server.admission import completion, constraints, defaults
+from meshplan_server.admission.admitted import AdmittedJob
+from meshplan_server.jobspec.ports import is_reserved
+from meshplan_server.problems import Flaw
+from meshplan_server.schema import values
+from meshplan_server.schema.paths import Path, quote
+from meshplan_server.versions import Trait
+
+_ENVOY_ARGUMENTS = [
+    *("-c", "${NOMAD_SECRETS_DIR}/envoy_bootstrap.json"),
+    *("-l", "${meta.connect.log_level}"),
+    *("--concurrency", "${meta.connect.proxy_concurrency}"),
+    "--disable-hot-restart",
+]
+# Nomad picks six hex digits at random; these stand in for two submissions.
+_RANDOM_SUFFIXES = ("-000000", "-ffffff")
+
+
+def _envoy_task(role: str) -> Task:
+    task = Task(
+        resources={"cpu": 250, "cores": 0, "memory": 128},
+        logs={"max_files": 2, "max_file_size": 2},
+        shutdown_delay={"seconds": 5},
+    )
+    image = f"${{meta.connect.{role}_image}}"
+    values.store_all(task.config, {"image": image, "args": _ENVOY_ARGUMENTS})
+    return task
+
+
+_GATEWAY_TASK, _SIDECAR_TASK = _envoy_task("gateway"), _envoy_task("sidecar")
+_SIDECAR_TASK.lifecycle.hook, _SIDECAR_TASK.lifecycle.sidecar = "prestart", True
+
+
+def inject(admitted: AdmittedJob, group: Group, at: Path) -> None:
+    if not group.networks:
+        return  # validation refuses a sidecar or a gateway here, and a native service gets nothing
+    for index, service in enumerate(group.services):
+        if not service.HasField("connect"):
+            continue
+        injection = _Injection(admitted, group, service, (*at, "services", index))
+        if service.connect.HasField("sidecar_service"):
+            injection.sidecar()
+        elif service.connect.native:
+            injection.native()
+        elif service.connect.HasField("gateway"):
+            injection.gateway()
+
+
+def add_port(admitted: AdmittedJob, group: Group, label: str, cause: Path) -> None:
+    ports = group.networks[0].ports
+    admitted.injected((*cause[:2], "networks", 0, "ports", len(ports)), cause)
+    ports.add(label=label, to=-1, host_network="default")
+
+
+class _Injection:
+    def __init__(self, admitted: AdmittedJob, group: Group, service: Service, at: Path) -> None:
+        self._admitted, self._target = admitted, admitted.target
+        self._group, self._service, self._at = group, service, at
+
+    def sidecar(self) -> None:
+        self._interpolate_name()
+        service, tasks = self._service, self._group.tasks
+        cause = (*self._at, "connect", "sidecar_service")
+        task = next((t for t in tasks if t.kind == f"{mesh.SIDECAR}:{service.name}"), None)
+        if task is None:
+            taken = any(other.name == f"{mesh.SIDECAR}-{service.name}" for other in tasks)
+            task = self._add_task(_SIDECAR_TASK, mesh.SIDECAR, Trait.PODMAN_SIDECARS, cause)
+            if taken and not service.connect.sidecar_task.name:
+                self._give_random_name(task)
+        self._overlay(task)
+        self._ensure_port(mesh.sidecar_port_label(service), cause)
+
+    def native(self) -> None:
+        service, tasks = self._service, self._group.tasks
+        named = [t for t in tasks if t.name == service.task] if service.task else list(tasks)
+        if not named or (len(named) > 1 and not service.task):
+            return  # validation says why
+        named[0].kind, service.task = f"{mesh.NATIVE}:{service.name}", named[0].name
+        for check in service.checks:
+            check.task = check.task or service.task
+        kind_at = (*self._at[:2], "tasks", list(tasks).index(named[0]), "kind")
+        self._admitted.injected(kind_at, (*self._at, "connect", "native"))
+
+    def gateway(self) -> None:
+        self._interpolate_name()
+        service, gateway = self._service, self._service.connect.gateway
+        cause, mode = (*self._at, "connect", "gateway"), self._group.networks[0].mode
+        self._bind(gateway, mode)
+        if gateway.HasField("terminating") and not service.port:
+            service.port = mesh.terminating_port_label(service.name)
+            self._admitted.injected((*self._at, "port"), cause)
+            self._ensure_port(service.port, cause)
+        if gateway.HasField("mesh"):
+            if not service.port:
+                message = f"mesh gateway {quote(service.name)} has no port for other datacenters"
+                fix = "set the service's port to a port of the group's network"
+                self._admitted.flaws.append(Flaw("missing-field", self._at, message, fix))
+            self._ensure_port(mesh.mesh_lan_port_label(service.name), cause)
+
+        kinds = {f"connect-{kind}:{service.name}" for kind in mesh.GATEWAY_KINDS}
+        if any(task.kind in kinds for task in self._group.tasks):
+            return
+        role = f"connect-{mesh.gateway_kind(service) or 'terminating'}"
+        task = self._add_task(_GATEWAY_TASK, role, Trait.PODMAN_GATEWAYS, cause)
+        if mode == "host":
+            task.config["network_mode"].string_value = "host"
+        tls = gateway.ingress.tls
+        if tls.tls_min_version or tls.tls_max_version or tls.cipher_suites:
+            task.constraints.append(constraints.consul_version(self._cluster(), "1.11.2"))
+        self._overlay(task)
+
+    def _cluster(self) -> str:
+        return self._service.cluster if self._target.enterprise else ""
+
+    def _interpolate_name(self) -> None:
+        if "${" not in self._service.name:
+            return
+        job, group = self._admitted.job, self._group
+        variables = runtime.job_variables(job, group) | {"NOMAD_ALLOC_INDEX": "0"}
+        if not self._target.has(Trait.REGION_IN_CONNECT_NAMES):
+            del variables["NOMAD_REGION"], variables["node.region"]
+        for name, value in runtime.meta_variables(job, group).items():
+            variables[name] = runtime.interpolate(value, variables)
+        self._service.name = runtime.interpolate(self._service.name, variables)
+
+    def _add_task(self, model: Task, role: str, podman: Trait, cause: Path) -> Task:
+        tasks, name = self._group.tasks, self._service.name
+        drivers = {task.driver for task in tasks}
+        at = (*self._at[:2], "tasks", len(tasks))
+        task = tasks.add()
+        task.CopyFrom(model)
+        task.name, task.kind = f"{role}-{name}", f"{role}:{name}"
+        only_podman = "podman" in drivers and "docker" not in drivers
+        task.driver = "podman" if only_podman and self._target.has(podman) else "docker"
+        task.constraints.extend(constraints.for_proxy(self._cluster()))
+        defaults.apply_to(self._admitted, task, at)
+        task.restart.CopyFrom(self._group.restart)
+        self._admitted.injected(at, cause, overlay=(*self._at, "connect", "sidecar_task"))
+        self._admitted.inherited((*at, "restart"), (*self._at[:2], "restart"))
+        return task
+
+    def _give_random_name(self, task: Task) -> None:
+        admitted = self._admitted
+        cause = (
+            f"a task is already named {quote(task.name)}, so Nomad gives the proxy a random name"
+            " and replaces the group at every submission"
+        )
+        fix = "rename that task, or name the proxy in sidecar_task"
+        admitted.flaws.append(Flaw("random-value", (*self._at, "connect"), cause, fix, False))
+        task.name += _RANDOM_SUFFIXES[admitted.submission]
+        admitted.random_task_names.add((*self._at[:2], "tasks", len(self._group.tasks) - 1))
+
+    def _overlay(self, task: Task) -> None:
+        if self._service.connect.HasField("sidecar_task"):
+            overlay = self._service.connect.sidecar_task
+            if self._target.has(Trait.NAMED_IDENTITIES):
+                for identity in overlay.identities:
+                    completion.name_identity(identity)
+            _lay_over(overlay, task)
+        completion.complete_identities(task, self._target)
+
+    def _ensure_port(self, label: str, cause: Path) -> None:
+        ports = self._group.networks[0].ports
+        if not any(port.label == label and not is_reserved(port) for port in ports):
+            add_port(self._admitted, self._group, label, cause)
+
+    def _bind(self, gateway: Gateway, mode: str) -> None:
+        """Envoy cannot bind the host's address from inside a network namespace."""
+        proxy = gateway.proxy
+        if not proxy.HasField("connect_timeout"):
+            defaults.apply_to(self._admitted, proxy, (*self._at, "connect", "gateway", "proxy"))
+        on_cni = mode.startswith("cni/") and self._target.has(Trait.CONNECT_ON_CNI_NETWORKS)
+        kind = mesh.gateway_kind(self._service)
+        binds_itself = (
+            proxy.envoy_gateway_no_default_bind
+            or proxy.envoy_gateway_bind_tagged_addresses
+            or proxy.envoy_gateway_bind_addresses
+        )
+        if binds_itself or not kind or not (mode == "bridge" or on_cni):
+            return
+        if kind == "ingress":
+            listeners = gateway.ingress.listeners
+            ports = {s.name: listener.port for listener in listeners for s in listener.services}
+        else:
+            ports = {"default": -1} if kind == "terminating" else {"wan": -1, "lan": -1}
+        proxy.envoy_gateway_no_default_bind = True
+        for name, port in ports.items():
+            address = proxy.envoy_gateway_bind_addresses[name]
+            address.address, address.port = "0.0.0.0", port
+        at = (*self._at, "connect", "gateway")
+        for name in ("envoy_gateway_no_default_bind", "envoy_gateway_bind_addresses"):
+            self._admitted.injected((*at, "proxy", name), (*at, kind))
+
+
+def _lay_over(overlay: SidecarTask, task: Task) -> None:
+    if overlay.driver and overlay.driver != task.driver:
+        task.config.clear()
+    for name in ("name", "driver", "user", "kill_signal"):
+        if getattr(overlay, name):
+            setattr(task, name, getattr(overlay, name))
+    for key, value in overlay.config.items():
+        task.config[key].CopyFrom(value)
+    task.env.update(overlay.env)
+    task.meta.update(overlay.meta)
+    task.shutdown_delay.CopyFrom(overlay.shutdown_delay)
+    task.kill_timeout.CopyFrom(overlay.kill_timeout)
+    if not task.kill_timeout.ByteSize():
+        task.kill_timeout.seconds = 5
+    for name in ("max_files", "max_file_size"):
+        if getattr(overlay.logs, name) > 0:
+            setattr(task.logs, name, getattr(overlay.logs, name))
+    for name in ("cpu", "cores", "memory", "memory_max", "secrets"):
+        if getattr(overlay.resources, name):
+            setattr(task.resources, name, getattr(overlay.resources, name))
+    for theirs, ours in (
+        (overlay.resources.networks, task.resources.networks),
+        (overlay.resources.devices, task.resources.devices),
+        (overlay.volume_mounts, task.volume_mounts),
+        (overlay.identities, task.identities),
+    ):
+        if theirs:
+            del ours[:]
+            ours.extend(theirs)  # type: ignore[arg-type]

@@ -1,0 +1,94 @@
+"""Applies what the schema declares: constant defaults, implied blocks and dropped fields."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from meshplan_server.admission.admitted import AdmittedJob
+from meshplan_server.problems import Flaw
+from meshplan_server.schema import JOB, Block, Field, Kind, Shape, block_of
+from meshplan_server.schema.paths import Path
+from meshplan_server.schema.table import all_blocks
+from meshplan_server.versions import Rules, Trait, releases_with
+
+
+class _Recipe:
+    """What there is to do in one kind of block, on one version."""
+
+    def __init__(self, block: Block, rules: Rules) -> None:
+        self.missing = {f.name: f for f in block.fields if f.full_name in rules.missing_fields}
+        known = [field for field in block.fields if field.name not in self.missing]
+        self.dropped = {
+            f.name for f in known if f.dropped and f.full_name not in rules.stored_fields
+        }
+        self.defaults = [field for field in known if field.default is not None]
+        self.implied = [field.name for field in known if field.implied]
+        if block.name == "Task" and Trait.EVERY_TASK_HAS_IDENTITY not in rules.traits:
+            self.implied = [name for name in self.implied if name != "identity"]
+        self.inner = {field.name: field for field in known if field.kind is Kind.BLOCK}
+
+
+@functools.lru_cache(maxsize=64)
+def _recipes(rules: Rules) -> dict[Block, _Recipe]:
+    return {block: _Recipe(block, rules) for block in all_blocks()}
+
+
+def apply(admitted: AdmittedJob) -> None:
+    _Walk(admitted).visit(JOB, admitted.job, ())
+
+
+def apply_to(admitted: AdmittedJob, message: Any, at: Path) -> None:
+    """For a block that the server adds."""
+    _Walk(admitted).visit(block_of(message), message, at)
+
+
+class _Walk:
+    def __init__(self, admitted: AdmittedJob) -> None:
+        self._admitted = admitted
+        self._recipes = _recipes(admitted.target.rules)
+
+    def visit(self, block: Block, message: Any, at: Path) -> None:
+        recipe = self._recipes[block]
+        for name in recipe.implied:
+            getattr(message, name).SetInParent()
+        if recipe.inner or recipe.dropped or recipe.missing:
+            for descriptor, value in message.ListFields():
+                name = descriptor.name
+                if name in recipe.inner:
+                    self._descend(recipe.inner[name], value, (*at, name))
+                elif name in recipe.dropped:
+                    message.ClearField(name)
+                elif name in recipe.missing:
+                    self._not_in_this_version(recipe.missing[name], value, (*at, name))
+                    message.ClearField(name)
+        for field in recipe.defaults:
+            if field.kind is Kind.DURATION:
+                if not message.HasField(field.name) or (
+                    field.default_replaces_zero and not getattr(message, field.name).ByteSize()
+                ):
+                    getattr(message, field.name).CopyFrom(field.default)
+            elif not (
+                getattr(message, field.name)
+                if field.default_replaces_zero
+                else message.HasField(field.name)
+            ):
+                setattr(message, field.name, field.default)
+
+    def _descend(self, field: Field, value: Any, at: Path) -> None:
+        if field.shape is Shape.SINGLE:
+            self.visit(field.block, value, at)
+        else:
+            for key, item in enumerate(value) if field.shape is Shape.LIST else value.items():
+                self.visit(field.block, item, (*at, key))
+
+    def _not_in_this_version(self, field: Field, value: Any, at: Path) -> None:
+        written = self._admitted.written
+        # Nomad's JSON reader passes over what it does not know; its HCL reader does not.
+        lenient = written.is_api_json or written.is_stored
+        if lenient and (not value or value == field.default):
+            return
+        cause = f"Nomad {self._admitted.target.version} has no {field.title} here"
+        fix = f"remove it, or plan for {releases_with(field.full_name)}"
+        message = f"{cause}, and drops it" if lenient else cause
+        self._admitted.flaws.append(Flaw("field-not-in-version", at, message, fix, not lenient))

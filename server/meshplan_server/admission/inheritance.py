@@ -1,0 +1,133 @@
+"""Passes settings down from job to group to task, before any default can hide their absence."""
+
+from meshplan.v1.common_pb2 import RestartPolicy
+from meshplan.v1.group_pb2 import Group, ReschedulePolicy
+from meshplan.v1.job_pb2 import Job
+from meshplan.v1.service_pb2 import Service
+from meshplan.v1.task_pb2 import Task
+from meshplan_server.admission.admitted import AdmittedJob
+from meshplan_server.problems import Flaw
+from meshplan_server.schema import block_of, durations
+from meshplan_server.schema.paths import Path
+from meshplan_server.schema.values import fill
+from meshplan_server.versions import Trait
+
+
+def _restart(attempts: int, interval: str) -> RestartPolicy:
+    return RestartPolicy(attempts=attempts, interval=durations.message(durations.parse(interval)))
+
+
+def _reschedule(attempts: int, function: str, **times: str) -> ReschedulePolicy:
+    policy = ReschedulePolicy(
+        attempts=attempts, delay_function=function, unlimited=function == "exponential"
+    )
+    for name in ("interval", "delay", "max_delay"):
+        durations.store(getattr(policy, name), durations.parse(times.get(name, "0")))
+    return policy
+
+
+_LONG_RUNNING_RESTART, _BATCH_RESTART = _restart(2, "30m"), _restart(3, "24h")
+_RESCHEDULE = {
+    "service": _reschedule(0, "exponential", delay="30s", max_delay="1h"),
+    "batch": _reschedule(1, "constant", interval="24h", delay="5s"),
+}
+_NO_RESCHEDULE = _reschedule(0, "")
+
+
+def hand_down(admitted: AdmittedJob) -> None:
+    job = admitted.job
+    if not job.HasField("type"):
+        job.type = "service"
+    deploys = job.type == "system" and admitted.target.has(Trait.SYSTEM_DEPLOYMENTS)
+    if job.type == "service" or deploys:
+        job.update.SetInParent()
+    for index, group in enumerate(job.groups):
+        _to_group(admitted, group, ("groups", index))
+    for name in ("migrate", "reschedule", "vault", "secrets"):
+        job.ClearField(name)  # type: ignore[arg-type]
+
+
+def _to_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
+    job = admitted.job
+    for name in ("update", "reschedule", "migrate"):
+        passes = job.HasField(name)  # type: ignore[arg-type]
+        if passes and (name != "update" or group.HasField("update") or not _is_blank(job)):
+            fill(getattr(group, name), getattr(job, name))
+            admitted.inherited((*at, name), (name,))
+    always = job.type in _RESCHEDULE or admitted.target.has(Trait.EVERY_GROUP_HAS_RESCHEDULE_BLOCK)
+    if always or group.HasField("reschedule"):
+        fill(group.reschedule, _RESCHEDULE.get(job.type, _NO_RESCHEDULE))
+    if job.type == "service":
+        group.migrate.SetInParent()
+    fill(
+        group.restart,
+        _LONG_RUNNING_RESTART if job.type in ("service", "system") else _BATCH_RESTART,
+    )
+
+    if admitted.target.has(Trait.EVERY_GROUP_HAS_CONSUL_BLOCK):
+        group.consul.SetInParent()
+    if job.consul_namespace and group.HasField("consul") and not group.consul.namespace:
+        group.consul.namespace = job.consul_namespace
+    if group.HasField("vault"):
+        _drop_what_the_target_ignores(admitted, group, at)
+    for index, service in enumerate(group.services):
+        _to_checks(admitted, service, (*at, "services", index))
+    for index, task in enumerate(group.tasks):
+        _to_task(admitted, group, task, (*at, "tasks", index))
+    group.ClearField("vault")
+    group.ClearField("secrets")
+
+
+def _is_blank(job: Job) -> bool:
+    """A stored batch job has an `update` with every field zero, which must not reach its groups."""
+    written = job.update.ListFields()
+    if len(written) < len(block_of(job.update).fields):
+        return False
+    return not any(value.ByteSize() if field.message_type else value for field, value in written)
+
+
+def _drop_what_the_target_ignores(admitted: AdmittedJob, group: Group, at: Path) -> None:
+    for field, _ in group.vault.ListFields():
+        if admitted.target.lacks_field(f"Vault.{field.name}"):
+            group.vault.ClearField(field.name)  # type: ignore[arg-type]
+            cause = f"Nomad {admitted.target.version} ignores {field.name} in a group's vault"
+            flaw = Flaw("ignored-field", (*at, "vault", field.name), cause, is_error=False)
+            admitted.flaws.append(flaw)
+
+
+def _to_task(admitted: AdmittedJob, group: Group, task: Task, at: Path) -> None:
+    job, group_at = admitted.job, at[:2]
+    fill(task.restart, group.restart)
+    admitted.inherited((*at, "restart"), (*group_at, "restart"))
+
+    if not task.HasField("vault") and (group.HasField("vault") or job.HasField("vault")):
+        nearest, nearest_at = (group, group_at) if group.HasField("vault") else (job, ())
+        task.vault.CopyFrom(nearest.vault)
+        admitted.inherited((*at, "vault"), (*nearest_at, "vault"))
+    if job.vault_namespace and task.HasField("vault") and not task.vault.namespace:
+        task.vault.namespace = job.vault_namespace
+
+    if group.secrets or job.secrets:
+        # A Nomad bug: a task with secrets of its own gets them twice, and none of its group's.
+        nearest_owner, owner_at = (task, at) if task.secrets else (group, group_at)
+        for owner, source_at in ((nearest_owner, owner_at), (job, ()))[not group.secrets :]:
+            for index, secret in enumerate(list(owner.secrets)):
+                admitted.inherited(
+                    (*at, "secrets", len(task.secrets)), (*source_at, "secrets", index)
+                )
+                task.secrets.append(secret)
+    for index, service in enumerate(task.services):
+        _to_checks(admitted, service, (*at, "services", index))
+
+
+def _to_checks(admitted: AdmittedJob, service: Service, at: Path) -> None:
+    if not service.HasField("check_restart"):
+        return
+    shared = service.check_restart
+    for index, check in enumerate(service.checks):
+        own = check.check_restart
+        own.limit = own.limit if own.limit > 0 else shared.limit
+        own.ignore_warnings = own.ignore_warnings or shared.ignore_warnings
+        fill(own, shared)
+        admitted.inherited((*at, "checks", index, "check_restart"), (*at, "check_restart"))
+    service.ClearField("check_restart")

@@ -1,0 +1,149 @@
+"""Takes the jobs of a request through reading, admission and validation, and reports problems."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
+
+from meshplan.v1 import input_pb2
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Diagnostic
+from meshplan.v1.job_pb2 import Job
+from meshplan_server import jobspec
+from meshplan_server.admission import AdmittedJob, admit
+from meshplan_server.hcl import Problem, Span
+from meshplan_server.jobspec import WrittenJob
+from meshplan_server.jobspec.positions import export_span
+from meshplan_server.masking import Masker
+from meshplan_server.problems import BadInputError, Flaw, has_errors
+from meshplan_server.schema import paths
+from meshplan_server.target import Target
+from meshplan_server.validation import validate, validate_update
+
+MAX_DIAGNOSTICS = 200
+_LONGEST_QUOTED_LINE = 240
+_Reportable = TypeVar("_Reportable", Flaw, Problem)
+
+
+class Pair(NamedTuple):
+    """The two sides of an update. At least one is there."""
+
+    current: AdmittedJob | None
+    desired: AdmittedJob | None
+    target: Target
+
+
+class Intake:
+    """Collects the diagnostics of one request. `name` is always the request's field."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self.diagnostics: list[Diagnostic] = []
+
+    def raise_errors(self) -> None:
+        if has_errors(self.diagnostics):
+            raise BadInputError(self.diagnostics)
+
+    def read(self, given: input_pb2.JobInput, name: str, submission: int = 0) -> WrittenJob:
+        written = jobspec.read(given, submission)
+        # A variable file holds nothing but values, any of which may be a secret.
+        unquotable = {file.name for file in given.file.variable_files}
+        for problem in _capped(written.problems):
+            diagnostic = self._add(problem, problem.span, name)
+            if diagnostic.range.file in unquotable:
+                diagnostic.source_line = ""
+        return written
+
+    def submitted(
+        self, written: WrittenJob, target: Target, name: str, submission: int = 0
+    ) -> AdmittedJob | None:
+        """The job as the target would store it, if it can be read; see `diagnostics` for errors."""
+        if not written.is_readable:
+            return None
+        admitted = admit(written, target, submission)
+        self._add_flaws([*admitted.flaws, *validate(admitted)], admitted, name)
+        return admitted
+
+    def running(self, written: WrittenJob, target: Target, name: str) -> AdmittedJob | None:
+        """The same for a job that runs now, which is taken as it is if it came from a server."""
+        if written.is_stored and written.is_readable:
+            return AdmittedJob(written, target)
+        return self.submitted(written, target, name)
+
+    def one_running(
+        self, given: input_pb2.JobInput, target: input_pb2.Target, name: str
+    ) -> AdmittedJob:
+        written = self.read(given, name)
+        admitted = self.running(written, Target(target, _if_stored(written)), name)
+        self.raise_errors()
+        assert admitted
+        return admitted
+
+    def pair(
+        self,
+        current: input_pb2.JobInput | None,
+        desired: input_pb2.JobInput | None,
+        given_target: input_pb2.Target,
+    ) -> Pair:
+        if current is None and desired is None:
+            cause = "the request has neither a current nor a desired job"
+            raise BadInputError.about("desired", "missing-job", cause)
+        old = None if current is None else self.read(current, "current")
+        new = None if desired is None else self.read(desired, "desired", submission=1)
+        target = Target(given_target, _if_stored(old))
+        before = old and self.running(old, target, "current")
+        after = new and self.submitted(new, target, "desired", submission=1)
+        if before and after:
+            self._add_flaws(validate_update(before.job, after.job), after, "desired")
+        self.raise_errors()
+        return Pair(before, after, target)
+
+    def _add_flaws(self, flaws: Iterable[Flaw], admitted: AdmittedJob, name: str) -> None:
+        # One written field can give rise to several, as a group's restart does in every task.
+        reported = set()
+        for flaw in _capped(flaws):
+            written_at = admitted.provenance(flaw.path).written_at
+            if (flaw.message, written_at) not in reported:
+                reported.add((flaw.message, written_at))
+                diagnostic = self._add(flaw, admitted.written.positions.span(written_at), name)
+                found = paths.is_set(admitted.written.job, written_at)
+                if found or paths.is_set(admitted.job, written_at[:-1]):
+                    job = admitted.written.job if found else admitted.job
+                    paths.export(job, written_at, diagnostic.path)
+
+    def _add(self, problem: Flaw | Problem, span: Span | None, name: str) -> Diagnostic:
+        diagnostic = Diagnostic(
+            severity=SEVERITY_ERROR if problem.is_error else SEVERITY_WARNING,
+            code=problem.code,
+            message=problem.message,
+            fix=problem.fix,
+            input=name,
+        )
+        if span:
+            export_span(span, diagnostic.range)
+            diagnostic.source_line = self._quotable_line(span, diagnostic.range.line)
+        self.diagnostics.append(diagnostic)
+        return diagnostic
+
+    def _quotable_line(self, span: Span, number: int) -> str:
+        line = span.source.line(number)
+        if len(line) > _LONGEST_QUOTED_LINE:
+            return ""
+        # What makes a line secret may be the flag before it or a block around it.
+        context, indent = [], _indent(line)
+        for above in range(number - 1, max(number - 200, 0), -1):
+            text = span.source.line(above)[:_LONGEST_QUOTED_LINE]
+            if above == number - 1 or (text.strip() and _indent(text) < indent):
+                context.append(text)
+                indent = min(indent, _indent(text)) if text.strip() else indent
+        return line if self._masker.may_quote(line, context) else ""
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _if_stored(written: WrittenJob | None) -> Job | None:
+    return written.job if written and written.is_stored else None
+
+
+def _capped(problems: Iterable[_Reportable]) -> list[_Reportable]:
+    """Errors first, so that no number of warnings can crowd them out."""
+    return sorted(problems, key=lambda problem: not problem.is_error)[:MAX_DIAGNOSTICS]

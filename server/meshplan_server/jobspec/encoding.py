@@ -1,0 +1,59 @@
+"""Turns a file as it was saved into text."""
+
+import codecs
+
+from meshplan_server.hcl import Problem, Source, Span
+
+REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
+BOM = "\N{ZERO WIDTH NO-BREAK SPACE}"
+# UTF-32 first: its little-endian mark starts with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "UTF-32-LE"),
+    (codecs.BOM_UTF32_BE, "UTF-32-BE"),
+    (codecs.BOM_UTF16_LE, "UTF-16-LE"),
+    (codecs.BOM_UTF16_BE, "UTF-16-BE"),
+)
+
+
+class Decoded:
+    """A file's text, without any byte order mark, and what was unusual about it."""
+
+    def __init__(self, name: str, content: str | bytes) -> None:
+        self.problems: list[Problem] = []
+        encoding = "UTF-8" if isinstance(content, str) else _encoding_of(content)
+        damaged = False
+        if isinstance(content, str):
+            text = content
+        else:
+            try:
+                text = content.decode(encoding)
+            except UnicodeDecodeError:
+                text, damaged = content.decode(encoding, "replace"), True
+        self.had_bom = text.startswith(BOM) and encoding == "UTF-8"
+        self.source = Source(name, text.removeprefix(BOM))
+
+        # Nomad lets bytes that are not UTF-8 pass in a comment, so only the reader can judge.
+        self.damage: Problem | None = None
+        if damaged:
+            offset = self.source.text.index(REPLACEMENT)
+            self.damage = Problem(
+                "invalid-encoding",
+                f"this is not {encoding}, and the file does not say which encoding it is in",
+                Span(self.source, offset, offset + 1),
+                "save the file as UTF-8",
+            )
+        if encoding != "UTF-8":
+            self.warn(f"the file is saved as {encoding[:6]}, which Nomad refuses")
+
+    def warn(self, message: str) -> None:
+        span, fix = Span(self.source, 0, 0), "save it as UTF-8 with no byte order mark"
+        self.problems.append(Problem("nomad-refuses-encoding", message, span, fix, is_error=False))
+
+
+def _encoding_of(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # A job starts with an ASCII character, so a zero byte beside it gives UTF-16 away.
+    zeros = [byte == 0 for byte in data[:2]]
+    return {(False, True): "UTF-16-LE", (True, False): "UTF-16-BE"}.get(tuple(zeros), "UTF-8")  # type: ignore[arg-type]

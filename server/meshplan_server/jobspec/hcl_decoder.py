@@ -1,0 +1,212 @@
+"""Fills messages from HCL bodies by walking the schema's table."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from meshplan_server import hcl
+from meshplan_server.hcl import HclError, Problem, Span
+from meshplan_server.jobspec.positions import Anchor, Place
+from meshplan_server.schema import Block, Field, Kind, Shape, durations, values
+from meshplan_server.schema.paths import quote
+from meshplan_server.schema.table import all_blocks
+
+Reader = Callable[["Decoder", Any, Any, Place], None]  # an attribute or block, its message, place
+
+
+class Dialect(NamedTuple):
+    """Where one kind of block departs from what the table says."""
+
+    attributes: Mapping[str, Reader] = {}
+    blocks: Mapping[str, tuple[int, Reader]] = {}  # with the number of labels
+    finish: Callable[[Decoder, Any, Place], None] | None = None
+
+
+_PLAIN = Dialect()
+_TEXT_TYPES = {Kind.STRING: str, Kind.BOOL: bool}
+
+
+def _label_count(field: Field) -> int:
+    return int(field.kind is Kind.BLOCK and bool(field.block.label or field.shape is Shape.MAP))
+
+
+class Grammar:
+    """The table and the dialects, joined once into what reading each kind of block needs."""
+
+    def __init__(self, dialects: Mapping[str, Dialect]) -> None:
+        self.dialect = {block: dialects.get(block.name, _PLAIN) for block in all_blocks()}
+        self.required = {block: [f for f in block.fields if f.required] for block in self.dialect}
+        self.labels = {
+            block: {name: _label_count(f) for name, f in block.by_hcl.items() if f.as_block}
+            | {name: count for name, (count, _) in dialect.blocks.items()}
+            for block, dialect in self.dialect.items()
+        }
+
+
+class Decoder:
+    def __init__(self, grammar: Grammar, problems: list[Problem]) -> None:
+        self._grammar, self.problems = grammar, problems
+        self.saw_volatile = False
+
+    def report(
+        self, code: str, message: str, span: Span, fix: str = "", error: bool = True
+    ) -> None:
+        self.problems.append(Problem(code, message, span, fix, error))
+
+    def block(self, schema: Block, block: hcl.Block, message: Any) -> Place:
+        place = Place(block)
+        message.SetInParent()
+        dialect, labels = self._grammar.dialect[schema], self._grammar.labels[schema]
+        attributes, blocks = block.body.content(labels)
+        for attribute in attributes:
+            field = schema.by_hcl.get(attribute.name)
+            try:
+                if attribute.name in dialect.attributes:
+                    dialect.attributes[attribute.name](self, attribute, message, place)
+                elif field and field.as_attribute:
+                    self.attribute(field, attribute, message, place)
+                else:
+                    self._unknown(schema, block, attribute.name, attribute.name_span, False)
+            except HclError as error:
+                self._failed(error, attribute)
+        for inner in blocks:
+            if inner.type not in labels:
+                self._unknown(schema, block, inner.type, inner.span, True)
+            elif len(inner.labels) != labels[inner.type]:
+                wanted = "one label, its name" if labels[inner.type] else "no label"
+                self.report("wrong-labels", f"a {inner.type} block takes {wanted}", inner.span)
+            elif inner.type in dialect.blocks:
+                dialect.blocks[inner.type][1](self, inner, message, place)
+            else:
+                self.nested(schema.by_hcl[inner.type], inner, message, place)
+        for field in self._grammar.required[schema]:
+            self.require(field.name, place)
+        if dialect.finish:
+            dialect.finish(self, message, place)
+        return place
+
+    def require(self, name: str, place: Place) -> None:
+        if name not in place.inside:
+            cause = f"this {place.anchor.type} block does not set {name}, which is required"
+            self.report("missing-field", cause, place.anchor.span, f"add {name} = ...")
+
+    def attribute(self, field: Field, attribute: hcl.Attribute, message: Any, place: Place) -> None:
+        """Raises HclError."""
+        place.inside[field.name] = attribute
+        value: Any = attribute.value()
+        if attribute.volatile:
+            self.saw_volatile = True
+        if field.shape is Shape.SINGLE and type(value) is _TEXT_TYPES.get(field.kind):
+            setattr(message, field.name, value)
+        elif value is None:
+            if not field.accepts_null:
+                raise _wrong_type("it cannot be null", "leave it out to get the default")
+        elif field.shape is Shape.MAP:
+            getattr(message, field.name).update(hcl.to_string_map(value))
+        elif field.shape is Shape.LIST:
+            if field.kind is Kind.INT:
+                items: Any = [_in_range(field, number) for number in hcl.to_int_list(value)]
+            else:
+                items = hcl.to_string_list(value)
+            getattr(message, field.name).extend(items)
+        elif field.kind is Kind.DURATION:
+            durations.store(getattr(message, field.name), _duration(value))
+        elif field.kind is Kind.INT:
+            setattr(message, field.name, _in_range(field, hcl.to_int(value)))
+        else:
+            convert = hcl.to_bool if field.kind is Kind.BOOL else hcl.to_string
+            setattr(message, field.name, convert(value))
+
+    def nested(self, field: Field, block: hcl.Block, message: Any, place: Place) -> Any:
+        """Reads a block into its field, and returns what it filled."""
+        target = getattr(message, field.name)
+        if field.kind is not Kind.BLOCK or field.shape is Shape.SINGLE:
+            if field.name in place.inside:
+                first = place.span((field.name,))
+                line = first.source.position(first.start)[0]
+                cause = f"there can be only one {block.type} here, and line {line} has one"
+                self.report("duplicate-block", cause, block.span, "merge the two")
+            elif field.kind is Kind.BLOCK:
+                place.inside[field.name] = self.block(field.block, block, target)
+            else:
+                place.inside[field.name] = self._entries(field, block, target)
+            return target
+        siblings = place.inside.get(field.name) or place.inside.setdefault(field.name, Place(block))
+        if field.shape is Shape.LIST:
+            key: str | int = len(target)
+            element = target.add()
+        else:
+            key = block.labels[0]
+            element = target[key]
+            element.Clear()  # of two with one name, Nomad keeps the last
+        if field.block.label:
+            setattr(element, field.block.label.name, block.labels[0])
+        siblings.inside[key] = self.block(field.block, block, element)
+        return element
+
+    def _entries(self, field: Field, block: hcl.Block, entries: Any) -> Place:
+        place = Place(block)
+        if field.kind is Kind.FREE_FORM:
+            for key, plain, span, volatile in block.body.free_form():
+                values.store(entries[key], plain)
+                place.inside[key] = Anchor(span, volatile)
+                self.saw_volatile |= volatile
+            return place
+        for attribute in block.body.attributes():
+            place.inside[attribute.name] = attribute
+            try:
+                value = attribute.value()
+                self.saw_volatile |= attribute.volatile
+                if field.kind is Kind.STRING:
+                    entries[attribute.name] = hcl.to_string(value)
+                else:
+                    strings = [] if value is None else hcl.to_string_list(value)
+                    entries[attribute.name].values.extend(strings)
+            except HclError as error:
+                self._failed(error, attribute)
+        return place
+
+    def _failed(self, error: HclError, attribute: hcl.Attribute) -> None:
+        problem = error.problem
+        if problem.span is None:
+            message = f"{attribute.name}: {problem.message}"
+            problem = dataclasses.replace(problem, span=attribute.value_span, message=message)
+        self.problems.append(problem)
+
+    def _unknown(self, schema: Block, owner: hcl.Block, name: str, at: Span, block: bool) -> None:
+        blocks = self._grammar.labels[schema]
+        attributes = [hcl_name for hcl_name, f in schema.by_hcl.items() if f.as_attribute]
+        attributes += self._grammar.dialect[schema].attributes
+        if name in blocks:
+            fix = f"write it as a block: {name} {{ ... }}"
+        elif name in attributes:
+            fix = f"write it with an equals sign: {name} = ..."
+        else:
+            nearest = hcl.suggest(name, [*attributes, *blocks])
+            fix = f"did you mean {quote(nearest)}?" if nearest else ""
+        what = "block" if block else "argument"
+        self.report("unknown-field", f"{owner.type} has no {what} named {quote(name)}", at, fix)
+
+
+def _wrong_type(message: str, fix: str = "") -> HclError:
+    return HclError(Problem("wrong-type", message, None, fix))
+
+
+def _in_range(field: Field, number: int) -> int:
+    if number not in field.range:
+        raise _wrong_type(f"it must be from {field.range.start} to {field.range.stop - 1}")
+    return number
+
+
+def _duration(value: Any) -> int:
+    fix = 'write a number and a unit, as in "30s" or "1h30m"; the largest unit is h'
+    try:
+        if isinstance(value, str):
+            return durations.parse(value)
+        if not isinstance(value, bool) and (total := hcl.to_int(value)) in durations.RANGE:
+            return total
+    except (ValueError, HclError):
+        pass
+    raise _wrong_type("it is not a duration", fix)

@@ -1,0 +1,94 @@
+"""Finds positions in Nomad's JSON. Nothing is scanned until a position is asked for."""
+
+import json
+import re
+
+from meshplan_server.hcl import Source, Span
+from meshplan_server.schema import JOB, Kind, Shape
+from meshplan_server.schema.paths import Path
+
+_SEPARATORS = re.compile(r"[\s,:]*")
+_skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
+
+Member = tuple[int, int, int]  # where it starts, where its value starts, where it ends
+
+
+class JsonPositions:
+    def __init__(self, source: Source, root: Path) -> None:
+        """`root` is the way to the job: through its wrapper, if it has one."""
+        self._source, self._root = source, root
+        self._scanned: dict[int, dict[str | int, Member]] = {}
+
+    def is_volatile(self, path: Path) -> bool:
+        return False
+
+    def span_of_keys(self, keys: Path) -> Span:
+        """The position of a member, by the JSON's own keys."""
+        return self._span(self._follow(keys))
+
+    def span(self, path: Path) -> Span:
+        here, block, steps = self._follow(()), JOB, iter(path)
+        for name in steps:
+            field = block.by_name[str(name)]
+            members = {str(key).lower(): m for key, m in self._members(here).items()}
+            if field.full_name == "Network.ports":
+                lists = [
+                    members[key] for key in ("reservedports", "dynamicports") if key in members
+                ]
+                inside = dict(
+                    enumerate(m for ports in lists for m in self._members(ports).values())
+                )
+                here = inside.get(next(steps, None), here)  # type: ignore[arg-type]
+                block = field.block
+                continue
+            names = [n.lower() for n in (*field.json_aliases, field.json) if n.lower() in members]
+            names.sort(key=lambda name: self._source.text.startswith("null", members[name][1]))
+            if not names:
+                break
+            here = members[names[0]]
+            if field.shape is not Shape.SINGLE:
+                here = self._members(here).get(next(steps, -1), here)
+            if field.kind is not Kind.BLOCK:
+                for step in steps:
+                    here = self._members(here).get(step, here)
+            else:
+                block = field.block
+        return self._span(here)
+
+    def _span(self, member: Member) -> Span:
+        start, value, end = member
+        return Span(self._source, start, value + 1 if self._source.text[value] in "{[" else end)
+
+    def _follow(self, keys: Path) -> Member:
+        start = self._source.text.index("{")
+        here = (start, start, start + 1)
+        for key in self._root + keys:
+            here = self._members(here).get(key, here)
+        return here
+
+    def _members(self, container: Member) -> dict[str | int, Member]:
+        offset = container[1]
+        if offset not in self._scanned:
+            self._scanned[offset] = self._scan(offset)
+        return self._scanned[offset]
+
+    def _scan(self, offset: int) -> dict[str | int, Member]:
+        text, opener = self._source.text, self._source.text[offset]
+        members: dict[str | int, Member] = {}
+        if opener not in "{[":
+            return members
+        start = _next_token(text, offset + 1)
+        while text[start] not in "]}":
+            key, value = len(members), start
+            if opener == "{":
+                key, value = _skip_value(text, start)
+                value = _next_token(text, value)
+            end = _skip_value(text, value)[1]
+            members[key] = (start, value, end)
+            start = _next_token(text, end)
+        return members
+
+
+def _next_token(text: str, offset: int) -> int:
+    separators = _SEPARATORS.match(text, offset)
+    return separators.end() if separators else offset

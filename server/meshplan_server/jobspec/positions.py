@@ -1,0 +1,64 @@
+"""The side table that says where in its file each field of a job is written."""
+
+from typing import Any, NamedTuple, Protocol
+
+from meshplan.v1.diagnostic_pb2 import SourceRange
+from meshplan_server.hcl import Span
+from meshplan_server.schema.paths import Path
+
+
+class Positions(Protocol):
+    def span(self, path: Path) -> Span | None:
+        """Where the field is written, or else the nearest thing around it that is."""
+
+    def is_volatile(self, path: Path) -> bool:
+        """Whether the field's value differs each time the file is read."""
+
+
+class Anchor(NamedTuple):
+    """Stands in for an HCL attribute where there is none."""
+
+    span: Span
+    volatile: bool = False
+
+
+class Place:
+    """A block, list or map in an HCL file. What is inside is a Place, or else an attribute."""
+
+    __slots__ = ("anchor", "inside")
+
+    def __init__(self, anchor: Any) -> None:
+        self.anchor = anchor  # anything with a span, which is only worked out on demand
+        self.inside: dict[str | int, Any] = {}
+
+    def span(self, path: Path) -> Span:
+        span: Span = self._nearest(path).span
+        return span
+
+    def is_volatile(self, path: Path) -> bool:
+        return bool(getattr(self._nearest(path), "volatile", False))
+
+    def _nearest(self, path: Path) -> Any:
+        here: Any = self
+        for step in path:
+            if type(here) is not Place or step not in here.inside:
+                break
+            here = here.inside[step]
+        return here.anchor if type(here) is Place else here
+
+
+class Nowhere:
+    """The positions of a job that came as a message."""
+
+    def span(self, path: Path) -> None:
+        return None
+
+    def is_volatile(self, path: Path) -> bool:
+        return False
+
+
+def export_span(span: Span | None, out: SourceRange) -> None:
+    if span:
+        out.file = span.source.name
+        out.line, out.column = span.source.position(span.start)
+        out.end_line, out.end_column = span.source.position(span.end)

@@ -1,0 +1,102 @@
+"""From a request's JobInput to a job as it was written."""
+
+from dataclasses import dataclass, field
+
+from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput
+from meshplan.v1.job_pb2 import Job
+from meshplan_server import hcl
+from meshplan_server.jobspec import from_hcl, from_json
+from meshplan_server.jobspec.encoding import REPLACEMENT, Decoded
+from meshplan_server.jobspec.positions import Nowhere, Positions
+
+MAX_FILE_BYTES = 4 * 2**20
+
+
+@dataclass
+class WrittenJob:
+    """A job before admission. If any problem is an error, `job` is incomplete."""
+
+    job: Job = field(default_factory=Job)
+    positions: Positions = field(default_factory=Nowhere)
+    problems: list[hcl.Problem] = field(default_factory=list)
+    file_queries: list[FileQuery] = field(default_factory=list)
+    is_api_json: bool = False
+    has_volatile_values: bool = False
+
+    @property
+    def is_stored(self) -> bool:
+        return bool(self.job.status)
+
+    @property
+    def is_readable(self) -> bool:
+        return not any(problem.is_error for problem in self.problems)
+
+
+def read(given: JobInput, submission: int = 0) -> WrittenJob:
+    """Values that differ on every run get a stand-in, which differs with `submission` (0 or 1)."""
+    if given.HasField("job"):
+        return WrittenJob(given.job)
+    written = WrittenJob()
+    try:
+        if not given.HasField("file"):
+            raise hcl.HclError(hcl.Problem("missing-job", "neither a file nor a job was given"))
+        _read_file(given.file, written, submission)
+    except hcl.HclError as error:
+        written.problems.append(error.problem)
+    return written
+
+
+def _read_file(file: JobFile, written: WrittenJob, submission: int) -> None:
+    decoded = _decode(file)
+    source, document = decoded.source, None
+    if source.text.lstrip().startswith("{"):
+        document = from_json.load(source)
+        if decoded.had_bom:
+            decoded.warn("the file starts with a byte order mark, which Nomad refuses in JSON")
+    written.problems += decoded.problems
+    texts = [decoded]
+    if document is None or from_json.is_hcl_syntax(document):
+        variable_files = [_decode(values) for values in file.variable_files]
+        written.problems += [problem for text in variable_files for problem in text.problems]
+        texts += variable_files
+        _read_hcl(file, texts, written, submission)
+    else:
+        decoder = from_json.JsonDecoder(source, document)
+        written.job, written.positions, written.is_api_json = decoder.job, decoder.positions, True
+        written.problems += decoder.problems
+    if damage := [text.damage for text in texts if text.damage]:
+        spoiled = REPLACEMENT.encode() in written.job.SerializeToString()
+        if spoiled or not written.is_readable:
+            written.problems = damage
+
+
+def _read_hcl(file: JobFile, texts: list[Decoded], written: WrittenJob, submission: int) -> None:
+    files = hcl.Files(
+        {sent.name: sent.data or sent.text.encode() for sent in file.files},
+        working_directory=file.working_directory or None,
+        home_directory=file.home_directory or None,
+    )
+    document = hcl.load(
+        texts[0].source,
+        variables=dict(sorted(file.variables.items())),
+        environment=dict(sorted(file.environment_variables.items())),
+        variable_files=[text.source for text in texts[1:]],
+        files=files,
+    )
+    if document.job:
+        decoded = from_hcl.decode(document.job, document.problems)
+        written.job, written.positions, written.has_volatile_values = decoded
+    written.problems += document.problems
+    written.file_queries = [FileQuery(path=path) for path in files.paths_wanted]
+    written.file_queries += [
+        FileQuery(path=path, pattern=glob) for path, glob in files.globs_wanted
+    ]
+
+
+def _decode(file: JobFile | File) -> Decoded:
+    name, content = file.name or "job", file.data or file.text
+    if len(content) > MAX_FILE_BYTES:
+        start = hcl.Span(hcl.Source(name, ""), 0, 0)
+        message = f"the file is larger than {MAX_FILE_BYTES // 2**20} MiB"
+        raise hcl.HclError(hcl.Problem("limit-exceeded", message, start))
+    return Decoded(name, content)

@@ -1,0 +1,61 @@
+"""Writes an admitted job as Nomad's JSON, with the zeros and nulls that Nomad itself prints."""
+
+import json
+from typing import Any
+
+from meshplan.v1.job_pb2 import Job
+from meshplan_server.jobspec.from_json import PORT_LISTS
+from meshplan_server.jobspec.ports import is_reserved
+from meshplan_server.schema import JOB, Block, Field, Kind, Shape, durations, values
+from meshplan_server.target import Target
+from meshplan_server.versions import Trait
+
+
+def to_json(job: Job, target: Target) -> str:
+    return json.dumps(_Writer(target).block(JOB, job), ensure_ascii=False)
+
+
+class _Writer:
+    def __init__(self, target: Target) -> None:
+        self._missing = target.rules.missing_fields
+        # These releases read `expose` only under the names that they do not print.
+        self._by_alias = not target.version.within(Trait.READS_EXPOSE_AS_STORED.releases)
+
+    def block(self, block: Block, message: Any) -> dict[str, Any]:
+        members = {}
+        present = {descriptor.name: value for descriptor, value in message.ListFields()}
+        for field in block.fields:
+            if not field.json or field.full_name in self._missing:
+                continue
+            key = field.json_aliases[0] if self._by_alias and field.json_aliases else field.json
+            if field.name in present:
+                members[key] = self._field(field, present[field.name])
+            elif not field.dropped:
+                members[key] = self._zero(field, message)
+        if block.name == "Network":
+            port_block = block.by_name["ports"].block
+            for key, reserved in PORT_LISTS.items():
+                ports = [port for port in message.ports if is_reserved(port) == reserved]
+                members[key] = [self.block(port_block, port) for port in ports] or None
+        return values.load_all(message.unrecognized) | members
+
+    def _field(self, field: Field, value: Any) -> Any:
+        if field.shape is Shape.LIST:
+            return [self._value(field, item) for item in value]
+        if field.shape is Shape.MAP:
+            return {key: self._value(field, value[key]) for key in sorted(value)}
+        return self._value(field, value)
+
+    def _value(self, field: Field, value: Any) -> Any:
+        if field.kind is Kind.BLOCK:
+            return self.block(field.block, value)
+        if field.kind is Kind.DURATION:
+            return durations.nanoseconds(value)
+        return values.describe(field, value)
+
+    def _zero(self, field: Field, message: Any) -> Any:
+        # Go reads `payload` as bytes, and an empty string would differ from none.
+        is_null = field.kind is Kind.BLOCK or field.nullable or field.full_name == "Job.payload"
+        if is_null or field.shape is not Shape.SINGLE:
+            return None
+        return self._value(field, getattr(message, field.name))

@@ -1,0 +1,175 @@
+"""Withholds secrets from what is shown. Values are always compared before they get here."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from meshplan.options.v1.options_pb2 import SENSITIVITY_PAYLOAD, SENSITIVITY_SECRET
+from meshplan.v1.input_pb2 import Masking
+from meshplan_server.problems import BadInputError
+from meshplan_server.schema import Field, Kind, Shape
+from meshplan_server.schema.values import Plain
+
+MASK = "(masked)"
+
+_SECRET_WORD = re.compile(
+    r"pass(?:word|wd|phrase)|secret|token|credential|authorization|cookie|webhook|basicauth"
+    r"|(?:api|access|private|signing|encrypt(?:ion)?|licen[cs]e|master|auth)[-_.]?key"
+    r"|(?<![a-z])(?:pass|pwd|pw|auth|salt|creds|dsn|encrypt|sig|signature)(?![a-z])"
+    r"|[-_.]key$|^key$|(?:require|master)(?:pass|auth)"
+)
+# These name where a secret is kept, or a setting about one.
+_HARMLESS_ENDING = re.compile(r"[-_.](?:file|path|dir|ttl|enabled?|soft_fail)$")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
+
+# Every repeat in these patterns is bounded or cannot overlap its neighbours: they run on user text.
+_ASSIGNED = re.compile(r"(?<![\w.-])([\w.-]{1,128})([\"']?[ \t]{0,64}(?:=>|:=|[=:])[ \t]{0,64})")
+_SPACED = re.compile(
+    r"(?m)(?:^[ \t]{0,64}(?=[a-zA-Z])|(?<![\w-])(?=-))([\w.-]{1,128})([ \t]{1,64})"
+)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)([^\s/]{1,512})(?=@)")
+_URL_TOKEN = re.compile(r"(://)([^\s/:@]{20,512})(?=@)")
+_DSN_PASSWORD = re.compile(r"((?<![\w.-])[\w.-]{1,64}:)([^\s/]{1,256})(?=@(?:tcp|unix)\()")
+_SCHEME = re.compile(r"(\b(?:Bearer|Basic) )([\w.~+/=-]{8,})")
+_PRIVATE_KEY = re.compile(
+    r"(-----BEGIN [A-Z ]{0,32}PRIVATE KEY[A-Z ]{0,8}-----\s)((?:[^-]|-(?!-))+)"
+)
+_TOKEN_SHAPE = re.compile(
+    r"((?<![\w-]))(eyJ[\w-]{8,}\.[\w.-]{8,}|hv[sbr]\.[\w-]{20,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
+    r"|(?:gh[opsur]_|github_pat_|glpat-|xox[abprs]-|sk_live_|sk-)[\w-]{16,})"
+)
+_SHAPES = (_PRIVATE_KEY, _URL_PASSWORD, _URL_TOKEN, _DSN_PASSWORD, _SCHEME, _TOKEN_SHAPE)
+_TOO_SHORT_FOR_A_SHAPE = re.compile(r"[\w./-]{0,15}")
+# A value that is only looked up at run time gives nothing away.
+_REFERENCE = re.compile(r"""["']?(?:\$\{[\w.-]+\}|\$\w+|\{\{[^{}]*\}\})++["',;\s]*""")
+_LONG_RUN = re.compile(r"[A-Za-z0-9+/]{32}")
+
+
+class Masker:
+    def __init__(self, show_secrets: bool = False, options: Masking | None = None) -> None:
+        self._off = show_secrets
+        self._payloads = bool(options and options.all_env_and_templates)
+        self._extra = [_compiled(pattern) for pattern in options.key_patterns] if options else []
+
+    def is_secret_key(self, key: str) -> bool:
+        if any(search(key) for search in self._extra):
+            return True
+        words = _CAMEL_HUMP.sub("_", key).lower()
+        return bool(_SECRET_WORD.search(words)) and not _HARMLESS_ENDING.search(words)
+
+    def text(self, text: str) -> str:
+        """The text, less the parts whose shape or whose name within it says secret."""
+        if self._off or _TOO_SHORT_FOR_A_SHAPE.fullmatch(text):
+            return text
+        for shape in _SHAPES:
+            text = shape.sub(_keep_first_group, text)
+        return self._after_secret_names(self._after_secret_names(text, _ASSIGNED), _SPACED)
+
+    def plain(self, value: Plain, keys: Sequence[str | int] = (), sensitivity: int = 0) -> Plain:
+        """A free-form value that sits under `keys`."""
+        if self._off:
+            return value
+        whole = sensitivity == SENSITIVITY_SECRET or (
+            sensitivity == SENSITIVITY_PAYLOAD and self._payloads
+        )
+        return self._plain(value, whole or any(self.is_secret_key(str(key)) for key in keys))
+
+    def described(self, field: Field, value: Plain, sensitivity: int, whole_field: bool) -> Plain:
+        """A field's value, or one of its values, as `schema.values` describes it."""
+        sensitivity = field.sensitivity or sensitivity
+        if self._off or field.kind is not Kind.BLOCK:
+            return self.plain(value, (), sensitivity)
+        if whole_field and field.shape is Shape.LIST:
+            return [self.described(field, item, sensitivity, False) for item in value]
+        if whole_field and field.shape is Shape.MAP:
+            return {k: self.described(field, v, sensitivity, False) for k, v in value.items()}
+        block = field.block
+        return {
+            key: self.described(
+                block.by_hcl.get(key) or block.by_name[key], item, sensitivity, True
+            )
+            for key, item in value.items()
+        }
+
+    def may_quote(self, line: str, context: Sequence[str]) -> bool:
+        """Whether a line of source may be shown. `context` is the lines that lead to it."""
+        if self._off:
+            return True
+        if self._payloads or _LONG_RUN.search(line) or self.text(line) != line:
+            return False
+        words = re.findall(r"[\w.-]+", " ".join([*context, line]))
+        return not any(self.is_secret_key(word) or word == "mount_flags" for word in words)
+
+    def _plain(self, value: Plain, whole: bool) -> Plain:
+        if isinstance(value, dict):
+            # Environment lists and the like pair a name with a value under neutral keys.
+            name = value.get("name")
+            named = isinstance(name, str) and self.is_secret_key(name)
+            return {
+                key: self._plain(
+                    item, whole or self.is_secret_key(key) or (named and key != "name")
+                )
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [
+                self._plain(item, whole or (index > 0 and self._is_secret_flag(value[index - 1])))
+                for index, item in enumerate(value)
+            ]
+        if value is None or isinstance(value, bool):
+            return value
+        if not isinstance(value, str):
+            return MASK if whole else value
+        if whole and value and (self._payloads or not _REFERENCE.fullmatch(value)):
+            return MASK
+        return self.text(value)
+
+    def _is_secret_flag(self, argument: Plain) -> bool:
+        is_flag = isinstance(argument, str) and argument.startswith("-") and "=" not in argument
+        return is_flag and self.is_secret_key(argument)
+
+    def _after_secret_names(self, text: str, introduction: re.Pattern[str]) -> str:
+        """Masks from a secret's name to the end of its line, since quoting cannot be trusted."""
+        pieces, done = [], 0
+        for found in introduction.finditer(text):
+            if found.start() < done or not self.is_secret_key(found[1]):
+                continue
+            end = _end_of_value(text, found.start(), found.end())
+            value = text[found.end() : end]
+            pieces.append(text[done : found.end()])
+            harmless = value.strip() in ("", "{", MASK) or _REFERENCE.fullmatch(value)
+            pieces.append(value if harmless or value.startswith(("=", ":")) else MASK)
+            done = end
+        return "".join(pieces) + text[done:]
+
+
+def _end_of_value(text: str, name_start: int, start: int) -> int:
+    """Where the line ends; for a YAML block or a heredoc, where the indented lines end."""
+    end = text.find("\n", start)
+    if end < 0:
+        return len(text)
+    opener = text[start:end].strip()
+    if opener.startswith("<<"):
+        closing = text.find(opener.lstrip("<-"), end)
+        return closing if closing >= 0 else len(text)
+    if opener.rstrip("+-") in ("|", ">"):
+        indent = name_start - text.rfind("\n", 0, name_start) - 1
+        outdented = re.compile(rf"\n[ \t]{{0,{indent}}}\S").search(text, end)
+        return outdented.start() if outdented else len(text)
+    return end
+
+
+def _keep_first_group(found: re.Match[str]) -> str:
+    return found[0] if _REFERENCE.fullmatch(found[2]) else found[1] + MASK
+
+
+def _compiled(pattern: str) -> Callable[[str], object]:
+    import re2  # type: ignore[import-untyped, unused-ignore]
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        search: Callable[[str], object] = re2.compile(pattern, options).search
+    except re2.error:
+        message = f"the secret pattern {pattern!r} is not a regular expression in RE2's syntax"
+        raise BadInputError.about("masking", "invalid-pattern", message) from None
+    return search

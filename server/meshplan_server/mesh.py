@@ -1,0 +1,63 @@
+"""The names that Nomad derives for the parts of the mesh, which several stages must agree on."""
+
+import hashlib
+
+from meshplan.v1.service_pb2 import Check, Service
+from meshplan.v1.task_pb2 import Task
+from meshplan_server.schema import durations
+from meshplan_server.target import Target
+from meshplan_server.versions import Trait
+
+# The first half of a task's `kind`; the second is the service's name.
+SIDECAR, NATIVE = "connect-proxy", "connect-native"
+GATEWAY_KINDS = ("ingress", "terminating", "mesh")
+_PROXY_PREFIXES = (f"{SIDECAR}:", *(f"connect-{kind}:" for kind in GATEWAY_KINDS))
+
+
+def is_proxy(task: Task) -> bool:
+    return task.kind.startswith(_PROXY_PREFIXES)
+
+
+def gateway_kind(service: Service) -> str:
+    """One of GATEWAY_KINDS, or empty."""
+    if not service.connect.HasField("gateway"):
+        return ""
+    gateway = service.connect.gateway
+    return next((kind for kind in GATEWAY_KINDS if gateway.HasField(kind)), "")  # type: ignore[arg-type]
+
+
+def sidecar_port_label(service: Service) -> str:
+    return service.connect.sidecar_service.port or f"{SIDECAR}-{service.name}"
+
+
+def terminating_port_label(service_name: str) -> str:
+    return f"connect-terminating-{service_name}"
+
+
+def mesh_lan_port_label(service_name: str) -> str:
+    return f"connect-mesh-{service_name}-lan"
+
+
+def check_identity(check: Check) -> str:
+    """All that makes a check the one it is: with any of it changed, Nomad sees another check."""
+    thresholds = {
+        "success": check.success_before_passing,
+        "failures": check.failures_before_critical,
+        "failures-before-warning": check.failures_before_warning,
+    }
+    return "".join(
+        (
+            *(check.name, check.type, check.command, *check.args, check.path, check.protocol),
+            *(check.port, durations.text(check.interval), durations.text(check.timeout)),
+            *(check.method, check.body, check.on_update, check.notes),
+            *("true" * check.tls_skip_verify, check.tls_server_name),
+            *sorted(name + "".join(header.values) for name, header in check.header.items()),
+            *(check.address_mode, check.grpc_service, "true" * check.grpc_use_tls),
+            *(f"{name}:{number}" for name, number in thresholds.items() if number),
+        )
+    )
+
+
+def check_digest(owner: str, identity: str, target: Target) -> str:
+    algorithm = hashlib.sha256 if target.has(Trait.CHECK_HASH_IS_SHA256) else hashlib.sha1
+    return algorithm((owner + identity).encode(), usedforsecurity=False).hexdigest()

@@ -1,0 +1,37 @@
+"""What is wrong with a request, on its way to becoming diagnostics."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
+from meshplan_server.schema.paths import Path
+
+
+class Flaw(NamedTuple):
+    """A problem with a field of a job. Its position is looked up from the path."""
+
+    code: str
+    path: Path
+    message: str
+    fix: str = ""
+    is_error: bool = True
+
+
+class BadInputError(Exception):
+    """The request cannot be answered. Over gRPC this is INVALID_ARGUMENT."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = list(diagnostics)
+        super().__init__(self.diagnostics)
+
+    @classmethod
+    def about(cls, request_field: str, code: str, message: str, fix: str = "") -> "BadInputError":
+        """For a problem that has no place in a file."""
+        diagnostic = Diagnostic(
+            severity=SEVERITY_ERROR, code=code, message=message, fix=fix, input=request_field
+        )
+        return cls([diagnostic])
+
+
+def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
+    return any(diagnostic.severity == SEVERITY_ERROR for diagnostic in diagnostics)

@@ -1,0 +1,68 @@
+"""What a job tells its tasks and services through `${...}`, apart from what placement adds."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from meshplan.v1.connect_pb2 import Upstream
+from meshplan.v1.group_pb2 import Group
+from meshplan.v1.job_pb2 import Job
+from meshplan.v1.service_pb2 import Service
+from meshplan.v1.task_pb2 import Task
+
+REFERENCE = re.compile(r"\$\{([A-Za-z0-9_.-]+)\}")
+UPSTREAM_PREFIX = "NOMAD_UPSTREAM_"
+_NOT_IN_A_VARIABLE_NAME = re.compile(r"[^A-Za-z0-9_.]|^[0-9]")
+
+
+def interpolate(text: str, variables: Mapping[str, str]) -> str:
+    """As in Nomad, a reference to anything unknown stays as it is."""
+    return REFERENCE.sub(lambda found: variables.get(found[1], found[0]), text)
+
+
+def variable_name(text: str) -> str:
+    return _NOT_IN_A_VARIABLE_NAME.sub(lambda found: "_" * len(found[0].encode()), text)
+
+
+def combined_meta(job: Job, group: Group, task: Task | None) -> dict[str, str]:
+    return {**job.meta, **group.meta, **(task.meta if task else {})}
+
+
+def sidecar_upstreams(group: Group) -> Iterator[tuple[Service, Upstream]]:
+    for service in group.services:
+        for upstream in service.connect.sidecar_service.proxy.upstreams:
+            yield service, upstream
+
+
+def upstream_variables(upstream: Upstream) -> dict[str, str]:
+    # The address is always the loopback one, whatever `local_bind_address` says.
+    port = upstream.local_bind_port
+    parts = {"ADDR": f"127.0.0.1:{port}", "IP": "127.0.0.1", "PORT": str(port)}
+    names = dict.fromkeys((variable_name(upstream.destination_name), upstream.destination_name))
+    return {f"{UPSTREAM_PREFIX}{part}_{name}": parts[part] for name in names for part in parts}
+
+
+def job_variables(job: Job, group: Group, task: Task | None = None) -> dict[str, str]:
+    """The variables that the job alone settles, without meta and without the task's `env`."""
+    variables = {
+        "NOMAD_JOB_ID": job.id,
+        "NOMAD_JOB_NAME": job.name,
+        "NOMAD_GROUP_NAME": group.name,
+        "NOMAD_REGION": job.region,
+        "node.region": job.region,
+    }
+    if job.parent_id:
+        variables["NOMAD_JOB_PARENT_ID"] = job.parent_id
+    if task:
+        variables["NOMAD_TASK_NAME"] = task.name
+    for _, upstream in sidecar_upstreams(group):
+        variables.update(upstream_variables(upstream))
+    return variables
+
+
+def meta_variables(job: Job, group: Group, task: Task | None = None) -> dict[str, str]:
+    """NOMAD_META_*, with the references in their values not yet filled in."""
+    return {
+        variable_name(f"NOMAD_META_{spelling}"): value
+        for key, value in sorted(combined_meta(job, group, task).items())
+        for spelling in (key.upper(), key)
+    }

@@ -1,0 +1,87 @@
+"""Paths into a job. Inside the planner a path is a tuple: ("groups", 0, "meta", "owner")."""
+
+import json
+import re
+from typing import Any, TypeAlias
+
+from meshplan.v1 import diagnostic_pb2
+from meshplan.v1.job_pb2 import Job
+from meshplan_server.schema.table import JOB, Block, Kind, Shape
+
+Path: TypeAlias = tuple[str | int, ...]
+
+_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
+# An artifact's identity is a URL, which is long and may hold a password.
+_NAMED_BY_POSITION = {"Artifact"}
+
+
+def quote(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def member(key: str) -> str:
+    """How a map key is appended to a printed path."""
+    return f".{key}" if _PLAIN_KEY.fullmatch(key) else f"[{quote(key)}]"
+
+
+def name_of(block: Block, message: Any) -> str:
+    """What a block in a list is called; empty if only its position tells."""
+    if not block.identity or block.name in _NAMED_BY_POSITION:
+        return ""
+    return str(getattr(message, block.identity[0]))
+
+
+def is_set(job: Job, path: Path) -> bool:
+    """Whether the job has the field. Inside a free-form value, whether it has the outer key."""
+    block, here, steps = JOB, job, iter(path)
+    for name in steps:
+        field = block.by_name[str(name)]
+        if field.shape is Shape.SINGLE:
+            if not here.HasField(field.name):  # type: ignore[arg-type]
+                return False
+            here = getattr(here, field.name)
+        else:
+            values, key = getattr(here, field.name), next(steps, None)
+            if key is None:
+                return bool(values)
+            if key not in (values if field.shape is Shape.MAP else range(len(values))):
+                return False
+            here = values[key]
+        if field.kind is not Kind.BLOCK:
+            break
+        block = field.block
+    return True
+
+
+def export(job: Job, path: Path, out: diagnostic_pb2.Path) -> None:
+    """Writes the API's form of a path, naming blocks as `job` does."""
+    block, text, steps = JOB, "", iter(path)
+    here: Any = job
+    add = out.segments.add
+    for name in steps:
+        field = block.by_name[str(name)]
+        text += "." + field.title
+        here = getattr(here, field.name)
+        key = None if field.shape is Shape.SINGLE else next(steps, None)
+        if key is None:
+            add(field=field.name)
+        elif isinstance(key, str):
+            add(field=field.name, key=key)
+            text += f"[{quote(key)}]" if field.kind is Kind.BLOCK else member(key)
+            here = here.get(key)
+        else:
+            here = here[key]
+            label = name_of(field.block, here) if field.kind is Kind.BLOCK else ""
+            add(field=field.name, index=key, key=label or None)
+            text += f"[{quote(label) if label else key}]"
+        if field.kind is not Kind.BLOCK:
+            break
+        block = field.block
+    for step in steps:  # inside a free-form value
+        if isinstance(step, str):
+            add(key=step)
+            text += member(step)
+        else:
+            add(index=step)
+            text += f"[{step}]"
+    out.text = text[1:]

@@ -1,0 +1,167 @@
+"""Compiles the descriptors and their options, once, into the table that every stage walks."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.message import Message
+
+from meshplan.options.v1 import options_pb2
+from meshplan.v1.job_pb2 import Job
+from meshplan_server.schema import durations
+
+UNRECOGNIZED = "unrecognized"
+
+
+class Kind(enum.Enum):
+    """What one value of a field is."""
+
+    STRING = "string"
+    INT = "whole number"
+    BOOL = "bool"
+    DURATION = "duration"
+    STRING_LIST = "list of strings"
+    FREE_FORM = "value"
+    BLOCK = "block"
+
+
+class Shape(enum.Enum):
+    """How many values a field holds."""
+
+    SINGLE = enum.auto()
+    LIST = enum.auto()
+    MAP = enum.auto()
+
+
+_SCALAR_KINDS = {
+    FieldDescriptor.TYPE_STRING: Kind.STRING,
+    FieldDescriptor.TYPE_INT64: Kind.INT,
+    FieldDescriptor.TYPE_BOOL: Kind.BOOL,
+}
+_MESSAGE_KINDS = {
+    "Duration": Kind.DURATION,
+    "StringList": Kind.STRING_LIST,
+    "Value": Kind.FREE_FORM,
+}
+
+
+class Field:
+    """One field of the jobspec. `options.proto` says what each fact means."""
+
+    block: Block  # only where the kind is BLOCK
+
+    def __init__(self, owner: str, descriptor: Any) -> None:
+        facts = descriptor.GetOptions().Extensions[options_pb2.field]
+        self.name: str = descriptor.name
+        self.full_name = f"{owner}.{self.name}"
+        self.shape = Shape.LIST if descriptor.is_repeated else Shape.SINGLE
+        if descriptor.message_type and descriptor.message_type.GetOptions().map_entry:
+            self.shape, descriptor = Shape.MAP, descriptor.message_type.fields_by_name["value"]
+        if message := descriptor.message_type:
+            self.kind = _MESSAGE_KINDS.get(message.name, Kind.BLOCK)
+            if self.kind is Kind.BLOCK:
+                self.block = _compiled(message)
+        else:
+            self.kind = _SCALAR_KINDS[descriptor.type]
+
+        self.hcl: str = "" if facts.hcl == "-" else facts.hcl or self.name
+        self.json: str = "" if facts.json == "-" else facts.json or _pascal_case(self.name)
+        self.json_aliases: tuple[str, ...] = tuple(facts.json_aliases)
+        self.label: bool = facts.label
+        self.required: bool = facts.required
+        self.range = _integer_range(facts.range or "int64")
+        one_per_block = self.kind is Kind.BLOCK or self.shape is Shape.MAP
+        self.as_block = one_per_block and facts.map_syntax != options_pb2.MAP_SYNTAX_ATTRIBUTE
+        self.as_attribute = not one_per_block or bool(facts.map_syntax)
+
+        self.default = _parse_default(self.kind, facts.default) if facts.default else None
+        self.default_replaces_zero: bool = facts.default_replaces_zero
+        self.nullable: bool = facts.nullable
+        self.implied: bool = facts.implied
+        self.dropped: bool = facts.dropped
+        # Whether an explicit zero says something that leaving the field out does not.
+        self.keeps_zero = self.nullable or self.default is not None
+        self.accepts_null: bool = self.kind is not Kind.DURATION and (
+            facts.accepts_null
+            or self.shape is not Shape.SINGLE
+            or (self.keeps_zero and not self.default_replaces_zero)
+        )
+
+        self.update: int = facts.update
+        self.presence: int = facts.presence
+        self.rule: str = facts.rule
+        self.unordered: bool = facts.unordered
+        self.read: int = facts.read
+        self.sensitivity: int = facts.sensitivity
+
+    @property
+    def title(self) -> str:
+        """Its name for people."""
+        return self.hcl or self.name
+
+    def __repr__(self) -> str:
+        return self.full_name
+
+
+class Block:
+    """One message of the jobspec."""
+
+    def __init__(self, descriptor: Any) -> None:
+        facts = descriptor.GetOptions().Extensions[options_pb2.block]
+        self.name: str = descriptor.name
+        self.identity: tuple[str, ...] = tuple(facts.identity)
+        self.bookkeeping = frozenset(key.lower() for key in facts.bookkeeping)
+        self.by_name = {field.name: Field(self.name, field) for field in descriptor.fields}
+        self.unrecognized = self.by_name[UNRECOGNIZED]
+        self.fields = [field for field in self.by_name.values() if field is not self.unrecognized]
+        self.label = next((field for field in self.fields if field.label), None)
+        self.by_hcl = {f.hcl: f for f in self.fields if f.hcl and not f.label}
+        self.by_json = {
+            key.lower(): f for f in self.fields if f.json for key in (f.json, *f.json_aliases)
+        }
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+_blocks: dict[str, Block] = {}
+
+
+def _compiled(descriptor: Descriptor | Any) -> Block:
+    if descriptor.name not in _blocks:
+        _blocks[descriptor.name] = Block(descriptor)
+    return _blocks[descriptor.name]
+
+
+def block_of(message: Message) -> Block:
+    return _blocks[message.DESCRIPTOR.name]
+
+
+def all_blocks() -> list[Block]:
+    return list(_blocks.values())
+
+
+def _pascal_case(name: str) -> str:
+    return name.title().replace("_", "")
+
+
+def _integer_range(go_type: str) -> range:
+    bits = int(go_type.lstrip("uint"))
+    if go_type.startswith("u"):
+        return range(min(2**bits, 2**63))
+    return range(-(2 ** (bits - 1)), 2 ** (bits - 1))
+
+
+def _parse_default(kind: Kind, text: str) -> Any:
+    if kind is Kind.INT:
+        return int(text)
+    if kind is Kind.BOOL:
+        return {"true": True, "false": False}[text]
+    if kind is Kind.DURATION:
+        return durations.message(durations.parse(text))
+    return text
+
+
+JOB = _compiled(Job.DESCRIPTOR)

@@ -1,0 +1,166 @@
+"""All that differs between Nomad versions.
+
+Each row gives the releases in which it holds: "1.5.2-1.9.4" is from the first up to but not
+including the second, and either end may be open. The bounds are those of Nomad's release tags.
+"""
+
+import enum
+import functools
+import re
+from typing import NamedTuple
+
+
+class Version(NamedTuple):
+    major: int
+    minor: int
+    patch: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Version":
+        """Reads "1.9.7", "v1.9.7+ent" or "1.9", which is that line's newest. Raises ValueError."""
+        found = re.fullmatch(r"v?([0-9]{1,3})\.([0-9]{1,3})(?:\.([0-9]{1,3}))?(?:[-+].*)?", text)
+        if not found:
+            raise ValueError(text)
+        line = int(found[1]), int(found[2])
+        return cls(*line, int(found[3] or _NEWEST_PATCH.get(line, 0)))
+
+    def within(self, releases: str) -> bool:
+        for stretch in releases.split():
+            first, _, end = stretch.partition("-")
+            if (not first or self >= Version.parse(first)) and (
+                not end or self < Version.parse(end)
+            ):
+                return True
+        return False
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self))
+
+
+_NEWEST_PATCH = {
+    (0, 12): 12, (1, 0): 18, (1, 1): 18, (1, 2): 16, (1, 3): 16, (1, 4): 14, (1, 5): 17,
+    (1, 6): 10, (1, 7): 7, (1, 8): 4, (1, 9): 7, (1, 10): 5, (1, 11): 3, (2, 0): 5,
+}  # fmt: skip
+
+DEFAULT = Version(1, 11, 3)
+OLDEST = Version(0, 12, 0)
+NEWEST = Version(2, 0, 5)
+MEASURED = (Version(1, 4, 9), Version(1, 7, 7), Version(1, 9, 7), DEFAULT)
+# Older versions are planned by this one's rules.
+OLDEST_WITH_OWN_RULES = Version(1, 4, 0)
+
+
+class Trait(enum.Enum):
+    """A behaviour that only some releases have."""
+
+    releases: str
+
+    def __new__(cls, releases: str) -> "Trait":
+        trait = object.__new__(cls)
+        trait._value_, trait.releases = len(cls.__members__), releases
+        return trait
+
+    # Reading and export
+    READS_EXPOSE_AS_STORED = "1.3.10-1.4.0 1.4.5-"
+
+    # Defaults
+    ANY_DATACENTER_BY_DEFAULT = "1.5.0-"
+    SERVER_PRIORITY_BY_DEFAULT = "1.5.0-1.5.7"
+    SYSTEM_COUNT_IS_AT_LEAST_ONE = "1.5.2-1.9.4"
+    EVERY_GROUP_HAS_CONSUL_BLOCK = "-1.10.0"
+    EVERY_GROUP_HAS_RESCHEDULE_BLOCK = "-1.11.0"
+    EVERY_TASK_HAS_IDENTITY = "1.8.3-"
+    EMPTY_LIFECYCLE_IS_DROPPED = "-1.10.4"
+    DISCONNECT_TAKES_OLDER_FIELDS = "1.8.0-1.10.0"
+
+    # What the server injects
+    PODMAN_SIDECARS = "1.6.0-"
+    PODMAN_GATEWAYS = "1.8.0-"
+    CONNECT_ON_CNI_NETWORKS = "1.11.0-"
+    REGION_IN_CONNECT_NAMES = "1.10.0-"
+    CHECK_HASH_IS_SHA256 = "2.0.5-"
+    NEEDS_CONSUL_1_8 = "1.7.0-"
+    CONSUL_CONSTRAINT_ON_TASKS = "1.8.0-"
+    CNI_CONSTRAINTS = "1.8.0-"
+    NOMAD_CHECKS_CONSTRAINT = "1.4.2-"
+    NAMED_IDENTITIES = "1.7.0-"
+    CONSUL_IDENTITY_FOLLOWS_TEMPLATES = "1.7.0-1.10.0"
+
+    # Scheduling
+    PLACEMENT_PREFERENCES_REPLACE = "-1.10.0"
+    AFFINITY_ORDER_REPLACES = "-1.5.2"
+    FIRST_PASS_CAPPED_AT_COUNT = "1.11.0-"
+    SYSTEM_DEPLOYMENTS = "1.11.0-"
+
+    # Commands
+    JOB_RESTART_COMMAND = "1.5.4-"
+
+
+# Fields that only some releases have. A block's row covers the fields inside it.
+_FIELDS = {
+    "-1.10.0": "Job.consul_token Job.vault_token",
+    "1.4.3-": "Template.error_on_missing_key",
+    "1.5.0-": "Task.identity Upstream.config",
+    "1.5.4-": "Logs.enabled SidecarService.meta",
+    "1.5.5-": "Logs.disabled",
+    "1.6.0-": "Job.node_pool MultiregionRegion.node_pool Vault.disable_file Check.tls_server_name",
+    "1.6.2-": """Periodic.crons RestartPolicy.render_templates Upstream.destination_peer
+        Upstream.destination_type Upstream.local_bind_socket_path
+        Upstream.local_bind_socket_mode""",
+    "1.7.0-": """Task.consul Task.identities Task.actions Vault.role Vault.cluster Identity.name
+        Identity.aud Identity.change_mode Identity.change_signal Identity.service_name Identity.ttl
+        Service.identity Service.cluster Consul.cluster Resources.numa""",
+    "1.7.2-": "Group.prevent_reschedule_on_lost",
+    "1.7.3-": "Vault.allow_token_expiration Check.failures_before_warning Consul.partition",
+    "1.7.7-": """Upstream.destination_partition GatewayTls.sds IngressService.tls
+        IngressService.request_headers IngressService.response_headers
+        IngressService.max_connections IngressService.max_pending_requests
+        IngressService.max_concurrent_requests""",
+    "1.8.0-": """Job.ui Group.disconnect VolumeMount.selinux_label Task.schedule Artifact.insecure
+        SidecarTask.volume_mounts Proxy.transparent_proxy""",
+    "1.8.1-": "Check.notes",
+    "1.8.2-": "Network.cni",
+    "1.8.3-": "Resources.secrets",
+    "1.9.0-": "Job.version_tag Identity.filepath Numa.devices Port.ignore_collision",
+    "1.9.2-": "Artifact.chown Service.weights",
+    "1.10.0-": "Volume.sticky",
+    "1.10.2-": "Template.once",
+    "1.10.3-": "Service.kind",
+    "1.11.0-": "Job.secrets Group.secrets Task.secrets",
+    "1.11.1-": "SidecarTask.identities",
+    "2.0.3-": "Group.max_run_duration Identity.extra_claims",
+    "2.0.5-": "ChangeScript.run_on_first_render",
+}
+
+# Fields that are declared `dropped`, but that these releases still store.
+_STORED = {
+    "-1.10.0": """Vault.policies Group.max_client_disconnect Group.stop_after_client_disconnect
+        Group.prevent_reschedule_on_lost""",
+}
+
+
+class Rules(NamedTuple):
+    """The rows that hold for one version. Fields go by their full names."""
+
+    traits: frozenset[Trait]
+    missing_fields: frozenset[str]
+    stored_fields: frozenset[str]
+
+
+@functools.lru_cache(maxsize=64)
+def rules_of(version: Version) -> Rules:
+    version = max(version, OLDEST_WITH_OWN_RULES)
+
+    def names(table: dict[str, str], holding: bool) -> frozenset[str]:
+        rows = (row for releases, row in table.items() if version.within(releases) == holding)
+        return frozenset(name for row in rows for name in row.split())
+
+    traits = frozenset(trait for trait in Trait if version.within(trait.releases))
+    return Rules(traits, names(_FIELDS, holding=False), names(_STORED, holding=True))
+
+
+def releases_with(field: str) -> str:
+    """Which releases have a field that some lack, in words."""
+    releases = next(releases for releases, row in _FIELDS.items() if field in row.split())
+    first, _, end = releases.partition("-")
+    return f"Nomad {first} or later" if first else f"a Nomad before {end}"
