@@ -97,6 +97,11 @@ class Call(Expression):
             limits.check_string_length(len(result))
             result = normalized(result)
         context.spend(1 if function.selects else size_of(result))
+        if context.depends_on_machine:
+            context.depends_on_machine = False
+            message = f"{self.name}() depends on where Nomad is run, so the path is left relative"
+            fix = "pass the directory in as a variable"
+            context.warn("machine-dependent-path", message, scope.span(self), fix)
         if function.inspects is not None and context.runtime_references:
             found = references_in(values[function.inspects], scope)
             if found and not survives(found[0], result):

@@ -37,7 +37,7 @@ class Context(Budget):
         self.unsettled_locals: set[str] = set()
         self.missed_locals: list[tuple[str, Span | None]] = []  # with a span if `try` hid it
         self.runtime_references: set[str] = set()
-        self.patterns: dict[str, object] = {}  # compiled regular expressions
+        self.depends_on_machine = False  # set by a function that lacked a directory's name
         self.attempts = 0  # enclosing calls of `try` and `can`
         self.discarding = 0  # enclosing branches whose value is not used
         self.random_values = 0  # stand-ins handed out so far

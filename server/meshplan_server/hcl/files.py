@@ -20,16 +20,22 @@ class Files:
 
     Names are relative to the working directory, absolute, or begin with `~/`. A caller that has
     a disk evaluates once, adds what was wanted, and repeats until nothing new is wanted.
+    The two directories serve only `abspath` and `pathexpand`, which warn if they lack them.
     """
 
-    def __init__(self, contents: Mapping[str, bytes] | None = None) -> None:
+    def __init__(
+        self,
+        contents: Mapping[str, bytes] | None = None,
+        *,
+        working_directory: str | None = None,
+        home_directory: str | None = None,
+    ) -> None:
+        self.working_directory = working_directory
+        self.home_directory = home_directory
         self._contents = {clean_path(name): data for name, data in (contents or {}).items()}
         self._wanted: set[str | tuple[str, str]] = set()
         self.paths_wanted: list[str] = []
         self.globs_wanted: list[tuple[str, str]] = []
-
-    def __len__(self) -> int:
-        return len(self._contents)
 
     def read(self, path: str) -> bytes | None:
         path = clean_path(path)
