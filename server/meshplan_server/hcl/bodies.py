@@ -165,7 +165,7 @@ class Body:
         try:
             self.scope.context.spend(_STEPS_PER_GENERATED_ITEM * items)
         except HclError as failure:
-            self.scope.context.report(failure.problem)
+            self.scope.context.report(failure.at(Span(self.scope.source, 0, 0)).problem)
             return False
         return True
 

@@ -153,6 +153,7 @@ class BodyParser(ExpressionParser):
             labels.append(label)
         self.depth = max(depth, self.depth - 1)
         opening = self.start
+        self.count()
         self.descend()
         self.advance()
         body = self._body(opening) if self.kind in (NEWLINE, END) else self._one_line_body()

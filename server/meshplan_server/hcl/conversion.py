@@ -77,7 +77,7 @@ def to_bool(value: Value) -> bool:
 
 
 def _unreadable(wanted: str, text: str, fix: str) -> HclError:
-    if "${" in text:
+    if "${" in text[:200]:
         fix = "a run-time reference is only text while the job is read; use a variable"
     return error("wrong-type", f"expected {wanted}, found a string that is not one", fix=fix)
 
@@ -114,7 +114,7 @@ def convert(value: Value, target: Type, budget: Budget) -> Value:
 
 
 def make_set(items: list[Value], element: Type, budget: Budget) -> Set:
-    budget.spend(_STEPS_PER_SET_ELEMENT * sum(map(size_of, items)))
+    budget.spend(20 + _STEPS_PER_SET_ELEMENT * sum(map(size_of, items)))
     return Set(items, element)
 
 

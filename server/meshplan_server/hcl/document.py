@@ -19,6 +19,7 @@ from .text import check_text
 from .variables import Variables
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
+_STEPS_PER_ITEM = 5  # so that parsing and evaluation cannot each take the whole time allowed
 _TOP_LEVEL_BLOCKS = {"job": 1, "variable": 1, "variables": 0, "locals": 0}
 
 
@@ -82,13 +83,17 @@ def load(
 
 
 def _parse(source: Source, context: Context) -> Body | None:
-    scope = Scope(context, source)
+    scope, items_left = Scope(context, source), context.items_left
+    body: Body
     try:
         check_text(source.text)
         # Nomad looks past spaces for the brace, but not past tabs, line breaks or a BOM.
         if source.text.lstrip(" ").startswith("{"):
-            return JsonBody(JsonParser(source, context).file(), scope)
-        return NativeBody(BodyParser(source, context).file(), scope)
+            body = JsonBody(JsonParser(source, context).file(), scope)
+        else:
+            body = NativeBody(BodyParser(source, context).file(), scope)
+        context.spend(_STEPS_PER_ITEM * (items_left - context.items_left))
     except HclError as failure:
         context.report(failure.at(Span(source, 0, 0)).problem)
         return None
+    return body

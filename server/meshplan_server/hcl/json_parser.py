@@ -42,7 +42,7 @@ class JsonString(Expression):
         self._template: Expression | None = None
 
     def parser(self, scope: Scope) -> ExpressionParser:
-        scope.context.spend(10 + (len(self.text) >> 4))
+        scope.context.spend(25 + (len(self.text) >> 4))
         parser = ExpressionParser(scope.source, scope.context, self.text, self.start + 1)
         parser.depth = self.depth
         return parser
@@ -53,7 +53,7 @@ class JsonString(Expression):
         return self._template
 
     def evaluate(self, scope: Scope) -> Value:
-        if scope.is_constant or "{" not in self.text:
+        if scope.is_constant or ("${" not in self.text and "%{" not in self.text):
             scope.context.spend(1 + (len(self.text) >> 6))
             return normalized(self.text)
         return self.template(scope).evaluate(scope)

@@ -44,20 +44,20 @@ class NativeBody(Body):
         try:
             return [Attribute(node, self.scope) for node in self._as_attributes(self._node)]
         except HclError as failure:
-            self.scope.context.report(failure.problem)
+            self.scope.context.report(failure.at(Span(self.scope.source, 0, 0)).problem)
             return ()
 
     def _as_attributes(self, body: BodyNode) -> list[AttributeNode]:
         """Rewrites a body so that the blocks of each type are one attribute: a list of objects."""
         attributes, blocks = body
-        if self.scope.names:
-            self.scope.context.spend(10 * (len(attributes) + len(blocks)))
+        if blocks or self.scope.names:
+            self.scope.context.spend(10 * len(attributes) + 20 * len(blocks))
+        if not blocks:
+            return [_wrapped(node) for node in attributes.values()]
         by_type: dict[str, list[BlockNode]] = {}
         for block in blocks:
             by_type.setdefault(block.type, []).append(block)
         nodes = [_wrapped(node) for node in attributes.values() if node.name not in by_type]
-        if not blocks:
-            return nodes
         for type_, alike in by_type.items():
             first = alike[0]
             self._warn_of_surprises(first, attributes.get(type_))

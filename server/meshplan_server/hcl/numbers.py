@@ -66,7 +66,7 @@ def parse(text: str) -> Number | None:
     """The number that a string spells, or None."""
     if len(text) < 20 and text.isascii() and text.isdigit():
         return int(text)
-    found = re.fullmatch(_DECIMAL, text)
+    found = re.fullmatch(_DECIMAL, text[: limits.NUMBER_DIGITS + 1])
     if not found:
         return _INFINITIES.get(text)
     sign, whole, fraction, marker, written_exponent = found.groups("")

@@ -7,14 +7,14 @@ from collections.abc import Callable
 
 from . import numbers
 from .context import Expression, Scope
-from .conversion import convert, paid_type_of, to_bool, to_number
-from .expressions import Template, evaluate_as
+from .conversion import convert, paid_type_of, to_bool, to_number, to_string
+from .expressions import ObjectLiteral, Template, TupleLiteral, Wrapped, evaluate_as
 from .numbers import Number
 from .problems import HclError, LimitError, error
 from .runtime_references import references_in, warn_computed
 from .source import Span
 from .unification import unify
-from .values import Value, describe, equal, size_of
+from .values import Object, Tuple, Value, describe, equal, size_of
 
 PRECEDENCE = {
     symbol: level
@@ -90,7 +90,7 @@ class Chain(Expression):
             return to_bool(left) | to_bool(right)
         first, second = to_number(left), to_number(right)
         is_cheap = type(left) is int and type(right) is int and symbol != "/"
-        scope.context.spend(4 if is_cheap else 30)
+        scope.context.spend(5 if is_cheap else 25 + (size_of(first) + size_of(second)) // 2)
         if symbol in _ORDERINGS:
             return _ORDERINGS[symbol](numbers.compare(first, second), 0)
         return _ARITHMETIC[symbol](first, second)
@@ -131,11 +131,25 @@ class Conditional(Expression):
 
 def _evaluate_for_type(branch: Expression, scope: Scope) -> Value:
     """A value of the branch's type, or None if that cannot be known."""
+    context = scope.context
+    context.spend(2)
+    # For these the type is known even if a part of them fails.
     if isinstance(branch, Template):
         return ""
-    context = scope.context
+    if isinstance(branch, Unary):
+        return 0 if branch.symbol == "-" else False
+    if isinstance(branch, Chain):
+        return 0 if branch.rest[-1][0] in _ARITHMETIC else False
+    if isinstance(branch, Wrapped):
+        return _evaluate_for_type(branch.inner, scope)
     context.discarding += 1
     try:
+        if isinstance(branch, TupleLiteral):
+            return Tuple([_evaluate_for_type(item, scope) for item in branch.items])
+        if isinstance(branch, ObjectLiteral):
+            names = [evaluate_as(to_string, key, scope) for key, _ in branch.pairs]
+            items = [_evaluate_for_type(item, scope) for _, item in branch.pairs]
+            return Object(dict(zip(names, items, strict=True)))
         return branch.evaluate(scope)
     except LimitError:
         raise

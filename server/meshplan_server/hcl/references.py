@@ -154,7 +154,7 @@ class Reference(Expression):
         if name is None:
             context.spend(5 + 2 * len(bindings))
             if root == "local":
-                context.spend(len(context.unsettled_locals))
+                context.spend(4 * len(context.unsettled_locals))
                 context.missed_locals += [(other, None) for other in context.unsettled_locals]
             whole = Object({key: context.resolve(bound) for key, bound in bindings.items()})
             return follow(whole, self.steps, scope)

@@ -53,7 +53,7 @@ class TemplateParser(Scanner):
         """quoted = '"' (text | sequence)* '"'"""
         start, text = self.start, self.text
         pieces: list[_Piece] = []
-        trims = False
+        trims, depth = False, self.depth
         while True:
             found = _QUOTED_TEXT.match(text, self.end)
             if found and found[0]:
@@ -67,7 +67,7 @@ class TemplateParser(Scanner):
                 fix = r'close it with ", and write a line break as \n or use a heredoc'
                 message = "this string is not closed on its line"
                 raise error("syntax", message, self.span(start, self.end), fix)
-            trims = self._sequence(pieces)
+            trims = self._sequence(pieces, depth)
 
     def heredoc(self) -> Expression:
         """heredoc = ("<<" | "<<-") marker NEWLINE (text | sequence)* marker NEWLINE"""
@@ -85,7 +85,7 @@ class TemplateParser(Scanner):
         blanks = f"[{BLANKS}]*"
         stops = re.compile(rf"{_SEQUENCE}|\r(?!\n)|\n{blanks}+{marker}{blanks}?(?=\r?\n)")
         pieces: list[_Piece] = []
-        trims = False
+        trims, depth = False, self.depth
         # The search looks back one character, so that the first line can be the closing one.
         while found := stops.search(self.text, self.end - 1):
             if found[0] == "\r":
@@ -98,7 +98,7 @@ class TemplateParser(Scanner):
                 if is_indented:
                     self._remove_indent(pieces)
                 return self._finish(start, pieces)
-            trims = self._sequence(pieces)
+            trims = self._sequence(pieces, depth)
         fix = "end it with its marker alone on a line, followed by a line break"
         raise error("syntax", "this heredoc is never closed", opening, fix)
 
@@ -106,10 +106,10 @@ class TemplateParser(Scanner):
         """A whole text as a template: what a string in a JSON file is."""
         stops = re.compile(_SEQUENCE)
         pieces: list[_Piece] = []
-        trims = False
+        trims, depth = False, self.depth
         while found := stops.search(self.text, self.end):
             self._add_lines(pieces, found.start(), trims)
-            trims = self._sequence(pieces)
+            trims = self._sequence(pieces, depth)
         self._add_lines(pieces, len(self.text), trims)
         return self._finish(0, pieces)
 
@@ -145,10 +145,10 @@ class TemplateParser(Scanner):
 
         return re.sub(_ESCAPE, character, literal)
 
-    def _sequence(self, pieces: list[_Piece]) -> bool:
+    def _sequence(self, pieces: list[_Piece], depth: int) -> bool:
         """sequence = "${" "~"? expression "~"? "}" | "%{" "~"? directive "~"? "}"
 
-        Returns whether the text that follows is to be trimmed.
+        `depth` is that of the template. Returns whether the text that follows is to be trimmed.
         """
         start = self.end
         self.count()
@@ -168,6 +168,7 @@ class TemplateParser(Scanner):
                 raise error("syntax", problem.message, problem.span, _SHELL_ADVICE) from None
             raise
         self.skips_newlines = outer
+        self.depth = max(self.depth, depth)  # a stray `endif` is reported later
         return self.token == "~}"
 
     def _directive(self, start: int) -> _Directive:
@@ -183,6 +184,10 @@ class TemplateParser(Scanner):
         else:
             fix = 'write "%%{" for a "%{" that is meant for another program'
             raise self.expected('"if", "else", "endif", "for" or "endfor"', fix)
+        if argument:
+            self.descend()
+        elif word != "else":
+            self.depth -= 1
         return _Directive(word, start, self.end, argument)
 
     def _remove_indent(self, pieces: list[_Piece]) -> None:
@@ -235,7 +240,6 @@ class TemplateParser(Scanner):
                 continue
             if piece.argument is None:
                 return Template(start, end, parts), piece
-            self.descend()
             content, closer = self._nest(pieces, start, end)
             if isinstance(piece.argument, Loop):
                 parts.append(ForDirective(start, end, piece.argument, content))
@@ -244,7 +248,6 @@ class TemplateParser(Scanner):
                 if closer and closer.word == "else":
                     otherwise, closer = self._nest(pieces, start, end)
                 parts.append(IfDirective(start, end, piece.argument, content, otherwise))
-            self.depth -= 1
             if not closer or closer.word != f"end{piece.word}":
                 raise self._unbalanced(closer or piece, f'expected "%{{ end{piece.word} }}"')
         return Template(start, end, parts), None

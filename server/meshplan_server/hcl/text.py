@@ -39,11 +39,11 @@ def normalized(text: str) -> str:
 
     if len(text) > limits.COMBINING_MARKS:
         marks = re.sub(_HIDDEN_MARKS, "\u0f71", text)
-        # Any overlong run covers one of these windows, so most of the text need not be read.
-        window = limits.COMBINING_MARKS // 2
-        for start in range(0, len(marks) - window, window):
+        # A run of twice the limit covers one of these windows, so most text need not be read.
+        window = limits.COMBINING_MARKS + 1
+        for start in range(0, len(marks) - window + 1, window):
             if all(map(unicodedata.combining, marks[start : start + window])):
-                raise limit_exceeded("a string has hundreds of combining marks in a row")
+                raise limit_exceeded(f"a string has over {window - 1} combining marks in a row")
     return unicodedata.normalize("NFC", text)
 
 

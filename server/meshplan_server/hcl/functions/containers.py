@@ -227,6 +227,7 @@ def setproduct(context: Context, *arguments: Value) -> Series:
     if len(arguments) < 2:
         raise invalid("at least two lists or sets are needed")
     factors = [_series(convert(_series(each), list_of(ANY), context)) for each in arguments]
+    context.spend(40)
     count = 0 if not all(factors) else 1
     for factor in factors:
         count *= len(factor)
@@ -247,7 +248,7 @@ FUNCTIONS = {
     "coalescelist": Function(coalescelist, (), rest=ANY, cost=0, selects=True),
     "compact": Function(compact, (_STRINGS,)),
     "concat": Function(concat, (), rest=ANY, uses_context=True),
-    "contains": Function(contains, (ANY, ANY), cost=2, inspects=1),
+    "contains": Function(contains, (ANY, ANY), cost=3, inspects=1),
     "distinct": Function(distinct, (_ANY_LIST,), cost=3),
     "element": Function(element, (ANY, NUMBER), cost=0, selects=True),
     "flatten": Function(flatten, (ANY,), cost=2),

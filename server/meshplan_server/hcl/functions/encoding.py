@@ -65,7 +65,7 @@ def jsondecode(context: Context, text: str) -> Value:
     def refuse(constant: str) -> None:
         raise invalid("the string is not valid JSON")
 
-    context.spend(4 * sum(map(text.count, ",:[{")))
+    context.spend(15 + 4 * sum(map(text.count, ",:[{")))
     try:
         data = json.loads(
             text,

@@ -66,11 +66,11 @@ def fileexists(context: Context, path: str) -> bool:
 
 
 def fileset(context: Context, folder: str, pattern: str) -> Set:
-    from .globs import matching_files
+    from .globs import matching_paths, relative_path
 
     paths = _files(context, folder + pattern).candidates(folder or ".", pattern)
-    found = matching_files(context, folder, pattern, paths)
-    return make_set([normalized(path) for path in found], STRING, context)
+    found = matching_paths(context, folder, pattern, paths)
+    return make_set([normalized(relative_path(path, folder)) for path in found], STRING, context)
 
 
 def basename(context: Context, path: str) -> str:

@@ -22,9 +22,8 @@ _TOKEN = re.compile(
 _CLASS_MEMBER = re.compile(r"(\\?.)(?:-(\\?.))?", re.DOTALL)
 
 
-def matching_files(budget: Budget, folder: str, pattern: str, paths: Iterable[str]) -> list[str]:
-    """The clean paths that match, each made relative to the folder."""
-    folder = clean_path(folder)
+def matching_paths(budget: Budget, folder: str, pattern: str, paths: Iterable[str]) -> list[str]:
+    """Those of the clean paths that the pattern matches, when it is read from the folder."""
     whole = clean_path(posixpath.join(folder, pattern.lstrip("/")))
     budget.spend(2 * len(whole))
     compiled = compile_pattern(budget, _translated(whole))
@@ -32,7 +31,7 @@ def matching_files(budget: Budget, folder: str, pattern: str, paths: Iterable[st
     for path in paths:
         budget.spend(10 + (len(path) * compiled.programsize >> 6))
         if _root(path) == _root(whole) and compiled.fullmatch(path.encode(errors="replace")):
-            found.append(_relative(path, folder))
+            found.append(path)
     return found
 
 
@@ -42,8 +41,9 @@ def _root(path: str) -> str:
     return start[0] if start else ""
 
 
-def _relative(path: str, folder: str) -> str:
-    # `posixpath.relpath` would ask for the working directory.
+def relative_path(path: str, folder: str) -> str:
+    """Like `posixpath.relpath`, which would ask for the working directory."""
+    folder = clean_path(folder)
     steps, base = path.split("/"), [] if folder == "." else folder.rstrip("/").split("/")
     shared = len(posixpath.commonprefix([steps, base]))
     return "/".join([".."] * (len(base) - shared) + steps[shared:]) or "."

@@ -25,7 +25,7 @@ def compile_pattern(budget: Budget, pattern: str) -> Any:
     options = re2.Options()
     options.log_errors = False
     options.max_mem = 1 << 20
-    budget.spend(60 + 2 * len(pattern) + 500 * pattern.lower().count("\\p"))
+    budget.spend(120 + 2 * len(pattern) + 500 * pattern.lower().count("\\p"))
     try:
         compiled = re2.compile(pattern.encode(), options)
     except re2.error:

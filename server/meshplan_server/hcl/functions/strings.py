@@ -22,7 +22,7 @@ def graphemes(context: Context, text: str) -> Sequence[str]:
 
     # Flags are paired by looking back over the whole run of them, which is quadratic.
     longest_flag_run = max(map(len, regex.findall("[\U0001f1e6-\U0001f1ff]+", text)), default=0)
-    context.spend(len(text) * (1 + (longest_flag_run >> 6)))
+    context.spend(40 + len(text) * (1 + (longest_flag_run >> 6)))
     return regex.findall(r"\X", text)
 
 

@@ -26,7 +26,7 @@ def yamlencode(context: Context, value: Value) -> str:
         yaml.StreamEndEvent(),
     ]
     text: str = yaml.emit(events, Dumper=_Dumper, allow_unicode=True)
-    context.spend(size_of(text))
+    context.spend(40 + size_of(text))
     # Nomad marks the end of the document after a bare scalar, and only then.
     text = text.removesuffix("...\n") if text.endswith("\n...\n") else text
     return text if isinstance(value, (str, Series, Keyed)) else text + "...\n"
