@@ -4,6 +4,8 @@ Each row gives the releases in which it holds: "1.5.2-1.9.4" is from the first u
 including the second, and either end may be open. The bounds are those of Nomad's release tags.
 """
 
+# ruff: noqa: PIE796 (traits may share their releases)
+
 import enum
 import functools
 import re
@@ -85,6 +87,31 @@ class Trait(enum.Enum):
     NOMAD_CHECKS_CONSTRAINT = "1.4.2-"
     NAMED_IDENTITIES = "1.7.0-"
     CONSUL_IDENTITY_FOLLOWS_TEMPLATES = "1.7.0-1.10.0"
+
+    # Validation
+    PRIORITY_IS_CONFIGURABLE = "1.5.0-"
+    LIMITS_TOTAL_COUNT = "1.11.0-"
+    CHECKS_CONSTRAINT_ATTRIBUTES = "1.11.2-"
+    SYSBATCH_REFUSES_RESCHEDULE = "1.11.0-"
+    OLDER_DISCONNECT_FIELDS = "-1.10.0"
+    DYNAMIC_HOST_VOLUMES = "1.10.0-"
+    PER_ALLOC_HOST_VOLUMES = "1.5.0-"
+    SYSTEM_REFUSES_PER_ALLOC = "1.4.5-"
+    ALLOC_IPV6_ADDRESS_MODE = "1.10.4-"
+    ANY_CHECK_MAY_NAME_A_TASK = "1.4.2-"
+    NOMAD_CHECKS_REFUSE_SKIP_VERIFY = "1.4.13-1.5.0 1.5.9-1.6.0 1.6.2-1.9.6"
+    NATIVE_SERVICE_NEEDS_PORT = "1.9.2-"
+    UPSTREAMS_DIFFER_BY_SOCKET = "1.8.1-"
+    INGRESS_HOSTS_ARE_OPTIONAL = "1.4.5-"
+    TASK_NAME_ALLOC_IS_RESERVED = "1.11.0-"
+    KILL_TIMEOUT_WITHIN_DEADLINE = "1.6.0-"
+    UNLIMITED_MEMORY_MAX = "1.7.3-"
+    REFUSES_NEGATIVE_CORES = "2.0.5-"
+    CSI_DIRECTORIES_DIFFER_AS_TEXT = "1.5.12-1.6.0 1.6.5-1.7.0 1.7.2-2.0.1"
+    CSI_DIRECTORIES_DIFFER_AS_PATHS = "2.0.1-"
+    FREE_ACTION_NAMES = "1.9.4-"
+    CHECKS_DEFAULT_IDENTITY = "1.9.0-"
+    VAULT_POLICIES = "-1.10.0"
 
     # Scheduling
     PLACEMENT_PREFERENCES_REPLACE = "-1.10.0"
