@@ -1,4 +1,4 @@
-"""The native syntax. Whether each text is accepted, and its value, was checked against Nomad."""
+"""The native syntax: layout, heredocs, and what a mistake is told."""
 
 import pytest
 

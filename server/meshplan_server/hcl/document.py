@@ -19,7 +19,7 @@ from .text import check_text
 from .variables import Variables
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
-_STEPS_PER_ITEM = 5  # so that parsing and evaluation cannot each take the whole time allowed
+_STEPS_PER_ITEM = 4  # so that parsing and evaluation cannot each take the whole time allowed
 _TOP_LEVEL_BLOCKS = {"job": 1, "variable": 1, "variables": 0, "locals": 0}
 
 

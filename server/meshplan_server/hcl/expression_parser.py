@@ -56,7 +56,7 @@ class ExpressionParser(TemplateParser):
 
     def _operand(self) -> Expression:
         """operand = ("-" | "!") operand | term step*"""
-        self.count()
+        self.count(2)
         if self.kind == NAME:
             return self._named()
         if self.token in ("-", "!"):

@@ -101,7 +101,7 @@ class JsonParser(Scanner):
 
     def _value(self) -> Expression:
         """value = object | array | string | number | "true" | "false" | "null" """
-        self.count()
+        self.count(2 if self.token in ("{", "[") else 1)
         if self.kind == PLAIN_STRING:
             return self._string()
         if self.token in ("{", "["):

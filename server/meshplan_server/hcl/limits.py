@@ -5,7 +5,7 @@ from __future__ import annotations
 from .problems import LimitError, limit_exceeded
 
 FILE_BYTES = 4 * 1024 * 1024
-SYNTAX_ITEMS = 250_000  # attributes, blocks and terms, over a job file and its variables
+SYNTAX_ITEMS = 250_000  # attributes and blocks, and two for each term of an expression
 NESTING = 64  # blocks and expressions inside one another; also the depth of a computed value
 FREE_FORM_NESTING = 24  # deeper values would pass protobuf's own limit
 STRING_LENGTH = 8 * 1024 * 1024
@@ -13,7 +13,7 @@ VALUE_SIZE = 250_000  # elements at every depth; see `values.size_of`
 NUMBER_DIGITS = 1_000  # digits in a literal, and the decimal exponent of any number
 COMBINING_MARKS = 30  # in a row, as in stream-safe Unicode; normalising is quadratic in a run
 PATTERN_LENGTH = 4_096  # regular expressions and globs
-STEPS = 2_000_000  # one step is about half a microsecond of work, or 64 bytes of text
+STEPS = 1_500_000  # one step is about half a microsecond of work, or 64 bytes of text
 PROBLEMS = 200  # errors and warnings kept for one document, each
 
 

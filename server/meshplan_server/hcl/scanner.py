@@ -116,7 +116,7 @@ class Scanner:
     def count(self, items: int = 1) -> None:
         self.budget.items_left -= items
         if self.budget.items_left < 0:
-            message = f"there are more than {limits.SYNTAX_ITEMS:,} attributes, blocks and terms"
+            message = "the file has too many attributes, blocks and terms"
             raise limit_exceeded(message, self.span(self.start, self.end))
 
     def span(self, start: int, end: int) -> Span:
