@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
+from meshplan import InvalidInputError
 from meshplan.v1 import input_pb2
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Diagnostic
 from meshplan.v1.job_pb2 import Job
@@ -12,7 +13,7 @@ from meshplan_server.hcl import Problem, Span
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.jobspec.positions import export_span
 from meshplan_server.masking import Masker
-from meshplan_server.problems import BadInputError, Flaw, has_errors
+from meshplan_server.problems import Flaw, bad_input, has_errors
 from meshplan_server.schema import paths
 from meshplan_server.target import Target
 from meshplan_server.validation import validate, validate_update
@@ -39,7 +40,7 @@ class Intake:
 
     def raise_errors(self) -> None:
         if has_errors(self.diagnostics):
-            raise BadInputError(self.diagnostics)
+            raise InvalidInputError(self.diagnostics)
 
     def read(self, given: input_pb2.JobInput, name: str, submission: int = 0) -> WrittenJob:
         written = jobspec.read(given, submission)
@@ -84,12 +85,12 @@ class Intake:
     ) -> Pair:
         if current is None and desired is None:
             cause = "the request has neither a current nor a desired job"
-            raise BadInputError.about("desired", "missing-job", cause)
+            raise bad_input("desired", "missing-job", cause)
         old = None if current is None else self.read(current, "current")
         new = None if desired is None else self.read(desired, "desired", submission=1)
         target = Target(given_target, _if_stored(old))
-        before = old and self.running(old, target, "current")
-        after = new and self.submitted(new, target, "desired", submission=1)
+        before = self.running(old, target, "current") if old else None
+        after = self.submitted(new, target, "desired", submission=1) if new else None
         if before and after:
             self._add_flaws(validate_update(before.job, after.job), after, "desired")
         self.raise_errors()

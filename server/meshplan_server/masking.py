@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from meshplan.options.v1.options_pb2 import SENSITIVITY_PAYLOAD, SENSITIVITY_SECRET
 from meshplan.v1.input_pb2 import Masking
-from meshplan_server.problems import BadInputError
+from meshplan_server.problems import bad_input
 from meshplan_server.schema import Field, Kind, Shape
 from meshplan_server.schema.values import Plain
 
@@ -84,9 +84,7 @@ class Masker:
             return {k: self.described(field, v, sensitivity, False) for k, v in value.items()}
         block = field.block
         return {
-            key: self.described(
-                block.by_hcl.get(key) or block.by_name[key], item, sensitivity, True
-            )
+            key: self.described(block.by_title[key], item, sensitivity, True)
             for key, item in value.items()
         }
 
@@ -171,5 +169,5 @@ def _compiled(pattern: str) -> Callable[[str], object]:
         search: Callable[[str], object] = re2.compile(pattern, options).search
     except re2.error:
         message = f"the secret pattern {pattern!r} is not a regular expression in RE2's syntax"
-        raise BadInputError.about("masking", "invalid-pattern", message) from None
+        raise bad_input("masking", "invalid-pattern", message) from None
     return search

@@ -1,6 +1,8 @@
 """The names that Nomad derives for the parts of the mesh, which several stages must agree on."""
 
 import hashlib
+import re
+from collections.abc import Callable
 
 from meshplan.v1.service_pb2 import Check, Service
 from meshplan.v1.task_pb2 import Task
@@ -12,6 +14,11 @@ from meshplan_server.versions import Trait
 SIDECAR, NATIVE = "connect-proxy", "connect-native"
 GATEWAY_KINDS = ("ingress", "terminating", "mesh")
 _PROXY_PREFIXES = (f"{SIDECAR}:", *(f"connect-{kind}:" for kind in GATEWAY_KINDS))
+_GENERATED_PORT = re.compile(r"connect-(?:proxy|terminating|mesh)-.*|svc_.*_ck_[0-9a-f]{6}")
+
+
+def is_generated_port(label: str) -> bool:
+    return bool(_GENERATED_PORT.fullmatch(label))
 
 
 def is_proxy(task: Task) -> bool:
@@ -38,21 +45,25 @@ def mesh_lan_port_label(service_name: str) -> str:
     return f"connect-mesh-{service_name}-lan"
 
 
-def check_identity(check: Check) -> str:
-    """All that makes a check the one it is: with any of it changed, Nomad sees another check."""
+def check_identity(check: Check, fill: Callable[[str], str] = str) -> str:
+    """All that makes a check the one it is: with any of it changed, Nomad sees another check.
+
+    `fill` interpolates the fields that the client does.
+    """
     thresholds = {
         "success": check.success_before_passing,
         "failures": check.failures_before_critical,
         "failures-before-warning": check.failures_before_warning,
     }
+    headers = ("".join(map(fill, (name, *check.header[name].values))) for name in check.header)
     return "".join(
         (
-            *(check.name, check.type, check.command, *check.args, check.path, check.protocol),
-            *(check.port, durations.text(check.interval), durations.text(check.timeout)),
-            *(check.method, check.body, check.on_update, check.notes),
-            *("true" * check.tls_skip_verify, check.tls_server_name),
-            *sorted(name + "".join(header.values) for name, header in check.header.items()),
-            *(check.address_mode, check.grpc_service, "true" * check.grpc_use_tls),
+            *map(fill, (check.name, check.type, check.command, *check.args)),
+            *map(fill, (check.path, check.protocol, check.port)),
+            *map(durations.text, (check.interval, check.timeout)),
+            *(fill(check.method), check.body, check.on_update, fill(check.notes)),
+            *("true" * check.tls_skip_verify, check.tls_server_name, *sorted(headers)),
+            *(check.address_mode, fill(check.grpc_service), "true" * check.grpc_use_tls),
             *(f"{name}:{number}" for name, number in thresholds.items() if number),
         )
     )

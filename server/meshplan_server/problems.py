@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from meshplan import InvalidInputError
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
 from meshplan_server.schema.paths import Path
 
@@ -17,20 +18,12 @@ class Flaw(NamedTuple):
     is_error: bool = True
 
 
-class BadInputError(Exception):
-    """The request cannot be answered. Over gRPC this is INVALID_ARGUMENT."""
-
-    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
-        self.diagnostics = list(diagnostics)
-        super().__init__(self.diagnostics)
-
-    @classmethod
-    def about(cls, request_field: str, code: str, message: str, fix: str = "") -> "BadInputError":
-        """For a problem that has no place in a file."""
-        diagnostic = Diagnostic(
-            severity=SEVERITY_ERROR, code=code, message=message, fix=fix, input=request_field
-        )
-        return cls([diagnostic])
+def bad_input(request_field: str, code: str, message: str, fix: str = "") -> InvalidInputError:
+    """For a problem that has no place in a file."""
+    diagnostic = Diagnostic(
+        severity=SEVERITY_ERROR, code=code, message=message, fix=fix, input=request_field
+    )
+    return InvalidInputError([diagnostic])
 
 
 def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:

@@ -9,7 +9,7 @@ from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.task_pb2 import Task
 from meshplan_server import versions
-from meshplan_server.problems import BadInputError
+from meshplan_server.problems import bad_input
 from meshplan_server.versions import Trait, Version
 
 _DEFAULT_VAULT_IDENTITY = Identity(aud=["vault.io"])
@@ -116,4 +116,4 @@ def _version(text: str) -> Version:
             return version
         cause = f"Nomad {version} is too old to plan for"
     fix = f"give a version from {versions.OLDEST} on, such as {versions.DEFAULT}"
-    raise BadInputError.about("target", "unsupported-version", cause, fix)
+    raise bad_input("target", "unsupported-version", cause, fix)

@@ -180,4 +180,4 @@ def _complete_check(service: Service, check: Check) -> None:
         check.check_restart.grace.seconds = 1
     for name in ("success_before_passing", "failures_before_warning", "failures_before_critical"):
         if getattr(check, name) < 0:
-            check.ClearField(name)  # type: ignore[arg-type]
+            check.ClearField(name)

@@ -25,11 +25,10 @@ _RANDOM_SUFFIXES = ("-000000", "-ffffff")
 
 
 def _envoy_task(role: str) -> Task:
-    task = Task(
-        resources={"cpu": 250, "cores": 0, "memory": 128},
-        logs={"max_files": 2, "max_file_size": 2},
-        shutdown_delay={"seconds": 5},
-    )
+    task = Task()
+    task.resources.cpu, task.resources.cores, task.resources.memory = 250, 0, 128
+    task.logs.max_files = task.logs.max_file_size = 2
+    task.shutdown_delay.seconds = 5
     image = f"${{meta.connect.{role}_image}}"
     values.store_all(task.config, {"image": image, "args": _ENVOY_ARGUMENTS})
     return task

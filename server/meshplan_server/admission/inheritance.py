@@ -44,13 +44,13 @@ def hand_down(admitted: AdmittedJob) -> None:
     for index, group in enumerate(job.groups):
         _to_group(admitted, group, ("groups", index))
     for name in ("migrate", "reschedule", "vault", "secrets"):
-        job.ClearField(name)  # type: ignore[arg-type]
+        job.ClearField(name)
 
 
 def _to_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
     job = admitted.job
     for name in ("update", "reschedule", "migrate"):
-        passes = job.HasField(name)  # type: ignore[arg-type]
+        passes = job.HasField(name)
         if passes and (name != "update" or group.HasField("update") or not _is_blank(job)):
             fill(getattr(group, name), getattr(job, name))
             admitted.inherited((*at, name), (name,))

@@ -24,7 +24,7 @@ def decode(block: hcl.Block, problems: list[hcl.Problem]) -> tuple[Job, Place, b
     decoder, job = Decoder(_GRAMMAR, problems), Job()
     place = decoder.block(JOB, block, job)
     for name in ("id", "name"):
-        if not job.HasField(name):  # type: ignore[arg-type]
+        if not job.HasField(name):
             setattr(job, name, block.labels[0])
     return job, place, decoder.saw_volatile
 

@@ -30,7 +30,7 @@ def parse(text: str) -> int:
         if not term or term[3] not in _UNITS:
             raise ValueError("not a duration")
         unit, fraction = _UNITS[term[3]], (term[2] or "")[:18]
-        total += int(term[1] or 0) * unit + int(fraction or 0) * unit // 10 ** len(fraction)
+        total += int(term[1] or 0) * unit + int(fraction.ljust(18, "0")) * unit // 10**18
         position = term.end()
         if position == len(text):
             break

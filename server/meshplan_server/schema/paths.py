@@ -35,7 +35,8 @@ def is_set(job: Job, path: Path) -> bool:
     """Whether the job has the field. Inside a free-form value, whether it has the outer key."""
     block, here, steps = JOB, job, iter(path)
     for name in steps:
-        field = block.by_name[str(name)]
+        if not (field := block.by_name.get(str(name))):
+            return False
         if field.shape is Shape.SINGLE:
             if not here.HasField(field.name):  # type: ignore[arg-type]
                 return False

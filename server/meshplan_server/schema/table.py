@@ -118,6 +118,11 @@ class Block:
         self.fields = [field for field in self.by_name.values() if field is not self.unrecognized]
         self.label = next((field for field in self.fields if field.label), None)
         self.by_hcl = {f.hcl: f for f in self.fields if f.hcl and not f.label}
+        # Titles, except where two fields share one: a task's `identity` and `identities`.
+        self.by_title: dict[str, Field] = {}
+        for field in self.by_name.values():
+            self.by_title[field.name if field.title in self.by_title else field.title] = field
+        self.titles = {field.name: title for title, field in self.by_title.items()}
         self.by_json = {
             key.lower(): f for f in self.fields if f.json for key in (f.json, *f.json_aliases)
         }

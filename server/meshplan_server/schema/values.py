@@ -87,12 +87,10 @@ def describe_whole(field: Field, value: Any) -> Plain:
 
 
 def describe_block(block: Block, message: Message) -> dict[str, Plain]:
-    described = {}
-    for descriptor, value in message.ListFields():
-        field = block.by_name[descriptor.name]
-        key = field.name if field.title in described or not field.hcl else field.title
-        described[key] = describe_whole(field, value)
-    return described
+    return {
+        block.titles[descriptor.name]: describe_whole(block.by_name[descriptor.name], value)
+        for descriptor, value in message.ListFields()
+    }
 
 
 def fill(message: Message, source: Message) -> None:

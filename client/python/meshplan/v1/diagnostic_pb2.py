@@ -24,15 +24,15 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmeshplan/v1/diagnostic.proto\x12\x0bmeshplan.v1\"_\n\x0bSourceRange\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\r\x12\x0e\n\x06\x63olumn\x18\x03 \x01(\r\x12\x10\n\x08\x65nd_line\x18\x04 \x01(\r\x12\x12\n\nend_column\x18\x05 \x01(\r\"@\n\x04Path\x12*\n\x08segments\x18\x01 \x03(\x0b\x32\x18.meshplan.v1.PathSegment\x12\x0c\n\x04text\x18\x02 \x01(\t\"T\n\x0bPathSegment\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x10\n\x03key\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05index\x18\x03 \x01(\rH\x01\x88\x01\x01\x42\x06\n\x04_keyB\x08\n\x06_index\"\xcf\x01\n\nDiagnostic\x12\'\n\x08severity\x18\x01 \x01(\x0e\x32\x15.meshplan.v1.Severity\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x63ode\x18\x03 \x01(\t\x12\'\n\x05range\x18\x04 \x01(\x0b\x32\x18.meshplan.v1.SourceRange\x12\x0b\n\x03\x66ix\x18\x05 \x01(\t\x12\x13\n\x0bsource_line\x18\x06 \x01(\t\x12\x1f\n\x04path\x18\x07 \x01(\x0b\x32\x11.meshplan.v1.Path\x12\r\n\x05input\x18\x08 \x01(\t\"<\n\x0cInvalidInput\x12,\n\x0b\x64iagnostics\x18\x01 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\":\n\nAssumption\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\t*a\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_INFO\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x12\n\x0eSEVERITY_ERROR\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmeshplan/v1/diagnostic.proto\x12\x0bmeshplan.v1\"_\n\x0bSourceRange\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\r\x12\x0e\n\x06\x63olumn\x18\x03 \x01(\r\x12\x10\n\x08\x65nd_line\x18\x04 \x01(\r\x12\x12\n\nend_column\x18\x05 \x01(\r\"@\n\x04Path\x12*\n\x08segments\x18\x01 \x03(\x0b\x32\x18.meshplan.v1.PathSegment\x12\x0c\n\x04text\x18\x02 \x01(\t\"T\n\x0bPathSegment\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\x10\n\x03key\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05index\x18\x03 \x01(\rH\x01\x88\x01\x01\x42\x06\n\x04_keyB\x08\n\x06_index\"\xcf\x01\n\nDiagnostic\x12\'\n\x08severity\x18\x01 \x01(\x0e\x32\x15.meshplan.v1.Severity\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04\x63ode\x18\x03 \x01(\t\x12\'\n\x05range\x18\x04 \x01(\x0b\x32\x18.meshplan.v1.SourceRange\x12\x0b\n\x03\x66ix\x18\x05 \x01(\t\x12\x13\n\x0bsource_line\x18\x06 \x01(\t\x12\x1f\n\x04path\x18\x07 \x01(\x0b\x32\x11.meshplan.v1.Path\x12\r\n\x05input\x18\x08 \x01(\t\"M\n\x0cInvalidInput\x12,\n\x0b\x64iagnostics\x18\x01 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\x12\x0f\n\x07omitted\x18\x02 \x01(\r\":\n\nAssumption\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\t*a\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_INFO\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x12\n\x0eSEVERITY_ERROR\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshplan.v1.diagnostic_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SEVERITY']._serialized_start=626
-  _globals['_SEVERITY']._serialized_end=723
+  _globals['_SEVERITY']._serialized_start=643
+  _globals['_SEVERITY']._serialized_end=740
   _globals['_SOURCERANGE']._serialized_start=45
   _globals['_SOURCERANGE']._serialized_end=140
   _globals['_PATH']._serialized_start=142
@@ -42,7 +42,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DIAGNOSTIC']._serialized_start=295
   _globals['_DIAGNOSTIC']._serialized_end=502
   _globals['_INVALIDINPUT']._serialized_start=504
-  _globals['_INVALIDINPUT']._serialized_end=564
-  _globals['_ASSUMPTION']._serialized_start=566
-  _globals['_ASSUMPTION']._serialized_end=624
+  _globals['_INVALIDINPUT']._serialized_end=581
+  _globals['_ASSUMPTION']._serialized_start=583
+  _globals['_ASSUMPTION']._serialized_end=641
 # @@protoc_insertion_point(module_scope)

@@ -1,0 +1,45 @@
+"""The entry point. Only the command that runs imports what it needs."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from meshplan_cli import arguments
+from meshplan_cli.exits import BAD_INPUT, INTERRUPTED, UsageError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = arguments.parse(argv)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+
+    from meshplan import InvalidInputError, ServiceError
+    from meshplan_cli import output
+
+    try:
+        code: int = importlib.import_module(f"meshplan_cli.commands.{args.command}").run(args)
+        sys.stdout.flush()
+    except InvalidInputError as error:
+        output.invalid_input(error, args)
+    except ServiceError as error:
+        cause = "cannot be reached" if error.code == "UNAVAILABLE" else "failed"
+        output.complain(f"the server at {args.server} {cause}: {error}")
+    except UsageError as error:
+        output.complain(str(error))
+    except BrokenPipeError:
+        # The reader has gone. Keep Python from trying to flush to it again on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        output.complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except Exception as error:
+        # Python's own exit code would read as a tripped gate, and its text may quote the job.
+        if os.environ.get("MESHPLAN_DEBUG"):
+            raise
+        output.complain(f"internal error ({type(error).__name__}); MESHPLAN_DEBUG=1 shows where")
+    else:
+        return code
+    return BAD_INPUT

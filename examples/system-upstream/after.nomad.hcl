@@ -1,0 +1,38 @@
+job "log-shipper" {
+  type = "system"
+
+  group "shipper" {
+    network {
+      mode = "bridge"
+    }
+
+    service {
+      name = "log-shipper"
+      port = "2020"
+
+      connect {
+        sidecar_service {
+          proxy {
+            upstreams {
+              destination_name = "log-store"
+              local_bind_port  = 3100
+            }
+
+            upstreams {
+              destination_name = "log-archive"
+              local_bind_port  = 3200
+            }
+          }
+        }
+      }
+    }
+
+    task "shipper" {
+      driver = "docker"
+
+      config {
+        image = "example/log-shipper:2.1"
+      }
+    }
+  }
+}

@@ -1,0 +1,112 @@
+"""What a plan takes for granted because the request cannot show it."""
+
+from collections.abc import Iterator
+
+from meshplan.v1.diagnostic_pb2 import Assumption
+from meshplan.v1.plan_pb2 import (
+    ACTION_IN_PLACE,
+    ACTION_UNKNOWN,
+    CHANGE_KIND_REMOVED,
+    CHANGE_KIND_REORDERED,
+)
+from meshplan.v1.registration_pb2 import (
+    REGISTRATION_KIND_CONFIG_ENTRY,
+    REGISTRATION_KIND_NOMAD_SERVICE,
+)
+from meshplan_server.plan.group_update import GroupUpdate
+from meshplan_server.plan.job_update import JobUpdate
+from meshplan_server.plan.sides import launches_children, runs_on_every_node
+from meshplan_server.registrations.delta import Delta
+
+_NOT_SYNCED = (REGISTRATION_KIND_CONFIG_ENTRY, REGISTRATION_KIND_NOMAD_SERVICE)
+_MESSAGES = {
+    "running-at-count": "no allocations were given, so every group runs at its count, all healthy",
+    "counts-per-node": "the job's nodes are not known, so the counts are for each node",
+    "launches-children": (
+        "the job has no allocations of its own: the change applies to what it launches from now"
+        " on, and what it has launched is left as it is"
+    ),
+    "placements-succeed": (
+        "new allocations find room and become healthy; `nomad job plan` checks the room"
+    ),
+    "same-nodes": "the job's constraints let it run on as many nodes as before",
+    "shared-limit": (
+        "the job's max_parallel is for all its groups together, and Nomad may take them in"
+        " another order"
+    ),
+    "same-token": (
+        "the job is submitted with the ACL token that submitted it last; with another, Nomad"
+        " stores a new version and updates every group in place"
+    ),
+    "no-default-consul-identity": (
+        "the servers have no default Consul task identity; with one, adding or removing a consul"
+        " block replaces the group"
+    ),
+    "consul-echo": (
+        "whether an in-place edit reaches Consul depends on the fields that Consul gives back;"
+        " these are taken to be as with Consul 1.7.3, the one version compared"
+    ),
+    "multiregion": "this is the plan for one region, before its own count, datacenters and meta",
+    "nodes-still-feasible": (
+        "in place only where the node meets the new constraints; elsewhere the allocation goes"
+    ),
+    "nodes-still-in-reach": (
+        "the allocations are on nodes that the new datacenters and node pool still include"
+    ),
+    "deltas-as-if-in-place": "the registration changes are those of an update in place",
+    "manual-health": "each step waits for an operator to mark its allocations healthy",
+}
+
+
+def assumptions_of(update: JobUpdate, deltas: list[Delta]) -> Iterator[Assumption]:
+    yield from update.target.assumptions()
+    for code in _about_the_job(update, deltas):
+        yield Assumption(code=code, message=_MESSAGES[code])
+    for group in update.groups:
+        for code in _about_a_group(group):
+            yield Assumption(code=code, message=_MESSAGES[code], group=group.name)
+
+
+def _about_the_job(update: JobUpdate, deltas: list[Delta]) -> Iterator[str]:
+    job, target = update.job, update.target
+    if launches_children(job):
+        yield "launches-children"
+    elif update.current and not update.cluster.has_allocations and not update.census.was_stopped:
+        yield "running-at-count"
+    if update.census.counts_per_node:
+        yield "counts-per-node"
+    if any(group.work.place or group.work.destructive for group in update.groups):
+        yield "placements-succeed"
+    names = {d.field.name for d in update.differences if d.kind != CHANGE_KIND_REORDERED}
+    if runs_on_every_node(job) and not names.isdisjoint(
+        ("constraints", "datacenters", "node_pool")
+    ):
+        yield "same-nodes"
+    if update.rollouts.shared_a_limit:
+        yield "shared-limit"
+    if update.current and update.desired and update.current.nomad_token_id and not update.changes:
+        yield "same-token"
+    if "consul" in names and not (
+        target.identities_given or "consul_task" in target.identities_seen
+    ):
+        yield "no-default-consul-identity"
+    if any(d.before and d.after and d.after.kind not in _NOT_SYNCED for d in deltas):
+        yield "consul-echo"
+    if job.HasField("multiregion"):
+        yield "multiregion"
+
+
+def _about_a_group(group: GroupUpdate) -> Iterator[str]:
+    if group.action == ACTION_IN_PLACE:
+        loosening = (CHANGE_KIND_REMOVED, CHANGE_KIND_REORDERED)
+        if any(
+            "constraints" in d.path and not (d.field.name == "constraints" and d.kind in loosening)
+            for d, _ in group.judged
+        ):
+            yield "nodes-still-feasible"
+    if group.population.assumed_in_reach:
+        yield "nodes-still-in-reach"
+    if group.action == ACTION_UNKNOWN:
+        yield "deltas-as-if-in-place"
+    if len(group.steps) > 1 and group.side.group.update.health_check == "manual":
+        yield "manual-health"

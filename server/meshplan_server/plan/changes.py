@@ -1,0 +1,99 @@
+"""Writes differences into a reply, with their positions and origins, and secrets withheld."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from meshplan.v1.plan_pb2 import (
+    CHANGE_KIND_ADDED,
+    CHANGE_KIND_MODIFIED,
+    CHANGE_KIND_REMOVED,
+    CHANGE_KIND_UNCHANGED,
+    ORIGIN_INHERITED,
+    ORIGIN_INJECTED,
+    Change,
+)
+from meshplan_server.admission import AdmittedJob
+from meshplan_server.diff import Difference
+from meshplan_server.jobspec.positions import export_span
+from meshplan_server.masking import Masker
+from meshplan_server.plan.job_update import JobUpdate
+from meshplan_server.schema import paths, values
+from meshplan_server.schema.paths import Path
+
+
+class ChangeWriter:
+    """Writes each difference once, however many groups it is a cause for."""
+
+    def __init__(self, update: JobUpdate, masker: Masker) -> None:
+        self._update, self._masker = update, masker
+        # Keyed by identity; the difference is kept so that its identity is not reused.
+        self._written: dict[int, tuple[Difference, Change]] = {}
+
+    def change(self, difference: Difference) -> Change:
+        """Without `effect`, which depends on the group."""
+        if id(difference) not in self._written:
+            self._written[id(difference)] = difference, self._write(difference)
+        return self._written[id(difference)][1]
+
+    def _write(self, difference: Difference) -> Change:
+        update, path = self._update, difference.path
+        old_path, new_path = difference.old_path, difference.new_path
+        side = update.after if new_path is not None else update.before
+        assert side
+        change = Change(kind=difference.kind, reason=difference.reason, note=difference.note)
+        paths.export(side.job, path, change.path)
+        if len(path) > 1 and path[0] == "groups":
+            group = side.job.groups[int(path[1])]
+            change.group = group.name
+            if len(path) > 3 and path[2] == "tasks":
+                change.task = group.tasks[int(path[3])].name
+
+        change.origin, written_at = side.provenance(path)
+        if change.origin in (ORIGIN_INHERITED, ORIGIN_INJECTED):
+            _export_written(side, written_at, change)
+        if update.after and new_path is not None:
+            export_span(side.written.positions.span(written_at), change.after_range)
+        if update.before and old_path is not None:
+            export_span(update.before.span(old_path), change.before_range)
+        if path and difference.kind != CHANGE_KIND_UNCHANGED:
+            self._write_values(difference, change)
+        return change
+
+    def _write_values(self, difference: Difference, change: Change) -> None:
+        after, new_path = self._update.after, difference.new_path
+        if after and new_path is not None and after.is_random(new_path):
+            change.unknown, change.reason = True, "random-value"
+            change.note = "the value is another one at every submission"
+        elif difference.kind == CHANGE_KIND_MODIFIED and _only_line_endings_differ(difference):
+            change.reason = "line-endings-only"
+            change.note = "only the line endings differ, but Nomad keeps them and so sees a change"
+        if difference.kind != CHANGE_KIND_ADDED:
+            self._write_value(difference, difference.before, change.before, change)
+        if difference.kind != CHANGE_KIND_REMOVED and not change.unknown:
+            self._write_value(difference, difference.after, change.after, change)
+
+    def _write_value(self, difference: Difference, value: Any, out: Any, change: Change) -> None:
+        field, sensitivity = difference.field, difference.ruling.sensitivity
+        if not difference.plain:
+            value = (values.describe_whole if difference.whole else values.describe)(field, value)
+        if difference.plain or difference.keys:
+            shown = self._masker.plain(value, difference.keys, sensitivity)
+        else:
+            shown = self._masker.described(field, value, sensitivity, difference.whole)
+        change.masked |= shown != value
+        values.store(out, shown)
+
+
+def _export_written(side: AdmittedJob, path: Path, change: Change) -> None:
+    written = side.written.job
+    paths.export(written if paths.is_set(written, path) else side.job, path, change.derived_from)
+
+
+def _only_line_endings_differ(difference: Difference) -> bool:
+    def unix(value: Any) -> Any:
+        if isinstance(value, list):
+            return [unix(item) for item in value]
+        return value.replace("\r\n", "\n") if isinstance(value, str) else value
+
+    return values.same(unix(difference.before), unix(difference.after))

@@ -1,0 +1,177 @@
+"""What one difference makes Nomad do to one group.
+
+Most fields declare that in `protos/`. Those whose effect depends on the context name a rule here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, NamedTuple
+
+from meshplan.options.v1.options_pb2 import UPDATE_REPLACE
+from meshplan.v1.plan_pb2 import (
+    ACTION_IN_PLACE,
+    ACTION_REPLACE,
+    ACTION_UNKNOWN,
+    CHANGE_KIND_REORDERED,
+    Action,
+)
+from meshplan.v1.task_pb2 import Task
+from meshplan_server.diff import Difference
+from meshplan_server.jobspec.ports import is_reserved
+from meshplan_server.plan.population import Population
+from meshplan_server.plan.sides import Side, runs_on_every_node, shared_tasks
+from meshplan_server.schema.paths import Path
+from meshplan_server.target import Target
+from meshplan_server.versions import Trait
+
+
+class Context(NamedTuple):
+    old: Side
+    new: Side
+    population: Population
+    target: Target
+
+
+Rule = Callable[[Difference, Context], bool]  # whether the difference forces a replacement
+RULES: dict[str, Rule] = {}
+
+
+def effect_of(difference: Difference, context: Context) -> Action.ValueType:
+    if difference.field.name == "unrecognized":
+        return ACTION_UNKNOWN
+    name = difference.ruling.rule
+    replaces = RULES[name](difference, context) if name else is_declared_replacing(difference)
+    return ACTION_REPLACE if replaces else ACTION_IN_PLACE
+
+
+def is_declared_replacing(difference: Difference) -> bool:
+    field = difference.field
+    if difference.kind == CHANGE_KIND_REORDERED and field.unordered:
+        return False
+    return (difference.ruling.update or field.presence) == UPDATE_REPLACE
+
+
+def _rule(function: Rule) -> Rule:
+    RULES[function.__name__] = function
+    return function
+
+
+@_rule
+def datacenters(difference: Difference, context: Context) -> bool:
+    return "datacenters" in context.population.excluded_by
+
+
+@_rule
+def node_pool(difference: Difference, context: Context) -> bool:
+    return "node_pool" in context.population.excluded_by
+
+
+@_rule
+def job_name(difference: Difference, context: Context) -> bool:
+    return runs_on_every_node(context.new.job)
+
+
+@_rule
+def meta(difference: Difference, context: Context) -> bool:
+    return bool(tasks_that_see(difference, context))
+
+
+def tasks_that_see(difference: Difference, context: Context) -> list[str]:
+    """The tasks for which this edit of `meta` changes the value, no nearer block hiding it."""
+    key, path = str(difference.keys[0]), difference.path
+    level = len(path) // 2  # 1 for the job, 2 for a group, 3 for a task
+
+    def seen(side: Side, task: Task) -> tuple[int, str | None]:
+        for depth, owner in ((3, task), (2, side.group), (1, side.job)):
+            if key in owner.meta:
+                return depth, owner.meta[key]
+        return 0, None
+
+    tasks = shared_tasks(context.old, context.new)
+    if level == 3:
+        owner = _block_at(context.new if difference.new_path else context.old, path[:4])
+        tasks = [(old, new) for old, new in tasks if new.name == owner.name]
+    views = [(new.name, seen(context.old, old), seen(context.new, new)) for old, new in tasks]
+    return [name for name, was, now in views if was[1] != now[1] and level in (was[0], now[0])]
+
+
+@_rule
+def consul(difference: Difference, context: Context) -> bool:
+    if difference.field.name in ("cluster", "partition"):
+        return True
+    changed = (
+        difference.field.name == "namespace" or (difference.before or difference.after).namespace
+    )
+    return context.target.enterprise and bool(changed)
+
+
+@_rule
+def static_port(difference: Difference, context: Context) -> bool:
+    sides = ((context.old, difference.old_path), (context.new, difference.new_path))
+    return any(is_reserved(_block_at(side, path[:-1])) for side, path in sides if path)
+
+
+@_rule
+def connect(difference: Difference, context: Context) -> bool:
+    """Nomad compares each new Connect service with the first old service of its name."""
+    side = context.new if difference.new_path else context.old
+    service = _block_at(side, difference.path[:4])
+    olds, news = (
+        [s for s in side.group.services if s.name == service.name] for side in context[:2]
+    )
+    if len(olds) > 1 or len(news) > 1:
+        return False  # `quirks.services_of_one_name` judges these
+    return bool(news) and news[0].HasField("connect") and connect_replaces(difference)
+
+
+def connect_replaces(difference: Difference) -> bool:
+    """For a difference under the `connect` rule, between two services that Nomad compares."""
+    inside = difference.path[4:]
+    if len(inside) == 1:  # the port, the cluster, or the whole block
+        return True
+    # The scheduler looks at all of `sidecar_task` but these.
+    overlooked = inside[1:3] == ("sidecar_task", "resources") and (
+        "numa" in inside or "ignore_collision" in inside
+    )
+    return not overlooked and is_declared_replacing(difference)
+
+
+@_rule
+def affinities(difference: Difference, context: Context) -> bool:
+    if not context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE):
+        return False
+    old, new = (
+        [
+            (affinity.attribute, affinity.operator, affinity.value, affinity.weight)
+            for affinity in chain(
+                side.job.affinities,
+                side.group.affinities,
+                *(t.affinities for t in side.group.tasks),
+            )
+        ]
+        for side in context[:2]
+    )
+    if context.target.has(Trait.AFFINITY_ORDER_REPLACES):
+        return old != new
+    return len(old) != len(new) or not set(new) <= set(old)
+
+
+@_rule
+def spreads(difference: Difference, context: Context) -> bool:
+    old, new = (
+        [
+            (spread.attribute, spread.weight, [(t.value, t.percent) for t in spread.targets])
+            for spread in (*side.job.spreads, *side.group.spreads)
+        ]
+        for side in context[:2]
+    )
+    return old != new and context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE)
+
+
+def _block_at(side: Side, path: Path) -> Any:
+    here: Any = side.job
+    for step in path:
+        here = here[step] if isinstance(step, int) else getattr(here, step)
+    return here

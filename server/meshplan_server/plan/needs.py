@@ -1,0 +1,256 @@
+"""The least that brings a group's running allocations up to date.
+
+Each reader of the job has a view of it, and a moment at which that view is refreshed. A plain
+field declares its moment in `protos/`. The views below are built from several fields, before and
+after, and compared.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from meshplan.options.v1 import options_pb2
+from meshplan.v1.group_pb2 import Group
+from meshplan.v1.plan_pb2 import (
+    ACTION_IN_PLACE,
+    ACTION_NONE,
+    ACTION_REPLACE,
+    ACTION_RESTART,
+    ACTION_UNKNOWN,
+    CHANGE_KIND_REORDERED,
+    Action,
+)
+from meshplan.v1.task_pb2 import Task, Template
+from meshplan_server import mesh, runtime
+from meshplan_server.diff import Difference
+from meshplan_server.jobspec.ports import is_reserved
+from meshplan_server.plan.group_update import GroupUpdate
+from meshplan_server.plan.registering import InPlace
+from meshplan_server.plan.sides import Side, shared_tasks
+from meshplan_server.registrations.delta import FROZEN_ENVIRONMENT, Delta
+from meshplan_server.registrations.entry import Entry
+from meshplan_server.registrations.services import Unit
+from meshplan_server.schema import block_of, values
+
+_LEVELS = {
+    options_pb2.READ_LIVE: ACTION_IN_PLACE,
+    options_pb2.READ_AT_TASK_START: ACTION_RESTART,
+    options_pb2.READ_AT_ALLOCATION_START: ACTION_REPLACE,
+}
+# Where these force a replacement, the allocation has to be somewhere else, or known as another.
+_RULES_OF_PLACE = ("datacenters", "node_pool", "consul")
+# The proxy settings that Consul writes into Envoy's bootstrap, rather than serving over xDS.
+_BOOTSTRAP_KEY = re.compile(
+    r"envoy_(?:statsd_url|dogstatsd_url|stats_\w+|\w+_bind_addr|\w+_bind_socket_dir"
+    r"|bootstrap_json_tpl|extra_\w+_json|tracing_json)"
+)
+
+
+class Reader(enum.Enum):
+    FIELD = "whatever reads one plain field"
+    NETWORK = "the allocation's network"
+    ENVIRONMENT = "a task's environment"
+    TEMPLATES = "a task's rendered files"
+    NATIVE = "a Connect-native task's Consul settings"
+    REGISTRATION = "Consul's catalog, or Nomad's"
+    CHECK_RUNNER = "the Nomad client's own checks"
+    CHECK_WATCHER = "the watcher that restarts a task for a failing check"
+    BOOTSTRAP = "Envoy's bootstrap settings"
+    PROXY_IDENTITY = "the registration that a running Envoy speaks for"
+
+
+@dataclass
+class Need:
+    """One view that differs, and what refreshes it."""
+
+    level: Action.ValueType
+    reader: Reader
+    task: str = ""
+    difference: Difference | None = None
+    delta: Delta | None = None
+    entry: Entry | None = None
+    # Variables or settings that differ, each with its old and new value.
+    values: dict[str, tuple[Any, Any]] = field(default_factory=dict)
+
+
+def level_of(group: GroupUpdate, needs: list[Need]) -> Action.ValueType:
+    if group.action == ACTION_UNKNOWN:
+        return ACTION_UNKNOWN
+    return max((need.level for need in needs), default=ACTION_NONE)
+
+
+def needs_of(group: GroupUpdate, in_place: InPlace | None, entries: list[Delta]) -> list[Need]:
+    """`entries` is what happens to the group's config entries."""
+    old, new = group.old, group.new
+    if not (old and new and group.population.running and group.population.wanted):
+        return []
+    needs = [Need(ACTION_IN_PLACE, Reader.REGISTRATION, delta=one) for one in entries if one.after]
+    viewed: set[str | int] = set()
+    for difference, effect in group.judged:
+        read = difference.ruling.read
+        if effect == ACTION_REPLACE and difference.ruling.rule in _RULES_OF_PLACE:
+            needs.append(Need(ACTION_REPLACE, Reader.FIELD, difference=difference))
+        elif difference.kind == CHANGE_KIND_REORDERED and difference.field.unordered:
+            viewed.update(difference.path)
+        elif read in _LEVELS:
+            needs.append(Need(_LEVELS[read], Reader.FIELD, difference=difference))  # type: ignore[index]
+        elif read == options_pb2.READ_THROUGH_VIEW:
+            viewed.update(difference.path)
+    if "networks" in viewed and _network(old.group) != _network(new.group):
+        needs.append(Need(ACTION_REPLACE, Reader.NETWORK))
+    if viewed:
+        for before, after in shared_tasks(old, new):
+            needs += _of_task(old, before, new, after, viewed)
+    if in_place:
+        needs += _of_registrations(in_place, gated=group.action != ACTION_REPLACE)
+    return needs
+
+
+def _changed(old: dict[str, Any], new: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
+    pairs = {name: (old.get(name), new.get(name)) for name in old | new}
+    return {name: pair for name, pair in pairs.items() if not values.same(*pair)}
+
+
+def _network(group: Group) -> list[Any]:
+    """Ports in any order. A label that Nomad generated is of no use to a task, unlike its port."""
+    tasks = sorted(group.tasks, key=lambda task: task.name)
+    return [
+        (
+            network.mode or "host",
+            sorted(
+                (
+                    "" if mesh.is_generated_port(p.label) else p.label,
+                    p.static * is_reserved(p),
+                    p.to,
+                    p.host_network,
+                )
+                for p in network.ports
+            ),
+        )
+        for network in (*group.networks, *(n for task in tasks for n in task.resources.networks))
+    ]
+
+
+def _of_task(
+    old: Side, before: Task, new: Side, after: Task, viewed: set[str | int]
+) -> Iterator[Need]:
+    if not viewed.isdisjoint(("name", "meta", "services")):
+        was, now = (
+            runtime.job_variables(side.job, side.group, task)
+            | runtime.meta_variables(side.job, side.group, task)
+            for side, task in ((old, before), (new, after))
+        )
+        if was != now:
+            yield Need(ACTION_REPLACE, Reader.ENVIRONMENT, after.name, values=_changed(was, now))
+    if "templates" in viewed and _templates(before) != _templates(after):
+        yield Need(ACTION_REPLACE, Reader.TEMPLATES, after.name)
+    if before.kind != after.kind:
+        was_native, is_native = (task.kind.startswith(mesh.NATIVE) for task in (before, after))
+        if was_native != is_native:
+            # What sets a native task up is chosen when the allocation starts, and runs each time
+            # the task does.
+            yield Need(ACTION_REPLACE if is_native else ACTION_RESTART, Reader.NATIVE, after.name)
+        elif mesh.is_proxy(before) or mesh.is_proxy(after):
+            yield Need(
+                ACTION_REPLACE,
+                Reader.PROXY_IDENTITY,
+                after.name,
+                values={"kind": (before.kind, after.kind)},
+            )
+
+
+def _templates(task: Task) -> list[Any]:
+    """Order counts only among those that set variables, where a later one wins."""
+    ordered = sorted(
+        task.templates, key=lambda template: "" if template.env else template.destination
+    )
+    return [
+        {
+            name: value
+            for name, value in values.describe_block(block_of(template), template).items()
+            if value or name in ("uid", "gid")
+        }
+        | {"data": _without_comments(template)}
+        for template in ordered
+    ]
+
+
+def _without_comments(template: Template) -> str:
+    left, right = template.left_delimiter or "{{", template.right_delimiter or "}}"
+    opening = re.compile(re.escape(left) + r"(-\s)?/\*")
+    closing = re.compile(r"\*/(\s-)?" + re.escape(right))
+    text, position, pieces, trim = template.data, 0, [], False
+    while (start := opening.search(text, position)) and (end := closing.search(text, start.end())):
+        piece = text[position : start.start()]
+        piece = piece.lstrip() if trim else piece
+        pieces.append(piece.rstrip() if start[1] else piece)
+        position, trim = end.end(), bool(end[1])
+    return "".join(pieces) + (text[position:].lstrip() if trim else text[position:])
+
+
+def _of_registrations(in_place: InPlace, *, gated: bool) -> Iterator[Need]:
+    """The gates count only where Nomad really updates in place."""
+    notes_only = _checks_that_only_change_id(in_place.deltas)
+    for delta in in_place.deltas:
+        if delta.skipped == FROZEN_ENVIRONMENT:
+            yield Need(ACTION_REPLACE, Reader.REGISTRATION, delta.entry.task, delta=delta)
+        elif id(delta) not in notes_only:
+            level = ACTION_RESTART if delta.skipped and gated else ACTION_IN_PLACE
+            yield Need(level, Reader.REGISTRATION, delta.entry.task, delta=delta)
+    proxies = {u.service.name: u for u in in_place.held.values() if _proxy_config(u) is not None}
+    for key, new in in_place.reachable.items():
+        if old := in_place.held.get(key):
+            yield from _of_checks(old, new)
+        config, old = _proxy_config(new), old or proxies.get(new.service.name)
+        if config is None or not old or (old_config := _proxy_config(old)) is None:
+            continue
+        if old.service.id != new.service.id:
+            yield Need(ACTION_REPLACE, Reader.PROXY_IDENTITY, entry=new.service)
+        elif old_config != config:
+            changed = {
+                k: v for k, v in _changed(old_config, config).items() if _BOOTSTRAP_KEY.fullmatch(k)
+            }
+            if changed:
+                yield Need(
+                    ACTION_RESTART,
+                    Reader.BOOTSTRAP,
+                    entry=new.sidecar or new.service,
+                    values=changed,
+                )
+
+
+def _proxy_config(unit: Unit) -> dict[str, Any] | None:
+    proxy = (unit.sidecar or unit.service).body.get("proxy")
+    return proxy["config"] if proxy else None
+
+
+def _checks_that_only_change_id(deltas: list[Delta]) -> set[int]:
+    """A check's notes are part of its ID, and of nothing that anyone reads."""
+
+    def essence(entry: Entry) -> str:
+        return repr((entry.service and entry.service.key, entry.body, entry.client_side))
+
+    gone = {essence(d.before): d for d in deltas if d.before and d.before.service and not d.after}
+    twins = [(d, gone.get(essence(d.after))) for d in deltas if gone and d.after and not d.before]
+    return {id(one) for pair in twins if pair[1] for one in pair}
+
+
+def _of_checks(old: Unit, new: Unit) -> Iterator[Need]:
+    was = {check.key: check for check in old.checks}
+    if was.keys() != {check.key for check in new.checks} and old.spec.provider == "nomad":
+        yield Need(ACTION_IN_PLACE, Reader.CHECK_RUNNER, entry=new.service)
+    for check in new.checks:
+        before = was.get(check.key)
+        if before and before.client_side != check.client_side:
+            # The client starts watching a check again at each update, but never stops.
+            dropped = "restart" in before.client_side and "restart" not in check.client_side
+            level, reader = (
+                (ACTION_REPLACE, Reader.CHECK_WATCHER)
+                if dropped
+                else (ACTION_IN_PLACE, Reader.CHECK_RUNNER)
+            )
+            yield Need(level, reader, check.task, entry=check)

@@ -1,0 +1,156 @@
+"""How many allocations a group has and wants, and which of them can stay."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from meshplan.v1.job_pb2 import Job
+from meshplan_server.cluster import Allocation, ClusterState
+from meshplan_server.cluster.state import index_of, is_live, job_version
+from meshplan_server.plan import reach
+from meshplan_server.plan.sides import Side, launches_children, runs_on_every_node
+
+
+@dataclass
+class Population:
+    running: int = 0
+    wanted: int = 0
+    kept: int = 0  # running, and still wanted
+    displaced: int = 0  # kept, but on a node that the new job may not use
+    finished: int = 0  # of a batch job, done with its work
+    assumed_finished: bool = False  # no allocation was given: the job was only said to be stopped
+    outdated: int = 0  # running an earlier version than the current job
+    # The fields of the job that exclude a node on which the group runs.
+    excluded_by: set[str] = field(default_factory=set)
+    # Whether it is only assumed that no such node is excluded.
+    assumed_in_reach: bool = False
+    # The running allocations by their fate, if they are known.
+    staying: list[Allocation] = field(default_factory=list)
+    moving: list[Allocation] = field(default_factory=list)
+    surplus: list[Allocation] = field(default_factory=list)
+
+
+class Census:
+    """Counts for every group of one update."""
+
+    def __init__(self, current: Job | None, desired: Job | None, cluster: ClusterState) -> None:
+        self._current, self._desired, self._cluster = current, desired, cluster
+        job = desired or current
+        assert job
+        self._job = job
+        self.was_stopped = bool(current and (current.stop or cluster.job_stopped))
+        self.will_stop = not desired or desired.stop
+        self._allocations = cluster.allocations_by_group(job) if current else {}
+        self._per_node = runs_on_every_node(job)
+        occupied = {
+            allocation["NodeID"]
+            for allocations in self._allocations.values()
+            for allocation in allocations
+            if is_live(allocation) or job.type == "sysbatch"
+        }
+        usable = sum(reach.may_use(job, node) for node in cluster.nodes.values())
+        self._nodes = len(occupied) or cluster.node_count or usable
+        self.counts_per_node = self._per_node and not self._nodes and not launches_children(job)
+
+        self._surely_excluded: set[str] = set()
+        self._covered = True
+        if current and desired:
+            if not reach.datacenters_overlap(current, desired):
+                self._surely_excluded.add("datacenters")
+            if not reach.pools_overlap(current, desired):
+                self._surely_excluded.add("node_pool")
+            self._covered = reach.datacenters_cover(current, desired) and reach.pools_cover(
+                current, desired
+            )
+
+    def count(self, old: Side | None, new: Side | None) -> Population:
+        people = Population()
+        if launches_children(self._job):
+            return people
+        had = old.group.count if old else 0
+        wants = new.group.count if new and not self.will_stop else 0
+        # A system job knows its allocations by names that start with its own.
+        renamed = bool(self._per_node and old and new and old.job.name != new.job.name)
+        if old and self._cluster.has_allocations:
+            self._from_allocations(people, old, 0 if renamed else wants, wants)
+            return people
+
+        nodes = (self._nodes or 1) if self._per_node else 1
+        people.running, people.wanted = 0 if self.was_stopped else had * nodes, wants * nodes
+        if (
+            self.was_stopped
+            and self._job.type == "sysbatch"
+            and not (renamed or self._surely_excluded)
+        ):
+            people.finished, people.assumed_finished = min(had, wants) * nodes, True
+        people.kept = 0 if renamed else min(people.running, people.wanted)
+        if people.kept and self._surely_excluded:
+            people.excluded_by = self._surely_excluded
+            people.kept, people.displaced = (0, 0) if self._per_node else (people.kept, people.kept)
+        people.assumed_in_reach = bool(people.kept) and not self._covered and not people.excluded_by
+        return people
+
+    def _from_allocations(self, people: Population, old: Side, keepable: int, wants: int) -> None:
+        known = self._allocations.get(old.group.name, [])
+        live = [allocation for allocation in known if is_live(allocation)]
+        if self._per_node or len(live) > keepable:
+            live.sort(key=index_of)
+        version = old.job.version if old.job.HasField("version") else None
+        for allocation in live:
+            if version is not None and job_version(allocation) not in (version, None):
+                people.outdated += 1
+            excluded = () if self._covered else self._exclusions(people, allocation)
+            position = (
+                index_of(allocation) if self._per_node else len(people.staying) + len(people.moving)
+            )
+            if position >= keepable or (excluded and self._per_node):
+                people.surplus.append(allocation)
+            else:
+                (people.moving if excluded else people.staying).append(allocation)
+        people.running, people.displaced = len(live), len(people.moving)
+        people.kept = len(people.staying) + len(people.moving)
+        people.wanted = wants * self._nodes_wanted(known) if self._per_node else wants
+        if self._job.type in ("batch", "sysbatch") and keepable:
+            people.finished = min(self._finished(known, live), people.wanted - people.kept)
+
+    def _exclusions(self, people: Population, allocation: Allocation) -> set[str]:
+        node = self._cluster.nodes.get(allocation["NodeID"])
+        if node and self._desired:
+            tests = {"datacenters": reach.in_datacenters, "node_pool": reach.in_pool}
+            excluded = {name for name, test in tests.items() if not test(self._desired, node)}
+        else:
+            excluded = self._surely_excluded
+            people.assumed_in_reach = not excluded
+        people.excluded_by |= excluded
+        return excluded
+
+    def _nodes_wanted(self, known: list[Allocation]) -> int:
+        """Where the group ran before shows which nodes meet its constraints."""
+        current, desired, nodes = self._current, self._desired, self._cluster.nodes
+        own = {a["NodeID"] for a in known if is_live(a) or self._job.type == "sysbatch"}
+        if not own or not current or not desired:
+            return self._nodes or 1
+        if not own <= nodes.keys():
+            return len(own)
+        staying = [
+            n
+            for n in own
+            if reach.in_datacenters(desired, nodes[n]) and reach.in_pool(desired, nodes[n])
+        ]
+        gained = [
+            node_id
+            for node_id, node in nodes.items()
+            if node_id not in own
+            and reach.may_use(desired, node)
+            and not reach.may_use(current, node)
+        ]
+        return len(staying) + len(gained)
+
+    def _finished(self, known: list[Allocation], live: list[Allocation]) -> int:
+        def slots(allocations: list[Allocation]) -> set[tuple[str, str]]:
+            return {(a["NodeID"] if self._per_node else "", a["Name"]) for a in allocations}
+
+        if self._per_node:  # these count as done however they ended
+            return len(slots(known) - slots(live))
+        done = [a for a in known if (a["DesiredStatus"], a["ClientStatus"]) == ("run", "complete")]
+        return len(slots(done) - slots(live))

@@ -1,0 +1,140 @@
+"""Plays out the scheduler's passes for one group, taking every new allocation to become healthy."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from meshplan.v1.plan_pb2 import (
+    STEP_KIND_AUTOMATIC_PROMOTION,
+    STEP_KIND_MANUAL_PROMOTION,
+    STEP_KIND_SCHEDULE,
+    STEP_KIND_STALL,
+    StepKind,
+)
+from meshplan_server.plan.sides import Side, runs_on_every_node
+from meshplan_server.target import Target
+from meshplan_server.versions import Trait
+
+
+class Work(NamedTuple):
+    """Allocations by what is done to them: in one pass, or in a whole rollout."""
+
+    place: int = 0
+    stop: int = 0
+    in_place: int = 0
+    destructive: int = 0
+    ignore: int = 0
+    canary: int = 0
+
+
+class Step(NamedTuple):
+    kind: StepKind.ValueType
+    work: Work = Work()
+    times: int = 1
+
+
+class Rollouts:
+    """The rollouts of one job's groups, which share a deployment."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._promoted_by_hand = False
+        self._job_wide_slots_used = 0
+        self.shared_a_limit = False
+
+    def steps(self, work: Work, side: Side | None) -> list[Step]:
+        """The first step is the first pass, even if that does nothing."""
+        if not work.destructive or not side:
+            return [Step(STEP_KIND_SCHEDULE, work)]
+        if not runs_on_every_node(side.job):
+            return self._service(work, side)
+        if self._target.has(Trait.SYSTEM_DEPLOYMENTS):
+            return self._system(work, side)
+        return self._system_without_deployment(work, side)
+
+    def settled(self, steps: list[Step]) -> list[Step]:
+        """Once all groups are known: one group that needs an operator holds back the others."""
+        manual = Step(STEP_KIND_MANUAL_PROMOTION)
+        return [
+            manual
+            if step.kind == STEP_KIND_AUTOMATIC_PROMOTION and self._promoted_by_hand
+            else step
+            for step in steps
+        ]
+
+    def _promotion(self, side: Side) -> Step:
+        self._promoted_by_hand |= not side.group.update.auto_promote
+        return Step(STEP_KIND_AUTOMATIC_PROMOTION)
+
+    def _service(self, work: Work, side: Side) -> list[Step]:
+        update, count = side.group.update, side.group.count
+        limit, canaries = update.max_parallel, update.canary
+        if not canaries:
+            # New allocations use up the limit before any replacement does.
+            first = max(limit - work.place, 0) if limit else work.destructive
+            return _in_batches(work, first, limit)
+
+        capped = self._target.has(Trait.FIRST_PASS_CAPPED_AT_COUNT)
+        at_once = min(canaries, count) if capped else canaries
+        waiting = work._replace(place=0, destructive=0, ignore=work.ignore + work.destructive)
+        if not limit:  # with no deployment, nothing is marked a canary and nothing is promoted
+            return [
+                Step(STEP_KIND_SCHEDULE, waiting._replace(place=at_once)),
+                Step(STEP_KIND_STALL),
+            ]
+        steps = [Step(STEP_KIND_SCHEDULE, waiting._replace(canary=at_once))]
+        steps += _repeated("canary", canaries - at_once, at_once)
+        steps.append(self._promotion(side))
+
+        # Promoted canaries first fill the places that the group has gained, then retire old ones.
+        place = max(work.place - canaries, 0)
+        stop = max(canaries - work.place, 0)
+        rest = Work(place=place, stop=stop, destructive=max(work.destructive - stop, 0))
+        return steps + _in_batches(rest, max(limit - place, 0), limit)
+
+    def _system(self, work: Work, side: Side) -> list[Step]:
+        update = side.group.update
+        limit = update.max_parallel or side.job.update.max_parallel or work.destructive
+        if not (update.canary and update.max_parallel):
+            return _in_batches(work, limit, limit)
+        share = -(-update.canary * work.destructive // 100)
+        canaries = min(share, limit, work.destructive)
+        left = work.destructive - canaries
+        first = work._replace(destructive=0, canary=canaries, ignore=work.ignore + left)
+        rest = _repeated("destructive", left, limit)
+        return [Step(STEP_KIND_SCHEDULE, first), self._promotion(side), *rest]
+
+    def _system_without_deployment(self, work: Work, side: Side) -> list[Step]:
+        """Only the job's own `update` limits it, and that limit is for all groups together."""
+        update = side.job.update
+        if not (update.max_parallel and update.stagger.ByteSize()):
+            return [Step(STEP_KIND_SCHEDULE, work)]
+        free = max(update.max_parallel - self._job_wide_slots_used, 0)
+        self.shared_a_limit |= self._job_wide_slots_used > 0 and work.destructive > free
+        self._job_wide_slots_used += work.destructive
+        return _in_batches(work, free, update.max_parallel)
+
+
+def _in_batches(work: Work, first: int, limit: int) -> list[Step]:
+    now = min(first, work.destructive)
+    later = work.destructive - now
+    opening = work._replace(destructive=now, ignore=work.ignore + later)
+    return [Step(STEP_KIND_SCHEDULE, opening), *_repeated("destructive", later, limit)]
+
+
+def _repeated(counter: str, total: int, each: int) -> list[Step]:
+    times, rest = divmod(total, each) if total else (0, 0)
+    batches = ((each, times), (rest, 1))
+    return [Step(STEP_KIND_SCHEDULE, Work(**{counter: n}), t) for n, t in batches if n and t]
+
+
+def for_display(steps: list[Step]) -> list[Step]:
+    """Without the allocations that are left alone, and with equal steps in a row made one."""
+    merged: list[Step] = []
+    for kind, work, times in steps:
+        work = work._replace(ignore=0)
+        if merged and merged[-1][:2] == (kind, work):
+            merged[-1] = Step(kind, work, merged[-1].times + times)
+        elif any(work) or kind != STEP_KIND_SCHEDULE:
+            merged.append(Step(kind, work, times))
+    return merged

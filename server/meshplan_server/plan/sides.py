@@ -1,0 +1,42 @@
+"""A group in the two versions of its job."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from meshplan.v1.group_pb2 import Group
+from meshplan.v1.job_pb2 import Job
+from meshplan.v1.task_pb2 import Task
+from meshplan_server.registrations.placement import Placement
+from meshplan_server.schema.paths import Path
+
+
+class Side:
+    """A group in one version of its job."""
+
+    def __init__(self, job: Job, index: int) -> None:
+        self.job = job
+        self.group: Group = job.groups[index]
+        self.at: Path = ("groups", index)
+
+    @cached_property
+    def tasks(self) -> dict[str, Task]:
+        return {task.name: task for task in self.group.tasks}
+
+    @cached_property
+    def anywhere(self) -> Placement:
+        """Any one of its allocations."""
+        return Placement(self.job, self.group)
+
+
+def shared_tasks(old: Side, new: Side) -> list[tuple[Task, Task]]:
+    return [(old.tasks[name], task) for name, task in new.tasks.items() if name in old.tasks]
+
+
+def runs_on_every_node(job: Job) -> bool:
+    return job.type in ("system", "sysbatch")
+
+
+def launches_children(job: Job) -> bool:
+    """Such a job has no allocations of its own. A dispatched child keeps its parent's block."""
+    return job.HasField("periodic") or (job.HasField("parameterized") and not job.dispatched)

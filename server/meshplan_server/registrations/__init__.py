@@ -1,0 +1,1 @@
+"""What Nomad registers for a job's services, and what an update does to that."""

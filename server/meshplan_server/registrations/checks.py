@@ -1,0 +1,130 @@
+"""Builds the checks of one service."""
+
+import re
+from urllib.parse import quote
+
+from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CHECK
+from meshplan.v1.service_pb2 import Check, Service
+from meshplan.v1.task_pb2 import Task
+from meshplan_server import mesh
+from meshplan_server.registrations import addresses
+from meshplan_server.registrations.entry import Body, Entry, body_of
+from meshplan_server.registrations.placement import (
+    Placement,
+    Scope,
+    host_port,
+    is_unknown,
+    unknown,
+)
+from meshplan_server.schema import block_of, durations, values
+from meshplan_server.target import Target
+
+# How much longer than its interval Consul waits to hear from a script check.
+_SCRIPT_GRACE = 31 * durations.SECOND
+_PATH_AND_REST = re.compile(r"([^?#]*)(.*)", re.DOTALL)
+_ABSOLUTE_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+
+
+def checks_of(
+    service: Entry,
+    spec: Service,
+    placement: Placement,
+    task: Task | None,
+    scope: Scope,
+    target: Target,
+) -> list[Entry]:
+    checks = {}
+    for index, check in enumerate(spec.checks):
+        identity = mesh.check_identity(check, scope.fill)
+        known = not is_unknown(service.id) and not is_unknown(identity)
+        digest = mesh.check_digest(service.id, identity, target) if known else unknown("hash")
+        body = _body(check, spec, placement, task, scope)
+        # Two checks that are alike share one ID, and so one registration.
+        checks[identity] = Entry(
+            REGISTRATION_KIND_CHECK,
+            (service.key, identity),
+            f"_nomad-check-{digest}",
+            body.get("name", ""),
+            body,
+            service.group,
+            (*service.path, "checks", index),
+            service.task,
+            service.namespace,
+            service.partition,
+            service,
+            _client_side(check, scope),
+        )
+    return list(checks.values())
+
+
+def _client_side(check: Check, scope: Scope) -> Body:
+    restart = check.check_restart
+    return body_of(
+        command=check.command and [scope.fill(word) for word in (check.command, *check.args)],
+        task=check.task,
+        on_update=check.on_update,
+        restart=restart.limit > 0 and values.describe_block(block_of(restart), restart),
+    )
+
+
+def _body(
+    check: Check, spec: Service, placement: Placement, task: Task | None, scope: Scope
+) -> Body:
+    fill, kind = scope.fill, scope.fill(check.type).lower()
+    body = body_of(
+        name=fill(check.name),
+        timeout=durations.text(check.timeout),
+        status=fill(check.initial_status),
+        success_before_passing=check.success_before_passing,
+        failures_before_warning=check.failures_before_warning,
+        failures_before_critical=check.failures_before_critical,
+    )
+    if kind == "script":
+        ttl = durations.message(durations.nanoseconds(check.interval) + _SCRIPT_GRACE)
+        return body | {"ttl": durations.text(ttl)}
+
+    # A check does not take its service's address mode, only an address that is spelled out.
+    address = fill(spec.address)
+    mode = check.address_mode or ("auto" if address else "host")
+    host = host_port(
+        *addresses.endpoint(placement, task, address, mode, fill(check.port or spec.port))
+    )
+    body["interval"] = durations.text(check.interval)
+    if kind == "tcp":
+        return body | {"tcp": host}
+    body |= body_of(tls_server_name=check.tls_server_name, tls_skip_verify=check.tls_skip_verify)
+    if kind == "grpc":
+        return body | body_of(
+            grpc=f"{host}/{fill(check.grpc_service)}", grpc_use_tls=check.grpc_use_tls
+        )
+    return body | body_of(
+        http=_url(fill(check.protocol) or "http", host, fill(check.path)),
+        method=fill(check.method),
+        header={fill(k): [fill(v) for v in check.header[k].values] for k in sorted(check.header)},
+        body=check.body,
+    )
+
+
+def _url(scheme: str, host: str, reference: str) -> str:
+    """The check's path is resolved against the address as a relative URL."""
+    if _ABSOLUTE_URL.match(reference):
+        return reference
+    if reference.startswith("//"):
+        return f"{scheme}:{reference}"
+    parts = _PATH_AND_REST.fullmatch(reference)
+    assert parts
+    path, rest = parts.groups()
+    if path and not is_unknown(path):
+        path = quote(_without_dot_segments(path), safe="/%!$&'()*+,;=:@[]")
+    return f"{scheme}://{host}{path}{rest}"
+
+
+def _without_dot_segments(path: str) -> str:
+    segments = path.removeprefix("/").split("/")
+    kept: list[str] = []
+    for segment in segments:
+        if segment == "..":
+            kept = kept[:-1]
+        elif segment != ".":
+            kept.append(segment)
+    return "/" + "/".join(kept + [""] * (segments[-1] in (".", "..")))

@@ -1,0 +1,124 @@
+"""What an update does to the registrations of one allocation, and to a job's config entries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from meshplan.v1.registration_pb2 import REGISTRATION_KIND_NOMAD_SERVICE
+from meshplan_server.cluster import Allocation
+from meshplan_server.registrations import gates
+from meshplan_server.registrations.entry import Entry
+from meshplan_server.registrations.services import Unit
+from meshplan_server.schema.values import same
+
+Units = Mapping[object, Unit]
+
+UNSEEN_BY_CLIENT = "unseen-by-client"
+UNSEEN_BY_SYNC = "unseen-by-sync"
+FROZEN_ENVIRONMENT = "frozen-task-environment"
+CONFIG_ENTRY_KEPT = "config-entry-kept"
+SKIP_NOTES = {
+    UNSEEN_BY_CLIENT: "the Nomad client does not compare these fields, so it sees no change",
+    UNSEEN_BY_SYNC: "Nomad does not compare these fields with Consul's copy, so it sends nothing",
+    FROZEN_ENVIRONMENT: "a task's services are filled in from the environment that it started with",
+    CONFIG_ENTRY_KEPT: "Nomad never removes a config entry",
+}
+
+
+@dataclass(slots=True)
+class Delta:
+    before: Entry | None
+    after: Entry | None
+    skipped: str = ""  # a key of SKIP_NOTES
+    instances: int = 1
+    allocation: Allocation | None = None
+    with_allocation: bool = False
+    # It has to go before what is registered, because that takes over its ID.
+    goes_first: bool = False
+
+    @property
+    def entry(self) -> Entry:
+        entry = self.after or self.before
+        assert entry
+        return entry
+
+
+def starting(units: Units) -> list[Delta]:
+    entries = (entry for unit in units.values() for entry in unit.entries)
+    return [Delta(None, entry, with_allocation=True) for entry in entries]
+
+
+def stopping(units: Units) -> list[Delta]:
+    entries = [entry for unit in units.values() for entry in unit.entries]
+    return [Delta(entry, None, with_allocation=True) for entry in entries]
+
+
+def in_place(held: Units, reachable: Units, wanted: Units) -> list[Delta]:
+    """`reachable` is `wanted` as far as tasks that keep their old environment can take it."""
+    deltas = []
+    for key, new in reachable.items():
+        old = held.get(key)
+        changes = _between(old.entries if old else (), new.entries)
+        updates = [delta for delta in changes if delta.before and delta.after]
+        if old and updates and (closed := _closed_gate(old, new)):
+            for delta in updates:
+                delta.skipped = closed
+        deltas += changes
+    ids = {unit.service.id for unit in reachable.values()}
+    for key, old in held.items():
+        if key not in reachable:
+            deltas += [Delta(e, None, goes_first=old.service.id in ids) for e in old.entries]
+    if reachable is not wanted:
+        out_of_reach = _between(_entries(reachable), _entries(wanted))
+        for delta in out_of_reach:
+            delta.skipped = FROZEN_ENVIRONMENT
+        deltas += out_of_reach
+    return deltas
+
+
+def of_config_entries(old: Mapping[object, Entry], new: Mapping[object, Entry]) -> list[Delta]:
+    deltas = _between(old.values(), new.values())
+    for delta in deltas:
+        if not delta.after:
+            delta.skipped = CONFIG_ENTRY_KEPT
+    return deltas
+
+
+def in_safe_order(deltas: Iterable[Delta]) -> list[Delta]:
+    """Nothing is registered before what it depends on, or removed before what depends on it."""
+    early: list[Delta] = []
+    additions: list[Delta] = []
+    removals: list[Delta] = []
+    for delta in deltas:
+        (additions if delta.after else early if delta.goes_first else removals).append(delta)
+    return [*reversed(early), *additions, *reversed(removals)]
+
+
+def _entries(units: Units) -> list[Entry]:
+    return [entry for unit in units.values() for entry in unit.entries]
+
+
+def _between(old: Iterable[Entry], new: Iterable[Entry]) -> list[Delta]:
+    left = {entry.key: entry for entry in old}
+    deltas = []
+    for after in new:
+        before = left.pop(after.key, None)
+        if not before or _differ(before, after):
+            deltas.append(Delta(before, after))
+    return deltas + [Delta(before, None) for before in left.values()]
+
+
+def _differ(before: Entry, after: Entry) -> bool:
+    if before.body != after.body:
+        return True
+    # Python takes True for 1, which matters only in a proxy's free-form settings.
+    return "proxy" in before.body and not same(before.body["proxy"], after.body["proxy"])
+
+
+def _closed_gate(old: Unit, new: Unit) -> str:
+    if new.service.kind == REGISTRATION_KIND_NOMAD_SERVICE:
+        return ""
+    if not gates.client_sees_change(old, new):
+        return UNSEEN_BY_CLIENT
+    return "" if gates.sync_sees_change(old, new) else UNSEEN_BY_SYNC

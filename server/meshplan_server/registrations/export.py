@@ -1,0 +1,196 @@
+"""Writes registrations into a reply: masked, and with unknown values marked."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from meshplan.v1 import registration_pb2 as pb
+from meshplan_server.cluster import Allocation
+from meshplan_server.masking import Masker
+from meshplan_server.registrations.delta import SKIP_NOTES, Delta
+from meshplan_server.registrations.entry import Body, Entry
+from meshplan_server.registrations.placement import UNKNOWN, is_unknown
+from meshplan_server.registrations.wire import FREE_FORM, wire_form
+from meshplan_server.schema import durations, values
+from meshplan_server.schema.paths import Path, member, quote
+
+_BODY_FIELDS = {
+    pb.REGISTRATION_KIND_CHECK: "check",
+    pb.REGISTRATION_KIND_CONFIG_ENTRY: "config_entry",
+}
+_DURATIONS = ("interval", "timeout", "ttl")
+# The field that names each element of a list, so that a change can be pinned on one element.
+_ELEMENT_NAMES = {
+    "upstreams": "destination_name",
+    "exposed_paths": "path",
+    "listeners": "port",
+    "services": "name",
+}
+_PORT_RANGE = range(-(2**31), 2**31)
+
+
+def readable(text: str) -> str:
+    return text.replace(UNKNOWN, "")
+
+
+def export_entry(
+    entry: Entry, allocation: Allocation | None, masker: Masker, out: pb.Registration
+) -> None:
+    out.kind, out.name, out.group, out.task = (
+        entry.kind,
+        readable(entry.name),
+        entry.group,
+        entry.task,
+    )
+    out.namespace, out.partition = entry.namespace, entry.partition
+    if not is_unknown(entry.id):
+        out.id = entry.id
+    if service := entry.service:
+        out.service_name = readable(service.name)
+        out.service_id = "" if is_unknown(service.id) else service.id
+    if allocation:
+        out.allocation_id, out.node_id = allocation["ID"], allocation["NodeID"]
+
+    writer = _BodyWriter(masker)
+    if is_unknown(entry.name):
+        writer.unknown.append("name")
+    shown = writer.write(entry.body, getattr(out, _BODY_FIELDS.get(entry.kind, "service")), "")
+    out.unknown.extend(dict.fromkeys(writer.unknown))
+    out.masked.extend(writer.masked)
+    if out.id and not writer.unknown:
+        text = json.dumps(wire_form(entry, shown, allocation), ensure_ascii=False)
+        out.body_json = "" if is_unknown(text) else text
+
+
+def export_delta(delta: Delta, masker: Masker, out: pb.RegistrationChange) -> None:
+    before, after = delta.before, delta.after
+    out.instances, out.with_allocation = delta.instances, delta.with_allocation
+    if before:
+        export_entry(before, delta.allocation, masker, out.before)
+    if after:
+        export_entry(after, delta.allocation, masker, out.after)
+    if delta.skipped:
+        out.skipped, out.skip_reason, out.note = True, delta.skipped, SKIP_NOTES[delta.skipped]
+    if not (before and after):
+        out.operation = pb.OPERATION_REGISTER if after else pb.OPERATION_DEREGISTER
+        return
+    out.operation = pb.OPERATION_UPDATE
+    for text, keys, old, new in changed_fields(before.body, after.body):
+        change = out.fields.add(field=readable(text))
+        for value, side in ((old, change.before), (new, change.after)):
+            if value is not None:
+                known = _readable_value(value)
+                shown = masker.plain(known, keys)
+                change.unknown |= known != value
+                change.masked |= shown != known
+                values.store(side, shown)
+
+
+def changed_fields(
+    old: Body, new: Body, at: str = "", keys: Path = (), free: bool = False
+) -> Iterator[tuple[str, Path, Any, Any]]:
+    """Each field's printed name, the user's own keys on the way to it, and its two values."""
+    for name in dict.fromkeys([*old, *new]):
+        before, after = old.get(name), new.get(name)
+        if values.same(before, after):
+            continue
+        here, inner = (at + member(name)).lstrip("."), (*keys, name) if free else keys
+        if not free and isinstance(before or after, dict):
+            yield from changed_fields(before or {}, after or {}, here, inner, name in FREE_FORM)
+        elif not free and (named := _by_name(name, before or [], after or [])):
+            for label in dict.fromkeys([*named[0], *named[1]]):
+                was, now, place = (
+                    named[0].get(label),
+                    named[1].get(label),
+                    f"{here}[{quote(label)}]",
+                )
+                if was and now:
+                    yield from changed_fields(was, now, place, inner)
+                else:
+                    yield place, inner, was, now
+        else:
+            yield here, inner, before, after
+
+
+def _by_name(name: str, old: Any, new: Any) -> tuple[dict[str, Body], dict[str, Body]] | None:
+    """None unless names tell the elements apart, and more than their order differs."""
+    if name not in _ELEMENT_NAMES:
+        return None
+    was, now = ({str(one.get(_ELEMENT_NAMES[name])): one for one in side} for side in (old, new))
+    distinct = len(was) == len(old) and len(now) == len(new)
+    return (was, now) if distinct and not values.same(was, now) else None
+
+
+def _readable_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {readable(key): _readable_value(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_readable_value(item) for item in value]
+    return readable(value) if isinstance(value, str) else value
+
+
+class _BodyWriter:
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self.unknown: list[str] = []
+        self.masked: list[str] = []
+
+    def write(self, body: Body, message: Any, at: str) -> Body:
+        """Fills the message, and returns the body as it may be shown."""
+        message.SetInParent()
+        return {name: self._field(name, value, message, at + name) for name, value in body.items()}
+
+    def _field(self, name: str, value: Any, message: Any, at: str) -> Any:
+        if name in _DURATIONS:
+            durations.store(getattr(message, name), durations.parse(value))
+        elif name.endswith("port"):
+            if isinstance(value, str):
+                self.unknown.append(at)
+            elif value in _PORT_RANGE:
+                setattr(message, name, value)
+        elif isinstance(value, str):
+            setattr(message, name, value := self._shown(value, at))
+        elif isinstance(value, list):
+            items = getattr(message, name)
+            if isinstance(value[0], dict):
+                return [
+                    self.write(item, items.add(), f"{at}[{i}].") for i, item in enumerate(value)
+                ]
+            items.extend(value := [self._shown(item, f"{at}[{i}]") for i, item in enumerate(value)])
+        elif isinstance(value, dict):
+            return self._map(name, value, getattr(message, name), at)
+        else:
+            setattr(message, name, value)
+        return value
+
+    def _map(self, name: str, entries: Body, out: Any, at: str) -> Body:
+        if name not in FREE_FORM and name != "tagged_addresses":
+            return self.write(entries, out, at + ".")
+        shown = {}
+        for raw_key, value in entries.items():
+            key = readable(raw_key)
+            here = at + member(key)
+            if key != raw_key:
+                self.unknown.append(here)
+            if name == "tagged_addresses":
+                shown[key] = self.write(value, out[key], here + ".")
+                continue
+            shown[key] = self._shown(value, here, (key,))
+            if name == "config":
+                values.store(out[key], shown[key])
+            elif name == "header":
+                out[key].values.extend(shown[key])
+            else:
+                out[key] = shown[key]
+        return shown
+
+    def _shown(self, value: Any, at: str, keys: Path = ()) -> Any:
+        known = _readable_value(value)
+        if known != value:
+            self.unknown.append(at)
+        shown = self._masker.plain(known, keys)
+        if shown != known:
+            self.masked.append(at)
+        return shown

@@ -1,0 +1,82 @@
+"""Whether an in-place edit of a service reaches Consul. It has to pass two gates."""
+
+from typing import Any
+
+from meshplan_server.registrations.entry import Body
+from meshplan_server.registrations.services import Unit, filled_map
+from meshplan_server.schema import values
+
+# Consul fills these in from a service's address, so the sync ignores any that the job lacks.
+_CONSUL_TAGGED_ADDRESSES = ("lan_ipv4", "wan_ipv4", "lan_ipv6", "wan_ipv6")
+
+
+def client_sees_change(old: Unit, new: Unit) -> bool:
+    """The first gate: the client compares a digest of some of the service's fields."""
+    sidecar = old.spec.connect.sidecar_service
+    # Registering a sidecar writes its port and bind address into the client's copy, so that copy
+    # never again equals the job's.
+    if old.sidecar and (not sidecar.port or sidecar.proxy.config):
+        return True
+    return _digested(old) != _digested(new)
+
+
+def _digested(unit: Unit) -> list[Any]:
+    spec, scope = unit.spec, unit.scope
+    identity, sidecar = spec.identity, spec.connect.sidecar_service
+    # Lists are run together with no separator, so ["ab"] and ["a", "b"] look the same.
+    tags = "".join(map(scope.fill, (*spec.tags, *spec.canary_tags)))
+    maps = [filled_map(one, scope) for one in (spec.meta, spec.canary_meta, spec.tagged_addresses)]
+    seen = [spec.address_mode, scope.fill(spec.address), tags, spec.enable_tag_override, *maps]
+    seen += [spec.on_update, spec.kind, unit.service.body.get("weights")]
+    seen += [identity.name, "".join(identity.aud), identity.env, identity.file]
+    if unit.sidecar:
+        proxy = unit.sidecar.body["proxy"]
+        seen += [sidecar.port, "".join(unit.sidecar.body.get("tags", ()))]
+        if sidecar.HasField("proxy"):
+            seen += [proxy.get("local_service_address"), proxy.get("local_service_port")]
+            transparent = sidecar.proxy.transparent_proxy.ListFields()
+            seen += [
+                values.load_all(sidecar.proxy.config),
+                [(f.name, v) for f, v in transparent if v],
+            ]
+            seen += [_without(upstream, "mesh_gateway") for upstream in proxy.get("upstreams", ())]
+    return seen
+
+
+def sync_sees_change(held: Unit, wanted: Unit) -> bool:
+    """The second gate: the client compares some fields with the copy that Consul gives back."""
+    old, new = held.service.body, wanted.service.body
+    compared = ("kind", "address", "port", "enable_tag_override", "meta")
+    if any(old.get(name) != new.get(name) for name in compared):
+        return True
+    tagged = new.get("tagged_addresses", {})
+    overlooked = [tag for tag in _CONSUL_TAGGED_ADDRESSES if tag not in tagged]
+    if _without(old.get("tagged_addresses", {}), *overlooked) != tagged:
+        return True
+    even = {"passing": 1, "warning": 1}
+    if _tags_differ(old, new) or old.get("weights", even) != new.get("weights", even):
+        return True
+    if not wanted.sidecar:
+        return False
+    if not held.sidecar:
+        return True
+    # A sidecar with no tags of its own is given its service's.
+    was, now = held.sidecar.body, wanted.sidecar.body
+    if _tags_differ(was if "tags" in was else old, now if "tags" in now else new):
+        return True
+    # Consul fills in a missing destination type, so such an upstream always looks changed.
+    echoed = [{"destination_type": "service"} | u for u in was["proxy"].get("upstreams", ())]
+    before, after = (
+        [_without(upstream, "destination_namespace") for upstream in upstreams]
+        for upstreams in (echoed, now["proxy"].get("upstreams", ()))
+    )
+    return not values.same(before, after)
+
+
+def _tags_differ(held: Body, wanted: Body) -> bool:
+    old, new = held.get("tags", ()), wanted.get("tags", ())
+    return len(old) != len(new) or not set(new) <= set(old)
+
+
+def _without(body: Body, *names: str) -> Body:
+    return {name: value for name, value in body.items() if name not in names}

@@ -1,0 +1,1 @@
+"""Turns replies into text for people. It reads nothing but the replies."""

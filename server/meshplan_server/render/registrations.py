@@ -1,0 +1,88 @@
+"""Registrations and their changes, a line each."""
+
+from collections.abc import Iterable, Iterator
+
+from meshplan.v1 import registration_pb2 as pb
+from meshplan.v1.plan_service_pb2 import ListRegistrationsResponse
+from meshplan_server.render import words
+from meshplan_server.schema.paths import quote
+
+_SIGNS = {pb.OPERATION_REGISTER: "+", pb.OPERATION_UPDATE: "~", pb.OPERATION_DEREGISTER: "-"}
+
+
+def title(registration: pb.Registration) -> str:
+    if registration.kind == pb.REGISTRATION_KIND_CHECK:
+        return f"check {quote(registration.name)} of {registration.service_name}"
+    if registration.kind == pb.REGISTRATION_KIND_CONFIG_ENTRY:
+        return f"config entry {registration.id}"
+    in_nomad = registration.kind == pb.REGISTRATION_KIND_NOMAD_SERVICE
+    return registration.name + " (in Nomad)" * in_nomad
+
+
+def change_lines(changes: Iterable[pb.RegistrationChange]) -> Iterator[tuple[str, str]]:
+    """A sign and a text for each. What comes and goes with whole allocations is summed up."""
+    moving: dict[str, list[int]] = {}
+    for change in changes:
+        subject = change.after if change.HasField("after") else change.before
+        if change.with_allocation:
+            if subject.kind != pb.REGISTRATION_KIND_CHECK:
+                counts = moving.setdefault(title(subject), [0, 0])
+                counts[change.operation == pb.OPERATION_REGISTER] += change.instances
+            continue
+        times = "" if subject.kind == pb.REGISTRATION_KIND_CONFIG_ENTRY else f" ×{change.instances}"
+        fields = "; ".join(map(_field, change.fields))
+        skipped = f"   NOT DONE: {change.note}" if change.skipped else ""
+        yield (
+            _SIGNS[change.operation],
+            f"{title(subject)}{times}{'   ' * bool(fields)}{fields}{skipped}",
+        )
+    for name, (gone, new) in moving.items():
+        if gone and new:
+            yield "±", f"{name}   {gone} removed and {new} registered with their allocations"
+        else:
+            yield "+" if new else "-", f"{name} ×{new or gone}"
+
+
+def _field(change: pb.FieldChange) -> str:
+    steps = [step for step in words.trail(change.field) if step != "proxy"]
+    before, after = (words.value(side, 60) for side in (change.before, change.after))
+    if not (change.HasField("before") and change.HasField("after")):
+        return f"{' › '.join(steps)} " + (
+            f"added: {after}" if change.HasField("after") else "removed"
+        )
+    return f"{' › '.join(steps)}: {before} → {after}"
+
+
+def registrations_text(reply: ListRegistrationsResponse) -> str:
+    lines, heading = [f"job {quote(reply.job.id)} · Nomad {reply.target.nomad_version}"], None
+    for registration in reply.registrations:
+        if (owner := (registration.group, registration.allocation_id)) != heading:
+            heading = owner
+            allocation = f" · allocation {owner[1][:8]}" if owner[1] else ""
+            lines += ["", f"group {quote(owner[0])}{allocation}"]
+        nested = registration.kind == pb.REGISTRATION_KIND_CHECK
+        name = f"  check {quote(registration.name)}" if nested else title(registration)
+        times = f" ×{registration.instances}" if registration.instances > 1 else ""
+        lines.append(f"  {name}{times}   {'   '.join(_facts(registration))}".rstrip())
+    if not reply.registrations:
+        lines += ["", "nothing is registered"]
+    return "".join(f"{words.printable(line)}\n" for line in lines)
+
+
+def _facts(registration: pb.Registration) -> Iterator[str]:
+    check, service, entry = registration.check, registration.service, registration.config_entry
+    if registration.HasField("check"):
+        yield check.http or check.tcp or check.grpc or "script"
+    elif registration.HasField("service"):
+        port = service.port or ("(set at placement)" if "port" in registration.unknown else "none")
+        known = service.address and "address" not in registration.unknown
+        yield f"{service.address} port {port}" if known else f"port {port}"
+        if service.tags:
+            yield f"tags {words.names(list(service.tags))}"
+        for upstream in service.proxy.upstreams:
+            listener = upstream.local_bind_socket_path or f":{upstream.local_bind_port}"
+            yield f"→ {upstream.destination_name} {listener}"
+    for listener in entry.ingress.listeners:
+        yield f":{listener.port} → {', '.join(behind.name for behind in listener.services)}"
+    if entry.terminating.services:
+        yield f"→ {', '.join(behind.name for behind in entry.terminating.services)}"

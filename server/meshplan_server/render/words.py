@@ -1,0 +1,119 @@
+"""How values, paths, positions and verdicts are put in words, whatever the format."""
+
+import json
+import re
+
+from meshplan.v1 import plan_pb2 as pb
+from meshplan.v1.diagnostic_pb2 import Path, Severity, SourceRange
+from meshplan.v1.value_pb2 import Value
+from meshplan_server.schema import values
+from meshplan_server.schema.paths import quote
+
+# Control characters, and those that reorder or hide the text around them.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
+)
+_STEP = re.compile(r'\.?([A-Za-z_][\w-]*)|\[("(?:[^"\\]|\\.)*")\]|(\[\d+\])')
+_LONGEST_VALUE = 100
+
+_ACTIONS = {
+    pb.ACTION_NONE: "nothing",
+    pb.ACTION_IN_PLACE: "in place",
+    pb.ACTION_RESTART: "restart",
+    pb.ACTION_REPLACE: "replace",
+    pb.ACTION_CREATE: "create",
+    pb.ACTION_STOP: "stop",
+    pb.ACTION_UNKNOWN: "unknown",
+}
+SIGNS = {
+    pb.CHANGE_KIND_ADDED: "+",
+    pb.CHANGE_KIND_REMOVED: "-",
+    pb.CHANGE_KIND_MODIFIED: "~",
+    pb.CHANGE_KIND_REORDERED: "~",
+    pb.CHANGE_KIND_UNCHANGED: "!",
+}
+
+
+def printable(text: str) -> str:
+    """One line in which a user's text cannot steer a terminal."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def action(value: pb.Action.ValueType) -> str:
+    return _ACTIONS.get(value, "unknown")
+
+
+def severity(value: Severity.ValueType) -> str:
+    return Severity.Name(value).removeprefix("SEVERITY_").lower()
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def position(at: SourceRange) -> str:
+    return f"{at.file}:{at.line}" if at.line else ""
+
+
+def value(given: Value, longest: int = _LONGEST_VALUE) -> str:
+    text = json.dumps(values.load(given), ensure_ascii=False)
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def trail(text: str) -> list[str]:
+    """A printed path as its steps: `service["web"].tags` is `service "web"` and `tags`."""
+    steps: list[str] = []
+    for name, label, index in _STEP.findall(text):
+        if name or not steps:
+            steps.append(name or label or index)
+        else:
+            steps[-1] += f" {label}" if label else index
+    return steps
+
+
+def path(given: Path, *, in_group: bool = False) -> str:
+    steps = trail(given.text)
+    if in_group and len(steps) > 1 and given.segments[0].field == "groups":
+        steps = steps[1:]
+    # These say nothing that the steps after them do not.
+    filler = ("connect", "sidecar_service") if "proxy" in steps[:-1] else ()
+    return " › ".join(step for step in steps if step not in filler) or "the job"
+
+
+def counts(work: pb.Counts) -> str:
+    parts = (
+        (work.destructive, "replace {}"),
+        (work.in_place, "update {} in place"),
+        (work.canary, "start {} canary" if work.canary == 1 else "start {} canaries"),
+        (work.place, "place {}"),
+        (work.stop, "stop {}"),
+    )
+    return ", ".join(phrase.format(count) for count, phrase in parts if count)
+
+
+def verdict(group: pb.GroupPlan) -> str:
+    """What happens to a group over the whole rollout."""
+    first = group.first_pass
+    if group.action == pb.ACTION_UNKNOWN:
+        return "UNKNOWN: meshplan cannot tell what Nomad will do"
+    if group.unchanged and not (first.place or first.stop):
+        counted = f" (Nomad will count {plural(first.in_place, 'in-place update')})"
+        return "nothing changes" + (counted if first.in_place else "")
+    kept = group.running - first.stop
+    total = pb.Counts(stop=first.stop, in_place=first.in_place, place=first.place)
+    if group.action == pb.ACTION_REPLACE and kept:
+        total.destructive, total.place = kept - first.in_place, max(group.wanted - kept, 0)
+    return counts(total) or "no allocation is touched"
+
+
+def step(given: pb.RolloutStep) -> str:
+    if given.kind == pb.STEP_KIND_SCHEDULE:
+        return counts(given.counts) + (f" ×{given.times}" if given.times > 1 else "")
+    return {
+        pb.STEP_KIND_MANUAL_PROMOTION: "wait for promotion",
+        pb.STEP_KIND_AUTOMATIC_PROMOTION: "promote when healthy",
+    }.get(given.kind, "STALL")
+
+
+def names(items: list[str]) -> str:
+    return ", ".join(map(quote, items))
