@@ -3,6 +3,7 @@
 All but `parse_job` raise InvalidInputError.
 """
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -94,9 +95,17 @@ def _update(request: _UpdateRequest, intake: Intake, *, detailed: bool) -> JobUp
     return JobUpdate(pair, cluster, preserve_counts=request.preserve_counts)
 
 
+def _on_demand(module: str, name: str) -> Callable[[Any], Any]:
+    """Keeps what a single plan does not need off the command line's start-up."""
+    return lambda request: getattr(importlib.import_module(module), name)(request)
+
+
+# A streaming method takes an iterator and returns one.
 METHODS: dict[str, Callable[[Any], Any]] = {
     "ParseJob": parse_job,
     "PlanUpdate": plan_update,
     "ListRegistrations": list_registrations,
     "DiffRegistrations": diff_registrations,
+    "AuditRegistrations": _on_demand("meshplan_server.audit", "audit_registrations"),
+    "PlanFleet": _on_demand("meshplan_server.fleet", "plan_fleet"),
 }

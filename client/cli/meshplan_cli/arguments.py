@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from meshplan_cli import live_flags, server_flags
+
 _EXIT_CODES = (
     "exit codes: 0 done, and no gate tripped; 1 a gate tripped; 2 bad input or usage, or a service"
     " could not be reached"
@@ -39,10 +41,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     _secret_flags(registrations)
     explain = command("explain", "explain a finding's code, or list them all")
     explain.add_argument("code", nargs="?", metavar="CODE")
-    serve = command("serve", "run the gRPC server")
-    serve.add_argument(
-        "--listen", default="127.0.0.1:50051", metavar="HOST:PORT", help="default: %(default)s"
-    )
+    live_flags.audit(command("audit", "compare Consul with what Nomad's jobs call for"))
+    server_flags.serve(command("serve", "run the gRPC server"))
 
     # Files and flags may come in any order, which argparse allows only without subcommands.
     args, unparsed = parser.parse_known_args(argv)
@@ -71,6 +71,7 @@ def _plan(parser: argparse.ArgumentParser) -> None:
     )
     _job_flags(parser)
     _cluster_flags(parser)
+    live_flags.plan(parser)
     _secret_flags(parser)
 
 
@@ -88,7 +89,7 @@ def _job_flags(parser: argparse.ArgumentParser) -> None:
     add("--nomad-version", default="", metavar="VERSION", help="default: 1.11.3")
     add("--enterprise", action="store_true", help="the target is Nomad Enterprise")
     add("--format", choices=("text", "json"), default="text", help="json is the RPC's reply")
-    add("--server", metavar="HOST:PORT", help="call a meshplan server instead of planning here")
+    server_flags.client(parser)
 
 
 def _cluster_flags(parser: argparse.ArgumentParser) -> None:

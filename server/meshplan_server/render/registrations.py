@@ -80,8 +80,8 @@ def _facts(registration: pb.Registration) -> Iterator[str]:
         if service.tags:
             yield f"tags {words.names(list(service.tags))}"
         for upstream in service.proxy.upstreams:
-            listener = upstream.local_bind_socket_path or f":{upstream.local_bind_port}"
-            yield f"→ {upstream.destination_name} {listener}"
+            bind = upstream.local_bind_socket_path or f":{upstream.local_bind_port}"
+            yield f"→ {upstream.destination_name} {bind}"
     for listener in entry.ingress.listeners:
         yield f":{listener.port} → {', '.join(behind.name for behind in listener.services)}"
     if entry.terminating.services:

@@ -22,14 +22,16 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from meshplan.v1 import audit_pb2 as meshplan_dot_v1_dot_audit__pb2
 from meshplan.v1 import diagnostic_pb2 as meshplan_dot_v1_dot_diagnostic__pb2
+from meshplan.v1 import fleet_pb2 as meshplan_dot_v1_dot_fleet__pb2
 from meshplan.v1 import input_pb2 as meshplan_dot_v1_dot_input__pb2
 from meshplan.v1 import job_pb2 as meshplan_dot_v1_dot_job__pb2
 from meshplan.v1 import plan_pb2 as meshplan_dot_v1_dot_plan__pb2
 from meshplan.v1 import registration_pb2 as meshplan_dot_v1_dot_registration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1emeshplan/v1/plan_service.proto\x12\x0bmeshplan.v1\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\"Z\n\x0fParseJobRequest\x12\"\n\x03job\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x02 \x01(\x0b\x32\x13.meshplan.v1.Target\"\xc6\x01\n\x10ParseJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.meshplan.v1.Job\x12\x12\n\nnomad_json\x18\x02 \x01(\t\x12,\n\x0b\x64iagnostics\x18\x03 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\x12,\n\x0c\x66ile_queries\x18\x04 \x03(\x0b\x32\x16.meshplan.v1.FileQuery\x12#\n\x06target\x18\x05 \x01(\x0b\x32\x13.meshplan.v1.Target\"\x85\x02\n\x11PlanUpdateRequest\x12&\n\x07\x63urrent\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12&\n\x07\x64\x65sired\x18\x02 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x03 \x01(\x0b\x32\x13.meshplan.v1.Target\x12%\n\x07\x63luster\x18\x04 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\x14\n\x0cshow_secrets\x18\x05 \x01(\x08\x12%\n\x07masking\x18\x06 \x01(\x0b\x32\x14.meshplan.v1.Masking\x12\x17\n\x0fpreserve_counts\x18\x07 \x01(\x08\"\xdf\x02\n\x12PlanUpdateResponse\x12&\n\x06groups\x18\x01 \x03(\x0b\x32\x16.meshplan.v1.GroupPlan\x12$\n\x07\x63hanges\x18\x02 \x03(\x0b\x32\x13.meshplan.v1.Change\x12&\n\x08\x66indings\x18\x03 \x03(\x0b\x32\x14.meshplan.v1.Finding\x12$\n\x03job\x18\x04 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12#\n\x06target\x18\x05 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x06 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12,\n\x0b\x64iagnostics\x18\x07 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\x12\x13\n\x0bjob_changes\x18\x08 \x01(\x08\x12\x17\n\x0f\x63ounts_per_node\x18\t \x01(\x08\"\xc7\x01\n\x18ListRegistrationsRequest\x12\"\n\x03job\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x02 \x01(\x0b\x32\x13.meshplan.v1.Target\x12%\n\x07\x63luster\x18\x03 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\x14\n\x0cshow_secrets\x18\x04 \x01(\x08\x12%\n\x07masking\x18\x05 \x01(\x0b\x32\x14.meshplan.v1.Masking\"\xf4\x01\n\x19ListRegistrationsResponse\x12\x30\n\rregistrations\x18\x01 \x03(\x0b\x32\x19.meshplan.v1.Registration\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12#\n\x06target\x18\x03 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x04 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12,\n\x0b\x64iagnostics\x18\x05 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\"\x8c\x02\n\x18\x44iffRegistrationsRequest\x12&\n\x07\x63urrent\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12&\n\x07\x64\x65sired\x18\x02 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x03 \x01(\x0b\x32\x13.meshplan.v1.Target\x12%\n\x07\x63luster\x18\x04 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\x14\n\x0cshow_secrets\x18\x05 \x01(\x08\x12%\n\x07masking\x18\x06 \x01(\x0b\x32\x14.meshplan.v1.Masking\x12\x17\n\x0fpreserve_counts\x18\x07 \x01(\x08\"\xf4\x01\n\x19\x44iffRegistrationsResponse\x12\x30\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1f.meshplan.v1.RegistrationChange\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12#\n\x06target\x18\x03 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x04 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12,\n\x0b\x64iagnostics\x18\x05 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic2\x81\x03\n\x0bPlanService\x12L\n\x08ParseJob\x12\x1c.meshplan.v1.ParseJobRequest\x1a\x1d.meshplan.v1.ParseJobResponse\"\x03\x90\x02\x01\x12R\n\nPlanUpdate\x12\x1e.meshplan.v1.PlanUpdateRequest\x1a\x1f.meshplan.v1.PlanUpdateResponse\"\x03\x90\x02\x01\x12g\n\x11ListRegistrations\x12%.meshplan.v1.ListRegistrationsRequest\x1a&.meshplan.v1.ListRegistrationsResponse\"\x03\x90\x02\x01\x12g\n\x11\x44iffRegistrations\x12%.meshplan.v1.DiffRegistrationsRequest\x1a&.meshplan.v1.DiffRegistrationsResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1emeshplan/v1/plan_service.proto\x12\x0bmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\"Z\n\x0fParseJobRequest\x12\"\n\x03job\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x02 \x01(\x0b\x32\x13.meshplan.v1.Target\"\xc6\x01\n\x10ParseJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.meshplan.v1.Job\x12\x12\n\nnomad_json\x18\x02 \x01(\t\x12,\n\x0b\x64iagnostics\x18\x03 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\x12,\n\x0c\x66ile_queries\x18\x04 \x03(\x0b\x32\x16.meshplan.v1.FileQuery\x12#\n\x06target\x18\x05 \x01(\x0b\x32\x13.meshplan.v1.Target\"\x85\x02\n\x11PlanUpdateRequest\x12&\n\x07\x63urrent\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12&\n\x07\x64\x65sired\x18\x02 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x03 \x01(\x0b\x32\x13.meshplan.v1.Target\x12%\n\x07\x63luster\x18\x04 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\x14\n\x0cshow_secrets\x18\x05 \x01(\x08\x12%\n\x07masking\x18\x06 \x01(\x0b\x32\x14.meshplan.v1.Masking\x12\x17\n\x0fpreserve_counts\x18\x07 \x01(\x08\"\xdf\x02\n\x12PlanUpdateResponse\x12&\n\x06groups\x18\x01 \x03(\x0b\x32\x16.meshplan.v1.GroupPlan\x12$\n\x07\x63hanges\x18\x02 \x03(\x0b\x32\x13.meshplan.v1.Change\x12&\n\x08\x66indings\x18\x03 \x03(\x0b\x32\x14.meshplan.v1.Finding\x12$\n\x03job\x18\x04 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12#\n\x06target\x18\x05 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x06 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12,\n\x0b\x64iagnostics\x18\x07 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\x12\x13\n\x0bjob_changes\x18\x08 \x01(\x08\x12\x17\n\x0f\x63ounts_per_node\x18\t \x01(\x08\"\xc7\x01\n\x18ListRegistrationsRequest\x12\"\n\x03job\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x02 \x01(\x0b\x32\x13.meshplan.v1.Target\x12%\n\x07\x63luster\x18\x03 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\x14\n\x0cshow_secrets\x18\x04 \x01(\x08\x12%\n\x07masking\x18\x05 \x01(\x0b\x32\x14.meshplan.v1.Masking\"\xf4\x01\n\x19ListRegistrationsResponse\x12\x30\n\rregistrations\x18\x01 \x03(\x0b\x32\x19.meshplan.v1.Registration\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12#\n\x06target\x18\x03 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x04 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12,\n\x0b\x64iagnostics\x18\x05 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\"\x8c\x02\n\x18\x44iffRegistrationsRequest\x12&\n\x07\x63urrent\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12&\n\x07\x64\x65sired\x18\x02 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x03 \x01(\x0b\x32\x13.meshplan.v1.Target\x12%\n\x07\x63luster\x18\x04 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\x14\n\x0cshow_secrets\x18\x05 \x01(\x08\x12%\n\x07masking\x18\x06 \x01(\x0b\x32\x14.meshplan.v1.Masking\x12\x17\n\x0fpreserve_counts\x18\x07 \x01(\x08\"\xf4\x01\n\x19\x44iffRegistrationsResponse\x12\x30\n\x07\x63hanges\x18\x01 \x03(\x0b\x32\x1f.meshplan.v1.RegistrationChange\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12#\n\x06target\x18\x03 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x04 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12,\n\x0b\x64iagnostics\x18\x05 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic2\xc2\x04\n\x0bPlanService\x12L\n\x08ParseJob\x12\x1c.meshplan.v1.ParseJobRequest\x1a\x1d.meshplan.v1.ParseJobResponse\"\x03\x90\x02\x01\x12R\n\nPlanUpdate\x12\x1e.meshplan.v1.PlanUpdateRequest\x1a\x1f.meshplan.v1.PlanUpdateResponse\"\x03\x90\x02\x01\x12g\n\x11ListRegistrations\x12%.meshplan.v1.ListRegistrationsRequest\x1a&.meshplan.v1.ListRegistrationsResponse\"\x03\x90\x02\x01\x12g\n\x11\x44iffRegistrations\x12%.meshplan.v1.DiffRegistrationsRequest\x1a&.meshplan.v1.DiffRegistrationsResponse\"\x03\x90\x02\x01\x12j\n\x12\x41uditRegistrations\x12&.meshplan.v1.AuditRegistrationsRequest\x1a\'.meshplan.v1.AuditRegistrationsResponse\"\x03\x90\x02\x01\x12S\n\tPlanFleet\x12\x1d.meshplan.v1.PlanFleetRequest\x1a\x1e.meshplan.v1.PlanFleetResponse\"\x03\x90\x02\x01(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,22 +46,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PLANSERVICE'].methods_by_name['ListRegistrations']._serialized_options = b'\220\002\001'
   _globals['_PLANSERVICE'].methods_by_name['DiffRegistrations']._loaded_options = None
   _globals['_PLANSERVICE'].methods_by_name['DiffRegistrations']._serialized_options = b'\220\002\001'
-  _globals['_PARSEJOBREQUEST']._serialized_start=181
-  _globals['_PARSEJOBREQUEST']._serialized_end=271
-  _globals['_PARSEJOBRESPONSE']._serialized_start=274
-  _globals['_PARSEJOBRESPONSE']._serialized_end=472
-  _globals['_PLANUPDATEREQUEST']._serialized_start=475
-  _globals['_PLANUPDATEREQUEST']._serialized_end=736
-  _globals['_PLANUPDATERESPONSE']._serialized_start=739
-  _globals['_PLANUPDATERESPONSE']._serialized_end=1090
-  _globals['_LISTREGISTRATIONSREQUEST']._serialized_start=1093
-  _globals['_LISTREGISTRATIONSREQUEST']._serialized_end=1292
-  _globals['_LISTREGISTRATIONSRESPONSE']._serialized_start=1295
-  _globals['_LISTREGISTRATIONSRESPONSE']._serialized_end=1539
-  _globals['_DIFFREGISTRATIONSREQUEST']._serialized_start=1542
-  _globals['_DIFFREGISTRATIONSREQUEST']._serialized_end=1810
-  _globals['_DIFFREGISTRATIONSRESPONSE']._serialized_start=1813
-  _globals['_DIFFREGISTRATIONSRESPONSE']._serialized_end=2057
-  _globals['_PLANSERVICE']._serialized_start=2060
-  _globals['_PLANSERVICE']._serialized_end=2445
+  _globals['_PLANSERVICE'].methods_by_name['AuditRegistrations']._loaded_options = None
+  _globals['_PLANSERVICE'].methods_by_name['AuditRegistrations']._serialized_options = b'\220\002\001'
+  _globals['_PLANSERVICE'].methods_by_name['PlanFleet']._loaded_options = None
+  _globals['_PLANSERVICE'].methods_by_name['PlanFleet']._serialized_options = b'\220\002\001'
+  _globals['_PARSEJOBREQUEST']._serialized_start=231
+  _globals['_PARSEJOBREQUEST']._serialized_end=321
+  _globals['_PARSEJOBRESPONSE']._serialized_start=324
+  _globals['_PARSEJOBRESPONSE']._serialized_end=522
+  _globals['_PLANUPDATEREQUEST']._serialized_start=525
+  _globals['_PLANUPDATEREQUEST']._serialized_end=786
+  _globals['_PLANUPDATERESPONSE']._serialized_start=789
+  _globals['_PLANUPDATERESPONSE']._serialized_end=1140
+  _globals['_LISTREGISTRATIONSREQUEST']._serialized_start=1143
+  _globals['_LISTREGISTRATIONSREQUEST']._serialized_end=1342
+  _globals['_LISTREGISTRATIONSRESPONSE']._serialized_start=1345
+  _globals['_LISTREGISTRATIONSRESPONSE']._serialized_end=1589
+  _globals['_DIFFREGISTRATIONSREQUEST']._serialized_start=1592
+  _globals['_DIFFREGISTRATIONSREQUEST']._serialized_end=1860
+  _globals['_DIFFREGISTRATIONSRESPONSE']._serialized_start=1863
+  _globals['_DIFFREGISTRATIONSRESPONSE']._serialized_end=2107
+  _globals['_PLANSERVICE']._serialized_start=2110
+  _globals['_PLANSERVICE']._serialized_end=2688
 # @@protoc_insertion_point(module_scope)

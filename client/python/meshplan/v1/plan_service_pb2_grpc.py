@@ -3,6 +3,8 @@
 import grpc
 import warnings
 
+from meshplan.v1 import audit_pb2 as meshplan_dot_v1_dot_audit__pb2
+from meshplan.v1 import fleet_pb2 as meshplan_dot_v1_dot_fleet__pb2
 from meshplan.v1 import plan_service_pb2 as meshplan_dot_v1_dot_plan__service__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -59,6 +61,16 @@ class PlanServiceStub:
                 request_serializer=meshplan_dot_v1_dot_plan__service__pb2.DiffRegistrationsRequest.SerializeToString,
                 response_deserializer=meshplan_dot_v1_dot_plan__service__pb2.DiffRegistrationsResponse.FromString,
                 _registered_method=True)
+        self.AuditRegistrations = channel.unary_unary(
+                '/meshplan.v1.PlanService/AuditRegistrations',
+                request_serializer=meshplan_dot_v1_dot_audit__pb2.AuditRegistrationsRequest.SerializeToString,
+                response_deserializer=meshplan_dot_v1_dot_audit__pb2.AuditRegistrationsResponse.FromString,
+                _registered_method=True)
+        self.PlanFleet = channel.stream_stream(
+                '/meshplan.v1.PlanService/PlanFleet',
+                request_serializer=meshplan_dot_v1_dot_fleet__pb2.PlanFleetRequest.SerializeToString,
+                response_deserializer=meshplan_dot_v1_dot_fleet__pb2.PlanFleetResponse.FromString,
+                _registered_method=True)
 
 
 class PlanServiceServicer:
@@ -97,6 +109,20 @@ class PlanServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AuditRegistrations(self, request, context):
+        """Finds what Consul holds and should not, lacks, or holds with old values.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PlanFleet(self, request_iterator, context):
+        """Plans many jobs, and what their changes do to each other across the mesh.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_PlanServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -119,6 +145,16 @@ def add_PlanServiceServicer_to_server(servicer, server):
                     servicer.DiffRegistrations,
                     request_deserializer=meshplan_dot_v1_dot_plan__service__pb2.DiffRegistrationsRequest.FromString,
                     response_serializer=meshplan_dot_v1_dot_plan__service__pb2.DiffRegistrationsResponse.SerializeToString,
+            ),
+            'AuditRegistrations': grpc.unary_unary_rpc_method_handler(
+                    servicer.AuditRegistrations,
+                    request_deserializer=meshplan_dot_v1_dot_audit__pb2.AuditRegistrationsRequest.FromString,
+                    response_serializer=meshplan_dot_v1_dot_audit__pb2.AuditRegistrationsResponse.SerializeToString,
+            ),
+            'PlanFleet': grpc.stream_stream_rpc_method_handler(
+                    servicer.PlanFleet,
+                    request_deserializer=meshplan_dot_v1_dot_fleet__pb2.PlanFleetRequest.FromString,
+                    response_serializer=meshplan_dot_v1_dot_fleet__pb2.PlanFleetResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -234,6 +270,60 @@ class PlanService:
             '/meshplan.v1.PlanService/DiffRegistrations',
             meshplan_dot_v1_dot_plan__service__pb2.DiffRegistrationsRequest.SerializeToString,
             meshplan_dot_v1_dot_plan__service__pb2.DiffRegistrationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AuditRegistrations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/meshplan.v1.PlanService/AuditRegistrations',
+            meshplan_dot_v1_dot_audit__pb2.AuditRegistrationsRequest.SerializeToString,
+            meshplan_dot_v1_dot_audit__pb2.AuditRegistrationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PlanFleet(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/meshplan.v1.PlanService/PlanFleet',
+            meshplan_dot_v1_dot_fleet__pb2.PlanFleetRequest.SerializeToString,
+            meshplan_dot_v1_dot_fleet__pb2.PlanFleetResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,6 +5,8 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from meshplan.v1 import audit_pb2 as _audit_pb2
+from meshplan.v1 import fleet_pb2 as _fleet_pb2
 from meshplan.v1 import plan_service_pb2 as _plan_service_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -46,6 +48,10 @@ class PlanServiceStub:
     """Lists what stands registered for a running job."""
     DiffRegistrations: _grpc.UnaryUnaryMultiCallable[_plan_service_pb2.DiffRegistrationsRequest, _plan_service_pb2.DiffRegistrationsResponse]
     """Says which registrations an update changes, for each allocation if allocations are given."""
+    AuditRegistrations: _grpc.UnaryUnaryMultiCallable[_audit_pb2.AuditRegistrationsRequest, _audit_pb2.AuditRegistrationsResponse]
+    """Finds what Consul holds and should not, lacks, or holds with old values."""
+    PlanFleet: _grpc.StreamStreamMultiCallable[_fleet_pb2.PlanFleetRequest, _fleet_pb2.PlanFleetResponse]
+    """Plans many jobs, and what their changes do to each other across the mesh."""
 
 @_typing.type_check_only
 class PlanServiceAsyncStub(PlanServiceStub):
@@ -65,6 +71,10 @@ class PlanServiceAsyncStub(PlanServiceStub):
     """Lists what stands registered for a running job."""
     DiffRegistrations: _aio.UnaryUnaryMultiCallable[_plan_service_pb2.DiffRegistrationsRequest, _plan_service_pb2.DiffRegistrationsResponse]  # type: ignore[assignment]
     """Says which registrations an update changes, for each allocation if allocations are given."""
+    AuditRegistrations: _aio.UnaryUnaryMultiCallable[_audit_pb2.AuditRegistrationsRequest, _audit_pb2.AuditRegistrationsResponse]  # type: ignore[assignment]
+    """Finds what Consul holds and should not, lacks, or holds with old values."""
+    PlanFleet: _aio.StreamStreamMultiCallable[_fleet_pb2.PlanFleetRequest, _fleet_pb2.PlanFleetResponse]  # type: ignore[assignment]
+    """Plans many jobs, and what their changes do to each other across the mesh."""
 
 class PlanServiceServicer(metaclass=_abc_1.ABCMeta):
     """Says what Nomad will do with a job, with no cluster. It keeps no state, and the same request
@@ -105,5 +115,21 @@ class PlanServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_plan_service_pb2.DiffRegistrationsResponse, _abc.Awaitable[_plan_service_pb2.DiffRegistrationsResponse]]:
         """Says which registrations an update changes, for each allocation if allocations are given."""
+
+    @_abc_1.abstractmethod
+    def AuditRegistrations(
+        self,
+        request: _audit_pb2.AuditRegistrationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_audit_pb2.AuditRegistrationsResponse, _abc.Awaitable[_audit_pb2.AuditRegistrationsResponse]]:
+        """Finds what Consul holds and should not, lacks, or holds with old values."""
+
+    @_abc_1.abstractmethod
+    def PlanFleet(
+        self,
+        request_iterator: _MaybeAsyncIterator[_fleet_pb2.PlanFleetRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_fleet_pb2.PlanFleetResponse], _abc.AsyncIterator[_fleet_pb2.PlanFleetResponse]]:
+        """Plans many jobs, and what their changes do to each other across the mesh."""
 
 def add_PlanServiceServicer_to_server(servicer: PlanServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,16 @@
+"""Where the real programs are: a conda prefix, named by MESHPLAN_TOOLS."""
+
+import os
+import socket
+from pathlib import Path
+
+PREFIX = Path(os.environ.get("MESHPLAN_TOOLS", ".tools")).absolute()
+NOMAD = str(PREFIX / "bin" / "nomad")
+CONSUL = str(PREFIX / "bin" / "consul")
+GRPCURL = str(PREFIX / "bin" / "grpcurl")
+CNI_PLUGINS = str(PREFIX / "lib" / "cni")
+
+
+def require_isolated_network():
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        raise SystemExit("this needs a network namespace with only loopback: use tests/real/run")
