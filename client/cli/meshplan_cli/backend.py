@@ -15,8 +15,9 @@ class Backend:
             self._client = Client(args.server)
 
     def call(self, method: str, request: Any) -> Any:
+        """PlanFleet takes an iterable of requests and gives an iterator of replies."""
         if self._client:
-            return self._client._send(method, request)
+            return self._client.call(method, request)
         from meshplan_server.planner import METHODS
 
-        return METHODS[method](request)
+        return METHODS[method](iter(request) if method == "PlanFleet" else request)

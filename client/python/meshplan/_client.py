@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import grpc
 from grpc_status import rpc_status
@@ -134,9 +134,17 @@ class Client:
         )
         return self._call(self._stub.DiffRegistrations, request)
 
-    def _send(self, method: str, request: object) -> object:
-        """For the command line, which builds its requests itself."""
+    def call(self, method: str, request: Any) -> Any:
+        """Calls an RPC by its name. PlanFleet takes an iterable and gives an iterator."""
+        if method == "PlanFleet":
+            return self._stream(request)
         return self._call(getattr(self._stub, method), request)
+
+    def _stream(self, requests: Any) -> Any:
+        try:
+            yield from self._stub.PlanFleet(iter(list(requests)), timeout=self._timeout)
+        except grpc.RpcError as error:
+            raise _decoded(error) from error
 
     def _call(self, method: Callable[..., _Reply], request: object) -> _Reply:
         try:

@@ -25,8 +25,14 @@ _log = logging.getLogger("meshplan")
 
 def handler() -> grpc.GenericRpcHandler:
     methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
-        method.name: grpc.unary_unary_rpc_method_handler(
-            _guarded(method.name, planner.METHODS[method.name]),
+        method.name: (
+            grpc.stream_stream_rpc_method_handler
+            if method.server_streaming
+            else grpc.unary_unary_rpc_method_handler
+        )(
+            (_streamed if method.server_streaming else _guarded)(
+                method.name, planner.METHODS[method.name]
+            ),
             request_deserializer=message_factory.GetMessageClass(method.input_type).FromString,
             response_serializer=lambda reply: reply.SerializeToString(deterministic=True),
         )
@@ -45,6 +51,18 @@ def _guarded(name: str, method: Callable[[Any], Any]) -> Callable[[Any, grpc.Ser
             # The exception's text may quote the job, so only its type is logged.
             _log.error("%s failed with %s", name, type(error).__name__)
             context.abort(grpc.StatusCode.INTERNAL, "meshplan failed; this is a bug in it")
+
+    return call
+
+
+def _streamed(
+    name: str, method: Callable[[Any], Any]
+) -> Callable[[Any, grpc.ServicerContext], Any]:
+    def call(requests: Any, context: grpc.ServicerContext) -> Any:
+        replies = iter(_guarded(name, method)(requests, context))
+        advance = _guarded(name, lambda _: next(replies, None))
+        while (reply := advance(None, context)) is not None:
+            yield reply
 
     return call
 
