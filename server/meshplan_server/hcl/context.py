@@ -43,6 +43,7 @@ class Context(Budget):
         self.random_values = 0  # stand-ins handed out so far
         self.random_uses = 0  # those, and reads of names that hold one
         self.is_second_run = False
+        self.is_later_submission = False
         self._suggestions_left = _SUGGESTIONS
         self._reported: set[Problem] = set()
         self._room = {True: limits.PROBLEMS, False: limits.PROBLEMS}

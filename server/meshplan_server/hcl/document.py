@@ -40,13 +40,16 @@ def load(
     environment: Mapping[str, str] = _NOTHING,
     variable_files: Sequence[Source] = (),
     files: Files | None = None,
+    later_submission: bool = False,
 ) -> Document:
     """Parses a job file, settles its variables and locals, and finds its job. Never raises.
 
     A variable takes the last of: its default, `environment` (the `NOMAD_VAR_*` values, by the
     variable's name), each of `variable_files` in turn, and `variables` (the `-var` values).
+    With `later_submission`, functions such as `uuidv4` give other stand-ins than without.
     """
     context = Context(Files() if files is None else files)
+    context.is_later_submission = later_submission
     root = _parse(source, context)
     value_files = [_parse(file, context) for file in variable_files]
     if root is None or None in value_files:

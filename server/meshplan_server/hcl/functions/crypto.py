@@ -43,7 +43,8 @@ def _stand_in(context: Context, size: int) -> bytes:
     context.random_values += 1
     context.random_uses += 1
     data = hashlib.shake_128(str(context.random_values).encode()).digest(size)
-    return bytes(byte ^ 0xFF for byte in data) if context.is_second_run else data
+    other = context.is_second_run != context.is_later_submission
+    return bytes(byte ^ 0xFF for byte in data) if other else data
 
 
 def uuidv4(context: Context) -> str:
