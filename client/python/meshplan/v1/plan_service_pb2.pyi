@@ -8,10 +8,12 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from meshplan.v1 import diagnostic_pb2 as _diagnostic_pb2
+from meshplan.v1 import fleet_pb2 as _fleet_pb2
 from meshplan.v1 import input_pb2 as _input_pb2
 from meshplan.v1 import job_pb2 as _job_pb2
 from meshplan.v1 import plan_pb2 as _plan_pb2
 from meshplan.v1 import registration_pb2 as _registration_pb2
+from meshplan.v1 import report_pb2 as _report_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -116,6 +118,8 @@ class PlanUpdateRequest(_message.Message):
     SHOW_SECRETS_FIELD_NUMBER: _builtins.int
     MASKING_FIELD_NUMBER: _builtins.int
     PRESERVE_COUNTS_FIELD_NUMBER: _builtins.int
+    RENDER_FIELD_NUMBER: _builtins.int
+    SUPPRESSIONS_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     preserve_counts: _builtins.bool
@@ -140,6 +144,14 @@ class PlanUpdateRequest(_message.Message):
     def masking(self) -> _input_pb2.Masking:
         """Masks more than the default."""
 
+    @_builtins.property
+    def render(self) -> _report_pb2.RenderOptions:
+        """Also write the reply out for people."""
+
+    @_builtins.property
+    def suppressions(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.Suppression]:
+        """Findings to set aside."""
+
     def __init__(
         self,
         *,
@@ -150,10 +162,12 @@ class PlanUpdateRequest(_message.Message):
         show_secrets: _builtins.bool = ...,
         masking: _input_pb2.Masking | None = ...,
         preserve_counts: _builtins.bool = ...,
+        render: _report_pb2.RenderOptions | None = ...,
+        suppressions: _abc.Iterable[_report_pb2.Suppression] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "current", b"current", "desired", b"desired", "masking", b"masking", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "current", b"current", "desired", b"desired", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "current", b"current", "desired", b"desired", "masking", b"masking", "preserve_counts", b"preserve_counts", "show_secrets", b"show_secrets", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "current", b"current", "desired", b"desired", "masking", b"masking", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -174,10 +188,14 @@ class PlanUpdateResponse(_message.Message):
     DIAGNOSTICS_FIELD_NUMBER: _builtins.int
     JOB_CHANGES_FIELD_NUMBER: _builtins.int
     COUNTS_PER_NODE_FIELD_NUMBER: _builtins.int
+    RENDERED_FIELD_NUMBER: _builtins.int
+    SUPPRESSED_FIELD_NUMBER: _builtins.int
     job_changes: _builtins.bool
     """Whether Nomad stores a new version of the job, or stops it."""
     counts_per_node: _builtins.bool
     """Whether counts are for each node, because this is a system job and its nodes are not known."""
+    rendered: _builtins.str
+    """The plan in the format that `render` asks for."""
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[_plan_pb2.GroupPlan]:
         """The desired job's groups in its order, then the groups that are removed."""
@@ -206,6 +224,10 @@ class PlanUpdateResponse(_message.Message):
     def diagnostics(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Diagnostic]:
         """Warnings about the two jobs."""
 
+    @_builtins.property
+    def suppressed(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.SuppressedFinding]:
+        """The findings that were set aside, and so are not in `findings`."""
+
     def __init__(
         self,
         *,
@@ -218,10 +240,12 @@ class PlanUpdateResponse(_message.Message):
         diagnostics: _abc.Iterable[_diagnostic_pb2.Diagnostic] | None = ...,
         job_changes: _builtins.bool = ...,
         counts_per_node: _builtins.bool = ...,
+        rendered: _builtins.str = ...,
+        suppressed: _abc.Iterable[_report_pb2.SuppressedFinding] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "changes", b"changes", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "changes", b"changes", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "rendered", b"rendered", "suppressed", b"suppressed", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -426,3 +450,139 @@ class DiffRegistrationsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DiffRegistrationsResponse: _TypeAlias = DiffRegistrationsResponse  # noqa: Y015
+
+@_typing.final
+class PlanFleetRequest(_message.Message):
+    """One message of PlanFleet's request stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def options(self) -> _fleet_pb2.FleetOptions:
+        """What holds for every job. Optional, and only as the first message."""
+
+    @_builtins.property
+    def file(self) -> _fleet_pb2.FleetFile:
+        """One file, before and after."""
+
+    def __init__(
+        self,
+        *,
+        options: _fleet_pb2.FleetOptions | None = ...,
+        file: _fleet_pb2.FleetFile | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "options", b"options", "part", b"part"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "options", b"options", "part", b"part"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["options", "file"]  # noqa: Y015
+    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
+
+Global___PlanFleetRequest: _TypeAlias = PlanFleetRequest  # noqa: Y015
+
+@_typing.final
+class PlanFleetResponse(_message.Message):
+    """One message of PlanFleet's reply stream. Each holds a part: first the jobs, as each is settled,
+    and last the summary. Merged, as protobuf merges messages, they are the whole reply.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOBS_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    SUPPRESSED_FIELD_NUMBER: _builtins.int
+    LINKS_FIELD_NUMBER: _builtins.int
+    RENDERED_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___FleetJob]:
+        """The jobs, each with its own plan."""
+
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.MeshFinding]:
+        """What the changes do across jobs, the worst first."""
+
+    @_builtins.property
+    def suppressed(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.MeshFinding]:
+        """The findings across jobs that were set aside, and so are not in `findings`."""
+
+    @_builtins.property
+    def links(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.MeshLink]:
+        """The part of the mesh that the changes touch."""
+
+    @_builtins.property
+    def rendered(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The whole reply in the format that `render` asks for, in pieces to be joined as they are."""
+
+    @_builtins.property
+    def summary(self) -> _fleet_pb2.FleetSummary:
+        """The totals."""
+
+    def __init__(
+        self,
+        *,
+        jobs: _abc.Iterable[Global___FleetJob] | None = ...,
+        findings: _abc.Iterable[_fleet_pb2.MeshFinding] | None = ...,
+        suppressed: _abc.Iterable[_fleet_pb2.MeshFinding] | None = ...,
+        links: _abc.Iterable[_fleet_pb2.MeshLink] | None = ...,
+        rendered: _abc.Iterable[_builtins.str] | None = ...,
+        summary: _fleet_pb2.FleetSummary | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "jobs", b"jobs", "links", b"links", "rendered", b"rendered", "summary", b"summary", "suppressed", b"suppressed"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanFleetResponse: _TypeAlias = PlanFleetResponse  # noqa: Y015
+
+@_typing.final
+class FleetJob(_message.Message):
+    """One job of a fleet."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    CURRENT_FILE_FIELD_NUMBER: _builtins.int
+    DESIRED_FILE_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
+    DIAGNOSTICS_FIELD_NUMBER: _builtins.int
+    status: _fleet_pb2.FleetJobStatus.ValueType
+    """What becomes of it."""
+    current_file: _builtins.str
+    """The name of the file that held it. Empty for a new job and for a typed one."""
+    desired_file: _builtins.str
+    """The name of the file that holds it. Empty for a removed job and for a typed one."""
+    @_builtins.property
+    def job(self) -> _plan_pb2.JobSummary:
+        """The job. Unset if its file could not be read that far."""
+
+    @_builtins.property
+    def plan(self) -> Global___PlanUpdateResponse:
+        """The plan of a job that is changed, added or removed."""
+
+    @_builtins.property
+    def diagnostics(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Diagnostic]:
+        """Why an invalid job could not be planned."""
+
+    def __init__(
+        self,
+        *,
+        job: _plan_pb2.JobSummary | None = ...,
+        status: _fleet_pb2.FleetJobStatus.ValueType = ...,
+        current_file: _builtins.str = ...,
+        desired_file: _builtins.str = ...,
+        plan: Global___PlanUpdateResponse | None = ...,
+        diagnostics: _abc.Iterable[_diagnostic_pb2.Diagnostic] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "plan", b"plan"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current_file", b"current_file", "desired_file", b"desired_file", "diagnostics", b"diagnostics", "job", b"job", "plan", b"plan", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FleetJob: _TypeAlias = FleetJob  # noqa: Y015

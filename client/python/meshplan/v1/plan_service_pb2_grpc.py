@@ -4,7 +4,6 @@ import grpc
 import warnings
 
 from meshplan.v1 import audit_pb2 as meshplan_dot_v1_dot_audit__pb2
-from meshplan.v1 import fleet_pb2 as meshplan_dot_v1_dot_fleet__pb2
 from meshplan.v1 import plan_service_pb2 as meshplan_dot_v1_dot_plan__service__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -68,8 +67,8 @@ class PlanServiceStub:
                 _registered_method=True)
         self.PlanFleet = channel.stream_stream(
                 '/meshplan.v1.PlanService/PlanFleet',
-                request_serializer=meshplan_dot_v1_dot_fleet__pb2.PlanFleetRequest.SerializeToString,
-                response_deserializer=meshplan_dot_v1_dot_fleet__pb2.PlanFleetResponse.FromString,
+                request_serializer=meshplan_dot_v1_dot_plan__service__pb2.PlanFleetRequest.SerializeToString,
+                response_deserializer=meshplan_dot_v1_dot_plan__service__pb2.PlanFleetResponse.FromString,
                 _registered_method=True)
 
 
@@ -117,7 +116,9 @@ class PlanServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PlanFleet(self, request_iterator, context):
-        """Plans many jobs, and what their changes do to each other across the mesh.
+        """Plans many jobs, and what their changes do to each other across the mesh. Replies come while
+        requests are still being sent, so a client must read as it writes. A bad job is reported in
+        the stream and the rest are still planned; only bad options are INVALID_ARGUMENT.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -153,8 +154,8 @@ def add_PlanServiceServicer_to_server(servicer, server):
             ),
             'PlanFleet': grpc.stream_stream_rpc_method_handler(
                     servicer.PlanFleet,
-                    request_deserializer=meshplan_dot_v1_dot_fleet__pb2.PlanFleetRequest.FromString,
-                    response_serializer=meshplan_dot_v1_dot_fleet__pb2.PlanFleetResponse.SerializeToString,
+                    request_deserializer=meshplan_dot_v1_dot_plan__service__pb2.PlanFleetRequest.FromString,
+                    response_serializer=meshplan_dot_v1_dot_plan__service__pb2.PlanFleetResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -322,8 +323,8 @@ class PlanService:
             request_iterator,
             target,
             '/meshplan.v1.PlanService/PlanFleet',
-            meshplan_dot_v1_dot_fleet__pb2.PlanFleetRequest.SerializeToString,
-            meshplan_dot_v1_dot_fleet__pb2.PlanFleetResponse.FromString,
+            meshplan_dot_v1_dot_plan__service__pb2.PlanFleetRequest.SerializeToString,
+            meshplan_dot_v1_dot_plan__service__pb2.PlanFleetResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,7 +6,6 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from meshplan.v1 import audit_pb2 as _audit_pb2
-from meshplan.v1 import fleet_pb2 as _fleet_pb2
 from meshplan.v1 import plan_service_pb2 as _plan_service_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -50,8 +49,11 @@ class PlanServiceStub:
     """Says which registrations an update changes, for each allocation if allocations are given."""
     AuditRegistrations: _grpc.UnaryUnaryMultiCallable[_audit_pb2.AuditRegistrationsRequest, _audit_pb2.AuditRegistrationsResponse]
     """Finds what Consul holds and should not, lacks, or holds with old values."""
-    PlanFleet: _grpc.StreamStreamMultiCallable[_fleet_pb2.PlanFleetRequest, _fleet_pb2.PlanFleetResponse]
-    """Plans many jobs, and what their changes do to each other across the mesh."""
+    PlanFleet: _grpc.StreamStreamMultiCallable[_plan_service_pb2.PlanFleetRequest, _plan_service_pb2.PlanFleetResponse]
+    """Plans many jobs, and what their changes do to each other across the mesh. Replies come while
+    requests are still being sent, so a client must read as it writes. A bad job is reported in
+    the stream and the rest are still planned; only bad options are INVALID_ARGUMENT.
+    """
 
 @_typing.type_check_only
 class PlanServiceAsyncStub(PlanServiceStub):
@@ -73,8 +75,11 @@ class PlanServiceAsyncStub(PlanServiceStub):
     """Says which registrations an update changes, for each allocation if allocations are given."""
     AuditRegistrations: _aio.UnaryUnaryMultiCallable[_audit_pb2.AuditRegistrationsRequest, _audit_pb2.AuditRegistrationsResponse]  # type: ignore[assignment]
     """Finds what Consul holds and should not, lacks, or holds with old values."""
-    PlanFleet: _aio.StreamStreamMultiCallable[_fleet_pb2.PlanFleetRequest, _fleet_pb2.PlanFleetResponse]  # type: ignore[assignment]
-    """Plans many jobs, and what their changes do to each other across the mesh."""
+    PlanFleet: _aio.StreamStreamMultiCallable[_plan_service_pb2.PlanFleetRequest, _plan_service_pb2.PlanFleetResponse]  # type: ignore[assignment]
+    """Plans many jobs, and what their changes do to each other across the mesh. Replies come while
+    requests are still being sent, so a client must read as it writes. A bad job is reported in
+    the stream and the rest are still planned; only bad options are INVALID_ARGUMENT.
+    """
 
 class PlanServiceServicer(metaclass=_abc_1.ABCMeta):
     """Says what Nomad will do with a job, with no cluster. It keeps no state, and the same request
@@ -127,9 +132,12 @@ class PlanServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def PlanFleet(
         self,
-        request_iterator: _MaybeAsyncIterator[_fleet_pb2.PlanFleetRequest],
+        request_iterator: _MaybeAsyncIterator[_plan_service_pb2.PlanFleetRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_fleet_pb2.PlanFleetResponse], _abc.AsyncIterator[_fleet_pb2.PlanFleetResponse]]:
-        """Plans many jobs, and what their changes do to each other across the mesh."""
+    ) -> _typing.Union[_abc.Iterator[_plan_service_pb2.PlanFleetResponse], _abc.AsyncIterator[_plan_service_pb2.PlanFleetResponse]]:
+        """Plans many jobs, and what their changes do to each other across the mesh. Replies come while
+        requests are still being sent, so a client must read as it writes. A bad job is reported in
+        the stream and the rest are still planned; only bad options are INVALID_ARGUMENT.
+        """
 
 def add_PlanServiceServicer_to_server(servicer: PlanServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
