@@ -65,7 +65,7 @@ class ChangeWriter:
         if after and new_path is not None and after.is_random(new_path):
             change.unknown, change.reason = True, "random-value"
             change.note = "the value is another one at every submission"
-        elif difference.kind == CHANGE_KIND_MODIFIED and _only_line_endings_differ(difference):
+        elif only_line_endings_differ(difference):
             change.reason = "line-endings-only"
             change.note = "only the line endings differ, but Nomad keeps them and so sees a change"
         if difference.kind != CHANGE_KIND_ADDED:
@@ -90,10 +90,11 @@ def _export_written(side: AdmittedJob, path: Path, change: Change) -> None:
     paths.export(written if paths.is_set(written, path) else side.job, path, change.derived_from)
 
 
-def _only_line_endings_differ(difference: Difference) -> bool:
+def only_line_endings_differ(difference: Difference) -> bool:
     def unix(value: Any) -> Any:
         if isinstance(value, list):
             return [unix(item) for item in value]
         return value.replace("\r\n", "\n") if isinstance(value, str) else value
 
-    return values.same(unix(difference.before), unix(difference.after))
+    modified = difference.kind == CHANGE_KIND_MODIFIED
+    return modified and values.same(unix(difference.before), unix(difference.after))
