@@ -1,4 +1,4 @@
-"""Tells whether Nomad can read a cron schedule.
+"""Tells whether Nomad can use a cron schedule.
 
 Python's cron libraries disagree with Nomad on too much to be asked. For Nomad a sixth field is
 the year, a seventh puts seconds first, and anything after the seventh is ignored.
@@ -32,7 +32,7 @@ _MONTHS = (
     *("august", "september", "october", "november", "december"),
 )
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
-_FIELDS = (
+_SECOND, _MINUTE, _HOUR, _DAY, _MONTH, _WEEKDAY, _ = _FIELDS = (
     _Field("second", 0, 59, 59),
     _Field("minute", 0, 59, 59),
     _Field("hour", 0, 23, 23),
@@ -47,35 +47,76 @@ _WORD = re.compile(r"[^\t\n\f\r ]+")
 _ENTRY = re.compile(r"(?:\*|(\w+)(?:-(\w+))?)(?:/([0-9]+))?")
 
 
-def fault(schedule: str) -> tuple[str, str] | None:
-    """The cause and the fix, if Nomad refuses the schedule."""
+class _BadEntryError(Exception):
+    pass
+
+
+def fault(schedule: str, is_active: bool) -> tuple[str, str] | None:
+    """The cause and the fix, if Nomad refuses the schedule.
+
+    An active one must also survive the search for its first launch, which is part of registering.
+    """
     words = _WORD.findall(_SHORTHAND.sub(_SEVEN_FIELDS, schedule))
     if len(words) < 5:
         fix = 'write minute, hour, day, month and weekday, or a shorthand such as "@daily"'
         return f"a schedule has at least 5 fields, and this one has {len(words)}", fix
     fields = _FIELDS if len(words) >= len(_FIELDS) else _FIELDS[1:]
+    selected = {_SECOND: {0}}
     for field, word in zip(fields, words, strict=False):
-        if (entry := _bad_entry(field, word.lower())) is not None:
+        try:
+            selected[field] = _selected(field, word.lower())
+        except _BadEntryError as error:
             fix = f"use {field.least} to {field.most}, with steps from 1 to {field.longest_step}"
             if len(words) == 6:
                 fix += "; a schedule starts with seconds only if it has 7 fields"
-            return f"{named(entry)} is not valid as the schedule's {field.title}", fix
+            return f"{named(error.args[0])} is not valid as the schedule's {field.title}", fix
+    if is_active and (empty := _fatally_empty(selected)):
+        fix = "write the lower end first, and split a range that wraps around in two"
+        return f"the schedule has no {empty.title}, because its range runs backwards", fix
     return None
 
 
-def _bad_entry(field: _Field, word: str) -> str | None:
-    entries = [entry for entry in word.split(",") if entry]
-    after_wildcard = False
+def _fatally_empty(selected: dict[_Field, set[int]]) -> _Field | None:
+    """The search fails when it skips ahead to the first value of a field that has none."""
+    if not selected[_MONTH]:
+        return _MONTH
+    if not (selected[_DAY] and selected[_WEEKDAY]):
+        return None  # it may never find a day on which to look at the time
+    skips = {field: 0 < len(selected[field]) <= field.most for field in (_HOUR, _MINUTE)}
+    if skips[_HOUR] and not selected[_MINUTE]:
+        return _MINUTE
+    if any(skips.values()) and selected[_HOUR] and not selected[_SECOND]:
+        return _SECOND
+    return None
+
+
+def _selected(field: _Field, word: str) -> set[int]:
+    entries = dict.fromkeys(entry for entry in word.split(",") if entry)
+    if not entries:
+        raise _BadEntryError(word)
+    numbers: set[int] = set()
+    is_lenient = False
     for entry in entries:
-        found = _ENTRY.fullmatch(entry)
-        if entry in ("*", "?"):
-            after_wildcard = not field.special  # Nomad then passes over what it cannot read
-        elif found and all(field.number(end) is not None for end in found.group(1, 2) if end):
-            if found[3] and not _is_step(field, found[3]):
-                return entry
-        elif not (after_wildcard or _is_special(field, entry)):
-            return entry
-    return None if entries else word
+        if (span := _span(field, "*" if entry == "?" else entry)) is not None:
+            numbers.update(span)
+        elif not (is_lenient or _is_special(field, entry)):
+            raise _BadEntryError(entry)
+        # After a wildcard Nomad passes over what it cannot read, except among the days.
+        is_lenient |= entry in ("*", "?") and not field.special
+    return numbers
+
+
+def _span(field: _Field, entry: str) -> range | None:
+    if not (found := _ENTRY.fullmatch(entry)):
+        return None
+    start, end, step = found.groups()
+    first = field.number(start) if start else field.least
+    last = field.number(end) if end else first if start and not step else field.most
+    if first is None or last is None:
+        return None
+    if step and not _is_step(field, step):
+        raise _BadEntryError(entry)
+    return range(first, last + 1, int(step or 1))
 
 
 def _is_step(field: _Field, digits: str) -> bool:

@@ -43,8 +43,9 @@ def _check_schedules(report: Report, periodic: Periodic, at: Path) -> None:
 
     schedules: list[tuple[Path, str]] = [((*at, "cron"), periodic.cron)] if periodic.cron else []
     schedules += [((*at, "crons", index), text) for index, text in enumerate(periodic.crons)]
+    is_active = not (report.job.stop or report.job.HasField("parameterized"))
     for path, text in schedules:
-        if fault := cron.fault(text):
+        if fault := cron.fault(text, is_active):
             report.error(INVALID, path, *fault)
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from google.protobuf.duration_pb2 import Duration
 
-from meshplan.v1.plan_pb2 import ORIGIN_DEFAULT
 from meshplan_server import hcl
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.problems import Flaw
@@ -82,7 +81,8 @@ class Report:
     def blame(self, at: Path, *fields: str) -> Path:
         """The first of several fields that the user wrote, since a default is never at fault."""
         for field in fields:
-            if self.admitted.provenance((*at, field)).origin != ORIGIN_DEFAULT:
+            source = self.admitted.provenance((*at, field)).written_at
+            if source[-1] == field and self.is_written(source):
                 return (*at, field)
         return at
 

@@ -55,6 +55,8 @@ def _check_numa(report: Report, resources: Resources, at: Path) -> None:
         and affinity != "none"
     ):
         report.needs_enterprise((*at, "affinity"), "NUMA scheduling")
+    if not report.has(Trait.CHECKS_NUMA_DEVICES):
+        return
     devices = dict.fromkeys(device.name for device in resources.devices)
     for index, name in enumerate(resources.numa.devices):
         if name not in devices:
@@ -69,7 +71,7 @@ def check_logs(report: Report, scope: GroupScope, logs: Logs, at: Path) -> None:
     report.at_least(at, "max_file_size", size, 1)
     if files * size >= scope.disk_size and files > 0:
         path = report.blame(at, "max_file_size", "max_files")
-        if not report.is_written(at) and scope.written.ephemeral_disk.HasField("size"):
+        if path == at and scope.written.ephemeral_disk.HasField("size"):
             path = (*scope.at, "ephemeral_disk", "size")
         cause = (
             f"a task's logs can take {files * size} MB ({files} files of {size} MB), which leaves"

@@ -60,7 +60,7 @@ def _check_written_task(
         _check_actions(report, task, at)
     if task.HasField("csi_plugin"):
         volumes.check_csi_plugin(report, task.csi_plugin, (*at, "csi_plugin"))
-    if task.HasField("schedule"):
+    if task.schedule.HasField("cron"):  # without one, Nomad drops the schedule
         _check_schedule(report, task.schedule, (*at, "schedule"))
 
 
@@ -79,11 +79,13 @@ def _check_stopping(report: Report, scope: GroupScope, task: Task, at: Path) -> 
         report.lasts(at, "shutdown_delay", task.shutdown_delay)
     timeout = report.lasts(at, "kill_timeout", task.kill_timeout)
     deadline = nanoseconds(scope.group.update.progress_deadline)
-    if (
-        timeout > deadline > 0
-        and report.job_type == "service"
-        and report.has(Trait.KILL_TIMEOUT_WITHIN_DEADLINE)
-    ):
+    if timeout <= deadline or report.job_type != "service" or deadline < 0:
+        return
+    # Zero means that there is no deadline, which two releases overlooked.
+    rule = (
+        Trait.KILL_TIMEOUT_WITHIN_DEADLINE if deadline else Trait.KILL_TIMEOUT_WITHIN_ZERO_DEADLINE
+    )
+    if report.has(rule):
         cause = (
             f"kill_timeout ({time_text(timeout)}) is longer than the progress_deadline"
             f" ({time_text(deadline)}) of the group's update block"
@@ -119,8 +121,6 @@ def _check_actions(report: Report, task: Task, at: Path) -> None:
 def _check_schedule(report: Report, schedule: Schedule, at: Path) -> None:
     if not report.target.enterprise:
         report.needs_enterprise(at, "a task's schedule")
-    elif not schedule.HasField("cron"):
-        report.missing(at, "cron", "the schedule", "add a cron block with a start and an end")
     else:
         for field, wanted in _SCHEDULE_FIELDS.items():
             text = getattr(schedule.cron, field)

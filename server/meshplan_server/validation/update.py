@@ -25,8 +25,8 @@ def validate_update(current: Job, desired: Job) -> Iterator[Flaw]:
         cause = f"Nomad cannot change a job's type, here from {quote(current.type)}"
         yield Flaw("update-refused", ("type",), f"{cause} to {quote(desired.type)}", _PURGE_FIRST)
     for block in ("periodic", "parameterized"):
-        if current.HasField(block) != desired.HasField(block):  # type: ignore[arg-type]
-            verb = "remove it from" if current.HasField(block) else "add it to"  # type: ignore[arg-type]
+        if current.HasField(block) != desired.HasField(block):
+            verb = "remove it from" if current.HasField(block) else "add it to"
             cause = f"only one of the jobs has a {block} block, and Nomad cannot {verb} a job"
             yield Flaw("update-refused", (block,), cause, _PURGE_FIRST)
     if current.dispatched:

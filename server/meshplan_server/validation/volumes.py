@@ -97,6 +97,8 @@ def check_mounts(
             cause = f"the group has no host or CSI volume {named(mount.volume)}"
             fix = "declare it in the group"
             report.unknown((*here, "volume"), cause, mount.volume, scope.volume_names, fix)
+        if not mount.HasField("destination"):  # Nomad drops the connection; an empty one passes
+            report.missing(here, "destination", "the mount", "set the path inside the task")
         report.one_of(here, "propagation_mode", mount.propagation_mode, _PROPAGATION_MODES)
         report.one_of(here, "selinux_label", mount.selinux_label, ("", "z", "Z"))
 
