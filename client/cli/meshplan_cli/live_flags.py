@@ -2,10 +2,82 @@
 
 import argparse
 
+from meshplan_cli import server_flags
+
+_NOMAD_VARIABLES = (
+    "The token and the TLS settings come from NOMAD_TOKEN, NOMAD_CACERT and the other variables"
+    " that `nomad` reads."
+)
+_CONSUL_VARIABLES = (
+    "The token and the TLS settings come from CONSUL_HTTP_TOKEN, CONSUL_CACERT and the other"
+    " variables that `consul` reads."
+)
+
 
 def plan(parser: argparse.ArgumentParser) -> None:
-    pass
+    _nomad(parser, "for a job that names none (default: NOMAD_NAMESPACE)")
 
 
 def audit(parser: argparse.ArgumentParser) -> None:
-    pass
+    add = parser.add_argument
+    add("--format", choices=("text", "json"), default="text", help="json is the RPC's reply")
+    add(
+        "--confirm-after",
+        type=_seconds,
+        default=3.0,
+        metavar="SECONDS",
+        help="look again after this long, and report the drift that lasts; 0: look once"
+        " (default: 3)",
+    )
+    add("--nomad-version", default="", metavar="VERSION", help="default: the servers' own")
+    add("--show-secrets", action="store_true", help="mask nothing")
+    add(
+        "--secret-key",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="also mask values whose key matches this regular expression",
+    )
+    _nomad(parser, "audit only this one (default: NOMAD_NAMESPACE, or else all)")
+
+    add = parser.add_argument_group("reading Consul", _CONSUL_VARIABLES).add_argument
+    add("--agent", action="store_true", help="audit what one agent holds, instead of the catalog")
+    add("--consul-address", metavar="URL", help="default: CONSUL_HTTP_ADDR")
+    add("--consul-datacenter", metavar="NAME", help="the catalog to read (default: the agent's)")
+    add("--consul-namespace", metavar="NAME", help="* is all (default: CONSUL_NAMESPACE)")
+    add("--consul-partition", metavar="NAME", help="default: CONSUL_PARTITION")
+    server_flags.client(parser)
+
+
+def _nomad(parser: argparse.ArgumentParser, namespace_help: str) -> None:
+    group = parser.add_argument_group("reading Nomad", _NOMAD_VARIABLES)
+    add = group.add_argument
+    add("-address", "--address", metavar="URL", help="default: NOMAD_ADDR")
+    add("-namespace", "--namespace", metavar="NAME", help=namespace_help)
+    add("-region", "--region", metavar="NAME", help="default: NOMAD_REGION, or else the agent's")
+    add(
+        "--read-timeout",
+        type=_timeout,
+        default=30.0,
+        metavar="SECONDS",
+        help="how long to wait for each answer (default: 30)",
+    )
+    saved = group.add_mutually_exclusive_group()
+    saved.add_argument("--replies", metavar="DIR", help="read saved API replies, not a cluster")
+    saved.add_argument("--save-replies", metavar="DIR", help="save the API replies that are read")
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text.removesuffix("s"))
+    except ValueError:
+        seconds = -1
+    if not 0 <= seconds <= 3600:
+        raise argparse.ArgumentTypeError("it must be a number of seconds, at most 3600")
+    return seconds
+
+
+def _timeout(text: str) -> float:
+    if not (seconds := _seconds(text)):
+        raise argparse.ArgumentTypeError("it must be more than 0")
+    return seconds

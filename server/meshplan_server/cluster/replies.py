@@ -49,8 +49,13 @@ class JobReply(TypedDict, total=False):
     Version: int
 
 
+class TaskEvent(TypedDict, total=False):
+    Type: str
+
+
 class TaskState(TypedDict, total=False):
     State: str
+    Events: list[TaskEvent] | None
 
 
 class AllocationSummary(TypedDict):
@@ -106,10 +111,12 @@ def _validated(adapter: TypeAdapter[Any], text: str, name: str) -> list[Any]:
     try:
         return list(adapter.validate_json(text))
     except ValidationError as error:
-        first = error.errors(include_input=False, include_url=False)[0]
-        place = "".join(
-            f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"]
-        )
-        cause = f"{name}{place}: {first['msg'][0].lower()}{first['msg'][1:]}"
         fix = "send a JSON array, with each element as Nomad's API returns it"
-        raise bad_input("cluster", "invalid-cluster", cause, fix) from None
+        raise bad_input("cluster", "invalid-cluster", first_problem(error, name), fix) from None
+
+
+def first_problem(error: ValidationError, name: str) -> str:
+    """Where a reply is wrong and how, without quoting its values."""
+    first = error.errors(include_input=False, include_url=False)[0]
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+    return f"{name}{place}: {first['msg'][0].lower()}{first['msg'][1:]}"

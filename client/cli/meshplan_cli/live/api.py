@@ -1,0 +1,199 @@
+"""GET requests to Nomad's or Consul's HTTP API, with timeouts, retries and plain errors."""
+
+import argparse
+import ipaddress
+import ssl
+import time
+import urllib.request
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import TypeAdapter, ValidationError
+
+from meshplan_cli.exits import UsageError
+from meshplan_cli.live import saved
+from meshplan_cli.live.progress import Progress
+from meshplan_cli.live.settings import Endpoint
+from meshplan_server.cluster.replies import first_problem
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_PAUSES = (0.2, 0.6)  # before the second attempt and the third
+_WORTH_RETRYING = (429, 500, 502, 503, 504)
+# Nomad answers 500 to a refusal that another server passed on to it.
+_REFUSALS = ("Permission denied", "ACL token not found", "ACL token expired", "ACL not found")
+_AT_ONCE = 8
+_LONGEST_QUOTE = 200
+
+
+class UnavailableError(UsageError):
+    """This one thing cannot be had, although the API answers."""
+
+
+class RefusedError(UnavailableError):
+    pass
+
+
+class NotFoundError(UnavailableError):
+    def __init__(self, message: str, answer: str) -> None:
+        super().__init__(message)
+        self.answer = answer
+
+
+def segment(name: str) -> str:
+    """A name as one step of a path."""
+    escaped = quote(name, safe="", errors="replace")
+    return escaped.replace(".", "%2E") if name in (".", "..") else escaped
+
+
+class Api:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        args: argparse.Namespace,
+        progress: Progress,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        self.endpoint, self.progress, self._timeout = endpoint, progress, args.read_timeout
+        self.is_replaying = bool(args.replies)
+        self._where = f"{endpoint.product} at {endpoint.url}"
+        if args.replies:
+            self._where = f"{endpoint.product}, as saved in {args.replies},"
+            transport = saved.Replaying(Path(args.replies, endpoint.product.lower()))
+        transport = transport or httpx.HTTPTransport(
+            verify=endpoint.tls, uds=endpoint.socket, proxy=_proxy(endpoint)
+        )
+        if args.save_replies:
+            transport = saved.Saving(Path(args.save_replies, endpoint.product.lower()), transport)
+        # Redirects are not followed: the token would go with them.
+        self._client = httpx.Client(
+            base_url="http://localhost" if endpoint.socket else endpoint.url,
+            headers=endpoint.headers,
+            timeout=self._timeout,
+            transport=transport,
+            trust_env=False,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def get(self, path: str, query: Mapping[str, str], needs: str) -> httpx.Response:
+        """`needs` names what a token must be granted, for the message if it is refused."""
+        response = self._answer(path, {name: value for name, value in query.items() if value})
+        status = response.status_code
+        if status == httpx.codes.OK:
+            return response
+        answer = self._quotable(response.text)
+        said = f"({status}: {answer})" if answer else f"({status})"
+        if _is_refusal(response):
+            variable = self.endpoint.token_variable
+            advice = (
+                f"the token in {variable} must be valid and have {needs}"
+                if self.endpoint.has_token
+                else f"set {variable} to a token that has {needs}"
+            )
+            raise RefusedError(f"{self._where} refused GET {path} {said}; {advice}")
+        if status == httpx.codes.NOT_FOUND:
+            advice = f"is {self.endpoint.address_variable} the address of its HTTP API?"
+            raise NotFoundError(f"{self._where} has no {path} {said}; {advice}", answer)
+        failure = UnavailableError if status == httpx.codes.BAD_REQUEST else UsageError
+        raise failure(f"{self._where} failed to answer GET {path} {said}")
+
+    def decode(self, response: httpx.Response, shape: TypeAdapter[_Result]) -> _Result:
+        try:
+            return shape.validate_json(response.content)
+        except ValidationError as error:
+            raise UsageError(
+                f"{self._where} answered GET {response.url.path} with something unexpected:"
+                f" {self._quotable(first_problem(error, 'reply'))}"
+            ) from None
+
+    def each(
+        self, what: str, read: Callable[[_Item], _Result], items: Sequence[_Item]
+    ) -> list[_Result]:
+        """Reads several at once, and returns the results in order."""
+        results: list[_Result] = []
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            for result in pool.map(read, items):
+                results.append(result)
+                self.progress.show(f"reading {what}: {len(results)} of {len(items)}")
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return results
+
+    def _answer(self, path: str, query: dict[str, str]) -> httpx.Response:
+        name = self.endpoint.server_name
+        pauses = [] if self.is_replaying else list(_PAUSES)
+        while True:
+            try:
+                response = self._client.get(
+                    path, params=query, extensions={"sni_hostname": name} if name else {}
+                )
+            except saved.NotSavedError as error:
+                raise UnavailableError(f"no reply to GET {path} is saved as {error}") from None
+            except (httpx.InvalidURL, UnicodeError):
+                raise UsageError(f"{self._where} cannot be asked: the URL is not valid") from None
+            except httpx.RequestError as error:
+                if not pauses or _is_about_tls(error):
+                    raise UsageError(self._no_answer(path, error)) from None
+            else:
+                if not pauses or response.status_code not in _WORTH_RETRYING:
+                    return response
+                if _is_refusal(response):
+                    return response
+            time.sleep(pauses.pop(0))
+
+    def _no_answer(self, path: str, error: httpx.RequestError) -> str:
+        cause, prefix = self._quotable(str(error)), self.endpoint.product.upper()
+        if isinstance(error, httpx.ReadTimeout):
+            return (
+                f"{self._where} did not answer GET {path} within {self._timeout:g} s;"
+                " --read-timeout allows more"
+            )
+        if _is_about_tls(error):
+            return (
+                f"no TLS connection to {self._where} ({cause}); check {prefix}_CACERT,"
+                f" {prefix}_TLS_SERVER_NAME and {prefix}_CLIENT_CERT"
+            )
+        return f"no connection to {self._where} ({cause}); check {self.endpoint.address_variable}"
+
+    def _quotable(self, text: str) -> str:
+        for secret in self.endpoint.secrets:
+            text = text.replace(secret, "(masked)")
+        return " ".join(text[:_LONGEST_QUOTE].split())
+
+
+def _is_refusal(response: httpx.Response) -> bool:
+    if response.status_code == httpx.codes.INTERNAL_SERVER_ERROR:
+        return any(refusal in response.text for refusal in _REFUSALS)
+    return response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN)
+
+
+def _is_about_tls(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def _proxy(endpoint: Endpoint) -> str | None:
+    """HTTP_PROXY and its relatives apply, but as in Go never to this machine."""
+    if endpoint.socket:
+        return None
+    url = httpx.URL(endpoint.url)
+    try:
+        is_local = ipaddress.ip_address(url.host).is_loopback
+    except ValueError:
+        is_local = url.host == "localhost"
+    if is_local or urllib.request.proxy_bypass(url.host):
+        return None
+    proxy = urllib.request.getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -1,0 +1,142 @@
+"""Reads jobs, allocations and nodes from one region of Nomad."""
+
+from typing import Any, NamedTuple, NotRequired, TypeVar
+
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict
+
+from meshplan.v1.input_pb2 import JobFile, JobInput
+from meshplan_cli.exits import UsageError
+from meshplan_cli.live.api import Api, NotFoundError, segment
+from meshplan_server.cluster.replies import AllocationReply, AllocationSummary, NodeReply
+
+_Result = TypeVar("_Result")
+
+_PAGE_SIZE = "1000"
+_READ_JOB = "the read-job capability in the namespace"
+READ_NODES = 'node { policy = "read" }'
+
+
+class JobStub(TypedDict):
+    ID: str
+    Namespace: str
+    Status: str
+    Type: NotRequired[str]
+
+
+class _JobHead(TypedDict):
+    ID: str
+    Status: str
+    Version: int
+    Region: NotRequired[str]
+
+
+class _Versions(TypedDict):
+    Versions: list[dict[str, Any]]
+
+
+class _AllocationsJob(TypedDict):
+    Job: dict[str, Any]
+
+
+class StoredJob(NamedTuple):
+    id: str
+    version: int
+    region: str
+    json: bytes
+
+    def as_input(self) -> JobInput:
+        return JobInput(file=JobFile(name=f"{self.id} (in Nomad)", data=self.json))
+
+
+_ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
+_JOB, _JOBS, _VERSIONS = TypeAdapter(_JobHead), TypeAdapter(list[JobStub]), TypeAdapter(_Versions)
+_SUMMARIES: TypeAdapter[list[AllocationSummary] | None] = TypeAdapter(
+    list[AllocationSummary] | None
+)
+_ALLOCATION, _ALLOCATIONS = TypeAdapter(AllocationReply), TypeAdapter(list[AllocationReply])
+_ALLOCATIONS_JOB = TypeAdapter(_AllocationsJob)
+_NODE, _NODES = TypeAdapter(NodeReply), TypeAdapter(list[NodeReply])
+
+
+def as_json(replies: object) -> str:
+    return _ANYTHING.dump_json(replies).decode()
+
+
+class Nomad:
+    def __init__(self, api: Api, region: str) -> None:
+        """With no region, the agent's own is read."""
+        self.api, self.region = api, region
+
+    def read(self, path: str, shape: TypeAdapter[_Result], needs: str, **query: str) -> _Result:
+        return self.api.decode(self.api.get(path, {"region": self.region, **query}, needs), shape)
+
+    def job(self, namespace: str, job_id: str) -> StoredJob | None:
+        query = {"region": self.region, "namespace": namespace}
+        try:
+            response = self.api.get(f"/v1/job/{segment(job_id)}", query, _READ_JOB)
+        except NotFoundError as error:
+            # Any other 404 is not from Nomad, and must not make a running job look new.
+            if error.answer == "job not found":
+                return None
+            raise
+        head = self.api.decode(response, _JOB)
+        return StoredJob(head["ID"], head["Version"], head.get("Region", ""), response.content)
+
+    def versions(self, namespace: str, job_id: str) -> list[StoredJob]:
+        path = f"/v1/job/{segment(job_id)}/versions"
+        reply = self.read(path, _VERSIONS, _READ_JOB, namespace=namespace)
+        return [_stored(job_id, job) for job in reply["Versions"]]
+
+    def job_of(self, allocation: AllocationSummary) -> StoredJob:
+        """The version that it runs, which the job's history may have dropped."""
+        reply = self._of_allocation(allocation, _ALLOCATIONS_JOB)
+        return _stored(allocation["JobID"], reply["Job"])
+
+    def jobs(self, namespace: str) -> list[JobStub]:
+        needs = "the list-jobs capability in the namespace"
+        return self._pages("jobs", _JOBS, needs, namespace=namespace)
+
+    def allocations_of(self, namespace: str, job_id: str) -> list[AllocationSummary]:
+        path = f"/v1/job/{segment(job_id)}/allocations"
+        return self.read(path, _SUMMARIES, _READ_JOB, namespace=namespace) or []
+
+    def allocations(self, namespace: str) -> list[AllocationReply]:
+        return self._pages(
+            "allocations", _ALLOCATIONS, _READ_JOB, namespace=namespace, resources="true"
+        )
+
+    def allocation(self, stub: AllocationSummary) -> AllocationReply:
+        return self._of_allocation(stub, _ALLOCATION)
+
+    def nodes(self) -> list[NodeReply]:
+        return self._pages("nodes", _NODES, READ_NODES)
+
+    def node(self, node_id: str) -> NodeReply:
+        return self.read(f"/v1/node/{segment(node_id)}", _NODE, READ_NODES)
+
+    def _of_allocation(self, stub: AllocationSummary, shape: TypeAdapter[_Result]) -> _Result:
+        path = f"/v1/allocation/{segment(stub['ID'])}"
+        return self.read(path, shape, _READ_JOB, namespace=stub.get("Namespace", ""))
+
+    def _pages(
+        self, what: str, shape: TypeAdapter[list[_Result]], needs: str, **query: str
+    ) -> list[_Result]:
+        items: list[_Result] = []
+        query |= {"region": self.region, "per_page": _PAGE_SIZE}
+        token, asked = "", set()
+        while token not in asked:
+            asked.add(token)
+            response = self.api.get(f"/v1/{what}", query | {"next_token": token}, needs)
+            items += self.api.decode(response, shape)
+            self.api.progress.show(f"reading {what}: {len(items)}")
+            if not (token := response.headers.get("X-Nomad-NextToken", "")):
+                return items
+        raise UsageError(f"Nomad's list of {what} does not end: it gave the same page twice")
+
+
+def _stored(job_id: str, job: dict[str, Any]) -> StoredJob:
+    # A job inside another reply can lack the status by which a stored job is known.
+    text = as_json(job | {"Status": job.get("Status") or "running"})
+    version = job.get("Version")
+    return StoredJob(job_id, version if isinstance(version, int) else 0, "", text.encode())

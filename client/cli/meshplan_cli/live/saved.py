@@ -1,0 +1,93 @@
+"""Transports that save API replies in a folder, and that answer from one.
+
+A reply's body is in a file named after its request, so that `curl` can write one too. A status
+other than 200, and the headers that matter, are in a file beside it.
+"""
+
+import json
+import os
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from meshplan_cli.exits import UsageError
+
+_KEPT_HEADERS = (
+    "x-nomad-nexttoken",
+    "x-consul-results-filtered-by-acls",
+    "x-consul-default-acl-policy",
+)
+
+
+class NotSavedError(Exception):
+    """Its text is the file that was looked for."""
+
+
+class _Head(BaseModel):
+    status: int = 200
+    headers: dict[str, str] = {}
+
+
+def file_name(url: httpx.URL) -> str:
+    """`/v1/job/web?namespace=prod` is `job.web@prod.json`."""
+    path = url.raw_path.decode().partition("?")[0].rpartition("/v1/")[2]
+    name = ".".join(_escaped(unquote(segment)) for segment in path.split("/"))
+    if (namespace := url.params.get("namespace", "*")) not in ("*", "default"):
+        name += f"@{_escaped(namespace)}"
+    if page := url.params.get("next_token"):
+        name += f"+{_escaped(page)}"
+    return f"{name}.json"
+
+
+def _escaped(text: str) -> str:
+    return quote(text, safe="").replace(".", "%2E")
+
+
+class Replaying(httpx.BaseTransport):
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder of saved replies")
+        self._folder = folder
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        path = self._folder / file_name(request.url)
+        if not path.is_file():
+            raise NotSavedError(path)
+        beside = path.with_suffix(".head")
+        try:
+            head = _Head.model_validate_json(beside.read_bytes()) if beside.exists() else _Head()
+        except ValidationError:
+            raise UsageError(f"{beside} is not the status and headers of a reply") from None
+        return httpx.Response(head.status, headers=head.headers, content=path.read_bytes())
+
+
+class Saving(httpx.BaseTransport):
+    def __init__(self, folder: Path, inner: httpx.BaseTransport) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder, self._inner = folder, inner
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        response = self._inner.handle_request(request)
+        path = self._folder / file_name(request.url)
+        _write_privately(path, response.read())
+        headers = {
+            name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers
+        }
+        beside = path.with_suffix(".head")
+        if headers or response.status_code != httpx.codes.OK:
+            head = {"status": response.status_code, "headers": headers}
+            _write_privately(beside, json.dumps(head).encode())
+        else:
+            beside.unlink(missing_ok=True)
+        return response
+
+    def close(self) -> None:
+        self._inner.close()
+
+
+def _write_privately(path: Path, data: bytes) -> None:
+    """Jobs can hold secrets."""
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)

@@ -1,0 +1,158 @@
+"""Where Nomad and Consul are and how to speak to them, from the variables their own tools read."""
+
+import base64
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from meshplan_cli.exits import UsageError
+
+Environment = Mapping[str, str]
+
+_TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    product: str
+    url: str  # holds no credentials, so it can be shown
+    address_variable: str
+    token_variable: str
+    has_token: bool
+    headers: dict[str, str] = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+    tls: ssl.SSLContext
+    server_name: str
+
+    @property
+    def socket(self) -> str | None:
+        return self.url.removeprefix("unix://") if self.url.startswith("unix://") else None
+
+
+def nomad(address: str | None, environ: Environment) -> Endpoint:
+    return _endpoint(
+        "Nomad",
+        address or environ.get("NOMAD_ADDR") or "http://127.0.0.1:4646",
+        environ,
+        address_variable="NOMAD_ADDR",
+        token_variable="NOMAD_TOKEN",
+        token=environ.get("NOMAD_TOKEN", ""),
+        scheme="http",
+        verify=not _switch(environ, "NOMAD_SKIP_VERIFY", default=False),
+    )
+
+
+def consul(address: str | None, environ: Environment) -> Endpoint:
+    token = environ.get("CONSUL_HTTP_TOKEN", "")
+    if not token and (path := environ.get("CONSUL_HTTP_TOKEN_FILE")):
+        try:
+            token = Path(path).read_text(encoding="latin-1")
+        except OSError as error:
+            raise UsageError(f"CONSUL_HTTP_TOKEN_FILE cannot be read: {error.strerror}") from None
+    return _endpoint(
+        "Consul",
+        address or environ.get("CONSUL_HTTP_ADDR") or "127.0.0.1:8500",
+        environ,
+        address_variable="CONSUL_HTTP_ADDR",
+        token_variable="CONSUL_HTTP_TOKEN",
+        token=token,
+        scheme="https" if _switch(environ, "CONSUL_HTTP_SSL", default=False) else "http",
+        verify=_switch(environ, "CONSUL_HTTP_SSL_VERIFY", default=True),
+    )
+
+
+def _endpoint(
+    product: str,
+    address: str,
+    environ: Environment,
+    *,
+    address_variable: str,
+    token_variable: str,
+    token: str,
+    scheme: str,
+    verify: bool,
+) -> Endpoint:
+    prefix, token = product.upper(), token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise UsageError(f"{token_variable} holds a character that no token has")
+    url, login = _split(address if "://" in address else f"{scheme}://{address}")
+    if not url:
+        raise UsageError(
+            f"{product}'s address ({address_variable} or its flag) must look like"
+            " http://HOST:PORT, https://HOST:PORT or unix:///PATH"
+        )
+    headers, secrets = {f"X-{product}-Token": token} if token else {}, [token]
+    if login := login or environ.get(f"{prefix}_HTTP_AUTH", ""):
+        user, _, password = login.partition(":")
+        encoded = base64.b64encode(f"{user}:{password}".encode(errors="replace")).decode()
+        headers["Authorization"] = f"Basic {encoded}"
+        secrets += [encoded, password]
+    uses_tls = url.startswith("https:")
+    return Endpoint(
+        product,
+        url,
+        address_variable,
+        token_variable,
+        bool(token),
+        headers,
+        tuple(filter(None, secrets)),
+        _tls(prefix, environ, verify) if uses_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        environ.get(f"{prefix}_TLS_SERVER_NAME", ""),
+    )
+
+
+def _split(address: str) -> tuple[str, str]:
+    """The address without its login, and the login. Both are empty if it is no address."""
+    try:
+        parts = urlsplit(address)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return "", ""
+    if not address.isprintable() or parts.query or parts.fragment:
+        return "", ""
+    if parts.scheme == "unix" and parts.path:
+        return address, ""
+    if not usable:
+        return "", ""
+    login, _, host = parts.netloc.rpartition("@")
+    return f"{parts.scheme}://{host}{parts.path.rstrip('/')}", unquote(login)
+
+
+def _tls(prefix: str, environ: Environment, verify: bool) -> ssl.SSLContext:
+    file, folder, certificate, key = (
+        environ.get(f"{prefix}_{name}")
+        for name in ("CACERT", "CAPATH", "CLIENT_CERT", "CLIENT_KEY")
+    )
+    try:
+        # OpenSSL wants a folder's files named by their hashes, where Go reads them all.
+        in_folder = sorted(Path(folder).iterdir()) if folder and not file else []
+        authorities = [file] if file else [str(path) for path in in_folder if path.is_file()]
+        if file or folder:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        else:
+            context = ssl.create_default_context()
+        for authority in authorities:
+            context.load_verify_locations(authority)
+    except OSError as error:
+        name = f"{prefix}_{'CACERT' if file else 'CAPATH'}"
+        raise UsageError(f"{name} cannot be used: {error.strerror}") from None
+    if bool(certificate) != bool(key):
+        raise UsageError(f"{prefix}_CLIENT_CERT and {prefix}_CLIENT_KEY must be set together")
+    if certificate:
+        try:
+            context.load_cert_chain(certificate, key, password="")
+        except OSError as error:
+            names = f"{prefix}_CLIENT_CERT and {prefix}_CLIENT_KEY"
+            raise UsageError(f"{names} cannot be used: {error.strerror}") from None
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+def _switch(environ: Environment, name: str, *, default: bool) -> bool:
+    text = environ.get(name, "").lower()
+    if text and text not in _TRUE + _FALSE:
+        raise UsageError(f"{name} must be true or false")
+    return text in _TRUE if text else default
