@@ -1,4 +1,6 @@
 job "ledger" {
+  datacenters = ["dc1"]
+
   group "api" {
     count = 2
 

@@ -1,5 +1,6 @@
 job "node-agent" {
-  type = "system"
+  datacenters = ["dc1"]
+  type        = "system"
 
   group "agent" {
     network {

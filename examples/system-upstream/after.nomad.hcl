@@ -1,5 +1,6 @@
 job "log-shipper" {
-  type = "system"
+  datacenters = ["dc1"]
+  type        = "system"
 
   group "shipper" {
     network {

@@ -1,4 +1,6 @@
 job "docs" {
+  datacenters = ["dc1"]
+
   group "edge" {
     network {
       mode = "bridge"

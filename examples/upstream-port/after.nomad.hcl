@@ -1,4 +1,6 @@
 job "shop" {
+  datacenters = ["dc1"]
+
   group "catalog" {
     network {
       mode = "bridge"

@@ -1,10 +1,13 @@
-"""Rules that weigh the harm of an update."""
+"""Weighs the harm of an update. Each rule is a small pure function over one analysed group."""
 
-from meshplan.v1.plan_pb2 import Finding
-from meshplan_server.masking import Masker
-from meshplan_server.plan import JobUpdate
-from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.findings import (  # noqa: F401 (importing a module declares its rules)
+    consul,
+    known_bugs,
+    needless,
+    rollout,
+    silent,
+    upstreams,
+)
+from meshplan_server.findings.rules import find
 
-
-def find(update: JobUpdate, groups: list[GroupAnalysis], masker: Masker) -> list[Finding]:
-    return []
+__all__ = ["find"]

@@ -33,6 +33,7 @@ from meshplan_server.plan.registering import InPlace
 from meshplan_server.plan.sides import Side, shared_tasks
 from meshplan_server.registrations.delta import FROZEN_ENVIRONMENT, Delta
 from meshplan_server.registrations.entry import Entry
+from meshplan_server.registrations.export import changed_fields
 from meshplan_server.registrations.services import Unit
 from meshplan_server.schema import block_of, values
 
@@ -198,7 +199,7 @@ def _of_registrations(in_place: InPlace, *, gated: bool) -> Iterator[Need]:
     for delta in in_place.deltas:
         if delta.skipped == FROZEN_ENVIRONMENT:
             yield Need(ACTION_REPLACE, Reader.REGISTRATION, delta.entry.task, delta=delta)
-        elif id(delta) not in notes_only:
+        elif id(delta) not in notes_only and not _only_spells_out_a_default(delta):
             level = ACTION_RESTART if delta.skipped and gated else ACTION_IN_PLACE
             yield Need(level, Reader.REGISTRATION, delta.entry.task, delta=delta)
     proxies = {u.service.name: u for u in in_place.held.values() if _proxy_config(u) is not None}
@@ -226,6 +227,23 @@ def _of_registrations(in_place: InPlace, *, gated: bool) -> Iterator[Need]:
 def _proxy_config(unit: Unit) -> dict[str, Any] | None:
     proxy = (unit.sidecar or unit.service).body.get("proxy")
     return proxy["config"] if proxy else None
+
+
+def _only_spells_out_a_default(delta: Delta) -> bool:
+    """Consul fills these in, so it holds the same whether or not the job writes them."""
+    if not delta.before or not delta.after:
+        return False
+    service = delta.after.service.body if delta.after.service else {}
+    filled_in = {
+        "weights.passing": 1,
+        "weights.warning": 1,
+        "proxy.local_service_address": "127.0.0.1",
+        "proxy.local_service_port": service.get("port"),
+    }
+    return all(
+        None in (old, new) and (old or new) == filled_in.get(name)
+        for name, _, old, new in changed_fields(delta.before.body, delta.after.body)
+    )
 
 
 def _checks_that_only_change_id(deltas: list[Delta]) -> set[int]:

@@ -1,0 +1,187 @@
+"""Rules about how allocations come and go."""
+
+from collections.abc import Iterator
+
+from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
+from meshplan.v1.plan_pb2 import (
+    ACTION_CREATE,
+    ACTION_REPLACE,
+    ACTION_STOP,
+    ACTION_UNKNOWN,
+    STEP_KIND_STALL,
+)
+from meshplan_server.findings.rules import At, Fix, Problem, rule
+from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.plan.sides import Side, launches_children, runs_on_every_node
+from meshplan_server.schema.paths import quote
+from meshplan_server.versions import Trait
+
+
+def _service_names(side: Side) -> set[str]:
+    owners = (side.group.services, *(task.services for task in side.group.tasks))
+    return {service.name for services in owners for service in services}
+
+
+@rule("unknown-verdict", SEVERITY_WARNING)
+def unknown_verdict(group: GroupAnalysis) -> Iterator[Problem]:
+    """meshplan cannot tell what Nomad will do to a group.
+
+    Either the job from the server has a field that meshplan does not know and that the update
+    changes, or some allocations still run an earlier version than the current job.
+    """
+    update = group.update
+    if update.action != ACTION_UNKNOWN:
+        return
+    message = f"it is not known what Nomad will do to group {quote(update.name)}"
+    details = [
+        d.note or f"{quote(str(d.keys[0]))} is not a field that meshplan knows"
+        for d, _ in update.causes
+    ]
+    fix = Fix("ask Nomad itself with `nomad job plan`")
+    yield Problem(At.of(update.causes[0].difference), message, fix, details)
+
+
+@rule("group-renamed", SEVERITY_WARNING)
+def group_renamed(group: GroupAnalysis) -> Iterator[Problem]:
+    """A renamed group stops all at once, whatever its `update` block says.
+
+    To Nomad it is one group removed and another added. The old allocations are not kept until the
+    new ones are healthy.
+    """
+    update, old = group.update, group.update.old
+    if update.action != ACTION_STOP or update.new or not old:
+        return
+    for other in group.job.groups:
+        if other.old or not other.new or other.action != ACTION_CREATE:
+            continue
+        if other.new.tasks.keys() == old.tasks.keys() or _service_names(other.new) & _service_names(
+            old
+        ):
+            message = (
+                f"every allocation of group {quote(update.name)} stops at once, before those of"
+                f" {quote(other.name)} are healthy"
+            )
+            fix = Fix(
+                f"add {quote(other.name)} first, and remove {quote(update.name)} in a second update"
+            )
+            yield Problem(At(other.new.at), message, fix, ["a renamed group is not rolled"])
+            return
+
+
+@rule("service-gap", SEVERITY_WARNING, SEVERITY_INFO)
+def service_gap(group: GroupAnalysis) -> Iterator[Problem]:
+    """A replacement leaves no instance of a service running for a while.
+
+    Nomad stops an allocation before it starts the one that replaces it. With a single instance that
+    is to be expected, and is information. It is a warning when several are all replaced at once.
+    """
+    update, job = group.update, group.job.job
+    if update.action != ACTION_REPLACE or job.type not in ("service", "system") or not update.old:
+        return
+    first, running = update.steps[0].work, update.population.running
+    system = runs_on_every_node(job)
+    if first.destructive + first.stop + (first.canary if system else 0) < running:
+        return
+    if not _service_names(update.old) and not any(n.ports for n in update.old.group.networks):
+        return
+    limited = bool(
+        job.update.max_parallel
+        or (update.side.group.update.max_parallel and update.target.has(Trait.SYSTEM_DEPLOYMENTS))
+    )
+    per_node = group.job.census.counts_per_node
+    if per_node and limited and first.destructive + first.canary:
+        return  # how many nodes there are decides it
+    name, at = quote(update.name), At((*update.side.at, "update"))
+    if running == 1 and not per_node:
+        message = f"group {name} has one instance, so nothing serves while it is replaced"
+        fix = (
+            "run it on more nodes"
+            if system
+            else "set canary = 1 in its update block, or raise its count"
+        )
+        yield Problem(at, message, Fix(f"if the gap matters, {fix}"), severity=SEVERITY_INFO)
+        return
+    message = (
+        f"every instance of group {name} stops at once, so nothing serves until new ones are up"
+    )
+    fix = "set max_parallel below the count in its update block, or use a canary"
+    if not first.destructive + first.canary:
+        fix = (
+            "Nomad does not roll this edit: run the new job under another ID before stopping"
+            " this one"
+        )
+    elif system:
+        fix = "set max_parallel below the number of nodes in the job's own update block"
+    yield Problem(at, message, Fix(fix))
+
+
+@rule("rollout-stalls", SEVERITY_WARNING)
+def rollout_stalls(group: GroupAnalysis) -> Iterator[Problem]:
+    """Canaries with `max_parallel = 0` add allocations and replace none.
+
+    With no limit there is no deployment, so nothing can be promoted.
+    """
+    update = group.update
+    if update.steps[-1].kind == STEP_KIND_STALL:
+        message = (
+            f"group {quote(update.name)} gains allocations, and its old ones are never replaced"
+        )
+        fix = Fix("set max_parallel to 1 or more, or canary to 0")
+        yield Problem(At((*update.side.at, "update", "max_parallel")), message, fix)
+
+
+@rule("autoscaled-count-reset", SEVERITY_WARNING, SEVERITY_INFO)
+def autoscaled_count_reset(group: GroupAnalysis) -> Iterator[Problem]:
+    """Submitting the job puts an autoscaled group back to the count in the file.
+
+    It is a warning when the current job came from a server and has another count. Between two files
+    the real count is not known, and it is information.
+    """
+    job, old, new = group.job, group.update.old, group.update.new
+    if not (old and new and old.group.scaling.enabled and new.group.scaling.enabled):
+        return
+    if (
+        job.preserves_counts
+        or job.census.will_stop
+        or job.census.was_stopped
+        or launches_children(job.job)
+    ):
+        return
+    name, count = quote(group.update.name), new.group.count
+    fix, at = Fix("submit with `nomad job run -preserve-counts`"), At((*new.at, "count"))
+    if old.job.status or job.cluster.has_allocations:
+        now = old.group.count if old.job.status else group.update.population.running
+        if now != count:
+            yield Problem(at, f"autoscaled group {name} is put back from {now} to {count}", fix)
+    elif old.group.count == count:
+        message = (
+            f"if an autoscaler has moved the count of group {name}, this puts it back to {count}"
+        )
+        yield Problem(at, message, fix, severity=SEVERITY_INFO)
+
+
+@rule("finished-work-runs-again", SEVERITY_WARNING, SEVERITY_INFO)
+def finished_work_runs_again(group: GroupAnalysis) -> Iterator[Problem]:
+    """Allocations of a batch job that have finished run again.
+
+    In a batch job any change does it, even one that is otherwise made in place. In a sysbatch job
+    only a change that replaces does. Without allocations it is not known whether any has finished,
+    and it is information.
+    """
+    job, update = group.job, group.update
+    if job.job.type not in ("batch", "sysbatch") or not job.changes or not update.context:
+        return
+    people, name = update.population, quote(update.name)
+    replaces = any(effect == ACTION_REPLACE for _, effect in update.judged)
+    if not people.wanted or not (replaces or job.job.type == "batch"):
+        return
+    at, fix = (
+        At(update.side.at),
+        Fix("if the work must not be repeated, do not submit the job again"),
+    )
+    if job.cluster.has_allocations and people.finished:
+        count = f"{people.finished} finished allocation{'s' * (people.finished > 1)}"
+        yield Problem(at, f"{count} of group {name} will run again", fix)
+    elif not job.cluster.has_allocations and people.running:
+        message = f"any allocation of group {name} that has finished will run again"
+        yield Problem(at, message, fix, severity=SEVERITY_INFO)

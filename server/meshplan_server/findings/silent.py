@@ -1,0 +1,260 @@
+"""Rules for updates that Nomad does in place, reports as a success, and leaves without effect."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
+from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_REPLACE, ACTION_RESTART
+from meshplan_server import runtime
+from meshplan_server.findings import remedies
+from meshplan_server.findings.mentions import mentions
+from meshplan_server.findings.rules import At, Fix, Problem, rule
+from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.plan.needs import Need, Reader
+from meshplan_server.registrations.delta import FROZEN_ENVIRONMENT, SKIP_NOTES
+from meshplan_server.registrations.export import changed_fields, readable
+from meshplan_server.registrations.services import runs_to_completion
+from meshplan_server.schema import JOB
+from meshplan_server.schema.paths import Path, quote
+
+_TASK = JOB.by_name["groups"].block.by_name["tasks"].block
+_UNTIL = {ACTION_RESTART: "restarted", ACTION_REPLACE: "replaced"}
+# What goes on happening while a task keeps a setting, and whether that can do harm.
+_CONSEQUENCES = {
+    "restart": ("a failure is still handled by the old policy", SEVERITY_WARNING),
+    "leader": ("which task's exit stops the others stays as it was", SEVERITY_WARNING),
+    "lifecycle": ("it starts and stops at the old moments", SEVERITY_WARNING),
+    "kill_timeout": ("the next stop still waits for the old time", SEVERITY_WARNING),
+    "kill_signal": ("the next stop still sends the old signal", SEVERITY_WARNING),
+    "logs": ("its logs are still rotated the old way", SEVERITY_INFO),
+}
+
+
+def unmet(group: GroupAnalysis, *readers: Reader) -> list[Need]:
+    """The needs of these readers that Nomad's update in place leaves unmet."""
+    if group.level <= ACTION_IN_PLACE or not group.update.work.in_place:
+        return []
+    return [need for need in group.needs if need.level > ACTION_IN_PLACE and need.reader in readers]
+
+
+def _path(need: Need) -> Path:
+    return need.difference.path if need.difference else ()
+
+
+def _never_starts(group: GroupAnalysis, task: str) -> bool:
+    old, new = group.update.old, group.update.new
+    if not (old and new and task in old.tasks and task in new.tasks):
+        return False
+    return old.tasks[task].lifecycle.hook == "poststop" and not runs_to_completion(new.tasks[task])
+
+
+def _is_reordering(old: object, new: object) -> bool:
+    if isinstance(old, list) and isinstance(new, list):
+        return sorted(map(repr, old)) == sorted(map(repr, new))
+    return False
+
+
+def _replace_now(group: GroupAnalysis) -> Fix:
+    name = quote(group.update.name)
+    return Fix(f"change a value in the meta of group {name} too, so that Nomad replaces it")
+
+
+@rule("stale-task-setting", SEVERITY_WARNING, SEVERITY_INFO)
+def stale_task_setting(group: GroupAnalysis) -> Iterator[Problem]:
+    """A running task keeps a setting that it read when it started.
+
+    `restart`, `leader` and `lifecycle` are read when the allocation starts; `kill_timeout`,
+    `kill_signal` and `logs` when the task does. Nomad updates them in place all the same.
+    """
+    tasks: dict[str, dict[str, Need]] = defaultdict(dict)
+    for need in unmet(group, Reader.FIELD):
+        path, side = (
+            _path(need),
+            group.update.new if need.difference and need.difference.new_path else group.update.old,
+        )
+        if side and path[2:3] == ("tasks",) and len(path) > 4:
+            name = side.group.tasks[int(path[3])].name
+            if not (path[4] == "lifecycle" and _never_starts(group, name)):
+                tasks[str(path[4])].setdefault(name, need)
+    for field, needs in tasks.items():
+        first = next(iter(needs.values()))
+        assert first.difference
+        consequence, severity = _CONSEQUENCES.get(field, ("", SEVERITY_INFO))
+        who = (
+            f"task {quote(next(iter(needs)))} keeps its"
+            if len(needs) == 1
+            else f"tasks {', '.join(map(quote, needs))} keep their"
+        )
+        what = "service identity" if field == "services" else _TASK.by_name[field].title
+        message = f"{who} old {what} until {_UNTIL[first.level]}"
+        details = [consequence] if consequence else []
+        yield Problem(
+            At.of(first.difference),
+            message,
+            remedies.refresh(group, first.level),
+            details,
+            severity,
+        )
+
+
+@rule("task-never-starts", SEVERITY_ERROR)
+def task_never_starts(group: GroupAnalysis) -> Iterator[Problem]:
+    """A poststop task is made a running one in place, so it never starts.
+
+    The allocation goes on holding the task back until the others stop, and never becomes healthy.
+    """
+    new = group.update.new
+    if new and unmet(group, Reader.FIELD):
+        for index, name in enumerate(new.tasks):
+            if _never_starts(group, name):
+                message = f"task {quote(name)} will never start, and a deployment will fail"
+                detail = "the running allocation still holds it back as a poststop task"
+                yield Problem(At((*new.at, "tasks", index)), message, _replace_now(group), [detail])
+
+
+@rule("stale-allocation-setup", SEVERITY_WARNING, SEVERITY_INFO)
+def stale_allocation_setup(group: GroupAnalysis) -> Iterator[Problem]:
+    """A setting that is applied when the allocation is set up changes in place.
+
+    The rules that send traffic through a transparent proxy are written once, when the network is
+    created, so adding, editing or removing `transparent_proxy` does nothing to them. Likewise a
+    service's `identity` is exchanged for a Consul token only once.
+    """
+    needs = [need for need in unmet(group, Reader.FIELD) if _path(need)[2:3] != ("tasks",)]
+    by_subject = {"transparent_proxy" in _path(need): need for need in reversed(needs)}
+    for is_proxy, need in by_subject.items():
+        assert need.difference
+        at, fix = At.of(need.difference), remedies.refresh(group, need.level)
+        if is_proxy:
+            message = "traffic is still redirected as before, whatever transparent_proxy now says"
+            yield Problem(at, message, fix, ["consul-cni runs only when the network is created"])
+        else:
+            message = (
+                f"running allocations keep the old {need.difference.field.title} until"
+                f" {_UNTIL[need.level]}"
+            )
+            yield Problem(at, message, fix, severity=SEVERITY_INFO)
+
+
+@rule("stale-environment", SEVERITY_INFO, SEVERITY_WARNING)
+def stale_environment(group: GroupAnalysis) -> Iterator[Problem]:
+    """A variable such as `NOMAD_JOB_NAME` changes, and running tasks keep the old value.
+
+    A task's environment is fixed when its allocation starts. It is a warning if the job mentions
+    the variable.
+    """
+    side = group.update.new
+    stale = {
+        need.task: names
+        for need in unmet(group, Reader.ENVIRONMENT)
+        if (names := [name for name in need.values if not name.startswith(runtime.UPSTREAM_PREFIX)])
+    }
+    if not side or not stale:
+        return
+    details = [
+        f"{mention.where} of task {quote(task)} reads ${{{hit}}}"
+        for task, names in stale.items()
+        for mention in mentions(side, side.tasks[task])
+        if (hit := mention.among(names))
+    ]
+    variables = ", ".join(dict.fromkeys(name for names in stale.values() for name in names))
+    at = At(("name",) if "NOMAD_JOB_NAME" in variables else side.at)
+    severity = SEVERITY_WARNING if details else SEVERITY_INFO
+    fix = remedies.refresh(group, ACTION_REPLACE)
+    yield Problem(
+        at, f"running tasks keep the old {variables}", fix, list(dict.fromkeys(details)), severity
+    )
+
+
+@rule("consul-not-updated", SEVERITY_WARNING, SEVERITY_INFO)
+def consul_not_updated(group: GroupAnalysis) -> Iterator[Problem]:
+    """An edit to a service, sidecar or check is accepted and never sent to Consul.
+
+    Nomad sends a service again only if the client sees it as changed, and if it then differs from
+    Consul's copy. Both comparisons leave fields out: `local_service_port`, proxy `config`,
+    `expose`, sidecar `meta` and others. An edit to a compared field, such as a tag, takes the
+    others along. It is information where only an order or a check's first status differs.
+    """
+    for need in unmet(group, Reader.REGISTRATION):
+        delta = need.delta
+        if not delta or not delta.before or not delta.after or delta.skipped == FROZEN_ENVIRONMENT:
+            continue
+        changed = list(changed_fields(delta.before.body, delta.after.body))
+        harmless = all(
+            name == "status" or _is_reordering(old, new) for name, _, old, new in changed
+        )
+        fields = ", ".join(readable(name).removeprefix("proxy.") for name, *_ in changed)
+        message = f"Consul keeps the old {fields} of {quote(readable(delta.after.name))}"
+        severity = SEVERITY_INFO if harmless else SEVERITY_WARNING
+        fix = remedies.refresh(group, group.level)
+        yield Problem(At(delta.after.path), message, fix, [SKIP_NOTES[delta.skipped]], severity)
+
+
+@rule("stale-envoy-bootstrap", SEVERITY_WARNING)
+def stale_envoy_bootstrap(group: GroupAnalysis) -> Iterator[Problem]:
+    """A proxy setting that Envoy reads only when it starts changes in place.
+
+    Settings such as `envoy_prometheus_bind_addr` go into Envoy's bootstrap file, which is written
+    from Consul's copy of the proxy when its task starts. If Consul has not been sent the edit
+    either, a restart may write the file before it is, so the fix is then a replacement.
+    """
+    for need in unmet(group, Reader.BOOTSTRAP):
+        assert need.entry
+        unsent = any(delta.skipped and delta.entry.key == need.entry.key for delta in group.deltas)
+        message = (
+            f"the Envoy of {quote(readable(need.entry.name))} keeps its old"
+            f" {', '.join(need.values)}"
+        )
+        fix = remedies.refresh(group, ACTION_REPLACE if unsent else group.level)
+        yield Problem(At(need.entry.path), message, fix, ["Envoy reads this only when it starts"])
+
+
+@rule("proxy-identity-lost", SEVERITY_ERROR)
+def proxy_identity_lost(group: GroupAnalysis) -> Iterator[Problem]:
+    """A Connect service is renamed in place, so its Envoy speaks for a proxy that is gone.
+
+    With the sidecar's task name and port both fixed, nothing forces a replacement. The old proxy is
+    deregistered, and the next restart of the sidecar fails the allocation.
+    """
+    new = group.update.new
+    for need in unmet(group, Reader.PROXY_IDENTITY):
+        assert new
+        who = f"task {quote(need.task)}" if need.task else "the proxy"
+        at = need.entry.path if need.entry else (*new.at, "tasks", list(new.tasks).index(need.task))
+        message = (
+            f"{who} will speak for a registration that is gone, and its next restart will fail"
+        )
+        yield Problem(At(at), message, _replace_now(group))
+
+
+@rule("stale-native-setup", SEVERITY_WARNING)
+def stale_native_setup(group: GroupAnalysis) -> Iterator[Problem]:
+    """A task becomes, or stops being, Connect-native in place.
+
+    A native task is given Consul's address and certificates when it starts, and only if it was
+    native when its allocation started.
+    """
+    new = group.update.new
+    for need in unmet(group, Reader.NATIVE):
+        assert new
+        state = "will not be given" if need.level == ACTION_REPLACE else "keeps"
+        message = (
+            f"task {quote(need.task)} {state} a native service's Consul settings, such as"
+            " CONSUL_HTTP_ADDR"
+        )
+        at = (*new.at, "tasks", list(new.tasks).index(need.task), "kind")
+        yield Problem(At(at), message, remedies.refresh(group, need.level))
+
+
+@rule("stale-check-restart", SEVERITY_WARNING)
+def stale_check_restart(group: GroupAnalysis) -> Iterator[Problem]:
+    """`check_restart` is removed, and a failing check still restarts the task.
+
+    The client starts watching a check at every update, but stops only when the check is gone.
+    """
+    for need in unmet(group, Reader.CHECK_WATCHER):
+        assert need.entry
+        message = (
+            f"check {quote(readable(need.entry.name))} will still restart the task when it fails"
+        )
+        yield Problem(At(need.entry.path), message, remedies.refresh(group, ACTION_REPLACE))

@@ -1,0 +1,193 @@
+"""Rules about the NOMAD_UPSTREAM_* variables, which are fixed when an allocation starts."""
+
+from collections.abc import Iterator
+
+from meshplan.v1.connect_pb2 import Upstream
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
+from meshplan.v1.plan_pb2 import ACTION_REPLACE
+from meshplan_server import hcl, mesh, runtime
+from meshplan_server.findings import remedies
+from meshplan_server.findings.mentions import Mention, mentions
+from meshplan_server.findings.rules import At, Fix, Problem, rule
+from meshplan_server.findings.silent import unmet
+from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.plan.needs import Reader
+from meshplan_server.plan.sides import Side
+from meshplan_server.schema.paths import Path, quote
+
+_FIXED = "is fixed when the allocation starts"
+_OPEN_ISSUE = "this is Nomad issue 6459, which no release fixes"
+
+
+def _upstreams(side: Side | None) -> dict[str, tuple[Upstream, Path]]:
+    """By destination. Of several with one destination, the variables speak of the last."""
+    found = {}
+    for index, service in enumerate(side.group.services if side else ()):
+        for position, upstream in enumerate(service.connect.sidecar_service.proxy.upstreams):
+            assert side
+            at = (*side.at, "services", index, "connect", "sidecar_service", "proxy")
+            found[upstream.destination_name] = upstream, (*at, "upstreams", position)
+    return found
+
+
+def _variables(side: Side | None) -> dict[str, str]:
+    upstreams = _upstreams(side).values()
+    return {
+        k: v for upstream, _ in upstreams for k, v in runtime.upstream_variables(upstream).items()
+    }
+
+
+def _readers(side: Side, names: set[str]) -> dict[str, list[tuple[str, Mention]]]:
+    """For each task that speaks of any of the variables, which and where."""
+    found = {
+        name: [(hit, mention) for mention in mentions(side, task) if (hit := mention.among(names))]
+        for name, task in side.tasks.items()
+    }
+    return {name: hits for name, hits in found.items() if hits}
+
+
+def _read_by(readers: dict[str, list[tuple[str, Mention]]], state: str) -> list[str]:
+    named = len(readers) > 1
+    lines = (
+        f"{f'task {quote(task)}: ' * named}{mention.where} reads ${{{name}}}, which {state}"
+        for task, hits in readers.items()
+        for name, mention in hits
+    )
+    return list(dict.fromkeys(lines))
+
+
+def _tasks(names: list[str]) -> str:
+    return f"task{'s' * (len(names) > 1)} {', '.join(map(quote, names))}"
+
+
+def _is_frozen(group: GroupAnalysis) -> bool:
+    return any(unmet(group, Reader.ENVIRONMENT))
+
+
+@rule("stale-upstream-address", SEVERITY_WARNING, SEVERITY_ERROR)
+def stale_upstream_address(group: GroupAnalysis) -> Iterator[Problem]:
+    """An upstream moves to another port, and running tasks keep its old address.
+
+    Nomad updates the proxy in place, but a task's `NOMAD_UPSTREAM_*` variables, and whatever is
+    built from them, are fixed when its allocation starts. Restarting the task does not help. It is
+    an error if the job mentions a variable that goes stale, and a warning otherwise, since the
+    program may still read one.
+    """
+    if not _is_frozen(group) or not (side := group.update.new):
+        return
+    olds, news = _upstreams(group.update.old), _upstreams(side)
+    for name, (new, at) in news.items():
+        if name not in olds or olds[name][0].local_bind_port == new.local_bind_port:
+            continue
+        was, now = (runtime.upstream_variables(one) for one in (olds[name][0], new))
+        readers = _readers(side, {variable for variable in now if was[variable] != now[variable]})
+        port = olds[name][0].local_bind_port
+        heir = next(
+            (other for other, (one, _) in news.items() if one.local_bind_port == port), None
+        )
+        there = f"which now leads to {quote(heir)}" if heir else "where nothing listens any more"
+        fix = remedies.refresh(group, ACTION_REPLACE)
+        place = At((*at, "local_bind_port"))
+        if readers:
+            message = f"{_tasks(list(readers))} will keep calling 127.0.0.1:{port}, {there}"
+            yield Problem(
+                place, message, fix, [*_read_by(readers, _FIXED), _OPEN_ISSUE], SEVERITY_ERROR
+            )
+        else:
+            message = (
+                f"running tasks keep 127.0.0.1:{port} as the address of {quote(name)}, {there}"
+            )
+            stale = (
+                f"{next(iter(now))} {_FIXED}; the job does not mention it, but a program may"
+                " read it"
+            )
+            yield Problem(place, message, fix, [stale, _OPEN_ISSUE])
+
+
+@rule("missing-upstream-variable", SEVERITY_INFO, SEVERITY_WARNING)
+def missing_upstream_variable(group: GroupAnalysis) -> Iterator[Problem]:
+    """A new upstream works at once, but running tasks do not get its variables.
+
+    The proxy listens on the new port after the update. `NOMAD_UPSTREAM_*` for it appear only in a
+    new allocation, which matters only to a task that reads them. It is a warning if the job
+    mentions one.
+    """
+    if not _is_frozen(group) or not (side := group.update.new):
+        return
+    olds = _upstreams(group.update.old)
+    for name, (upstream, at) in _upstreams(side).items():
+        if name not in olds:
+            variables = runtime.upstream_variables(upstream)
+            readers = _readers(side, set(variables))
+            message = (
+                f"the proxy gains upstream {quote(name)}, but running tasks will not have"
+                f" {next(iter(variables))}"
+            )
+            fix = remedies.refresh(group, ACTION_REPLACE)
+            if readers:
+                yield Problem(
+                    At(at), message, fix, _read_by(readers, "stays unset"), SEVERITY_WARNING
+                )
+            else:
+                yield Problem(At(at), message, fix._replace(text=f"if a task needs it, {fix.text}"))
+
+
+@rule("leftover-upstream-variable", SEVERITY_INFO)
+def leftover_upstream_variable(group: GroupAnalysis) -> Iterator[Problem]:
+    """An upstream is removed, and running tasks keep its variables.
+
+    They go on naming a port on which nothing listens, which matters only to a task that uses them.
+    """
+    if not _is_frozen(group):
+        return
+    news = _upstreams(group.update.new)
+    for name, (upstream, at) in _upstreams(group.update.old).items():
+        if name not in news:
+            variable = next(iter(runtime.upstream_variables(upstream)))
+            message = f"the proxy loses upstream {quote(name)}, but running tasks keep {variable}"
+            fix = remedies.refresh(group, ACTION_REPLACE)
+            yield Problem(
+                At(at, True), message, fix._replace(text=f"if a task acts on it, {fix.text}")
+            )
+
+
+@rule("unknown-upstream-variable", SEVERITY_WARNING, SEVERITY_ERROR, SEVERITY_INFO)
+def unknown_upstream_variable(group: GroupAnalysis) -> Iterator[Problem]:
+    """The job uses a `NOMAD_UPSTREAM_*` variable, and its group has no such upstream.
+
+    Nomad leaves such a reference as it is written, and a template gets an empty string. It is an
+    error if this update takes the upstream away, and information if the job had the fault before.
+    """
+    old, new = group.update.old, group.update.new
+    if not new or group.job.census.will_stop:
+        return
+    if runtime.UPSTREAM_PREFIX.encode() not in new.group.SerializeToString():
+        return
+    known = _variables(new)
+    for name, task in new.tasks.items():
+        if mesh.is_proxy(task):
+            continue
+        for variable, mention in _unknown(new, name, known).items():
+            severity, message = SEVERITY_WARNING, "but its group has no such upstream"
+            if variable in _variables(old):
+                severity, message = SEVERITY_ERROR, "but this update takes that upstream away"
+            elif old and name in old.tasks and variable in _unknown(old, name, {}):
+                severity = SEVERITY_INFO
+            nearest = hcl.suggest(variable, known)
+            fix = (
+                f"did you mean {nearest}?"
+                if nearest
+                else "add the upstream, or remove the reference"
+            )
+            message = f"{mention.where} of task {quote(name)} reads {variable}, {message}"
+            yield Problem(At(mention.at), message, Fix(fix), severity=severity)
+
+
+def _unknown(side: Side, task: str, known: dict[str, str]) -> dict[str, Mention]:
+    own = side.tasks[task].env
+    return {
+        mention.name: mention
+        for mention in mentions(side, side.tasks[task])
+        if mention.exact and mention.name.startswith(runtime.UPSTREAM_PREFIX)
+        if mention.name not in known and mention.name not in own
+    }
