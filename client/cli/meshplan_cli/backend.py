@@ -1,23 +1,50 @@
 """Where requests go: to the planner in this process, or to a server."""
 
 import argparse
-from typing import Any
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from meshplan._confinement import ConfinedFolder
+from meshplan_cli.exits import UsageError
+
+if TYPE_CHECKING:
+    from meshplan import Client
 
 
 class Backend:
     """Either way, bad input raises InvalidInputError."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        self._client = None
-        if args.server:
-            from meshplan import Client
-
-            self._client = Client(args.server)
+        given = [name for name, value in vars(args).items() if value and name.startswith("server_")]
+        if given and not args.server:
+            raise UsageError(f"--{given[0].replace('_', '-')} needs --server")
+        self._client = _connect(args) if args.server else None
+        self._allowed = ConfinedFolder(".", args.server_may_read or (), "--server-may-read")
 
     def call(self, method: str, request: Any) -> Any:
         """PlanFleet takes an iterable of requests and gives an iterator of replies."""
         if self._client:
-            return self._client.call(method, request)
+            reply = self._client.call(method, request)
+            if method == "ParseJob":
+                for query in reply.file_queries:
+                    self._allowed.check_query(query)
+            return reply
         from meshplan_server.planner import METHODS
 
         return METHODS[method](iter(request) if method == "PlanFleet" else request)
+
+
+def _connect(args: argparse.Namespace) -> "Client":
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own messages would repeat ours
+    from meshplan import TLS, Client
+
+    files = {"ca": args.server_ca, "cert": args.server_client_cert, "key": args.server_client_key}
+    token = os.environ.get("MESHPLAN_SERVER_TOKEN") or None
+    if args.server_token_file:
+        token = Path(args.server_token_file).read_text(errors="replace")
+    try:
+        tls = TLS(**files) if args.server_tls or any(files.values()) else None
+        return Client(args.server, timeout=args.server_timeout or 60, tls=tls, token=token)
+    except ValueError as error:
+        raise UsageError(f"cannot call {args.server}: {error}") from None

@@ -2,14 +2,61 @@
 
 import argparse
 
+# Values stay text here: meshplan_server.rpc.settings checks flags and variables alike.
+_SETTINGS = (
+    ("listen", "HOST:PORT", "default: 127.0.0.1:50051"),
+    ("workers", "N", "processes that share the port (default: 1)"),
+    ("max-calls", "N", "calls that a worker holds at once (default: 64)"),
+    ("max-message-mib", "N", "the largest request (default: 64)"),
+    ("tls-cert", "FILE", "serve TLS with this PEM certificate chain"),
+    ("tls-key", "FILE", "its key"),
+    ("tls-client-ca", "FILE", "require client certificates from these authorities"),
+    ("token-file", "FILE", "require one of these bearer tokens, one a line"),
+    ("metrics-listen", "HOST:PORT", "serve Prometheus metrics"),
+    ("drain-delay", "SECONDS", "how long to go on serving after SIGTERM (default: 0)"),
+    ("grace", "SECONDS", "how long calls may then take to finish (default: 10)"),
+    ("log-level", "LEVEL", "info, warning or error (default: info)"),
+)
+
 
 def serve(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--listen", default="127.0.0.1:50051", metavar="HOST:PORT", help="default: %(default)s"
+        "--check", action="store_true", help="exit 0 if a server with these settings is serving"
+    )
+    settings = parser.add_argument_group(
+        "settings", "Each has a variable too, such as MESHPLAN_MAX_CALLS. The flag wins."
+    )
+    for name, metavar, purpose in _SETTINGS:
+        settings.add_argument(f"--{name}", metavar=metavar, help=purpose)
+    settings.add_argument(
+        "--allow-unauthenticated",
+        action="store_const",
+        const=True,
+        help="listen beyond loopback with neither tokens nor client certificates",
     )
 
 
 def client(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--server", metavar="HOST:PORT", help="call a meshplan server instead of planning here"
+    add = parser.add_argument_group("calling a server").add_argument
+    add("--server", metavar="HOST:PORT", help="call a meshplan server instead of planning here")
+    add("--server-tls", action="store_true", help="use TLS; the next two imply it")
+    add("--server-ca", metavar="FILE", help="trust these authorities, not the usual ones")
+    add("--server-client-cert", metavar="FILE", help="present this certificate")
+    add("--server-client-key", metavar="FILE", help="its key")
+    add("--server-token-file", metavar="FILE", help="a bearer token; or set MESHPLAN_SERVER_TOKEN")
+    add("--server-timeout", type=_seconds, metavar="SECONDS", help="for each call (default: 60)")
+    add(
+        "--server-may-read",
+        action="append",
+        metavar="FOLDER",
+        help="send what file() reads from this folder too, not only from the working directory",
     )
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) <= 86_400:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("it must be a number above 0 and up to 86400")

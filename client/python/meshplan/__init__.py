@@ -3,21 +3,32 @@
 The names below and the messages in `meshplan.v1` are the public interface.
 """
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from meshplan._errors import InvalidInputError, MeshplanError, ServiceError
 from meshplan._files import load_job
 
 if TYPE_CHECKING:
+    from meshplan._async_client import AsyncClient
     from meshplan._client import Client
+    from meshplan._connection import TLS
 
-__all__ = ["Client", "InvalidInputError", "MeshplanError", "ServiceError", "load_job"]
+__all__ = [
+    "TLS",
+    "AsyncClient",
+    "Client",
+    "InvalidInputError",
+    "MeshplanError",
+    "ServiceError",
+    "load_job",
+]
+
+# Importing grpc takes longer than a whole plan, and the messages alone do not need it.
+_ON_DEMAND = {"AsyncClient": "_async_client", "Client": "_client", "TLS": "_connection"}
 
 
 def __getattr__(name: str) -> Any:
-    # Importing grpc takes longer than a whole plan, and the messages alone do not need it.
-    if name == "Client":
-        from meshplan._client import Client
-
-        return Client
+    if name in _ON_DEMAND:
+        return getattr(importlib.import_module(f"meshplan.{_ON_DEMAND[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

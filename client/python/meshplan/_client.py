@@ -2,45 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, TypeVar
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import grpc
-from grpc_status import rpc_status
 
-from meshplan._errors import InvalidInputError, MeshplanError, ServiceError
-from meshplan._files import DiskFolder, StrPath, gather_files, load_job
-from meshplan.v1 import plan_service_pb2 as api
-from meshplan.v1.diagnostic_pb2 import InvalidInput
-from meshplan.v1.input_pb2 import Cluster, JobInput, Masking, Target
-from meshplan.v1.job_pb2 import Job
-from meshplan.v1.plan_service_pb2_grpc import PlanServiceStub
+from meshplan import _calls
+from meshplan._confinement import ConfinedFolder
+from meshplan._connection import Attempts, Connection
+from meshplan._files import StrPath, gather_files, load_job
+from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
+from meshplan.v1.input_pb2 import JobInput
+from meshplan.v1.plan_service_pb2 import PlanFleetRequest, PlanFleetResponse
 
+_P = ParamSpec("_P")
 _Reply = TypeVar("_Reply")
-_CHANNEL_OPTIONS = [("grpc.max_receive_message_length", -1)]
 
 
-class Client:
+def _method(build: Callable[_P, _calls.Call[_Reply]]) -> Callable[Concatenate[Client, _P], _Reply]:
+    def method(self: Client, /, *args: _P.args, **kwargs: _P.kwargs) -> Any:
+        call = build(*args, **kwargs)
+        return self.call(call.method, call.request, timeout=call.timeout)
+
+    _calls.document(method, build)
+    return method
+
+
+class Client(Connection):
     """Calls a meshplan server. Safe to share between threads; close it, or use it in `with`.
 
     A job is a JobInput, as `load_job` gives, or a typed Job. Calls raise InvalidInputError or
     ServiceError.
     """
 
-    def __init__(self, address: str, *, timeout: float = 60.0) -> None:
-        """`address` is HOST:PORT, and `timeout` is each call's deadline in seconds."""
-        self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
-        self._stub = PlanServiceStub(self._channel)
-        self._timeout = timeout
+    _grpc = grpc
 
-    def close(self) -> None:
-        self._channel.close()
+    parse_job = _method(_calls.parse_job)
+    plan_update = _method(_calls.plan_update)
+    list_registrations = _method(_calls.list_registrations)
+    diff_registrations = _method(_calls.diff_registrations)
+    audit_registrations = _method(_calls.audit_registrations)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def plan_fleet(
+        self,
+        files: Iterable[FleetFile],
+        *,
+        options: FleetOptions | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[PlanFleetResponse]:
+        """Plans many jobs. The last reply has the summary; a bad job is a reply, not an error."""
+        requests = _calls.fleet_requests(files, options)
+        return self._stream(self._attempts("PlanFleet", timeout), requests)
 
     def load_job(
         self,
@@ -50,116 +63,53 @@ class Client:
         variable_files: Iterable[StrPath] = (),
         environment: Mapping[str, str] | None = None,
         working_directory: StrPath = ".",
+        may_read: Iterable[StrPath] = (),
     ) -> JobInput:
         """Like `meshplan.load_job`, and adds the files that the job's file functions read.
 
-        The server says which those are, so use this only with a server that you trust.
+        The server says which those are. One outside `working_directory` and the folders in
+        `may_read` raises PermissionError.
         """
         job = load_job(
             path, variables=variables, variable_files=variable_files, environment=environment
         )
-        gather_files(
-            job, DiskFolder(working_directory), lambda job: self.parse_job(job).file_queries
-        )
+        folder = ConfinedFolder(working_directory, may_read)
+        gather_files(job, folder, lambda job: self.parse_job(job).file_queries)
         return job
 
-    def parse_job(
-        self, job: JobInput | Job, *, target: Target | None = None
-    ) -> api.ParseJobResponse:
-        """Reads and validates a job. A bad job is no exception: see the reply's diagnostics."""
-        return self._call(self._stub.ParseJob, api.ParseJobRequest(job=_input(job), target=target))
+    def call(self, method: str, request: Any, *, timeout: float | None = None) -> Any:
+        """Calls an RPC by its name, such as "PlanUpdate", with a request that is already built.
 
-    def plan_update(
-        self,
-        current: JobInput | Job | None,
-        desired: JobInput | Job | None,
-        *,
-        target: Target | None = None,
-        cluster: Cluster | None = None,
-        preserve_counts: bool = False,
-        show_secrets: bool = False,
-        masking: Masking | None = None,
-    ) -> api.PlanUpdateResponse:
-        """What Nomad will do. With no `current` the job is new; with no `desired` it is stopped."""
-        request = api.PlanUpdateRequest(
-            current=_input(current),
-            desired=_input(desired),
-            target=target,
-            cluster=cluster,
-            preserve_counts=preserve_counts,
-            show_secrets=show_secrets,
-            masking=masking,
-        )
-        return self._call(self._stub.PlanUpdate, request)
-
-    def list_registrations(
-        self,
-        job: JobInput | Job,
-        *,
-        target: Target | None = None,
-        cluster: Cluster | None = None,
-        show_secrets: bool = False,
-        masking: Masking | None = None,
-    ) -> api.ListRegistrationsResponse:
-        """What stands registered for a running job."""
-        request = api.ListRegistrationsRequest(
-            job=_input(job),
-            target=target,
-            cluster=cluster,
-            show_secrets=show_secrets,
-            masking=masking,
-        )
-        return self._call(self._stub.ListRegistrations, request)
-
-    def diff_registrations(
-        self,
-        current: JobInput | Job | None,
-        desired: JobInput | Job | None,
-        *,
-        target: Target | None = None,
-        cluster: Cluster | None = None,
-        preserve_counts: bool = False,
-        show_secrets: bool = False,
-        masking: Masking | None = None,
-    ) -> api.DiffRegistrationsResponse:
-        """Which registrations an update changes, for each allocation if `cluster` has them."""
-        request = api.DiffRegistrationsRequest(
-            current=_input(current),
-            desired=_input(desired),
-            target=target,
-            cluster=cluster,
-            preserve_counts=preserve_counts,
-            show_secrets=show_secrets,
-            masking=masking,
-        )
-        return self._call(self._stub.DiffRegistrations, request)
-
-    def call(self, method: str, request: Any) -> Any:
-        """Calls an RPC by its name. PlanFleet takes an iterable and gives an iterator."""
+        PlanFleet takes an iterable of requests and gives an iterator of replies.
+        """
         if method == "PlanFleet":
-            return self._stream(request)
-        return self._call(getattr(self._stub, method), request)
+            requests = list(request)
+            return self._stream(self._attempts(method, timeout), requests)
+        attempts = self._attempts(method, timeout)
+        while True:
+            try:
+                return attempts.start(request)
+            except grpc.RpcError as error:
+                time.sleep(attempts.pause_after(error))
 
-    def _stream(self, requests: Any) -> Any:
-        try:
-            yield from self._stub.PlanFleet(iter(list(requests)), timeout=self._timeout)
-        except grpc.RpcError as error:
-            raise _decoded(error) from error
+    def _stream(self, attempts: Attempts, requests: list[PlanFleetRequest]) -> Iterator[Any]:
+        while True:
+            replies = attempts.start(iter(requests))
+            try:
+                for reply in replies:
+                    attempts.retries_left = 0  # the caller would see this reply twice
+                    yield reply
+                return
+            except grpc.RpcError as error:
+                time.sleep(attempts.pause_after(error))
+            finally:
+                replies.cancel()
 
-    def _call(self, method: Callable[..., _Reply], request: object) -> _Reply:
-        try:
-            return method(request, timeout=self._timeout)
-        except grpc.RpcError as error:
-            raise _decoded(error) from error
+    def close(self) -> None:
+        self._channel.close()
 
+    def __enter__(self) -> Self:
+        return self
 
-def _input(job: JobInput | Job | None) -> JobInput | None:
-    return JobInput(job=job) if isinstance(job, Job) else job
-
-
-def _decoded(error: grpc.RpcError) -> MeshplanError:
-    status = rpc_status.from_call(error)  # type: ignore[arg-type]
-    for detail in status.details if status else ():
-        if detail.Unpack(invalid := InvalidInput()):
-            return InvalidInputError(invalid.diagnostics, invalid.omitted)
-    return ServiceError(error.code().name, error.details() or "")
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,97 +1,173 @@
-"""Serves the planner's methods, and turns their failures into statuses."""
+"""Serves the planner's methods, each behind the same guards."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable
-from typing import Any
+import itertools
+import os
+import re
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from types import TracebackType
+from typing import Any, Self
 
 import grpc
 from google.protobuf import message_factory
-from google.rpc import code_pb2, status_pb2  # type: ignore[import-untyped]
-from grpc_status import rpc_status
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError
 
 from meshplan import InvalidInputError
 from meshplan.v1 import plan_service_pb2
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic, InvalidInput
-from meshplan_server import planner
+from meshplan_server.problems import bad_input
+from meshplan_server.rpc import statuses
+from meshplan_server.rpc.access import Access
+from meshplan_server.rpc.counters import Counters
+from meshplan_server.rpc.logs import Log
+from meshplan_server.rpc.work import Abandoned, Work, make_turns
 
 SERVICE = plan_service_pb2.DESCRIPTOR.services_by_name["PlanService"]
-# A status travels in a header, and clients refuse headers of 8 KiB and more by default.
-_DETAIL_BYTES, _MESSAGE_LENGTH = 4500, 300
+NEEDS_TOKEN = "this server needs a valid bearer token"
+Methods = Mapping[str, Callable[[Any], Any]]
 
-_log = logging.getLogger("meshplan")
-
-
-def handler() -> grpc.GenericRpcHandler:
-    methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
-        method.name: (
-            grpc.stream_stream_rpc_method_handler
-            if method.server_streaming
-            else grpc.unary_unary_rpc_method_handler
-        )(
-            (_streamed if method.server_streaming else _guarded)(
-                method.name, planner.METHODS[method.name]
-            ),
-            request_deserializer=message_factory.GetMessageClass(method.input_type).FromString,
-            response_serializer=lambda reply: reply.SerializeToString(deterministic=True),
-        )
-        for method in SERVICE.methods
-    }
-    return grpc.method_handlers_generic_handler(SERVICE.full_name, methods)
+# Threads share one core. A few at a time keep a long plan from holding up the short ones; all at
+# once would starve the thread that answers health checks and notices cancellation.
+_CALLS_COMPUTING = 4
+_REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
+_LEVELS = {"INTERNAL": "error", "UNAUTHENTICATED": "warning", "RESOURCE_EXHAUSTED": "warning"}
+# A client's own timer can cancel the call just before the server's copy of the deadline.
+_DEADLINE_SLACK_SECONDS = 0.05
 
 
-def _guarded(name: str, method: Callable[[Any], Any]) -> Callable[[Any, grpc.ServicerContext], Any]:
-    def call(request: Any, context: grpc.ServicerContext) -> Any:
+class _RefusedError(Exception):
+    """Its arguments are a status code's name and a message."""
+
+
+class Service:
+    def __init__(
+        self, methods: Methods, access: Access, max_calls: int, counters: Counters, log: Log
+    ) -> None:
+        self.access, self.max_calls, self.counters, self.log = access, max_calls, counters, log
+        self.turns = make_turns(_CALLS_COMPUTING)
+        self.open_calls: set[_Call] = set()  # until the last byte of the reply has been sent
+        self.request_ids = map(f"{os.urandom(6).hex()}-{{}}".format, itertools.count(1))
+        self.handlers = {one.name: self._handler(one, methods[one.name]) for one in SERVICE.methods}
+
+    def _handler(
+        self, descriptor: MethodDescriptor, method: Callable[[Any], Any]
+    ) -> grpc.RpcMethodHandler[Any, Any]:
+        name, request_type = descriptor.name, message_factory.GetMessageClass(descriptor.input_type)
+
+        def decode(data: bytes) -> Any:
+            try:
+                return request_type.FromString(data)
+            except DecodeError:
+                cause = f"the message is not a {request_type.__name__}, or is nested too deeply"
+                raise bad_input("request", "malformed-request", cause) from None
+
+        def answer(data: bytes) -> Any:
+            return method(decode(data)).SerializeToString(deterministic=True)
+
+        def answers(messages: Iterator[bytes]) -> Iterator[bytes]:
+            for reply in method(map(decode, messages)):
+                yield reply.SerializeToString(deterministic=True)
+
+        def unary(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+            with _Call(self, name, context) as call:
+                call.admit()
+                if (data := next(call.received(messages), None)) is None:
+                    raise _RefusedError("CANCELLED", "the call ended with no request")
+                return call.work.run(answer, data)
+
+        def streaming(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
+            with _Call(self, name, context) as call:
+                call.admit()
+                replies = answers(call.work.waiting_on(call.received(messages)))
+                while (data := call.work.run(next, replies, None)) is not None:
+                    yield data
+
+        if descriptor.server_streaming:
+            return grpc.stream_stream_rpc_method_handler(streaming)
+        # The same on the wire as a unary handler, but it can refuse a call before reading it.
+        return grpc.stream_unary_rpc_method_handler(unary)
+
+
+class _Call:
+    """Admits one call, and on the way out counts it, logs it and sets its status."""
+
+    def __init__(self, service: Service, method: str, context: grpc.ServicerContext) -> None:
+        self._started = time.perf_counter()
+        self._service, self._method, self._context = service, method, context
+        self._headers: dict[str, Any] = dict(context.invocation_metadata())
+        given = self._headers.get("x-request-id")
+        self._id = given if given and _REQUEST_ID.fullmatch(given) else next(service.request_ids)
+        self._admitted = False
+        self._request_bytes = 0
+        self.work = Work(service.turns)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def admit(self) -> None:
+        service = self._service
+        if not service.access.accepts(self._headers.get("authorization", "")):
+            raise _RefusedError("UNAUTHENTICATED", NEEDS_TOKEN)
+        self._admitted = service.counters.admit(service.max_calls)
+        if not self._admitted:
+            cause = f"the server is busy with {service.max_calls} calls; try again later"
+            raise _RefusedError("RESOURCE_EXHAUSTED", cause)
+        service.open_calls.add(self)
+        if not self._context.add_callback(self._ended):
+            self._ended()
+
+    def received(self, messages: Iterator[bytes]) -> Iterator[bytes]:
         try:
-            return method(request)
-        except InvalidInputError as error:
-            context.abort_with_status(rpc_status.to_status(_status_of(error)))
-        except Exception as error:
-            # The exception's text may quote the job, so only its type is logged.
-            _log.error("%s failed with %s", name, type(error).__name__)
-            context.abort(grpc.StatusCode.INTERNAL, "meshplan failed; this is a bug in it")
+            for data in messages:
+                self._request_bytes += len(data)
+                yield data
+        except grpc.RpcError:
+            raise Abandoned from None
 
-    return call
+    def _ended(self) -> None:
+        """gRPC calls this on completion, on cancellation and at the deadline."""
+        self._service.open_calls.discard(self)
+        self.work.abandon()
+
+    def __exit__(self, _: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        code, message, fault = "OK", "", {}
+        trailers: tuple[tuple[str, str | bytes], ...] = (("x-request-id", self._id),)
+        if error is None:
+            pass
+        elif isinstance(error, InvalidInputError):
+            message, details = statuses.invalid_argument(error)
+            code, trailers = "INVALID_ARGUMENT", (*trailers, ("grpc-status-details-bin", details))
+        elif isinstance(error, _RefusedError):
+            code, message = error.args
+        elif isinstance(error, Abandoned | GeneratorExit):
+            is_late = self._context.time_remaining() < _DEADLINE_SLACK_SECONDS
+            code = "DEADLINE_EXCEEDED" if is_late else "CANCELLED"
+        else:
+            code, message = "INTERNAL", f"meshplan failed on request {self._id}; this is a bug"
+            # The exception's text may quote the job, so only its type and place are logged.
+            fault = {"fault": type(error).__name__, "at": _places(trace)}
+
+        seconds = time.perf_counter() - self._started
+        self._service.counters.record(self._method, code, seconds, admitted=self._admitted)
+        self._service.log.write(
+            _LEVELS.get(code, "info"),
+            "call",
+            request_id=self._id,
+            method=self._method,
+            code=code,
+            ms=round(seconds * 1000, 2),
+            request_bytes=self._request_bytes,
+            peer=self._context.peer(),
+            **fault,
+        )
+        self._context.set_trailing_metadata(trailers)
+        if error is not None and not isinstance(error, GeneratorExit):
+            self._context.abort(grpc.StatusCode[code], message)
 
 
-def _streamed(
-    name: str, method: Callable[[Any], Any]
-) -> Callable[[Any, grpc.ServicerContext], Any]:
-    def call(requests: Any, context: grpc.ServicerContext) -> Any:
-        replies = iter(_guarded(name, method)(requests, context))
-        advance = _guarded(name, lambda _: next(replies, None))
-        while (reply := advance(None, context)) is not None:
-            yield reply
-
-    return call
-
-
-def _status_of(error: InvalidInputError) -> status_pb2.Status:
-    detail = InvalidInput()
-    ordered = sorted(error.diagnostics, key=lambda one: one.severity != SEVERITY_ERROR)
-    for diagnostic in map(_shortened, ordered):
-        if detail.diagnostics and detail.ByteSize() + diagnostic.ByteSize() > _DETAIL_BYTES:
-            detail.omitted = len(ordered) - len(detail.diagnostics)
-            break
-        detail.diagnostics.append(diagnostic)
-    status = status_pb2.Status(code=code_pb2.INVALID_ARGUMENT, message=_cut(str(error)))
-    status.details.add().Pack(detail)
-    return status
-
-
-def _shortened(diagnostic: Diagnostic) -> Diagnostic:
-    if diagnostic.ByteSize() > _DETAIL_BYTES // 2:
-        diagnostic.message, diagnostic.fix = _cut(diagnostic.message), _cut(diagnostic.fix)
-        diagnostic.range.file = _cut(diagnostic.range.file)
-        diagnostic.ClearField("path")
-    return diagnostic
-
-
-def _cut(text: str) -> str:
-    data = text.encode()
-    return (
-        text
-        if len(data) <= _MESSAGE_LENGTH
-        else data[:_MESSAGE_LENGTH].decode(errors="ignore") + "..."
-    )
+def _places(trace: TracebackType | None) -> list[str]:
+    frames = list(traceback.walk_tb(trace))[-5:]
+    return [f"{frame.f_globals.get('__name__')}:{line}" for frame, line in frames]

@@ -1,26 +1,22 @@
 """meshplan serve"""
 
 import argparse
-import signal
-import sys
-import threading
 
-from meshplan_cli.exits import OK, UsageError
-from meshplan_server.rpc.server import ListenError, Server
-
-_GRACE_SECONDS = 10
+from meshplan_cli.exits import GATE_TRIPPED, OK, UsageError
+from meshplan_server.rpc.launch import serve
+from meshplan_server.rpc.settings import StartError, read_settings
 
 
 def run(args: argparse.Namespace) -> int:
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
     try:
-        server = Server(args.listen)
-    except ListenError as error:
+        settings = read_settings(vars(args))
+        if args.check:
+            from meshplan_server.rpc.probe import is_serving
+
+            is_well = is_serving(settings)
+            print("serving" if is_well else "not serving")
+            return OK if is_well else GATE_TRIPPED
+        serve(settings)
+    except StartError as error:
         raise UsageError(str(error)) from None
-    host = args.listen.rpartition(":")[0]
-    print(f"meshplan: listening on {host}:{server.port}", file=sys.stderr, flush=True)
-    stop.wait()
-    server.stop(_GRACE_SECONDS)
     return OK

@@ -1,0 +1,128 @@
+"""The clients' methods, each written once: arguments in, a request out."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from google.protobuf.message import Message
+
+from meshplan.v1 import plan_service_pb2 as api
+from meshplan.v1.audit_pb2 import AuditRegistrationsRequest, AuditRegistrationsResponse
+from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
+from meshplan.v1.input_pb2 import Cluster, JobInput, Masking, Target
+from meshplan.v1.job_pb2 import Job
+from meshplan.v1.report_pb2 import RenderOptions, Suppression
+
+_Reply = TypeVar("_Reply")
+
+
+class Call(NamedTuple, Generic[_Reply]):
+    method: str
+    request: Message
+    timeout: float | None
+
+
+def document(method: Any, build: Callable[..., Any]) -> None:
+    """Makes `help()` show a client's method with the name, text and arguments of its builder."""
+    signature = inspect.signature(build)
+    client = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    method.__name__ = method.__qualname__ = build.__name__
+    method.__doc__ = build.__doc__
+    method.__signature__ = signature.replace(
+        parameters=[client, *signature.parameters.values()],
+        return_annotation=signature.return_annotation.__args__[0],
+    )
+
+
+def parse_job(
+    job: JobInput | Job, *, target: Target | None = None, timeout: float | None = None
+) -> Call[api.ParseJobResponse]:
+    """Reads and validates a job. A bad job is no exception: see the reply's diagnostics."""
+    return Call("ParseJob", api.ParseJobRequest(job=_input(job), target=target), timeout)
+
+
+def plan_update(
+    current: JobInput | Job | None,
+    desired: JobInput | Job | None,
+    *,
+    target: Target | None = None,
+    cluster: Cluster | None = None,
+    preserve_counts: bool = False,
+    show_secrets: bool = False,
+    masking: Masking | None = None,
+    render: RenderOptions | None = None,
+    suppressions: Iterable[Suppression] = (),
+    timeout: float | None = None,
+) -> Call[api.PlanUpdateResponse]:
+    """What Nomad will do. With no `current` the job is new; with no `desired` it is stopped."""
+    request = api.PlanUpdateRequest(
+        current=_input(current),
+        desired=_input(desired),
+        target=target,
+        cluster=cluster,
+        preserve_counts=preserve_counts,
+        show_secrets=show_secrets,
+        masking=masking,
+        render=render,
+        suppressions=suppressions,
+    )
+    return Call("PlanUpdate", request, timeout)
+
+
+def list_registrations(
+    job: JobInput | Job,
+    *,
+    target: Target | None = None,
+    cluster: Cluster | None = None,
+    show_secrets: bool = False,
+    masking: Masking | None = None,
+    timeout: float | None = None,
+) -> Call[api.ListRegistrationsResponse]:
+    """What stands registered for a running job."""
+    request = api.ListRegistrationsRequest(
+        job=_input(job), target=target, cluster=cluster, show_secrets=show_secrets, masking=masking
+    )
+    return Call("ListRegistrations", request, timeout)
+
+
+def diff_registrations(
+    current: JobInput | Job | None,
+    desired: JobInput | Job | None,
+    *,
+    target: Target | None = None,
+    cluster: Cluster | None = None,
+    preserve_counts: bool = False,
+    show_secrets: bool = False,
+    masking: Masking | None = None,
+    timeout: float | None = None,
+) -> Call[api.DiffRegistrationsResponse]:
+    """Which registrations an update changes, for each allocation if `cluster` has them."""
+    request = api.DiffRegistrationsRequest(
+        current=_input(current),
+        desired=_input(desired),
+        target=target,
+        cluster=cluster,
+        preserve_counts=preserve_counts,
+        show_secrets=show_secrets,
+        masking=masking,
+    )
+    return Call("DiffRegistrations", request, timeout)
+
+
+def audit_registrations(
+    request: AuditRegistrationsRequest, *, timeout: float | None = None
+) -> Call[AuditRegistrationsResponse]:
+    """What Consul holds and should not, lacks, or holds with old values."""
+    return Call("AuditRegistrations", request, timeout)
+
+
+def fleet_requests(
+    files: Iterable[FleetFile], options: FleetOptions | None
+) -> list[api.PlanFleetRequest]:
+    """A list, so that the call can be tried again, and a failing iterable fails in its caller."""
+    first = [] if options is None else [api.PlanFleetRequest(options=options)]
+    return first + [api.PlanFleetRequest(file=file) for file in files]
+
+
+def _input(job: JobInput | Job | None) -> JobInput | None:
+    return JobInput(job=job) if isinstance(job, Job) else job

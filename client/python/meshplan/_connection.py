@@ -1,0 +1,113 @@
+"""What the two clients share: how to connect, when to try again, and what an error means."""
+
+from __future__ import annotations
+
+import random
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import grpc
+from google.rpc import status_pb2  # type: ignore[import-untyped]
+
+from meshplan._errors import InvalidInputError, MeshplanError, ServiceError
+from meshplan._files import StrPath
+from meshplan.v1.diagnostic_pb2 import InvalidInput
+from meshplan.v1.plan_service_pb2_grpc import PlanServiceStub
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 2.0
+_CHANNEL_OPTIONS = [
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.lb_policy_name", "round_robin"),
+    # gRPC's own second would outlast most of the retries.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 5000),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TLS:
+    """Paths of PEM files. With no `ca`, gRPC's usual authorities are trusted."""
+
+    ca: StrPath | None = None
+    cert: StrPath | None = None
+    key: StrPath | None = None
+    server_name: str | None = None  # the name in the server's certificate, if not the address's
+
+    def __post_init__(self) -> None:
+        if bool(self.cert) != bool(self.key):
+            raise ValueError("a client certificate and its key go together")
+
+
+class Connection:
+    _grpc: ModuleType  # grpc or grpc.aio
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        timeout: float = 60.0,
+        retries: int = 4,
+        tls: TLS | None = None,
+        token: str | None = None,
+    ) -> None:
+        """Connects on the first call. `address` is HOST:PORT or any gRPC target.
+
+        `timeout` is a call's deadline in seconds, and includes its `retries` on UNAVAILABLE.
+        """
+        if token is not None and not re.fullmatch(r"[!-~]+", token.strip()):
+            raise ValueError("a token is one word of ASCII")
+        self._timeout, self._retries = timeout, retries
+        self._metadata = (("authorization", f"Bearer {token.strip()}"),) if token else None
+        if tls is None:
+            self._channel = self._grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+        else:
+            files = (Path(one).read_bytes() if one else None for one in (tls.ca, tls.key, tls.cert))
+            name = [("grpc.ssl_target_name_override", tls.server_name)] if tls.server_name else []
+            self._channel = self._grpc.secure_channel(
+                address, grpc.ssl_channel_credentials(*files), [*_CHANNEL_OPTIONS, *name]
+            )
+        self._stub = PlanServiceStub(self._channel)
+
+    def _attempts(self, method: str, timeout: float | None) -> Attempts:
+        seconds = self._timeout if timeout is None else timeout
+        return Attempts(getattr(self._stub, method), self._metadata, seconds, self._retries)
+
+
+class Attempts:
+    """The tries of one call. No method has side effects, so any can be repeated."""
+
+    def __init__(self, method: Any, metadata: object, seconds: float, retries: int) -> None:
+        self._method, self._metadata = method, metadata
+        self._deadline = time.monotonic() + seconds
+        self._pause = _FIRST_PAUSE_SECONDS
+        self.retries_left = retries
+
+    def start(self, request: object) -> Any:
+        seconds = self._deadline - time.monotonic()
+        return self._method(request, timeout=seconds, metadata=self._metadata)
+
+    def pause_after(self, error: grpc.RpcError) -> float:
+        """How long to wait before the next try. Raises the client's error if there is none."""
+        pause = self._pause * random.uniform(0.8, 1.2)
+        if (
+            error.code() != grpc.StatusCode.UNAVAILABLE
+            or self.retries_left <= 0
+            or time.monotonic() + pause >= self._deadline
+        ):
+            raise _decoded(error) from error
+        self.retries_left -= 1
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+        return pause
+
+
+def _decoded(error: Any) -> MeshplanError:
+    for name, value in error.trailing_metadata() or ():
+        if name == "grpc-status-details-bin":
+            for detail in status_pb2.Status.FromString(value).details:
+                if detail.Unpack(invalid := InvalidInput()):
+                    return InvalidInputError(invalid.diagnostics, invalid.omitted)
+    return ServiceError(error.code().name, error.details() or "")

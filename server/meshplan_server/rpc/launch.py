@@ -1,0 +1,52 @@
+"""Runs the whole server, from its settings to its last log line."""
+
+import os
+from contextlib import ExitStack, closing
+
+from meshplan_server.rpc.access import read_access
+from meshplan_server.rpc.counters import Counters
+from meshplan_server.rpc.listening import reserve, resolve
+from meshplan_server.rpc.logs import Log
+from meshplan_server.rpc.settings import Settings, StartError
+from meshplan_server.rpc.supervisor import Supervisor
+from meshplan_server.rpc.worker import Orders, Stop, work
+
+
+def serve(settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT, once drained. Raises StartError."""
+    stop, access, wanted = Stop(), read_access(settings), resolve(settings.listen)
+    if not (wanted.is_loopback or access.authenticates or settings.allow_unauthenticated):
+        raise StartError(
+            f"anyone who reaches {settings.listen} could call this server: give --token-file or"
+            " --tls-client-ca, or accept that with --allow-unauthenticated"
+        )
+    with ExitStack() as held:
+        orders = Orders(settings, reserve(wanted, held), access)
+        log = held.enter_context(closing(Log(settings.log_level)))
+        supervisor = Supervisor(orders, log) if settings.workers > 1 else None
+        rows = supervisor.rows if supervisor else [Counters()]
+        metrics_address = None
+        if settings.metrics_listen:
+            from meshplan_server.rpc.metrics import serve_metrics
+
+            census = supervisor.census if supervisor else lambda: ([os.getpid()], 0)
+            metrics_address = serve_metrics(settings.metrics_listen, rows, census, held)
+
+        def announce() -> None:
+            log.write(
+                "info",
+                "listening",
+                address=orders.endpoint.addresses[0],
+                metrics=metrics_address,
+                workers=settings.workers,
+                tls=bool(access.certificate),
+                authenticates=access.authenticates,
+            )
+            if access.token_digests and not (access.certificate or wanted.is_loopback):
+                log.write("warning", "tokens-without-tls")
+
+        if supervisor:
+            supervisor.run(stop, announce)
+        else:
+            work(orders, rows[0], log, stop, announce)
+        log.write("info", "stopped")

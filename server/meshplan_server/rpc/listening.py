@@ -1,0 +1,69 @@
+"""Resolves HOST:PORT, and makes sure that nobody else has it."""
+
+import errno
+import ipaddress
+import socket
+import sys
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from meshplan_server.rpc.settings import StartError
+
+
+class Endpoint(NamedTuple):
+    ips: tuple[str, ...]
+    port: int
+
+    @property
+    def addresses(self) -> list[str]:
+        return [f"[{ip}]:{self.port}" if ":" in ip else f"{ip}:{self.port}" for ip in self.ips]
+
+    @property
+    def is_loopback(self) -> bool:
+        return all(ipaddress.ip_address(ip).is_loopback for ip in self.ips)
+
+
+def resolve(address: str) -> Endpoint:
+    """IPv4 comes first. No host means every interface."""
+    host, colon, port = address.rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 2**16):
+        raise StartError(f"cannot listen on {address}: it is not HOST:PORT")
+    try:
+        found = socket.getaddrinfo(host.strip("[]") or "0.0.0.0", None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise StartError(f"cannot listen on {address}: the host is not known") from None
+    return Endpoint(tuple(dict.fromkeys(str(one[4][0]) for one in sorted(found))), int(port))
+
+
+def reserve(wanted: Endpoint, held: ExitStack) -> Endpoint:
+    """Holds the port until `held` closes, and says which one port 0 became.
+
+    Workers share their port with SO_REUSEPORT, and so would share it with another server without
+    a word. These sockets lack that option, so they find such a server; they never listen, so the
+    workers can still bind.
+    """
+    ips: list[str] = []
+    port = wanted.port
+    for ip in wanted.ips:
+        try:
+            port = _bind(ip, port, held)
+            ips.append(ip)
+        except OSError as error:
+            # `localhost` often names ::1 on a machine that has no IPv6.
+            if not (ips and error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)):
+                [address] = Endpoint((ip,), port).addresses
+                raise StartError(f"cannot listen on {address}: {error.strerror}") from None
+    return Endpoint(tuple(ips), port)
+
+
+def _bind(ip: str, port: int, held: ExitStack) -> int:
+    holder = held.enter_context(socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((ip, port))
+    port = int(holder.getsockname()[1])
+    if sys.platform == "linux":
+        # A name in the abstract namespace also finds a server whose workers do not listen yet.
+        held.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0meshplan {ip} {port}")
+    else:
+        holder.close()  # elsewhere even this socket would keep the one worker out
+    return port

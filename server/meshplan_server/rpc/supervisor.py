@@ -1,0 +1,136 @@
+"""Keeps several workers running on one port."""
+
+import mmap
+import os
+import pickle
+import select
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from meshplan_server.rpc import worker
+from meshplan_server.rpc.counters import ROW_BYTES, Counters
+from meshplan_server.rpc.logs import Log
+from meshplan_server.rpc.settings import StartError
+
+_START_INTERVAL_SECONDS = 1  # for each place, so that a worker that cannot start does not spin
+_EXIT_SECONDS = 3
+
+
+class _Place:
+    """One worker and its successors. Their standard output says that they serve, or have ended."""
+
+    def __init__(self, orders: worker.Orders, shared_memory: int, row: int) -> None:
+        self._orders, self._shared_memory = (
+            pickle.dumps((orders, shared_memory, row)),
+            shared_memory,
+        )
+        self.counters = Counters(mmap.mmap(shared_memory, 0), row)
+        self.process: subprocess.Popen[bytes] | None = None
+        self.serving_pid = 0
+        self.next_start = 0.0
+
+    def start(self) -> None:
+        self.next_start = time.monotonic() + _START_INTERVAL_SECONDS
+        # A new interpreter, since neither gRPC nor our own threads survive a fork.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", worker.__name__],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[self._shared_memory],
+        )
+        assert self.process.stdin
+        with suppress(BrokenPipeError):
+            self.process.stdin.write(self._orders)
+
+    def fileno(self) -> int:
+        assert self.process
+        assert self.process.stdout
+        return self.process.stdout.fileno()
+
+    def reap(self, deadline: float) -> int:
+        """Kills the worker if it outlasts `deadline`."""
+        assert self.process
+        with self.process as process:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(max(deadline - time.monotonic(), 0))
+            process.kill()
+        self.process, self.serving_pid = None, 0
+        self.counters.clear_in_flight()
+        return process.returncode
+
+
+class Supervisor:
+    def __init__(self, orders: worker.Orders, log: Log) -> None:
+        if sys.platform != "linux":
+            raise StartError("more than one worker needs Linux, to spread connections among them")
+        self._settings, self._log = orders.settings, log
+        shared_memory = os.memfd_create("meshplan-counters")
+        os.ftruncate(shared_memory, ROW_BYTES * self._settings.workers)
+        self._places = [_Place(orders, shared_memory, i) for i in range(self._settings.workers)]
+        self.rows = [place.counters for place in self._places]
+        self._restarts = 0
+        self._has_served = False
+
+    def census(self) -> tuple[list[int], int]:
+        return [pid for place in self._places if (pid := place.serving_pid)], self._restarts
+
+    def run(self, stop: worker.Stop, on_ready: Callable[[], object]) -> None:
+        try:
+            while self._watch(stop):
+                if not self._has_served and all(place.serving_pid for place in self._places):
+                    self._has_served = True
+                    on_ready()
+        finally:
+            self._end_workers()
+
+    def _watch(self, stop: worker.Stop) -> bool:
+        """Fills the empty places and handles what happens next. False once asked to stop."""
+        for place in self._places:
+            if not place.process and time.monotonic() >= place.next_start:
+                self._start(place)
+        running = [place for place in self._places if place.process]
+        timeout = None if running == self._places else _START_INTERVAL_SECONDS / 10
+        news = select.select([one.fileno() for one in running] + [stop.fileno()], [], [], timeout)[
+            0
+        ]
+        if stop.fileno() in news:
+            return False
+        for place in running:
+            if place.fileno() in news:
+                self._hear(place)
+        return True
+
+    def _start(self, place: _Place) -> None:
+        try:
+            place.start()
+        except OSError as error:
+            self._failed(error.strerror or "")
+
+    def _hear(self, place: _Place) -> None:
+        assert place.process
+        pid, said = place.process.pid, os.read(place.fileno(), 4096)
+        if said == worker.READY:
+            place.serving_pid = pid
+            return
+        status = place.reap(time.monotonic() + _EXIT_SECONDS)
+        self._restarts += 1
+        self._failed(said.decode(errors="replace") or f"worker {pid} ended with status {status}")
+
+    def _failed(self, cause: str) -> None:
+        if not self._has_served:
+            raise StartError(cause)
+        self._log.write("error", "worker-lost", cause=cause)
+
+    def _end_workers(self) -> None:
+        allowed = self._settings.drain_delay + self._settings.grace + _EXIT_SECONDS
+        deadline = time.monotonic() + allowed
+        for place in self._places:
+            if place.process:
+                place.process.terminate()
+        for place in self._places:
+            if place.process:
+                place.reap(deadline)
