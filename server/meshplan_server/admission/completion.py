@@ -10,6 +10,7 @@ from meshplan.v1.service_pb2 import Check, Service
 from meshplan.v1.task_pb2 import Artifact, Task
 from meshplan_server import runtime
 from meshplan_server.admission.admitted import AdmittedJob
+from meshplan_server.jobspec.empties import NULL_IDENTITY
 from meshplan_server.problems import Flaw
 from meshplan_server.schema import Kind, block_of
 from meshplan_server.schema.paths import Path, quote
@@ -59,6 +60,8 @@ def complete_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
         group.count = 1
     if group.HasField("disconnect") and target.has(Trait.DISCONNECT_TAKES_OLDER_FIELDS):
         _take_older_disconnect_fields(group)
+    for spread in group.spreads:
+        spread.ClearField("empty_fields")
     for name in sorted(group.volumes):
         if group.volumes[name].type not in ("host", "csi"):
             del group.volumes[name]
@@ -95,6 +98,8 @@ def _complete_written_task(job: Job, group: Group, task: Task, target: Target) -
     _drop_mounts_of_nothing(task)
     if not task.lifecycle.hook and target.has(Trait.EMPTY_LIFECYCLE_IS_DROPPED):
         task.ClearField("lifecycle")
+    if not task.schedule.HasField("cron"):
+        task.ClearField("schedule")
     for artifact in task.artifacts:
         if not artifact.HasField("destination"):
             artifact.destination = _default_destination(artifact)
@@ -148,6 +153,7 @@ def name_identity(identity: Identity) -> None:
     if identity.name in ("", "default"):
         identity.name = "default"
         identity.aud[:] = ["nomadproject.io"]
+        identity.ClearField("empty_fields")
     if identity.change_signal:
         identity.change_signal = identity.change_signal.upper()
 
@@ -165,8 +171,11 @@ def _complete_service(job: Job, group: Group, task: str, service: Service) -> No
         weights = service.weights
         weights.passing, weights.warning = max(weights.passing, 1), max(weights.warning, 1)
     if service.connect.HasField("sidecar_task"):
-        _complete_resources(service.connect.sidecar_task.resources)
-        _drop_mounts_of_nothing(service.connect.sidecar_task)  # type: ignore[arg-type]
+        overlay = service.connect.sidecar_task
+        _complete_resources(overlay.resources)
+        _drop_mounts_of_nothing(overlay)  # type: ignore[arg-type]
+        while NULL_IDENTITY in overlay.identities:
+            overlay.identities.remove(NULL_IDENTITY)
     for check in service.checks:
         _complete_check(service, check)
 

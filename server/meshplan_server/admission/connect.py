@@ -8,6 +8,7 @@ from meshplan.v1.task_pb2 import Task
 from meshplan_server import mesh, runtime
 from meshplan_server.admission import completion, constraints, defaults
 from meshplan_server.admission.admitted import AdmittedJob
+from meshplan_server.jobspec.empties import NULL_IDENTITY
 from meshplan_server.jobspec.ports import is_reserved
 from meshplan_server.problems import Flaw
 from meshplan_server.schema import values
@@ -158,13 +159,19 @@ class _Injection:
         admitted.random_task_names.add((*self._at[:2], "tasks", len(self._group.tasks) - 1))
 
     def _overlay(self, task: Task) -> None:
+        overlay = self._service.connect.sidecar_task
         if self._service.connect.HasField("sidecar_task"):
-            overlay = self._service.connect.sidecar_task
-            if self._target.has(Trait.NAMED_IDENTITIES):
-                for identity in overlay.identities:
-                    completion.name_identity(identity)
+            # The task shares these lists with the block, so what is done to one shows in both.
+            for identity in overlay.identities:
+                completion.name_identity(identity)
+            for network in overlay.resources.networks:
+                for port in network.ports:
+                    port.host_network = port.host_network or "default"
             _lay_over(overlay, task)
         completion.complete_identities(task, self._target)
+        if len(task.identities) < len(overlay.identities):
+            del overlay.identities[:]
+            overlay.identities.extend([*task.identities, NULL_IDENTITY])
 
     def _ensure_port(self, label: str, cause: Path) -> None:
         ports = self._group.networks[0].ports

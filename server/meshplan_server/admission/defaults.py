@@ -6,9 +6,11 @@ import functools
 from typing import Any
 
 from meshplan_server.admission.admitted import AdmittedJob
+from meshplan_server.jobspec import empties
+from meshplan_server.jobspec.positions import Place
 from meshplan_server.problems import Flaw
 from meshplan_server.schema import JOB, Block, Field, Kind, Shape, block_of
-from meshplan_server.schema.paths import Path
+from meshplan_server.schema.paths import Path, is_set
 from meshplan_server.schema.table import all_blocks
 from meshplan_server.versions import Rules, Trait, releases_with
 
@@ -22,6 +24,11 @@ class _Recipe:
         self.dropped = {
             f.name for f in known if f.dropped and f.full_name not in rules.stored_fields
         }
+        self.dropped_lists = [
+            name
+            for name in (*self.dropped, *self.missing)
+            if block.by_name[name].nullable and block.by_name[name].shape is not Shape.SINGLE
+        ]
         self.defaults = [field for field in known if field.default is not None]
         self.implied = [field.name for field in known if field.implied]
         if block.name == "Task" and Trait.EVERY_TASK_HAS_IDENTITY not in rules.traits:
@@ -47,11 +54,15 @@ class _Walk:
     def __init__(self, admitted: AdmittedJob) -> None:
         self._admitted = admitted
         self._recipes = _recipes(admitted.target.rules)
+        positions = admitted.written.positions
+        self._place = positions if isinstance(positions, Place) else None
 
     def visit(self, block: Block, message: Any, at: Path) -> None:
         recipe = self._recipes[block]
         for name in recipe.implied:
             getattr(message, name).SetInParent()
+        if recipe.missing and self._place:
+            self._written_as_nothing(recipe, self._place, at)
         if recipe.inner or recipe.dropped or recipe.missing:
             for descriptor, value in message.ListFields():
                 name = descriptor.name
@@ -62,6 +73,11 @@ class _Walk:
                 elif name in recipe.missing:
                     self._not_in_this_version(recipe.missing[name], value, (*at, name))
                     message.ClearField(name)
+        for name in recipe.dropped_lists:
+            empties.forget(name, message)
+        # Nomad completes the ports of a `sidecar_task` only as part of the task that gets them.
+        if block.name == "Port" and "sidecar_task" in at:
+            return
         for field in recipe.defaults:
             if field.kind is Kind.DURATION:
                 if not message.HasField(field.name) or (
@@ -81,6 +97,13 @@ class _Walk:
         else:
             for key, item in enumerate(value) if field.shape is Shape.LIST else value.items():
                 self.visit(field.block, item, (*at, key))
+
+    def _written_as_nothing(self, recipe: _Recipe, place: Place, at: Path) -> None:
+        """A null or an empty list leaves no trace in the message, and HCL still refuses it."""
+        for name in place.names_in(at):
+            field = recipe.missing.get(name)  # type: ignore[arg-type]
+            if field and not is_set(self._admitted.written.job, (*at, name)):
+                self._not_in_this_version(field, None, (*at, name))
 
     def _not_in_this_version(self, field: Field, value: Any, at: Path) -> None:
         written = self._admitted.written

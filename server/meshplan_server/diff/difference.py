@@ -9,6 +9,9 @@ from meshplan.v1.plan_pb2 import ChangeKind
 from meshplan_server.schema import Field
 from meshplan_server.schema.paths import Path
 
+# The reason of a difference between an empty list or map and none.
+EMPTY_OR_UNSET = "empty-or-unset"
+
 
 class Ruling(NamedTuple):
     """The declarations that hold at one path: the field's own, and those handed down to it."""

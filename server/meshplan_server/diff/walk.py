@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from meshplan.options.v1.options_pb2 import UPDATE_NONE
+from meshplan.options.v1.options_pb2 import READ_NEVER, UPDATE_NONE
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import (
     CHANGE_KIND_ADDED,
@@ -10,8 +10,9 @@ from meshplan.v1.plan_pb2 import (
     CHANGE_KIND_REMOVED,
     CHANGE_KIND_REORDERED,
 )
-from meshplan_server.diff.difference import Difference, Ruling
+from meshplan_server.diff.difference import EMPTY_OR_UNSET, Difference, Ruling
 from meshplan_server.diff.pairing import pair
+from meshplan_server.jobspec.empties import EMPTY_FIELDS
 from meshplan_server.jobspec.ports import is_reserved
 from meshplan_server.schema import JOB, Block, Field, Kind, Shape, block_of, values
 from meshplan_server.schema.paths import Path, name_of
@@ -52,12 +53,28 @@ class _Walk:
                 self._blocks(getattr(old, name), getattr(new, name), *place)
             elif field.shape is Shape.MAP:
                 self._map(getattr(old, name), getattr(new, name), *place)
+            elif name == EMPTY_FIELDS:
+                self._empty_or_unset(block, olds, news, at, to, outer)
             elif field.shape is Shape.LIST:
                 self._scalars(before, after, *place)
             elif field.kind is Kind.BLOCK:
                 self._one_block(before, after, *place)
             elif field.nullable or getattr(old, name) != getattr(new, name):
                 self._add(before, after, *place)
+
+    def _empty_or_unset(
+        self, block: Block, olds: Any, news: Any, at: Path, to: Path, outer: Ruling
+    ) -> None:
+        was_empty, is_empty = (set(side.get(EMPTY_FIELDS, ())) for side in (olds, news))
+        for field in block.fields:
+            name = field.name
+            if name in was_empty ^ is_empty and name not in olds and name not in news:
+                empty: Any = [] if field.shape is Shape.LIST else {}
+                sides = (empty, _ABSENT) if name in was_empty else (_ABSENT, empty)
+                ruling = outer.entering(field)._replace(read=READ_NEVER)
+                found = self._add(*sides, field, (*at, name), (*to, name), ruling)
+                found.plain, found.reason = True, EMPTY_OR_UNSET
+                found.note = "Nomad tells an empty value from none here, and stores a new version"
 
     def _add(
         self, before: Any, after: Any, field: Field, at: Path, to: Path, ruling: Ruling

@@ -122,6 +122,17 @@ def _settle_reserved_ports(decoder: Decoder, network: Any, place: Place) -> None
             port.reserved = True
 
 
+def _leave_ports_unsorted(decoder: Decoder, overlay: Any, place: Place) -> None:
+    """In a `sidecar_task`, Nomad does not move static ports to the reserved list."""
+    for network in overlay.resources.networks:
+        for port in network.ports:
+            if port.static > 0:
+                port.reserved = False
+    for identity in overlay.identities:
+        if not identity.name:
+            identity.ClearField("name")  # or it would read as NULL_IDENTITY
+
+
 def _keep_shorthand(decoder: Decoder, attribute: hcl.Attribute, message: Any, place: Place) -> None:
     if (value := attribute.value()) is not None:
         is_flag = attribute.name == "distinct_hosts"
@@ -187,6 +198,7 @@ _GRAMMAR = Grammar(
         "Network": Dialect(
             blocks={"reserved_ports": (1, _reserved_port)}, finish=_settle_reserved_ports
         ),
+        "SidecarTask": Dialect(finish=_leave_ports_unsorted),
         "Constraint": _shorthands(
             [*_MATCHERS, "set_contains", "distinct_hosts", "distinct_property"],
             dict.fromkeys(_DEAD_SHORTHANDS, _drop_shorthand),

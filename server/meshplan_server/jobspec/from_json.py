@@ -7,6 +7,7 @@ from typing import Any
 
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.hcl import HclError, Problem, Source, Span, suggest
+from meshplan_server.jobspec.empties import NULL_IDENTITY, note_if_empty
 from meshplan_server.jobspec.json_positions import JsonPositions
 from meshplan_server.schema import JOB, Block, Field, Kind, Shape, durations, values
 from meshplan_server.schema.paths import Path, quote
@@ -92,6 +93,7 @@ class JsonDecoder:
         self.positions = JsonPositions(source, tuple(wrappers[-1:]))
         self.problems: list[Problem] = []
         self._stored = any(key.lower() == "status" and value for key, value in body.items())
+        self.policy_indexes: list[Any] = []
         self.job = Job()
         self._block(JOB, body, self.job, ())
 
@@ -115,9 +117,11 @@ class JsonDecoder:
         if field.shape is Shape.LIST:
             if self._is(list, value, at):
                 self._list(field, value, getattr(message, field.name), at)
+                note_if_empty(field, message)
         elif field.shape is Shape.MAP:
             if self._is(dict, value, at):
                 self._map(field, value, getattr(message, field.name), at)
+                note_if_empty(field, message)
         elif field.kind is Kind.BLOCK:
             self._block(field.block, value, getattr(message, field.name), at)
         elif self._is_scalar(field, value, at) and (value or field.keeps_zero):
@@ -128,7 +132,9 @@ class JsonDecoder:
 
     def _list(self, field: Field, items: list[Any], out: Any, at: Path) -> None:
         for index, item in enumerate(items):
-            if field.kind is Kind.BLOCK:
+            if item is None and field.full_name == "SidecarTask.identities":
+                out.append(NULL_IDENTITY)
+            elif field.kind is Kind.BLOCK:
                 self._block(field.block, item, out.add(), (*at, index))
             elif item is None:
                 out.append(_PYTHON_TYPES[field.kind]())
@@ -168,6 +174,8 @@ class JsonDecoder:
 
     def _other_member(self, block: Block, key: str, value: Any, message: Any, at: Path) -> None:
         is_ports = block.name == "Network" and key.lower() in map(str.lower, PORT_LISTS)
+        if key == "CreateIndex" and block.name == "ScalingPolicy":
+            self.policy_indexes.append(value)
         if is_ports or key.lower() in block.bookkeeping:
             return
         if self._stored:

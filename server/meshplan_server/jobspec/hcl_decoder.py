@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from meshplan_server import hcl
 from meshplan_server.hcl import HclError, Problem, Span
+from meshplan_server.jobspec.empties import note_if_empty
 from meshplan_server.jobspec.positions import Anchor, Place
 from meshplan_server.schema import Block, Field, Kind, Shape, durations, values
 from meshplan_server.schema.paths import quote
@@ -105,12 +106,14 @@ class Decoder:
                 raise _wrong_type("it cannot be null", "leave it out to get the default")
         elif field.shape is Shape.MAP:
             getattr(message, field.name).update(hcl.to_string_map(value))
+            note_if_empty(field, message)
         elif field.shape is Shape.LIST:
             if field.kind is Kind.INT:
                 items: Any = [_in_range(field, number) for number in hcl.to_int_list(value)]
             else:
                 items = hcl.to_string_list(value)
             getattr(message, field.name).extend(items)
+            note_if_empty(field, message)
         elif field.kind is Kind.DURATION:
             durations.store(getattr(message, field.name), _duration(value))
         elif field.kind is Kind.INT:
@@ -132,6 +135,7 @@ class Decoder:
                 place.inside[field.name] = self.block(field.block, block, target)
             else:
                 place.inside[field.name] = self._entries(field, block, target)
+                note_if_empty(field, message)
             return target
         siblings = place.inside.get(field.name) or place.inside.setdefault(field.name, Place(block))
         if field.shape is Shape.LIST:

@@ -1,5 +1,6 @@
 """The side table that says where in its file each field of a job is written."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
 from meshplan.v1.diagnostic_pb2 import SourceRange
@@ -37,6 +38,14 @@ class Place:
 
     def is_volatile(self, path: Path) -> bool:
         return bool(getattr(self._nearest(path), "volatile", False))
+
+    def names_in(self, path: Path) -> Iterable[str | int]:
+        """The fields that are written in the block, even if as null or empty."""
+        here: Any = self
+        for step in path:
+            if type(here := here.inside.get(step)) is not Place:
+                return ()
+        return here.inside.keys()  # type: ignore[no-any-return]
 
     def _nearest(self, path: Path) -> Any:
         here: Any = self

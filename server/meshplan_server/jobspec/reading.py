@@ -22,6 +22,8 @@ class WrittenJob:
     file_queries: list[FileQuery] = field(default_factory=list)
     is_api_json: bool = False
     has_volatile_values: bool = False
+    # Whether a server's JSON shows that its scaling policies carry no index.
+    has_unindexed_policies: bool = False
 
     @property
     def is_stored(self) -> bool:
@@ -64,6 +66,8 @@ def _read_file(file: JobFile, written: WrittenJob, submission: int) -> None:
         decoder = from_json.JsonDecoder(source, document)
         written.job, written.positions, written.is_api_json = decoder.job, decoder.positions, True
         written.problems += decoder.problems
+        indexes = decoder.policy_indexes
+        written.has_unindexed_policies = written.is_stored and bool(indexes) and not any(indexes)
     if damage := [text.damage for text in texts if text.damage]:
         spoiled = REPLACEMENT.encode() in written.job.SerializeToString()
         if spoiled or not written.is_readable:
@@ -82,6 +86,7 @@ def _read_hcl(file: JobFile, texts: list[Decoded], written: WrittenJob, submissi
         environment=dict(sorted(file.environment_variables.items())),
         variable_files=[text.source for text in texts[1:]],
         files=files,
+        later_submission=bool(submission),
     )
     if document.job:
         decoded = from_hcl.decode(document.job, document.problems)

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from meshplan.v1.job_pb2 import Job
+from meshplan_server.jobspec.empties import EMPTY_FIELDS, NULL_IDENTITY
 from meshplan_server.jobspec.from_json import PORT_LISTS
 from meshplan_server.jobspec.ports import is_reserved
 from meshplan_server.schema import JOB, Block, Field, Kind, Shape, durations, values
@@ -30,6 +31,8 @@ class _Writer:
             key = field.json_aliases[0] if self._by_alias and field.json_aliases else field.json
             if field.name in present:
                 members[key] = self._field(field, present[field.name])
+            elif field.name in present.get(EMPTY_FIELDS, ()) and field.shape is not Shape.SINGLE:
+                members[key] = [] if field.shape is Shape.LIST else {}
             elif not field.dropped:
                 members[key] = self._zero(field, message)
         if block.name == "Network":
@@ -48,14 +51,13 @@ class _Writer:
 
     def _value(self, field: Field, value: Any) -> Any:
         if field.kind is Kind.BLOCK:
-            return self.block(field.block, value)
+            is_null = field.full_name == "SidecarTask.identities" and value == NULL_IDENTITY
+            return None if is_null else self.block(field.block, value)
         if field.kind is Kind.DURATION:
             return durations.nanoseconds(value)
         return values.describe(field, value)
 
     def _zero(self, field: Field, message: Any) -> Any:
-        # Go reads `payload` as bytes, and an empty string would differ from none.
-        is_null = field.kind is Kind.BLOCK or field.nullable or field.full_name == "Job.payload"
-        if is_null or field.shape is not Shape.SINGLE:
+        if field.kind is Kind.BLOCK or field.nullable or field.shape is not Shape.SINGLE:
             return None
         return self._value(field, getattr(message, field.name))

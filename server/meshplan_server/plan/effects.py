@@ -17,9 +17,12 @@ from meshplan.v1.plan_pb2 import (
     CHANGE_KIND_REORDERED,
     Action,
 )
+from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.diff import Difference
+from meshplan_server.diff.difference import EMPTY_OR_UNSET
 from meshplan_server.jobspec.ports import is_reserved
+from meshplan_server.plan import likeness
 from meshplan_server.plan.population import Population
 from meshplan_server.plan.sides import Side, runs_on_every_node, shared_tasks
 from meshplan_server.schema.paths import Path
@@ -48,6 +51,8 @@ def effect_of(difference: Difference, context: Context) -> Action.ValueType:
 
 def is_declared_replacing(difference: Difference) -> bool:
     field = difference.field
+    if difference.reason == EMPTY_OR_UNSET:
+        return False
     if difference.kind == CHANGE_KIND_REORDERED and field.unordered:
         return False
     return (difference.ruling.update or field.presence) == UPDATE_REPLACE
@@ -123,19 +128,32 @@ def connect(difference: Difference, context: Context) -> bool:
     )
     if len(olds) > 1 or len(news) > 1:
         return False  # `quirks.services_of_one_name` judges these
-    return bool(news) and news[0].HasField("connect") and connect_replaces(difference)
+    if not (olds and news and news[0].HasField("connect")):
+        return False
+    return connect_replaces(difference, olds[0], news[0])
 
 
-def connect_replaces(difference: Difference) -> bool:
+def connect_replaces(difference: Difference, old: Service, new: Service) -> bool:
     """For a difference under the `connect` rule, between two services that Nomad compares."""
     inside = difference.path[4:]
     if len(inside) == 1:  # the port, the cluster, or the whole block
         return True
-    # The scheduler looks at all of `sidecar_task` but these.
-    overlooked = inside[1:3] == ("sidecar_task", "resources") and (
-        "numa" in inside or "ignore_collision" in inside
-    )
-    return not overlooked and is_declared_replacing(difference)
+    if inside[1:3] == ("sidecar_task", "resources") and len(inside) > 3:
+        was, now = (service.connect.sidecar_task.resources for service in (old, new))
+        if inside[3] == "numa":
+            return False
+        if inside[3] == "devices":
+            return not likeness.same_devices(was, now)
+        if inside[3] == "networks":
+            return not likeness.same_requested_networks(was, now)
+    return is_declared_replacing(difference)
+
+
+@_rule
+def devices(difference: Difference, context: Context) -> bool:
+    name = _block_at(context.new if difference.new_path else context.old, difference.path[:4]).name
+    old, new = context.old.tasks[name], context.new.tasks[name]
+    return not likeness.same_devices(old.resources, new.resources)
 
 
 @_rule
@@ -143,19 +161,14 @@ def affinities(difference: Difference, context: Context) -> bool:
     if not context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE):
         return False
     old, new = (
-        [
-            (affinity.attribute, affinity.operator, affinity.value, affinity.weight)
-            for affinity in chain(
-                side.job.affinities,
-                side.group.affinities,
-                *(t.affinities for t in side.group.tasks),
-            )
-        ]
-        for side in context[:2]
+        likeness.terms(
+            chain(job.affinities, group.affinities, *(task.affinities for task in group.tasks))
+        )
+        for job, group in ((side.job, side.group) for side in context[:2])
     )
     if context.target.has(Trait.AFFINITY_ORDER_REPLACES):
         return old != new
-    return len(old) != len(new) or not set(new) <= set(old)
+    return not likeness.same_set(old, new)
 
 
 @_rule

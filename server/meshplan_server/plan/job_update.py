@@ -32,8 +32,8 @@ class JobUpdate:
         self.census = Census(self.current, self.desired, cluster)
         self.differences = self._compare()
         hidden = self._preserve_counts() if preserve_counts else []
-        if self.current and self.desired and not self.differences and not hidden:
-            hidden = list(quirks.scaling_policies(self.desired))[:1]
+        if self.before and self.desired and not self.differences and not hidden:
+            hidden = list(quirks.never_unchanged(self.before, self.desired))[:1]
 
         certain = bool(hidden) or any(d.field.name != "unrecognized" for d in self.differences)
         self.changes = certain or bool(self.differences)

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import CHANGE_KIND_UNCHANGED
+from meshplan_server.admission import AdmittedJob
 from meshplan_server.diff import Difference, Ruling, compare_blocks
 from meshplan_server.plan.effects import Context, connect_replaces
+from meshplan_server.plan.likeness import same_devices
 from meshplan_server.schema import JOB
 from meshplan_server.schema.paths import Path, quote
 
@@ -17,14 +19,20 @@ def unchanged(path: Path, reason: str, note: str) -> Difference:
     return Difference(field, CHANGE_KIND_UNCHANGED, Ruling(), None, path, reason=reason, note=note)
 
 
-def scaling_policies(job: Job) -> Iterator[Difference]:
-    """The stored copy of a policy has indexes that a submitted one lacks."""
-    note = "Nomad stores a new version of a job with a scaling block at every submission"
+def never_unchanged(before: AdmittedJob, job: Job) -> Iterator[Difference]:
+    """Why Nomad stores a new version of a job that is submitted again as it was."""
+    if job.HasField("multiregion") and not job.multiregion.regions:
+        note = "Nomad stores a new version of a job whose multiregion block has no region each time"
+        yield unchanged(("multiregion",), "multiregion-without-regions", note)
+    if before.written.has_unindexed_policies:
+        return
+    # A policy gets indexes, which a submitted one lacks, in the version that makes or changes it.
+    note = "after a scaling block is added or changed, the next submission is a new version too"
     for index, group in enumerate(job.groups):
         if group.HasField("scaling"):
             yield unchanged(("groups", index, "scaling"), "scaling-block", note)
         for position, task in enumerate(group.tasks):
-            if task.scaling_policies:
+            if task.scaling_policies and before.target.enterprise:
                 at = ("groups", index, "tasks", position, "scaling_policies", 0)
                 yield unchanged(at, "scaling-block", note)
 
@@ -46,8 +54,9 @@ def services_of_one_name(context: Context) -> Iterator[Difference]:
             continue
         was = first[service.name]
         at, to = (*old.at, "services", was), (*new.at, "services", index)
-        found = compare_blocks(old.group.services[was], service, at, to)
-        if any(one.ruling.rule == "connect" and connect_replaces(one) for one in found):
+        pair = old.group.services[was], service
+        found = compare_blocks(*pair, at, to)
+        if any(one.ruling.rule == "connect" and connect_replaces(one, *pair) for one in found):
             note = (
                 "Nomad compares this Connect service with the first service that was named"
                 f" {quote(service.name)}, and the two differ"
@@ -56,13 +65,18 @@ def services_of_one_name(context: Context) -> Iterator[Difference]:
 
 
 def _devices_of_one_name(context: Context) -> Iterator[Difference]:
-    for index, task in enumerate(context.new.group.tasks):
-        devices = task.resources.devices
-        if len(devices) < 2 or task.name not in context.old.tasks:
-            continue
-        last = {device.name: device for device in devices}
-        olds = context.old.tasks[task.name].resources.devices
-        if len(last) < len(devices) and any(last.get(old.name) != old for old in olds):
-            note = "Nomad compares every device request with the last one of its name"
-            at = (*context.new.at, "tasks", index, "resources", "devices")
-            yield unchanged(at, "devices-of-one-name", note)
+    old, new = context.old, context.new
+    note = "Nomad compares every device request with the last one of its name"
+    for index, task in enumerate(new.group.tasks):
+        if len(task.resources.devices) > 1 and task.name in old.tasks:
+            was = old.tasks[task.name].resources
+            if was.devices == task.resources.devices and not same_devices(was, task.resources):
+                at = (*new.at, "tasks", index, "resources", "devices")
+                yield unchanged(at, "devices-of-one-name", note)
+    for index, service in enumerate(new.group.services):
+        now = service.connect.sidecar_task.resources
+        if len(now.devices) > 1 and not same_devices(now, now):
+            olds = (s.connect.sidecar_task for s in old.group.services if s.name == service.name)
+            if any(overlay.resources.devices == now.devices for overlay in olds):
+                at = (*new.at, "services", index, "connect", "sidecar_task", "resources", "devices")
+                yield unchanged(at, "devices-of-one-name", note)

@@ -194,6 +194,7 @@ class Spread(_message.Message):
     ATTRIBUTE_FIELD_NUMBER: _builtins.int
     WEIGHT_FIELD_NUMBER: _builtins.int
     TARGETS_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     attribute: _builtins.str
     """The attribute."""
@@ -202,6 +203,10 @@ class Spread(_message.Message):
     @_builtins.property
     def targets(self) -> _containers.RepeatedCompositeFieldContainer[Global___SpreadTarget]:
         """The shares. With none, the spread is even."""
+
+    @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
 
     @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
@@ -213,11 +218,12 @@ class Spread(_message.Message):
         attribute: _builtins.str | None = ...,
         weight: _builtins.int | None = ...,
         targets: _abc.Iterable[Global___SpreadTarget] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_attribute", b"_attribute", "_weight", b"_weight", "attribute", b"attribute", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attribute", b"_attribute", "_weight", b"_weight", "attribute", b"attribute", "targets", b"targets", "unrecognized", b"unrecognized", "weight", b"weight"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_attribute", b"_attribute", "_weight", b"_weight", "attribute", b"attribute", "empty_fields", b"empty_fields", "targets", b"targets", "unrecognized", b"unrecognized", "weight", b"weight"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__attribute: _TypeAlias = _typing.Literal["attribute"]  # noqa: Y015
     _WhichOneofArgType__attribute: _TypeAlias = _typing.Literal["_attribute", b"_attribute"]  # noqa: Y015
@@ -444,6 +450,7 @@ class ScalingPolicy(_message.Message):
     ENABLED_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     TARGET_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     type: _builtins.str
     """"horizontal" for a group; "vertical_cpu" or "vertical_mem" for a task."""
@@ -462,6 +469,10 @@ class ScalingPolicy(_message.Message):
         """What is scaled. The server sets it."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -474,11 +485,12 @@ class ScalingPolicy(_message.Message):
         enabled: _builtins.bool | None = ...,
         policy: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
         target: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_max", b"_max", "_min", b"_min", "_type", b"_type", "enabled", b"enabled", "max", b"max", "min", b"min", "type", b"type"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_max", b"_max", "_min", b"_min", "_type", b"_type", "enabled", b"enabled", "max", b"max", "min", b"min", "policy", b"policy", "target", b"target", "type", b"type", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_max", b"_max", "_min", b"_min", "_type", b"_type", "empty_fields", b"empty_fields", "enabled", b"enabled", "max", b"max", "min", b"min", "policy", b"policy", "target", b"target", "type", b"type", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
     _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015
@@ -604,6 +616,7 @@ class Identity(_message.Message):
     CHANGE_SIGNAL_FIELD_NUMBER: _builtins.int
     SERVICE_NAME_FIELD_NUMBER: _builtins.int
     EXTRA_CLAIMS_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name. In a task, an identity with none is the one named "default"."""
@@ -632,6 +645,10 @@ class Identity(_message.Message):
         """Further claims for the token. From Nomad 2.0."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -648,11 +665,12 @@ class Identity(_message.Message):
         change_signal: _builtins.str | None = ...,
         service_name: _builtins.str | None = ...,
         extra_claims: _abc.Iterable[_builtins.str] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_change_mode", b"_change_mode", "_change_signal", b"_change_signal", "_env", b"_env", "_file", b"_file", "_filepath", b"_filepath", "_name", b"_name", "_service_name", b"_service_name", "change_mode", b"change_mode", "change_signal", b"change_signal", "env", b"env", "file", b"file", "filepath", b"filepath", "name", b"name", "service_name", b"service_name", "ttl", b"ttl"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_change_mode", b"_change_mode", "_change_signal", b"_change_signal", "_env", b"_env", "_file", b"_file", "_filepath", b"_filepath", "_name", b"_name", "_service_name", b"_service_name", "aud", b"aud", "change_mode", b"change_mode", "change_signal", b"change_signal", "env", b"env", "extra_claims", b"extra_claims", "file", b"file", "filepath", b"filepath", "name", b"name", "service_name", b"service_name", "ttl", b"ttl", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_change_mode", b"_change_mode", "_change_signal", b"_change_signal", "_env", b"_env", "_file", b"_file", "_filepath", b"_filepath", "_name", b"_name", "_service_name", b"_service_name", "aud", b"aud", "change_mode", b"change_mode", "change_signal", b"change_signal", "empty_fields", b"empty_fields", "env", b"env", "extra_claims", b"extra_claims", "file", b"file", "filepath", b"filepath", "name", b"name", "service_name", b"service_name", "ttl", b"ttl", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__change_mode: _TypeAlias = _typing.Literal["change_mode"]  # noqa: Y015
     _WhichOneofArgType__change_mode: _TypeAlias = _typing.Literal["_change_mode", b"_change_mode"]  # noqa: Y015

@@ -435,6 +435,7 @@ class IngressService(_message.Message):
     MAX_CONNECTIONS_FIELD_NUMBER: _builtins.int
     MAX_PENDING_REQUESTS_FIELD_NUMBER: _builtins.int
     MAX_CONCURRENT_REQUESTS_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The service, or `*` for all."""
@@ -461,6 +462,10 @@ class IngressService(_message.Message):
         """Changes to the headers of responses."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -475,11 +480,12 @@ class IngressService(_message.Message):
         max_connections: _builtins.int | None = ...,
         max_pending_requests: _builtins.int | None = ...,
         max_concurrent_requests: _builtins.int | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_concurrent_requests", b"_max_concurrent_requests", "_max_connections", b"_max_connections", "_max_pending_requests", b"_max_pending_requests", "_name", b"_name", "max_concurrent_requests", b"max_concurrent_requests", "max_connections", b"max_connections", "max_pending_requests", b"max_pending_requests", "name", b"name", "request_headers", b"request_headers", "response_headers", b"response_headers", "tls", b"tls"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_concurrent_requests", b"_max_concurrent_requests", "_max_connections", b"_max_connections", "_max_pending_requests", b"_max_pending_requests", "_name", b"_name", "hosts", b"hosts", "max_concurrent_requests", b"max_concurrent_requests", "max_connections", b"max_connections", "max_pending_requests", b"max_pending_requests", "name", b"name", "request_headers", b"request_headers", "response_headers", b"response_headers", "tls", b"tls", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_concurrent_requests", b"_max_concurrent_requests", "_max_connections", b"_max_connections", "_max_pending_requests", b"_max_pending_requests", "_name", b"_name", "empty_fields", b"empty_fields", "hosts", b"hosts", "max_concurrent_requests", b"max_concurrent_requests", "max_connections", b"max_connections", "max_pending_requests", b"max_pending_requests", "name", b"name", "request_headers", b"request_headers", "response_headers", b"response_headers", "tls", b"tls", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_concurrent_requests: _TypeAlias = _typing.Literal["max_concurrent_requests"]  # noqa: Y015
     _WhichOneofArgType__max_concurrent_requests: _TypeAlias = _typing.Literal["_max_concurrent_requests", b"_max_concurrent_requests"]  # noqa: Y015
@@ -532,6 +538,7 @@ class GatewayTls(_message.Message):
     TLS_MAX_VERSION_FIELD_NUMBER: _builtins.int
     CIPHER_SUITES_FIELD_NUMBER: _builtins.int
     SDS_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     enabled: _builtins.bool
     """Whether listeners use TLS."""
@@ -548,6 +555,10 @@ class GatewayTls(_message.Message):
         """Takes the certificate from a secret discovery service."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -559,11 +570,12 @@ class GatewayTls(_message.Message):
         tls_max_version: _builtins.str | None = ...,
         cipher_suites: _abc.Iterable[_builtins.str] | None = ...,
         sds: Global___GatewaySds | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tls_max_version", b"_tls_max_version", "_tls_min_version", b"_tls_min_version", "enabled", b"enabled", "sds", b"sds", "tls_max_version", b"tls_max_version", "tls_min_version", b"tls_min_version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tls_max_version", b"_tls_max_version", "_tls_min_version", b"_tls_min_version", "cipher_suites", b"cipher_suites", "enabled", b"enabled", "sds", b"sds", "tls_max_version", b"tls_max_version", "tls_min_version", b"tls_min_version", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "_tls_max_version", b"_tls_max_version", "_tls_min_version", b"_tls_min_version", "cipher_suites", b"cipher_suites", "empty_fields", b"empty_fields", "enabled", b"enabled", "sds", b"sds", "tls_max_version", b"tls_max_version", "tls_min_version", b"tls_min_version", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
     _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015
@@ -710,6 +722,7 @@ class HeaderModifiers(_message.Message):
     ADD_FIELD_NUMBER: _builtins.int
     SET_FIELD_NUMBER: _builtins.int
     REMOVE_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def add(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -724,6 +737,10 @@ class HeaderModifiers(_message.Message):
         """Headers to remove."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -733,11 +750,12 @@ class HeaderModifiers(_message.Message):
         add: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         set: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         remove: _abc.Iterable[_builtins.str] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "remove", b"remove", "set", b"set", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "empty_fields", b"empty_fields", "remove", b"remove", "set", b"set", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -814,12 +814,17 @@ class MountOptions(_message.Message):
 
     FS_TYPE_FIELD_NUMBER: _builtins.int
     MOUNT_FLAGS_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     fs_type: _builtins.str
     """The file system."""
     @_builtins.property
     def mount_flags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Flags for `mount`, which may hold credentials."""
+
+    @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
 
     @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
@@ -830,11 +835,12 @@ class MountOptions(_message.Message):
         *,
         fs_type: _builtins.str | None = ...,
         mount_flags: _abc.Iterable[_builtins.str] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_fs_type", b"_fs_type", "fs_type", b"fs_type"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fs_type", b"_fs_type", "fs_type", b"fs_type", "mount_flags", b"mount_flags", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fs_type", b"_fs_type", "empty_fields", b"empty_fields", "fs_type", b"fs_type", "mount_flags", b"mount_flags", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__fs_type: _TypeAlias = _typing.Literal["fs_type"]  # noqa: Y015
     _WhichOneofArgType__fs_type: _TypeAlias = _typing.Literal["_fs_type", b"_fs_type"]  # noqa: Y015

@@ -698,6 +698,7 @@ class Parameterized(_message.Message):
     PAYLOAD_FIELD_NUMBER: _builtins.int
     META_REQUIRED_FIELD_NUMBER: _builtins.int
     META_OPTIONAL_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     payload: _builtins.str
     """Whether a payload is "optional", "required" or "forbidden"."""
@@ -710,6 +711,10 @@ class Parameterized(_message.Message):
         """Meta keys that a dispatch may set."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -719,11 +724,12 @@ class Parameterized(_message.Message):
         payload: _builtins.str | None = ...,
         meta_required: _abc.Iterable[_builtins.str] | None = ...,
         meta_optional: _abc.Iterable[_builtins.str] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_payload", b"_payload", "payload", b"payload"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_payload", b"_payload", "meta_optional", b"meta_optional", "meta_required", b"meta_required", "payload", b"payload", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_payload", b"_payload", "empty_fields", b"empty_fields", "meta_optional", b"meta_optional", "meta_required", b"meta_required", "payload", b"payload", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__payload: _TypeAlias = _typing.Literal["payload"]  # noqa: Y015
     _WhichOneofArgType__payload: _TypeAlias = _typing.Literal["_payload", b"_payload"]  # noqa: Y015

@@ -251,6 +251,7 @@ class Dns(_message.Message):
     SERVERS_FIELD_NUMBER: _builtins.int
     SEARCHES_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -265,6 +266,10 @@ class Dns(_message.Message):
         """Resolver options."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -274,11 +279,12 @@ class Dns(_message.Message):
         servers: _abc.Iterable[_builtins.str] | None = ...,
         searches: _abc.Iterable[_builtins.str] | None = ...,
         options: _abc.Iterable[_builtins.str] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["options", b"options", "searches", b"searches", "servers", b"servers", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["empty_fields", b"empty_fields", "options", b"options", "searches", b"searches", "servers", b"servers", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -332,10 +338,15 @@ class Cni(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     ARGS_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def args(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The arguments, by name."""
+
+    @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
 
     @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
@@ -345,11 +356,12 @@ class Cni(_message.Message):
         self,
         *,
         args: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["args", b"args", "empty_fields", b"empty_fields", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

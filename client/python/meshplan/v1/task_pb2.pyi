@@ -867,6 +867,7 @@ class Vault(_message.Message):
     CHANGE_SIGNAL_FIELD_NUMBER: _builtins.int
     ALLOW_TOKEN_EXPIRATION_FIELD_NUMBER: _builtins.int
     POLICIES_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     role: _builtins.str
     """The role to log in with."""
@@ -889,6 +890,10 @@ class Vault(_message.Message):
         """The token's policies. Ignored from Nomad 1.10."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -904,11 +909,12 @@ class Vault(_message.Message):
         change_signal: _builtins.str | None = ...,
         allow_token_expiration: _builtins.bool | None = ...,
         policies: _abc.Iterable[_builtins.str] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_allow_token_expiration", b"_allow_token_expiration", "_change_mode", b"_change_mode", "_change_signal", b"_change_signal", "_cluster", b"_cluster", "_disable_file", b"_disable_file", "_env", b"_env", "_namespace", b"_namespace", "_role", b"_role", "allow_token_expiration", b"allow_token_expiration", "change_mode", b"change_mode", "change_signal", b"change_signal", "cluster", b"cluster", "disable_file", b"disable_file", "env", b"env", "namespace", b"namespace", "role", b"role"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_token_expiration", b"_allow_token_expiration", "_change_mode", b"_change_mode", "_change_signal", b"_change_signal", "_cluster", b"_cluster", "_disable_file", b"_disable_file", "_env", b"_env", "_namespace", b"_namespace", "_role", b"_role", "allow_token_expiration", b"allow_token_expiration", "change_mode", b"change_mode", "change_signal", b"change_signal", "cluster", b"cluster", "disable_file", b"disable_file", "env", b"env", "namespace", b"namespace", "policies", b"policies", "role", b"role", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allow_token_expiration", b"_allow_token_expiration", "_change_mode", b"_change_mode", "_change_signal", b"_change_signal", "_cluster", b"_cluster", "_disable_file", b"_disable_file", "_env", b"_env", "_namespace", b"_namespace", "_role", b"_role", "allow_token_expiration", b"allow_token_expiration", "change_mode", b"change_mode", "change_signal", b"change_signal", "cluster", b"cluster", "disable_file", b"disable_file", "empty_fields", b"empty_fields", "env", b"env", "namespace", b"namespace", "policies", b"policies", "role", b"role", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__allow_token_expiration: _TypeAlias = _typing.Literal["allow_token_expiration"]  # noqa: Y015
     _WhichOneofArgType__allow_token_expiration: _TypeAlias = _typing.Literal["_allow_token_expiration", b"_allow_token_expiration"]  # noqa: Y015
@@ -1229,6 +1235,7 @@ class TaskAction(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     COMMAND_FIELD_NUMBER: _builtins.int
     ARGS_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name."""
@@ -1237,6 +1244,10 @@ class TaskAction(_message.Message):
     @_builtins.property
     def args(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Its arguments."""
+
+    @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists and maps above that are written empty, which Nomad tells from leaving them out."""
 
     @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
@@ -1248,11 +1259,12 @@ class TaskAction(_message.Message):
         name: _builtins.str | None = ...,
         command: _builtins.str | None = ...,
         args: _abc.Iterable[_builtins.str] | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "_name", b"_name", "command", b"command", "name", b"name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "_name", b"_name", "args", b"args", "command", b"command", "name", b"name", "unrecognized", b"unrecognized"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_command", b"_command", "_name", b"_name", "args", b"args", "command", b"command", "empty_fields", b"empty_fields", "name", b"name", "unrecognized", b"unrecognized"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__command: _TypeAlias = _typing.Literal["command"]  # noqa: Y015
     _WhichOneofArgType__command: _TypeAlias = _typing.Literal["_command", b"_command"]  # noqa: Y015

@@ -200,7 +200,9 @@ class FieldFacts(_message.Message):
     default_replaces_zero: _builtins.bool
     """The default also takes the place of an explicit zero or empty string."""
     nullable: _builtins.bool
-    """Nomad tells zero from unset, although the field has no default."""
+    """Nomad tells zero from unset, although the field has no default. For a list or a map, the
+    block's `empty_fields` names it when it is written empty.
+    """
     implied: _builtins.bool
     """The server creates this block when it is absent."""
     dropped: _builtins.bool

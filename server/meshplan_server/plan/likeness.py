@@ -1,0 +1,47 @@
+"""Lists that the scheduler compares more loosely, or less fairly, than field by field."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from meshplan.v1.network_pb2 import Network
+from meshplan.v1.resources_pb2 import Device, Resources
+from meshplan_server.jobspec.ports import is_reserved
+
+
+def same_set(old: Sequence[Hashable], new: Sequence[Hashable]) -> bool:
+    """Nomad's idea of it, by which (a, b) has not changed when it becomes (a, a)."""
+    return len(old) == len(new) and set(new) <= set(old)
+
+
+def terms(rules: Any) -> list[Hashable]:
+    """Of constraints or affinities."""
+    return [(one.attribute, one.operator, one.value, getattr(one, "weight", 0)) for one in rules]
+
+
+def same_devices(old: Resources, new: Resources) -> bool:
+    """Each old request is held against the last new one of its name."""
+    last = {device.name: device for device in new.devices}
+    return len(old.devices) == len(new.devices) and all(
+        device.name in last and _same_device(device, last[device.name]) for device in old.devices
+    )
+
+
+def _same_device(old: Device, new: Device) -> bool:
+    return (
+        old.count == new.count
+        and same_set(terms(old.constraints), terms(new.constraints))
+        and same_set(terms(old.affinities), terms(new.affinities))
+    )
+
+
+def same_requested_networks(old: Resources, new: Resources) -> bool:
+    """In a `sidecar_task`, where DNS, CNI arguments and host networks are overlooked."""
+    return same_set([_outline(n) for n in old.networks], [_outline(n) for n in new.networks])
+
+
+def _outline(network: Network) -> Hashable:
+    ports = sorted(network.ports, key=is_reserved)
+    return (
+        *(network.mode, network.cidr, network.ip, network.hostname, network.mbits),
+        *((is_reserved(port), port.label, port.static, port.to) for port in ports),
+    )
