@@ -33,6 +33,9 @@ class ClusterState:
             for allocation in replies.allocations(allocations_json or "[]", detailed=detailed):
                 self._by_job[allocation["JobID"]].append(allocation)
 
+    def allocations(self) -> list[Allocation]:
+        return [allocation for of_job in self._by_job.values() for allocation in of_job]
+
     def allocations_by_group(self, job: Job) -> dict[str, list[Allocation]]:
         """Stopped ones too, in the order given."""
         groups, namespace = defaultdict(list), job.namespace

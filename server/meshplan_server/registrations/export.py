@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
+
 from meshplan.v1 import registration_pb2 as pb
 from meshplan_server.cluster import Allocation
 from meshplan_server.masking import Masker
@@ -77,8 +79,14 @@ def export_delta(delta: Delta, masker: Masker, out: pb.RegistrationChange) -> No
         out.operation = pb.OPERATION_REGISTER if after else pb.OPERATION_DEREGISTER
         return
     out.operation = pb.OPERATION_UPDATE
-    for text, keys, old, new in changed_fields(before.body, after.body):
-        change = out.fields.add(field=readable(text))
+    export_fields(before.body, after.body, masker, out.fields)
+
+
+def export_fields(
+    before: Body, after: Body, masker: Masker, out: RepeatedCompositeFieldContainer[pb.FieldChange]
+) -> None:
+    for text, keys, old, new in changed_fields(before, after):
+        change = out.add(field=readable(text))
         for value, side in ((old, change.before), (new, change.after)):
             if value is not None:
                 known = _readable_value(value)

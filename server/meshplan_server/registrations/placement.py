@@ -29,6 +29,12 @@ def is_unknown(value: object) -> bool:
     return isinstance(value, str) and UNKNOWN in value
 
 
+def has_unknown(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(map(has_unknown, value.values()))
+    return any(map(has_unknown, value)) if isinstance(value, list) else is_unknown(value)
+
+
 def host_port(host: str, port: Number) -> str:
     return f"[{host}]:{port}" if ":" in host and not is_unknown(host) else f"{host}:{port}"
 

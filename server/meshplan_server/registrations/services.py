@@ -45,19 +45,25 @@ def runs_to_completion(task: Task) -> bool:
 
 
 def units_of(
-    placement: Placement, at: Path, target: Target, started_as: Placement | None = None
+    placement: Placement,
+    at: Path,
+    target: Target,
+    started_as: Placement | None = None,
+    *,
+    with_short_lived: bool = False,
 ) -> dict[object, Unit]:
     """By key. `at` is the group's path.
 
     `started_as` is the allocation as it started, if it has been updated in place since. Its tasks
-    keep that environment, and their services are filled in from it.
+    keep that environment, and their services are filled in from it. `with_short_lived` adds the
+    services of tasks that run to completion.
     """
     units = [
         _unit(placement, None, placement.scope(), service, (*at, "services", index), target)
         for index, service in enumerate(placement.group.services)
     ]
     for position, task in enumerate(placement.group.tasks):
-        if not task.services or runs_to_completion(task):
+        if not task.services or (runs_to_completion(task) and not with_short_lived):
             continue
         scope = placement.scope(task)
         if started_as:

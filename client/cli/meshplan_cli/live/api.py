@@ -34,15 +34,17 @@ _LONGEST_QUOTE = 200
 class UnavailableError(UsageError):
     """This one thing cannot be had, although the API answers."""
 
+    def __init__(self, message: str, answer: str = "") -> None:
+        super().__init__(message)
+        self.answer = answer
+
 
 class RefusedError(UnavailableError):
     pass
 
 
 class NotFoundError(UnavailableError):
-    def __init__(self, message: str, answer: str) -> None:
-        super().__init__(message)
-        self.answer = answer
+    pass
 
 
 def segment(name: str) -> str:
@@ -100,12 +102,11 @@ class Api:
                 if self.endpoint.has_token
                 else f"set {variable} to a token that has {needs}"
             )
-            raise RefusedError(f"{self._where} refused GET {path} {said}; {advice}")
+            raise RefusedError(f"{self._where} refused GET {path} {said}; {advice}", answer)
         if status == httpx.codes.NOT_FOUND:
             advice = f"is {self.endpoint.address_variable} the address of its HTTP API?"
             raise NotFoundError(f"{self._where} has no {path} {said}; {advice}", answer)
-        failure = UnavailableError if status == httpx.codes.BAD_REQUEST else UsageError
-        raise failure(f"{self._where} failed to answer GET {path} {said}")
+        raise UnavailableError(f"{self._where} failed to answer GET {path} {said}", answer)
 
     def decode(self, response: httpx.Response, shape: TypeAdapter[_Result]) -> _Result:
         try:

@@ -22,6 +22,7 @@ class JobStub(TypedDict):
     Namespace: str
     Status: str
     Type: NotRequired[str]
+    JobModifyIndex: NotRequired[int]
 
 
 class _JobHead(TypedDict):

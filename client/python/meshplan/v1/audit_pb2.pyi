@@ -3,8 +3,14 @@
 isort:skip_file
 Compares what jobs and allocations call for with what Consul holds."""
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from meshplan.v1 import diagnostic_pb2 as _diagnostic_pb2
+from meshplan.v1 import input_pb2 as _input_pb2
+from meshplan.v1 import registration_pb2 as _registration_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -16,22 +22,214 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _AllocationScope:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AllocationScopeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AllocationScope.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ALLOCATION_SCOPE_UNSPECIFIED: _AllocationScope.ValueType  # 0
+    """Some may be lacking. Such a registration cannot be judged, and is a gap."""
+    ALLOCATION_SCOPE_ALL: _AllocationScope.ValueType  # 1
+    """Every allocation of every namespace. On one of the cluster's nodes it is a leak."""
+    ALLOCATION_SCOPE_CHOSEN: _AllocationScope.ValueType  # 2
+    """The allocations that the caller wants audited. It is passed over."""
+
+class AllocationScope(_AllocationScope, metaclass=_AllocationScopeEnumTypeWrapper):
+    """Says what to make of a registration whose allocation is not in the request."""
+
+ALLOCATION_SCOPE_UNSPECIFIED: AllocationScope.ValueType  # 0
+"""Some may be lacking. Such a registration cannot be judged, and is a gap."""
+ALLOCATION_SCOPE_ALL: AllocationScope.ValueType  # 1
+"""Every allocation of every namespace. On one of the cluster's nodes it is a leak."""
+ALLOCATION_SCOPE_CHOSEN: AllocationScope.ValueType  # 2
+"""The allocations that the caller wants audited. It is passed over."""
+Global___AllocationScope: _TypeAlias = AllocationScope  # noqa: Y015
+
+class _AuditVerdict:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AuditVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AuditVerdict.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    AUDIT_VERDICT_UNSPECIFIED: _AuditVerdict.ValueType  # 0
+    AUDIT_VERDICT_CLEAN: _AuditVerdict.ValueType  # 1
+    """There is no drift and no gap."""
+    AUDIT_VERDICT_DRIFTED: _AuditVerdict.ValueType  # 2
+    """There is drift, and no gap."""
+    AUDIT_VERDICT_INCOMPLETE: _AuditVerdict.ValueType  # 3
+    """There is a gap, with or without drift."""
+
+class AuditVerdict(_AuditVerdict, metaclass=_AuditVerdictEnumTypeWrapper):
+    """The outcome of an audit."""
+
+AUDIT_VERDICT_UNSPECIFIED: AuditVerdict.ValueType  # 0
+AUDIT_VERDICT_CLEAN: AuditVerdict.ValueType  # 1
+"""There is no drift and no gap."""
+AUDIT_VERDICT_DRIFTED: AuditVerdict.ValueType  # 2
+"""There is drift, and no gap."""
+AUDIT_VERDICT_INCOMPLETE: AuditVerdict.ValueType  # 3
+"""There is a gap, with or without drift."""
+Global___AuditVerdict: _TypeAlias = AuditVerdict  # noqa: Y015
+
+class _DriftKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DriftKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DriftKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DRIFT_KIND_UNSPECIFIED: _DriftKind.ValueType  # 0
+    DRIFT_KIND_LEAKED: _DriftKind.ValueType  # 1
+    """Consul holds it, and nothing calls for it."""
+    DRIFT_KIND_MISSING: _DriftKind.ValueType  # 2
+    """It is called for, and Consul lacks it."""
+    DRIFT_KIND_STALE: _DriftKind.ValueType  # 3
+    """Consul holds it with other values."""
+    DRIFT_KIND_STRANDED: _DriftKind.ValueType  # 4
+    """Consul holds it for a lost or unknown allocation, whose tasks may or may not still run."""
+
+class DriftKind(_DriftKind, metaclass=_DriftKindEnumTypeWrapper):
+    """How Consul differs from what is called for."""
+
+DRIFT_KIND_UNSPECIFIED: DriftKind.ValueType  # 0
+DRIFT_KIND_LEAKED: DriftKind.ValueType  # 1
+"""Consul holds it, and nothing calls for it."""
+DRIFT_KIND_MISSING: DriftKind.ValueType  # 2
+"""It is called for, and Consul lacks it."""
+DRIFT_KIND_STALE: DriftKind.ValueType  # 3
+"""Consul holds it with other values."""
+DRIFT_KIND_STRANDED: DriftKind.ValueType  # 4
+"""Consul holds it for a lost or unknown allocation, whose tasks may or may not still run."""
+Global___DriftKind: _TypeAlias = DriftKind  # noqa: Y015
+
 @_typing.final
 class AuditRegistrationsRequest(_message.Message):
     """The request of AuditRegistrations."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    JOBS_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    CONSUL_FIELD_NUMBER: _builtins.int
+    SHOW_SECRETS_FIELD_NUMBER: _builtins.int
+    MASKING_FIELD_NUMBER: _builtins.int
+    SCOPE_FIELD_NUMBER: _builtins.int
+    NOMAD_ADDRESS_FIELD_NUMBER: _builtins.int
+    show_secrets: _builtins.bool
+    """Masks nothing."""
+    scope: Global___AllocationScope.ValueType
+    """Which of the cluster's allocations were given."""
+    nomad_address: _builtins.str
+    """Nomad's URL, to be named in commands. Empty: they go by NOMAD_ADDR."""
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedCompositeFieldContainer[_input_pb2.JobInput]:
+        """The jobs. Give a job that came from a server once for each version that still runs: every
+        allocation is held against its own. Stopped jobs and earlier versions also show which config
+        entries were Nomad's.
+        """
+
+    @_builtins.property
+    def target(self) -> _input_pb2.Target:
+        """The Nomad that they run on."""
+
+    @_builtins.property
+    def cluster(self) -> _input_pb2.Cluster:
+        """The allocations, with their resources and stopped ones too, and their nodes. Allocations are
+        required.
+        """
+
+    @_builtins.property
+    def consul(self) -> Global___ConsulState:
+        """What Consul holds. At least one part is required."""
+
+    @_builtins.property
+    def masking(self) -> _input_pb2.Masking:
+        """Masks more than the default."""
+
     def __init__(
         self,
+        *,
+        jobs: _abc.Iterable[_input_pb2.JobInput] | None = ...,
+        target: _input_pb2.Target | None = ...,
+        cluster: _input_pb2.Cluster | None = ...,
+        consul: Global___ConsulState | None = ...,
+        show_secrets: _builtins.bool = ...,
+        masking: _input_pb2.Masking | None = ...,
+        scope: Global___AllocationScope.ValueType = ...,
+        nomad_address: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "masking", b"masking", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "jobs", b"jobs", "masking", b"masking", "nomad_address", b"nomad_address", "scope", b"scope", "show_secrets", b"show_secrets", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AuditRegistrationsRequest: _TypeAlias = AuditRegistrationsRequest  # noqa: Y015
+
+@_typing.final
+class ConsulState(_message.Message):
+    """What Consul holds: one agent's view, or one datacenter's catalog. A part that is not given is
+    not audited.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERVICES_JSON_FIELD_NUMBER: _builtins.int
+    CATALOG_JSON_FIELD_NUMBER: _builtins.int
+    CHECKS_JSON_FIELD_NUMBER: _builtins.int
+    CONFIG_ENTRIES_JSON_FIELD_NUMBER: _builtins.int
+    NODE_NAME_FIELD_NUMBER: _builtins.int
+    DATACENTER_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    PARTITION_FIELD_NUMBER: _builtins.int
+    FILTERED_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    services_json: _builtins.str
+    """An agent's services, as /v1/agent/services answers. Not together with `catalog_json`."""
+    catalog_json: _builtins.str
+    """The catalog: a JSON array with what /v1/catalog/node/<node> answers for each node."""
+    checks_json: _builtins.str
+    """The checks of those services: as /v1/agent/checks answers, or for the catalog as
+    /v1/health/state/any does, which also shows whether each node's agent is alive.
+    """
+    config_entries_json: _builtins.str
+    """One JSON array of the entries that /v1/config/ingress-gateway and
+    /v1/config/terminating-gateway list.
+    """
+    node_name: _builtins.str
+    """The agent's node name. Empty: the agent is taken to serve the nodes whose services it holds."""
+    datacenter: _builtins.str
+    """The datacenter that was read. Nodes in another are passed over."""
+    namespace: _builtins.str
+    """The Consul namespace that was read, or "*" for all. Empty: the default one."""
+    partition: _builtins.str
+    """The admin partition that was read. Nodes in another are passed over. Empty: the agent's own."""
+    filtered: _builtins.bool
+    """Whether ACLs may have hidden some of it. Nothing is then reported as missing."""
+    address: _builtins.str
+    """The URL that was read, to be named in commands. Empty: they go by CONSUL_HTTP_ADDR."""
+    def __init__(
+        self,
+        *,
+        services_json: _builtins.str = ...,
+        catalog_json: _builtins.str = ...,
+        checks_json: _builtins.str = ...,
+        config_entries_json: _builtins.str = ...,
+        node_name: _builtins.str = ...,
+        datacenter: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+        partition: _builtins.str = ...,
+        filtered: _builtins.bool = ...,
+        address: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "catalog_json", b"catalog_json", "checks_json", b"checks_json", "config_entries_json", b"config_entries_json", "datacenter", b"datacenter", "filtered", b"filtered", "namespace", b"namespace", "node_name", b"node_name", "partition", b"partition", "services_json", b"services_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ConsulState: _TypeAlias = ConsulState  # noqa: Y015
 
 @_typing.final
 class AuditRegistrationsResponse(_message.Message):
@@ -39,13 +237,216 @@ class AuditRegistrationsResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    DRIFTS_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
+    PASSED_OVER_FIELD_NUMBER: _builtins.int
+    AUDITED_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    ASSUMPTIONS_FIELD_NUMBER: _builtins.int
+    DIAGNOSTICS_FIELD_NUMBER: _builtins.int
+    verdict: Global___AuditVerdict.ValueType
+    """The outcome. An empty `drifts` alone does not mean that all is well."""
+    @_builtins.property
+    def drifts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drift]:
+        """By job and allocation, in an order in which their commands can be run."""
+
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Omission]:
+        """What should have been audited and could not be."""
+
+    @_builtins.property
+    def passed_over(self) -> _containers.RepeatedCompositeFieldContainer[Global___Omission]:
+        """What was left out by design or by the caller's choice, such as other people's services."""
+
+    @_builtins.property
+    def audited(self) -> Global___AuditCounts:
+        """How much was compared."""
+
+    @_builtins.property
+    def target(self) -> _input_pb2.Target:
+        """The target, with its defaults filled in."""
+
+    @_builtins.property
+    def assumptions(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Assumption]:
+        """What the answer takes for granted."""
+
+    @_builtins.property
+    def diagnostics(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Diagnostic]:
+        """Warnings about the jobs."""
+
     def __init__(
         self,
+        *,
+        drifts: _abc.Iterable[Global___Drift] | None = ...,
+        verdict: Global___AuditVerdict.ValueType = ...,
+        gaps: _abc.Iterable[Global___Omission] | None = ...,
+        passed_over: _abc.Iterable[Global___Omission] | None = ...,
+        audited: Global___AuditCounts | None = ...,
+        target: _input_pb2.Target | None = ...,
+        assumptions: _abc.Iterable[_diagnostic_pb2.Assumption] | None = ...,
+        diagnostics: _abc.Iterable[_diagnostic_pb2.Diagnostic] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["audited", b"audited", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "audited", b"audited", "diagnostics", b"diagnostics", "drifts", b"drifts", "gaps", b"gaps", "passed_over", b"passed_over", "target", b"target", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AuditRegistrationsResponse: _TypeAlias = AuditRegistrationsResponse  # noqa: Y015
+
+@_typing.final
+class AuditCounts(_message.Message):
+    """How much an audit compared."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALLOCATIONS_FIELD_NUMBER: _builtins.int
+    SERVICES_FIELD_NUMBER: _builtins.int
+    CHECKS_FIELD_NUMBER: _builtins.int
+    CONFIG_ENTRIES_FIELD_NUMBER: _builtins.int
+    allocations: _builtins.int
+    """Running allocations."""
+    services: _builtins.int
+    """Services and sidecars that were called for."""
+    checks: _builtins.int
+    """Checks that were called for."""
+    config_entries: _builtins.int
+    """Config entries that were called for."""
+    def __init__(
+        self,
+        *,
+        allocations: _builtins.int = ...,
+        services: _builtins.int = ...,
+        checks: _builtins.int = ...,
+        config_entries: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocations", b"allocations", "checks", b"checks", "config_entries", b"config_entries", "services", b"services"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AuditCounts: _TypeAlias = AuditCounts  # noqa: Y015
+
+@_typing.final
+class Omission(_message.Message):
+    """Things that were not audited, all for one reason."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    EXAMPLES_FIELD_NUMBER: _builtins.int
+    code: _builtins.str
+    """A stable name for the reason, such as "job-not-given"."""
+    message: _builtins.str
+    """The reason, for people."""
+    count: _builtins.int
+    """How many things it concerns. 0: they cannot be counted."""
+    @_builtins.property
+    def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The IDs or names of the first few."""
+
+    def __init__(
+        self,
+        *,
+        code: _builtins.str = ...,
+        message: _builtins.str = ...,
+        count: _builtins.int = ...,
+        examples: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "count", b"count", "examples", b"examples", "message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Omission: _TypeAlias = Omission  # noqa: Y015
+
+@_typing.final
+class Drift(_message.Message):
+    """One service, sidecar, check or config entry that is not as it should be. The checks of a
+    service that is leaked, missing or stranded go with it, and are not listed.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    EXPECTED_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    FIELDS_FIELD_NUMBER: _builtins.int
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    JOB_NAMESPACE_FIELD_NUMBER: _builtins.int
+    ALLOCATION_ID_FIELD_NUMBER: _builtins.int
+    CONSUL_NODE_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    FIX_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    RUN_ON_NODE_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """As in Consul; "<kind>/<name>" for a config entry. Empty for a missing one whose ID depends on
+    a value that the request does not show.
+    """
+    kind: Global___DriftKind.ValueType
+    """What is wrong."""
+    job_id: _builtins.str
+    """The job's ID. Empty if Nomad no longer knows the allocation."""
+    job_namespace: _builtins.str
+    """The job's Nomad namespace."""
+    allocation_id: _builtins.str
+    """The allocation. Empty for a config entry."""
+    consul_node: _builtins.str
+    """The name of the Consul node, if that is known."""
+    cause: _builtins.str
+    """A stable name for the likely cause, such as "orphan-sidecar"."""
+    message: _builtins.str
+    """The likely cause, for people."""
+    fix: _builtins.str
+    """What to do, and what to know before running `command`."""
+    command: _builtins.str
+    """One line for a POSIX shell that mends it. Empty if there is no safe one."""
+    run_on_node: _builtins.bool
+    """Whether `command` must reach the Consul agent of `consul_node` and does not name it: run it on
+    that node.
+    """
+    @_builtins.property
+    def expected(self) -> _registration_pb2.Registration:
+        """What is called for. Unset for one that is leaked or stranded."""
+
+    @_builtins.property
+    def held(self) -> _registration_pb2.Registration:
+        """What Consul holds. Unset for one that is missing. Of a check, only its name is known."""
+
+    @_builtins.property
+    def fields(self) -> _containers.RepeatedCompositeFieldContainer[_registration_pb2.FieldChange]:
+        """For a stale one, the fields that differ: `before` is Consul's value, `after` the job's."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        kind: Global___DriftKind.ValueType = ...,
+        expected: _registration_pb2.Registration | None = ...,
+        held: _registration_pb2.Registration | None = ...,
+        fields: _abc.Iterable[_registration_pb2.FieldChange] | None = ...,
+        job_id: _builtins.str = ...,
+        job_namespace: _builtins.str = ...,
+        allocation_id: _builtins.str = ...,
+        consul_node: _builtins.str = ...,
+        cause: _builtins.str = ...,
+        message: _builtins.str = ...,
+        fix: _builtins.str = ...,
+        command: _builtins.str = ...,
+        run_on_node: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expected", b"expected", "held", b"held"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocation_id", b"allocation_id", "cause", b"cause", "command", b"command", "consul_node", b"consul_node", "expected", b"expected", "fields", b"fields", "fix", b"fix", "held", b"held", "id", b"id", "job_id", b"job_id", "job_namespace", b"job_namespace", "kind", b"kind", "message", b"message", "run_on_node", b"run_on_node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Drift: _TypeAlias = Drift  # noqa: Y015

@@ -1,0 +1,223 @@
+"""Holds what Consul has for one allocation against what that allocation calls for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from meshplan.v1 import registration_pb2 as kinds
+from meshplan_server.audit import compare
+from meshplan_server.audit.holdings import CHECK_PREFIX, Holding
+from meshplan_server.audit.replies import CheckReply, ServiceReply
+from meshplan_server.audit.report import Owner, Report
+from meshplan_server.audit.view import View
+from meshplan_server.cluster import Allocation
+from meshplan_server.registrations.entry import Body, Entry, body_of
+from meshplan_server.registrations.export import changed_fields
+from meshplan_server.registrations.placement import Placement, has_unknown
+from meshplan_server.registrations.services import SIDECAR_SUFFIX, Unit, runs_to_completion
+
+# A task's services are removed some time before its state shows that it is going down.
+_GOING_DOWN = (
+    "Restart Signaled",
+    "Restarting",
+    "Killing",
+    "Terminated",
+    "Waiting for shutdown delay",
+    "Leader Task Dead",
+    "Sibling Task Failed",
+)
+# The fields whose edit does not pass both of Nomad's gates.
+_SILENT_IN_A_SERVICE = re.compile(r"native|proxy|tagged_addresses\W+[lw]an_ipv")
+_SILENT_IN_A_SIDECAR = re.compile(
+    r"meta|checks|proxy\.(?!upstreams)|proxy\.upstreams.*\.(?:mesh_gateway|destination_namespace)"
+)
+_FROZEN_VARIABLES = (b"${NOMAD_UPSTREAM_", b"${NOMAD_JOB_NAME}")
+_SIDECAR_CHECKS = "Connect Sidecar "
+
+
+class _Presence(Enum):
+    REQUIRED = auto()
+    OPTIONAL = auto()
+    OVER = auto()
+
+
+def is_settled(placement: Placement, allocation: Allocation) -> bool:
+    """Whether Nomad has nothing under way that registers or removes the group's services."""
+    states = allocation.get("TaskStates") or {}
+    for state in filter(None, states.values()):
+        events = state.get("Events")
+        if state.get("State") != "dead" and events and events[-1].get("Type") in _GOING_DOWN:
+            return False
+    main = [states.get(task.name) for task in placement.group.tasks if not task.lifecycle.hook]
+    return not all(state and state.get("State") == "dead" for state in main)
+
+
+def report_all(report: Report, code: str, owner: Owner, holding: Holding) -> None:
+    """For an allocation that calls for nothing."""
+    for service in _sidecars_first(holding.services):
+        report.drift(code, owner, held=_held_service(service, owner))
+    for service_id, checks in holding.checks.items():
+        if service_id not in holding.services:
+            for check in filter(_is_nomads, checks):
+                report.drift(code, owner, held=_held_check(check, owner))
+
+
+class RunningAllocation:
+    def __init__(
+        self, report: Report, view: View, owner: Owner, holding: Holding, *, has_checks: bool
+    ) -> None:
+        self._report, self._view, self._owner, self._has_checks = report, view, owner, has_checks
+        self._holding = holding
+        self._left = dict(holding.services)
+
+    def audit(self, placement: Placement, units: list[Unit]) -> None:
+        self._report.audited.allocations += 1
+        # An ID that is only partly known must not take a service that another names exactly.
+        for unit in sorted(units, key=lambda unit: compare.is_open(unit.service.id)):
+            self._unit(unit, _presence(placement, unit))
+        for service in _sidecars_first(self._left):
+            parent = service["ID"].removesuffix(SIDECAR_SUFFIX)
+            code = "removed-from-job" if parent in self._left else "orphan-sidecar"
+            self._report.drift(code, self._owner, held=_held_service(service, self._owner))
+
+    def _unit(self, unit: Unit, presence: _Presence) -> None:
+        report, service = self._report, unit.service
+        if service.kind == kinds.REGISTRATION_KIND_NOMAD_SERVICE:
+            report.omit("nomad-provider", [service.id])
+            return
+        held = self._take(service.id)
+        sidecar_id = (held["ID"] if held else service.id) + SIDECAR_SUFFIX
+        held_sidecar = self._take(sidecar_id) if unit.sidecar else None
+        if presence is _Presence.OVER:
+            for one in filter(None, (held_sidecar, held)):
+                report.drift("task-finished", self._owner, held=_held_service(one, self._owner))
+        elif not held and unit.spec.cluster not in ("", "default"):
+            report.omit("other-consul-cluster", [service.id])
+        elif not held and not self._view.covers(service.namespace):
+            report.omit_for_namespace(service.id)
+        elif held or presence is _Presence.REQUIRED:
+            self._service(unit, service, held)
+            if unit.sidecar:
+                self._service(unit, unit.sidecar, held_sidecar)
+            if held and self._has_checks:
+                self._checks(unit, held["ID"])
+
+    def _take(self, id_: str) -> ServiceReply | None:
+        if id_ not in self._left and compare.is_open(id_):
+            # A service's ID is shorter than its sidecar's, which the same pattern may fit.
+            fitting = (held for held in self._left if compare.fits(id_, held))
+            id_ = min(fitting, key=len, default=id_)
+        return self._left.pop(id_, None)
+
+    def _service(self, unit: Unit, entry: Entry, service: ServiceReply | None) -> None:
+        report = self._report
+        report.audited.services += 1
+        if not service:
+            report.drift("not-registered", self._owner, expected=entry)
+            return
+        held = _held_service(service, self._owner, entry)
+        was, wanted = compare.service_sides(entry, held.body)
+        if not compare.fits(entry.name, held.name):
+            was["name"], wanted["name"] = held.name, entry.name
+        if entry.service and self._has_checks:
+            self._add_default_checks(entry, held, was, wanted)
+        if has_unknown(entry.body):
+            report.omit("values-not-known", [held.id])
+        if was != wanted:
+            code = _why_stale(unit, entry, was, wanted)
+            report.drift(code, self._owner, expected=entry, held=held, sides=(was, wanted))
+
+    def _add_default_checks(self, sidecar: Entry, held: Entry, was: Body, wanted: Body) -> None:
+        """Consul numbers them by position, so they count as a field of their sidecar."""
+        names = [check.get("Name", "") for check in self._holding.checks.get(held.id, ())]
+        expected = [check["name"] for check in sidecar.body["checks"]]
+        self._report.audited.checks += len(expected)
+        was["checks"], wanted["checks"] = (
+            sorted(" ".join(name.split()[:3]) for name in side if name.startswith(_SIDECAR_CHECKS))
+            for side in (names, expected)
+        )
+
+    def _checks(self, unit: Unit, service_id: str) -> None:
+        report, owner = self._report, self._owner
+        report.audited.checks += len(unit.checks)
+        left = {c["CheckID"]: c for c in self._holding.checks.get(service_id, ()) if _is_nomads(c)}
+        for entry in [check for check in unit.checks if not left.pop(check.id, None)]:
+            namesakes = (i for i, c in left.items() if compare.fits(entry.name, c.get("Name", "")))
+            if not (namesake := next(namesakes, None)):
+                report.drift("not-registered", owner, expected=entry)
+                continue
+            held = _held_check(left.pop(namesake), owner)
+            # The ID is a digest of the check, so it shows a change only if all of that is known.
+            if compare.is_open(entry.id) or compare.is_open(str(entry.key)):
+                report.omit("values-not-known", [held.id])
+            else:
+                sides = {"id": held.id}, {"id": entry.id}
+                report.drift(
+                    _why_stale(unit, entry, *sides), owner, expected=entry, held=held, sides=sides
+                )
+        for check in left.values():
+            report.drift("removed-from-job", owner, held=_held_check(check, owner))
+
+
+def _presence(placement: Placement, unit: Unit) -> _Presence:
+    if not unit.service.task:
+        return _Presence.REQUIRED
+    assert placement.allocation
+    if state := (placement.allocation.get("TaskStates") or {}).get(unit.service.task):
+        by_state = {"running": _Presence.REQUIRED, "dead": _Presence.OVER}
+        return by_state.get(state.get("State", ""), _Presence.OPTIONAL)
+    task = next(task for task in placement.group.tasks if task.name == unit.service.task)
+    may_be_over = runs_to_completion(task) or placement.job.type in ("batch", "sysbatch")
+    return _Presence.OPTIONAL if may_be_over else _Presence.REQUIRED
+
+
+def _why_stale(unit: Unit, entry: Entry, was: Body, wanted: Body) -> str:
+    if unit.service.task and any(v in unit.spec.SerializeToString() for v in _FROZEN_VARIABLES):
+        return "frozen-task-environment"
+    silent = _SILENT_IN_A_SIDECAR if entry is unit.sidecar else _SILENT_IN_A_SERVICE
+    is_silent = all(silent.match(field) for field, *_ in changed_fields(was, wanted))
+    return "silent-update" if is_silent else "not-synced"
+
+
+def _is_nomads(check: CheckReply) -> bool:
+    return check["CheckID"].startswith(CHECK_PREFIX)
+
+
+def _sidecars_first(services: dict[str, ServiceReply]) -> Iterator[ServiceReply]:
+    """Removing a service takes its sidecar with it, and the sidecar's command would then fail."""
+    return (services[id_] for id_ in sorted(services, reverse=True))
+
+
+def _held_service(service: ServiceReply, owner: Owner, expected: Entry | None = None) -> Entry:
+    is_sidecar = service.get("Kind") == "connect-proxy" and service["ID"].endswith(SIDECAR_SUFFIX)
+    if expected:
+        is_sidecar = expected.kind == kinds.REGISTRATION_KIND_SIDECAR
+    kind = kinds.REGISTRATION_KIND_SIDECAR if is_sidecar else kinds.REGISTRATION_KIND_SERVICE
+    body = compare.service_body(service, is_sidecar=is_sidecar)
+    return _held(kind, service["ID"], service["Service"], body, service, owner)
+
+
+def _held_check(check: CheckReply, owner: Owner) -> Entry:
+    name = check.get("Name", "")
+    kind = kinds.REGISTRATION_KIND_CHECK
+    entry = _held(kind, check["CheckID"], name, body_of(name=name), check, owner)
+    service_id, service_name = check.get("ServiceID", ""), check.get("ServiceName", "")
+    entry.service = _held(
+        kinds.REGISTRATION_KIND_SERVICE, service_id, service_name, {}, check, owner
+    )
+    return entry
+
+
+def _held(
+    kind: kinds.RegistrationKind.ValueType,
+    id_: str,
+    name: str,
+    body: Body,
+    reply: ServiceReply | CheckReply,
+    owner: Owner,
+) -> Entry:
+    group = owner.allocation["TaskGroup"] if owner.allocation else ""
+    namespace, partition = reply.get("Namespace", ""), reply.get("Partition", "")
+    return Entry(kind, id_, id_, name, body, group, (), namespace=namespace, partition=partition)

@@ -1,0 +1,101 @@
+"""The shell commands that mend drift. They are only ever printed."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from urllib.parse import quote, urlencode
+
+from meshplan.v1.audit_pb2 import AuditRegistrationsRequest
+from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CHECK
+from meshplan_server.cluster import Allocation
+from meshplan_server.registrations.entry import Entry
+
+_TLS_FROM_ENVIRONMENT = (
+    '${CONSUL_CACERT:+--cacert "$CONSUL_CACERT"}'
+    ' ${CONSUL_CLIENT_CERT:+--cert "$CONSUL_CLIENT_CERT" --key "$CONSUL_CLIENT_KEY"}'
+)
+
+
+def word(text: str) -> str:
+    """One word for the shell, with nothing in it that a terminal would act on."""
+    if text.isprintable():
+        return shlex.quote(text)
+    escaped = "".join(f"\\{byte:03o}" for byte in text.encode())
+    # A substitution drops trailing newlines, which only the newer form of quoting can keep.
+    return f"$'{escaped}'" if text.endswith("\n") else f"\"$(printf '{escaped}')\""
+
+
+def _line(*words: str, **flags: str) -> str:
+    given = (f"-{name.replace('_', '-')}={word(value)}" for name, value in flags.items() if value)
+    return " ".join((*words, *given))
+
+
+class Commands:
+    def __init__(self, request: AuditRegistrationsRequest) -> None:
+        self._nomad, self._region = request.nomad_address, request.target.region
+        self._consul, self._datacenter = request.consul.address, request.consul.datacenter
+
+    def on_allocation(self, verb: str, allocation: Allocation) -> str:
+        namespace = allocation.get("Namespace", "")
+        line = _line(
+            "nomad alloc", verb, address=self._nomad, region=self._region, namespace=namespace
+        )
+        return f"{line} {word(allocation['ID'])}"
+
+    def deregister_at_agent(self, held: Entry, *, is_the_agent_read: bool) -> str:
+        """A live agent would write anything that is only removed from the catalog back into it."""
+        address = self._consul if is_the_agent_read else ""
+        if held.kind != REGISTRATION_KIND_CHECK:
+            return _line(
+                "consul services deregister",
+                http_addr=address,
+                namespace=held.namespace,
+                partition=held.partition,
+                id=held.id,
+            )
+        scope = {"ns": held.namespace, "partition": held.partition}
+        query = urlencode({name: value for name, value in scope.items() if value})
+        path = f"/v1/agent/check/deregister/{quote(held.id, safe='')}{'?' * bool(query)}{query}"
+        return _put(address, path)
+
+    def deregister_in_catalog(self, held: Entry, node: str) -> str:
+        body = {
+            "Datacenter": self._datacenter,
+            "Node": node,
+            "CheckID" if held.kind == REGISTRATION_KIND_CHECK else "ServiceID": held.id,
+            "Namespace": held.namespace,
+            "Partition": held.partition,
+        }
+        data = json.dumps({name: value for name, value in body.items() if value})
+        return f"{_put(self._consul, '/v1/catalog/deregister')} --data {word(data)}"
+
+    def write_entry(self, entry: Entry, body_json: str) -> str:
+        data = word(json.dumps(json.loads(body_json)))
+        return f"printf %s {data} | {self._config('write', entry)} -"
+
+    def delete_entry(self, entry: Entry) -> str:
+        return _line(
+            self._config("delete", entry), kind=entry.id.partition("/")[0], name=entry.name
+        )
+
+    def _config(self, verb: str, entry: Entry) -> str:
+        return _line(
+            "consul config",
+            verb,
+            http_addr=self._consul,
+            namespace=entry.namespace,
+            partition=entry.partition,
+        )
+
+
+def _put(address: str, path: str) -> str:
+    """For what the `consul` command cannot do."""
+    line = 'curl -fsS -X PUT -H "X-Consul-Token: $CONSUL_HTTP_TOKEN"'
+    if address.startswith("unix://"):
+        socket = word(address.removeprefix("unix://"))
+        return f"{line} --unix-socket {socket} {word('http://localhost' + path)}"
+    if address.startswith("http://"):
+        return f"{line} {word(address + path)}"
+    url = word(address + path) if address else '"${CONSUL_HTTP_ADDR:-127.0.0.1:8500}"' + word(path)
+    return f"{line} {_TLS_FROM_ENVIRONMENT} {url}"

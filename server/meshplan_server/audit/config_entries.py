@@ -1,0 +1,80 @@
+"""Audits the config entries of ingress and terminating gateways."""
+
+from collections import defaultdict
+
+from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CONFIG_ENTRY
+from meshplan_server.audit import compare
+from meshplan_server.audit.holdings import Holdings
+from meshplan_server.audit.jobs import Jobs
+from meshplan_server.audit.replies import ConfigEntryReply
+from meshplan_server.audit.report import Owner, Report
+from meshplan_server.audit.view import View
+from meshplan_server.registrations.config_entries import config_entries
+from meshplan_server.registrations.entry import Entry
+
+_Key = tuple[str, str]  # the Consul namespace and the ID
+
+
+def audit_config_entries(
+    jobs: Jobs, holdings: Holdings, view: View, report: Report, *, knows_every_job: bool
+) -> None:
+    wanted: dict[_Key, list[tuple[Entry, Owner]]] = defaultdict(list)
+    once_wanted: dict[_Key, Owner] = {}
+    for history in jobs.histories():
+        for age, (job, target, _) in enumerate(history):
+            owner = Owner(job.namespace, job.id)
+            for entry in config_entries(job, target).values():
+                if age or job.stop:
+                    once_wanted.setdefault(_key(entry), owner)
+                else:
+                    wanted[_key(entry)].append((entry, owner))
+
+    held = {_key(entry): entry for entry in map(_held_entry, holdings.config_entries)}
+    for key, claims in wanted.items():
+        _audit_wanted(claims, held.pop(key, None), view, report)
+    # Nomad leaves no mark on an entry. Only a job that had the gateway shows whose it was, and
+    # only the catalog or a full list of jobs shows that nobody else uses it now.
+    for key, entry in sorted(held.items(), key=lambda item: item[0]):
+        is_unused = (holdings.is_catalog or knows_every_job) and (
+            entry.id not in holdings.running_gateways
+        )
+        if key in once_wanted and is_unused and not view.may_hide_services:
+            report.drift("config-entry-kept", once_wanted[key], held=entry)
+        else:
+            report.omit("config-entry-not-claimed", [entry.id])
+
+
+def _audit_wanted(
+    claims: list[tuple[Entry, Owner]], held: Entry | None, view: View, report: Report
+) -> None:
+    """Of several jobs with one gateway, the last submitted wins, so any of them may be right."""
+    entry, owner = claims[0]
+    if not held and not view.covers(entry.namespace, entry.partition):
+        report.omit_for_namespace(entry.id)
+        return
+    report.audited.config_entries += 1
+    if not held:
+        report.drift("config-entry-deleted", owner, expected=entry)
+        return
+    sides = [compare.config_entry_sides(claim, held.body) for claim, _ in claims]
+    if all(was != wanted for was, wanted in sides):
+        report.drift("config-entry-overwritten", owner, expected=entry, held=held, sides=sides[0])
+
+
+def _key(entry: Entry) -> _Key:
+    return entry.namespace or "default", entry.id
+
+
+def _held_entry(reply: ConfigEntryReply) -> Entry:
+    id_ = f"{reply['Kind']}/{reply['Name']}"
+    return Entry(
+        REGISTRATION_KIND_CONFIG_ENTRY,
+        id_,
+        id_,
+        reply["Name"],
+        compare.config_entry_body(reply),
+        "",
+        (),
+        namespace=reply.get("Namespace", ""),
+        partition=reply.get("Partition", ""),
+    )

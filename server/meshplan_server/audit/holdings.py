@@ -1,0 +1,106 @@
+"""Reads a request's ConsulState, and sorts Nomad's registrations by allocation."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from meshplan.v1.audit_pb2 import ConsulState
+from meshplan_server.audit import replies
+from meshplan_server.audit.replies import CheckReply, ConfigEntryReply, ServiceReply
+from meshplan_server.cluster.replies import first_problem
+from meshplan_server.problems import bad_input
+
+_Parsed = TypeVar("_Parsed")
+
+SERVICE_PREFIX, CHECK_PREFIX = "_nomad-task-", "_nomad-check-"
+GATEWAY_ENTRIES = ("ingress-gateway", "terminating-gateway")
+_UUID_LENGTH = 36
+
+
+@dataclass(slots=True)
+class Holding:
+    """What one Consul node holds for one allocation."""
+
+    node: str
+    allocation_id: str
+    services: dict[str, ServiceReply] = field(default_factory=dict)
+    checks: dict[str, list[CheckReply]] = field(default_factory=dict)  # by their service's ID
+
+
+class Holdings:
+    def __init__(self, state: ConsulState, allocation_ids: Collection[str]) -> None:
+        services, catalog = state.services_json, state.catalog_json
+        checks, entries = state.checks_json, state.config_entries_json
+        self.is_catalog, self.has_services = bool(catalog), bool(services or catalog)
+        self.has_checks, self.has_config_entries = bool(checks), bool(entries)
+        if services and catalog:
+            raise bad_input(
+                "consul", "invalid-consul", "give services_json or catalog_json, not both"
+            )
+        if not self.has_services and (checks or not entries):
+            cause = "the request has none of Consul's services, so there is nothing to audit"
+            raise bad_input("consul", "invalid-consul", cause, "set services_json or catalog_json")
+
+        self.nodes: set[str] = set()
+        self.by_allocation: dict[str, dict[str, Holding]] = defaultdict(dict)
+        self.not_nomads: list[str] = []
+        self.running_gateways: set[str] = set()  # as the IDs of their config entries
+        self.config_entries: list[ConfigEntryReply] = []
+        self._live_agents: set[str] = set()
+        self._allocation_ids = allocation_ids
+        self._id_lengths = sorted({len(id_) for id_ in allocation_ids}, reverse=True)
+
+        agent = state.node_name
+        if services:
+            self._add_node(agent, _parsed(replies.SERVICES, services, "services_json").values())
+        for node in filter(None, _parsed(replies.CATALOG, catalog or "[]", "catalog_json")):
+            self._add_node(node["Node"]["Node"], (node["Services"] or {}).values())
+        if checks and catalog:
+            for check in _parsed(replies.CATALOG_CHECKS, checks, "checks_json"):
+                self._add_check(check.get("Node", ""), check)
+        elif checks:
+            for check in _parsed(replies.AGENT_CHECKS, checks, "checks_json").values():
+                self._add_check(agent, check)
+        if entries:
+            listed = _parsed(replies.CONFIG_ENTRIES, entries, "config_entries_json")
+            self.config_entries = [entry for entry in listed if entry["Kind"] in GATEWAY_ENTRIES]
+
+    def agent_is_gone(self, node: str) -> bool:
+        return self.is_catalog and self.has_checks and node not in self._live_agents
+
+    def _add_node(self, node: str, services: Iterable[ServiceReply]) -> None:
+        self.nodes.add(node)
+        for service in services:
+            if (kind := service.get("Kind")) in GATEWAY_ENTRIES:
+                self.running_gateways.add(f"{kind}/{service['Service']}")
+            if service["ID"].startswith(SERVICE_PREFIX):
+                self._holding(node, service["ID"]).services[service["ID"]] = service
+            else:
+                self.not_nomads.append(service["ID"])
+
+    def _add_check(self, node: str, check: CheckReply) -> None:
+        owner = check.get("ServiceID", "")
+        if check["CheckID"] == "serfHealth" and check.get("Status") == "passing":
+            self._live_agents.add(node)
+        elif owner.startswith(SERVICE_PREFIX) and node in self.nodes:
+            self._holding(node, owner).checks.setdefault(owner, []).append(check)
+
+    def _holding(self, node: str, service_id: str) -> Holding:
+        rest = service_id.removeprefix(SERVICE_PREFIX)
+        starts = (rest[:n] for n in self._id_lengths if rest[n : n + 1] == "-")
+        id_ = next((one for one in starts if one in self._allocation_ids), rest[:_UUID_LENGTH])
+        on_nodes = self.by_allocation[id_]
+        if node not in on_nodes:
+            on_nodes[node] = Holding(node, id_)
+        return on_nodes[node]
+
+
+def _parsed(shape: TypeAdapter[_Parsed], text: str, name: str) -> _Parsed:
+    try:
+        return shape.validate_json(text)
+    except ValidationError as error:
+        fix = "send it as Consul's API returns it"
+        raise bad_input("consul", "invalid-consul", first_problem(error, name), fix) from None

@@ -1,0 +1,104 @@
+"""Reads the jobs of an audit, and finds the version that each allocation runs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from meshplan.v1.audit_pb2 import AuditRegistrationsRequest
+from meshplan.v1.input_pb2 import Target as TargetMessage
+from meshplan.v1.job_pb2 import Job
+from meshplan_server.cluster import Allocation, Node
+from meshplan_server.cluster.state import is_live, job_version
+from meshplan_server.intake import Intake
+from meshplan_server.problems import bad_input
+from meshplan_server.schema.paths import quote
+from meshplan_server.target import Target
+from meshplan_server.versions import OLDEST, Version
+
+_JobKey = tuple[str, str]
+
+
+class GivenJob(NamedTuple):
+    job: Job
+    target: Target
+    version: int | None  # None: it did not come from a server
+
+
+class Jobs:
+    def __init__(
+        self,
+        request: AuditRegistrationsRequest,
+        intake: Intake,
+        allocations: Iterable[Allocation],
+    ) -> None:
+        self.target = Target(request.target)
+        self._versions: dict[_JobKey, dict[int | None, GivenJob]] = defaultdict(dict)
+        self._namespaces: dict[str, str] = {}
+        for index, given in enumerate(request.jobs):
+            admitted = intake.one_running(given, request.target, f"jobs[{index}]")
+            job = admitted.job
+            version = job.version if admitted.written.is_stored else None
+            versions = self._versions[job.namespace, job.id]
+            if version in versions and versions[version].job != job:
+                cause = f"job {quote(job.id)} is given twice, with nothing to say which one runs"
+                raise bad_input(f"jobs[{index}]", "duplicate-job", cause)
+            versions[version] = GivenJob(job, admitted.target, version)
+            self._namespaces[job.id] = job.namespace
+
+        self._newest_running: dict[_JobKey, int] = defaultdict(int)
+        self._with_canaries: set[tuple[_JobKey, str]] = set()
+        for allocation in filter(is_live, allocations):
+            key = self._key(allocation)
+            self._newest_running[key] = max(self._newest_running[key], job_version(allocation) or 0)
+            if _is_canary(allocation):
+                self._with_canaries.add((key, allocation["TaskGroup"]))
+        self._client_targets: dict[str, Target | None] = {}
+
+    def histories(self) -> Iterator[list[GivenJob]]:
+        """The given versions of each job, the newest first. A file counts as the newest."""
+        for versions in self._versions.values():
+            yield sorted(
+                versions.values(), key=lambda v: (v.version is not None, -(v.version or 0))
+            )
+
+    def run_by(self, allocation: Allocation) -> GivenJob | str:
+        """The job, or else the code of the reason why it is not known."""
+        key, version = self._key(allocation), job_version(allocation)
+        if not (versions := self._versions.get(key)):
+            return "job-not-given"
+        if version is not None and version in versions:
+            return versions[version]
+        # What has no number is taken to be the newest, which beside a canary only canaries run.
+        if version is None:
+            beside_canary = (key, allocation["TaskGroup"]) in self._with_canaries
+            if len(versions) == 1 and (_is_canary(allocation) or not beside_canary):
+                return next(iter(versions.values()))
+        elif None in versions and version == self._newest_running[key]:
+            return versions[None]
+        return "version-not-given"
+
+    def client_target(self, given: GivenJob, node: Node | None) -> Target:
+        """It is the client that registers, and it may run another version than the servers."""
+        version = ((node.get("Attributes") if node else None) or {}).get("nomad.version", "")
+        if version not in self._client_targets:
+            self._client_targets[version] = self._target_of(version)
+        return self._client_targets[version] or given.target
+
+    def _target_of(self, version: str) -> Target | None:
+        try:
+            if Version.parse(version) < OLDEST:
+                return None
+        except ValueError:
+            return None
+        return Target(TargetMessage(nomad_version=version, enterprise=self.target.enterprise))
+
+    def _key(self, allocation: Allocation) -> _JobKey:
+        job_id = allocation["JobID"]
+        return allocation.get("Namespace") or self._namespaces.get(job_id, ""), job_id
+
+
+def _is_canary(allocation: Allocation) -> bool:
+    status = allocation.get("DeploymentStatus")
+    return bool(status and status.get("Canary"))

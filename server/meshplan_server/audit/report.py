@@ -1,0 +1,128 @@
+"""Collects what an audit finds, and writes it into the reply, masked."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from meshplan.v1 import audit_pb2 as pb
+from meshplan_server.audit.causes import CAUSES, GAPS, PASSED_OVER, Remedy
+from meshplan_server.audit.commands import Commands
+from meshplan_server.audit.holdings import Holdings
+from meshplan_server.cluster import Allocation
+from meshplan_server.masking import Masker
+from meshplan_server.registrations.entry import Body, Entry
+from meshplan_server.registrations.export import export_entry, export_fields, readable
+
+_EXAMPLES = 5
+_SECRET_IN_COMMAND = (
+    "; the command to write it holds a secret, so it is given only if secrets are shown"
+)
+
+
+class Owner(NamedTuple):
+    """Whose a registration is, and where."""
+
+    job_namespace: str = ""
+    job_id: str = ""
+    allocation_id: str = ""
+    node: str = ""
+    allocation: Allocation | None = None
+
+
+def omission(code: str, message: str, names: list[str]) -> pb.Omission:
+    examples = map(readable, sorted(set(names))[:_EXAMPLES])
+    return pb.Omission(code=code, message=message, count=len(names), examples=examples)
+
+
+def verdict_of(reply: pb.AuditRegistrationsResponse) -> pb.AuditVerdict.ValueType:
+    if reply.gaps:
+        return pb.AUDIT_VERDICT_INCOMPLETE
+    return pb.AUDIT_VERDICT_DRIFTED if reply.drifts else pb.AUDIT_VERDICT_CLEAN
+
+
+class Report:
+    def __init__(
+        self, request: pb.AuditRegistrationsRequest, holdings: Holdings, masker: Masker
+    ) -> None:
+        self._holdings, self._masker, self._commands = holdings, masker, Commands(request)
+        self._filtered = request.consul.filtered
+        self._namespace_was_chosen = bool(request.consul.namespace)
+        self._drifts: list[pb.Drift] = []
+        self._omitted: dict[str, list[str]] = defaultdict(list)
+        self.audited = pb.AuditCounts()
+        if self._filtered:
+            self.omit("consul-filtered")
+
+    def omit(self, code: str, names: Iterable[str] | None = None) -> None:
+        """With no names, for what cannot be counted."""
+        listed = list(names or ())
+        if listed or names is None:
+            self._omitted[code] += listed
+
+    def omit_for_namespace(self, id_: str) -> None:
+        self.omit("other-namespace" if self._namespace_was_chosen else "namespace-not-read", [id_])
+
+    def drift(
+        self,
+        code: str,
+        owner: Owner,
+        *,
+        expected: Entry | None = None,
+        held: Entry | None = None,
+        sides: tuple[Body, Body] | None = None,
+    ) -> None:
+        cause = CAUSES[code]
+        if self._filtered and cause.kind == pb.DRIFT_KIND_MISSING:
+            return
+        drift = pb.Drift(
+            kind=cause.kind,
+            cause=code,
+            message=cause.message,
+            fix=cause.fix,
+            job_id=owner.job_id,
+            job_namespace=owner.job_namespace,
+            allocation_id=owner.allocation_id,
+            consul_node=owner.node,
+        )
+        if expected:
+            export_entry(expected, owner.allocation, self._masker, drift.expected)
+        if held:
+            export_entry(held, owner.allocation, self._masker, drift.held)
+            drift.held.body_json = ""  # that is what Nomad sends, which this is not
+        if sides:
+            export_fields(*sides, self._masker, drift.fields)
+        drift.id = drift.held.id or drift.expected.id
+        subject = expected or held
+        assert subject
+        self._add_command(drift, cause.remedy, owner, subject)
+        self._drifts.append(drift)
+
+    def write(self, reply: pb.AuditRegistrationsResponse) -> None:
+        reply.drifts.extend(
+            sorted(self._drifts, key=lambda d: (d.job_namespace, d.job_id, d.allocation_id))
+        )
+        for messages, out in ((GAPS, reply.gaps), (PASSED_OVER, reply.passed_over)):
+            for code, message in messages.items():
+                if (names := self._omitted.get(code)) is not None:
+                    out.append(omission(code, message, names))
+        reply.audited.CopyFrom(self.audited)
+        reply.verdict = verdict_of(reply)
+
+    def _add_command(self, drift: pb.Drift, remedy: Remedy, owner: Owner, subject: Entry) -> None:
+        commands, in_catalog = self._commands, self._holdings.is_catalog
+        if remedy is Remedy.DEREGISTER and self._holdings.agent_is_gone(owner.node):
+            drift.command = commands.deregister_in_catalog(subject, owner.node)
+        elif remedy is Remedy.DEREGISTER:
+            drift.command = commands.deregister_at_agent(subject, is_the_agent_read=not in_catalog)
+            drift.run_on_node = in_catalog
+        elif remedy in (Remedy.RESTART, Remedy.REPLACE) and owner.allocation:
+            verb = "restart" if remedy is Remedy.RESTART else "stop"
+            drift.command = commands.on_allocation(verb, owner.allocation)
+        elif remedy is Remedy.DELETE_ENTRY:
+            drift.command = commands.delete_entry(subject)
+        elif remedy is Remedy.WRITE_ENTRY and drift.expected.masked:
+            drift.fix += _SECRET_IN_COMMAND
+        elif remedy is Remedy.WRITE_ENTRY:
+            drift.command = commands.write_entry(subject, drift.expected.body_json)

@@ -1,0 +1,167 @@
+"""AuditRegistrations: decides what can be said of each allocation, and of what is left over."""
+
+from __future__ import annotations
+
+from meshplan.v1 import audit_pb2 as pb
+from meshplan_server.audit.allocations import RunningAllocation, is_settled, report_all
+from meshplan_server.audit.config_entries import audit_config_entries
+from meshplan_server.audit.holdings import Holding, Holdings
+from meshplan_server.audit.jobs import GivenJob, Jobs
+from meshplan_server.audit.report import Owner, Report
+from meshplan_server.audit.view import View
+from meshplan_server.cluster import Allocation, ClusterState
+from meshplan_server.intake import Intake
+from meshplan_server.masking import Masker
+from meshplan_server.problems import bad_input
+from meshplan_server.registrations.placement import Placement
+from meshplan_server.registrations.services import units_of
+
+# By client status: why an allocation that does not run has nothing to register.
+_NOT_RUNNING = {
+    "complete": "allocation-stopped",
+    "failed": "allocation-stopped",
+    "lost": "allocation-lost",
+    "unknown": "allocation-unknown",
+}
+_AGENT_GUESSED = (
+    "the agent's node was not named, so it is taken to serve the nodes whose services it holds, or"
+    " else the only node"
+)
+
+
+def audit_registrations(request: pb.AuditRegistrationsRequest) -> pb.AuditRegistrationsResponse:
+    """Raises InvalidInputError."""
+    masker = Masker(request.show_secrets, request.masking)
+    intake = Intake(masker)
+    audit = _Audit(request, intake, masker)
+    audit.run()
+    reply = pb.AuditRegistrationsResponse(diagnostics=intake.diagnostics)
+    audit.report.write(reply)
+    audit.jobs.target.export(reply.target)
+    reply.assumptions.extend(audit.jobs.target.assumptions())
+    if audit.view.is_guessed:
+        reply.assumptions.add(code="agent-guessed", message=_AGENT_GUESSED)
+    return reply
+
+
+class _Audit:
+    def __init__(
+        self, request: pb.AuditRegistrationsRequest, intake: Intake, masker: Masker
+    ) -> None:
+        self._scope = request.scope
+        self._cluster = ClusterState(request.cluster, detailed=True)
+        self._allocations = {one["ID"]: one for one in self._cluster.allocations()}
+        self.jobs = Jobs(request, intake, self._allocations.values())
+        self._holdings = Holdings(request.consul, self._allocations)
+        if self._holdings.has_services and not self._cluster.has_allocations:
+            cause = "services cannot be audited without the allocations that register them"
+            fix = "set allocations_json; if there are none, to []"
+            raise bad_input("cluster", "invalid-cluster", cause, fix)
+        self.view = View(request.consul, self._holdings, self._allocations, self._cluster.nodes)
+        self.report = Report(request, self._holdings, masker)
+
+    def run(self) -> None:
+        holdings, report = self._holdings, self.report
+        if holdings.has_services:
+            self._services()
+        if holdings.has_config_entries:
+            knows_every_job = self._scope == pb.ALLOCATION_SCOPE_ALL
+            audit_config_entries(
+                self.jobs, holdings, self.view, report, knows_every_job=knows_every_job
+            )
+        for code, given in (
+            ("services-not-given", holdings.has_services),
+            ("checks-not-given", holdings.has_checks),
+            ("config-entries-not-given", holdings.has_config_entries),
+        ):
+            if not given:
+                report.omit(code)
+
+    def _services(self) -> None:
+        holdings, report = self._holdings, self.report
+        report.omit("not-nomads", holdings.not_nomads)
+        if self.view.places and not self.view.own_nodes:
+            report.omit("no-node-in-view")
+        for id_, allocation in self._allocations.items():
+            self._allocation(allocation, holdings.by_allocation.get(id_, {}))
+        for id_, on_nodes in holdings.by_allocation.items():
+            if id_ not in self._allocations:
+                for holding in on_nodes.values():
+                    self._without_allocation(holding)
+
+    def _allocation(self, allocation: Allocation, on_nodes: dict[str, Holding]) -> None:
+        report, id_, status = self.report, allocation["ID"], allocation["ClientStatus"]
+        if code := _NOT_RUNNING.get(status):
+            for node, holding in on_nodes.items():
+                report_all(report, code, _owner(allocation, node), holding)
+            return
+        if (allocation["DesiredStatus"], status) != ("run", "running"):
+            report.omit("in-transition", [id_])
+            return
+        own_node, reason = self.view.places[allocation["NodeID"]]
+        if reason in ("other-agent", "other-datacenter") and not on_nodes:
+            report.omit(reason, [id_])
+            return
+        given = self.jobs.run_by(allocation)
+        if isinstance(given, str):
+            report.omit(given, [id_])
+            return
+        # Where only one node holds its services, that is its node, whatever the attributes say.
+        if len(on_nodes) == 1:
+            [own_node] = on_nodes
+        self._running(allocation, given, own_node, reason, on_nodes)
+
+    def _running(
+        self,
+        allocation: Allocation,
+        given: GivenJob,
+        own_node: str | None,
+        reason: str,
+        on_nodes: dict[str, Holding],
+    ) -> None:
+        report, id_ = self.report, allocation["ID"]
+        group = next((g for g in given.job.groups if g.name == allocation["TaskGroup"]), None)
+        if not group:
+            report.omit("version-not-given", [id_])
+            return
+        node = self._cluster.nodes.get(allocation["NodeID"])
+        placement = Placement(given.job, group, allocation, node)
+        if not is_settled(placement, allocation):
+            report.omit("in-transition", [id_])
+            return
+        target = self.jobs.client_target(given, node)
+        units = list(units_of(placement, (), target, with_short_lived=True).values())
+        in_consul = any(unit.spec.provider != "nomad" for unit in units)
+        if own_node is None and in_consul:
+            report.omit(reason, [id_])
+            return
+        if in_consul and placement.ports and not allocation.get("AllocatedResources"):
+            report.omit("ports-not-given", [id_])
+        for name, holding in on_nodes.items():
+            if name != own_node:
+                report_all(report, "wrong-node", _owner(allocation, name), holding)
+        name = own_node or ""
+        RunningAllocation(
+            report,
+            self.view,
+            _owner(allocation, name),
+            on_nodes.get(name) or Holding(name, id_),
+            has_checks=self._holdings.has_checks,
+        ).audit(placement, units)
+
+    def _without_allocation(self, holding: Holding) -> None:
+        # Another cluster's nodes can be told from this one's only if all of this one's are known.
+        if holding.node not in self.view.own_nodes and self._cluster.nodes:
+            self.report.omit("other-cluster", holding.services)
+        elif self._scope == pb.ALLOCATION_SCOPE_CHOSEN:
+            self.report.omit("not-chosen", holding.services)
+        elif self._scope == pb.ALLOCATION_SCOPE_ALL and holding.node in self.view.own_nodes:
+            owner = Owner(allocation_id=holding.allocation_id, node=holding.node)
+            report_all(self.report, "allocation-gone", owner, holding)
+        else:
+            self.report.omit("allocation-not-given", holding.services)
+
+
+def _owner(allocation: Allocation, node: str) -> Owner:
+    namespace = allocation.get("Namespace", "")
+    return Owner(namespace, allocation["JobID"], allocation["ID"], node, allocation)
