@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 GENERATED ?= client/python
 
-.PHONY: install demo test lint generate lock
+.PHONY: install demo test lint generate generate-python lock
 
 install: $(INSTALLED)
 
@@ -12,6 +12,10 @@ $(INSTALLED): requirements/dev.lock pyproject.toml
 	$(BIN)/pip install --quiet --require-hashes --requirement requirements/dev.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
+
+# The example's plan holds an error, which would otherwise be the exit code.
+demo: $(INSTALLED)
+	$(BIN)/meshplan plan --fail-on never examples/upstream-port/before.nomad.hcl examples/upstream-port/after.nomad.hcl
 
 test: $(INSTALLED)
 	$(BIN)/pytest --quiet
@@ -23,7 +27,10 @@ lint: $(INSTALLED)
 
 PROTOC = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iprotos
 
-generate: $(INSTALLED)
+generate: generate-python
+	$(BIN)/python -m meshplan_server.findings.reference > docs/findings.md
+
+generate-python: $(INSTALLED)
 	$(PROTOC) --python_out=$(GENERATED) --mypy_out=quiet:$(GENERATED) $$(find protos -name '*.proto')
 	$(PROTOC) --grpc_python_out=$(GENERATED) --mypy_grpc_out=quiet:$(GENERATED) meshplan/v1/plan_service.proto
 

@@ -8,7 +8,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_NONE, ACTION_REPLACE, Counts
 from meshplan.v1.registration_pb2 import OPERATION_DEREGISTER, OPERATION_UPDATE
-from tests.support import example, group, parse, plan, replace_once
+from tests.support import EXAMPLES, example, group, parse, plan, replace_once
 
 
 def plan_example(name, **options):
@@ -43,7 +43,7 @@ def test_nomad_6459_a_moved_upstream_is_updated_in_place_and_needs_a_replacement
     assert (finding.code, finding.severity) == ("stale-upstream-address", SEVERITY_ERROR)
     assert 'task "web" will keep calling 127.0.0.1:8080' in finding.message
     assert "env CATALOG_URL reads ${NOMAD_UPSTREAM_ADDR_catalog}" in finding.details[0]
-    assert finding.command == "nomad job restart -reschedule -group storefront shop"
+    assert finding.command == "nomad job restart -reschedule -on-error=fail -group storefront shop"
     line = example("upstream-port", "after").splitlines()[finding.range.line - 1]
     assert line.split() == ["local_bind_port", "=", "8888"]
 
@@ -101,3 +101,9 @@ def test_a_report_is_named_on_a_release_that_has_the_bug_and_on_no_other(
 
     assert said(affected) == [f"this is Nomad issue {issue}, first fixed in {fixed}"]
     assert said(fixed) == said("1.11.3") == []
+
+
+def test_the_request_for_grpcurl_holds_the_example_files():
+    request = json.loads((EXAMPLES / "upstream-port" / "request.json").read_text())
+    texts = [request[side]["file"]["text"] for side in ("current", "desired")]
+    assert texts == [example("upstream-port", side) for side in ("before", "after")]

@@ -28,7 +28,8 @@ def refresh(group: GroupAnalysis, level: Action.ValueType) -> Fix:
     )
     verb = "stop" if replace else "restart"
     if by_job:
-        flags = [*scope, *(["-reschedule"] if replace else ()), "-group", name]
+        # Without -on-error the command refuses to run anywhere but at a terminal.
+        flags = [*(["-reschedule"] if replace else ()), "-on-error=fail", *scope, "-group", name]
         command = shlex.join(["nomad", "job", "restart", *flags, *job_id])
     elif target.version.within(_LISTS_ALLOCATIONS):
         running = f'and (eq .TaskGroup {quote(name)}) (eq .ClientStatus "running")'
