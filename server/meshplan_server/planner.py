@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from meshplan.v1 import plan_service_pb2 as api
-from meshplan_server import findings
+from meshplan_server import findings, render
 from meshplan_server.cluster import ClusterState
 from meshplan_server.intake import Intake
 from meshplan_server.jobspec import to_json
@@ -21,6 +21,7 @@ from meshplan_server.plan.reply import summarize, write_plan
 from meshplan_server.problems import has_errors
 from meshplan_server.registrations.delta import in_safe_order
 from meshplan_server.registrations.export import export_delta, export_entry
+from meshplan_server.suppressions import Suppressions
 from meshplan_server.target import Target
 
 _UpdateRequest = api.PlanUpdateRequest | api.DiffRegistrationsRequest
@@ -28,7 +29,7 @@ _UpdateRequest = api.PlanUpdateRequest | api.DiffRegistrationsRequest
 
 def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
     """Raises InvalidInputError only for a bad target."""
-    target, intake = Target(request.target), Intake(Masker())
+    target, intake = Target(request.target), Intake(Masker(options=request.masking))
     written = intake.read(request.job, "job")
     if written.is_stored:
         target = Target(request.target, written.job)
@@ -42,6 +43,8 @@ def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
 
 
 def plan_update(request: api.PlanUpdateRequest) -> api.PlanUpdateResponse:
+    suppressions = Suppressions(request.suppressions)
+    render.check_options(request.render)
     masker = Masker(request.show_secrets, request.masking)
     intake = Intake(masker)
     update = _update(request, intake, detailed=False)
@@ -50,6 +53,8 @@ def plan_update(request: api.PlanUpdateRequest) -> api.PlanUpdateResponse:
     update.target.export(reply.target)
     write_plan(update, groups, masker, reply)
     reply.findings.extend(findings.find(update, groups, masker))
+    suppressions.apply(reply)
+    reply.rendered = render.render_plan(reply, request.render)
     return reply
 
 

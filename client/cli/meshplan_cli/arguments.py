@@ -1,7 +1,7 @@
 """The commands and their flags."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from meshplan_cli import live_flags, server_flags
@@ -10,6 +10,11 @@ _EXIT_CODES = (
     "exit codes: 0 done, and no gate tripped; 1 a gate tripped; 2 bad input or usage, or a service"
     " could not be reached"
 )
+_PLAN_USAGE = """\
+%(prog)s OLD NEW                   two job files, or two folders of jobs
+       %(prog)s NEW                       against the job that Nomad runs
+       %(prog)s --against REF [PATH ...]  against a git revision
+       %(prog)s --new PATH | --stop FILE"""
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -29,8 +34,10 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
     _plan(command("plan", "say what Nomad will do with an update"))
     validate = command("validate", "check job files as a Nomad server would")
-    validate.add_argument("files", nargs="+", metavar="FILE", help="- is standard input")
-    _job_flags(validate)
+    validate.add_argument(
+        "files", nargs="+", metavar="PATH", help="job files or folders; - is standard input"
+    )
+    _job_flags(validate, "sarif")
     parse_job = command("parse", "print a job as the server would store it")
     parse_job.add_argument("file", metavar="FILE", help="- is standard input")
     _job_flags(parse_job)
@@ -48,34 +55,48 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     args, unparsed = parser.parse_known_args(argv)
     if unparsed:
         if "files" not in args or any(word.startswith("-") and word != "-" for word in unparsed):
-            parser.error(
-                f"unrecognized arguments: {' '.join(w.partition('=')[0] for w in unparsed)}"
-            )
+            # What follows a misspelt flag may be a secret.
+            flags = [word.partition("=")[0] for word in unparsed if word.startswith("-")]
+            parser.error(f"unrecognized arguments: {' '.join(flags) or 'too many files'}")
         args.files += unparsed
     return args
 
 
 def _plan(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="OLD and NEW; - is standard input")
-    only = parser.add_mutually_exclusive_group()
-    only.add_argument("--new", action="store_true", help="plan the one FILE as a new job")
-    only.add_argument("--stop", action="store_true", help="plan to stop the one FILE's job")
-    parser.add_argument("--stopped", action="store_true", help="the old job has been stopped")
-    parser.add_argument(
-        "--preserve-counts", action="store_true", help="groups keep their current counts"
-    )
-    parser.add_argument(
+    parser.usage = _PLAN_USAGE
+    add = parser.add_argument
+    add("files", nargs="*", metavar="PATH", help="job files or folders; - is standard input")
+    only = parser.add_mutually_exclusive_group().add_argument
+    only("--against", metavar="REF", help="a git revision; REF... is where HEAD branched from it")
+    only("--new", action="store_true", help="plan the jobs as new ones")
+    only("--stop", action="store_true", help="plan to stop the job")
+    add("--stopped", action="store_true", help="the old job has been stopped")
+    add("--preserve-counts", action="store_true", help="groups keep their current counts")
+    add(
         "--fail-on",
         choices=("change", "replace", "warning", "error", "never"),
         help="what makes the exit code 1 (default: error)",
     )
-    _job_flags(parser)
+    _job_flags(parser, "markdown", "sarif")
+    add(
+        "--color",
+        choices=("auto", "always", "never"),
+        default="auto",
+        help="default: auto, which is on a terminal; never with NO_COLOR",
+    )
+    add(
+        "--max-bytes",
+        type=_whole_number(1_000),
+        default=0,
+        metavar="N",
+        help="the longest Markdown (default: 65000, which fits a GitHub comment)",
+    )
     _cluster_flags(parser)
-    live_flags.plan(parser)
     _secret_flags(parser)
+    live_flags.plan(parser)
 
 
-def _job_flags(parser: argparse.ArgumentParser) -> None:
+def _job_flags(parser: argparse.ArgumentParser, *more_formats: str) -> None:
     add = parser.add_argument
     add("-var", "--var", action="append", default=[], metavar="NAME=VALUE", help="set a variable")
     add(
@@ -88,13 +109,19 @@ def _job_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--nomad-version", default="", metavar="VERSION", help="default: 1.11.3")
     add("--enterprise", action="store_true", help="the target is Nomad Enterprise")
-    add("--format", choices=("text", "json"), default="text", help="json is the RPC's reply")
+    add("--config", metavar="FILE", help="default: the nearest meshplan.toml")
+    formats = ("text", "json", *more_formats)
+    add("--format", choices=formats, default="text", help="json is the RPC's reply")
     server_flags.client(parser)
 
 
 def _cluster_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--nodes", type=_node_count, default=0, metavar="N", help="nodes that a system job runs on"
+        "--nodes",
+        type=_whole_number(1),
+        default=0,
+        metavar="N",
+        help="nodes that a system job runs on",
     )
 
 
@@ -104,12 +131,22 @@ def _secret_flags(parser: argparse.ArgumentParser) -> None:
     choice.add_argument(
         "--mask-all", action="store_true", help="also mask every env value and template"
     )
+    parser.add_argument(
+        "--secret-key",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="also mask values whose key matches this regular expression",
+    )
 
 
-def _node_count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and 0 < len(text) < 8 and int(text)):
-        raise argparse.ArgumentTypeError("it must be a whole number from 1 to 9999999")
-    return int(text)
+def _whole_number(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and len(text) < 8 and int(text) >= least):
+            raise argparse.ArgumentTypeError(f"it must be a whole number from {least} to 9999999")
+        return int(text)
+
+    return convert
 
 
 class _ShowVersion(argparse.Action):

@@ -1,21 +1,44 @@
 """Decides whether a finished plan fails the run."""
 
+from collections.abc import Sequence
+
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
-from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, ACTION_STOP, ACTION_UNKNOWN
+from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, ACTION_STOP, ACTION_UNKNOWN, Finding
 from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
+from meshplan_cli import output
+from meshplan_cli.exits import GATE_TRIPPED, OK
+from meshplan_server.render.words import plural
+
+_DISRUPTIVE = {ACTION_REPLACE: "replaced", ACTION_STOP: "stopped", ACTION_UNKNOWN: "unknown"}
 
 
-def trips(gate: str, plan: PlanUpdateResponse) -> bool:
+def exit_code(
+    gate: str, plans: Sequence[PlanUpdateResponse], across_jobs: Sequence[Finding] = ()
+) -> int:
+    """Says why on standard error, where it is seen even if the plan goes to a file."""
+    reasons = _reasons(gate, plans, across_jobs)
+    if reasons:
+        output.complain(f"failing on {gate}: {', '.join(reasons)}")
+    return GATE_TRIPPED if reasons else OK
+
+
+def _reasons(
+    gate: str, plans: Sequence[PlanUpdateResponse], across_jobs: Sequence[Finding]
+) -> list[str]:
     """Each gate but `never` also trips on an error, and an unknown verdict counts as the worst."""
-    if gate == "never":
-        return False
-    actions = {group.action for group in plan.groups}
-    least = SEVERITY_WARNING if gate == "warning" else SEVERITY_ERROR
-    return (
-        any(finding.severity >= least for finding in plan.findings)
-        or (gate == "change" and (plan.job_changes or not actions <= {ACTION_NONE}))
-        or (
-            gate == "replace"
-            and not actions.isdisjoint((ACTION_REPLACE, ACTION_STOP, ACTION_UNKNOWN))
-        )
-    )
+    severities = [one.severity for plan in plans for one in plan.findings]
+    severities += [one.severity for one in across_jobs]
+    actions = [group.action for plan in plans for group in plan.groups]
+    counts = [(severities.count(SEVERITY_ERROR), "error", "")]
+    if gate == "warning":
+        counts.append((severities.count(SEVERITY_WARNING), "warning", ""))
+    elif gate == "replace":
+        counts += [(actions.count(action), "group", fate) for action, fate in _DISRUPTIVE.items()]
+    elif gate == "change":
+        counts.append((sum(map(_changes, plans)), "job", "changed"))
+    said = [f"{plural(count, noun)} {fate}".rstrip() for count, noun, fate in counts if count]
+    return [] if gate == "never" else said
+
+
+def _changes(plan: PlanUpdateResponse) -> bool:
+    return plan.job_changes or any(group.action != ACTION_NONE for group in plan.groups)

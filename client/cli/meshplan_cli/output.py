@@ -2,16 +2,23 @@
 
 import argparse
 import json
+import os
 import sys
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
 from meshplan import InvalidInputError
 from meshplan.v1.diagnostic_pb2 import Diagnostic, InvalidInput
+from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT, RenderOptions
+from meshplan_cli.annotations import Locations
 from meshplan_server.render import words
 from meshplan_server.render.diagnostics import diagnostics_text
+
+if TYPE_CHECKING:
+    from meshplan_server.render.sarif import SarifLog
 
 
 def as_dict(message: Message) -> dict[str, Any]:
@@ -25,11 +32,32 @@ def write_json(value: Any) -> None:
     print(json.dumps(value, indent=2, sort_keys=True))
 
 
+def render_options(args: argparse.Namespace) -> RenderOptions:
+    if args.format == "markdown":
+        return RenderOptions(format=RENDER_FORMAT_MARKDOWN, max_bytes=args.max_bytes)
+    capable = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    wanted = args.color == "always" or (args.color == "auto" and capable)
+    return RenderOptions(format=RENDER_FORMAT_TEXT, color=wanted and not os.environ.get("NO_COLOR"))
+
+
+@contextmanager
+def sarif(locations: Locations | None = None) -> Iterator["SarifLog"]:
+    """Writes what is added to the log."""
+    from importlib.metadata import version
+
+    from meshplan_server.render.sarif import SarifLog
+
+    log = SarifLog((locations or Locations()).locate)
+    yield log
+    write_json(log.as_json(version("meshplan")))
+
+
 def diagnostics(found: Iterable[Diagnostic]) -> None:
     sys.stderr.write(diagnostics_text(found))
 
 
 def complain(message: str) -> None:
+    sys.stdout.flush()  # so that the two keep their order in a log
     print(f"meshplan: {words.printable(message)}", file=sys.stderr)
 
 
@@ -37,5 +65,14 @@ def invalid_input(error: InvalidInputError, args: argparse.Namespace) -> None:
     diagnostics(error.diagnostics)
     if error.omitted:
         complain(f"and {error.omitted} more; `meshplan validate` shows them all")
-    if getattr(args, "format", "") == "json":
+    # Whatever reads standard output must not find it empty, and take that for "no change".
+    wanted = getattr(args, "format", "")
+    if wanted == "json":
         write_json(as_dict(InvalidInput(diagnostics=error.diagnostics, omitted=error.omitted)))
+    elif wanted == "sarif":
+        with sarif() as log:
+            log.add_diagnostics(error.diagnostics)
+    elif wanted == "markdown":
+        from meshplan_server.render import render_refusal
+
+        sys.stdout.write(render_refusal(error.diagnostics, render_options(args)))

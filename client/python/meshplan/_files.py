@@ -17,6 +17,8 @@ Prober = Callable[[JobInput], Iterable[FileQuery]]
 READ_LIMIT = 4 * 2**20 + 1
 _MAX_FILES, _MAX_TOTAL_BYTES, _MAX_ROUNDS = 10_000, 24 * 2**20, 50
 _CALLS_A_FILE_FUNCTION = re.compile(rb"\bfile(?:base64|exists|set)?\s*\(")
+# A call with a plain path, and nothing before it on its line that could make it a comment.
+_PLAIN_CALL = re.compile(rb'(?m)^[ \t]*[\w-]+[ \t]*=[ \t]*file\("([\w./-]{1,200})"\)')
 _GLOB_CHARACTER = re.compile(r"[*?\[{\\]")
 
 
@@ -112,8 +114,12 @@ class Gatherer:
         self._rounds = self._bytes = 0
         # Dropping zero bytes lets the test see through UTF-16.
         text = (job.file.data or job.file.text.encode()).replace(b"\0", b"")
-        self.wants_probe = bool(_CALLS_A_FILE_FUNCTION.search(text))
-        self.was_asked = False
+        calls = len(_CALLS_A_FILE_FUNCTION.findall(text))
+        self.wants_probe, self.was_asked = bool(calls), False
+        if calls and b"/*" not in text and len(paths := _PLAIN_CALL.findall(text)) == calls:
+            # The usual case, in which the text alone tells what an evaluation would.
+            self.add(FileQuery(path=posixpath.normpath(path.decode())) for path in paths)
+            self.wants_probe = False
         if b"abspath" in text:
             job.file.working_directory = display_name(folder.absolute())
         if b"pathexpand" in text:

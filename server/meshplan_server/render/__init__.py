@@ -1,1 +1,50 @@
 """Turns replies into text for people. It reads nothing but the replies."""
+
+from collections.abc import Iterable
+
+from meshplan.v1.diagnostic_pb2 import Diagnostic
+from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetSummary
+from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse, PlanUpdateResponse
+from meshplan.v1.report_pb2 import (
+    RENDER_FORMAT_MARKDOWN,
+    RENDER_FORMAT_TEXT,
+    RenderFormat,
+    RenderOptions,
+)
+from meshplan_server.problems import bad_input
+from meshplan_server.render.lines import written
+from meshplan_server.render.text import plan_lines
+
+_DEFAULT_BYTES, _FEWEST_BYTES = 65_000, 1_000
+
+
+def check_options(options: RenderOptions) -> None:
+    if options.format not in RenderFormat.values():
+        raise bad_input("render", "invalid-value", "this server does not know the format")
+    if 0 < options.max_bytes < _FEWEST_BYTES:
+        raise bad_input("render", "invalid-value", f"max_bytes is less than {_FEWEST_BYTES:,}")
+
+
+def render_plan(plan: PlanUpdateResponse, options: RenderOptions) -> str:
+    if options.format == RENDER_FORMAT_MARKDOWN:
+        from meshplan_server.render.markdown import plan_markdown
+
+        return plan_markdown(plan, options.max_bytes or _DEFAULT_BYTES)
+    return written(plan_lines(plan), options.color) if options.format == RENDER_FORMAT_TEXT else ""
+
+
+def render_refusal(diagnostics: Iterable[Diagnostic], options: RenderOptions) -> str:
+    job = FleetJob(status=FLEET_JOB_STATUS_INVALID, diagnostics=diagnostics)
+    job.desired_file = next((one.range.file for one in job.diagnostics), "")
+    return render_fleet(PlanFleetResponse(jobs=[job], summary=FleetSummary(invalid=1)), options)
+
+
+def render_fleet(fleet: PlanFleetResponse, options: RenderOptions) -> str:
+    """`fleet` is the whole stream, merged."""
+    if options.format == RENDER_FORMAT_MARKDOWN:
+        from meshplan_server.render.markdown import fleet_markdown
+
+        return fleet_markdown(fleet, options.max_bytes or _DEFAULT_BYTES)
+    from meshplan_server.render.fleet import fleet_lines
+
+    return written(fleet_lines(fleet), options.color)

@@ -31,11 +31,9 @@ def change_lines(changes: Iterable[pb.RegistrationChange]) -> Iterator[tuple[str
             continue
         times = "" if subject.kind == pb.REGISTRATION_KIND_CONFIG_ENTRY else f" ×{change.instances}"
         fields = "; ".join(map(_field, change.fields))
-        skipped = f"   NOT DONE: {change.note}" if change.skipped else ""
-        yield (
-            _SIGNS[change.operation],
-            f"{title(subject)}{times}{'   ' * bool(fields)}{fields}{skipped}",
-        )
+        yield _SIGNS[change.operation], f"{title(subject)}{times}{'   ' * bool(fields)}{fields}"
+        if change.skipped:
+            yield "!", f"NOT DONE: {change.note}"
     for name, (gone, new) in moving.items():
         if gone and new:
             yield "±", f"{name}   {gone} removed and {new} registered with their allocations"
@@ -45,12 +43,17 @@ def change_lines(changes: Iterable[pb.RegistrationChange]) -> Iterator[tuple[str
 
 def _field(change: pb.FieldChange) -> str:
     steps = [step for step in words.trail(change.field) if step != "proxy"]
-    before, after = (words.value(side, 60) for side in (change.before, change.after))
-    if not (change.HasField("before") and change.HasField("after")):
-        return f"{' › '.join(steps)} " + (
-            f"added: {after}" if change.HasField("after") else "removed"
-        )
-    return f"{' › '.join(steps)}: {before} → {after}"
+    name = words.route(steps)
+    if not change.HasField("after"):
+        return f"{name} removed"
+    if not change.HasField("before"):
+        members = change.after.map_value.entries
+        if "local_bind_port" in members:
+            return f"{name} added on :{members['local_bind_port'].int_value}"
+        return f"{name} added: {words.value(change.after, 60)}"
+    if steps[-1:] == ["local_bind_port"]:
+        return f"{words.route(steps[:-1])} :{change.before.int_value} → :{change.after.int_value}"
+    return f"{name}: {words.contrast(change.before, change.after, 60)}"
 
 
 def registrations_text(reply: ListRegistrationsResponse) -> str:

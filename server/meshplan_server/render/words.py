@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 
 from meshplan.v1 import plan_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import Path, Severity, SourceRange
@@ -11,9 +12,10 @@ from meshplan_server.schema.paths import quote
 
 # Control characters, and those that reorder or hide the text around them.
 _UNPRINTABLE = re.compile(
-    "[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
+    "[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]"
 )
 _STEP = re.compile(r'\.?([A-Za-z_][\w-]*)|\[("(?:[^"\\]|\\.)*")\]|(\[\d+\])')
+_ONE_OF_MANY = re.compile(r"^(upstream|exposed_path)s ")
 _LONGEST_VALUE = 100
 
 _ACTIONS = {
@@ -56,8 +58,29 @@ def position(at: SourceRange) -> str:
 
 
 def value(given: Value, longest: int = _LONGEST_VALUE) -> str:
-    text = json.dumps(values.load(given), ensure_ascii=False)
+    return shortened(_literal(given), longest)
+
+
+def contrast(before: Value, after: Value, longest: int = _LONGEST_VALUE) -> str:
+    """Both values, cut so that the place where they differ stays in sight."""
+    old, new = _literal(before), _literal(after)
+    shared = shared_start(old, new)
+    if max(len(old), len(new)) > longest and shared > longest // 2 and old != new:
+        old, new = ("…" + text[shared - longest // 4 :] for text in (old, new))
+    return f"{shortened(old, longest)} → {shortened(new, longest)}"
+
+
+def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
+def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def _literal(given: Value) -> str:
+    return json.dumps(values.load(given), ensure_ascii=False)
 
 
 def trail(text: str) -> list[str]:
@@ -75,9 +98,23 @@ def path(given: Path, *, in_group: bool = False) -> str:
     steps = trail(given.text)
     if in_group and len(steps) > 1 and given.segments[0].field == "groups":
         steps = steps[1:]
-    # These say nothing that the steps after them do not.
-    filler = ("connect", "sidecar_service") if "proxy" in steps[:-1] else ()
-    return " › ".join(step for step in steps if step not in filler) or "the job"
+    return route(steps) or "the job"
+
+
+def route(steps: list[str]) -> str:
+    """The steps, less those that say nothing that the ones after them do not."""
+    shown: list[str] = []
+    for step in steps:
+        if step == "proxy" or step.startswith("upstreams "):
+            while shown and shown[-1] in ("connect", "sidecar_service", "proxy"):
+                shown.pop()
+        shown.append(_ONE_OF_MANY.sub(r"\1 ", step))
+    return " › ".join("network" if step == "network[0]" else step for step in shown)
+
+
+def job(summary: pb.JobSummary) -> str:
+    """Its ID, after its namespace unless that is the default one."""
+    return summary.id if summary.namespace == "default" else f"{summary.namespace}/{summary.id}"
 
 
 def counts(work: pb.Counts) -> str:

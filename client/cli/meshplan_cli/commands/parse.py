@@ -4,15 +4,20 @@ import argparse
 import json
 
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
-from meshplan_cli import inputs, output
+from meshplan_cli import config, inputs, output
 from meshplan_cli.backend import Backend
 from meshplan_cli.exits import BAD_INPUT, OK
 
 
 def run(args: argparse.Namespace) -> int:
-    backend = Backend(args)
-    job = inputs.JobLoader(args, backend).load(args.file)
-    reply = backend.call("ParseJob", ParseJobRequest(job=job, target=inputs.target(args)))
+    backend, settings = Backend(args), config.load(args.config)
+    loader = inputs.JobLoader(args, settings, backend)
+    job = loader.load(args.file)
+    loader.refuse_unused_variables()
+    target = inputs.target(args, settings)
+    reply = backend.call(
+        "ParseJob", ParseJobRequest(job=job, target=target, masking=settings.masking)
+    )
     output.diagnostics(reply.diagnostics)
     if args.format == "json":
         output.write_json(output.as_dict(reply))

@@ -1,14 +1,16 @@
 """meshplan plan"""
 
 import argparse
+import os
 import sys
 
-from meshplan.v1.input_pb2 import Cluster
+from meshplan.v1.input_pb2 import JobInput
 from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
-from meshplan_cli import gates, inputs, output
+from meshplan_cli import config, gates, inputs, output
+from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
-from meshplan_cli.exits import GATE_TRIPPED, OK, UsageError
-from meshplan_server.render.text import plan_text
+from meshplan_cli.exits import UsageError
+from meshplan_server.render import render_plan
 
 _SHARED_FILES = (
     "both versions read their files from the one working directory, so an edit to such a file is"
@@ -17,26 +19,88 @@ _SHARED_FILES = (
 
 
 def run(args: argparse.Namespace) -> int:
-    if len(args.files) != (1 if args.new or args.stop else 2):
-        raise UsageError("plan takes OLD and NEW, or one FILE with --new or --stop")
-    backend = Backend(args)
-    loader = inputs.JobLoader(args, backend)
+    folders = [os.path.isdir(path) for path in args.files]
+    _check_usage(args, folders)
+    if args.against is not None or any(folders):
+        from meshplan_cli.commands import plan_many
+
+        return plan_many.run(args)
+    return _plan_one(args)
+
+
+def _is_live(args: argparse.Namespace) -> bool:
+    return len(args.files) == 1 and not (args.new or args.stop or args.against is not None)
+
+
+def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
+    if not _is_live(args) and (args.address or args.replies or args.save_replies):
+        raise UsageError("Nomad is read only for a plan of one file against the job that it runs")
+    if args.against is not None:
+        if "-" in args.files:
+            raise UsageError("--against needs files of the repository, not standard input")
+        return
+    if len(args.files) not in ((1,) if args.new or args.stop else (1, 2)):
+        raise UsageError("plan takes OLD and NEW, one path, or --against REF; see --help")
+    if any(folders) and not all(folders):
+        other = args.files[folders.index(False)]
+        if other != "-":
+            os.stat(other)  # a misspelt folder is the likelier mistake
+        raise UsageError("OLD and NEW must be two files or two folders")
+    if folders == [True] and not args.new:
+        raise UsageError("one folder can be planned with --against REF, or with --new")
+
+
+def _plan_one(args: argparse.Namespace) -> int:
+    backend, settings = Backend(args), config.load(args.config)
+    loader = inputs.JobLoader(args, settings, backend)
     jobs = [loader.load(path) for path in args.files]
+    loader.refuse_unused_variables()
     request = PlanUpdateRequest(
-        current=None if args.new else jobs[0],
+        current=jobs[0] if len(jobs) == 2 or args.stop else None,
         desired=None if args.stop else jobs[-1],
-        target=inputs.target(args),
-        cluster=Cluster(node_count=args.nodes, job_stopped=args.stopped),
+        target=inputs.target(args, settings),
         show_secrets=args.show_secrets,
-        masking=inputs.masking(args),
-        preserve_counts=args.preserve_counts,
+        masking=inputs.masking(args, settings),
+        preserve_counts=args.preserve_counts or settings.preserve_counts,
+        suppressions=settings.suppressions,
     )
+    if _is_live(args):
+        _add_what_runs(args, request)
+    request.cluster.node_count = loader.nodes(loader.settings(args.files[-1]))
+    request.cluster.job_stopped |= args.stopped
     plan = backend.call("PlanUpdate", request)
-    if loader.jobs_that_read_files > 1:
+    if len(set(loader.folders_read)) < len(loader.folders_read):
         plan.assumptions.add(code="shared-working-directory", message=_SHARED_FILES)
+
     if args.format == "json":
         output.write_json(output.as_dict(plan))
+    elif args.format == "sarif":
+        with output.sarif(_locations(request.current, jobs[-1])) as log:
+            log.add_plan(plan)
     else:
         output.diagnostics(plan.diagnostics)
-        sys.stdout.write(plan_text(plan))
-    return GATE_TRIPPED if gates.trips(args.fail_on or "error", plan) else OK
+        sys.stdout.write(render_plan(plan, output.render_options(args)))
+    return gates.exit_code(args.fail_on or settings.fail_on, [plan])
+
+
+def _add_what_runs(args: argparse.Namespace, request: PlanUpdateRequest) -> None:
+    from meshplan_cli.live import running_job
+    from meshplan_server.intake import Intake
+    from meshplan_server.masking import Masker
+
+    # Only read, since whether the job is valid depends on the Nomad that is about to be asked.
+    intake = Intake(Masker(request.show_secrets, request.masking))
+    written = intake.read(request.desired, "desired")
+    intake.raise_errors()
+    running = running_job(args, written.job, request.target)
+    request.target.CopyFrom(running.target)
+    request.cluster.CopyFrom(running.cluster)
+    if running.current:
+        request.current.CopyFrom(running.current)
+
+
+def _locations(current: JobInput, desired: JobInput) -> Locations:
+    locations, old, new = Locations(), current.file, desired.file
+    if old.name and old.name != new.name:
+        locations.note(old.name, old.data or old.text.encode(), new.name, new.data)
+    return locations

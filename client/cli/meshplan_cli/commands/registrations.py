@@ -5,21 +5,23 @@ import sys
 
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_service_pb2 import ListRegistrationsRequest
-from meshplan_cli import inputs, output
+from meshplan_cli import config, inputs, output
 from meshplan_cli.backend import Backend
 from meshplan_cli.exits import OK
 from meshplan_server.render.registrations import registrations_text
 
 
 def run(args: argparse.Namespace) -> int:
-    backend = Backend(args)
+    backend, settings = Backend(args), config.load(args.config)
+    loader = inputs.JobLoader(args, settings, backend)
     request = ListRegistrationsRequest(
-        job=inputs.JobLoader(args, backend).load(args.file),
-        target=inputs.target(args),
-        cluster=Cluster(node_count=args.nodes),
+        job=loader.load(args.file),
+        target=inputs.target(args, settings),
+        cluster=Cluster(node_count=loader.nodes(loader.settings(args.file))),
         show_secrets=args.show_secrets,
-        masking=inputs.masking(args),
+        masking=inputs.masking(args, settings),
     )
+    loader.refuse_unused_variables()
     reply = backend.call("ListRegistrations", request)
     if args.format == "json":
         output.write_json(output.as_dict(reply))

@@ -1,33 +1,33 @@
 """meshplan validate"""
 
 import argparse
+import os
+from collections.abc import Iterator
 
-from meshplan._files import display_name
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
+from meshplan._files import display_name, read_file
 from meshplan.v1.plan_service_pb2 import ParseJobRequest, ParseJobResponse
-from meshplan_cli import inputs, output
+from meshplan_cli import config, inputs, output
 from meshplan_cli.backend import Backend
-from meshplan_cli.exits import BAD_INPUT, OK
+from meshplan_cli.exits import BAD_INPUT, OK, UsageError
+from meshplan_cli.repository.comparison import of_folders
+from meshplan_cli.repository.sniffing import is_job
 from meshplan_server.problems import has_errors
 from meshplan_server.render.words import printable
 
 
 def run(args: argparse.Namespace) -> int:
-    backend = Backend(args)
-    loader = inputs.JobLoader(args, backend)
+    backend, settings = Backend(args), config.load(args.config)
+    loader = inputs.JobLoader(args, settings, backend)
     # The reply of ParseJob for all the files, less the jobs, which hold their secrets.
     found = ParseJobResponse()
-    for path in args.files:
+    for path in _files(args.files, settings, loader):
         name = display_name(path)
         try:
-            request = ParseJobRequest(job=loader.load(path), target=inputs.target(args))
+            request = ParseJobRequest(job=loader.load(path), target=inputs.target(args, settings))
         except OSError as error:
-            reply = ParseJobResponse()
-            cause = f"{display_name(error.filename or path)} cannot be read: {error.strerror}"
-            reply.diagnostics.add(
-                severity=SEVERITY_ERROR, code="unreadable-file", message=cause, input=name
-            )
+            reply = ParseJobResponse(diagnostics=[inputs.unreadable(error, name)])
         else:
+            request.masking.CopyFrom(settings.masking)
             reply = backend.call("ParseJob", request)
             found.target.CopyFrom(reply.target)
         found.diagnostics.extend(reply.diagnostics)
@@ -38,6 +38,22 @@ def run(args: argparse.Namespace) -> int:
                 print(
                     f"{printable(name)}: valid for Nomad {version} (driver config is not checked)"
                 )
+    if not has_errors(found.diagnostics):
+        loader.refuse_unused_variables()
     if args.format == "json":
         output.write_json(output.as_dict(found))
+    elif args.format == "sarif":
+        with output.sarif() as log:
+            log.add_diagnostics(found.diagnostics)
     return BAD_INPUT if has_errors(found.diagnostics) else OK
+
+
+def _files(paths: list[str], settings: config.Config, loader: inputs.JobLoader) -> Iterator[str]:
+    for path in paths:
+        if not os.path.isdir(path):
+            yield path
+            continue
+        candidates = of_folders(None, path, settings, (), loader).paths
+        if not (jobs := [file for file in candidates if is_job(file, read_file(file))]):
+            raise UsageError(f"there is no job file in {path}")
+        yield from jobs

@@ -33,7 +33,9 @@ class _FleetJobStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FleetJ
     DESCRIPTOR: _descriptor.EnumDescriptor
     FLEET_JOB_STATUS_UNSPECIFIED: _FleetJobStatus.ValueType  # 0
     FLEET_JOB_STATUS_UNCHANGED: _FleetJobStatus.ValueType  # 1
-    """Both versions give the same job, so it is not submitted again. It still counts for the mesh."""
+    """Its file and its values are the same, or Nomad would see no change.
+    It is not submitted again, and still counts for the mesh.
+    """
     FLEET_JOB_STATUS_CHANGED: _FleetJobStatus.ValueType  # 2
     """It is submitted over the current one."""
     FLEET_JOB_STATUS_ADDED: _FleetJobStatus.ValueType  # 3
@@ -48,7 +50,9 @@ class FleetJobStatus(_FleetJobStatus, metaclass=_FleetJobStatusEnumTypeWrapper):
 
 FLEET_JOB_STATUS_UNSPECIFIED: FleetJobStatus.ValueType  # 0
 FLEET_JOB_STATUS_UNCHANGED: FleetJobStatus.ValueType  # 1
-"""Both versions give the same job, so it is not submitted again. It still counts for the mesh."""
+"""Its file and its values are the same, or Nomad would see no change.
+It is not submitted again, and still counts for the mesh.
+"""
 FLEET_JOB_STATUS_CHANGED: FleetJobStatus.ValueType  # 2
 """It is submitted over the current one."""
 FLEET_JOB_STATUS_ADDED: FleetJobStatus.ValueType  # 3
@@ -215,6 +219,7 @@ class MeshFinding(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     RELATED_JOBS_FIELD_NUMBER: _builtins.int
     SUPPRESSION_REASON_FIELD_NUMBER: _builtins.int
+    RELATED_RANGES_FIELD_NUMBER: _builtins.int
     suppression_reason: _builtins.str
     """Why it is set aside. Empty unless it is suppressed."""
     @_builtins.property
@@ -229,6 +234,10 @@ class MeshFinding(_message.Message):
     def related_jobs(self) -> _containers.RepeatedCompositeFieldContainer[_plan_pb2.JobSummary]:
         """The other jobs that it concerns."""
 
+    @_builtins.property
+    def related_ranges(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.SourceRange]:
+        """The places in other jobs that it concerns, such as the upstreams that are cut."""
+
     def __init__(
         self,
         *,
@@ -236,10 +245,11 @@ class MeshFinding(_message.Message):
         job: _plan_pb2.JobSummary | None = ...,
         related_jobs: _abc.Iterable[_plan_pb2.JobSummary] | None = ...,
         suppression_reason: _builtins.str = ...,
+        related_ranges: _abc.Iterable[_diagnostic_pb2.SourceRange] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding", "job", b"job"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding", "job", b"job", "related_jobs", b"related_jobs", "suppression_reason", b"suppression_reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finding", b"finding", "job", b"job", "related_jobs", b"related_jobs", "related_ranges", b"related_ranges", "suppression_reason", b"suppression_reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

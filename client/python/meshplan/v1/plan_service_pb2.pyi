@@ -33,6 +33,7 @@ class ParseJobRequest(_message.Message):
 
     JOB_FIELD_NUMBER: _builtins.int
     TARGET_FIELD_NUMBER: _builtins.int
+    MASKING_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def job(self) -> _input_pb2.JobInput:
         """The job."""
@@ -41,15 +42,20 @@ class ParseJobRequest(_message.Message):
     def target(self) -> _input_pb2.Target:
         """The Nomad that it is meant for."""
 
+    @_builtins.property
+    def masking(self) -> _input_pb2.Masking:
+        """Masks more than the default in the diagnostics. The job itself is returned whole."""
+
     def __init__(
         self,
         *,
         job: _input_pb2.JobInput | None = ...,
         target: _input_pb2.Target | None = ...,
+        masking: _input_pb2.Masking | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "masking", b"masking", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "masking", b"masking", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,56 @@
+"""Finds where a position in an old file is now, since only today's lines can be annotated."""
+
+import os
+
+from meshplan.v1.diagnostic_pb2 import SourceRange
+
+_MOST_LINES_TO_MATCH = 5_000
+
+
+class Locations:
+    def __init__(self) -> None:
+        # By the old file's name: the new name, and both texts if they differ.
+        self._old_files: dict[str, tuple[str, bytes, bytes] | None] = {}
+
+    def note(self, old_name: str, before: bytes, new_name: str, after: bytes | None) -> None:
+        if after is None:
+            self._old_files[old_name] = None
+        else:
+            self._old_files[old_name] = (new_name, *((before, after), (b"", b""))[before == after])
+
+    def locate(self, at: SourceRange) -> SourceRange | None:
+        now = SourceRange()
+        now.CopyFrom(at)
+        if at.file in self._old_files:
+            if not (known := self._old_files[at.file]):
+                return None
+            name, before, after = known
+            now.file = name
+            if before != after:
+                now = SourceRange(file=name, line=_line_now(at.line, before, after))
+        if not now.file:
+            return None
+        now.file = _from_the_top(now.file)
+        return now
+
+
+def _line_now(line: int, before: bytes, after: bytes) -> int:
+    """A line that is gone is stood for by the one above its place."""
+    import difflib
+
+    old, new = (text.splitlines()[:_MOST_LINES_TO_MATCH] for text in (before, after))
+    for tag, old_start, old_end, start, end in difflib.SequenceMatcher(
+        None, old, new
+    ).get_opcodes():
+        if old_start < line <= old_end:
+            return max(start if tag == "delete" else min(start + line - old_start, end), 1)
+    return 1
+
+
+def _from_the_top(path: str) -> str:
+    """Code hosts take paths from the top of the repository."""
+    full = folder = os.path.abspath(path)
+    while folder != (folder := os.path.dirname(folder)):
+        if os.path.exists(os.path.join(folder, ".git")):
+            return os.path.relpath(full, folder)
+    return os.path.normpath(path)

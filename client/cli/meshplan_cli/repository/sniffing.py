@@ -1,0 +1,61 @@
+"""Tells job files from the other HCL and JSON in a repository, even when they are broken."""
+
+import json
+import re
+
+from meshplan_server.jobspec.encoding import Decoded
+
+_NAMED_AS_A_JOB = (".nomad", ".nomad.hcl", ".nomad.json")
+SUFFIXES = (".nomad", ".hcl", ".json")
+
+_JOB_BLOCK = re.compile(r'(?m)^[ \t]*job[ \t]+(?:"|[\w-]+[ \t]*\{)')
+_INNER_BLOCKS = [re.compile(rf'(?m)^[ \t]*{name}[ \t]+"') for name in ("group", "task")]
+_HEREDOC = re.compile(r"<<-?([\w-]+)[ \t\r]*$")
+# How variable files, agent settings, policies, volumes and the like begin.
+_SOMETHING_ELSE = re.compile(
+    r"\s*(?:$|[\w-]+\s*=|(?:acl|addresses|advertise|agent|capabilities|capability|client|consul"
+    r"|host_volume|limit|meta|namespace|node|node_pool|operator|plugin|ports|quota|server"
+    r"|telemetry|tls|ui|vault)\b)"
+)
+_JSON_JOB = re.compile(r'(?i)"(?:TaskGroups|job)"\s*:\s*[\[{]')
+
+
+def is_job(path: str, data: bytes) -> bool:
+    text = Decoded(path, data).source.text
+    if text.lstrip().startswith("{"):
+        return _is_json_job(path, text)
+    code = _without_prose(text)
+    if _JOB_BLOCK.search(code) or all(block.search(code) for block in _INNER_BLOCKS):
+        return True
+    return path.endswith(_NAMED_AS_A_JOB) and not _SOMETHING_ELSE.match(code)
+
+
+def _is_json_job(path: str, text: str) -> bool:
+    if not (_JSON_JOB.search(text) or path.endswith(_NAMED_AS_A_JOB)):
+        return False
+    try:
+        top = {key.lower(): value for key, value in json.loads(text).items()}
+    except (ValueError, RecursionError):
+        return True
+    if "clientstatus" in top:
+        return False  # an allocation, which holds a copy of its job
+    inside = json.dumps(top.get("job", "")).lower()
+    return "taskgroups" in top or any(
+        f'"{key}":' in inside for key in ("taskgroups", "group", "task")
+    )
+
+
+def _without_prose(text: str) -> str:
+    """The lines that are neither in a heredoc nor a comment."""
+    lines, closing = [], ""
+    for line in text.split("\n"):
+        bare = line.strip()
+        if closing:
+            closing = "" if bare == closing or (closing == "*/" and closing in bare) else closing
+        elif bare.startswith("/*"):
+            closing = "" if "*/" in bare else "*/"
+            lines.append(bare.partition("*/")[2])
+        elif not bare.startswith(("#", "//")):
+            lines.append(line)
+            closing = found[1] if "<<" in line and (found := _HEREDOC.search(line)) else ""
+    return "\n".join(lines)

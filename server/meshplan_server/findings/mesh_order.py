@@ -1,0 +1,88 @@
+"""The order in which to submit jobs so that no call is ever left without its destination."""
+
+import enum
+import graphlib
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from meshplan_server.findings.mesh_graph import Call, JobKey, Mesh, Site
+
+
+class Why(enum.Enum):
+    NEW_SERVICE = enum.auto()  # `first` adds what `then` calls
+    LAST_CALL = enum.auto()  # `first` stops calling what `then` takes away
+    HANDOVER = enum.auto()  # `first` takes over a service from `then`
+
+
+class Wait(NamedTuple):
+    first: JobKey
+    then: JobKey
+    why: Why
+    service: str
+    site: Site  # in `then`
+
+
+class Order:
+    def __init__(self, mesh: Mesh) -> None:
+        distinct = {wait[:4]: wait for wait in _waits(mesh) if wait.first != wait.then}
+        self.waits = list(distinct.values())
+        self.stages: list[list[JobKey]] = []
+        self.circles: list[list[JobKey]] = []  # jobs that each wait for another of them
+        self._sort()
+
+    def _sort(self) -> None:
+        members = {job: [job] for wait in self.waits for job in (wait.first, wait.then)}
+        leader = {job: job for job in members}
+        while True:
+            needs: dict[JobKey, list[JobKey]] = {job: [] for job in members}
+            for wait in self.waits:
+                if leader[wait.first] != leader[wait.then]:
+                    needs[leader[wait.then]].append(leader[wait.first])
+            sorter = graphlib.TopologicalSorter(needs)
+            try:
+                sorter.prepare()
+                break
+            except graphlib.CycleError as error:
+                head, *rest = error.args[1][:-1]
+                for other in rest:
+                    leader.update(dict.fromkeys(members[other], head))
+                    members[head] += members.pop(other)
+        while ready := sorter.get_ready():
+            self.stages.append(sorted(job for head in ready for job in members[head]))
+            sorter.done(*ready)
+        self.circles = sorted(sorted(jobs) for jobs in members.values() if len(jobs) > 1)
+
+    def waits_by_job(self) -> dict[JobKey, list[Wait]]:
+        found = defaultdict(list)
+        for wait in self.waits:
+            found[wait.then].append(wait)
+        return found
+
+
+def _waits(mesh: Mesh) -> Iterator[Wait]:
+    for call in mesh.after.calls:
+        yield from _before_it_is_answered(mesh, call)
+    for call in mesh.dropped_calls():
+        if loss := mesh.loss(call):
+            for offer in loss.was.offers:
+                if mesh.members[offer.site.job].is_submitted:
+                    yield Wait(call.site.job, offer.site.job, Why.LAST_CALL, call.name, offer.site)
+
+
+def _before_it_is_answered(mesh: Mesh, call: Call) -> Iterator[Wait]:
+    was, now = mesh.reach(mesh.before, call), mesh.reach(mesh.after, call)
+    if was.offers[:1] == now.offers[:1]:
+        return
+    providers = dict.fromkeys(offer.site.job for offer in now.offers)
+    if any(offer.site.job in providers for offer in was.offers):
+        return
+    for provider in providers:
+        if not mesh.members[provider].is_submitted:
+            continue
+        if mesh.is_new(call) and was.sure < now.sure:
+            yield Wait(provider, call.site.job, Why.NEW_SERVICE, call.name, call.site)
+        elif was.sure == now.sure:
+            for offer in was.offers:
+                if mesh.members[offer.site.job].is_submitted:
+                    yield Wait(provider, offer.site.job, Why.HANDOVER, call.name, offer.site)

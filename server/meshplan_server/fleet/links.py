@@ -1,0 +1,41 @@
+"""The part of the mesh that a change touches, as links from caller to destination."""
+
+from collections.abc import Iterator
+
+from meshplan.v1 import fleet_pb2 as pb
+from meshplan.v1.plan_pb2 import ACTION_NONE
+from meshplan_server.findings.mesh_graph import Call, Mesh, Offer, Site
+
+# Of a service that very many jobs offer, a few stand for the rest.
+_MOST_DESTINATIONS = 5
+
+
+def affected_links(mesh: Mesh) -> Iterator[pb.MeshLink]:
+    for call in mesh.after.calls:
+        if loss := mesh.loss(call):
+            yield from _links(mesh, call, loss.was.offers, pb.MESH_LINK_STATE_CUT)
+            continue
+        offers = mesh.reach(mesh.after, call).offers
+        if mesh.is_new(call):
+            yield from _links(mesh, call, offers, pb.MESH_LINK_STATE_ADDED)
+        elif mesh.action(call.site) != ACTION_NONE:
+            yield from _links(mesh, call, offers, pb.MESH_LINK_STATE_KEPT)
+        elif changing := tuple(o for o in offers if mesh.action(o.site) != ACTION_NONE):
+            yield from _links(mesh, call, changing, pb.MESH_LINK_STATE_KEPT)
+    for call in mesh.dropped_calls():
+        offers = mesh.reach(mesh.before, call).offers
+        yield from _links(mesh, call, offers, pb.MESH_LINK_STATE_REMOVED)
+
+
+def _links(
+    mesh: Mesh, call: Call, offers: tuple[Offer, ...], state: pb.MeshLinkState.ValueType
+) -> Iterator[pb.MeshLink]:
+    caller = _endpoint(mesh, call.caller, call.site)
+    ends = [_endpoint(mesh, call.name, offer.site) for offer in offers[:_MOST_DESTINATIONS]]
+    for destination in ends or [pb.MeshEndpoint(service=call.name)]:
+        yield pb.MeshLink(caller=caller, destination=destination, state=state)
+
+
+def _endpoint(mesh: Mesh, service: str, site: Site) -> pb.MeshEndpoint:
+    job = mesh.members[site.job].summary
+    return pb.MeshEndpoint(service=service, job=job, group=site.group, action=mesh.action(site))

@@ -1,0 +1,126 @@
+"""Changed fields, with what Nomad derives from an edit folded under that edit."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from meshplan.v1 import plan_pb2 as pb
+from meshplan.v1.diagnostic_pb2 import Path
+from meshplan_server.render import words
+from meshplan_server.render.line_diff import line_diff
+from meshplan_server.render.lines import Line, Part, Tone, sign
+from meshplan_server.schema import values
+
+_VERBS = {pb.CHANGE_KIND_ADDED: "adds", pb.CHANGE_KIND_REMOVED: "removes"}
+_LONGEST_BLOCK, _MOST_FOLDED = 120, 6
+
+
+def change_lines(changes: Sequence[pb.Change], of_the_job: Sequence[pb.Change]) -> Iterator[Line]:
+    """The changes of one group, or of the job itself."""
+    edits = {change.path.text: change for change in changes if not change.derived_from.text}
+    job_edits = {change.path.text: change for change in of_the_job}
+    folded: dict[int, list[pb.Change]] = defaultdict(list)
+    passed_down: dict[str, list[pb.Change]] = defaultdict(list)
+    own = []
+    for change in changes:
+        source = change.derived_from
+        if edit := _edit_at(source, edits):
+            folded[id(edit)].append(change)
+        elif change.group and _comes_from_the_job(change, job_edits):
+            passed_down[words.path(source)].append(change)
+        else:
+            own.append(change)
+    for change in own:
+        yield from _change(change)
+        yield from _folded(folded[id(change)])
+    for name, derived in passed_down.items():
+        yield ["  ", sign("~"), f" from the job's {name}", _position(derived[0])]
+        yield from _folded(derived)
+
+
+def _edit_at(source: Path, edits: dict[str, pb.Change]) -> pb.Change | None:
+    """The edit of that field, or of a block around it."""
+    text = source.text
+    ends = (end for end in range(len(text), 0, -1) if text[end : end + 1] in ("", ".", "["))
+    return next((edits[text[:end]] for end in ends if text[:end] in edits), None)
+
+
+def _comes_from_the_job(change: pb.Change, job_edits: dict[str, pb.Change]) -> bool:
+    source = change.derived_from
+    if not source.segments or source.segments[0].field == "groups":
+        return False
+    # Folding leaves the values out, so they must be shown elsewhere, or not matter.
+    return change.kind in _VERBS or _edit_at(source, job_edits) is not None
+
+
+def _folded(derived: Iterable[pb.Change]) -> Iterator[Line]:
+    alike: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for change in derived:
+        key = _VERBS.get(change.kind, "changes"), change.effect == pb.ACTION_REPLACE
+        alike[key].append(words.path(change.path, in_group=True))
+    for (verb, replaces), names in alike.items():
+        more = f" and {len(names) - _MOST_FOLDED} more" * (len(names) > _MOST_FOLDED)
+        text = f"      ↳ so Nomad {verb} {', '.join(names[:_MOST_FOLDED])}{more}"
+        yield [(text, Tone.QUIET), ("   forces replacement" * replaces, Tone.REMOVED)]
+
+
+def _change(change: pb.Change) -> Iterator[Line]:
+    texts = _texts_to_compare(change)
+    line: list[Part] = ["  ", sign(words.SIGNS.get(change.kind, "~")), " "]
+    line += [words.path(change.path, in_group=True), "" if texts else _values(change)]
+    if change.reason == "line-endings-only":
+        line.append("   (only line endings differ)")
+    elif change.masked and change.before == change.after:
+        line.append("   (a masked part changes)")
+    if change.origin == pb.ORIGIN_INJECTED:
+        line.append(("   (added by Nomad)", Tone.QUIET))
+    elif (
+        change.origin == pb.ORIGIN_DEFAULT and change.after_range.line and change.before_range.line
+    ):
+        line.append(("   (the default)", Tone.QUIET))
+    if change.effect == pb.ACTION_REPLACE:
+        line.append(("   forces replacement", Tone.REMOVED))
+    yield [*line, _position(change)]
+    if texts and change.reason != "line-endings-only":
+        yield from line_diff(*texts)
+
+
+def _texts_to_compare(change: pb.Change) -> tuple[str, str] | None:
+    """The old and new text of a template, or of another value of several lines."""
+    if change.unknown:
+        return None
+    sides = [change.before, change.after]
+    if change.path.segments and change.path.segments[-1].field == "templates":
+        old, new = (side.map_value.entries.get("data") for side in sides)
+        texts = old.string_value if old else "", new.string_value if new else ""
+        return texts if any(texts) else None
+    if all(side.WhichOneof("kind") in (None, "string_value") for side in sides):
+        texts = change.before.string_value, change.after.string_value
+        return texts if any("\n" in text for text in texts) else None
+    return None
+
+
+def _values(change: pb.Change) -> str:
+    if change.unknown:
+        return ": (another value at every submission)"
+    if change.kind in (pb.CHANGE_KIND_MODIFIED, pb.CHANGE_KIND_REORDERED):
+        order = " (order)" * (change.kind == pb.CHANGE_KIND_REORDERED)
+        return f"{order}: {words.contrast(change.before, change.after)}"
+    shown = change.before if change.kind == pb.CHANGE_KIND_REMOVED else change.after
+    if not change.path.text or not shown.WhichOneof("kind"):
+        return ""
+    if not shown.HasField("map_value"):
+        return f": {words.value(shown)}"
+    # A small block is shown. A large one is mostly defaults, and its position leads to it.
+    name = change.path.segments[-1].key
+    members = [
+        f"{key} = {words.value(member)}"
+        for key, member in sorted(shown.map_value.entries.items())
+        if values.load(member) not in (name, "", {}, [], 0)
+    ]
+    block = f" {{ {', '.join(members)} }}"
+    return block if members and len(block) <= _LONGEST_BLOCK else ""
+
+
+def _position(change: pb.Change) -> Part:
+    at = words.position(change.after_range) or words.position(change.before_range)
+    return (f"     {at}" if at else "", Tone.QUIET)

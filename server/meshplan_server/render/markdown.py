@@ -1,0 +1,184 @@
+"""A plan as a comment on a pull request: the answer on top, and the details folded."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from meshplan.v1 import fleet_pb2 as pb
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
+from meshplan.v1.plan_pb2 import CHANGE_KIND_ADDED, Finding
+from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse, PlanUpdateResponse
+from meshplan_server.render import fleet as summaries
+from meshplan_server.render import text, words
+from meshplan_server.render.escapes import code, fenced, html_code, prose
+from meshplan_server.render.lines import plain
+from meshplan_server.render.mermaid import graph
+
+_MARKS = {SEVERITY_ERROR: "❌", SEVERITY_WARNING: "⚠️"}
+_INFORMATION = "\N{INFORMATION SOURCE}\N{VARIATION SELECTOR-16}"
+_TABLE_HEAD = "| Job | Group | What Nomad does | Findings |\n|---|---|---|---|\n"
+_SIGNED = re.compile(r"^(  | {6})([+!-]) ")
+_LONGEST_LINE, _MOST_LINES = 500, 300
+_ROOM_FOR_NOTES = 300
+
+
+class _Section(NamedTuple):
+    """Items that may be left out, the last first, when the whole is too long."""
+
+    noun: str
+    items: list[str]
+    priority: int
+    separator: str = "\n\n"
+    opening: str = ""
+    closing: str = ""
+
+
+def plan_markdown(plan: PlanUpdateResponse, max_bytes: int) -> str:
+    is_new = any(not one.path.text and one.kind == CHANGE_KIND_ADDED for one in plan.changes)
+    job = FleetJob(job=plan.job, plan=plan, status=pb.FLEET_JOB_STATUS_CHANGED)
+    if is_new or not plan.job_changes:
+        job.status = pb.FLEET_JOB_STATUS_ADDED if is_new else pb.FLEET_JOB_STATUS_UNCHANGED
+    fleet = PlanFleetResponse(jobs=[job], summary=pb.FleetSummary(target=plan.target))
+    status = summaries.STATUSES[job.status][1] if plan.job_changes else "no change"
+    name = code(words.shortened(words.job(plan.job), 60))
+    return _document(f"job {name}: {status}", fleet, max_bytes)
+
+
+def fleet_markdown(fleet: PlanFleetResponse, max_bytes: int) -> str:
+    return _document(summaries.totals(fleet.summary), fleet, max_bytes)
+
+
+def _document(title: str, fleet: PlanFleetResponse, max_bytes: int) -> str:
+    findings, jobs = summaries.all_findings(fleet), summaries.jobs_to_show(fleet)
+    worst = findings[0][1].severity if findings else SEVERITY_INFO
+    worst = SEVERITY_ERROR if fleet.summary.invalid else worst
+    version = fleet.summary.target.nomad_version
+    facts = [
+        title,
+        summaries.severity_counts(one for _, one in findings),
+        version and f"Nomad {version}",
+    ]
+    mark = f"{_MARKS[worst]} " if worst in _MARKS else ""
+    head = f"### {mark}meshplan · {' · '.join(filter(None, facts))}"
+
+    broken = [job for job in jobs if job.status == pb.FLEET_JOB_STATUS_INVALID]
+    planned = jobs[len(broken) :]
+    alarms = [_finding(*one) for one in findings if one[1].severity >= SEVERITY_WARNING]
+    notes = [_finding(*one) for one in findings if one[1].severity < SEVERITY_WARNING]
+    order = [
+        f"{number}. {', '.join(code(words.job(job)) for job in stage.jobs)}"
+        for number, stage in enumerate(fleet.summary.order, 1)
+    ]
+    suppressed = [
+        f"- {code(found.code)} {prose(found.message)}. Reason: {prose(reason)}"
+        for found, reason in summaries.all_suppressed(fleet)
+    ]
+    assumed = [f"- {prose(assumption)}" for assumption in summaries.all_assumptions(fleet)]
+    sections = [
+        _Section("row", list(_rows(jobs, fleet)), 2, "\n", _TABLE_HEAD),
+        _Section("job with errors", [_details(job, " open") for job in broken], 0),
+        _Section("finding", alarms, 1),
+        _Section("stage", order, 3, "\n", "**Roll out in this order**\n\n"),
+        _Section("graph", list(filter(None, [graph(fleet.links)])), 4),
+        _Section("job's plan", [_details(job) for job in planned], 5),
+        _folded("note", notes, 7, "\n\n"),
+        _folded("suppressed finding", suppressed, 6, "\n"),
+        _folded("assumption", assumed, 6, "\n"),
+    ]
+    return _fitted(head, [section for section in sections if section.items], max_bytes)
+
+
+def _folded(noun: str, items: list[str], priority: int, separator: str) -> _Section:
+    opening = f"<details><summary>{words.plural(len(items), noun)}</summary>\n\n"
+    return _Section(noun, items, priority, separator, opening, "\n\n</details>")
+
+
+def _fitted(head: str, sections: list[_Section], max_bytes: int) -> str:
+    """Each section may first take a third of what is left, so that none crowds out the rest."""
+    room = max_bytes - _size(head) - _ROOM_FOR_NOTES
+    taken = dict.fromkeys((section.noun for section in sections), 0)
+    for share in (3, 1):
+        for section in sorted(sections, key=lambda section: section.priority):
+            floor = room - room // share
+            for item in section.items[taken[section.noun] :]:
+                frame = "" if taken[section.noun] else section.opening + section.closing + "\n\n"
+                cost = _size(frame + item + section.separator)
+                if room - cost < floor:
+                    break
+                room -= cost
+                taken[section.noun] += 1
+    blocks = [head] + [
+        section.opening + section.separator.join(section.items[:count]) + section.closing
+        for section in sections
+        if (count := taken[section.noun])
+    ]
+    short = [
+        f"{section.noun} ×{left}"
+        for section in sections
+        if (left := len(section.items) - taken[section.noun])
+    ]
+    if short:
+        blocks.append(f"**Left out to fit:** {', '.join(short)}. `--format text` shows it all.")
+    return "\n\n".join(blocks) + "\n"
+
+
+def _size(markdown: str) -> int:
+    return len(markdown.encode())
+
+
+def _rows(jobs: Iterable[FleetJob], fleet: PlanFleetResponse) -> Iterator[str]:
+    across: dict[bytes, list[Finding]] = {}
+    for found in fleet.findings:
+        across.setdefault(found.job.SerializeToString(), []).append(found.finding)
+    for job in jobs:
+        name, plan = code(summaries.name_of(job)), job.plan
+        if job.status == pb.FLEET_JOB_STATUS_INVALID:
+            yield f"| {name} | | **not planned: it has errors** | {_MARKS[SEVERITY_ERROR]} |"
+            continue
+        if job.status != pb.FLEET_JOB_STATUS_CHANGED:
+            name += f" ({summaries.STATUSES[job.status][1]})"
+        findings = [*plan.findings, *across.get(job.job.SerializeToString(), ())]
+        groups = [group for group in plan.groups if not group.unchanged]
+        if not groups:
+            yield f"| {name} | | a new version, in which no group changes | {_tally(findings)} |"
+        for group in groups:
+            caveat = text.not_in_effect(plan, group)
+            does = text.verdict(plan, group) + " on each node" * plan.counts_per_node
+            does += f", **{caveat}**" * bool(caveat)
+            own = _tally(one for one in findings if one.group in (group.name, ""))
+            yield f"| {name} | {code(group.name)} | {does} | {own} |"
+
+
+def _tally(findings: Iterable[Finding]) -> str:
+    marked = (
+        f"{_MARKS[one.severity]} {code(one.code)}" for one in findings if one.severity in _MARKS
+    )
+    return " ".join(dict.fromkeys(marked))
+
+
+def _finding(job: str, finding: Finding) -> str:
+    mark = _MARKS.get(finding.severity, _INFORMATION)
+    where = f" in {code(job)}" if job else ""
+    lines = [f"{mark} **{finding.code}**{where}: {_sentence(finding.message)}"]
+    lines += [f"- {_sentence(detail)}" for detail in finding.details]
+    if finding.range.line:
+        lines.append(f"- at {code(words.position(finding.range))}")
+    if finding.fix:
+        lines.append(f"- **Fix:** {_sentence(finding.fix)}")
+    if finding.command and finding.command not in finding.fix:
+        lines.append(f"- {code(finding.command)}")
+    return "\n".join(lines)
+
+
+def _sentence(sentence: str) -> str:
+    return prose(words.shortened(sentence, 2 * _LONGEST_LINE))
+
+
+def _details(job: FleetJob, attributes: str = "") -> str:
+    lines = [words.shortened(plain(line), _LONGEST_LINE) for line in summaries.job_lines(job)]
+    if (left := len(lines) - _MOST_LINES) > 0:
+        lines[_MOST_LINES:] = [f"… and {words.plural(left, 'more line')}"]
+    # A diff is coloured by the first character of each line.
+    body = fenced((_SIGNED.sub(r"\2\1 ", line) for line in lines), "diff")
+    summary = f"{html_code(summaries.name_of(job))} {summaries.STATUSES[job.status][1]}"
+    return f"<details{attributes}><summary>{summary}</summary>\n\n{body}\n\n</details>"

@@ -1,0 +1,137 @@
+"""Findings and diagnostics as SARIF 2.1.0, which code hosts show on the lines they are about."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from meshplan.v1.diagnostic_pb2 import (
+    SEVERITY_ERROR,
+    SEVERITY_WARNING,
+    Diagnostic,
+    Severity,
+    SourceRange,
+)
+from meshplan.v1.plan_pb2 import Finding, JobSummary
+from meshplan.v1.plan_service_pb2 import PlanFleetResponse, PlanUpdateResponse
+from meshplan_server.findings.reference import explanations
+from meshplan_server.render.words import printable
+
+Json = dict[str, Any]
+# Where a range is in the files as they are now; None if its file is gone.
+Locator = Callable[[SourceRange], SourceRange | None]
+
+_LEVELS = {SEVERITY_ERROR: "error", SEVERITY_WARNING: "warning"}
+
+
+class SarifLog:
+    def __init__(self, locate: Locator) -> None:
+        self._locate = locate
+        self._results: list[Json] = []
+        self._notifications: list[Json] = []
+        self._is_complete = True
+
+    def add_fleet(self, fleet: PlanFleetResponse) -> None:
+        for found in (*fleet.findings, *fleet.suppressed):
+            self._add(found.finding, found.job, found.suppression_reason, found.related_ranges)
+        for job in fleet.jobs:
+            self.add_plan(job.plan)
+            self.add_diagnostics(job.diagnostics)
+
+    def add_plan(self, plan: PlanUpdateResponse) -> None:
+        for finding in plan.findings:
+            self._add(finding, plan.job)
+        for one in plan.suppressed:
+            self._add(one.finding, plan.job, one.reason)
+        self.add_diagnostics(one for one in plan.diagnostics if one.input != "current")
+
+    def add_diagnostics(self, diagnostics: Iterable[Diagnostic]) -> None:
+        for one in diagnostics:
+            self._is_complete &= one.severity != SEVERITY_ERROR
+            if one.range.file:
+                finding = Finding(code=one.code, severity=one.severity, message=one.message)
+                finding.MergeFrom(Finding(fix=one.fix, path=one.path, range=one.range))
+                self._add(finding, JobSummary(id=one.range.file))
+            else:
+                message = {"text": _text([one.message])}
+                self._notifications.append({"level": _level(one.severity), "message": message})
+
+    def as_json(self, version: str) -> Json:
+        codes = sorted({result["ruleId"] for result in self._results})
+        driver = {"name": "meshplan", "version": version, "rules": [_rule(code) for code in codes]}
+        invocation = {
+            "executionSuccessful": self._is_complete,
+            "toolExecutionNotifications": self._notifications,
+        }
+        run = {
+            "tool": {"driver": driver},
+            "columnKind": "unicodeCodePoints",
+            "invocations": [invocation],
+            "results": self._results,
+        }
+        schema = "https://json.schemastore.org/sarif-2.1.0.json"
+        return {"$schema": schema, "version": "2.1.0", "runs": [run]}
+
+    def _add(
+        self,
+        finding: Finding,
+        job: JobSummary,
+        suppressed_because: str = "",
+        related: Sequence[SourceRange] = (),
+    ) -> None:
+        # What is removed has no line any more. Its callers do.
+        places = [at for at in map(self._locate, (finding.range, *related)) if at]
+        first, *others = places or [finding.range]
+        lines = [finding.message, *finding.details, *[f"Fix: {finding.fix}"] * bool(finding.fix)]
+        identity = "\0".join((job.namespace, job.id, finding.code, finding.path.text))
+        result: Json = {
+            "ruleId": finding.code,
+            "level": _level(finding.severity),
+            "message": {"text": _text(lines)},
+            "locations": [_location(first)] if first.file else [],
+            "partialFingerprints": {"field/v1": hashlib.sha256(identity.encode()).hexdigest()},
+        }
+        if others:
+            numbered = enumerate(others, 1)
+            result["relatedLocations"] = [{"id": n, **_location(at)} for n, at in numbered]
+        if suppressed_because:
+            result["suppressions"] = [{"kind": "external", "justification": suppressed_because}]
+        self._results.append(result)
+
+
+def _text(lines: list[str]) -> str:
+    """In SARIF, square brackets make a link."""
+    text = "\n".join(map(printable, lines))
+    return text.replace("](", "] (")
+
+
+def _level(severity: Severity.ValueType) -> str:
+    return _LEVELS.get(severity, "note")
+
+
+def _location(at: SourceRange) -> Json:
+    region = {
+        "startLine": at.line or 1,
+        "startColumn": at.column,
+        "endLine": at.end_line,
+        "endColumn": at.end_column,
+    }
+    uri = "file://" * at.file.startswith("/") + quote(at.file)
+    return {
+        "physicalLocation": {
+            "artifactLocation": {"uri": uri},
+            "region": {name: number for name, number in region.items() if number},
+        }
+    }
+
+
+def _rule(code: str) -> Json:
+    if not (known := explanations().get(code)):
+        return {"id": code, "shortDescription": {"text": code.replace("-", " ").capitalize()}}
+    return {
+        "id": code,
+        "shortDescription": {"text": known.summary},
+        "fullDescription": {"text": " ".join((known.details or known.summary).split())},
+        "help": {"text": f"{known.summary}\n\n{known.details}".strip()},
+        "defaultConfiguration": {"level": _level(known.severities[0])},
+    }

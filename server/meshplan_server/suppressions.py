@@ -1,0 +1,41 @@
+"""Sets aside the findings that a request has a reason to accept."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from meshplan.v1.plan_pb2 import Finding, JobSummary
+from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
+from meshplan.v1.report_pb2 import Suppression
+from meshplan_server.problems import bad_input
+
+
+class Suppressions:
+    def __init__(self, given: Sequence[Suppression]) -> None:
+        if not all(one.code and one.reason.strip() for one in given):
+            cause = "every suppression needs the code of a finding, and a reason"
+            raise bad_input("suppressions", "invalid-suppression", cause)
+        self._given = given
+
+    def reason(self, finding: Finding, job: JobSummary) -> str:
+        """Empty if the finding stands."""
+        for one in self._given:
+            if (
+                one.code == finding.code
+                and _matches(one.namespace, job.namespace)
+                and _matches(one.job, job.id)
+                and _matches(one.group, finding.group)
+            ):
+                return one.reason
+        return ""
+
+    def apply(self, plan: PlanUpdateResponse) -> None:
+        for index in reversed(range(len(plan.findings)) if self._given else ()):
+            if reason := self.reason(plan.findings[index], plan.job):
+                plan.suppressed.add(finding=plan.findings[index], reason=reason)
+                del plan.findings[index]
+        plan.suppressed.reverse()
+
+
+def _matches(pattern: str, name: str) -> bool:
+    """Only `*` is special."""
+    return not pattern or fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]"))
