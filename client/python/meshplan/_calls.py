@@ -6,8 +6,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from google.protobuf.message import Message
 
+from meshplan.v1 import audit_pb2 as audit
 from meshplan.v1 import plan_service_pb2 as api
-from meshplan.v1.audit_pb2 import AuditRegistrationsRequest, AuditRegistrationsResponse
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import Cluster, JobInput, Masking, Target
 from meshplan.v1.job_pb2 import Job
@@ -35,10 +35,15 @@ def document(method: Any, build: Callable[..., Any]) -> None:
 
 
 def parse_job(
-    job: JobInput | Job, *, target: Target | None = None, timeout: float | None = None
+    job: JobInput | Job,
+    *,
+    target: Target | None = None,
+    masking: Masking | None = None,
+    timeout: float | None = None,
 ) -> Call[api.ParseJobResponse]:
     """Reads and validates a job. A bad job is no exception: see the reply's diagnostics."""
-    return Call("ParseJob", api.ParseJobRequest(job=_input(job), target=target), timeout)
+    request = api.ParseJobRequest(job=_input(job), target=target, masking=masking)
+    return Call("ParseJob", request, timeout)
 
 
 def plan_update(
@@ -110,9 +115,28 @@ def diff_registrations(
 
 
 def audit_registrations(
-    request: AuditRegistrationsRequest, *, timeout: float | None = None
-) -> Call[AuditRegistrationsResponse]:
+    jobs: Iterable[JobInput | Job],
+    *,
+    cluster: Cluster,
+    consul: audit.ConsulState,
+    scope: audit.AllocationScope.ValueType = audit.ALLOCATION_SCOPE_UNSPECIFIED,
+    nomad_address: str = "",
+    target: Target | None = None,
+    show_secrets: bool = False,
+    masking: Masking | None = None,
+    timeout: float | None = None,
+) -> Call[audit.AuditRegistrationsResponse]:
     """What Consul holds and should not, lacks, or holds with old values."""
+    request = audit.AuditRegistrationsRequest(
+        jobs=filter(None, map(_input, jobs)),
+        cluster=cluster,
+        consul=consul,
+        scope=scope,
+        nomad_address=nomad_address,
+        target=target,
+        show_secrets=show_secrets,
+        masking=masking,
+    )
     return Call("AuditRegistrations", request, timeout)
 
 

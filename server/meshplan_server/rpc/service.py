@@ -138,8 +138,9 @@ class _Call:
         if error is None:
             pass
         elif isinstance(error, InvalidInputError):
-            message, details = statuses.invalid_argument(error)
-            code, trailers = "INVALID_ARGUMENT", (*trailers, ("grpc-status-details-bin", details))
+            status = statuses.invalid_argument(error)
+            code, message = status.code.name, status.details
+            trailers += status.trailing_metadata
         elif isinstance(error, _RefusedError):
             code, message = error.args
         elif isinstance(error, Abandoned | GeneratorExit):

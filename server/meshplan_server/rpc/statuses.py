@@ -1,6 +1,8 @@
 """Turns bad input into a status that every client can receive."""
 
+import grpc
 from google.rpc import code_pb2, status_pb2  # type: ignore[import-untyped]
+from grpc_status import rpc_status
 
 from meshplan import InvalidInputError
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic, InvalidInput
@@ -9,8 +11,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic, InvalidInput
 _DETAIL_BYTES, _TEXT_BYTES = 4400, 300
 
 
-def invalid_argument(error: InvalidInputError) -> tuple[str, bytes]:
-    """The status's message, and the google.rpc.Status that carries the diagnostics."""
+def invalid_argument(error: InvalidInputError) -> grpc.Status:
     detail = InvalidInput(omitted=error.omitted)
     ordered = sorted(error.diagnostics, key=lambda one: one.severity != SEVERITY_ERROR)
     for diagnostic in ordered:
@@ -21,7 +22,7 @@ def invalid_argument(error: InvalidInputError) -> tuple[str, bytes]:
     detail.omitted += len(ordered) - len(detail.diagnostics)
     status = status_pb2.Status(code=code_pb2.INVALID_ARGUMENT, message=_cut(str(error)))
     status.details.add().Pack(detail)
-    return status.message, status.SerializeToString()
+    return rpc_status.to_status(status)
 
 
 def _shortened(diagnostic: Diagnostic) -> Diagnostic:

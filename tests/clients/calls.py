@@ -1,0 +1,53 @@
+"""One set of requests for every client, and what the planner answers to them."""
+
+from meshplan.v1 import plan_service_pb2 as api
+from meshplan.v1.audit_pb2 import AuditRegistrationsRequest
+from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN
+from meshplan_server import planner
+from tests.clients.drivers import Outcome, Rpc
+from tests.rpc.running import AFTER, BEFORE
+from tests.support import EXAMPLES, example, job_input, parse
+
+BAD = job_input('job "ü" {\n  gruop "b" {}\n}\n', "schön.hcl")
+_REPORTS = ("expose-lost", "system-upstream", "system-service-removed", "untouched-gateway")
+_PAIRS = [
+    {"current": job_input(example(name, "before")), "desired": job_input(example(name, "after"))}
+    for name in _REPORTS
+]
+_DEPLOYED = job_input((EXAMPLES.parent / "deploy" / "meshplan.nomad.hcl").read_text())
+_DEPLOYED.file.variables["image"] = "meshplan:0.1.0"
+AUDIT = {
+    "jobs": [AFTER],
+    "cluster": {"allocations_json": "[]"},
+    "consul": {"services_json": '{"db": {"ID": "db", "Service": "db"}}'},
+}
+_FLEET = [
+    api.PlanFleetRequest(options={"render": {"format": RENDER_FORMAT_MARKDOWN}}),
+    *(api.PlanFleetRequest(file=pair) for pair in [*_PAIRS, {"desired": BAD}]),
+]
+_TYPED = job_input(parse(_DEPLOYED).job)
+
+GOOD_CALLS = [
+    Rpc("ParseJob", [api.ParseJobRequest(job=_DEPLOYED)]),
+    Rpc("ParseJob", [api.ParseJobRequest(job=BAD)]),
+    *(Rpc("PlanUpdate", [api.PlanUpdateRequest(**pair)]) for pair in _PAIRS),
+    Rpc("PlanUpdate", [api.PlanUpdateRequest(desired=_TYPED)]),
+    Rpc("ListRegistrations", [api.ListRegistrationsRequest(job=_TYPED)]),
+    Rpc("DiffRegistrations", [api.DiffRegistrationsRequest(current=BEFORE, desired=AFTER)]),
+    Rpc("AuditRegistrations", [AuditRegistrationsRequest(**AUDIT)]),
+    Rpc("PlanFleet", _FLEET),
+]
+BAD_CALLS = [
+    Rpc("PlanUpdate", [api.PlanUpdateRequest(current=BEFORE, desired=BAD)]),
+    Rpc("PlanUpdate", [api.PlanUpdateRequest()]),
+    Rpc("AuditRegistrations", [AuditRegistrationsRequest()]),
+    Rpc("PlanFleet", [api.PlanFleetRequest(options={"target": {"nomad_version": "latest"}})]),
+]
+
+
+def in_process(call):
+    method = planner.METHODS[call.method]
+    with Outcome() as outcome:
+        streams = call.method == "PlanFleet"
+        outcome.replies += method(iter(call.requests)) if streams else [method(*call.requests)]
+    return outcome

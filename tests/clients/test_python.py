@@ -1,0 +1,111 @@
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+from meshplan import TLS, Client, InvalidInputError
+from meshplan.v1.audit_pb2 import ALLOCATION_SCOPE_ALL, AuditRegistrationsRequest
+from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
+from meshplan.v1.input_pb2 import Target
+from meshplan_server import planner
+from tests.clients import drivers
+from tests.clients.behaviour import ClientBehaviour
+from tests.clients.calls import AUDIT, BAD
+from tests.rpc.running import AFTER, BEFORE, LocalServer, eventually
+from tests.support import EXAMPLES, job_input, parse, plan
+
+UNARY = {
+    "parse_job": "ParseJob",
+    "plan_update": "PlanUpdate",
+    "list_registrations": "ListRegistrations",
+    "diff_registrations": "DiffRegistrations",
+    "audit_registrations": "AuditRegistrations",
+}
+FILES = [str(EXAMPLES / "upstream-port" / f"{side}.nomad.hcl") for side in ("before", "after")]
+
+
+class TestBothClients(ClientBehaviour):
+    @pytest.fixture(params=[drivers.python, drivers.python_asyncio], ids=["sync", "asyncio"])
+    def drive(self, request):
+        return request.param
+
+
+@pytest.fixture(scope="module")
+def address():
+    with LocalServer() as server:
+        yield server.address
+
+
+@pytest.fixture
+def client(address):
+    with Client(address) as client:
+        yield client
+
+
+@pytest.mark.parametrize(("name", "method"), UNARY.items())
+def test_a_method_has_an_argument_for_every_field_of_its_request(client, name, method):
+    service = planner.api.DESCRIPTOR.services_by_name["PlanService"]
+    fields = service.methods_by_name[method].input_type.fields_by_name
+    assert set(inspect.signature(getattr(client, name)).parameters) == {*fields, "timeout"}
+
+
+def test_methods_take_typed_jobs_and_options(client):
+    typed, target = client.parse_job(AFTER).job, Target(nomad_version="1.9.7")
+    assert typed == parse(AFTER).job
+    assert client.plan_update(BEFORE, typed, target=target) == plan(BEFORE, typed, target=target)
+    assert client.list_registrations(typed, target=target).target.nomad_version == "1.9.7"
+    assert client.diff_registrations(typed, None).changes
+    given = AUDIT | {"scope": ALLOCATION_SCOPE_ALL}
+    audit = planner.METHODS["AuditRegistrations"](AuditRegistrationsRequest(**given))
+    assert client.audit_registrations(**given) == audit
+    *_, last = client.plan_fleet([FleetFile(desired=AFTER)], options=FleetOptions(target=target))
+    assert (last.summary.added, last.summary.target.nomad_version) == (1, "1.9.7")
+
+
+def test_an_error_names_the_place_and_counts_what_did_not_fit(client):
+    with pytest.raises(InvalidInputError, match=r"^schön\.hcl:2:3: .*gruop"):
+        client.plan_update(None, BAD)
+    many = job_input('job "a" {\n' + "".join(f"wrong_{i} = 1\n" for i in range(90)) + "}")
+    with pytest.raises(InvalidInputError) as caught:
+        client.plan_update(None, many)
+    assert caught.value.omitted > 0
+    assert len(caught.value.diagnostics) + caught.value.omitted == len(parse(many).diagnostics)
+
+
+def test_leaving_a_fleets_replies_cancels_the_call():
+    def endless(_):
+        while True:
+            yield planner.api.PlanFleetResponse()
+
+    with LocalServer(PlanFleet=endless) as server, Client(server.address) as client:
+        for _ in client.plan_fleet([]):
+            break
+        assert eventually(lambda: server.records)[0]["code"] == "CANCELLED"
+
+
+def test_bad_credentials_are_refused_at_once_and_not_quoted():
+    with pytest.raises(ValueError, match=r"^a token is one word of ASCII$"):
+        Client("127.0.0.1:1", token="hunter2\nhunter3")
+    with pytest.raises(ValueError, match="go together"):
+        TLS(cert="client.pem")
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True).stdout
+
+
+def test_the_package_imports_grpc_only_for_a_client():
+    code = "import sys, meshplan, meshplan.v1.plan_service_pb2; print('grpc' in sys.modules)"
+    assert python("-c", code) == b"False\n"
+
+
+@pytest.mark.parametrize(
+    ("example", "files", "expected"),
+    [
+        ("example.py", FILES, b"\nstale-upstream-address: "),
+        ("example_asyncio.py", FILES[1:], b"after.nomad.hcl FLEET_JOB_STATUS_ADDED"),
+    ],
+)
+def test_examples(address, example, files, expected):
+    assert expected in python(EXAMPLES.parent / "client" / "python" / example, address, *files)

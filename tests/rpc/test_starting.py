@@ -1,0 +1,103 @@
+"""Settings, and each reason not to start."""
+
+import re
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from meshplan_cli import arguments
+from meshplan_server.rpc import launch
+from meshplan_server.rpc.listening import reserve, resolve
+from meshplan_server.rpc.settings import Settings, StartError, read_settings
+from tests.rpc.certificates import make_credentials
+
+
+class WouldListenError(Exception):
+    pass
+
+
+@pytest.fixture
+def start(monkeypatch, tmp_path):
+    """Goes as far as binding, so that no test listens beyond loopback."""
+
+    def refuse(*_):
+        raise WouldListenError
+
+    make_credentials(tmp_path)
+    (tmp_path / "empty").write_text("\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(launch, "Stop", lambda: None)
+    monkeypatch.setattr(launch, "reserve", refuse)
+    return lambda flags: launch.serve(settings(*flags.split()))
+
+
+def settings(*flags):
+    return read_settings(vars(arguments.parse(["serve", *flags])))
+
+
+def test_every_setting_has_a_flag():
+    assert set(Settings.model_fields) <= set(vars(arguments.parse(["serve"])))
+
+
+def test_a_flag_wins_over_its_variable_and_that_over_the_default(monkeypatch):
+    monkeypatch.setenv("MESHPLAN_WORKERS", "3")
+    monkeypatch.setenv("MESHPLAN_MAX_CALLS", "5")
+    monkeypatch.setenv("MESHPLAN_ALLOW_UNAUTHENTICATED", "true")
+    chosen = settings("--max-calls", "7")
+    assert (chosen.workers, chosen.max_calls, chosen.listen) == (3, 7, "127.0.0.1:50051")
+    assert chosen.allow_unauthenticated
+
+
+def test_a_bad_variable_is_named(monkeypatch):
+    monkeypatch.setenv("MESHPLAN_WORKERS", "many")
+    with pytest.raises(StartError, match=r"^MESHPLAN_WORKERS: .*integer"):
+        settings()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--workers 0", "--workers: "),
+        ("--grace nan", "--grace: "),
+        ("--listen 50051", "not HOST:PORT"),
+        ("--listen 127.0.0.1:65536", "not HOST:PORT"),
+        ("--listen 0.0.0.0:1", "--allow-unauthenticated"),
+        ("--listen :1", "--allow-unauthenticated"),
+        ("--listen [::]:1", "--allow-unauthenticated"),
+        ("--listen :1 --tls-cert server --tls-key server.key", "--allow-unauthenticated"),
+        ("--tls-cert server", "go together"),
+        ("--tls-client-ca ca", "needs --tls-cert"),
+        ("--tls-cert server --tls-key client.key", "not a PEM certificate and its"),
+        ("--tls-cert server --tls-key server.key --tls-client-ca empty", "no PEM certificate"),
+        ("--token-file missing", "missing: No such file"),
+        ("--token-file empty", "one token a line"),
+        ("--token-file ca", "one token a line"),
+    ],
+)
+def test_refusals(start, flags, cause):
+    with pytest.raises(StartError, match=re.escape(cause)):
+        start(flags)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "",
+        "--listen localhost:1",
+        "--listen [::1]:1",
+        "--listen :1 --allow-unauthenticated",
+        "--listen :1 --token-file tokens",
+        "--listen :1 --tls-cert server --tls-key server.key --tls-client-ca ca",
+    ],
+)
+def test_what_may_listen(start, flags):
+    with pytest.raises(WouldListenError):
+        start(flags)
+
+
+def test_a_port_is_in_use_even_if_its_owner_would_share_it():
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as owner, ExitStack() as held:
+        wanted = resolve(f"localhost:{owner.getsockname()[1]}")
+        with pytest.raises(StartError, match="already in use"):
+            reserve(wanted, held)
