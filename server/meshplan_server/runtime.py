@@ -14,9 +14,24 @@ UPSTREAM_PREFIX = "NOMAD_UPSTREAM_"
 _NOT_IN_A_VARIABLE_NAME = re.compile(r"[^A-Za-z0-9_.]|^[0-9]")
 
 
-def interpolate(text: str, variables: Mapping[str, str]) -> str:
-    """As in Nomad, a reference to anything unknown stays as it is."""
-    return REFERENCE.sub(lambda found: variables.get(found[1], found[0]), text)
+def interpolate(text: str, variables: Mapping[str, str], room: int = 2**20) -> str:
+    """As in Nomad, a reference to anything unknown stays as it is.
+
+    The values put in are cut off at `room` characters in all, since they can double at each step.
+    """
+    if "${" not in text:
+        return text
+
+    def value_of(found: re.Match[str]) -> str:
+        nonlocal room
+        value = variables.get(found[1])
+        if value is None:
+            return found[0]
+        value = value[:room]
+        room -= len(value)
+        return value
+
+    return REFERENCE.sub(value_of, text)
 
 
 def variable_name(text: str) -> str:

@@ -70,7 +70,9 @@ class Trait(enum.Enum):
     SERVER_PRIORITY_BY_DEFAULT = "1.5.0-1.5.7"
     SYSTEM_COUNT_IS_AT_LEAST_ONE = "1.5.2-1.9.4"
     EVERY_GROUP_HAS_CONSUL_BLOCK = "-1.10.0"
-    EVERY_GROUP_HAS_RESCHEDULE_BLOCK = "-1.11.0"
+    SYSBATCH_HAS_RESCHEDULE_BLOCK = "-1.11.0"
+    EMPTY_HOSTS_ARE_DROPPED = "-1.7.7"
+    UNSET_DNS_LISTS_ARE_EMPTY = "-1.5.2"
     EVERY_TASK_HAS_IDENTITY = "1.7.0-"
     EMPTY_LIFECYCLE_IS_DROPPED = "-1.10.4"
     DISCONNECT_TAKES_OLDER_FIELDS = "1.8.0-1.10.0"
@@ -83,6 +85,7 @@ class Trait(enum.Enum):
     CHECK_HASH_IS_SHA256 = "2.0.5-"
     NEEDS_CONSUL_1_8 = "1.7.0-"
     CONSUL_CONSTRAINT_ON_TASKS = "1.8.0-"
+    CONSUL_CONSTRAINT_NEEDS_GROUP_SERVICE = "1.7.0-1.8.0"
     CNI_CONSTRAINTS = "1.8.0-"
     NOMAD_CHECKS_CONSTRAINT = "1.4.2-"
     NAMED_IDENTITIES = "1.7.0-"
@@ -161,6 +164,9 @@ _FIELDS = {
     "2.0.5-": "ChangeScript.run_on_first_render",
 }
 
+# Fields that these releases accept and do not store, although later ones do.
+_LOST = {"-1.11.1": "Numa.devices"}
+
 # Fields that are declared `dropped`, but that these releases still store.
 _STORED = {
     "-1.10.0": """Vault.policies Group.max_client_disconnect Group.stop_after_client_disconnect
@@ -174,6 +180,7 @@ class Rules(NamedTuple):
     traits: frozenset[Trait]
     missing_fields: frozenset[str]
     stored_fields: frozenset[str]
+    lost_fields: frozenset[str]
 
 
 @functools.lru_cache(maxsize=64)
@@ -185,7 +192,8 @@ def rules_of(version: Version) -> Rules:
         return frozenset(name for row in rows for name in row.split())
 
     traits = frozenset(trait for trait in Trait if version.within(trait.releases))
-    return Rules(traits, names(_FIELDS, holding=False), names(_STORED, holding=True))
+    missing = names(_FIELDS, holding=False)
+    return Rules(traits, missing, names(_STORED, holding=True), names(_LOST, holding=True))
 
 
 def releases_with(field: str) -> str:

@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+from itertools import pairwise
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
 from meshplan_server.jobspec.empties import EMPTY_FIELDS
@@ -74,7 +75,7 @@ class Generator:
         diagnostics = support.parse(self.write(draft), self._version).diagnostics
         return all(diagnostic.severity != SEVERITY_ERROR for diagnostic in diagnostics)
 
-    def job(self, job_id, theme=()):
+    def job(self, job_id, theme=(), growth=10):
         """A job that meshplan accepts, with the theme's block in it if that can be had."""
         if not all(field.hcl for route in theme for field in route):
             self.form = "json"
@@ -87,7 +88,7 @@ class Generator:
                 break
         else:
             draft = self._plain_job(job_id)
-        for _ in range(self.rng.randrange(10)):
+        for _ in range(self.rng.randint(0, growth)):
             grown = copy.deepcopy(draft)
             self.change(grown, self.any_route(theme))
             if self.accepts(grown):
@@ -149,7 +150,7 @@ class Generator:
     def _reach(self, draft, route):
         """The block that holds the route's field, with whatever is missing on the way added."""
         here, added = draft, False
-        for field, onward in zip(route, route[1:], strict=False):
+        for field, onward in pairwise(route):
             if field.name not in here or (field.shape is not Shape.SINGLE and not here[field.name]):
                 here[field.name], added = self._another(field, None, may_be_empty=False), True
                 fresh = True

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.client import RemoteDisconnected
 
@@ -59,10 +60,17 @@ class Site(Lab):
         return self
 
     def register(self, job, **options):
-        """Nomad refuses a few jobs by a panic in the request's handler."""
+        volumes = [
+            v for g in job.get("TaskGroups") or () for v in (g.get("Volumes") or {}).values()
+        ]
+        if self.version_info >= (1, 10) and any(volume.get("Sticky") for volume in volumes):
+            # Only a real client can make the dynamic host volume that this needs to be placed.
+            with suppress(TimeoutError):
+                super().register(job, timeout=0, **options)
+            return {"FailedTGAllocs": "a sticky volume"}
         try:
-            return super().register(job, **options)
-        except RemoteDisconnected:
+            return super().register(job, timeout=30, **options)
+        except RemoteDisconnected:  # Nomad refuses a few jobs by a panic in the request's handler
             panic = self.log.read_text().rpartition("panic serving")[2]
             raise NomadError(f"panic {re.findall(r'nomad[^ ]*[.]go:[0-9]+', panic)[:2]}") from None
 
@@ -117,7 +125,9 @@ class Trial:
 
     def _retire(self):
         if self._text is not None:
-            self._site.stop(self._job, purge=True)
+            # Not purged: that can crash a server which is still scheduling the job.
+            self._site.http("DELETE", f"/v1/job/{self._job['ID']}")
+            self._site.mark(self._allocations, "complete")  # which frees their ports
         self._text = None
 
     def _look(self):
@@ -212,11 +222,14 @@ class Trial:
         if found := list(stored.differences(ours, self._stored)):
             self.disagree("stored", "; ".join(found[:3]))
             return
-        # With no identities given, they must be learnt from the stored job.
-        plan = support.plan(json.dumps(self._stored), text, target=self._site.bare_target)
-        if changes := [change.path.text for change in plan.changes if not change.unknown]:
-            if not any(diagnostic.code == "random-value" for diagnostic in plan.diagnostics):
-                self.disagree("own-file", f"the stored job differs from its file in {changes}")
+        # The server's default identities are learnt from the stored job, unless it has its own.
+        has_own = re.search(r'identity {|"Identit(y|ies)"', text)
+        target = self._site.target if has_own else self._site.bare_target
+        plan = support.plan(json.dumps(self._stored), text, target=target)
+        is_random = any(diagnostic.code == "random-value" for diagnostic in plan.diagnostics)
+        changes = [change.path.text for change in plan.changes if not change.unknown]
+        if changes and not is_random:
+            self.disagree("own-file", f"the stored job differs from its file in {changes}")
 
     def _compare_verdict(self, plan, before, was_stored):
         per_node = was_stored["Type"] in ("system", "sysbatch")
@@ -248,7 +261,9 @@ class Trial:
 
 def _file_tells_all(text, stored_job):
     """The limits of a file as the current job, as docs/job-files.md gives them."""
-    has_history = stored_job["Version"] and any(g["Scaling"] for g in stored_job["TaskGroups"])
+    scales = any(group["Scaling"] for group in stored_job["TaskGroups"])
+    is_odd = stored_job["Multiregion"] or re.search('"Paths?": null', json.dumps(stored_job))
+    has_history = is_odd or (scales and stored_job["Version"])
     return not has_history and '"Status": "running"' not in text
 
 

@@ -36,6 +36,8 @@ class AdmittedJob:
         self.job: Job = written.job
         self.flaws: list[Flaw] = []
         self.random_task_names: set[Path] = set()
+        # Fields that the server fills in only after it has compared the job with the stored one.
+        self.completed_late: list[Path] = []
         self._derivations: dict[Path, _Derivation] = {}
 
     def inherited(self, path: Path, source: Path) -> None:

@@ -10,7 +10,8 @@ from meshplan.v1.service_pb2 import Check, Service
 from meshplan.v1.task_pb2 import Artifact, Task
 from meshplan_server import runtime
 from meshplan_server.admission.admitted import AdmittedJob
-from meshplan_server.jobspec.empties import NULL_IDENTITY
+from meshplan_server.admission.limits import LONGEST_NAME
+from meshplan_server.jobspec.empties import NULL_IDENTITY, note_if_empty
 from meshplan_server.problems import Flaw
 from meshplan_server.schema import Kind, block_of
 from meshplan_server.schema.paths import Path, quote
@@ -94,6 +95,7 @@ def _complete_scaling(job: Job, group: Group, task: Task | None, policy: Scaling
 
 
 def _complete_written_task(job: Job, group: Group, task: Task, target: Target) -> None:
+    task.ClearField("empty_fields")
     _complete_resources(task.resources)
     _drop_mounts_of_nothing(task)
     if not task.lifecycle.hook and target.has(Trait.EMPTY_LIFECYCLE_IS_DROPPED):
@@ -145,6 +147,7 @@ def complete_identities(task: Task, target: Target) -> None:
     if defaults:
         task.identity.CopyFrom(task.identities[defaults[-1]])
         del task.identities[defaults[-1]]
+        note_if_empty(block_of(task).by_name["identities"], task)
     if task.HasField("identity"):
         name_identity(task.identity)
 
@@ -164,7 +167,7 @@ def _complete_service(job: Job, group: Group, task: str, service: Service) -> No
     if "${" in service.name:
         base = f"{job.name}-{group.name}-{task}"
         names = {"JOB": job.name, "TASKGROUP": group.name, "TASK": task, "BASE": base}
-        service.name = runtime.interpolate(service.name, names)
+        service.name = runtime.interpolate(service.name, names, LONGEST_NAME)
     if service.provider in ("consul", "nomad"):
         service.namespace = job.namespace if service.provider == "nomad" else "default"
     if service.HasField("weights"):
@@ -174,8 +177,10 @@ def _complete_service(job: Job, group: Group, task: str, service: Service) -> No
         overlay = service.connect.sidecar_task
         _complete_resources(overlay.resources)
         _drop_mounts_of_nothing(overlay)  # type: ignore[arg-type]
-        while NULL_IDENTITY in overlay.identities:
-            overlay.identities.remove(NULL_IDENTITY)
+        if NULL_IDENTITY in overlay.identities:
+            real = [identity for identity in overlay.identities if identity != NULL_IDENTITY]
+            overlay.ClearField("identities")
+            overlay.identities.extend(real)
     for check in service.checks:
         _complete_check(service, check)
 

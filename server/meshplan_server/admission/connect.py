@@ -8,6 +8,7 @@ from meshplan.v1.task_pb2 import Task
 from meshplan_server import mesh, runtime
 from meshplan_server.admission import completion, constraints, defaults
 from meshplan_server.admission.admitted import AdmittedJob
+from meshplan_server.admission.limits import LONGEST_NAME
 from meshplan_server.jobspec.empties import NULL_IDENTITY
 from meshplan_server.jobspec.ports import is_reserved
 from meshplan_server.problems import Flaw
@@ -42,10 +43,12 @@ _SIDECAR_TASK.lifecycle.hook, _SIDECAR_TASK.lifecycle.sidecar = "prestart", True
 def inject(admitted: AdmittedJob, group: Group, at: Path) -> None:
     if not group.networks:
         return  # validation refuses a sidecar or a gateway here, and a native service gets nothing
+    roster = None
     for index, service in enumerate(group.services):
         if not service.HasField("connect"):
             continue
-        injection = _Injection(admitted, group, service, (*at, "services", index))
+        roster = roster or _Roster(group)
+        injection = _Injection(admitted, roster, service, (*at, "services", index))
         if service.connect.HasField("sidecar_service"):
             injection.sidecar()
         elif service.connect.native:
@@ -60,33 +63,64 @@ def add_port(admitted: AdmittedJob, group: Group, label: str, cause: Path) -> No
     ports.add(label=label, to=-1, host_network="default")
 
 
+class _Roster:
+    """What a group has so far, so that no service has to search through it."""
+
+    def __init__(self, group: Group) -> None:
+        self.group = group
+        self.positions: dict[str, int] = {}  # of tasks, by name
+        self.by_kind: dict[str, Task] = {}
+        self.drivers: set[str] = set()
+        self.dynamic_ports = {p.label for p in group.networks[0].ports if not is_reserved(p)}
+        self.variables: dict[str, str] = {}
+        for index, task in enumerate(group.tasks):
+            self.enrol(task, index)
+
+    def enrol(self, task: Task, position: int) -> None:
+        self.positions.setdefault(task.name, position)
+        self.by_kind.setdefault(task.kind, task)
+        self.drivers.add(task.driver)
+
+
 class _Injection:
-    def __init__(self, admitted: AdmittedJob, group: Group, service: Service, at: Path) -> None:
-        self._admitted, self._target = admitted, admitted.target
-        self._group, self._service, self._at = group, service, at
+    def __init__(self, admitted: AdmittedJob, roster: _Roster, service: Service, at: Path) -> None:
+        self._admitted, self._target, self._roster = admitted, admitted.target, roster
+        self._group, self._service, self._at = roster.group, service, at
 
     def sidecar(self) -> None:
         self._interpolate_name()
-        service, tasks = self._service, self._group.tasks
+        service, roster = self._service, self._roster
         cause = (*self._at, "connect", "sidecar_service")
-        task = next((t for t in tasks if t.kind == f"{mesh.SIDECAR}:{service.name}"), None)
-        if task is None:
-            taken = any(other.name == f"{mesh.SIDECAR}-{service.name}" for other in tasks)
+        if (task := roster.by_kind.get(f"{mesh.SIDECAR}:{service.name}")) is not None:
+            self._overlay(task)
+        else:
             task = self._add_task(_SIDECAR_TASK, mesh.SIDECAR, Trait.PODMAN_SIDECARS, cause)
-            if taken and not service.connect.sidecar_task.name:
+            if task.name in roster.positions and not service.connect.sidecar_task.name:
                 self._give_random_name(task)
-        self._overlay(task)
+            self._overlay(task)
+            roster.enrol(task, len(self._group.tasks) - 1)
         self._ensure_port(mesh.sidecar_port_label(service), cause)
 
     def native(self) -> None:
         service, tasks = self._service, self._group.tasks
-        named = [t for t in tasks if t.name == service.task] if service.task else list(tasks)
-        if not named or (len(named) > 1 and not service.task):
+        # Validation sees the mounts of a `sidecar_task` only in a task that it is laid over.
+        for index, mount in enumerate(service.connect.sidecar_task.volume_mounts):
+            if not mount.HasField("destination"):
+                at = (*self._at, "connect", "sidecar_task", "volume_mounts", index)
+                cause, fix = "the mount has no destination", "set the path inside the task"
+                self._admitted.flaws.append(Flaw("missing-field", at, cause, fix))
+        only = 0 if len(tasks) == 1 else None
+        position = self._roster.positions.get(service.task) if service.task else only
+        if position is None:
             return  # validation says why
-        named[0].kind, service.task = f"{mesh.NATIVE}:{service.name}", named[0].name
-        for check in service.checks:
-            check.task = check.task or service.task
-        kind_at = (*self._at[:2], "tasks", list(tasks).index(named[0]), "kind")
+        task = tasks[position]
+        self._roster.by_kind.pop(task.kind, None)
+        task.kind, service.task = f"{mesh.NATIVE}:{service.name}", task.name
+        for index, check in enumerate(service.checks):
+            if not check.task:
+                check.task = service.task
+                self._admitted.completed_late.append((*self._at, "checks", index))
+        kind_at = (*self._at[:2], "tasks", position, "kind")
         self._admitted.injected(kind_at, (*self._at, "connect", "native"))
 
     def gateway(self) -> None:
@@ -106,7 +140,7 @@ class _Injection:
             self._ensure_port(mesh.mesh_lan_port_label(service.name), cause)
 
         kinds = {f"connect-{kind}:{service.name}" for kind in mesh.GATEWAY_KINDS}
-        if any(task.kind in kinds for task in self._group.tasks):
+        if any(kind in self._roster.by_kind for kind in kinds):
             return
         role = f"connect-{mesh.gateway_kind(service) or 'terminating'}"
         task = self._add_task(_GATEWAY_TASK, role, Trait.PODMAN_GATEWAYS, cause)
@@ -116,6 +150,7 @@ class _Injection:
         if tls.tls_min_version or tls.tls_max_version or tls.cipher_suites:
             task.constraints.append(constraints.consul_version(self._cluster(), "1.11.2"))
         self._overlay(task)
+        self._roster.enrol(task, len(self._group.tasks) - 1)
 
     def _cluster(self) -> str:
         return self._service.cluster if self._target.enterprise else ""
@@ -123,17 +158,18 @@ class _Injection:
     def _interpolate_name(self) -> None:
         if "${" not in self._service.name:
             return
-        job, group = self._admitted.job, self._group
-        variables = runtime.job_variables(job, group) | {"NOMAD_ALLOC_INDEX": "0"}
-        if not self._target.has(Trait.REGION_IN_CONNECT_NAMES):
-            del variables["NOMAD_REGION"], variables["node.region"]
-        for name, value in runtime.meta_variables(job, group).items():
-            variables[name] = runtime.interpolate(value, variables)
-        self._service.name = runtime.interpolate(self._service.name, variables)
+        job, group, variables = self._admitted.job, self._group, self._roster.variables
+        if not variables:
+            variables |= runtime.job_variables(job, group) | {"NOMAD_ALLOC_INDEX": "0"}
+            if not self._target.has(Trait.REGION_IN_CONNECT_NAMES):
+                del variables["NOMAD_REGION"], variables["node.region"]
+            for name, value in runtime.meta_variables(job, group).items():
+                variables[name] = runtime.interpolate(value, variables, LONGEST_NAME)
+        self._service.name = runtime.interpolate(self._service.name, variables, LONGEST_NAME)
 
     def _add_task(self, model: Task, role: str, podman: Trait, cause: Path) -> Task:
         tasks, name = self._group.tasks, self._service.name
-        drivers = {task.driver for task in tasks}
+        drivers = self._roster.drivers
         at = (*self._at[:2], "tasks", len(tasks))
         task = tasks.add()
         task.CopyFrom(model)
@@ -174,8 +210,8 @@ class _Injection:
             overlay.identities.extend([*task.identities, NULL_IDENTITY])
 
     def _ensure_port(self, label: str, cause: Path) -> None:
-        ports = self._group.networks[0].ports
-        if not any(port.label == label and not is_reserved(port) for port in ports):
+        if label not in self._roster.dynamic_ports:
+            self._roster.dynamic_ports.add(label)
             add_port(self._admitted, self._group, label, cause)
 
     def _bind(self, gateway: Gateway, mode: str) -> None:

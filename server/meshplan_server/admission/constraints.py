@@ -143,7 +143,8 @@ def _needs_of(group: Group, at: Path, target: Target, secrets: list[_Need]) -> I
         if service.checks and target.has(Trait.NOMAD_CHECKS_CONSTRAINT):
             yield _Need(nomad_version("1.4.0"), (*here, "checks", 0), yields=False)
     on_tasks = target.has(Trait.CONSUL_CONSTRAINT_ON_TASKS)
-    yield from _consul_needs(own_services if on_tasks else services, target)
+    if own_services or not target.has(Trait.CONSUL_CONSTRAINT_NEEDS_GROUP_SERVICE):
+        yield from _consul_needs(own_services if on_tasks else services, target)
 
     for index, network in enumerate(group.networks):
         if network.mode == "bridge" and target.has(Trait.CNI_CONSTRAINTS):

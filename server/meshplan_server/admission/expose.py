@@ -15,22 +15,35 @@ from meshplan_server.schema.paths import Path, quote
 def inject(admitted: AdmittedJob, group: Group, at: Path) -> None:
     if len(group.networks) != 1:
         return  # validation refuses an exposed check here
+    static_ports: dict[str, int] | None = None
     for index, service in enumerate(group.services):
-        for position, check in enumerate(service.checks):
-            if (
-                check.expose
-                and service.connect.HasField("sidecar_service")
-                and _is_exposable(check)
-            ):
-                _expose(admitted, group, service, position, (*at, "services", index))
+        if not service.checks or not service.connect.HasField("sidecar_service"):
+            continue
+        if exposed := [n for n, check in enumerate(service.checks) if _is_exposed(check)]:
+            if static_ports is None:
+                ports = reversed(group.networks[0].ports)
+                static_ports = {port.label: port.static for port in ports if port.static > 0}
+            local_port = static_ports.get(service.port) or _number(service.port)
+            paths = service.connect.sidecar_service.proxy.expose.paths
+            known = {(p.path, p.protocol, p.local_path_port, p.listener_port) for p in paths}
+            for position in exposed:
+                check_at = (*at, "services", index, "checks", position)
+                _give_port(admitted, group, service, position, check_at)
+                _add_path(admitted, service, service.checks[position], check_at, local_port, known)
 
 
-def _is_exposable(check: Check) -> bool:
-    return check.type.lower() in ("http", "grpc") and check.path.startswith("/")
+def _is_exposed(check: Check) -> bool:
+    return check.expose and check.type.lower() in ("http", "grpc") and check.path.startswith("/")
 
 
-def _expose(admitted: AdmittedJob, group: Group, service: Service, position: int, at: Path) -> None:
-    check, check_at = service.checks[position], (*at, "checks", position)
+def _number(port: str) -> int:
+    return int(port) if re.fullmatch(r"\+?[0-9]{1,18}", port) else 0
+
+
+def _give_port(
+    admitted: AdmittedJob, group: Group, service: Service, position: int, check_at: Path
+) -> None:
+    check = service.checks[position]
     if not check.port:
         identity = mesh.check_identity(check)
         digest = mesh.check_digest(f"{service.name}_{position}", identity, admitted.target)
@@ -38,13 +51,21 @@ def _expose(admitted: AdmittedJob, group: Group, service: Service, position: int
         admitted.injected((*check_at, "port"), check_at)
         add_port(admitted, group, check.port, check_at)
 
-    local_port = _local_port(group, service)
+
+def _add_path(
+    admitted: AdmittedJob,
+    service: Service,
+    check: Check,
+    check_at: Path,
+    local_port: int,
+    known: set[tuple[str, str, int, str]],
+) -> None:
     if not local_port:
         cause = f"the check cannot be exposed: service {quote(service.name)} has no fixed port"
         fix = "set the service's port to the number on which the task listens"
         admitted.flaws.append(Flaw("expose-needs-port-number", (*check_at, "expose"), cause, fix))
         return
-    proxy_at = (*at, "connect", "sidecar_service", "proxy")
+    proxy_at = (*check_at[:4], "connect", "sidecar_service", "proxy")
     sidecar = service.connect.sidecar_service
     if not sidecar.HasField("proxy"):
         admitted.injected(proxy_at, check_at)
@@ -52,16 +73,10 @@ def _expose(admitted: AdmittedJob, group: Group, service: Service, position: int
         admitted.injected((*proxy_at, "expose"), check_at)
     wanted = (check.path, check.protocol, local_port, check.port)
     paths = sidecar.proxy.expose.paths
-    if all((p.path, p.protocol, p.local_path_port, p.listener_port) != wanted for p in paths):
+    if wanted not in known:
+        known.add(wanted)
         admitted.injected((*proxy_at, "expose", "paths", len(paths)), check_at)
         path = ExposePath(path=check.path, local_path_port=local_port, listener_port=check.port)
         if check.protocol:
             path.protocol = check.protocol
         paths.append(path)
-
-
-def _local_port(group: Group, service: Service) -> int:
-    for port in group.networks[0].ports:
-        if port.label == service.port and port.static > 0:
-            return port.static
-    return int(service.port) if re.fullmatch(r"\+?[0-9]{1,18}", service.port) else 0

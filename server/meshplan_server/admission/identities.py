@@ -59,6 +59,7 @@ def _for_task(admitted: AdmittedJob, group: Group, task: Task, at: Path) -> None
             identity = task.identities.add()
             identity.CopyFrom(model)
             identity.name = name
+            task.ClearField("empty_fields")
 
     configured = admitted.target.identities
     if configured.HasField("consul_task") and (

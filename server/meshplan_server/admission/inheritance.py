@@ -5,6 +5,7 @@ from meshplan.v1.group_pb2 import Group, ReschedulePolicy
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
+from meshplan_server.admission import defaults
 from meshplan_server.admission.admitted import AdmittedJob
 from meshplan_server.problems import Flaw
 from meshplan_server.schema import block_of, durations
@@ -43,6 +44,8 @@ def hand_down(admitted: AdmittedJob) -> None:
         job.update.SetInParent()
     for index, group in enumerate(job.groups):
         _to_group(admitted, group, ("groups", index))
+    if job.HasField("vault"):
+        defaults.apply_to(admitted, job.vault, ("vault",))  # refuses fields that the target lacks
     for name in ("migrate", "reschedule", "vault", "secrets"):
         job.ClearField(name)
 
@@ -54,7 +57,9 @@ def _to_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
         if passes and (name != "update" or group.HasField("update") or not _is_blank(job)):
             fill(getattr(group, name), getattr(job, name))
             admitted.inherited((*at, name), (name,))
-    always = job.type in _RESCHEDULE or admitted.target.has(Trait.EVERY_GROUP_HAS_RESCHEDULE_BLOCK)
+    always = job.type in _RESCHEDULE or (
+        job.type != "system" and admitted.target.has(Trait.SYSBATCH_HAS_RESCHEDULE_BLOCK)
+    )
     if always or group.HasField("reschedule"):
         fill(group.reschedule, _RESCHEDULE.get(job.type, _NO_RESCHEDULE))
     if job.type == "service":

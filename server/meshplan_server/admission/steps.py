@@ -9,6 +9,7 @@ from meshplan_server.admission import (
     expose,
     identities,
     inheritance,
+    limits,
 )
 from meshplan_server.admission.admitted import AdmittedJob
 from meshplan_server.jobspec import WrittenJob
@@ -20,6 +21,7 @@ def admit(written: WrittenJob, target: Target, submission: int = 0) -> AdmittedJ
     admitted = AdmittedJob(written, target, submission)
     admitted.job = job = Job()
     job.CopyFrom(written.job)
+    limits.enforce(admitted)
     inheritance.hand_down(admitted)
     defaults.apply(admitted)
     completion.complete_job(admitted)

@@ -59,6 +59,9 @@ class _Walk:
                 self._scalars(before, after, *place)
             elif field.kind is Kind.BLOCK:
                 self._one_block(before, after, *place)
+            elif field.full_name == "Port.reserved":  # set only where `static` would mislead
+                if is_reserved(old) != is_reserved(new):
+                    self._add(is_reserved(old), is_reserved(new), *place)
             elif field.nullable or getattr(old, name) != getattr(new, name):
                 self._add(before, after, *place)
 

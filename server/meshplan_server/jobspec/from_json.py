@@ -1,8 +1,10 @@
 """Reads Nomad's API JSON: a job to submit, or one that a server has stored."""
 
+import enum
 import json
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from meshplan.v1.job_pb2 import Job
@@ -28,6 +30,18 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_PROBLEMS = 100
 # Far above any job, and low enough for the recursion that finding a position takes.
 _MAX_NESTING = 100
+MAX_VALUES = 300_000
+MAX_OBJECTS = 30_000
+
+
+class Trace(enum.Enum):
+    """What a server's JSON shows of the job's past. It is no part of the job."""
+
+    INDEXED_POLICY = enum.auto()
+    UNINDEXED_POLICY = enum.auto()
+    # Nomad compares the stored job with a copy of the new one, and copying alters these two.
+    EMPTY_REGIONS = enum.auto()
+    NULL_EXPOSE_PATHS = enum.auto()
 
 
 def load(source: Source) -> dict[str, Any]:
@@ -37,8 +51,7 @@ def load(source: Source) -> dict[str, Any]:
         document, end = _DECODER.raw_decode(source.text, start)
         if source.text[end:].strip():
             raise json.JSONDecodeError("more text follows the job", source.text, end)
-        if _depth(document) > _MAX_NESTING:
-            raise RecursionError
+        _check_size(document, Span(source, start, start + 1))
         if _SURROGATE_ESCAPE.search(source.text):
             # Go reads half a surrogate pair as U+FFFD; protobuf would refuse it.
             document = json.loads(
@@ -70,12 +83,24 @@ def _whole(text: str) -> int | float:
 _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, parse_int=_whole)
 
 
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
+def _levels(value: Any) -> Iterator[list[Any]]:
+    """The objects and arrays at each depth."""
+    level = [value]
     while level := [item for item in level if type(item) in (dict, list)]:
-        depth += 1
+        yield level
         level = [v for item in level for v in (item.values() if type(item) is dict else item)]
-    return depth
+
+
+def _check_size(document: Any, span: Span) -> None:
+    count = objects = 0
+    for depth, level in enumerate(_levels(document), 1):
+        count += sum(map(len, level))
+        objects += sum(type(item) is dict for item in level)
+        if depth > _MAX_NESTING:
+            raise RecursionError
+        if count > MAX_VALUES or objects > MAX_OBJECTS:
+            cause = f"the JSON has more than {MAX_VALUES:,} values or {MAX_OBJECTS:,} objects"
+            raise HclError(Problem("limit-exceeded", cause, span))
 
 
 def is_hcl_syntax(document: dict[str, Any]) -> bool:
@@ -93,7 +118,7 @@ class JsonDecoder:
         self.positions = JsonPositions(source, tuple(wrappers[-1:]))
         self.problems: list[Problem] = []
         self._stored = any(key.lower() == "status" and value for key, value in body.items())
-        self.policy_indexes: list[Any] = []
+        self.traces: set[Trace] = set()
         self.job = Job()
         self._block(JOB, body, self.job, ())
 
@@ -112,6 +137,8 @@ class JsonDecoder:
             self._field(field, members[key], message, (*at, key))
         if block.name == "Network":
             self._ports(block.by_name["ports"], members, message, at)
+        elif block.name == "Expose" and not chosen:
+            self.traces.add(Trace.NULL_EXPOSE_PATHS)
 
     def _field(self, field: Field, value: Any, message: Any, at: Path) -> None:
         if field.shape is Shape.LIST:
@@ -131,6 +158,8 @@ class JsonDecoder:
                 setattr(message, field.name, value)
 
     def _list(self, field: Field, items: list[Any], out: Any, at: Path) -> None:
+        if not items and field.full_name == "Multiregion.regions":
+            self.traces.add(Trace.EMPTY_REGIONS)
         for index, item in enumerate(items):
             if item is None and field.full_name == "SidecarTask.identities":
                 out.append(NULL_IDENTITY)
@@ -157,7 +186,7 @@ class JsonDecoder:
                 out[key] = item or ""
 
     def _free_form(self, value: Any, out: Any, at: Path) -> None:
-        if _depth(value) > values.MAX_DEPTH:
+        if type(value) in (dict, list) and len(list(_levels(value))) > values.MAX_DEPTH:
             self._report("limit-exceeded", f"this is nested more than {values.MAX_DEPTH} deep", at)
         else:
             values.store(out, value)
@@ -175,12 +204,12 @@ class JsonDecoder:
     def _other_member(self, block: Block, key: str, value: Any, message: Any, at: Path) -> None:
         is_ports = block.name == "Network" and key.lower() in map(str.lower, PORT_LISTS)
         if key == "CreateIndex" and block.name == "ScalingPolicy":
-            self.policy_indexes.append(value)
+            self.traces.add(Trace.INDEXED_POLICY if value else Trace.UNINDEXED_POLICY)
         if is_ports or key.lower() in block.bookkeeping:
             return
         if self._stored:
             self._free_form(value, message.unrecognized[key], (*at, key))
-        elif value:
+        elif value and len(self.problems) < _MAX_PROBLEMS:
             nearest = suggest(key, [field.json for field in block.fields if field.json])
             cause = f"Nomad has no field {quote(key)} here, and drops it without a word"
             fix = f"did you mean {quote(nearest)}?" if nearest else ""

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 
 from meshplan_server.hcl import Source, Span
 from meshplan_server.schema import JOB, Kind, Shape
@@ -18,6 +19,7 @@ class JsonPositions:
         """`root` is the way to the job: through its wrapper, if it has one."""
         self._source, self._root = source, root
         self._scanned: dict[int, dict[str | int, Member]] = {}
+        self._lowered: dict[int, dict[str, Member]] = {}
 
     def is_volatile(self, path: Path) -> bool:
         return False
@@ -30,16 +32,11 @@ class JsonPositions:
         here, block, steps = self._follow(()), JOB, iter(path)
         for name in steps:
             field = block.by_name[str(name)]
-            members = {str(key).lower(): m for key, m in self._members(here).items()}
+            if field is block.unrecognized:
+                return self._span(self._descend(here, steps))
+            members = self._in_lower_case(here)
             if field.full_name == "Network.ports":
-                lists = [
-                    members[key] for key in ("reservedports", "dynamicports") if key in members
-                ]
-                inside = dict(
-                    enumerate(m for ports in lists for m in self._members(ports).values())
-                )
-                here = inside.get(next(steps, None), here)  # type: ignore[arg-type]
-                block = field.block
+                here, block = self._port(members, int(next(steps, -1))) or here, field.block
                 continue
             names = [n.lower() for n in (*field.json_aliases, field.json) if n.lower() in members]
             names.sort(key=lambda name: self._source.text.startswith("null", members[name][1]))
@@ -49,8 +46,7 @@ class JsonPositions:
             if field.shape is not Shape.SINGLE:
                 here = self._members(here).get(next(steps, -1), here)
             if field.kind is not Kind.BLOCK:
-                for step in steps:
-                    here = self._members(here).get(step, here)
+                here = self._descend(here, steps)
             else:
                 block = field.block
         return self._span(here)
@@ -61,10 +57,26 @@ class JsonPositions:
 
     def _follow(self, keys: Path) -> Member:
         start = self._source.text.index("{")
-        here = (start, start, start + 1)
-        for key in self._root + keys:
+        return self._descend((start, start, start + 1), self._root + keys)
+
+    def _descend(self, here: Member, keys: Iterable[str | int]) -> Member:
+        for key in keys:
             here = self._members(here).get(key, here)
         return here
+
+    def _port(self, network: dict[str, Member], index: int) -> Member | None:
+        """The schema has the reserved ports and then the dynamic ones in one list."""
+        for key in ("reservedports", "dynamicports"):
+            ports = self._members(network[key]) if key in network else {}
+            if index in ports:
+                return ports[index]
+            index -= len(ports)
+        return None
+
+    def _in_lower_case(self, block: Member) -> dict[str, Member]:
+        if block[1] not in self._lowered:
+            self._lowered[block[1]] = {str(k).lower(): m for k, m in self._members(block).items()}
+        return self._lowered[block[1]]
 
     def _members(self, container: Member) -> dict[str | int, Member]:
         offset = container[1]

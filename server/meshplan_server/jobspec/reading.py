@@ -22,8 +22,7 @@ class WrittenJob:
     file_queries: list[FileQuery] = field(default_factory=list)
     is_api_json: bool = False
     has_volatile_values: bool = False
-    # Whether a server's JSON shows that its scaling policies carry no index.
-    has_unindexed_policies: bool = False
+    traces: set[from_json.Trace] = field(default_factory=set)
 
     @property
     def is_stored(self) -> bool:
@@ -66,8 +65,8 @@ def _read_file(file: JobFile, written: WrittenJob, submission: int) -> None:
         decoder = from_json.JsonDecoder(source, document)
         written.job, written.positions, written.is_api_json = decoder.job, decoder.positions, True
         written.problems += decoder.problems
-        indexes = decoder.policy_indexes
-        written.has_unindexed_policies = written.is_stored and bool(indexes) and not any(indexes)
+        if written.is_stored:
+            written.traces = decoder.traces
     if damage := [text.damage for text in texts if text.damage]:
         spoiled = REPLACEMENT.encode() in written.job.SerializeToString()
         if spoiled or not written.is_readable:

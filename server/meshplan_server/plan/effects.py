@@ -5,7 +5,7 @@ Most fields declare that in `protos/`. Those whose effect depends on the context
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -35,6 +35,13 @@ class Context(NamedTuple):
     new: Side
     population: Population
     target: Target
+    # The answers of rules that judge a whole list, however many differences there are in it.
+    answers: dict[Hashable, bool]
+
+    def once(self, key: Hashable, judge: Callable[[], bool]) -> bool:
+        if key not in self.answers:
+            self.answers[key] = judge()
+        return self.answers[key]
 
 
 Rule = Callable[[Difference, Context], bool]  # whether the difference forces a replacement
@@ -94,10 +101,11 @@ def tasks_that_see(difference: Difference, context: Context) -> list[str]:
                 return depth, owner.meta[key]
         return 0, None
 
-    tasks = shared_tasks(context.old, context.new)
     if level == 3:
-        owner = _block_at(context.new if difference.new_path else context.old, path[:4])
-        tasks = [(old, new) for old, new in tasks if new.name == owner.name]
+        name = _block_at(context.new if difference.new_path else context.old, path[:4]).name
+        tasks = [(context.old.tasks[name], context.new.tasks[name])]
+    else:
+        tasks = shared_tasks(context.old, context.new)
     views = [(new.name, seen(context.old, old), seen(context.new, new)) for old, new in tasks]
     return [name for name, was, now in views if was[1] != now[1] and level in (was[0], now[0])]
 
@@ -123,9 +131,7 @@ def connect(difference: Difference, context: Context) -> bool:
     """Nomad compares each new Connect service with the first old service of its name."""
     side = context.new if difference.new_path else context.old
     service = _block_at(side, difference.path[:4])
-    olds, news = (
-        [s for s in side.group.services if s.name == service.name] for side in context[:2]
-    )
+    olds, news = (side.services.get(service.name, []) for side in context[:2])
     if len(olds) > 1 or len(news) > 1:
         return False  # `quirks.services_of_one_name` judges these
     if not (olds and news and news[0].HasField("connect")):
@@ -153,13 +159,18 @@ def connect_replaces(difference: Difference, old: Service, new: Service) -> bool
 def devices(difference: Difference, context: Context) -> bool:
     name = _block_at(context.new if difference.new_path else context.old, difference.path[:4]).name
     old, new = context.old.tasks[name], context.new.tasks[name]
-    return not likeness.same_devices(old.resources, new.resources)
+    return not context.once(
+        ("devices", name), lambda: likeness.same_devices(old.resources, new.resources)
+    )
 
 
 @_rule
 def affinities(difference: Difference, context: Context) -> bool:
-    if not context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE):
-        return False
+    replaces = context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE)
+    return replaces and context.once("affinities", lambda: _affinities_differ(context))
+
+
+def _affinities_differ(context: Context) -> bool:
     old, new = (
         likeness.terms(
             chain(job.affinities, group.affinities, *(task.affinities for task in group.tasks))
@@ -173,6 +184,11 @@ def affinities(difference: Difference, context: Context) -> bool:
 
 @_rule
 def spreads(difference: Difference, context: Context) -> bool:
+    replaces = context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE)
+    return replaces and context.once("spreads", lambda: _spreads_differ(context))
+
+
+def _spreads_differ(context: Context) -> bool:
     old, new = (
         [
             (spread.attribute, spread.weight, [(t.value, t.percent) for t in spread.targets])
@@ -180,7 +196,7 @@ def spreads(difference: Difference, context: Context) -> bool:
         ]
         for side in context[:2]
     )
-    return old != new and context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE)
+    return old != new
 
 
 def _block_at(side: Side, path: Path) -> Any:

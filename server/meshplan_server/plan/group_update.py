@@ -53,7 +53,7 @@ class GroupUpdate:
         self.name, self.side = side.group.name, side
         self.old, self.new, self.own = old, new, own
         self.population, self.target, self._version = population, target, version
-        self.context = Context(old, new, population, target) if old and new else None
+        self.context = Context(old, new, population, target, {}) if old and new else None
         self.judged = self._judge([*version.differences, *own])
         self.work, self.action = self._decide()
         self.steps: list[Step] = []

@@ -32,8 +32,8 @@ class JobUpdate:
         self.census = Census(self.current, self.desired, cluster)
         self.differences = self._compare()
         hidden = self._preserve_counts() if preserve_counts else []
-        if self.before and self.desired and not self.differences and not hidden:
-            hidden = list(quirks.never_unchanged(self.before, self.desired))[:1]
+        if self.before and self.after and not self.differences and not hidden:
+            hidden = list(quirks.never_unchanged(self.before, self.after))[:1]
 
         certain = bool(hidden) or any(d.field.name != "unrecognized" for d in self.differences)
         self.changes = certain or bool(self.differences)
@@ -89,7 +89,7 @@ class JobUpdate:
         return {name: (olds.get(name), news.get(name)) for name in news | olds}
 
     def _roll_out(self) -> Rollouts:
-        rollouts = Rollouts(self.target)
+        rollouts = Rollouts(self.target, filter(None, (self.current, self.desired)))
         for group in self.groups:
             people = group.population
             if not 0 <= people.running < _LARGEST_COUNT or not 0 <= people.wanted < _LARGEST_COUNT:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import CHANGE_KIND_UNCHANGED
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.diff import Difference, Ruling, compare_blocks
+from meshplan_server.jobspec.from_json import Trace
 from meshplan_server.plan.effects import Context, connect_replaces
 from meshplan_server.plan.likeness import same_devices
 from meshplan_server.schema import JOB
@@ -19,12 +19,24 @@ def unchanged(path: Path, reason: str, note: str) -> Difference:
     return Difference(field, CHANGE_KIND_UNCHANGED, Ruling(), None, path, reason=reason, note=note)
 
 
-def never_unchanged(before: AdmittedJob, job: Job) -> Iterator[Difference]:
+def never_unchanged(before: AdmittedJob, after: AdmittedJob) -> Iterator[Difference]:
     """Why Nomad stores a new version of a job that is submitted again as it was."""
-    if job.HasField("multiregion") and not job.multiregion.regions:
-        note = "Nomad stores a new version of a job whose multiregion block has no region each time"
+    job, traces = after.job, before.written.traces
+    for path in after.completed_late:
+        note = "Nomad fills in this block only after comparing, so each submission is a new version"
+        yield unchanged(path, "completed-after-comparison", note)
+    if Trace.EMPTY_REGIONS in traces:
+        note = "the stored multiregion block has an empty list of regions, which no submission has"
         yield unchanged(("multiregion",), "multiregion-without-regions", note)
-    if before.written.has_unindexed_policies:
+    if Trace.NULL_EXPOSE_PATHS in traces:
+        note = "an expose block with no path is stored in a form that no submission equals"
+        for index, group in enumerate(job.groups):
+            for position, service in enumerate(group.services):
+                proxy = service.connect.sidecar_service.proxy
+                if proxy.HasField("expose") and not proxy.expose.paths:
+                    at: Path = ("groups", index, "services", position, "connect", "sidecar_service")
+                    yield unchanged((*at, "proxy", "expose"), "expose-without-paths", note)
+    if Trace.UNINDEXED_POLICY in traces and Trace.INDEXED_POLICY not in traces:
         return
     # A policy gets indexes, which a submitted one lacks, in the version that makes or changes it.
     note = "after a scaling block is added or changed, the next submission is a new version too"

@@ -1,16 +1,30 @@
 """Which nodes a job's datacenters and node pool let it use."""
 
+from collections.abc import Iterable
+
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster import Node
 
 
 def datacenters_overlap(old: Job, new: Job) -> bool:
-    return any(_patterns_overlap(a, b) for a in old.datacenters for b in new.datacenters)
+    olds, news = set(old.datacenters), set(new.datacenters)
+    return bool(olds & news) or any(
+        _patterns_overlap(pattern, other)
+        for ours, theirs in ((olds, news), (news, olds))
+        for pattern in _wildcards(ours)
+        for other in theirs
+    )
 
 
 def datacenters_cover(old: Job, new: Job) -> bool:
     """Whether every datacenter of the old job is surely one of the new job's."""
-    return all(any(_matches(b, a) for b in new.datacenters) for a in old.datacenters)
+    patterns = _wildcards(new.datacenters)
+    others = set(old.datacenters).difference(new.datacenters)
+    return all(any(_matches(pattern, name) for pattern in patterns) for name in others)
+
+
+def _wildcards(datacenters: Iterable[str]) -> list[str]:
+    return [name for name in datacenters if "*" in name]
 
 
 def pools_overlap(old: Job, new: Job) -> bool:

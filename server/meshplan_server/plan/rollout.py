@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import (
     STEP_KIND_AUTOMATIC_PROMOTION,
     STEP_KIND_MANUAL_PROMOTION,
@@ -36,8 +38,12 @@ class Step(NamedTuple):
 class Rollouts:
     """The rollouts of one job's groups, which share a deployment."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, jobs: Iterable[Job]) -> None:
+        """`jobs` are the versions that there are."""
         self._target = target
+        self._has_deployment = any(
+            g.update.max_parallel and g.count for j in jobs for g in j.groups
+        )
         self._promoted_by_hand = False
         self._job_wide_slots_used = 0
         self.shared_a_limit = False
@@ -77,11 +83,12 @@ class Rollouts:
         capped = self._target.has(Trait.FIRST_PASS_CAPPED_AT_COUNT)
         at_once = min(canaries, count) if capped else canaries
         waiting = work._replace(place=0, destructive=0, ignore=work.ignore + work.destructive)
-        if not limit:  # with no deployment, nothing is marked a canary and nothing is promoted
-            return [
-                Step(STEP_KIND_SCHEDULE, waiting._replace(place=at_once)),
-                Step(STEP_KIND_STALL),
-            ]
+        if not limit:
+            # The group is in no deployment, so nothing is promoted. Any deployment of the job,
+            # even a past one, is enough for the new allocations to be marked as canaries.
+            counter = "canary" if self._has_deployment else "place"
+            first_pass = Step(STEP_KIND_SCHEDULE, waiting._replace(**{counter: at_once}))
+            return [first_pass, Step(STEP_KIND_STALL)]
         steps = [Step(STEP_KIND_SCHEDULE, waiting._replace(canary=at_once))]
         steps += _repeated("canary", canaries - at_once, at_once)
         steps.append(self._promotion(side))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.registrations.placement import Placement
 from meshplan_server.schema.paths import Path
@@ -22,6 +23,14 @@ class Side:
     @cached_property
     def tasks(self) -> dict[str, Task]:
         return {task.name: task for task in self.group.tasks}
+
+    @cached_property
+    def services(self) -> dict[str, list[Service]]:
+        """The group's own, by name."""
+        named: dict[str, list[Service]] = {}
+        for service in self.group.services:
+            named.setdefault(service.name, []).append(service)
+        return named
 
     @cached_property
     def anywhere(self) -> Placement:

@@ -142,6 +142,7 @@ class Task(_message.Message):
     KILL_TIMEOUT_FIELD_NUMBER: _builtins.int
     KILL_SIGNAL_FIELD_NUMBER: _builtins.int
     SHUTDOWN_DELAY_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The task's name in its group."""
@@ -256,6 +257,10 @@ class Task(_message.Message):
         """The wait between deregistering the task's services and signalling it."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The lists above that a server holds empty, which it tells from having none."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -293,11 +298,12 @@ class Task(_message.Message):
         kill_timeout: _duration_pb2.Duration | None = ...,
         kill_signal: _builtins.str | None = ...,
         shutdown_delay: _duration_pb2.Duration | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_driver", b"_driver", "_kill_signal", b"_kill_signal", "_kind", b"_kind", "_leader", b"_leader", "_name", b"_name", "_user", b"_user", "consul", b"consul", "csi_plugin", b"csi_plugin", "dispatch_payload", b"dispatch_payload", "driver", b"driver", "identity", b"identity", "kill_signal", b"kill_signal", "kill_timeout", b"kill_timeout", "kind", b"kind", "leader", b"leader", "lifecycle", b"lifecycle", "logs", b"logs", "name", b"name", "resources", b"resources", "restart", b"restart", "schedule", b"schedule", "shutdown_delay", b"shutdown_delay", "user", b"user", "vault", b"vault"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_driver", b"_driver", "_kill_signal", b"_kill_signal", "_kind", b"_kind", "_leader", b"_leader", "_name", b"_name", "_user", b"_user", "actions", b"actions", "affinities", b"affinities", "artifacts", b"artifacts", "config", b"config", "constraints", b"constraints", "consul", b"consul", "csi_plugin", b"csi_plugin", "dispatch_payload", b"dispatch_payload", "driver", b"driver", "env", b"env", "identities", b"identities", "identity", b"identity", "kill_signal", b"kill_signal", "kill_timeout", b"kill_timeout", "kind", b"kind", "leader", b"leader", "lifecycle", b"lifecycle", "logs", b"logs", "meta", b"meta", "name", b"name", "resources", b"resources", "restart", b"restart", "scaling_policies", b"scaling_policies", "schedule", b"schedule", "secrets", b"secrets", "services", b"services", "shutdown_delay", b"shutdown_delay", "templates", b"templates", "unrecognized", b"unrecognized", "user", b"user", "vault", b"vault", "volume_mounts", b"volume_mounts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_driver", b"_driver", "_kill_signal", b"_kill_signal", "_kind", b"_kind", "_leader", b"_leader", "_name", b"_name", "_user", b"_user", "actions", b"actions", "affinities", b"affinities", "artifacts", b"artifacts", "config", b"config", "constraints", b"constraints", "consul", b"consul", "csi_plugin", b"csi_plugin", "dispatch_payload", b"dispatch_payload", "driver", b"driver", "empty_fields", b"empty_fields", "env", b"env", "identities", b"identities", "identity", b"identity", "kill_signal", b"kill_signal", "kill_timeout", b"kill_timeout", "kind", b"kind", "leader", b"leader", "lifecycle", b"lifecycle", "logs", b"logs", "meta", b"meta", "name", b"name", "resources", b"resources", "restart", b"restart", "scaling_policies", b"scaling_policies", "schedule", b"schedule", "secrets", b"secrets", "services", b"services", "shutdown_delay", b"shutdown_delay", "templates", b"templates", "unrecognized", b"unrecognized", "user", b"user", "vault", b"vault", "volume_mounts", b"volume_mounts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__driver: _TypeAlias = _typing.Literal["driver"]  # noqa: Y015
     _WhichOneofArgType__driver: _TypeAlias = _typing.Literal["_driver", b"_driver"]  # noqa: Y015
