@@ -11,6 +11,7 @@ $(INSTALLED): requirements/dev.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --require-hashes --requirement requirements/dev.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m compileall -q client/python client/cli server
 	touch $@
 
 # The example's plan holds an error, which would otherwise be the exit code.

@@ -1,5 +1,6 @@
 """Rules about the NOMAD_UPSTREAM_* variables, which are fixed when an allocation starts."""
 
+import re
 from collections.abc import Iterator
 
 from meshplan.v1.connect_pb2 import Upstream
@@ -15,6 +16,7 @@ from meshplan_server.plan.needs import Reader
 from meshplan_server.plan.sides import Side
 from meshplan_server.schema.paths import Path, quote
 
+_VARIABLE = re.compile(runtime.UPSTREAM_PREFIX.encode() + rb"[\w.-]*")
 _FIXED = "is fixed when the allocation starts"
 _OPEN_ISSUE = "this is Nomad issue 6459, which no release fixes"
 
@@ -161,9 +163,12 @@ def unknown_upstream_variable(group: GroupAnalysis) -> Iterator[Problem]:
     old, new = group.update.old, group.update.new
     if not new or group.job.census.will_stop:
         return
-    if runtime.UPSTREAM_PREFIX.encode() not in new.group.SerializeToString():
+    # Most groups are cleared by one search of their bytes, with no walk.
+    if not (named := _VARIABLE.findall(new.group.SerializeToString())):
         return
     known = _variables(new)
+    if all(name.decode() in known for name in named):
+        return
     for name, task in new.tasks.items():
         if mesh.is_proxy(task):
             continue

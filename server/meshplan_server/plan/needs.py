@@ -103,9 +103,11 @@ def needs_of(group: GroupUpdate, in_place: InPlace | None, entries: list[Delta])
             viewed.update(difference.path)
     if "networks" in viewed and _network(old.group) != _network(new.group):
         needs.append(Need(ACTION_REPLACE, Reader.NETWORK))
-    if viewed:
+    if "meta" in viewed or (viewed and _shared_variables(old) != _shared_variables(new)):
+        needs += _of_environments(old, new)
+    if "templates" in viewed or "kind" in viewed:
         for before, after in shared_tasks(old, new):
-            needs += _of_task(old, before, new, after, viewed)
+            needs += _of_task(before, after)
     if in_place:
         needs += _of_registrations(in_place, gated=group.action != ACTION_REPLACE)
     return needs
@@ -136,10 +138,14 @@ def _network(group: Group) -> list[Any]:
     ]
 
 
-def _of_task(
-    old: Side, before: Task, new: Side, after: Task, viewed: set[str | int]
-) -> Iterator[Need]:
-    if not viewed.isdisjoint(("name", "meta", "services")):
+def _shared_variables(side: Side) -> list[object]:
+    """All that the variables of every task are built from, apart from meta."""
+    upstreams = runtime.sidecar_upstreams(side.group)
+    return [side.job.name, *((one.destination_name, one.local_bind_port) for _, one in upstreams)]
+
+
+def _of_environments(old: Side, new: Side) -> Iterator[Need]:
+    for before, after in shared_tasks(old, new):
         was, now = (
             runtime.job_variables(side.job, side.group, task)
             | runtime.meta_variables(side.job, side.group, task)
@@ -147,7 +153,10 @@ def _of_task(
         )
         if was != now:
             yield Need(ACTION_REPLACE, Reader.ENVIRONMENT, after.name, values=_changed(was, now))
-    if "templates" in viewed and _templates(before) != _templates(after):
+
+
+def _of_task(before: Task, after: Task) -> Iterator[Need]:
+    if _templates(before) != _templates(after):
         yield Need(ACTION_REPLACE, Reader.TEMPLATES, after.name)
     if before.kind != after.kind:
         was_native, is_native = (task.kind.startswith(mesh.NATIVE) for task in (before, after))
