@@ -16,6 +16,7 @@ from meshplan_server.registrations.placement import (
     is_unknown,
     unknown,
 )
+from meshplan_server.registrations.secrets import URL_PATH_CHARACTERS
 from meshplan_server.schema import block_of, durations, values
 from meshplan_server.target import Target
 
@@ -115,7 +116,7 @@ def _url(scheme: str, host: str, reference: str) -> str:
     assert parts
     path, rest = parts.groups()
     if path and not is_unknown(path):
-        path = quote(_without_dot_segments(path), safe="/%!$&'()*+,;=:@[]")
+        path = quote(_without_dot_segments(path), safe=URL_PATH_CHARACTERS)
     return f"{scheme}://{host}{path}{rest}"
 
 

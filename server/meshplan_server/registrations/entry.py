@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,3 +33,5 @@ class Entry:
     service: Entry | None = None  # for a sidecar or a check
     # What the Nomad client acts on beside the body: a script's command, a check's restart rule.
     client_side: Body = field(default_factory=dict)
+    # The job's env and meta values that may have been filled into the body, by variable.
+    filled_from: Mapping[str, str] = field(default_factory=dict, compare=False)

@@ -14,6 +14,7 @@ from meshplan_server.masking import Masker
 from meshplan_server.registrations.delta import SKIP_NOTES, Delta
 from meshplan_server.registrations.entry import Body, Entry
 from meshplan_server.registrations.placement import UNKNOWN, is_unknown
+from meshplan_server.registrations.secrets import EntryMasker
 from meshplan_server.registrations.wire import FREE_FORM, wire_form
 from meshplan_server.schema import durations, values
 from meshplan_server.schema.paths import Path, member, quote
@@ -55,7 +56,7 @@ def export_entry(
     if allocation:
         out.allocation_id, out.node_id = allocation["ID"], allocation["NodeID"]
 
-    writer = _BodyWriter(masker)
+    writer = _BodyWriter(EntryMasker(masker, entry))
     if is_unknown(entry.name):
         writer.unknown.append("name")
     shown = writer.write(entry.body, getattr(out, _BODY_FIELDS.get(entry.kind, "service")), "")
@@ -79,11 +80,14 @@ def export_delta(delta: Delta, masker: Masker, out: pb.RegistrationChange) -> No
         out.operation = pb.OPERATION_REGISTER if after else pb.OPERATION_DEREGISTER
         return
     out.operation = pb.OPERATION_UPDATE
-    export_fields(before.body, after.body, masker, out.fields)
+    export_fields(before.body, after.body, EntryMasker(masker, before, after), out.fields)
 
 
 def export_fields(
-    before: Body, after: Body, masker: Masker, out: RepeatedCompositeFieldContainer[pb.FieldChange]
+    before: Body,
+    after: Body,
+    masker: EntryMasker,
+    out: RepeatedCompositeFieldContainer[pb.FieldChange],
 ) -> None:
     for text, keys, old, new in changed_fields(before, after):
         change = out.add(field=readable(text))
@@ -140,7 +144,7 @@ def _readable_value(value: Any) -> Any:
 
 
 class _BodyWriter:
-    def __init__(self, masker: Masker) -> None:
+    def __init__(self, masker: EntryMasker) -> None:
         self._masker = masker
         self.unknown: list[str] = []
         self.masked: list[str] = []

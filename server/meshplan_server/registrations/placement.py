@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from meshplan.v1.group_pb2 import Group
@@ -19,6 +19,7 @@ UNKNOWN = "\udc00"
 Number = int | str  # a port, or the name of an unknown one
 
 _NODE_PREFIXES = ("attr.", "meta.", "node.")
+_variable_name = lru_cache(maxsize=4096)(runtime.variable_name)
 
 
 def unknown(name: str) -> str:
@@ -83,13 +84,12 @@ class Placement:
         return self._ports(task.resources.networks, allocated, f"{task.name}_")
 
     def network_ip(self, task: Task | None) -> str:
-        """The address of a service that names no port."""
-        own = bool(task and task.resources.networks)
-        networks = task.resources.networks if task and own else self.group.networks
+        """The address of a service that names no port. A task's does not get the group's."""
+        networks = task.resources.networks if task else self.group.networks
         if len(networks) != 1:
             return ""
         tasks = self._resources.get("Tasks") or {}
-        allocated = tasks.get(task.name) if task and own else self._resources.get("Shared")
+        allocated = tasks.get(task.name) if task else self._resources.get("Shared")
         if allocated is None:
             return unknown("network.ip")
         return str((allocated.get("Networks") or [{}])[0].get("IP", ""))
@@ -133,6 +133,8 @@ class Scope:
 
     def __init__(self, placement: Placement, task: Task | None) -> None:
         self._placement, self._task = placement, task
+        self._own: dict[str, str] = {}
+        self.own_values_read: dict[str, str] = {}  # of env and meta, which may be secrets
 
     def fill(self, text: str) -> str:
         return self._fill(text, self.variables) if "${" in text else text
@@ -142,11 +144,12 @@ class Scope:
         placement, task = self._placement, self._task
         job, group = placement.job, placement.group
         variables = runtime.job_variables(job, group, task) | self._allocation() | self._node()
-        variables |= {runtime.variable_name(name): value for name, value in self._network().items()}
+        variables |= {_variable_name(name): value for name, value in self._network().items()}
         own = runtime.meta_variables(job, group, task)
         if task:
             variables |= _task_variables(task)
             own |= dict(sorted(task.env.items()))
+        self._own = own
         for name, value in own.items():
             variables[name] = self._fill(value, variables)
         return variables
@@ -154,6 +157,8 @@ class Scope:
     def _fill(self, text: str, variables: dict[str, str]) -> str:
         def value_of(found: Any) -> str:
             if (value := variables.get(found[1])) is not None:
+                if found[1] in self._own:
+                    self.own_values_read[found[1]] = value
                 return value
             return unknown(found[1]) if self._may_be_set_later(found[1]) else str(found[0])
 

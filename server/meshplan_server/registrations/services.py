@@ -106,7 +106,10 @@ def _unit(
         if spec.connect.HasField("sidecar_service"):
             sidecar = _sidecar(service, placement, scope, spec)
     own_checks = checks.checks_of(service, spec, placement, task, scope, target)
-    return Unit(service, sidecar, own_checks, spec, scope)
+    unit = Unit(service, sidecar, own_checks, spec, scope)
+    for entry in unit.entries:
+        entry.filled_from = scope.own_values_read
+    return unit
 
 
 def filled_map(entries: Mapping[str, str], scope: Scope) -> dict[str, str]:
