@@ -30,7 +30,10 @@ def audit(parser: argparse.ArgumentParser) -> None:
         " (default: 3)",
     )
     add("--nomad-version", default="", metavar="VERSION", help="default: the servers' own")
-    add("--show-secrets", action="store_true", help="mask nothing")
+    add("--config", metavar="FILE", help="for what to mask (default: the nearest meshplan.toml)")
+    choose = parser.add_mutually_exclusive_group().add_argument
+    choose("--show-secrets", action="store_true", help="mask nothing")
+    choose("--mask-all", action="store_true", help="also mask every value that comes from env")
     add(
         "--secret-key",
         action="append",

@@ -177,7 +177,10 @@ def _why_stale(unit: Unit, entry: Entry, was: Body, wanted: Body) -> str:
     if unit.service.task and any(v in unit.spec.SerializeToString() for v in _FROZEN_VARIABLES):
         return "frozen-task-environment"
     silent = _SILENT_IN_A_SIDECAR if entry is unit.sidecar else _SILENT_IN_A_SERVICE
-    is_silent = all(silent.match(field) for field, *_ in changed_fields(was, wanted))
+    is_silent = all(
+        silent.match(field) or (field == "tags" and "".join(old or ()) == "".join(new or ()))
+        for field, _, old, new in changed_fields(was, wanted)
+    )
     return "silent-update" if is_silent else "not-synced"
 
 

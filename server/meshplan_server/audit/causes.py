@@ -138,6 +138,7 @@ GAPS = {
 PASSED_OVER = {
     "not-nomads": "services that no Nomad job registered",
     "other-cluster": "services on Consul nodes that this cluster does not use",
+    "dead-node": "services on dead Consul nodes whose cluster cannot be told",
     "not-chosen": "services of allocations outside those chosen",
     "other-agent": "allocations on nodes that have another Consul agent",
     "other-datacenter": "allocations in another Consul datacenter or partition",

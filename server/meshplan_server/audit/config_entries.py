@@ -20,14 +20,18 @@ def audit_config_entries(
 ) -> None:
     wanted: dict[_Key, list[tuple[Entry, Owner]]] = defaultdict(list)
     once_wanted: dict[_Key, Owner] = {}
+    in_use = set(holdings.running_gateways)
     for history in jobs.histories():
-        for age, (job, target, _) in enumerate(history):
+        for age, given in enumerate(history):
+            job, target, _ = given
             owner = Owner(job.namespace, job.id)
             for entry in config_entries(job, target).values():
-                if age or job.stop:
-                    once_wanted.setdefault(_key(entry), owner)
-                else:
+                if not (age or job.stop):
                     wanted[_key(entry)].append((entry, owner))
+                elif jobs.still_runs(given):
+                    in_use.add(entry.id)
+                else:
+                    once_wanted.setdefault(_key(entry), owner)
 
     held = {_key(entry): entry for entry in map(_held_entry, holdings.config_entries)}
     for key, claims in wanted.items():
@@ -35,9 +39,7 @@ def audit_config_entries(
     # Nomad leaves no mark on an entry. Only a job that had the gateway shows whose it was, and
     # only the catalog or a full list of jobs shows that nobody else uses it now.
     for key, entry in sorted(held.items(), key=lambda item: item[0]):
-        is_unused = (holdings.is_catalog or knows_every_job) and (
-            entry.id not in holdings.running_gateways
-        )
+        is_unused = (holdings.is_catalog or knows_every_job) and entry.id not in in_use
         if key in once_wanted and is_unused and not view.may_hide_services:
             report.drift("config-entry-kept", once_wanted[key], held=entry)
         else:

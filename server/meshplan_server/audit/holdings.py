@@ -57,7 +57,11 @@ class Holdings:
         if services:
             self._add_node(agent, _parsed(replies.SERVICES, services, "services_json").values())
         for node in filter(None, _parsed(replies.CATALOG, catalog or "[]", "catalog_json")):
-            self._add_node(node["Node"]["Node"], (node["Services"] or {}).values())
+            held = node["Services"] or []
+            if node["Node"]:
+                self._add_node(
+                    node["Node"]["Node"], held.values() if isinstance(held, dict) else held
+                )
         if checks and catalog:
             for check in _parsed(replies.CATALOG_CHECKS, checks, "checks_json"):
                 self._add_check(check.get("Node", ""), check)

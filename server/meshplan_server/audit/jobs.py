@@ -48,10 +48,12 @@ class Jobs:
             self._namespaces[job.id] = job.namespace
 
         self._newest_running: dict[_JobKey, int] = defaultdict(int)
+        self._running: set[tuple[_JobKey, int | None]] = set()
         self._with_canaries: set[tuple[_JobKey, str]] = set()
         for allocation in filter(is_live, allocations):
             key = self._key(allocation)
             self._newest_running[key] = max(self._newest_running[key], job_version(allocation) or 0)
+            self._running.add((key, job_version(allocation)))
             if _is_canary(allocation):
                 self._with_canaries.add((key, allocation["TaskGroup"]))
         self._client_targets: dict[str, Target | None] = {}
@@ -62,6 +64,9 @@ class Jobs:
             yield sorted(
                 versions.values(), key=lambda v: (v.version is not None, -(v.version or 0))
             )
+
+    def still_runs(self, given: GivenJob) -> bool:
+        return ((given.job.namespace, given.job.id), given.version) in self._running
 
     def run_by(self, allocation: Allocation) -> GivenJob | str:
         """The job, or else the code of the reason why it is not known."""

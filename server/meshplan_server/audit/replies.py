@@ -113,8 +113,8 @@ class NodeReply(TypedDict):
 
 
 class CatalogNodeReply(TypedDict):
-    Node: NodeReply
-    Services: dict[str, ServiceReply] | None
+    Node: NodeReply | None
+    Services: list[ServiceReply] | dict[str, ServiceReply] | None
 
 
 class SdsReply(TypedDict, total=False):
@@ -173,7 +173,7 @@ class ConfigEntryReply(TypedDict):
 
 SERVICES = TypeAdapter(dict[str, ServiceReply])
 AGENT_CHECKS = TypeAdapter(dict[str, CheckReply])
-# Consul answers null for a node that has just left.
+# Consul answers null, or a null node, for one that has just left.
 CATALOG: TypeAdapter[list[CatalogNodeReply | None]] = TypeAdapter(list[CatalogNodeReply | None])
 CATALOG_CHECKS = TypeAdapter(list[CheckReply])
 CONFIG_ENTRIES = TypeAdapter(list[ConfigEntryReply])

@@ -14,6 +14,7 @@ from meshplan_server.cluster import Allocation
 from meshplan_server.masking import Masker
 from meshplan_server.registrations.entry import Body, Entry
 from meshplan_server.registrations.export import export_entry, export_fields, readable
+from meshplan_server.registrations.secrets import EntryMasker
 
 _EXAMPLES = 5
 _SECRET_IN_COMMAND = (
@@ -86,16 +87,17 @@ class Report:
             allocation_id=owner.allocation_id,
             consul_node=owner.node,
         )
+        subject = expected or held
+        assert subject
         if expected:
             export_entry(expected, owner.allocation, self._masker, drift.expected)
         if held:
+            held.filled_from = subject.filled_from
             export_entry(held, owner.allocation, self._masker, drift.held)
             drift.held.body_json = ""  # that is what Nomad sends, which this is not
         if sides:
-            export_fields(*sides, self._masker, drift.fields)
+            export_fields(*sides, EntryMasker(self._masker, subject), drift.fields)
         drift.id = drift.held.id or drift.expected.id
-        subject = expected or held
-        assert subject
         self._add_command(drift, cause.remedy, owner, subject)
         self._drifts.append(drift)
 

@@ -99,16 +99,16 @@ class _Audit:
             report.omit("in-transition", [id_])
             return
         own_node, reason = self.view.places[allocation["NodeID"]]
-        if reason in ("other-agent", "other-datacenter") and not on_nodes:
+        for name, holding in on_nodes.items():
+            if name != own_node and (own_node is not None or reason == "other-agent"):
+                report_all(report, "wrong-node", _owner(allocation, name), holding)
+        if reason in ("other-agent", "other-datacenter"):
             report.omit(reason, [id_])
             return
         given = self.jobs.run_by(allocation)
         if isinstance(given, str):
             report.omit(given, [id_])
             return
-        # Where only one node holds its services, that is its node, whatever the attributes say.
-        if len(on_nodes) == 1:
-            [own_node] = on_nodes
         self._running(allocation, given, own_node, reason, on_nodes)
 
     def _running(
@@ -137,9 +137,6 @@ class _Audit:
             return
         if in_consul and placement.ports and not allocation.get("AllocatedResources"):
             report.omit("ports-not-given", [id_])
-        for name, holding in on_nodes.items():
-            if name != own_node:
-                report_all(report, "wrong-node", _owner(allocation, name), holding)
         name = own_node or ""
         RunningAllocation(
             report,
@@ -150,16 +147,17 @@ class _Audit:
         ).audit(placement, units)
 
     def _without_allocation(self, holding: Holding) -> None:
-        # Another cluster's nodes can be told from this one's only if all of this one's are known.
-        if holding.node not in self.view.own_nodes and self._cluster.nodes:
-            self.report.omit("other-cluster", holding.services)
-        elif self._scope == pb.ALLOCATION_SCOPE_CHOSEN:
-            self.report.omit("not-chosen", holding.services)
-        elif self._scope == pb.ALLOCATION_SCOPE_ALL and holding.node in self.view.own_nodes:
+        report, is_whole = self.report, self._scope == pb.ALLOCATION_SCOPE_ALL
+        if self._scope == pb.ALLOCATION_SCOPE_CHOSEN:
+            report.omit("not-chosen", holding.services)
+        elif is_whole and holding.node in self.view.own_nodes:
             owner = Owner(allocation_id=holding.allocation_id, node=holding.node)
-            report_all(self.report, "allocation-gone", owner, holding)
+            report_all(report, "allocation-gone", owner, holding)
+        elif is_whole and self.view.knows_every_node:
+            is_gone = self._holdings.agent_is_gone(holding.node)
+            report.omit("dead-node" if is_gone else "other-cluster", holding.services)
         else:
-            self.report.omit("allocation-not-given", holding.services)
+            report.omit("allocation-not-given", holding.services)
 
 
 def _owner(allocation: Allocation, node: str) -> Owner:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from meshplan.v1.audit_pb2 import ConsulState
@@ -20,18 +20,25 @@ class View:
     ) -> None:
         self._state, self._holdings, self._nodes = state, holdings, nodes
         self._spelling = {name.lower(): name for name in holdings.nodes}
-        seen_on: dict[str, list[str]] = defaultdict(list)
+        self._named = {self._agent_name(node_id) for node_id in nodes} - {""}
+        # Where each Nomad node's services are seen, unless another node names that agent.
+        self._seen_on: dict[str, list[str]] = defaultdict(list)
         for id_, on_nodes in holdings.by_allocation.items():
             if id_ in allocations:
-                seen_on[allocations[id_]["NodeID"]] += on_nodes
-        self._seen_on = seen_on
+                unclaimed = [node for node in on_nodes if node.lower() not in self._named]
+                self._seen_on[allocations[id_]["NodeID"]] += unclaimed
         node_ids = {allocation["NodeID"] for allocation in allocations.values()} | nodes.keys()
+        self._alone = len(node_ids) == 1
+
         self.is_guessed = holdings.has_services and not (holdings.is_catalog or state.node_name)
         self.may_hide_services = state.filtered
-        self._alone = len(node_ids) == 1
         # A Consul node, or else the code of the reason why there is none.
         self.places = {node_id: self._place(node_id) for node_id in node_ids}
         self.own_nodes = {node for node, _ in self.places.values() if node is not None}
+        self.knows_every_node = bool(nodes) and all(
+            place is not None or self._attributes(node_id)
+            for node_id, (place, _) in self.places.items()
+        )
 
     def covers(self, namespace: str, partition: str = "") -> bool:
         """Whether that part of Consul was read."""
@@ -41,21 +48,28 @@ class View:
         return (state.namespace or "default") in ("*", namespace or "default")
 
     def _place(self, node_id: str) -> tuple[str | None, str]:
-        state, node = self._state, self._nodes.get(node_id)
-        attributes = (node.get("Attributes") if node else None) or {}
+        state, holdings, attributes = self._state, self._holdings, self._attributes(node_id)
         for read, own in (
             (state.datacenter, attributes.get("consul.datacenter")),
             (state.partition, attributes.get("consul.partition")),
         ):
             if read and own and read.lower() != own.lower():
                 return None, "other-datacenter"
-        seen_on, name = self._seen_on.get(node_id), attributes.get("unique.consul.name")
+        seen_on, name = self._seen_on[node_id], self._agent_name(node_id)
         if self.is_guessed:
             return ("", "") if seen_on or self._alone else (None, "agent-not-named")
-        if name and name.lower() in self._spelling:
-            return self._spelling[name.lower()], ""
-        if seen_on:
-            return max(dict.fromkeys(seen_on), key=seen_on.count), ""
-        if self._holdings.is_catalog:
-            return None, "node-not-in-catalog" if name else "node-not-matched"
-        return None, "other-agent" if name else "node-not-matched"
+        # A node's attribute can outlast the renaming of its agent, so a live agent comes first.
+        candidates = [self._spelling[name]] if name in self._spelling else []
+        candidates += [node for node, _ in Counter(seen_on).most_common()]
+        if candidates:
+            return min(candidates, key=holdings.agent_is_gone), ""
+        if not name:
+            return None, "node-not-matched"
+        return None, "node-not-in-catalog" if holdings.is_catalog else "other-agent"
+
+    def _attributes(self, node_id: str) -> dict[str, str]:
+        node = self._nodes.get(node_id)
+        return (node.get("Attributes") if node else None) or {}
+
+    def _agent_name(self, node_id: str) -> str:
+        return self._attributes(node_id).get("unique.consul.name", "").lower()

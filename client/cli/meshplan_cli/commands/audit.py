@@ -8,7 +8,7 @@ import time
 import httpx
 
 from meshplan.v1 import audit_pb2 as pb
-from meshplan_cli import output
+from meshplan_cli import config, inputs, output
 from meshplan_cli.backend import Backend
 from meshplan_cli.exits import BAD_INPUT, GATE_TRIPPED, OK, UsageError
 from meshplan_cli.live import settings
@@ -30,18 +30,28 @@ def run(
 ) -> int:
     if args.agent and args.consul_datacenter:
         raise UsageError("--consul-datacenter chooses a catalog, so it cannot go with --agent")
-    backend = Backend(args)
+    backend, masking = Backend(args), inputs.masking(args, config.load(args.config))
     with (
         Progress() as progress,
         Api(settings.nomad(args.address, environ), args, progress, transport) as nomad,
         Api(settings.consul(args.consul_address, environ), args, progress, transport) as consul,
     ):
         survey = Survey(args, environ, nomad, consul)
-        reply = _look(survey, backend, progress)
+
+        def look() -> pb.AuditRegistrationsResponse:
+            request = survey.look()
+            request.show_secrets = args.show_secrets
+            request.masking.CopyFrom(masking)
+            progress.show("comparing")
+            found: pb.AuditRegistrationsResponse = backend.call("AuditRegistrations", request)
+            found.gaps.extend(survey.gaps)
+            return found
+
+        reply = look()
         # Nomad and Consul cannot be read at one instant, and Consul follows Nomad with a delay.
         if reply.drifts and args.confirm_after and not args.replies:
             time.sleep(args.confirm_after)
-            reply = _confirmed(reply, _look(survey, backend, progress))
+            reply = _confirmed(reply, look())
     reply.verdict = verdict_of(reply)
     if args.format == "json":
         output.write_json(output.as_dict(reply))
@@ -49,14 +59,6 @@ def run(
         output.diagnostics(reply.diagnostics)
         sys.stdout.write(audit_text(reply))
     return _EXIT_CODES.get(reply.verdict, BAD_INPUT)
-
-
-def _look(survey: Survey, backend: Backend, progress: Progress) -> pb.AuditRegistrationsResponse:
-    request = survey.look()
-    progress.show("comparing")
-    reply: pb.AuditRegistrationsResponse = backend.call("AuditRegistrations", request)
-    reply.gaps.extend(survey.gaps)
-    return reply
 
 
 def _confirmed(

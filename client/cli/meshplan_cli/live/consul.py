@@ -1,13 +1,12 @@
 """Reads what Consul holds: one agent's view, or a datacenter's catalog."""
 
-from contextlib import suppress
 from typing import NotRequired, TypeVar
 
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from meshplan.v1.audit_pb2 import ConsulState
-from meshplan_cli.live.api import Api, UnavailableError, segment
+from meshplan_cli.live.api import Api, RefusedError, UnavailableError, segment
 from meshplan_cli.live.nomad import as_json
 from meshplan_server.audit import replies
 from meshplan_server.audit.holdings import GATEWAY_ENTRIES
@@ -41,6 +40,7 @@ class Consul:
 
     def __init__(self, api: Api, datacenter: str, namespace: str, partition: str) -> None:
         self._api, self._datacenter = api, datacenter
+        self._is_anonymous = api.is_replaying or not api.endpoint.has_token
         self._scope = {"ns": namespace, "partition": partition}
         self.state = ConsulState(
             datacenter=datacenter,
@@ -53,8 +53,13 @@ class Consul:
     def read_agent_services(self) -> None:
         services = self._read("/v1/agent/services", replies.SERVICES, _READ_SERVICES)
         self.state.services_json = as_json(services)
-        with suppress(UnavailableError):  # the audit then says what it takes the agent to serve
+        try:
             response = self._api.get("/v1/agent/self", {}, 'agent_prefix "" { policy = "read" }')
+        except UnavailableError as error:
+            # The audit then says what it takes the agent to serve. An old Consul gives no other
+            # sign that it hides things from a caller with no token.
+            self.state.filtered |= isinstance(error, RefusedError) and self._is_anonymous
+        else:
             config = self._api.decode(response, _AGENT)["Config"]
             self.state.node_name, self.state.datacenter = config["NodeName"], config["Datacenter"]
 
@@ -66,7 +71,9 @@ class Consul:
 
     def read_catalog_services(self) -> None:
         def read_node(node: _NodeStub) -> replies.CatalogNodeReply | None:
-            return self._read(f"/v1/catalog/node/{segment(node['Node'])}", _NODE, _READ_CATALOG)
+            return self._read(
+                f"/v1/catalog/node-services/{segment(node['Node'])}", _NODE, _READ_CATALOG
+            )
 
         nodes = self._read("/v1/catalog/nodes", _NODES, _READ_CATALOG, ns="")
         self.state.catalog_json = as_json(self._api.each("Consul's nodes", read_node, nodes))
@@ -94,8 +101,7 @@ class Consul:
         headers = response.headers
         # Consul does not tell a caller with no token that it has filtered the answer.
         if headers.get("X-Consul-Results-Filtered-By-ACLs") == "true" or (
-            headers.get("X-Consul-Default-ACL-Policy") == "deny"
-            and not (self._api.endpoint.has_token or self._api.is_replaying)
+            headers.get("X-Consul-Default-ACL-Policy") == "deny" and self._is_anonymous
         ):
             self.state.filtered = True
         return self._api.decode(response, shape)

@@ -63,7 +63,7 @@ def running_job(
             completed.region = completed.region or stored.region
         else:
             _require_namespace(nomad, namespace)
-        servers.complete(completed, nomad, with_settings=True)
+        version = servers.complete(completed, nomad, with_settings=True)
         # Without nodes, the plan itself says what it assumes about them.
         with suppress(UnavailableError):
             cluster.nodes_json = as_json(nomad.nodes())
@@ -71,6 +71,11 @@ def running_job(
         output.complain(
             "warning: Nomad's version could not be read, so this plan is for the default one; give"
             f" --nomad-version, or a token that has {READ_NODES}"
+        )
+    elif version and not args.nomad_version and completed.nomad_version != str(version):
+        output.complain(
+            f"warning: this plan is for Nomad {completed.nomad_version}, as configured, but the"
+            f" servers run {version}"
         )
     return RunningJob(stored.as_input() if stored else None, cluster, completed)
 

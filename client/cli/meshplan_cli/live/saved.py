@@ -14,11 +14,8 @@ from pydantic import BaseModel, ValidationError
 
 from meshplan_cli.exits import UsageError
 
-_KEPT_HEADERS = (
-    "x-nomad-nexttoken",
-    "x-consul-results-filtered-by-acls",
-    "x-consul-default-acl-policy",
-)
+_KEPT_HEADERS = ("x-nomad-nexttoken", "x-consul-results-filtered-by-acls")
+_KEPT_IF_ANONYMOUS = (*_KEPT_HEADERS, "x-consul-default-acl-policy")
 
 
 class NotSavedError(Exception):
@@ -72,9 +69,8 @@ class Saving(httpx.BaseTransport):
         response = self._inner.handle_request(request)
         path = self._folder / file_name(request.url)
         _write_privately(path, response.read())
-        headers = {
-            name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers
-        }
+        kept = _KEPT_HEADERS if "x-consul-token" in request.headers else _KEPT_IF_ANONYMOUS
+        headers = {name: response.headers[name] for name in kept if name in response.headers}
         beside = path.with_suffix(".head")
         if headers or response.status_code != httpx.codes.OK:
             head = {"status": response.status_code, "headers": headers}

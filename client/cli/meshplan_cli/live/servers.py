@@ -64,8 +64,8 @@ class _Agent(TypedDict):
 _MEMBERS, _AGENT, _REGIONS = TypeAdapter(_Members), TypeAdapter(_Agent), TypeAdapter(list[str])
 
 
-def complete(target: Target, nomad: Nomad, *, with_settings: bool) -> None:
-    """Fills in what is unset. The version stays unset if the token may not ask for it."""
+def complete(target: Target, nomad: Nomad, *, with_settings: bool) -> Version | None:
+    """Fills in what is unset, and returns the servers' version if the token may ask for it."""
     config: _Config = {}
     versions: list[str] = []
     region = nomad.region
@@ -88,10 +88,11 @@ def complete(target: Target, nomad: Nomad, *, with_settings: bool) -> None:
 
     target.region = target.region or region
     target.enterprise |= any("+ent" in version for version in versions)
-    if not target.nomad_version and (oldest := _oldest(versions)):
+    if (oldest := _oldest(versions)) and not target.nomad_version:
         target.nomad_version = str(oldest)
     if is_the_server and with_settings:
         _add_settings(target, config)
+    return oldest
 
 
 def _only_region(nomad: Nomad) -> str:

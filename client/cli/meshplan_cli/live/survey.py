@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from meshplan.v1 import audit_pb2 as pb
-from meshplan.v1.input_pb2 import Masking, Target
+from meshplan.v1.input_pb2 import Target
 from meshplan_cli.live import access, servers
 from meshplan_cli.live.api import Api, NotFoundError, UnavailableError
 from meshplan_cli.live.consul import Consul
@@ -55,8 +55,6 @@ class Survey:
             jobs=[job.as_input() for job in jobs.values()],
             target=Target(nomad_version=args.nomad_version, region=nomad.region),
             consul=consul.state,
-            show_secrets=args.show_secrets,
-            masking=Masking(key_patterns=args.secret_key),
             scope=self._scope(),
             nomad_address="" if nomad.api.is_replaying else nomad.api.endpoint.url,
         )

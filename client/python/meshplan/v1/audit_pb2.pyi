@@ -31,7 +31,9 @@ class _AllocationScopeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Alloc
     ALLOCATION_SCOPE_UNSPECIFIED: _AllocationScope.ValueType  # 0
     """Some may be lacking. Such a registration cannot be judged, and is a gap."""
     ALLOCATION_SCOPE_ALL: _AllocationScope.ValueType  # 1
-    """Every allocation of every namespace. On one of the cluster's nodes it is a leak."""
+    """Every allocation of every namespace, and every node if any is given. On one of the cluster's
+    nodes it is a leak; on another node it is another cluster's.
+    """
     ALLOCATION_SCOPE_CHOSEN: _AllocationScope.ValueType  # 2
     """The allocations that the caller wants audited. It is passed over."""
 
@@ -41,7 +43,9 @@ class AllocationScope(_AllocationScope, metaclass=_AllocationScopeEnumTypeWrappe
 ALLOCATION_SCOPE_UNSPECIFIED: AllocationScope.ValueType  # 0
 """Some may be lacking. Such a registration cannot be judged, and is a gap."""
 ALLOCATION_SCOPE_ALL: AllocationScope.ValueType  # 1
-"""Every allocation of every namespace. On one of the cluster's nodes it is a leak."""
+"""Every allocation of every namespace, and every node if any is given. On one of the cluster's
+nodes it is a leak; on another node it is another cluster's.
+"""
 ALLOCATION_SCOPE_CHOSEN: AllocationScope.ValueType  # 2
 """The allocations that the caller wants audited. It is passed over."""
 Global___AllocationScope: _TypeAlias = AllocationScope  # noqa: Y015
@@ -188,7 +192,9 @@ class ConsulState(_message.Message):
     services_json: _builtins.str
     """An agent's services, as /v1/agent/services answers. Not together with `catalog_json`."""
     catalog_json: _builtins.str
-    """The catalog: a JSON array with what /v1/catalog/node/<node> answers for each node."""
+    """The catalog: a JSON array with what /v1/catalog/node-services/<node>, or
+    /v1/catalog/node/<node>, answers for each node.
+    """
     checks_json: _builtins.str
     """The checks of those services: as /v1/agent/checks answers, or for the catalog as
     /v1/health/state/any does, which also shows whether each node's agent is alive.

@@ -1,0 +1,45 @@
+"""A Nomad and a Consul behind an HTTP transport, so that the real readers run."""
+
+import httpx
+
+from meshplan_cli import arguments
+
+NOMAD_TOKEN, CONSUL_TOKEN = "nomad-secret-1234", "consul-secret-5678"
+ENVIRONMENT = {
+    "NOMAD_ADDR": "http://nomad:4646",
+    "NOMAD_TOKEN": NOMAD_TOKEN,
+    "CONSUL_HTTP_ADDR": "consul:8500",
+    "CONSUL_HTTP_TOKEN": CONSUL_TOKEN,
+}
+
+
+class Cluster:
+    """An answer is a body, a Response, or a function of the request that gives either."""
+
+    def __init__(self, replies):
+        self.nomad, self.consul = replies.get("nomad", {}), replies.get("consul", {})
+        self.requests = []
+        self.transport = httpx.MockTransport(self._answer)
+
+    def asked(self, path):
+        return [request for request in self.requests if request.url.path == path]
+
+    def _answer(self, request):
+        self.requests.append(request)
+        assert request.method == "GET"
+        answer = getattr(self, request.url.host).get(request.url.path, refusal)
+        if callable(answer):
+            answer = answer(request)
+        return answer if isinstance(answer, httpx.Response) else httpx.Response(200, json=answer)
+
+
+def refusal(_):
+    return httpx.Response(403, text="Permission denied")
+
+
+def status(code, text="", **options):
+    return lambda _: httpx.Response(code, text=text, **options)
+
+
+def flags(*words):
+    return arguments.parse([str(word) for word in words])
