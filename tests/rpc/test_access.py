@@ -6,6 +6,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from meshplan import TLS, Client, ServiceError
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
+from meshplan_server.rpc.probe import is_serving
+from meshplan_server.rpc.settings import Settings
 from tests.rpc.certificates import make_credentials
 from tests.rpc.running import AFTER, SERVING, LocalServer, OpenFleet, health
 
@@ -83,3 +85,10 @@ def test_client_certificates_and_tokens_are_both_required_when_both_are_set(file
         assert server.records == []
         assert outcome(server, tls=presenting(files.client)) == "UNAUTHENTICATED"
         assert outcome(server, tls=presenting(files.client), token="first-token") == "OK"
+
+
+def test_the_health_check_of_a_tls_server_needs_no_client_certificate(files):
+    with LocalServer(**files.mutual) as server:
+        settings = Settings(listen=server.address, **files.mutual)
+        assert is_serving(settings)
+    assert not is_serving(settings)

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from meshplan._confinement import ConfinedFolder
 from meshplan_cli.exits import UsageError
 
 if TYPE_CHECKING:
@@ -20,16 +19,11 @@ class Backend:
         if given and not args.server:
             raise UsageError(f"--{given[0].replace('_', '-')} needs --server")
         self._client = _connect(args) if args.server else None
-        self._allowed = ConfinedFolder(".", args.server_may_read or (), "--server-may-read")
 
     def call(self, method: str, request: Any) -> Any:
         """PlanFleet takes an iterable of requests and gives an iterator of replies."""
         if self._client:
-            reply = self._client.call(method, request)
-            if method == "ParseJob":
-                for query in reply.file_queries:
-                    self._allowed.check_query(query)
-            return reply
+            return self._client.call(method, request)
         from meshplan_server.planner import METHODS
 
         return METHODS[method](iter(request) if method == "PlanFleet" else request)

@@ -29,7 +29,8 @@ type AllocationScope int32
 const (
 	// Some may be lacking. Such a registration cannot be judged, and is a gap.
 	AllocationScope_ALLOCATION_SCOPE_UNSPECIFIED AllocationScope = 0
-	// Every allocation of every namespace. On one of the cluster's nodes it is a leak.
+	// Every allocation of every namespace, and every node if any is given. On one of the cluster's
+	// nodes it is a leak; on another node it is another cluster's.
 	AllocationScope_ALLOCATION_SCOPE_ALL AllocationScope = 1
 	// The allocations that the caller wants audited. It is passed over.
 	AllocationScope_ALLOCATION_SCOPE_CHOSEN AllocationScope = 2
@@ -310,7 +311,8 @@ type ConsulState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An agent's services, as /v1/agent/services answers. Not together with `catalog_json`.
 	ServicesJson string `protobuf:"bytes,1,opt,name=services_json,json=servicesJson,proto3" json:"services_json,omitempty"`
-	// The catalog: a JSON array with what /v1/catalog/node/<node> answers for each node.
+	// The catalog: a JSON array with what /v1/catalog/node-services/<node>, or
+	// /v1/catalog/node/<node>, answers for each node.
 	CatalogJson string `protobuf:"bytes,2,opt,name=catalog_json,json=catalogJson,proto3" json:"catalog_json,omitempty"`
 	// The checks of those services: as /v1/agent/checks answers, or for the catalog as
 	// /v1/health/state/any does, which also shows whether each node's agent is alive.

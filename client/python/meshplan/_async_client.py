@@ -72,7 +72,8 @@ class AsyncClient(Connection):
             variable_files=variable_files,
             environment=environment,
         )
-        gatherer = Gatherer(job, ConfinedFolder(working_directory, may_read))
+        folder = ConfinedFolder(working_directory, may_read)
+        gatherer = await asyncio.to_thread(Gatherer, job, folder)
         while gatherer.wants_probe:
             reply = await self.parse_job(job)
             await asyncio.to_thread(gatherer.add, reply.file_queries)

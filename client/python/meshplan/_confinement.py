@@ -2,12 +2,10 @@
 
 import errno
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from meshplan._files import DiskFolder, StrPath
-from meshplan.v1.input_pb2 import FileQuery
 
 
 class ConfinedFolder(DiskFolder):
@@ -30,11 +28,6 @@ class ConfinedFolder(DiskFolder):
     def walk(self, path: str, depth: int | None) -> Iterable[str]:
         self._check(path)
         return super().walk(path, depth)
-
-    def check_query(self, query: FileQuery) -> None:
-        """For a caller that reads the files by other means."""
-        whole = os.path.normpath(os.path.join(query.path, query.pattern.lstrip("/")))
-        self._check(re.sub(r"[^/]*[*?\[{\\].*", "", whole) if query.pattern else query.path)
 
     def _check(self, path: str) -> None:
         real = None if "\0" in path else Path(os.path.realpath(self._resolve(path)))

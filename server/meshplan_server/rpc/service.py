@@ -100,6 +100,7 @@ class _Call:
         self._headers: dict[str, Any] = dict(context.invocation_metadata())
         given = self._headers.get("x-request-id")
         self._id = given if given and _REQUEST_ID.fullmatch(given) else next(service.request_ids)
+        self._peer = context.peer()  # gRPC forgets it once the call is cancelled
         self._admitted = False
         self._request_bytes = 0
         self.work = Work(service.turns)
@@ -161,7 +162,7 @@ class _Call:
             code=code,
             ms=round(seconds * 1000, 2),
             request_bytes=self._request_bytes,
-            peer=self._context.peer(),
+            peer=self._peer,
             **fault,
         )
         self._context.set_trailing_metadata(trailers)

@@ -108,7 +108,8 @@ export type ConsulState = Message<"meshplan.v1.ConsulState"> & {
   servicesJson: string;
 
   /**
-   * The catalog: a JSON array with what /v1/catalog/node/<node> answers for each node.
+   * The catalog: a JSON array with what /v1/catalog/node-services/<node>, or
+   * /v1/catalog/node/<node>, answers for each node.
    *
    * @generated from field: string catalog_json = 2;
    */
@@ -463,7 +464,8 @@ export enum AllocationScope {
   UNSPECIFIED = 0,
 
   /**
-   * Every allocation of every namespace. On one of the cluster's nodes it is a leak.
+   * Every allocation of every namespace, and every node if any is given. On one of the cluster's
+   * nodes it is a leak; on another node it is another cluster's.
    *
    * @generated from enum value: ALLOCATION_SCOPE_ALL = 1;
    */
