@@ -71,8 +71,7 @@ class Trait(enum.Enum):
     SYSTEM_COUNT_IS_AT_LEAST_ONE = "1.5.2-1.9.4"
     EVERY_GROUP_HAS_CONSUL_BLOCK = "-1.10.0"
     SYSBATCH_HAS_RESCHEDULE_BLOCK = "-1.11.0"
-    EMPTY_HOSTS_ARE_DROPPED = "-1.7.7"
-    UNSET_DNS_LISTS_ARE_EMPTY = "-1.5.2"
+    TASK_SCALING_HAS_DEFAULT_TYPE = "1.9.0-"
     EVERY_TASK_HAS_IDENTITY = "1.7.0-"
     EMPTY_LIFECYCLE_IS_DROPPED = "-1.10.4"
     DISCONNECT_TAKES_OLDER_FIELDS = "1.8.0-1.10.0"
@@ -167,6 +166,9 @@ _FIELDS = {
 # Fields that these releases accept and do not store, although later ones do.
 _LOST = {"-1.11.1": "Numa.devices"}
 
+# Lists that these releases show now as empty and now as unset, as they copy the stored job.
+_UNSTEADY = {"-1.5.2": "Dns.servers Dns.searches Dns.options", "-1.7.7": "IngressService.hosts"}
+
 # Fields that are declared `dropped`, but that these releases still store.
 _STORED = {
     "-1.10.0": """Vault.policies Group.max_client_disconnect Group.stop_after_client_disconnect
@@ -181,6 +183,7 @@ class Rules(NamedTuple):
     missing_fields: frozenset[str]
     stored_fields: frozenset[str]
     lost_fields: frozenset[str]
+    unsteady_lists: frozenset[str]
 
 
 @functools.lru_cache(maxsize=64)
@@ -193,7 +196,7 @@ def rules_of(version: Version) -> Rules:
 
     traits = frozenset(trait for trait in Trait if version.within(trait.releases))
     missing = names(_FIELDS, holding=False)
-    return Rules(traits, missing, names(_STORED, holding=True), names(_LOST, holding=True))
+    return Rules(traits, missing, *(names(t, holding=True) for t in (_STORED, _LOST, _UNSTEADY)))
 
 
 def releases_with(field: str) -> str:

@@ -8,8 +8,8 @@ _STATE = {"Status", "StatusDescription", "Stable", "Version"}
 _RANDOM_NAME = re.compile(r"(connect-proxy-.*)-[0-9a-f]{6}")
 
 
-def differences(ours, theirs, block=JOB, at="Job"):
-    """Also reports each key of Nomad's that the schema lacks."""
+def differences(ours, theirs, unsteady=(), block=JOB, at="Job"):
+    """Also reports keys that the schema lacks. In `unsteady` fields, empty and null are one."""
     for key in sorted(ours.keys() | theirs.keys()):
         here, field = f"{at}.{key}", block.by_json.get(key.lower())
         if block.name == "Network" and key in ("ReservedPorts", "DynamicPorts"):
@@ -22,12 +22,12 @@ def differences(ours, theirs, block=JOB, at="Job"):
         names = [key, field.json, *field.json_aliases]
         mine, real = (next((j[n] for n in names if n in j), None) for j in (ours, theirs))
         if field.kind is Kind.BLOCK:
-            yield from _of_blocks(field, mine, real, here)
-        elif not _same(field, mine, real):
+            yield from _of_blocks(field, mine, real, unsteady, here)
+        elif (mine or real or field.full_name not in unsteady) and not _same(field, mine, real):
             yield f"{here}: meshplan {mine!r}, Nomad {real!r}"
 
 
-def _of_blocks(field, mine, real, at):
+def _of_blocks(field, mine, real, unsteady, at):
     if field.nullable and (mine is None) != (real is None):
         yield f"{at}: meshplan {mine}, Nomad {real}"
     mine, real = (_by_position(field, value) for value in (mine, real))
@@ -36,7 +36,7 @@ def _of_blocks(field, mine, real, at):
         return
     for key in mine:
         if mine[key] is not None and real[key] is not None:
-            yield from differences(mine[key], real[key], field.block, at + key)
+            yield from differences(mine[key], real[key], unsteady, field.block, at + key)
         elif mine[key] != real[key]:
             yield f"{at}{key}: meshplan {mine[key]}, Nomad {real[key]}"
 

@@ -11,6 +11,7 @@ from meshplan import InvalidInputError
 from meshplan.v1.input_pb2 import Cluster, Target
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
 from meshplan_server import planner
+from meshplan_server.versions import Version, rules_of
 from tests import support
 from tests.differential import observing, stored
 from tests.differential.generator import THEMES, Generator, text_of
@@ -44,6 +45,7 @@ class Site(Lab):
         super().__init__(binary, 4, _CONSUL_IDENTITIES if consul_identities else "")
         if self.version_info < (1, 7):
             self._consul_config, consul_identities = "", False
+        self.unsteady_lists = rules_of(Version(*self.version_info)).unsteady_lists
         self.bare_target = Target(nomad_version=self.version)
         self.target = Target(nomad_version=self.version)
         kinds = ["vault", *(["consul_service", "consul_task"] if consul_identities else [])]
@@ -73,6 +75,14 @@ class Site(Lab):
         except RemoteDisconnected:  # Nomad refuses a few jobs by a panic in the request's handler
             panic = self.log.read_text().rpartition("panic serving")[2]
             raise NomadError(f"panic {re.findall(r'nomad[^ ]*[.]go:[0-9]+', panic)[:2]}") from None
+
+    def file_tells_all(self, text, stored_job):
+        """The limits of a file as the current job, as docs/job-files.md gives them."""
+        marks = ['"Scaling": {'] if stored_job["Version"] else []
+        marks += ['"Multiregion": {', '"Paths": null', '"Path": null']
+        marks += ['"DNS": {', '"Hosts": []'] if self.unsteady_lists else []
+        as_stored = json.dumps(stored_job)
+        return not any(mark in as_stored for mark in marks) and '"Status": "running"' not in text
 
     def submission(self, text):
         """What the nomad command would send for this file."""
@@ -186,7 +196,9 @@ class Trial:
             return False
         self._look()
 
-        from_file = self._rng.random() < 0.5 and _file_tells_all(self._case["file"], was_stored)
+        from_file = self._rng.random() < 0.5 and self._site.file_tells_all(
+            self._case["file"], was_stored
+        )
         current = self._case["file"] if from_file else json.dumps(was_stored)
         cluster = self._cluster(was_stored, before)
         plan = self._plan(
@@ -219,7 +231,7 @@ class Trial:
     def _compare_stored(self, text):
         request = ParseJobRequest(job=support.job_input(text), target=self._site.target)
         ours = json.loads(planner.parse_job(request).nomad_json)
-        if found := list(stored.differences(ours, self._stored)):
+        if found := list(stored.differences(ours, self._stored, self._site.unsteady_lists)):
             self.disagree("stored", "; ".join(found[:3]))
             return
         # The server's default identities are learnt from the stored job, unless it has its own.
@@ -257,14 +269,6 @@ class Trial:
 
     def disagree(self, kind, what):
         self._outcome.disagreements.append({"kind": kind, "what": what, **self._case})
-
-
-def _file_tells_all(text, stored_job):
-    """The limits of a file as the current job, as docs/job-files.md gives them."""
-    scales = any(group["Scaling"] for group in stored_job["TaskGroups"])
-    is_odd = stored_job["Multiregion"] or re.search('"Paths?": null', json.dumps(stored_job))
-    has_history = is_odd or (scales and stored_job["Version"])
-    return not has_history and '"Status": "running"' not in text
 
 
 def _groups_share_a_static_port(stored_job):

@@ -74,6 +74,10 @@ def complete_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
         _complete_service(job, group, _NO_TASK, service)
     for task in group.tasks:
         _complete_written_task(job, group, task, target)
+    if not target.has(Trait.TASK_SCALING_HAS_DEFAULT_TYPE):
+        for index, written in enumerate(admitted.written.job.groups[int(at[1])].tasks):
+            for position, policy in enumerate(written.scaling_policies):
+                group.tasks[index].scaling_policies[position].type = policy.type
 
 
 def _take_older_disconnect_fields(group: Group) -> None:

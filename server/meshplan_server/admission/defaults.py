@@ -32,10 +32,6 @@ class _Recipe:
             for name in (*self.dropped, *self.missing)
             if block.by_name[name].nullable and block.by_name[name].shape is not Shape.SINGLE
         ]
-        if block.name == "IngressService" and Trait.EMPTY_HOSTS_ARE_DROPPED in rules.traits:
-            self.dropped_lists.append("hosts")
-        fills_lists = block.name == "Dns" and Trait.UNSET_DNS_LISTS_ARE_EMPTY in rules.traits
-        self.implied_lists = known if fills_lists else []
         self.defaults = [field for field in known if field.default is not None]
         self.implied = [field.name for field in known if field.implied]
         if block.name == "Task" and Trait.EVERY_TASK_HAS_IDENTITY not in rules.traits:
@@ -82,8 +78,6 @@ class _Walk:
                     message.ClearField(name)
         for name in recipe.dropped_lists:
             empties.forget(name, message)
-        for field in recipe.implied_lists:
-            empties.note_if_empty(field, message)
         # Nomad completes the ports of a `sidecar_task` only as part of the task that gets them.
         if block.name == "Port" and "sidecar_task" in at:
             return

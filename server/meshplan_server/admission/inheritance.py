@@ -85,7 +85,7 @@ def _to_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
 
 def _is_blank(job: Job) -> bool:
     """A stored batch job has an `update` with every field zero, which must not reach its groups."""
-    written = job.update.ListFields()
+    written = [pair for pair in job.update.ListFields() if not pair[0].is_repeated]
     if len(written) < len(block_of(job.update).fields):
         return False
     return not any(value.ByteSize() if field.message_type else value for field, value in written)

@@ -102,6 +102,8 @@ def _single_out_default_identity(decoder: Decoder, task: Any, place: Place) -> N
             places = list(place.inside["identities"].inside.values())
             place.inside["identity"] = places.pop(index)
             _renumber(place, "identities", places)
+            if not places:
+                del place.inside["identities"]  # a release may have the one and not the other
             return
 
 

@@ -27,6 +27,8 @@ _TYPE_NAMES = {
 }
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# No HCL starts with a brace, so comments before one are a mistake in JSON.
+_OPENING = re.compile(r"(?:\s++|(?://|#)[^\n]*+|/\*.*?\*/)*+\{", re.DOTALL)
 _MAX_PROBLEMS = 100
 # Far above any job, and low enough for the recursion that finding a position takes.
 _MAX_NESTING = 100
@@ -44,9 +46,13 @@ class Trace(enum.Enum):
     NULL_EXPOSE_PATHS = enum.auto()
 
 
+def looks_like_json(text: str) -> bool:
+    return bool(_OPENING.match(text))
+
+
 def load(source: Source) -> dict[str, Any]:
-    """Parses text that starts with `{`. Raises HclError."""
-    start = source.text.index("{")
+    """Parses text that looks like JSON. Raises HclError."""
+    start = len(source.text) - len(source.text.lstrip())
     try:
         document, end = _DECODER.raw_decode(source.text, start)
         if source.text[end:].strip():
@@ -59,6 +65,12 @@ def load(source: Source) -> dict[str, Any]:
             )
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
+        if source.text.startswith(("//", "/*", "#"), error.pos):
+            cause = "it has a comment"
+        elif source.text[: error.pos].rstrip().endswith(",") and source.text.startswith(
+            ("}", "]"), error.pos
+        ):
+            cause = "a comma follows the last item"
         message = f"this is not JSON: {cause[0].lower()}{cause[1:]}"
         raise HclError(Problem("syntax", message, Span(source, error.pos, error.pos))) from None
     except ValueError:

@@ -50,7 +50,7 @@ def read(given: JobInput, submission: int = 0) -> WrittenJob:
 def _read_file(file: JobFile, written: WrittenJob, submission: int) -> None:
     decoded = _decode(file)
     source, document = decoded.source, None
-    if source.text.lstrip().startswith("{"):
+    if from_json.looks_like_json(source.text):
         document = from_json.load(source)
         if decoded.had_bom:
             decoded.warn("the file starts with a byte order mark, which Nomad refuses in JSON")

@@ -8,6 +8,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import CHANGE_KIND_ADDED, CHANGE_KIND_MODIFIED
 from meshplan_server.cluster import ClusterState
 from meshplan_server.diff import Difference, Ruling, compare_jobs
+from meshplan_server.diff.difference import EMPTY_OR_UNSET
 from meshplan_server.intake import Pair
 from meshplan_server.plan import quirks
 from meshplan_server.plan.group_update import GroupUpdate, NewVersion
@@ -59,7 +60,13 @@ class JobUpdate:
             return [Difference(JOB.by_name["id"], CHANGE_KIND_ADDED, Ruling(), None, ())]
         was_stopped, will_stop = self.census.was_stopped, self.census.will_stop
         found = compare_jobs(self.current, self.desired) if self.desired else []
-        found = [difference for difference in found if difference.path != ("stop",)]
+        unsteady = self.target.rules.unsteady_lists
+        found = [
+            one
+            for one in found
+            if one.path != ("stop",)
+            and not (one.reason == EMPTY_OR_UNSET and one.field.full_name in unsteady)
+        ]
         if was_stopped != will_stop:
             field, path = JOB.by_name["stop"], ("stop",)
             ruling, new_path = Ruling().entering(field), path if self.desired else None

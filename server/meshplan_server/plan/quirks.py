@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from meshplan.v1.plan_pb2 import CHANGE_KIND_UNCHANGED
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.diff import Difference, Ruling, compare_blocks
+from meshplan_server.diff.difference import EMPTY_OR_UNSET
 from meshplan_server.jobspec.from_json import Trace
 from meshplan_server.plan.effects import Context, connect_replaces
 from meshplan_server.plan.likeness import same_devices
@@ -36,6 +37,9 @@ def never_unchanged(before: AdmittedJob, after: AdmittedJob) -> Iterator[Differe
                 if proxy.HasField("expose") and not proxy.expose.paths:
                     at: Path = ("groups", index, "services", position, "connect", "sidecar_service")
                     yield unchanged((*at, "proxy", "expose"), "expose-without-paths", note)
+    if before.written.is_stored and _has_unsteady_list(before):
+        note = "this Nomad holds one of the job's empty lists in a form that no submission equals"
+        yield unchanged((), EMPTY_OR_UNSET, note)
     if Trace.UNINDEXED_POLICY in traces and Trace.INDEXED_POLICY not in traces:
         return
     # A policy gets indexes, which a submitted one lacks, in the version that makes or changes it.
@@ -47,6 +51,25 @@ def never_unchanged(before: AdmittedJob, after: AdmittedJob) -> Iterator[Differe
             if task.scaling_policies and before.target.enterprise:
                 at = ("groups", index, "tasks", position, "scaling_policies", 0)
                 yield unchanged(at, "scaling-block", note)
+
+
+def _has_unsteady_list(stored: AdmittedJob) -> bool:
+    """In the copy that Nomad compares with, DNS lists are never unset and hosts never empty."""
+    unsteady = stored.target.rules.unsteady_lists
+    for group in stored.job.groups if unsteady else ():
+        connects = [service.connect for service in group.services]
+        listeners = [one for connect in connects for one in connect.gateway.ingress.listeners]
+        has_empty_hosts = any(s.empty_fields for one in listeners for s in one.services)
+        if has_empty_hosts and "IngressService.hosts" in unsteady:
+            return True
+        networks = list(group.networks)
+        for task in (*group.tasks, *(connect.sidecar_task for connect in connects)):
+            networks += task.resources.networks  # type: ignore[attr-defined]
+        for dns in (network.dns for network in networks if network.HasField("dns")):
+            lists = [dns.servers, dns.searches, dns.options]
+            if lists.count([]) > len(dns.empty_fields) and "Dns.servers" in unsteady:  # type: ignore[arg-type]
+                return True
+    return False
 
 
 def replacing(context: Context) -> Iterator[Difference]:
