@@ -44,6 +44,7 @@ class Intake:
 
     def read(self, given: input_pb2.JobInput, name: str, submission: int = 0) -> WrittenJob:
         written = jobspec.read(given, submission)
+        self._masker.learn(written.job)
         # A variable file holds nothing but values, any of which may be a secret.
         unquotable = {file.name for file in given.file.variable_files}
         for problem in _capped(written.problems):
@@ -108,13 +109,14 @@ class Intake:
                 if found or paths.is_set(admitted.job, written_at[:-1]):
                     job = admitted.written.job if found else admitted.job
                     paths.export(job, written_at, diagnostic.path)
+                    self._masker.scrub(diagnostic.path)
 
     def _add(self, problem: Flaw | Problem, span: Span | None, name: str) -> Diagnostic:
         diagnostic = Diagnostic(
             severity=SEVERITY_ERROR if problem.is_error else SEVERITY_WARNING,
             code=problem.code,
-            message=problem.message,
-            fix=problem.fix,
+            message=self._masker.sentence(problem.message),
+            fix=self._masker.sentence(problem.fix),
             input=name,
         )
         if span:
@@ -128,10 +130,12 @@ class Intake:
         if len(line) > _LONGEST_QUOTED_LINE:
             return ""
         # What makes a line secret may be the flag before it or a block around it.
-        context, indent = [], _indent(line)
+        context, indent, depth = [], _indent(line), 0
         for above in range(number - 1, max(number - 200, 0), -1):
             text = span.source.line(above)[:_LONGEST_QUOTED_LINE]
-            if above == number - 1 or (text.strip() and _indent(text) < indent):
+            depth += sum(map(text.count, "}]")) - sum(map(text.count, "{["))
+            opens, depth = depth < 0, max(depth, 0)
+            if opens or above == number - 1 or (text.strip() and _indent(text) < indent):
                 context.append(text)
                 indent = min(indent, _indent(text)) if text.strip() else indent
         return line if self._masker.may_quote(line, context) else ""

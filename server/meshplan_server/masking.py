@@ -1,11 +1,18 @@
 """Withholds secrets from what is shown. Values are always compared before they get here."""
 
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+
+from google.protobuf.message import Message
 
 from meshplan.options.v1.options_pb2 import SENSITIVITY_PAYLOAD, SENSITIVITY_SECRET
+from meshplan.v1.group_pb2 import Group
 from meshplan.v1.input_pb2 import Masking
+from meshplan.v1.job_pb2 import Job
+from meshplan.v1.task_pb2 import Task
 from meshplan_server.problems import bad_input
+from meshplan_server.runtime import REFERENCE, meta_variables
 from meshplan_server.schema import Field, Kind, Shape
 from meshplan_server.schema.values import Plain
 
@@ -13,7 +20,7 @@ MASK = "(masked)"
 
 _SECRET_WORD = re.compile(
     r"pass(?:word|wd|phrase)|secret|token|credential|authorization|cookie|webhook|basicauth"
-    r"|(?:api|access|private|signing|encrypt(?:ion)?|licen[cs]e|master|auth)[-_.]?key"
+    r"|(?:api|access|private|signing|encrypt(?:ion)?|licen[cs]e|master|auth|ssh)[-_.]?key"
     r"|(?<![a-z])(?:pass|pwd|pw|auth|salt|creds|dsn|encrypt|sig|signature)(?![a-z])"
     r"|[-_.]key$|^key$|(?:require|master)(?:pass|auth)"
 )
@@ -41,7 +48,15 @@ _SHAPES = (_PRIVATE_KEY, _URL_PASSWORD, _URL_TOKEN, _DSN_PASSWORD, _SCHEME, _TOK
 _TOO_SHORT_FOR_A_SHAPE = re.compile(r"[\w./-]{0,15}")
 # A value that is only looked up at run time gives nothing away.
 _REFERENCE = re.compile(r"""["']?(?:\$\{[\w.-]+\}|\$\w+|\{\{[^{}]*\}\})++["',;\s]*""")
-_LONG_RUN = re.compile(r"[A-Za-z0-9+/]{32}")
+# A line with an error in it may be too damaged for the shapes above, so less is enough.
+_SUSPECT_LINE = re.compile(
+    r"[A-Za-z0-9+/]{32}|://[^/]{0,512}(?:@|:\D)|PRIVATE KEY|@(?:tcp|unix)\(|\b(?:Bearer|Basic) "
+    r"|\b(?:eyJ|hv[sbr]\.|A[KS]IA|gh[opsur]_|github_pat_|glpat-|xox[abprs]-|sk_live_|sk-)"
+)
+_SECRET_FIELDS = ("mount_flags", "MountFlags", "Payload")
+_QUOTED = re.compile(r'"((?:[^"\\]|\\.){0,4096})"')
+_INTERPOLATED = re.compile(REFERENCE.pattern.encode())
+_SHORTEST_TO_TRACE = 6  # anything shorter would be found in the middle of other words
 
 
 class Masker:
@@ -49,6 +64,33 @@ class Masker:
         self._off = show_secrets
         self._payloads = bool(options and options.all_env_and_templates)
         self._extra = [_compiled(pattern) for pattern in options.key_patterns] if options else []
+        self._known: dict[str, str] = {}
+
+    def learn(self, job: Job) -> None:
+        """Notes the job's secrets that will turn up where nothing marks them as such."""
+        if not self._off:
+            self._known.update(self._travelling_secrets(job))
+
+    def scrub(self, reply: Message) -> None:
+        """Withholds what was learnt from every text of a finished reply, names and paths too."""
+        for field, value in reply.ListFields() if self._known else ():
+            if field.message_type and field.message_type.GetOptions().map_entry:
+                for key, item in list(value.items()):
+                    if isinstance(item, Message):
+                        self.scrub(item)
+                    elif isinstance(item, str):
+                        value[key] = self._without_known(item)
+            elif field.message_type:
+                for item in value if field.is_repeated else [value]:
+                    self.scrub(item)
+            elif field.type == field.TYPE_STRING and field.is_repeated:
+                value[:] = map(self._without_known, list(value))
+            elif field.type == field.TYPE_STRING:
+                setattr(reply, field.name, self._without_known(value))
+
+    def sentence(self, message: str) -> str:
+        """One of our messages, in which whatever comes from the job is in quotes."""
+        return self._without_known(_QUOTED.sub(lambda found: f'"{self.text(found[1])}"', message))
 
     def is_secret_key(self, key: str) -> bool:
         if any(search(key) for search in self._extra):
@@ -58,6 +100,7 @@ class Masker:
 
     def text(self, text: str) -> str:
         """The text, less the parts whose shape or whose name within it says secret."""
+        text = self._without_known(text)
         if self._off or _TOO_SHORT_FOR_A_SHAPE.fullmatch(text):
             return text
         for shape in _SHAPES:
@@ -92,10 +135,40 @@ class Masker:
         """Whether a line of source may be shown. `context` is the lines that lead to it."""
         if self._off:
             return True
-        if self._payloads or _LONG_RUN.search(line) or self.text(line) != line:
+        if self._payloads or _SUSPECT_LINE.search(line) or self.text(line) != line:
             return False
         words = re.findall(r"[\w.-]+", " ".join([*context, line]))
-        return not any(self.is_secret_key(word) or word == "mount_flags" for word in words)
+        return not any(self.is_secret_key(word) or word in _SECRET_FIELDS for word in words)
+
+    def _travelling_secrets(self, job: Job) -> Iterator[tuple[str, str]]:
+        for group in job.groups:
+            for task in (None, *group.tasks):
+                for service in (task or group).services:
+                    exposed = service.connect.sidecar_service.proxy.expose.paths
+                    # An exposed path is the name of its block, and so is part of every path to it.
+                    for path in [*(one.path for one in exposed), *(c.path for c in service.checks)]:
+                        if "=" in path and (masked := self.text(path)) != path:
+                            yield path, masked
+                    names = _INTERPOLATED.findall(service.SerializeToString())
+                    for value in self._secrets_named(names, job, group, task):
+                        yield value, MASK
+                        yield json.dumps(value)[1:-1], MASK
+
+    def _secrets_named(
+        self, names: list[bytes], job: Job, group: Group, task: Task | None
+    ) -> Iterator[str]:
+        if names:
+            variables = {**meta_variables(job, group, task), **(task.env if task else {})}
+            for name in map(bytes.decode, names):
+                value = variables.get(name, "")
+                if len(value) >= _SHORTEST_TO_TRACE and self.is_secret_key(name):
+                    yield value
+
+    def _without_known(self, text: str) -> str:
+        if self._known:
+            for secret in sorted((s for s in self._known if s in text), key=len, reverse=True):
+                text = text.replace(secret, self._known[secret])
+        return text
 
     def _plain(self, value: Plain, whole: bool) -> Plain:
         if isinstance(value, dict):

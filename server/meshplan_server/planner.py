@@ -53,6 +53,7 @@ def plan_update(request: api.PlanUpdateRequest) -> api.PlanUpdateResponse:
     update.target.export(reply.target)
     write_plan(update, groups, masker, reply)
     reply.findings.extend(findings.find(update, groups, masker))
+    masker.scrub(reply)
     suppressions.apply(reply)
     reply.rendered = render.render_plan(reply, request.render)
     return reply
@@ -69,6 +70,7 @@ def list_registrations(request: api.ListRegistrationsRequest) -> api.ListRegistr
     cluster = ClusterState(request.cluster, detailed=True)
     for entry, allocation, instances in standing(running.job, cluster, running.target):
         export_entry(entry, allocation, masker, reply.registrations.add(instances=instances))
+    masker.scrub(reply)
     return reply
 
 
@@ -87,6 +89,7 @@ def diff_registrations(request: api.DiffRegistrationsRequest) -> api.DiffRegistr
     reply.assumptions.extend(assumptions_of(update, deltas))
     for delta in deltas:
         export_delta(delta, masker, reply.changes.add())
+    masker.scrub(reply)
     return reply
 
 

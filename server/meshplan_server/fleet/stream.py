@@ -1,6 +1,7 @@
 """PlanFleet: each job is answered as soon as it is settled, and the mesh at the end."""
 
 import dataclasses
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -50,7 +51,8 @@ class _Fleet:
     def __init__(self, options: pb.FleetOptions) -> None:
         render.check_options(options.render)
         self._options, self._target = options, Target(options.target)
-        self._masker = Masker(options.show_secrets, options.masking)
+        self._new_masker = functools.partial(Masker, options.show_secrets, options.masking)
+        self._new_masker()  # refuses a bad pattern before any job is read
         self._suppressions = Suppressions(options.suppressions)
         self._members: dict[JobKey, Member] = {}
         self._statuses: Counter[int] = Counter()
@@ -73,7 +75,7 @@ class _Fleet:
         yield from pairing.unpaired()
 
     def _read(self, given: JobInput, side: str) -> Version:
-        return read_version(given, side, self._options.target, self._masker)
+        return read_version(given, side, self._options.target, self._new_masker())
 
     def _settle(self, pair: Pair) -> api.FleetJob:
         old, new = pair.current, pair.desired
