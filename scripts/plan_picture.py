@@ -48,9 +48,9 @@ def folded(output: str) -> Iterator[str]:
 
 def spans(line: str) -> str:
     drawn, codes = [], []
-    for index, piece in enumerate(re.split(r"\x1b\[(\d+)m", line)):
+    for index, piece in enumerate(re.split(r"\x1b\[([\d;]+)m", line)):
         if index % 2:
-            codes = [] if piece == "0" else [*codes, piece]
+            codes = [] if piece == "0" else [*codes, *piece.split(";")]
         elif piece:
             attributes = "".join(f" {STYLES[code]}" for code in codes)
             drawn.append(f"<tspan{attributes}>{escape(piece, quote=False)}</tspan>")
@@ -59,7 +59,7 @@ def spans(line: str) -> str:
 
 def picture(output: str) -> str:
     lines = list(folded(output))
-    columns = max(len(re.sub(r"\x1b\[\d+m", "", line)) for line in lines)
+    columns = max(len(re.sub(r"\x1b\[[\d;]+m", "", line)) for line in lines)
     width, height = round(columns * CELL_WIDTH + 2 * MARGIN), len(lines) * LINE_HEIGHT + 2 * MARGIN
     rows = (
         f'<text x="{MARGIN}" y="{MARGIN + 14 + number * LINE_HEIGHT}" xml:space="preserve">'

@@ -63,8 +63,10 @@ class JobLoader:
         self._ask = functools.lru_cache(maxsize=8)(self._ask_the_planner)
         self.folders_read: list[str] = []
 
-    def load(self, path: str) -> JobInput:
-        settings = self.settings(path)
+    def load(self, path: str, successor: str = "-") -> JobInput:
+        """An old version that no `[[jobs]]` table matches is read as its `successor` is."""
+        if (settings := self.settings(path)) == JobSettings():
+            settings = self.settings(successor)
         values = [self.var_file(one) for one in (*settings.var_files, *self._args.var_file)]
         folder = self.folder(settings.working_directory)
         if path != "-":

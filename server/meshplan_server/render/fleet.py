@@ -134,6 +134,8 @@ def _outcome(job: FleetJob) -> Line:
     line: list[Part] = [_some(verdicts, "; ") or "a new version, in which no group changes"]
     if any(text.not_in_effect(job.plan, group) for group in groups):
         line.append(("   NOT IN EFFECT", Tone.ERROR))
+    if alarms := severity_counts(job.plan.findings):
+        line.append((f"   {alarms}", tone_of(job.plan.findings[0].severity)))
     return line
 
 

@@ -53,7 +53,7 @@ def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
 def _plan_one(args: argparse.Namespace) -> int:
     backend, settings = Backend(args), config.load(args.config)
     loader = inputs.JobLoader(args, settings, backend)
-    jobs = [loader.load(path) for path in args.files]
+    jobs = [loader.load(path, args.files[-1]) for path in args.files]
     loader.refuse_unused_variables()
     request = PlanUpdateRequest(
         current=jobs[0] if len(jobs) == 2 or args.stop else None,

@@ -1,0 +1,26 @@
+import os
+
+import pytest
+
+from tests.cli.shell import Shell
+from tests.rpc.running import LocalServer
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """In an empty folder, with none of the user's own settings and no cluster to reach."""
+    for name in os.environ:
+        if name.startswith(("NOMAD_", "CONSUL_", "MESHPLAN_", "GIT_", "NO_COLOR")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
+    monkeypatch.setenv("MESHPLAN_DEBUG", "1")
+    monkeypatch.chdir(tmp_path)
+    return Shell()
+
+
+@pytest.fixture(scope="module")
+def server():
+    with LocalServer() as running:
+        yield running
