@@ -16,6 +16,8 @@ from meshplan_server.findings.consul import services_of
 from meshplan_server.findings.rules import At
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.sides import Side, shared_tasks
+from meshplan_server.registrations.scope import Scope
+from meshplan_server.registrations.services import has_variables
 from meshplan_server.schema.paths import Path
 
 
@@ -181,9 +183,7 @@ def default_sidecar_is_updated_in_place(group: GroupAnalysis) -> At | None:
 def nomad_check_with_variables_is_updated(group: GroupAnalysis) -> At | None:
     return _service_where(
         _in_place(group),
-        lambda s: (
-            s.provider == "nomad" and any(b"${" in check.SerializeToString() for check in s.checks)
-        ),
+        lambda s: s.provider == "nomad" and any(map(has_variables, s.checks)),
     )
 
 
@@ -241,7 +241,7 @@ def group_script_check_reads_task_variable(group: GroupAnalysis) -> At | None:
     for index, service in enumerate(new.group.services if new else ()):
         for position, check in enumerate(service.checks):
             if new and check.type == "script" and check.task in new.tasks:
-                scopes = new.anywhere.scope(), new.anywhere.scope(new.tasks[check.task])
+                scopes = Scope(new.anywhere), Scope(new.anywhere, new.tasks[check.task])
                 if len({mesh.check_identity(check, scope.fill) for scope in scopes}) > 1:
                     return At((*new.at, "services", index, "checks", position))
     return None

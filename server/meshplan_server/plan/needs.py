@@ -211,36 +211,36 @@ def _of_registrations(in_place: InPlace, *, gated: bool) -> Iterator[Need]:
         elif id(delta) not in notes_only and not _only_spells_out_a_default(delta):
             level = ACTION_RESTART if delta.skipped and gated else ACTION_IN_PLACE
             yield Need(level, Reader.REGISTRATION, delta.entry.task, delta=delta)
-    proxies = {u.service.name: u for u in in_place.held.values() if _proxy_config(u) is not None}
+    held = in_place.held
+    by_name = {unit.service.name: unit for unit in held.values() if _has_proxy(unit)}
     for key, new in in_place.reachable.items():
-        if old := in_place.held.get(key):
-            yield from _of_checks(old, new)
-        config, old = _proxy_config(new), old or proxies.get(new.service.name)
-        if config is None or not old or (old_config := _proxy_config(old)) is None:
+        old = held.get(key)
+        if not old:
+            if _has_proxy(new) and new.service.name in by_name:  # its port, and so its ID, changed
+                yield Need(ACTION_REPLACE, Reader.PROXY_IDENTITY, entry=new.service)
             continue
-        if old.service.id != new.service.id:
-            yield Need(ACTION_REPLACE, Reader.PROXY_IDENTITY, entry=new.service)
-        elif old_config != config:
-            changed = {
-                k: v for k, v in _changed(old_config, config).items() if _BOOTSTRAP_KEY.fullmatch(k)
-            }
-            if changed:
-                yield Need(
-                    ACTION_RESTART,
-                    Reader.BOOTSTRAP,
-                    entry=new.sidecar or new.service,
-                    values=changed,
-                )
+        proxy_may_differ, checks_may_differ = new.may_differ_from(old)
+        if checks_may_differ:
+            yield from _of_checks(old, new)
+        if proxy_may_differ and _has_proxy(old) and _has_proxy(new):
+            yield from _of_bootstrap(old.sidecar or old.service, new.sidecar or new.service)
 
 
-def _proxy_config(unit: Unit) -> dict[str, Any] | None:
-    proxy = (unit.sidecar or unit.service).body.get("proxy")
-    return proxy["config"] if proxy else None
+def _has_proxy(unit: Unit) -> bool:
+    return unit.has_sidecar or "proxy" in unit.service.body
+
+
+def _of_bootstrap(old: Entry, new: Entry) -> Iterator[Need]:
+    changed = _changed(old.body["proxy"]["config"], new.body["proxy"]["config"])
+    if read_once := {key: pair for key, pair in changed.items() if _BOOTSTRAP_KEY.fullmatch(key)}:
+        yield Need(ACTION_RESTART, Reader.BOOTSTRAP, entry=new, values=read_once)
 
 
 def _only_spells_out_a_default(delta: Delta) -> bool:
     """Consul fills these in, so it holds the same whether or not the job writes them."""
     if not delta.before or not delta.after:
+        return False
+    if delta.before.body.get("tags") != delta.after.body.get("tags"):
         return False
     service = delta.after.service.body if delta.after.service else {}
     filled_in = {

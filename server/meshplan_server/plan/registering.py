@@ -18,7 +18,7 @@ from meshplan_server.registrations.config_entries import config_entries
 from meshplan_server.registrations.delta import Delta, Units
 from meshplan_server.registrations.entry import Entry
 from meshplan_server.registrations.placement import Placement
-from meshplan_server.registrations.services import units_of
+from meshplan_server.registrations.services import has_variables, units_of
 from meshplan_server.target import Target
 
 
@@ -30,7 +30,7 @@ class InPlace:
         self.held: Units = units_of(placement, old.at, target)
         self.wanted: Units = units_of(updated, new.at, target)
         self.reachable = self.wanted
-        if any(task.services for task in new.group.tasks):
+        if any(has_variables(s) for task in new.group.tasks[:] for s in task.services[:]):
             self.reachable = units_of(updated, new.at, target, started_as=placement)
         self.deltas = delta.in_place(self.held, self.reachable, self.wanted)
 

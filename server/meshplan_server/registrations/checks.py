@@ -11,11 +11,11 @@ from meshplan_server.registrations import addresses
 from meshplan_server.registrations.entry import Body, Entry, body_of
 from meshplan_server.registrations.placement import (
     Placement,
-    Scope,
     host_port,
     is_unknown,
     unknown,
 )
+from meshplan_server.registrations.scope import Scope
 from meshplan_server.registrations.secrets import URL_PATH_CHARACTERS
 from meshplan_server.schema import block_of, durations, values
 from meshplan_server.target import Target
@@ -54,6 +54,7 @@ def checks_of(
             service.partition,
             service,
             _client_side(check, scope),
+            service.filled_from,
         )
     return list(checks.values())
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from meshplan.v1.registration_pb2 import REGISTRATION_KIND_NOMAD_SERVICE
 from meshplan_server.cluster import Allocation
 from meshplan_server.registrations import gates
 from meshplan_server.registrations.entry import Entry
@@ -59,7 +58,7 @@ def in_place(held: Units, reachable: Units, wanted: Units) -> list[Delta]:
     deltas = []
     for key, new in reachable.items():
         old = held.get(key)
-        changes = _between(old.entries if old else (), new.entries)
+        changes = _between(*_comparable(old, new)) if old else _between((), new.entries)
         updates = [delta for delta in changes if delta.before and delta.after]
         if old and updates and (closed := _closed_gate(old, new)):
             for delta in updates:
@@ -95,6 +94,11 @@ def in_safe_order(deltas: Iterable[Delta]) -> list[Delta]:
     return [*reversed(early), *additions, *reversed(removals)]
 
 
+def _comparable(old: Unit, new: Unit) -> tuple[list[Entry], list[Entry]]:
+    sidecar, checks = new.may_differ_from(old)
+    return old.parts(sidecar=sidecar, checks=checks), new.parts(sidecar=sidecar, checks=checks)
+
+
 def _entries(units: Units) -> list[Entry]:
     return [entry for unit in units.values() for entry in unit.entries]
 
@@ -117,7 +121,7 @@ def _differ(before: Entry, after: Entry) -> bool:
 
 
 def _closed_gate(old: Unit, new: Unit) -> str:
-    if new.service.kind == REGISTRATION_KIND_NOMAD_SERVICE:
+    if new.in_nomad:
         return ""
     if not gates.client_sees_change(old, new):
         return UNSEEN_BY_CLIENT

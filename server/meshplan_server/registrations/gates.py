@@ -15,7 +15,7 @@ def client_sees_change(old: Unit, new: Unit) -> bool:
     sidecar = old.spec.connect.sidecar_service
     # Registering a sidecar writes its port and bind address into the client's copy, so that copy
     # never again equals the job's.
-    if old.sidecar and (not sidecar.port or sidecar.proxy.config):
+    if old.has_sidecar and (not sidecar.port or sidecar.proxy.config):
         return True
     return _digested(old) != _digested(new)
 

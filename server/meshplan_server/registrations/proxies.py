@@ -9,7 +9,8 @@ from meshplan.v1.value_pb2 import Value
 from meshplan_server import mesh
 from meshplan_server.registrations import addresses
 from meshplan_server.registrations.entry import Body, Entry, body_of
-from meshplan_server.registrations.placement import Placement, Port, Scope, host_port, unknown
+from meshplan_server.registrations.placement import Placement, Port, host_port, unknown
+from meshplan_server.registrations.scope import Scope
 from meshplan_server.schema import durations, values
 
 _INTERPOLATED_IN_AN_UPSTREAM = ("destination_name", "datacenter", "local_bind_address")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any
 
 from meshplan.v1.registration_pb2 import (
     REGISTRATION_KIND_NOMAD_SERVICE,
@@ -13,35 +13,147 @@ from meshplan.v1.registration_pb2 import (
 from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
 from meshplan_server import mesh
+from meshplan_server.lazy import lazy
 from meshplan_server.registrations import addresses, checks, proxies
 from meshplan_server.registrations.entry import Entry, body_of
-from meshplan_server.registrations.placement import Placement, Scope, unknown
+from meshplan_server.registrations.placement import Placement, unknown
+from meshplan_server.registrations.scope import Scope
 from meshplan_server.schema.paths import Path
 from meshplan_server.target import Target
 
 SIDECAR_SUFFIX = "-sidecar-proxy"
 
 
-class Unit(NamedTuple):
-    """A service with its sidecar and checks, which Nomad sends to Consul in one piece."""
-
-    service: Entry
-    sidecar: Entry | None
-    checks: list[Entry]
-    spec: Service
-    scope: Scope
-
-    @property
-    def entries(self) -> list[Entry]:
-        """What is registered. Nomad runs the checks of its own services and registers none."""
-        if self.service.kind == REGISTRATION_KIND_NOMAD_SERVICE:
-            return [self.service]
-        return [self.service, *([self.sidecar] if self.sidecar else ()), *self.checks]
-
-
 def runs_to_completion(task: Task) -> bool:
     lifecycle = task.lifecycle
     return lifecycle.hook == "poststop" or (bool(lifecycle.hook) and not lifecycle.sidecar)
+
+
+def has_variables(message: Any) -> bool:
+    return b"${" in message.SerializeToString()
+
+
+def filled_map(entries: Mapping[str, str], scope: Scope) -> dict[str, str]:
+    return {scope.fill(key): scope.fill(entries[key]) for key in sorted(entries)}
+
+
+class Unit:
+    """A service with its sidecar and checks, which Nomad sends to Consul in one piece.
+
+    The sidecar and the checks are built on demand, since most edits leave them as they were.
+    """
+
+    def __init__(
+        self,
+        placement: Placement,
+        task: Task | None,
+        scope: Scope,
+        spec: Service,
+        at: Path,
+        target: Target,
+    ) -> None:
+        self._placement, self._task, self._target = placement, task, target
+        self.scope, self.spec = scope, spec
+        self.in_nomad = spec.provider == "nomad"
+        self.has_sidecar = not self.in_nomad and spec.connect.HasField("sidecar_service")
+        self.service = self._service(at)
+
+    @lazy
+    def sidecar(self) -> Entry | None:
+        if not self.has_sidecar:
+            return None
+        service, id_ = self.service, self.service.id + SIDECAR_SUFFIX
+        return Entry(
+            REGISTRATION_KIND_SIDECAR,
+            (REGISTRATION_KIND_SIDECAR, id_),
+            id_,
+            service.name + SIDECAR_SUFFIX,
+            proxies.sidecar_body(service, self.spec, self._placement, self.scope),
+            service.group,
+            (*service.path, "connect", "sidecar_service"),
+            namespace=service.namespace,
+            partition=service.partition,
+            service=service,
+            filled_from=service.filled_from,
+        )
+
+    @lazy
+    def checks(self) -> list[Entry]:
+        return checks.checks_of(
+            self.service, self.spec, self._placement, self._task, self.scope, self._target
+        )
+
+    @property
+    def entries(self) -> list[Entry]:
+        return self.parts(sidecar=True, checks=True)
+
+    def parts(self, *, sidecar: bool, checks: bool) -> list[Entry]:
+        """What is registered. Nomad runs the checks of its own services and registers none."""
+        entries = [self.service]
+        if sidecar and self.sidecar:
+            entries.append(self.sidecar)
+        return entries + self.checks if checks and not self.in_nomad else entries
+
+    def may_differ_from(self, old: Unit) -> tuple[bool, bool]:
+        """For the same service in one allocation: whether its sidecar may, and its checks may."""
+        spec, was = self.spec, old.spec
+        if self._task or self._placement.group.networks[:] != old._placement.group.networks[:]:
+            return self.has_sidecar or old.has_sidecar, True
+        own_checks = spec.checks[:]
+        same_checks = own_checks == was.checks[:] and spec.address == was.address
+        return (
+            spec.connect != was.connect or has_variables(spec.connect),
+            not same_checks or "${" in spec.address or any(map(has_variables, own_checks)),
+        )
+
+    def _service(self, at: Path) -> Entry:
+        placement, task, spec = self._placement, self._task, self.spec
+        fill, group = self.scope.fill, placement.group
+        name, label, address = fill(spec.name), fill(spec.port), fill(spec.address)
+        owner = task.name if task else f"group-{group.name}"
+        id_ = f"_nomad-task-{placement.id}-{owner}-{name}-{label}"
+        endpoint = addresses.endpoint(placement, task, address, spec.address_mode or "auto", label)
+        tags = spec.canary_tags if placement.is_canary and spec.canary_tags else spec.tags
+        body = body_of(address=endpoint.address, port=endpoint.port, tags=[*map(fill, tags[:])])
+        kind = REGISTRATION_KIND_NOMAD_SERVICE if self.in_nomad else REGISTRATION_KIND_SERVICE
+        service = Entry(
+            kind, (kind, id_), id_, name, body, group.name, at, task.name if task else ""
+        )
+        service.filled_from = self.scope.own_values_read
+        if self.in_nomad:
+            service.namespace = placement.job.namespace
+            datacenter = placement.node["Datacenter"] if placement.node else unknown("NOMAD_DC")
+            service.client_side = {"job_id": placement.job.id, "datacenter": datacenter}
+            return service
+        owner_block = task if task and task.HasField("consul") else group
+        if owner_block.HasField("consul"):
+            service.namespace = owner_block.consul.namespace if self._target.enterprise else ""
+            service.partition = owner_block.consul.partition
+        self._add_consul_fields(service, endpoint)
+        return service
+
+    def _add_consul_fields(self, service: Entry, endpoint: addresses.Endpoint) -> None:
+        placement, scope, spec, body = self._placement, self.scope, self.spec, service.body
+        gateway = mesh.gateway_kind(spec)
+        if kind := f"{gateway}-gateway" if gateway else spec.kind:
+            body["kind"] = kind
+        meta = spec.canary_meta if placement.is_canary and spec.canary_meta else spec.meta
+        body["meta"] = filled_map(meta, scope) | {"external-source": "nomad"}
+        if spec.tagged_addresses:
+            body["tagged_addresses"] = {
+                tag: body_of(**addresses.tagged(text, endpoint.port)._asdict())
+                for tag, text in filled_map(spec.tagged_addresses, scope).items()
+            }
+        if spec.HasField("weights"):
+            body |= body_of(
+                weights=body_of(passing=spec.weights.passing, warning=spec.weights.warning)
+            )
+        if spec.enable_tag_override:
+            body["enable_tag_override"] = True
+        if spec.connect.native:
+            body["native"] = True
+        if gateway:
+            body["proxy"] = proxies.gateway_proxy(service.name, spec, placement, scope)
 
 
 def units_of(
@@ -58,95 +170,22 @@ def units_of(
     keep that environment, and their services are filled in from it. `with_short_lived` adds the
     services of tasks that run to completion.
     """
+    scope = Scope(placement)
     units = [
-        _unit(placement, None, placement.scope(), service, (*at, "services", index), target)
-        for index, service in enumerate(placement.group.services)
+        Unit(placement, None, scope, service, (*at, "services", index), target)
+        for index, service in enumerate(placement.group.services[:])
     ]
-    for position, task in enumerate(placement.group.tasks):
+    for position, task in enumerate(placement.group.tasks[:]):
         if not task.services or (runs_to_completion(task) and not with_short_lived):
             continue
-        scope = placement.scope(task)
+        scope = Scope(placement, task)
         if started_as:
             started = (old for old in started_as.group.tasks if old.name == task.name)
-            scope = started_as.scope(next(started, task))
+            scope = Scope(started_as, next(started, task))
         units += [
-            _unit(
+            Unit(
                 placement, task, scope, service, (*at, "tasks", position, "services", index), target
             )
             for index, service in enumerate(task.services)
         ]
     return {unit.service.key: unit for unit in units}
-
-
-def _unit(
-    placement: Placement, task: Task | None, scope: Scope, spec: Service, at: Path, target: Target
-) -> Unit:
-    fill, group = scope.fill, placement.group
-    name, label, address = fill(spec.name), fill(spec.port), fill(spec.address)
-    owner = task.name if task else f"group-{group.name}"
-    id_ = f"_nomad-task-{placement.id}-{owner}-{name}-{label}"
-    endpoint = addresses.endpoint(placement, task, address, spec.address_mode or "auto", label)
-    tags = spec.canary_tags if placement.is_canary and spec.canary_tags else spec.tags
-    body = body_of(address=endpoint.address, port=endpoint.port, tags=[fill(tag) for tag in tags])
-    in_nomad = spec.provider == "nomad"
-    kind = REGISTRATION_KIND_NOMAD_SERVICE if in_nomad else REGISTRATION_KIND_SERVICE
-    service = Entry(kind, (kind, id_), id_, name, body, group.name, at, task.name if task else "")
-
-    sidecar = None
-    if in_nomad:
-        service.namespace = placement.job.namespace
-        node = placement.node
-        datacenter = node["Datacenter"] if node else unknown("NOMAD_DC")
-        service.client_side = {"job_id": placement.job.id, "datacenter": datacenter}
-    else:
-        consul = task.consul if task and task.HasField("consul") else group.consul
-        service.namespace = consul.namespace if target.enterprise else ""
-        service.partition = consul.partition
-        _add_consul_fields(service, placement, scope, spec, endpoint)
-        if spec.connect.HasField("sidecar_service"):
-            sidecar = _sidecar(service, placement, scope, spec)
-    own_checks = checks.checks_of(service, spec, placement, task, scope, target)
-    unit = Unit(service, sidecar, own_checks, spec, scope)
-    for entry in unit.entries:
-        entry.filled_from = scope.own_values_read
-    return unit
-
-
-def filled_map(entries: Mapping[str, str], scope: Scope) -> dict[str, str]:
-    return {scope.fill(key): scope.fill(entries[key]) for key in sorted(entries)}
-
-
-def _add_consul_fields(
-    service: Entry, placement: Placement, scope: Scope, spec: Service, endpoint: addresses.Endpoint
-) -> None:
-    meta = spec.canary_meta if placement.is_canary and spec.canary_meta else spec.meta
-    tagged = {
-        tag: body_of(**addresses.tagged(text, endpoint.port)._asdict())
-        for tag, text in filled_map(spec.tagged_addresses, scope).items()
-    }
-    gateway = mesh.gateway_kind(spec)
-    service.body |= body_of(
-        kind=f"{gateway}-gateway" if gateway else spec.kind,
-        meta=filled_map(meta, scope) | {"external-source": "nomad"},
-        tagged_addresses=tagged,
-        weights=body_of(passing=spec.weights.passing, warning=spec.weights.warning),
-        enable_tag_override=spec.enable_tag_override,
-        native=spec.connect.native,
-        proxy=gateway and proxies.gateway_proxy(service.name, spec, placement, scope),
-    )
-
-
-def _sidecar(service: Entry, placement: Placement, scope: Scope, spec: Service) -> Entry:
-    id_ = service.id + SIDECAR_SUFFIX
-    return Entry(
-        REGISTRATION_KIND_SIDECAR,
-        (REGISTRATION_KIND_SIDECAR, id_),
-        id_,
-        service.name + SIDECAR_SUFFIX,
-        proxies.sidecar_body(service, spec, placement, scope),
-        service.group,
-        (*service.path, "connect", "sidecar_service"),
-        namespace=service.namespace,
-        partition=service.partition,
-        service=service,
-    )

@@ -1,8 +1,7 @@
 """What the rules inside a group need to know of that group."""
 
-from functools import cached_property
-
 from meshplan.v1.group_pb2 import Group
+from meshplan_server.lazy import lazy
 from meshplan_server.schema.paths import Path
 from meshplan_server.validation.report import Report, named
 
@@ -17,20 +16,20 @@ class GroupScope:
         self.services = group.services[:]
         self.disk_size = group.ephemeral_disk.size
 
-    @cached_property
+    @lazy
     def task_names(self) -> dict[str, None]:
         return dict.fromkeys(task.name for task in self.tasks)
 
-    @cached_property
+    @lazy
     def port_labels(self) -> dict[str, None]:
         """Those that a task's service can use, which come from the first network alone."""
         return dict.fromkeys(port.label for network in self.networks[:1] for port in network.ports)
 
-    @cached_property
+    @lazy
     def sidecar_services(self) -> dict[str, None]:
         return dict.fromkeys(s.name for s in self.services if s.connect.HasField("sidecar_service"))
 
-    @cached_property
+    @lazy
     def volume_names(self) -> dict[str, None]:
         return dict.fromkeys(sorted(self.group.volumes))
 
