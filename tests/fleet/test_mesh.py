@@ -135,6 +135,11 @@ def test_a_new_service_goes_before_its_new_callers():
     assert severities(reply, "submission-order") == INFO * 2
 
 
+def test_a_service_that_many_jobs_offer_orders_only_a_few():
+    providers = {f"api{number}": api(name=f"api{number}") for number in range(8)}
+    assert [len(stage) for stage in order(changed([], {}, providers | {"web": WEB}))] == [5, 1]
+
+
 def test_a_call_to_a_standing_service_needs_no_order():
     assert order(changed([API], {}, {"web": WEB})) == []
 

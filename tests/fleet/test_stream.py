@@ -7,7 +7,7 @@ from meshplan.v1.fleet_pb2 import FleetJobStatus
 from meshplan.v1.plan_service_pb2 import PlanFleetRequest
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT
 from meshplan_server.fleet import plan_fleet
-from tests.fleet.jobs import API, WEB, fleet, job, merged, meshed, requests
+from tests.fleet.jobs import API, WEB, fleet, ingress, job, merged, meshed, requests
 from tests.rpc.running import LocalServer
 from tests.support import job_input, parse
 
@@ -69,6 +69,13 @@ def test_a_broken_file_is_reported_and_is_no_removal():
     assert statuses(reply) == [("api", "invalid"), ("web", "changed")]
     assert (reply.summary.invalid, reply.jobs[0].diagnostics[0].range.file) == (1, "api")
     assert not reply.findings
+
+
+def test_a_gateway_of_two_kinds_is_invalid_and_no_more():
+    both = ingress("api").replace(
+        "ingress {", 'terminating {\nservice {\nname = "x"\n}\n}\ningress {'
+    )
+    assert statuses(fleet({}, {"a": job("edge", both)})) == [("edge", "invalid")]
 
 
 def test_a_value_that_the_job_does_not_use_changes_nothing():

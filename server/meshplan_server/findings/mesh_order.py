@@ -2,11 +2,14 @@
 
 import enum
 import graphlib
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from meshplan_server.findings.mesh_graph import Call, JobKey, Mesh, Site
+from meshplan_server.findings.mesh_graph import Call, JobKey, Mesh, Reach, Site
+
+_MOST_PROVIDERS = 5
 
 
 class Why(enum.Enum):
@@ -65,24 +68,26 @@ def _waits(mesh: Mesh) -> Iterator[Wait]:
         yield from _before_it_is_answered(mesh, call)
     for call in mesh.dropped_calls():
         if loss := mesh.loss(call):
-            for offer in loss.was.offers:
-                if mesh.members[offer.site.job].is_submitted:
-                    yield Wait(call.site.job, offer.site.job, Why.LAST_CALL, call.name, offer.site)
+            for site in _submitted(mesh, loss.was):
+                yield Wait(call.site.job, site.job, Why.LAST_CALL, call.name, site)
 
 
 def _before_it_is_answered(mesh: Mesh, call: Call) -> Iterator[Wait]:
     was, now = mesh.reach(mesh.before, call), mesh.reach(mesh.after, call)
     if was.offers[:1] == now.offers[:1]:
         return
-    providers = dict.fromkeys(offer.site.job for offer in now.offers)
+    providers = {offer.site.job for offer in now.offers}
     if any(offer.site.job in providers for offer in was.offers):
         return
-    for provider in providers:
-        if not mesh.members[provider].is_submitted:
-            continue
-        if mesh.is_new(call) and was.sure < now.sure:
-            yield Wait(provider, call.site.job, Why.NEW_SERVICE, call.name, call.site)
+    for first in _submitted(mesh, now):
+        if mesh.is_new(call) and was.sure < now.sure and call.site.job not in providers:
+            yield Wait(first.job, call.site.job, Why.NEW_SERVICE, call.name, call.site)
         elif was.sure == now.sure:
-            for offer in was.offers:
-                if mesh.members[offer.site.job].is_submitted:
-                    yield Wait(provider, offer.site.job, Why.HANDOVER, call.name, offer.site)
+            for site in _submitted(mesh, was):
+                yield Wait(first.job, site.job, Why.HANDOVER, call.name, site)
+
+
+def _submitted(mesh: Mesh, reach: Reach) -> Iterator[Site]:
+    """One provider is enough to answer a call, so of very many only a few are put in order."""
+    sites = (offer.site for offer in reach.offers if mesh.members[offer.site.job].is_submitted)
+    return itertools.islice(sites, _MOST_PROVIDERS)

@@ -81,7 +81,7 @@ class _ServiceReader:
         content = getattr(connect.gateway, kind).SerializeToString(deterministic=True)
         entry, site = f"{kind}-gateway/{self._service.name}", self._site("connect", "gateway", kind)
         footprint.claims.append(Claim(entry, self._scope, content, site))
-        for name, at in self._behind_the_gateway():
+        for name, at in self._behind_the_gateway(kind):
             site = self._site("connect", "gateway", kind, *at)
             if kind == "terminating":
                 footprint.offers.append(self._offer(name, Way.THROUGH_A_GATEWAY, site))
@@ -103,12 +103,14 @@ class _ServiceReader:
             site = self._site("connect", "sidecar_service", "proxy", "upstreams", index)
             yield Call(self._name, name, "", scope, self._datacenters, datacenter, site)
 
-    def _behind_the_gateway(self) -> Iterator[tuple[str, Path]]:
+    def _behind_the_gateway(self, kind: str) -> Iterator[tuple[str, Path]]:
         gateway = self._service.connect.gateway
         for position, listener in enumerate(gateway.ingress.listeners):
             for index, behind in enumerate(listener.services):
                 yield behind.name, ("listeners", position, "services", index)
-        for index, linked in enumerate(gateway.terminating.services):
+        for index, linked in enumerate(
+            gateway.terminating.services if kind == "terminating" else ()
+        ):
             yield linked.name, ("services", index)
 
     def _offer(self, name: str, way: Way, site: Site) -> Offer:

@@ -132,6 +132,7 @@ def _outcome(job: FleetJob) -> Line:
     is_alone = len(job.plan.groups) == 1
     verdicts = [f"{one.name}: " * (not is_alone) + text.verdict(job.plan, one) for one in groups]
     line: list[Part] = [_some(verdicts, "; ") or "a new version, in which no group changes"]
+    line.append(" on each node" * bool(groups and job.plan.counts_per_node))
     if any(text.not_in_effect(job.plan, group) for group in groups):
         line.append(("   NOT IN EFFECT", Tone.ERROR))
     if alarms := severity_counts(job.plan.findings):
