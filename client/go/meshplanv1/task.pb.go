@@ -1547,9 +1547,9 @@ const file_meshplan_v1_task_proto_rawDesc = "" +
 	"\x05_userB\a\n" +
 	"\x05_kindB\t\n" +
 	"\a_leaderB\x0e\n" +
-	"\f_kill_signal\"\x83\x02\n" +
-	"\tLifecycle\x12\x1f\n" +
-	"\x04hook\x18\x01 \x01(\tB\x06\xa2\xb8\x19\x02\x18\x01H\x00R\x04hook\x88\x01\x01\x12\x1d\n" +
+	"\f_kill_signal\"\xfb\x01\n" +
+	"\tLifecycle\x12\x17\n" +
+	"\x04hook\x18\x01 \x01(\tH\x00R\x04hook\x88\x01\x01\x12\x1d\n" +
 	"\asidecar\x18\x02 \x01(\bH\x01R\asidecar\x88\x01\x01\x12L\n" +
 	"\funrecognized\x18d \x03(\v2(.meshplan.v1.Lifecycle.UnrecognizedEntryR\funrecognized\x1aS\n" +
 	"\x11UnrecognizedEntry\x12\x10\n" +
