@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_NONE, ACTION_REPLACE
 from tests import support
 from tests.jobspec.jobs import action, api_json, as_stored, errors, hcl, sidecar
@@ -114,6 +115,7 @@ def test_a_sidecar_tasks_default_identity_leaves_a_null():
     assert overlay_of(stored)["Identities"] == [None]
     assert action(stored, text) == ACTION_NONE
     assert action(stored, stored) == ACTION_REPLACE
+    assert as_stored(json.dumps(stored))["TaskGroups"][0]["Tasks"][1]["Identities"] == []
 
 
 def test_a_schedule_with_no_cron_is_dropped():
@@ -208,3 +210,13 @@ def test_an_empty_lifecycle_is_dropped_by_old_releases_and_refused_by_new_ones()
 def test_the_unnamed_identity_came_before_the_named_ones():
     stored = as_stored(hcl(task="identity { env = true }"), "1.5.6")
     assert first_task(stored)["Identity"] == {"Env": True, "File": False}
+
+
+def test_a_new_group_of_a_system_job_also_reaches_the_new_datacenters():
+    old = hcl(f'type = "system"\n{DC}')
+    new = hcl('type = "system"').replace('"web"', '"api"')
+    nodes = [{"ID": name, "Name": name, "Datacenter": name} for name in ("dc1", "dc2")]
+    running = {"ID": "a", "JobID": "shop", "TaskGroup": "web", "Name": "shop.web[0]"}
+    running |= {"NodeID": "dc1", "DesiredStatus": "run", "ClientStatus": "running"}
+    cluster = Cluster(nodes_json=json.dumps(nodes), allocations_json=json.dumps([running]))
+    assert support.group(support.plan(old, new, cluster=cluster), "api").first_pass.place == 2

@@ -128,7 +128,7 @@ class Trial:
             self._text = None
             return False
         self._look()
-        if evaluation.get("FailedTGAllocs") or self._stored["Stop"]:
+        if _failed(evaluation) or self._stored["Stop"]:
             self._retire()
             return False
         return True
@@ -209,7 +209,7 @@ class Trial:
             return True
         if text and not preserve_counts:
             self._compare_stored(text)
-        if evaluation.get("FailedTGAllocs") or _groups_share_a_static_port(self._stored):
+        if _failed(evaluation) or _groups_share_a_static_port(self._stored):
             tally["unplaceable"] += 1
             self._case["unplaceable"] = True
         else:
@@ -269,6 +269,11 @@ class Trial:
 
     def disagree(self, kind, what):
         self._outcome.disagreements.append({"kind": kind, "what": what, **self._case})
+
+
+def _failed(evaluation):
+    """No node had room, or the leader rejected the scheduler's plan for every node."""
+    return bool(evaluation.get("FailedTGAllocs")) or evaluation.get("Status") == "failed"
 
 
 def _groups_share_a_static_port(stored_job):

@@ -1,5 +1,8 @@
 """What the server adds for Connect services: proxy tasks, their ports and gateway bindings."""
 
+import functools
+
+from meshplan.v1 import input_pb2
 from meshplan.v1.connect_pb2 import SidecarTask
 from meshplan.v1.gateway_pb2 import Gateway
 from meshplan.v1.group_pb2 import Group
@@ -9,12 +12,14 @@ from meshplan_server import mesh, runtime
 from meshplan_server.admission import completion, constraints, defaults
 from meshplan_server.admission.admitted import AdmittedJob
 from meshplan_server.admission.limits import LONGEST_NAME
-from meshplan_server.jobspec.empties import NULL_IDENTITY
+from meshplan_server.jobspec import WrittenJob
+from meshplan_server.jobspec.empties import NULL_IDENTITY, note_if_empty
 from meshplan_server.jobspec.ports import is_reserved
 from meshplan_server.problems import Flaw
-from meshplan_server.schema import values
+from meshplan_server.schema import block_of, values
 from meshplan_server.schema.paths import Path, quote
-from meshplan_server.versions import Trait
+from meshplan_server.target import Target
+from meshplan_server.versions import Trait, Version
 
 _ENVOY_ARGUMENTS = [
     *("-c", "${NOMAD_SECRETS_DIR}/envoy_bootstrap.json"),
@@ -26,18 +31,20 @@ _ENVOY_ARGUMENTS = [
 _RANDOM_SUFFIXES = ("-000000", "-ffffff")
 
 
-def _envoy_task(role: str) -> Task:
+@functools.lru_cache(maxsize=64)
+def _envoy_task(role: str, version: Version) -> Task:
+    """The model, with its defaults, of which each proxy is a copy."""
     task = Task()
     task.resources.cpu, task.resources.cores, task.resources.memory = 250, 0, 128
     task.logs.max_files = task.logs.max_file_size = 2
     task.shutdown_delay.seconds = 5
     image = f"${{meta.connect.{role}_image}}"
     values.store_all(task.config, {"image": image, "args": _ENVOY_ARGUMENTS})
+    if role == "sidecar":
+        task.lifecycle.hook, task.lifecycle.sidecar = "prestart", True
+    target = Target(input_pb2.Target(nomad_version=str(version)))
+    defaults.apply_to(AdmittedJob(WrittenJob(), target), task, ())
     return task
-
-
-_GATEWAY_TASK, _SIDECAR_TASK = _envoy_task("gateway"), _envoy_task("sidecar")
-_SIDECAR_TASK.lifecycle.hook, _SIDECAR_TASK.lifecycle.sidecar = "prestart", True
 
 
 def inject(admitted: AdmittedJob, group: Group, at: Path) -> None:
@@ -94,7 +101,7 @@ class _Injection:
         if (task := roster.by_kind.get(f"{mesh.SIDECAR}:{service.name}")) is not None:
             self._overlay(task)
         else:
-            task = self._add_task(_SIDECAR_TASK, mesh.SIDECAR, Trait.PODMAN_SIDECARS, cause)
+            task = self._add_task("sidecar", mesh.SIDECAR, Trait.PODMAN_SIDECARS, cause)
             if task.name in roster.positions and not service.connect.sidecar_task.name:
                 self._give_random_name(task)
             self._overlay(task)
@@ -143,7 +150,7 @@ class _Injection:
         if any(kind in self._roster.by_kind for kind in kinds):
             return
         role = f"connect-{mesh.gateway_kind(service) or 'terminating'}"
-        task = self._add_task(_GATEWAY_TASK, role, Trait.PODMAN_GATEWAYS, cause)
+        task = self._add_task("gateway", role, Trait.PODMAN_GATEWAYS, cause)
         if mode == "host":
             task.config["network_mode"].string_value = "host"
         tls = gateway.ingress.tls
@@ -167,17 +174,16 @@ class _Injection:
                 variables[name] = runtime.interpolate(value, variables, LONGEST_NAME)
         self._service.name = runtime.interpolate(self._service.name, variables, LONGEST_NAME)
 
-    def _add_task(self, model: Task, role: str, podman: Trait, cause: Path) -> Task:
+    def _add_task(self, model: str, role: str, podman: Trait, cause: Path) -> Task:
         tasks, name = self._group.tasks, self._service.name
         drivers = self._roster.drivers
         at = (*self._at[:2], "tasks", len(tasks))
         task = tasks.add()
-        task.CopyFrom(model)
+        task.CopyFrom(_envoy_task(model, self._target.version))
         task.name, task.kind = f"{role}-{name}", f"{role}:{name}"
         only_podman = "podman" in drivers and "docker" not in drivers
         task.driver = "podman" if only_podman and self._target.has(podman) else "docker"
         task.constraints.extend(constraints.for_proxy(self._cluster()))
-        defaults.apply_to(self._admitted, task, at)
         task.restart.CopyFrom(self._group.restart)
         self._admitted.injected(at, cause, overlay=(*self._at, "connect", "sidecar_task"))
         self._admitted.inherited((*at, "restart"), (*self._at[:2], "restart"))
@@ -204,10 +210,18 @@ class _Injection:
                 for port in network.ports:
                     port.host_network = port.host_network or "default"
             _lay_over(overlay, task)
+            if not overlay.identities and NULL_IDENTITY in self._written_overlay().identities:
+                # Only nulls were there, and the empty list that is left still takes the task's.
+                task.ClearField("identities")
+                note_if_empty(block_of(task).by_name["identities"], task)
         completion.complete_identities(task, self._target)
         if len(task.identities) < len(overlay.identities):
             del overlay.identities[:]
             overlay.identities.extend([*task.identities, NULL_IDENTITY])
+
+    def _written_overlay(self) -> SidecarTask:
+        group = self._admitted.written.job.groups[int(self._at[1])]
+        return group.services[int(self._at[3])].connect.sidecar_task
 
     def _ensure_port(self, label: str, cause: Path) -> None:
         if label not in self._roster.dynamic_ports:

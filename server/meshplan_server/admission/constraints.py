@@ -1,5 +1,6 @@
 """The constraints that the server adds, so that a job lands only where its features work."""
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from meshplan_server.target import Target
 from meshplan_server.versions import Trait
 
 
+@functools.lru_cache(maxsize=256)  # a job gets copies, so these are never changed
 def _attribute(name: str, operator: str, value: str = "") -> Constraint:
     return Constraint(attribute=f"${{attr.{name}}}", operator=operator, value=value or None)
 

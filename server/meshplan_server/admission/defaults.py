@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from meshplan.v1.network_pb2 import Port
 from meshplan_server.admission.admitted import AdmittedJob
 from meshplan_server.jobspec import empties
 from meshplan_server.jobspec.positions import Place
@@ -13,6 +14,8 @@ from meshplan_server.schema import JOB, Block, Field, Kind, Shape, block_of
 from meshplan_server.schema.paths import Path, is_set
 from meshplan_server.schema.table import all_blocks
 from meshplan_server.versions import Rules, Trait, releases_with
+
+_PORT = block_of(Port())
 
 
 class _Recipe:
@@ -32,7 +35,14 @@ class _Recipe:
             for name in (*self.dropped, *self.missing)
             if block.by_name[name].nullable and block.by_name[name].shape is not Shape.SINGLE
         ]
-        self.defaults = [field for field in known if field.default is not None]
+        self.scalar_defaults, self.duration_defaults = (
+            [
+                (f.name, f.default, f.default_replaces_zero)
+                for f in known
+                if f.default is not None and (f.kind is Kind.DURATION) == is_duration
+            ]
+            for is_duration in (False, True)
+        )
         self.implied = [field.name for field in known if field.implied]
         if block.name == "Task" and Trait.EVERY_TASK_HAS_IDENTITY not in rules.traits:
             self.implied = [name for name in self.implied if name != "identity"]
@@ -79,20 +89,15 @@ class _Walk:
         for name in recipe.dropped_lists:
             empties.forget(name, message)
         # Nomad completes the ports of a `sidecar_task` only as part of the task that gets them.
-        if block.name == "Port" and "sidecar_task" in at:
+        if block is _PORT and "sidecar_task" in at:
             return
-        for field in recipe.defaults:
-            if field.kind is Kind.DURATION:
-                if not message.HasField(field.name) or (
-                    field.default_replaces_zero and not getattr(message, field.name).ByteSize()
-                ):
-                    getattr(message, field.name).CopyFrom(field.default)
-            elif not (
-                getattr(message, field.name)
-                if field.default_replaces_zero
-                else message.HasField(field.name)
-            ):
-                setattr(message, field.name, field.default)
+        has = message.HasField
+        for name, default, replaces_zero in recipe.scalar_defaults:
+            if not (getattr(message, name) if replaces_zero else has(name)):
+                setattr(message, name, default)
+        for name, default, replaces_zero in recipe.duration_defaults:
+            if not has(name) or (replaces_zero and not getattr(message, name).ByteSize()):
+                getattr(message, name).CopyFrom(default)
 
     def _descend(self, field: Field, value: Any, at: Path) -> None:
         if field.shape is Shape.SINGLE:

@@ -16,6 +16,7 @@ from meshplan_server.schema.paths import Path, quote
 
 PORT_LISTS = {"ReservedPorts": True, "DynamicPorts": False}
 _PYTHON_TYPES = {Kind.STRING: str, Kind.INT: int, Kind.BOOL: bool, Kind.DURATION: int}
+_TEXT_TYPES = {Kind.STRING: str, Kind.BOOL: bool}  # which need no check but of their type
 _TYPE_NAMES = {
     str: "a string",
     int: "a whole number",
@@ -146,7 +147,12 @@ class JsonDecoder:
             elif value is not None and not (field in chosen and _is_alias(field, chosen[field])):
                 chosen[field] = key
         for field, key in chosen.items():
-            self._field(field, members[key], message, (*at, key))
+            value = members[key]
+            if field.shape is Shape.SINGLE and type(value) is _TEXT_TYPES.get(field.kind):
+                if value or field.keeps_zero:
+                    setattr(message, field.name, value)
+            else:
+                self._field(field, value, message, (*at, key))
         if block.name == "Network":
             self._ports(block.by_name["ports"], members, message, at)
         elif block.name == "Expose" and not chosen:

@@ -42,14 +42,14 @@ class Census:
         self.will_stop = not desired or desired.stop
         self._allocations = cluster.allocations_by_group(job) if current else {}
         self._per_node = runs_on_every_node(job)
-        occupied = {
+        self._occupied = {
             allocation["NodeID"]
             for allocations in self._allocations.values()
             for allocation in allocations
             if is_live(allocation) or job.type == "sysbatch"
         }
         usable = sum(reach.may_use(job, node) for node in cluster.nodes.values())
-        self._nodes = len(occupied) or cluster.node_count or usable
+        self._nodes = len(self._occupied) or cluster.node_count or usable
         self.counts_per_node = self._per_node and not self._nodes and not launches_children(job)
 
         self._surely_excluded: set[str] = set()
@@ -75,7 +75,7 @@ class Census:
             self._from_allocations(people, old, 0 if renamed else wants, wants)
             return people
 
-        nodes = (self._nodes or 1) if self._per_node else 1
+        nodes = self._nodes_wanted([]) if self._per_node else 1
         people.running, people.wanted = 0 if self.was_stopped else had * nodes, wants * nodes
         if (
             self.was_stopped
@@ -128,6 +128,7 @@ class Census:
         """Where the group ran before shows which nodes meet its constraints."""
         current, desired, nodes = self._current, self._desired, self._cluster.nodes
         own = {a["NodeID"] for a in known if is_live(a) or self._job.type == "sysbatch"}
+        own = own or self._occupied  # a group with no past goes where the rest of the job is
         if not own or not current or not desired:
             return self._nodes or 1
         if not own <= nodes.keys():
