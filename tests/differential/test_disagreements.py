@@ -220,3 +220,16 @@ def test_a_new_group_of_a_system_job_also_reaches_the_new_datacenters():
     running |= {"NodeID": "dc1", "DesiredStatus": "run", "ClientStatus": "running"}
     cluster = Cluster(nodes_json=json.dumps(nodes), allocations_json=json.dumps([running]))
     assert support.group(support.plan(old, new, cluster=cluster), "api").first_pass.place == 2
+
+
+def test_dropping_a_groups_only_volume_leaves_an_empty_map():
+    text = hcl(group='volume "data" { source = "data" }')
+    stored = as_stored(text)
+    assert stored["TaskGroups"][0]["Volumes"] == {}
+    assert (action(stored, text), action(stored, stored)) == (ACTION_NONE, ACTION_IN_PLACE)
+
+
+@pytest.mark.parametrize(("value", "codes"), [('["a"]', ["crashes-scheduler"]), ('"a"', [])])
+def test_a_list_in_a_secrets_config_is_warned_of(value, codes):
+    secret = f'secret "a" {{\nprovider = "nomad"\npath = "a"\nconfig {{ b = {value} }}\n}}'
+    assert [one.code for one in support.parse(hcl(group=secret)).diagnostics] == codes

@@ -128,7 +128,7 @@ class Trial:
             self._text = None
             return False
         self._look()
-        if _failed(evaluation) or self._stored["Stop"]:
+        if evaluation.get("FailedTGAllocs") or self._stored["Stop"]:
             self._retire()
             return False
         return True
@@ -209,9 +209,14 @@ class Trial:
             return True
         if text and not preserve_counts:
             self._compare_stored(text)
-        if _failed(evaluation) or _groups_share_a_static_port(self._stored):
+        if evaluation.get("FailedTGAllocs") or _groups_share_a_static_port(self._stored):
             tally["unplaceable"] += 1
             self._case["unplaceable"] = True
+        elif evaluation.get("Status") == "failed":
+            tally["scheduler crashed"] += 1
+            self._case["unplaceable"] = True
+            if all(diagnostic.code != "crashes-scheduler" for diagnostic in plan.diagnostics):
+                self.disagree("verdict", "the evaluation failed, and meshplan gave no warning")
         else:
             self._compare_verdict(plan, before, was_stored)
         return True
@@ -269,11 +274,6 @@ class Trial:
 
     def disagree(self, kind, what):
         self._outcome.disagreements.append({"kind": kind, "what": what, **self._case})
-
-
-def _failed(evaluation):
-    """No node had room, or the leader rejected the scheduler's plan for every node."""
-    return bool(evaluation.get("FailedTGAllocs")) or evaluation.get("Status") == "failed"
 
 
 def _groups_share_a_static_port(stored_job):

@@ -63,21 +63,37 @@ def complete_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
         _take_older_disconnect_fields(group)
     for spread in group.spreads:
         spread.ClearField("empty_fields")
+    group.ClearField("empty_fields")
     for name in sorted(group.volumes):
         if group.volumes[name].type not in ("host", "csi"):
             del group.volumes[name]
+            note_if_empty(block_of(group).by_name["volumes"], group)
             cause = f"Nomad drops volume {quote(name)}, because it does not know its type"
             fix = 'set type to "host" or "csi"'
             admitted.flaws.append(Flaw("ignored-field", (*at, "volumes", name), cause, fix, False))
     for service in group.services:
         service.name = service.name or f"{job.name}-{group.name}"
         _complete_service(job, group, _NO_TASK, service)
-    for task in group.tasks:
+    for index, task in enumerate(group.tasks):
         _complete_written_task(job, group, task, target)
+        if task.secrets and target.has(Trait.NESTED_SECRET_CONFIG_CRASHES_SCHEDULER):
+            _warn_of_nested_secret_config(admitted, task, (*at, "tasks", index))
     if not target.has(Trait.TASK_SCALING_HAS_DEFAULT_TYPE):
         for index, written in enumerate(admitted.written.job.groups[int(at[1])].tasks):
             for position, policy in enumerate(written.scaling_policies):
                 group.tasks[index].scaling_policies[position].type = policy.type
+
+
+def _warn_of_nested_secret_config(admitted: AdmittedJob, task: Task, at: Path) -> None:
+    cause = (
+        "Nomad's scheduler crashes when it compares a list or a map in a secret's config, so an"
+        " update that keeps this one may change no allocation of the job, whatever the plan says"
+    )
+    for index, secret in enumerate(task.secrets):
+        for key in sorted(secret.config):
+            if secret.config[key].WhichOneof("kind") in ("list_value", "map_value"):
+                path, fix = (*at, "secrets", index, "config", key), "give it a string or a number"
+                admitted.flaws.append(Flaw("crashes-scheduler", path, cause, fix, False))
 
 
 def _take_older_disconnect_fields(group: Group) -> None:

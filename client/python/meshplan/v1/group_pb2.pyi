@@ -117,6 +117,7 @@ class Group(_message.Message):
     MAX_CLIENT_DISCONNECT_FIELD_NUMBER: _builtins.int
     STOP_AFTER_CLIENT_DISCONNECT_FIELD_NUMBER: _builtins.int
     PREVENT_RESCHEDULE_ON_LOST_FIELD_NUMBER: _builtins.int
+    EMPTY_FIELDS_FIELD_NUMBER: _builtins.int
     UNRECOGNIZED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The group's name in its job."""
@@ -213,6 +214,10 @@ class Group(_message.Message):
         """Superseded by `disconnect.stop_on_client_after`."""
 
     @_builtins.property
+    def empty_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The maps above that a server holds empty, which it tells from having none."""
+
+    @_builtins.property
     def unrecognized(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Members of a server's JSON that this schema lacks."""
 
@@ -244,11 +249,12 @@ class Group(_message.Message):
         max_client_disconnect: _duration_pb2.Duration | None = ...,
         stop_after_client_disconnect: _duration_pb2.Duration | None = ...,
         prevent_reschedule_on_lost: _builtins.bool | None = ...,
+        empty_fields: _abc.Iterable[_builtins.str] | None = ...,
         unrecognized: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "_name", b"_name", "_prevent_reschedule_on_lost", b"_prevent_reschedule_on_lost", "consul", b"consul", "count", b"count", "disconnect", b"disconnect", "ephemeral_disk", b"ephemeral_disk", "max_client_disconnect", b"max_client_disconnect", "max_run_duration", b"max_run_duration", "migrate", b"migrate", "name", b"name", "prevent_reschedule_on_lost", b"prevent_reschedule_on_lost", "reschedule", b"reschedule", "restart", b"restart", "scaling", b"scaling", "shutdown_delay", b"shutdown_delay", "stop_after_client_disconnect", b"stop_after_client_disconnect", "update", b"update", "vault", b"vault"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "_name", b"_name", "_prevent_reschedule_on_lost", b"_prevent_reschedule_on_lost", "affinities", b"affinities", "constraints", b"constraints", "consul", b"consul", "count", b"count", "disconnect", b"disconnect", "ephemeral_disk", b"ephemeral_disk", "max_client_disconnect", b"max_client_disconnect", "max_run_duration", b"max_run_duration", "meta", b"meta", "migrate", b"migrate", "name", b"name", "networks", b"networks", "prevent_reschedule_on_lost", b"prevent_reschedule_on_lost", "reschedule", b"reschedule", "restart", b"restart", "scaling", b"scaling", "secrets", b"secrets", "services", b"services", "shutdown_delay", b"shutdown_delay", "spreads", b"spreads", "stop_after_client_disconnect", b"stop_after_client_disconnect", "tasks", b"tasks", "unrecognized", b"unrecognized", "update", b"update", "vault", b"vault", "volumes", b"volumes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_count", b"_count", "_name", b"_name", "_prevent_reschedule_on_lost", b"_prevent_reschedule_on_lost", "affinities", b"affinities", "constraints", b"constraints", "consul", b"consul", "count", b"count", "disconnect", b"disconnect", "empty_fields", b"empty_fields", "ephemeral_disk", b"ephemeral_disk", "max_client_disconnect", b"max_client_disconnect", "max_run_duration", b"max_run_duration", "meta", b"meta", "migrate", b"migrate", "name", b"name", "networks", b"networks", "prevent_reschedule_on_lost", b"prevent_reschedule_on_lost", "reschedule", b"reschedule", "restart", b"restart", "scaling", b"scaling", "secrets", b"secrets", "services", b"services", "shutdown_delay", b"shutdown_delay", "spreads", b"spreads", "stop_after_client_disconnect", b"stop_after_client_disconnect", "tasks", b"tasks", "unrecognized", b"unrecognized", "update", b"update", "vault", b"vault", "volumes", b"volumes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__count: _TypeAlias = _typing.Literal["count"]  # noqa: Y015
     _WhichOneofArgType__count: _TypeAlias = _typing.Literal["_count", b"_count"]  # noqa: Y015
