@@ -41,3 +41,5 @@ COMPILE = $(UV) pip compile --quiet --universal --generate-hashes --no-header --
 
 lock:
 	$(COMPILE) pyproject.toml --group dev --output-file requirements/dev.lock
+	$(COMPILE) pyproject.toml --constraint requirements/dev.lock --output-file requirements/runtime.lock
+	echo hatchling | $(COMPILE) - --constraint requirements/dev.lock --output-file requirements/build.lock

@@ -47,7 +47,7 @@ class Intake:
         self._masker.learn(written.job)
         # A variable file holds nothing but values, any of which may be a secret.
         unquotable = {file.name for file in given.file.variable_files}
-        for problem in _capped(written.problems):
+        for problem in _errors_first(written.problems)[:MAX_DIAGNOSTICS]:
             diagnostic = self._add(problem, problem.span, name)
             if diagnostic.range.file in unquotable:
                 diagnostic.source_line = ""
@@ -89,7 +89,9 @@ class Intake:
             raise bad_input("desired", "missing-job", cause)
         old = None if current is None else self.read(current, "current")
         new = None if desired is None else self.read(desired, "desired", submission=1)
-        target = Target(given_target, _if_stored(old))
+        target = Target(
+            given_target, _if_stored(old), new.job if new and not new.is_stored else None
+        )
         before = self.running(old, target, "current") if old else None
         after = self.submitted(new, target, "desired", submission=1) if new else None
         if before and after:
@@ -99,17 +101,20 @@ class Intake:
 
     def _add_flaws(self, flaws: Iterable[Flaw], admitted: AdmittedJob, name: str) -> None:
         # One written field can give rise to several, as a group's restart does in every task.
-        reported = set()
-        for flaw in _capped(flaws):
+        reported: set[tuple[str, paths.Path]] = set()
+        for flaw in _errors_first(flaws):
             written_at = admitted.provenance(flaw.path).written_at
-            if (flaw.message, written_at) not in reported:
-                reported.add((flaw.message, written_at))
-                diagnostic = self._add(flaw, admitted.written.positions.span(written_at), name)
-                found = paths.is_set(admitted.written.job, written_at)
-                if found or paths.is_set(admitted.job, written_at[:-1]):
-                    job = admitted.written.job if found else admitted.job
-                    paths.export(job, written_at, diagnostic.path)
-                    self._masker.scrub(diagnostic.path)
+            if (flaw.message, written_at) in reported:
+                continue
+            reported.add((flaw.message, written_at))
+            diagnostic = self._add(flaw, admitted.written.positions.span(written_at), name)
+            found = paths.is_set(admitted.written.job, written_at)
+            if found or paths.is_set(admitted.job, written_at[:-1]):
+                job = admitted.written.job if found else admitted.job
+                paths.export(job, written_at, diagnostic.path)
+                self._masker.scrub(diagnostic.path)
+            if len(reported) == MAX_DIAGNOSTICS:
+                return
 
     def _add(self, problem: Flaw | Problem, span: Span | None, name: str) -> Diagnostic:
         diagnostic = Diagnostic(
@@ -149,6 +154,6 @@ def _if_stored(written: WrittenJob | None) -> Job | None:
     return written.job if written and written.is_stored else None
 
 
-def _capped(problems: Iterable[_Reportable]) -> list[_Reportable]:
-    """Errors first, so that no number of warnings can crowd them out."""
-    return sorted(problems, key=lambda problem: not problem.is_error)[:MAX_DIAGNOSTICS]
+def _errors_first(problems: Iterable[_Reportable]) -> list[_Reportable]:
+    """So that no number of warnings can crowd them out."""
+    return sorted(problems, key=lambda problem: not problem.is_error)

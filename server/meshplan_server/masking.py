@@ -1,5 +1,6 @@
 """Withholds secrets from what is shown. Values are always compared before they get here."""
 
+import functools
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from meshplan.options.v1.options_pb2 import SENSITIVITY_PAYLOAD, SENSITIVITY_SEC
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.input_pb2 import Masking
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.problems import bad_input
 from meshplan_server.runtime import REFERENCE, meta_variables
@@ -45,7 +47,9 @@ _TOKEN_SHAPE = re.compile(
     r"|(?:gh[opsur]_|github_pat_|glpat-|xox[abprs]-|sk_live_|sk-)[\w-]{16,})"
 )
 _SHAPES = (_PRIVATE_KEY, _URL_PASSWORD, _URL_TOKEN, _DSN_PASSWORD, _SCHEME, _TOKEN_SHAPE)
-_TOO_SHORT_FOR_A_SHAPE = re.compile(r"[\w./-]{0,15}")
+# Every shape but a token's has one of these in it, and a token is long.
+_SEPARATOR = re.compile(r"[\s:=]")
+_SHORTEST_TOKEN = 16
 # A value that is only looked up at run time gives nothing away.
 _REFERENCE = re.compile(r"""["']?(?:\$\{[\w.-]+\}|\$\w+|\{\{[^{}]*\}\})++["',;\s]*""")
 # A line with an error in it may be too damaged for the shapes above, so less is enough.
@@ -93,16 +97,18 @@ class Masker:
         return self._without_known(_QUOTED.sub(lambda found: f'"{self.text(found[1])}"', message))
 
     def is_secret_key(self, key: str) -> bool:
-        if any(search(key) for search in self._extra):
+        if self._extra and any(search(key) for search in self._extra):
             return True
-        words = _CAMEL_HUMP.sub("_", key).lower()
-        return bool(_SECRET_WORD.search(words)) and not _HARMLESS_ENDING.search(words)
+        return (_remembered_says_secret if len(key) <= 128 else _says_secret)(key)
 
     def text(self, text: str) -> str:
         """The text, less the parts whose shape or whose name within it says secret."""
-        text = self._without_known(text)
-        if self._off or _TOO_SHORT_FOR_A_SHAPE.fullmatch(text):
+        text = self._without_known(text) if self._known else text
+        if self._off:
             return text
+        if not _SEPARATOR.search(text):
+            is_long = len(text) >= _SHORTEST_TOKEN
+            return _TOKEN_SHAPE.sub(_keep_first_group, text) if is_long else text
         for shape in _SHAPES:
             text = shape.sub(_keep_first_group, text)
         return self._after_secret_names(self._after_secret_names(text, _ASSIGNED), _SPACED)
@@ -114,7 +120,9 @@ class Masker:
         whole = sensitivity == SENSITIVITY_SECRET or (
             sensitivity == SENSITIVITY_PAYLOAD and self._payloads
         )
-        return self._plain(value, whole or any(self.is_secret_key(str(key)) for key in keys))
+        for key in keys:
+            whole = whole or self.is_secret_key(str(key))
+        return self.text(value) if not whole and type(value) is str else self._plain(value, whole)
 
     def described(self, field: Field, value: Plain, sensitivity: int, whole_field: bool) -> Plain:
         """A field's value, or one of its values, as `schema.values` describes it."""
@@ -141,28 +149,24 @@ class Masker:
         return not any(self.is_secret_key(word) or word in _SECRET_FIELDS for word in words)
 
     def _travelling_secrets(self, job: Job) -> Iterator[tuple[str, str]]:
-        for group in job.groups:
-            for task in (None, *group.tasks):
-                for service in (task or group).services:
-                    exposed = service.connect.sidecar_service.proxy.expose.paths
-                    # An exposed path is the name of its block, and so is part of every path to it.
-                    for path in [*(one.path for one in exposed), *(c.path for c in service.checks)]:
-                        if "=" in path and (masked := self.text(path)) != path:
-                            yield path, masked
-                    names = _INTERPOLATED.findall(service.SerializeToString())
-                    for value in self._secrets_named(names, job, group, task):
+        for group in job.groups[:]:
+            for task in (None, *group.tasks[:]):
+                for service in (task or group).services[:]:
+                    data = service.SerializeToString()
+                    if b"=" in data:
+                        yield from self._secrets_in_paths(service)
+                    names = [name.decode() for name in _INTERPOLATED.findall(data)]
+                    secret = [name for name in names if self.is_secret_key(name)]
+                    for value in _values_of(secret, job, group, task) if secret else ():
                         yield value, MASK
                         yield json.dumps(value)[1:-1], MASK
 
-    def _secrets_named(
-        self, names: list[bytes], job: Job, group: Group, task: Task | None
-    ) -> Iterator[str]:
-        if names:
-            variables = {**meta_variables(job, group, task), **(task.env if task else {})}
-            for name in map(bytes.decode, names):
-                value = variables.get(name, "")
-                if len(value) >= _SHORTEST_TO_TRACE and self.is_secret_key(name):
-                    yield value
+    def _secrets_in_paths(self, service: Service) -> Iterator[tuple[str, str]]:
+        """An exposed path is the name of its block, and so is part of every path to it."""
+        exposed = service.connect.sidecar_service.proxy.expose.paths
+        for path in [*(one.path for one in exposed), *(check.path for check in service.checks)]:
+            if "=" in path and (masked := self.text(path)) != path:
+                yield path, masked
 
     def _without_known(self, text: str) -> str:
         if self._known:
@@ -211,6 +215,20 @@ class Masker:
             pieces.append(value if harmless or value.startswith(("=", ":")) else MASK)
             done = end
         return "".join(pieces) + text[done:]
+
+
+def _values_of(names: list[str], job: Job, group: Group, task: Task | None) -> list[str]:
+    variables = {**meta_variables(job, group, task), **(task.env if task else {})}
+    values = (variables.get(name, "") for name in names)
+    return [value for value in values if len(value) >= _SHORTEST_TO_TRACE]
+
+
+def _says_secret(key: str) -> bool:
+    words = _CAMEL_HUMP.sub("_", key).lower()
+    return bool(_SECRET_WORD.search(words)) and not _HARMLESS_ENDING.search(words)
+
+
+_remembered_says_secret = functools.lru_cache(maxsize=2048)(_says_secret)
 
 
 def _end_of_value(text: str, name_start: int, start: int) -> int:

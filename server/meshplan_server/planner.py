@@ -52,7 +52,7 @@ def plan_update(request: api.PlanUpdateRequest) -> api.PlanUpdateResponse:
     reply = api.PlanUpdateResponse(diagnostics=intake.diagnostics)
     update.target.export(reply.target)
     write_plan(update, groups, masker, reply)
-    reply.findings.extend(findings.find(update, groups, masker))
+    reply.findings.extend(findings.find(groups))
     masker.scrub(reply)
     suppressions.apply(reply)
     reply.rendered = render.render_plan(reply, request.render)

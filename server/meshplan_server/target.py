@@ -1,6 +1,9 @@
 """The Nomad that a request is about, with everything that the request left unsaid filled in."""
 
+from collections import Counter
 from collections.abc import Iterator
+
+from google.protobuf.duration_pb2 import Duration
 
 from meshplan.v1 import input_pb2
 from meshplan.v1.common_pb2 import Identity
@@ -17,8 +20,13 @@ _DEFAULT_VAULT_IDENTITY.ttl.seconds = 3600
 
 
 class Target:
-    def __init__(self, given: input_pb2.Target, stored: Job | None = None) -> None:
-        """`stored` is a job that came from this Nomad, and so shows how it is configured."""
+    def __init__(
+        self, given: input_pb2.Target, stored: Job | None = None, source: Job | None = None
+    ) -> None:
+        """`stored` is a job that came from this Nomad, and so shows how it is configured.
+
+        `source` is a version of it as written, which tells its own identities from the server's.
+        """
         self.version = _version(given.nomad_version)
         self.rules = versions.rules_of(self.version)
         self.enterprise = given.enterprise or given.nomad_version.endswith("+ent")
@@ -26,6 +34,7 @@ class Target:
         self.namespace = given.namespace or (stored.namespace if stored else "") or "default"
         self.default_priority = given.default_priority or 50
         self.max_priority = given.max_priority or 100
+        self.max_count = given.max_count or 50_000
         self.identities = input_pb2.DefaultIdentities()
         self.identities_given = given.HasField("identities")
         # Which of the three a stored job left no doubt about.
@@ -35,7 +44,7 @@ class Target:
         elif self.has(Trait.NAMED_IDENTITIES):
             self.identities.vault.CopyFrom(_DEFAULT_VAULT_IDENTITY)
             if stored:
-                self._learn_identities(stored)
+                self._learn_identities(stored, source)
 
     def has(self, trait: Trait) -> bool:
         return trait in self.rules.traits
@@ -54,6 +63,7 @@ class Target:
         out.nomad_version, out.enterprise = str(self.version), self.enterprise
         out.region, out.namespace = self.region, self.namespace
         out.default_priority, out.max_priority = self.default_priority, self.max_priority
+        out.max_count = self.max_count
         out.identities.CopyFrom(self.identities)
 
     def assumptions(self) -> Iterator[Assumption]:
@@ -68,41 +78,55 @@ class Target:
         message = f"Nomad {self.version} has not been measured: {basis}"
         yield Assumption(code="version-not-measured", message=message)
 
-    def _learn_identities(self, stored: Job) -> None:
+    def _learn_identities(self, stored: Job, source: Job | None) -> None:
         candidates: dict[str, list[Identity | None]] = {}
         for kind, identity in self._identity_slots(stored):
             candidates.setdefault(kind, []).append(identity)
         for kind, found in candidates.items():
-            self.identities_seen.add(kind)
-            self.identities.ClearField(kind)  # type: ignore[arg-type]
-            # One empty slot proves that the server has no default. Otherwise a written identity
-            # cannot be told from an injected one, so the commonest stands for the default.
-            if all(found):
-                shapes = [_without_names(identity) for identity in found if identity]
-                getattr(self.identities, kind).ParseFromString(
-                    max(dict.fromkeys(shapes), key=shapes.count)
-                )
+            if not all(found):  # one empty slot proves that the server has no default
+                self.identities.ClearField(kind)  # type: ignore[arg-type]
+                self.identities_seen.add(kind)
+                continue
+            shapes = Counter(_shape(identity) for identity in found if identity)
+            shapes -= Counter(map(_shape, _written_identities(source, kind) if source else ()))
+            if shapes:  # the commonest of those that the job does not write itself
+                getattr(self.identities, kind).ParseFromString(shapes.most_common(1)[0][0])
+                self.identities_seen.add(kind)
 
     def _identity_slots(self, job: Job) -> Iterator[tuple[str, Identity | None]]:
         """Each place where the server would have put a default identity, and what is there."""
-        for group in job.groups:
-            for service in (*group.services, *(s for t in group.tasks for s in t.services)):
+        for group in job.groups[:]:
+            for service in (*group.services, *(s for t in group.tasks[:] for s in t.services[:])):
                 if service.provider == "consul":
                     present = service.HasField("identity")
                     yield "consul_service", service.identity if present else None
-            for task in group.tasks:
-                named = {identity.name: identity for identity in task.identities}
+            for task in group.tasks[:]:
+                named = {identity.name: identity for identity in task.identities[:]}
                 if task.HasField("vault"):
                     yield "vault", named.get(f"vault_{task.vault.cluster}")
                 if name := self.consul_identity(group, task):
                     yield "consul_task", named.get(name)
 
 
-def _without_names(identity: Identity) -> bytes:
+def _written_identities(job: Job, kind: str) -> list[Identity]:
+    tasks = [task for group in job.groups[:] for task in group.tasks[:]]
+    services = [service for group in job.groups[:] for service in group.services[:]]
+    services += [service for task in tasks for service in task.services[:]]
+    if kind == "consul_service":
+        return [s.identity for s in services if s.HasField("identity") and s.provider != "nomad"]
+    named = [identity for task in tasks for identity in task.identities[:]]
+    named += [one for service in services for one in service.connect.sidecar_task.identities[:]]
+    return [one for one in named if one.name.startswith("vault_" if kind == "vault" else "consul_")]
+
+
+def _shape(identity: Identity) -> bytes:
+    """The same whether written or stored: without its names, and without explicit zeros."""
     bare = Identity()
     bare.CopyFrom(identity)
-    bare.ClearField("name")
-    bare.ClearField("service_name")
+    bare.change_signal = identity.change_signal.upper()
+    for field, value in bare.ListFields():
+        if field.name in ("name", "service_name") or not value or value == Duration():
+            bare.ClearField(field.name)  # type: ignore[arg-type]
     return bare.SerializeToString(deterministic=True)
 
 

@@ -120,12 +120,16 @@ class Trait(enum.Enum):
     # Scheduling
     PLACEMENT_PREFERENCES_REPLACE = "-1.10.0"
     AFFINITY_ORDER_REPLACES = "-1.5.2"
+    CNI_ARGUMENTS_REPLACE = "1.8.3-"
+    PARTIAL_DNS_REPLACES = "-1.5.2"
     FIRST_PASS_CAPPED_AT_COUNT = "1.11.0-"
     NESTED_SECRET_CONFIG_CRASHES_SCHEDULER = "1.11.0-"
     SYSTEM_DEPLOYMENTS = "1.11.0-"
 
     # Commands
+    JOB_ALLOCS_COMMAND = "1.2.0-"
     JOB_RESTART_COMMAND = "1.5.4-"
+    JOB_RESTART_RESCHEDULES_SYSTEM_JOBS = "1.5.11-1.6.0 1.6.4-"
 
 
 # Fields that only some releases have. A block's row covers the fields inside it.

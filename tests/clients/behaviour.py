@@ -160,7 +160,7 @@ class ClientBehaviour:
     def test_a_server_gets_no_file_from_outside_unless_that_is_allowed(
         self, drive, tmp_path, monkeypatch
     ):
-        write(tmp_path, {"work/job.hcl": 'a = file(var.x)', "work-next-door/key": "hunter2"})
+        write(tmp_path, {"work/job.hcl": "a = file(var.x)", "work-next-door/key": "hunter2"})
         work, outside = tmp_path / "work", tmp_path / "work-next-door"
         (work / "link").symlink_to(outside)
         (work / "linked-key").symlink_to(outside / "key")

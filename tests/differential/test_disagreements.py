@@ -51,7 +51,7 @@ def test_filling_an_empty_list_is_one_change():
 def test_old_releases_show_unset_dns_lists_either_way():
     text = hcl(DC, 'network {\ndns { servers = ["10.0.0.2"] }\n}')
     stored = as_stored(text, "1.4.9")
-    assert action(stored, text, "1.4.9") == ACTION_IN_PLACE
+    assert action(stored, text, "1.4.9") == ACTION_REPLACE
     stored["TaskGroups"][0]["Networks"][0]["DNS"].update(Options=[], Searches=[])
     assert action(stored, text, "1.4.9") == ACTION_NONE
 

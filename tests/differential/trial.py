@@ -239,10 +239,8 @@ class Trial:
         if found := list(stored.differences(ours, self._stored, self._site.unsteady_lists)):
             self.disagree("stored", "; ".join(found[:3]))
             return
-        # The server's default identities are learnt from the stored job, unless it has its own.
-        has_own = re.search(r'identity {|"Identit(y|ies)"', text)
-        target = self._site.target if has_own else self._site.bare_target
-        plan = support.plan(json.dumps(self._stored), text, target=target)
+        # The server's default identities have to be learnt from the stored job.
+        plan = support.plan(json.dumps(self._stored), text, target=self._site.bare_target)
         is_random = any(diagnostic.code == "random-value" for diagnostic in plan.diagnostics)
         changes = [change.path.text for change in plan.changes if not change.unknown]
         if changes and not is_random:

@@ -263,7 +263,10 @@ def test_preserving_counts_spares_an_autoscaled_group():
         (
             "1.11.3",
             'namespace = "a-b"\nregion = "eu"',
-            "nomad job restart -reschedule -on-error=fail -namespace=a-b -region=eu -group web shop",
+            (
+                "nomad job restart -reschedule -on-error=fail -namespace=a-b -region=eu"
+                " -group web shop"
+            ),
         ),
         ("1.4.9", "", " shop | xargs -n 1 nomad alloc stop"),
         ("1.6.3", 'type = "system"', "| xargs -n 1 nomad alloc stop && nomad job eval shop"),

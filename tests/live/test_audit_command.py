@@ -8,7 +8,7 @@ import pytest
 
 from meshplan_cli.commands import audit
 from meshplan_cli.exits import UsageError
-from meshplan_cli.live.progress import Progress
+from meshplan_cli.progress import Progress
 from tests.audit.world import GATEWAY, UNKNOWN_SERVICE, WEB, World, stored
 from tests.lab.shell import causes, gaps
 from tests.live.cluster import CONSUL_TOKEN, ENVIRONMENT, Cluster, flags, refusal, status

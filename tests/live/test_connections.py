@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from meshplan_cli.exits import UsageError
 from meshplan_cli.live import settings
 from meshplan_cli.live.api import Api
-from meshplan_cli.live.progress import Progress
+from meshplan_cli.progress import Progress
 from tests.live.cluster import flags
 
 SERVER_NAME = "server.global.nomad"

@@ -1,11 +1,15 @@
+import json
+
 import pytest
 
 from meshplan import InvalidInputError
 from meshplan.v1 import plan_pb2 as pb
 from meshplan.v1.input_pb2 import Target
+from meshplan.v1.plan_service_pb2 import ParseJobRequest
+from meshplan_server import planner
 from meshplan_server.schema.values import load
 from tests.plan.jobs import DB, NEW_IMAGE, WEB, edited, web
-from tests.support import group, parse, plan
+from tests.support import group, job_input, parse, plan
 
 
 def by_path(reply):
@@ -203,3 +207,47 @@ def test_the_upgrade_to_sha256_check_hashes_replaces_an_unchanged_exposed_check(
     stored = parse(job, "2.0.4").nomad_json.replace("{", '{"Status": "running", ', 1)
     assert group(plan(stored, job, version="2.0.4"), "web").action == pb.ACTION_NONE
     assert group(plan(stored, job, version="2.0.5"), "web").action == pb.ACTION_REPLACE
+
+
+def test_a_jobs_own_identity_is_not_taken_for_the_servers_default():
+    job = web(service='identity { aud = ["own"] }', task='service { name = "inner" }')
+    target = Target()
+    target.identities.consul_service.aud.append("consul.io")
+    admitted = planner.parse_job(ParseJobRequest(job=job_input(job), target=target)).nomad_json
+    reply = plan(admitted.replace("{", '{"Status": "running", ', 1), job)
+    assert not reply.changes
+    assert reply.target.identities.consul_service.aud == ["consul.io"]
+
+
+@pytest.mark.parametrize(
+    ("lists", "version", "action"),
+    [
+        ('servers = ["a"]', "1.4.9", pb.ACTION_REPLACE),
+        ('servers = ["a"]\nsearches = []\noptions = []', "1.4.9", pb.ACTION_IN_PLACE),
+        ('servers = ["a"]', "1.5.6", pb.ACTION_IN_PLACE),
+    ],
+)
+def test_an_old_nomad_replaces_a_group_whose_dns_block_leaves_a_list_out(lists, version, action):
+    dns = ('mode = "bridge"', f'mode = "bridge"\ndns {{\n{lists}\n}}')
+    reply = plan(web(dns), web(dns, ("blue", "green")), version=version)
+    assert group(reply, "web").action == action
+
+
+def test_one_fault_in_many_groups_does_not_hide_another():
+    groups = "".join(f'group "g{n}" {{\n task "t" {{ driver = "exec" }}\n}}\n' for n in range(250))
+    job = web(job='update { health_check = "no" }', end=groups + 'group "last" {}')
+    assert [one.code for one in parse(job).diagnostics] == ["invalid-value", "missing-field"]
+
+
+def test_env_may_be_an_expression_in_hcls_json_syntax():
+    task = {"driver": "exec", "env": "${local.env}"}
+    text = json.dumps({"locals": {"env": {"A": "1"}}, "job": {"j": {"task": {"t": task}}}})
+    assert parse(text).job.groups[0].tasks[0].env == {"A": "1"}
+
+
+def test_a_duration_that_nomad_cannot_hold_is_refused():
+    job = parse(WEB).job
+    job.groups[0].update.healthy_deadline.seconds = 2**63 - 1
+    job.groups[0].update.healthy_deadline.nanos = 2**30
+    with pytest.raises(InvalidInputError):
+        plan(None, job)

@@ -49,7 +49,7 @@ def update(**settings):
             4,
             ["canary=4 x1", "AUTOMATIC_PROMOTION", "stop=4 x1"],
         ),
-        ({"canary": 1, "max_parallel": 0}, 4, ["place=1 x1", "STALL"]),
+        ({"canary": 1, "max_parallel": 0}, 4, ["canary=1 x1", "STALL"]),
     ],
 )
 def test_a_service_rollout(settings, count, rollout):

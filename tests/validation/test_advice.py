@@ -78,7 +78,7 @@ def test_no_free_value_is_repeated(place: Place, snippet: str) -> None:
 
 
 def test_a_long_name_is_cut_short() -> None:
-    (error,) = errors(text(GROUP, f'service {{ name = "{"x" * 10_000}" }}'))
+    (error,) = errors(text(GROUP, f'service {{ name = "{"x" * 500}" }}'))
     assert len(error.message) < 200
 
 

@@ -76,6 +76,8 @@ type Group struct {
 	StopAfterClientDisconnect *durationpb.Duration `protobuf:"bytes,24,opt,name=stop_after_client_disconnect,json=stopAfterClientDisconnect,proto3" json:"stop_after_client_disconnect,omitempty"`
 	// Superseded by `disconnect.replace`.
 	PreventRescheduleOnLost *bool `protobuf:"varint,25,opt,name=prevent_reschedule_on_lost,json=preventRescheduleOnLost,proto3,oneof" json:"prevent_reschedule_on_lost,omitempty"`
+	// The maps above that a server holds empty, which it tells from having none.
+	EmptyFields []string `protobuf:"bytes,99,rep,name=empty_fields,json=emptyFields,proto3" json:"empty_fields,omitempty"`
 	// Members of a server's JSON that this schema lacks.
 	Unrecognized  map[string]*Value `protobuf:"bytes,100,rep,name=unrecognized,proto3" json:"unrecognized,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
@@ -285,6 +287,13 @@ func (x *Group) GetPreventRescheduleOnLost() bool {
 		return *x.PreventRescheduleOnLost
 	}
 	return false
+}
+
+func (x *Group) GetEmptyFields() []string {
+	if x != nil {
+		return x.EmptyFields
+	}
+	return nil
 }
 
 func (x *Group) GetUnrecognized() map[string]*Value {
@@ -962,7 +971,7 @@ var File_meshplan_v1_group_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_group_proto_rawDesc = "" +
 	"\n" +
-	"\x17meshplan/v1/group.proto\x12\vmeshplan.v1\x1a\x1egoogle/protobuf/duration.proto\x1a!meshplan/options/v1/options.proto\x1a\x18meshplan/v1/common.proto\x1a\x19meshplan/v1/network.proto\x1a\x19meshplan/v1/service.proto\x1a\x16meshplan/v1/task.proto\x1a\x17meshplan/v1/value.proto\"\xd7\x10\n" +
+	"\x17meshplan/v1/group.proto\x12\vmeshplan.v1\x1a\x1egoogle/protobuf/duration.proto\x1a!meshplan/options/v1/options.proto\x1a\x18meshplan/v1/common.proto\x1a\x19meshplan/v1/network.proto\x1a\x19meshplan/v1/service.proto\x1a\x16meshplan/v1/task.proto\x1a\x17meshplan/v1/value.proto\"\x8d\x11\n" +
 	"\x05Group\x12!\n" +
 	"\x04name\x18\x01 \x01(\tB\b\xa2\xb8\x19\x04\x10\x01h\x02H\x00R\x04name\x88\x01\x01\x12#\n" +
 	"\x05count\x18\x02 \x01(\x03B\b\xa2\xb8\x19\x04P\x01h\x02H\x01R\x05count\x88\x01\x01\x12M\n" +
@@ -981,9 +990,9 @@ const file_meshplan_v1_group_proto_rawDesc = "" +
 	"\bservices\x18\a \x03(\v2\x14.meshplan.v1.ServiceB\x15\xa2\xb8\x19\x11\n" +
 	"\aservicep\x02\x80\x01\x01\x88\x01\x05R\bservices\x12;\n" +
 	"\x05tasks\x18\b \x03(\v2\x11.meshplan.v1.TaskB\x12\xa2\xb8\x19\x0e\n" +
-	"\x04taskp\x03\x80\x01\x01\x88\x01\x04R\x05tasks\x12L\n" +
-	"\avolumes\x18\t \x03(\v2\x1f.meshplan.v1.Group.VolumesEntryB\x11\xa2\xb8\x19\r\n" +
-	"\x06volumeh\x03\x88\x01\x04R\avolumes\x12K\n" +
+	"\x04taskp\x03\x80\x01\x01\x88\x01\x04R\x05tasks\x12N\n" +
+	"\avolumes\x18\t \x03(\v2\x1f.meshplan.v1.Group.VolumesEntryB\x13\xa2\xb8\x19\x0f\n" +
+	"\x06volumeP\x01h\x03\x88\x01\x04R\avolumes\x12K\n" +
 	"\x0eephemeral_disk\x18\n" +
 	" \x01(\v2\x1a.meshplan.v1.EphemeralDiskB\b\xa2\xb8\x19\x04X\x01h\x03R\rephemeralDisk\x12K\n" +
 	"\arestart\x18\v \x01(\v2\x1a.meshplan.v1.RestartPolicyB\x15\xa2\xb8\x19\x11*\rRestartPolicyp\x02R\arestart\x12W\n" +
@@ -1007,7 +1016,9 @@ const file_meshplan_v1_group_proto_rawDesc = "" +
 	"\xa2\xb8\x19\x06P\x01`\x01h\x02R\x13maxClientDisconnect\x12f\n" +
 	"\x1cstop_after_client_disconnect\x18\x18 \x01(\v2\x19.google.protobuf.DurationB\n" +
 	"\xa2\xb8\x19\x06P\x01`\x01h\x02R\x19stopAfterClientDisconnect\x12M\n" +
-	"\x1aprevent_reschedule_on_lost\x18\x19 \x01(\bB\v\xa2\xb8\x19\a`\x01h\x02\x98\x01\x01H\x02R\x17preventRescheduleOnLost\x88\x01\x01\x12H\n" +
+	"\x1aprevent_reschedule_on_lost\x18\x19 \x01(\bB\v\xa2\xb8\x19\a`\x01h\x02\x98\x01\x01H\x02R\x17preventRescheduleOnLost\x88\x01\x01\x122\n" +
+	"\fempty_fields\x18c \x03(\tB\x0f\xa2\xb8\x19\v\n" +
+	"\x01-*\x01-h\x02\x88\x01\x01R\vemptyFields\x12H\n" +
 	"\funrecognized\x18d \x03(\v2$.meshplan.v1.Group.UnrecognizedEntryR\funrecognized\x1aO\n" +
 	"\fVolumesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +

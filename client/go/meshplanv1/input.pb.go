@@ -424,7 +424,9 @@ type Target struct {
 	// The servers' `job_default_priority`. Default: 50.
 	DefaultPriority uint32 `protobuf:"varint,6,opt,name=default_priority,json=defaultPriority,proto3" json:"default_priority,omitempty"`
 	// The servers' `job_max_priority`. Default: 100.
-	MaxPriority   uint32 `protobuf:"varint,7,opt,name=max_priority,json=maxPriority,proto3" json:"max_priority,omitempty"`
+	MaxPriority uint32 `protobuf:"varint,7,opt,name=max_priority,json=maxPriority,proto3" json:"max_priority,omitempty"`
+	// The servers' `job_max_count`. Default: 50,000.
+	MaxCount      uint32 `protobuf:"varint,8,opt,name=max_count,json=maxCount,proto3" json:"max_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -504,6 +506,13 @@ func (x *Target) GetDefaultPriority() uint32 {
 func (x *Target) GetMaxPriority() uint32 {
 	if x != nil {
 		return x.MaxPriority
+	}
+	return 0
+}
+
+func (x *Target) GetMaxCount() uint32 {
+	if x != nil {
+		return x.MaxCount
 	}
 	return 0
 }
@@ -735,7 +744,7 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\acontent\"9\n" +
 	"\tFileQuery\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
-	"\apattern\x18\x02 \x01(\tR\apattern\"\x91\x02\n" +
+	"\apattern\x18\x02 \x01(\tR\apattern\"\xae\x02\n" +
 	"\x06Target\x12#\n" +
 	"\rnomad_version\x18\x01 \x01(\tR\fnomadVersion\x12\x1e\n" +
 	"\n" +
@@ -747,7 +756,8 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"identities\x18\x05 \x01(\v2\x1e.meshplan.v1.DefaultIdentitiesR\n" +
 	"identities\x12)\n" +
 	"\x10default_priority\x18\x06 \x01(\rR\x0fdefaultPriority\x12!\n" +
-	"\fmax_priority\x18\a \x01(\rR\vmaxPriority\"\xb6\x01\n" +
+	"\fmax_priority\x18\a \x01(\rR\vmaxPriority\x12\x1b\n" +
+	"\tmax_count\x18\b \x01(\rR\bmaxCount\"\xb6\x01\n" +
 	"\x11DefaultIdentities\x12+\n" +
 	"\x05vault\x18\x01 \x01(\v2\x15.meshplan.v1.IdentityR\x05vault\x12<\n" +
 	"\x0econsul_service\x18\x02 \x01(\v2\x15.meshplan.v1.IdentityR\rconsulService\x126\n" +

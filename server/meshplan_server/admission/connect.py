@@ -51,7 +51,7 @@ def inject(admitted: AdmittedJob, group: Group, at: Path) -> None:
     if not group.networks:
         return  # validation refuses a sidecar or a gateway here, and a native service gets nothing
     roster = None
-    for index, service in enumerate(group.services):
+    for index, service in enumerate(group.services[:]):
         if not service.HasField("connect"):
             continue
         roster = roster or _Roster(group)
@@ -80,7 +80,7 @@ class _Roster:
         self.drivers: set[str] = set()
         self.dynamic_ports = {p.label for p in group.networks[0].ports if not is_reserved(p)}
         self.variables: dict[str, str] = {}
-        for index, task in enumerate(group.tasks):
+        for index, task in enumerate(group.tasks[:]):
             self.enrol(task, index)
 
     def enrol(self, task: Task, position: int) -> None:
@@ -123,7 +123,7 @@ class _Injection:
         task = tasks[position]
         self._roster.by_kind.pop(task.kind, None)
         task.kind, service.task = f"{mesh.NATIVE}:{service.name}", task.name
-        for index, check in enumerate(service.checks):
+        for index, check in enumerate(service.checks[:]):
             if not check.task:
                 check.task = service.task
                 self._admitted.completed_late.append((*self._at, "checks", index))
@@ -204,10 +204,10 @@ class _Injection:
         overlay = self._service.connect.sidecar_task
         if self._service.connect.HasField("sidecar_task"):
             # The task shares these lists with the block, so what is done to one shows in both.
-            for identity in overlay.identities:
+            for identity in overlay.identities[:]:
                 completion.name_identity(identity)
-            for network in overlay.resources.networks:
-                for port in network.ports:
+            for network in overlay.resources.networks[:]:
+                for port in network.ports[:]:
                     port.host_network = port.host_network or "default"
             _lay_over(overlay, task)
             if not overlay.identities and NULL_IDENTITY in self._written_overlay().identities:
@@ -244,7 +244,7 @@ class _Injection:
             return
         if kind == "ingress":
             listeners = gateway.ingress.listeners
-            ports = {s.name: listener.port for listener in listeners for s in listener.services}
+            ports = {s.name: listener.port for listener in listeners for s in listener.services[:]}
         else:
             ports = {"default": -1} if kind == "terminating" else {"wan": -1, "lan": -1}
         proxy.envoy_gateway_no_default_bind = True

@@ -27,6 +27,7 @@ def _of_cluster(product: str, cluster: str, name: str) -> str:
     return f"{product}.{name}" if cluster in ("", "default") else f"{product}.{cluster}.{name}"
 
 
+@functools.lru_cache(maxsize=64)
 def consul_version(cluster: str, version: str) -> Constraint:
     return _at_least(_of_cluster("consul", cluster, "version"), version)
 
@@ -62,7 +63,7 @@ def append(
 
 def add_partitions(admitted: AdmittedJob, group: Group, at: Path) -> None:
     owners: list[tuple[Group | Task, Path]] = [(group, at)]
-    owners += [(task, (*at, "tasks", index)) for index, task in enumerate(group.tasks)]
+    owners += [(task, (*at, "tasks", index)) for index, task in enumerate(group.tasks[:])]
     for owner, owner_at in owners:
         if partition := owner.consul.partition:
             rule = _attribute(
@@ -75,20 +76,20 @@ def add_implied(admitted: AdmittedJob) -> None:
     # Every group needs the secret providers of the whole job.
     providers = {
         secret.provider: ("groups", g, "tasks", t, "secrets", s)
-        for g, group in enumerate(admitted.job.groups)
-        for t, task in enumerate(group.tasks)
-        for s, secret in enumerate(task.secrets)
+        for g, group in enumerate(admitted.job.groups[:])
+        for t, task in enumerate(group.tasks[:])
+        for s, secret in enumerate(task.secrets[:])
     }
     secrets = [
         _Need(_attribute(f"plugins.secrets.{provider}.version", "is_set"), cause)
         for provider, cause in providers.items()
     ]
     target = admitted.target
-    for index, group in enumerate(admitted.job.groups):
+    for index, group in enumerate(admitted.job.groups[:]):
         at = ("groups", index)
         _meet(admitted, group, at, list(_needs_of(group, at, target, secrets)))
         if target.has(Trait.CONSUL_CONSTRAINT_ON_TASKS):
-            for position, task in enumerate(group.tasks):
+            for position, task in enumerate(group.tasks[:]):
                 if task.services:
                     task_at = (*at, "tasks", position)
                     needs = _consul_needs(_services_of(task, task_at), target)
@@ -96,7 +97,7 @@ def add_implied(admitted: AdmittedJob) -> None:
 
 
 def _meet(admitted: AdmittedJob, owner: Group | Task, at: Path, needs: list[_Need]) -> None:
-    attributes = {rule.attribute for rule in owner.constraints}
+    attributes = {rule.attribute for rule in owner.constraints[:]}
     for constraint, cause, yields in needs:
         attribute = constraint.attribute
         if attribute not in attributes or not (yields or constraint in owner.constraints):
@@ -105,7 +106,7 @@ def _meet(admitted: AdmittedJob, owner: Group | Task, at: Path, needs: list[_Nee
 
 
 def _services_of(owner: Group | Task, at: Path) -> list[tuple[Service, Path]]:
-    return [(service, (*at, "services", index)) for index, service in enumerate(owner.services)]
+    return [(service, (*at, "services", index)) for index, service in enumerate(owner.services[:])]
 
 
 def _consul_needs(services: list[tuple[Service, Path]], target: Target) -> list[_Need]:
@@ -119,7 +120,7 @@ def _consul_needs(services: list[tuple[Service, Path]], target: Target) -> list[
 
 def _needs_of(group: Group, at: Path, target: Target, secrets: list[_Need]) -> Iterator[_Need]:
     """In Nomad's order, which is part of the stored job."""
-    tasks = [(task, (*at, "tasks", index)) for index, task in enumerate(group.tasks)]
+    tasks = [(task, (*at, "tasks", index)) for index, task in enumerate(group.tasks[:])]
     own_services = _services_of(group, at)
     services = own_services + [pair for task, here in tasks for pair in _services_of(task, here)]
 
@@ -148,7 +149,7 @@ def _needs_of(group: Group, at: Path, target: Target, secrets: list[_Need]) -> I
     if own_services or not target.has(Trait.CONSUL_CONSTRAINT_NEEDS_GROUP_SERVICE):
         yield from _consul_needs(own_services if on_tasks else services, target)
 
-    for index, network in enumerate(group.networks):
+    for index, network in enumerate(group.networks[:]):
         if network.mode == "bridge" and target.has(Trait.CNI_CONSTRAINTS):
             cause = (*at, "networks", index, "mode")
             yield from (_Need(plugin, cause) for plugin in _BRIDGE_PLUGINS)
@@ -167,6 +168,6 @@ def _signals(task: Task, at: Path) -> Iterator[tuple[str, Path]]:
         yield task.vault.change_signal, (*at, "vault")
     if task.kill_signal:
         yield task.kill_signal, (*at, "kill_signal")
-    for index, template in enumerate(task.templates):
+    for index, template in enumerate(task.templates[:]):
         if template.change_mode == "signal":
             yield template.change_signal, (*at, "templates", index)

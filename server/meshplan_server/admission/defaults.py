@@ -103,7 +103,7 @@ class _Walk:
         if field.shape is Shape.SINGLE:
             self.visit(field.block, value, at)
         else:
-            for key, item in enumerate(value) if field.shape is Shape.LIST else value.items():
+            for key, item in enumerate(value[:]) if field.shape is Shape.LIST else value.items():
                 self.visit(field.block, item, (*at, key))
 
     def _written_as_nothing(self, recipe: _Recipe, place: Place, at: Path) -> None:

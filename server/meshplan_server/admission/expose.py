@@ -16,10 +16,10 @@ def inject(admitted: AdmittedJob, group: Group, at: Path) -> None:
     if len(group.networks) != 1:
         return  # validation refuses an exposed check here
     static_ports: dict[str, int] | None = None
-    for index, service in enumerate(group.services):
+    for index, service in enumerate(group.services[:]):
         if not service.checks or not service.connect.HasField("sidecar_service"):
             continue
-        if exposed := [n for n, check in enumerate(service.checks) if _is_exposed(check)]:
+        if exposed := [n for n, check in enumerate(service.checks[:]) if _is_exposed(check)]:
             if static_ports is None:
                 ports = reversed(group.networks[0].ports)
                 static_ports = {port.label: port.static for port in ports if port.static > 0}

@@ -14,10 +14,10 @@ from meshplan_server.versions import Trait
 def inject(admitted: AdmittedJob) -> None:
     if not admitted.target.has(Trait.NAMED_IDENTITIES):
         return
-    for index, group in enumerate(admitted.job.groups):
+    for index, group in enumerate(admitted.job.groups[:]):
         at = ("groups", index)
         holders = _for_services(admitted, group, at)
-        for position, task in enumerate(group.tasks):
+        for position, task in enumerate(group.tasks[:]):
             task_at = (*at, "tasks", position)
             holders += _for_services(admitted, task, task_at)
             _for_task(admitted, group, task, task_at)
@@ -33,7 +33,7 @@ def inject(admitted: AdmittedJob) -> None:
 def _for_services(admitted: AdmittedJob, owner: Group | Task, at: Path) -> list[Path]:
     """Returns where the services that have an identity are."""
     configured, holders = admitted.target.identities, []
-    for index, service in enumerate(owner.services):
+    for index, service in enumerate(owner.services[:]):
         service_at = (*at, "services", index)
         if service.provider == "consul":
             if not service.HasField("identity") and configured.HasField("consul_service"):
@@ -54,7 +54,7 @@ def _identity_name(service: Service) -> str:
 
 def _for_task(admitted: AdmittedJob, group: Group, task: Task, at: Path) -> None:
     def add(model: Identity, name: str, cause: Path) -> None:
-        if all(identity.name != name for identity in task.identities):
+        if all(identity.name != name for identity in task.identities[:]):
             admitted.injected((*at, "identities", len(task.identities)), cause)
             identity = task.identities.add()
             identity.CopyFrom(model)

@@ -42,7 +42,7 @@ def hand_down(admitted: AdmittedJob) -> None:
     deploys = job.type == "system" and admitted.target.has(Trait.SYSTEM_DEPLOYMENTS)
     if job.type == "service" or deploys:
         job.update.SetInParent()
-    for index, group in enumerate(job.groups):
+    for index, group in enumerate(job.groups[:]):
         _to_group(admitted, group, ("groups", index))
     if job.HasField("vault"):
         defaults.apply_to(admitted, job.vault, ("vault",))  # refuses fields that the target lacks
@@ -75,9 +75,9 @@ def _to_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
         group.consul.namespace = job.consul_namespace
     if group.HasField("vault"):
         _drop_what_the_target_ignores(admitted, group, at)
-    for index, service in enumerate(group.services):
+    for index, service in enumerate(group.services[:]):
         _to_checks(admitted, service, (*at, "services", index))
-    for index, task in enumerate(group.tasks):
+    for index, task in enumerate(group.tasks[:]):
         _to_task(admitted, group, task, (*at, "tasks", index))
     group.ClearField("vault")
     group.ClearField("secrets")
@@ -121,7 +121,7 @@ def _to_task(admitted: AdmittedJob, group: Group, task: Task, at: Path) -> None:
                     (*at, "secrets", len(task.secrets)), (*source_at, "secrets", index)
                 )
                 task.secrets.append(secret)
-    for index, service in enumerate(task.services):
+    for index, service in enumerate(task.services[:]):
         _to_checks(admitted, service, (*at, "services", index))
 
 
@@ -129,7 +129,7 @@ def _to_checks(admitted: AdmittedJob, service: Service, at: Path) -> None:
     if not service.HasField("check_restart"):
         return
     shared = service.check_restart
-    for index, check in enumerate(service.checks):
+    for index, check in enumerate(service.checks[:]):
         own = check.check_restart
         own.limit = own.limit if own.limit > 0 else shared.limit
         own.ignore_warnings = own.ignore_warnings or shared.ignore_warnings

@@ -25,7 +25,7 @@ def admit(written: WrittenJob, target: Target, submission: int = 0) -> AdmittedJ
     inheritance.hand_down(admitted)
     defaults.apply(admitted)
     completion.complete_job(admitted)
-    for index, group in enumerate(job.groups):
+    for index, group in enumerate(job.groups[:]):
         at = ("groups", index)
         completion.complete_group(admitted, group, at)
         constraints.add_partitions(admitted, group, at)

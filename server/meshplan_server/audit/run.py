@@ -41,6 +41,7 @@ def audit_registrations(request: pb.AuditRegistrationsRequest) -> pb.AuditRegist
     reply.assumptions.extend(audit.jobs.target.assumptions())
     if audit.view.is_guessed:
         reply.assumptions.add(code="agent-guessed", message=_AGENT_GUESSED)
+    masker.scrub(reply)
     return reply
 
 

@@ -45,12 +45,14 @@ class _Walk:
             if name not in olds and name not in news:
                 continue
             before, after = olds.get(name, _ABSENT), news.get(name, _ABSENT)
-            is_list_of_blocks = field.kind is Kind.BLOCK and field.shape is Shape.LIST
-            if field.update == UPDATE_NONE or (not is_list_of_blocks and before == after):
+            if field.shape is Shape.LIST:  # as lists, which compare far faster than containers
+                before = before if before is _ABSENT else before[:]
+                after = after if after is _ABSENT else after[:]
+            if before == after or field.update == UPDATE_NONE:
                 continue
             place = (field, (*at, name), (*to, name), outer.entering(field))
-            if is_list_of_blocks:
-                self._blocks(getattr(old, name), getattr(new, name), *place)
+            if field.is_list_of_blocks:
+                self._blocks(olds.get(name, ()) and before, news.get(name, ()) and after, *place)
             elif field.shape is Shape.MAP:
                 self._map(getattr(old, name), getattr(new, name), *place)
             elif name == EMPTY_FIELDS:
@@ -110,9 +112,6 @@ class _Walk:
     def _blocks(
         self, olds: Any, news: Any, field: Field, at: Path, to: Path, ruling: Ruling
     ) -> None:
-        olds, news = list(olds), list(news)
-        if olds == news:
-            return
         paired = pair(field.block, olds, news)
         for index, after in enumerate(news):
             was = paired.get(index)

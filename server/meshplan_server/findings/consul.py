@@ -17,10 +17,10 @@ from meshplan_server.schema.paths import Path, quote
 
 def services_of(side: Side) -> Iterator[tuple[Service, Path]]:
     """The group's own, and its tasks'."""
-    for index, service in enumerate(side.group.services):
+    for index, service in enumerate(side.group.services[:]):
         yield service, (*side.at, "services", index)
-    for position, task in enumerate(side.group.tasks):
-        for index, service in enumerate(task.services):
+    for position, task in enumerate(side.group.tasks[:]):
+        for index, service in enumerate(task.services[:]):
             yield service, (*side.at, "tasks", position, "services", index)
 
 
@@ -63,9 +63,9 @@ def expose_vanished(group: GroupAnalysis) -> Iterator[Problem]:
     old, new = group.update.old, group.update.new
     if not (old and new and group.update.own):
         return
-    kept = {s.name: s for s in new.group.services if s.connect.HasField("sidecar_service")}
-    for index, service in enumerate(old.group.services):
-        from_checks = {check.path for check in service.checks if check.expose}
+    kept = {s.name: s for s in new.group.services[:] if s.connect.HasField("sidecar_service")}
+    for index, service in enumerate(old.group.services[:]):
+        from_checks = {check.path for check in service.checks[:] if check.expose}
         exposed = service.connect.sidecar_service.proxy.expose.paths
         lost = [one.path for one in exposed if one.path not in from_checks]
         if (
@@ -114,8 +114,8 @@ def _unmapped_listeners(group: Group) -> Iterator[tuple[int, int, int]]:
     """The position of the service, that of the listener, and its port."""
     if len(group.networks) != 1 or group.networks[0].mode != "bridge":
         return
-    for index, service in enumerate(group.services):
-        for position, listener in enumerate(service.connect.gateway.ingress.listeners):
+    for index, service in enumerate(group.services[:]):
+        for position, listener in enumerate(service.connect.gateway.ingress.listeners[:]):
             inside = (port.to if port.to > 0 else port.static for port in group.networks[0].ports)
             if listener.port not in inside:
                 yield index, position, listener.port
@@ -154,7 +154,7 @@ def duplicate_check(group: GroupAnalysis) -> Iterator[Problem]:
         if len(service.checks) < 2 or service.provider != "consul":
             continue
         seen: dict[str, int] = {}
-        for index, check in enumerate(service.checks):
+        for index, check in enumerate(service.checks[:]):
             if seen.setdefault(mesh.check_identity(check), index) != index:
                 message = (
                     f"service {quote(service.name)} has one check twice, so the deployment"

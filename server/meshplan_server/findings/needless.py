@@ -19,6 +19,8 @@ def _why(cause: Difference) -> tuple[str, str]:
     field, path = cause.field.full_name, cause.path
     if cause.reason == "services-of-one-name":
         return cause.note, "give the services different names, or put the Connect one first"
+    if cause.reason == "partial-dns-block":
+        return cause.note, "write all three lists, with [] for those that are empty"
     if cause.reason:
         return cause.note, "give each request a name of its own"
     if field == "Network.ports":

@@ -8,9 +8,6 @@ from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.schema.paths import quote
 from meshplan_server.versions import Trait
 
-_RESCHEDULES_SYSTEM_JOBS = "1.5.11-1.6.0 1.6.4-"
-_LISTS_ALLOCATIONS = "1.2.0-"
-
 
 def refresh(group: GroupAnalysis, level: Action.ValueType) -> Fix:
     """What to do after the update, to replace or to restart the group's allocations."""
@@ -24,14 +21,14 @@ def refresh(group: GroupAnalysis, level: Action.ValueType) -> Fix:
     # An ID that starts with a dash would be read as a flag.
     job_id = ["--", job.id] if job.id.startswith("-") else [job.id]
     by_job = target.has(Trait.JOB_RESTART_COMMAND) and (
-        not replace or job.type != "system" or target.version.within(_RESCHEDULES_SYSTEM_JOBS)
+        not replace or job.type != "system" or target.has(Trait.JOB_RESTART_RESCHEDULES_SYSTEM_JOBS)
     )
     verb = "stop" if replace else "restart"
     if by_job:
         # Without -on-error the command refuses to run anywhere but at a terminal.
         flags = [*(["-reschedule"] if replace else ()), "-on-error=fail", *scope, "-group", name]
         command = shlex.join(["nomad", "job", "restart", *flags, *job_id])
-    elif target.version.within(_LISTS_ALLOCATIONS):
+    elif target.version.within(Trait.JOB_ALLOCS_COMMAND.releases):
         running = f'and (eq .TaskGroup {quote(name)}) (eq .ClientStatus "running")'
         template = "{{range .}}{{if " + running + "}}{{println .ID}}{{end}}{{end}}"
         listing = shlex.join(["nomad", "job", "allocs", *scope, "-t", template, *job_id])

@@ -54,7 +54,7 @@ def rule(code: str, *severities: Severity.ValueType) -> Callable[[Rule], Rule]:
     return declare
 
 
-def find(update: object, groups: list[GroupAnalysis], masker: object) -> list[Finding]:
+def find(groups: list[GroupAnalysis]) -> list[Finding]:
     """The worst first, and otherwise in the order of the groups."""
     findings = [
         _finding(code, usual, problem, group)

@@ -60,6 +60,9 @@ class Decoder:
         place = Place(block)
         message.SetInParent()
         dialect, labels = self._grammar.dialect[schema], self._grammar.labels[schema]
+        if block.body.is_json:  # there a map that may be an attribute always is one
+            either = {name for name, field in schema.by_hcl.items() if field.as_attribute}
+            labels = {name: count for name, count in labels.items() if name not in either}
         attributes, blocks = block.body.content(labels)
         for attribute in attributes:
             field = schema.by_hcl.get(attribute.name)

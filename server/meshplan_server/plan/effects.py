@@ -121,6 +121,11 @@ def consul(difference: Difference, context: Context) -> bool:
 
 
 @_rule
+def cni(difference: Difference, context: Context) -> bool:
+    return context.target.has(Trait.CNI_ARGUMENTS_REPLACE) and difference.reason != EMPTY_OR_UNSET
+
+
+@_rule
 def static_port(difference: Difference, context: Context) -> bool:
     sides = ((context.old, difference.old_path), (context.new, difference.new_path))
     return any(is_reserved(_block_at(side, path[:-1])) for side, path in sides if path)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import NamedTuple
 
 from meshplan.options.v1.options_pb2 import READ_NEVER
@@ -16,6 +15,7 @@ from meshplan.v1.plan_pb2 import (
     Action,
 )
 from meshplan_server.diff import Difference
+from meshplan_server.lazy import lazy
 from meshplan_server.plan import quirks
 from meshplan_server.plan.effects import Context, effect_of
 from meshplan_server.plan.population import Population
@@ -64,7 +64,7 @@ class GroupUpdate:
             return False
         return all(d.ruling.read in (0, READ_NEVER) for d in self._version.differences)
 
-    @cached_property
+    @lazy
     def causes(self) -> list[Judged]:
         if self.action == ACTION_NONE:
             return []

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
+from meshplan_server.lazy import lazy
 from meshplan_server.registrations.placement import Placement
 from meshplan_server.schema.paths import Path
 
@@ -20,19 +19,19 @@ class Side:
         self.group: Group = job.groups[index]
         self.at: Path = ("groups", index)
 
-    @cached_property
+    @lazy
     def tasks(self) -> dict[str, Task]:
-        return {task.name: task for task in self.group.tasks}
+        return {task.name: task for task in self.group.tasks[:]}
 
-    @cached_property
+    @lazy
     def services(self) -> dict[str, list[Service]]:
         """The group's own, by name."""
         named: dict[str, list[Service]] = {}
-        for service in self.group.services:
+        for service in self.group.services[:]:
             named.setdefault(service.name, []).append(service)
         return named
 
-    @cached_property
+    @lazy
     def anywhere(self) -> Placement:
         """Any one of its allocations."""
         return Placement(self.job, self.group)

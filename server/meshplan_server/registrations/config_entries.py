@@ -13,8 +13,8 @@ from meshplan_server.target import Target
 def config_entries(job: Job, target: Target) -> dict[object, Entry]:
     """By key. They are written whatever the count, and nothing in them is interpolated."""
     entries = {}
-    for position, group in enumerate(job.groups):
-        for index, service in enumerate(group.services):
+    for position, group in enumerate(job.groups[:]):
+        for index, service in enumerate(group.services[:]):
             kind = mesh.gateway_kind(service)
             if kind not in ("ingress", "terminating"):
                 continue

@@ -60,8 +60,10 @@ def export_entry(
     if is_unknown(entry.name):
         writer.unknown.append("name")
     shown = writer.write(entry.body, getattr(out, _BODY_FIELDS.get(entry.kind, "service")), "")
-    out.unknown.extend(dict.fromkeys(writer.unknown))
-    out.masked.extend(writer.masked)
+    if writer.unknown:
+        out.unknown.extend(list(dict.fromkeys(writer.unknown)))
+    if writer.masked:
+        out.masked.extend(writer.masked)
     if out.id and not writer.unknown:
         text = json.dumps(wire_form(entry, shown, allocation), ensure_ascii=False)
         out.body_json = "" if is_unknown(text) else text
@@ -199,7 +201,7 @@ class _BodyWriter:
         return shown
 
     def _shown(self, value: Any, at: str, keys: Path = ()) -> Any:
-        known = _readable_value(value)
+        known = value.replace(UNKNOWN, "") if type(value) is str else _readable_value(value)
         if known != value:
             self.unknown.append(at)
         shown = self._masker.plain(known, keys)

@@ -22,7 +22,7 @@ class EntryMasker:
                 sensitivity = 0 if name.startswith("NOMAD_META_") else SENSITIVITY_PAYLOAD
                 if masker.plain(value, (name,), sensitivity) != value:
                     secrets |= {value, quote(value, safe=URL_PATH_CHARACTERS)}
-        self._secrets = sorted(secrets, key=lambda secret: (-len(secret), secret))
+        self._secrets = sorted(secrets, key=lambda one: (-len(one), one)) if secrets else []
 
     def plain(self, value: Any, keys: Path) -> Any:
         return self._masker.plain(self._without_secrets(value) if self._secrets else value, keys)

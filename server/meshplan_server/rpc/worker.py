@@ -55,6 +55,7 @@ def work(
 
     server = Server(*orders, counters, log)
     gc.freeze()  # the schema and the modules live for good, so collections need not visit them
+    gc.set_threshold(20_000)  # more than a usual plan allocates, nearly all of it freed by counting
     on_ready()
     stop.wait()
     log.write("info", "draining", calls=int(counters.in_flight))

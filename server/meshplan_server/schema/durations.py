@@ -52,7 +52,7 @@ def store(duration: Duration, total: int) -> None:
 
 def message(total: int) -> Duration:
     duration = Duration()
-    store(duration, total)
+    store(duration, max(RANGE.start, min(total, RANGE.stop - 1)))
     return duration
 
 

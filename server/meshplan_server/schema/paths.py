@@ -1,7 +1,7 @@
 """Paths into a job. Inside the planner a path is a tuple: ("groups", 0, "meta", "owner")."""
 
-import json
 import re
+from json.encoder import encode_basestring
 from typing import Any, TypeAlias
 
 from meshplan.v1 import diagnostic_pb2
@@ -16,7 +16,7 @@ _NAMED_BY_POSITION = {"Artifact"}
 
 
 def quote(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    return encode_basestring(text)
 
 
 def member(key: str) -> str:

@@ -81,6 +81,7 @@ class Field:
         self.nullable: bool = facts.nullable
         self.implied: bool = facts.implied
         self.dropped: bool = facts.dropped
+        self.is_list_of_blocks = self.kind is Kind.BLOCK and self.shape is Shape.LIST
         # Whether an explicit zero says something that leaving the field out does not.
         self.keeps_zero = self.nullable or self.default is not None
         self.accepts_null: bool = self.kind is not Kind.DURATION and (

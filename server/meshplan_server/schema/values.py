@@ -60,6 +60,8 @@ def load_all(entries: Mapping[str, Value]) -> dict[str, Plain]:
 
 def same(a: Plain, b: Plain) -> bool:
     """Equality that, unlike Python's, does not take True for 1."""
+    if type(a) is str:
+        return bool(a == b)
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, dict) and isinstance(b, dict):

@@ -25,7 +25,6 @@ from meshplan_server.versions import Trait
 
 _NAMESPACE = NameRule(re.compile(r"[A-Za-z0-9-]{1,128}"), "1 to 128 letters, digits and -")
 _FIXED_MAX_PRIORITY = 100
-_DEFAULT_MAX_COUNT = 50_000
 _LONGEST_DESCRIPTION = 1000
 
 
@@ -105,9 +104,9 @@ def _check_groups(report: Report) -> None:
         check_group(report, GroupScope(group, written, ("groups", index)))
 
     counts = [group.count for group in groups]
-    if sum(counts) > _DEFAULT_MAX_COUNT and report.has(Trait.LIMITS_TOTAL_COUNT):
+    if sum(counts) > report.target.max_count and report.has(Trait.LIMITS_TOTAL_COUNT):
         cause = f"the counts of the groups add up to {sum(counts)}"
-        fix = f"keep the total within {_DEFAULT_MAX_COUNT}, which is the default job_max_count"
+        fix = f"keep the total within {report.target.max_count}, the target's job_max_count"
         report.error(INVALID, ("groups", counts.index(max(counts)), "count"), cause, fix)
 
     with_canaries = {i: group.update for i, group in enumerate(groups) if group.update.canary > 0}

@@ -13,8 +13,8 @@ from meshplan_cli.backend import Backend
 from meshplan_cli.exits import BAD_INPUT, GATE_TRIPPED, OK, UsageError
 from meshplan_cli.live import settings
 from meshplan_cli.live.api import Api
-from meshplan_cli.live.progress import Progress
 from meshplan_cli.live.survey import Survey
+from meshplan_cli.progress import Progress
 from meshplan_server.audit.report import omission, verdict_of
 from meshplan_server.render.audit import audit_text
 

@@ -2,8 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 
 from meshplan.v1.fleet_pb2 import FleetOptions
 from meshplan.v1.plan_service_pb2 import PlanFleetRequest, PlanFleetResponse
@@ -11,6 +10,7 @@ from meshplan_cli import config, gates, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
 from meshplan_cli.exits import BAD_INPUT, UsageError
+from meshplan_cli.progress import Progress
 from meshplan_cli.repository.comparison import against_revision, of_folders
 from meshplan_cli.repository.loading import FleetLoader
 from meshplan_server.render import render_fleet, words
@@ -63,29 +63,18 @@ def _plan(
     def requests() -> Iterator[PlanFleetRequest]:
         yield PlanFleetRequest(options=options)
         for file in loader.files():
-            show(f"reading file {loader.files_seen} of {loader.file_count}")
+            progress.show(f"reading file {loader.files_seen} of {loader.file_count}")
             file.cluster.job_stopped = args.stopped
             yield PlanFleetRequest(file=file)
 
     fleet = PlanFleetResponse()
-    with _progress() as show:
+    with Progress() as progress:
         for reply in backend.call("PlanFleet", requests()):
             fleet.MergeFrom(reply)
             if loader.files_seen == loader.file_count:
-                show(f"planning job {len(fleet.jobs)}")
+                progress.show(f"planning job {len(fleet.jobs)}")
     if not fleet.HasField("summary"):
         raise UsageError("the server's reply was cut short")
     fleet.jobs.extend(loader.unreadable)
     fleet.summary.invalid += len(loader.unreadable)
     return fleet
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[str], None]]:
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from meshplan_cli.live.progress import Progress
-
-    with Progress() as progress:
-        yield progress.show

@@ -45,6 +45,7 @@ class Target(Table):
     namespace: str = ""
     default_priority: Count | None = None
     max_priority: Count | None = None
+    max_count: Count | None = None
     identities: Identities | None = None
     consul_datacenters: dict[str, Text] = {}
 

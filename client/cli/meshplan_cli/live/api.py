@@ -16,8 +16,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from meshplan_cli.exits import UsageError
 from meshplan_cli.live import saved
-from meshplan_cli.live.progress import Progress
 from meshplan_cli.live.settings import Endpoint
+from meshplan_cli.progress import Progress
 from meshplan_server.cluster.replies import first_problem
 
 _Item = TypeVar("_Item")

@@ -231,6 +231,7 @@ class Target(_message.Message):
     IDENTITIES_FIELD_NUMBER: _builtins.int
     DEFAULT_PRIORITY_FIELD_NUMBER: _builtins.int
     MAX_PRIORITY_FIELD_NUMBER: _builtins.int
+    MAX_COUNT_FIELD_NUMBER: _builtins.int
     nomad_version: _builtins.str
     """Its version, such as "1.9.7". Default: 1.11.3."""
     enterprise: _builtins.bool
@@ -243,6 +244,8 @@ class Target(_message.Message):
     """The servers' `job_default_priority`. Default: 50."""
     max_priority: _builtins.int
     """The servers' `job_max_priority`. Default: 100."""
+    max_count: _builtins.int
+    """The servers' `job_max_count`. Default: 50,000."""
     @_builtins.property
     def identities(self) -> Global___DefaultIdentities:
         """The identities that its servers give to jobs. Default: for Vault, audience "vault.io" and a
@@ -259,10 +262,11 @@ class Target(_message.Message):
         identities: Global___DefaultIdentities | None = ...,
         default_priority: _builtins.int = ...,
         max_priority: _builtins.int = ...,
+        max_count: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["identities", b"identities"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_priority", b"default_priority", "enterprise", b"enterprise", "identities", b"identities", "max_priority", b"max_priority", "namespace", b"namespace", "nomad_version", b"nomad_version", "region", b"region"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_priority", b"default_priority", "enterprise", b"enterprise", "identities", b"identities", "max_count", b"max_count", "max_priority", b"max_priority", "namespace", b"namespace", "nomad_version", b"nomad_version", "region", b"region"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
