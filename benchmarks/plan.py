@@ -19,6 +19,7 @@ from pathlib import Path
 
 from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
 from meshplan_server import planner
+from meshplan_server.collector import collect_rarely
 
 GROUP = """
   group "NAME" {
@@ -88,6 +89,7 @@ def plan_once(groups: int, round_: int) -> float:
 
 def measure(groups: int, rounds: int) -> tuple[float, float, float]:
     """The median CPU time, and the process's peak memory before and after."""
+    collect_rarely()  # as the command and the server do
     plan_once(1, rounds)
     idle = peak_mib()
     return statistics.median(plan_once(groups, n) for n in range(rounds)), idle, peak_mib()

@@ -1,6 +1,5 @@
 """The names that Nomad derives for the parts of the mesh, which several stages must agree on."""
 
-import hashlib
 import re
 from collections.abc import Callable
 
@@ -70,5 +69,7 @@ def check_identity(check: Check, fill: Callable[[str], str] = str) -> str:
 
 
 def check_digest(owner: str, identity: str, target: Target) -> str:
+    import hashlib  # loading OpenSSL takes as long as a plan, and most plans hash nothing
+
     algorithm = hashlib.sha256 if target.has(Trait.CHECK_HASH_IS_SHA256) else hashlib.sha1
     return algorithm((owner + identity).encode(), usedforsecurity=False).hexdigest()

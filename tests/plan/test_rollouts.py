@@ -170,3 +170,10 @@ def test_allocations_on_an_older_version_make_the_verdict_unknown():
     got = group(reply, "web")
     assert (got.action, got.needs) == (pb.ACTION_UNKNOWN, pb.ACTION_UNKNOWN)
     assert [one.code for one in reply.findings] == ["unknown-verdict"]
+
+
+@pytest.mark.parametrize(
+    ("version", "action"), [("1.4.9", pb.ACTION_REPLACE), ("1.5.6", pb.ACTION_IN_PLACE)]
+)
+def test_a_wildcard_covers_a_datacenter_only_where_nomad_has_wildcards(version, action):
+    assert group(plan(WEB, web(('["dc1"]', '["dc*"]')), version=version), "web").action == action

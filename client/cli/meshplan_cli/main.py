@@ -1,5 +1,7 @@
 """The entry point. Only the command that runs imports what it needs."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -7,9 +9,12 @@ from collections.abc import Sequence
 
 from meshplan_cli import arguments
 from meshplan_cli.exits import BAD_INPUT, INTERRUPTED, UsageError
+from meshplan_server.collector import collect_rarely
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_rarely()
+    atexit.register(gc.freeze)  # spares the last pass, over memory that is about to go anyway
     args = arguments.parse(argv)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

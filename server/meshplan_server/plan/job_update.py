@@ -30,7 +30,7 @@ class JobUpdate:
         job = self.desired or self.current
         assert job
         self.job: Job = job
-        self.census = Census(self.current, self.desired, cluster)
+        self.census = Census(self.current, self.desired, cluster, self.target)
         self.differences = self._compare()
         hidden = self._preserve_counts() if preserve_counts else []
         if self.before and self.after and not self.differences and not hidden:

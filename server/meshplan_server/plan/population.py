@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.cluster.state import index_of, is_live, job_version
-from meshplan_server.plan import reach
+from meshplan_server.plan.reach import Reach
 from meshplan_server.plan.sides import Side, launches_children, runs_on_every_node
+from meshplan_server.target import Target
 
 
 @dataclass
@@ -33,8 +34,11 @@ class Population:
 class Census:
     """Counts for every group of one update."""
 
-    def __init__(self, current: Job | None, desired: Job | None, cluster: ClusterState) -> None:
-        self._current, self._desired, self._cluster = current, desired, cluster
+    def __init__(
+        self, current: Job | None, desired: Job | None, cluster: ClusterState, target: Target
+    ) -> None:
+        self._cluster = cluster
+        self._was, self._now = (Reach(job, target) if job else None for job in (current, desired))
         job = desired or current
         assert job
         self._job = job
@@ -44,24 +48,21 @@ class Census:
         self._per_node = runs_on_every_node(job)
         self._occupied = {
             allocation["NodeID"]
-            for allocations in self._allocations.values()
+            for allocations in (self._allocations.values() if self._per_node else ())
             for allocation in allocations
             if is_live(allocation) or job.type == "sysbatch"
         }
-        usable = sum(reach.may_use(job, node) for node in cluster.nodes.values())
+        usable = (
+            sum(map(Reach(job, target).may_use, cluster.nodes.values())) if cluster.nodes else 0
+        )
         self._nodes = len(self._occupied) or cluster.node_count or usable
         self.counts_per_node = self._per_node and not self._nodes and not launches_children(job)
 
         self._surely_excluded: set[str] = set()
         self._covered = True
-        if current and desired:
-            if not reach.datacenters_overlap(current, desired):
-                self._surely_excluded.add("datacenters")
-            if not reach.pools_overlap(current, desired):
-                self._surely_excluded.add("node_pool")
-            self._covered = reach.datacenters_cover(current, desired) and reach.pools_cover(
-                current, desired
-            )
+        if self._was and self._now:
+            self._surely_excluded = self._now.disjoint_from(self._was)
+            self._covered = self._now.covers(self._was)
 
     def count(self, old: Side | None, new: Side | None) -> Population:
         people = Population()
@@ -115,9 +116,8 @@ class Census:
 
     def _exclusions(self, people: Population, allocation: Allocation) -> set[str]:
         node = self._cluster.nodes.get(allocation["NodeID"])
-        if node and self._desired:
-            tests = {"datacenters": reach.in_datacenters, "node_pool": reach.in_pool}
-            excluded = {name for name, test in tests.items() if not test(self._desired, node)}
+        if node and self._now:
+            excluded = self._now.excludes(node)
         else:
             excluded = self._surely_excluded
             people.assumed_in_reach = not excluded
@@ -126,25 +126,16 @@ class Census:
 
     def _nodes_wanted(self, known: list[Allocation]) -> int:
         """Where the group ran before shows which nodes meet its constraints."""
-        current, desired, nodes = self._current, self._desired, self._cluster.nodes
+        was, now, nodes = self._was, self._now, self._cluster.nodes
         own = {a["NodeID"] for a in known if is_live(a) or self._job.type == "sysbatch"}
         own = own or self._occupied  # a group with no past goes where the rest of the job is
-        if not own or not current or not desired:
+        if not own or not was or not now:
             return self._nodes or 1
         if not own <= nodes.keys():
             return len(own)
-        staying = [
-            n
-            for n in own
-            if reach.in_datacenters(desired, nodes[n]) and reach.in_pool(desired, nodes[n])
-        ]
-        gained = [
-            node_id
-            for node_id, node in nodes.items()
-            if node_id not in own
-            and reach.may_use(desired, node)
-            and not reach.may_use(current, node)
-        ]
+        staying = [node_id for node_id in own if not now.excludes(nodes[node_id])]
+        others = (node for node_id, node in nodes.items() if node_id not in own)
+        gained = [node for node in others if now.may_use(node) and not was.may_use(node)]
         return len(staying) + len(gained)
 
     def _finished(self, known: list[Allocation], live: list[Allocation]) -> int:

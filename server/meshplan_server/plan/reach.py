@@ -1,56 +1,53 @@
 """Which nodes a job's datacenters and node pool let it use."""
 
-from collections.abc import Iterable
+from __future__ import annotations
 
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster import Node
+from meshplan_server.target import Target
+from meshplan_server.versions import Trait
 
 
-def datacenters_overlap(old: Job, new: Job) -> bool:
-    olds, news = set(old.datacenters), set(new.datacenters)
-    return bool(olds & news) or any(
-        _patterns_overlap(pattern, other)
-        for ours, theirs in ((olds, news), (news, olds))
-        for pattern in _wildcards(ours)
-        for other in theirs
-    )
+class Reach:
+    def __init__(self, job: Job, target: Target) -> None:
+        self._datacenters = set(job.datacenters)
+        has_wildcards = target.has(Trait.WILDCARD_DATACENTERS)
+        self._patterns = [name for name in self._datacenters if has_wildcards and "*" in name]
+        self._pool = job.node_pool or "default"
 
+    def disjoint_from(self, other: Reach) -> set[str]:
+        """The fields by which no node can be in both."""
+        overlaps = {
+            "datacenters": not self._datacenters.isdisjoint(other._datacenters)
+            or self._has_a_pattern_for(other)
+            or other._has_a_pattern_for(self),
+            "node_pool": self._pool == other._pool or "all" in (self._pool, other._pool),
+        }
+        return {field for field, overlap in overlaps.items() if not overlap}
 
-def datacenters_cover(old: Job, new: Job) -> bool:
-    """Whether every datacenter of the old job is surely one of the new job's."""
-    patterns = _wildcards(new.datacenters)
-    others = set(old.datacenters).difference(new.datacenters)
-    return all(any(_matches(pattern, name) for pattern in patterns) for name in others)
+    def covers(self, other: Reach) -> bool:
+        """Whether every node of the other is surely one of its own."""
+        return self._pool in (other._pool, "all") and all(map(self._has, other._datacenters))
 
+    def excludes(self, node: Node) -> set[str]:
+        """The fields that rule the node out."""
+        admits = {
+            "datacenters": self._has(node["Datacenter"]),
+            "node_pool": self._pool in ("all", node.get("NodePool") or "default"),
+        }
+        return {field for field, admitted in admits.items() if not admitted}
 
-def _wildcards(datacenters: Iterable[str]) -> list[str]:
-    return [name for name in datacenters if "*" in name]
+    def may_use(self, node: Node) -> bool:
+        ready = node.get("Status", "ready") == "ready"
+        eligible = node.get("SchedulingEligibility", "eligible") == "eligible"
+        return ready and eligible and not self.excludes(node)
 
+    def _has(self, name: str) -> bool:
+        return name in self._datacenters or any(_matches(one, name) for one in self._patterns)
 
-def pools_overlap(old: Job, new: Job) -> bool:
-    return _pool(old) == _pool(new) or "all" in (old.node_pool, new.node_pool)
-
-
-def pools_cover(old: Job, new: Job) -> bool:
-    return _pool(new) in (_pool(old), "all")
-
-
-def in_datacenters(job: Job, node: Node) -> bool:
-    return any(_matches(pattern, node["Datacenter"]) for pattern in job.datacenters)
-
-
-def in_pool(job: Job, node: Node) -> bool:
-    return _pool(job) in ("all", node.get("NodePool") or "default")
-
-
-def may_use(job: Job, node: Node) -> bool:
-    ready = node.get("Status", "ready") == "ready"
-    eligible = node.get("SchedulingEligibility", "eligible") == "eligible"
-    return ready and eligible and in_datacenters(job, node) and in_pool(job, node)
-
-
-def _pool(job: Job) -> str:
-    return job.node_pool or "default"
+    def _has_a_pattern_for(self, other: Reach) -> bool:
+        names = other._datacenters
+        return any(_patterns_overlap(one, name) for one in self._patterns for name in names)
 
 
 def _matches(pattern: str, name: str) -> bool:

@@ -104,7 +104,7 @@ def standing(
     entries: dict[str, list[Entry]] = defaultdict(list)
     for entry in config_entries(job, target).values():
         entries[entry.group].append(entry)
-    census = Census(job, job, cluster)
+    census = Census(job, job, cluster, target)
     for index in range(len(job.groups)):
         side = Side(job, index)
         yield from ((entry, None, 1) for entry in entries[side.group.name])

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
+from meshplan_server.collector import collect_rarely
 from meshplan_server.rpc.access import Access
 from meshplan_server.rpc.counters import Counters
 from meshplan_server.rpc.listening import Endpoint
@@ -55,7 +56,7 @@ def work(
 
     server = Server(*orders, counters, log)
     gc.freeze()  # the schema and the modules live for good, so collections need not visit them
-    gc.set_threshold(20_000)  # more than a usual plan allocates, nearly all of it freed by counting
+    collect_rarely()
     on_ready()
     stop.wait()
     log.write("info", "draining", calls=int(counters.in_flight))
