@@ -1,7 +1,10 @@
 """The parts of Nomad's replies that are used. Imported on demand, because pydantic is slow to."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NotRequired
 
+import msgspec
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
@@ -97,9 +100,15 @@ class NodeReply(TypedDict):
 _SUMMARIES = TypeAdapter(list[AllocationSummary])
 _ALLOCATIONS = TypeAdapter(list[AllocationReply])
 _NODES = TypeAdapter(list[NodeReply])
+_decode_summaries: Callable[[str], Any] = msgspec.json.Decoder(list[AllocationSummary]).decode
 
 
 def allocations(text: str, *, detailed: bool) -> list[AllocationReply]:
+    if not detailed:
+        # A plan reads a few fields of what may be megabytes, and msgspec skips the rest far faster.
+        # What it refuses goes on to pydantic, so that every reply is judged and worded alike.
+        with suppress(msgspec.DecodeError, RecursionError):
+            return list(_decode_summaries(text))
     return _validated(_ALLOCATIONS if detailed else _SUMMARIES, text, "allocations_json")
 
 
