@@ -12,14 +12,9 @@ from meshplan.v1.plan_pb2 import (
 )
 from meshplan_server.findings.rules import At, Fix, Problem, rule
 from meshplan_server.plan.analysis import GroupAnalysis
-from meshplan_server.plan.sides import Side, launches_children, runs_on_every_node
+from meshplan_server.plan.sides import launches_children, runs_on_every_node
 from meshplan_server.schema.paths import quote
 from meshplan_server.versions import Trait
-
-
-def _service_names(side: Side) -> set[str]:
-    owners = (side.group.services, *(task.services for task in side.group.tasks))
-    return {service.name for services in owners for service in services}
 
 
 @rule("unknown-verdict", SEVERITY_WARNING)
@@ -51,21 +46,16 @@ def group_renamed(group: GroupAnalysis) -> Iterator[Problem]:
     update, old = group.update, group.update.old
     if update.action != ACTION_STOP or update.new or not old:
         return
-    for other in group.job.groups:
-        if other.old or not other.new or other.action != ACTION_CREATE:
-            continue
-        if other.new.tasks.keys() == old.tasks.keys() or _service_names(other.new) & _service_names(
-            old
-        ):
-            message = (
-                f"every allocation of group {quote(update.name)} stops at once, before those of"
-                f" {quote(other.name)} are healthy"
-            )
-            fix = Fix(
-                f"add {quote(other.name)} first, and remove {quote(update.name)} in a second update"
-            )
-            yield Problem(At(other.new.at), message, fix, ["a renamed group is not rolled"])
-            return
+    added = [one.new for one in group.job.groups if one.action == ACTION_CREATE and not one.old]
+    heirs = [new for new in added if new and not new.service_names.isdisjoint(old.service_names)]
+    heirs = heirs or [new for new in added if new and new.tasks.keys() == old.tasks.keys()]
+    if heirs:
+        was, now = quote(update.name), quote(heirs[0].group.name)
+        message = (
+            f"every allocation of group {was} stops at once, before those of {now} are healthy"
+        )
+        fix = Fix(f"add {now} first, and remove {was} in a second update")
+        yield Problem(At(heirs[0].at), message, fix, ["a renamed group is not rolled"])
 
 
 @rule("service-gap", SEVERITY_WARNING, SEVERITY_INFO)
@@ -82,7 +72,7 @@ def service_gap(group: GroupAnalysis) -> Iterator[Problem]:
     system = runs_on_every_node(job)
     if first.destructive + first.stop + (first.canary if system else 0) < running:
         return
-    if not _service_names(update.old) and not any(n.ports for n in update.old.group.networks):
+    if not update.old.service_names and not any(n.ports for n in update.old.group.networks):
         return
     limited = bool(
         job.update.max_parallel

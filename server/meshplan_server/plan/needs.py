@@ -145,14 +145,13 @@ def _shared_variables(side: Side) -> list[object]:
 
 
 def _of_environments(old: Side, new: Side) -> Iterator[Need]:
+    shared = _changed(*(runtime.job_variables(side.job, side.group) for side in (old, new)))
     for before, after in shared_tasks(old, new):
-        was, now = (
-            runtime.job_variables(side.job, side.group, task)
-            | runtime.meta_variables(side.job, side.group, task)
-            for side, task in ((old, before), (new, after))
-        )
-        if was != now:
-            yield Need(ACTION_REPLACE, Reader.ENVIRONMENT, after.name, values=_changed(was, now))
+        was = runtime.meta_variables(old.job, old.group, before)
+        own = _changed(was, runtime.meta_variables(new.job, new.group, after))
+        if shared or own:
+            changed = shared | own if own else shared
+            yield Need(ACTION_REPLACE, Reader.ENVIRONMENT, after.name, values=changed)
 
 
 def _of_task(before: Task, after: Task) -> Iterator[Need]:

@@ -32,6 +32,11 @@ class Side:
         return named
 
     @lazy
+    def service_names(self) -> set[str]:
+        owners = (self.group.services, *(task.services for task in self.tasks.values()))
+        return {service.name for services in owners for service in services}
+
+    @lazy
     def anywhere(self) -> Placement:
         """Any one of its allocations."""
         return Placement(self.job, self.group)
