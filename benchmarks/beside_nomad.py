@@ -1,0 +1,99 @@
+"""Times a plan from a real Nomad server and from `meshplan serve`, in turn, on the same edits.
+
+    python -m benchmarks.beside_nomad [--large]
+
+Needs the Nomad that the real tests use, and like them a network namespace with only loopback.
+Nomad's plan also checks placement, which meshplan's does not.
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.plan import job_text
+from benchmarks.server import TOKEN, serving
+from meshplan import Client
+from meshplan.v1.input_pb2 import Cluster, JobFile, JobInput
+from tests.lab import tools
+from tests.lab.nomad_lab import Lab, group_updates
+
+
+def as_file(text: str, name: str = "shop.nomad.hcl") -> JobInput:
+    return JobInput(file=JobFile(name=name, text=text))
+
+
+class Race:
+    """Both sides hold the running job before the clock starts."""
+
+    def __init__(self, lab: Lab, client: Client, groups: int, count: int) -> None:
+        self.lab, self.client, self.groups, self.count = lab, client, groups, count
+        lab.run(lab.parse(self.text(0)))
+        stored = json.dumps(lab.http("GET", "/v1/job/shop"))
+        self.current = client.parse_job(as_file(stored, "shop.json")).job
+        self.cluster: Cluster | None = None
+
+    def text(self, build: int) -> str:
+        # Without max_parallel, a first pass would not reach every allocation.
+        scaled = f"count = {self.count}\nupdate {{ max_parallel = {self.count} }}"
+        return job_text(self.groups, 0, build).replace("count = 2", scaled)
+
+    def send_allocations(self) -> None:
+        listed = self.lab.http("GET", "/v1/allocations?resources=true&task_states=false")
+        self.cluster = Cluster(allocations_json=json.dumps(listed))
+
+    def milliseconds(self, plan: Callable[[], int]) -> float:
+        start = time.perf_counter()
+        updated = plan()
+        taken = time.perf_counter() - start
+        assert updated == self.groups * self.count, f"{updated} updates in place"
+        return taken * 1000
+
+    def turn(self, build: int, typed: bool) -> tuple[float, float]:
+        text = self.text(build)
+        parsed = self.lab.parse(text) if typed else None
+        desired = self.client.parse_job(as_file(text)).job if typed else as_file(text)
+
+        def nomad() -> int:
+            plan = self.lab.plan(parsed or self.lab.parse(text))
+            return sum(counts["in_place"] for counts in group_updates(plan).values())
+
+        def meshplan() -> int:
+            plan = self.client.plan_update(self.current, desired, cluster=self.cluster)
+            return sum(group.first_pass.in_place for group in plan.groups)
+
+        return self.milliseconds(nomad), self.milliseconds(meshplan)
+
+    def report(self, name: str, turns: int, typed: bool) -> None:
+        times = [self.turn(build, typed) for build in range(1, turns + 1)]
+        nomad, meshplan = map(statistics.median, zip(*times, strict=True))
+        print(f"{name}: Nomad {nomad:.1f} ms, meshplan {meshplan:.1f} ms, {nomad / meshplan:.2f}x")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--large", action="store_true", help="10,000 allocations; takes minutes")
+    large = parser.parse_args().large
+    tools.require_isolated_network()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "token").write_text(TOKEN)
+        with (
+            Lab(tools.NOMAD, nodes=1000 if large else 3) as lab,
+            serving(1, Path(folder)) as server,
+            Client(server.address, token=TOKEN) as client,
+        ):
+            if large:
+                race = Race(lab, client, groups=10, count=1000)
+                race.send_allocations()
+                race.report("10,000 allocations", 3, typed=True)
+            else:
+                race = Race(lab, client, groups=3, count=2)
+                race.report("3 groups, from typed jobs", 300, typed=True)
+                race.report("3 groups, from HCL", 300, typed=False)
+
+
+if __name__ == "__main__":
+    main()
