@@ -133,7 +133,16 @@ type JobFile struct {
 	// The user's home directory. Only `pathexpand()` reads it.
 	HomeDirectory string `protobuf:"bytes,9,opt,name=home_directory,json=homeDirectory,proto3" json:"home_directory,omitempty"`
 	// What the caller cannot supply, and is to be taken as unknown.
-	StandIns      *StandIns `protobuf:"bytes,10,opt,name=stand_ins,json=standIns,proto3" json:"stand_ins,omitempty"`
+	StandIns *StandIns `protobuf:"bytes,10,opt,name=stand_ins,json=standIns,proto3" json:"stand_ins,omitempty"`
+	// Whether the people who will read the reply have this file, so that its text may be shown. Unset:
+	// they have it, unless it holds a job that came from a server.
+	Public *bool `protobuf:"varint,11,opt,name=public,proto3,oneof" json:"public,omitempty"`
+	// The names of the variables whose values may be shown, wherever those values come from. The value
+	// of any other variable is withheld, unless the job or a public file gives it.
+	PublicVariables []string `protobuf:"bytes,12,rep,name=public_variables,json=publicVariables,proto3" json:"public_variables,omitempty"`
+	// More text that those people have, such as the last committed version of this file. Its words may
+	// be shown where they stand in a text that is otherwise withheld, such as the running job's.
+	PublicTexts   []string `protobuf:"bytes,13,rep,name=public_texts,json=publicTexts,proto3" json:"public_texts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,6 +258,27 @@ func (x *JobFile) GetStandIns() *StandIns {
 	return nil
 }
 
+func (x *JobFile) GetPublic() bool {
+	if x != nil && x.Public != nil {
+		return *x.Public
+	}
+	return false
+}
+
+func (x *JobFile) GetPublicVariables() []string {
+	if x != nil {
+		return x.PublicVariables
+	}
+	return nil
+}
+
+func (x *JobFile) GetPublicTexts() []string {
+	if x != nil {
+		return x.PublicTexts
+	}
+	return nil
+}
+
 type isJobFile_Content interface {
 	isJobFile_Content()
 }
@@ -343,7 +373,10 @@ type File struct {
 	//
 	//	*File_Text
 	//	*File_Data
-	Content       isFile_Content `protobuf_oneof:"content"`
+	Content isFile_Content `protobuf_oneof:"content"`
+	// Whether the people who will read the reply have this file, as they have a file that is tracked
+	// in their repository. If not, what a job takes from it is withheld.
+	Public        bool `protobuf:"varint,4,opt,name=public,proto3" json:"public,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -408,6 +441,13 @@ func (x *File) GetData() []byte {
 		}
 	}
 	return nil
+}
+
+func (x *File) GetPublic() bool {
+	if x != nil {
+		return x.Public
+	}
+	return false
 }
 
 type isFile_Content interface {
@@ -836,8 +876,8 @@ func (x *Cluster) GetNodePoolsJson() string {
 	return ""
 }
 
-// What to withhold beyond the default, which is driver `auth`, tokens, and values whose key or
-// shape says secret.
+// What to withhold beyond the default. By default a reply withholds the text that its reader does
+// not have (see `JobFile.public`), and the values whose name or shape says that they are secret.
 type Masking struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Fail closed: withhold every text of a job, environment values and templates among them, but
@@ -912,7 +952,7 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\bJobInput\x12*\n" +
 	"\x04file\x18\x01 \x01(\v2\x14.meshplan.v1.JobFileH\x00R\x04file\x12$\n" +
 	"\x03job\x18\x02 \x01(\v2\x10.meshplan.v1.JobH\x00R\x03jobB\a\n" +
-	"\x05input\"\xee\x04\n" +
+	"\x05input\"\xe4\x05\n" +
 	"\aJobFile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
@@ -924,22 +964,27 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x11working_directory\x18\b \x01(\tR\x10workingDirectory\x12%\n" +
 	"\x0ehome_directory\x18\t \x01(\tR\rhomeDirectory\x122\n" +
 	"\tstand_ins\x18\n" +
-	" \x01(\v2\x15.meshplan.v1.StandInsR\bstandIns\x1a<\n" +
+	" \x01(\v2\x15.meshplan.v1.StandInsR\bstandIns\x12\x1b\n" +
+	"\x06public\x18\v \x01(\bH\x01R\x06public\x88\x01\x01\x12)\n" +
+	"\x10public_variables\x18\f \x03(\tR\x0fpublicVariables\x12!\n" +
+	"\fpublic_texts\x18\r \x03(\tR\vpublicTexts\x1a<\n" +
 	"\x0eVariablesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aG\n" +
 	"\x19EnvironmentVariablesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
-	"\acontent\"Z\n" +
+	"\acontentB\t\n" +
+	"\a_public\"Z\n" +
 	"\bStandIns\x12\x1c\n" +
 	"\tvariables\x18\x01 \x03(\tR\tvariables\x12\x14\n" +
 	"\x05files\x18\x02 \x03(\tR\x05files\x12\x1a\n" +
-	"\btemplate\x18\x03 \x01(\tR\btemplate\"Q\n" +
+	"\btemplate\x18\x03 \x01(\tR\btemplate\"i\n" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +
-	"\x04data\x18\x03 \x01(\fH\x00R\x04dataB\t\n" +
+	"\x04data\x18\x03 \x01(\fH\x00R\x04data\x12\x16\n" +
+	"\x06public\x18\x04 \x01(\bR\x06publicB\t\n" +
 	"\acontent\"9\n" +
 	"\tFileQuery\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +

@@ -31,7 +31,9 @@ type ParseJobRequest struct {
 	// Masks more than the default in the diagnostics and findings. The job is returned whole.
 	Masking *Masking `protobuf:"bytes,3,opt,name=masking,proto3" json:"masking,omitempty"`
 	// Findings to set aside.
-	Suppressions  []*Suppression `protobuf:"bytes,4,rep,name=suppressions,proto3" json:"suppressions,omitempty"`
+	Suppressions []*Suppression `protobuf:"bytes,4,rep,name=suppressions,proto3" json:"suppressions,omitempty"`
+	// Masks nothing.
+	ShowSecrets   bool `protobuf:"varint,5,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -92,6 +94,13 @@ func (x *ParseJobRequest) GetSuppressions() []*Suppression {
 		return x.Suppressions
 	}
 	return nil
+}
+
+func (x *ParseJobRequest) GetShowSecrets() bool {
+	if x != nil {
+		return x.ShowSecrets
+	}
+	return false
 }
 
 // The reply of ParseJob. It returns the caller's own job whole, secrets included.
@@ -1383,12 +1392,13 @@ var File_meshplan_v1_plan_service_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\xd5\x01\n" +
+	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\xf8\x01\n" +
 	"\x0fParseJobRequest\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\x03job\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
 	"\amasking\x18\x03 \x01(\v2\x14.meshplan.v1.MaskingR\amasking\x12<\n" +
-	"\fsuppressions\x18\x04 \x03(\v2\x18.meshplan.v1.SuppressionR\fsuppressions\"\xd9\x03\n" +
+	"\fsuppressions\x18\x04 \x03(\v2\x18.meshplan.v1.SuppressionR\fsuppressions\x12!\n" +
+	"\fshow_secrets\x18\x05 \x01(\bR\vshowSecrets\"\xd9\x03\n" +
 	"\x10ParseJobResponse\x12\"\n" +
 	"\x03job\x18\x01 \x01(\v2\x10.meshplan.v1.JobR\x03job\x12\x1d\n" +
 	"\n" +

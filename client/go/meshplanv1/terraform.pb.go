@@ -36,8 +36,8 @@ type TerraformResource struct {
 	RunningCounts map[string]uint32 `protobuf:"bytes,4,rep,name=running_counts,json=runningCounts,proto3" json:"running_counts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The new text, or its variables, are not known until apply. The file then has no `desired`.
 	DesiredUnknown bool `protobuf:"varint,5,opt,name=desired_unknown,json=desiredUnknown,proto3" json:"desired_unknown,omitempty"`
-	// The text is marked sensitive, with nothing to say which part is. It is masked as with
-	// `all_env_and_templates`.
+	// The text is marked sensitive, with nothing to say which part is. It is withheld like
+	// that of a file that is not `public`.
 	Sensitive     bool `protobuf:"varint,6,opt,name=sensitive,proto3" json:"sensitive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

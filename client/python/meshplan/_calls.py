@@ -40,13 +40,18 @@ def parse_job(
     job: JobInput | Job,
     *,
     target: Target | None = None,
+    show_secrets: bool = False,
     masking: Masking | None = None,
     suppressions: Iterable[Suppression] = (),
     timeout: float | None = None,
 ) -> Call[api.ParseJobResponse]:
     """Reads and validates a job. A bad job is no exception: see the reply's diagnostics."""
     request = api.ParseJobRequest(
-        job=_input(job), target=target, masking=masking, suppressions=suppressions
+        job=_input(job),
+        target=target,
+        show_secrets=show_secrets,
+        masking=masking,
+        suppressions=suppressions,
     )
     return Call("ParseJob", request, timeout)
 

@@ -38,7 +38,8 @@ _UpdateRequest = api.PlanUpdateRequest | api.DiffRegistrationsRequest
 
 def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
     """Raises InvalidInputError only for a bad target or options."""
-    suppressions, masker = Suppressions(request.suppressions), Masker(options=request.masking)
+    suppressions = Suppressions(request.suppressions)
+    masker = Masker(request.show_secrets, request.masking)
     target, intake = Target(request.target), Intake(masker)
     written = intake.read(request.job, "job")
     if written.is_stored:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from meshplan.v1 import plan_pb2
@@ -13,9 +12,9 @@ from meshplan.v1.runbook_pb2 import RunbookStep
 from meshplan_server.base.shell import word
 from meshplan_server.base.text import quote
 from meshplan_server.findings import remedies
-from meshplan_server.masking.variables import withheld
 from meshplan_server.nomad.job_types import launches_children
 from meshplan_server.plan import JobUpdate
+from meshplan_server.reply.variable_flags import variable_flags
 
 _UNDER_WAY = (
     plan_pb2.JOB_STATE_DEPLOYING,
@@ -129,7 +128,8 @@ class _Runbook:
             step.description += "; Nomad refuses if it has changed since this plan"
         words += [self._scope, *["-detach"] * detach]
         words += ["-preserve-counts"] * request.preserve_counts
-        words += ["-json"] if self._desired.written.is_api_json else self._variable_flags(step)
+        written = self._desired.written
+        words += ["-json"] if written.is_api_json else variable_flags(request, written, step)
         file = given.file or request.desired.file.name
         if file == "-":
             step.description += "; give it the job on standard input"
@@ -138,26 +138,6 @@ class _Runbook:
         if given.working_directory:
             step.command = f"(cd -- {word(given.working_directory)} && {step.command})"
         return step
-
-    def _variable_flags(self, step: RunbookStep) -> Iterator[str]:
-        request, file = self._request, self._request.desired.file
-        written = self._desired.written
-        yield from (f"-var-file {word(name)}" for name in request.submission.variable_files)
-        secret = withheld(file.variables, written, request.masking) if file.variables else set()
-        for name, value in sorted(file.variables.items()):
-            if name in secret:
-                # Not NOMAD_VAR_, which may be set to the value that the flag overrides.
-                holder = "VAR_" + re.sub(r"\W", "_", name, flags=re.ASCII)
-                while holder in step.shell_variables:
-                    holder += "_"
-                step.shell_variables.append(holder)
-                yield f'-var {word(name + "=")}"${{{holder}:?}}"'
-            else:
-                yield f"-var {word(f'{name}={value}')}"
-        if step.shell_variables:
-            step.description += f"; first set {', '.join(step.shell_variables)}, not shown here"
-        if file.environment_variables:
-            step.description += "; keep the NOMAD_VAR_ variables as they are now"
 
 
 def _step(

@@ -109,6 +109,9 @@ class JobFile(_message.Message):
     WORKING_DIRECTORY_FIELD_NUMBER: _builtins.int
     HOME_DIRECTORY_FIELD_NUMBER: _builtins.int
     STAND_INS_FIELD_NUMBER: _builtins.int
+    PUBLIC_FIELD_NUMBER: _builtins.int
+    PUBLIC_VARIABLES_FIELD_NUMBER: _builtins.int
+    PUBLIC_TEXTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name to show in positions."""
     text: _builtins.str
@@ -119,6 +122,10 @@ class JobFile(_message.Message):
     """The absolute path of the working directory. Only `abspath()` reads it."""
     home_directory: _builtins.str
     """The user's home directory. Only `pathexpand()` reads it."""
+    public: _builtins.bool
+    """Whether the people who will read the reply have this file, so that its text may be shown. Unset:
+    they have it, unless it holds a job that came from a server.
+    """
     @_builtins.property
     def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Values for variables, as given to `-var`."""
@@ -141,6 +148,18 @@ class JobFile(_message.Message):
     def stand_ins(self) -> Global___StandIns:
         """What the caller cannot supply, and is to be taken as unknown."""
 
+    @_builtins.property
+    def public_variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the variables whose values may be shown, wherever those values come from. The value
+        of any other variable is withheld, unless the job or a public file gives it.
+        """
+
+    @_builtins.property
+    def public_texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More text that those people have, such as the last committed version of this file. Its words may
+        be shown where they stand in a text that is otherwise withheld, such as the running job's.
+        """
+
     def __init__(
         self,
         *,
@@ -154,13 +173,21 @@ class JobFile(_message.Message):
         working_directory: _builtins.str = ...,
         home_directory: _builtins.str = ...,
         stand_ins: Global___StandIns | None = ...,
+        public: _builtins.bool | None = ...,
+        public_variables: _abc.Iterable[_builtins.str] | None = ...,
+        public_texts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "stand_ins", b"stand_ins", "text", b"text"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_public", b"_public", "content", b"content", "data", b"data", "public", b"public", "stand_ins", b"stand_ins", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "environment_variables", b"environment_variables", "files", b"files", "home_directory", b"home_directory", "name", b"name", "stand_ins", b"stand_ins", "text", b"text", "variable_files", b"variable_files", "variables", b"variables", "working_directory", b"working_directory"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_public", b"_public", "content", b"content", "data", b"data", "environment_variables", b"environment_variables", "files", b"files", "home_directory", b"home_directory", "name", b"name", "public", b"public", "public_texts", b"public_texts", "public_variables", b"public_variables", "stand_ins", b"stand_ins", "text", b"text", "variable_files", b"variable_files", "variables", b"variables", "working_directory", b"working_directory"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__public: _TypeAlias = _typing.Literal["public"]  # noqa: Y015
+    _WhichOneofArgType__public: _TypeAlias = _typing.Literal["_public", b"_public"]  # noqa: Y015
     _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "data"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__public) -> _WhichOneofReturnType__public | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType_content) -> _WhichOneofReturnType_content | None: ...
 
 Global___JobFile: _TypeAlias = JobFile  # noqa: Y015
@@ -213,22 +240,28 @@ class File(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    PUBLIC_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its path, with forward slashes."""
     text: _builtins.str
     """Its text."""
     data: _builtins.bytes
     """Its bytes."""
+    public: _builtins.bool
+    """Whether the people who will read the reply have this file, as they have a file that is tracked
+    in their repository. If not, what a job takes from it is withheld.
+    """
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         text: _builtins.str = ...,
         data: _builtins.bytes = ...,
+        public: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "name", b"name", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "data", b"data", "name", b"name", "public", b"public", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "data"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
@@ -448,8 +481,8 @@ Global___Cluster: _TypeAlias = Cluster  # noqa: Y015
 
 @_typing.final
 class Masking(_message.Message):
-    """What to withhold beyond the default, which is driver `auth`, tokens, and values whose key or
-    shape says secret.
+    """What to withhold beyond the default. By default a reply withholds the text that its reader does
+    not have (see `JobFile.public`), and the values whose name or shape says that they are secret.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -37,6 +37,9 @@ class ParseJobRequest(_message.Message):
     TARGET_FIELD_NUMBER: _builtins.int
     MASKING_FIELD_NUMBER: _builtins.int
     SUPPRESSIONS_FIELD_NUMBER: _builtins.int
+    SHOW_SECRETS_FIELD_NUMBER: _builtins.int
+    show_secrets: _builtins.bool
+    """Masks nothing."""
     @_builtins.property
     def job(self) -> _input_pb2.JobInput:
         """The job."""
@@ -60,10 +63,11 @@ class ParseJobRequest(_message.Message):
         target: _input_pb2.Target | None = ...,
         masking: _input_pb2.Masking | None = ...,
         suppressions: _abc.Iterable[_report_pb2.Suppression] | None = ...,
+        show_secrets: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "masking", b"masking", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "masking", b"masking", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "masking", b"masking", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

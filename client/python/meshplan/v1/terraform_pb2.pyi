@@ -57,8 +57,8 @@ class TerraformResource(_message.Message):
     desired_unknown: _builtins.bool
     """The new text, or its variables, are not known until apply. The file then has no `desired`."""
     sensitive: _builtins.bool
-    """The text is marked sensitive, with nothing to say which part is. It is masked as with
-    `all_env_and_templates`.
+    """The text is marked sensitive, with nothing to say which part is. It is withheld like
+    that of a file that is not `public`.
     """
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

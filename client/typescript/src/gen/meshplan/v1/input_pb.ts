@@ -18,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/input.proto.
  */
 export const file_meshplan_v1_input: GenFile = /*@__PURE__*/
-  fileDesc("ChdtZXNocGxhbi92MS9pbnB1dC5wcm90bxILbWVzaHBsYW4udjEiWgoISm9iSW5wdXQSJAoEZmlsZRgBIAEoCzIULm1lc2hwbGFuLnYxLkpvYkZpbGVIABIfCgNqb2IYAiABKAsyEC5tZXNocGxhbi52MS5Kb2JIAEIHCgVpbnB1dCLiAwoHSm9iRmlsZRIMCgRuYW1lGAEgASgJEg4KBHRleHQYAiABKAlIABIOCgRkYXRhGAYgASgMSAASNgoJdmFyaWFibGVzGAMgAygLMiMubWVzaHBsYW4udjEuSm9iRmlsZS5WYXJpYWJsZXNFbnRyeRIpCg52YXJpYWJsZV9maWxlcxgEIAMoCzIRLm1lc2hwbGFuLnYxLkZpbGUSIAoFZmlsZXMYBSADKAsyES5tZXNocGxhbi52MS5GaWxlEk0KFWVudmlyb25tZW50X3ZhcmlhYmxlcxgHIAMoCzIuLm1lc2hwbGFuLnYxLkpvYkZpbGUuRW52aXJvbm1lbnRWYXJpYWJsZXNFbnRyeRIZChF3b3JraW5nX2RpcmVjdG9yeRgIIAEoCRIWCg5ob21lX2RpcmVjdG9yeRgJIAEoCRIoCglzdGFuZF9pbnMYCiABKAsyFS5tZXNocGxhbi52MS5TdGFuZElucxowCg5WYXJpYWJsZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjsKGUVudmlyb25tZW50VmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIJCgdjb250ZW50Ij4KCFN0YW5kSW5zEhEKCXZhcmlhYmxlcxgBIAMoCRINCgVmaWxlcxgCIAMoCRIQCgh0ZW1wbGF0ZRgDIAEoCSI/CgRGaWxlEgwKBG5hbWUYASABKAkSDgoEdGV4dBgCIAEoCUgAEg4KBGRhdGEYAyABKAxIAEIJCgdjb250ZW50IioKCUZpbGVRdWVyeRIMCgRwYXRoGAEgASgJEg8KB3BhdHRlcm4YAiABKAki4wEKBlRhcmdldBIVCg1ub21hZF92ZXJzaW9uGAEgASgJEhIKCmVudGVycHJpc2UYAiABKAgSDgoGcmVnaW9uGAMgASgJEhEKCW5hbWVzcGFjZRgEIAEoCRIyCgppZGVudGl0aWVzGAUgASgLMh4ubWVzaHBsYW4udjEuRGVmYXVsdElkZW50aXRpZXMSGAoQZGVmYXVsdF9wcmlvcml0eRgGIAEoDRIUCgxtYXhfcHJpb3JpdHkYByABKA0SEQoJbWF4X2NvdW50GAggASgNEhQKDHVwZ3JhZGVfZnJvbRgJIAEoCSKUAQoRRGVmYXVsdElkZW50aXRpZXMSJAoFdmF1bHQYASABKAsyFS5tZXNocGxhbi52MS5JZGVudGl0eRItCg5jb25zdWxfc2VydmljZRgCIAEoCzIVLm1lc2hwbGFuLnYxLklkZW50aXR5EioKC2NvbnN1bF90YXNrGAMgASgLMhUubWVzaHBsYW4udjEuSWRlbnRpdHki3gIKB0NsdXN0ZXISEgoKbm9kZV9jb3VudBgBIAEoDRITCgtqb2Jfc3RvcHBlZBgCIAEoCBIYChBhbGxvY2F0aW9uc19qc29uGAMgASgJEhIKCm5vZGVzX2pzb24YBCABKAkSFQoNdmVyc2lvbnNfanNvbhgFIAEoCRIXCg9kZXBsb3ltZW50X2pzb24YBiABKAkSJwoDbm93GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg13aG9sZV9jbHVzdGVyGAggASgIEhYKDnNjaGVkdWxlcl9qc29uGAkgASgJEhEKCWpvYnNfanNvbhgKIAEoCRIUCgx2b2x1bWVzX2pzb24YCyABKAkSGQoRaG9zdF92b2x1bWVzX2pzb24YDCABKAkSFwoPbmFtZXNwYWNlc19qc29uGA0gASgJEhcKD25vZGVfcG9vbHNfanNvbhgOIAEoCSJVCgdNYXNraW5nEh0KFWFsbF9lbnZfYW5kX3RlbXBsYXRlcxgBIAEoCBIUCgxrZXlfcGF0dGVybnMYAiADKAkSFQoNc2VjcmV0X3ZhbHVlcxgDIAMoCWIGcHJvdG8z", [file_google_protobuf_timestamp, file_meshplan_v1_common, file_meshplan_v1_job]);
+  fileDesc("ChdtZXNocGxhbi92MS9pbnB1dC5wcm90bxILbWVzaHBsYW4udjEiWgoISm9iSW5wdXQSJAoEZmlsZRgBIAEoCzIULm1lc2hwbGFuLnYxLkpvYkZpbGVIABIfCgNqb2IYAiABKAsyEC5tZXNocGxhbi52MS5Kb2JIAEIHCgVpbnB1dCKyBAoHSm9iRmlsZRIMCgRuYW1lGAEgASgJEg4KBHRleHQYAiABKAlIABIOCgRkYXRhGAYgASgMSAASNgoJdmFyaWFibGVzGAMgAygLMiMubWVzaHBsYW4udjEuSm9iRmlsZS5WYXJpYWJsZXNFbnRyeRIpCg52YXJpYWJsZV9maWxlcxgEIAMoCzIRLm1lc2hwbGFuLnYxLkZpbGUSIAoFZmlsZXMYBSADKAsyES5tZXNocGxhbi52MS5GaWxlEk0KFWVudmlyb25tZW50X3ZhcmlhYmxlcxgHIAMoCzIuLm1lc2hwbGFuLnYxLkpvYkZpbGUuRW52aXJvbm1lbnRWYXJpYWJsZXNFbnRyeRIZChF3b3JraW5nX2RpcmVjdG9yeRgIIAEoCRIWCg5ob21lX2RpcmVjdG9yeRgJIAEoCRIoCglzdGFuZF9pbnMYCiABKAsyFS5tZXNocGxhbi52MS5TdGFuZElucxITCgZwdWJsaWMYCyABKAhIAYgBARIYChBwdWJsaWNfdmFyaWFibGVzGAwgAygJEhQKDHB1YmxpY190ZXh0cxgNIAMoCRowCg5WYXJpYWJsZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjsKGUVudmlyb25tZW50VmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIJCgdjb250ZW50QgkKB19wdWJsaWMiPgoIU3RhbmRJbnMSEQoJdmFyaWFibGVzGAEgAygJEg0KBWZpbGVzGAIgAygJEhAKCHRlbXBsYXRlGAMgASgJIk8KBEZpbGUSDAoEbmFtZRgBIAEoCRIOCgR0ZXh0GAIgASgJSAASDgoEZGF0YRgDIAEoDEgAEg4KBnB1YmxpYxgEIAEoCEIJCgdjb250ZW50IioKCUZpbGVRdWVyeRIMCgRwYXRoGAEgASgJEg8KB3BhdHRlcm4YAiABKAki4wEKBlRhcmdldBIVCg1ub21hZF92ZXJzaW9uGAEgASgJEhIKCmVudGVycHJpc2UYAiABKAgSDgoGcmVnaW9uGAMgASgJEhEKCW5hbWVzcGFjZRgEIAEoCRIyCgppZGVudGl0aWVzGAUgASgLMh4ubWVzaHBsYW4udjEuRGVmYXVsdElkZW50aXRpZXMSGAoQZGVmYXVsdF9wcmlvcml0eRgGIAEoDRIUCgxtYXhfcHJpb3JpdHkYByABKA0SEQoJbWF4X2NvdW50GAggASgNEhQKDHVwZ3JhZGVfZnJvbRgJIAEoCSKUAQoRRGVmYXVsdElkZW50aXRpZXMSJAoFdmF1bHQYASABKAsyFS5tZXNocGxhbi52MS5JZGVudGl0eRItCg5jb25zdWxfc2VydmljZRgCIAEoCzIVLm1lc2hwbGFuLnYxLklkZW50aXR5EioKC2NvbnN1bF90YXNrGAMgASgLMhUubWVzaHBsYW4udjEuSWRlbnRpdHki3gIKB0NsdXN0ZXISEgoKbm9kZV9jb3VudBgBIAEoDRITCgtqb2Jfc3RvcHBlZBgCIAEoCBIYChBhbGxvY2F0aW9uc19qc29uGAMgASgJEhIKCm5vZGVzX2pzb24YBCABKAkSFQoNdmVyc2lvbnNfanNvbhgFIAEoCRIXCg9kZXBsb3ltZW50X2pzb24YBiABKAkSJwoDbm93GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg13aG9sZV9jbHVzdGVyGAggASgIEhYKDnNjaGVkdWxlcl9qc29uGAkgASgJEhEKCWpvYnNfanNvbhgKIAEoCRIUCgx2b2x1bWVzX2pzb24YCyABKAkSGQoRaG9zdF92b2x1bWVzX2pzb24YDCABKAkSFwoPbmFtZXNwYWNlc19qc29uGA0gASgJEhcKD25vZGVfcG9vbHNfanNvbhgOIAEoCSJVCgdNYXNraW5nEh0KFWFsbF9lbnZfYW5kX3RlbXBsYXRlcxgBIAEoCBIUCgxrZXlfcGF0dGVybnMYAiADKAkSFQoNc2VjcmV0X3ZhbHVlcxgDIAMoCWIGcHJvdG8z", [file_google_protobuf_timestamp, file_meshplan_v1_common, file_meshplan_v1_job]);
 
 /**
  * One job, as a file or as a message.
@@ -138,6 +138,30 @@ export type JobFile = Message<"meshplan.v1.JobFile"> & {
    * @generated from field: meshplan.v1.StandIns stand_ins = 10;
    */
   standIns?: StandIns | undefined;
+
+  /**
+   * Whether the people who will read the reply have this file, so that its text may be shown. Unset:
+   * they have it, unless it holds a job that came from a server.
+   *
+   * @generated from field: optional bool public = 11;
+   */
+  public?: boolean | undefined;
+
+  /**
+   * The names of the variables whose values may be shown, wherever those values come from. The value
+   * of any other variable is withheld, unless the job or a public file gives it.
+   *
+   * @generated from field: repeated string public_variables = 12;
+   */
+  publicVariables: string[];
+
+  /**
+   * More text that those people have, such as the last committed version of this file. Its words may
+   * be shown where they stand in a text that is otherwise withheld, such as the running job's.
+   *
+   * @generated from field: repeated string public_texts = 13;
+   */
+  publicTexts: string[];
 };
 
 /**
@@ -218,6 +242,14 @@ export type File = Message<"meshplan.v1.File"> & {
     value: Uint8Array;
     case: "data";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * Whether the people who will read the reply have this file, as they have a file that is tracked
+   * in their repository. If not, what a job takes from it is withheld.
+   *
+   * @generated from field: bool public = 4;
+   */
+  public: boolean;
 };
 
 /**
@@ -488,8 +520,8 @@ export const ClusterSchema: GenMessage<Cluster> = /*@__PURE__*/
   messageDesc(file_meshplan_v1_input, 7);
 
 /**
- * What to withhold beyond the default, which is driver `auth`, tokens, and values whose key or
- * shape says secret.
+ * What to withhold beyond the default. By default a reply withholds the text that its reader does
+ * not have (see `JobFile.public`), and the values whose name or shape says that they are secret.
  *
  * @generated from message meshplan.v1.Masking
  */

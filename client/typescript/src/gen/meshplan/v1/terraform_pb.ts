@@ -56,8 +56,8 @@ export type TerraformResource = Message<"meshplan.v1.TerraformResource"> & {
   desiredUnknown: boolean;
 
   /**
-   * The text is marked sensitive, with nothing to say which part is. It is masked as with
-   * `all_env_and_templates`.
+   * The text is marked sensitive, with nothing to say which part is. It is withheld like
+   * that of a file that is not `public`.
    *
    * @generated from field: bool sensitive = 6;
    */
