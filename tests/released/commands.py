@@ -18,7 +18,7 @@ _CONSUL = "--consul-address {consul} --confirm-after 0"
 _VARIABLES = "--var-file image.vars.hcl --var image=marker-image-from-flag"
 _PLAN = "meshplan plan old.nomad.hcl"
 
-LINES = [
+_OF_E0EBCB2 = [
     "meshplan --version",
     "meshplan explain",
     "meshplan explain upstream-cut",
@@ -80,6 +80,46 @@ LINES = [
     f" --nomad-version 1.9.7 --config after/meshplan.toml {_SECURE} --format text",
     "meshplan audit",
 ]
+
+_WHOLE = "--address http://{whole_nomad} --consul-address {whole_consul}"
+_SNAPSHOT = "--replies recorded/947506d/snapshot"
+_STAGED = "--config staged/meshplan.toml --environment live"
+
+_OF_947506D = [
+    f"meshplan explain {_JSON} {_SECURE}",
+    "cd before && meshplan init --print",
+    "cp -R before fresh && cd fresh && rm meshplan.toml && meshplan init && test -s meshplan.toml",
+    f"meshplan plan --terraform terraform.json {_JSON}",
+    "cd repository && meshplan plan --against main... --fail-on-broken touched",
+    "meshplan plan staged staged --render-with 'cp jobs/cache.nomad.hcl jobs/written.hcl'",
+    # The keys that meshplan.toml has gained
+    f"cd staged && meshplan plan --new . --environment live {_JSON}",
+    f"meshplan validate staged/jobs {_STAGED} --fail-on warning {_JSON}",
+    f"meshplan parse staged/jobs/cache.nomad.hcl {_STAGED}",
+    f"meshplan registrations staged/jobs/cache.nomad.hcl {_STAGED} {_JSON}",
+    # What the release saved
+    f"meshplan plan port.nomad.hcl {_SNAPSHOT} {_JSON}",
+    f"meshplan plan --live count.nomad.hcl staged/jobs/cache.nomad.hcl {_SNAPSHOT} {_JSON}",
+    f"meshplan plan count.nomad.hcl {_SNAPSHOT} --no-fit --consul",
+    f"meshplan plan count.nomad.hcl --replies recorded/947506d/plan {_JSON}",
+    f"meshplan audit --replies recorded/947506d/audit --fail-on warning {_JSON}",
+    "meshplan audit --replies recorded/947506d/audit --no-consul --color never"
+    " --format markdown --max-bytes 2000",
+    # A live cluster
+    f"meshplan snapshot taken {_WHOLE} --region global --read-timeout 60 --consul"
+    f" >/dev/null && meshplan plan count.nomad.hcl --replies taken {_JSON}",
+    "meshplan snapshot before -address http://{whole_nomad} -region global",
+    f"meshplan plan count.nomad.hcl {_WHOLE}",
+]
+
+# A release has lines only for what it added, since those of earlier ones are still run.
+LINES = {"e0ebcb2": _OF_E0EBCB2, "947506d": _OF_947506D}
+# These write the folders that are kept beside the latest release's answers.
+SAVING = {
+    "snapshot": f"meshplan snapshot snapshot {_WHOLE}",
+    "plan": f"meshplan plan count.nomad.hcl {_WHOLE} --save-replies plan",
+    "audit": f"meshplan audit {_WHOLE} --confirm-after 0 --save-replies audit",
+}
 # The inputs' marked values tell what was read and what was masked, whatever the wording.
 _MARKS = re.compile(r"marker-[a-z0-9-]+|\x1b")
 

@@ -5,9 +5,11 @@ import re
 ANY_TEXT = "*"
 _NAMES = {"code", "cause", "reason", "id", "name", "job_id", "group", "namespace", "region"}
 _NAMES |= {"nomad_version", "field", "key", "aud", "ttl", "input", "ruleId", "level", "version"}
-_DEFAULT_NOMAD = "1.11.3"  # a later release may assume a later one
+_VERSIONS = ("1.11.3", "0.1.0")  # of the default Nomad and of meshplan, which both move on
 # What is assumed shrinks as more is checked, and a place may be given more exactly.
 _SHAPE_ONLY = {"assumptions", "range", "related_ranges", "tool", "locations", "ruleIndex"}
+# Advice is corrected as more is learnt, and a later release knows more releases of Nomad.
+_SHAPE_ONLY |= {"runbook", "newest_nomad_version", "measured_nomad_versions"}
 
 
 def promised(value, key="", *, shape_only=False):
@@ -21,7 +23,7 @@ def promised(value, key="", *, shape_only=False):
     if not isinstance(value, str):
         return f"<{type(value).__name__}>" if shape_only else value
     is_read = (key in _NAMES and " " not in value) or re.fullmatch(r"[A-Z]+(_[A-Z]+)+", value)
-    return value if is_read and not shape_only and value != _DEFAULT_NOMAD else ANY_TEXT
+    return value if is_read and not shape_only and value not in _VERSIONS else ANY_TEXT
 
 
 def broken(promise, value, at=""):

@@ -1,27 +1,33 @@
-"""Asks the released commit for the answers in recorded/: `python -m tests.released.record`.
-
-It needs Python 3.11.5 or later, as that commit does.
-"""
+"""Asks the latest release for its folder in recorded/: `python -m tests.released.record`."""
 
 import base64
 import json
 import re
+import shutil
 import sys
 import tempfile
 
-from tests.released.commands import LINES, promise_of
-from tests.released.history import export_release
-from tests.released.setting import RECORDED, SERVE_FLAGS, Site
+from tests.released.commands import LINES, SAVING, promise_of
+from tests.released.history import LATEST, RECORDED, export_release
+
+COMMANDS = "plan validate parse registrations audit snapshot init explain serve"
 
 
 def write(name, records):
     lines = (json.dumps(one, separators=(",", ":")) + "\n" for one in records)
-    (RECORDED / name).write_text("".join(lines))
+    (RECORDED / LATEST / name).write_text("".join(lines))
 
 
-def unused_flags(site):
-    lines = [*LINES, f"meshplan serve {SERVE_FLAGS}"]
-    for command in ("plan", "validate", "parse", "registrations", "audit", "serve"):
+def save_replies(site):
+    for name, line in SAVING.items():
+        site.run(line)
+        shutil.rmtree(RECORDED / LATEST / name, ignore_errors=True)
+        shutil.copytree(site.folder / name, RECORDED / LATEST / name)
+
+
+def unused_flags(site, serve_flags):
+    lines = [line for own in LINES.values() for line in own] + [f"meshplan serve {serve_flags}"]
+    for command in COMMANDS.split():
         used = {word for line in lines if f"meshplan {command}" in line for word in line.split()}
         options = re.findall(r"(?m)^  (-.*?)(?:  |$)", site.run(f"meshplan {command} -h").stdout)
         offered = {one.split()[0] for option in options for one in option.split(", ")}
@@ -29,7 +35,7 @@ def unused_flags(site):
 
 
 def exchanges(site):
-    """A request and its replies for each RPC, as the released messages serialize them."""
+    """A request and its replies for each RPC that the release added or gave more fields."""
     from google.protobuf.json_format import MessageToDict
 
     from meshplan import Client, load_job
@@ -37,7 +43,7 @@ def exchanges(site):
     from meshplan.v1 import plan_service_pb2 as api
 
     def saved(name):
-        return (RECORDED / "replies" / f"{name}.json").read_text()
+        return (RECORDED / LATEST / "snapshot" / f"{name}.json").read_text()
 
     def stored(message):
         return {
@@ -46,26 +52,37 @@ def exchanges(site):
             "json": MessageToDict(message, preserving_proto_field_name=True),
         }
 
-    old, new = (load_job(site.folder / f"{name}.nomad.hcl") for name in ("old", "port"))
-    old.file.name, new.file.name = "old.nomad.hcl", "port.nomad.hcl"
+    old, new = (load_job(site.folder / f"{name}.nomad.hcl") for name in ("old", "count"))
+    old.file.name, new.file.name = "old.nomad.hcl", "count.nomad.hcl"
+    running = {"file": {"name": "web.json", "text": saved("nomad/job.web")}}
+    cluster = {
+        "allocations_json": saved("nomad/allocations~running"),
+        "nodes_json": f"[{saved('nomad/node.id-of-n1')},{saved('nomad/node.id-of-n2')}]",
+        "scheduler_json": saved("nomad/operator.scheduler.configuration"),
+        "whole_cluster": True,
+    }
+    intentions = {"name": "in Consul", "text": saved("consul/config.service-intentions")}
+    requests = {
+        "ParseJob": api.ParseJobRequest(job=old, suppressions=[{"code": "a-b", "reason": "c"}]),
+        "PlanUpdate": api.PlanUpdateRequest(
+            current=running,
+            desired=new,
+            cluster=cluster,
+            consul={"live_entries": [intentions], "outside_services": ["db"]},
+            submission={"check_index": 7, "file": "count.nomad.hcl"},
+        ),
+        "AuditRegistrations": audit.AuditRegistrationsRequest(
+            jobs=[running],
+            cluster={"allocations_json": cluster["allocations_json"]},
+            nomad_services_json="[]",
+        ),
+        "PlanFleet": api.PlanFleetRequest(
+            file={"current": old, "desired": new, "terraform": {"actions": ["update"]}}
+        ),
+        "ExplainFinding": api.ExplainFindingRequest(code="rollout-blocks"),
+        "GetVersion": api.GetVersionRequest(),
+    }
     with Client(site.addresses["server"]) as client:
-        sides = {"current": {"job": client.parse_job(old).job}, "desired": new}
-        requests = {
-            "ParseJob": api.ParseJobRequest(job=old),
-            "PlanUpdate": api.PlanUpdateRequest(**sides, render={"format": 1}),
-            "ListRegistrations": api.ListRegistrationsRequest(job=old),
-            "DiffRegistrations": api.DiffRegistrationsRequest(**sides),
-            "AuditRegistrations": audit.AuditRegistrationsRequest(
-                jobs=[{"file": {"name": "web.json", "text": saved("nomad/job.web")}}],
-                cluster={
-                    "allocations_json": saved("nomad/allocations"),
-                    "nodes_json": saved("nomad/nodes"),
-                },
-                consul={"services_json": saved("consul/agent.services"), "node_name": "n1"},
-                scope=audit.ALLOCATION_SCOPE_ALL,
-            ),
-            "PlanFleet": api.PlanFleetRequest(file=sides),
-        }
         for method, request in requests.items():
             streams = method == "PlanFleet"
             replies = client.call(method, [request]) if streams else [client.call(method, request)]
@@ -78,12 +95,16 @@ def exchanges(site):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        sys.path[:0] = paths = export_release(folder)
+        sys.path[:0] = paths = export_release(LATEST, folder)
+        # The stand-ins import meshplan's messages, which from here on are the release's.
+        from tests.released.setting import SERVE_FLAGS, Site
+
         command = [sys.executable, "-m", "meshplan_cli"]
         with Site(folder, command, PYTHONPATH=":".join(paths)) as site:
-            if unused := sorted(unused_flags(site)):
+            if unused := sorted(unused_flags(site, SERVE_FLAGS)):
                 sys.exit(f"no line in commands.py uses: {', '.join(unused)}")
-            write("commands.jsonl", (promise_of(line, site.run(line)) for line in LINES))
+            save_replies(site)
+            write("commands.jsonl", (promise_of(line, site.run(line)) for line in LINES[LATEST]))
             write("messages.jsonl", exchanges(site))
 
 

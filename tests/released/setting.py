@@ -2,29 +2,26 @@
 
 import json
 import os
-import re
 import shlex
 import shutil
 import socket
 import subprocess
 import threading
 from contextlib import ExitStack, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from tests.released.cluster import first_replies, stand_in, whole_consul, whole_nomad
+from tests.released.history import FIRST, RECORDED
 from tests.rpc.certificates import make_credentials
 
-INPUTS, RECORDED = Path(__file__).with_name("inputs"), Path(__file__).with_name("recorded")
+INPUTS = Path(__file__).with_name("inputs")
 PATIENCE = 120  # seconds; only a failing test waits so long
 SERVE_FLAGS = (
     "--listen 127.0.0.1:0 --workers 2 --max-calls 8 --max-message-mib 4 --tls-cert keys/server"
     " --tls-key keys/server.key --tls-client-ca keys/ca --token-file keys/token --drain-delay 0"
     " --metrics-listen 127.0.0.1:0 --grace 1 --log-level info --allow-unauthenticated"
+    " --call-timeout 600 --idle-timeout 60"
 )
-
-
-def recorded(name):
-    return [json.loads(line) for line in (RECORDED / name).read_text().splitlines()]
 
 
 class Site(ExitStack):
@@ -37,7 +34,8 @@ class Site(ExitStack):
 
     def __enter__(self):
         shutil.copytree(INPUTS, self.folder)
-        shutil.copytree(RECORDED / "replies", self.folder / "replies")
+        shutil.copytree(RECORDED / FIRST / "replies", self.folder / "replies")
+        (self.folder / "recorded").symlink_to(RECORDED)
         (self.folder / "keys").mkdir()
         make_credentials(self.folder / "keys")
         (self.folder / "keys/token").write_text("a-token\n")
@@ -47,8 +45,10 @@ class Site(ExitStack):
             self.addresses = {
                 "server": held.enter_context(self._serving("--listen 127.0.0.1:0")),
                 "secure": held.enter_context(self._serving(SERVE_FLAGS)),
-                "nomad": held.enter_context(_stand_in("nomad")),
-                "consul": held.enter_context(_stand_in("consul")),
+                "nomad": held.enter_context(stand_in(first_replies("nomad"))),
+                "consul": held.enter_context(stand_in(first_replies("consul"))),
+                "whole_nomad": held.enter_context(stand_in(whole_nomad())),
+                "whole_consul": held.enter_context(stand_in(whole_consul())),
                 "nobody": held.enter_context(_unanswered()),
             }
             self.push(held.pop_all())
@@ -91,24 +91,6 @@ class Site(ExitStack):
                 process.terminate()
                 drain.join(PATIENCE)
         assert process.returncode == 0
-
-
-@contextmanager
-def _stand_in(product):
-    """Answers with the bodies of the saved replies, and refuses what is not among them."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            name = re.sub(r"^/v1/|\?.*", "", self.path).replace("/", ".")
-            file = RECORDED / "replies" / product / f"{name}.json"
-            is_known = file.exists() and not file.with_suffix(".head").exists()
-            status, body = (200, file.read_bytes()) if is_known else (403, b"Permission denied")
-            self.wfile.write(b"HTTP/1.0 %d -\r\n\r\n%s" % (status, body))
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 @contextmanager

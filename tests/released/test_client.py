@@ -1,4 +1,4 @@
-"""A program for the released Python client runs against today's server, with either client."""
+"""Programs for the released Python clients run against today's server, with either client."""
 
 import os
 import subprocess
@@ -8,15 +8,18 @@ from pathlib import Path
 import pytest
 
 import meshplan
-from tests.released.history import NoHistoryError, export_release
+from tests.released.history import RELEASES, NoHistoryError, export_release
 from tests.released.setting import PATIENCE
 
+pytestmark = pytest.mark.parametrize("commit", RELEASES)
 
-def run_caller(site, client_folder):
+
+def run_caller(site, commit, client_folder, *other_folders):
+    program = Path(__file__).with_name(f"caller_{commit}.py")
     done = subprocess.run(
-        [sys.executable, Path(__file__).with_name("caller.py"), site.addresses["secure"]],
+        [sys.executable, program, site.addresses["secure"], site.addresses["server"]],
         cwd=site.folder,
-        env=site.environment | {"PYTHONPATH": client_folder},
+        env=site.environment | {"PYTHONPATH": os.pathsep.join([client_folder, *other_folders])},
         capture_output=True,
         text=True,
         timeout=PATIENCE,
@@ -24,13 +27,13 @@ def run_caller(site, client_folder):
     assert (done.returncode, done.stdout.strip()) == (0, client_folder), done.stderr
 
 
-def test_with_the_released_client(site, tmp_path):
+def test_with_the_released_client(site, commit, tmp_path):
     try:
-        client_folder, *_ = export_release(tmp_path)
+        folders = export_release(commit, tmp_path)
     except NoHistoryError as error:
         (pytest.fail if os.environ.get("MESHPLAN_NEEDS_HISTORY") else pytest.skip)(str(error))
-    run_caller(site, client_folder)
+    run_caller(site, commit, *folders)
 
 
-def test_with_todays_client(site):
-    run_caller(site, str(Path(meshplan.__file__).parents[1]))
+def test_with_todays_client(site, commit):
+    run_caller(site, commit, str(Path(meshplan.__file__).parents[1]))

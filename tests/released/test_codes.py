@@ -1,4 +1,4 @@
-"""Each released code is still given for a request that drew it from the release."""
+"""Each code of the first release is still given for a request that drew it from that release."""
 
 import re
 
@@ -7,9 +7,9 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from meshplan import Client, InvalidInputError
 from meshplan.v1 import plan_service_pb2 as api
-from tests.released.setting import recorded
+from tests.released.history import FIRST, recorded
 
-CASES = recorded("codes.jsonl")
+CASES = recorded(FIRST, "codes.jsonl")
 FINDINGS = [case["code"] for case in CASES if case["kind"] == "finding"]
 KINDS = {"findings": "finding", "finding": "finding", "diagnostics": "diagnostic"}
 

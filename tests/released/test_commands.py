@@ -5,13 +5,17 @@ import shutil
 import pytest
 
 from tests.released.commands import LINES, observe
+from tests.released.history import RELEASES, recorded
 from tests.released.promises import broken, promised
-from tests.released.setting import recorded
 
-ANSWERS = {answer.pop("line"): answer for answer in recorded("commands.jsonl")}
+ANSWERS = {
+    answer.pop("line"): answer
+    for commit in RELEASES
+    for answer in recorded(commit, "commands.jsonl")
+}
 
 
-@pytest.mark.parametrize("line", LINES)
+@pytest.mark.parametrize("line", [line for commit in RELEASES for line in LINES[commit]])
 def test_a_command_answers_as_released(site, line):
     if "--against" in line and not shutil.which("git"):
         pytest.skip("git is not installed")

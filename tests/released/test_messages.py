@@ -1,4 +1,4 @@
-"""Messages that the release serialized still open, and still get their answers."""
+"""Messages that a release serialized still open, and still get their answers."""
 
 from base64 import b64decode
 
@@ -7,11 +7,16 @@ from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from meshplan import Client
+from tests.released.history import RELEASES, recorded
 from tests.released.promises import broken, promised
-from tests.released.setting import recorded
 
 EXCHANGES = pytest.mark.parametrize(
-    "exchange", recorded("messages.jsonl"), ids=lambda one: one["method"]
+    "exchange",
+    [
+        pytest.param(one, id=f"{commit} {one['method']}")
+        for commit in RELEASES
+        for one in recorded(commit, "messages.jsonl")
+    ],
 )
 
 

@@ -1,4 +1,4 @@
-"""A user's program, written for the released Python client. Prints where that client is."""
+"""A user's program, written for the Python client of e0ebcb2. Prints where that client is."""
 
 import asyncio
 import sys

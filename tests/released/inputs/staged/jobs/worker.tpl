@@ -1,0 +1,8 @@
+job "worker" {
+  group "worker" {
+    task "app" {
+      driver = "docker"
+      config { image = "worker:${tag}" }
+    }
+  }
+}

@@ -1,0 +1,1 @@
+# No variable is common to the jobs of this environment.
