@@ -482,6 +482,80 @@ func (DeploymentEffect) EnumDescriptor() ([]byte, []int) {
 	return file_meshplan_v1_plan_proto_rawDescGZIP(), []int{6}
 }
 
+// What kind of thing a finding's fix asks for. A runbook is built from these.
+type Remedy int32
+
+const (
+	// Something to weigh before the job is submitted.
+	Remedy_REMEDY_UNSPECIFIED Remedy = 0
+	// Do not submit the job as it is: data would be lost, or something would fail.
+	Remedy_REMEDY_EDIT_FIRST Remedy = 1
+	// Submit the job so that its groups keep their current counts.
+	Remedy_REMEDY_PRESERVE_COUNTS Remedy = 2
+	// Something to do once the job has been submitted.
+	Remedy_REMEDY_AFTERWARDS Remedy = 3
+	// The running allocations lack an edit. Restart their tasks.
+	Remedy_REMEDY_RESTART Remedy = 4
+	// The running allocations lack an edit. Reschedule them.
+	Remedy_REMEDY_RESCHEDULE Remedy = 5
+	// The running allocations lack an edit, and no command is safe. Edit the job so that Nomad
+	// replaces them.
+	Remedy_REMEDY_REPLACE Remedy = 6
+	// The running allocations lack an edit, and new ones would not work either. Mend the job first.
+	Remedy_REMEDY_MEND Remedy = 7
+)
+
+// Enum value maps for Remedy.
+var (
+	Remedy_name = map[int32]string{
+		0: "REMEDY_UNSPECIFIED",
+		1: "REMEDY_EDIT_FIRST",
+		2: "REMEDY_PRESERVE_COUNTS",
+		3: "REMEDY_AFTERWARDS",
+		4: "REMEDY_RESTART",
+		5: "REMEDY_RESCHEDULE",
+		6: "REMEDY_REPLACE",
+		7: "REMEDY_MEND",
+	}
+	Remedy_value = map[string]int32{
+		"REMEDY_UNSPECIFIED":     0,
+		"REMEDY_EDIT_FIRST":      1,
+		"REMEDY_PRESERVE_COUNTS": 2,
+		"REMEDY_AFTERWARDS":      3,
+		"REMEDY_RESTART":         4,
+		"REMEDY_RESCHEDULE":      5,
+		"REMEDY_REPLACE":         6,
+		"REMEDY_MEND":            7,
+	}
+)
+
+func (x Remedy) Enum() *Remedy {
+	p := new(Remedy)
+	*p = x
+	return p
+}
+
+func (x Remedy) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Remedy) Descriptor() protoreflect.EnumDescriptor {
+	return file_meshplan_v1_plan_proto_enumTypes[7].Descriptor()
+}
+
+func (Remedy) Type() protoreflect.EnumType {
+	return &file_meshplan_v1_plan_proto_enumTypes[7]
+}
+
+func (x Remedy) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Remedy.Descriptor instead.
+func (Remedy) EnumDescriptor() ([]byte, []int) {
+	return file_meshplan_v1_plan_proto_rawDescGZIP(), []int{7}
+}
+
 // One difference between the two jobs, as the server would store them.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1386,7 +1460,9 @@ type Finding struct {
 	// The field that sets it off.
 	Path *Path `protobuf:"bytes,8,opt,name=path,proto3" json:"path,omitempty"`
 	// Where that field is written.
-	Range         *SourceRange `protobuf:"bytes,9,opt,name=range,proto3" json:"range,omitempty"`
+	Range *SourceRange `protobuf:"bytes,9,opt,name=range,proto3" json:"range,omitempty"`
+	// What kind of thing `fix` asks for.
+	Remedy        Remedy `protobuf:"varint,10,opt,name=remedy,proto3,enum=meshplan.v1.Remedy" json:"remedy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1482,6 +1558,13 @@ func (x *Finding) GetRange() *SourceRange {
 		return x.Range
 	}
 	return nil
+}
+
+func (x *Finding) GetRemedy() Remedy {
+	if x != nil {
+		return x.Remedy
+	}
+	return Remedy_REMEDY_UNSPECIFIED
 }
 
 // What a finding's code means.
@@ -1737,7 +1820,7 @@ const file_meshplan_v1_plan_proto_rawDesc = "" +
 	"\rregistrations\x18\v \x03(\v2\x1f.meshplan.v1.RegistrationChangeR\rregistrations\x12=\n" +
 	"\vallocations\x18\f \x03(\v2\x1b.meshplan.v1.AllocationFateR\vallocations\x12\"\n" +
 	"\x03fit\x18\r \x01(\v2\x10.meshplan.v1.FitR\x03fit\x12,\n" +
-	"\aoutline\x18\x14 \x01(\v2\x12.meshplan.v1.ValueR\aoutline\"\x9d\x02\n" +
+	"\aoutline\x18\x14 \x01(\v2\x12.meshplan.v1.ValueR\aoutline\"\xca\x02\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x121\n" +
 	"\bseverity\x18\x02 \x01(\x0e2\x15.meshplan.v1.SeverityR\bseverity\x12\x14\n" +
@@ -1747,7 +1830,9 @@ const file_meshplan_v1_plan_proto_rawDesc = "" +
 	"\adetails\x18\x06 \x03(\tR\adetails\x12\x18\n" +
 	"\acommand\x18\a \x01(\tR\acommand\x12%\n" +
 	"\x04path\x18\b \x01(\v2\x11.meshplan.v1.PathR\x04path\x12.\n" +
-	"\x05range\x18\t \x01(\v2\x18.meshplan.v1.SourceRangeR\x05range\"\x8c\x01\n" +
+	"\x05range\x18\t \x01(\v2\x18.meshplan.v1.SourceRangeR\x05range\x12+\n" +
+	"\x06remedy\x18\n" +
+	" \x01(\x0e2\x13.meshplan.v1.RemedyR\x06remedy\"\x8c\x01\n" +
 	"\vExplanation\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x125\n" +
 	"\n" +
@@ -1815,7 +1900,16 @@ const file_meshplan_v1_plan_proto_rawDesc = "" +
 	"\x1dDEPLOYMENT_EFFECT_UNSPECIFIED\x10\x00\x12\x1f\n" +
 	"\x1bDEPLOYMENT_EFFECT_CONTINUES\x10\x01\x12\x1f\n" +
 	"\x1bDEPLOYMENT_EFFECT_CANCELLED\x10\x02\x12 \n" +
-	"\x1cDEPLOYMENT_EFFECT_SUPERSEDED\x10\x03b\x06proto3"
+	"\x1cDEPLOYMENT_EFFECT_SUPERSEDED\x10\x03*\xba\x01\n" +
+	"\x06Remedy\x12\x16\n" +
+	"\x12REMEDY_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11REMEDY_EDIT_FIRST\x10\x01\x12\x1a\n" +
+	"\x16REMEDY_PRESERVE_COUNTS\x10\x02\x12\x15\n" +
+	"\x11REMEDY_AFTERWARDS\x10\x03\x12\x12\n" +
+	"\x0eREMEDY_RESTART\x10\x04\x12\x15\n" +
+	"\x11REMEDY_RESCHEDULE\x10\x05\x12\x12\n" +
+	"\x0eREMEDY_REPLACE\x10\x06\x12\x0f\n" +
+	"\vREMEDY_MEND\x10\ab\x06proto3"
 
 var (
 	file_meshplan_v1_plan_proto_rawDescOnce sync.Once
@@ -1829,7 +1923,7 @@ func file_meshplan_v1_plan_proto_rawDescGZIP() []byte {
 	return file_meshplan_v1_plan_proto_rawDescData
 }
 
-var file_meshplan_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_meshplan_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
 var file_meshplan_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_meshplan_v1_plan_proto_goTypes = []any{
 	(Action)(0),                // 0: meshplan.v1.Action
@@ -1839,60 +1933,62 @@ var file_meshplan_v1_plan_proto_goTypes = []any{
 	(Fate)(0),                  // 4: meshplan.v1.Fate
 	(JobState)(0),              // 5: meshplan.v1.JobState
 	(DeploymentEffect)(0),      // 6: meshplan.v1.DeploymentEffect
-	(*Change)(nil),             // 7: meshplan.v1.Change
-	(*Counts)(nil),             // 8: meshplan.v1.Counts
-	(*RolloutStep)(nil),        // 9: meshplan.v1.RolloutStep
-	(*TaskPlan)(nil),           // 10: meshplan.v1.TaskPlan
-	(*AllocationFate)(nil),     // 11: meshplan.v1.AllocationFate
-	(*VersionCount)(nil),       // 12: meshplan.v1.VersionCount
-	(*Standing)(nil),           // 13: meshplan.v1.Standing
-	(*GroupPlan)(nil),          // 14: meshplan.v1.GroupPlan
-	(*Finding)(nil),            // 15: meshplan.v1.Finding
-	(*Explanation)(nil),        // 16: meshplan.v1.Explanation
-	(*JobSummary)(nil),         // 17: meshplan.v1.JobSummary
-	(*Path)(nil),               // 18: meshplan.v1.Path
-	(*Value)(nil),              // 19: meshplan.v1.Value
-	(*SourceRange)(nil),        // 20: meshplan.v1.SourceRange
-	(*RegistrationChange)(nil), // 21: meshplan.v1.RegistrationChange
-	(*Fit)(nil),                // 22: meshplan.v1.Fit
-	(Severity)(0),              // 23: meshplan.v1.Severity
+	(Remedy)(0),                // 7: meshplan.v1.Remedy
+	(*Change)(nil),             // 8: meshplan.v1.Change
+	(*Counts)(nil),             // 9: meshplan.v1.Counts
+	(*RolloutStep)(nil),        // 10: meshplan.v1.RolloutStep
+	(*TaskPlan)(nil),           // 11: meshplan.v1.TaskPlan
+	(*AllocationFate)(nil),     // 12: meshplan.v1.AllocationFate
+	(*VersionCount)(nil),       // 13: meshplan.v1.VersionCount
+	(*Standing)(nil),           // 14: meshplan.v1.Standing
+	(*GroupPlan)(nil),          // 15: meshplan.v1.GroupPlan
+	(*Finding)(nil),            // 16: meshplan.v1.Finding
+	(*Explanation)(nil),        // 17: meshplan.v1.Explanation
+	(*JobSummary)(nil),         // 18: meshplan.v1.JobSummary
+	(*Path)(nil),               // 19: meshplan.v1.Path
+	(*Value)(nil),              // 20: meshplan.v1.Value
+	(*SourceRange)(nil),        // 21: meshplan.v1.SourceRange
+	(*RegistrationChange)(nil), // 22: meshplan.v1.RegistrationChange
+	(*Fit)(nil),                // 23: meshplan.v1.Fit
+	(Severity)(0),              // 24: meshplan.v1.Severity
 }
 var file_meshplan_v1_plan_proto_depIdxs = []int32{
-	18, // 0: meshplan.v1.Change.path:type_name -> meshplan.v1.Path
+	19, // 0: meshplan.v1.Change.path:type_name -> meshplan.v1.Path
 	1,  // 1: meshplan.v1.Change.kind:type_name -> meshplan.v1.ChangeKind
-	19, // 2: meshplan.v1.Change.before:type_name -> meshplan.v1.Value
-	19, // 3: meshplan.v1.Change.after:type_name -> meshplan.v1.Value
+	20, // 2: meshplan.v1.Change.before:type_name -> meshplan.v1.Value
+	20, // 3: meshplan.v1.Change.after:type_name -> meshplan.v1.Value
 	0,  // 4: meshplan.v1.Change.effect:type_name -> meshplan.v1.Action
-	20, // 5: meshplan.v1.Change.before_range:type_name -> meshplan.v1.SourceRange
-	20, // 6: meshplan.v1.Change.after_range:type_name -> meshplan.v1.SourceRange
+	21, // 5: meshplan.v1.Change.before_range:type_name -> meshplan.v1.SourceRange
+	21, // 6: meshplan.v1.Change.after_range:type_name -> meshplan.v1.SourceRange
 	2,  // 7: meshplan.v1.Change.origin:type_name -> meshplan.v1.Origin
-	18, // 8: meshplan.v1.Change.derived_from:type_name -> meshplan.v1.Path
+	19, // 8: meshplan.v1.Change.derived_from:type_name -> meshplan.v1.Path
 	3,  // 9: meshplan.v1.RolloutStep.kind:type_name -> meshplan.v1.StepKind
-	8,  // 10: meshplan.v1.RolloutStep.counts:type_name -> meshplan.v1.Counts
+	9,  // 10: meshplan.v1.RolloutStep.counts:type_name -> meshplan.v1.Counts
 	0,  // 11: meshplan.v1.TaskPlan.action:type_name -> meshplan.v1.Action
 	4,  // 12: meshplan.v1.AllocationFate.fate:type_name -> meshplan.v1.Fate
 	5,  // 13: meshplan.v1.Standing.state:type_name -> meshplan.v1.JobState
-	12, // 14: meshplan.v1.Standing.allocations:type_name -> meshplan.v1.VersionCount
+	13, // 14: meshplan.v1.Standing.allocations:type_name -> meshplan.v1.VersionCount
 	6,  // 15: meshplan.v1.Standing.effect:type_name -> meshplan.v1.DeploymentEffect
 	0,  // 16: meshplan.v1.GroupPlan.action:type_name -> meshplan.v1.Action
 	0,  // 17: meshplan.v1.GroupPlan.needs:type_name -> meshplan.v1.Action
-	7,  // 18: meshplan.v1.GroupPlan.causes:type_name -> meshplan.v1.Change
-	8,  // 19: meshplan.v1.GroupPlan.first_pass:type_name -> meshplan.v1.Counts
-	9,  // 20: meshplan.v1.GroupPlan.rollout:type_name -> meshplan.v1.RolloutStep
-	10, // 21: meshplan.v1.GroupPlan.tasks:type_name -> meshplan.v1.TaskPlan
-	21, // 22: meshplan.v1.GroupPlan.registrations:type_name -> meshplan.v1.RegistrationChange
-	11, // 23: meshplan.v1.GroupPlan.allocations:type_name -> meshplan.v1.AllocationFate
-	22, // 24: meshplan.v1.GroupPlan.fit:type_name -> meshplan.v1.Fit
-	19, // 25: meshplan.v1.GroupPlan.outline:type_name -> meshplan.v1.Value
-	23, // 26: meshplan.v1.Finding.severity:type_name -> meshplan.v1.Severity
-	18, // 27: meshplan.v1.Finding.path:type_name -> meshplan.v1.Path
-	20, // 28: meshplan.v1.Finding.range:type_name -> meshplan.v1.SourceRange
-	23, // 29: meshplan.v1.Explanation.severities:type_name -> meshplan.v1.Severity
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	8,  // 18: meshplan.v1.GroupPlan.causes:type_name -> meshplan.v1.Change
+	9,  // 19: meshplan.v1.GroupPlan.first_pass:type_name -> meshplan.v1.Counts
+	10, // 20: meshplan.v1.GroupPlan.rollout:type_name -> meshplan.v1.RolloutStep
+	11, // 21: meshplan.v1.GroupPlan.tasks:type_name -> meshplan.v1.TaskPlan
+	22, // 22: meshplan.v1.GroupPlan.registrations:type_name -> meshplan.v1.RegistrationChange
+	12, // 23: meshplan.v1.GroupPlan.allocations:type_name -> meshplan.v1.AllocationFate
+	23, // 24: meshplan.v1.GroupPlan.fit:type_name -> meshplan.v1.Fit
+	20, // 25: meshplan.v1.GroupPlan.outline:type_name -> meshplan.v1.Value
+	24, // 26: meshplan.v1.Finding.severity:type_name -> meshplan.v1.Severity
+	19, // 27: meshplan.v1.Finding.path:type_name -> meshplan.v1.Path
+	21, // 28: meshplan.v1.Finding.range:type_name -> meshplan.v1.SourceRange
+	7,  // 29: meshplan.v1.Finding.remedy:type_name -> meshplan.v1.Remedy
+	24, // 30: meshplan.v1.Explanation.severities:type_name -> meshplan.v1.Severity
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_plan_proto_init() }
@@ -1913,7 +2009,7 @@ func file_meshplan_v1_plan_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_meshplan_v1_plan_proto_rawDesc), len(file_meshplan_v1_plan_proto_rawDesc)),
-			NumEnums:      7,
+			NumEnums:      8,
 			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -28,7 +28,7 @@ type RunbookStepKind int32
 
 const (
 	RunbookStepKind_RUNBOOK_STEP_KIND_UNSPECIFIED RunbookStepKind = 0
-	// Change the job and plan again, since no command does what is needed.
+	// Change the job and plan again. A runbook with such a step has steps of no other kind.
 	RunbookStepKind_RUNBOOK_STEP_KIND_EDIT RunbookStepKind = 1
 	// Set up the servers or the shell for the later steps.
 	RunbookStepKind_RUNBOOK_STEP_KIND_PREPARE RunbookStepKind = 2
@@ -42,6 +42,10 @@ const (
 	RunbookStepKind_RUNBOOK_STEP_KIND_RESUME RunbookStepKind = 6
 	// Restart or replace the allocations of one group.
 	RunbookStepKind_RUNBOOK_STEP_KIND_RESTART RunbookStepKind = 7
+	// Follow the fixes of some warnings, or accept what they warn of, before going on.
+	RunbookStepKind_RUNBOOK_STEP_KIND_DECIDE RunbookStepKind = 8
+	// Follow a fix that can only be followed once the job has been submitted.
+	RunbookStepKind_RUNBOOK_STEP_KIND_FOLLOW_UP RunbookStepKind = 9
 )
 
 // Enum value maps for RunbookStepKind.
@@ -55,6 +59,8 @@ var (
 		5: "RUNBOOK_STEP_KIND_PROMOTE",
 		6: "RUNBOOK_STEP_KIND_RESUME",
 		7: "RUNBOOK_STEP_KIND_RESTART",
+		8: "RUNBOOK_STEP_KIND_DECIDE",
+		9: "RUNBOOK_STEP_KIND_FOLLOW_UP",
 	}
 	RunbookStepKind_value = map[string]int32{
 		"RUNBOOK_STEP_KIND_UNSPECIFIED": 0,
@@ -65,6 +71,8 @@ var (
 		"RUNBOOK_STEP_KIND_PROMOTE":     5,
 		"RUNBOOK_STEP_KIND_RESUME":      6,
 		"RUNBOOK_STEP_KIND_RESTART":     7,
+		"RUNBOOK_STEP_KIND_DECIDE":      8,
+		"RUNBOOK_STEP_KIND_FOLLOW_UP":   9,
 	}
 )
 
@@ -357,7 +365,7 @@ const file_meshplan_v1_runbook_proto_rawDesc = "" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x18\n" +
 	"\acommand\x18\x03 \x01(\tR\acommand\x12\x14\n" +
 	"\x05group\x18\x04 \x01(\tR\x05group\x12'\n" +
-	"\x0fshell_variables\x18\x05 \x03(\tR\x0eshellVariables*\x85\x02\n" +
+	"\x0fshell_variables\x18\x05 \x03(\tR\x0eshellVariables*\xc4\x02\n" +
 	"\x0fRunbookStepKind\x12!\n" +
 	"\x1dRUNBOOK_STEP_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16RUNBOOK_STEP_KIND_EDIT\x10\x01\x12\x1d\n" +
@@ -366,7 +374,9 @@ const file_meshplan_v1_runbook_proto_rawDesc = "" +
 	"\x16RUNBOOK_STEP_KIND_WAIT\x10\x04\x12\x1d\n" +
 	"\x19RUNBOOK_STEP_KIND_PROMOTE\x10\x05\x12\x1c\n" +
 	"\x18RUNBOOK_STEP_KIND_RESUME\x10\x06\x12\x1d\n" +
-	"\x19RUNBOOK_STEP_KIND_RESTART\x10\ab\x06proto3"
+	"\x19RUNBOOK_STEP_KIND_RESTART\x10\a\x12\x1c\n" +
+	"\x18RUNBOOK_STEP_KIND_DECIDE\x10\b\x12\x1f\n" +
+	"\x1bRUNBOOK_STEP_KIND_FOLLOW_UP\x10\tb\x06proto3"
 
 var (
 	file_meshplan_v1_runbook_proto_rawDescOnce sync.Once

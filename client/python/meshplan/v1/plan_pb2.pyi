@@ -275,6 +275,54 @@ DEPLOYMENT_EFFECT_SUPERSEDED: DeploymentEffect.ValueType  # 3
 """It has failed, and from the new version on holds nothing back."""
 Global___DeploymentEffect: _TypeAlias = DeploymentEffect  # noqa: Y015
 
+class _Remedy:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RemedyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Remedy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REMEDY_UNSPECIFIED: _Remedy.ValueType  # 0
+    """Something to weigh before the job is submitted."""
+    REMEDY_EDIT_FIRST: _Remedy.ValueType  # 1
+    """Do not submit the job as it is: data would be lost, or something would fail."""
+    REMEDY_PRESERVE_COUNTS: _Remedy.ValueType  # 2
+    """Submit the job so that its groups keep their current counts."""
+    REMEDY_AFTERWARDS: _Remedy.ValueType  # 3
+    """Something to do once the job has been submitted."""
+    REMEDY_RESTART: _Remedy.ValueType  # 4
+    """The running allocations lack an edit. Restart their tasks."""
+    REMEDY_RESCHEDULE: _Remedy.ValueType  # 5
+    """The running allocations lack an edit. Reschedule them."""
+    REMEDY_REPLACE: _Remedy.ValueType  # 6
+    """The running allocations lack an edit, and no command is safe. Edit the job so that Nomad
+    replaces them.
+    """
+    REMEDY_MEND: _Remedy.ValueType  # 7
+    """The running allocations lack an edit, and new ones would not work either. Mend the job first."""
+
+class Remedy(_Remedy, metaclass=_RemedyEnumTypeWrapper):
+    """What kind of thing a finding's fix asks for. A runbook is built from these."""
+
+REMEDY_UNSPECIFIED: Remedy.ValueType  # 0
+"""Something to weigh before the job is submitted."""
+REMEDY_EDIT_FIRST: Remedy.ValueType  # 1
+"""Do not submit the job as it is: data would be lost, or something would fail."""
+REMEDY_PRESERVE_COUNTS: Remedy.ValueType  # 2
+"""Submit the job so that its groups keep their current counts."""
+REMEDY_AFTERWARDS: Remedy.ValueType  # 3
+"""Something to do once the job has been submitted."""
+REMEDY_RESTART: Remedy.ValueType  # 4
+"""The running allocations lack an edit. Restart their tasks."""
+REMEDY_RESCHEDULE: Remedy.ValueType  # 5
+"""The running allocations lack an edit. Reschedule them."""
+REMEDY_REPLACE: Remedy.ValueType  # 6
+"""The running allocations lack an edit, and no command is safe. Edit the job so that Nomad
+replaces them.
+"""
+REMEDY_MEND: Remedy.ValueType  # 7
+"""The running allocations lack an edit, and new ones would not work either. Mend the job first."""
+Global___Remedy: _TypeAlias = Remedy  # noqa: Y015
+
 @_typing.final
 class Change(_message.Message):
     """One difference between the two jobs, as the server would store them."""
@@ -757,6 +805,7 @@ class Finding(_message.Message):
     COMMAND_FIELD_NUMBER: _builtins.int
     PATH_FIELD_NUMBER: _builtins.int
     RANGE_FIELD_NUMBER: _builtins.int
+    REMEDY_FIELD_NUMBER: _builtins.int
     code: _builtins.str
     """A stable name, such as "stale-upstream-address"."""
     severity: _diagnostic_pb2.Severity.ValueType
@@ -769,6 +818,8 @@ class Finding(_message.Message):
     """What to do, on the target's version."""
     command: _builtins.str
     """The shell command that `fix` speaks of, if it has one."""
+    remedy: Global___Remedy.ValueType
+    """What kind of thing `fix` asks for."""
     @_builtins.property
     def details(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Why it happens, a line for each fact."""
@@ -793,10 +844,11 @@ class Finding(_message.Message):
         command: _builtins.str = ...,
         path: _diagnostic_pb2.Path | None = ...,
         range: _diagnostic_pb2.SourceRange | None = ...,
+        remedy: Global___Remedy.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "range", b"range"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "command", b"command", "details", b"details", "fix", b"fix", "group", b"group", "message", b"message", "path", b"path", "range", b"range", "severity", b"severity"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "command", b"command", "details", b"details", "fix", b"fix", "group", b"group", "message", b"message", "path", b"path", "range", b"range", "remedy", b"remedy", "severity", b"severity"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -28,7 +28,7 @@ class _RunbookStepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Runbo
     DESCRIPTOR: _descriptor.EnumDescriptor
     RUNBOOK_STEP_KIND_UNSPECIFIED: _RunbookStepKind.ValueType  # 0
     RUNBOOK_STEP_KIND_EDIT: _RunbookStepKind.ValueType  # 1
-    """Change the job and plan again, since no command does what is needed."""
+    """Change the job and plan again. A runbook with such a step has steps of no other kind."""
     RUNBOOK_STEP_KIND_PREPARE: _RunbookStepKind.ValueType  # 2
     """Set up the servers or the shell for the later steps."""
     RUNBOOK_STEP_KIND_SUBMIT: _RunbookStepKind.ValueType  # 3
@@ -41,13 +41,17 @@ class _RunbookStepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Runbo
     """Resume a paused deployment."""
     RUNBOOK_STEP_KIND_RESTART: _RunbookStepKind.ValueType  # 7
     """Restart or replace the allocations of one group."""
+    RUNBOOK_STEP_KIND_DECIDE: _RunbookStepKind.ValueType  # 8
+    """Follow the fixes of some warnings, or accept what they warn of, before going on."""
+    RUNBOOK_STEP_KIND_FOLLOW_UP: _RunbookStepKind.ValueType  # 9
+    """Follow a fix that can only be followed once the job has been submitted."""
 
 class RunbookStepKind(_RunbookStepKind, metaclass=_RunbookStepKindEnumTypeWrapper):
     """What a step of a runbook is for."""
 
 RUNBOOK_STEP_KIND_UNSPECIFIED: RunbookStepKind.ValueType  # 0
 RUNBOOK_STEP_KIND_EDIT: RunbookStepKind.ValueType  # 1
-"""Change the job and plan again, since no command does what is needed."""
+"""Change the job and plan again. A runbook with such a step has steps of no other kind."""
 RUNBOOK_STEP_KIND_PREPARE: RunbookStepKind.ValueType  # 2
 """Set up the servers or the shell for the later steps."""
 RUNBOOK_STEP_KIND_SUBMIT: RunbookStepKind.ValueType  # 3
@@ -60,6 +64,10 @@ RUNBOOK_STEP_KIND_RESUME: RunbookStepKind.ValueType  # 6
 """Resume a paused deployment."""
 RUNBOOK_STEP_KIND_RESTART: RunbookStepKind.ValueType  # 7
 """Restart or replace the allocations of one group."""
+RUNBOOK_STEP_KIND_DECIDE: RunbookStepKind.ValueType  # 8
+"""Follow the fixes of some warnings, or accept what they warn of, before going on."""
+RUNBOOK_STEP_KIND_FOLLOW_UP: RunbookStepKind.ValueType  # 9
+"""Follow a fix that can only be followed once the job has been submitted."""
 Global___RunbookStepKind: _TypeAlias = RunbookStepKind  # noqa: Y015
 
 @_typing.final

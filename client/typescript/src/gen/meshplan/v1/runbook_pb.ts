@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/runbook.proto.
  */
 export const file_meshplan_v1_runbook: GenFile = /*@__PURE__*/
-  fileDesc("ChltZXNocGxhbi92MS9ydW5ib29rLnByb3RvEgttZXNocGxhbi52MSKJAQoJU3RhbGVFZGl0EiQKA2pvYhgBIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSJQoHZmluZGluZxgCIAEoCzIULm1lc2hwbGFuLnYxLkZpbmRpbmcSFgoOYWxsb2NhdGlvbl9pZHMYAyADKAkSFwoPc3RhcnRlZF92ZXJzaW9uGAQgASgEIo4BCgpTdWJtaXNzaW9uEhgKC2NoZWNrX2luZGV4GAEgASgESACIAQESDAoEZmlsZRgCIAEoCRIWCg52YXJpYWJsZV9maWxlcxgDIAMoCRIZChF3b3JraW5nX2RpcmVjdG9yeRgEIAEoCRIVCg1ub21hZF9hZGRyZXNzGAUgASgJQg4KDF9jaGVja19pbmRleCKHAQoLUnVuYm9va1N0ZXASKgoEa2luZBgBIAEoDjIcLm1lc2hwbGFuLnYxLlJ1bmJvb2tTdGVwS2luZBITCgtkZXNjcmlwdGlvbhgCIAEoCRIPCgdjb21tYW5kGAMgASgJEg0KBWdyb3VwGAQgASgJEhcKD3NoZWxsX3ZhcmlhYmxlcxgFIAMoCSqFAgoPUnVuYm9va1N0ZXBLaW5kEiEKHVJVTkJPT0tfU1RFUF9LSU5EX1VOU1BFQ0lGSUVEEAASGgoWUlVOQk9PS19TVEVQX0tJTkRfRURJVBABEh0KGVJVTkJPT0tfU1RFUF9LSU5EX1BSRVBBUkUQAhIcChhSVU5CT09LX1NURVBfS0lORF9TVUJNSVQQAxIaChZSVU5CT09LX1NURVBfS0lORF9XQUlUEAQSHQoZUlVOQk9PS19TVEVQX0tJTkRfUFJPTU9URRAFEhwKGFJVTkJPT0tfU1RFUF9LSU5EX1JFU1VNRRAGEh0KGVJVTkJPT0tfU1RFUF9LSU5EX1JFU1RBUlQQB2IGcHJvdG8z", [file_meshplan_v1_plan]);
+  fileDesc("ChltZXNocGxhbi92MS9ydW5ib29rLnByb3RvEgttZXNocGxhbi52MSKJAQoJU3RhbGVFZGl0EiQKA2pvYhgBIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSJQoHZmluZGluZxgCIAEoCzIULm1lc2hwbGFuLnYxLkZpbmRpbmcSFgoOYWxsb2NhdGlvbl9pZHMYAyADKAkSFwoPc3RhcnRlZF92ZXJzaW9uGAQgASgEIo4BCgpTdWJtaXNzaW9uEhgKC2NoZWNrX2luZGV4GAEgASgESACIAQESDAoEZmlsZRgCIAEoCRIWCg52YXJpYWJsZV9maWxlcxgDIAMoCRIZChF3b3JraW5nX2RpcmVjdG9yeRgEIAEoCRIVCg1ub21hZF9hZGRyZXNzGAUgASgJQg4KDF9jaGVja19pbmRleCKHAQoLUnVuYm9va1N0ZXASKgoEa2luZBgBIAEoDjIcLm1lc2hwbGFuLnYxLlJ1bmJvb2tTdGVwS2luZBITCgtkZXNjcmlwdGlvbhgCIAEoCRIPCgdjb21tYW5kGAMgASgJEg0KBWdyb3VwGAQgASgJEhcKD3NoZWxsX3ZhcmlhYmxlcxgFIAMoCSrEAgoPUnVuYm9va1N0ZXBLaW5kEiEKHVJVTkJPT0tfU1RFUF9LSU5EX1VOU1BFQ0lGSUVEEAASGgoWUlVOQk9PS19TVEVQX0tJTkRfRURJVBABEh0KGVJVTkJPT0tfU1RFUF9LSU5EX1BSRVBBUkUQAhIcChhSVU5CT09LX1NURVBfS0lORF9TVUJNSVQQAxIaChZSVU5CT09LX1NURVBfS0lORF9XQUlUEAQSHQoZUlVOQk9PS19TVEVQX0tJTkRfUFJPTU9URRAFEhwKGFJVTkJPT0tfU1RFUF9LSU5EX1JFU1VNRRAGEh0KGVJVTkJPT0tfU1RFUF9LSU5EX1JFU1RBUlQQBxIcChhSVU5CT09LX1NURVBfS0lORF9ERUNJREUQCBIfChtSVU5CT09LX1NURVBfS0lORF9GT0xMT1dfVVAQCWIGcHJvdG8z", [file_meshplan_v1_plan]);
 
 /**
  * An edit that Nomad has made in place, and that running allocations have still not taken up.
@@ -169,7 +169,7 @@ export enum RunbookStepKind {
   UNSPECIFIED = 0,
 
   /**
-   * Change the job and plan again, since no command does what is needed.
+   * Change the job and plan again. A runbook with such a step has steps of no other kind.
    *
    * @generated from enum value: RUNBOOK_STEP_KIND_EDIT = 1;
    */
@@ -216,6 +216,20 @@ export enum RunbookStepKind {
    * @generated from enum value: RUNBOOK_STEP_KIND_RESTART = 7;
    */
   RESTART = 7,
+
+  /**
+   * Follow the fixes of some warnings, or accept what they warn of, before going on.
+   *
+   * @generated from enum value: RUNBOOK_STEP_KIND_DECIDE = 8;
+   */
+  DECIDE = 8,
+
+  /**
+   * Follow a fix that can only be followed once the job has been submitted.
+   *
+   * @generated from enum value: RUNBOOK_STEP_KIND_FOLLOW_UP = 9;
+   */
+  FOLLOW_UP = 9,
 }
 
 /**
