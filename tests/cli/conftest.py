@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from meshplan_cli.backend import Backend
 from tests.cli.shell import Shell, needs_git
 from tests.rpc.running import LocalServer
 
@@ -39,4 +40,26 @@ def compare(request, shell):
             shell.write(content, side)
         return shell.run(f"plan old new {flags}")
 
+    return run
+
+
+@pytest.fixture
+def sent(shell, monkeypatch):
+    """Runs a command, and gives the job files of its requests that are more than probes."""
+    real, files = Backend.call, []
+
+    def call(self, method, request):
+        request = list(request) if method == "PlanFleet" else request
+        for one in [one.file for one in request] if method == "PlanFleet" else [request]:
+            jobs = (getattr(one, side, None) for side in ("current", "desired", "job"))
+            files.extend(given.file for given in jobs if given and given.file.name)
+        return real(self, method, request)
+
+    def run(line, stdin=""):
+        files.clear()
+        done = shell.run(line, stdin)
+        assert done.code == 0, done.err
+        return list(files)
+
+    monkeypatch.setattr(Backend, "call", call)
     return run

@@ -6,7 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from meshplan_cli.repository import git, git_commands, listing, trees
+from meshplan._files import DiskFolder
+from meshplan_cli import paths
+from meshplan_cli.repository import git, git_commands, listing
 from tests.cli.shell import needs_git
 from tests.fleet.jobs import API
 
@@ -58,7 +60,7 @@ def on_windows(tmp_path, monkeypatch):
     path.exists = lambda name: os.path.exists(here(name))
     path.isdir = lambda name: os.path.isdir(here(name))
     windows = SimpleNamespace(**vars(os) | {"path": path, "sep": "\\"})
-    for module in (git, git_commands, listing, trees):
+    for module in (git, git_commands, listing, paths):
         monkeypatch.setattr(module, "os", windows)
     for module in (git, git_commands):
         monkeypatch.setattr(module, "run", run)
@@ -71,7 +73,8 @@ def test_on_windows_the_old_side_is_found(shell, on_windows):
     shell.write({"jobs/a.hcl": "new", "jobs/crlf.txt": "2\r\n"})
     shell.git("mv jobs/c.hcl jobs/d.hcl")
 
-    revision, found = git.Revision(r"C:\repo\jobs", "HEAD"), listing.Listing()
+    disk = SimpleNamespace(folder=DiskFolder)
+    revision, found = git.Revision(r"C:\repo\jobs", "HEAD", disk), listing.Listing()
     found.add(revision.root, revision)
 
     assert revision.read(r"C:\repo\jobs\a.hcl") == b"old"

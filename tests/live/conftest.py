@@ -1,9 +1,9 @@
 import pytest
 
-from tests.cli.conftest import server, shell
+from tests.cli.conftest import sent, server, shell
 from tests.live.site import Site
 
-__all__ = ["server", "shell"]
+__all__ = ["sent", "server", "shell"]
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import os
 
 from meshplan.v1.diagnostic_pb2 import SourceRange
+from meshplan_cli.paths import repository_top
 
 _MOST_LINES_TO_MATCH = 5_000
 
@@ -61,8 +62,5 @@ def _line_now(line: int, before: bytes, after: bytes) -> int:
 
 def _from_the_top(path: str) -> str:
     """Code hosts take paths from the top of the repository."""
-    full = folder = os.path.abspath(path)
-    while folder != (folder := os.path.dirname(folder)):
-        if os.path.exists(os.path.join(folder, ".git")):
-            return os.path.relpath(full, folder).replace(os.sep, "/")
-    return os.path.normpath(path).replace(os.sep, "/")
+    top = repository_top(os.path.dirname(path))
+    return (os.path.relpath(path, top) if top else os.path.normpath(path)).replace(os.sep, "/")

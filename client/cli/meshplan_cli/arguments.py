@@ -104,6 +104,7 @@ def _other_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> N
         help="which findings make the exit code 1 (default: never; an invalid job is always 2)",
     )
     _job_flags(validate, "sarif")
+    render_flags.secrets(validate)
     parse_job = command("parse", "print a job as the server would store it")
     parse_job.add_argument("file", metavar="FILE", help="- is standard input")
     _job_flags(parse_job)
@@ -111,7 +112,7 @@ def _other_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> N
     registrations.add_argument("file", metavar="FILE", help="- is standard input")
     _job_flags(registrations)
     _cluster_flags(registrations)
-    _secret_flags(registrations)
+    render_flags.secrets(registrations)
     explain = command("explain", "explain a finding's code, or list them all")
     explain.add_argument("code", nargs="?", metavar="CODE")
     explain.add_argument(
@@ -153,7 +154,7 @@ def _plan(parser: argparse.ArgumentParser) -> None:
     _job_flags(parser, "markdown", "sarif")
     render_flags.add(parser)
     _cluster_flags(parser)
-    _secret_flags(parser)
+    render_flags.secrets(parser)
     live_flags.plan(parser)
 
 
@@ -190,21 +191,6 @@ def _cluster_flags(parser: argparse.ArgumentParser) -> None:
         default=0,
         metavar="N",
         help="nodes that a system job runs on",
-    )
-
-
-def _secret_flags(parser: argparse.ArgumentParser) -> None:
-    choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--show-secrets", action="store_true", help="mask nothing")
-    choice.add_argument(
-        "--mask-all", action="store_true", help="show only names, ports and other settings"
-    )
-    parser.add_argument(
-        "--secret-key",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="also mask values whose key matches this regular expression",
     )
 
 

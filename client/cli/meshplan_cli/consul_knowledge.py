@@ -41,10 +41,10 @@ def for_one_job(args: argparse.Namespace, settings: Config, *, is_live: bool) ->
     """Its two versions share the entries that the settings name."""
     known = gather(args, settings, is_live=is_live)
     if settings.consul_config_entries:
-        from meshplan._files import DiskFolder
+        from meshplan_cli.disk import Disks
         from meshplan_cli.repository.trees import DiskTree
 
-        disk = DiskTree(DiskFolder)
+        disk = DiskTree(Disks(args).for_files(*args.files))
         paths = [one for one in _configured(settings) if _is_for(settings, one)]
         for _, text in _entries(disk, paths, known):
             known.current_entries.append(text)

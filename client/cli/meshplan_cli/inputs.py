@@ -3,26 +3,28 @@
 import argparse
 import functools
 import os
-import re
 import sys
 from collections.abc import Callable, Sequence
 
 from meshplan._files import (
     READ_LIMIT,
-    DiskFolder,
-    Folder,
     add_variables,
     display_name,
     gather_files,
+    may_declare,
     read_file,
 )
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
-from meshplan.v1.input_pb2 import File, FileQuery, JobInput, Masking, StandIns, Target
+from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput, Masking, StandIns, Target
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
 from meshplan_cli.backend import Backend
 from meshplan_cli.config import Config, JobSettings
+from meshplan_cli.disk import Disk, Disks
 from meshplan_cli.exits import UsageError
 from meshplan_cli.lookups import Lookups
+from meshplan_cli.publicity import SideFiles, SideFolder, mark_job_file
+from meshplan_server.api.reading import decoded_text
+from meshplan_server.api.records import NamedTuple
 
 
 def target(args: argparse.Namespace, config: Config) -> Target:
@@ -57,6 +59,30 @@ def less_what_is_missing(settings: JobSettings, exists: Callable[[str], bool]) -
     return settings.replaced(var_files=present, stand_in_vars=variables)
 
 
+def add_committed_texts(
+    file: JobFile, disk: Disk, path: str, settings: JobSettings, var_files: Sequence[str]
+) -> None:
+    """For a live plan. The running job's values may be shown where HEAD has them."""
+    if not (file.public and disk.is_public(path)):
+        return
+    read = [os.path.join(settings.working_directory, one.name) for one in file.files if one.public]
+    values = filter(disk.is_public, (*settings.var_files, *var_files))
+    known = {file.data, *(one.data for one in (*file.files, *file.variable_files) if one.public)}
+    for data in map(disk.committed, (path, *values, *read)):
+        if data and data not in known and len(data) < READ_LIMIT:
+            file.public_texts.append(decoded_text(data))
+
+
+class JobSource(NamedTuple):
+    """A job file that has been read, with its var files."""
+
+    side: SideFiles
+    path: str | None  # None for standard input and for a pipe
+    name: str
+    data: bytes
+    values: Sequence[File]
+
+
 class JobLoader:
     """A `-var` goes to the jobs that declare it, so that one can serve many jobs, or a new one."""
 
@@ -75,34 +101,35 @@ class JobLoader:
         }
         self._read_standard_input = False
         # A pipe can be read only once, and the two sides of a job mostly ask for the same files.
-        self.var_file = functools.cache(_var_file)
+        self._var_file = functools.cache(read_file)
         self._ask = functools.lru_cache(maxsize=8)(self._ask_the_planner)
+        self.disks = Disks(args)
         self.folders_read: list[str] = []
         self.lookups = Lookups(stand_ins)
 
-    def load(self, path: str, successor: str = "-") -> JobInput:
+    def load(self, path: str, successor: str = "-", disk: Disk | None = None) -> JobInput:
         """An old version that no `[[jobs]]` table matches is read as its `successor` is."""
+        disk = disk or self.disks.for_files(path)
         if (settings := self.settings(path)) == self.settings("-"):
             settings = self.settings(successor)
         if self._uses_stand_ins:
             settings = less_what_is_missing(settings, os.path.exists)
-        values = [self.var_file(one) for one in (*settings.var_files, *self._args.var_file)]
-        folder = self.folder(settings.working_directory)
+        values = self.values(disk, [*settings.var_files, *self._args.var_file])
         if path != "-":
-            return self.from_bytes(display_name(path), read_file(path), folder, settings, values)
-        if self._read_standard_input:
+            own = path if os.path.isfile(path) else None
+            source = JobSource(disk, own, display_name(path), read_file(path), values)
+        elif self._read_standard_input:
             raise UsageError("standard input can be only one of the files")
-        self._read_standard_input = True
-        data = sys.stdin.buffer.read(READ_LIMIT)
-        return self.from_bytes("<stdin>", data, folder, settings, values)
+        else:
+            self._read_standard_input = True
+            source = JobSource(disk, None, "<stdin>", sys.stdin.buffer.read(READ_LIMIT), values)
+        return self.from_source(source, settings, disk)
 
-    def folder(self, root: str) -> DiskFolder:
-        """A working directory. A server gets files only from where it is allowed to."""
-        if not self._args.server:
-            return DiskFolder(root)
-        from meshplan._confinement import ConfinedFolder
-
-        return ConfinedFolder(root, [".", *(self._args.server_may_read or ())], "--server-may-read")
+    def values(self, disk: Disk, var_files: Sequence[str]) -> list[File]:
+        return [
+            File(name=display_name(path), data=self._var_file(path), public=disk.is_public(path))
+            for path in var_files
+        ]
 
     def settings(self, path: str) -> JobSettings:
         return self.config.for_no_file() if path == "-" else self.config.for_job(path)
@@ -110,16 +137,17 @@ class JobLoader:
     def nodes(self, settings: JobSettings) -> int:
         return int(self._args.nodes or settings.nodes)
 
-    def from_bytes(
-        self, name: str, data: bytes, folder: Folder, settings: JobSettings, values: Sequence[File]
+    def from_source(
+        self, source: JobSource, settings: JobSettings, owner_of_settings: SideFiles
     ) -> JobInput:
-        job = JobInput()
-        job.file.name, job.file.data = name, data
-        job.file.variable_files.extend(values)
-        declared = {k: v for k, v in self._variables.items() if _may_declare(data, k)}
+        job, data = JobInput(), source.data
+        job.file.name, job.file.data = source.name, data
+        job.file.variable_files.extend(source.values)
+        declared = {k: v for k, v in self._variables.items() if may_declare(data, k)}
         self._unused -= declared.keys()
-        shared = {k: v for k, v in settings.shared_variables.items() if _may_declare(data, k)}
-        add_variables(job.file, settings.variables | shared | declared, self.environment_variables)
+        shared = {k: v for k, v in settings.shared_variables.items() if may_declare(data, k)}
+        configured = settings.variables | shared
+        add_variables(job.file, configured | declared, self.environment_variables)
         wanted = StandIns(
             variables=settings.stand_in_vars,
             files=settings.stand_in_files,
@@ -127,12 +155,21 @@ class JobLoader:
         )
         if self._uses_stand_ins and wanted.ByteSize():
             job.file.stand_ins.CopyFrom(wanted)
-        self.add_files(job, folder)
+        self.add_files(job, source.side.folder(settings.working_directory))
+
+        public = {name for name in self.config.public_vars if may_declare(data, name)}
+        if configured and owner_of_settings.is_public(self.config.file):
+            public |= configured.keys() - declared.keys()
+        job.file.public_variables.extend(sorted(public))
+        if source.path:
+            mark_job_file(job.file, source.side.is_public_job(source.path), source.side)
         return job
 
-    def add_files(self, job: JobInput, folder: Folder) -> None:
+    def add_files(self, job: JobInput, folder: SideFolder) -> None:
         if gather_files(job, self.lookups.watch(job.file.name, folder), self._probe):
             self.folders_read.append(folder.absolute())
+        for file in job.file.files:
+            file.public = folder.is_public(file.name)
 
     def refuse_unused_variables(self) -> None:
         if self._unused:
@@ -145,22 +182,9 @@ class JobLoader:
         request = ParseJobRequest(job=job)
         request.job.file.name = ""
         for values in request.job.file.variable_files:
-            values.name = ""
+            values.name, values.public = "", False
         return self._ask(request.SerializeToString(deterministic=True))
 
     def _ask_the_planner(self, request: bytes) -> list[FileQuery]:
         reply = self._backend.call("ParseJob", ParseJobRequest.FromString(request))
         return list(reply.file_queries)
-
-
-def _var_file(path: str) -> File:
-    return File(name=display_name(path), data=read_file(path))
-
-
-def _may_declare(data: bytes, variable: str) -> bool:
-    """Errs towards yes, in which case the planner has the last word."""
-    text, name = data.replace(b"\0", b""), re.escape(os.fsencode(variable))
-    if re.search(rb'\bvariable\s+"?%s(?![\w-])' % name, text):
-        return True
-    in_a_list = re.search(rb'\bvariables\s*\{|"variables?"\s*:', text)
-    return bool(in_a_list and re.search(rb'(?<![\w.-])%s"?\s*[=:]' % name, text))

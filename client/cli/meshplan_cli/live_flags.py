@@ -67,16 +67,7 @@ def audit(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="for what to mask and suppress (default: the nearest meshplan.toml)",
     )
-    choose = parser.add_mutually_exclusive_group().add_argument
-    choose("--show-secrets", action="store_true", help="mask nothing")
-    choose("--mask-all", action="store_true", help="show only names, ports and other settings")
-    add(
-        "--secret-key",
-        action="append",
-        default=[],
-        metavar="PATTERN",
-        help="also mask values whose key matches this regular expression",
-    )
+    render_flags.secrets(parser)
     _scope_and_replies(
         _nomad(parser), "audit only this one (default: NOMAD_NAMESPACE, or else all)"
     )

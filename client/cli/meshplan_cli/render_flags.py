@@ -20,6 +20,21 @@ def add(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def secrets(parser: argparse.ArgumentParser) -> None:
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--show-secrets", action="store_true", help="mask nothing")
+    choice.add_argument(
+        "--mask-all", action="store_true", help="show only names, ports and other settings"
+    )
+    parser.add_argument(
+        "--secret-key",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="also mask values whose key matches this regular expression",
+    )
+
+
 def whole_number(least: int) -> Callable[[str], int]:
     def convert(text: str) -> int:
         if not (text.isascii() and text.isdigit() and len(text) < 8 and int(text) >= least):

@@ -10,7 +10,7 @@ import grpc
 import grpc.aio
 
 from meshplan import _calls
-from meshplan._confinement import ConfinedFolder
+from meshplan._confinement import Bounds, ConfinedFolder
 from meshplan._connection import Attempts, Connection
 from meshplan._files import Gatherer, StrPath, load_job
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
@@ -76,7 +76,7 @@ class AsyncClient(Connection):
             variable_files=variable_files,
             environment=environment,
         )
-        folder = ConfinedFolder(working_directory, may_read)
+        folder = ConfinedFolder(working_directory, Bounds([working_directory, *may_read]))
         gatherer = await asyncio.to_thread(Gatherer, job, folder)
         while gatherer.wants_probe:
             reply = await self.parse_job(job)

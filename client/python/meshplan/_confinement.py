@@ -1,4 +1,4 @@
-"""A server says which files a job needs. This keeps it from asking for just any."""
+"""A job or a server says which files are needed. This keeps it from asking for just any."""
 
 import errno
 import os
@@ -6,19 +6,39 @@ from collections.abc import Iterable
 
 from meshplan._files import DiskFolder, StrPath
 
+_NOT_FOR_A_SERVER = (
+    "the server asks for this, and it is outside the working directory; if the job needs it, name"
+    " its folder in may_read"
+)
+
+
+class OutOfBoundsError(PermissionError):
+    """A path leads to where nothing may be read."""
+
+
+class Bounds:
+    """The folders in which files may be read. `refusal` is what is said of any other path."""
+
+    def __init__(self, folders: Iterable[StrPath], refusal: str = _NOT_FOR_A_SERVER) -> None:
+        self._folders = tuple(os.path.join(os.path.realpath(one), "") for one in folders)
+        self.refusal = refusal
+
+    def allow(self, path: str) -> bool:
+        """Whether the file exists makes no difference."""
+        return "\0" not in path and os.path.join(os.path.realpath(path), "").startswith(
+            self._folders
+        )
+
 
 class ConfinedFolder(DiskFolder):
-    """Raises PermissionError for a path that leads outside `root` and `may_read`.
+    """Raises OutOfBoundsError for a path that any of the bounds do not allow.
 
-    To pass such a file over would make `fileexists()` lie. Whether it exists makes no difference.
+    To pass such a file over would make `fileexists()` lie.
     """
 
-    def __init__(
-        self, root: StrPath, may_read: Iterable[StrPath], option: str = "may_read"
-    ) -> None:
+    def __init__(self, root: StrPath, *bounds: Bounds) -> None:
         super().__init__(root)
-        self._allowed = tuple(os.path.join(os.path.realpath(one), "") for one in (root, *may_read))
-        self._option = option
+        self._bounds = bounds
 
     def read(self, path: str) -> bytes | None:
         self._check(path)
@@ -29,10 +49,6 @@ class ConfinedFolder(DiskFolder):
         return super().walk(path, depth)
 
     def _check(self, path: str) -> None:
-        real = None if "\0" in path else os.path.join(os.path.realpath(self._resolve(path)), "")
-        if not (real and real.startswith(self._allowed)):
-            cause = (
-                "the server asks for this, and it is outside the working directory;"
-                f" if the job needs it, name its folder in {self._option}"
-            )
-            raise PermissionError(errno.EACCES, cause, path)
+        for bounds in self._bounds:
+            if not bounds.allow(self._resolve(path)):
+                raise OutOfBoundsError(errno.EACCES, bounds.refusal, path)

@@ -20,6 +20,7 @@ _MAX_FILES, _MAX_TOTAL_BYTES, _MAX_ROUNDS = 10_000, 24 * 2**20, 50
 _CALLS_A_FILE_FUNCTION = re.compile(rb"\bfile(?:base64|exists|set)?\s*\(")
 # A call with a plain path, and nothing before it on its line that could make it a comment.
 _PLAIN_CALL = re.compile(rb'(?m)^[ \t]*[\w-]+[ \t]*=[ \t]*file\("([\w./-]{1,200})"\)')
+_GAP = rb"(?:\s|/\*[^*]{0,999}\*/)*"  # blanks and comments between two tokens
 _GLOB_CHARACTER = re.compile(r"[*?\[{\\]")
 
 
@@ -74,7 +75,8 @@ def load_job(
 ) -> JobInput:
     """A job file with its variables. `Client.load_job` also gathers what `file()` reads.
 
-    Of `environment`, such as `os.environ`, only the NOMAD_VAR_* values are sent. Raises OSError.
+    Of `environment`, such as `os.environ`, only the NOMAD_VAR_* values of the variables that the
+    job declares are sent. Raises OSError.
     """
     file = JobFile(name=display_name(path), data=read_file(path))
     add_variables(file, variables or {}, environment or {})
@@ -93,11 +95,19 @@ def add_variables(
     file.variables.update(
         {display_name(name): display_name(text) for name, text in variables.items()}
     )
-    for name, value in environment.items():
-        if name.startswith("NOMAD_VAR_"):
-            file.environment_variables[display_name(name.removeprefix("NOMAD_VAR_"))] = (
-                display_name(value)
-            )
+    for key, value in environment.items():
+        name = key.removeprefix("NOMAD_VAR_")
+        if name != key and may_declare(file.data, name):
+            file.environment_variables[display_name(name)] = display_name(value)
+
+
+def may_declare(data: bytes, variable: str) -> bool:
+    """Whether a job file declares the variable. It errs towards yes, and the planner decides."""
+    text, name = data.replace(b"\0", b""), re.escape(os.fsencode(variable))
+    if re.search(rb'\bvariable%s"?%s(?![\w-])' % (_GAP, name), text):
+        return True
+    in_a_list = re.search(rb'\bvariables%s\{|"variables?"\s*:' % _GAP, text)
+    return bool(in_a_list and re.search(rb'(?<![\w.-])%s"?%s[=:]' % (name, _GAP), text))
 
 
 def gather_files(job: JobInput, folder: Folder, probe: Prober) -> bool:

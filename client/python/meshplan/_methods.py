@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from meshplan import _calls
-from meshplan._confinement import ConfinedFolder
+from meshplan._confinement import Bounds, ConfinedFolder
 from meshplan._files import StrPath, gather_files, load_job
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import JobInput
@@ -65,7 +65,7 @@ class Methods(ABC):
         job = load_job(
             path, variables=variables, variable_files=variable_files, environment=environment
         )
-        folder = ConfinedFolder(working_directory, may_read)
+        folder = ConfinedFolder(working_directory, Bounds([working_directory, *may_read]))
         gather_files(job, folder, lambda job: self.parse_job(job).file_queries)
         return job
 

@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
             f"{config.FILE_NAME} is there already, and is left as it is; --print shows what would"
             " be written"
         )
-    plain = argparse.Namespace(server=None, var=[], var_file=[])
+    plain = argparse.Namespace(server=None, server_may_read=[], files=[], var=[], var_file=[])
     backend = Backend(plain)
     # The file is for all who use the repository, whatever this shell happens to have set.
     loader = inputs.JobLoader(plain, config.Config(), backend)

@@ -76,7 +76,8 @@ def _plan_one(args: argparse.Namespace) -> int:
     settings = config.for_one_job(config.load(args.config), args.environment, args.files[-1])
     # The job that runs has the true values, which no stand-in equals.
     loader = inputs.JobLoader(args, settings, backend, stand_ins=not _is_live(args))
-    jobs = [loader.load(path, args.files[-1]) for path in args.files]
+    disk = loader.disks.for_files(*args.files)
+    jobs = [loader.load(path, args.files[-1], disk) for path in args.files]
     loader.refuse_unused_variables()
     request = PlanUpdateRequest(
         current=jobs[0] if len(jobs) == 2 or args.stop else None,
@@ -90,6 +91,10 @@ def _plan_one(args: argparse.Namespace) -> int:
     )
     with loader.lookups.advising():
         own = loader.settings(args.files[-1])
+        if _is_live(args):
+            inputs.add_committed_texts(
+                request.desired.file, disk, args.files[-1], own, args.var_file
+            )
         assumed = _add_what_runs(args, request, own) if _is_live(args) else []
         request.cluster.node_count = loader.nodes(own)
         request.cluster.job_stopped |= args.stopped

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     jobs = inputs.JobLoader(args, settings, backend)
     with ExitStack() as cleanup:
         compared = _comparison(args, settings, jobs, cleanup)
-        loader = FleetLoader(compared, jobs, locations, is_tolerant=False)
+        loader = FleetLoader(compared, jobs, locations, is_live=args.render_with is None)
         settings, files = _one_environment(args, settings, loader)
         options = fleets.options(args, settings, is_live=True)
         options.consul.MergeFrom(RepositoryEntries(compared).of(settings))
@@ -79,15 +79,15 @@ def _comparison(
     args: argparse.Namespace, settings: config.Config, jobs: inputs.JobLoader, cleanup: ExitStack
 ) -> Comparison:
     if args.render_with is None:
-        return of_paths(args.files, settings, args.var_file, jobs)
+        return of_paths(args.files, settings, args.var_file, jobs.disks)
 
     import tempfile
 
     from meshplan_cli.repository.rendering import rendered
 
-    compared = of_folders(None, args.files[0], settings, args.var_file, jobs)
+    compared = of_folders(None, args.files[0], settings, args.var_file, jobs.disks)
     scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-    return rendered(compared, args.render_with, [], scratch, jobs.folder)
+    return rendered(compared, args.render_with, [], scratch)
 
 
 def _one_environment(

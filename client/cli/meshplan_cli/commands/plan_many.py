@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     is_tolerant = (args.fail_on_broken or settings.fail_on_broken) == "touched"
     with ExitStack() as cleanup:
         compared = _comparison(args, settings, jobs, cleanup)
-        loader = FleetLoader(compared, jobs, locations, is_tolerant)
+        loader = FleetLoader(compared, jobs, locations, is_tolerant=is_tolerant)
         entries = RepositoryEntries(compared)
         for name in environments:
             options = fleets.options(args, settings.in_environment(name))
@@ -53,11 +53,11 @@ def _comparison(
 ) -> Comparison:
     if args.against is None:
         old_root, new_root = None if args.new else args.files[0], args.files[-1]
-        compared = of_folders(old_root, new_root, settings, args.var_file, jobs)
+        compared = of_folders(old_root, new_root, settings, args.var_file, jobs.disks)
     else:
         # The paths of a generator's jobs are there only once it has run.
         named = args.files if args.render_with is None else ["."]
-        compared = against_revision(args.against, named, settings, args.var_file, jobs)
+        compared = against_revision(args.against, named, settings, args.var_file, jobs.disks)
     if args.render_with is None:
         return compared
 
@@ -67,7 +67,7 @@ def _comparison(
 
     scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
     within = args.files if args.against is not None else []
-    return rendered(compared, args.render_with, within, scratch, jobs.folder)
+    return rendered(compared, args.render_with, within, scratch)
 
 
 def _as_stopped(files: Iterable[FleetFile], is_stopped: bool) -> Iterator[FleetFile]:

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from typing import Any
 
 from meshplan.v1.fleet_pb2 import FleetFile, PassedOver
 from meshplan.v1.input_pb2 import JobInput
@@ -9,6 +10,7 @@ from meshplan_cli import config, fleets, inputs
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
 from meshplan_cli.exits import UsageError
+from meshplan_cli.publicity import mark_job_file
 from meshplan_cli.terraform import plan_file, secrets, sources
 from meshplan_cli.terraform.plan_file import Attributes, Change, Resource, has_a_mark, member
 
@@ -70,7 +72,9 @@ def _files(
         marks = (change.before_sensitive, change.after_sensitive)
         facts.sensitive = any(member(one, "jobspec") for one in marks)
         if before:
-            file.current.CopyFrom(_job(_name(resource), before, loader))
+            file.current.CopyFrom(
+                _job(_name(resource), before, change.before_sensitive, change, loader)
+            )
             is_dead = before.status == "dead" and before.type in ("service", "system")
             file.cluster.job_stopped = bool(before.stop or is_dead)
             facts.kept_on_destroy = before.deregister_on_destroy is False
@@ -78,7 +82,9 @@ def _files(
                 if group.count is not None and 0 <= group.count < 2**31:
                     facts.running_counts[group.name] = group.count
         if after:
-            file.desired.CopyFrom(_job(_name(resource), after, loader))
+            file.desired.CopyFrom(
+                _job(_name(resource), after, change.after_sensitive, change, loader)
+            )
             facts.preserve_counts = bool(after.preserve_counts)
         yield file
 
@@ -91,12 +97,17 @@ def _is_unknown(change: Change) -> bool:
     return any(has_a_mark(member(change.after_unknown, name)) for name in ("jobspec", "hcl2"))
 
 
-def _job(name: str, attributes: Attributes, loader: inputs.JobLoader) -> JobInput:
+def _job(
+    name: str, attributes: Attributes, marks: Any, change: Change, loader: inputs.JobLoader
+) -> JobInput:
     """The provider reads no NOMAD_VAR_*, and files only with `allow_fs`."""
-    job = JobInput()
+    job, disk = JobInput(), loader.disks.for_folders(".")
     job.file.name, job.file.text = name, attributes.jobspec or ""
     job.file.variables.update({k: v or "" for k, v in (attributes.parsing.vars or {}).items()})
     if attributes.parsing.allow_fs:
         job.file.stand_ins.files.append("*")
-        loader.add_files(job, loader.folder("."))
+        loader.add_files(job, disk.folder("."))
+    public = (name for name in job.file.variables if not secrets.is_sensitive(change, name))
+    job.file.public_variables.extend(sorted(public))
+    mark_job_file(job.file, not member(marks, "jobspec"), disk)
     return job

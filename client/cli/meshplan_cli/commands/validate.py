@@ -28,7 +28,8 @@ def run(args: argparse.Namespace) -> int:
         except OSError as error:
             reply = ParseJobResponse(diagnostics=[inputs.unreadable(error, name)])
         else:
-            request.masking.CopyFrom(settings.masking)
+            request.masking.CopyFrom(inputs.masking(args, settings))
+            request.show_secrets = args.show_secrets
             request.suppressions.extend(settings.suppressions)
             reply = backend.call("ParseJob", request)
             loader.lookups.advise(reply.diagnostics)
@@ -70,7 +71,7 @@ def _in_each_environment(
 
 
 def _jobs_in(folder: str, settings: config.Config, loader: inputs.JobLoader) -> list[str]:
-    compared = of_folders(None, folder, settings, (), loader)
+    compared = of_folders(None, folder, settings, (), loader.disks)
     jobs = [path for path in compared.paths if is_job(path, read_file(path))]
     for one in unplanned_jobs(compared):
         output.complain(f"not read: {one.name}: {one.message}")

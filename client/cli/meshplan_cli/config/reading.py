@@ -107,6 +107,7 @@ def _config(file: dict[str, Any], path: str) -> Config:
             all_env_and_templates=secrets.get("mask_all", False),
             key_patterns=secrets.get("key_patterns"),
         ),
+        public_vars=secrets.get("public_vars", ()),
         suppressions=[Suppression(**one) for one in file.get("suppress", ())],
         jobs=[JobRule(**one) for one in file.get("jobs", ())],
         environments={

@@ -61,7 +61,7 @@ FILE = table(
     consul_domains=list_of(text),
     consul_config_entries=list_of(text),
     target=_TARGET,
-    secrets=table(key_patterns=list_of(text), mask_all=boolean),
+    secrets=table(key_patterns=list_of(text), mask_all=boolean, public_vars=list_of(text)),
     jobs=list_of(_JOBS),
     suppress=list_of(_SUPPRESS),
     environments=map_of(_ENVIRONMENT),

@@ -70,6 +70,7 @@ class Config(Record):
     target: Target = field(default_factory=Target)
     consul_datacenters: Mapping[str, str] = field(default_factory=dict)
     masking: Masking = field(default_factory=Masking)
+    public_vars: Sequence[str] = ()
     suppressions: Sequence[Suppression] = ()
     jobs: Sequence[JobRule] = ()
     environments: Mapping[str, Environment] = field(default_factory=dict)

@@ -9,10 +9,11 @@ from meshplan import InvalidInputError
 from meshplan.v1.fleet_pb2 import PassedOver
 from meshplan_cli import config, output
 from meshplan_cli.config import Config
+from meshplan_cli.disk import Disk, Disks
 from meshplan_cli.exits import UsageError
-from meshplan_cli.inputs import JobLoader
+from meshplan_cli.paths import is_inside
 from meshplan_cli.repository.sniffing import SUFFIXES
-from meshplan_cli.repository.trees import DiskTree, OtherFolder, Tree, files_below, is_inside
+from meshplan_cli.repository.trees import DiskTree, OtherFolder, Tree, files_below
 
 
 class Side(NamedTuple):
@@ -25,6 +26,7 @@ class Side(NamedTuple):
 class Comparison(NamedTuple):
     old: Side | None
     new: Side
+    disk: Disk
     root: str  # the new side's top folder
     paths: list[str]  # the files that may be jobs on either side
     others: list[str]  # the rest of those that were asked about, and that are not excluded
@@ -35,12 +37,13 @@ class Comparison(NamedTuple):
 
 
 def of_folders(
-    old_root: str | None, new_root: str, given: Config, var_files: Sequence[str], jobs: JobLoader
+    old_root: str | None, new_root: str, given: Config, var_files: Sequence[str], disks: Disks
 ) -> Comparison:
     new_root = os.path.normpath(new_root)
     if not is_inside(new_root, given.folder) or not given.file:
         given = given.replaced(folder=new_root)
     roots = [root for root in (old_root, new_root) if root]
+    disk = disks.for_folders(*roots)
     found = {
         os.path.normpath(os.path.join(new_root, path)): is_linked
         for root in roots
@@ -52,17 +55,17 @@ def of_folders(
         return not os.path.isabs(path) and any(os.path.isfile(f"{root}/{path}") for root in roots)
 
     own = [os.path.join(new_root, path) if in_the_folders(path) else path for path in var_files]
-    new, old = Side(DiskTree(jobs.folder), given, own, new_root), None
+    new, old = Side(DiskTree(disk), given, own, new_root), None
     if old_root is not None:
-        tree = OtherFolder(jobs.folder, old_root, new_root, given.folder)
+        tree = OtherFolder(disk, old_root, new_root, given.folder)
         old = new._replace(tree=tree, config=_config_of(tree, given))
     paths, others = _sorted_out(found, wanted or [new_root], [new_root], new, old)
     linked = {path for path, is_linked in found.items() if is_linked}
-    return Comparison(old, new, new_root, paths, others, borrowed=linked)
+    return Comparison(old, new, disk, new_root, paths, others, borrowed=linked)
 
 
 def of_paths(
-    named: Sequence[str], given: Config, var_files: Sequence[str], jobs: JobLoader
+    named: Sequence[str], given: Config, var_files: Sequence[str], disks: Disks
 ) -> Comparison:
     """With no old side. A lone folder elsewhere is its jobs' working directory."""
     named = [os.path.normpath(path) for path in named]
@@ -75,8 +78,9 @@ def of_paths(
         wanted += configured or [path]
     is_elsewhere = len(named) == 1 and os.path.isdir(named[0]) and not is_inside(named[0], ".")
     root = named[0] if is_elsewhere else "."
-    new = Side(DiskTree(jobs.folder), given, var_files, root)
-    return Comparison(None, new, root, *_sorted_out(found, wanted, named, new, None))
+    disk = disks.for_folders(root, *(p if os.path.isdir(p) else os.path.dirname(p) for p in named))
+    new = Side(DiskTree(disk), given, var_files, root)
+    return Comparison(None, new, disk, root, *_sorted_out(found, wanted, named, new, None))
 
 
 def _not_ignored(folder: str) -> list[str]:
@@ -92,12 +96,14 @@ def _not_ignored(folder: str) -> list[str]:
 
 
 def against_revision(
-    reference: str, named: Sequence[str], given: Config, var_files: Sequence[str], jobs: JobLoader
+    reference: str, named: Sequence[str], given: Config, var_files: Sequence[str], disks: Disks
 ) -> Comparison:
     from meshplan_cli.repository.git import Revision
     from meshplan_cli.repository.listing import Listing, WorkTree
 
-    revision = Revision(_existing_folder(named[0]) if named else ".", reference, jobs.folder)
+    start = _existing_folder(named[0]) if named else "."
+    disk = disks.for_folders(start)
+    revision = Revision(start, reference, disk)
     old_config = _config_of(revision, given)
     configured = [*map(given.resolve, given.paths)]
     if configured and old_config.paths:
@@ -117,7 +123,7 @@ def against_revision(
         # A job that was moved into or out of the selection is neither new nor removed.
         moves = [move for move in revision.moves() if _any_inside(move, wanted)]
         wanted += [p for move in moves for p in move if p.endswith(SUFFIXES) or given.includes(p)]
-    new = Side(WorkTree(jobs.folder, listing), given, var_files, ".")
+    new = Side(WorkTree(disk, listing), given, var_files, ".")
     old = new._replace(tree=revision, config=old_config)
     paths, others = _sorted_out(found, wanted, asked, new, old)
     here = os.path.join(os.getcwd(), "")
@@ -135,7 +141,15 @@ def against_revision(
     ]
     changed, borrowed = set(relative(listing.changed)), set(relative(listing.borrowed))
     return Comparison(
-        old, new, revision.root, relative(paths), relative(others), changed, borrowed, passed_over
+        old,
+        new,
+        disk,
+        revision.root,
+        relative(paths),
+        relative(others),
+        changed,
+        borrowed,
+        passed_over,
     )
 
 

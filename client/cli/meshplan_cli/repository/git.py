@@ -5,16 +5,25 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
 from meshplan._files import READ_LIMIT, DiskFolder, Folder, display_name
+from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
-from meshplan_cli.repository.git_commands import Blobs, native_path, output, records, run
-from meshplan_cli.repository.trees import is_inside
+from meshplan_cli.paths import ancestry, is_inside
+from meshplan_cli.publicity import SideFolder, words_of_files
+from meshplan_cli.repository.git_commands import (
+    LINK,
+    SUBMODULE,
+    Blobs,
+    native_path,
+    output,
+    records,
+    run,
+)
 from meshplan_server.api.wording import quote
 
-_LINK, _SUBMODULE = "120000", "160000"
 _MOST_LINKS = 40
 _CONVERSIONS = ("eol", "filter", "ident", "working-tree-encoding")
 _NO_CONVERSION = ("unspecified", "unset", "lf")
@@ -45,12 +54,10 @@ def _commit(root: str, reference: str) -> str:
 class Revision:
     """A Tree. What git does not keep, because it is ignored or outside, is read from the disk."""
 
-    def __init__(
-        self, start: str, reference: str, open_folder: Callable[[str], DiskFolder] = DiskFolder
-    ) -> None:
+    def __init__(self, start: str, reference: str, disk: Disk) -> None:
         top = os.fsdecode(output(start, "rev-parse", "--show-toplevel")).removesuffix("\n")
         self.root = os.path.normpath(top)
-        self._commit, self._open_folder = _commit(self.root, reference), open_folder
+        self._commit, self._disk = _commit(self.root, reference), disk
         self._label = reference[:8] if reference == self._commit else reference
         self._entries: dict[str, _Entry] = {}
         for record in records(self.root, "ls-tree", "-r", "-z", "--full-tree", self._commit):
@@ -67,17 +74,17 @@ class Revision:
         return self._entries.keys()
 
     def links(self) -> list[str]:
-        return [path for path, entry in self._entries.items() if entry.mode == _LINK]
+        return [path for path, entry in self._entries.items() if entry.mode == LINK]
 
     def submodules(self) -> list[str]:
-        return [path for path, entry in self._entries.items() if entry.mode == _SUBMODULE]
+        return [path for path, entry in self._entries.items() if entry.mode == SUBMODULE]
 
     def submodule(self, root: str) -> Revision:
         """Raises UsageError if its old commit cannot be read."""
         if root not in self._submodules:
             if not os.path.exists(os.path.join(root, ".git")):
                 raise UsageError(f"the submodule {os.path.relpath(root)} is not checked out")
-            self._submodules[root] = Revision(root, self._entries[root].object_id)
+            self._submodules[root] = Revision(root, self._entries[root].object_id, self._disk)
         return self._submodules[root]
 
     @functools.cached_property
@@ -111,8 +118,27 @@ class Revision:
     def name(self, path: str) -> str:
         return display_name(f"{self._label}:{path}")
 
-    def folder(self, path: str) -> Folder:
-        return _RevisionFolder(self, self.physical(path), self._open_folder(path))
+    def folder(self, path: str) -> SideFolder:
+        return _RevisionFolder(self, self.physical(path), self._disk.folder(path))
+
+    def is_public(self, path: str) -> bool:
+        real = self.followed(self.physical(path))
+        if submodule := self._submodule_around(real):
+            return submodule.is_public(real)
+        return self._holds_a_file(real) and not self._disk.is_filtered(real)
+
+    def is_public_job(self, path: str) -> bool:
+        """A job that the revision lacks is read from the disk, and may have been named."""
+        if self.is_public(path):
+            return True
+        return self._is_not_kept(self.physical(path)) and self._disk.is_public_job(path)
+
+    @functools.cached_property
+    def public_words(self) -> Set[str]:
+        """The reader has both sides, so only the files that differ need to be read from git."""
+        old = (path for path in sorted(self.changed) if self._holds_a_file(path))
+        stored = (self._blobs.read(self._entries[path].object_id) for path in old)
+        return self._disk.public_words | words_of_files(stored)
 
     def physical(self, path: str) -> str:
         """The absolute path as git spells it, whatever links lead to the repository."""
@@ -132,9 +158,9 @@ class Revision:
         real = self.followed(path)
         if submodule := self._submodule_around(real):
             return submodule.read_beside(real, disk)
-        entry = self._entries.get(real)
-        if entry is None or entry.mode in (_LINK, _SUBMODULE):
+        if not self._holds_a_file(real):
             return disk.read(real) if self._is_not_kept(real) else None
+        entry = self._entries[real]
         if on_disk is not None and _object_id(on_disk, len(entry.object_id)) == entry.object_id:
             return on_disk
         return self._blob(real)
@@ -148,6 +174,9 @@ class Revision:
         below = (file[len(prefix) :] for file in self._entries if file.startswith(prefix))
         names.update(name.replace(os.sep, "/") for name in below)
         return sorted(name for name in names if depth is None or name.count("/") < depth)
+
+    def _holds_a_file(self, path: str) -> bool:
+        return path in self._entries and self._entries[path].mode not in (LINK, SUBMODULE)
 
     def _read_blob(self, path: str) -> bytes:
         """As a checkout would write it, line endings and filters included."""
@@ -170,7 +199,7 @@ class Revision:
 
     def followed(self, path: str) -> str:
         for _ in range(_MOST_LINKS):
-            if (link := self._outermost(_LINK, path)) is None:
+            if (link := self._outermost(LINK, path)) is None:
                 break
             target = self._blobs.read(self._entries[link].object_id)
             beside = os.path.join(os.path.dirname(link), os.fsdecode(target))
@@ -178,12 +207,12 @@ class Revision:
         return path
 
     def _submodule_around(self, path: str) -> Revision | None:
-        root = self._outermost(_SUBMODULE, os.path.dirname(path))
+        root = self._outermost(SUBMODULE, os.path.dirname(path))
         return self.submodule(root) if root else None
 
     def _outermost(self, mode: str, path: str) -> str | None:
         """Of the path and the folders that lead to it, the first that has this mode."""
-        for one in _ancestry(path) if mode in self._modes else ():
+        for one in ancestry(path) if mode in self._modes else ():
             if (entry := self._entries.get(one)) and entry.mode == mode:
                 return one
         return None
@@ -191,7 +220,7 @@ class Revision:
     def _is_not_kept(self, path: str) -> bool:
         if not is_inside(path, self.root):
             return True
-        return os.path.exists(path) and any(one in self._ignored for one in _ancestry(path))
+        return os.path.exists(path) and any(one in self._ignored for one in ancestry(path))
 
     @functools.cached_property
     def _ignored(self) -> set[str]:
@@ -200,7 +229,7 @@ class Revision:
 
 
 class _RevisionFolder:
-    def __init__(self, revision: Revision, root: str, disk: DiskFolder) -> None:
+    def __init__(self, revision: Revision, root: str, disk: Folder) -> None:
         self._revision, self._root, self._disk = revision, root, disk
 
     def read(self, path: str) -> bytes | None:
@@ -209,19 +238,14 @@ class _RevisionFolder:
     def walk(self, path: str, depth: int | None) -> Iterable[str]:
         return self._revision.walk_beside(self._resolve(path), depth, self._disk)
 
+    def is_public(self, path: str) -> bool:
+        return self._revision.is_public(self._resolve(path))
+
     def absolute(self) -> str:
         return self._disk.absolute()
 
     def _resolve(self, path: str) -> str:
         return self._revision.physical(os.path.join(self._root, os.path.expanduser(path)))
-
-
-def _ancestry(path: str) -> Iterator[str]:
-    """The folders that lead to a path, the outermost first, and then the path."""
-    end = 0
-    while (end := path.find(os.sep, end + 1)) > 0:
-        yield path[:end]
-    yield path
 
 
 def _object_id(data: bytes, length: int) -> str:

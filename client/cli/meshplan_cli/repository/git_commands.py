@@ -3,9 +3,12 @@
 import os
 import subprocess
 import weakref
+from contextlib import suppress
+from typing import IO
 
 from meshplan_cli.exits import UsageError
 
+LINK, SUBMODULE = "120000", "160000"  # the modes that git gives them
 # A hook's variables describe the outer repository, and would mislead git in any other folder.
 _OF_THE_OUTER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
@@ -43,24 +46,59 @@ def native_path(root: str, path: str) -> str:
     return os.path.join(root, path.replace("/", os.sep))
 
 
-class Blobs:
-    """Reads objects through one process, since starting git takes longer than planning a job."""
+class Dialogue:
+    """One git process that answers many questions, since its start takes longer than a plan."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, *words: str) -> None:
+        self._folder, self._words = folder, words
         self._process: subprocess.Popen[bytes] | None = None
 
-    def read(self, object_id: str) -> bytes:
-        if not self._process:
-            command, pipe = ["git", "-C", self._folder, "cat-file", "--batch"], subprocess.PIPE
-            self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment())
-            weakref.finalize(self, self._process.communicate)
-        asked, answered = self._process.stdin, self._process.stdout
-        assert asked
-        assert answered
-        asked.write(f"{object_id}\n".encode())
-        asked.flush()
-        header = answered.readline().split()
-        if len(header) != 3:
-            raise UsageError(f"git cat-file failed: object {object_id} is missing")
-        return answered.read(int(header[2]) + 1)[:-1]
+    def ask(self, question: bytes) -> IO[bytes]:
+        """Returns the stream from which the answer is to be read."""
+        try:
+            if not self._process:
+                self._process = subprocess.Popen(
+                    ["git", "-C", self._folder, *self._words],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    env=environment() | {"GIT_FLUSH": "1"},
+                )
+                weakref.finalize(self, _finish, self._process)
+            assert self._process.stdin
+            assert self._process.stdout
+            self._process.stdin.write(question)
+            self._process.stdin.flush()
+        except OSError:
+            raise self._failure() from None
+        return self._process.stdout
+
+    def fields(self, path: str, count: int) -> list[str]:
+        """The answer about a path, for a command that ends each field with a zero byte."""
+        stream, answer = self.ask(os.fsencode(path) + b"\0"), b""
+        while answer.count(0) < count:
+            if not (more := os.read(stream.fileno(), 2**16)):
+                raise self._failure()
+            answer += more
+        return os.fsdecode(answer).split("\0")[:count]
+
+    def _failure(self) -> UsageError:
+        return UsageError(f"git {self._words[0]} failed")
+
+
+def _finish(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError):
+        process.communicate()
+
+
+class Blobs(Dialogue):
+    def __init__(self, folder: str) -> None:
+        super().__init__(folder, "cat-file", "--batch")
+
+    def read(self, name: str) -> bytes:
+        """`name` is an object's ID, or REVISION:PATH."""
+        answer = self.ask(os.fsencode(name) + b"\n")
+        size = answer.readline().rpartition(b" ")[2].strip()
+        if not size.isdigit():
+            raise UsageError(f"git cat-file failed: object {name} is missing")
+        return answer.read(int(size) + 1)[:-1]

@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from meshplan._files import DiskFolder, display_name
+from meshplan._files import display_name
 from meshplan.v1.fleet_pb2 import PassedOver
+from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
+from meshplan_cli.paths import is_inside
 from meshplan_cli.repository.git import Revision
 from meshplan_cli.repository.git_commands import native_path, records
-from meshplan_cli.repository.trees import DiskTree, is_inside
+from meshplan_cli.repository.trees import DiskTree
 
 _NOT_CHECKED_OUT = "a submodule that is not checked out; run `git submodule update --init`"
 _NO_OLD_COMMIT = "a submodule that lacks its old commit; fetch its history"
@@ -94,8 +96,8 @@ class Listing:
 
 
 class WorkTree(DiskTree):
-    def __init__(self, open_folder: Callable[[str], DiskFolder], listing: Listing) -> None:
-        super().__init__(open_folder)
+    def __init__(self, disk: Disk, listing: Listing) -> None:
+        super().__init__(disk)
         self._listing = listing
 
     def copy(self, root: str, destination: str) -> None:

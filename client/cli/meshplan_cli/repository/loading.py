@@ -9,17 +9,30 @@ from meshplan.v1.input_pb2 import File, JobInput
 from meshplan.v1.plan_service_pb2 import FleetJob
 from meshplan_cli.annotations import Locations
 from meshplan_cli.config import JobSettings
-from meshplan_cli.inputs import JobLoader, less_what_is_missing, unreadable
+from meshplan_cli.inputs import (
+    JobLoader,
+    JobSource,
+    add_committed_texts,
+    less_what_is_missing,
+    unreadable,
+)
 from meshplan_cli.repository.comparison import Comparison, Side
 from meshplan_cli.repository.sniffing import SUFFIXES, is_job, looks_like_a_job
 
 
 class FleetLoader:
     def __init__(
-        self, comparison: Comparison, loader: JobLoader, locations: Locations, is_tolerant: bool
+        self,
+        comparison: Comparison,
+        loader: JobLoader,
+        locations: Locations,
+        *,
+        is_tolerant: bool = False,
+        is_live: bool = False,
     ) -> None:
         self._compared, self._old, self._new = comparison, comparison.old, comparison.new
         self._loader, self._locations, self._is_tolerant = loader, locations, is_tolerant
+        self._is_live = is_live
         self.unreadable: list[FleetJob] = []
         self.read: set[str] = set()  # the job files and their var files
 
@@ -103,13 +116,19 @@ class FleetLoader:
         for var_file in (*settings.var_files, *side.var_files):
             name = side.tree.name(var_file)
             if os.path.exists(var_file) and not os.path.isfile(var_file):
-                values.append(self._loader.var_file(var_file))  # a pipe, which both sides share
+                # A pipe, which both sides share.
+                values += self._loader.values(self._compared.disk, [var_file])
             elif (content := side.tree.read(var_file)) is not None:
-                values.append(File(name=name, data=content))
+                values.append(File(name=name, data=content, public=side.tree.is_public(var_file)))
             elif side is self._new:
                 raise OSError(errno.ENOENT, "there is no such var file", name)
-        folder = side.tree.folder(settings.working_directory)
-        return self._loader.from_bytes(side.tree.name(path), data, folder, settings, values)
+        # A side with no meshplan.toml of its own is read with the new side's.
+        owner = self._new if side.config is self._new.config else side
+        source = JobSource(side.tree, path, side.tree.name(path), data, values)
+        job = self._loader.from_source(source, settings, owner.tree)
+        if self._is_live:
+            add_committed_texts(job.file, self._compared.disk, path, settings, side.var_files)
+        return job
 
     def _failed_before(self, path: str, settings: JobSettings | None) -> bool:
         """Whether the job and its var files are untouched, and one of those was missing before."""

@@ -1,31 +1,31 @@
 """Where one side's files come from. Paths are always spelt as on the new side."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import Protocol
 
-from meshplan._files import DiskFolder, Folder, display_name, read_file
+from meshplan._files import display_name, read_file
+from meshplan_cli.disk import Disk
+from meshplan_cli.paths import is_inside
+from meshplan_cli.publicity import SideFiles, SideFolder
 
 _NEVER_JOBS = frozenset((".git", ".terraform", ".venv", "node_modules"))
 
 
-class Tree(Protocol):
+class Tree(SideFiles, Protocol):
     def read(self, path: str) -> bytes | None:
         """None if this side has no such file."""
 
     def name(self, path: str) -> str:
         """What the file is called in positions."""
 
-    def folder(self, path: str) -> Folder:
-        """A working directory for `file()`."""
-
     def copy(self, root: str, destination: str) -> None:
         """Writes this side's files under `root` into a new folder."""
 
 
 class DiskTree:
-    def __init__(self, open_folder: Callable[[str], DiskFolder]) -> None:
-        self._open_folder = open_folder
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
 
     def read(self, path: str) -> bytes | None:
         path = self.locate(path)
@@ -34,8 +34,18 @@ class DiskTree:
     def name(self, path: str) -> str:
         return display_name(self.locate(path))
 
-    def folder(self, path: str) -> Folder:
-        return self._open_folder(path)
+    def folder(self, path: str) -> SideFolder:
+        return self._disk.folder(path)
+
+    def is_public(self, path: str) -> bool:
+        return self._disk.is_public(self.locate(path))
+
+    def is_public_job(self, path: str) -> bool:
+        return self._disk.is_public_job(self.locate(path))
+
+    @property
+    def public_words(self) -> Set[str]:
+        return self._disk.public_words
 
     def copy(self, root: str, destination: str) -> None:
         import shutil
@@ -50,10 +60,8 @@ class DiskTree:
 class OtherFolder(DiskTree):
     """A folder that stands in the place of `new_root`, as do the folders around it up to `top`."""
 
-    def __init__(
-        self, open_folder: Callable[[str], DiskFolder], root: str, new_root: str, top: str
-    ) -> None:
-        super().__init__(open_folder)
+    def __init__(self, disk: Disk, root: str, new_root: str, top: str) -> None:
+        super().__init__(disk)
         self._root, self._new_root = root, new_root
         # Around a folder that is no copy of the whole of `top`, the sides share their files.
         mirror = os.path.join(root, os.path.relpath(top, new_root))
@@ -65,14 +73,14 @@ class OtherFolder(DiskTree):
             return path
         return os.path.normpath(os.path.join(self._root, os.path.relpath(path, self._new_root)))
 
-    def folder(self, path: str) -> Folder:
-        return Standing(self._open_folder(self.locate(path)), os.path.abspath(path))
+    def folder(self, path: str) -> SideFolder:
+        return Standing(self._disk.folder(self.locate(path)), os.path.abspath(path))
 
 
 class Standing:
     """A job is submitted from one place, so `abspath()` must not differ between the sides."""
 
-    def __init__(self, folder: Folder, absolute: str) -> None:
+    def __init__(self, folder: SideFolder, absolute: str) -> None:
         self._folder, self._absolute = folder, absolute
 
     def read(self, path: str) -> bytes | None:
@@ -81,16 +89,15 @@ class Standing:
     def walk(self, path: str, depth: int | None) -> Iterable[str]:
         return self._folder.walk(self._relative(path), depth)
 
+    def is_public(self, path: str) -> bool:
+        return self._folder.is_public(self._relative(path))
+
     def absolute(self) -> str:
         return self._absolute
 
     def _relative(self, path: str) -> str:
         is_own = os.path.isabs(path) and is_inside(path, self._absolute)
         return os.path.relpath(path, self._absolute) if is_own else path
-
-
-def is_inside(path: str, folder: str) -> bool:
-    return (os.path.abspath(path) + os.sep).startswith(os.path.join(os.path.abspath(folder), ""))
 
 
 def files_below(top: str) -> Iterator[tuple[str, bool]]:

@@ -6,14 +6,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from meshplan._files import DiskFolder, display_name, read_file
+from meshplan._files import display_name, read_file
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
 from meshplan.v1.input_pb2 import StandIns
 from meshplan.v1.plan_service_pb2 import ParseJobRequest, ParseJobResponse
 from meshplan_cli.backend import Backend
 from meshplan_cli.config import JobSettings
-from meshplan_cli.inputs import JobLoader, unreadable
+from meshplan_cli.disk import Disk, WorkingFolder
+from meshplan_cli.inputs import JobLoader, JobSource, unreadable
 from meshplan_cli.repository.sniffing import looks_like_a_job, may_be_a_job
+from meshplan_cli.repository.trees import DiskTree
 from meshplan_cli.survey.var_files import VarFiles
 
 _PLACEHOLDERS = {
@@ -50,7 +52,8 @@ class Surveyor:
     def __init__(self, files: Sequence[str], loader: JobLoader, backend: Backend) -> None:
         """`files` are relative to the working directory."""
         self._files, self._loader, self._backend = files, loader, backend
-        self._kept = set(map(os.path.realpath, files))
+        self._disk = loader.disks.for_folders(".")
+        self._clone = _FreshClone(self._disk, files)
         self.paths = [p for p in files if may_be_a_job(p) and looks_like_a_job(p, content(p))]
         self._var_files = VarFiles(files, self.paths, content)
         modules = (content(path) for path in files if path.endswith(".tf"))
@@ -138,20 +141,29 @@ class Surveyor:
     def _read(self, path: str, data: bytes, settings: JobSettings) -> ParseJobResponse:
         loader, name = self._loader, display_name(path)
         try:
-            values = [loader.var_file(one) for one in settings.var_files]
-            folder = _Committed(settings.working_directory, self._kept)
-            job = loader.from_bytes(name, data, folder, settings, values)
+            values = loader.values(self._disk, settings.var_files)
+            source = JobSource(self._clone, path, name, data, values)
+            job = loader.from_source(source, settings, self._disk)
         except OSError as error:
             return ParseJobResponse(diagnostics=[unreadable(error, name)])
         reply: ParseJobResponse = self._backend.call("ParseJob", ParseJobRequest(job=job))
         return reply
 
 
-class _Committed(DiskFolder):
-    """A working directory as a fresh clone has it, without the files that git ignores."""
+class _FreshClone(DiskTree):
+    """The repository without the files that git ignores."""
 
-    def __init__(self, root: str, kept: set[str]) -> None:
-        super().__init__(root)
+    def __init__(self, disk: Disk, files: Sequence[str]) -> None:
+        super().__init__(disk)
+        self._kept = set(map(os.path.realpath, files))
+
+    def folder(self, path: str) -> WorkingFolder:
+        return _FolderOfAClone(self._disk, path, self._kept)
+
+
+class _FolderOfAClone(WorkingFolder):
+    def __init__(self, disk: Disk, root: str, kept: set[str]) -> None:
+        super().__init__(disk, root)
         self._kept = kept
 
     def read(self, path: str) -> bytes | None:

@@ -1,0 +1,137 @@
+"""The files on the disk as one plan sees them: which it may read, and which its reader has."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from meshplan._confinement import Bounds, ConfinedFolder
+from meshplan._files import read_file
+from meshplan_cli.paths import ancestry, is_inside, links_on_the_way, repository_top
+from meshplan_cli.publicity import words_of_files
+
+if TYPE_CHECKING:
+    from meshplan_cli.repository.checkout import Checkout
+
+_NOT_FOR_A_SERVER = (
+    "the server asks for this, and it is outside the working directory; if the job needs it, name"
+    " its folder in --server-may-read"
+)
+
+
+class Disks:
+    """Gives each plan of a command its Disk, and asks git about each repository only once."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.may_read: Sequence[str] = args.server_may_read or ()
+        self.calls_a_server = bool(args.server)
+        named = [args.file] if "file" in args else args.files
+        self.named = {os.path.abspath(path) for path in named}
+        self.checkout = functools.cache(_checkout)
+        self._disk = functools.cache(functools.partial(Disk, self))
+
+    def for_files(self, *paths: str) -> Disk:
+        """Files that are in no repository belong to that of the working directory, if any."""
+        tops = _repositories(os.path.dirname(path) for path in paths) or _repositories(["."])
+        return self._disk(tops, ())
+
+    def for_folders(self, *folders: str) -> Disk:
+        outside = (os.path.realpath(one) for one in folders if not _repositories([one]))
+        return self._disk(_repositories(folders), tuple(outside))
+
+
+class Disk:
+    """The repositories that hold a plan's jobs, and the folders of those that are in none."""
+
+    def __init__(self, disks: Disks, tops: Sequence[str], folders: Sequence[str]) -> None:
+        self._disks, self._tops, self._folders = disks, tops, folders
+
+    def folder(self, path: str) -> WorkingFolder:
+        """A working directory. A server gets files only from where it is allowed to."""
+        bounds = []
+        if self._disks.calls_a_server:
+            bounds.append(Bounds([path, ".", *self._disks.may_read], _NOT_FOR_A_SERVER))
+        return WorkingFolder(self, path, *bounds)
+
+    def is_public(self, path: str) -> bool:
+        """Whether git tracks the file that the path leads to, and stores it as it is."""
+        real = os.path.realpath(path)
+        return os.path.isfile(real) and any(
+            one.tracks(real) and not one.filters(real) for one in self._checkouts(real)
+        )
+
+    def is_public_job(self, path: str) -> bool:
+        """A job file need not be tracked yet. It is enough that it was named, or could be added."""
+        real = os.path.realpath(path)
+        if real != os.path.abspath(path) and self._follows_a_link_of_a_repository(path):
+            return self.is_public(real)
+        if os.path.abspath(path) in self._disks.named:
+            return not (_may_have_a_filter(real) and self.is_filtered(real))
+        if checkout := next(self._checkouts(real), None):
+            return not (checkout.ignores(real) or checkout.filters(real))
+        return any(is_inside(real, folder) for folder in self._folders)
+
+    def is_filtered(self, real: str) -> bool:
+        return any(one.filters(real) for one in self._checkouts(real))
+
+    @functools.cached_property
+    def public_words(self) -> Set[str]:
+        files = (path for top in self._tops for path in self._disks.checkout(top).files())
+        return words_of_files(_content(path) for path in files if self._is_plain(path))
+
+    def committed(self, path: str) -> bytes | None:
+        """The file as HEAD has it."""
+        real = os.path.realpath(path)
+        return next((one.committed(real) for one in self._checkouts(real)), None)
+
+    def _is_plain(self, path: str) -> bool:
+        """Whether a tracked path is still a file that is what it seems."""
+        return os.path.realpath(path) == path and self.is_public(path)
+
+    def _checkouts(self, real: str) -> Iterator[Checkout]:
+        return (self._disks.checkout(top) for top in self._tops if is_inside(real, top))
+
+    def _follows_a_link_of_a_repository(self, path: str) -> bool:
+        return any(is_inside(link, top) for link in links_on_the_way(path) for top in self._tops)
+
+
+class WorkingFolder(ConfinedFolder):
+    def __init__(self, disk: Disk, root: str, *bounds: Bounds) -> None:
+        super().__init__(root, *bounds)
+        self._disk = disk
+
+    def is_public(self, path: str) -> bool:
+        return self._disk.is_public(self._resolve(path))
+
+
+def _checkout(top: str) -> Checkout:
+    from meshplan_cli.repository.checkout import Checkout
+
+    return Checkout(top)
+
+
+def _repositories(folders: Iterable[str]) -> tuple[str, ...]:
+    """The nearest of each folder, and the working directory's too if that one lies around it."""
+    nearest = [top for one in folders if (top := repository_top(os.path.realpath(one)))]
+    here = repository_top(".")
+    around = [here] if here and any(is_inside(top, here) for top in nearest) else []
+    return tuple(dict.fromkeys(nearest + around))
+
+
+def _may_have_a_filter(path: str) -> bool:
+    """A look at the files of attributes, which spares most plans of a file the start of git."""
+    return any(
+        b"filter" in _content(os.path.join(folder, name))
+        for folder in ancestry(os.path.dirname(path))
+        for name in (".gitattributes", ".git/info/attributes")
+    )
+
+
+def _content(path: str) -> bytes:
+    with suppress(OSError):
+        return read_file(path) if os.path.isfile(path) else b""
+    return b""
