@@ -241,5 +241,5 @@ def test_an_old_warning_is_not_the_changes():
 def test_no_other_finding_offers_a_restart_that_would_fail():
     reply = plan(job(service()), job(service(port="htp"), 'kill_signal = "SIGINT"'))
     [stale] = [one for one in reply.findings if one.code == "stale-task-setting"]
-    assert stale.fix.startswith("mend the errors")
+    assert stale.fix.startswith("do not restart or replace anything yet")
     assert not stale.command

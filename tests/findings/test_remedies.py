@@ -10,8 +10,9 @@ NEEDS_RESTARTING = ('driver = "docker"', 'driver = "docker"\nkill_timeout = "9s"
 RESTART = "run `nomad job restart -namespace=default -on-error=fail -group web shop`"
 RESCHEDULE = RESTART.replace("-on-error", "-reschedule -on-error")
 ENDED = "once the deployment has ended, "
-META = 'change a value in the meta of group "web" too, so that Nomad replaces it'
-NO_CANARY = "; remove canary and auto_promote from its update block first"
+OR_AN_EDIT = "; or end this finding with an edit: "
+META = 'add or change a value in the meta of group "web" too, so that Nomad replaces it'
+NO_CANARY = "; first remove canary and auto_promote from the group's update block"
 LIMIT = "; set max_parallel = 1 in %s update block, or all stop at once"
 MAY_REPEAT = "if its work may start over, "
 ROLLED = "update { max_parallel = 1 }"
@@ -48,11 +49,15 @@ REPLACEMENTS = {
 
 @pytest.mark.parametrize(("blocks", "shape", "want"), REPLACEMENTS.values(), ids=REPLACEMENTS)
 def test_how_a_group_is_replaced(blocks, shape, want):
-    assert fix("stale-task-setting", *blocks, edit=NEEDS_REPLACING, **shape) == want
+    text = fix("stale-task-setting", *blocks, edit=NEEDS_REPLACING, **shape)
+    first, _, edit = text.partition(OR_AN_EDIT)
+    assert first == want
+    assert META in (edit if "run `" in first else first)
 
 
 def test_a_restart_harms_no_disk_or_port():
-    assert fix("stale-task-setting", STICKY, STATIC, edit=NEEDS_RESTARTING) == ENDED + RESTART
+    text = fix("stale-task-setting", STICKY, STATIC, edit=NEEDS_RESTARTING)
+    assert text == ENDED + RESTART + OR_AN_EDIT + META
 
 
 @pytest.mark.parametrize(
@@ -95,7 +100,7 @@ def test_a_group_gets_the_strongest_remedy_for_all_its_findings():
     after = web(proxy=f"{MOVED_DB}\nlocal_service_port = 81", task='kill_timeout = "9s"')
     findings = plan(web(proxy=DB), after).findings
     assert len(findings) > 1
-    assert {one.fix for one in findings} == {ENDED + RESCHEDULE}
+    assert {one.fix for one in findings} == {ENDED + RESCHEDULE + OR_AN_EDIT + META}
     assert len({one.command for one in findings}) == 1
 
 

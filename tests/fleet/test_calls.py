@@ -71,7 +71,7 @@ KINDS = {
 def test_each_kind_of_call_is_cut_and_drawn(kind):
     caller, provider, label = KINDS[kind]
     reply = edited([caller], provider, None)
-    [cut] = reply.findings
+    [cut] = [one for one in reply.findings if one.finding.code.endswith("-cut")]
     is_declared = kind in ("UPSTREAM", "INGRESS_LISTENER")
     assert [cut.finding.severity] == (ERROR if is_declared else WARNING)
     assert cut.finding.message == 'job "api" is stopped, but job "web" still calls "api"'

@@ -27,7 +27,7 @@ job "web" {
   datacenters = var.zones
   group "web" {
     task "app" {
-      driver = "docker"
+      driver = "containerd"
       config { image = "web:${var.tag}" }
       env {
         DB        = var.db_password

@@ -166,7 +166,7 @@ def replaced_by_edit(lab, id_, **shape):
     after = replace_once(before, *MOVED)
     finding = only_finding("stale-upstream-address", before, after)
     assert not finding.command
-    assert finding.fix.startswith("change a value in the meta")
+    assert finding.fix.startswith("add or change a value in the meta")
     after = replace_once(after, *NEW_META)
     if "remove canary and auto_promote" in finding.fix:
         after = replace_once(after, CANARY, "")

@@ -12,6 +12,7 @@ from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission import completion, constraints, defaults
 from meshplan_server.admission.admitted import AdmittedJob
 from meshplan_server.admission.limits import LONGEST_NAME
+from meshplan_server.base.advice import RENAME_THE_TASK
 from meshplan_server.base.problems import Problem
 from meshplan_server.base.text import quote
 from meshplan_server.jobspec import WrittenJob
@@ -214,7 +215,7 @@ class _Injection:
             f"a task is already named {quote(task.name)}, so Nomad gives the proxy a random name"
             " and replaces the group at every submission"
         )
-        fix = "rename that task, or name the proxy in sidecar_task"
+        fix = f"name the proxy in sidecar_task, or {RENAME_THE_TASK}"
         admitted.problems.append(
             Problem("random-value", self._at.child("connect"), cause, fix, SEVERITY_WARNING)
         )

@@ -14,6 +14,7 @@ from meshplan_server.audit import remedies
 from meshplan_server.audit.causes import CAUSES, GAPS, PASSED_OVER, Remedy
 from meshplan_server.audit.commands import Commands
 from meshplan_server.audit.consul_state import ConsulRegistrations
+from meshplan_server.audit.jobs import Jobs
 from meshplan_server.cluster import Allocation
 from meshplan_server.masking import Masker
 from meshplan_server.masking.registrations import EntryMasker
@@ -120,8 +121,8 @@ class DriftReport:
             finding.fix = finding.fix.replace(command, finding.command)
         self._stale_edits.append(edit)
 
-    def write(self, reply: pb.AuditRegistrationsResponse) -> None:
-        remedies.complete(self._ailing, self._stale_edits, self._commands)
+    def write(self, reply: pb.AuditRegistrationsResponse, jobs: Jobs) -> None:
+        remedies.complete(self._ailing, self._stale_edits, jobs, self._commands)
         reply.stale_edits.extend(
             sorted(
                 self._stale_edits, key=lambda e: (-e.finding.severity, e.job.namespace, e.job.id)

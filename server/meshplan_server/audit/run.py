@@ -44,7 +44,7 @@ def audit_registrations(request: pb.AuditRegistrationsRequest) -> pb.AuditRegist
     audit = _Audit(request, intake, masker)
     audit.run()
     reply = pb.AuditRegistrationsResponse(diagnostics=intake.diagnostics)
-    audit.report.write(reply)
+    audit.report.write(reply, audit.jobs)
     reply.warnings.extend(audit.agents.warnings())
     reply.without_consul = audit.is_without_consul
     audit.jobs.target.export(reply.target)
@@ -200,7 +200,8 @@ class _Audit:
         names = [group.name for group in given.job.groups]
         if allocation["TaskGroup"] not in names:
             return "version-not-given"
-        side = GroupVersion(given.job, names.index(allocation["TaskGroup"]), given.target)
+        index = names.index(allocation["TaskGroup"])
+        side = GroupVersion(given.job, index, given.target, given.admitted)
         node = self._cluster.nodes.get(allocation["NodeID"])
         placement = Placement(given.job, side.group, allocation, node)
         if not is_settled(placement, allocation):

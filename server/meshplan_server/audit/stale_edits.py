@@ -52,7 +52,8 @@ def audit_stale_edits(
                     one.finding.details.insert(0, stale.since(one))
                     standing.append(one)
             if found.analysis:
-                stale.give_one_remedy(found.analysis, [one.finding for one in standing])
+                findings, is_behind = [one.finding for one in standing], current != running
+                stale.give_one_remedy(found.analysis, findings, is_behind=is_behind)
             for one in standing:
                 report.stale_edit(stale_edit(summary, one.finding, one))
 

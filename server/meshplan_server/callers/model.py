@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from meshplan.v1 import consul_pb2 as pb
 from meshplan.v1.plan_pb2 import Action, JobSummary
+from meshplan_server.base.advice import Stakes
 from meshplan_server.base.records import NamedTuple, Record, field
 
 ANY = "*"
@@ -134,6 +135,7 @@ class Footprint(Record):
     idle_groups: frozenset[str] = frozenset()  # those with no allocations
     is_stopped: bool = False
     has_transparent_proxy: bool = False
+    stakes: tuple[Stakes, ...] = ()  # of the groups that advice could harm
 
     def running_offers(self) -> list[Offer]:
         return [offer for offer in self.offers if self._runs(offer.site)]

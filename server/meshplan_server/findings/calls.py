@@ -6,12 +6,14 @@ from itertools import chain, islice
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_NONE
+from meshplan_server.base.advice import ONE_NAMESPACE
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import MOST_PROVIDERS, Catalog, Mesh
 from meshplan_server.callers.intentions import Ruling, Verdict, ruling_on
 from meshplan_server.callers.model import ANY, PROXIED, Call, JobKey, Kind, Offer, Site, Way
 from meshplan_server.callers.order import Order
 from meshplan_server.callers.unanswered import Cause, Miss, Misses
+from meshplan_server.findings import remedies
 from meshplan_server.findings.mesh_words import (
     MeshCheck,
     MeshConcern,
@@ -19,6 +21,8 @@ from meshplan_server.findings.mesh_words import (
     describe,
     distinct,
     name_jobs,
+    stakes_left_running,
+    stakes_of_jobs,
 )
 from meshplan_server.findings.rules import Rule, rule
 
@@ -35,6 +39,9 @@ def unanswered_call(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
     for miss in Misses(mesh):
         call, offer = miss.call, miss.offer
         problem, fix = _explained(miss)
+        fix = remedies.weighed(fix, stakes_of_jobs(mesh, (call.site.job, offer.site.job)))
+        edited = [call.site, offer.site] if miss.cause is Cause.NO_SIDECAR else [call.site]
+        fix = remedies.with_a_replacement(fix, stakes_left_running(mesh, edited))
         if miss.cause is not Cause.INGRESS_GATEWAY:
             fix += "; if something else answers it, list it in outside_services"
         message = f"{name_jobs([call.site.job])} calls {quote(call.name)}, {problem}"
@@ -65,7 +72,7 @@ def _explained(miss: Miss) -> tuple[str, str]:
             return problem, 'look it up with service, or register it with provider "nomad" too'
         case Cause.OTHER_NAMESPACE:
             problem = f"with nomadService, which sees only its own namespace, but {owner} offers it"
-            return problem, "run both jobs in one namespace, or use Consul for this service"
+            return problem, f"{ONE_NAMESPACE}, or use Consul for this service"
         case Cause.REDIRECT_GONE:
             problem = f"which no job offers and config entries no longer lead to {meant}"
             return problem, f"keep the entry until its callers ask for {meant}"
@@ -155,8 +162,11 @@ def service_edit_restarts_task(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
             f"{name_jobs([site.job])} edits service {quote(name)} in place, which restarts"
             f" {whose} whose templates read it",
             capped([describe(call) for call in calls]),
-            'if the program can reload the file, change_mode = "signal" avoids such restarts;'
-            " that edit replaces its group once",
+            remedies.with_a_replacement(
+                'if the program can reload the file, change_mode = "signal" with a change_signal'
+                " avoids such restarts; that edit replaces its group once",
+                stakes_left_running(mesh, (call.site for call in calls)),
+            ),
             [job for job in jobs if job != site.job],
             [call.site for call in calls],
         )

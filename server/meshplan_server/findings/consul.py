@@ -4,8 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
-from meshplan.v1.plan_pb2 import CHANGE_KIND_REMOVED
+from meshplan.v1.plan_pb2 import ACTION_REPLACE, CHANGE_KIND_REMOVED, REMEDY_AFTERWARDS
 from meshplan_server.base.text import quote
+from meshplan_server.findings import remedies
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.checks import check_identity
 from meshplan_server.nomad.versions import Trait
@@ -14,6 +15,8 @@ from meshplan_server.registrations.consul_faults import consul_faults
 from meshplan_server.registrations.delta import CONFIG_ENTRY_KEPT
 from meshplan_server.registrations.entry import Entry
 from meshplan_server.startup.group import GroupStartup
+
+_ONCE_UNUSED = "once this gateway has stopped, and if no other job has one of its name"
 
 
 @rule("never-reaches-consul", SEVERITY_WARNING, SEVERITY_INFO)
@@ -30,10 +33,12 @@ def never_reaches_consul(group: GroupAnalysis) -> Iterator[Concern]:
         if field == "Proxy.config" and difference.keys[0] in ("envoy_stats_tags", "bind_port"):
             key = difference.keys[0]
             fix = (
-                "set the port with sidecar_service.port"
+                "remove it, and set the port with sidecar_service.port"
                 if key == "bind_port"
                 else "remove it; Envoy gets Nomad's own tags"
             )
+            if key == "bind_port" and group.update.action != ACTION_REPLACE:
+                fix = remedies.replacing_edit(group, f"{fix}, which replaces the group")
             yield Concern(
                 at, f"Nomad overwrites {key}, so this value never reaches Consul", Fix(fix)
             )
@@ -79,7 +84,8 @@ def config_entry_left_behind(group: GroupAnalysis) -> Iterator[Concern]:
     """A gateway is removed or renamed, and its config entry stays in Consul.
 
     Nomad writes these entries and never deletes one. A stale ingress entry can block a later change
-    of a service's protocol. When the whole job is stopped it is information.
+    of a service's protocol. When the whole job is stopped it is information. In a plan of several
+    jobs it is listed with the findings across jobs, and not at all if another job has that gateway.
     """
     for delta in group.deltas:
         if delta.skipped == CONFIG_ENTRY_KEPT:
@@ -96,7 +102,7 @@ def config_entry_left_behind(group: GroupAnalysis) -> Iterator[Concern]:
             words += ["-namespace", entry.namespace] if entry.namespace else []
             words += ["-partition", entry.partition] if entry.partition else []
             command = shlex.join(words)
-            fix = Fix(f"once nothing else uses it, run `{command}`", command)
+            fix = Fix(f"{_ONCE_UNUSED}, run `{command}`", command, REMEDY_AFTERWARDS)
             severity = SEVERITY_INFO if group.job.will_stop else SEVERITY_WARNING
             message = f"config entry {quote(entry.id)} stays in Consul"
             yield Concern(At(entry.path, in_current=True), message, fix, severity=severity)

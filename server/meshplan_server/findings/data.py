@@ -5,19 +5,22 @@ from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.group_pb2 import Volume
+from meshplan_server.base.advice import ONE_GROUP, ONE_NODE
 from meshplan_server.base.lazy import remembered
 from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
-from meshplan_server.findings import hazards
+from meshplan_server.findings import hazards, remedies
 from meshplan_server.findings.rollout import KEEP_THE_NAME, heir_of
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad import mesh
+from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.plan.cohorts import total
 from meshplan_server.plan.group_version import GroupVersion
+from meshplan_server.plan.reasons import Reason
 
-_NO_CANARY = Fix("remove canary and auto_promote from the group's update block")
 _COPY_FIRST = "copy what is needed out of alloc/data and local/ first"
 _ONLY_TO_A_REPLACEMENT = "a disk is handed only to the allocation that replaces its owner"
 
@@ -25,14 +28,19 @@ _ONLY_TO_A_REPLACEMENT = "a disk is handed only to the allocation that replaces 
 def _canaries(group: GroupAnalysis) -> int:
     """Those that run beside the old allocations. A system job's canary replaces one instead."""
     is_service = group.job.job.type == "service"
-    return sum(step.counts.canary * step.times for step in group.update.steps) * is_service
+    planned = sum(step.counts.canary * step.times for step in group.update.steps)
+    return max(planned, hazards.canaries_under_way(group.job, group.update)) if is_service else 0
+
+
+def _no_canary(group: GroupAnalysis) -> Fix:
+    return Fix(remedies.without_a_canary(group))
 
 
 def _allocations(count: int) -> str:
     return f"{count} allocation{'s' * (count != 1)}"
 
 
-@rule("sticky-data-lost", SEVERITY_WARNING, SEVERITY_INFO)
+@rule("sticky-data-lost", SEVERITY_WARNING, SEVERITY_INFO, does_harm=True)
 def sticky_data_lost(group: GroupAnalysis) -> Iterator[Concern]:
     """Data that a sticky disk or volume was meant to keep does not reach the new allocations.
 
@@ -44,7 +52,9 @@ def sticky_data_lost(group: GroupAnalysis) -> Iterator[Concern]:
     old, new = group.update.old, group.update.new
     if not old or not group.update.allocs.running:
         return
-    if hazards.keeps_disk(old) and group.update.counts.stop:
+    if new and hazards.keeps_disk(new) and hazards.canaries_under_way(group.job, group.update):
+        yield from _disk_of_a_canary(group, new, min(_canaries(group), _outdated(group)))
+    elif hazards.keeps_disk(old) and group.update.counts.stop:
         yield _stopped_disk(group, old)
     if new and group.update.counts.destructive:
         yield from _replaced_disk(group, old, new)
@@ -67,11 +77,20 @@ def _stopped_disk(group: GroupAnalysis, old: GroupVersion) -> Concern:
         fix = Fix(f"{KEEP_THE_NAME}, or {_COPY_FIRST}")
     elif not update.new:
         message = f"the ephemeral_disk of group {name} is lost with the group"
+        fix = Fix(f"keep the group, or {_COPY_FIRST}")
     else:
         count = "the allocations" if job.counts_per_node else _allocations(update.counts.stop)
         message = f"group {name} loses the ephemeral_disk of {count} that this update stops"
+        fix = Fix(f"{_keep_them(group)}, or {_COPY_FIRST}")
     is_batch = job.job.type in ("batch", "sysbatch")
     return Concern(at, message, fix, [detail], SEVERITY_INFO if is_batch else SEVERITY_WARNING)
+
+
+def _keep_them(group: GroupAnalysis) -> str:
+    allocs = group.update.allocs
+    if allocs.because(Reason.SURPLUS) and not runs_on_every_node(group.job.job):
+        return f"keep count = {allocs.running}"
+    return "undo the edit that stops them"
 
 
 def _replaced_disk(group: GroupAnalysis, old: GroupVersion, new: GroupVersion) -> Iterator[Concern]:
@@ -83,19 +102,34 @@ def _replaced_disk(group: GroupAnalysis, old: GroupVersion, new: GroupVersion) -
             fix = Fix(f"keep it sticky, or {_COPY_FIRST}")
             yield Concern(at, message, fix, ["the new version decides whether a disk is handed on"])
         return
-    # Canaries fill the places that the group has gained before they retire old allocations.
-    if (retired := min(_canaries(group) - counts.place, counts.destructive)) > 0:
-        message = f"a canary of group {name} starts with an empty ephemeral_disk"
-        detail = (
-            f"promotion stops {_allocations(retired)} with no replacement, and the data is lost"
-        )
-        yield Concern(At(new.at.child("update", "canary")), message, _NO_CANARY, [detail])
+    if not hazards.canaries_under_way(group.job, group.update):
+        # Canaries fill the places that the group has gained before they retire old allocations.
+        retired = min(_canaries(group) - counts.place, counts.destructive)
+        yield from _disk_of_a_canary(group, new, retired)
     if _may_change_node(group, old, new) and not new.group.ephemeral_disk.migrate:
         verb = "moves" if group.update.allocs.displaced else "may move"
         message = f"group {name} {verb} to other nodes, and its ephemeral_disk stays behind"
         detail = "with other datacenters or another node pool, Nomad does not prefer the old node"
         yield Concern(at, message, Fix("set migrate = true in its ephemeral_disk"), [detail])
     yield from _renamed_tasks(old, new)
+
+
+def _outdated(group: GroupAnalysis) -> int:
+    """How many allocations run an earlier version than that of the deployment under way."""
+    version = group.job.history.version
+    return total(one for one in group.update.allocs.live if one.condition.version != version)
+
+
+def _disk_of_a_canary(group: GroupAnalysis, new: GroupVersion, retired: int) -> Iterator[Concern]:
+    """`retired` is the number of old allocations whose places the canaries take."""
+    if retired > 0:
+        message = (
+            f"a canary of group {quote(group.update.name)} starts with an empty ephemeral_disk"
+        )
+        detail = (
+            f"promotion stops {_allocations(retired)} with no replacement, and the data is lost"
+        )
+        yield Concern(At(new.at.child("update", "canary")), message, _no_canary(group), [detail])
 
 
 def _may_change_node(group: GroupAnalysis, old: GroupVersion, new: GroupVersion) -> bool:
@@ -125,7 +159,7 @@ def _renamed_tasks(old: GroupVersion, new: GroupVersion) -> Iterator[Concern]:
 
 def _sticky_volumes(group: GroupAnalysis, old: GroupVersion) -> Iterator[Concern]:
     if group.update.new and _canaries(group):
-        side, who, fix = group.update.new, "a canary of group", _NO_CANARY
+        side, who, fix = group.update.new, "a canary of group", _no_canary(group)
     elif heir := heir_of(group):
         side, who, fix = heir, "group", Fix(KEEP_THE_NAME)
     else:
@@ -141,7 +175,7 @@ def _sticky_volumes(group: GroupAnalysis, old: GroupVersion) -> Iterator[Concern
             yield Concern(At(side.at.child("volumes", name)), message, fix, [detail])
 
 
-@rule("single-writer-volume", SEVERITY_WARNING, SEVERITY_ERROR, SEVERITY_INFO)
+@rule("single-writer-volume", SEVERITY_WARNING, SEVERITY_ERROR, SEVERITY_INFO, does_harm=True)
 def single_writer_volume(group: GroupAnalysis) -> Iterator[Concern]:
     """Two allocations need a volume that admits only one.
 
@@ -182,23 +216,23 @@ def _canary_claim(
         detail = "Nomad places the canary, which never starts, so the deployment cannot succeed"
         # With the mode changed, the volume may be in the new one already, through another job.
         severity = SEVERITY_ERROR if hazards.has_one_claim(volume) else SEVERITY_WARNING
-        yield Concern(at, message, _NO_CANARY, [detail], severity)
+        yield Concern(at, message, _no_canary(group), [detail], severity)
     elif hazards.has_one_writer_per_node(volume) and not volume.sticky:
         message = f"{canary} cannot use volume {quote(name)} beside the old allocation"
         detail = "it waits for another node with a volume of that name, which holds other data"
-        yield Concern(at, message, _NO_CANARY, [detail])
+        yield Concern(at, message, _no_canary(group), [detail])
 
 
 def _new_claim(group: GroupAnalysis, name: str, volume: Volume, at: At) -> Iterator[Concern]:
     job, own = group.job.job, quote(group.update.name)
     if job.type == "system" and _may_run_on_several_nodes(group):
         message = f"only one node's allocation of group {own} can claim volume {quote(name)}"
-        fix = Fix("constrain the group to one node, or use a volume that allows several writers")
+        fix = Fix(f"{ONE_NODE}, or use a volume that allows several writers")
         yield Concern(at, message, fix, ["on every other node the allocation waits for ever"])
     if job.type == "service" and (found := _rival(group, volume)):
         rival, theirs = found
         message = f"groups {quote(rival)} and {own} cannot both claim volume {quote(name)}"
-        fix = Fix("give each group a volume of its own, or put their tasks in one group")
+        fix = Fix(f"give each group a volume of its own, or {ONE_GROUP}")
         detail = "whichever claims it second never starts"
         is_certain = hazards.blocks(theirs, volume) and hazards.blocks(volume, theirs)
         yield Concern(at, message, fix, [detail], SEVERITY_ERROR if is_certain else 0)

@@ -15,7 +15,7 @@ def _with_code(group: GroupStartup, code: str) -> Iterator[Concern]:
                 yield Concern.of(problem)
 
 
-@rule(subject.INVALID_CONFIG, SEVERITY_ERROR, SEVERITY_WARNING)
+@rule(subject.INVALID_CONFIG, SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
 def invalid_driver_config(group: GroupStartup) -> Iterator[Concern]:
     """The client cannot decode a task's `config`, so the task fails.
 
@@ -26,7 +26,7 @@ def invalid_driver_config(group: GroupStartup) -> Iterator[Concern]:
     return _with_code(group, subject.INVALID_CONFIG)
 
 
-@rule(subject.REFUSED, SEVERITY_ERROR, SEVERITY_WARNING)
+@rule(subject.REFUSED, SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
 def driver_refuses_task(group: GroupStartup) -> Iterator[Concern]:
     """A task's `config` decodes, and its driver then refuses to start it.
 
@@ -37,7 +37,7 @@ def driver_refuses_task(group: GroupStartup) -> Iterator[Concern]:
     return _with_code(group, subject.REFUSED)
 
 
-@rule(subject.DOCKER_CONFLICT, SEVERITY_WARNING)
+@rule(subject.DOCKER_CONFLICT, SEVERITY_WARNING, does_harm=True)
 def docker_conflict(group: GroupStartup) -> Iterator[Concern]:
     """Nomad passes Docker a setting that clashes with what Nomad itself sets up.
 
@@ -48,7 +48,7 @@ def docker_conflict(group: GroupStartup) -> Iterator[Concern]:
     return _with_code(group, subject.DOCKER_CONFLICT)
 
 
-@rule(subject.COMMAND_IN_SECRETS, SEVERITY_WARNING)
+@rule(subject.COMMAND_IN_SECRETS, SEVERITY_WARNING, does_harm=True)
 def command_in_secrets(group: GroupStartup) -> Iterator[Concern]:
     """A task's program is in `secrets/`, from where nothing can be run.
 

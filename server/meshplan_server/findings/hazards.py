@@ -1,18 +1,24 @@
-"""What a group holds that a second allocation cannot share, or that a new one does not get."""
+"""What a group holds that a second allocation cannot share, what a new one does not get, and
+what keeps a new one from starting.
+"""
 
 from collections.abc import Iterator
 
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
 from meshplan.v1.group_pb2 import Group, Volume
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission import AdmittedJob
+from meshplan_server.base.advice import Stakes
 from meshplan_server.base.lazy import remembered
+from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.nomad.ports import is_reserved
-from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.registrations.failures import Failures
-from meshplan_server.registrations.services import workload_services
+from meshplan_server.plan import GroupUpdate, JobUpdate
+from meshplan_server.plan.group_version import GroupVersion, groups_of
 from meshplan_server.schema import values
+from meshplan_server.schema.paths import Path
 
 _ONE_WRITER = ("single-node-writer", "multi-node-single-writer")
 _ONE_READER = ("single-node-writer", "single-node-reader-only")
@@ -137,10 +143,26 @@ def against_stopping(side: GroupVersion) -> str:
     return ""
 
 
+class StartFailure(NamedTuple):
+    """A finding that an allocation is sure to meet when it starts."""
+
+    code: str
+    message: str
+    fix: str
+
+
 @remembered
-def loses_services(side: GroupVersion) -> bool:
-    """Whether an allocation that starts afresh would fail, or lack a service."""
-    return bool(Failures(workload_services(side.anywhere, side.at, side.target), None, side.target))
+def against_starting(side: GroupVersion) -> StartFailure | None:
+    """Why an allocation that starts afresh would fail, or lack a service. None if it would not.
+
+    One that runs may be fine all the same, since it started before an update in place.
+    """
+    from meshplan_server.findings import running  # its rules ask this module in turn
+
+    for rule, concern in running.in_group(side):
+        if concern.severity == SEVERITY_ERROR or concern.fix.remedy == REMEDY_EDIT_FIRST:
+            return StartFailure(rule.code, concern.message, concern.fix.text)
+    return None
 
 
 @remembered
@@ -155,6 +177,65 @@ def canary_does_harm(side: GroupVersion) -> bool:
             for one in side.group.volumes.values()
         )
     )
+
+
+def canary_off(side: GroupVersion) -> str:
+    """The edit that takes the group's canary away, and leaves those of other groups."""
+    admitted = side.admitted
+    if admitted and not admitted.written.is_stored:
+        shared = admitted.written.job.update
+        is_inherited = bool(shared.canary or shared.auto_promote)
+    else:  # a server has filled each group's block in, so the file is not known
+        is_inherited = True
+    if is_inherited:
+        return "set canary = 0 and auto_promote = false in the group's own update block"
+    return "remove canary and auto_promote from the group's update block"
+
+
+def canaries_under_way(job: JobUpdate, group: GroupUpdate) -> int:
+    """How many canaries a deployment that goes on has yet to promote, placed or not."""
+    ruling = job.ruling
+    if not (ruling and ruling.is_active and group.new and job.job.type == "service"):
+        return 0
+    state = ruling.groups.get(group.name)
+    return group.new.group.update.canary if state and state.awaits_promotion else 0
+
+
+def stakes(side: GroupVersion) -> Stakes:
+    of_group = f"of group {quote(side.group.name)}"
+    written = [
+        (name, one) for name, one in volumes(side) if one.type == "host" and not one.read_only
+    ]
+    handed_on = [f"sticky volume {quote(name)}" for name, one in written if one.sticky]
+    on_its_node = [f"host volume {quote(name)}" for name, _ in written]
+    if any(any(_written_host_paths(task)) for task in side.group.tasks):
+        on_its_node.append("the mounts")
+    if keeps_disk(side):
+        handed_on.insert(0, "the ephemeral_disk")
+        if not side.group.ephemeral_disk.migrate:
+            on_its_node.insert(0, "the ephemeral_disk")
+    return Stakes(
+        side.group.name,
+        f"{' and '.join(handed_on)} {of_group}" if handed_on else "",
+        f"{' and '.join(on_its_node)} {of_group}" if on_its_node else "",
+        against_overlap(side),
+        canary_off(side) if canary_does_harm(side) else "",
+    )
+
+
+def stakes_at(job: AdmittedJob, path: Path) -> Iterator[Stakes]:
+    """Those of the group that holds a field, or of every group for a field of the job itself."""
+    every = _stakes_of_job(job)
+    for index in path.group[1:] or every:
+        if index in every:
+            yield every[index]
+
+
+@remembered
+def _stakes_of_job(job: AdmittedJob) -> dict[object, Stakes]:
+    """By the group's position. A group with nothing at stake is left out."""
+    found = {side.at[-1]: stakes(side) for side in groups_of(job).values()}
+    return {index: one for index, one in found.items() if any(one[1:])}
 
 
 def _written_host_paths(task: Task) -> Iterator[str]:

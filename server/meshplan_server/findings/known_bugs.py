@@ -34,6 +34,12 @@ def _own_job(group: GroupAnalysis) -> Fix:
     return Fix("move the group into a job of its own")
 
 
+def _into_a_task(group: GroupAnalysis) -> Fix:
+    if any(service.HasField("connect") for service in group.update.side.group.services):
+        return Fix("move the check to a service of its task; a Connect service cannot move")
+    return Fix("move the service into its task")
+
+
 def _cure(bug: Bug, group: GroupAnalysis) -> Fix:
     if callable(bug.workaround):
         return bug.workaround(group)
@@ -94,7 +100,7 @@ BUGS = (
         "-1.0.8 1.1.0-1.1.2",
         when.group_check_threshold_is_set,
         "the thresholds of a group service's check are dropped",
-        "move the service into a task",
+        _into_a_task,
     ),
     Bug(
         10864,
@@ -185,7 +191,7 @@ BUGS = (
         "-1.11.2",
         when.group_script_check_reads_task_variable,
         "the script check will report to another ID than it is registered with, and stay critical",
-        "move the service into the task",
+        _into_a_task,
         enterprise_backports="1.8.20-1.9.0 1.10.8-1.11.0",
     ),
     Bug(
@@ -222,6 +228,4 @@ def known_nomad_bug(group: GroupAnalysis) -> Iterator[Concern]:
         if at := bug.trigger(group):
             cure = _cure(bug, group)
             detail = f"this is Nomad issue {bug.issue}, first fixed in {fixed_in}"
-            yield Concern(
-                at, bug.outcome, cure._replace(text=f"upgrade Nomad, or {cure.text}"), [detail]
-            )
+            yield Concern(at, bug.outcome, cure.after(remedies.UNLESS_UPGRADING), [detail])

@@ -9,7 +9,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import Call, Claim, Site
 from meshplan_server.callers.order import Order, Wait, Why
-from meshplan_server.findings import calls, cuts
+from meshplan_server.findings import calls, cuts, remedies
 from meshplan_server.findings.mesh_words import (
     MeshCheck,
     MeshConcern,
@@ -19,6 +19,7 @@ from meshplan_server.findings.mesh_words import (
     name_group,
     name_jobs,
     position,
+    stakes_left_running,
 )
 from meshplan_server.findings.rules import Rule, rule
 
@@ -42,10 +43,10 @@ def gateway_entry_conflict(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
                 claim for claim in rivals if not mesh.same_tenancy(claim.tenancy, own.tenancy)
             ]
             if others := [claim for claim in sharing if claim.site.job != own.site.job]:
-                yield _conflict(own, others)
+                yield _conflict(mesh, own, others)
 
 
-def _conflict(own: Claim, others: list[Claim]) -> MeshConcern:
+def _conflict(mesh: Mesh, own: Claim, others: list[Claim]) -> MeshConcern:
     differ = any(claim.content != own.content for claim in others)
     jobs = distinct(claim.site.job for claim in others)
     outcome = (
@@ -59,7 +60,9 @@ def _conflict(own: Claim, others: list[Claim]) -> MeshConcern:
         f"{name_jobs([own.site.job])} writes the config entry {quote(own.id)}, and so"
         f" {'does' if len(jobs) == 1 else 'do'} {name_jobs(jobs)}",
         [outcome, *capped([f"{name_group(claim.site)}{position(claim.site)}" for claim in others])],
-        "give each gateway's service a name of its own",
+        remedies.with_a_replacement(
+            "give each gateway's service a name of its own", stakes_left_running(mesh, [own.site])
+        ),
         jobs,
         [claim.site for claim in others],
     )

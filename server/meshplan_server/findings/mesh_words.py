@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from meshplan.v1.diagnostic_pb2 import Severity, SourceRange
-from meshplan.v1.plan_pb2 import Finding
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Severity, SourceRange
+from meshplan.v1.plan_pb2 import ACTION_REPLACE, REMEDY_EDIT_FIRST, Finding
+from meshplan_server.base.advice import Stakes
 from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import IN_NOMAD
 from meshplan_server.base.text import quote
@@ -38,6 +39,8 @@ class MeshConcern(NamedTuple):
     def as_finding(self, code: str) -> Finding:
         finding = Finding(code=code, severity=self.severity, group=self.at.group)
         finding.message, finding.fix = self.message, self.fix
+        if self.severity == SEVERITY_ERROR:
+            finding.remedy = REMEDY_EDIT_FIRST
         finding.details.extend(self.details)
         finding.path.ParseFromString(self.at.path)
         if self.at.range:
@@ -46,6 +49,20 @@ class MeshConcern(NamedTuple):
 
 
 MeshCheck = Callable[[Mesh, Order], Iterator[MeshConcern]]
+
+
+def stakes_of_jobs(mesh: Mesh, jobs: Iterable[JobKey]) -> Iterator[Stakes]:
+    for job in distinct(jobs):
+        member = mesh.members[job]
+        if footprint := member.after or member.before:
+            yield from footprint.stakes
+
+
+def stakes_left_running(mesh: Mesh, sites: Iterable[Site]) -> Iterator[Stakes]:
+    """Those of the groups with these blocks, unless the change replaces them anyway."""
+    for site in {site[:2]: site for site in sites}.values():
+        if mesh.action(site) != ACTION_REPLACE:
+            yield from (one for one in stakes_of_jobs(mesh, [site.job]) if one.group == site.group)
 
 
 def describe(call: Call) -> str:

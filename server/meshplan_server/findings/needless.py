@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_REPLACE, CHANGE_KIND_REORDERED
+from meshplan_server.base.advice import RENAME_THE_TASK
 from meshplan_server.base.text import quote
 from meshplan_server.diff import Difference
 from meshplan_server.diff.difference import only_line_endings_differ
-from meshplan_server.findings import hazards
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad import mesh
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -121,7 +121,5 @@ def replaced_at_every_submission(group: GroupAnalysis) -> Iterator[Concern]:
         message = f"group {quote(group.update.name)} is replaced at every submission, edited or not"
         fix = "unless that is the aim, pass the value in as a variable"
         if random[0].field.full_name == "Group.tasks":
-            fix = "rename the task that has the sidecar's name"
-            if hazards.keeps_disk(group.update.side):
-                fix += ", after moving what is needed from its local/ to alloc/data"
+            fix = f"{RENAME_THE_TASK} that has the sidecar's name"
         yield Concern(At.of(random[0]), message, Fix(fix), ["this value is random"])

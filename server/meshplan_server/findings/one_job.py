@@ -9,8 +9,10 @@ from meshplan_server.callers.footprint import footprint_of
 from meshplan_server.callers.model import ANY, Footprint, Member
 from meshplan_server.callers.sites import key_of
 from meshplan_server.findings.consul import expose_vanished
+from meshplan_server.findings.hazards import stakes_at
 from meshplan_server.plan import JobUpdate
 from meshplan_server.registrations.services import SIDECAR_SUFFIX
+from meshplan_server.schema.paths import ROOT
 
 if TYPE_CHECKING:
     from meshplan_server.callers.entries import Consul, Entries
@@ -29,6 +31,8 @@ def find_within(update: JobUpdate, consul: Consul | None) -> list[Finding]:
     from meshplan_server.callers.order import Order
     from meshplan_server.findings import calls, cuts
 
+    if after and update.after:
+        after.stakes = tuple(stakes_at(update.after, ROOT))
     actions = {one.name: one.overall for one in update.groups if not one.is_unchanged_overall}
     members = {key_of(update.job): Member(JobSummary(), before, after, actions)}
     mesh = MeshOfOneJob(members, {}, update.target.enterprise, consul)

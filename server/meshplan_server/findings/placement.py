@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from meshplan.v1 import fit_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
+from meshplan_server.base.advice import ADD_A_CONSTRAINT
 from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
@@ -119,7 +120,7 @@ def preempts_other_jobs(job: Replayed) -> Iterator[Concern]:
             yield Concern(At(side.at), message, fix)
 
 
-@rule("node-cannot-start-task", SEVERITY_ERROR, SEVERITY_WARNING)
+@rule("node-cannot-start-task", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
 def node_cannot_start_task(job: Replayed) -> Iterator[Concern]:
     """A task needs something of its node that the scheduler does not look for, and nodes lack it.
 
@@ -131,8 +132,12 @@ def node_cannot_start_task(job: Replayed) -> Iterator[Concern]:
     for group in update.groups if update.cluster.nodes and not update.will_stop else ():
         starts = group.counts.place or group.counts.destructive
         if group.new and (starts or (launches_children(update.job) and update.changes)):
-            for demand in node_settings.demands(GroupStartup(group.new)):
-                yield from _unmet(update, group.new, demand)
+            yield from unmet_demands(update, group.new)
+
+
+def unmet_demands(update: JobUpdate, side: GroupVersion) -> Iterator[Concern]:
+    for demand in node_settings.demands(GroupStartup(side)):
+        yield from _unmet(update, side, demand)
 
 
 def _unmet(
@@ -159,10 +164,10 @@ def _unmet(
     details = [f"{demand.lack} on {wording.some(names)}"]
     if is_everywhere:
         message = f"{task} cannot start on any node that can be chosen: {demand.cause}"
-        yield Concern(At(demand.at), message, Fix(demand.fix), details)
+        yield Concern(At(demand.at), message, Fix(demand.fix), details, SEVERITY_ERROR)
     else:
         message = f"{task} cannot start on some of the nodes that can be chosen: {demand.cause}"
-        fix = Fix(f"add a constraint {demand.constraint}, or {demand.fix}")
+        fix = Fix(f"{ADD_A_CONSTRAINT} {demand.constraint}, or {demand.fix}")
         yield Concern(At(demand.at), message, fix, details, SEVERITY_WARNING)
 
 

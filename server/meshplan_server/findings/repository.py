@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from shlex import quote as shell_word
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
+from meshplan_server.base.advice import STOP_THE_OLD_JOB
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import JobKey, Site
 from meshplan_server.callers.order import Order
-from meshplan_server.findings.mesh_words import MeshCheck, MeshConcern
+from meshplan_server.findings import remedies
+from meshplan_server.findings.mesh_words import MeshCheck, MeshConcern, stakes_of_jobs
+from meshplan_server.findings.remedies import commands
 from meshplan_server.findings.rules import Rule, rule
 
 
@@ -31,15 +33,14 @@ def job_left_running(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
                 continue  # that is whichever region the job is submitted in
             part = "namespace" if old.namespace != new.namespace else "region"
             was, now = (quote(getattr(key, part)) for key in (old, new))
-            region = f" -region={shell_word(old.region)}" * (old.region != "global")
-            stop = f"nomad job stop{region} -namespace={shell_word(old.namespace)}"
+            fix = f"{STOP_THE_OLD_JOB} `{commands.on_job('stop', mesh.members[old].summary)}`"
             yield MeshConcern(
                 SEVERITY_WARNING,
                 Site(new, "", b"", b""),
                 f"job {quote(new.id)} moves from {part} {was} to {now}, and submitting it leaves"
                 f" the one in {was} running",
                 [f"a job in another {part} is another job, with allocations of its own"],
-                f"stop the old one yourself: `{stop} {shell_word(old.id)}`",
+                remedies.weighed(fix, stakes_of_jobs(mesh, [old])),
                 [old],
             )
 

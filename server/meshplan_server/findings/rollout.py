@@ -93,13 +93,13 @@ def service_gap(group: GroupAnalysis) -> Iterator[Concern]:
     update, job = group.update, group.job.job
     if update.action != ACTION_REPLACE or job.type not in ("service", "system") or not update.old:
         return
-    first, running = update.steps[0].counts, update.allocs.running
+    running = update.allocs.running
     if update.allocs.outlasting or not running:
         return
     if not update.old.service_names and not any(n.ports for n in update.old.group.networks):
         return
     per_node = group.job.counts_per_node
-    if per_node and remedies.max_parallel(group) and first.destructive + first.canary:
+    if per_node and remedies.max_parallel(update.side) and _is_rolled(group):
         return  # how many nodes there are decides it
     name, at = quote(update.name), At(update.side.at.child("update"))
     if running == 1 and not per_node:
@@ -109,8 +109,8 @@ def service_gap(group: GroupAnalysis) -> Iterator[Concern]:
     message = (
         f"every instance of group {name} stops at once, so nothing serves until new ones are up"
     )
-    is_rolled = first.destructive + first.canary
-    yield Concern(at, message, Fix(_for_a_roll(group) if is_rolled else _for_no_roll(group)))
+    fix = _for_a_roll(group) if _is_rolled(group) else _for_no_roll(group)
+    yield Concern(at, message, Fix(fix))
 
 
 def _for_one_instance(group: GroupAnalysis) -> str:
@@ -119,41 +119,46 @@ def _for_one_instance(group: GroupAnalysis) -> str:
         return f"update it when a gap is acceptable: {obstacle}"
     if runs_on_every_node(side.job):
         return "if the gap matters, run it on more nodes"
+    if not _is_rolled(group):
+        return _for_no_roll(group)
+    # In this same update, the one old allocation could stop before the added one is up.
+    more = "first raise its count in an update of its own"
+    if remedies.max_parallel(side) != 1:
+        more += f" and {remedies.one_at_a_time(side)}"
     if obstacle := hazards.against_a_neighbour(side):
-        return f"if the gap matters, raise its count and have a node for each: {obstacle}"
-    for_canary, for_count = trials.against(group, "canary"), trials.against(group, "count")
-    if for_canary and for_count:
-        return f"if the gap matters, first make room for a second allocation ({for_canary})"
-    ways = ["set canary = 1 in its update block"] * (not for_canary)
-    return f"if the gap matters, {', or '.join(ways + ['raise its count'] * (not for_count))}"
+        return f"if the gap matters, {more}, with a node for each: {obstacle}"
+    canary, no_room = remedies.a_canary(group), trials.against(group, "count")
+    if no_room and not canary:
+        return f"if the gap matters, first make room for a second allocation ({no_room})"
+    return f"if the gap matters, {', or '.join(filter(None, (canary, '' if no_room else more)))}"
+
+
+def _is_rolled(group: GroupAnalysis) -> bool:
+    first = group.update.steps[0].counts
+    return bool(first.destructive or first.canary)
 
 
 def _for_a_roll(group: GroupAnalysis) -> str:
-    side, block = group.update.side, remedies.update_block(group)
-    if runs_on_every_node(side.job):
-        return f"set max_parallel below the number of nodes in {block}"
-    canary = (
-        ""
-        if hazards.against_overlap(side) or trials.against(group, "canary")
-        else ", or use a canary"
-    )
-    return f"set max_parallel below the count in {block}{canary}"
+    side, allocs = group.update.side, group.update.allocs
+    fix = remedies.one_at_a_time(side)
+    if allocs.wanted == 1 and not runs_on_every_node(side.job):
+        # The others stop in the first pass, whatever max_parallel says.
+        later = f"keep count = {allocs.running} in this update and lower it in the next"
+        is_limited = 0 < remedies.max_parallel(side) < allocs.running
+        fix = later if is_limited else f"{later}; {fix}"
+    return f"{fix}; or {canary}" if (canary := remedies.a_canary(group)) else fix
 
 
 def _for_no_roll(group: GroupAnalysis) -> str:
-    side = group.update.side
-    # A job that leaves its nodes has no neighbour to collide with.
-    moves = group.update.allocs.excluded_by
-    obstacle = hazards.against_a_second(side) if moves else hazards.against_overlap(side)
-    fix = "run the new job under another ID before stopping this one"
-    if obstacle:
+    fix = "undo it, or run the new job under another ID before stopping this one"
+    if obstacle := remedies.against_two_jobs(group):
         fix = f"undo it, or accept the gap; two jobs should not overlap, as {obstacle}"
     elif obstacle := trials.against(group, "overlap"):
         fix = f"undo it, or accept the gap; there is no room for two jobs ({obstacle})"
     return f"Nomad does not roll this edit: {fix}"
 
 
-@rule("rollout-stalls", SEVERITY_WARNING)
+@rule("rollout-stalls", SEVERITY_WARNING, does_harm=True)
 def rollout_stalls(group: GroupAnalysis) -> Iterator[Concern]:
     """Canaries with `max_parallel = 0` add allocations and replace none.
 
@@ -164,9 +169,9 @@ def rollout_stalls(group: GroupAnalysis) -> Iterator[Concern]:
         message = (
             f"group {quote(update.name)} gains allocations, and its old ones are never replaced"
         )
-        fix = Fix("set max_parallel to 1 or more")
+        fix = Fix(remedies.one_at_a_time(update.side))
         if obstacle := hazards.against_overlap(update.side):
-            fix = Fix(f"{fix.text}, and remove canary and auto_promote: {obstacle}")
+            fix = Fix(f"{fix.text}; {hazards.canary_off(update.side)}, as {obstacle}")
         yield Concern(At(update.side.at.child("update", "max_parallel")), message, fix)
 
 
@@ -183,16 +188,17 @@ def autoscaled_count_reset(group: GroupAnalysis) -> Iterator[Concern]:
     if job.preserves_counts or job.will_stop or job.was_stopped or launches_children(job.job):
         return
     name, count = quote(group.update.name), new.group.count
-    fix, at = Fix("submit with `nomad job run -preserve-counts`"), At(new.at.child("count"))
+    at = At(new.at.child("count"))
     if old.job.status or job.cluster.has_allocations:
         now = old.group.count if old.job.status else group.update.allocs.running
         if now != count:
-            yield Concern(at, f"autoscaled group {name} is put back from {now} to {count}", fix)
+            message = f"autoscaled group {name} is put back from {now} to {count}"
+            yield Concern(at, message, remedies.keep_count(group, now))
     elif old.group.count == count:
         message = (
             f"if an autoscaler has moved the count of group {name}, this puts it back to {count}"
         )
-        yield Concern(at, message, fix, severity=SEVERITY_INFO)
+        yield Concern(at, message, remedies.keep_count(group, None), severity=SEVERITY_INFO)
 
 
 @rule("finished-work-runs-again", SEVERITY_WARNING, SEVERITY_INFO)

@@ -6,7 +6,8 @@ import typing
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from meshplan.v1.diagnostic_pb2 import Severity
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
+from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST, REMEDY_UNSPECIFIED, Remedy
 from meshplan_server.base.problems import Problem
 from meshplan_server.base.records import NamedTuple
 from meshplan_server.diff import Difference
@@ -18,6 +19,10 @@ _Check = TypeVar("_Check", bound=Callable[..., object], covariant=True)
 class Fix(NamedTuple):
     text: str
     command: str = ""
+    remedy: Remedy.ValueType = REMEDY_UNSPECIFIED
+
+    def after(self, opening: str) -> Fix:
+        return self._replace(text=opening + self.text)
 
 
 class At(NamedTuple):
@@ -53,7 +58,16 @@ class Rule(typing.NamedTuple, Generic[_Check]):
     code: str
     severities: tuple[Severity.ValueType, ...]  # the usual one first
     check: _Check  # its docstring explains the code: one line, and then the details
+    # Whether its warnings mean that data is lost or that a start fails, as any error does.
+    does_harm: bool = False
+
+    def remedy(self, severity: int, fix: Fix) -> Remedy.ValueType:
+        """What a finding of this rule asks for, unless its fix says that itself."""
+        stops = severity == SEVERITY_ERROR or (severity == SEVERITY_WARNING and self.does_harm)
+        return fix.remedy or (REMEDY_EDIT_FIRST if stops else REMEDY_UNSPECIFIED)
 
 
-def rule(code: str, *severities: Severity.ValueType) -> Callable[[_Check], Rule[_Check]]:
-    return lambda check: Rule(code, severities, check)
+def rule(
+    code: str, *severities: Severity.ValueType, does_harm: bool = False
+) -> Callable[[_Check], Rule[_Check]]:
+    return lambda check: Rule(code, severities, check, does_harm)

@@ -7,16 +7,16 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Severity
-from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_UNKNOWN, Finding
+from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, ACTION_UNKNOWN, Finding
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import export_span
-from meshplan_server.findings import remedies
+from meshplan_server.findings import hazards, remedies
 from meshplan_server.findings.catalog import JOB_RULES, UPDATE_RULES, placement_rules
 from meshplan_server.findings.rules import Concern, Rule
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
-from meshplan_server.plan.group_version import groups_of
+from meshplan_server.plan.group_version import GroupVersion, groups_of
 from meshplan_server.schema import paths
 from meshplan_server.startup.group import GroupStartup
 
@@ -44,6 +44,10 @@ class _Raised(NamedTuple):
         return Severity.ValueType(self.concern.severity) or self.rule.severities[0]
 
     @property
+    def settled(self) -> Concern:
+        return self.concern._replace(severity=self.severity)
+
+    @property
     def key(self) -> tuple[str, str, str]:
         """The same for the same fault in two versions of a job, wherever it has moved."""
         return self.rule.code, self.group, self.concern.message
@@ -52,6 +56,11 @@ class _Raised(NamedTuple):
 def find_in_job(admitted: AdmittedJob) -> list[Finding]:
     raised = _as_written(map(GroupStartup, groups_of(admitted).values()), JOB_RULES)
     return _worst_first(_finding(one, admitted) for one in raised)
+
+
+def in_group(side: GroupVersion) -> Iterator[tuple[Rule[Any], Concern]]:
+    """What the rules say of how one group is written. Each concern has its severity."""
+    return ((one.rule, one.settled) for one in _as_written([GroupStartup(side)], JOB_RULES))
 
 
 def find(
@@ -65,17 +74,29 @@ def find(
         written = list(_as_written(news, JOB_RULES))
         held_before = _held_before(update, written)
         starting = {one.name for one in update.groups if _starts_allocations(one)}
+        replaced = {one.name for one in update.groups if one.overall == ACTION_REPLACE}
+        running = {one.name for one in update.groups if one.allocs.running} - replaced
         for one in written:
             is_met = one.severity == SEVERITY_ERROR and (
                 one.group in starting if one.group else bool(starting)
             )
             is_old = one.key in held_before and not is_met
-            (preexisting if is_old else new).append(_finding(one, after))
+            (preexisting if is_old else new).append(
+                _finding(_may_replace(one, after, running), after)
+            )
     for _, versions in groupby(groups, key=lambda group: group.update.name):
         new += _of_the_update(list(versions))
     if outcomes is not None:
         new[:0] = _on_the_cluster(update, outcomes)
     return Findings(_worst_first(new), _worst_first(preexisting))
+
+
+def _may_replace(raised: _Raised, job: AdmittedJob, running: set[str]) -> _Raised:
+    """Mending how a job is written may replace groups that the update leaves running."""
+    concern = raised.concern
+    touched = (one for one in hazards.stakes_at(job, concern.at.path) if one.group in running)
+    fix = concern.fix._replace(text=remedies.with_a_replacement(concern.fix.text, touched))
+    return raised._replace(concern=concern._replace(fix=fix)) if concern.fix.text else raised
 
 
 def _on_the_cluster(update: JobUpdate, outcomes: dict[str, Outcome]) -> Iterator[Finding]:
@@ -101,7 +122,7 @@ def _of_the_update(versions: list[GroupAnalysis]) -> Iterator[Finding]:
                 one, side = _Raised(rule, concern, group.update.name), _side_of(concern, group)
                 if one.key not in said and not side.rests_on_a_stand_in(concern.at.path):
                     raised.append((one, side))
-    concerns = remedies.one_for_all(versions[0], [one.concern for one, _ in raised])
+    concerns = remedies.one_for_all(versions[0], [one.settled for one, _ in raised])
     for (one, side), concern in zip(raised, concerns, strict=True):
         yield _finding(one._replace(concern=concern), side)
 
@@ -156,8 +177,9 @@ def _finding(raised: _Raised, side: AdmittedJob) -> Finding:
         group=raised.group,
         message=concern.message,
         details=concern.details,
-        fix=concern.fix.text,
+        fix=remedies.weighed(concern.fix.text, hazards.stakes_at(side, concern.at.path)),
         command=concern.fix.command,
+        remedy=raised.rule.remedy(raised.severity, concern.fix),
     )
     # For what the server added, point at the field that the author can edit.
     written_at = side.provenance(concern.at.path).written_at

@@ -10,7 +10,7 @@ from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, Action, Finding
 from meshplan_server.base.records import Record, field
 from meshplan_server.cluster import Allocation
 from meshplan_server.cluster.starts import COLLECTED, Start
-from meshplan_server.findings import nomad_checks, not_in_effect, remedies, upstreams
+from meshplan_server.findings import nomad_checks, not_in_effect, old_ports, remedies, upstreams
 from meshplan_server.findings.rules import At, Concern, Fix
 from meshplan_server.findings.running import finding_of
 from meshplan_server.nomad import mesh
@@ -21,6 +21,7 @@ from meshplan_server.schema.paths import ROOT
 
 # Every rule that reports a need which an update in place leaves unmet.
 RULES = (
+    old_ports.old_upstream_port,
     upstreams.stale_upstream_address,
     upstreams.missing_upstream_variable,
     upstreams.leftover_upstream_variable,
@@ -103,11 +104,17 @@ def key_of(finding: Finding) -> tuple[str, str]:
     return finding.code, finding.message
 
 
-def give_one_remedy(analysis: GroupAnalysis, findings: Sequence[Finding]) -> None:
+def give_one_remedy(
+    analysis: GroupAnalysis, findings: Sequence[Finding], *, is_behind: bool = False
+) -> None:
     """For one group's findings, which may come from different versions."""
-    concerns = [Concern(At(ROOT), one.message, Fix(one.fix, one.command)) for one in findings]
-    for finding, concern in zip(findings, remedies.one_for_all(analysis, concerns), strict=True):
-        finding.fix, finding.command = concern.fix
+    concerns = [
+        Concern(At(ROOT), one.message, Fix(one.fix, one.command, one.remedy), (), one.severity)
+        for one in findings
+    ]
+    unified = remedies.one_for_all(analysis, concerns, is_behind=is_behind)
+    for finding, concern in zip(findings, unified, strict=True):
+        finding.fix, finding.command, finding.remedy = concern.fix
 
 
 def since(stale: Stale) -> str:

@@ -43,7 +43,7 @@ def _each(
                 yield _concern(fault)
 
 
-@rule("invalid-template", SEVERITY_ERROR, SEVERITY_WARNING)
+@rule("invalid-template", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
 def invalid_template(group: GroupStartup) -> Iterator[Concern]:
     """A template cannot be parsed or rendered, so its task fails.
 
@@ -57,7 +57,7 @@ def invalid_template(group: GroupStartup) -> Iterator[Concern]:
         yield from _each(templates, template_text.failures)
 
 
-@rule("invalid-env-template", SEVERITY_ERROR, SEVERITY_WARNING)
+@rule("invalid-env-template", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
 def invalid_env_template(group: GroupStartup) -> Iterator[Concern]:
     """A template with `env = true` writes a line that Nomad cannot read, so its task fails.
 
@@ -80,7 +80,7 @@ def unusable_template_path(group: GroupStartup) -> Iterator[Concern]:
     return map(_concern, template_files.unusable_paths(group.side) if group.templates else ())
 
 
-@rule("template-read-fails", SEVERITY_WARNING, SEVERITY_ERROR)
+@rule("template-read-fails", SEVERITY_WARNING, SEVERITY_ERROR, does_harm=True)
 def template_read_fails(group: GroupStartup) -> Iterator[Concern]:
     """A template asks for something that it will not get, and its task may wait for ever.
 
@@ -145,7 +145,7 @@ def template_not_checked(group: GroupStartup) -> Iterator[Concern]:
         yield from _each(templates, template_text.unchecked)
 
 
-@rule("unknown-signal", SEVERITY_WARNING)
+@rule("unknown-signal", SEVERITY_WARNING, does_harm=True)
 def unknown_signal(group: GroupStartup) -> Iterator[Concern]:
     """A `change_signal` or `kill_signal` names no signal, so no node qualifies for the group.
 
@@ -202,7 +202,10 @@ def template_restarts_all(group: GroupAnalysis) -> Iterator[Concern]:
                 f"restarts all instances together when what {quote(read.call.function)} reads "
                 'changes, since its change_mode is "restart"'
             )
-            fix = "raise splay to spread the restarts"
+            fix = f'set splay = "{_SPREAD_ENOUGH}s" or more to spread the restarts'
             if not template.block.env:
-                fix += ', or set change_mode = "signal" if the program can reload the file'
+                fix += (
+                    ', or set change_mode = "signal" and a change_signal if the program can reload'
+                    " the file"
+                )
             yield _concern(template.fault(read.call.offset, what, fix))

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
+from meshplan_server.base.advice import STOP_THE_OLD_JOB
 from meshplan_server.base.text import quote
+from meshplan_server.findings.remedies import commands
 from meshplan_server.findings.rules import At, Concern, Fix, Rule, rule
 from meshplan_server.plan.terraform import Apply, Outcome
 from meshplan_server.schema.paths import ROOT
@@ -24,7 +26,7 @@ def terraform_recreates_job(apply: Apply) -> Iterator[Concern]:
     that is renamed with no `moved` block is worse: nothing orders its delete and its create, and if
     the delete comes last the job ends stopped.
     """
-    job, outcome = quote(apply.job_id), apply.outcome
+    job, outcome = quote(apply.job.id), apply.outcome
     is_replaced = apply.old and apply.old.stops_its_job
     if outcome is Outcome.UNORDERED:
         assert apply.new
@@ -56,7 +58,7 @@ def terraform_stops_job(apply: Apply) -> Iterator[Concern]:
     """
     if apply.outcome is Outcome.ENDS_STOPPED:
         message = (
-            f"job {quote(apply.job_id)} ends stopped: with create_before_destroy, {_address(apply)}"
+            f"job {quote(apply.job.id)} ends stopped: with create_before_destroy, {_address(apply)}"
             " is submitted first and deleted after"
         )
         fix = "remove create_before_destroy from it and from the resources that depend on it"
@@ -72,10 +74,11 @@ def terraform_keeps_job(apply: Apply) -> Iterator[Concern]:
     """
     if not apply.old or apply.outcome not in (Outcome.KEPT, Outcome.ORPHANED):
         return
-    job, actions = quote(apply.job_id), apply.old.facts.actions
+    job, actions = quote(apply.job.id), apply.old.facts.actions
     setting = "deregister_on_id_change" if "update" in actions else "deregister_on_destroy"
     why = "Terraform only forgets it" if "forget" in actions else f"{setting} is false"
-    fix = Fix("if it should not run on, stop it with `nomad job stop` after the apply")
+    stop = commands.on_job("stop", apply.job)
+    fix = Fix(f"if it should not run on, {STOP_THE_OLD_JOB} `{stop}`")
     if apply.outcome is Outcome.KEPT:
         yield Concern(_THE_JOB, f"job {job} runs on without {_address(apply)}: {why}", fix)
     else:
@@ -91,7 +94,7 @@ def unknown_until_apply(apply: Apply) -> Iterator[Concern]:
     """
     if apply.outcome is Outcome.UNKNOWN:
         message = (
-            f"it is not known until apply what {_address(apply)} makes of job {quote(apply.job_id)}"
+            f"it is not known until apply what {_address(apply)} makes of job {quote(apply.job.id)}"
         )
         yield Concern(_THE_JOB, message, Fix("apply what it depends on first, and plan again"))
 

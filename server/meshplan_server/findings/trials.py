@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
+from meshplan_server.findings.hazards import StartFailure
+from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 
 # One canary; one more allocation; all replaced by this update, or rescheduled after it; or all
@@ -19,3 +22,24 @@ def against(group: GroupAnalysis, advice: Advice, name: str = "") -> str:
     if advice not in tried:
         tried[advice] = replays.against(group.job, name or group.update.name, advice)
     return tried[advice]
+
+
+def against_the_nodes(group: GroupAnalysis) -> StartFailure | None:
+    """Why a new allocation would fail on every node that can be chosen. None if it would not."""
+    if not group.job.cluster.nodes:
+        return None
+    from meshplan_server.findings import placement
+
+    for concern in placement.unmet_demands(group.job, group.update.side):
+        if concern.severity == SEVERITY_ERROR:
+            code = placement.node_cannot_start_task.code
+            return StartFailure(code, concern.message, concern.fix.text)
+    return None
+
+
+def blocks_with_counts_preserved(update: JobUpdate) -> bool:
+    if not update.cluster.nodes:
+        return False
+    from meshplan_server.fit import advice as replays
+
+    return replays.blocks_with_counts_preserved(update)

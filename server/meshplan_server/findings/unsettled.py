@@ -1,6 +1,5 @@
 """Rules for where Nomad does harm to a job that is not settled, or leaves it stuck."""
 
-import shlex
 from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
@@ -8,10 +7,13 @@ from meshplan.v1.plan_pb2 import (
     FATE_REPLACED,
     FATE_STOPPED,
     FATE_UNTOUCHED,
+    REMEDY_AFTERWARDS,
+    REMEDY_MEND,
     STEP_KIND_MANUAL_PROMOTION,
 )
 from meshplan_server.base.text import quote
-from meshplan_server.findings import remedies
+from meshplan_server.findings import hazards, remedies
+from meshplan_server.findings.remedies import commands
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -99,9 +101,9 @@ def deployment_blocks_rollout(group: GroupAnalysis) -> Iterator[Concern]:
     if behind := total(allocs.because(Reason.NO_NEW_DEPLOYMENT)):
         message = f"the rollout of group {name} stops with {behind} still on an old version"
         why = f"its last deployment is {ruling.status}, and Nomad starts no other for a system job"
-        again = _command(group, "job", "eval", subject=group.job.job.id)
-        fix = Fix(f"each time that the new ones are healthy, run `{again}` for the next batch")
-        yield Concern(at, message, fix, [why])
+        again = commands.on_job("eval", group.job.job)
+        text = f"each time that the new ones are healthy, run `{again}` for the next batch"
+        yield Concern(at, message, Fix(text, remedy=REMEDY_AFTERWARDS), [why])
     held = allocs.because(Reason.DEPLOYMENT_PAUSED, Reason.DEPLOYMENT_FAILED)
     is_short = allocs.kept + allocs.place < allocs.wanted
     if runs_on_every_node(group.job.job) or not (held or is_short):
@@ -109,12 +111,11 @@ def deployment_blocks_rollout(group: GroupAnalysis) -> Iterator[Concern]:
     details = ["the job is unchanged, so Nomad makes no new version and no new deployment"]
     if ruling.has_failed:
         message = f"this does not retry the failed deployment of group {name}"
-        fix = Fix("to try again, change a value in the job's meta; to go back, `nomad job revert`")
+        fix = remedies.replace_now(group).after(remedies.UNLESS_GOING_BACK)
         yield Concern(at, message, fix, details)
     elif ruling.status == "paused":
         message = f"this does not resume the paused deployment of group {name}"
-        resume = _command(group, "deployment", "resume", subject=ruling.id)
-        yield Concern(at, message, Fix(f"if it is to go on, run `{resume}`"), details)
+        yield Concern(at, message, remedies.resume(group.job), details)
 
 
 @rule("only-canaries-start", SEVERITY_WARNING)
@@ -134,21 +135,18 @@ def only_canaries_start(group: GroupAnalysis) -> Iterator[Concern]:
             f"nothing of group {quote(update.name)} runs, and only canaries start until they are"
             " promoted"
         )
-        fix = Fix("promote them as soon as they are healthy, or set canary = 0 for this submission")
+        fix = Fix(f"promote them as soon as they are healthy, or {hazards.canary_off(update.side)}")
         yield Concern(At(update.side.at.child("update", "canary")), message, fix)
 
 
 def _revival(group: GroupAnalysis) -> Fix:
-    policy = group.update.side.group.reschedule
-    if not (policy.attempts or policy.unlimited):  # Nomad then refuses to be forced
-        return remedies.replace_now(group)
-    command = _command(group, "job", "eval", "-force-reschedule", subject=group.job.job.id)
-    return Fix(f"to run all that has failed in this job again, afterwards run `{command}`")
-
-
-def _command(group: GroupAnalysis, *words: str, subject: str) -> str:
-    last = ["--", subject] if subject.startswith("-") else [subject]
-    return shlex.join(["nomad", *words, *remedies.scope(group.job.job), *last])
+    policy, edit = group.update.side.group.reschedule, remedies.replace_now(group)
+    # With no attempts in its policy, Nomad refuses to be forced.
+    if edit.remedy == REMEDY_MEND or not (policy.attempts or policy.unlimited):
+        return edit
+    command = commands.on_job("eval -force-reschedule", group.job.job)
+    text = f"to run all that has failed in this job again, afterwards run `{command}`"
+    return remedies.or_an_edit(group, Fix(text, remedy=REMEDY_AFTERWARDS))
 
 
 def _failed(cohorts: list[Cohort]) -> str:

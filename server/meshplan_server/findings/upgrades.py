@@ -16,7 +16,7 @@ from meshplan_server.startup.templates import templates_of
 _BRIDGE_PLUGIN = "plugins.cni.version.bridge"
 
 
-@rule("clients-must-report-cni", SEVERITY_WARNING)
+@rule("clients-must-report-cni", SEVERITY_WARNING, does_harm=True)
 def clients_must_report_cni(group: GroupAnalysis) -> Iterator[Concern]:
     """A group with a bridge network gains constraints that a client before Nomad 1.8 cannot meet.
 
@@ -52,7 +52,7 @@ def _needs_plugins(group: Group) -> bool:
     return any(_BRIDGE_PLUGIN in constraint.attribute for constraint in group.constraints)
 
 
-@rule("consul-identity-lost", SEVERITY_WARNING)
+@rule("consul-identity-lost", SEVERITY_WARNING, does_harm=True)
 def consul_identity_lost(group: GroupAnalysis) -> Iterator[Concern]:
     """A task loses its Consul identity, and one of its templates reads Consul.
 

@@ -21,7 +21,7 @@ _FIXED = "is fixed when the allocation starts"
 _OPEN_ISSUE = "this is Nomad issue 6459, which no release fixes"
 
 
-def _upstreams(side: GroupVersion | None) -> dict[str, tuple[Upstream, Path]]:
+def upstreams_of(side: GroupVersion | None) -> dict[str, tuple[Upstream, Path]]:
     """By destination. Of several with one destination, the variables speak of the last."""
     found = {}
     for index, service in enumerate(side.group.services if side else ()):
@@ -77,11 +77,11 @@ def stale_upstream_address(group: GroupAnalysis) -> Iterator[Concern]:
     Nomad updates the proxy in place, but a task's `NOMAD_UPSTREAM_*` variables, and whatever is
     built from them, are fixed when its allocation starts. Restarting the task does not help. It is
     an error if the job mentions a variable that goes stale, and a warning otherwise, since the
-    program may still read one.
+    program may still read one. An edit of the group's `meta` in the same update ends it.
     """
     if not _is_frozen(group) or not (side := group.update.new):
         return
-    olds, news = _upstreams(group.update.old), _upstreams(side)
+    olds, news = upstreams_of(group.update.old), upstreams_of(side)
     by_port = {one.local_bind_port: name for name, (one, _) in reversed(news.items())}
     for name, (new, at) in news.items():
         if name not in olds or olds[name][0].local_bind_port == new.local_bind_port:
@@ -119,8 +119,8 @@ def missing_upstream_variable(group: GroupAnalysis) -> Iterator[Concern]:
     """
     if not _is_frozen(group) or not (side := group.update.new):
         return
-    olds = _upstreams(group.update.old)
-    for name, (upstream, at) in _upstreams(side).items():
+    olds = upstreams_of(group.update.old)
+    for name, (upstream, at) in upstreams_of(side).items():
         if name not in olds:
             variables = environment.upstream_variables(upstream)
             readers = _readers(side, set(variables))
@@ -134,7 +134,7 @@ def missing_upstream_variable(group: GroupAnalysis) -> Iterator[Concern]:
                     At(at), message, fix, _read_by(readers, "stays unset"), SEVERITY_WARNING
                 )
             else:
-                yield Concern(At(at), message, fix._replace(text=f"if a task needs it, {fix.text}"))
+                yield Concern(At(at), message, fix.after(remedies.IF_A_TASK_NEEDS_IT))
 
 
 @rule("leftover-upstream-variable", SEVERITY_INFO)
@@ -145,12 +145,10 @@ def leftover_upstream_variable(group: GroupAnalysis) -> Iterator[Concern]:
     """
     if not _is_frozen(group):
         return
-    news = _upstreams(group.update.new)
-    for name, (upstream, at) in _upstreams(group.update.old).items():
+    news = upstreams_of(group.update.new)
+    for name, (upstream, at) in upstreams_of(group.update.old).items():
         if name not in news:
             variable = next(iter(environment.upstream_variables(upstream)))
             message = f"the proxy loses upstream {quote(name)}, but running tasks keep {variable}"
             fix = remedies.refresh(group, ACTION_REPLACE)
-            yield Concern(
-                At(at, True), message, fix._replace(text=f"if a task acts on it, {fix.text}")
-            )
+            yield Concern(At(at, True), message, fix.after(remedies.IF_A_TASK_ACTS_ON_IT))

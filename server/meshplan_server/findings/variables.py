@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
+from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST, REMEDY_UNSPECIFIED
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.lazy import remembered
 from meshplan_server.base.patterns import lazy_pattern
@@ -58,7 +59,9 @@ def _concern(unknown: Unknown, group: GroupStartup, why: str, fix: str) -> Conce
     message = f"{unknown.where}{owner} reads {quote(unknown.name)}, {why}, {consequence}"
     is_certain = unknown.outcome is Outcome.FAILS and _knows_the_client(group)
     severity = SEVERITY_ERROR if is_certain else SEVERITY_WARNING
-    return Concern(At(unknown.at, offset=unknown.offset), message, Fix(fix), severity=severity)
+    remedy = REMEDY_EDIT_FIRST if unknown.outcome is Outcome.FAILS else REMEDY_UNSPECIFIED
+    at = At(unknown.at, offset=unknown.offset)
+    return Concern(at, message, Fix(fix, remedy=remedy), severity=severity)
 
 
 def _knows_the_client(group: GroupStartup) -> bool:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS
 from meshplan_server.fit.search import BUDGET
-from meshplan_server.fit.updates import work_of
+from meshplan_server.fit.updates import replay, work_of
 from meshplan_server.fit.verdicts import outcomes
 from meshplan_server.fit.work import GroupWork, JobWork
-from meshplan_server.plan import JobUpdate
+from meshplan_server.plan import JobUpdate, reconcile
 
 
 def against(update: JobUpdate, name: str, advice: str) -> str:
@@ -22,6 +22,12 @@ def against(update: JobUpdate, name: str, advice: str) -> str:
     if not found or found.verdict != FIT_VERDICT_BLOCKS:
         return ""
     return found.ruled_out[0].text if found.ruled_out else "another group's canary has no room"
+
+
+def blocks_with_counts_preserved(update: JobUpdate) -> bool:
+    """Whether some group's rollout would surely block if all kept their current counts."""
+    preserving = reconcile(update.before, update.after, update.cluster, preserve_counts=True)
+    return any(one.verdict == FIT_VERDICT_BLOCKS for one in replay(preserving).values())
 
 
 def _advised(job: JobWork, work: GroupWork, advice: str) -> JobWork:

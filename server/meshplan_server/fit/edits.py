@@ -7,6 +7,7 @@ from itertools import islice
 
 from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan.v1.job_pb2 import Job
+from meshplan_server.base.advice import LOOSEN_A_CONSTRAINT
 from meshplan_server.cluster.qualification import spelt
 from meshplan_server.fit.outcome import Edit, Outcome
 from meshplan_server.fit.search import BUDGET
@@ -119,4 +120,4 @@ class _Trials:
             if at and is_set(written, at) and self._finishes(self._work._replace(waived=at)):
                 rule = at.read(self._job.job)
                 named = rule.operator if refusal.kind == "distinct_hosts" else spelt(rule)
-                yield Edit("constraint", None, f"loosen or remove the constraint {named}")
+                yield Edit("constraint", None, f"{LOOSEN_A_CONSTRAINT} {named}")

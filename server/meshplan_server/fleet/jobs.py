@@ -102,7 +102,10 @@ class JobPlanner:
         cluster = (self.room.cluster.for_job if self.room else ClusterState)(pair.cluster)
         current = jobs.current and _with_counts(jobs.current, old.running_counts)
         preserves = options.preserve_counts or new.preserve_counts
-        update = updates.plan(current, jobs.desired, cluster, preserve_counts=preserves)
+        by_terraform = any(one and one.terraform for one in (pair.current, pair.desired))
+        update = updates.plan(
+            current, jobs.desired, cluster, preserve_counts=preserves, by_terraform=by_terraform
+        )
         plan = plan_reply(update, diagnostics, masker, self.suppressions, self.around)
         if self.room:
             self.room.enter(update, plan)

@@ -16,6 +16,7 @@ from meshplan_server.base.source import export_span
 from meshplan_server.callers.footprint import footprint_of
 from meshplan_server.callers.model import Footprint, JobKey
 from meshplan_server.callers.sites import key_of
+from meshplan_server.findings.hazards import stakes_at
 from meshplan_server.intake import Intake, JobPair, target_of
 from meshplan_server.masking import Masker
 from meshplan_server.reply.plan import summarize
@@ -67,6 +68,7 @@ def version_of(
         version.key, version.summary = key_of(admitted.job), JobSummary()
         summarize(admitted.job, version.summary)
         version.footprint = footprint_of(admitted)
+        version.footprint.stakes = tuple(stakes_at(admitted, ROOT))
         export_span(written.positions.span(ROOT), version.at)
     return version
 

@@ -95,6 +95,7 @@ def _union(one: Footprint | None, other: Footprint | None) -> Footprint | None:
         groups=one.groups | other.groups,
         is_stopped=one.is_stopped and other.is_stopped,
         has_transparent_proxy=one.has_transparent_proxy or other.has_transparent_proxy,
+        stakes=one.stakes + other.stakes,
     )
 
 

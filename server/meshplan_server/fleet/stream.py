@@ -15,6 +15,7 @@ from meshplan_server.fleet import terraform
 from meshplan_server.fleet.batches import in_batches
 from meshplan_server.fleet.findings import assumed_across, exported, find_across
 from meshplan_server.fleet.jobs import JobPlanner
+from meshplan_server.fleet.left_entries import LeftEntries
 from meshplan_server.fleet.links import affected_links
 from meshplan_server.fleet.pairing import PairedVersions, Pairing
 from meshplan_server.fleet.roster import Roster
@@ -53,6 +54,7 @@ class _Fleet:
         self._statuses: Counter[int] = Counter()
         self._tolerated, self._is_incomplete = 0, False
         self._of_terraform: list[pb.MeshFinding] = []
+        self._left_entries = LeftEntries()
 
     def replies(
         self, requests: Iterator[api.PlanFleetRequest], read_ahead: bool
@@ -73,6 +75,7 @@ class _Fleet:
             self._tolerated += job.tolerated
             self._is_incomplete |= bool(job.diagnostics)
             self._roster.enrol(pair, job)
+            self._left_entries.take_from(pair, job)
             yield api.PlanFleetResponse(jobs=[job])
         yield from self._across_jobs()
 
@@ -97,7 +100,7 @@ class _Fleet:
         across = filter(self._roster.stands_by, find_across(mesh, order))
         room = self._jobs.room
         of_room = [exported(code, one, mesh) for code, one in room.concerns()] if room else []
-        every = (*self._of_terraform, *across, *of_room)
+        every = (*self._of_terraform, *across, *of_room, *self._left_entries.unused(mesh))
         for found in sorted(every, key=lambda one: -one.finding.severity):
             self._roster.place(found)
             found.suppression_reason = self._jobs.suppressions.reason(found.finding, found.job)

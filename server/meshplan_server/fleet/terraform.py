@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterator
 
 from meshplan.v1 import plan_pb2 as pb
+from meshplan.v1.diagnostic_pb2 import Severity
 from meshplan.v1.fleet_pb2 import MeshFinding
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
+from meshplan_server.findings import remedies
+from meshplan_server.findings.consul import config_entry_left_behind
 from meshplan_server.findings.terraform import RULES
 from meshplan_server.fleet.pairing import PairedVersions
 from meshplan_server.plan.terraform import Apply, Outcome, Resource
@@ -18,7 +21,7 @@ def apply_of(pair: PairedVersions) -> Apply:
         Resource(one.given.file.name, one.terraform) if one and one.terraform else None
         for one in (pair.current, pair.desired)
     )
-    return Apply(pair.current.key.id if pair.current and pair.current.key else "", old, new)
+    return Apply((pair.current and pair.current.summary) or pb.JobSummary(), old, new)
 
 
 def as_carried_out(pair: PairedVersions) -> PairedVersions:
@@ -48,15 +51,17 @@ def plan_of(
 def findings_of(pair: PairedVersions) -> Iterator[MeshFinding]:
     if not ((old := pair.current) and old.key and old.terraform):
         return
-    apply = apply_of(pair)
+    apply, stakes = apply_of(pair), old.footprint.stakes if old.footprint else ()
     for rule in RULES:
         for concern in rule.check(apply):
+            severity = Severity.ValueType(concern.severity) or rule.severities[0]
             finding = pb.Finding(
                 code=rule.code,
-                severity=concern.severity or rule.severities[0],  # type: ignore[arg-type]
+                severity=severity,
                 message=concern.message,
                 details=concern.details,
-                fix=concern.fix.text,
+                fix=remedies.weighed(concern.fix.text, stakes),
+                remedy=rule.remedy(severity, concern.fix),
                 range=old.at,
             )
             yield MeshFinding(finding=finding, job=old.summary)
@@ -80,7 +85,7 @@ def _one_after_the_other(stop: PlanUpdateResponse, start: PlanUpdateResponse) ->
     del start.changes[:]
     start.changes.extend(changes)
     # The config entries that a stop leaves behind are written again.
-    start.findings.extend(one for one in stop.findings if one.code != "config-entry-left-behind")
+    start.findings.extend(one for one in stop.findings if one.code != config_entry_left_behind.code)
     start.findings.sort(key=lambda finding: -finding.severity)
     for group in start.groups:
         if (was := stopped.get(group.name)) and was.running:

@@ -11,6 +11,7 @@ from meshplan_server.admission import AdmittedJob, admit, as_kept
 from meshplan_server.base.problems import Problem, bad_input, has_errors
 from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import Span, export_span
+from meshplan_server.findings.remedies import weighed_problem
 from meshplan_server.intake.packs import keep_pack_meta
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking import Masker
@@ -69,7 +70,8 @@ class Intake:
         if not written.is_readable:
             return None
         admitted = admit(written, target, submission)
-        self._add_problems([*admitted.problems, *validate(admitted)], admitted, name)
+        problems = [*admitted.problems, *validate(admitted)]
+        self._add_problems((weighed_problem(one, admitted) for one in problems), admitted, name)
         return admitted
 
     def running(self, written: WrittenJob, target: Target, name: str) -> AdmittedJob | None:
@@ -111,7 +113,7 @@ class Intake:
             after.share_templates(before)
             refusals = validate_update(before.job, after.job)
             certain = (one for one in refusals if not before.rests_on_a_stand_in(one.at))
-            self._add_problems(certain, after, "desired")
+            self._add_problems((weighed_problem(one, before) for one in certain), after, "desired")
         self.raise_errors()
         return JobPair(before, after)
 

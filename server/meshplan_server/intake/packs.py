@@ -1,6 +1,7 @@
 """Recognises a job that nomad-pack submitted."""
 
 from meshplan.v1.diagnostic_pb2 import Assumption
+from meshplan.v1.job_pb2 import Job
 from meshplan_server.jobspec import WrittenJob
 
 # `nomad-pack run` adds these to the job's meta, and `nomad-pack render` does not show them.
@@ -13,10 +14,14 @@ _ASSUMED = (
 )
 
 
+def is_of_a_pack(job: Job) -> bool:
+    return "pack.name" in job.meta
+
+
 def keep_pack_meta(current: WrittenJob, desired: WrittenJob) -> None:
     """Gives the desired job the keys that it will have once it is submitted."""
     old = current.job.meta
-    if not current.is_stored or "pack.name" not in old or desired.is_stored:
+    if not current.is_stored or not is_of_a_pack(current.job) or desired.is_stored:
         return
     if not any(key in desired.job.meta for key in _KEYS):
         job = type(desired.job)()  # a typed job belongs to the request

@@ -2,7 +2,9 @@
 
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.cluster import ClusterState
+from meshplan_server.intake.packs import is_of_a_pack
 from meshplan_server.plan import JobUpdate, reconcile
+from meshplan_server.plan.job_update import Submitter
 
 
 def plan(
@@ -11,13 +13,16 @@ def plan(
     cluster: ClusterState,
     *,
     preserve_counts: bool = False,
+    by_terraform: bool = False,
 ) -> JobUpdate:
     update = reconcile(before, after, cluster, preserve_counts=preserve_counts)
     if cluster.nodes and cluster.has_allocations:
         from meshplan_server.fit.updates import refused_in_place
 
         if refused := refused_in_place(update):
-            return reconcile(
+            update = reconcile(
                 before, after, cluster, preserve_counts=preserve_counts, refused=refused
             )
-    return update
+    if by_terraform:
+        return update._replace(submitter=Submitter.TERRAFORM)
+    return update._replace(submitter=Submitter.PACK) if is_of_a_pack(update.job) else update

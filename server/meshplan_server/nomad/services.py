@@ -3,6 +3,9 @@
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.service_pb2 import Service
 
+# A task of these drivers has no address of its own for address_mode "driver" to find.
+DRIVERS_WITHOUT_ADDRESS = ("exec", "raw_exec", "java")
+
 
 def set_namespace(job: Job, service: Service) -> None:
     if service.provider in ("consul", "nomad"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -26,6 +27,14 @@ from meshplan_server.schema import JOB
 from meshplan_server.schema.paths import ROOT
 
 
+class Submitter(enum.Enum):
+    """The tool that submits a job. Advice must not go round it."""
+
+    NOMAD = enum.auto()
+    PACK = enum.auto()
+    TERRAFORM = enum.auto()
+
+
 class JobUpdate(NamedTuple):
     before: AdmittedJob | None
     after: AdmittedJob | None
@@ -43,6 +52,7 @@ class JobUpdate(NamedTuple):
     preserves_counts: bool
     groups_share_max_parallel: bool
     answers: dict[object, Any]
+    submitter: Submitter = Submitter.NOMAD
 
     @property
     def of_every_version(self) -> list[GroupUpdate]:

@@ -2,6 +2,7 @@
 
 import enum
 
+from meshplan.v1.plan_pb2 import JobSummary
 from meshplan.v1.terraform_pb2 import TerraformResource
 from meshplan_server.base.records import NamedTuple
 
@@ -29,7 +30,7 @@ class Resource(NamedTuple):
 class Apply(NamedTuple):
     """One job, with the resource that has it now and the one that will."""
 
-    job_id: str
+    job: JobSummary  # the current one; empty if there is none
     old: Resource | None
     new: Resource | None
 

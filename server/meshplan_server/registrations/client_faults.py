@@ -11,13 +11,13 @@ from meshplan_server.base.lazy import remembered
 from meshplan_server.base.spelling import Guesses, did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.nomad import environment
+from meshplan_server.nomad.services import DRIVERS_WITHOUT_ADDRESS
 from meshplan_server.registrations.addresses import ip_version, split_host_port
 from meshplan_server.registrations.declared import Declared, Fault, port_number
 from meshplan_server.registrations.placement import UNKNOWN, Placement
 from meshplan_server.schema import values
 from meshplan_server.schema.paths import Path
 
-_DRIVERS_WITHOUT_ADDRESS = ("exec", "raw_exec", "java")
 _NAME = "[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 # Variables whose value is unknown, and always holds a dot or a colon.
 _DOTTED = UNKNOWN + r"\$\{NOMAD_(?:ALLOC_NAME\}|HOST_IP_)"
@@ -93,7 +93,7 @@ def _mode_fault(service: Declared, mode: str) -> tuple[str, str] | None:
     if mode == "driver" and not task:
         fix = 'use "alloc" on a bridge, or move the service into its task'
         return "and a group's service has no driver", fix
-    if mode == "driver" and task and task.driver in _DRIVERS_WITHOUT_ADDRESS:
+    if mode == "driver" and task and task.driver in DRIVERS_WITHOUT_ADDRESS:
         return f"and the {task.driver} driver gives a task no address", 'remove "address_mode"'
     if mode.startswith("alloc") and (not networks or networks[0].mode in ("", "host", "none")):
         fix = 'remove "address_mode", or set mode = "bridge" in the group\'s network'

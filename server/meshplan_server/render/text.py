@@ -8,6 +8,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING, Assumption
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_FITS
 from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanUpdateResponse
 from meshplan_server.base.text import quote
+from meshplan_server.findings.remedies import NOT_IN_EFFECT
 from meshplan_server.render import registrations, words
 from meshplan_server.render.changes import change_lines, outline_lines
 from meshplan_server.render.lines import Line, Tone, sign, tone_of, written
@@ -115,7 +116,11 @@ class Verdicts:
         self._launches = plan.job.launches_children
         self._is_stopped = self._launches and any(map(_stops, plan.changes))
         self._with_gap = {one.group for one in plan.findings if is_said_in_brief(one)}
-        self._warned = {one.group for one in plan.findings if one.severity >= SEVERITY_WARNING}
+        self._lacking = {
+            one.group
+            for one in plan.findings
+            if one.severity >= SEVERITY_WARNING and one.remedy in NOT_IN_EFFECT
+        }
 
     def of(self, group: pb.GroupPlan) -> str:
         if self._launches and not group.unchanged:
@@ -126,7 +131,7 @@ class Verdicts:
         """Said only where a finding shows that it matters."""
         if group.action not in (pb.ACTION_NONE, pb.ACTION_IN_PLACE) or group.needs not in _UNTIL:
             return ""
-        return f"NOT IN EFFECT until {_UNTIL[group.needs]}" if group.name in self._warned else ""
+        return f"NOT IN EFFECT until {_UNTIL[group.needs]}" if group.name in self._lacking else ""
 
 
 def fit_verdict(group: pb.GroupPlan) -> str:

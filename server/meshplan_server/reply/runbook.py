@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from meshplan.v1 import plan_pb2
 from meshplan.v1 import runbook_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
+from meshplan.v1.plan_pb2 import Finding
 from meshplan.v1.plan_service_pb2 import PlanUpdateRequest, PlanUpdateResponse
 from meshplan.v1.runbook_pb2 import RunbookStep
 from meshplan_server.base.shell import word
 from meshplan_server.base.text import quote
 from meshplan_server.findings import remedies
+from meshplan_server.findings.remedies import commands
 from meshplan_server.nomad.job_types import launches_children
 from meshplan_server.plan import JobUpdate
+from meshplan_server.plan.job_update import Submitter
 from meshplan_server.reply.variable_flags import variable_flags
 
 _UNDER_WAY = (
@@ -21,23 +24,20 @@ _UNDER_WAY = (
     plan_pb2.JOB_STATE_AWAITING_PROMOTION,
     plan_pb2.JOB_STATE_PAUSED,
 )
+_EDITS = (plan_pb2.REMEDY_EDIT_FIRST, plan_pb2.REMEDY_REPLACE, plan_pb2.REMEDY_MEND)
+_RESTARTS = {plan_pb2.REMEDY_RESTART: "restart", plan_pb2.REMEDY_RESCHEDULE: "replace"}
 
 
 def runbook(
     request: PlanUpdateRequest, update: JobUpdate, plan: PlanUpdateResponse
 ) -> list[RunbookStep]:
     book = _Runbook(request, update, plan)
+    # An edit makes another plan, so no command of this one may follow it.
+    if edits := list(book.edits()):
+        return edits
     steps = [*book.rollout(), *book.restarts()]
-    if steps and (address := request.submission.nomad_address):
-        words, command = "name the Nomad that was read", f"export NOMAD_ADDR={word(address)}"
-        steps.insert(0, _step(pb.RUNBOOK_STEP_KIND_PREPARE, words, command))
-    if steps and (running := update.target.previous):
-        words = (
-            f"upgrade the servers first: they run Nomad {running.version},"
-            f" and this plan is for {update.target.version}"
-        )
-        steps.insert(0, _step(pb.RUNBOOK_STEP_KIND_PREPARE, words))
-    return [*book.edits(), *steps]
+    steps += book.follow_ups({step.command for step in steps})
+    return [*book.decisions(), *book.preparations(), *steps] if steps else []
 
 
 class _Runbook:
@@ -45,68 +45,107 @@ class _Runbook:
         self, request: PlanUpdateRequest, update: JobUpdate, plan: PlanUpdateResponse
     ) -> None:
         assert update.after
-        self._request, self._desired, self._plan = request, update.after, plan
-        self._ruling = update.ruling
-        job = self._job = update.after.job
-        self._scope = " ".join(map(word, remedies.scope(job)))
-        self._on_job = f"{self._scope} {'-- ' * job.id.startswith('-')}{word(job.id)}"
+        self._request, self._update, self._plan = request, update, plan
+        self._desired, self._job = update.after, update.after.job
         self._alarms = [one for one in plan.findings if one.severity >= SEVERITY_WARNING]
 
     def edits(self) -> Iterator[RunbookStep]:
-        """For errors that no command mends, and for groups that only an edit replaces safely."""
-        codes: dict[str, list[str]] = {}
+        """Where data would be lost, a start would fail, or only an edit replaces a group safely."""
+        by_group: dict[str, list[Finding]] = {}
         for one in self._alarms:
-            if remedies.is_an_edit(one.fix) or (one.severity == SEVERITY_ERROR and not one.command):
-                codes.setdefault(one.group, []).append(one.code)
-        for group, found in codes.items():
+            if one.remedy in _EDITS:
+                by_group.setdefault(one.group, []).append(one)
+        for group, found in by_group.items():
             where = f"group {quote(group)}" if group else "the job"
-            words = f"first edit {where} as the fix for {', '.join(dict.fromkeys(found))} says"
-            yield _step(pb.RUNBOOK_STEP_KIND_EDIT, f"{words}, and plan again", group=group)
+            words = f"stop: first edit {where} as the fix for {_codes(found)} says, and plan again"
+            if all(one.severity < SEVERITY_ERROR for one in found):
+                words += "; to go on all the same, suppress the finding"
+            yield _step(pb.RUNBOOK_STEP_KIND_EDIT, words, group=group)
+        if self._resumes() and not by_group and (mend := remedies.against_going_on(self._update)):
+            yield _step(pb.RUNBOOK_STEP_KIND_EDIT, f"stop: {mend}, and plan again")
+
+    def decisions(self) -> Iterator[RunbookStep]:
+        if open_ := [one for one in self._alarms if one.remedy == plan_pb2.REMEDY_UNSPECIFIED]:
+            words = f"decide on {_codes(open_)}: follow the fix and plan again, or accept it"
+            yield _step(pb.RUNBOOK_STEP_KIND_DECIDE, words)
+
+    def preparations(self) -> Iterator[RunbookStep]:
+        target = self._update.target
+        if running := target.previous:
+            words = (
+                f"upgrade the servers first: they run Nomad {running.version},"
+                f" and this plan is for {target.version}"
+            )
+            yield _step(pb.RUNBOOK_STEP_KIND_PREPARE, words)
+        if address := self._request.submission.nomad_address:
+            words, command = "name the Nomad that was read", f"export NOMAD_ADDR={word(address)}"
+            yield _step(pb.RUNBOOK_STEP_KIND_PREPARE, words, command)
 
     def rollout(self) -> Iterator[RunbookStep]:
-        plan, standing = self._plan, self._plan.standing
-        goes_on = not plan.job_changes and standing.state in _UNDER_WAY
+        plan, job, deployment = self._plan, self._job, self._plan.standing.deployment_id
+        goes_on, status = self._goes_on(), commands.on_job("status", job)
         kinds = {step.kind for group in plan.groups for step in group.rollout}
+        stalls = plan_pb2.STEP_KIND_STALL in kinds
         by_hand = plan_pb2.STEP_KIND_MANUAL_PROMOTION in kinds or (
             goes_on and self._awaits_an_operator()
         )
-        deployment = f"{self._scope} {word(standing.deployment_id)}"
-        if goes_on and standing.deployment_status == "paused":
+        if self._resumes():
             words = "if the reason for the pause is over, resume the deployment"
-            command = f"nomad deployment resume -detach {deployment}"
-            yield _step(pb.RUNBOOK_STEP_KIND_RESUME, words, command)
+            yield _step(pb.RUNBOOK_STEP_KIND_RESUME, words, commands.resume(job, deployment))
         # Nomad also acts on an unchanged job: it places a system allocation where one has failed.
         submits = plan.job_changes or (not goes_on and plan_pb2.STEP_KIND_SCHEDULE in kinds)
+        is_a_pack = self._update.submitter is Submitter.PACK
         if submits:
-            yield self._submit(detach=by_hand or plan_pb2.STEP_KIND_STALL in kinds)
+            yield self._submit_the_pack() if is_a_pack else self._submit(detach=by_hand or stalls)
+        deploys = submits and self._deploys() and not stalls
         if by_hand:
             words = "look until the canaries are healthy, and try them"
-            yield _step(pb.RUNBOOK_STEP_KIND_WAIT, words, f"nomad job status {self._on_job}")
+            yield _step(pb.RUNBOOK_STEP_KIND_WAIT, words, status)
             words = "promote them; this returns when the deployment has ended"
-            yield _step(pb.RUNBOOK_STEP_KIND_PROMOTE, words, f"nomad job promote {self._on_job}")
-        elif goes_on:
+            yield _step(pb.RUNBOOK_STEP_KIND_PROMOTE, words, commands.on_job("promote", job))
+        elif goes_on or (deploys and is_a_pack):
+            if goes_on and deployment:
+                status = commands.on_deployment("status -monitor", job, deployment)
             words = "wait for the deployment, and go on only if it has succeeded"
-            command = f"nomad deployment status -monitor {deployment}"
-            if not standing.deployment_id:
-                command = f"nomad job status {self._on_job}"
-            yield _step(pb.RUNBOOK_STEP_KIND_WAIT, words, command)
-        elif submits and self._deploys() and plan_pb2.STEP_KIND_STALL not in kinds:
+            yield _step(pb.RUNBOOK_STEP_KIND_WAIT, words, status)
+        elif deploys:
             words = "wait: that command follows the deployment, and fails if the deployment does"
             yield _step(pb.RUNBOOK_STEP_KIND_WAIT, words)
 
     def restarts(self) -> Iterator[RunbookStep]:
         """A group has one remedy, which all its findings give."""
-        mending = (one for one in self._alarms if remedies.is_a_refresh(one.command))
-        for group, command in {one.group: one.command for one in mending}.items():
-            verb = "replace" if remedies.replaces(command) else "restart"
-            words = f"{verb} the allocations of group {quote(group)}, so that edits take effect"
+        mending = {one.group: one for one in self._alarms if one.remedy in _RESTARTS}
+        for group, one in mending.items():
+            words = f"{_RESTARTS[one.remedy]} the allocations of group {quote(group)}"
+            words += ", so that edits take effect"
             if self._job.type in ("batch", "sysbatch"):
                 words = f"only if its work may start over, {words}"
-            yield _step(pb.RUNBOOK_STEP_KIND_RESTART, words, command, group)
+            if not one.command:
+                words += f"; the fix for {one.code} says how"
+            yield _step(pb.RUNBOOK_STEP_KIND_RESTART, words, one.command, group)
+
+    def follow_ups(self, given: set[str]) -> list[RunbookStep]:
+        """Each of these fixes has a condition that only its reader can judge, so none is run."""
+        later = {
+            one.fix: one
+            for one in self._alarms
+            if one.remedy == plan_pb2.REMEDY_AFTERWARDS
+            and not (one.command and one.command in given)
+        }
+        return [
+            _step(pb.RUNBOOK_STEP_KIND_FOLLOW_UP, f"for {one.code}: {fix}", group=one.group)
+            for fix, one in later.items()
+        ]
+
+    def _goes_on(self) -> bool:
+        return not self._plan.job_changes and self._plan.standing.state in _UNDER_WAY
+
+    def _resumes(self) -> bool:
+        return self._goes_on() and self._plan.standing.deployment_status == "paused"
 
     def _awaits_an_operator(self) -> bool:
         """Whether the deployment has canaries to promote by hand, even if it is paused for now."""
-        states = self._ruling.groups if self._ruling else {}
+        states = self._update.ruling.groups if self._update.ruling else {}
         return any(
             group.name in states
             and states[group.name].awaits_promotion
@@ -119,15 +158,37 @@ class _Runbook:
         runs = not (job.stop or launches_children(job))
         return runs and remedies.has_deployment(job, self._desired.target)
 
+    def _preserves_counts(self) -> bool:
+        is_advised = any(one.remedy == plan_pb2.REMEDY_PRESERVE_COUNTS for one in self._alarms)
+        return is_advised or self._request.preserve_counts
+
+    def _submit_the_pack(self) -> RunbookStep:
+        """The pack's folder and variables are not known, so there is no whole command to give."""
+        given, flags = self._request.submission, []
+        if given.HasField("check_index"):
+            flags.append(f"--check-index={given.check_index}")
+        if self._preserves_counts():
+            flags.append("--preserve-counts")
+        words = (
+            f"submit the job with `{' '.join(['nomad-pack run', *flags])}`, giving it the pack,"
+            " name and variables from which this file was rendered"
+        )
+        return _step(pb.RUNBOOK_STEP_KIND_SUBMIT, words)
+
     def _submit(self, *, detach: bool) -> RunbookStep:
         request, given = self._request, self._request.submission
         step = _step(pb.RUNBOOK_STEP_KIND_SUBMIT, "submit the job")
         words = ["nomad job run"]
+        if self._preserves_counts():
+            step.description += ", with the counts that run now"
         if given.HasField("check_index"):
             words.append(f"-check-index {given.check_index}")
             step.description += "; Nomad refuses if it has changed since this plan"
-        words += [self._scope, *["-detach"] * detach]
-        words += ["-preserve-counts"] * request.preserve_counts
+        words.append(commands.scope(self._job))
+        if detach:
+            words.append("-detach")
+        if self._preserves_counts():
+            words.append("-preserve-counts")
         written = self._desired.written
         words += ["-json"] if written.is_api_json else variable_flags(request, written, step)
         file = given.file or request.desired.file.name
@@ -138,6 +199,10 @@ class _Runbook:
         if given.working_directory:
             step.command = f"(cd -- {word(given.working_directory)} && {step.command})"
         return step
+
+
+def _codes(findings: Iterable[Finding]) -> str:
+    return ", ".join(dict.fromkeys(one.code for one in findings))
 
 
 def _step(

@@ -14,6 +14,7 @@ from meshplan_server.findings.suppressions import Suppressions
 from meshplan_server.findings.surroundings import Surroundings
 from meshplan_server.masking import Masker
 from meshplan_server.plan import JobUpdate
+from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.stale import Timeline
 
 _LEFT_RUNNING = (pb.ACTION_NONE, pb.ACTION_IN_PLACE)
@@ -31,8 +32,10 @@ def add_stale_edits(
         return
     timeline = Timeline(history, update, around.settled)
     plan = _Plan(reply, timeline, masker, suppressions)
-    for group in reply.groups:
-        plan.correct(group, list(_staying(group, timeline)))
+    for group, planned in zip(reply.groups, update.groups, strict=True):
+        # A remedy is weighed against this update and its cluster, not against an earlier one.
+        today = GroupAnalysis(update, planned, [], [], group.needs)
+        plan.correct(group, list(_staying(group, timeline)), today)
     reply.findings.sort(key=lambda finding: -finding.severity)
     reply.stale_edits.sort(key=lambda edit: -edit.finding.severity)
 
@@ -79,7 +82,9 @@ class _Plan:
         self._reply, self._timeline = reply, timeline
         self._masker, self._suppressions = masker, suppressions
 
-    def correct(self, group: pb.GroupPlan, staying: list[tuple[Allocation, int]]) -> None:
+    def correct(
+        self, group: pb.GroupPlan, staying: list[tuple[Allocation, int]], today: GroupAnalysis
+    ) -> None:
         reply, timeline = self._reply, self._timeline
         running = [one for one in staying if one[0]["ClientStatus"] == "running"]
         cohorts = stale.by_start(timeline, running)
@@ -100,7 +105,7 @@ class _Plan:
             group.needs = max(group.needs, after.level)
         if after.analysis:
             before = stale.find_stale(timeline, group.name, cohorts)
-            self._add(group.name, after, before)
+            self._add(today, after, before)
 
     def _withdraw(self, group: pb.GroupPlan) -> None:
         findings = self._reply.findings
@@ -110,8 +115,8 @@ class _Plan:
         if group.action in _LEFT_RUNNING:
             group.needs = min(group.needs, pb.ACTION_IN_PLACE)
 
-    def _add(self, group: str, after: stale.StaleGroup, before: stale.StaleGroup) -> None:
-        reply = self._reply
+    def _add(self, today: GroupAnalysis, after: stale.StaleGroup, before: stale.StaleGroup) -> None:
+        reply, group = self._reply, today.update.name
         told = [*reply.findings, *(one.finding for one in reply.suppressed)]
         said = {stale.key_of(one) for one in told if one.group == group}
         earlier: list[tuple[pb.Finding, stale.Stale]] = []
@@ -126,7 +131,9 @@ class _Plan:
                 continue
             reply.findings.append(finding)
             earlier += [(reply.findings[-1], old)] if old else []
-        assert after.analysis
-        stale.give_one_remedy(after.analysis, [f for f in reply.findings if f.group == group])
+        own = [one for one in reply.findings if one.group == group]
+        stale.give_one_remedy(today, own)
+        for finding in own:
+            self._masker.scrub(finding)
         for finding, old in earlier:
             reply.stale_edits.append(stale_edit(reply.job, finding, old))

@@ -26,9 +26,9 @@ def address_modes(report: Report) -> tuple[str, ...]:
 def check_address_mode(report: Report, mode: str, at: Path, in_task: bool) -> None:
     """A driver's address belongs to a task, and the allocation's to a group."""
     if mode in (("alloc", "alloc_ipv6") if in_task else ("driver",)):
-        right, instead = ("group", "driver") if in_task else ("task", "alloc")
+        right = "group" if in_task else "task"
         cause = f"address_mode {named(mode)} is only for the services of a {right}"
-        fix = f'move the service to the {right}, or use "{instead}"'
+        fix = f'remove "address_mode", or move the service to the {right}'
         report.error(NOT_ALLOWED, at.child("address_mode"), cause, fix)
 
 

@@ -2,6 +2,7 @@
 
 from meshplan.v1.connect_pb2 import Proxy, TransparentProxy
 from meshplan.v1.service_pb2 import Service
+from meshplan_server.base.advice import OTHERS_TO_ANOTHER_GROUP
 from meshplan_server.nomad.ports import is_reserved
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
@@ -52,7 +53,7 @@ def check_mesh(report: Report, scope: GroupScope) -> None:
                     _check_transparent_network(report, scope, proxy.transparent_proxy, here)
                 else:
                     cause = "a transparent proxy must be the only Connect service of its group"
-                    report.error(CONFLICT, here, cause, "move the others to another group")
+                    report.error(CONFLICT, here, cause, OTHERS_TO_ANOTHER_GROUP)
         elif connect.native:
             _check_native(report, scope, service, service_at)
         elif has_gateway:

@@ -2,6 +2,7 @@
 
 from meshplan.v1.common_pb2 import RestartPolicy
 from meshplan.v1.group_pb2 import MigrateStrategy, ReschedulePolicy, UpdateStrategy
+from meshplan_server.base.advice import OR_A_CANARY
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.durations import SECOND, nanoseconds
 from meshplan_server.schema.paths import Path
@@ -41,7 +42,7 @@ def _check_update(report: Report, update: UpdateStrategy, at: Path) -> None:
     report.at_least(at, "canary", update.canary, 0)
     if update.auto_promote and not update.canary:
         cause = "auto_promote is set, but there are no canaries to promote"
-        fix = "set canary to 1 or more, or turn auto_promote off"
+        fix = f"set auto_promote = false{OR_A_CANARY}"
         report.error(CONFLICT, at.child("auto_promote"), cause, fix)
     report.lasts(at, "stagger", update.stagger, 1)
     healthy = report.lasts(at, "min_healthy_time", update.min_healthy_time)

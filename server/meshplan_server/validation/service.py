@@ -4,6 +4,7 @@ from meshplan.v1.service_pb2 import Check, Service
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.nomad import environment
+from meshplan_server.nomad.services import DRIVERS_WITHOUT_ADDRESS
 from meshplan_server.schema.paths import Path
 from meshplan_server.validation import checks, connect, credentials, formats
 from meshplan_server.validation.report import (
@@ -23,6 +24,7 @@ _KINDS = ("", "api-gateway", "ingress-gateway", "mesh-gateway", "terminating-gat
 _NO_TASK = "group"
 _Labels = tuple[dict[str, None], dict[str, None]]  # the ports of a task, and of its group
 _BY_DRIVER = 'set address_mode = "driver"'
+_USE_A_LABEL = "declare a port with that number in the group's network block, and write its label"
 
 
 def check_services(report: Report, scope: GroupScope) -> None:
@@ -111,9 +113,11 @@ def _check_task_services(
             report.error(
                 NOT_ALLOWED, at.child("connect"), cause, "move the service up to the group"
             )
+        by_driver = _has_own_address(scope, task) and not service.address
         is_number = formats.signed(service.port) is not None
         if service.port and not (is_number and service.address_mode == "driver"):
-            _check_label(report, labels, service.port, at.child("port"))
+            for_a_number = f"{_BY_DRIVER}, or {_USE_A_LABEL}" if by_driver else _USE_A_LABEL
+            _check_label(report, labels, service.port, at.child("port"), for_a_number)
         report.unique(at, "checks", service.checks, "a check")
         for position, check in enumerate(service.checks):
             here = at.child("checks", position)
@@ -124,11 +128,19 @@ def _check_task_services(
                     NOT_ALLOWED, here.child("expose"), cause, "move the service to the group"
                 )
             if check.type in checks.NEED_A_PORT:
-                _check_port_of_check(report, labels, service, check, here)
+                # The checks of a Nomad service refuse that mode.
+                allowed = by_driver and service.provider != "nomad"
+                _check_port_of_check(report, labels, service, check, here, by_driver=allowed)
+
+
+def _has_own_address(scope: GroupScope, task: Task) -> bool:
+    """Whether address_mode "driver" finds an address. A task in its group's network has none."""
+    is_shared = any(network.mode not in ("", "host") for network in scope.networks)
+    return task.driver not in DRIVERS_WITHOUT_ADDRESS and not is_shared
 
 
 def _check_port_of_check(
-    report: Report, labels: _Labels, service: Service, check: Check, at: Path
+    report: Report, labels: _Labels, service: Service, check: Check, at: Path, *, by_driver: bool
 ) -> None:
     port = check.port or service.port
     number = formats.signed(port)
@@ -137,16 +149,17 @@ def _check_port_of_check(
             _check_label(report, labels, port, at.child("port"))
     elif check.address_mode != "driver":
         cause = f"the check would use port number {number}, where it needs a label"
-        report.error(
-            UNKNOWN_PORT, at.child("port"), cause, f"use a label, or {_BY_DRIVER} in the check"
-        )
+        fix = f"{_USE_A_LABEL}, or {_BY_DRIVER} in the check" if by_driver else _USE_A_LABEL
+        report.error(UNKNOWN_PORT, at.child("port"), cause, fix)
     else:
         report.at_least(at, "port", number, 1)
 
 
-def _check_label(report: Report, labels: _Labels, label: str, path: Path) -> None:
+def _check_label(
+    report: Report, labels: _Labels, label: str, path: Path, for_a_number: str = _USE_A_LABEL
+) -> None:
     own, shared = labels
     if label not in own and label not in shared:
         cause = f"neither the group nor the task has a port {named(label)}"
-        fix = _BY_DRIVER if label.isdigit() else "declare it in the group's network block"
+        fix = for_a_number if label.isdigit() else "declare it in the group's network block"
         report.unknown(path, cause, label, own or shared, fix, UNKNOWN_PORT)

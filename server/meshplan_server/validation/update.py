@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from meshplan.v1.job_pb2 import Job
+from meshplan_server.base.advice import ANOTHER_ID, NEW_JOB_AND_A_STOP, PURGE
 from meshplan_server.base.problems import Problem
 from meshplan_server.base.text import quote
 from meshplan_server.schema.paths import ROOT, Path
 
-_PURGE_FIRST = "purge the job and submit it anew, or give the new one another ID"
+_PURGE_FIRST = f"{PURGE}, or {ANOTHER_ID}"
 
 
 def validate_update(current: Job, desired: Job) -> Iterator[Problem[Path]]:
@@ -19,8 +20,7 @@ def validate_update(current: Job, desired: Job) -> Iterator[Problem[Path]]:
                 f"this is not an update: the {word} is {quote(new)}, and the current job's is"
                 f" {quote(old)}. Nomad would run both jobs"
             )
-            fix = "plan it as a new job, and the old one as a stop"
-            yield Problem("different-jobs", ROOT.child(name), cause, fix)
+            yield Problem("different-jobs", ROOT.child(name), cause, NEW_JOB_AND_A_STOP)
             return
     if current.type != desired.type:
         cause = f"Nomad cannot change a job's type, here from {quote(current.type)}"

@@ -38,7 +38,8 @@ def _check_per_alloc(report: Report, group: Group, volume: Volume, path: Path) -
         report.not_for_job_type(path, "a per_alloc volume")
     if group.update.canary > 0:
         cause = "a canary would need the same per_alloc volume as the allocation that it replaces"
-        report.error(CONFLICT, path, cause, "set canary = 0 for this group")
+        fix = "set canary = 0 and auto_promote = false in the group's own update block"
+        report.error(CONFLICT, path, cause, fix)
     if volume.sticky:
         report.error(CONFLICT, path, "a volume cannot be both per_alloc and sticky", "keep one")
     if volume.type == "host" and not report.has(Trait.PER_ALLOC_HOST_VOLUMES):
@@ -76,7 +77,9 @@ def _check_csi_volume(report: Report, group: Group, volume: Volume, at: Path) ->
     )
     if has_one_user and group.count > 1 and not volume.per_alloc:
         cause = f"the group's {group.count} allocations cannot share a {mode} volume"
-        fix = "set per_alloc = true, or choose a mode that allows sharing"
+        fix = "set count = 1, or choose a mode that allows sharing"
+        if not group.update.canary:  # the server refuses per_alloc with a canary
+            fix += "; or set per_alloc = true, which mounts other volumes, without this one's data"
         report.error(CONFLICT, at.child("access_mode"), cause, fix)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.network_pb2 import Network
+from meshplan_server.base.advice import GROUP_OF_ITS_OWN
 from meshplan_server.base.problems import Problem
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
@@ -135,7 +136,7 @@ def _leaving(subject: Subject, settings: Settings, mode: str) -> Problems:
         f'"network_mode" is {quote(mode)}, which takes task {quote(task.name)} out of the network '
         f"of group {quote(group.name)}: {loss}"
     )
-    fix = 'remove "network_mode" to join the group\'s network, or give the task a group of its own'
+    fix = f'remove "network_mode" to join the group\'s network, or {GROUP_OF_ITS_OWN}'
     at = subject.at.child(*settings["network_mode"].at)
     yield Problem(DOCKER_CONFLICT, at, message, fix, SEVERITY_WARNING)
 

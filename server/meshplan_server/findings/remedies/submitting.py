@@ -1,0 +1,104 @@
+"""Advice about how a job is submitted or rolled out, which touches every one of its groups."""
+
+from meshplan.v1.plan_pb2 import REMEDY_AFTERWARDS, REMEDY_EDIT_FIRST, REMEDY_PRESERVE_COUNTS
+from meshplan_server.base.lazy import remembered
+from meshplan_server.base.text import quote
+from meshplan_server.findings import hazards, trials
+from meshplan_server.findings.remedies import commands
+from meshplan_server.findings.rules import Fix
+from meshplan_server.plan import GroupUpdate, JobUpdate
+from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.plan.job_update import Submitter
+from meshplan_server.plan.reasons import Reason
+
+_PLAN_LIKEWISE = "and plan with --preserve-counts"
+_PRESERVING = {
+    Submitter.NOMAD: f"submit with `nomad job run -preserve-counts`, {_PLAN_LIKEWISE}",
+    Submitter.PACK: f"submit with `nomad-pack run --preserve-counts`, {_PLAN_LIKEWISE}",
+    Submitter.TERRAFORM: "set preserve_counts = true in the job's nomad_job resource",
+}
+
+
+def keep_count(group: GroupAnalysis, running: int | None) -> Fix:
+    """How to leave an autoscaled group at its count. `running` is None if that is not known."""
+    obstacle, preserve = _against_preserving(group.job), _PRESERVING[group.job.submitter]
+    edit = "set count to the number that runs" if running is None else f"set count = {running}"
+    scaling = group.update.side.group.scaling
+    if running is not None and not scaling.min <= running <= scaling.max:
+        edit += ", and widen its scaling block to allow that"
+    if obstacle:
+        return Fix(
+            f"{edit}; preserving the counts will not do, as {obstacle}", "", REMEDY_EDIT_FIRST
+        )
+    return Fix(f"{preserve}; or {edit}", remedy=REMEDY_PRESERVE_COUNTS)
+
+
+@remembered
+def _against_preserving(job: JobUpdate) -> str:
+    """Nomad preserves the counts of all groups or of none, and that makes another rollout."""
+    for group in job.groups:
+        old, new = group.old, group.new
+        if not (old and new and old.group.count != new.group.count):
+            continue
+        if not new.group.scaling.enabled:
+            return f"group {quote(group.name)} would not get its new count"
+        # A canary that was to fill a new place would then take that of an old allocation.
+        if group.counts.destructive and group.counts.place and hazards.canary_does_harm(new):
+            return f"a canary of group {quote(group.name)} would then do harm"
+    return "the rollout would then block" if trials.blocks_with_counts_preserved(job) else ""
+
+
+def against_two_jobs(group: GroupAnalysis) -> str:
+    """Why the new version should not run under another ID beside the old one. Empty if it may."""
+    # A job that leaves its nodes has no neighbour to collide with.
+    moves = group.update.allocs.excluded_by
+    return _against_a_second_job(group.job) or ("" if moves else _against_neighbours(group.job))
+
+
+@remembered
+def _against_a_second_job(job: JobUpdate) -> str:
+    return _first({one.name: hazards.against_a_second(one.side) for one in job.groups})
+
+
+@remembered
+def _against_neighbours(job: JobUpdate) -> str:
+    return _first({one.name: hazards.against_a_neighbour(one.side) for one in job.groups})
+
+
+def _first(reasons: dict[str, str]) -> str:
+    return next((f"in group {quote(name)} {why}" for name, why in reasons.items() if why), "")
+
+
+def resume(job: JobUpdate) -> Fix:
+    """How to go on with a paused deployment, which sets the rollout of every group going."""
+    assert job.ruling
+    if obstacle := against_going_on(job) or _against_promoting(job):
+        return Fix(f"do not resume it, but {obstacle}", remedy=REMEDY_EDIT_FIRST)
+    command = commands.resume(job.job, job.ruling.id)
+    return Fix(f"if it is to go on, run `{command}`", command, REMEDY_AFTERWARDS)
+
+
+@remembered
+def against_going_on(job: JobUpdate) -> str:
+    """What to mend before a paused deployment may go on. Empty if all that it starts can start."""
+    for group in filter(_is_held_up, job.groups):
+        if failure := hazards.against_starting(group.side):
+            return (
+                f"first mend {failure.code} in group {quote(group.name)}, which `meshplan validate`"
+                " shows and its new allocations would meet"
+            )
+    return ""
+
+
+@remembered
+def _against_promoting(job: JobUpdate) -> str:
+    for group in filter(_is_held_up, job.groups):
+        if hazards.canaries_under_way(job, group) and hazards.canary_does_harm(group.side):
+            return f"first, for group {quote(group.name)}, {hazards.canary_off(group.side)}"
+    return ""
+
+
+def _is_held_up(group: GroupUpdate) -> bool:
+    allocs = group.allocs
+    is_short = allocs.kept + allocs.place < allocs.wanted
+    return bool(group.new and (is_short or allocs.because(Reason.DEPLOYMENT_PAUSED)))
