@@ -48,7 +48,7 @@ def test_linked_folders_are_followed_once(shell):
         shell.write({f"{side}/jobs/own.hcl": job("own"), f"{side}-shared/api.hcl": text})
         for link, target in (("shared", f"../{side}-shared"), ("again", "jobs"), ("up", "..")):
             os.symlink(target, f"{side}/{link}")
-    assert shell.run("plan old new").headline == "2 jobs: 1 changed"
+    assert shell.run("plan old new --may-read .").headline == "2 jobs: 1 changed"
 
 
 @needs_git

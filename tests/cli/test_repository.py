@@ -207,7 +207,7 @@ class TestGit:
 
     def test_outside_a_repository(self, shell):
         done = shell.run("plan --against HEAD")
-        assert (done.code, done.err.startswith("meshplan: git rev-parse failed")) == (2, True)
+        assert (done.code, "is not a git repository" in done.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from meshplan._files import DiskFolder
+from meshplan._files import DiskFolder, read_file
 from meshplan_cli import paths
-from meshplan_cli.repository import git, git_commands, listing
+from meshplan_cli.repository import git, git_commands, listing, trees
 from tests.cli.shell import needs_git
 from tests.fleet.jobs import API
 
@@ -60,10 +60,11 @@ def on_windows(tmp_path, monkeypatch):
     path.exists = lambda name: os.path.exists(here(name))
     path.isdir = lambda name: os.path.isdir(here(name))
     windows = SimpleNamespace(**vars(os) | {"path": path, "sep": "\\"})
-    for module in (git, git_commands, listing, paths):
+    for module in (git, git_commands, listing, paths, trees):
         monkeypatch.setattr(module, "os", windows)
     for module in (git, git_commands):
         monkeypatch.setattr(module, "run", run)
+    monkeypatch.setattr(trees, "read_file", lambda name: read_file(here(name)))
     monkeypatch.setattr(git, "Blobs", lambda root: git_commands.Blobs(here(root)))
 
 
@@ -73,7 +74,7 @@ def test_on_windows_the_old_side_is_found(shell, on_windows):
     shell.write({"jobs/a.hcl": "new", "jobs/crlf.txt": "2\r\n"})
     shell.git("mv jobs/c.hcl jobs/d.hcl")
 
-    disk = SimpleNamespace(folder=DiskFolder)
+    disk = SimpleNamespace(folder=DiskFolder, resolve=str)
     revision, found = git.Revision(r"C:\repo\jobs", "HEAD", disk), listing.Listing()
     found.add(revision.root, revision)
 

@@ -39,7 +39,8 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.print_usage(sys.stderr)
-        raise BadArgumentsError(message)
+        # It may quote a -var that stands in the wrong place, up to the end of the message.
+        raise BadArgumentsError(re.sub(r"(?s)=.*", "=...", message))
 
 
 def _terminal_width() -> int:
@@ -87,6 +88,10 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
             flags = [word.partition("=")[0] for word in unparsed if word.startswith("-")]
             parser.error(f"unrecognized arguments: {' '.join(flags) or 'too many files'}")
         args.files += unparsed
+    paths = [*getattr(args, "files", ()), getattr(args, "file", ""), *getattr(args, "var_file", ())]
+    for path in paths:
+        if re.match(r"[\w-]+=", path) and not os.path.lexists(path):
+            parser.error(f"there is no such file, and a variable needs a -var of its own: {path}")
     return args
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from meshplan.v1.consul_pb2 import ConfigEntryText, ConsulKnowledge
 from meshplan_cli.config import Config
+from meshplan_cli.disk import Disk, Disks
 from meshplan_cli.exits import UsageError
 
 if TYPE_CHECKING:
@@ -41,12 +42,11 @@ def for_one_job(args: argparse.Namespace, settings: Config, *, is_live: bool) ->
     """Its two versions share the entries that the settings name."""
     known = gather(args, settings, is_live=is_live)
     if settings.consul_config_entries:
-        from meshplan_cli.disk import Disks
         from meshplan_cli.repository.trees import DiskTree
 
-        disk = DiskTree(Disks(args).for_files(*args.files))
-        paths = [one for one in _configured(settings) if _is_for(settings, one)]
-        for _, text in _entries(disk, paths, known):
+        disk = Disks(args).for_files(*args.files)
+        paths = [one for one in _configured(settings, disk) if _is_for(settings, one)]
+        for _, text in _entries(DiskTree(disk), paths, known):
             known.current_entries.append(text)
             known.desired_entries.append(text)
     return known
@@ -58,7 +58,8 @@ class RepositoryEntries:
     def __init__(self, compared: Comparison) -> None:
         old, new, self._known = compared.old, compared.new, ConsulKnowledge()
         found = [path for path in (*compared.paths, *compared.others) if _may_be_one(path)]
-        paths = sorted({os.path.relpath(path) for path in (*found, *_configured(new.config))})
+        found += _configured(new.config, compared.disk)
+        paths = sorted(set(map(os.path.relpath, found)))
         self._desired = dict(_entries(new.tree, paths, self._known))
         # With no old side the jobs are new, but what Consul holds need not be.
         changed = {p for p in paths if compared.changed is None or p in compared.changed}
@@ -93,12 +94,12 @@ def _may_be_one(path: str) -> bool:
     return path.endswith(_SUFFIXES) and not path.endswith(_NAMED_AS_A_JOB)
 
 
-def _configured(settings: Config) -> Iterator[str]:
+def _configured(settings: Config, disk: Disk) -> Iterator[str]:
     from meshplan_cli.repository.trees import files_below
 
     for path in map(settings.resolve, settings.consul_config_entries):
-        if os.path.isdir(path):
-            below = (os.path.join(path, name) for name, _ in files_below(path))
+        if os.path.isdir(disk.resolve(path)):
+            below = (os.path.join(path, name) for name, _ in files_below(path, disk.allows))
             yield from sorted(filter(_may_be_one, below))
         elif os.path.exists(path):
             yield path

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from meshplan._confinement import Bounds, ConfinedFolder
+from meshplan._confinement import Bounds, ConfinedFolder, OutOfBoundsError
 from meshplan._files import read_file
 from meshplan_cli.paths import ancestry, is_inside, links_on_the_way, repository_top
 from meshplan_cli.publicity import words_of_files
@@ -17,19 +18,42 @@ from meshplan_cli.publicity import words_of_files
 if TYPE_CHECKING:
     from meshplan_cli.repository.checkout import Checkout
 
+_REMEDY = "to allow it, name its folder in --may-read"
 _NOT_FOR_A_SERVER = (
     "the server asks for this, and it is outside the working directory; if the job needs it, name"
     " its folder in --server-may-read"
 )
+_COMMITTED_LINK = f"a committed link leads it out of the repository, or into .git; {_REMEDY}"
+
+
+def refuse_committed_links(paths: Iterable[str], may_read: Sequence[str]) -> None:
+    """A path that the user names may be anywhere, unless a change has made it lead there."""
+    for path in paths:
+        for link in links_on_the_way(path):
+            top = repository_top(os.path.dirname(link))
+            is_stray = top and _leaves(path, top) and not Bounds(may_read).allow(path)
+            if top and is_stray and _checkout(top).tracks(link):
+                raise OutOfBoundsError(errno.EACCES, _COMMITTED_LINK, path)
+
+
+def _leaves(path: str, top: str) -> bool:
+    """Another repository is outside even if it lies inside this one, unless it is a submodule."""
+    tops = _repositories([top])
+    if not Bounds(tops).allow(path):
+        return True
+    nearest = repository_top(os.path.realpath(path)) or top
+    return nearest not in tops and not any(_checkout(one).tracks(nearest) for one in tops)
 
 
 class Disks:
     """Gives each plan of a command its Disk, and asks git about each repository only once."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        self.may_read: Sequence[str] = args.server_may_read or ()
+        self.may_read: Sequence[str] = args.may_read
         self.calls_a_server = bool(args.server)
-        named = [args.file] if "file" in args else args.files
+        named = [*([args.file] if "file" in args else args.files), *args.var_file]
+        named += filter(None, (args.config, getattr(args, "terraform", None)))
+        refuse_committed_links(named, self.may_read)
         self.named = {os.path.abspath(path) for path in named}
         self.checkout = functools.cache(_checkout)
         self._disk = functools.cache(functools.partial(Disk, self))
@@ -39,20 +63,45 @@ class Disks:
         tops = _repositories(os.path.dirname(path) for path in paths) or _repositories(["."])
         return self._disk(tops, ())
 
-    def for_folders(self, *folders: str) -> Disk:
+    def for_folders(self, *folders: str, homes: Sequence[str] = ()) -> Disk:
+        """With a folder that is in no repository come the `homes` from which its jobs are run."""
+        if not all(_repositories([one]) for one in folders):
+            folders = (*folders, *homes)
         outside = (os.path.realpath(one) for one in folders if not _repositories([one]))
         return self._disk(_repositories(folders), tuple(outside))
 
 
 class Disk:
-    """The repositories that hold a plan's jobs, and the folders of those that are in none."""
+    """The repositories that hold a plan's jobs, and the folders of those that are in none.
+
+    With neither, the plan is of the user's own loose files, which may read anything.
+    """
 
     def __init__(self, disks: Disks, tops: Sequence[str], folders: Sequence[str]) -> None:
         self._disks, self._tops, self._folders = disks, tops, folders
+        outside = "the repository, or in .git" if tops else "the folder that is planned"
+        bounds = Bounds([*tops, *folders, *disks.may_read], f"it is outside {outside}; {_REMEDY}")
+        self._bounds = [bounds] if tops or folders else []
+
+    def with_folder(self, path: str) -> Disk:
+        return Disk(self._disks, self._tops, [*self._folders, os.path.realpath(path)])
+
+    def allows(self, path: str) -> bool:
+        return self.is_named(path) or all(bounds.allow(path) for bounds in self._bounds)
+
+    def resolve(self, path: str, name: str = "") -> str:
+        """The path to open. Raises OutOfBoundsError for one that may not be read."""
+        if self.is_named(path) or not self._bounds:
+            return path
+        return self._bounds[0].resolve(path, name or path)
+
+    def is_named(self, path: str) -> bool:
+        """Whether the user gave this path on the command line."""
+        return os.path.abspath(path) in self._disks.named
 
     def folder(self, path: str) -> WorkingFolder:
         """A working directory. A server gets files only from where it is allowed to."""
-        bounds = []
+        bounds = list(self._bounds)
         if self._disks.calls_a_server:
             bounds.append(Bounds([path, ".", *self._disks.may_read], _NOT_FOR_A_SERVER))
         return WorkingFolder(self, path, *bounds)
@@ -69,11 +118,17 @@ class Disk:
         real = os.path.realpath(path)
         if real != os.path.abspath(path) and self._follows_a_link_of_a_repository(path):
             return self.is_public(real)
-        if os.path.abspath(path) in self._disks.named:
+        if self.is_named(path):
             return not (_may_have_a_filter(real) and self.is_filtered(real))
         if checkout := next(self._checkouts(real), None):
             return not (checkout.ignores(real) or checkout.filters(real))
         return any(is_inside(real, folder) for folder in self._folders)
+
+    def ignores(self, path: str) -> bool:
+        """Whether git ignores the path itself, whatever it is a link to."""
+        folder, name = os.path.split(path)
+        own = os.path.join(os.path.realpath(folder), name)
+        return next((one.ignores(own) for one in self._checkouts(own)), False)
 
     def is_filtered(self, real: str) -> bool:
         return any(one.filters(real) for one in self._checkouts(real))

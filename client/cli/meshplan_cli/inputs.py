@@ -1,11 +1,14 @@
 """Turns flags, settings and files into the parts of a request."""
 
 import argparse
+import errno
 import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
 
+from meshplan import InvalidInputError
+from meshplan._confinement import OutOfBoundsError
 from meshplan._files import (
     READ_LIMIT,
     add_variables,
@@ -14,7 +17,7 @@ from meshplan._files import (
     may_declare,
     read_file,
 )
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
+from meshplan.v1.diagnostic_pb2 import Diagnostic
 from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput, Masking, StandIns, Target
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
 from meshplan_cli.backend import Backend
@@ -22,7 +25,8 @@ from meshplan_cli.config import Config, JobSettings
 from meshplan_cli.disk import Disk, Disks
 from meshplan_cli.exits import UsageError
 from meshplan_cli.lookups import Lookups
-from meshplan_cli.publicity import SideFiles, SideFolder, mark_job_file
+from meshplan_cli.publicity import SideFiles, mark_job_file, shown_path
+from meshplan_cli.refusals import LoadedJob, unreadable
 from meshplan_server.api.reading import decoded_text
 from meshplan_server.api.records import NamedTuple
 
@@ -44,14 +48,16 @@ def masking(args: argparse.Namespace, config: Config) -> Masking:
     return merged
 
 
-def unreadable(error: OSError, name: str) -> Diagnostic:
-    cause = f"{display_name(error.filename or name)} cannot be read: {error.strerror}"
-    return Diagnostic(severity=SEVERITY_ERROR, code="unreadable-file", message=cause, input=name)
-
-
 def less_what_is_missing(settings: JobSettings, exists: Callable[[str], bool]) -> JobSettings:
     """Where a var file has a stand-in, so has every variable that is left without a value."""
-    missing = [path for path in settings.optional_var_files if not exists(path)]
+
+    def is_there(path: str) -> bool:
+        try:
+            return exists(path)
+        except OutOfBoundsError:
+            return False
+
+    missing = [path for path in settings.optional_var_files if not is_there(path)]
     if not missing:
         return settings
     present = [path for path in settings.var_files if path not in missing]
@@ -105,29 +111,38 @@ class JobLoader:
         self._ask = functools.lru_cache(maxsize=8)(self._ask_the_planner)
         self.disks = Disks(args)
         self.folders_read: list[str] = []
-        self.lookups = Lookups(stand_ins)
+        self.lookups = Lookups(self.disks, stand_ins)
 
     def load(self, path: str, successor: str = "-", disk: Disk | None = None) -> JobInput:
-        """An old version that no `[[jobs]]` table matches is read as its `successor` is."""
+        """An old version that no `[[jobs]]` table matches is read as its `successor` is.
+
+        Raises InvalidInputError if the job needs a file that may not be read.
+        """
         disk = disk or self.disks.for_files(path)
         if (settings := self.settings(path)) == self.settings("-"):
             settings = self.settings(successor)
+        name = "<stdin>" if path == "-" else display_name(path)
         if self._uses_stand_ins:
-            settings = less_what_is_missing(settings, os.path.exists)
-        values = self.values(disk, [*settings.var_files, *self._args.var_file])
-        if path != "-":
-            own = path if os.path.isfile(path) else None
-            source = JobSource(disk, own, display_name(path), read_file(path), values)
-        elif self._read_standard_input:
-            raise UsageError("standard input can be only one of the files")
-        else:
-            self._read_standard_input = True
-            source = JobSource(disk, None, "<stdin>", sys.stdin.buffer.read(READ_LIMIT), values)
-        return self.from_source(source, settings, disk)
+            settings = less_what_is_missing(settings, lambda one: os.path.exists(disk.resolve(one)))
+        try:
+            values = self.values(disk, [*settings.var_files, *self._args.var_file])
+            data = self._standard_input() if path == "-" else read_file(disk.resolve(path))
+        except OutOfBoundsError as error:
+            raise InvalidInputError([unreadable(error, name)]) from None
+        own = path if path != "-" and os.path.isfile(path) else None
+        source = JobSource(disk, own, name, data, values)
+        job, refusals = self.from_source(source, settings, lambda: disk.is_public(self.config.file))
+        if refusals:
+            raise InvalidInputError(refusals)
+        return job
 
     def values(self, disk: Disk, var_files: Sequence[str]) -> list[File]:
         return [
-            File(name=display_name(path), data=self._var_file(path), public=disk.is_public(path))
+            File(
+                name=display_name(path),
+                data=self._var_file(disk.resolve(path)),
+                public=disk.is_public(path),
+            )
             for path in var_files
         ]
 
@@ -138,8 +153,8 @@ class JobLoader:
         return int(self._args.nodes or settings.nodes)
 
     def from_source(
-        self, source: JobSource, settings: JobSettings, owner_of_settings: SideFiles
-    ) -> JobInput:
+        self, source: JobSource, settings: JobSettings, has_public_settings: Callable[[], bool]
+    ) -> LoadedJob:
         job, data = JobInput(), source.data
         job.file.name, job.file.data = source.name, data
         job.file.variable_files.extend(source.values)
@@ -155,21 +170,36 @@ class JobLoader:
         )
         if self._uses_stand_ins and wanted.ByteSize():
             job.file.stand_ins.CopyFrom(wanted)
-        self.add_files(job, source.side.folder(settings.working_directory))
+        refused = self.add_files(job, source.side, settings.working_directory)
 
         public = {name for name in self.config.public_vars if may_declare(data, name)}
-        if configured and owner_of_settings.is_public(self.config.file):
+        if configured and has_public_settings():
             public |= configured.keys() - declared.keys()
         job.file.public_variables.extend(sorted(public))
         if source.path:
             mark_job_file(job.file, source.side.is_public_job(source.path), source.side)
-        return job
+        if refused:
+            reply = self._backend.call("ParseJob", ParseJobRequest(job=job))
+            refused = {k: v for k, v in refused.items() if k not in reply.stand_ins.files}
+        return LoadedJob(job, self.refusals(job, refused))
 
-    def add_files(self, job: JobInput, folder: SideFolder) -> None:
-        if gather_files(job, self.lookups.watch(job.file.name, folder), self._probe):
+    def add_files(self, job: JobInput, side: SideFiles, working_directory: str) -> dict[str, str]:
+        """Adds what the job's file functions read. Returns the refused paths, with the causes."""
+        folder = side.folder(working_directory)
+        watched = self.lookups.watch(job.file.name, folder)
+        if gather_files(job, watched, self._probe):
             self.folders_read.append(folder.absolute())
         for file in job.file.files:
             file.public = folder.is_public(file.name)
+        return watched.refused
+
+    def refusals(self, job: JobInput, refused: dict[str, str]) -> list[Diagnostic]:
+        shows_all = getattr(self._args, "show_secrets", False)
+        errors = (
+            OSError(errno.EACCES, cause, path if shows_all else shown_path(path, job.file))
+            for path, cause in refused.items()
+        )
+        return [unreadable(error, job.file.name) for error in errors]
 
     def refuse_unused_variables(self) -> None:
         if self._unused:
@@ -177,6 +207,12 @@ class JobLoader:
             raise UsageError(
                 f"-var sets {display_name(names)}, but no job declares such a variable"
             )
+
+    def _standard_input(self) -> bytes:
+        if self._read_standard_input:
+            raise UsageError("standard input can be only one of the files")
+        self._read_standard_input = True
+        return sys.stdin.buffer.read(READ_LIMIT)
 
     def _probe(self, job: JobInput) -> list[FileQuery]:
         request = ParseJobRequest(job=job)

@@ -10,7 +10,9 @@ def is_inside(path: str, folder: str) -> bool:
 
 def ancestry(path: str) -> Iterator[str]:
     """The folders that lead to an absolute path, the outermost first, and then the path."""
-    end = 0
+    if path != (root := path[: path.find(os.sep) + 1]):
+        yield root
+    end = len(root)
     while (end := path.find(os.sep, end + 1)) > 0:
         yield path[:end]
     yield path
@@ -22,7 +24,7 @@ def repository_top(folder: str) -> str | None:
     Git's own search also stops at a folder that looks like a bare repository. Anyone can commit
     such a folder, with settings that name programs to run, so git is only ever started at a top.
     """
-    folders = reversed([os.path.abspath(os.sep), *ancestry(os.path.abspath(folder))])
+    folders = reversed(list(ancestry(os.path.abspath(folder))))
     return next((one for one in folders if os.path.exists(os.path.join(one, ".git"))), None)
 
 

@@ -8,7 +8,7 @@ from meshplan._files import Folder
 from meshplan.v1.input_pb2 import JobFile
 from meshplan_server.api.reading import decoded_text
 
-_WORD = r"[^\W_]+"
+_WORD, _MASK = r"[^\W_]+", "(masked)"
 _LARGEST_FILE, _MOST_BYTES = 2**20, 64 * 2**20
 
 
@@ -45,6 +45,28 @@ def mark_job_file(file: JobFile, is_public: bool, side: SideFiles) -> None:
             file.public_texts.append(" ".join(known))
 
 
+def shown_path(path: str, file: JobFile) -> str:
+    """A path that the job asked for, which it may have built from a value that is not public."""
+    files = (*file.files, *file.variable_files)
+    values = {**file.environment_variables, **file.variables}
+    is_given = file.public or not file.HasField("public")
+    if is_given and all(one.public for one in files) and values.keys() <= {*file.public_variables}:
+        return path
+    texts = [*file.public_texts, *(values.get(name, "") for name in file.public_variables)]
+    texts += [file.text or decoded_text(file.data)] if is_given else []
+    texts += [decoded_text(one.data) for one in files if one.public]
+    return withheld(path, words_of(texts))
+
+
+def withheld(text: str, known: Set[str]) -> str:
+    """The text with a mask for each word that is not known."""
+    return re.sub(_WORD, lambda found: found[0] if found[0] in known else _MASK, text)
+
+
+def words_of(texts: Iterable[str]) -> set[str]:
+    return set(re.findall(_WORD, " ".join(texts)))
+
+
 def words_of_files(contents: Iterable[bytes]) -> set[str]:
     """Binary and very large files are left out, and so is the rest of a very large repository."""
     pieces: set[str] = set()
@@ -54,4 +76,4 @@ def words_of_files(contents: Iterable[bytes]) -> set[str]:
             pieces.update(text.split())  # much faster than the pattern, and most pieces repeat
         if (total := total + len(data)) > _MOST_BYTES:
             break
-    return set(re.findall(_WORD, " ".join(pieces)))
+    return words_of(pieces)

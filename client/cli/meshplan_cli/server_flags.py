@@ -47,11 +47,13 @@ def client(parser: argparse.ArgumentParser) -> None:
     add("--server-client-key", metavar="FILE", help="its key")
     add("--server-token-file", metavar="FILE", help="a bearer token; or set MESHPLAN_SERVER_TOKEN")
     add("--server-timeout", type=_seconds, metavar="SECONDS", help="for each call (default: 60)")
-    add(
+    parser.add_argument(
+        "--may-read",
         "--server-may-read",
         action="append",
+        default=[],
         metavar="FOLDER",
-        help="send what file() reads from this folder too, not only from the working directory",
+        help="let jobs read this folder too, and send a server what they read there",
     )
 
 

@@ -17,16 +17,33 @@ class OutOfBoundsError(PermissionError):
 
 
 class Bounds:
-    """The folders in which files may be read. `refusal` is what is said of any other path."""
+    """The folders in which files may be read, less any `.git` in them, which can hold a token.
+
+    Links are followed first. Whether a file exists makes no difference to any answer.
+    """
 
     def __init__(self, folders: Iterable[StrPath], refusal: str = _NOT_FOR_A_SERVER) -> None:
-        self._folders = tuple(os.path.join(os.path.realpath(one), "") for one in folders)
-        self.refusal = refusal
+        self._folders = [os.path.join(os.path.realpath(one), "") for one in folders]
+        self._refusal = refusal
 
     def allow(self, path: str) -> bool:
-        """Whether the file exists makes no difference."""
-        return "\0" not in path and os.path.join(os.path.realpath(path), "").startswith(
-            self._folders
+        return "\0" not in path and self._hold(os.path.realpath(path))
+
+    def resolve(self, path: str, name: str) -> str:
+        """The path with its links followed. If it is not allowed, raises an error about `name`.
+
+        A link may pass through an outside folder and come back. Opening the path that is returned
+        does not show whether that folder exists.
+        """
+        if "\0" in path or not self._hold(real := os.path.realpath(path)):
+            raise OutOfBoundsError(errno.EACCES, self._refusal, name)
+        return real
+
+    def _hold(self, real: str) -> bool:
+        real = os.path.join(real, "")
+        return any(
+            real.startswith(folder) and ".git" not in real[len(folder) :].lower().split(os.sep)
+            for folder in self._folders
         )
 
 
@@ -40,15 +57,23 @@ class ConfinedFolder(DiskFolder):
         super().__init__(root)
         self._bounds = bounds
 
-    def read(self, path: str) -> bytes | None:
-        self._check(path)
-        return super().read(path)
+    def allows(self, path: str) -> bool:
+        full = super()._resolve(path)
+        return all(bounds.allow(full) for bounds in self._bounds)
 
-    def walk(self, path: str, depth: int | None) -> Iterable[str]:
-        self._check(path)
-        return super().walk(path, depth)
-
-    def _check(self, path: str) -> None:
+    def _resolve(self, path: str) -> str:
+        full = super()._resolve(path)
         for bounds in self._bounds:
-            if not bounds.allow(self._resolve(path)):
-                raise OutOfBoundsError(errno.EACCES, bounds.refusal, path)
+            full = bounds.resolve(full, path)
+        return full
+
+    def _hide(self, folder: str, below: list[str], names: list[str], follows_links: bool) -> None:
+        """A link that leads outside is listed as a file, whatever is there, so reading it fails."""
+        paths = {name: os.path.join(folder, name) for name in (*below, *names)}
+        links = (name for name, path in paths.items() if os.path.islink(path))
+        stray = {name for name in links if not self.allows(paths[name])}
+        if stray and follows_links:
+            self._resolve(os.path.relpath(paths[min(stray)], self.absolute()))  # which raises
+        of_git = {".git"} if self._bounds else set()
+        below[:] = set(below) - stray - of_git
+        names[:] = (set(names) | stray) - of_git

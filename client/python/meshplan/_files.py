@@ -51,8 +51,13 @@ class DiskFolder:
         top = self._resolve(path)
         for folder, below, names in os.walk(top, followlinks=depth is not None):
             inside = os.path.relpath(folder, top).split(os.sep) if folder != top else []
-            below[:] = sorted(below) if depth is None or len(inside) + 1 < depth else []
+            goes_deeper = depth is None or len(inside) + 1 < depth
+            self._hide(folder, below, names, follows_links=goes_deeper and depth is not None)
+            below[:] = sorted(below) if goes_deeper else []
             yield from ("/".join([*inside, name]) for name in sorted(names))
+
+    def _hide(self, folder: str, below: list[str], names: list[str], follows_links: bool) -> None:
+        """Lets a subclass take folders and files out of a walk."""
 
     def _resolve(self, path: str) -> str:
         at_home = path == "~" or path.startswith("~/")

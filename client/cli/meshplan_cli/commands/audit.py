@@ -35,7 +35,7 @@ def run(
         raise UsageError("--consul-datacenter chooses a catalog, so it cannot go with --agent")
     if args.no_consul and names_consul(args, {}):
         raise UsageError("--no-consul cannot go with --agent or a --consul- flag")
-    backend, configured = Backend(args), config.load(args.config)
+    backend, configured = Backend(args), config.load(args)
     masking = inputs.masking(args, configured)
     with Progress() as progress, ExitStack() as connections:
 

@@ -3,14 +3,16 @@
 import argparse
 import os
 import sys
+from contextlib import suppress
 
-from meshplan.v1.fleet_pb2 import PassedOver
 from meshplan_cli import config, inputs
 from meshplan_cli.backend import Backend
+from meshplan_cli.disk import Disk
 from meshplan_cli.exits import OK, UsageError
+from meshplan_cli.paths import is_inside, repository_top
 from meshplan_cli.progress import Progress
 from meshplan_cli.repository.listing import Listing
-from meshplan_cli.repository.trees import files_below
+from meshplan_cli.repository.trees import STRAY_LINK, files_below
 from meshplan_cli.survey.jobs import FoundJob, Surveyor
 from meshplan_cli.survey.writing import report, settings_text
 from meshplan_server.api.wording import printable
@@ -24,12 +26,12 @@ def run(args: argparse.Namespace) -> int:
             f"{config.FILE_NAME} is there already, and is left as it is; --print shows what would"
             " be written"
         )
-    plain = argparse.Namespace(server=None, server_may_read=[], files=[], var=[], var_file=[])
+    plain = argparse.Namespace(server=None, may_read=[], config=None, files=[], var=[], var_file=[])
     backend = Backend(plain)
     # The file is for all who use the repository, whatever this shell happens to have set.
     loader = inputs.JobLoader(plain, config.Config(), backend)
     loader.environment_variables.clear()
-    files, passed_over = _files()
+    files, passed_over = _files(loader.disks.for_folders("."))
     surveyor = Surveyor(files, loader, backend)
     jobs: list[FoundJob] = []
     with Progress() as progress:
@@ -37,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
             progress.show(f"reading job {len(jobs) + 1} of {len(surveyor.paths)}")
             jobs.append(surveyor.survey(path))
 
-    lines = [*report(jobs), *(f"Not read: {one.name}: {one.message}" for one in passed_over)]
+    lines = [*report(jobs), *(f"Not read: {path}: {cause}" for path, cause in passed_over.items())]
     lines += [_GENERATED] * (not jobs)
     if args.print:
         sys.stdout.write(settings_text(jobs))
@@ -49,11 +51,17 @@ def run(args: argparse.Namespace) -> int:
     return OK
 
 
-def _files() -> tuple[list[str], list[PassedOver]]:
-    """Those that git does not ignore, or outside a repository all."""
+def _files(disk: Disk) -> tuple[list[str], dict[str, str]]:
+    """Those that git does not ignore, or outside a repository all; and why others are not read."""
     listing = Listing()
-    try:
-        listing.add(os.getcwd(), None)
-    except UsageError:
-        return sorted(path for path, _ in files_below(".")), []
-    return sorted(map(os.path.relpath, listing.files)), list(listing.passed_over.values())
+    if top := repository_top("."):
+        with suppress(UsageError):
+            listing.add(top, None)
+    paths = sorted(os.path.relpath(path) for path in listing.files if is_inside(path, "."))
+    if not listing.files:
+        paths = sorted(path for path, _ in files_below(".", disk.allows))
+    causes = {
+        one.name: one.message for path, one in listing.passed_over.items() if is_inside(path, ".")
+    }
+    causes |= {path: STRAY_LINK for path in paths if not disk.allows(path)}
+    return [path for path in paths if path not in causes], causes

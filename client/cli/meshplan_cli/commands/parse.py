@@ -11,7 +11,7 @@ from meshplan_cli.exits import BAD_INPUT, OK
 
 def run(args: argparse.Namespace) -> int:
     backend = Backend(args)
-    settings = config.for_one_job(config.load(args.config), args.environment, args.file)
+    settings = config.for_one_job(config.load(args), args.environment, args.file)
     loader = inputs.JobLoader(args, settings, backend, stand_ins=False)
     job = loader.load(args.file)
     loader.refuse_unused_variables()

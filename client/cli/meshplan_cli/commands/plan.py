@@ -73,7 +73,7 @@ def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
 
 def _plan_one(args: argparse.Namespace) -> int:
     backend = Backend(args)
-    settings = config.for_one_job(config.load(args.config), args.environment, args.files[-1])
+    settings = config.for_one_job(config.load(args), args.environment, args.files[-1])
     # The job that runs has the true values, which no stand-in equals.
     loader = inputs.JobLoader(args, settings, backend, stand_ins=not _is_live(args))
     disk = loader.disks.for_files(*args.files)

@@ -35,7 +35,7 @@ class _Local(NamedTuple):
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = config.load(args.config, args.files[0])
+    settings = config.load(args, args.files[0])
     backend, locations = Backend(args), Locations()
     jobs = inputs.JobLoader(args, settings, backend)
     with ExitStack() as cleanup:
@@ -83,11 +83,12 @@ def _comparison(
 
     import tempfile
 
+    from meshplan_cli.repository.render_command import Command
     from meshplan_cli.repository.rendering import rendered
 
     compared = of_folders(None, args.files[0], settings, args.var_file, jobs.disks)
     scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-    return rendered(compared, args.render_with, [], scratch)
+    return rendered(compared, Command(args), [], scratch)
 
 
 def _one_environment(

@@ -20,7 +20,7 @@ _ENVIRONMENT_GONE = "an environment that meshplan.toml no longer has; its jobs m
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = config.load(args.config, args.files[-1] if args.against is None else ".")
+    settings = config.load(args, args.files[-1] if args.against is None else ".")
     environments = config.chosen(settings, args.environment)
     backend, locations, fleet = Backend(args), Locations(), PlanFleetResponse()
     jobs = inputs.JobLoader(args, settings, backend)
@@ -63,11 +63,12 @@ def _comparison(
 
     import tempfile
 
+    from meshplan_cli.repository.render_command import Command
     from meshplan_cli.repository.rendering import rendered
 
     scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
     within = args.files if args.against is not None else []
-    return rendered(compared, args.render_with, within, scratch)
+    return rendered(compared, Command(args), within, scratch)
 
 
 def _as_stopped(files: Iterable[FleetFile], is_stopped: bool) -> Iterator[FleetFile]:

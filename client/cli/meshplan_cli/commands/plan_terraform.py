@@ -6,11 +6,13 @@ from typing import Any
 
 from meshplan.v1.fleet_pb2 import FleetFile, PassedOver
 from meshplan.v1.input_pb2 import JobInput
+from meshplan.v1.plan_service_pb2 import FleetJob
 from meshplan_cli import config, fleets, inputs
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
 from meshplan_cli.exits import UsageError
 from meshplan_cli.publicity import mark_job_file
+from meshplan_cli.refusals import LoadedJob, refused_job
 from meshplan_cli.terraform import plan_file, secrets, sources
 from meshplan_cli.terraform.plan_file import Attributes, Change, Resource, has_a_mark, member
 
@@ -25,7 +27,7 @@ _NO_JOBS = "Terraform's plan has no nomad_job resource"
 def run(args: argparse.Namespace) -> int:
     if args.files or args.var or args.var_file or args.stopped or args.render_with is not None:
         raise UsageError("--terraform takes its jobs and their variables from the plan alone")
-    settings = config.for_one_job(config.load(args.config), args.environment, args.terraform)
+    settings = config.for_one_job(config.load(args), args.environment, args.terraform)
     plan = plan_file.read_plan(args.terraform)
     resources = list(plan_file.jobs_of(plan))
     backend = Backend(args)
@@ -44,21 +46,27 @@ def run(args: argparse.Namespace) -> int:
         for resource, change in resources
         if _is_unknown(change) and not change.before
     )
-    fleet = fleets.plan(backend, options, _files(resources, loader, args.nodes))
+    refused: list[FleetJob] = []
+    fleet = fleets.plan(backend, options, _files(resources, loader, args.nodes, refused))
+    fleets.add_unreadable(fleet, refused)
     if loader.folders_read:
         fleet.summary.assumptions.add(code="terraform-files-not-seen", message=_FILES_NOT_SEEN)
     if not resources:
         fleet.summary.assumptions.add(code="terraform-has-no-jobs", message=_NO_JOBS)
 
-    locations = Locations()
+    locations, disk = Locations(), loader.disks.for_folders(".")
     for resource, _ in resources if args.format == "sarif" else ():
-        locations.pin(_name(resource), sources.declaration(plan, resource))
+        locations.pin(_name(resource), sources.declaration(plan, resource, disk))
     return fleets.report(args, settings, fleet, locations)
 
 
 def _files(
-    resources: list[tuple[Resource, Change]], loader: inputs.JobLoader, nodes: int
+    resources: list[tuple[Resource, Change]],
+    loader: inputs.JobLoader,
+    nodes: int,
+    refused: list[FleetJob],
 ) -> Iterator[FleetFile]:
+    """The jobs that need a file which may not be read are added to `refused` instead."""
     for resource, change in resources:
         before, after = change.before, None if _is_unknown(change) else change.after
         if not (before or after):
@@ -71,10 +79,10 @@ def _files(
         facts.desired_unknown = _is_unknown(change)
         marks = (change.before_sensitive, change.after_sensitive)
         facts.sensitive = any(member(one, "jobspec") for one in marks)
+        old = new = None
         if before:
-            file.current.CopyFrom(
-                _job(_name(resource), before, change.before_sensitive, change, loader)
-            )
+            old = _job(_name(resource), before, change.before_sensitive, change, loader)
+            file.current.CopyFrom(old.job)
             is_dead = before.status == "dead" and before.type in ("service", "system")
             file.cluster.job_stopped = bool(before.stop or is_dead)
             facts.kept_on_destroy = before.deregister_on_destroy is False
@@ -82,11 +90,13 @@ def _files(
                 if group.count is not None and 0 <= group.count < 2**31:
                     facts.running_counts[group.name] = group.count
         if after:
-            file.desired.CopyFrom(
-                _job(_name(resource), after, change.after_sensitive, change, loader)
-            )
+            new = _job(_name(resource), after, change.after_sensitive, change, loader)
+            file.desired.CopyFrom(new.job)
             facts.preserve_counts = bool(after.preserve_counts)
-        yield file
+        if job := refused_job(old, new, is_tolerant=True):
+            refused.append(job)
+        else:
+            yield file
 
 
 def _name(resource: Resource) -> str:
@@ -99,15 +109,16 @@ def _is_unknown(change: Change) -> bool:
 
 def _job(
     name: str, attributes: Attributes, marks: Any, change: Change, loader: inputs.JobLoader
-) -> JobInput:
+) -> LoadedJob:
     """The provider reads no NOMAD_VAR_*, and files only with `allow_fs`."""
     job, disk = JobInput(), loader.disks.for_folders(".")
     job.file.name, job.file.text = name, attributes.jobspec or ""
     job.file.variables.update({k: v or "" for k, v in (attributes.parsing.vars or {}).items()})
+    refused = {}
     if attributes.parsing.allow_fs:
         job.file.stand_ins.files.append("*")
-        loader.add_files(job, disk.folder("."))
+        refused = loader.add_files(job, disk, ".")
     public = (name for name in job.file.variables if not secrets.is_sensitive(change, name))
     job.file.public_variables.extend(sorted(public))
     mark_job_file(job.file, not member(marks, "jobspec"), disk)
-    return job
+    return LoadedJob(job, loader.refusals(job, refused))

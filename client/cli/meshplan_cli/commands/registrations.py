@@ -13,7 +13,7 @@ from meshplan_server.api.wording import registrations_text
 
 def run(args: argparse.Namespace) -> int:
     backend = Backend(args)
-    settings = config.for_one_job(config.load(args.config), args.environment, args.file)
+    settings = config.for_one_job(config.load(args), args.environment, args.file)
     loader = inputs.JobLoader(args, settings, backend)
     request = ListRegistrationsRequest(
         job=loader.load(args.file),

@@ -1,21 +1,39 @@
 """Finds and loads meshplan.toml."""
 
+import argparse
 import os
 from collections.abc import Sequence
 
 from meshplan._files import read_file
 from meshplan_cli.config.settings import Config, JobSettings
+from meshplan_cli.disk import refuse_committed_links
 from meshplan_cli.exits import UsageError
+from meshplan_cli.paths import ancestry, is_inside, repository_top
 
-__all__ = ["FILE_NAME", "Config", "JobSettings", "chosen", "for_one_job", "load", "parse"]
+__all__ = ["FILE_NAME", "Config", "JobSettings", "chosen", "for_one_job", "load", "parse", "places"]
 
 FILE_NAME = "meshplan.toml"
 
 
-def load(given: str | None, start: str = ".") -> Config:
-    """The given file, or else the nearest from `start` up to the top of its git repository."""
-    path = given or _nearest(os.path.abspath(start))
-    return parse(read_file(path), path) if path else Config()
+def load(args: argparse.Namespace, start: str = ".") -> Config:
+    """The file that --config names, or else the nearest."""
+    if not (path := args.config):
+        # A link is judged before it is followed, lest the answer show whether its target exists.
+        for place in filter(os.path.lexists, places(start)):
+            refuse_committed_links([place], args.may_read)
+            if os.path.isfile(place):
+                return parse(read_file(place), place)
+        return Config()
+    refuse_committed_links([path], args.may_read)
+    return parse(read_file(path), path)
+
+
+def places(start: str) -> list[str]:
+    """Where the file is looked for: from `start` up to the top of its git repository."""
+    # Outside a repository, a file further up than the working directory may be anybody's.
+    top = repository_top(start) or ("." if is_inside(start, ".") else start)
+    folders = [one for one in ancestry(os.path.abspath(start)) if is_inside(one, top)]
+    return [os.path.relpath(os.path.join(one, FILE_NAME)) for one in reversed(folders)]
 
 
 def chosen(config: Config, wanted: Sequence[str]) -> list[str]:
@@ -39,16 +57,3 @@ def parse(data: bytes, path: str) -> Config:
     from meshplan_cli.config.reading import read_config
 
     return read_config(data, path)
-
-
-def _nearest(start: str) -> str | None:
-    folders = [start]
-    while not os.path.exists(os.path.join(folders[-1], ".git")):
-        if (parent := os.path.dirname(folders[-1])) == folders[-1]:
-            # Outside a repository, a file further up than here may be anybody's.
-            here = os.getcwd()
-            folders = folders[: folders.index(here) + 1] if here in folders else [start]
-            break
-        folders.append(parent)
-    candidates = (os.path.join(folder, FILE_NAME) for folder in folders)
-    return next((os.path.relpath(path) for path in candidates if os.path.isfile(path)), None)

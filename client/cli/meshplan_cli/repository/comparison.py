@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Container, Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from meshplan import InvalidInputError
+from meshplan._confinement import OutOfBoundsError
+from meshplan._files import display_name
 from meshplan.v1.fleet_pb2 import PassedOver
 from meshplan_cli import config, output
 from meshplan_cli.config import Config
@@ -13,7 +14,14 @@ from meshplan_cli.disk import Disk, Disks
 from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import is_inside
 from meshplan_cli.repository.sniffing import SUFFIXES
-from meshplan_cli.repository.trees import DiskTree, OtherFolder, Tree, files_below
+from meshplan_cli.repository.trees import (
+    STRAY_LINK,
+    DiskTree,
+    OtherFolder,
+    Tree,
+    files_below,
+    mirror_of,
+)
 
 
 class Side(NamedTuple):
@@ -37,22 +45,31 @@ class Comparison(NamedTuple):
 
 
 def of_folders(
-    old_root: str | None, new_root: str, given: Config, var_files: Sequence[str], disks: Disks
+    old_root: str | None,
+    new_root: str,
+    given: Config,
+    var_files: Sequence[str],
+    disks: Disks,
+    homes: Sequence[str] = (),
 ) -> Comparison:
+    """`homes` are further folders from which the jobs are run."""
     new_root = os.path.normpath(new_root)
     if not is_inside(new_root, given.folder) or not given.file:
         given = given.replaced(folder=new_root)
     roots = [root for root in (old_root, new_root) if root]
-    disk = disks.for_folders(*roots)
+    if is_inside(given.folder, "."):
+        mirror = mirror_of(given.folder, old_root, new_root) if old_root else None
+        homes = [*homes, given.folder, mirror or given.folder]
+    disk = disks.for_folders(*roots, homes=homes)
     found = {
         os.path.normpath(os.path.join(new_root, path)): is_linked
         for root in roots
-        for path, is_linked in files_below(root)
+        for path, is_linked in files_below(root, disk.allows)
     }
     wanted = [path for path in map(given.resolve, given.paths) if is_inside(path, new_root)]
 
     def in_the_folders(path: str) -> bool:
-        return not os.path.isabs(path) and any(os.path.isfile(f"{root}/{path}") for root in roots)
+        return not os.path.isabs(path) and any(os.path.lexists(f"{root}/{path}") for root in roots)
 
     own = [os.path.join(new_root, path) if in_the_folders(path) else path for path in var_files]
     new, old = Side(DiskTree(disk), given, own, new_root), None
@@ -61,7 +78,8 @@ def of_folders(
         old = new._replace(tree=tree, config=_config_of(tree, given))
     paths, others = _sorted_out(found, wanted or [new_root], [new_root], new, old)
     linked = {path for path, is_linked in found.items() if is_linked}
-    return Comparison(old, new, disk, new_root, paths, others, borrowed=linked)
+    stray = _stray_links([*paths, *others], new, old, disk)
+    return Comparison(old, new, disk, new_root, paths, others, None, linked, stray)
 
 
 def of_paths(
@@ -69,30 +87,43 @@ def of_paths(
 ) -> Comparison:
     """With no old side. A lone folder elsewhere is its jobs' working directory."""
     named = [os.path.normpath(path) for path in named]
+    is_elsewhere = len(named) == 1 and os.path.isdir(named[0]) and not is_inside(named[0], ".")
+    root = named[0] if is_elsewhere else "."
+    folders = (path if os.path.isdir(path) else os.path.dirname(path) for path in named)
+    disk = disks.for_folders(*folders, homes=[root])
     found: set[str] = set()
     wanted: list[str] = []
     for path in named:
         os.stat(path)
-        found.update(_not_ignored(path) if os.path.isdir(path) else [path])
+        found.update(_not_ignored(path, disk) if os.path.isdir(path) else [path])
         configured = [one for one in map(given.resolve, given.paths) if is_inside(one, path)]
         wanted += configured or [path]
-    is_elsewhere = len(named) == 1 and os.path.isdir(named[0]) and not is_inside(named[0], ".")
-    root = named[0] if is_elsewhere else "."
-    disk = disks.for_folders(root, *(p if os.path.isdir(p) else os.path.dirname(p) for p in named))
     new = Side(DiskTree(disk), given, var_files, root)
-    return Comparison(None, new, disk, root, *_sorted_out(found, wanted, named, new, None))
+    paths, others = _sorted_out(found, wanted, named, new, None)
+    stray = _stray_links([*paths, *others], new, None, disk)
+    return Comparison(None, new, disk, root, paths, others, passed_over=stray)
 
 
-def _not_ignored(folder: str) -> list[str]:
+def _not_ignored(folder: str, disk: Disk) -> list[str]:
     """Its files, less those that git ignores, unless it ignores them all."""
-    from meshplan_cli.repository.git_commands import records
+    found = files_below(folder, disk.allows)
+    paths = {os.path.normpath(os.path.join(folder, path)): is_linked for path, is_linked in found}
+    kept = [path for path, is_linked in paths.items() if is_linked or not disk.ignores(path)]
+    return kept or list(paths)
 
-    paths, ignored = [path for path, _ in files_below(folder)], list[str]()
-    with suppress(UsageError):  # there may be no repository, or no git
-        ignored = records(folder, "ls-files", "-zoi", "--exclude-standard", "--directory")
-    files, folders = set(ignored), tuple(one for one in ignored if one.endswith("/"))
-    kept = [path for path in paths if path not in files and not path.startswith(folders)]
-    return [os.path.normpath(os.path.join(folder, path)) for path in kept or paths]
+
+def _stray_links(paths: Iterable[str], new: Side, old: Side | None, disk: Disk) -> list[PassedOver]:
+    """The links that may not be followed. One hides no change if it leads both sides alike."""
+    trees = [side.tree for side in (new, old) if side]
+    found = []
+    for path in paths:
+        places = [tree.locate(path) for tree in trees if isinstance(tree, DiskTree)]
+        links = filter(os.path.islink, places)
+        if any(not disk.allows(link) and not disk.ignores(link) for link in links):
+            one = PassedOver(name=display_name(path), code="linked-folder", message=STRAY_LINK)
+            one.may_hide_changes = len(set(map(os.path.realpath, places))) == len(places)
+            found.append(one)
+    return found
 
 
 def against_revision(
@@ -106,12 +137,16 @@ def against_revision(
     revision = Revision(start, reference, disk)
     old_config = _config_of(revision, given)
     configured = [*map(given.resolve, given.paths)]
+    for path in () if named else configured:
+        disk.resolve(path)  # which raises for one that may not be read
     if configured and old_config.paths:
-        configured += map(old_config.resolve, old_config.paths)
+        configured += filter(disk.allows, map(old_config.resolve, old_config.paths))
     wanted = [revision.physical(path) for path in named or configured or ["."]]
     listing = Listing()
     listing.add(revision.root, revision)
-    listing.follow_links(revision, lambda to: _any_inside([to], wanted) and not given.excludes(to))
+    listing.follow_links(
+        revision, disk, lambda to: _any_inside([to], wanted) and not given.excludes(to)
+    )
     found = listing.files | {path for path in wanted if os.path.isfile(path)}
     for path in wanted:
         if not is_inside(path, revision.root):
@@ -192,7 +227,11 @@ def _existing_folder(path: str) -> str:
 
 def _config_of(tree: Tree, new: Config) -> Config:
     """The old side's own settings, since another var file for a job is a change to that job."""
-    if not new.file or (data := tree.read(new.file)) is None:
+    try:
+        data = tree.read(new.file) if new.file else None
+    except OutOfBoundsError:
+        data = None
+    if data is None:
         return new
     try:
         return config.parse(data, new.file).replaced(folder=new.folder)

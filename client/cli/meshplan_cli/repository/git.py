@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import NamedTuple
 
-from meshplan._files import READ_LIMIT, DiskFolder, Folder, display_name
+from meshplan._confinement import OutOfBoundsError
+from meshplan._files import READ_LIMIT, Folder, display_name
 from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
-from meshplan_cli.paths import ancestry, is_inside
+from meshplan_cli.paths import ancestry, is_inside, repository_top
 from meshplan_cli.publicity import SideFolder, words_of_files
 from meshplan_cli.repository.git_commands import (
     LINK,
@@ -22,6 +23,7 @@ from meshplan_cli.repository.git_commands import (
     records,
     run,
 )
+from meshplan_cli.repository.trees import DiskTree
 from meshplan_server.api.wording import quote
 
 _MOST_LINKS = 40
@@ -55,7 +57,9 @@ class Revision:
     """A Tree. What git does not keep, because it is ignored or outside, is read from the disk."""
 
     def __init__(self, start: str, reference: str, disk: Disk) -> None:
-        top = os.fsdecode(output(start, "rev-parse", "--show-toplevel")).removesuffix("\n")
+        if not (nearest := repository_top(os.path.realpath(start))):
+            raise UsageError(f"--against compares revisions, and {start} is not a git repository")
+        top = os.fsdecode(output(nearest, "rev-parse", "--show-toplevel")).removesuffix("\n")
         self.root = os.path.normpath(top)
         self._commit, self._disk = _commit(self.root, reference), disk
         self._label = reference[:8] if reference == self._commit else reference
@@ -113,7 +117,7 @@ class Revision:
         return zip(paths[1::3], paths[2::3], strict=True)
 
     def read(self, path: str) -> bytes | None:
-        return self.read_beside(self.physical(path), DiskFolder(self.root))
+        return self.read_beside(self.physical(path), DiskTree(self._disk).read)
 
     def name(self, path: str) -> str:
         return display_name(f"{self._label}:{path}")
@@ -152,14 +156,19 @@ class Revision:
                 return os.path.join(real, *parts[depth:])
         return path
 
-    def read_beside(self, path: str, disk: Folder) -> bytes | None:
-        """`disk` is always asked too: it may refuse the path, and it usually has the same bytes."""
-        on_disk = disk.read(path)
+    def read_beside(self, path: str, read_disk: Callable[[str], bytes | None]) -> bytes | None:
+        """The disk is asked too, since it usually has the same bytes."""
         real = self.followed(path)
         if submodule := self._submodule_around(real):
-            return submodule.read_beside(real, disk)
+            return submodule.read_beside(real, read_disk)
         if not self._holds_a_file(real):
-            return disk.read(real) if self._is_not_kept(real) else None
+            return read_disk(real) if self._is_not_kept(real) else None
+        try:
+            on_disk = read_disk(real)
+        except OutOfBoundsError:
+            if self._disk.allows(real):
+                raise  # it is in the repository, but a server may not have it
+            on_disk = None  # the change has put a link in its place
         entry = self._entries[real]
         if on_disk is not None and _object_id(on_disk, len(entry.object_id)) == entry.object_id:
             return on_disk
@@ -218,9 +227,10 @@ class Revision:
         return None
 
     def _is_not_kept(self, path: str) -> bool:
-        if not is_inside(path, self.root):
+        """Whether the path is outside, in `.git` or ignored. The disk then serves both sides."""
+        if not is_inside(path, self.root) or ".git" in path[len(self.root) :].split(os.sep):
             return True
-        return os.path.exists(path) and any(one in self._ignored for one in ancestry(path))
+        return any(one in self._ignored for one in ancestry(path))
 
     @functools.cached_property
     def _ignored(self) -> set[str]:
@@ -233,7 +243,7 @@ class _RevisionFolder:
         self._revision, self._root, self._disk = revision, root, disk
 
     def read(self, path: str) -> bytes | None:
-        return self._revision.read_beside(self._resolve(path), self._disk)
+        return self._revision.read_beside(self._resolve(path), self._disk.read)
 
     def walk(self, path: str, depth: int | None) -> Iterable[str]:
         return self._revision.walk_beside(self._resolve(path), depth, self._disk)

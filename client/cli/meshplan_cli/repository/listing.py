@@ -11,7 +11,7 @@ from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import is_inside
 from meshplan_cli.repository.git import Revision
 from meshplan_cli.repository.git_commands import native_path, records
-from meshplan_cli.repository.trees import DiskTree
+from meshplan_cli.repository.trees import STRAY_LINK, DiskTree
 
 _NOT_CHECKED_OUT = "a submodule that is not checked out; run `git submodule update --init`"
 _NO_OLD_COMMIT = "a submodule that lacks its old commit; fetch its history"
@@ -61,7 +61,7 @@ class Listing:
             self.add(root, revision)
             self.borrowed |= self.files - known
 
-    def follow_links(self, revision: Revision, is_read: Callable[[str], bool]) -> None:
+    def follow_links(self, revision: Revision, disk: Disk, is_read: Callable[[str], bool]) -> None:
         """Adds what is behind each link to a folder that is not read under its own name."""
         kept, root = sorted(self.files), revision.root
         waiting = {*revision.links(), *filter(os.path.islink, kept)}
@@ -69,7 +69,9 @@ class Listing:
             links, waiting = waiting, set()
             for link in sorted(links):
                 for target in {revision.followed(link), os.path.realpath(link)} - {link}:
-                    if not is_inside(target, root):
+                    if not disk.allows(target):
+                        self._pass_over(link, "linked-folder", STRAY_LINK)
+                    elif not is_inside(target, root):
                         if os.path.isdir(target) or not os.path.exists(target):
                             self._pass_over(link, "linked-folder", _LEADS_OUTSIDE)
                     elif not is_read(target) and not is_inside(link, target):

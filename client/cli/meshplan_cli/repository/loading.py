@@ -1,11 +1,13 @@
 """Turns the files of a comparison into PlanFleet's requests, one at a time."""
 
 import errno
+import functools
 import os
 from collections.abc import Iterator
 
+from meshplan._confinement import OutOfBoundsError
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile
-from meshplan.v1.input_pb2 import File, JobInput
+from meshplan.v1.input_pb2 import File
 from meshplan.v1.plan_service_pb2 import FleetJob
 from meshplan_cli.annotations import Locations
 from meshplan_cli.config import JobSettings
@@ -14,10 +16,10 @@ from meshplan_cli.inputs import (
     JobSource,
     add_committed_texts,
     less_what_is_missing,
-    unreadable,
 )
+from meshplan_cli.refusals import LoadedJob, refused_job, unreadable
 from meshplan_cli.repository.comparison import Comparison, Side
-from meshplan_cli.repository.sniffing import SUFFIXES, is_job, looks_like_a_job
+from meshplan_cli.repository.sniffing import NAMED_AS_A_JOB, SUFFIXES, is_job, looks_like_a_job
 
 
 class FleetLoader:
@@ -42,17 +44,18 @@ class FleetLoader:
             # A submodule's jobs are another's to mend.
             is_tolerant = self._is_tolerant or path in self._compared.borrowed
             try:
-                if (old or new) and (file := self._file(path, old, new)):
-                    file.tolerate_old_errors = is_tolerant
-                    yield file
+                loaded = self._load(path, old, new, is_tolerant) if old or new else None
             except OSError as error:
                 name = self._new.tree.name(path)
-                job = FleetJob(status=FLEET_JOB_STATUS_INVALID, desired_file=name)
-                job.diagnostics.append(unreadable(error, name))
-                job.tolerated = is_tolerant and old == new and self._failed_before(path, old)
+                loaded = FleetJob(status=FLEET_JOB_STATUS_INVALID, desired_file=name)
+                loaded.diagnostics.append(unreadable(error, name))
+                loaded.tolerated = is_tolerant and old == new and self._failed_before(path, old)
+            if isinstance(loaded, FleetFile):
+                yield loaded
+            elif loaded:
                 if environment:
-                    job.job.environment = environment
-                self.unreadable.append(job)
+                    loaded.job.environment = environment
+                self.unreadable.append(loaded)
 
     def _settings(self, path: str, name: str) -> tuple[JobSettings | None, JobSettings | None]:
         """For each side on which the file is in the environment. `name` is "" for none."""
@@ -82,53 +85,69 @@ class FleetLoader:
     def _for(self, side: Side, path: str, environment: str) -> JobSettings:
         return side.config.in_environment(environment).for_job(path, side.working_directory)
 
-    def _file(
-        self, path: str, old: JobSettings | None, new: JobSettings | None
-    ) -> FleetFile | None:
-        before = self._old.tree.read(path) if self._old and old else None
-        after = self._new.tree.read(path) if new else None
+    def _load(
+        self, path: str, old: JobSettings | None, new: JobSettings | None, is_tolerant: bool
+    ) -> FleetFile | FleetJob | None:
+        """The request for a file, or the job as invalid, or None if the file holds no job."""
+        before = _if_allowed(self._old, path) if self._old and old else None
         # A pattern may take in any file, where a suffix or a name speaks for it.
         by_pattern = not path.endswith(SUFFIXES) and self._new.config.includes(path)
         holds_a_job = looks_like_a_job if by_pattern else is_job
         was_job = before is not None and holds_a_job(path, before)
+        try:
+            after = self._new.tree.read(path) if new else None
+        except OutOfBoundsError:
+            if was_job or path.endswith(NAMED_AS_A_JOB):
+                raise
+            return None  # it may be any file, and is named among what is not read
         # A job that no longer looks like one is broken. It must not pass for a removal.
         if not (was_job or (after is not None and after != before and holds_a_job(path, after))):
             return None
         self.read.add(path)
-        file, name, newest = FleetFile(), self._new.tree.name(path), new or old
+        file = FleetFile(tolerate_old_errors=is_tolerant)
+        name, newest = self._new.tree.name(path), new or old
         assert newest
         file.cluster.node_count = self._loader.nodes(newest)
         file.apart = newest.apart or bool(old and old.apart and after is None)
+        current = desired = None
         if new and after is not None:
-            file.desired.CopyFrom(self._job(self._new, path, after, new))
+            desired = self._job(self._new, path, after, new)
+            file.desired.CopyFrom(desired.job)
         if self._old and old and before is not None and was_job:
             if after == before and newest.template:
                 old.template = newest.template
-            file.current.CopyFrom(self._job(self._old, path, before, old))
+            current = self._job(self._old, path, before, old)
+            file.current.CopyFrom(current.job)
             self._locations.note(file.current.file.name, before, name, after)
-        return file
+        return refused_job(current, desired, is_tolerant) or file
 
-    def _job(self, side: Side, path: str, data: bytes, settings: JobSettings) -> JobInput:
-        """A var file that the change adds is not there on the old side."""
+    def _job(self, side: Side, path: str, data: bytes, settings: JobSettings) -> LoadedJob:
         self.read.update(settings.var_files, side.var_files)
         settings = less_what_is_missing(settings, lambda one: side.tree.read(one) is not None)
-        values = []
-        for var_file in (*settings.var_files, *side.var_files):
-            name = side.tree.name(var_file)
-            if os.path.exists(var_file) and not os.path.isfile(var_file):
-                # A pipe, which both sides share.
-                values += self._loader.values(self._compared.disk, [var_file])
-            elif (content := side.tree.read(var_file)) is not None:
-                values.append(File(name=name, data=content, public=side.tree.is_public(var_file)))
-            elif side is self._new:
-                raise OSError(errno.ENOENT, "there is no such var file", name)
+        found = (self._values(side, one) for one in (*settings.var_files, *side.var_files))
+        values = [one for one in found if one is not None]
         # A side with no meshplan.toml of its own is read with the new side's.
         owner = self._new if side.config is self._new.config else side
         source = JobSource(side.tree, path, side.tree.name(path), data, values)
-        job = self._loader.from_source(source, settings, owner.tree)
+        is_public = functools.partial(owner.tree.is_public, owner.config.file)
+        loaded = self._loader.from_source(source, settings, is_public)
         if self._is_live:
-            add_committed_texts(job.file, self._compared.disk, path, settings, side.var_files)
-        return job
+            disk = self._compared.disk
+            add_committed_texts(loaded.job.file, disk, path, settings, side.var_files)
+        return loaded
+
+    def _values(self, side: Side, path: str) -> File | None:
+        """A var file that the change adds is not there on the old side."""
+        disk, name = self._compared.disk, side.tree.name(path)
+        if disk.allows(path) and os.path.exists(path) and not os.path.isfile(path):
+            return self._loader.values(disk, [path])[0]  # a pipe, which both sides share
+        if side is not self._new:
+            content = _if_allowed(side, path)
+        elif (content := side.tree.read(path)) is None:
+            raise OSError(errno.ENOENT, "there is no such var file", name)
+        if content is None:
+            return None
+        return File(name=name, data=content, public=side.tree.is_public(path))
 
     def _failed_before(self, path: str, settings: JobSettings | None) -> bool:
         """Whether the job and its var files are untouched, and one of those was missing before."""
@@ -136,9 +155,19 @@ class FleetLoader:
             return False
         try:
             old, new = (
-                [side.tree.read(one) for one in (path, *settings.var_files)]
+                [_if_allowed(side, one) for one in (path, *settings.var_files)]
                 for side in (self._old, self._new)
             )
         except OSError:
             return False
-        return old == new and None in old
+        changed = self._compared.changed
+        is_new_link = old[0] is None and (changed is None or path in changed)
+        return old == new and None in old and not is_new_link
+
+
+def _if_allowed(side: Side, path: str) -> bytes | None:
+    """A file that may not be read counts as missing."""
+    try:
+        return side.tree.read(path)
+    except OutOfBoundsError:
+        return None

@@ -1,8 +1,6 @@
-"""`--render-with`: runs the user's command in a copy of each side, and finds the jobs it writes."""
+"""`--render-with`: gives each side a copy of itself, with the jobs that the command writes."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Iterable, Set
 
 from meshplan._files import read_file
@@ -10,20 +8,17 @@ from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import is_inside
 from meshplan_cli.publicity import SideFolder
-from meshplan_cli.repository import git_commands
 from meshplan_cli.repository.comparison import Comparison, Side
 from meshplan_cli.repository.leftovers import unplanned_jobs
-from meshplan_cli.repository.sniffing import looks_like_a_job, may_be_a_job
-from meshplan_cli.repository.trees import Standing, Tree, files_below
+from meshplan_cli.repository.render_command import Command
+from meshplan_cli.repository.trees import Standing, Tree
 
-_PRINTED = "rendered.nomad.hcl"  # the name of a job that the command prints
 _NOT_WRITTEN = "a job that changed, and that the command of --render-with did not write"
-# The time of every file before the command runs. Not 0, which some archivers refuse.
-_LONG_AGO = 10**18
 
 
-def rendered(compared: Comparison, command: str, within: list[str], scratch: str) -> Comparison:
+def rendered(compared: Comparison, command: Command, within: list[str], scratch: str) -> Comparison:
     """The same comparison, of the job files that are written. `within` limits them, if given."""
+    disk = compared.disk.with_folder(scratch)
     jobs: set[str] = set()
     sides: list[Side | None] = []
     for label, side in (("old", compared.old), ("new", compared.new)):
@@ -32,10 +27,11 @@ def rendered(compared: Comparison, command: str, within: list[str], scratch: str
             work, kept = (os.path.join(scratch, name) for name in ("tree", label))
             side.tree.copy(compared.root, work)
             start = os.path.relpath(side.working_directory, compared.root)
-            written = _run(command, work, os.path.normpath(os.path.join(work, start)), label)
+            start = os.path.normpath(os.path.join(work, start))
+            written = command.run(work, start, disk, side.tree, label)
             os.rename(work, kept)
             jobs.update(os.path.relpath(os.path.join(compared.root, path)) for path in written)
-            tree = _Rendered(side.tree, compared.root, kept, jobs, compared.disk)
+            tree = _Rendered(side.tree, compared.root, kept, jobs, disk)
         sides.append(side._replace(tree=tree) if side else None)
     old, new = sides
     assert new
@@ -53,45 +49,6 @@ def rendered(compared: Comparison, command: str, within: list[str], scratch: str
     )
 
 
-def _run(command: str, top: str, start: str, side: str) -> list[str]:
-    """The job files that it writes, relative to `top`."""
-    os.makedirs(start, exist_ok=True)
-    for path, is_linked in files_below(top):
-        if not is_linked and not os.path.islink(full := os.path.join(top, path)):
-            os.utime(full, ns=(_LONG_AGO, _LONG_AGO))
-    before = _stamps(top)
-    done = subprocess.run(
-        ["/bin/sh", "-c", command],
-        cwd=start,
-        env=git_commands.environment() | {"PWD": start},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=False,
-    )
-    if done.returncode:
-        # Its standard output may be a job, with its secrets.
-        sys.stderr.write(done.stderr.decode(errors="replace"))
-        cause = f"failed on the {side} side, with exit code {done.returncode}"
-        raise UsageError(f"the command of --render-with {cause}")
-    written = [
-        path
-        for path, stamp in _stamps(top).items()
-        if stamp != before.get(path)
-        and may_be_a_job(path)
-        and looks_like_a_job(path, read_file(os.path.join(top, path)))
-    ]
-    if not written and looks_like_a_job("", done.stdout):
-        with open(printed := os.path.join(start, _PRINTED), "wb") as file:
-            file.write(done.stdout)
-        return [os.path.relpath(printed, top)]
-    return written
-
-
-def _stamps(top: str) -> dict[str, tuple[int, int]]:
-    found = ((path, os.stat(os.path.join(top, path))) for path, _ in files_below(top))
-    return {path: (status.st_mtime_ns, status.st_ino) for path, status in found}
-
-
 class _Rendered:
     """A Tree. What is not in the copy, such as a var file that git ignores, is as it was."""
 
@@ -101,8 +58,9 @@ class _Rendered:
         self.name, self.copy = source.name, source.copy
 
     def read(self, path: str) -> bytes | None:
-        if is_inside(path, self._root) and os.path.isfile(place := self._place(path)):
-            return read_file(place)
+        is_copied = is_inside(path, self._root) and self._disk.allows(self._place(path))
+        if is_copied and os.path.isfile(real := self._disk.resolve(self._place(path))):
+            return read_file(real)
         # What an earlier run left in the work tree is no job of this side.
         return None if os.path.relpath(path) in self._jobs else self._source.read(path)
 
@@ -110,7 +68,7 @@ class _Rendered:
         if not is_inside(path, self._root):
             return self._source.folder(path)
         copy = Standing(self._disk.folder(self._place(path)), os.path.abspath(path))
-        return _RenderedFolder(copy, self._source.folder(path))
+        return _RenderedFolder(copy, self._source.folder(path), self._root)
 
     def is_public(self, path: str) -> bool:
         """The command may have written a secret into a tracked file."""
@@ -130,17 +88,22 @@ class _Rendered:
 class _RenderedFolder:
     """A working directory in the copy. Its reader has the tracked files that are as they were."""
 
-    def __init__(self, copy: SideFolder, source: SideFolder) -> None:
-        self._copy, self._source = copy, source
+    def __init__(self, copy: SideFolder, source: SideFolder, root: str) -> None:
+        self._copy, self._source, self._root = copy, source, root
 
     def read(self, path: str) -> bytes | None:
-        return self._copy.read(path)
+        return self._holder(path).read(path)
 
     def walk(self, path: str, depth: int | None) -> Iterable[str]:
-        return self._copy.walk(path, depth)
+        return self._holder(path).walk(path, depth)
 
     def is_public(self, path: str) -> bool:
         return self._source.is_public(path) and self._source.read(path) == self.read(path)
 
     def absolute(self) -> str:
         return self._copy.absolute()
+
+    def _holder(self, path: str) -> SideFolder:
+        """What lies around the copied folder is read where it is."""
+        full = os.path.join(self.absolute(), os.path.expanduser(path))
+        return self._copy if is_inside(full, self._root) else self._source

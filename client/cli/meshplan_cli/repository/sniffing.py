@@ -6,7 +6,7 @@ import re
 
 from meshplan_server.api.reading import decoded_text
 
-_NAMED_AS_A_JOB = (".nomad", ".nomad.hcl", ".nomad.json")
+NAMED_AS_A_JOB = (".nomad", ".nomad.hcl", ".nomad.json")
 SUFFIXES = (".nomad", ".hcl", ".json")
 
 _JOB_BLOCK = re.compile(r'(?m)^[ \t]*job[ \t]+(?:"|[\w-]+[ \t]*\{)')
@@ -65,11 +65,11 @@ def is_job(path: str, data: bytes) -> bool:
     code = _without_prose(text)
     if _has_a_job_block(code) or all(block.search(code) for block in _INNER_BLOCKS):
         return True
-    return path.endswith(_NAMED_AS_A_JOB) and not _SOMETHING_ELSE.match(code)
+    return path.endswith(NAMED_AS_A_JOB) and not _SOMETHING_ELSE.match(code)
 
 
 def _is_json_job(path: str, text: str) -> bool:
-    if not (_JSON_JOB.search(text) or path.endswith(_NAMED_AS_A_JOB)):
+    if not (_JSON_JOB.search(text) or path.endswith(NAMED_AS_A_JOB)):
         return False
     try:
         top = {key.lower(): value for key, value in json.loads(text).items()}

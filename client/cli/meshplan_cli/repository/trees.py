@@ -1,7 +1,7 @@
 """Where one side's files come from. Paths are always spelt as on the new side."""
 
 import os
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Protocol
 
 from meshplan._files import display_name, read_file
@@ -9,12 +9,13 @@ from meshplan_cli.disk import Disk
 from meshplan_cli.paths import is_inside
 from meshplan_cli.publicity import SideFiles, SideFolder
 
+STRAY_LINK = "a link that leads outside; to follow it, name the folder there in --may-read"
 _NEVER_JOBS = frozenset((".git", ".terraform", ".venv", "node_modules"))
 
 
 class Tree(SideFiles, Protocol):
     def read(self, path: str) -> bytes | None:
-        """None if this side has no such file."""
+        """None if this side has no such file. Raises OutOfBoundsError if it may not be read."""
 
     def name(self, path: str) -> str:
         """What the file is called in positions."""
@@ -28,7 +29,7 @@ class DiskTree:
         self._disk = disk
 
     def read(self, path: str) -> bytes | None:
-        path = self.locate(path)
+        path = self._disk.resolve(self.locate(path))
         return read_file(path) if os.path.exists(path) and not os.path.isdir(path) else None
 
     def name(self, path: str) -> str:
@@ -63,10 +64,7 @@ class OtherFolder(DiskTree):
     def __init__(self, disk: Disk, root: str, new_root: str, top: str) -> None:
         super().__init__(disk)
         self._root, self._new_root = root, new_root
-        # Around a folder that is no copy of the whole of `top`, the sides share their files.
-        mirror = os.path.join(root, os.path.relpath(top, new_root))
-        same_place = os.path.abspath(os.path.join(mirror, os.path.relpath(new_root, top)))
-        self._top = top if same_place == os.path.abspath(root) else new_root
+        self._top = top if mirror_of(top, root, new_root) else new_root
 
     def locate(self, path: str) -> str:
         if not is_inside(path, self._top):
@@ -75,6 +73,16 @@ class OtherFolder(DiskTree):
 
     def folder(self, path: str) -> SideFolder:
         return Standing(self._disk.folder(self.locate(path)), os.path.abspath(path))
+
+
+def mirror_of(top: str, root: str, new_root: str) -> str | None:
+    """The folder that is to `root` what `top` is to `new_root`.
+
+    None if `root` is not in a copy of the whole of `top`. The sides then share the files around.
+    """
+    mirror = os.path.normpath(os.path.join(root, os.path.relpath(top, new_root)))
+    same_place = os.path.abspath(os.path.join(mirror, os.path.relpath(new_root, top)))
+    return mirror if same_place == os.path.abspath(root) else None
 
 
 class Standing:
@@ -100,9 +108,11 @@ class Standing:
         return os.path.relpath(path, self._absolute) if is_own else path
 
 
-def files_below(top: str) -> Iterator[tuple[str, bool]]:
+def files_below(top: str, allows: Callable[[str], bool]) -> Iterator[tuple[str, bool]]:
     """Relative to `top`, and whether a link leads there. A folder is entered once, by its own name
     if it has one below `top`. One that cannot be listed raises, lest its jobs look removed.
+
+    A link that may not be followed is listed as a file, whatever it leads to.
     """
 
     def fail(error: OSError) -> None:
@@ -115,7 +125,12 @@ def files_below(top: str) -> Iterator[tuple[str, bool]]:
             continue
         for folder, below, names in os.walk(start, onerror=fail):
             entered.add(os.path.realpath(folder))
-            below[:] = sorted(name for name in below if name not in _NEVER_JOBS)
-            waiting += filter(os.path.islink, (os.path.join(folder, name) for name in below))
-            paths = filter(os.path.isfile, (os.path.join(folder, name) for name in names))
+            entries = [
+                os.path.join(folder, name) for name in sorted({*below, *names} - _NEVER_JOBS)
+            ]
+            links = list(filter(os.path.islink, entries))
+            stray = [link for link in links if not allows(link)]
+            below[:] = sorted(set(below) - _NEVER_JOBS)
+            waiting += (link for link in links if link not in stray and os.path.isdir(link))
+            paths = (path for path in entries if path in stray or os.path.isfile(path))
             yield from ((os.path.relpath(path, top), start != top) for path in paths)

@@ -12,8 +12,10 @@ from meshplan.v1.input_pb2 import StandIns
 from meshplan.v1.plan_service_pb2 import ParseJobRequest, ParseJobResponse
 from meshplan_cli.backend import Backend
 from meshplan_cli.config import JobSettings
-from meshplan_cli.disk import Disk, WorkingFolder
-from meshplan_cli.inputs import JobLoader, JobSource, unreadable
+from meshplan_cli.disk import Disk
+from meshplan_cli.inputs import JobLoader, JobSource
+from meshplan_cli.publicity import SideFolder
+from meshplan_cli.refusals import unreadable
 from meshplan_cli.repository.sniffing import looks_like_a_job, may_be_a_job
 from meshplan_cli.repository.trees import DiskTree
 from meshplan_cli.survey.var_files import VarFiles
@@ -112,7 +114,9 @@ class Surveyor:
     ) -> tuple[JobSettings, ParseJobResponse]:
         def shortfall(folder: str, reply: ParseJobResponse) -> tuple[int, int]:
             found = [os.path.join(folder, query.path) for query in reply.file_queries]
-            return -sum(map(os.path.exists, found)), len(reply.stand_ins.files)
+            return -sum(map(os.path.exists, filter(self._disk.allows, found))), len(
+                reply.stand_ins.files
+            )
 
         replies = {".": from_the_top}
         for folder in list(dict.fromkeys(self._folders(path, from_the_top)))[:_MOST_FOLDERS_TO_TRY]:
@@ -143,10 +147,11 @@ class Surveyor:
         try:
             values = loader.values(self._disk, settings.var_files)
             source = JobSource(self._clone, path, name, data, values)
-            job = loader.from_source(source, settings, self._disk)
+            job, refusals = loader.from_source(source, settings, lambda: False)
         except OSError as error:
             return ParseJobResponse(diagnostics=[unreadable(error, name)])
         reply: ParseJobResponse = self._backend.call("ParseJob", ParseJobRequest(job=job))
+        reply.diagnostics.extend(refusals)
         return reply
 
 
@@ -157,18 +162,18 @@ class _FreshClone(DiskTree):
         super().__init__(disk)
         self._kept = set(map(os.path.realpath, files))
 
-    def folder(self, path: str) -> WorkingFolder:
-        return _FolderOfAClone(self._disk, path, self._kept)
+    def folder(self, path: str) -> SideFolder:
+        return _FolderOfAClone(super().folder(path), self._kept)
 
 
-class _FolderOfAClone(WorkingFolder):
-    def __init__(self, disk: Disk, root: str, kept: set[str]) -> None:
-        super().__init__(disk, root)
-        self._kept = kept
+class _FolderOfAClone:
+    def __init__(self, folder: SideFolder, kept: set[str]) -> None:
+        self._folder, self._kept = folder, kept
+        self.walk, self.absolute, self.is_public = folder.walk, folder.absolute, folder.is_public
 
     def read(self, path: str) -> bytes | None:
-        is_kept = "\0" not in path and os.path.realpath(self._resolve(path)) in self._kept
-        return super().read(path) if is_kept else None
+        data, full = self._folder.read(path), os.path.join(self.absolute(), path)
+        return data if data is not None and os.path.realpath(full) in self._kept else None
 
 
 def content(path: str) -> bytes:
