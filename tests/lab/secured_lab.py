@@ -41,8 +41,8 @@ def call(method, url, headers, body=None):
 class SecuredLab(Lab):
     """In region "eu", with ACLs and default Consul and Vault identities."""
 
-    def __init__(self):
-        super().__init__(tools.NOMAD, nodes=0, consul_config=SERVER_SETTINGS)
+    def __init__(self, consul_settings=""):
+        super().__init__(tools.NOMAD, nodes=0, consul_config=consul_settings + SERVER_SETTINGS)
         self.root_token = ""
 
     def http(self, method, path, body=None):

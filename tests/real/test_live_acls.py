@@ -16,6 +16,7 @@ from tests.lab.secured_lab import POLICIES, SecuredLab, call
 from tests.lab.shell import Shell, causes, gaps
 from tests.support import job_input, replace_once
 
+CONSUL_LOGIN = "nomad:made-up-consul-password"
 CONSUL_URL, CONSUL_ROOT = "http://127.0.0.1:18500", "11111111-2222-3333-4444-555555555555"
 
 WEB = """
@@ -78,7 +79,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lab(files):
-    with SecuredLab() as lab:
+    with SecuredLab(f'auth = "{CONSUL_LOGIN}"') as lab:
         attributes = simulated_node(0, lab.version)["Attributes"]
         lab.add_nodes(1, Attributes=attributes | {"unique.consul.name": "lab-node"})
         for namespace in ("prod", "team"):
@@ -206,6 +207,27 @@ def test_jobs_that_the_token_may_not_read_are_no_leak_and_no_clean_bill(lab, aud
 def test_with_no_consul_token_nothing_is_called_missing(auditor, view):
     code, reply = auditor.having(CONSUL_HTTP_TOKEN="").audit(*view)
     assert (code, causes(reply)) == (2, [])
+
+
+def test_no_saved_file_holds_a_credential_and_a_replay_is_the_same(lab, auditor, files, tmp_path):
+    assert CONSUL_LOGIN in json.dumps(lab.http("GET", "/v1/agent/self"))
+    edited = files("more.nomad.hcl", replace_once(WEB, "count = 2", "count = 3"))
+    plan = ["plan", edited, "--namespace=prod"]
+    token = lab.token("planner", POLICIES["nomad-plan"])
+    shell = auditor.having(NOMAD_TOKEN=token)
+    # A token that had to be masked in a reply would draw a warning.
+    assert "(masked)" not in shell.run("meshplan", "snapshot", tmp_path / "snapshot").stderr
+    live = shell.meshplan(*plan, f"--save-replies={tmp_path}/plan")
+    assert live[1]["groups"][0]["fit"]["verdict"]
+    for folder in ("snapshot", "plan"):
+        assert Shell().meshplan(*plan, f"--replies={tmp_path}/{folder}") == live
+    audited = shell.audit(f"--save-replies={tmp_path}/audit")
+    assert (audited[0], Shell().audit(f"--replies={tmp_path}/audit")) == (0, audited)
+
+    assert len(list(tmp_path.glob("*/nomad/acl.token.self.json"))) == 3
+    hidden = (token, shell.variables["CONSUL_HTTP_TOKEN"], CONSUL_LOGIN, "SecretID")
+    for file in tmp_path.glob("*/*/*"):
+        assert not any(one in file.read_text() for one in hidden), file
 
 
 def test_a_leaked_check_and_a_collected_allocation_are_mended(auditor):

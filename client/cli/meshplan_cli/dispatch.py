@@ -27,6 +27,10 @@ def dispatch(argv: Sequence[str] | None) -> int:
     from meshplan_cli import output
 
     try:
+        if folder := getattr(args, "replies", None) or getattr(args, "save_replies", None):
+            from meshplan_cli.saved_tokens import warn_of_credentials
+
+            warn_of_credentials(folder)
         code: int = importlib.import_module(f"meshplan_cli.commands.{args.command}").run(args)
         sys.stdout.flush()
     except InvalidInputError as error:

@@ -1,14 +1,8 @@
-"""What a replay reads of Nomad's replies, so that a caller fetches and sends no more."""
+"""Whether a replay reads the jobs' priorities, so that a caller need not always fetch them."""
 
 from collections.abc import Iterable
 
-from meshplan_server.cluster import records, replies
 from meshplan_server.cluster.inventory import preemption_in
-
-NODE_FIELDS = frozenset(
-    (*records.Node.__struct_encode_fields__, *replies.NodeReply.__annotations__)
-)
-VOLUME_FIELDS = frozenset(records.Volume.__struct_encode_fields__)
 
 
 def may_preempt(scheduler_json: str, job_types: Iterable[str]) -> bool:

@@ -5,17 +5,18 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from meshplan.v1.audit_pb2 import ConsulState
 from meshplan_server.audit import replies
-from meshplan_server.audit.replies import CheckReply, ConfigEntryReply, ServiceReply
+from meshplan_server.audit.replies import SERVICE_PREFIX, CheckReply, ConfigEntryReply, ServiceReply
 from meshplan_server.base.problems import bad_input
 from meshplan_server.cluster.replies import first_problem
+from meshplan_server.cluster.shapes import Shape
 
 _Parsed = TypeVar("_Parsed")
 
-SERVICE_PREFIX, CHECK_PREFIX = "_nomad-task-", "_nomad-check-"
+CHECK_PREFIX = "_nomad-check-"
 GATEWAY_ENTRIES = ("ingress-gateway", "terminating-gateway")
 _UUID_LENGTH = 36
 
@@ -104,9 +105,9 @@ class ConsulRegistrations:
         return on_nodes[node]
 
 
-def _parsed(shape: TypeAdapter[_Parsed], text: str, name: str) -> _Parsed:
+def _parsed(shape: Shape[_Parsed], text: str, name: str) -> _Parsed:
     try:
-        return shape.validate_json(text)
+        return shape.decode(text)
     except ValidationError as error:
         fix = "send it as Consul's API returns it"
         raise bad_input("consul", "invalid-consul", first_problem(error, name), fix) from None

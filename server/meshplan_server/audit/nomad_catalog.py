@@ -21,7 +21,7 @@ from meshplan_server.schema.paths import ROOT
 
 def by_allocation(services_json: str) -> dict[str, list[NomadServiceReply]]:
     try:
-        services = replies.NOMAD_SERVICES.validate_json(services_json or "[]")
+        services = replies.NOMAD_SERVICES.decode(services_json or "[]")
     except ValidationError as error:
         name, fix = "nomad_services_json", "send it as Nomad's API returns it"
         raise bad_input(name, "invalid-cluster", first_problem(error, name), fix) from None

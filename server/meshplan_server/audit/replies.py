@@ -2,10 +2,15 @@
 
 from typing import Annotated, Any, NotRequired
 
-from pydantic import AfterValidator, Field, TypeAdapter
+from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
+from meshplan_server.callers.replies import PlannedEntry
+from meshplan_server.cluster.allow_list import WHOLE, AllowList, KeptBy
+from meshplan_server.cluster.shapes import Shape
 from meshplan_server.schema.values import MAX_DEPTH
+
+SERVICE_PREFIX = "_nomad-task-"
 
 
 def _shallow(settings: dict[str, Any]) -> dict[str, Any]:
@@ -19,7 +24,7 @@ def _shallow(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 _Number = Annotated[int, Field(ge=-(2**31), lt=2**31)]
-_Settings = Annotated[dict[str, Any], AfterValidator(_shallow)]
+_Settings = Annotated[dict[str, Any], AfterValidator(_shallow), WHOLE]
 
 
 class AddressReply(TypedDict, total=False):
@@ -77,13 +82,15 @@ class ConnectReply(TypedDict, total=False):
     Native: bool
 
 
-class _Named(TypedDict):
+class _AnyService(TypedDict):
+    """All that is read of a service that Nomad did not register."""
+
     ID: str
     Service: str
+    Kind: NotRequired[str]
 
 
-class ServiceReply(_Named, total=False):
-    Kind: str
+class ServiceReply(_AnyService, total=False):
     Address: str
     Port: _Number
     Tags: list[str] | None
@@ -95,6 +102,17 @@ class ServiceReply(_Named, total=False):
     Proxy: ProxyReply | None
     Namespace: str
     Partition: str
+
+
+_OF_ANY_SERVICE, _OF_NOMADS_SERVICE = AllowList(_AnyService), AllowList(ServiceReply)
+
+
+def _kept_of_service(service: dict[str, Any]) -> object:
+    is_nomads = service["ID"].startswith(SERVICE_PREFIX)
+    return (_OF_NOMADS_SERVICE if is_nomads else _OF_ANY_SERVICE).kept(service)
+
+
+_Service = Annotated[ServiceReply, KeptBy(_kept_of_service)]
 
 
 class CheckReply(TypedDict):
@@ -114,7 +132,7 @@ class NodeReply(TypedDict):
 
 class CatalogNodeReply(TypedDict):
     Node: NodeReply | None
-    Services: list[ServiceReply] | dict[str, ServiceReply] | None
+    Services: list[_Service] | dict[str, _Service] | None
 
 
 class SdsReply(TypedDict, total=False):
@@ -183,10 +201,11 @@ class NomadServiceReply(TypedDict):
     Tags: NotRequired[list[str] | None]
 
 
-NOMAD_SERVICES = TypeAdapter(list[NomadServiceReply])
-SERVICES = TypeAdapter(dict[str, ServiceReply])
-AGENT_CHECKS = TypeAdapter(dict[str, CheckReply])
+NOMAD_SERVICES = Shape(list[NomadServiceReply])
+SERVICES = Shape(dict[str, _Service])
+AGENT_CHECKS = Shape(dict[str, CheckReply])
 # Consul answers null, or a null node, for one that has just left.
-CATALOG: TypeAdapter[list[CatalogNodeReply | None]] = TypeAdapter(list[CatalogNodeReply | None])
-CATALOG_CHECKS = TypeAdapter(list[CheckReply])
-CONFIG_ENTRIES = TypeAdapter(list[ConfigEntryReply])
+CATALOG = Shape(list[CatalogNodeReply | None])
+CATALOG_CHECKS = Shape(list[CheckReply])
+# A plan reads terminating gateways too, and both commands save them in the same file.
+CONFIG_ENTRIES = Shape(list[ConfigEntryReply], list[PlannedEntry])

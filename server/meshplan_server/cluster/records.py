@@ -231,7 +231,7 @@ class Volume(Record):
     access_mode: str = ""
     requested_capabilities: list[Capability] | UnsetType | None = UNSET
     topologies: list[CsiTopology | None] | None = None
-    write_allocs: dict[str, Any] | None = None
+    write_allocs: dict[str, Record | None] | None = None
     allocations: list[Allocation] | None = None
 
 

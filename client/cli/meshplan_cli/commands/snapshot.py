@@ -21,5 +21,9 @@ def run(args: argparse.Namespace) -> int:
     for warning in warnings:
         output.complain(f"warning: {warning}")
     saved = f"{plural(taken.jobs, 'job')} and {plural(taken.nodes, 'node')}"
-    print(printable(f"saved {saved} in {args.save_replies}, with the jobs' secrets"))
+    print(
+        printable(
+            f"saved {saved} in {args.save_replies}, with any secrets that are written in the jobs"
+        )
+    )
     return OK

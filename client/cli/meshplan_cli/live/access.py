@@ -3,11 +3,12 @@
 from functools import cached_property
 from typing import Literal, NotRequired
 
-from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from meshplan_cli.live.api import UnavailableError, segment
 from meshplan_cli.live.nomad import Nomad
+from meshplan_cli.live.phrases import Phrase
+from meshplan_server.api.nomad_replies import Shape
 
 
 class _Token(TypedDict):
@@ -34,8 +35,8 @@ class _Policy(TypedDict, total=False):
     RulesJSON: _Rules | None
 
 
-_TOKEN: TypeAdapter[_Token | None] = TypeAdapter(_Token | None)
-_POLICIES, _POLICY = TypeAdapter(list[_PolicyStub]), TypeAdapter(_Policy)
+_TOKEN: Shape[_Token | None] = Shape(_Token | None)
+_POLICIES, _POLICY = Shape(list[_PolicyStub]), Shape(_Policy)
 _NO_POLICY = "no policy"
 
 
@@ -72,7 +73,7 @@ class Access:
         try:
             token = read("/v1/acl/token/self", _TOKEN, _NO_POLICY) or {}
         except UnavailableError as error:
-            if "ACL support disabled" in error.answer:
+            if Phrase.ACLS_DISABLED in error.answer:
                 return None
             token = {}
         if token.get("Type") == "management" or token.get("AccessorID") == "acls-disabled":

@@ -9,28 +9,25 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import httpx
 import msgspec
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from meshplan_cli.exits import UsageError
 from meshplan_cli.live import saved
+from meshplan_cli.live.phrases import REFUSALS, known_phrases_of
 from meshplan_cli.live.settings import Endpoint
 from meshplan_cli.progress import Progress
-from meshplan_server.api.nomad_replies import first_problem
+from meshplan_server.api.nomad_replies import Shape, first_problem
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-# msgspec is for long replies, since it can hand their parts on as they are.
-Shape: TypeAlias = "TypeAdapter[_Result] | msgspec.json.Decoder[_Result]"
 
 _PAUSES = (0.2, 0.6)  # before the second attempt and the third
 _WORTH_RETRYING = (429, 500, 502, 503, 504)
-# Nomad answers 500 to a refusal that another server passed on to it.
-_REFUSALS = ("Permission denied", "ACL token not found", "ACL token expired", "ACL not found")
 _AT_ONCE = 8
 _LONGEST_QUOTE = 200
 
@@ -77,6 +74,7 @@ class Api:
         self.is_replaying = bool(args.replies)
         self._where = f"{endpoint.product} at {endpoint.url}"
         self._source: saved.Replies | httpx.BaseTransport
+        self._saver: saved.Saver | None = None
         if args.replies:
             self._where = f"{endpoint.product}, as saved in {args.replies},"
             self._source = saved.Replies(Path(args.replies, endpoint.product.lower()))
@@ -86,7 +84,7 @@ class Api:
         )
         if args.save_replies:
             folder = Path(args.save_replies, endpoint.product.lower())
-            self._source = saved.Saving(folder, self._source)
+            self._saver = saved.Saver(folder, endpoint)
 
     def __enter__(self) -> Self:
         return self
@@ -97,11 +95,13 @@ class Api:
 
     def get(self, path: str, query: Mapping[str, str], needs: str) -> httpx.Response:
         """`needs` names what a token must be granted, for the message if it is refused."""
-        response = self._answer(path, {name: value for name, value in query.items() if value})
-        status, response.extensions["path"] = response.status_code, path
-        if status == httpx.codes.OK:
+        query = {name: value for name, value in query.items() if value}
+        response = self._answer(path, query)
+        response.extensions |= {"path": path, "query": query}
+        if (status := response.status_code) == httpx.codes.OK:
             return response
         answer = self._quotable(response.text)
+        self._save(response, known_phrases_of(" ".join(response.text.split())).encode())
         said = f"({status}: {answer})" if answer else f"({status})"
         if _is_refusal(response):
             variable = self.endpoint.token_variable
@@ -116,15 +116,18 @@ class Api:
             raise NotFoundError(f"{self._where} has no {path} {said}; {advice}", answer)
         raise UnavailableError(f"{self._where} failed to answer GET {path} {said}", answer)
 
-    def decode(self, response: httpx.Response, shape: "Shape[_Result]") -> _Result:
+    def decode(self, response: httpx.Response, shape: Shape[_Result]) -> _Result:
+        """A reply is saved only here, so none is saved without a shape that says what is read."""
         try:
-            if isinstance(shape, TypeAdapter):
-                return shape.validate_json(response.content)
-            return shape.decode(response.content)
+            value = shape.decode(response.content)
+            if self._saver:
+                self._save(response, shape.kept(response.content))
+            return value
         except ValidationError as error:
             problem = first_problem(error, "reply")
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             problem = str(error)  # it names types and places, and quotes no value
+        self._save(response, b"")  # which a replay fails to decode too
         raise UsageError(
             f"{self._where} answered GET {response.extensions['path']} with something unexpected:"
             f" {self._quotable(problem)}"
@@ -144,7 +147,12 @@ class Api:
             pool.shutdown(wait=False, cancel_futures=True)
         return results
 
-    def _answer(self, path: str, query: dict[str, str]) -> httpx.Response:
+    def _save(self, response: httpx.Response, body: bytes) -> None:
+        if self._saver:
+            asked = response.extensions
+            self._saver.save(asked["path"], asked["query"], response, body)
+
+    def _answer(self, path: str, query: Mapping[str, str]) -> httpx.Response:
         pauses = [] if self.is_replaying else list(_PAUSES)
         while True:
             try:
@@ -165,7 +173,7 @@ class Api:
                     return response
             time.sleep(pauses.pop(0))
 
-    def _ask(self, path: str, query: dict[str, str]) -> httpx.Response:
+    def _ask(self, path: str, query: Mapping[str, str]) -> httpx.Response:
         """Without httpx's client, which doubles the cost of the request for each node.
 
         So no redirect is followed either, and none must be: the token would go with it.
@@ -208,7 +216,8 @@ class Api:
 
 def _is_refusal(response: httpx.Response) -> bool:
     if response.status_code == httpx.codes.INTERNAL_SERVER_ERROR:
-        return any(refusal in response.text for refusal in _REFUSALS)
+        # Nomad answers 500 to a refusal that another server passed on to it.
+        return any(refusal in response.text for refusal in REFUSALS)
     return response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN)
 
 

@@ -2,13 +2,14 @@
 
 from typing import Any, NotRequired, TypeVar
 
-from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from meshplan.v1.audit_pb2 import ConsulState
 from meshplan_cli.live.api import Api, RefusedError, UnavailableError, segment
 from meshplan_cli.live.nomad import as_json
-from meshplan_server.api.auditing import GATEWAY_ENTRIES, replies
+from meshplan_cli.live.phrases import Phrase
+from meshplan_server.api.auditing import GATEWAY_ENTRIES, PlannedEntry, replies
+from meshplan_server.api.nomad_replies import Shape
 
 _Result = TypeVar("_Result")
 
@@ -38,10 +39,12 @@ class _Intention(TypedDict):
     Action: str
 
 
-_ENTRIES: TypeAdapter[list[dict[str, Any]] | None] = TypeAdapter(list[dict[str, Any]] | None)
-_INTENTIONS = TypeAdapter(list[_Intention])
-_AGENT, _NODES = TypeAdapter(_Agent), TypeAdapter(list[_NodeStub])
-_NODE: TypeAdapter[replies.CatalogNodeReply | None] = TypeAdapter(replies.CatalogNodeReply | None)
+_ENTRIES: Shape[list[dict[str, Any]] | None] = Shape(
+    list[dict[str, Any]] | None, list[PlannedEntry], list[replies.ConfigEntryReply]
+)
+_INTENTIONS = Shape(list[_Intention])
+_AGENT, _NODES = Shape(_Agent), Shape(list[_NodeStub])
+_NODE: Shape[replies.CatalogNodeReply | None] = Shape(replies.CatalogNodeReply | None)
 
 
 class Consul:
@@ -100,7 +103,7 @@ class Consul:
                 entries += self._read(f"/v1/config/{kind}", replies.CONFIG_ENTRIES, _READ_SERVICES)
             except UnavailableError as error:
                 # A Consul from before gateways holds none.
-                if "invalid config entry kind" not in error.answer:
+                if Phrase.UNKNOWN_KIND not in error.answer:
                     raise
         self.state.config_entries_json = as_json(entries)
         self.config_entry_names = {entry["Name"] for entry in entries}
@@ -110,7 +113,7 @@ class Consul:
         try:
             return self._read(f"/v1/config/{kind}", _ENTRIES, _READ_SERVICES) or []
         except UnavailableError as error:
-            if "invalid config entry kind" not in error.answer:
+            if Phrase.UNKNOWN_KIND not in error.answer:
                 raise
         return self._intentions_as_entries() if kind == "service-intentions" else []
 
@@ -126,7 +129,7 @@ class Consul:
             for (namespace, name), own in sources.items()
         ]
 
-    def _read(self, path: str, shape: TypeAdapter[_Result], needs: str, **query: str) -> _Result:
+    def _read(self, path: str, shape: Shape[_Result], needs: str, **query: str) -> _Result:
         response = self._api.get(path, {"dc": self._datacenter, **self._scope, **query}, needs)
         headers = response.headers
         # Consul does not tell a caller with no token that it has filtered the answer.

@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
-from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from meshplan_cli.exits import UsageError
 from meshplan_cli.live.access import Access
 from meshplan_cli.live.api import NotFoundError, UnavailableError, UnsavedError, segment
 from meshplan_cli.live.nomad import JobStub, Nomad, StoredJob
+from meshplan_cli.live.phrases import Phrase
+from meshplan_server.api.nomad_replies import Shape
 from meshplan_server.api.wording import quote
 
 
@@ -21,13 +22,17 @@ class _Named(TypedDict):
     Name: str
 
 
+class _Unread(TypedDict):
+    """An object that is asked for only to learn whether it exists."""
+
+
 class VolumeStub(TypedDict):
     ID: str
     Namespace: str
 
 
-_ONE, _NAMES = TypeAdapter(dict[str, object]), TypeAdapter(list[_Named] | None)
-_VOLUMES: TypeAdapter[list[VolumeStub] | None] = TypeAdapter(list[VolumeStub] | None)
+_ONE, _NAMES = Shape(_Unread), Shape(list[_Named] | None)
+_VOLUMES: Shape[list[VolumeStub] | None] = Shape(list[VolumeStub] | None)
 _TAKE_A_SNAPSHOT = "`meshplan snapshot` saves what any job needs"
 
 
@@ -62,7 +67,7 @@ class Directory:
             return False
         if self.pools and self.access.reads_every_pool():
             return True
-        return self._is_absent(f"/v1/node/pool/{segment(name)}", "node pool not found")
+        return self._is_absent(f"/v1/node/pool/{segment(name)}", Phrase.NO_NODE_POOL)
 
     @cached_property
     def jobs(self) -> list[JobStub] | None:
@@ -106,11 +111,11 @@ class Directory:
             "read-job"
         )
 
-    def _is_absent(self, path: str, answer: str = "") -> bool | None:
+    def _is_absent(self, path: str, phrase: str = "") -> bool | None:
         try:
             self.nomad.read(path, _ONE, "")
         except UnavailableError as error:
-            return True if isinstance(error, NotFoundError) and answer in error.answer else None
+            return True if isinstance(error, NotFoundError) and phrase in error.answer else None
         return False
 
     def _names(self, path: str) -> list[str] | None:

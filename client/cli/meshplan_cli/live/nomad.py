@@ -10,19 +10,24 @@ from typing_extensions import TypedDict
 
 from meshplan.v1.input_pb2 import JobFile, JobInput
 from meshplan_cli.exits import UsageError
-from meshplan_cli.live.api import Api, NotFoundError, Shape, segment
+from meshplan_cli.live.api import Api, NotFoundError, segment
+from meshplan_cli.live.phrases import Phrase
 from meshplan_server.api.nomad_replies import (
     IN_NOMAD,
     AllocationReply,
     AllocationStub,
     AllocationSummary,
+    DeploymentReply,
     NodeReply,
+    Shape,
+    WholeJob,
+    records,
 )
 
 _Result = TypeVar("_Result")
 
 _PAGE_SIZE = "1000"
-_READ_JOB = "the read-job capability in the namespace"
+READ_JOB = "the read-job capability in the namespace"
 READ_NODES = 'node { policy = "read" }'
 
 
@@ -45,20 +50,11 @@ class _JobHead(TypedDict):
 
 
 class _Versions(TypedDict):
-    Versions: list[dict[str, Any]]
+    Versions: list[WholeJob]
 
 
 class _AllocationsJob(TypedDict):
-    Job: dict[str, Any]
-
-
-class _ServiceStub(TypedDict):
-    ServiceName: str
-
-
-class _ServiceStubs(TypedDict):
-    Namespace: str
-    Services: list[_ServiceStub] | None
+    Job: WholeJob
 
 
 class StoredJob(NamedTuple):
@@ -79,20 +75,18 @@ class JobAllocations(NamedTuple):
 
 
 _ANYTHING: TypeAdapter[Any] = TypeAdapter(Any)
-_JOB, _JOBS, _VERSIONS = TypeAdapter(_JobHead), TypeAdapter(list[JobStub]), TypeAdapter(_Versions)
-_SUMMARIES: TypeAdapter[list[AllocationSummary] | None] = TypeAdapter(
-    list[AllocationSummary] | None
-)
-_ALLOCATION, _ALLOCATIONS = TypeAdapter(AllocationReply), TypeAdapter(list[AllocationReply])
-_ALLOCATIONS_JOB = TypeAdapter(_AllocationsJob)
-_DEPLOYMENT: TypeAdapter[dict[str, Any] | None] = TypeAdapter(dict[str, Any] | None)
-_SERVICE_STUBS: TypeAdapter[list[_ServiceStubs] | None] = TypeAdapter(list[_ServiceStubs] | None)
-_SERVICES: TypeAdapter[list[dict[str, Any]] | None] = TypeAdapter(list[dict[str, Any]] | None)
-_NODE, _NODES = TypeAdapter(NodeReply), TypeAdapter(list[NodeReply])
+_JOB, _JOBS, _VERSIONS = Shape(_JobHead, WholeJob), Shape(list[JobStub]), Shape(_Versions)
+_SUMMARIES: Shape[list[AllocationSummary] | None] = Shape(list[AllocationSummary] | None)
+_ALLOCATIONS = Shape(list[AllocationReply])
+# These two read the same reply, so each saves what the other needs.
+_ALLOCATION = Shape(AllocationReply, _AllocationsJob)
+_ALLOCATIONS_JOB = Shape(_AllocationsJob, AllocationReply)
+_DEPLOYMENT: Shape[dict[str, Any] | None] = Shape(dict[str, Any] | None, DeploymentReply)
+_NODE, _NODES = Shape(NodeReply, records.Node), Shape(list[NodeReply])
 
 
-def as_json(replies: object) -> str:
-    return _ANYTHING.dump_json(replies).decode()
+def as_json(value: object) -> str:
+    return _ANYTHING.dump_json(value).decode()
 
 
 def as_array(jobs: list[StoredJob]) -> str:
@@ -104,29 +98,29 @@ class Nomad:
         """With no region, the agent's own is read."""
         self.api, self.region = api, region
 
-    def read(self, path: str, shape: "Shape[_Result]", needs: str, **query: str) -> _Result:
+    def read(self, path: str, shape: Shape[_Result], needs: str, **query: str) -> _Result:
         return self.api.decode(self.api.get(path, {"region": self.region, **query}, needs), shape)
 
     def job(self, namespace: str, job_id: str) -> StoredJob | None:
         query = {"region": self.region, "namespace": namespace}
         try:
-            response = self.api.get(f"/v1/job/{segment(job_id)}", query, _READ_JOB)
+            response = self.api.get(f"/v1/job/{segment(job_id)}", query, READ_JOB)
         except NotFoundError as error:
             # Any other 404 is not from Nomad, and must not make a running job look new.
-            if error.answer == "job not found":
+            if error.answer == Phrase.NO_JOB:
                 return None
             raise
         head = self.api.decode(response, _JOB)
         region, index = head.get("Region", ""), head.get("JobModifyIndex")
-        return StoredJob(head["ID"], head["Version"], region, response.content, index)
+        return StoredJob(head["ID"], head["Version"], region, _JOB.kept(response.content), index)
 
     def deployment_json(self, namespace: str, job_id: str) -> str:
         path = f"/v1/job/{segment(job_id)}/deployment"
-        return as_json(self.read(path, _DEPLOYMENT, _READ_JOB, namespace=namespace))
+        return as_json(self.read(path, _DEPLOYMENT, READ_JOB, namespace=namespace))
 
     def versions(self, namespace: str, job_id: str) -> list[StoredJob]:
         path = f"/v1/job/{segment(job_id)}/versions"
-        reply = self.read(path, _VERSIONS, _READ_JOB, namespace=namespace)
+        reply = self.read(path, _VERSIONS, READ_JOB, namespace=namespace)
         return [_stored(job_id, job) for job in reply["Versions"]]
 
     def job_of(self, allocation: AllocationStub) -> StoredJob:
@@ -140,7 +134,7 @@ class Nomad:
 
     def allocations_of(self, namespace: str, job_id: str) -> JobAllocations:
         query = {"region": self.region, "namespace": namespace}
-        response = self.api.get(f"/v1/job/{segment(job_id)}/allocations", query, _READ_JOB)
+        response = self.api.get(f"/v1/job/{segment(job_id)}/allocations", query, READ_JOB)
         summaries = self.api.decode(response, _SUMMARIES) or []
         # Nomad's clock, not this machine's, decides when a reschedule is due.
         read_at = None if self.api.is_replaying else datetime.now(UTC)
@@ -150,24 +144,11 @@ class Nomad:
 
     def allocations(self, namespace: str) -> list[AllocationReply]:
         return self.pages(
-            "allocations", _ALLOCATIONS, _READ_JOB, namespace=namespace, resources="true"
+            "allocations", _ALLOCATIONS, READ_JOB, namespace=namespace, resources="true"
         )
 
     def allocation(self, stub: AllocationStub) -> AllocationReply:
         return self._of_allocation(stub, _ALLOCATION)
-
-    def services(self, namespace: str) -> list[dict[str, Any]]:
-        """Every entry of Nomad's own catalog."""
-
-        def read_one(key: tuple[str, str]) -> list[dict[str, Any]]:
-            path = f"/v1/service/{segment(key[1])}"
-            return self.read(path, _SERVICES, _READ_JOB, namespace=key[0]) or []
-
-        listed = self.read("/v1/services", _SERVICE_STUBS, _READ_JOB, namespace=namespace) or []
-        keys = [
-            (one["Namespace"], s["ServiceName"]) for one in listed for s in one["Services"] or ()
-        ]
-        return [one for found in self.api.each("Nomad's services", read_one, keys) for one in found]
 
     def nodes(self) -> list[NodeReply]:
         return self.pages("nodes", _NODES, READ_NODES)
@@ -175,12 +156,12 @@ class Nomad:
     def node(self, node_id: str) -> NodeReply:
         return self.read(f"/v1/node/{segment(node_id)}", _NODE, READ_NODES)
 
-    def _of_allocation(self, stub: AllocationStub, shape: TypeAdapter[_Result]) -> _Result:
+    def _of_allocation(self, stub: AllocationStub, shape: Shape[_Result]) -> _Result:
         path = f"/v1/allocation/{segment(stub['ID'])}"
-        return self.read(path, shape, _READ_JOB, namespace=stub.get("Namespace", ""))
+        return self.read(path, shape, READ_JOB, namespace=stub.get("Namespace", ""))
 
     def pages(
-        self, what: str, shape: "Shape[list[_Result]]", needs: str, **query: str
+        self, what: str, shape: Shape[list[_Result]], needs: str, **query: str
     ) -> list[_Result]:
         items: list[_Result] = []
         query |= {"region": self.region, "per_page": _PAGE_SIZE}
@@ -197,6 +178,6 @@ class Nomad:
 
 def _stored(job_id: str, job: dict[str, Any]) -> StoredJob:
     # A job inside another reply can lack the status by which a stored job is known.
-    text = as_json(job | {"Status": job.get("Status") or "running"})
+    text = as_json(_JOB.allowed.kept(job | {"Status": job.get("Status") or "running"}))
     version = job.get("Version")
     return StoredJob(job_id, version if isinstance(version, int) else 0, "", text.encode())

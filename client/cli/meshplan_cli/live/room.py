@@ -12,9 +12,10 @@ from meshplan_cli.live import volumes
 from meshplan_cli.live.api import NotFoundError, UnavailableError, segment
 from meshplan_cli.live.directory import Directory
 from meshplan_cli.live.nomad import READ_NODES
-from meshplan_cli.live.volumes import RECORD, Record, Submitted
-from meshplan_server.api.nomad_replies import NodeReply
-from meshplan_server.api.placement import NODE_FIELDS, may_preempt
+from meshplan_cli.live.phrases import Phrase
+from meshplan_cli.live.volumes import Record, Submitted
+from meshplan_server.api.nomad_replies import AllocationReply, NodeReply, Shape, records
+from meshplan_server.api.placement import may_preempt
 from meshplan_server.api.wording import plural, quote
 
 _ENDED = ("complete", "failed", "lost")
@@ -50,7 +51,9 @@ class _Placed(msgspec.Struct, gc=False):
     AllocatedResources: Raw = Raw(b"null")
 
 
-_PLACED = msgspec.json.Decoder(list[_Placed])
+_PLACED = Shape(list[_Placed], list[records.Allocation], list[AllocationReply], is_long=True)
+_NODE = Shape(Record, NodeReply, records.Node, is_long=True)
+_SCHEDULER = Shape(Record, records.SchedulerReply, is_long=True)
 
 
 class Room:
@@ -124,10 +127,12 @@ class Room:
             # After one failure there is no proof to be had, and each may take long.
             if not failed or self._nomad.api.is_replaying:
                 try:
-                    node = self._nomad.read(f"/v1/node/{segment(node_id)}", RECORD, READ_NODES)
-                    return {key: value for key, value in node.items() if key in NODE_FIELDS}
+                    node = self._nomad.read(f"/v1/node/{segment(node_id)}", _NODE, READ_NODES)
+                    return {
+                        key: value for key, value in node.items() if key in _NODE.allowed.fields
+                    }
                 except UnavailableError as error:
-                    if isinstance(error, NotFoundError) and error.answer == "node not found":
+                    if isinstance(error, NotFoundError) and error.answer == Phrase.NO_NODE:
                         return None
             failed.add(node_id)
             return None
@@ -141,7 +146,7 @@ class Room:
     def _read_preemption(self, job_types: set[str]) -> None:
         cluster = self._cluster
         try:
-            settings = self._nomad.read("/v1/operator/scheduler/configuration", RECORD, "")
+            settings = self._nomad.read("/v1/operator/scheduler/configuration", _SCHEDULER, "")
             cluster.scheduler_json = _as_text(settings)
         except UnavailableError:
             self._assume("scheduler-not-read")
@@ -185,8 +190,8 @@ class Room:
             self._cluster.node_pools_json = _as_text([{"Name": name} for name in sorted(pools)])
 
 
-def _as_text(records: object) -> str:
-    return msgspec.json.encode(records).decode(errors="replace")
+def _as_text(value: object) -> str:
+    return msgspec.json.encode(value).decode(errors="replace")
 
 
 def _some(names: list[str]) -> str:

@@ -1,7 +1,7 @@
 """Saves API replies in a folder, and answers from one.
 
-A reply's body is in a file named after its request, so that `curl` can write one too. A status
-other than 200, and the headers that matter, are in a file beside it.
+What is kept of a reply's body is in a file named after its request, so that `curl` can write one
+too. A status other than 200, and the headers that matter, are in a file beside it.
 """
 
 import json
@@ -14,13 +14,17 @@ from urllib.parse import quote, unquote
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from meshplan_cli import output
 from meshplan_cli.exits import UsageError
+from meshplan_cli.live.settings import Endpoint
 from meshplan_server.api.reading import decoded_text
 
 _KEPT_HEADERS = ("x-nomad-nexttoken", "x-consul-results-filtered-by-acls")
 _KEPT_IF_ANONYMOUS = (*_KEPT_HEADERS, "x-consul-default-acl-policy")
 # A reply's name has no region, and another region's nodes must not pass for these.
 _REGION_FILE = "region"
+# A shorter one, such as a test cluster's "root", is also an ordinary word in a job.
+_SHORTEST_SECRET = 16
 
 
 class NotSavedError(Exception):
@@ -34,7 +38,7 @@ class _Head(BaseModel):
 
 def _stem(path: str, query: Mapping[str, str]) -> str:
     """`/v1/job/web?namespace=prod` is `job.web@prod`."""
-    steps = path.rpartition("/v1/")[2].split("/")
+    steps = path.removeprefix("/v1/").split("/")
     name = ".".join(_escaped(unquote(step)) for step in steps)
     if (namespace := query.get("namespace", "*")) not in ("*", "default"):
         name += f"@{_escaped(namespace)}"
@@ -47,7 +51,7 @@ def _stem(path: str, query: Mapping[str, str]) -> str:
 
 
 def _escaped(text: str) -> str:
-    return quote(text, safe="").replace(".", "%2E")
+    return quote(text, safe="", errors="replace").replace(".", "%2E")
 
 
 class Replies:
@@ -83,33 +87,49 @@ class Replies:
             return decoded_text(file.read()).encode()
 
 
-class Saving(httpx.BaseTransport):
-    def __init__(self, folder: Path, inner: httpx.BaseTransport) -> None:
+class Saver:
+    def __init__(self, folder: Path, endpoint: Endpoint) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder, self._inner = folder, inner
+        self._folder = folder
+        self._kept_headers = _KEPT_HEADERS if endpoint.has_token else _KEPT_IF_ANONYMOUS
+        self._secrets = [
+            json.dumps(secret, ensure_ascii=False)[1:-1].encode(errors="replace")
+            for secret in endpoint.secrets
+            if len(secret) >= _SHORTEST_SECRET
+        ]
 
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
-        response = self._inner.handle_request(request)
-        stem = _stem(request.url.raw_path.decode().partition("?")[0], request.url.params)
-        path = self._folder / f"{stem}.json"
-        _write_privately(path, response.read())
-        if request.url.path.endswith("/v1/nodes") and (region := request.url.params.get("region")):
-            _write_privately(self._folder / _REGION_FILE, region.encode())
-        kept = _KEPT_HEADERS if "x-consul-token" in request.headers else _KEPT_IF_ANONYMOUS
-        headers = {name: response.headers[name] for name in kept if name in response.headers}
-        if "/job/" in request.url.path and request.url.path.endswith("/allocations"):
+    def save(
+        self, path: str, query: Mapping[str, str], response: httpx.Response, body: bytes
+    ) -> None:
+        """`body` is what may be kept of the response's own."""
+        file = self._folder / f"{_stem(path, query)}.json"
+        self._write(file, body)
+        if path == "/v1/nodes" and (region := query.get("region")):
+            self._write(self._folder / _REGION_FILE, region.encode(errors="replace"))
+        given = response.headers
+        headers = {name: given[name] for name in self._kept_headers if name in given}
+        if path.startswith("/v1/job/") and path.endswith("/allocations"):
             # What becomes of a failed allocation depends on when it was looked at.
-            headers["date"] = response.headers.setdefault("date", formatdate(usegmt=True))
-        beside = path.with_suffix(".head")
+            headers["date"] = given.setdefault("date", formatdate(usegmt=True))
+        beside = file.with_suffix(".head")
         if headers or response.status_code != httpx.codes.OK:
             head = {"status": response.status_code, "headers": headers}
-            _write_privately(beside, json.dumps(head).encode())
+            self._write(beside, json.dumps(head).encode())
         else:
             beside.unlink(missing_ok=True)
-        return response
 
-    def close(self) -> None:
-        self._inner.close()
+    def _write(self, file: Path, data: bytes) -> None:
+        """Even a field that is read, such as a job's `env`, may hold the user's own token."""
+        masked = data
+        for secret in self._secrets:
+            masked = masked.replace(secret, b"(masked)")
+        _write_privately(file, masked)
+        if masked != data:
+            output.complain(
+                f"warning: the reply for {file} holds a token or password that this command was"
+                ' given. It is saved as "(masked)", so a plan from the folder may show a change'
+                " there."
+            )
 
 
 def _write_privately(path: Path, data: bytes) -> None:

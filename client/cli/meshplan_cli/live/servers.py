@@ -3,19 +3,23 @@
 from contextlib import suppress
 from typing import NotRequired
 
-from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from meshplan.v1.common_pb2 import Identity
 from meshplan.v1.input_pb2 import Target
 from meshplan_cli.live.api import Api, UnavailableError
 from meshplan_cli.live.nomad import READ_NODES, Nomad
-from meshplan_server.api.nomad_replies import Version
+from meshplan_server.api.nomad_replies import Shape, Version
+
+
+class _Tags(TypedDict, total=False):
+    region: str
+    build: str
 
 
 class _Member(TypedDict):
     Status: NotRequired[str]
-    Tags: NotRequired[dict[str, str] | None]
+    Tags: NotRequired[_Tags | None]
 
 
 class _Members(TypedDict):
@@ -32,7 +36,6 @@ class _Identity(TypedDict, total=False):
 
 
 class _Integration(TypedDict, total=False):
-    Name: str
     DefaultIdentity: _Identity | None
     ServiceIdentity: _Identity | None
     TaskIdentity: _Identity | None
@@ -61,7 +64,7 @@ class _Agent(TypedDict):
     config: _Config
 
 
-_MEMBERS, _AGENT, _REGIONS = TypeAdapter(_Members), TypeAdapter(_Agent), TypeAdapter(list[str])
+_MEMBERS, _AGENT, _REGIONS = Shape(_Members), Shape(_Agent), Shape(list[str])
 
 
 def complete(target: Target, nomad: Nomad, *, with_settings: bool) -> Version | None:

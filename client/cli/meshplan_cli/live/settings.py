@@ -13,6 +13,7 @@ from meshplan_server.api.reading import decoded_text
 Environment = Mapping[str, str]
 
 _TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
+_TOKEN_VARIABLES = ("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN")
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,9 @@ def _endpoint(
         )
     if demands_tls and url.startswith("http:"):
         url = f"https:{url.removeprefix('http:')}"
-    headers, secrets = {f"X-{product}-Token": token} if token else {}, [token]
+    headers = {f"X-{product}-Token": token} if token else {}
+    # A job in Nomad may hold the token for Consul, and a service in Consul that for Nomad.
+    secrets = [token, *(environ.get(name, "").strip() for name in _TOKEN_VARIABLES)]
     if login := login or environ.get(f"{prefix}_HTTP_AUTH", ""):
         user, _, password = login.partition(":")
         encoded = base64.b64encode(f"{user}:{password}".encode(errors="replace")).decode()

@@ -13,6 +13,7 @@ from meshplan_cli.live.access import Access
 from meshplan_cli.live.api import Api, NotFoundError, UnavailableError, UnreachableError
 from meshplan_cli.live.consul import Consul
 from meshplan_cli.live.nomad import JobStub, Nomad, StoredJob, as_array, as_json
+from meshplan_cli.live.nomad_catalog import read_services
 from meshplan_cli.live.settings import Environment
 from meshplan_server.api.nomad_replies import AllocationReply, NodeReply, job_version
 
@@ -65,7 +66,7 @@ class Survey:
         consul = self._read_consul_if_any()
         services, failure = "", ""
         try:
-            services = as_json(nomad.services(self._namespace))
+            services = as_json(read_services(nomad, self._namespace))
         except UnavailableError as error:
             failure = str(error)
         allocations = nomad.allocations(self._namespace)

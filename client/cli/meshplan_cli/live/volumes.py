@@ -10,11 +10,12 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_cli.live.api import NotFoundError, UnavailableError, UnsavedError, segment
 from meshplan_cli.live.directory import Directory
 from meshplan_cli.live.nomad import StoredJob
-from meshplan_server.api.placement import VOLUME_FIELDS
+from meshplan_cli.live.phrases import Phrase
+from meshplan_server.api.nomad_replies import Shape, records
 
 _T = TypeVar("_T")
 Record = dict[str, Raw]
-RECORD = msgspec.json.Decoder(Record)
+_VOLUME = Shape(Record, records.Volume, is_long=True)
 # A count that no server accepts must not become as many requests.
 _MOST_PER_ALLOC = 50_000
 
@@ -93,14 +94,14 @@ def read_volumes(
     def read(name: VolumeName) -> Record | None:
         path = f"/v1/volume/{name.kind}/{segment(name.id)}"
         try:
-            record = nomad.read(path, RECORD, "", namespace=name.namespace)
+            record = nomad.read(path, _VOLUME, "", namespace=name.namespace)
         except UnavailableError as error:
-            is_absent = isinstance(error, NotFoundError) and "volume not found" in error.answer
+            is_absent = isinstance(error, NotFoundError) and Phrase.NO_VOLUME in error.answer
             if isinstance(error, UnsavedError) and name.kind == "csi":
                 is_absent = directory.lacks_csi_volume(name.namespace, name.id)
             unread.extend([name] * (not is_absent))
             return None
-        return {key: value for key, value in record.items() if key in VOLUME_FIELDS}
+        return {key: value for key, value in record.items() if key in _VOLUME.allowed.fields}
 
-    records = nomad.api.each("volumes", read, names)
-    return {name: one for name, one in zip(names, records, strict=True) if one}, sorted(unread)
+    found = nomad.api.each("volumes", read, names)
+    return {name: one for name, one in zip(names, found, strict=True) if one}, sorted(unread)

@@ -1,0 +1,31 @@
+"""The words in Nomad's and Consul's errors that decide what meshplan does next."""
+
+from enum import StrEnum
+
+
+class Phrase(StrEnum):
+    PERMISSION_DENIED = "Permission denied"
+    TOKEN_NOT_FOUND = "ACL token not found"
+    TOKEN_EXPIRED = "ACL token expired"
+    ACL_NOT_FOUND = "ACL not found"
+    ACLS_DISABLED = "ACL support disabled"
+    NO_JOB = "job not found"
+    NO_NODE = "node not found"
+    NO_NODE_POOL = "node pool not found"
+    NO_VOLUME = "volume not found"
+    UNKNOWN_KIND = "invalid config entry kind"
+
+
+REFUSALS = (
+    Phrase.PERMISSION_DENIED,
+    Phrase.TOKEN_NOT_FOUND,
+    Phrase.TOKEN_EXPIRED,
+    Phrase.ACL_NOT_FOUND,
+)
+
+
+def known_phrases_of(error: str) -> str:
+    """What may be saved of an error's text. The rest could repeat the request, token included."""
+    found = " ".join(phrase for phrase in Phrase if phrase in error)
+    # The dots keep an error that only contains a phrase from passing for that phrase.
+    return found if found == error or not found else f"... {found}"
