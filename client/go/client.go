@@ -22,7 +22,6 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"meshplan.invalid/meshplan/meshplanv1"
@@ -39,7 +38,7 @@ type Client struct {
 	stub    meshplanv1.PlanServiceClient
 	timeout time.Duration
 	retries int
-	token   string
+	bearer  bearer
 	dial    []grpc.DialOption
 }
 
@@ -57,9 +56,16 @@ func WithRetries(retries int) Option {
 	return func(c *Client) { c.retries = retries }
 }
 
-// WithToken sends a bearer token with every call.
+// WithToken sends a bearer token with every call. Without TLS it is sent only to loopback or a Unix
+// socket, and for any other address [NewClient] returns [ErrPlaintextToken].
 func WithToken(token string) Option {
-	return func(c *Client) { c.token = strings.TrimSpace(token) }
+	return func(c *Client) { c.bearer.token = strings.TrimSpace(token) }
+}
+
+// WithPlaintextTokenAllowed sends the token to any address without TLS. Use it only if something
+// else encrypts the connection.
+func WithPlaintextTokenAllowed() Option {
+	return func(c *Client) { c.bearer.needsTLS = false }
 }
 
 // WithTLS uses TLS. A nil config trusts the system's authorities.
@@ -85,11 +91,22 @@ func NewClient(address string, options ...Option) (*Client, error) {
 		// A frozen server keeps its connections open. Only a ping tells it from a slow one.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second, PermitWithoutStream: true}),
 	}}
+	if isLocal(address) {
+		// A proxy from the environment would carry the call, and its token, somewhere else.
+		c.dial = append(c.dial, grpc.WithNoProxy())
+	} else {
+		c.bearer.needsTLS = true
+	}
 	for _, option := range options {
 		option(c)
 	}
+	if c.bearer.token != "" {
+		c.dial = append(c.dial, grpc.WithPerRPCCredentials(c.bearer))
+	}
 	var err error
-	if c.conn, err = grpc.NewClient(address, c.dial...); err != nil {
+	if c.conn, err = grpc.NewClient(address, c.dial...); lacksTLS(err) {
+		return nil, ErrPlaintextToken
+	} else if err != nil {
 		return nil, err
 	}
 	c.stub = meshplanv1.NewPlanServiceClient(c.conn)
@@ -205,15 +222,12 @@ func (c *Client) mayPass(ctx context.Context, err error) bool {
 	return status.Code(err) == codes.Unavailable
 }
 
-// attempt makes a call with the client's deadline, token and retries.
+// attempt makes a call with the client's deadline and retries.
 func (c *Client) attempt(ctx context.Context, call func(context.Context) (repeatable bool, err error)) error {
 	if _, has := ctx.Deadline(); !has {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.timeout)
 		defer cancel()
-	}
-	if c.token != "" {
-		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
 	}
 	deadline, _ := ctx.Deadline()
 	for retries, pause := 0, firstPause; ; retries, pause = retries+1, min(2*pause, longestPause) {

@@ -28,6 +28,7 @@ from tests.clients.behaviour import PARSE, ClientBehaviour, codes
 from tests.clients.calls import BAD_CALLS, GOOD_CALLS
 from tests.clients.drivers import Load, Outcome, Script
 from tests.clients.freezing import Relay
+from tests.clients.tokens import TokenBehaviour, is_refused
 from tests.lab import tools
 from tests.rpc.certificates import make_credentials
 from tests.rpc.running import PATIENCE, LocalServer, ServerProcess
@@ -68,6 +69,8 @@ def decoded(call, line):
 def replay(command, script):
     given = vars(replace(script, calls=[encoded(call) for call in script.calls]))
     done = run(*command, given=json.dumps(given))
+    if done.returncode == 3:
+        raise ValueError(done.stderr)
     assert (done.returncode, done.stderr) == (0, "")
     return [decoded(*one) for one in zip(script.calls, done.stdout.splitlines(), strict=True)]
 
@@ -97,10 +100,25 @@ def grpcurl(script):
         yield outcome
 
 
-class TestGoAndTypeScript(ClientBehaviour):
+class TestGoAndTypeScript(ClientBehaviour, TokenBehaviour):
     @pytest.fixture(params=[go, typescript], ids=["go", "typescript"])
     def drive(self, request):
         return request.param
+
+
+@pytest.mark.parametrize(
+    ("address", "known_to"),
+    [
+        ("unix-abstract:50051", go),
+        ("passthrough:///127.0.0.1:50051", go),
+        ("ipv4:127.0.0.1:1,127.0.0.2:2", typescript),
+        ("ipv6:[::1]:1,[::1]:2", typescript),
+    ],
+)
+def test_a_scheme_is_local_only_for_a_client_that_knows_it(address, known_to):
+    """Another would look the scheme up as the name of a host."""
+    for drive in (go, typescript):
+        assert is_refused(drive, address) == (drive is not known_to)
 
 
 def test_every_client_gets_the_same_answers_from_a_real_server(tmp_path):

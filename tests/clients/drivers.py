@@ -1,6 +1,7 @@
 """One way to drive every client, so that all are held to the same tests.
 
-A driver takes a Script and gives an Outcome for each of its calls.
+A driver takes a Script and gives an Outcome for each of its calls. If the client refuses the
+script's settings, the driver raises ValueError.
 """
 
 import asyncio
@@ -30,6 +31,7 @@ class Script:
     ca: str | None = None
     cert: str | None = None
     key: str | None = None
+    allow_plaintext_token: bool = False
 
 
 @dataclass
@@ -54,7 +56,13 @@ class Outcome:
 
 def _connect(kind, script):
     tls = TLS(ca=script.ca, cert=script.cert, key=script.key) if script.ca else None
-    return kind(script.address, timeout=script.timeout, token=script.token, tls=tls)
+    return kind(
+        script.address,
+        timeout=script.timeout,
+        token=script.token,
+        tls=tls,
+        allow_plaintext_token=script.allow_plaintext_token,
+    )
 
 
 def _start(client, call):

@@ -4,6 +4,7 @@ import pytest
 
 from meshplan_cli.main import main
 from tests.clients.behaviour import write
+from tests.clients.tokens import as_another_machine, unvisited, without_proxies
 from tests.rpc.certificates import make_credentials
 from tests.rpc.running import LocalServer
 from tests.support import EXAMPLES
@@ -23,7 +24,7 @@ JOB = """job "j" {
 
 def test_a_server_with_mutual_tls_and_a_token_gives_the_local_plan(tmp_path, capsys, monkeypatch):
     files = make_credentials(tmp_path)
-    write(tmp_path, {"token": "first-token\n"})
+    write(tmp_path, {"token": "# for CI\n\n  first-token\r\nwrong-token\n"})
     local = main(PLAN), capsys.readouterr()
     with LocalServer(**files.mutual, token_file=files.tokens) as server:
         remote = [*PLAN, "--server", server.address, "--server-ca", files.ca]
@@ -35,6 +36,27 @@ def test_a_server_with_mutual_tls_and_a_token_gives_the_local_plan(tmp_path, cap
         assert (main(with_file), capsys.readouterr()) == local
         monkeypatch.setenv("MESHPLAN_SERVER_TOKEN", "second-token")
         assert (main(remote), capsys.readouterr()) == local
+
+
+@pytest.mark.parametrize("text", ["# only a comment\n", "two words"])
+def test_a_bad_token_file_is_named_and_not_quoted(tmp_path, capsys, text):
+    write(tmp_path, {"token": text})
+    assert main([*PLAN, "--server=127.0.0.1:1", f"--server-token-file={tmp_path}/token"]) == 2
+    expected = "it must hold one token a line, in ASCII and with no spaces"
+    assert capsys.readouterr().err == f"meshplan: {tmp_path}/token: {expected}\n"
+
+
+def test_a_token_goes_to_another_machine_without_tls_only_if_allowed(capsys, monkeypatch):
+    without_proxies(monkeypatch)
+    monkeypatch.setenv("MESHPLAN_SERVER_TOKEN", "a-token")
+    with unvisited() as address:
+        assert main(["explain", "--server", as_another_machine(address)]) == 2
+    assert "give --server-tls or --server-ca" in capsys.readouterr().err
+    with LocalServer() as server:
+        explain = ["explain", "--server", as_another_machine(server.address)]
+        assert main([*explain, "--allow-plaintext-token"]) == 0
+        monkeypatch.setenv("MESHPLAN_ALLOW_PLAINTEXT_TOKEN", "true")
+        assert main(explain) == 0
 
 
 @pytest.mark.parametrize(

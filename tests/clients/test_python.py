@@ -13,6 +13,7 @@ from meshplan_server.api import methods
 from tests.clients import drivers
 from tests.clients.behaviour import ClientBehaviour
 from tests.clients.calls import AUDIT, BAD
+from tests.clients.tokens import TokenBehaviour, is_refused
 from tests.rpc.running import AFTER, BEFORE, LocalServer, eventually
 from tests.support import EXAMPLES, job_input, parse, plan
 
@@ -42,10 +43,17 @@ def test_a_refused_stream_keeps_its_status_under_asyncio(tmp_path):
         assert asyncio.run(all_codes(server.address)) == {"UNAUTHENTICATED"}
 
 
-class TestBothClients(ClientBehaviour):
+class TestBothClients(ClientBehaviour, TokenBehaviour):
     @pytest.fixture(params=[drivers.python, drivers.python_asyncio], ids=["sync", "asyncio"])
     def drive(self, request):
         return request.param
+
+
+@pytest.mark.parametrize(
+    "local", ["unix-abstract:meshplan", "ipv4:127.0.0.1:1,127.0.0.2:2", "ipv6:[::1]:1,[::1]:2"]
+)
+def test_a_token_may_go_to_the_other_local_targets_that_python_knows(local):
+    assert not is_refused(drivers.python, local)
 
 
 @pytest.fixture(scope="module")

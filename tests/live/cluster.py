@@ -10,6 +10,7 @@ ENVIRONMENT = {
     "NOMAD_TOKEN": NOMAD_TOKEN,
     "CONSUL_HTTP_ADDR": "consul:8500",
     "CONSUL_HTTP_TOKEN": CONSUL_TOKEN,
+    "MESHPLAN_ALLOW_PLAINTEXT_TOKEN": "true",  # no request leaves the transport below
 }
 
 

@@ -31,7 +31,7 @@ class Site(Cluster):
         }
         super().__init__({"nomad": replies})
         monkeypatch.setattr(httpx, "HTTPTransport", lambda **_: self.transport)
-        for name in ("NOMAD_ADDR", "NOMAD_TOKEN"):
+        for name in ("NOMAD_ADDR", "NOMAD_TOKEN", "MESHPLAN_ALLOW_PLAINTEXT_TOKEN"):
             monkeypatch.setenv(name, ENVIRONMENT[name])
 
     def run(self, text, memory=256, **fields):

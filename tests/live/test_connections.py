@@ -35,8 +35,8 @@ def serving(server):
         server.shutdown()
 
 
-def get(endpoint):
-    with Api(endpoint, flags("audit"), Progress()) as api:
+def get(endpoint, *words):
+    with Api(endpoint, flags("audit", *words), Progress()) as api:
         return api.get("/v1/regions", {}, "nothing").text
 
 

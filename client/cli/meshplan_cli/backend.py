@@ -4,6 +4,7 @@ import argparse
 import os
 from typing import TYPE_CHECKING, Any
 
+from meshplan_cli import plaintext
 from meshplan_cli.exits import UsageError
 
 if TYPE_CHECKING:
@@ -33,16 +34,34 @@ class Backend:
 def _connect(args: argparse.Namespace) -> "Client":
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own messages would repeat ours
     from meshplan import TLS, Client
+    from meshplan._addresses import PlaintextTokenError
 
     files = {"ca": args.server_ca, "cert": args.server_client_cert, "key": args.server_client_key}
     token = os.environ.get("MESHPLAN_SERVER_TOKEN") or None
     if args.server_token_file:
-        from meshplan_server.api.reading import decoded_text
-
-        with open(args.server_token_file, "rb") as file:
-            token = decoded_text(file.read())
+        token = _first_token(args.server_token_file)
     try:
-        tls = TLS(**files) if args.server_tls or any(files.values()) else None
-        return Client(args.server, timeout=args.server_timeout or 60, tls=tls, token=token)
+        return Client(
+            args.server,
+            timeout=args.server_timeout or 60,
+            tls=TLS(**files) if args.server_tls or any(files.values()) else None,
+            token=token,
+            allow_plaintext_token=(
+                args.allow_plaintext_token or plaintext.switch(os.environ, plaintext.VARIABLE)
+            ),
+        )
+    except PlaintextTokenError:
+        receiver, fix = f"the server at {args.server}", "give --server-tls or --server-ca"
+        raise plaintext.PlaintextError("the token", receiver, fix) from None
     except ValueError as error:
         raise UsageError(f"cannot call {args.server}: {error}") from None
+
+
+def _first_token(path: str) -> str:
+    from meshplan_server.api.token_files import tokens_in
+
+    with open(path, "rb") as file:
+        try:
+            return tokens_in(file.read())[0]
+        except ValueError as error:
+            raise UsageError(f"{path}: {error}") from None

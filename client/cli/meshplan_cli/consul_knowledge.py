@@ -31,11 +31,21 @@ def gather(args: argparse.Namespace, settings: Config, *, is_live: bool = False)
     )
     if is_asked_for(args) and len(args.environment or settings.environments) > 1:
         raise UsageError("one Consul serves one environment: choose it with --environment")
-    if is_asked_for(args) or (is_live and is_given(args)):
-        from meshplan_cli.live.config_entries import read_config_entries
-
-        known.MergeFrom(read_config_entries(args))
+    known.MergeFrom(entries_in_consul(args, reads_nomad=is_live))
     return known
+
+
+def entries_in_consul(args: argparse.Namespace, *, reads_nomad: bool) -> ConsulKnowledge:
+    """Empty unless Consul is to be read. Call it before Nomad is read."""
+    if not (is_asked_for(args) or (reads_nomad and _is_given(args))):
+        return ConsulKnowledge()
+    from meshplan_cli.live import settings
+    from meshplan_cli.live.config_entries import read_config_entries
+
+    if reads_nomad and not args.replies:
+        # A command that must refuse to send Nomad's token connects to nothing and saves nothing.
+        settings.nomad(args.address, os.environ).refuse_plaintext(args)
+    return read_config_entries(args)
 
 
 def for_one_job(args: argparse.Namespace, settings: Config, *, is_live: bool) -> ConsulKnowledge:
@@ -78,7 +88,7 @@ class RepositoryEntries:
         return ConsulKnowledge(current_entries=current, desired_entries=desired, unread=unread)
 
 
-def is_given(args: argparse.Namespace) -> bool:
+def _is_given(args: argparse.Namespace) -> bool:
     if not args.replies:
         return bool(os.environ.get("CONSUL_HTTP_ADDR"))
     return os.path.exists(os.path.join(args.replies, "consul", "config.proxy-defaults.json"))

@@ -2,7 +2,7 @@
 
 import argparse
 
-from meshplan_cli import render_flags, server_flags
+from meshplan_cli import plaintext, render_flags, server_flags
 
 _NOMAD_VARIABLES = (
     "The token and the TLS settings come from NOMAD_TOKEN, NOMAD_CACERT and the other variables"
@@ -28,6 +28,7 @@ def plan(parser: argparse.ArgumentParser) -> None:
 def snapshot(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("save_replies", metavar="DIR", help="a new folder, for `plan --replies`")
     parser.set_defaults(replies=None)
+    plaintext.add_flag(parser)
     _nomad(parser)
     _config_entries(parser, "save")
 

@@ -2,6 +2,8 @@
 
 import argparse
 
+from meshplan_cli import plaintext
+
 # Values stay text here: meshplan_server.rpc.settings checks flags and variables alike.
 _SETTINGS = (
     ("listen", "HOST:PORT", "default: 127.0.0.1:50051"),
@@ -39,6 +41,7 @@ def serve(parser: argparse.ArgumentParser) -> None:
 
 
 def client(parser: argparse.ArgumentParser) -> None:
+    plaintext.add_flag(parser)
     add = parser.add_argument_group("calling a server").add_argument
     add("--server", metavar="HOST:PORT", help="call a meshplan server instead of planning here")
     add("--server-tls", action="store_true", help="use TLS; the next two imply it")

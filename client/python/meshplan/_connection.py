@@ -13,6 +13,7 @@ from typing import Any
 import grpc
 from google.rpc import status_pb2  # type: ignore[import-untyped]
 
+from meshplan._addresses import PlaintextTokenError, is_local_target
 from meshplan._errors import InvalidInputError, MeshplanError, ServiceError
 from meshplan._files import StrPath
 from meshplan.v1.diagnostic_pb2 import InvalidInput
@@ -32,6 +33,8 @@ _CHANNEL_OPTIONS = [
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
 ]
+# A proxy from the environment would carry a call to this machine, and its token, somewhere else.
+_NO_PROXY = [("grpc.enable_http_proxy", 0), ("grpc.address_http_proxy_enabled_addresses", "")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,22 +62,33 @@ class Connection:
         retries: int = 4,
         tls: TLS | None = None,
         token: str | None = None,
+        allow_plaintext_token: bool = False,
     ) -> None:
         """Connects on the first call. `address` is HOST:PORT or any gRPC target.
 
         `timeout` is a call's deadline in seconds, and includes its `retries`.
+
+        Without `tls`, a `token` is sent only to loopback or a Unix socket. Any other address raises
+        ValueError, unless `allow_plaintext_token` says that something else encrypts the connection.
         """
         if token is not None and not re.fullmatch(r"[!-~]+", token.strip()):
             raise ValueError("a token is one word of ASCII")
+        is_local = is_local_target(address)
+        if token and tls is None and not (is_local or allow_plaintext_token):
+            raise PlaintextTokenError(
+                "a token is not sent to another machine without TLS: give tls=TLS(), or"
+                " allow_plaintext_token=True if something else encrypts the connection"
+            )
+        options = [*_CHANNEL_OPTIONS, *(_NO_PROXY if is_local else ())]
         self._timeout, self._retries = timeout, retries
         self._metadata = (("authorization", f"Bearer {token.strip()}"),) if token else None
         if tls is None:
-            self._channel = self._grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+            self._channel = self._grpc.insecure_channel(address, options)
         else:
             files = (Path(one).read_bytes() if one else None for one in (tls.ca, tls.key, tls.cert))
             name = [("grpc.ssl_target_name_override", tls.server_name)] if tls.server_name else []
             self._channel = self._grpc.secure_channel(
-                address, grpc.ssl_channel_credentials(*files), [*_CHANNEL_OPTIONS, *name]
+                address, grpc.ssl_channel_credentials(*files), [*options, *name]
             )
         self._stub = PlanServiceStub(self._channel)
 

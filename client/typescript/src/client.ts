@@ -9,6 +9,7 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import * as grpc from "@grpc/grpc-js";
+import { isLocal } from "./addresses.js";
 import { decoded, ServiceError } from "./errors.js";
 import type { AuditRegistrationsRequestSchema } from "./gen/meshplan/v1/audit_pb.js";
 import type { FleetFileSchema, FleetOptionsSchema } from "./gen/meshplan/v1/fleet_pb.js";
@@ -32,8 +33,10 @@ export interface ClientOptions {
   retries?: number;
   /** Unset: plaintext. */
   tls?: TlsOptions;
-  /** A bearer token. */
+  /** A bearer token. Without `tls`, an address other than loopback or a Unix socket throws. */
   token?: string;
+  /** Sends the token to any address without TLS, for when something else encrypts it. */
+  allowPlaintextToken?: boolean;
 }
 
 export interface CallOptions {
@@ -59,12 +62,19 @@ export class Client {
   readonly #retries: number;
 
   /** Connects on the first call. `address` is HOST:PORT or any gRPC target. */
-  constructor(address: string, { timeoutMs, retries, tls, token }: ClientOptions = {}) {
+  constructor(address: string, options: ClientOptions = {}) {
+    const { timeoutMs, retries, tls, token, allowPlaintextToken } = options;
     this.#timeoutMs = timeoutMs ?? 60_000;
     this.#retries = retries ?? 4;
     if (token) {
       // gRPC's own complaint would quote the token.
       if (!/^[!-~]+$/.test(token.trim())) throw new TypeError("a token is one word of ASCII");
+      if (!(tls || isLocal(address) || allowPlaintextToken)) {
+        throw new TypeError(
+          "a token is not sent to another machine without TLS: give tls, or " +
+            "allowPlaintextToken if something else encrypts the connection",
+        );
+      }
       this.#metadata.set("authorization", `Bearer ${token.trim()}`);
     }
     const pem = (content?: Buffer | string) => (content ? Buffer.from(content) : null);
@@ -81,6 +91,8 @@ export class Client {
       "grpc.keepalive_time_ms": 10_000,
       "grpc.keepalive_timeout_ms": 5000,
       "grpc.keepalive_permit_without_calls": 1,
+      // A proxy from the environment would carry a local call, and its token, somewhere else.
+      "grpc.enable_http_proxy": isLocal(address) ? 0 : 1,
       ...(tls?.serverName ? { "grpc.ssl_target_name_override": tls.serverName } : {}),
     });
   }

@@ -28,11 +28,21 @@ interface Call {
 
 const script = JSON.parse(readFileSync(0, "utf8"));
 const read = (path?: string) => (path ? readFileSync(path) : undefined);
-const client = new Client(script.address, {
-  timeoutMs: 1000 * script.timeout,
-  token: script.token,
-  tls: script.ca && { ca: read(script.ca), cert: read(script.cert), key: read(script.key) },
-});
+const client = connect();
+
+function connect() {
+  try {
+    return new Client(script.address, {
+      timeoutMs: 1000 * script.timeout,
+      token: script.token,
+      allowPlaintextToken: script.allow_plaintext_token,
+      tls: script.ca && { ca: read(script.ca), cert: read(script.cert), key: read(script.key) },
+    });
+  } catch (error) {
+    console.error(String(error));
+    process.exit(3);
+  }
+}
 
 function encode<Schema extends DescMessage>(schema: Schema, message: MessageShape<Schema>) {
   return Buffer.from(toBinary(schema, message)).toString("base64");

@@ -2,16 +2,14 @@
 
 import hashlib
 import hmac
-import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from meshplan_server.api.token_files import tokens_in
 from meshplan_server.base.encoding import decoded_text
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.settings import Settings, StartError
-
-_TOKEN = re.compile(rb"[!-~]+")
 
 
 class Access(NamedTuple):
@@ -87,8 +85,7 @@ def _digest(token: bytes) -> bytes:
 
 
 def _token_digests(path: Path) -> tuple[bytes, ...]:
-    lines = map(bytes.strip, _read(path).splitlines())
-    tokens = [line for line in lines if line and not line.startswith(b"#")]
-    if not tokens or not all(map(_TOKEN.fullmatch, tokens)):
-        raise StartError(f"{path}: it must hold one token a line, in ASCII and with no spaces")
-    return tuple(map(_digest, tokens))
+    try:
+        return tuple(_digest(token.encode()) for token in tokens_in(_read(path)))
+    except ValueError as error:
+        raise StartError(f"{path}: {error}") from None

@@ -5,7 +5,6 @@ import os
 
 from meshplan_cli import consul_knowledge, output
 from meshplan_cli.exits import OK, UsageError
-from meshplan_cli.live.config_entries import read_config_entries
 from meshplan_cli.live.snapshot import take_snapshot
 from meshplan_server.api.wording import plural, printable
 
@@ -14,10 +13,10 @@ def run(args: argparse.Namespace) -> int:
     # A reply left from an earlier one would pass for a job or a volume that still exists.
     if os.path.exists(args.save_replies) and os.listdir(args.save_replies):
         raise UsageError(f"{args.save_replies} is not empty; remove it, or name a new folder")
+    unread = consul_knowledge.entries_in_consul(args, reads_nomad=True).unread
     taken = take_snapshot(args)
     warnings = [f"plans from it will assume that {one.message}" for one in taken.assumptions]
-    if consul_knowledge.is_asked_for(args) or consul_knowledge.is_given(args):
-        warnings += [f"not read: {what}" for what in read_config_entries(args).unread]
+    warnings += [f"not read: {what}" for what in unread]
     for warning in warnings:
         output.complain(f"warning: {warning}")
     saved = f"{plural(taken.jobs, 'job')} and {plural(taken.nodes, 'node')}"

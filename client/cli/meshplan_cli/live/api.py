@@ -1,7 +1,6 @@
 """GET requests to Nomad's or Consul's HTTP API, with timeouts, retries and plain errors."""
 
 import argparse
-import ipaddress
 import ssl
 import time
 import urllib.request
@@ -79,6 +78,7 @@ class Api:
             self._where = f"{endpoint.product}, as saved in {args.replies},"
             self._source = saved.Replies(Path(args.replies, endpoint.product.lower()))
             return
+        endpoint.refuse_plaintext(args)
         self._source = transport or httpx.HTTPTransport(
             verify=endpoint.tls, uds=endpoint.socket, proxy=_proxy(endpoint)
         )
@@ -229,14 +229,10 @@ def _is_about_tls(error: BaseException | None) -> bool:
 
 def _proxy(endpoint: Endpoint) -> str | None:
     """HTTP_PROXY and its relatives apply, but as in Go never to this machine."""
-    if endpoint.socket:
+    if endpoint.is_local:
         return None
     url = httpx.URL(endpoint.url)
-    try:
-        is_local = ipaddress.ip_address(url.host).is_loopback
-    except ValueError:
-        is_local = url.host == "localhost"
-    if is_local or urllib.request.proxy_bypass(url.host):
+    if urllib.request.proxy_bypass(url.host):
         return None
     proxy = urllib.request.getproxies().get(url.scheme)
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -11,6 +11,7 @@ from meshplan_cli.live import settings
 from meshplan_cli.live.api import Api, UnavailableError
 from meshplan_cli.live.consul import Consul
 from meshplan_cli.live.nomad import as_json
+from meshplan_cli.plaintext import PlaintextError
 from meshplan_cli.progress import Progress
 from meshplan_server.api.config_entries import KINDS
 
@@ -29,6 +30,8 @@ def read_config_entries(
         with Progress() as progress, Api(endpoint, args, progress, transport) as api:
             scope = (environ.get(f"CONSUL_{name}", "") for name in ("NAMESPACE", "PARTITION"))
             _read_each_kind(Consul(api, "", *scope), known)
+    except PlaintextError:
+        raise  # it is the user's to mend, and would otherwise weaken every plan unnoticed
     except UsageError as error:
         known.unread.append(f"Consul's config entries ({error})")
     return known

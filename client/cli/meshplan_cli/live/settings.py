@@ -1,5 +1,6 @@
 """Where Nomad and Consul are and how to speak to them, from the variables their own tools read."""
 
+import argparse
 import base64
 import ssl
 from collections.abc import Mapping
@@ -7,12 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import httpx
+
+from meshplan._addresses import is_loopback
+from meshplan_cli import plaintext
 from meshplan_cli.exits import UsageError
 from meshplan_server.api.reading import decoded_text
 
 Environment = Mapping[str, str]
 
-_TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
 _TOKEN_VARIABLES = ("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN")
 
 
@@ -27,10 +31,25 @@ class Endpoint:
     secrets: tuple[str, ...] = field(repr=False)
     tls: ssl.SSLContext
     server_name: str
+    may_use_plaintext: bool  # by the variable; the flag can allow it too
 
     @property
     def socket(self) -> str | None:
         return self.url.removeprefix("unix://") if self.url.startswith("unix://") else None
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.socket) or is_loopback(httpx.URL(self.url).host)
+
+    def refuse_plaintext(self, args: argparse.Namespace) -> None:
+        """Raises PlaintextError if a token or a login would leave this machine without TLS."""
+        is_allowed = self.may_use_plaintext or args.allow_plaintext_token
+        if self.headers and not (self.url.startswith("https:") or self.is_local or is_allowed):
+            raise plaintext.PlaintextError(
+                f"the token in {self.token_variable}" if self.has_token else "the login",
+                f"{self.product} at {self.url}",
+                f"give an https:// address in {self.address_variable} or its flag",
+            )
 
 
 def nomad(address: str | None, environ: Environment) -> Endpoint:
@@ -42,7 +61,7 @@ def nomad(address: str | None, environ: Environment) -> Endpoint:
         token_variable="NOMAD_TOKEN",
         token=environ.get("NOMAD_TOKEN", ""),
         demands_tls=False,
-        verify=not _switch(environ, "NOMAD_SKIP_VERIFY", default=False),
+        verify=not plaintext.switch(environ, "NOMAD_SKIP_VERIFY"),
     )
 
 
@@ -55,8 +74,8 @@ def consul(address: str | None, environ: Environment) -> Endpoint:
         address_variable="CONSUL_HTTP_ADDR",
         token_variable=token_variable,
         token=token,
-        demands_tls=_switch(environ, "CONSUL_HTTP_SSL", default=False),
-        verify=_switch(environ, "CONSUL_HTTP_SSL_VERIFY", default=True),
+        demands_tls=plaintext.switch(environ, "CONSUL_HTTP_SSL"),
+        verify=plaintext.switch(environ, "CONSUL_HTTP_SSL_VERIFY", default=True),
     )
 
 
@@ -112,6 +131,7 @@ def _endpoint(
         tuple(filter(None, secrets)),
         _tls(prefix, environ, verify) if uses_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         environ.get(f"{prefix}_TLS_SERVER_NAME", ""),
+        plaintext.switch(environ, plaintext.VARIABLE),
     )
 
 
@@ -120,7 +140,9 @@ def _split(address: str) -> tuple[str, str]:
     try:
         parts = urlsplit(address)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
+        if usable:
+            httpx.URL(address)  # it is httpx that connects, so it too must accept the address
+    except (ValueError, httpx.InvalidURL):
         return "", ""
     if not address.isprintable() or parts.query or parts.fragment:
         return "", ""
@@ -165,10 +187,3 @@ def _tls(prefix: str, environ: Environment, verify: bool) -> ssl.SSLContext:
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context
-
-
-def _switch(environ: Environment, name: str, *, default: bool) -> bool:
-    text = environ.get(name, "").lower()
-    if text and text not in _TRUE + _FALSE:
-        raise UsageError(f"{name} must be true or false")
-    return text in _TRUE if text else default

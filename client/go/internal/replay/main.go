@@ -22,6 +22,7 @@ import (
 type script struct {
 	Address, Token, CA, Cert, Key string
 	Timeout                       float64
+	AllowPlaintextToken           bool `json:"allow_plaintext_token"`
 	Calls                         []call
 }
 
@@ -51,7 +52,15 @@ func main() {
 		}
 		options = append(options, meshplan.WithTLS(config))
 	}
-	client := must(meshplan.NewClient(s.Address, options...))
+	if s.AllowPlaintextToken {
+		options = append(options, meshplan.WithPlaintextTokenAllowed())
+	}
+	client, err := meshplan.NewClient(s.Address, options...)
+	if errors.Is(err, meshplan.ErrPlaintextToken) {
+		log.Print(err)
+		os.Exit(3)
+	}
+	check(err)
 	for _, one := range s.Calls {
 		replies, err := perform(client, one)
 		result := outcome{Replies: [][]byte{}}
