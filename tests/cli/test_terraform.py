@@ -176,3 +176,17 @@ def test_what_is_no_plan_is_refused(shell, text, says):
     shell.write({"plan.json": text})
     done = shell.run("plan --terraform plan.json")
     assert (done.code, says in done.err) == (2, True)
+
+
+def test_a_fix_goes_through_terraform(plan):
+    before = API.replace("network {", "scaling {\nmin = 1\nmax = 9\n}\nnetwork {")
+    done = plan(resource("update", before, before.replace("app:1", "app:2")))
+    assert "set preserve_counts = true in the job's nomad_job resource" in done.out
+    assert "nomad job run" not in done.out
+
+
+def test_stopping_a_job_that_is_left_over_names_it_and_its_data(plan):
+    before = API.replace("network {", "ephemeral_disk { sticky = true }\nnetwork {")
+    done = plan(resource("delete", before, deregister_on_destroy=False))
+    [kept] = json.loads(done.out)["findings"]
+    assert "`nomad job stop -namespace=default api`; the data in" in kept["finding"]["fix"]

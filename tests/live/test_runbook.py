@@ -44,7 +44,7 @@ VALUES = SECRETS | {"tag": "it's 2", "zones": '["dc1", "dc2"]'}
 
 
 def kinds(reply):
-    return [pb.RunbookStepKind.Name(one.kind).rpartition("_")[2] for one in reply.runbook]
+    return [pb.RunbookStepKind.Name(one.kind).partition("KIND_")[2] for one in reply.runbook]
 
 
 def test_the_submission_the_wait_and_then_the_restart():

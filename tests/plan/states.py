@@ -78,8 +78,8 @@ def deployment(version, status="running", canaries=(), promoted=False):
     return {"ID": "d1", "JobVersion": version, "Status": status, "TaskGroups": {"web": state}}
 
 
-def submit(desired, versions, allocations, *, nodes=(), latest=None, withheld=(), **fields):
-    """`versions` are files, from version 0 on. The last is the current job."""
+def history(versions, allocations, *, nodes=(), latest=None, withheld=()):
+    """The current job and its cluster. `versions` are files, from version 0 to the current."""
     jobs = [stored(text, number) for number, text in enumerate(versions)]
     cluster = Cluster(
         allocations_json=json.dumps(allocations),
@@ -88,7 +88,12 @@ def submit(desired, versions, allocations, *, nodes=(), latest=None, withheld=()
         deployment_json=json.dumps(latest),
         now={"seconds": NOW},
     )
-    return plan(json.dumps(jobs[-1]), desired, cluster=cluster, **fields)
+    return json.dumps(jobs[-1]), cluster
+
+
+def submit(desired, versions, allocations, *, nodes=(), latest=None, withheld=(), **fields):
+    current, cluster = history(versions, allocations, nodes=nodes, latest=latest, withheld=withheld)
+    return plan(current, desired, cluster=cluster, **fields)
 
 
 def fates(reply):

@@ -35,4 +35,4 @@ class Stakes(NamedTuple):
     handed_on: str  # data that an allocation passes only to the one that replaces it
     on_its_node: str  # data that does not leave its node
     against_overlap: str  # why old and new allocations should not run side by side
-    canary_off: str  # the edit that turns off a canary that would do harm
+    before_replacing: tuple[str, ...]  # the edits without which a replacement would do harm

@@ -14,7 +14,6 @@ from meshplan_server.findings.rollout import KEEP_THE_NAME, heir_of
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad import mesh
 from meshplan_server.nomad.job_types import runs_on_every_node
-from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.cohorts import total
@@ -106,11 +105,11 @@ def _replaced_disk(group: GroupAnalysis, old: GroupVersion, new: GroupVersion) -
         # Canaries fill the places that the group has gained before they retire old allocations.
         retired = min(_canaries(group) - counts.place, counts.destructive)
         yield from _disk_of_a_canary(group, new, retired)
-    if _may_change_node(group, old, new) and not new.group.ephemeral_disk.migrate:
+    if hazards.leaves_disk_behind(old, new):
         verb = "moves" if group.update.allocs.displaced else "may move"
         message = f"group {name} {verb} to other nodes, and its ephemeral_disk stays behind"
         detail = "with other datacenters or another node pool, Nomad does not prefer the old node"
-        yield Concern(at, message, Fix("set migrate = true in its ephemeral_disk"), [detail])
+        yield Concern(at, message, Fix(remedies.MIGRATE_THE_DISK), [detail])
     yield from _renamed_tasks(old, new)
 
 
@@ -130,15 +129,6 @@ def _disk_of_a_canary(group: GroupAnalysis, new: GroupVersion, retired: int) -> 
             f"promotion stops {_allocations(retired)} with no replacement, and the data is lost"
         )
         yield Concern(At(new.at.child("update", "canary")), message, _no_canary(group), [detail])
-
-
-def _may_change_node(group: GroupAnalysis, old: GroupVersion, new: GroupVersion) -> bool:
-    was, now = ((list(one.job.datacenters), one.job.node_pool) for one in (old, new))
-    return (
-        was != now
-        and new.job.type in ("service", "batch")
-        and group.job.target.has(Trait.NEW_DATACENTERS_OR_POOL_DROP_NODE_PREFERENCE)
-    )
 
 
 def _renamed_tasks(old: GroupVersion, new: GroupVersion) -> Iterator[Concern]:

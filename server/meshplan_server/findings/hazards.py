@@ -10,15 +10,14 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.advice import Stakes
 from meshplan_server.base.lazy import remembered
 from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.nomad.ports import is_reserved
+from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan import GroupUpdate, JobUpdate
-from meshplan_server.plan.group_version import GroupVersion, groups_of
+from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema import values
-from meshplan_server.schema.paths import Path
 
 _ONE_WRITER = ("single-node-writer", "multi-node-single-writer")
 _ONE_READER = ("single-node-writer", "single-node-reader-only")
@@ -28,6 +27,18 @@ def keeps_disk(side: GroupVersion) -> bool:
     """Whether an allocation hands alloc/data and each local/ to the one that replaces it."""
     disk = side.group.ephemeral_disk
     return disk.sticky or disk.migrate
+
+
+def leaves_disk_behind(old: GroupVersion, new: GroupVersion) -> bool:
+    """Whether a replacement may be placed on another node, which a sticky disk does not reach."""
+    was, now = ((list(one.job.datacenters), one.job.node_pool) for one in (old, new))
+    return (
+        was != now
+        and new.group.ephemeral_disk.sticky
+        and not new.group.ephemeral_disk.migrate
+        and new.job.type in ("service", "batch")
+        and new.target.has(Trait.NEW_DATACENTERS_OR_POOL_DROP_NODE_PREFERENCE)
+    )
 
 
 def volumes(side: GroupVersion) -> list[tuple[str, Volume]]:
@@ -179,19 +190,6 @@ def canary_does_harm(side: GroupVersion) -> bool:
     )
 
 
-def canary_off(side: GroupVersion) -> str:
-    """The edit that takes the group's canary away, and leaves those of other groups."""
-    admitted = side.admitted
-    if admitted and not admitted.written.is_stored:
-        shared = admitted.written.job.update
-        is_inherited = bool(shared.canary or shared.auto_promote)
-    else:  # a server has filled each group's block in, so the file is not known
-        is_inherited = True
-    if is_inherited:
-        return "set canary = 0 and auto_promote = false in the group's own update block"
-    return "remove canary and auto_promote from the group's update block"
-
-
 def canaries_under_way(job: JobUpdate, group: GroupUpdate) -> int:
     """How many canaries a deployment that goes on has yet to promote, placed or not."""
     ruling = job.ruling
@@ -201,41 +199,24 @@ def canaries_under_way(job: JobUpdate, group: GroupUpdate) -> int:
     return group.new.group.update.canary if state and state.awaits_promotion else 0
 
 
-def stakes(side: GroupVersion) -> Stakes:
-    of_group = f"of group {quote(side.group.name)}"
-    written = [
-        (name, one) for name, one in volumes(side) if one.type == "host" and not one.read_only
-    ]
-    handed_on = [f"sticky volume {quote(name)}" for name, one in written if one.sticky]
-    on_its_node = [f"host volume {quote(name)}" for name, _ in written]
+def data_handed_on(side: GroupVersion) -> list[str]:
+    """The names of what an allocation passes only to the one that replaces it."""
+    sticky = [f"sticky volume {quote(name)}" for name, one in _host_volumes(side) if one.sticky]
+    return ["the ephemeral_disk", *sticky] if keeps_disk(side) else sticky
+
+
+def data_on_its_node(side: GroupVersion) -> list[str]:
+    """The names of what the group writes and cannot take to another node."""
+    found = [f"host volume {quote(name)}" for name, _ in _host_volumes(side)]
+    if keeps_disk(side) and not side.group.ephemeral_disk.migrate:
+        found.insert(0, "the ephemeral_disk")
     if any(any(_written_host_paths(task)) for task in side.group.tasks):
-        on_its_node.append("the mounts")
-    if keeps_disk(side):
-        handed_on.insert(0, "the ephemeral_disk")
-        if not side.group.ephemeral_disk.migrate:
-            on_its_node.insert(0, "the ephemeral_disk")
-    return Stakes(
-        side.group.name,
-        f"{' and '.join(handed_on)} {of_group}" if handed_on else "",
-        f"{' and '.join(on_its_node)} {of_group}" if on_its_node else "",
-        against_overlap(side),
-        canary_off(side) if canary_does_harm(side) else "",
-    )
+        found.append("the mounts")
+    return found
 
 
-def stakes_at(job: AdmittedJob, path: Path) -> Iterator[Stakes]:
-    """Those of the group that holds a field, or of every group for a field of the job itself."""
-    every = _stakes_of_job(job)
-    for index in path.group[1:] or every:
-        if index in every:
-            yield every[index]
-
-
-@remembered
-def _stakes_of_job(job: AdmittedJob) -> dict[object, Stakes]:
-    """By the group's position. A group with nothing at stake is left out."""
-    found = {side.at[-1]: stakes(side) for side in groups_of(job).values()}
-    return {index: one for index, one in found.items() if any(one[1:])}
+def _host_volumes(side: GroupVersion) -> list[tuple[str, Volume]]:
+    return [(name, one) for name, one in volumes(side) if one.type == "host" and not one.read_only]
 
 
 def _written_host_paths(task: Task) -> Iterator[str]:

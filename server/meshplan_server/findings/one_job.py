@@ -9,7 +9,7 @@ from meshplan_server.callers.footprint import footprint_of
 from meshplan_server.callers.model import ANY, Footprint, Member
 from meshplan_server.callers.sites import key_of
 from meshplan_server.findings.consul import expose_vanished
-from meshplan_server.findings.hazards import stakes_at
+from meshplan_server.findings.remedies import stakes_at
 from meshplan_server.plan import JobUpdate
 from meshplan_server.registrations.services import SIDECAR_SUFFIX
 from meshplan_server.schema.paths import ROOT

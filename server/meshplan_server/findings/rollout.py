@@ -124,7 +124,7 @@ def _for_one_instance(group: GroupAnalysis) -> str:
     # In this same update, the one old allocation could stop before the added one is up.
     more = "first raise its count in an update of its own"
     if remedies.max_parallel(side) != 1:
-        more += f" and {remedies.one_at_a_time(side)}"
+        more += ", and keep max_parallel at 1"
     if obstacle := hazards.against_a_neighbour(side):
         return f"if the gap matters, {more}, with a node for each: {obstacle}"
     canary, no_room = remedies.a_canary(group), trials.against(group, "count")
@@ -139,13 +139,7 @@ def _is_rolled(group: GroupAnalysis) -> bool:
 
 
 def _for_a_roll(group: GroupAnalysis) -> str:
-    side, allocs = group.update.side, group.update.allocs
-    fix = remedies.one_at_a_time(side)
-    if allocs.wanted == 1 and not runs_on_every_node(side.job):
-        # The others stop in the first pass, whatever max_parallel says.
-        later = f"keep count = {allocs.running} in this update and lower it in the next"
-        is_limited = 0 < remedies.max_parallel(side) < allocs.running
-        fix = later if is_limited else f"{later}; {fix}"
+    fix = "; ".join(remedies.against_a_gap(group)) or remedies.one_at_a_time(group.update.side)
     return f"{fix}; or {canary}" if (canary := remedies.a_canary(group)) else fix
 
 
@@ -171,7 +165,7 @@ def rollout_stalls(group: GroupAnalysis) -> Iterator[Concern]:
         )
         fix = Fix(remedies.one_at_a_time(update.side))
         if obstacle := hazards.against_overlap(update.side):
-            fix = Fix(f"{fix.text}; {hazards.canary_off(update.side)}, as {obstacle}")
+            fix = Fix(f"{fix.text}; {remedies.canary_off(update.side)}, as {obstacle}")
         yield Concern(At(update.side.at.child("update", "max_parallel")), message, fix)
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Severity
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
 from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, ACTION_UNKNOWN, Finding
 from meshplan_server.admission import AdmittedJob
+from meshplan_server.base.lazy import remembered
 from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import export_span
-from meshplan_server.findings import hazards, remedies
+from meshplan_server.findings import remedies
 from meshplan_server.findings.catalog import JOB_RULES, UPDATE_RULES, placement_rules
 from meshplan_server.findings.rules import Concern, Rule
 from meshplan_server.plan import GroupUpdate, JobUpdate
@@ -74,16 +75,12 @@ def find(
         written = list(_as_written(news, JOB_RULES))
         held_before = _held_before(update, written)
         starting = {one.name for one in update.groups if _starts_allocations(one)}
-        replaced = {one.name for one in update.groups if one.overall == ACTION_REPLACE}
-        running = {one.name for one in update.groups if one.allocs.running} - replaced
         for one in written:
             is_met = one.severity == SEVERITY_ERROR and (
                 one.group in starting if one.group else bool(starting)
             )
             is_old = one.key in held_before and not is_met
-            (preexisting if is_old else new).append(
-                _finding(_may_replace(one, after, running), after)
-            )
+            (preexisting if is_old else new).append(_finding(_may_replace(one, update), after))
     for _, versions in groupby(groups, key=lambda group: group.update.name):
         new += _of_the_update(list(versions))
     if outcomes is not None:
@@ -91,12 +88,19 @@ def find(
     return Findings(_worst_first(new), _worst_first(preexisting))
 
 
-def _may_replace(raised: _Raised, job: AdmittedJob, running: set[str]) -> _Raised:
-    """Mending how a job is written may replace groups that the update leaves running."""
-    concern = raised.concern
-    touched = (one for one in hazards.stakes_at(job, concern.at.path) if one.group in running)
-    fix = concern.fix._replace(text=remedies.with_a_replacement(concern.fix.text, touched))
-    return raised._replace(concern=concern._replace(fix=fix)) if concern.fix.text else raised
+def _may_replace(raised: _Raised, update: JobUpdate) -> _Raised:
+    """An edit of how a job is written may replace groups that the update leaves running."""
+    concern, running = raised.concern, _left_running(update)
+    if not (running and update.after and concern.fix.text) or raised.severity < SEVERITY_WARNING:
+        return raised
+    stakes = remedies.stakes_at(update.after, concern.at.path)
+    text = remedies.with_a_replacement(concern.fix.text, (s for s in stakes if s.group in running))
+    return raised._replace(concern=concern._replace(fix=concern.fix._replace(text=text)))
+
+
+@remembered
+def _left_running(update: JobUpdate) -> set[str]:
+    return {g.name for g in update.groups if g.allocs.running and g.overall != ACTION_REPLACE}
 
 
 def _on_the_cluster(update: JobUpdate, outcomes: dict[str, Outcome]) -> Iterator[Finding]:
@@ -107,7 +111,7 @@ def _on_the_cluster(update: JobUpdate, outcomes: dict[str, Outcome]) -> Iterator
             assert update.after
             group = concern.at.path.group
             name = group.read(update.job).name if group else ""
-            yield _finding(_Raised(rule, concern, name), update.after)
+            yield _finding(_may_replace(_Raised(rule, concern, name), update), update.after)
 
 
 def _of_the_update(versions: list[GroupAnalysis]) -> Iterator[Finding]:
@@ -177,7 +181,7 @@ def _finding(raised: _Raised, side: AdmittedJob) -> Finding:
         group=raised.group,
         message=concern.message,
         details=concern.details,
-        fix=remedies.weighed(concern.fix.text, hazards.stakes_at(side, concern.at.path)),
+        fix=remedies.weighed(concern.fix.text, remedies.stakes_at(side, concern.at.path)),
         command=concern.fix.command,
         remedy=raised.rule.remedy(raised.severity, concern.fix),
     )

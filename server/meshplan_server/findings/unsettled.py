@@ -12,7 +12,7 @@ from meshplan.v1.plan_pb2 import (
     STEP_KIND_MANUAL_PROMOTION,
 )
 from meshplan_server.base.text import quote
-from meshplan_server.findings import hazards, remedies
+from meshplan_server.findings import remedies
 from meshplan_server.findings.remedies import commands
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import runs_on_every_node
@@ -135,7 +135,9 @@ def only_canaries_start(group: GroupAnalysis) -> Iterator[Concern]:
             f"nothing of group {quote(update.name)} runs, and only canaries start until they are"
             " promoted"
         )
-        fix = Fix(f"promote them as soon as they are healthy, or {hazards.canary_off(update.side)}")
+        fix = Fix(
+            f"promote them as soon as they are healthy, or {remedies.canary_off(update.side)}"
+        )
         yield Concern(At(update.side.at.child("update", "canary")), message, fix)
 
 

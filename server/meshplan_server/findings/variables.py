@@ -98,6 +98,8 @@ def _remedy(unknown: Unknown, group: GroupStartup) -> str:
         return "a group's service has no task: write the value out"
     if name == "NOMAD_MEMORY_MAX_LIMIT":
         return "set memory_max in the task's resources, or use NOMAD_MEMORY_LIMIT"
+    if name.startswith(("meta.", "attr.")):
+        return "env[...] has no values of the node: write the name alone between ${ and }"
     if nearest := _nearest(unknown, group):
         return nearest
     if name.startswith(("NOMAD_", "node.")):

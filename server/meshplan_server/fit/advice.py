@@ -35,11 +35,9 @@ def _advised(job: JobWork, work: GroupWork, advice: str) -> JobWork:
         return job.with_group(work._replace(canaries=1, max_parallel=work.max_parallel or 1))
     if advice == "count":
         return job.with_group(work._replace(missing=(*work.missing, work.wanted)))
-    everyone = (*work.outdated, *work.current)
     if advice == "overlap":  # the old allocations keep their room, as another job's would
         others = (one._replace(surplus=()) for one in job.groups)
         beside = work._replace(outdated=(), current=(), surplus=(), missing=(*range(work.wanted),))
         return job._replace(groups=tuple(others)).with_group(beside)
-    olds = sorted((one._replace(in_place=False) for one in everyone), key=lambda one: one.number)
     canaries = work.canaries if advice == "replace" else 0
-    return job.with_group(work._replace(outdated=tuple(olds), current=(), canaries=canaries))
+    return job.with_group(work.all_replaced()._replace(canaries=canaries))

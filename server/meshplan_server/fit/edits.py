@@ -72,7 +72,7 @@ class _Trials:
             yield Edit("canary", None, "remove canary and auto_promote")
 
     def _of_an_amount(self, kind: str, least: int) -> Iterator[Edit]:
-        work = self._work
+        work = self._work.all_replaced()
         now: int = getattr(work.need, kind)
         assert work.at
         group = work.at.read(self._job.job)
@@ -104,7 +104,8 @@ class _Trials:
             yield Edit("count", count, f"set count = {count}")
 
     def _of_ports(self) -> Iterator[Edit]:
-        work, taken = self._work, {one.at for one in self._refusals if one.kind == "ports"}
+        work = self._work.all_replaced()
+        taken = {one.at for one in self._refusals if one.kind == "ports"}
         if static := [port for port in work.need.ports if port.number and port.at in taken]:
             others = [port for port in work.need.ports if port not in static]
             ports = (*others, *(port._replace(number=0) for port in static))

@@ -40,6 +40,11 @@ class GroupWork(NamedTuple):
     def wanted(self) -> int:
         return len(self.outdated) + len(self.current) + len(self.missing)
 
+    def all_replaced(self) -> GroupWork:
+        """The same work after an edit that forces a replacement."""
+        olds = (one._replace(in_place=False) for one in (*self.outdated, *self.current))
+        return self._replace(outdated=tuple(sorted(olds, key=lambda one: one.number)), current=())
+
 
 class JobWork(NamedTuple):
     inventory: Inventory

@@ -16,7 +16,7 @@ from meshplan_server.base.source import export_span
 from meshplan_server.callers.footprint import footprint_of
 from meshplan_server.callers.model import Footprint, JobKey
 from meshplan_server.callers.sites import key_of
-from meshplan_server.findings.hazards import stakes_at
+from meshplan_server.findings.remedies import stakes_at
 from meshplan_server.intake import Intake, JobPair, target_of
 from meshplan_server.masking import Masker
 from meshplan_server.reply.plan import summarize

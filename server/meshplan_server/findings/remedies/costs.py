@@ -1,13 +1,16 @@
 """Adds to a fix what following it would cost the groups that it touches."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base import advice
 from meshplan_server.base.advice import Stakes
+from meshplan_server.base.lazy import remembered
 from meshplan_server.base.problems import Problem
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards
+from meshplan_server.findings.remedies import edits
+from meshplan_server.plan.group_version import GroupVersion, groups_of
 from meshplan_server.schema.paths import Path
 
 _MOST_GROUPS_NAMED = 3
@@ -40,10 +43,11 @@ def _two_jobs_collide(stakes: Stakes) -> str:
     )
 
 
-def _canary_does_harm(stakes: Stakes) -> str:
-    if not stakes.canary_off:
+def _replacement_does_harm(stakes: Stakes) -> str:
+    if not stakes.before_replacing:
         return ""
-    return f"with an edit that replaces group {quote(stakes.group)}, also {stakes.canary_off}"
+    more = ", and ".join(stakes.before_replacing)
+    return f"with an edit that replaces group {quote(stakes.group)}, also {more}"
 
 
 _IN_ANOTHER_JOB = (_data_stays_behind, _two_jobs_collide)
@@ -79,12 +83,40 @@ def weighed(fix: str, touched: Iterable[Stakes]) -> str:
 
 def with_a_replacement(fix: str, touched: Iterable[Stakes]) -> str:
     """The same for an edit that may replace groups which the update would leave running."""
-    return _with_costs(fix, [_canary_does_harm], list(touched))
+    return _with_costs(fix, [_replacement_does_harm], list(touched))
 
 
 def weighed_problem(problem: Problem[Path], job: AdmittedJob) -> Problem[Path]:
     """For what a server refuses. A problem outside every group touches them all."""
-    return problem._replace(fix=weighed(problem.fix, hazards.stakes_at(job, problem.at)))
+    return problem._replace(fix=weighed(problem.fix, stakes_at(job, problem.at)))
+
+
+def stakes_at(job: AdmittedJob, path: Path) -> Iterator[Stakes]:
+    """Those of the group that holds a field, or of every group for a field of the job itself."""
+    every = _stakes_of_job(job)
+    for index in path.group[1:] or every:
+        if index in every:
+            yield every[index]
+
+
+@remembered
+def _stakes_of_job(job: AdmittedJob) -> dict[object, Stakes]:
+    """By the group's position. A group with nothing at stake is left out."""
+    found = {side.at[-1]: _stakes(side) for side in groups_of(job).values()}
+    return {index: one for index, one in found.items() if any(one[1:])}
+
+
+def _stakes(side: GroupVersion) -> Stakes:
+    def in_words(data: list[str]) -> str:
+        return f"{' and '.join(data)} of group {quote(side.group.name)}" if data else ""
+
+    return Stakes(
+        side.group.name,
+        in_words(hazards.data_handed_on(side)),
+        in_words(hazards.data_on_its_node(side)),
+        hazards.against_overlap(side),
+        tuple(edits.before_replacing_any(side)),
+    )
 
 
 def _with_costs(fix: str, costs: list[Callable[[Stakes], str]], groups: list[Stakes]) -> str:

@@ -8,6 +8,8 @@ from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
 
+MIGRATE_THE_DISK = "set migrate = true in its ephemeral_disk"
+
 
 def max_parallel(side: GroupVersion) -> int:
     """How many of the group's allocations are replaced at once. 0 is all."""
@@ -45,53 +47,68 @@ def _promotes_automatically(job: JobUpdate) -> bool:
     return bool(with_canaries) and all(update.auto_promote for update in with_canaries)
 
 
+def canary_off(side: GroupVersion) -> str:
+    """The edit that takes the group's canary away, and leaves those of other groups."""
+    admitted = side.admitted
+    if admitted and not admitted.written.is_stored:
+        shared = admitted.written.job.update
+        is_inherited = bool(shared.canary or shared.auto_promote)
+    else:  # a server has filled each group's block in, so the file is not known
+        is_inherited = True
+    if is_inherited:
+        return "set canary = 0 and auto_promote = false in the group's own update block"
+    return "remove canary and auto_promote from the group's update block"
+
+
 def without_a_canary(group: GroupAnalysis) -> str:
     """The edit that turns the group's canary off, and opens no gap in its service."""
-    side = group.update.side
-    edit = hazards.canary_off(side)
-    if _stops_all_at_once(side, group.update.allocs.wanted):
-        return f"{edit}; {_or_all_stop(side)}"
-    return edit
+    return "; ".join([canary_off(group.update.side), *_or_all_stop(against_a_gap(group))])
+
+
+def against_a_gap(group: GroupAnalysis) -> list[str]:
+    """The edits with which some allocation of the group goes on serving while it is replaced."""
+    side, allocs = group.update.side, group.update.allocs
+    if group.job.counts_per_node:
+        return _against_a_gap(side, None)
+    if allocs.wanted == 1 < allocs.running and side.job.type == "service":
+        # The others stop in the first pass, whatever max_parallel says.
+        later = f"keep count = {allocs.running} in this update and lower it in the next"
+        return [later, *_against_a_gap(side, allocs.running)]
+    return _against_a_gap(side, allocs.kept if group.job.changes else allocs.wanted)
+
+
+def _against_a_gap(side: GroupVersion, running: int | None) -> list[str]:
+    """`running` is None for a system job whose nodes are not known."""
+    limit = max_parallel(side)
+    stops_all = not limit if running is None else running > 1 and not 0 < limit < running
+    return [one_at_a_time(side)] if stops_all and side.job.type in ("service", "system") else []
 
 
 def before_replacing(group: GroupAnalysis) -> list[str]:
     """What else to edit so that an update which replaces the group does no harm."""
-    side, allocs = group.update.side, group.update.allocs
-    running = allocs.kept if group.job.changes else allocs.wanted
-    has_no_room = bool(
-        side.job.type == "service"
-        and side.group.update.canary
-        and trials.against(group, "replace")
-        and not trials.against(group, "reschedule")
-    )
-    if group.job.counts_per_node:
-        return before_replacing_any(side)
-    return _before_replacing(side, running, canary_has_no_room=has_no_room)
+    side, old, found = group.update.side, group.update.old, []
+    if old and hazards.leaves_disk_behind(old, side):
+        found.append(f"{MIGRATE_THE_DISK}, or its data may stay on the old node")
+    if not _has_a_canary(side):
+        return [*found, *_or_all_stop(against_a_gap(group))]
+    has_no_room = trials.against(group, "replace") and not trials.against(group, "reschedule")
+    if has_no_room or hazards.canary_does_harm(side):
+        found.append(f"first {without_a_canary(group)}")
+    return found
 
 
 def before_replacing_any(side: GroupVersion) -> list[str]:
-    """The same where it is not known how many allocations run."""
-    if runs_on_every_node(side.job):
-        return [] if max_parallel(side) or side.job.type != "system" else [_or_all_stop(side)]
-    return _before_replacing(side, side.group.count, canary_has_no_room=False)
+    """The same for a group of which only the job is known. The edits come with no reasons."""
+    pace = _against_a_gap(side, None if runs_on_every_node(side.job) else side.group.count)
+    if not _has_a_canary(side):
+        return pace
+    return [canary_off(side), *pace] if hazards.canary_does_harm(side) else []
 
 
-def _before_replacing(side: GroupVersion, running: int, *, canary_has_no_room: bool) -> list[str]:
-    if side.job.type not in ("service", "system"):
-        return []
-    edits = []
-    if canary_has_no_room or hazards.canary_does_harm(side):
-        edits.append(f"first {hazards.canary_off(side)}")
-    elif side.job.type == "service" and side.group.update.canary:
-        return []
-    if _stops_all_at_once(side, running):
-        edits.append(_or_all_stop(side))
-    return edits
+def _has_a_canary(side: GroupVersion) -> bool:
+    """A system job's canary replaces an allocation, and does not run beside it."""
+    return side.job.type == "service" and bool(side.group.update.canary)
 
 
-def _stops_all_at_once(side: GroupVersion, running: int) -> bool:
-    return running > 1 and not 0 < max_parallel(side) < running
-
-
-def _or_all_stop(side: GroupVersion) -> str:
-    return f"{one_at_a_time(side)}, or all stop at once"
+def _or_all_stop(edits: list[str]) -> list[str]:
+    return [f"{'; '.join(edits)}, or all stop at once"] if edits else []

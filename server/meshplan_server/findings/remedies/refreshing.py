@@ -144,7 +144,8 @@ def for_one_allocation(side: GroupVersion, *, replace: bool, is_behind: bool) ->
     if reason := hazards.against_stopping(side):
         condition = _if_work_may_repeat(side.job, is_submitted=False)
         edit = f"{condition}{_edit_of_meta(side)}, so that Nomad replaces it ({reason})"
-        return Fix("; ".join([edit, *edits.before_replacing_any(side)]), remedy=REMEDY_REPLACE)
+        more = (f"also {one}" for one in edits.before_replacing_any(side))
+        return Fix("; ".join([edit, *more]), remedy=REMEDY_REPLACE)
     text = "stop the allocation and evaluate its job, so that Nomad replaces it"
     fix = Fix(text, remedy=REMEDY_RESCHEDULE)
     return fix.after(_IF_WORK_MAY_REPEAT) if _is_batch(side.job) else fix

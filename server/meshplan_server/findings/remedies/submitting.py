@@ -4,7 +4,7 @@ from meshplan.v1.plan_pb2 import REMEDY_AFTERWARDS, REMEDY_EDIT_FIRST, REMEDY_PR
 from meshplan_server.base.lazy import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards, trials
-from meshplan_server.findings.remedies import commands
+from meshplan_server.findings.remedies import commands, edits
 from meshplan_server.findings.rules import Fix
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -94,7 +94,7 @@ def against_going_on(job: JobUpdate) -> str:
 def _against_promoting(job: JobUpdate) -> str:
     for group in filter(_is_held_up, job.groups):
         if hazards.canaries_under_way(job, group) and hazards.canary_does_harm(group.side):
-            return f"first, for group {quote(group.name)}, {hazards.canary_off(group.side)}"
+            return f"first, for group {quote(group.name)}, {edits.canary_off(group.side)}"
     return ""
 
 
