@@ -50,6 +50,8 @@ _NO_RETRY = "reschedule {\nattempts = 0\nunlimited = false\n}"
 _ONE_RETRY = 'reschedule {\nattempts = 1\ninterval = "1h"\nunlimited = false\n}'
 _CANARY = "update { canary = 1 }"
 _SPENT = {"RescheduleTracker": {"Events": [{"RescheduleTime": states.NOW * states.SECOND}]}}
+_AWAITS_PROMOTION = [states.shop(image, count=1, inside=f"{_CANARY}\n{STICKY}") for image in (1, 2)]
+_RUNNING_CANARY = states.allocation(0, 1, DeploymentStatus={"Healthy": True, "Canary": True})
 _ZONED = [fit.node(0), fit.node(1, Meta={"zone": "a"})]
 
 _NEW_JOBS = [
@@ -106,6 +108,12 @@ _UPDATES = [
         [states.shop(1), states.shop(2)],
         [states.allocation(0, 1), states.allocation(1), states.allocation(2)],
         states.deployment(1, "failed"),
+    ),
+    _unsettled(
+        _AWAITS_PROMOTION[1],
+        _AWAITS_PROMOTION,
+        [states.allocation(0), _RUNNING_CANARY],
+        states.deployment(1, canaries=[_RUNNING_CANARY["ID"]]),
     ),
     *(
         _unsettled(text, [text], [states.allocation(0), states.failed(1, ago=60, **_SPENT)])

@@ -178,3 +178,11 @@ def test_a_warning_that_no_replacement_ends_does_not_mark_the_group():
     assert "warning[ignored-setting]" in rendered
     assert "info[missing-upstream-variable]" in rendered
     assert "NOT IN EFFECT" not in rendered
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("cache", "add the upstream"), ("dbb", "did you mean")]
+)
+def test_a_missing_upstream_is_not_taken_for_another_service(name, words):
+    reply = plan(None, web(proxy=DB, task=uses(f"${{NOMAD_UPSTREAM_ADDR_{name}}}")))
+    assert fix(reply, "unknown-upstream-variable").startswith(words)

@@ -8,6 +8,7 @@ import pytest
 from meshplan import InvalidInputError
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan_server.findings import catalog
+from tests.advice import field_edits, rollout_edits  # noqa: F401 (they teach the reader)
 from tests.advice.reader import followed
 from tests.advice.scenes import Scene, plain_scenes, surrounded
 from tests.support import plan

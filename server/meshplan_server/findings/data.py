@@ -53,12 +53,18 @@ def sticky_data_lost(group: GroupAnalysis) -> Iterator[Concern]:
         return
     if new and hazards.keeps_disk(new) and hazards.canaries_under_way(group.job, group.update):
         yield from _disk_of_a_canary(group, new, min(_canaries(group), _outdated(group)))
-    elif hazards.keeps_disk(old) and group.update.counts.stop:
+    elif hazards.keeps_disk(old) and _stopped(group):
         yield _stopped_disk(group, old)
     if new and group.update.counts.destructive:
         yield from _replaced_disk(group, old, new)
     if any(volume.sticky for volume in old.group.volumes.values()):
         yield from _sticky_volumes(group, old)
+
+
+def _stopped(group: GroupAnalysis) -> int:
+    """How many allocations stop. A canary that is withdrawn never had the group's data."""
+    withdrawn = (one for one in group.update.allocs.live if one.reason is Reason.UNPROMOTED_CANARY)
+    return group.update.counts.stop - total(withdrawn)
 
 
 def _stopped_disk(group: GroupAnalysis, old: GroupVersion) -> Concern:
@@ -78,7 +84,7 @@ def _stopped_disk(group: GroupAnalysis, old: GroupVersion) -> Concern:
         message = f"the ephemeral_disk of group {name} is lost with the group"
         fix = Fix(f"keep the group, or {_COPY_FIRST}")
     else:
-        count = "the allocations" if job.counts_per_node else _allocations(update.counts.stop)
+        count = "the allocations" if job.counts_per_node else _allocations(_stopped(group))
         message = f"group {name} loses the ephemeral_disk of {count} that this update stops"
         fix = Fix(f"{_keep_them(group)}, or {_COPY_FIRST}")
     is_batch = job.job.type in ("batch", "sysbatch")

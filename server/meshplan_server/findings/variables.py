@@ -80,11 +80,15 @@ def _nearest(unknown: Unknown, group: GroupStartup) -> str:
     names = unknown.variables.names(in_env=unknown.in_env)
     family = re.match(r"NOMAD_(?:[A-Z]+_)*(?:ADDR|IP|PORT|META)_", unknown.name)
     kin = [name for name in names if family and name.startswith(family[0])]
-    if len(kin) == 1:
+    # A task's only port is most likely the one meant. Another upstream is another service.
+    is_upstream = unknown.name.startswith(environment.UPSTREAM_PREFIX)
+    if len(kin) == 1 and not is_upstream:
         return f"did you mean {quote(kin[0])}?"
     if family and kin:
         rests = [name.removeprefix(family[0]) for name in kin]
         rest = suggest(unknown.name.removeprefix(family[0]), rests)
+        if is_upstream and not rest:
+            return ""
         listed = ", ".join(map(quote, rests[:_MOST_LISTED]))
         return f"did you mean {quote(family[0] + rest)}?" if rest else f"end it in one of {listed}"
     return did_you_mean(unknown.name, names)

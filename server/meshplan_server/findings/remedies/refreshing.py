@@ -103,7 +103,7 @@ def one_for_all(
         return concerns
     shared = max((one.fix for one in lacking), key=lambda fix: NOT_IN_EFFECT.index(fix.remedy))
     if shared.remedy == REMEDY_MEND:
-        shared = shared._replace(text=shared.text.removeprefix(_opening(shared)))
+        shared = _without_opening(shared)
     elif is_behind and shared.remedy != REMEDY_RESTART:
         shared = _AFTER_THE_ROLLOUT
     elif shared.remedy == REMEDY_REPLACE:
@@ -119,8 +119,10 @@ def one_for_all(
     is_needed = not all(_opening(one.fix) for one in lacking)
 
     def unified(fix: Fix) -> Fix:
-        if fix.remedy not in NOT_IN_EFFECT or fix.remedy == REMEDY_MEND:
+        if fix.remedy not in NOT_IN_EFFECT:
             return fix
+        if fix.remedy == REMEDY_MEND:
+            return _without_opening(fix)
         return shared if is_needed else shared.after(_opening(fix))
 
     return [one._replace(fix=unified(one.fix)) for one in concerns]
@@ -191,6 +193,10 @@ def _if_work_may_repeat(job: Job, *, is_submitted: bool) -> str:
 
 def _opening(fix: Fix) -> str:
     return next((one for one in _OPENINGS if fix.text.startswith(one)), "")
+
+
+def _without_opening(fix: Fix) -> Fix:
+    return fix._replace(text=fix.text.removeprefix(_opening(fix)))
 
 
 def _is_batch(job: Job) -> bool:

@@ -1,0 +1,159 @@
+"""The printed edits that mend one field of a task, a service or a network."""
+
+import json
+import re
+
+from tests.advice.reader import NAME, assign, way
+
+
+@way(rf"^did you mean {NAME}\?|^write {NAME}(?:$|;|, or | or | if meant)")
+def meant(desk, *names):
+    name, message = names[0] or names[1], desk.finding.message
+    if wrong := re.search(rf" reads {NAME}", message):
+        desk.respell(wrong[1], name)
+    elif desk.finding.path.segments[-1].field == "config":
+        config, key = desk.block("tasks").config, desk.finding.path.segments[-1].key
+        config[name].CopyFrom(config[key])
+        del config[key]
+    elif isinstance(block := desk.value(), str):
+        desk.write(name)
+    elif re.search(rf" calls {NAME}", message):
+        block.destination_name = name
+    else:
+        setattr(block, "protocol" if "protocol" in message else "destination_type", name)
+
+
+@way(r"^write \$\{(\w+)\}, which Nomad fills in")
+def braces(desk, name):
+    desk.respell(f"${name}", f"${{{name}}}")
+
+
+@way(r"write the name alone between \$\{ and \}")
+def name_alone(desk):
+    desk.write(re.sub(r'env\["([^"]+)"\]', r"\1", desk.value()))
+
+
+@way(r'^write "([$%])\1\1\{" for a')
+def escape(desk, sign):
+    # The job here has been read once, which takes one of the three signs away.
+    desk.respell(f"{sign}{{", f"{sign}{sign}{{")
+
+
+@way(rf"^write (\{{\{{ env {NAME} \}}\}})")
+def template_variable(desk, action, name):
+    desk.respell(f"${{{name}}}", action)
+
+
+@way(r"set left_delimiter and right_delimiter to marks that the text does not use")
+def delimiters(desk):
+    template = desk.block("templates")
+    template.left_delimiter, template.right_delimiter = "<%", "%>"
+
+
+@way(r'start a comment with "#"')
+def comment(desk):
+    desk.write("".join(f"#{line}" for line in desk.value().splitlines(keepends=True)))
+
+
+@way(r"^add the name of a file to the destination")
+def file_name(desk):
+    desk.write(desk.value() + "file")
+
+
+@way(r"^write under \"local/\"|^give one of the two another path")
+def other_path(desk):
+    desk.write("local/other")
+
+
+@way(r"^add a vault block to the task")
+def add_vault(desk):
+    desk.block("tasks").vault.role = "web"
+
+
+@way(r"^add an empty consul block to the task")
+def add_consul(desk):
+    desk.block("tasks").consul.SetInParent()
+
+
+@way(r"^remove allow_token_expiration from the vault block")
+def renew_token(desk):
+    desk.block("tasks").vault.ClearField("allow_token_expiration")
+
+
+@way(r'^set splay = "(\d+)s"')
+def splay(desk, seconds):
+    desk.block("templates").splay.seconds = int(seconds)
+
+
+@way(r'change_mode = "signal" (?:and|with) a change_signal')
+def signal(desk):
+    for template in (one for g in desk.job.groups for task in g.tasks for one in task.templates):
+        template.change_mode, template.change_signal = "signal", "SIGHUP"
+
+
+@way(r'^set min_healthy_time = "(\d+)m0s" instead')
+def min_healthy_time(desk, minutes):
+    desk.remove()
+    desk.group().update.min_healthy_time.seconds = 60 * int(minutes)
+
+
+@way(r"make the first field 0")
+def first_second(desk):
+    desk.write("0 " + desk.value().partition(" ")[2])
+
+
+@way(r"^write disabled = true")
+def disable_logs(desk):
+    desk.remove()
+    desk.block("tasks").logs.disabled = True
+
+
+@way(r"^remove it\b|^remove one(?:,| of the two)|remove its count")
+def remove_it(desk):
+    desk.remove()
+
+
+@way(r'(?:^|or )remove (?:the service\'s )?"(\w+)"(?!, and name)')
+def remove_named(desk, name):
+    desk.remove(name)
+
+
+@way(r"or remove the reference")
+def remove_reference(desk):
+    name = re.search(rf" reads {NAME}", desk.finding.message)[1]
+    desk.write(re.sub(rf'\$\{{{name}\}}|\{{\{{ *env "{name}" *\}}\}}', "a", desk.value()))
+
+
+@way(r"^set it in the task's env")
+def set_variable(desk):
+    desk.block("tasks").env[re.search(rf" reads {NAME}", desk.finding.message)[1]] = "a"
+
+
+@way(r"name them apart|^give it a name of its own")
+def name_the_check(desk):
+    desk.block("checks").name = "other"
+
+
+@way(r'^set (port|address_mode|expose) = ("\w+"|true) on the check(, and remove its "port")?')
+def set_on_check(desk, name, value, without_port):
+    setattr(desk.block("checks"), name, json.loads(value))
+    if without_port:
+        desk.block("checks").ClearField("port")
+
+
+@way(r"^set (local_service_port = \d+) in the sidecar's proxy block")
+def set_on_proxy(desk, settings):
+    assign(desk.block("services").connect.sidecar_service.proxy, settings)
+
+
+@way(rf"^add (?:port {NAME}|a port with (\w+ = \d+)) to the group's network")
+def add_port(desk, label, settings):
+    networks = desk.group().networks
+    port = (networks[0] if networks else networks.add()).ports.add(label=label or "added")
+    assign(port, settings or "")
+
+
+@way(r'set mode = "bridge" in the group\'s network')
+def bridge(desk):
+    networks = desk.group().networks
+    (networks[0] if networks else networks.add()).mode = "bridge"
