@@ -37,13 +37,13 @@ def real_output() -> str:
 
 
 def folded(output: str) -> Iterator[str]:
-    """Only the closing notes are wider than the picture, and each is in one tone."""
+    """Breaks the closing notes, each of which is in one tone, and a fix that offers two ways."""
     for line in output.splitlines():
         if note := re.fullmatch(r"(\x1b\[2m)(assumed: .*)(\x1b\[0m)", line):
             parts = textwrap.wrap(note[2], COLUMNS, subsequent_indent="  ")
             yield from (note[1] + part + note[3] for part in parts)
         else:
-            yield line
+            yield from line.replace("; or ", ";\n       or ").splitlines() or [""]
 
 
 def spans(line: str) -> str:
