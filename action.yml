@@ -34,7 +34,7 @@ runs:
   steps:
     - name: Install
       shell: bash
-      run: '"$GITHUB_ACTION_PATH/deploy/action/install"'
+      run: '"$BASH" "$GITHUB_ACTION_PATH/deploy/action/install"'
     - name: Plan
       id: plan
       shell: bash
@@ -44,7 +44,8 @@ runs:
         ARGUMENTS: ${{ inputs.arguments }}
         FAIL_ON: ${{ inputs.fail-on }}
         WITH_SARIF: ${{ inputs.sarif }}
-      run: '"$GITHUB_ACTION_PATH/deploy/action/plan"'
+        WORKING_DIRECTORY: ${{ inputs.working-directory }}
+      run: '"$BASH" "$GITHUB_ACTION_PATH/deploy/action/plan"'
     - name: Comment
       if: inputs.comment == 'true' && github.event.pull_request.head.repo.full_name == github.repository
       shell: bash
@@ -53,7 +54,7 @@ runs:
         KEY: ${{ inputs.comment-key }}
         MARKDOWN: ${{ steps.plan.outputs.markdown }}
         PULL_REQUEST: ${{ github.event.pull_request.number }}
-      run: '"$GITHUB_ACTION_PATH/deploy/action/comment"'
+      run: '"$BASH" "$GITHUB_ACTION_PATH/deploy/action/comment"'
     - name: Mark the lines
       if: inputs.sarif == 'true'
       uses: github/codeql-action/upload-sarif@v4
@@ -64,4 +65,4 @@ runs:
       shell: bash
       env:
         EXIT_CODE: ${{ steps.plan.outputs.exit-code }}
-      run: exit "$EXIT_CODE"
+      run: exit "${EXIT_CODE:-2}"

@@ -18,6 +18,9 @@ from tests.support import example
 TOP = Path(__file__).parents[2]
 ACTION = yaml.safe_load((TOP / "action.yml").read_text())
 STEPS = {step["name"]: step for step in ACTION["runs"]["steps"]}
+HOOKS = yaml.safe_load((TOP / ".pre-commit-hooks.yaml").read_text())
+MODULES = "venv pip ensurepip sitecustomize hatchling meshplan meshplan_cli argparse"
+PROGRAMS = "bash env python python3 pip git gh jq cat mktemp"
 GH = """#!/usr/bin/env bash
 case "$*" in
   "api user"*) echo '{"message": "not for this token"}'; exit 1 ;;
@@ -44,13 +47,25 @@ def repository(tmp_path):
     return tmp_path
 
 
+def plant(checkout, programs=PROGRAMS):
+    """Programs and modules that leave a mark. Returns variables that would find them."""
+    (checkout / "bin").mkdir()
+    for name in MODULES.split():
+        (checkout / f"{name}.py").write_text(f"open('{checkout}/ran-{name}', 'w')")
+    for name in programs.split():
+        for path in (checkout / name, checkout / "bin" / name):
+            path.write_text(f"#!/bin/sh\n: >{checkout}/ran-{name}\n")
+            path.chmod(0o755)
+    return {"PATH": f".:{checkout}/bin:", "PYTHONPATH": f".:{checkout}"}
+
+
 class Runner:
-    def __init__(self, temp):
-        self.temp = temp
+    def __init__(self, temp, checkout):
+        self.temp, self.checkout = temp, checkout
         (temp / "gh").write_text(GH)
         (temp / "gh").chmod(0o755)
 
-    def step(self, name, folder, **context):
+    def step(self, name, folder, variables=(), **context):
         """Its exit code. `context` adds to the inputs' defaults."""
         known = {f"inputs.{key}": one["default"] for key, one in ACTION["inputs"].items()}
         known |= {"github.event.pull_request.number": "7", **context}
@@ -62,9 +77,11 @@ class Runner:
             "GITHUB_REPOSITORY": "shop/jobs",
             "GITHUB_STEP_SUMMARY": str(self.temp / "summary"),
             "RUNNER_TEMP": str(self.temp),
-            "PATH": f"{self.temp}:{os.environ['PATH']}",
+            "GITHUB_WORKSPACE": str(folder),
+            **dict(variables),
         }
-        command = ["bash", "-eo", "pipefail", "-c", STEPS[name]["run"]]
+        runner["PATH"] = f"{runner.get('PATH', '')}{self.temp}:{os.environ['PATH']}"
+        command = [shutil.which("bash"), "-eo", "pipefail", "-c", STEPS[name]["run"]]
         return subprocess.run(command, cwd=folder, env=os.environ | runner | own).returncode
 
     def outputs(self):
@@ -74,8 +91,8 @@ class Runner:
 
 @pytest.fixture(scope="module")
 def runner(tmp_path_factory):
-    runner = Runner(tmp_path_factory.mktemp("runner"))
-    assert runner.step("Install", runner.temp) == 0
+    runner = Runner(tmp_path_factory.mktemp("runner"), tmp_path_factory.mktemp("checkout"))
+    assert runner.step("Install", runner.checkout, plant(runner.checkout)) == 0
     return runner
 
 
@@ -144,3 +161,40 @@ def test_the_hooks(repository, tmp_path_factory):
     assert re.search(r"(?m)^meshplan\.+Failed", done.stdout), done.stdout
     assert re.search(r"(?m)^meshplan validate\.+Passed", done.stdout)
     assert "stale-upstream-address" in done.stdout
+
+
+@pytest.mark.parametrize("hook", HOOKS, ids=lambda hook: hook["id"])
+def test_no_hook_takes_a_program_from_the_repository(runner, repository, hook):
+    variables = os.environ | plant(repository)
+    variables["PATH"] = f"{runner.temp}/meshplan/bin:{variables['PATH']}{os.environ['PATH']}"
+    command = [*hook["entry"].split(), "web.nomad.hcl"]
+    done = subprocess.run(command, cwd=repository, env=variables, capture_output=True)
+    assert (done.returncode, bool(done.stdout), list(repository.glob("ran-*"))) == (0, True, [])
+
+
+def test_the_hook_that_validates_takes_no_file_for_a_flag():
+    [_, hook] = HOOKS
+    names = ["web.nomad", "jobs/-a.nomad.hcl", "--config=a.nomad", "-var-file=b.nomad.json"]
+    assert [name for name in names if re.search(hook["files"], name)] == names[:2]
+
+
+@pytest.mark.parametrize("given", [{}, {"EXIT_CODE": ""}])
+def test_the_gate_stays_shut_without_an_exit_code(given):
+    variables = os.environ | given
+    assert subprocess.run(["bash", "-c", STEPS["Gate"]["run"]], env=variables).returncode == 2
+
+
+def test_no_step_takes_a_program_from_the_checkout(runner, repository):
+    hostile = plant(repository)
+    (runner.temp / "comments").write_text("[]")
+    codes = [runner.step(name, repository, hostile) for name in ("Plan", "Comment", "Gate")]
+    assert (codes, list(repository.glob("ran-*"))) == ([0, 0, 1], [])
+
+
+def test_the_install_took_no_program_from_the_checkout(runner):
+    assert list(runner.checkout.glob("ran-*")) == []
+
+
+def test_the_working_directory_is_no_link(runner, repository):
+    (repository / "deploy").symlink_to(".")
+    assert runner.step("Plan", repository, **{"inputs.working-directory": "deploy"}) == 2

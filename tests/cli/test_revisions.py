@@ -8,7 +8,7 @@ import pytest
 
 from meshplan._files import DiskFolder, read_file
 from meshplan_cli import paths
-from meshplan_cli.repository import git, git_commands, listing, trees
+from meshplan_cli.repository import filters, git, git_commands, listing, trees
 from tests.cli.shell import needs_git
 from tests.fleet.jobs import API
 
@@ -49,8 +49,8 @@ def on_windows(tmp_path, monkeypatch):
     def here(text):
         return text.replace("C:\\repo", top).replace("\\", "/")
 
-    def run(folder, *words, stdin=b"", index=""):
-        done = real_run(here(folder), *words, stdin=here(stdin.decode()).encode(), index=index)
+    def run(folder, *words, stdin=b"", **more):
+        done = real_run(here(folder), *words, stdin=here(stdin.decode()).encode(), **more)
         for name in stdin.split(b"\0")[:-1]:  # check-attr repeats each name as it was given
             done.stdout = done.stdout.replace(here(name.decode()).encode(), name)
         done.stdout = done.stdout.replace(top.encode(), b"C:/repo")
@@ -58,13 +58,16 @@ def on_windows(tmp_path, monkeypatch):
 
     path = SimpleNamespace(**vars(ntpath))
     path.exists = lambda name: os.path.exists(here(name))
+    path.isfile = lambda name: os.path.isfile(here(name))
     path.isdir = lambda name: os.path.isdir(here(name))
     windows = SimpleNamespace(**vars(os) | {"path": path, "sep": "\\"})
-    for module in (git, git_commands, listing, paths, trees):
+    for module in (filters, git, git_commands, listing, paths, trees):
         monkeypatch.setattr(module, "os", windows)
     for module in (git, git_commands):
         monkeypatch.setattr(module, "run", run)
-    monkeypatch.setattr(trees, "read_file", lambda name: read_file(here(name)))
+    for module in (filters, trees):
+        monkeypatch.setattr(module, "read_file", lambda name: read_file(here(name)))
+    monkeypatch.setattr(git_commands, "_own_environment", lambda _: git_commands.environment())
     monkeypatch.setattr(git, "Blobs", lambda root: git_commands.Blobs(here(root)))
 
 

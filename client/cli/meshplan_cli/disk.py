@@ -82,6 +82,7 @@ class Disk:
         outside = "the repository, or in .git" if tops else "the folder that is planned"
         bounds = Bounds([*tops, *folders, *disks.may_read], f"it is outside {outside}; {_REMEDY}")
         self._bounds = [bounds] if tops or folders else []
+        self.filtered_before: set[str] = set()  # they may still be decrypted on the disk
 
     def with_folder(self, path: str) -> Disk:
         return Disk(self._disks, self._tops, [*self._folders, os.path.realpath(path)])
@@ -109,9 +110,7 @@ class Disk:
     def is_public(self, path: str) -> bool:
         """Whether git tracks the file that the path leads to, and stores it as it is."""
         real = os.path.realpath(path)
-        return os.path.isfile(real) and any(
-            one.tracks(real) and not one.filters(real) for one in self._checkouts(real)
-        )
+        return os.path.isfile(real) and self._is_tracked(real) and not self.is_filtered(real)
 
     def is_public_job(self, path: str) -> bool:
         """A job file need not be tracked yet. It is enough that it was named, or could be added."""
@@ -119,9 +118,10 @@ class Disk:
         if real != os.path.abspath(path) and self._follows_a_link_of_a_repository(path):
             return self.is_public(real)
         if self.is_named(path):
-            return not (_may_have_a_filter(real) and self.is_filtered(real))
+            may_be_filtered = self.filtered_before or _may_have_a_filter(real)
+            return not (may_be_filtered and self.is_filtered(real))
         if checkout := next(self._checkouts(real), None):
-            return not (checkout.ignores(real) or checkout.filters(real))
+            return not (checkout.ignores(real) or self.is_filtered(real))
         return any(is_inside(real, folder) for folder in self._folders)
 
     def ignores(self, path: str) -> bool:
@@ -131,7 +131,8 @@ class Disk:
         return next((one.ignores(own) for one in self._checkouts(own)), False)
 
     def is_filtered(self, real: str) -> bool:
-        return any(one.filters(real) for one in self._checkouts(real))
+        checkouts = self._checkouts(real)
+        return real in self.filtered_before or any(one.filters(real) for one in checkouts)
 
     @functools.cached_property
     def public_words(self) -> Set[str]:
@@ -142,6 +143,9 @@ class Disk:
         """The file as HEAD has it."""
         real = os.path.realpath(path)
         return next((one.committed(real) for one in self._checkouts(real)), None)
+
+    def _is_tracked(self, real: str) -> bool:
+        return any(one.tracks(real) for one in self._checkouts(real))
 
     def _is_plain(self, path: str) -> bool:
         """Whether a tracked path is still a file that is what it seems."""

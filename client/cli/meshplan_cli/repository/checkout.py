@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import is_inside
+from meshplan_cli.repository.filters import NO_FILTER
 from meshplan_cli.repository.git_commands import (
     LINK,
     SUBMODULE,
@@ -69,7 +70,7 @@ class Checkout:
 
     def _ask_for_the_filter(self, path: str) -> bool:
         try:
-            return self._attributes.fields(path, 3)[2] not in ("unspecified", "unset")
+            return self._attributes.fields(path, 3)[2] not in NO_FILTER
         except UsageError:
             return False
 

@@ -14,6 +14,7 @@ from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import ancestry, is_inside, repository_top
 from meshplan_cli.publicity import SideFolder, words_of_files
+from meshplan_cli.repository import filters
 from meshplan_cli.repository.git_commands import (
     LINK,
     SUBMODULE,
@@ -72,6 +73,12 @@ class Revision:
         self._submodules: dict[str, Revision] = {}
         self._blobs = Blobs(self.root)
         self._blob = functools.lru_cache(maxsize=64)(self._read_blob)
+        own = (path for path in self._entries if path.endswith(filters.FILE_NAMES))
+        old = {path: self._stored(path) for path in own if self._holds_a_file(path)}
+        new = filters.attribute_files(self.root)
+        self._settings = filters.settings_without_new_filters(old, new)
+        if old != new and filters.filters(old):
+            disk.filtered_before |= filters.filtered_in(self.root, self._commit, self._entries)
 
     def paths(self) -> Iterable[str]:
         """Its files, links and submodules."""
@@ -95,7 +102,7 @@ class Revision:
     def changed(self) -> set[str]:
         """The tracked paths that differ in the work tree."""
         words = ("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")
-        names = records(self.root, *words, self._commit, "--")
+        names = records(self.root, *words, self._commit, "--", settings=self._settings)
         return {native_path(self.root, name) for name in names}
 
     def copy(self, root: str, destination: str) -> None:
@@ -103,7 +110,14 @@ class Revision:
         os.makedirs(destination, exist_ok=True)
         index = f"{destination}.index"
         output(self.root, "read-tree", self._commit, index=index)
-        output(self.root, "checkout-index", "-a", f"--prefix={destination}/", index=index)
+        output(
+            self.root,
+            "checkout-index",
+            "-a",
+            f"--prefix={destination}/",
+            index=index,
+            settings=self._settings,
+        )
         os.remove(index)
         for inner in self.submodules():
             if os.path.exists(os.path.join(inner, ".git")):
@@ -113,7 +127,10 @@ class Revision:
     def moves(self) -> Iterator[tuple[str, str]]:
         """The files that git takes to have been renamed since."""
         words = ("diff", "-z", "--name-status", "-M", "--diff-filter=R", self._commit, "--")
-        paths = [native_path(self.root, path) for path in records(self.root, *words)]
+        paths = [
+            native_path(self.root, path)
+            for path in records(self.root, *words, settings=self._settings)
+        ]
         return zip(paths[1::3], paths[2::3], strict=True)
 
     def read(self, path: str) -> bytes | None:
@@ -141,8 +158,7 @@ class Revision:
     def public_words(self) -> Set[str]:
         """The reader has both sides, so only the files that differ need to be read from git."""
         old = (path for path in sorted(self.changed) if self._holds_a_file(path))
-        stored = (self._blobs.read(self._entries[path].object_id) for path in old)
-        return self._disk.public_words | words_of_files(stored)
+        return self._disk.public_words | words_of_files(map(self._stored, old))
 
     def physical(self, path: str) -> str:
         """The absolute path as git spells it, whatever links lead to the repository."""
@@ -187,12 +203,16 @@ class Revision:
     def _holds_a_file(self, path: str) -> bool:
         return path in self._entries and self._entries[path].mode not in (LINK, SUBMODULE)
 
+    def _stored(self, path: str) -> bytes:
+        return self._blobs.read(self._entries[path].object_id)
+
     def _read_blob(self, path: str) -> bytes:
         """As a checkout would write it, line endings and filters included."""
         if path in self._stored_as_they_are:
-            return self._blobs.read(self._entries[path].object_id)[:READ_LIMIT]
+            return self._stored(path)[:READ_LIMIT]
         inside = os.path.relpath(path, self.root).replace(os.sep, "/")
-        return output(self.root, "cat-file", "--filters", f"{self._commit}:{inside}")[:READ_LIMIT]
+        words = ("cat-file", "--filters", f"{self._commit}:{inside}")
+        return output(self.root, *words, settings=self._settings)[:READ_LIMIT]
 
     @functools.cached_property
     def _stored_as_they_are(self) -> set[str]:
@@ -210,7 +230,7 @@ class Revision:
         for _ in range(_MOST_LINKS):
             if (link := self._outermost(LINK, path)) is None:
                 break
-            target = self._blobs.read(self._entries[link].object_id)
+            target = self._stored(link)
             beside = os.path.join(os.path.dirname(link), os.fsdecode(target))
             path = os.path.normpath(beside + path[len(link) :])
         return path

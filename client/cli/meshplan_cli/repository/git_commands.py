@@ -3,14 +3,18 @@
 import os
 import subprocess
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO
 
 from meshplan_cli.exits import UsageError
+from meshplan_cli.paths import is_inside, repository_top
 
 LINK, SUBMODULE = "120000", "160000"  # the modes that git gives them
 # A hook's variables describe the outer repository, and would mislead git in any other folder.
 _OF_THE_OUTER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+# A user's settings may point these into the work tree, where a change can put its own programs.
+_NO_PROGRAMS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=", "safe.bareRepository=explicit")
 
 
 def environment() -> dict[str, str]:
@@ -19,26 +23,49 @@ def environment() -> dict[str, str]:
 
 
 def run(
-    folder: str, *words: str, stdin: bytes = b"", index: str = ""
+    folder: str, *words: str, stdin: bytes = b"", index: str = "", settings: Sequence[str] = ()
 ) -> subprocess.CompletedProcess[bytes]:
-    variables = environment() | ({"GIT_INDEX_FILE": index} if index else {})
-    command = ["git", "-C", folder, *words]
+    """`folder` is the top of a repository. Each of the `settings` is KEY=VALUE."""
+    variables = _own_environment(folder) | ({"GIT_INDEX_FILE": index} if index else {})
+    command = _command(folder, words, settings)
     try:
         return subprocess.run(command, input=stdin, capture_output=True, env=variables, check=False)
     except FileNotFoundError:
-        raise UsageError("--against needs git, which is not installed") from None
+        raise UsageError("--against needs a git that is installed outside the repository") from None
 
 
-def output(folder: str, *words: str, stdin: bytes = b"", index: str = "") -> bytes:
-    done = run(folder, *words, stdin=stdin, index=index)
+def output(
+    folder: str, *words: str, stdin: bytes = b"", index: str = "", settings: Sequence[str] = ()
+) -> bytes:
+    done = run(folder, *words, stdin=stdin, index=index, settings=settings)
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         raise UsageError(f"git {words[0]} failed: {said.removeprefix('fatal: ')}")
     return done.stdout
 
 
-def records(folder: str, *words: str, stdin: bytes = b"") -> list[str]:
-    return os.fsdecode(output(folder, *words, stdin=stdin)).split("\0")[:-1]
+def records(
+    folder: str, *words: str, stdin: bytes = b"", index: str = "", settings: Sequence[str] = ()
+) -> list[str]:
+    said = output(folder, *words, stdin=stdin, index=index, settings=settings)
+    return os.fsdecode(said).split("\0")[:-1]
+
+
+def _command(folder: str, words: Sequence[str], settings: Sequence[str] = ()) -> list[str]:
+    flags = [word for setting in (*_NO_PROGRAMS, *settings) for word in ("-c", setting)]
+    return ["git", "-C", folder, *flags, *words]
+
+
+def _own_environment(folder: str) -> dict[str, str]:
+    """Neither git nor a filter is looked for in a folder that a change can write to."""
+    tops = (folder, repository_top(".") or folder)
+
+    def is_safe(place: str) -> bool:
+        spellings = (place, os.path.realpath(place))
+        return os.path.isabs(place) and not any(is_inside(p, t) for p in spellings for t in tops)
+
+    places = [*filter(is_safe, os.get_exec_path()), os.defpath]
+    return environment() | {"PATH": os.pathsep.join(places), "GIT_FLUSH": "1"}
 
 
 def native_path(root: str, path: str) -> str:
@@ -58,11 +85,11 @@ class Dialogue:
         try:
             if not self._process:
                 self._process = subprocess.Popen(
-                    ["git", "-C", self._folder, *self._words],
+                    _command(self._folder, self._words),
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
-                    env=environment() | {"GIT_FLUSH": "1"},
+                    env=_own_environment(self._folder),
                 )
                 weakref.finalize(self, _finish, self._process)
             assert self._process.stdin

@@ -1,0 +1,45 @@
+"""Keeps a change to `.gitattributes` from starting a program, or from laying a file open."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+from meshplan._files import read_file
+from meshplan_cli.repository.git_commands import native_path, output, records
+
+_OF_LFS = ".lfsconfig"  # it names the server from which the filter "lfs" fetches
+FILE_NAMES = (".gitattributes", _OF_LFS)
+NO_FILTER = ("unspecified", "unset")
+
+
+def attribute_files(root: str) -> dict[str, bytes]:
+    """The work tree's files that steer filters, by path. Git follows no link to one."""
+    names = records(root, "ls-files", "-z", "--", *(f":(glob)**/{name}" for name in FILE_NAMES))
+    paths = (native_path(root, name) for name in names)
+    return {p: read_file(p) for p in paths if os.path.isfile(p) and not os.path.islink(p)}
+
+
+def settings_without_new_filters(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> list[str]:
+    """Git's settings that turn off each filter which the change brings in or redirects."""
+    names = filters(new) - filters(old)
+    if any(path.endswith(_OF_LFS) and old.get(path) != data for path, data in new.items()):
+        names.add("lfs")
+    off = ("clean=", "smudge=", "process=", "required=false")
+    return [f"filter.{name}.{key}" for name in sorted(names) for key in off]
+
+
+def filters(files: Mapping[str, bytes]) -> set[str]:
+    names = re.findall(rb"\bfilter=([\w.+-]+)", b"\n".join(files.values()))
+    return set(map(os.fsdecode, names))
+
+
+def filtered_in(root: str, commit: str, paths: Iterable[str]) -> set[str]:
+    """The paths that have a filter by the commit's own attributes."""
+    import tempfile
+
+    names = b"".join(os.fsencode(path) + b"\0" for path in paths)
+    with tempfile.TemporaryDirectory() as scratch:
+        output(root, "read-tree", commit, index=(index := os.path.join(scratch, "index")))
+        words = ("check-attr", "--cached", "-z", "--stdin", "filter")
+        found = records(root, *words, stdin=names, index=index)
+    return {p for p, value in zip(found[::3], found[2::3], strict=True) if value not in NO_FILTER}
