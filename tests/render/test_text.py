@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from meshplan.v1.report_pb2 import RENDER_FORMAT_TEXT
+from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT
 from tests.fleet.jobs import API, TASK, job, meshed, service
 from tests.support import example, plan
 
@@ -94,3 +94,10 @@ def test_job_text_cannot_steer_the_terminal(escape, color):
     old = API.replace('"main"', f'"m{escape}"').replace("app:1", f"a\\n{escape}")
     shown = text(old, old.replace("a\\n", "b\\n" + escape), color=color)
     assert re.sub(r"\x1b\[(?:[012]|(?:1;)?3\d)m|\n", "", shown).isprintable()
+
+
+@pytest.mark.parametrize("wanted", [RENDER_FORMAT_TEXT, RENDER_FORMAT_MARKDOWN])
+def test_a_rendered_reply_holds_no_command_for_a_ci_runner(wanted):
+    old, new = (with_template(["::error::a ##[error]", last]) for last in "12")
+    said = text(old, new, format=wanted)
+    assert r"\::error::a ##\u005berror]" in said

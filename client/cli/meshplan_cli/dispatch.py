@@ -1,5 +1,6 @@
 """Runs one command, and words its failure. Only the command that runs imports what it needs."""
 
+import argparse
 import atexit
 import gc
 import importlib
@@ -18,11 +19,19 @@ def dispatch(argv: Sequence[str] | None) -> int:
     try:
         args = arguments.parse(argv)
     except arguments.BadArgumentsError as error:
-        from meshplan_cli.output import failure
+        from meshplan_cli import output
 
-        failure(str(error), error.usable)
+        with output.inert_streams():
+            output.failure(str(error), error.usable)
         return BAD_INPUT
 
+    from meshplan_cli import output
+
+    with output.inert_streams():
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     from meshplan import InvalidInputError, ServiceError
     from meshplan_cli import output
 

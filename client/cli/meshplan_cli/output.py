@@ -5,9 +5,9 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from google.protobuf.message import Message
 
@@ -15,10 +15,29 @@ from meshplan import InvalidInputError
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic, InvalidInput
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT, RenderOptions
 from meshplan_cli.annotations import Locations
-from meshplan_server.api.wording import diagnostics_text, printable
+from meshplan_server.api.wording import diagnostics_text, inert, printable
 
 if TYPE_CHECKING:
     from meshplan_server.api.sarif import SarifLog
+
+
+class _InertStream:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(inert(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def inert_streams() -> Iterator[None]:
+    """Whatever is written meanwhile, by whichever code, cannot give a CI runner a command."""
+    out, err = (cast(TextIO, _InertStream(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
 
 
 def as_dict(message: Message) -> dict[str, Any]:

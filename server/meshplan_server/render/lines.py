@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
+from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.render.words import printable
 
 
@@ -26,6 +27,7 @@ Part: TypeAlias = str | tuple[str, Tone]
 Line: TypeAlias = Sequence[Part]
 
 _SIGN_TONES = {"+": Tone.ADDED, "-": Tone.REMOVED, "!": Tone.WARNING}
+_BEFORE_A_COMMAND = lazy_pattern(r"^((?:\s|\x1b\[[\d;]*m)*)::")  # blanks and colours
 
 
 def sign(symbol: str) -> Part:
@@ -41,7 +43,19 @@ def plain(line: Line) -> str:
 
 
 def written(lines: Iterable[Line], color: bool = False) -> str:
-    return "".join(f"{_colored(line) if color else plain(line)}\n" for line in lines)
+    return inert("".join(f"{_colored(line) if color else plain(line)}\n" for line in lines))
+
+
+def inert(text: str) -> str:
+    """Text in which a GitHub runner finds no command to obey.
+
+    It takes `::` at the start of a line for one, and `##[` anywhere. The escape that the bracket
+    gets means the same bracket in JSON and in TOML.
+    """
+    if "::" in text:
+        lines = text.splitlines(keepends=True)
+        text = "".join(_BEFORE_A_COMMAND.sub(r"\1\\::", line) for line in lines)
+    return text.replace("##[", "##\\u005b")
 
 
 def _colored(line: Line) -> str:

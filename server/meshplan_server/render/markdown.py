@@ -13,7 +13,7 @@ from meshplan_server.base.records import NamedTuple
 from meshplan_server.render import audit, text, words
 from meshplan_server.render import fleet as summaries
 from meshplan_server.render.escapes import code, fenced, html_code, prose
-from meshplan_server.render.lines import plain
+from meshplan_server.render.lines import inert, plain
 from meshplan_server.render.mermaid import graph
 from meshplan_server.render.runbook import runbook_markdown
 
@@ -131,6 +131,8 @@ def _folded(noun: str, items: list[str], priority: int, separator: str) -> _Sect
 
 def _fitted(head: str, sections: list[_Section], max_bytes: int) -> str:
     """Each section may first take a third of what is left, so that none crowds out the rest."""
+    head = inert(head)
+    sections = [one._replace(items=list(map(inert, one.items))) for one in sections]
     room = max_bytes - _size(head) - _ROOM_FOR_NOTES
     taken = dict.fromkeys((section.noun for section in sections), 0)
     for share in (3, 1):

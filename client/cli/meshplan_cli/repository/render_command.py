@@ -15,8 +15,10 @@ from meshplan_cli.publicity import SideFiles, withheld, words_of
 from meshplan_cli.repository import git_commands
 from meshplan_cli.repository.sniffing import looks_like_a_job, may_be_a_job
 from meshplan_cli.repository.trees import files_below
+from meshplan_server.api.wording import printable
 
 _PRINTED = "rendered.nomad.hcl"  # the name of a job that the command prints
+_COLOR = r"\x1b\[[\d;]*m"
 # The time of every file before the command runs. Not 0, which some archivers refuse.
 _LONG_AGO = 10**18
 
@@ -44,9 +46,9 @@ class Command:
         )
         if done.returncode:
             # Its standard output may be a job, with its secrets.
-            said = done.stderr.decode(errors="replace")
+            said = re.sub(_COLOR, "", done.stderr.decode(errors="replace"))
             shown = said if self._shows_secrets else withheld(said, self._known_words(side))
-            sys.stderr.write(shown)
+            sys.stderr.write("".join(f"{printable(line)}\n" for line in shown.splitlines()))
             cause = f"failed on the {label} side, with exit code {done.returncode}"
             if shown != said:
                 cause += "; --show-secrets shows all that it said"
