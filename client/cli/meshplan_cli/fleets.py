@@ -95,4 +95,7 @@ def report(
     across = [found.finding for found in fleet.findings]
     unread = sum(one.may_hide_changes for one in fleet.passed_over)
     unread += sum(not job.desired_file for job in invalid)  # removed, so perhaps to be stopped
-    return gates.exit_code(args.fail_on or settings.fail_on, plans, across, unread)
+    code = gates.exit_code(args.fail_on or settings.fail_on, plans, across, unread)
+    if not code and settings.former_fail_on:
+        return gates.exit_code(settings.former_fail_on, plans, across, unread)
+    return code

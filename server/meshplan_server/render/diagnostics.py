@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from meshplan.v1.diagnostic_pb2 import Diagnostic
 from meshplan_server.render import words
 
+SETTINGS_CHANGED = "settings-changed"  # the code of what a plan says of an edited meshplan.toml
+
 
 def diagnostics_text(diagnostics: Iterable[Diagnostic]) -> str:
     # Both sides of a plan may be one file, or share one.

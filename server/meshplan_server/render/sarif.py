@@ -8,6 +8,7 @@ from urllib.parse import quote
 from meshplan.v1.diagnostic_pb2 import (
     SEVERITY_ERROR,
     SEVERITY_WARNING,
+    Assumption,
     Diagnostic,
     Severity,
     SourceRange,
@@ -15,7 +16,7 @@ from meshplan.v1.diagnostic_pb2 import (
 from meshplan.v1.plan_pb2 import Finding, JobSummary
 from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanFleetResponse, PlanUpdateResponse
 from meshplan_server.findings.catalog import explanations
-from meshplan_server.render.diagnostics import without_repeats
+from meshplan_server.render.diagnostics import SETTINGS_CHANGED, without_repeats
 from meshplan_server.render.fleet import not_read
 from meshplan_server.render.words import printable
 
@@ -44,11 +45,13 @@ class SarifLog:
         for names, cause in not_read(fleet):
             message = {"text": _text([f"Not read: {', '.join(names)}: {cause}"])}
             self._notifications.append({"level": "warning", "message": message})
+        self._add_changed_settings(fleet.summary.assumptions)
 
     def add_plan(self, plan: PlanUpdateResponse) -> None:
         for finding in plan.findings:
             self._add(finding, plan.job)
         self.add_diagnostics(one for one in plan.diagnostics if one.input != "current")
+        self._add_changed_settings(plan.assumptions)
 
     def add_validation(self, reply: ParseJobResponse) -> None:
         for finding in reply.findings:
@@ -81,6 +84,12 @@ class SarifLog:
         }
         schema = "https://json.schemastore.org/sarif-2.1.0.json"
         return {"$schema": schema, "version": "2.1.0", "runs": [run]}
+
+    def _add_changed_settings(self, assumptions: Iterable[Assumption]) -> None:
+        for one in assumptions:
+            if one.code == SETTINGS_CHANGED:
+                message = {"text": _text([one.message])}
+                self._notifications.append({"level": "note", "message": message})
 
     def _add(
         self,

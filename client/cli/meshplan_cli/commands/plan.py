@@ -76,6 +76,12 @@ def _plan_one(args: argparse.Namespace) -> int:
     settings = config.for_one_job(config.load(args), args.environment, args.files[-1])
     # The job that runs has the true values, which no stand-in equals.
     loader = inputs.JobLoader(args, settings, backend, stand_ins=not _is_live(args))
+    assumed: list[Assumption] = []
+    if _is_live(args):
+        from meshplan_cli.config.stricter import with_masking_of_head
+
+        settings, assumed = with_masking_of_head(args, settings, ".", loader.disks)
+        loader.config = settings
     disk = loader.disks.for_files(*args.files)
     jobs = [loader.load(path, args.files[-1], disk) for path in args.files]
     loader.refuse_unused_variables()
@@ -95,7 +101,7 @@ def _plan_one(args: argparse.Namespace) -> int:
             inputs.add_committed_texts(
                 request.desired.file, disk, args.files[-1], own, args.var_file
             )
-        assumed = _add_what_runs(args, request, own) if _is_live(args) else []
+            assumed += _add_what_runs(args, request, own)
         request.cluster.node_count = loader.nodes(own)
         request.cluster.job_stopped |= args.stopped
         plan = backend.call("PlanUpdate", request)

@@ -13,11 +13,13 @@ from meshplan.v1.plan_service_pb2 import FleetJob
 from meshplan_cli import config, fleets, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
+from meshplan_cli.config import stricter
 from meshplan_cli.consul_knowledge import RepositoryEntries
 from meshplan_cli.exits import UsageError
 from meshplan_cli.live.fleet import Found, running_fleet
 from meshplan_cli.live.nomad import StoredJob
-from meshplan_cli.repository.comparison import Comparison, of_folders, of_paths
+from meshplan_cli.repository.comparison import Comparison
+from meshplan_cli.repository.folders import of_folders, of_paths
 from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
 from meshplan_server.api.reading import first_look
@@ -38,6 +40,10 @@ def run(args: argparse.Namespace) -> int:
     settings = config.load(args, args.files[0])
     backend, locations = Backend(args), Locations()
     jobs = inputs.JobLoader(args, settings, backend)
+    settings, about_settings = stricter.with_masking_of_head(
+        args, settings, args.files[0], jobs.disks
+    )
+    jobs.config = settings
     with ExitStack() as cleanup:
         compared = _comparison(args, settings, jobs, cleanup)
         loader = FleetLoader(compared, jobs, locations, is_live=args.render_with is None)
@@ -65,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
 
     fleet = fleets.plan(backend, options, pairs.files)
     fleets.add_unreadable(fleet, [*loader.unreadable, *pairs.failed])
-    fleet.summary.assumptions.extend(running.assumptions)
+    fleet.summary.assumptions.extend([*about_settings, *running.assumptions])
     for job in fleet.jobs:
         said = (job.plan if job.HasField("plan") else fleet.summary).assumptions
         said.extend([one for one in pairs.assumed.get(job.desired_file, ()) if one not in said])

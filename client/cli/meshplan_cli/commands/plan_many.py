@@ -5,14 +5,18 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
+from meshplan._files import display_name
+from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.fleet_pb2 import FleetFile, PassedOver
 from meshplan.v1.plan_service_pb2 import PlanFleetResponse
 from meshplan_cli import config, fleets, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
+from meshplan_cli.config import stricter
 from meshplan_cli.consul_knowledge import RepositoryEntries
 from meshplan_cli.exits import UsageError
-from meshplan_cli.repository.comparison import Comparison, against_revision, of_folders
+from meshplan_cli.repository.comparison import Comparison
+from meshplan_cli.repository.folders import of_folders
 from meshplan_cli.repository.leftovers import generator_inputs, unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
 
@@ -27,16 +31,27 @@ def run(args: argparse.Namespace) -> int:
     is_tolerant = (args.fail_on_broken or settings.fail_on_broken) == "touched"
     with ExitStack() as cleanup:
         compared = _comparison(args, settings, jobs, cleanup)
+        settings, about_settings = stricter.of_both_sides(
+            args, settings, compared.former or settings
+        )
+        jobs.config = settings
         loader = FleetLoader(compared, jobs, locations, is_tolerant=is_tolerant)
         entries = RepositoryEntries(compared)
         for name in environments:
             options = fleets.options(args, settings.in_environment(name))
             options.consul.MergeFrom(entries.of(settings.in_environment(name)))
-            part = fleets.plan(backend, options, _as_stopped(loader.files(name), args.stopped))
+            part = fleets.plan(
+                backend, options, _as_stopped(loader.files(name, environments), args.stopped)
+            )
             if part.jobs or name or not settings.environments:
                 fleets.merge(fleet, part)
         fleets.add_unreadable(fleet, loader.unreadable)
-        fleet.passed_over.extend(_passed_over(compared, loader.read | jobs.lookups.paths, args))
+        fleet.summary.assumptions.extend(
+            [*about_settings, *map(_still_planned, sorted(loader.held))]
+        )
+        others = [path for path in compared.others if path not in loader.held]
+        read = loader.read | jobs.lookups.paths
+        fleet.passed_over.extend(_passed_over(compared._replace(others=others), read, args))
 
     if not fleet.jobs and not is_tolerant:
         for one in fleet.passed_over:
@@ -55,6 +70,8 @@ def _comparison(
         old_root, new_root = None if args.new else args.files[0], args.files[-1]
         compared = of_folders(old_root, new_root, settings, args.var_file, jobs.disks)
     else:
+        from meshplan_cli.repository.against import against_revision
+
         # The paths of a generator's jobs are there only once it has run.
         named = args.files if args.render_with is None else ["."]
         compared = against_revision(args.against, named, settings, args.var_file, jobs.disks)
@@ -69,6 +86,11 @@ def _comparison(
     scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
     within = args.files if args.against is not None else []
     return rendered(compared, Command(args), within, scratch)
+
+
+def _still_planned(path: str) -> Assumption:
+    cause = f"the change both edits {display_name(path)} and leaves it out"
+    return stricter.note(f"{cause}, so it is planned once more, with the old settings")
 
 
 def _as_stopped(files: Iterable[FleetFile], is_stopped: bool) -> Iterator[FleetFile]:
@@ -86,7 +108,7 @@ def _passed_over(
     if args.environment:
         return  # what the others read is not known
     yield from generator_inputs(compared, [*read, *(one.name for one in unplanned)])
-    for name in compared.old.config.environments if compared.old else ():
+    for name in compared.former.environments if compared.former else ():
         if name not in compared.new.config.environments:
             yield PassedOver(name=name, code="environment-removed", message=_ENVIRONMENT_GONE)
 

@@ -13,7 +13,8 @@ from meshplan_cli.backend import Backend
 from meshplan_cli.disk import Disk
 from meshplan_cli.exits import BAD_INPUT, UsageError
 from meshplan_cli.refusals import unreadable
-from meshplan_cli.repository.comparison import Comparison, of_folders
+from meshplan_cli.repository.comparison import Comparison
+from meshplan_cli.repository.folders import of_folders
 from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.sniffing import NAMED_AS_A_JOB, is_job
 from meshplan_server.api.wording import has_errors, validation_text

@@ -10,22 +10,36 @@ from meshplan_cli.disk import refuse_committed_links
 from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import ancestry, is_inside, repository_top
 
-__all__ = ["FILE_NAME", "Config", "JobSettings", "chosen", "for_one_job", "load", "parse", "places"]
+__all__ = [
+    "FILE_NAME",
+    "Config",
+    "JobSettings",
+    "chosen",
+    "for_one_job",
+    "load",
+    "nearest",
+    "parse",
+    "places",
+]
 
 FILE_NAME = "meshplan.toml"
 
 
 def load(args: argparse.Namespace, start: str = ".") -> Config:
     """The file that --config names, or else the nearest."""
-    if not (path := args.config):
-        # A link is judged before it is followed, lest the answer show whether its target exists.
-        for place in filter(os.path.lexists, places(start)):
-            refuse_committed_links([place], args.may_read)
-            if os.path.isfile(place):
-                return parse(read_file(place), place)
-        return Config()
-    refuse_committed_links([path], args.may_read)
-    return parse(read_file(path), path)
+    if not args.config:
+        return nearest(start, args.may_read)
+    refuse_committed_links([args.config], args.may_read)
+    return parse(read_file(args.config), args.config)
+
+
+def nearest(start: str, may_read: Sequence[str]) -> Config:
+    # A link is judged before it is followed, lest the answer show whether its target exists.
+    for place in filter(os.path.lexists, places(start)):
+        refuse_committed_links([place], may_read)
+        if os.path.isfile(place):
+            return parse(read_file(place), place)
+    return Config()
 
 
 def places(start: str) -> list[str]:

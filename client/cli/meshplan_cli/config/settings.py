@@ -62,6 +62,7 @@ class Config(Record):
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     fail_on: str = "error"
+    former_fail_on: str = ""  # the old side's, if the change edits it; it holds as well
     fail_on_broken: str = "any"
     preserve_counts: bool = False
     outside_services: Sequence[str] = ()

@@ -1,9 +1,8 @@
 """Turns the files of a comparison into PlanFleet's requests, one at a time."""
 
 import errno
-import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from meshplan._confinement import OutOfBoundsError
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile
@@ -17,9 +16,10 @@ from meshplan_cli.inputs import (
     add_committed_texts,
     less_what_is_missing,
 )
-from meshplan_cli.refusals import LoadedJob, refused_job, unreadable
+from meshplan_cli.refusals import LoadedJob, is_untouched, refused_job, unreadable
 from meshplan_cli.repository.comparison import Comparison, Side
 from meshplan_cli.repository.sniffing import NAMED_AS_A_JOB, SUFFIXES, is_job, looks_like_a_job
+from meshplan_cli.repository.trees import read_if_allowed
 
 
 class FleetLoader:
@@ -37,25 +37,54 @@ class FleetLoader:
         self._is_live = is_live
         self.unreadable: list[FleetJob] = []
         self.read: set[str] = set()  # the job files and their var files
+        self.held: set[str] = set()  # the jobs that are planned because of the former settings
 
-    def files(self, environment: str) -> Iterator[FleetFile]:
-        for path in self._compared.paths:
-            old, new = self._settings(path, environment)
-            # A submodule's jobs are another's to mend.
-            is_tolerant = self._is_tolerant or path in self._compared.borrowed
-            try:
-                loaded = self._load(path, old, new, is_tolerant) if old or new else None
-            except OSError as error:
-                name = self._new.tree.name(path)
-                loaded = FleetJob(status=FLEET_JOB_STATUS_INVALID, desired_file=name)
-                loaded.diagnostics.append(unreadable(error, name))
-                loaded.tolerated = is_tolerant and old == new and self._failed_before(path, old)
+    def files(self, environment: str, chosen: Sequence[str] = ()) -> Iterator[FleetFile]:
+        """`chosen` names all the environments of this run."""
+        dropped = set(self._compared.dropped)
+        for path in sorted({*self._compared.paths, *dropped}):
+            former = self._former_settings(path, environment, chosen, path in dropped)
+            if loaded := former and self._attempt(path, former, former, is_left_out=True):
+                self.held.add(path)
+            elif path not in dropped:
+                loaded = self._attempt(path, *self._settings(path, environment))
             if isinstance(loaded, FleetFile):
                 yield loaded
             elif loaded:
                 if environment:
                     loaded.job.environment = environment
                 self.unreadable.append(loaded)
+
+    def _attempt(
+        self, path: str, old: JobSettings | None, new: JobSettings | None, is_left_out: bool = False
+    ) -> FleetFile | FleetJob | None:
+        """A job that the new settings leave out is planned only if the change touches it."""
+        # A submodule's jobs are another's to mend.
+        is_tolerant = self._is_tolerant or path in self._compared.borrowed
+        try:
+            return self._load(path, old, new, is_tolerant, is_left_out) if old or new else None
+        except OSError as error:
+            name = self._new.tree.name(path)
+            job = FleetJob(status=FLEET_JOB_STATUS_INVALID, desired_file=name)
+            job.diagnostics.append(unreadable(error, name))
+            is_old_error = old == new and self._failed_before(path, old)
+            job.tolerated = is_tolerant and is_old_error
+            return None if is_left_out and is_old_error else job
+
+    def _former_settings(
+        self, path: str, name: str, chosen: Sequence[str], is_dropped: bool
+    ) -> JobSettings | None:
+        """For a file that this run would have planned in the environment, and now plans in none."""
+        former, new = self._compared.former, self._new.config
+        now = [] if is_dropped else new.environments_of(path) or [""]
+        if not former or any(one in chosen for one in now):
+            return None
+        was = former.environments_of(path)
+        if name not in ([one for one in was if one in chosen] or [""]):
+            return None
+        reader = former if former.file else new
+        own = reader.in_environment(name or next(iter(was), ""))
+        return own.for_job(path, self._new.working_directory)
 
     def _settings(self, path: str, name: str) -> tuple[JobSettings | None, JobSettings | None]:
         """For each side on which the file is in the environment. `name` is "" for none."""
@@ -86,12 +115,19 @@ class FleetLoader:
         return side.config.in_environment(environment).for_job(path, side.working_directory)
 
     def _load(
-        self, path: str, old: JobSettings | None, new: JobSettings | None, is_tolerant: bool
+        self,
+        path: str,
+        old: JobSettings | None,
+        new: JobSettings | None,
+        is_tolerant: bool,
+        is_left_out: bool,
     ) -> FleetFile | FleetJob | None:
         """The request for a file, or the job as invalid, or None if the file holds no job."""
-        before = _if_allowed(self._old, path) if self._old and old else None
+        before = read_if_allowed(self._old.tree, path) if self._old and old else None
         # A pattern may take in any file, where a suffix or a name speaks for it.
-        by_pattern = not path.endswith(SUFFIXES) and self._new.config.includes(path)
+        by_pattern = not path.endswith(SUFFIXES) and (
+            is_left_out or self._new.config.includes(path)
+        )
         holds_a_job = looks_like_a_job if by_pattern else is_job
         was_job = before is not None and holds_a_job(path, before)
         try:
@@ -111,17 +147,21 @@ class FleetLoader:
         file.apart = newest.apart or bool(old and old.apart and after is None)
         current = desired = None
         if new and after is not None:
-            desired = self._job(self._new, path, after, new)
+            desired = self._job(self._new, path, after, new, is_left_out)
             file.desired.CopyFrom(desired.job)
         if self._old and old and before is not None and was_job:
             if after == before and newest.template:
                 old.template = newest.template
-            current = self._job(self._old, path, before, old)
+            current = self._job(self._old, path, before, old, is_left_out)
             file.current.CopyFrom(current.job)
             self._locations.note(file.current.file.name, before, name, after)
+        if is_left_out and is_untouched(current, desired):
+            return None
         return refused_job(current, desired, is_tolerant) or file
 
-    def _job(self, side: Side, path: str, data: bytes, settings: JobSettings) -> LoadedJob:
+    def _job(
+        self, side: Side, path: str, data: bytes, settings: JobSettings, is_left_out: bool
+    ) -> LoadedJob:
         self.read.update(settings.var_files, side.var_files)
         settings = less_what_is_missing(settings, lambda one: side.tree.read(one) is not None)
         found = (self._values(side, one) for one in (*settings.var_files, *side.var_files))
@@ -129,8 +169,9 @@ class FleetLoader:
         # A side with no meshplan.toml of its own is read with the new side's.
         owner = self._new if side.config is self._new.config else side
         source = JobSource(side.tree, path, side.tree.name(path), data, values)
-        is_public = functools.partial(owner.tree.is_public, owner.config.file)
-        loaded = self._loader.from_source(source, settings, is_public)
+        loaded = self._loader.from_source(
+            source, settings, lambda: not is_left_out and owner.tree.is_public(owner.config.file)
+        )
         if self._is_live:
             disk = self._compared.disk
             add_committed_texts(loaded.job.file, disk, path, settings, side.var_files)
@@ -142,7 +183,7 @@ class FleetLoader:
         if disk.allows(path) and os.path.exists(path) and not os.path.isfile(path):
             return self._loader.values(disk, [path])[0]  # a pipe, which both sides share
         if side is not self._new:
-            content = _if_allowed(side, path)
+            content = read_if_allowed(side.tree, path)
         elif (content := side.tree.read(path)) is None:
             raise OSError(errno.ENOENT, "there is no such var file", name)
         if content is None:
@@ -155,7 +196,7 @@ class FleetLoader:
             return False
         try:
             old, new = (
-                [_if_allowed(side, one) for one in (path, *settings.var_files)]
+                [read_if_allowed(side.tree, one) for one in (path, *settings.var_files)]
                 for side in (self._old, self._new)
             )
         except OSError:
@@ -163,11 +204,3 @@ class FleetLoader:
         changed = self._compared.changed
         is_new_link = old[0] is None and (changed is None or path in changed)
         return old == new and None in old and not is_new_link
-
-
-def _if_allowed(side: Side, path: str) -> bytes | None:
-    """A file that may not be read counts as missing."""
-    try:
-        return side.tree.read(path)
-    except OutOfBoundsError:
-        return None

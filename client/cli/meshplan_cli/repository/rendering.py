@@ -35,17 +35,17 @@ def rendered(compared: Comparison, command: Command, within: list[str], scratch:
         sides.append(side._replace(tree=tree) if side else None)
     old, new = sides
     assert new
-    paths = sorted(
-        path
-        for path in jobs
-        if not new.config.excludes(path) and any(is_inside(path, one) for one in within or [path])
-    )
-    if not paths:
+    asked = [path for path in sorted(jobs) if any(is_inside(path, one) for one in within or [path])]
+    paths = [path for path in asked if not new.config.excludes(path)]
+    former, excluded = compared.former, filter(new.config.excludes, asked)
+    dropped = [path for path in excluded if former and not former.excludes(path)]
+    if not paths and not dropped:
         raise UsageError("the command of --render-with wrote no job file, and printed no job")
     unwritten = [p for p in (*compared.paths, *compared.others) if os.path.relpath(p) not in jobs]
     left = unplanned_jobs(compared._replace(others=unwritten), _NOT_WRITTEN)
+    passed_over = [*compared.passed_over, *left]
     return Comparison(
-        old, new, compared.disk, compared.root, paths, [], (), (), [*compared.passed_over, *left]
+        old, new, compared.disk, compared.root, paths, [], (), (), passed_over, former, dropped
     )
 
 

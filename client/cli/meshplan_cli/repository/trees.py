@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Protocol
 
+from meshplan._confinement import OutOfBoundsError
 from meshplan._files import display_name, read_file
 from meshplan_cli.disk import Disk
 from meshplan_cli.paths import is_inside
@@ -22,6 +23,14 @@ class Tree(SideFiles, Protocol):
 
     def copy(self, root: str, destination: str) -> None:
         """Writes this side's files under `root` into a new folder."""
+
+
+def read_if_allowed(tree: Tree, path: str) -> bytes | None:
+    """A file that may not be read counts as missing."""
+    try:
+        return tree.read(path)
+    except OutOfBoundsError:
+        return None
 
 
 class DiskTree:

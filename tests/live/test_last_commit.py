@@ -1,4 +1,4 @@
-"""A live plan tells the planner what HEAD has, so that it may show those old values."""
+"""What a live plan takes from HEAD: old values that may be shown, and what must stay masked."""
 
 import pytest
 
@@ -22,3 +22,14 @@ def test_the_versions_of_head_that_differ_are_sent(shell, sent, path, is_committ
     shell.write(EDITS)
     [file] = sent(f"plan {path} -var-file v.vars")
     assert file.public_texts == ([JOB, 'a = "old"', "old"] if is_committed else [])
+
+
+@pytest.mark.parametrize("path", ["web.hcl", "."])
+@pytest.mark.parametrize(("flags", "is_shown"), [("", False), ("--show-secrets", True)])
+def test_what_head_masks_stays_masked(site, shell, path, flags, is_shown):
+    old, new = (job(group(), more=f'meta {{\n x = "{word}"\n}}') for word in ("fjord", "walrus"))
+    site.run(old)
+    shell.commit({"web.hcl": old, "meshplan.toml": "[secrets]\nmask_all = true"})
+    shell.write({"web.hcl": new, "meshplan.toml": None})
+    said = shell.run(f"plan {path} {flags}").out
+    assert ("walrus" in said, "edits mask_all" in said) == (is_shown, not is_shown)

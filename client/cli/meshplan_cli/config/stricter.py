@@ -1,0 +1,80 @@
+"""Holds a change to the stricter of the two sides' settings, so that it cannot loosen its gate."""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import suppress
+
+from meshplan import InvalidInputError
+from meshplan.v1.diagnostic_pb2 import Assumption
+from meshplan.v1.input_pb2 import Masking
+from meshplan_cli import config
+from meshplan_cli.config import Config
+from meshplan_cli.disk import Disks
+from meshplan_server.api.wording import SETTINGS_CHANGED, quote
+
+
+def of_both_sides(
+    args: argparse.Namespace, new: Config, old: Config
+) -> tuple[Config, list[Assumption]]:
+    """The new settings with the old side's gate and masking, and what the plan says about that."""
+    settings, said = _with_masking_of(args, new, old)
+    if old.fail_on != new.fail_on and not args.fail_on:
+        settings = settings.replaced(former_fail_on=old.fail_on)
+        gates = f"fail_on changes from {quote(old.fail_on)} to {quote(new.fail_on)}"
+        said.append(note(f"{gates}, so this run fails if either would"))
+    if added := [one.code for one in new.suppressions if one not in old.suppressions]:
+        said.append(note(f"the change adds a suppression of {', '.join(dict.fromkeys(added))}"))
+    return settings, said
+
+
+def with_masking_of_head(
+    args: argparse.Namespace, new: Config, start: str, disks: Disks
+) -> tuple[Config, list[Assumption]]:
+    """For a live plan, whose other side is the last commit. `start` is as for `config.load`."""
+    for place in [args.config] if args.config else config.places(start):
+        if (data := disks.for_files(place).committed(place)) is not None:
+            with suppress(InvalidInputError):
+                return _with_masking_of(args, new, config.parse(data, place))
+            break
+    return new, []
+
+
+def note(message: str) -> Assumption:
+    return Assumption(code=SETTINGS_CHANGED, message=f"{config.FILE_NAME}: {message}")
+
+
+def _with_masking_of(
+    args: argparse.Namespace, new: Config, old: Config
+) -> tuple[Config, list[Assumption]]:
+    if args.show_secrets or not (keys := list(_masking_keys_that_differ(new, old))):
+        return new, []
+    masking = Masking()
+    masking.CopyFrom(new.masking)
+    masking.all_env_and_templates |= old.masking.all_env_and_templates
+    # A pattern that does not compile must not fail the change that mends it.
+    dropped = [one for one in old.masking.key_patterns if one not in masking.key_patterns]
+    masking.key_patterns.extend(filter(_is_re2, dropped))
+    public_vars = [name for name in new.public_vars if name in old.public_vars]
+    said = f"the change edits {' and '.join(keys)}, so what either side masks is masked here"
+    return new.replaced(masking=masking, public_vars=public_vars), [note(said)]
+
+
+def _is_re2(pattern: str) -> bool:
+    import re2  # type: ignore[import-untyped, unused-ignore]
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(pattern, options)
+    except re2.error:
+        return False
+    return True
+
+
+def _masking_keys_that_differ(new: Config, old: Config) -> Iterator[str]:
+    if new.masking.all_env_and_templates != old.masking.all_env_and_templates:
+        yield "mask_all"
+    if set(new.masking.key_patterns) != set(old.masking.key_patterns):
+        yield "key_patterns"
+    if set(new.public_vars) != set(old.public_vars):
+        yield "public_vars"
