@@ -25,9 +25,7 @@ EVENTS = [
 
 
 def save_cluster(size: int, folder: Path) -> None:
-    import httpx
-
-    from meshplan_cli.live.saved import Saving
+    """Writes the replies whole, as a user would with `curl`."""
     from tests.audit.world import WEB, World, stored
 
     names = [f"n{number}" for number in range(max(size // PER_NODE, 1))]
@@ -43,9 +41,10 @@ def save_cluster(size: int, folder: Path) -> None:
         leak = f"_nomad-task-{allocation['ID']}-group-web-old-http-sidecar-proxy"
         world.plant(leak, on=allocation["NodeID"].removeprefix("id-of-"))
     for product, replies in world.replies().items():
+        (folder / product).mkdir()
         for path, body in replies.items():
-            server = httpx.MockTransport(lambda _, body=body: httpx.Response(200, json=body))
-            Saving(folder / product, server).handle_request(httpx.Request("GET", path))
+            name = path.removeprefix("/v1/").replace("/", ".")
+            (folder / product / f"{name}.json").write_text(json.dumps(body, separators=(",", ":")))
 
 
 def measure(size: int) -> tuple[float, float, float]:
