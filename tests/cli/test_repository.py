@@ -62,13 +62,13 @@ def test_no_job_at_all_is_no_pass(compare):
     ],
 )
 def test_an_edited_template_alone_shows_up(compare, expression):
-    done = compare({"api.hcl": reading(expression), "t/a": "one"}, {"t/a": "two"})
+    done = compare({"api.hcl": reading(expression), "t/a": "one"}, {"t/a": "two"}, "--show-secrets")
     assert '"one" → "two"' in done.out
 
 
 def test_each_side_has_its_own_set_of_files(compare):
     files = {"api.hcl": reading('join("", fileset("t", "**"))'), "t/d/a": "", "t/b": ""}
-    assert '"bd/a" → "bc"' in compare(files, {"t/d/a": None, "t/c": ""}).out
+    assert '"bd/a" → "bc"' in compare(files, {"t/d/a": None, "t/c": ""}, "--show-secrets").out
 
 
 def test_an_edited_var_file_alone_shows_up(compare):
@@ -113,7 +113,8 @@ def test_paths_exclusions_and_working_directories(compare):
 
 def test_a_server_plans_a_repository(compare, server):
     files = {"api.hcl": reading('trimspace(file("t"))'), "t": "one", "web.hcl": WEB}
-    assert '"one" → "two"' in compare(files, {"t": "two"}, f"--server {server.address}").out
+    flags = f"--server {server.address} --show-secrets"
+    assert '"one" → "two"' in compare(files, {"t": "two"}, flags).out
 
 
 def test_sarif_points_at_files_that_exist(compare):

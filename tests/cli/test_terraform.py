@@ -137,13 +137,18 @@ def with_word(word):
     return {"jobspec": WITH_VARIABLE, "hcl2": [{"vars": {"word": word}}]}
 
 
+def with_text(word):
+    return API.replace('"app:1"', f'"app:1"\ncap_add = ["{word}"]')
+
+
 @pytest.mark.parametrize("form", ["text", "json", "markdown", "sarif"])
-@pytest.mark.parametrize("mark", [{"hcl2": [{"vars": {"word": True}}]}, {"jobspec": True}])
-def test_what_is_marked_sensitive_is_not_shown(plan, mark, form):
-    sides, marks = (
-        (with_word("tulip-1"), with_word("tulip 2")),
-        {f"{s}_sensitive": mark for s in ("before", "after")},
-    )
+@pytest.mark.parametrize(
+    ("mark", "side"),
+    [({"hcl2": [{"vars": {"word": True}}]}, with_word), ({"jobspec": True}, with_text)],
+)
+def test_what_is_marked_sensitive_is_not_shown(plan, mark, side, form):
+    sides = side("tulip-1"), side("tulip 2")
+    marks = {f"{s}_sensitive": mark for s in ("before", "after")}
     assert "tulip" in plan(resource("update", *sides), flags=f"--format {form}").out
     done = plan(resource("update", *sides, marks=marks), flags=f"--format {form}")
     assert "tulip" not in done.out + done.err

@@ -57,10 +57,10 @@ def test_an_agents_view_names_that_agent_in_its_commands(world, run):
 
 
 def test_the_users_secret_patterns_apply(world, run):
-    world.plant(UNKNOWN_SERVICE, Meta={"pin": "4711"})
+    world.plant(UNKNOWN_SERVICE, Meta={"build": "4.7.11"})
     cluster = Cluster(world.replies())
-    assert "4711" in json.dumps(run(cluster))
-    assert "4711" not in json.dumps(run(cluster, "--secret-key=^pin$"))
+    assert "4.7.11" in json.dumps(run(cluster))
+    assert "4.7.11" not in json.dumps(run(cluster, "--secret-key=^build$"))
 
 
 def test_every_page_is_read(world, run):

@@ -101,6 +101,7 @@ def test_a_group_that_must_not_be_stopped_gets_an_edit():
 
 def with_variables(**fields):
     desired = JobInput(file=JobFile(name="web.hcl", text=VARIABLES, variables=VALUES))
+    desired.file.public_variables.append("tag")
     return plan(None, desired, submission=GIVEN, **fields)
 
 

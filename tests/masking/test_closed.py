@@ -85,7 +85,7 @@ def said(old, new, **fields):
 def test_no_other_field_is_shown():
     shown_if_asked = 0
     for path in text_paths():
-        if path[-1].sensitivity != options.SENSITIVITY_HARMLESS:
+        if path[-1].sensitivity not in (options.SENSITIVITY_HARMLESS, options.SENSITIVITY_NAME):
             old = planted(path, "quincewood")
             assert "quincewood" not in said(old, job(), masking=CLOSED), path
             shown_if_asked += "quincewood" in said(old, job(), show_secrets=True)

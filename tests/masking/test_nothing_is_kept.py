@@ -1,8 +1,6 @@
 """No cache holds a job's text once its call has ended."""
 
 import gc
-import subprocess
-import sys
 
 from meshplan.v1.input_pb2 import Masking
 from tests.masking.planting import IMAGE, job, planned
@@ -50,17 +48,3 @@ def test_no_text_of_a_job_outlives_its_call():
     plan_once("".join(["quince", "wood", "kept"]))
     gc.collect()
     assert [text for text in texts_alive() if "quince" in text and "woodkept" in text] == []
-
-
-def test_a_new_image_tag_loads_none_of_the_readers(tmp_path):
-    service = 'service {\nname = "s"\nport = "http"\nconnect {\nsidecar_service {}\n}\n}\n'
-    for name in "12":
-        text = job('env {\nDB_PASSWORD = "walnut"\n}', config=f'image = "auth:{name}"')
-        text = text.replace('task "app"', service + 'task "app"')
-        (tmp_path / name).write_text(text)
-    command = [sys.executable, "-X", "importtime", "-m", "meshplan_cli", "plan", "1", "2"]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, cwd=tmp_path)
-    assert '"auth:1" → "auth:2"' in done.stdout
-    assert "masking.masker" in done.stderr
-    assert "masking.origins" not in done.stderr
-    assert "masking.texts" not in done.stderr

@@ -18,7 +18,9 @@ from tests.masking.planting import (
 SECRET_NAMES = """PGPASSWORD rootPassword MQTT_PASSWD smtp.pass GITEA__database__PASSWD TOKEN_GITHUB
     PASSWORD_PROD NEXTAUTH_SECRET VAULT_SECRET_ID AWS_SECRET_ACCESS_KEY MEILI_MASTER_KEY STRIPE_KEY
     KEYSTORE_STOREPASS WIFI_PSK REDISCLI_AUTH HASH_SALT N8N_ENCRYPTION_KEY CONSUL_ENCRYPT
-    AZURE_DEVOPS_PAT apikey HSM_PIN RCLONE_CONFIG_PASS API_KEYS SASL_CREDS WALLET_SEED_PHRASE"""
+    AZURE_DEVOPS_PAT apikey HSM_PIN RCLONE_CONFIG_PASS API_KEYS SASL_CREDS WALLET_SEED_PHRASE
+    NO_REPLY_PASSWORD API_KEY_BACKEND USE_TOKEN MAX_MIND_LICENSE_KEY PASSWORD_MANAGER TOKEN_SERVICE
+    SECRET_STORE ALLOW_LIST_SECRET DB_PASSWORD_ID"""
 # Here a secret is known by its place alone, however much it reads like a word.
 BY_PLACE = [
     *map(env, SECRET_NAMES.split()),
@@ -26,6 +28,7 @@ BY_PLACE = [
     value("mongodb://u:@@@a:27017,b:27017/db?replicaSet=rs"),
     value("https://u:a@b@@@host/x"),
     value("root:@@@tcp(db:3306)/shop"),
+    value("jdbc:oracle:thin:app/@@-@@-@@@db:1521/shop"),
     value("sqlserver://db;user=sa;pwd=@@;encrypt=true"),
     value("https://api.test/v1?lang=en&apiKey=@@&page=2"),
     value('{"db":{"user":"u","password":"@@"}}'),
@@ -84,6 +87,8 @@ BY_PLACE = [
     template("@@", "local/api-token.txt"),
     args("-a", "@@", "ping", command="/usr/bin/redis-cli"),
     args("--db-password=two words @@"),
+    args("server", "-dev", "-dev-root-token-id=@@"),
+    args("server", "-dev-root-token-id", "@@"),
     args("-Djavax.net.ssl.keyStorePassword=@@"),
     args("--header", "X-Api-Key: @@"),
     args("-c", "export TOKEN='@@'; run"),
@@ -102,6 +107,10 @@ BY_SHAPE = [
     template("@@", "secrets/a"),
     template("-----BEGIN EC PRIVATE KEY-----\nProc-Type: 4\n\n@@\n-----END EC PRIVATE KEY-----"),
     args("-p", "@@"),
+    value("@@"),
+    env("TOKEN_NAME"),
+    env("AUTH_HEADER"),
+    env("COOKIE_SETTING"),
 ]
 HARMLESS_NAMES = """MAX_TOKENS TOKEN_EXPIRY_SECONDS AUTH_PORT PASSWORD_HASH_ROUNDS COOKIE_DOMAIN
     SESSION_COOKIE_NAME JWT_ISSUER OAUTH_CLIENT_ID SECRET_NAME VAULT_TOKEN_PATH PUBLIC_KEY
@@ -115,8 +124,10 @@ HARMLESS = [
     env("TLS_KEY", "/etc/tls/@@.pem"),
     env("DB_PASSWORD", "${NOMAD_SECRETS_DIR}/db-@@"),
     env("DATABASE_DSN", "postgres://app:s3cr3tpw@db:@@/shop"),
-    env("CONNECTION_STRING", "Server=db,@@;User Id=u;Password=s3cr3tpw"),
     value("host=db password=s3cr3tpw port=@@"),
+    value("Server=db,@@;User Id=u;Password=s3cr3tpw"),
+    args("--resolver=letsencrypt", "serve-@@", "site_auth", "other-@@"),
+    tag("traefik.http.routers.auth.rule=Host(`@@.test`)"),
     value("http://h:8080/users/me@@@example.test"),
     value("git@git.test:team/repo-@@.git"),
     value("https://h/a?token=s3cr3tpw&version=@@"),
@@ -139,8 +150,10 @@ HARMLESS = [
     template('TOKEN={{ keyOrDefault "app/@@/token" "" }}'),
     template('url = postgres://u:{{ key "pw" }}@db:@@/x'),
     template("image: vault-token:@@"),
+    template('token=[[ key "a/@@" ]]', more='left_delimiter="[["\nright_delimiter="]]"'),
+    template("auth_request /oauth2/auth;\nlisten @@;"),
+    args("-prometheus-data-path", "data-@@"),
     template("location /secret {\n  root /srv/@@;\n}"),
-    template("description: Password manager@@"),
     template('mosquitto_passwd -b /etc/@@ "$USER" "$PASSWORD"'),
     value("sha256:0b3573f8a7cb5b5f587df68eb28c3eb7@@"),
     template("relabel:\n  - key: zone-@@\n"),
@@ -150,7 +163,6 @@ HARMLESS = [
     args("--auth", "none", "--secret-ttl", "@@s"),
     args("--token", "s3cr3tpw", "serve-@@"),
     tag("traefik.http.services.token.loadbalancer.server.port=@@"),
-    tag("traefik.http.routers.secret.rule=Host(`@@.test`)"),
     tag("urlprefix-/auth/@@ strip=/auth"),
 ]
 

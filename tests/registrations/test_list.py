@@ -69,7 +69,7 @@ def test_before_placement_its_values_are_marked_and_never_made_up():
     assert "proxy.config.bind_port" in proxy.unknown
     assert list(check.unknown) == ["http"]
 
-    web = listed(text, cluster=placed())[0]
+    web = listed(text, cluster=placed(), show_secrets=True)[0]
     assert (web.service.tags, list(web.unknown)) == (["shop", "i3", "r1", "${nonsense}"], [])
 
 

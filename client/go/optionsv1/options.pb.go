@@ -201,12 +201,16 @@ type Sensitivity int32
 const (
 	// For a field that holds no text. Text is treated as a payload.
 	Sensitivity_SENSITIVITY_UNSPECIFIED Sensitivity = 0
-	// The user's own text: its secret parts are masked, and all of it if masking is to fail closed.
+	// The user's own text. What the reader does not have of it is masked, and so are its secret parts.
+	// All of it is masked if masking is to fail closed.
 	Sensitivity_SENSITIVITY_PAYLOAD Sensitivity = 1
 	// Always masked.
 	Sensitivity_SENSITIVITY_SECRET Sensitivity = 2
-	// A name, or one of Nomad's own words: shown even if masking is to fail closed.
+	// A setting, such as one of Nomad's own words. It is shown even if masking is to fail closed,
+	// unless it comes from a variable or a file that the reader does not have.
 	Sensitivity_SENSITIVITY_HARMLESS Sensitivity = 3
+	// What something is called. It is shown wherever it comes from.
+	Sensitivity_SENSITIVITY_NAME Sensitivity = 4
 )
 
 // Enum value maps for Sensitivity.
@@ -216,12 +220,14 @@ var (
 		1: "SENSITIVITY_PAYLOAD",
 		2: "SENSITIVITY_SECRET",
 		3: "SENSITIVITY_HARMLESS",
+		4: "SENSITIVITY_NAME",
 	}
 	Sensitivity_value = map[string]int32{
 		"SENSITIVITY_UNSPECIFIED": 0,
 		"SENSITIVITY_PAYLOAD":     1,
 		"SENSITIVITY_SECRET":      2,
 		"SENSITIVITY_HARMLESS":    3,
+		"SENSITIVITY_NAME":        4,
 	}
 )
 
@@ -710,12 +716,13 @@ const file_meshplan_options_v1_options_proto_rawDesc = "" +
 	"\tREAD_LIVE\x10\x02\x12\x16\n" +
 	"\x12READ_AT_TASK_START\x10\x03\x12\x1c\n" +
 	"\x18READ_AT_ALLOCATION_START\x10\x04\x12\x15\n" +
-	"\x11READ_THROUGH_VIEW\x10\x05*u\n" +
+	"\x11READ_THROUGH_VIEW\x10\x05*\x8b\x01\n" +
 	"\vSensitivity\x12\x1b\n" +
 	"\x17SENSITIVITY_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13SENSITIVITY_PAYLOAD\x10\x01\x12\x16\n" +
 	"\x12SENSITIVITY_SECRET\x10\x02\x12\x18\n" +
-	"\x14SENSITIVITY_HARMLESS\x10\x03:V\n" +
+	"\x14SENSITIVITY_HARMLESS\x10\x03\x12\x14\n" +
+	"\x10SENSITIVITY_NAME\x10\x04:V\n" +
 	"\x05field\x12\x1d.google.protobuf.FieldOptions\x18\x84\x97\x03 \x01(\v2\x1f.meshplan.options.v1.FieldFactsR\x05field:X\n" +
 	"\x05block\x12\x1f.google.protobuf.MessageOptions\x18\x84\x97\x03 \x01(\v2\x1f.meshplan.options.v1.BlockFactsR\x05blockb\x06proto3"
 

@@ -17,7 +17,7 @@ from meshplan_server.audit.consul_state import ConsulRegistrations
 from meshplan_server.audit.jobs import Jobs
 from meshplan_server.cluster import Allocation
 from meshplan_server.masking import Masker
-from meshplan_server.masking.registrations import EntryMasker
+from meshplan_server.masking.registrations import EntryMasker, note_what_a_catalog_holds
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.entry import Body, Entry
 from meshplan_server.registrations.placement import readable
@@ -100,6 +100,8 @@ class DriftReport:
             allocation_id=owner.allocation_id,
             consul_node=owner.node,
         )
+        if held:
+            note_what_a_catalog_holds(self._masker, held.body, owner.allocation_id)
         if expected:
             export_entry(expected, owner.allocation, self._masker, drift.expected)
         if held:

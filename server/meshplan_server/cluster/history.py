@@ -124,7 +124,7 @@ class History:
             if not (carrier := next((a for a in full if job_version(a) == version), None)):
                 return None
             text = self.cluster.job_inside(carrier)
-        written = jobspec.read(JobInput(file=JobFile(data=text)))
+        written = jobspec.read(JobInput(file=JobFile(data=text, public=False)))
         if not (written.is_readable and written.job.groups):
             return None
         written.positions = Nowhere()  # the caller has no file that they could point into

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from meshplan import InvalidInputError
 from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
-from meshplan.v1.input_pb2 import JobInput, Masking
+from meshplan.v1.input_pb2 import JobInput
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanUpdateResponse
 from meshplan.v1.terraform_pb2 import TerraformResource
 from meshplan_server.admission import AdmittedJob
@@ -46,11 +46,10 @@ class JobPlanner:
 
             self.room = room.SharedRoom(options.cluster)
 
-    def read(self, given: JobInput, side: str, is_sensitive: bool = False) -> JobVersion:
-        masker = self._new_masker(is_sensitive)
-        version = read_version(given, side, self._options.target, masker)
+    def read(self, given: JobInput, side: str) -> JobVersion:
+        version = read_version(given, side, self._options.target, self._new_masker())
         if version.admitted:
-            self.across.meet(version.admitted.job)
+            self.across.meet(version.admitted.written)
         return self._named(version)
 
     def salvage(self, broken: JobVersion) -> JobVersion:
@@ -97,7 +96,7 @@ class JobPlanner:
             self._options,
             (_resource(one) for one in (pair.current, pair.desired)),
         )
-        masker = self._new_masker(old.sensitive or new.sensitive)
+        masker = self._new_masker()
         jobs, diagnostics = as_pair(pair.current, pair.desired, options.target, masker)
         cluster = (self.room.cluster.for_job if self.room else ClusterState)(pair.cluster)
         current = jobs.current and _with_counts(jobs.current, old.running_counts)
@@ -133,12 +132,8 @@ class JobPlanner:
                 pass  # a refusal of the update may come from what was broken
         return mending.without_a_verdict(self._plan(pair._replace(current=None)))
 
-    def _new_masker(self, is_sensitive: bool = False) -> Masker:
-        masking = self._options.masking
-        if is_sensitive:
-            masking = Masking(all_env_and_templates=True)
-            masking.MergeFrom(self._options.masking)
-        return Masker(self._options.show_secrets, masking)
+    def _new_masker(self) -> Masker:
+        return Masker(self._options.show_secrets, self._options.masking)
 
     def _named(self, version: JobVersion) -> JobVersion:
         if version.summary:

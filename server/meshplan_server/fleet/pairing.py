@@ -1,11 +1,10 @@
 """Finds the two versions of each job, whichever files they are in."""
 
-import functools
 from collections.abc import Callable, Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
 from meshplan.v1.fleet_pb2 import FleetFile
-from meshplan.v1.input_pb2 import Cluster
+from meshplan.v1.input_pb2 import Cluster, JobInput
 from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.callers.model import JobKey
@@ -43,7 +42,7 @@ class Pairing:
 
     def __init__(
         self,
-        read: Callable[..., JobVersion],
+        read: Callable[[JobInput, str], JobVersion],
         salvage: Callable[[JobVersion], JobVersion],
     ) -> None:
         self._read, self._salvage = read, salvage
@@ -93,7 +92,9 @@ class Pairing:
 
     def _versions(self, file: FleetFile) -> tuple[JobVersion | None, JobVersion | None]:
         has_old, has_new = file.HasField("current"), file.HasField("desired")
-        read = functools.partial(self._read, is_sensitive=file.terraform.sensitive)
+        read = self._read
+        if file.terraform.sensitive:
+            file = _with_texts_withheld(file)
         is_resubmitted = list(file.terraform.actions) not in ([], ["no-op"])
         if has_old and has_new and not is_resubmitted and are_identical(file.current, file.desired):
             # It is not submitted again, so it is judged as a job that runs.
@@ -165,3 +166,13 @@ def _duplicate(version: JobVersion, side: str, first_file: str) -> Diagnostic:
         range=version.at,
         input=side,
     )
+
+
+def _with_texts_withheld(file: FleetFile) -> FleetFile:
+    """A copy in which neither version is public, unless the caller has said that it is."""
+    withheld = FleetFile()
+    withheld.CopyFrom(file)
+    for version in (withheld.current, withheld.desired):
+        if version.HasField("file") and not version.file.HasField("public"):
+            version.file.public = False
+    return withheld

@@ -92,7 +92,7 @@ def as_pair(
 
 
 def are_identical(one: JobInput, other: JobInput) -> bool:
-    """Whether the two differ in nothing but the names that they show in positions."""
+    """Whether the two differ in nothing but their names, and what of them may be shown."""
     return _same_text(one, other) and _nameless(one) == _nameless(other)
 
 
@@ -121,6 +121,10 @@ def _nameless(given: JobInput) -> JobInput:
     bare.CopyFrom(given)
     if bare.HasField("file"):
         bare.file.name = ""
+        for mark in ("public", "public_variables", "public_texts"):
+            bare.file.ClearField(mark)
         for values in bare.file.variable_files:
             values.name = ""
+        for one in (*bare.file.variable_files, *bare.file.files):
+            one.public = False
     return bare

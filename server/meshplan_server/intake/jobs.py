@@ -50,8 +50,6 @@ class Intake:
         self._masker.learn(written)
         # A variable file holds nothing but values, any of which may be a secret.
         unquotable = {file.name for file in given.file.variable_files}
-        for source in {problem.at.source for problem in written.problems if problem.at}:
-            self._masker.distrust(source.text)
         for problem in _errors_first(written.problems)[:MAX_DIAGNOSTICS]:
             diagnostic = self._add(problem, problem.at, name)
             if diagnostic.range.file in unquotable:

@@ -34,6 +34,7 @@ class WrittenJob(Record):
     unknowns: "Unknowns | None" = None  # set if the job was read with stand-ins
     inputs: Context | None = None  # the variables, locals and calls of an HCL file
     assumptions: list[Assumption] = field(default_factory=list)
+    file: JobFile | None = None  # what it was read from, unless it was given as a typed job
 
     def span(self, path: Path, offset: int | None = None) -> Span | None:
         """Where a field is written, or the character at `offset` within its text."""
@@ -43,6 +44,13 @@ class WrittenJob(Record):
     @property
     def is_stored(self) -> bool:
         return bool(self.job.status)
+
+    @property
+    def is_public(self) -> bool:
+        """Whether the reader of a reply has the text that the job was read from."""
+        return (
+            self.file.public if self.file and self.file.HasField("public") else not self.is_stored
+        )
 
     @property
     def is_past_a_limit(self) -> bool:
@@ -68,11 +76,13 @@ def read(given: JobInput, submission: int = 0) -> WrittenJob:
     except hcl.HclError as error:
         written.problems.append(error.problem)
     if excess := limits.excess_of_plan(written.job):
-        return WrittenJob(problems=[limits.refusal(excess, written.positions.span(ROOT))])
+        refusal = limits.refusal(excess, written.positions.span(ROOT))
+        return WrittenJob(problems=[refusal], file=written.file)
     return written
 
 
 def _read_file(file: JobFile, written: WrittenJob, submission: int) -> None:
+    written.file = file
     decoded = _decode(file)
     if file.HasField("stand_ins"):
         from meshplan_server.jobspec import unknowns

@@ -1,6 +1,11 @@
-"""Withholds secrets from what is shown. Values are always compared before they get here."""
+"""Decides what a reply may show. Values are always compared before they get here.
 
-from meshplan_server.masking.clues import MASK
+The first line of defence goes by origin: text that the reply's reader does not already have is
+withheld (`origins.py`, `vocabulary.py`). The second goes by name and shape, and also withholds
+secrets that are written in the job (`names.py`, `structure.py`, `shapes.py`, `following.py`).
+"""
+
 from meshplan_server.masking.masker import Masker
+from meshplan_server.masking.spans import MASK
 
 __all__ = ["MASK", "Masker"]

@@ -1,12 +1,10 @@
 """Values that are known to be secret, and a search for all of them at once."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from meshplan_server.masking.clues import MASK
+from meshplan_server.masking.spans import Span
 from meshplan_server.registrations.entry import URL_PATH_CHARACTERS
-
-Span = tuple[int, int]
 
 SHORTEST_IN_A_WORD = 6
 # A longer secret is kept in pieces of this length. That bounds the work at each place in a text,
@@ -70,23 +68,3 @@ def _is_alone(text: str, start: int, end: int) -> bool:
     """A password of "postgres" is not meant in `postgres:16`, `/postgres` or `postgres-db`."""
     before, after = text[start - 1] if start else " ", text[end : end + 1] or " "
     return not (before.isalnum() or before in "-_./" or after.isalnum() or after in "-_./:=")
-
-
-def without(text: str, spans: Iterable[Span]) -> str:
-    """A mask for each line of a secret, so that the other lines keep their numbers."""
-    merged: list[list[int]] = []
-    for start, end in sorted(spans):
-        if merged and start <= merged[-1][1]:
-            merged[-1][1] = max(merged[-1][1], end)
-        else:
-            merged.append([start, end])
-    pieces, done = [], 0
-    for start, end in merged:
-        pieces += [text[done:start], "\n".join(map(_masked_line, text[start:end].split("\n")))]
-        done = end
-    return "".join([*pieces, text[done:]])
-
-
-def _masked_line(line: str) -> str:
-    content = line.strip()
-    return line.replace(content, MASK, 1) if content else line

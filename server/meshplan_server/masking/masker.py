@@ -1,38 +1,40 @@
-"""Decides what of a request's jobs may be shown.
-
-A part of a value is withheld if its structure says that it is secret (`reader.py`), or if it is a
-secret that was given elsewhere (`origins.py`). Each is loaded only once a value calls for it.
-"""
+"""Masks the values, names and messages of a reply, with what is known of the request's jobs."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
 
 from google.protobuf.message import Message
 
-from meshplan.options.v1.options_pb2 import SENSITIVITY_HARMLESS, SENSITIVITY_SECRET
+from meshplan.options.v1.options_pb2 import (
+    SENSITIVITY_HARMLESS,
+    SENSITIVITY_NAME,
+    SENSITIVITY_SECRET,
+)
 from meshplan.v1.input_pb2 import Masking
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.lazy import lazy
-from meshplan_server.base.patterns import any_number_of, compile_re2
+from meshplan_server.base.patterns import any_number_of, compile_re2, lazy_pattern
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
 from meshplan_server.jobspec import WrittenJob
-from meshplan_server.masking import replies
-from meshplan_server.masking.clues import MASK, is_image, is_made_of, pattern
-from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets, Span, without
-from meshplan_server.masking.reader import NOWHERE, Place, Reader
+from meshplan_server.masking import replies, source_lines
+from meshplan_server.masking.following import Following
+from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
+from meshplan_server.masking.names import Names, Rank
+from meshplan_server.masking.origins import Origins
+from meshplan_server.masking.spans import MASK, Span, without
+from meshplan_server.masking.structure import Structure, is_image
 from meshplan_server.schema import Field, Kind
 from meshplan_server.schema.values import Plain
 
-if TYPE_CHECKING:
-    from meshplan_server.masking.closed import Vocabulary
-    from meshplan_server.masking.origins import Origins
-
 _IN_QUOTES = any_number_of(r'[^"\\]+|\\.')
-_QUOTED = pattern(f'("{_IN_QUOTES}")')
+_QUOTED = lazy_pattern(f'("{_IN_QUOTES}")')
+# Much of a registration is made of nothing but the job's names, addresses, references and these.
+_NOMADS_OWN = lazy_pattern(
+    r"nomad(?:\.\w+)?|https?|localhost|health|default|\d{1,5}(?:\.\d{1,3}){0,3}|\$\{[\w.-]+\}"
+)
+_BETWEEN_SEPARATORS = lazy_pattern(r"[^:/= ]+")
 
 
 class Masker:
@@ -41,55 +43,36 @@ class Masker:
     def __init__(self, show_secrets: bool = False, options: Masking | None = None) -> None:
         options = Masking() if options is None else options
         self.is_off = show_secrets
-        self.fails_closed = options.all_env_and_templates and not show_secrets
-        self.reader = Reader([_compiled(one) for one in options.key_patterns])
-        # Secrets from the caller and from HCL's inputs; and those that the job's own fields mark.
+        self._masks_all = options.all_env_and_templates
+        self.origins = Origins(masks_all=self._masks_all)
+        self._structure = Structure(Names([_compiled(one) for one in options.key_patterns]))
+        # Secrets that the caller or HCL's inputs name; and those that the job's own fields name.
         self._given, self._found = KnownSecrets(), KnownSecrets()
         for value in filter(None, options.secret_values):
             self._given.add(value, anywhere=len(value) >= SHORTEST_IN_A_WORD)
         self._ids: set[str] = set()
         self._names: set[str] = set()
-        self._made_of_names: set[str] = set()
+        self._following = Following(self._structure, self._names)
         self._jobs: list[WrittenJob] = []
+        self._learnt: set[int] = set()  # the identities of those jobs
         self._jobs_searched = self._inputs_searched = 0
         self._sentences: dict[str, str] = {}
         # For `registrations.py`, by the identity of the variables, which are kept so that it lasts.
-        self.filled_in: dict[int, tuple[object, KnownSecrets]] = {}
+        self.filled_in: dict[int, tuple[object, KnownSecrets, KnownSecrets]] = {}
 
     def learn(self, written: WrittenJob) -> None:
         """Every job must be given before anything of it is shown."""
-        if not self.is_off:
+        if not self.is_off and id(written) not in self._learnt:
+            self._learnt.add(id(written))
             self._jobs.append(written)
-            self.meet(written.job)
+            self.origins.add(written)
+            self._note_names(written.job)
 
-    def meet(self, job: Job) -> None:
-        """Notes a job's names without keeping it, which is enough for what is said across jobs."""
-        if self.fails_closed:
-            self._vocabulary.add_job(job)
-        self._sentences.clear()
-        ids, others = [job.id, job.name, job.namespace], []
-        for group in job.groups:
-            ids.append(group.name)
-            others += [port.label for one in group.networks for port in one.ports]
-            others += [service.name for service in group.services]
-            for task in group.tasks:
-                ids.append(task.name)
-                others.append(task.driver)
-                if services := task.services:
-                    others += [service.name for service in services]
-        self._ids.update(ids)
-        self._names.update(ids, others)
-
-    def relate(self, before: Plain, after: Plain) -> None:
-        """Notes what stands on one side of a change where the other has a secret of the inputs."""
-        if self.is_off or not (given := self._given_secrets()):
-            return
-        from meshplan_server.masking import edits, kinds
-
-        for one, other in ((before, after), (after, before)):
-            for text in list(edits.counterparts(one, other, given.spans)):
-                if "{{" not in text and "${" not in text and not kinds.is_reference(text):
-                    self._origins.note(text, True, self._found)
+    def meet(self, written: WrittenJob) -> None:
+        """Notes a job's words without keeping it, which is enough for what is said across jobs."""
+        if not self.is_off:
+            self.origins.add_and_let_go(written)
+            self._note_names(written.job)
 
     def scrub(self, reply: Message) -> None:
         """Masks the messages, names and paths of a finished reply, but no ID and no command."""
@@ -100,11 +83,13 @@ class Masker:
         """A free-form value that sits under `keys`."""
         if self.is_off:
             return value
-        if sensitivity == SENSITIVITY_HARMLESS:
+        if sensitivity == SENSITIVITY_NAME:
             return _each_text(value, self.name)
-        if sensitivity == SENSITIVITY_SECRET or self.fails_closed:
+        if sensitivity == SENSITIVITY_HARMLESS:
+            return _each_text(value, self.setting)
+        if sensitivity == SENSITIVITY_SECRET or self._masks_all:
             return self._withheld(value)
-        return self._plain(value, self.place(keys))
+        return self._plain(value, keys)
 
     def described(self, field: Field, value: Plain, whole_field: bool) -> Plain:
         """A field's value, or one of its values, as `schema.values` describes it."""
@@ -119,35 +104,25 @@ class Masker:
         block = field.block
         return {key: self.described(block.by_title[key], item, True) for key, item in value.items()}
 
-    def place(self, keys: Sequence[str | int]) -> Place:
-        place = NOWHERE
-        for key in keys:
-            place = self.reader.under(place, key) if isinstance(key, str) else place
-        return place
+    def name(self, text: str) -> str:
+        """What something is called, which a secret reaches only by mistake."""
+        if self.is_off or text in self._ids:
+            return text
+        return without(text, spans) if (spans := self._spans_in_a_name(text)) else text
 
     def is_a_name(self, text: str) -> bool:
         """Whether the job itself, a group, a task, a service or a port is called so."""
         return text in self._names
 
-    def name(self, text: str) -> str:
-        """The value of a harmless field, which a secret reaches only by mistake."""
+    def says_secret(self, key: str, value: str) -> bool:
+        """Whether its key or its shape marks a part of a value as secret."""
+        return bool(self._structure.text(value, self._structure.rank_under([key])))
+
+    def setting(self, text: str) -> str:
+        """The value of a field that is declared harmless."""
         if self.is_off or text in self._ids:
             return text
-        spans = self._given_secrets().spans(text, words_too=text not in self._names)
-        if "=" in text or "@" in text:
-            spans += [part[:2] for part in self.reader.text(text)]
-        return without(text, spans) if spans else text
-
-    def text(self, text: str, place: Place = NOWHERE, more: Sequence[Span] = ()) -> str:
-        """The text, less its secret parts and those in `more`."""
-        if self.is_off or not text:
-            return text
-        spans = [*more, *self._given_secrets().spans(text)]
-        if not (place.key == "image" and is_image(text)) and not self._is_made_of_names(text):
-            self._search_jobs()  # first, since it tells the reader what each template is
-            spans += self._found.spans(text)
-        spans += [part[:2] for part in self.reader.text(text, place)]
-        return without(text, spans) if spans else text
+        return without(text, [*self._spans_in_a_name(text), *self.origins.spans(text)])
 
     def sentence(self, message: str, *, is_path: bool = False) -> str:
         """One of our messages, in which whatever comes from the job is in quotes."""
@@ -164,50 +139,77 @@ class Masker:
         """What a message quotes, or a path has as a label."""
         if self.is_off or text in self._names:
             return self.name(text)
-        if self.fails_closed and not self._vocabulary.may_show(text):
+        if self._masks_all and self.origins.spans(text):
             return MASK
         is_one_word = is_label and text.replace("_", "").isalpha()
-        return self.name(text) if is_one_word else self.text(text)
+        return self.setting(text) if is_one_word else self._text(text)
 
     def may_quote(self, line: str, context: Sequence[str]) -> bool:
         """Whether a line of source may be shown. `context` is the lines that lead to it."""
-        if self.is_off or self.fails_closed:
+        if self.is_off or self._masks_all:
             return self.is_off
-        from meshplan_server.masking import source_lines
+        for secret in source_lines.secrets(line, self._structure):
+            self._following.note(secret, False, self._found)
+        names = self._structure.names
+        return self._text(line) == line and source_lines.is_harmless(line, context, names)
 
-        for secret in source_lines.secrets(line, self.reader):
-            self._origins.note(secret, False, self._found)
-        return self.text(line) == line and source_lines.is_harmless(line, context, self.reader)
+    def may_repeat(self, variable: str, value: str) -> bool:
+        """Whether a printed command may give a variable its value."""
+        self._found_secrets()
+        is_shown = self._plain(value, [variable]) == value
+        return is_shown and (value not in self._following.met or value in ("", "true", "false"))
 
-    def distrust(self, source: str) -> None:
-        """Text that a message may quote although no field of a job holds it."""
-        if self.fails_closed:
-            self._vocabulary.withhold(source)
-            self._sentences.clear()
+    def _note_names(self, job: Job) -> None:
+        self._sentences.clear()
+        ids, others = [job.id, job.name, job.namespace], []
+        for group in job.groups:
+            ids.append(group.name)
+            others += [port.label for one in group.networks for port in one.ports]
+            others += [service.name for service in group.services]
+            for task in group.tasks:
+                ids.append(task.name)
+                others.append(task.driver)
+                if services := task.services:
+                    others += [service.name for service in services]
+        self._ids.update(ids)
+        self._names.update(ids, others)
 
-    def _plain(self, value: Plain, place: Place, more: Sequence[Span] = ()) -> Plain:
-        if isinstance(value, str):
-            return self.text(value, place, more)
+    def _plain(self, value: Plain, keys: Sequence[str | int], more: Iterable[Span] = ()) -> Plain:
+        structure = self._structure
         if isinstance(value, dict):
-            members = self.reader.members(value, place)
-            return {self.name(key): self._plain(value[key], inner) for key, inner in members}
+            members = structure.members(value)
+            return {self.name(key): self._plain(value[key], (*keys, name)) for key, name in members}
         if isinstance(value, list):
-            if not all(isinstance(item, str) and self._is_made_of_names(item) for item in value):
-                self._search_jobs()  # which tells the reader whose arguments these are
-            parts = self.reader.arguments(value)
+            is_harmless = all(isinstance(one, str) and self._is_made_of_names(one) for one in value)
+            parts = {} if is_harmless else structure.arguments(value)
             return [
-                self._plain(item, place, [part[:2] for part in parts.get(index, ())])
+                self._plain(item, keys, [part[:2] for part in parts.get(index, ())])
                 for index, item in enumerate(value)
             ]
         if value is None or isinstance(value, bool):
             return value
-        return value if self.text(str(value), place, more) == str(value) else MASK
+        if keys and is_image(str(keys[-1]), value) and not structure.rank_under(keys):
+            return self.setting(value)
+        shown = self._text(str(value), structure.rank_under(keys), more)
+        return shown if isinstance(value, str) else value if shown == str(value) else MASK
+
+    def _text(self, text: str, rank: Rank = Rank.NONE, more: Iterable[Span] = ()) -> str:
+        """The text, less what the reader does not have, its secret parts, and those in `more`."""
+        spans = [*more, *self.origins.spans(text), *self._given_secrets().spans(text)]
+        if rank or not self._is_made_of_names(text):
+            spans += self._found_secrets().spans(text)
+            spans += [part[:2] for part in self._structure.text(text, rank)]
+        return without(text, spans) if spans else text
+
+    def _spans_in_a_name(self, text: str) -> list[Span]:
+        spans = self._given_secrets().spans(text, words_too=text not in self._names)
+        if "=" in text or "@" in text:
+            spans += [part[:2] for part in self._structure.text(text)]
+        return spans
 
     def _is_made_of_names(self, text: str) -> bool:
-        """A no is not kept, since more names may come."""
-        if text not in self._made_of_names and is_made_of(text, self._names):
-            self._made_of_names.add(text)
-        return text in self._made_of_names
+        pieces = _BETWEEN_SEPARATORS.findall(text)
+        return all(piece in self._names or _NOMADS_OWN.fullmatch(piece) for piece in pieces)
 
     def _withheld(self, value: Plain) -> Plain:
         if isinstance(value, dict):
@@ -225,37 +227,23 @@ class Masker:
         return piece if shown == text else quote(shown)
 
     def _prose(self, text: str, is_path: bool) -> str:
-        if self.fails_closed and not is_path:
-            text = self._vocabulary.prose(text)
+        spans = [] if is_path else self.origins.spans_in_prose(text)
         for known in (self._given_secrets(), self._found):
-            if known and (spans := known.spans(text, words_too=False)):
-                text = without(text, spans)
-        return text
-
-    @lazy
-    def _origins(self) -> Origins:
-        from meshplan_server.masking.origins import Origins
-
-        return Origins(self.reader, self._names)
+            spans += known.spans(text, words_too=False)
+        return without(text, spans) if spans else text
 
     def _given_secrets(self) -> KnownSecrets:
         while self._inputs_searched < len(self._jobs):
-            inputs = self._jobs[self._inputs_searched].inputs
             self._inputs_searched += 1
-            if inputs and (inputs.variables or inputs.locals or inputs.calls):
-                self._origins.of_inputs(inputs, self._given)
+            if inputs := self._jobs[self._inputs_searched - 1].inputs:
+                self._following.of_inputs(inputs, self._given)
         return self._given
 
-    def _search_jobs(self) -> None:
+    def _found_secrets(self) -> KnownSecrets:
         while self._jobs_searched < len(self._jobs):
             self._jobs_searched += 1
-            self._origins.of_job(self._jobs[self._jobs_searched - 1].job, self._found)
-
-    @lazy
-    def _vocabulary(self) -> Vocabulary:
-        from meshplan_server.masking.closed import Vocabulary
-
-        return Vocabulary()
+            self._following.of_job(self._jobs[self._jobs_searched - 1].job, self._found)
+        return self._found
 
 
 def _each_text(value: Plain, change: Callable[[str], str]) -> Plain:

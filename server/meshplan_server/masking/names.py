@@ -1,128 +1,153 @@
-"""What a name says of the value that it is given. As in English, its last word counts most."""
+"""What a name says of the value that it is given, and which values tell nothing even so."""
 
 import enum
 from collections.abc import Callable, Sequence
 
-from meshplan_server.masking.clues import HINT, pattern
+from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.base.records import NamedTuple
+from meshplan_server.masking.spans import MASK
+
+# Stands for each character of a template action or a `${...}` while the text around it is read.
+FILLER = "\x01"
 
 
 class Rank(enum.IntEnum):
+    """How surely a name is that of a secret. The surer it is, the fewer values are shown."""
+
     NONE = 0
-    POSSIBLE = 1  # `key`, `auth`: a secret unless the value reads like a name
-    LIKELY = 2  # `APP_KEY`, `TOKEN_GITHUB`: unless the value is a number, a host or a URL
-    CERTAIN = 3  # `DB_PASSWORD`: unless the value only says where the secret is kept
-    NAMED = 4  # the caller says so
+    POSSIBLE = 1  # `AUTH_BACKEND`, `SECRET_NAME`: a word or two are shown, and all of the next
+    LIKELY = 2  # `APP_KEY`, `TOKEN_GITHUB`: a number, a host or a URL, and all of the next
+    CERTAIN = 3  # `DB_PASSWORD`: a switch or a path, and all of the next
+    NAMED = 4  # the caller names it: only a reference to a value that is kept elsewhere
 
 
-LONGEST = 128
-_WORD = pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-# These match the end of a word, since many names run their words together.
-_CERTAIN = pattern(
-    r"(?:pass(?:word|wd|wort|phrase|code)?|pwd?|psw|pswd|psk|secret|token|credential|mnemonic"
-    r"|pepper|jwt|hmac|bearer|authorization|basicauth|masterauth|userpwd"
-    r"|(?:api|app|access|account|auth|client|crypt|encryption|gossip|licen[cs]e|master|priv"
-    r"|private|secret|shared|signing|ssh|unseal)key"
-    r"|(?:recovery|backup|invite|access|auth|activation|registration|setup)code|seedphrase)$"
+class Part(NamedTuple):
+    """A secret part of a text."""
+
+    start: int
+    end: int
+    is_certain: bool = False  # if it is not, and it is a plain word, it is not looked for elsewhere
+
+
+# These are matched against a name's words, in lower case and joined by underscores.
+_SURE_WORDS = (
+    r"(?:pass(?:word|wd|wort|phrase|code)|secret|token|credential|authorization|bearer|mnemonic"
+    r"|pepper|jwt|hmac|(?:basic|master)_?auth|seed_?phrase|(?:pass|pwd?|pswd?|psk|(?<![a-z])pin)"
+    r"(?![a-z])|(?:api|app|access|account|auth|client|crypt(?:ion)?|gossip|licen[cs]e|master"
+    r"|priv(?:ate)?|secret|shared|signing|ssh|unseal)_?key"
+    r"|(?:recovery|backup|invite|access|auth|activation|registration|setup)_?code)"
 )
-_LIKELY = pattern(
-    r"(?:passwords|secrets|tokens|credentials|creds?|salt|dsn|webhook|signature|htpasswd"
-    r"|conn(?:ection)?str(?:ing)?|plexclaim|snmpcommunity|(?:totp|otp|wallet)seed)$"
-    r"|^(?:pat|pin|sig|otp|totp|encrypt|cookie|community)$"
+_UNSURE_WORDS = (
+    r"(?:(?:key|auth|cred|salt|dsn|cookie|hook|signature|conn(?:ection)?_?str(?:ing)?|claim|seed"
+    r"|community|licen[cs]e|(?<![a-z])(?:encrypt|pat|sig|t?otp))s?(?![a-z]))"
 )
-_POSSIBLE = frozenset({"auth", "key", "keys", "license", "licence", "seed", "code"})
-_INNOCENT = pattern(
-    r"(?:(?:by|com|sur|tres|over|under|multi|proxy|fastcgi|scgi|uwsgi|grpc|memcached|render|low|high)pass"
-    r"|^oldpwd|monkey|turkey|hotkey|hockey|donkey|basalt|(?:pub|public|host)keys?"
-    r"|(?:routing|cache|sort|partition|primary|foreign|label|tag|meta|group|row|hash|index|shard"
-    r"|object|bucket|lock|leader|topology|site|publishable|time|message|log|level|id|name|kv"
-    r"|consul|state|queue|config|record|lookup|project|idempotency)keys?)$"
+_SURE, _UNSURE = lazy_pattern(_SURE_WORDS), lazy_pattern(_UNSURE_WORDS)
+_ENDS_SURE, _ENDS_UNSURE = lazy_pattern(f"{_SURE_WORDS}$"), lazy_pattern(f"{_UNSURE_WORDS}$")
+_INNOCENT = lazy_pattern(r"(?:by|com|proxy_|cgi_|uwsgi_|grpc_)pass|pub(?:lic)?_?key")
+_OF_A_SETTING = lazy_pattern(
+    r"_(?:name|prefix|type|mode|method|provider|issuer|audience|realm|role|scope|policy|algorithm"
+    r"|format|user|username)$"
 )
-# A name that ends in one of these is of a setting about a secret, or of where it is kept.
-_SETTING_WORDS = """file files filename filepath path paths dir directory folder location mount url
-    urls uri endpoint host hostname server servers address addr domain port ttl timeout lifetime
-    lifespan expiry expires expiration expire duration interval period age validity rotation seconds
-    minutes hours days ms length len size bits count limit min max rounds cost iterations attempts
-    retries enable enabled disable disabled required optional fail name names prefix suffix type
-    types mode method methods provider backend engine driver store storage strategy policy policies
-    scheme format algorithm alg algo encoding version issuer audience scope scopes realm role header
-    field attribute param ref id ids arn region namespace user username login email from command cmd
-    helper stdin env var source service secure samesite reset regex pattern level proxy manager
-    image plugin usage bucket label labels through authentication"""
-_SETTINGS = frozenset(_SETTING_WORDS.split())
-_SWITCHES = frozenset({"max", "min", "num", "enable", "disable", "allow", "skip", "use", "no"})
-_GOVERNS = pattern(
-    r"(?:secrets?|tokens?|passwords?|credentials?|creds|authorization|basicauth(?:users)?"
-    r"|authusers|(?:api|access|private|secret|encryption|signing|unseal)keys?)$"
+_WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_LONGEST_NAME, _LONGEST_HARMLESS_VALUE = 128, 512
+
+_REFERENCE = lazy_pattern(
+    r"\$(?:[A-Z][A-Z0-9_]*|[a-z][a-z_]*|\d)|\$\([^()]*\)|\$\w*\{[\w./$?-]*\}|%[sv]"
+    r"|(?:var|local|env)\.[\w.]+|!secret \w+"
+)
+_SWITCH = lazy_pattern(r"(?i)true|false|yes|no|on|off|null|nil|none|(?:en|dis)abled|[01]")
+_PATH = lazy_pattern(
+    r"(?:file://)?(?:(?:/[a-z][a-z_.-]*|\x01+|\$[A-Z_]+|\.\.?|~|secrets|local|alloc)/[\w./:\x01-]*"
+    r"|[\w./\x01-]+\.(?:key|pem|crt|json|txt|env|ya?ml|p12|jks|conf|keytab|htpasswd))"
+)
+_NUMBER_OR_ADDRESS = lazy_pattern(
+    r"[v-]?\d{1,5}(?:\.\d{1,3}){0,3}|(?:\d{1,9}(?:[a-z]{1,2}|[KMG]i?B?)){1,3}"
+    r"|/?(?:[a-z_.-]{1,20}\d?/)+[a-z_.-]{0,20}|/[a-z_.-]{0,20}"
+    r"|(?:[a-z0-9\x01-]+\.)+[a-z]{2,12}(?::[\d\x01]+)?|[a-z0-9.\x01-]*:[\d\x01]{2,5}"
+)
+_URL = lazy_pattern(r"[a-z][\w+:.-]{0,32}://\S*")
+_LAST_SEGMENT = lazy_pattern(r"://[^/\s]+/(?:[^\s?]*/)?([\w-]{12,})/?(?:\?|$)")
+_A_WORD_OR_TWO = lazy_pattern(
+    r"(?:[A-Za-z\x01][a-z\x01]{0,19}|[A-Z]{1,12})?"
+    r"(?:(?:[-_./:, ][a-z\x01]|[-_./:, ]?[A-Z])[a-z\x01]{0,19})?"
+    r"[-_./:]?\d{0,5}"
+)
+_SCHEME = lazy_pattern(r"(?i)(?:bearer|basic|token|apikey|digest|bot) +")
+_RANDOM_RUN = lazy_pattern(
+    r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[A-Z0-9]*[a-z])(?=[a-z0-9]*[A-Z])[A-Za-z0-9]{8,}"
 )
 
 
 class Names:
-    """Remembers its answers, and so lives no longer than a request."""
+    """Ranks names. It remembers its answers, and so must live no longer than a request."""
 
-    def __init__(self, searches: Sequence[Callable[[str], object]] = ()) -> None:
-        self.searches = searches
+    def __init__(self, callers_patterns: Sequence[Callable[[str], object]] = ()) -> None:
+        self._callers_patterns = callers_patterns
         self._ranks: dict[str, Rank] = {}
 
     def rank(self, name: str) -> Rank:
         if (rank := self._ranks.get(name)) is None:
-            is_named = any(search(name) for search in self.searches)
-            rank = self._ranks[name] = Rank.NAMED if is_named else _rank(name[-LONGEST:])
+            is_named = any(search(name) for search in self._callers_patterns)
+            rank = self._ranks[name] = Rank.NAMED if is_named else _rank(name[-_LONGEST_NAME:])
         return rank
 
-    def governs(self, name: str) -> bool:
-        """Whether the values in a section of this name are secrets, whatever their own names."""
-        rank = self.rank(name)
-        if rank in (Rank.NONE, Rank.NAMED):
-            return bool(rank)
-        return rank is Rank.CERTAIN or bool(_GOVERNS.search("".join(_words(name))))
-
-    def rank_in_section(self, name: str) -> Rank:
-        words = _words(name)
-        is_setting = words and words[-1] in _SETTINGS
-        return self.rank(name) if is_setting else max(self.rank(name), Rank.LIKELY)
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name[-LONGEST:])]
+    def rank_inside(self, section: Rank, name: str) -> Rank:
+        """The rank of a member of a map or section, such as `[secrets]`, that has that rank."""
+        inherited = {Rank.CERTAIN: Rank.LIKELY, Rank.POSSIBLE: Rank.NONE}.get(section, section)
+        return max(inherited, self.rank(name))
 
 
 def _rank(name: str) -> Rank:
-    if not HINT.search(name.lower()) or name == "PWD" or not (words := _words(name)):
-        return Rank.NONE
-    if words[0] in _SWITCHES and len(words) > 1:
-        return Rank.NONE
-    last = len(words) - 1
-    if words[last] in _SETTINGS:
-        return _rank_of_setting(words)
-    if rank := _rank_at(words, last):
-        return rank
-    # `TOKEN_GITHUB`, `SECRET_KEY_BASE`; but in `http.routers.token.rule` it is only a label.
-    own = len(_words(name.rpartition(".")[2])) if name.count(".") > 1 else len(words)
-    before = range(max(len(words) - min(own, 4), 0), last)
-    if any(_rank_at(words, index) is Rank.CERTAIN for index in before):
-        return Rank.LIKELY
-    follows_one = before and words[last - 1] != "auth" and _rank_at(words, last - 1) is Rank.LIKELY
-    return Rank.POSSIBLE if follows_one else Rank.NONE
-
-
-def _rank_of_setting(words: list[str]) -> Rank:
-    ending = "".join(words[-3:])
-    if ending.endswith(("secretid", "authorizationheader", "authheader")):
-        return Rank.LIKELY
-    return Rank.POSSIBLE if "hook" in ending and words[-1] in ("url", "uri") else Rank.NONE
-
-
-def _rank_at(words: list[str], index: int) -> Rank:
-    word, before = words[index], words[index - 1] if index else ""
-    pair = before + word
-    if _INNOCENT.search(word) or _INNOCENT.fullmatch(pair):
-        return Rank.NONE
-    if _CERTAIN.search(word) or _CERTAIN.fullmatch(pair):
+    # In `traefik.http.routers.auth.rule`, the early segments only say whose setting it is.
+    *owners, last = name.split(".") if name.count(".") > 2 else [name]
+    words = _joined_words(last)
+    if _ENDS_SURE.search(words):
         return Rank.CERTAIN
-    if _LIKELY.search(word) or _LIKELY.fullmatch(pair):
+    if _SURE.search(words) or (owners and _SURE.search(_joined_words(owners[-1]))):
+        return Rank.POSSIBLE if _OF_A_SETTING.search(words) else Rank.LIKELY
+    if words not in ("key", "keys", "auth") and _ENDS_UNSURE.search(words):
         return Rank.LIKELY
-    if word == "users" and "auth" in before:
-        return Rank.LIKELY
-    if word in _POSSIBLE:
-        return Rank.LIKELY if before and word in ("key", "keys", "auth") else Rank.POSSIBLE
-    return Rank.LIKELY if word.endswith("key") else Rank.NONE
+    return Rank.POSSIBLE if _UNSURE.search(words) else Rank.NONE
+
+
+def _joined_words(name: str) -> str:
+    return _INNOCENT.sub("", "_".join(_WORD.findall(name)).lower())
+
+
+def secret_in(value: str, rank: Rank, offset: int = 0) -> Part | None:
+    """The part to withhold of a value that stands at `offset`, under a name of this rank."""
+    if not rank:
+        return None
+    start, end = len(value) - len(value.lstrip()), len(value.rstrip())
+    if rank is not Rank.NAMED and (scheme := _SCHEME.match(value, start, end)):
+        start, rank = scheme.end(), Rank.CERTAIN
+    bare = value[start:end]
+    if len(bare) <= _LONGEST_HARMLESS_VALUE:
+        if is_reference(bare) or _tells_nothing(bare, rank):
+            return None
+        if rank < Rank.CERTAIN and _URL.fullmatch(bare):
+            last = _LAST_SEGMENT.search(bare)
+            if not last or _A_WORD_OR_TWO.fullmatch(last[1]):
+                return None
+            start, end = start + last.start(1), start + last.end(1)
+    return Part(offset + start, offset + end, rank >= Rank.CERTAIN)
+
+
+def is_reference(value: str) -> bool:
+    """A value that is only looked up at run time gives nothing away."""
+    return value in ("", MASK) or bool(_REFERENCE.fullmatch(value))
+
+
+def looks_random(text: str) -> bool:
+    """Whether it has a long run that mixes digits with both cases of letters."""
+    return bool(_RANDOM_RUN.search(text))
+
+
+def _tells_nothing(value: str, rank: Rank) -> bool:
+    if rank is Rank.NAMED or looks_random(value):
+        return False
+    if _SWITCH.fullmatch(value) or _PATH.fullmatch(value):
+        return True
+    if rank <= Rank.LIKELY and _NUMBER_OR_ADDRESS.fullmatch(value):
+        return True
+    return rank is Rank.POSSIBLE and bool(_A_WORD_OR_TWO.fullmatch(value))

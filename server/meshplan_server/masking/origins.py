@@ -1,144 +1,190 @@
-"""Gathers a job's secrets where they are given, so that they can be found wherever they reach."""
+"""Sorts the text of a request's jobs by its origin: what the reader has, and what is withheld."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from meshplan.options.v1.options_pb2 import SENSITIVITY_HARMLESS, SENSITIVITY_SECRET
-from meshplan_server.masking.clues import MASK, pattern
-from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
-from meshplan_server.masking.reader import NOWHERE, Place, Reader
-from meshplan_server.schema import JOB, Block, Field, values
+from meshplan.options.v1.options_pb2 import SENSITIVITY_HARMLESS, SENSITIVITY_NAME
+from meshplan.v1.input_pb2 import File, JobFile
+from meshplan_server.base.encoding import decoded_text
+from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.hcl.context import Context, Varying
+from meshplan_server.jobspec import WrittenJob
+from meshplan_server.masking.actions import looked_up
+from meshplan_server.masking.fields import FieldWalk, texts_in
+from meshplan_server.masking.spans import Span
+from meshplan_server.masking.structure import is_image
+from meshplan_server.masking.vocabulary import WORD, Vocabulary
+from meshplan_server.schema import Field, Kind
 from meshplan_server.schema.values import Plain
 
-if TYPE_CHECKING:
-    from meshplan.v1.job_pb2 import Job
-    from meshplan_server.hcl.context import Context
-    from meshplan_server.masking.kinds import Part
+# A reference to something that a client provides is the name of that thing.
+_REFERENCE = lazy_pattern(r"\bNOMAD_\w+|\$\{(?:attr|meta|node|secret)\.[\w.-]+\}")
+_ESCAPE = lazy_pattern(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")
+_NAME_IN_A_VARIABLE_FILE = lazy_pattern(r"(?m)^([A-Za-z_][\w-]*)(?: += |=[\"\[{])")
+# These fields name something outside the job. Like an image, they are shown unless all is masked.
+_NAMES_OUTSIDE = ("Volume.source", "Secret.path")
+_LARGEST_SHOWN_NUMBER = 65_535  # enough for a count or a port, and too small for most codes
 
-_Secret = tuple[str, bool]  # with whether it is certain to be one
 
-_SHORTEST = 4
-# In both versions of a job, or in each of its groups.
-_OFTEN_REPEATED = frozenset({"Group", "Task", "Template", "Constraint", "Connect", "Check"})
-_WORDS = pattern(r"[A-Za-z]?[a-z_. -]*|[A-Z_]+|\d+")
-# What these make of a secret is a secret too.
-_TRANSFORMS = """base64encode base64decode base64gzip urlencode upper lower title strrev substr
-    replace regex_replace split trim trimspace trimprefix trimsuffix chomp md5 sha1 sha256 sha512
-    bcrypt base64sha256 base64sha512 jsondecode yamldecode"""
-_TRANSFORM = frozenset(_TRANSFORMS.split())
+def has_private_inputs(written: WrittenJob) -> bool:
+    """Whether the job is made from anything that the reader does not have."""
+    if not written.is_public or not (file := written.file):
+        return not written.is_public
+    variables = {*file.variables, *file.environment_variables}
+    return bool(
+        variables.difference(file.public_variables)
+        or not all(one.public for one in (*file.variable_files, *file.files))
+        or file.working_directory
+        or file.home_directory
+    )
 
 
 class Origins:
-    def __init__(self, reader: Reader, own_names: set[str]) -> None:
-        self._reader, self._own_names = reader, own_names
-        self._seen: set[tuple[str, bytes]] = set()
+    """Says which parts of a text the reader does not have.
 
-    def of_job(self, job: Job, known: KnownSecrets) -> None:
-        found: list[_Secret] = []
-        self._in_block(JOB, job, found)
-        for secret in found:
-            self.note(*secret, known)
+    With `masks_all`, the reader is taken to have only names and settings. The jobs are not looked
+    at until something is to be withheld, so a plan of public files costs nothing here.
+    """
 
-    def of_inputs(self, context: Context, known: KnownSecrets) -> None:
-        """Variables and locals, files that are named like a secret, and what is made of them."""
-        for named in (context.variables, context.locals):
-            for name, value in named.items():
-                self._note_named(name, value, known)
-        for function, argument, result in context.calls:
-            if function == "file" and " " not in str(result).strip():
-                name = argument.rpartition("/")[2].removesuffix(".txt")
-                self._note_named(name, result, known)
-            elif function in _TRANSFORM and known.spans(argument):
-                made = list(_strings(result))
-                is_whole = (0, len(argument.strip())) in known.spans(argument.strip())
-                if is_whole or not any(map(known.spans, made)):
-                    for text in made:
-                        self.note(text, True, known)
+    def __init__(self, *, masks_all: bool) -> None:
+        self._masks_all = self._withholds_anything = masks_all
+        self._vocabulary = Vocabulary(shows_versions=not masks_all)
+        self._waiting: list[WrittenJob] = []
 
-    def note(self, secret: str, is_certain: bool, known: KnownSecrets) -> None:
-        """A password that is also the job's name tells nothing where it stands for the name."""
-        secret = secret.strip()
-        if len(secret) < _SHORTEST or secret in self._own_names or secret in MASK:
+    def add(self, written: WrittenJob) -> None:
+        self._waiting.append(written)
+        self._withholds_anything = self._withholds_anything or has_private_inputs(written)
+
+    def add_and_let_go(self, written: WrittenJob) -> None:
+        """Keeps only the job's words, and not even those while nothing is withheld."""
+        self.add(written)
+        self._sort_waiting_jobs()
+        self._waiting.clear()
+
+    def add_from_the_cluster(self, names: Iterable[str], texts: Iterable[str]) -> None:
+        """Notes what Consul or a node holds, as far as it may reach the reply."""
+        self._withholds_anything = True
+        self._sort_waiting_jobs()
+        self._vocabulary.allow(names)
+        self._vocabulary.withhold(texts)
+
+    def spans(self, text: str) -> list[Span]:
+        self._sort_waiting_jobs()
+        return self._vocabulary.spans(text)
+
+    def spans_in_prose(self, text: str) -> list[Span]:
+        self._sort_waiting_jobs()
+        return self._vocabulary.spans_in_prose(text)
+
+    def _sort_waiting_jobs(self) -> None:
+        """All that the reader has is noted first, since one job may have the words of another."""
+        if not (self._withholds_anything and self._waiting):
             return
-        is_weak = len(secret) < SHORTEST_IN_A_WORD or (
-            len(secret) < 16 and bool(_WORDS.fullmatch(secret))
-        )
-        # A password of "password" would be found wherever a key is called so.
-        if not is_weak or (is_certain and not self._reader.names.rank(secret)):
-            known.add(secret, anywhere=not is_weak)
+        jobs, self._waiting = self._waiting, []
+        texts = [self._allow_what_is_public(written) for written in jobs]
+        for written, own in zip(jobs, texts, strict=True):
+            self._vocabulary.withhold(own)
+            for value in written.inputs.variables.values() if written.inputs else ():
+                for text in texts_in(value):
+                    self._vocabulary.withhold_whole(text)
 
-    def _in_block(self, block: Block, message: Any, found: list[_Secret]) -> None:
-        if not (searched := _fields_to_search(block)):
-            return
-        if block.name in _OFTEN_REPEATED:
-            if (key := (block.name, message.SerializeToString())) in self._seen:
-                return
-            self._seen.add(key)
-        for descriptor, value in message.ListFields():
-            if not (field := searched.get(descriptor.name)):
-                continue
-            if field.is_block:
-                inner = (value,) if field.is_single else value.values() if field.is_map else value
-                for one in inner:
-                    self._in_block(field.block, one, found)
-            elif field.sensitivity == SENSITIVITY_SECRET:
-                found += ((text, False) for text in _strings(values.describe_whole(field, value)))
-            elif field.full_name == "Template.data":
-                found += _cut(value, self._reader.template(message))
+    def _allow_what_is_public(self, written: WrittenJob) -> set[str]:
+        """Returns all the texts of the job, and those that arose while it was read."""
+        allow, texts = self._vocabulary.allow, _TextsOfJob(written)
+        public = _public_texts(written)
+        settings = texts.settings
+        if written.is_public and has_private_inputs(written):
+            public_words = set(WORD.findall(" ".join(public)))
+            settings = {one for one in settings if public_words.issuperset(WORD.findall(one))}
+        allow([*texts.names, *settings])
+        every = texts.settings | texts.free | set(_intermediate_texts(written))
+        if not self._masks_all:
+            allow([*public, *texts.names_outside, *_REFERENCE.findall(" ".join(every))])
+            if not has_private_inputs(written):
+                allow(every)  # whatever was computed, the reader can compute too
+        return every
+
+
+class _TextsOfJob:
+    """The texts of one job's fields, by what they are."""
+
+    def __init__(self, written: WrittenJob) -> None:
+        self.names: set[str] = set(_variable_names(written))  # with keys and typed numbers
+        self.names_outside: set[str] = set()
+        self.settings: set[str] = set()
+        self.free: set[str] = set()
+        for field, value, block in FieldWalk(only_payloads=False).of(written.job):
+            if field.kind is Kind.INT or field.sensitivity == SENSITIVITY_NAME:
+                self.names |= set(map(str, value)) if field.is_list else {str(value)}
+            elif field.sensitivity == SENSITIVITY_HARMLESS:
+                self.settings |= set(value) if field.is_list else {value}
             else:
-                plain = value if type(value) is str else values.describe_whole(field, value)
-                program = message.command if field.name == "args" and type(plain) is list else ""
-                self._in_value(plain, NOWHERE, found, program)
+                self._add_payload(field, value, block)
 
-    def _in_value(self, value: Plain, at: Place, found: list[_Secret], program: str = "") -> None:
-        reader = self._reader
-        if isinstance(value, str):
-            if parts := reader.text(value, at):
-                found += _cut(value, parts)
-        elif isinstance(value, dict):
-            for key, place in reader.members(value, at):
-                self._in_value(value[key], place, found, _program(value) if key == "args" else "")
+    def _add_payload(self, field: Field, value: Plain, block: Any) -> None:
+        self._add_free(value)
+        if field.full_name in _NAMES_OUTSIDE:
+            self.names_outside.add(value)
+        elif field.full_name == "Template.data":
+            self.names_outside.update(looked_up(value, block.left_delimiter, block.right_delimiter))
+        elif field.name == "config":
+            self.names_outside.update(one for key, one in value.items() if is_image(key, one))
+
+    def _add_free(self, value: Plain) -> None:
+        if isinstance(value, dict):
+            self.names.update(value)
+            self._add_free(list(value.values()))
         elif isinstance(value, list):
-            for index, parts in reader.arguments(value, program).items():
-                found += _cut(str(value[index]), parts)
             for item in value:
-                self._in_value(item, at, found)
-        elif type(value) is int and at.rank:
-            found += _cut(str(value), reader.text(str(value), at))
-
-    def _note_named(self, name: str, value: Plain, known: KnownSecrets) -> None:
-        found: list[_Secret] = []
-        self._in_value(value, self._reader.under(NOWHERE, name), found)
-        for secret in found:
-            self.note(*secret, known)
+                self._add_free(item)
+        elif isinstance(value, str):
+            self.free.add(value)
+        else:
+            self.names_outside.add(str(value))
+            self.free.add(str(value))
 
 
-@functools.cache
-def _fields_to_search(block: Block) -> dict[str, Field]:
-    """Its blocks, and the fields that may hold a secret."""
-    return {
-        name: field
-        for name, field in block.by_name.items()
-        if field.is_block or field.sensitivity not in (0, SENSITIVITY_HARMLESS)
-    }
+def _public_texts(written: WrittenJob) -> list[str]:
+    """What the request says that the reader has, and the values of typed and public variables."""
+    if not (file := written.file):
+        return []
+    sources: list[File | JobFile] = [*file.variable_files, *file.files]
+    sources = [one for one in sources if one.public] + ([file] if written.is_public else [])
+    texts = [*file.public_texts, *(one.name for one in sources), *map(_text_of, sources)]
+    texts += [_ESCAPE.sub(" ", text) for text in texts if "\\" in text]
+    for name, value in written.inputs.variables.items() if written.inputs else ():
+        if name in file.public_variables:
+            texts.append(_ESCAPE.sub(" ", str(value)))
+        elif isinstance(value, int) and abs(value) <= _LARGEST_SHOWN_NUMBER:
+            texts.append(str(value))
+    if written.unknowns:
+        texts += written.unknowns.stand_ins.shown
+    return texts
 
 
-def _program(config: dict[str, Plain]) -> str:
-    entrypoint = config.get("entrypoint")
-    command = config.get("command") or (isinstance(entrypoint, list) and entrypoint[:1]) or ""
-    return str(command[0] if isinstance(command, list) else command)
+def _variable_names(written: WrittenJob) -> Iterator[str]:
+    if file := written.file:
+        yield from (*file.variables, *(written.inputs.variables if written.inputs else ()))
+        for values in file.variable_files:
+            yield from _NAME_IN_A_VARIABLE_FILE.findall(_text_of(values))
 
 
-def _cut(text: str, parts: Iterable[Part]) -> Iterator[_Secret]:
-    return ((text[start:end], is_certain) for start, end, is_certain in parts)
+def _intermediate_texts(written: WrittenJob) -> Iterator[str]:
+    """What an error may quote although it reached no field of the job."""
+    if file := written.file:
+        yield from (*file.variables.values(), *file.environment_variables.values())
+    yield from (source.text for source in {one.at.source for one in written.problems if one.at})
+    if written.inputs:
+        yield from texts_in(_results(written.inputs))
 
 
-def _strings(value: Plain) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, (list, dict)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+def _results(context: Context) -> list[Plain]:
+    results = [*context.variables.values(), *context.locals.values()]
+    results += [result for *_, result in (*context.evaluated, *context.calls)]
+    return [one.first if isinstance(one, Varying) else one for one in results]
+
+
+def _text_of(file: File | JobFile) -> str:
+    return file.text or decoded_text(file.data)

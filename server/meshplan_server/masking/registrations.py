@@ -1,89 +1,142 @@
-"""Masks registrations, in which interpolation can put a secret under a harmless name."""
+"""Masks registrations, which hold the job's text, and may hold a node's or Consul's too."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from meshplan.options.v1 import options_pb2
-from meshplan.options.v1.options_pb2 import SENSITIVITY_HARMLESS
+from meshplan.options.v1.options_pb2 import SENSITIVITY_NAME, SENSITIVITY_PAYLOAD
 from meshplan.v1.registration_pb2 import Registration
-from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets, without
+from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.masking.fields import texts_in
+from meshplan_server.masking.known import KnownSecrets
 from meshplan_server.masking.masker import Masker
-from meshplan_server.registrations.entry import Entry
+from meshplan_server.masking.spans import without
+from meshplan_server.registrations.entry import Body, Entry
 from meshplan_server.registrations.placement import UNKNOWN
 from meshplan_server.registrations.wire import FREE_FORM
 from meshplan_server.schema.paths import Steps
 
+# An allocation's address and port are numbers that Nomad chose, so they are shown.
+_ADDRESS = lazy_pattern(
+    r"(?:^|(?<=://))(?:\d{1,3}(?:\.\d{1,3}){3}|\[?[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}\]?)"
+    r"(?::\d{1,5})?(?=/|$)"
+)
+_SHORTEST_SOUGHT = 4  # a shorter value would be found inside addresses and other words
+
 
 class EntryMasker:
+    """`${...}` can join a value to other text, so the values that it filled in are sought whole."""
+
     def __init__(self, masker: Masker, *entries: Entry) -> None:
         self._masker = masker
-        filled = (_filled_in(masker, entry) for entry in entries if entry.filled_from)
-        self._secrets = [known for known in filled if known]
+        filled = [
+            _filled_in(masker, one) for one in entries if one.filled_from and not masker.is_off
+        ]
+        self._secrets = [secrets for secrets, _ in filled if secrets]
+        self._withheld = [withheld for _, withheld in filled if withheld]
 
     def name(self, text: str) -> str:
-        is_as_written = self._masker.is_a_name(text)
-        return self._masker.name(text if is_as_written else self._without_secrets(text))
-
-    def relate(self, field: str, before: Any, after: Any) -> None:
-        """Of a field that changes. Its printed name may hold a path that only Consul knows."""
-        self._masker.relate(before, after)
-        self._masker.distrust(field.partition("exposed_paths[")[2].rpartition("]")[0])
+        is_as_written = not self._secrets or self._masker.is_a_name(text)
+        return self._masker.name(text if is_as_written else _without(self._secrets, text))
 
     def plain(self, value: Any, field: str, keys: Steps = ()) -> Any:
         """The value of a body's field, or what is under `keys` in it if it is free-form."""
         if self._masker.is_off:
             return value
         if keys or field in FREE_FORM:
-            return self._masker.plain(self._without_secrets(value), keys)
+            return self._masker.plain(_without(self._withheld, value), keys)
         if isinstance(value, dict):
             return {key: self.plain(item, key) for key, item in value.items()}
         if isinstance(value, list):
             return [self.plain(item, field) for item in value]
         if not isinstance(value, str):
             return value
-        if field in _harmless_fields():
+        if (sensitivity := _sensitivity(field)) == SENSITIVITY_NAME:
             return self.name(value)
-        return self._masker.plain(self._without_secrets(value))
-
-    def _without_secrets(self, value: Any) -> Any:
-        if not self._secrets:
-            return value
-        if isinstance(value, dict):
-            return {key: self._without_secrets(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._without_secrets(item) for item in value]
-        if isinstance(value, str):
-            return without(value, [span for one in self._secrets for span in one.spans(value)])
-        return value
+        return self._masker.plain(_without(self._withheld, value), (), sensitivity)
 
 
-def _filled_in(masker: Masker, entry: Entry) -> KnownSecrets:
-    """The entries of one task share their values, which are looked at once."""
+def _filled_in(masker: Masker, entry: Entry) -> tuple[KnownSecrets, KnownSecrets]:
+    """Of the values filled in, those that are secrets by name or shape, and all that are withheld.
+
+    The entries of one task share these values, which are looked at once.
+    """
     variables = entry.filled_from
     if id(variables) not in masker.filled_in:
-        known = KnownSecrets()
-        for name, raw in variables.items():
+        secrets, withheld = KnownSecrets(), KnownSecrets()
+        for variable, raw in variables.items():
             value = raw.replace(UNKNOWN, "")
-            if masker.plain(value, (name,)) != value:
-                is_short = len(value) < SHORTEST_IN_A_WORD and masker.fails_closed
-                known.add(value, anywhere=not is_short)
-        masker.filled_in[id(variables)] = variables, known
-    return masker.filled_in[id(variables)][1]
+            if variable.startswith(("attr.", "meta.")):
+                masker.origins.add_from_the_cluster((), [_without_address(value)])
+            if is_secret := masker.says_secret(variable, value):
+                secrets.add(value, anywhere=True)
+            if is_secret or (len(value) >= _SHORTEST_SOUGHT and masker.origins.spans(value)):
+                withheld.add(value, anywhere=True)
+        masker.filled_in[id(variables)] = variables, secrets, withheld
+    return masker.filled_in[id(variables)][1:]
+
+
+def _without(known: list[KnownSecrets], value: Any) -> Any:
+    if not known:
+        return value
+    if isinstance(value, dict):
+        return {key: _without(known, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without(known, item) for item in value]
+    if isinstance(value, str):
+        return without(value, [span for one in known for span in one.spans(value)])
+    return value
+
+
+def note_what_a_catalog_holds(masker: Masker, body: Body, allocation_id: str) -> None:
+    """Must be called before such a body is shown, since no job need have its text."""
+    if not masker.is_off:
+        texts = map(_without_address, _free_texts(body, ""))
+        masker.origins.add_from_the_cluster([allocation_id, *_keys(body)], texts)
+
+
+def _without_address(text: str) -> str:
+    return _ADDRESS.sub("", text)
+
+
+def _free_texts(value: Any, field: str) -> Iterator[str]:
+    if field in FREE_FORM or isinstance(value, str):
+        yield from texts_in(value) if _sensitivity(field) == SENSITIVITY_PAYLOAD else ()
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _free_texts(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _free_texts(item, field)
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _keys(item)
+
+
+def _sensitivity(field: str) -> int:
+    return _declared_sensitivities().get(field, SENSITIVITY_PAYLOAD)
 
 
 @functools.cache
-def _harmless_fields() -> frozenset[str]:
-    """The names that no body gives to a text unless it is declared harmless."""
-    harmless: dict[str, bool] = {}
+def _declared_sensitivities() -> dict[str, int]:
+    """By a field's name. If several bodies have a field of one name, the strictest counts."""
+    declared: dict[str, int] = {}
     pending: list[Any] = [field.message_type for field in Registration.DESCRIPTOR.oneofs[0].fields]
     while pending:
         for field in pending.pop().fields:
             if field.type == field.TYPE_STRING:
-                declared = field.GetOptions().Extensions[options_pb2.field].sensitivity
-                is_harmless = declared == SENSITIVITY_HARMLESS
-                harmless[field.name] = is_harmless and harmless.get(field.name, True)
+                own = field.GetOptions().Extensions[options_pb2.field].sensitivity
+                own = own or SENSITIVITY_PAYLOAD
+                declared[field.name] = min(own, declared.get(field.name, own))
             elif not field.message_type or field.message_type.name == "Duration":
-                harmless.setdefault(field.name, True)  # a number, which a body may hold as text
+                # It is a number, which a body may hold as text.
+                declared.setdefault(field.name, SENSITIVITY_NAME)
             elif not field.message_type.GetOptions().map_entry:
                 pending.append(field.message_type)
-    return frozenset(name for name, is_harmless in harmless.items() if is_harmless)
+    return declared

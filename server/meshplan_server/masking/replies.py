@@ -15,7 +15,8 @@ _WHOLE_FIELDS = """id ids code reason skip_reason cause command commands group t
 _WHOLE = frozenset(_WHOLE_FIELDS.split())
 # Those that hold nothing of a job but its IDs, or were masked as they were written.
 _PASSED_OVER = frozenset(
-    {"JobSummary", "Target", "SourceRange", "Counts", "TaskPlan", "Value", "Registration", "Job"}
+    {"JobSummary", "Target", "SourceRange", "Counts", "TaskPlan", "Value", "Registration"}
+    | {"Job", "FileQuery"}  # these are the caller's own, which ParseJob returns whole
 )
 
 

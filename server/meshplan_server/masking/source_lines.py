@@ -2,27 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 
-from meshplan_server.masking import kinds
-from meshplan_server.masking.clues import pattern
-from meshplan_server.masking.reader import Reader
+from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.masking.names import Names, looks_random
+from meshplan_server.masking.structure import Structure
 
-_SUSPECT = pattern(
+_SUSPECT = lazy_pattern(
     r"[A-Za-z0-9+/]{32}|://[^/]{0,512}(?:@|:\D)|PRIVATE KEY|@(?:tcp|unix)\(|\b(?:Bearer|Basic) "
     r"|\b(?:eyJ|hv[sbr]\.|A[KS]IA|gh[opsur]_|github_pat_|glpat-|xox[abprs]-|sk_live_|sk-)"
-    r"|[\"' ]-[pPauw][\"' ]|(?i:identified|hook)"
+    r"|[\"' ]-[pPauw][\"' ]|(?i:identified)"
 )
 _SECRET_FIELDS = ("mount_flags", "MountFlags", "Payload")
-_NAME = pattern(r"[\w.-]+")
+_NAME = lazy_pattern(r"[\w.-]+")
+_LETTERS_AND_DIGITS = lazy_pattern(r"[A-Za-z]\d|\d[A-Za-z]")
 
 
-def is_harmless(line: str, context: Sequence[str], reader: Reader) -> bool:
+def is_harmless(line: str, context: Sequence[str], names: Names) -> bool:
     words = _NAME.findall(" ".join([*context, line]))
-    if _SUSPECT.search(line) or any(map(kinds.looks_like_password, _NAME.findall(line))):
+    if _SUSPECT.search(line) or any(map(looks_random, words)):
         return False
-    return not any(reader.names.rank(word) or word in _SECRET_FIELDS for word in words)
+    return not any(names.rank(word) or word in _SECRET_FIELDS for word in words)
 
 
-def secrets(line: str, reader: Reader) -> Iterator[str]:
+def secrets(line: str, structure: Structure) -> Iterator[str]:
     """Those that a message about the line may quote, as it does a password without its quotes."""
-    for start, end, _ in reader.text(line):
-        yield from filter(kinds.looks_like_password, _NAME.findall(line[start:end]))
+    for start, end, _ in structure.text(line):
+        words = _NAME.findall(line[start:end])
+        yield from filter(_LETTERS_AND_DIGITS.search, words)

@@ -34,5 +34,5 @@ class Entry(Record):
     service: Entry | None = None  # for a sidecar or a check
     # What the Nomad client acts on beside the body: a script's command, a check's restart rule.
     client_side: Body = field(default_factory=dict)
-    # The job's env and meta values that may have been filled into the body, by variable.
+    # The job's and the node's values that may have been filled into the body, by variable.
     filled_from: Mapping[str, str] = field(default_factory=dict, compare=False)

@@ -111,7 +111,7 @@ class WorkloadService:
         service = Entry(
             kind, (kind, id_), id_, name, body, group.name, at, task.name if task else ""
         )
-        service.filled_from = self.env.own_values_read
+        service.filled_from = self.env.values_read
         if self.in_nomad:
             service.namespace = placement.job.namespace
             datacenter = placement.node["Datacenter"] if placement.node else unknown("NOMAD_DC")

@@ -26,7 +26,7 @@ class TaskEnv:
     def __init__(self, placement: Placement, task: Task | None = None) -> None:
         self._placement, self._task = placement, task
         self._env: dict[str, str] | None = None
-        self.own_values_read: dict[str, str] = {}  # of env and meta, which may be secrets
+        self.values_read: dict[str, str] = {}  # of the job's env and meta, and of the node
 
     def fill(self, text: str) -> str:
         """A value that is too long stays unknown, since references can double it at each step."""
@@ -47,11 +47,13 @@ class TaskEnv:
     def _value_of(self, reference: re.Match[str]) -> str:
         name = reference[1]
         if (value := self._own_value(name)) is not None:
-            self.own_values_read[name] = value
+            self.values_read[name] = value
             return value
         port = _PORT_VARIABLE.fullmatch(name)
         value = self._of_port(*port.groups()) if port else self._settled(name)
         if value is not None:
+            if name.startswith(_NODE_PREFIXES):
+                self.values_read[name] = value
             return value
         return unknown(name) if self._may_be_set_later(name) else reference[0]
 

@@ -19,6 +19,7 @@ from meshplan_server.base.source import export_span
 from meshplan_server.diff import Difference
 from meshplan_server.diff.difference import only_line_endings_differ
 from meshplan_server.masking import Masker
+from meshplan_server.masking.edits import hidden_edits
 from meshplan_server.plan.job_update import JobUpdate
 from meshplan_server.reply.unknowns import NOT_KNOWN, STAND_IN, is_not_shown
 from meshplan_server.schema import paths, values
@@ -92,13 +93,9 @@ class ChangeWriter:
         has_new = difference.kind != CHANGE_KIND_REMOVED and not change.unknown
         old = _plain(difference, difference.before) if has_old else None
         new = _plain(difference, difference.after) if has_new else None
-        if has_old and has_new:
-            self._masker.relate(old, new)
         shown_old = self._write_value(difference, old, change.before) if has_old else None
         shown_new = self._write_value(difference, new, change.after) if has_new else None
         if shown_old != old or shown_new != new:
-            from meshplan_server.masking.edits import hidden_edits
-
             change.masked = True
             change.masked_edits.extend(hidden_edits(old, new, shown_old, shown_new))
 

@@ -100,7 +100,6 @@ def export_fields(
 ) -> None:
     for text, keys, old, new in changed_fields(before, after):
         change = out.add(field=readable(text))
-        masker.relate(text, old, new)
         name = text.rpartition(".")[2]
         for value, side in ((old, change.before), (new, change.after)):
             if value is not None:

@@ -7,7 +7,7 @@ from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
 from meshplan.v1.runbook_pb2 import RunbookStep
 from meshplan_server.base.shell import word
 from meshplan_server.jobspec import WrittenJob
-from meshplan_server.masking.variables import withheld
+from meshplan_server.masking import Masker
 
 
 def variable_flags(
@@ -16,9 +16,10 @@ def variable_flags(
     """A withheld value is read from a shell variable, which is added to `step`."""
     file = request.desired.file
     yield from (f"-var-file {word(name)}" for name in request.submission.variable_files)
-    secret = withheld(file.variables, written, request.masking) if file.variables else set()
+    masker = Masker(options=request.masking)  # a command is masked even if secrets are shown
+    masker.learn(written)
     for name, value in sorted(file.variables.items()):
-        if name in secret:
+        if not masker.may_repeat(name, value):
             # Not NOMAD_VAR_, which may be set to the value that the flag overrides.
             holder = "VAR_" + re.sub(r"\W", "_", name, flags=re.ASCII)
             while holder in step.shell_variables:

@@ -109,11 +109,17 @@ class _SensitivityEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Sensitivi
     SENSITIVITY_UNSPECIFIED: _Sensitivity.ValueType  # 0
     """For a field that holds no text. Text is treated as a payload."""
     SENSITIVITY_PAYLOAD: _Sensitivity.ValueType  # 1
-    """The user's own text: its secret parts are masked, and all of it if masking is to fail closed."""
+    """The user's own text. What the reader does not have of it is masked, and so are its secret parts.
+    All of it is masked if masking is to fail closed.
+    """
     SENSITIVITY_SECRET: _Sensitivity.ValueType  # 2
     """Always masked."""
     SENSITIVITY_HARMLESS: _Sensitivity.ValueType  # 3
-    """A name, or one of Nomad's own words: shown even if masking is to fail closed."""
+    """A setting, such as one of Nomad's own words. It is shown even if masking is to fail closed,
+    unless it comes from a variable or a file that the reader does not have.
+    """
+    SENSITIVITY_NAME: _Sensitivity.ValueType  # 4
+    """What something is called. It is shown wherever it comes from."""
 
 class Sensitivity(_Sensitivity, metaclass=_SensitivityEnumTypeWrapper):
     """How likely a value is to be a secret."""
@@ -121,11 +127,17 @@ class Sensitivity(_Sensitivity, metaclass=_SensitivityEnumTypeWrapper):
 SENSITIVITY_UNSPECIFIED: Sensitivity.ValueType  # 0
 """For a field that holds no text. Text is treated as a payload."""
 SENSITIVITY_PAYLOAD: Sensitivity.ValueType  # 1
-"""The user's own text: its secret parts are masked, and all of it if masking is to fail closed."""
+"""The user's own text. What the reader does not have of it is masked, and so are its secret parts.
+All of it is masked if masking is to fail closed.
+"""
 SENSITIVITY_SECRET: Sensitivity.ValueType  # 2
 """Always masked."""
 SENSITIVITY_HARMLESS: Sensitivity.ValueType  # 3
-"""A name, or one of Nomad's own words: shown even if masking is to fail closed."""
+"""A setting, such as one of Nomad's own words. It is shown even if masking is to fail closed,
+unless it comes from a variable or a file that the reader does not have.
+"""
+SENSITIVITY_NAME: Sensitivity.ValueType  # 4
+"""What something is called. It is shown wherever it comes from."""
 Global___Sensitivity: _TypeAlias = Sensitivity  # noqa: Y015
 
 @_typing.final
