@@ -91,8 +91,7 @@ def list_registrations(request: api.ListRegistrationsRequest) -> api.ListRegistr
     reply.assumptions.extend([*running.target.assumptions(), *running.written.assumptions])
     cluster = ClusterState(request.cluster, detailed=True)
     registered = list(standing(history := History(running, cluster)))
-    for earlier in history.earlier_jobs():
-        masker.learn(earlier.written)
+    masker.learn_versions(history)
     for entry, allocation, instances in registered:
         export_entry(entry, allocation, masker, reply.registrations.add(instances=instances))
     masker.scrub(reply)
@@ -108,8 +107,7 @@ def diff_registrations(request: api.DiffRegistrationsRequest) -> api.DiffRegistr
         registrations.of_allocations if update.cluster.has_allocations else registrations.of_group
     )
     deltas = in_safe_order(delta for group in update.of_every_version for delta in deltas_of(group))
-    for earlier in update.history.earlier_jobs():
-        masker.learn(earlier.written)
+    masker.learn_versions(update.history)
     reply = api.DiffRegistrationsResponse(diagnostics=intake.diagnostics)
     summarize(update.job, reply.job)
     update.target.export(reply.target)

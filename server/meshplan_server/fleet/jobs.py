@@ -47,13 +47,10 @@ class JobPlanner:
             self.room = room.SharedRoom(options.cluster)
 
     def read(self, given: JobInput, side: str) -> JobVersion:
-        version = read_version(given, side, self._options.target, self._new_masker())
-        if version.admitted:
-            self.across.meet(version.admitted.written)
-        return self._named(version)
+        return self._noted(read_version(given, side, self._options.target, self._new_masker()))
 
     def salvage(self, broken: JobVersion) -> JobVersion:
-        return self._named(mending.salvaged(broken, self._options.target))
+        return self._noted(mending.salvaged(broken, self._options.target))
 
     def settle(self, pair: PairedVersions, outcome: Outcome) -> FleetJob:
         old, new = pair.current, pair.desired
@@ -135,7 +132,10 @@ class JobPlanner:
     def _new_masker(self) -> Masker:
         return Masker(self._options.show_secrets, self._options.masking)
 
-    def _named(self, version: JobVersion) -> JobVersion:
+    def _noted(self, version: JobVersion) -> JobVersion:
+        """Gives it its environment, and tells the masker of what is said across jobs about it."""
+        if version.admitted:
+            self.across.meet(version.admitted.written)
         if version.summary:
             version.summary.environment = self._options.environment
         return version

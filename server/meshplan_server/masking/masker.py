@@ -17,6 +17,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.patterns import any_number_of, compile_re2, lazy_pattern
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
+from meshplan_server.cluster.history import History
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking import replies, source_lines
 from meshplan_server.masking.following import Following
@@ -67,6 +68,11 @@ class Masker:
             self._jobs.append(written)
             self.origins.add(written)
             self._note_names(written.job)
+
+    def learn_versions(self, history: History) -> None:
+        """Learns those of a job's earlier versions that have been read so far."""
+        for earlier in history.earlier_jobs():
+            self.learn(earlier.written)
 
     def meet(self, written: WrittenJob) -> None:
         """Notes a job's words without keeping it, which is enough for what is said across jobs."""

@@ -32,21 +32,23 @@ class Part(NamedTuple):
 # These are matched against a name's words, in lower case and joined by underscores.
 _SURE_WORDS = (
     r"(?:pass(?:word|wd|wort|phrase|code)|secret|token|credential|authorization|bearer|mnemonic"
-    r"|pepper|jwt|hmac|(?:basic|master)_?auth|seed_?phrase|(?:pass|pwd?|pswd?|psk|(?<![a-z])pin)"
-    r"(?![a-z])|(?:api|app|access|account|auth|client|crypt(?:ion)?|gossip|licen[cs]e|master"
-    r"|priv(?:ate)?|secret|shared|signing|ssh|unseal)_?key"
+    r"|pepper|jwt|hmac|(?:basic|master)_?auth|requirepass|seed_?phrase"
+    r"|(?:pass|pwd?|pswd?|psk|(?<![a-z])pin)(?![a-z])"
+    r"|(?:api|app|access|account|auth|client|crypt(?:ion)?|gossip|licen[cs]e|master|priv(?:ate)?"
+    r"|secret|shared|signing|ssh|unseal)_?key"
     r"|(?:recovery|backup|invite|access|auth|activation|registration|setup)_?code)"
 )
 _UNSURE_WORDS = (
-    r"(?:(?:key|auth|cred|salt|dsn|cookie|hook|signature|conn(?:ection)?_?str(?:ing)?|claim|seed"
-    r"|community|licen[cs]e|(?<![a-z])(?:encrypt|pat|sig|t?otp))s?(?![a-z]))"
+    r"(?:(?:cookie|webhook)s?|(?:key|auth|cred|salt|dsn|hook|signature|conn(?:ection)?_?str(?:ing)?"
+    r"|claim|seed|community|licen[cs]e|(?<![a-z])(?:encrypt|pat|sig|t?otp))s?(?![a-z]))"
 )
 _SURE, _UNSURE = lazy_pattern(_SURE_WORDS), lazy_pattern(_UNSURE_WORDS)
 _ENDS_SURE, _ENDS_UNSURE = lazy_pattern(f"{_SURE_WORDS}$"), lazy_pattern(f"{_UNSURE_WORDS}$")
-_INNOCENT = lazy_pattern(r"(?:by|com|proxy_|cgi_|uwsgi_|grpc_)pass|pub(?:lic)?_?key")
+_ENGLISH_PASS = lazy_pattern(r"(?:by|com)pass(?![a-z])")
+_OF_NGINX = lazy_pattern(r"(?:proxy|cgi|uwsgi|grpc)_pass$")  # its value is an address
 _OF_A_SETTING = lazy_pattern(
     r"_(?:name|prefix|type|mode|method|provider|issuer|audience|realm|role|scope|policy|algorithm"
-    r"|format|user|username)$"
+    r"|format)$"
 )
 _WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LONGEST_NAME, _LONGEST_HARMLESS_VALUE = 128, 512
@@ -98,20 +100,21 @@ class Names:
 
 
 def _rank(name: str) -> Rank:
-    # In `traefik.http.routers.auth.rule`, the early segments only say whose setting it is.
+    # In `traefik.http.routers.auth.rule`, the early segments mostly say whose setting it is.
     *owners, last = name.split(".") if name.count(".") > 2 else [name]
     words = _joined_words(last)
     if _ENDS_SURE.search(words):
-        return Rank.CERTAIN
+        return Rank.LIKELY if _OF_NGINX.search(words) else Rank.CERTAIN
     if _SURE.search(words) or (owners and _SURE.search(_joined_words(owners[-1]))):
         return Rank.POSSIBLE if _OF_A_SETTING.search(words) else Rank.LIKELY
     if words not in ("key", "keys", "auth") and _ENDS_UNSURE.search(words):
         return Rank.LIKELY
-    return Rank.POSSIBLE if _UNSURE.search(words) else Rank.NONE
+    is_possible = _UNSURE.search(words) or _SURE.search(_joined_words(".".join(owners)))
+    return Rank.POSSIBLE if is_possible else Rank.NONE
 
 
 def _joined_words(name: str) -> str:
-    return _INNOCENT.sub("", "_".join(_WORD.findall(name)).lower())
+    return _ENGLISH_PASS.sub("", "_".join(_WORD.findall(name)).lower())
 
 
 def secret_in(value: str, rank: Rank, offset: int = 0) -> Part | None:

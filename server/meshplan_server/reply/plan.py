@@ -64,8 +64,7 @@ def plan_reply(
     """All but `rendered`."""
     groups, reply = around.settled(analyse(update)), PlanUpdateResponse(diagnostics=diagnostics)
     update.target.export(reply.target)
-    for earlier in update.history.earlier_jobs():
-        masker.learn(earlier.written)
+    masker.learn_versions(update.history)
     _write_plan(update, groups, masker, reply)
     outcomes = None
     if update.cluster.has_inventory:
@@ -78,6 +77,7 @@ def plan_reply(
     reply.assumptions.extend(unchecked_drivers(one.new.group for one in update.groups if one.new))
     write_unknowns(update, reply)
     reply.assumptions.extend(around.assumptions())
+    masker.learn_versions(update.history)  # a rule may have read more of them
     masker.scrub(reply)
     for group, out in zip(update.groups, reply.groups, strict=True):
         _write_fates(group.allocs, out)  # they hold nothing of the job, and may be many

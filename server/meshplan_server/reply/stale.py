@@ -44,8 +44,8 @@ def masked_findings(
     group: stale.StaleGroup, timeline: Timeline, masker: Masker
 ) -> dict[tuple[str, str], stale.Stale]:
     """The keys stay those of the unmasked findings."""
-    for earlier in timeline.history.earlier_jobs() if group.found else ():
-        masker.learn(earlier.written)
+    if group.found:
+        masker.learn_versions(timeline.history)
     for one in group.found.values():
         masker.scrub(one.finding)
     return group.found
