@@ -169,6 +169,8 @@ def test_a_named_var_file_may_be_anywhere(shell, confined):
 def test_a_folder_in_no_repository_is_its_own_limit(shell):
     shell.write({"text": SECRET, "old/api.hcl": API, "new/api.hcl": using('file("../text")')})
     assert "outside the folder that is planned" in shell.run("plan old new").err
+    shell.write({"new/api.hcl": using('file("text")')})
+    assert "is found from" not in shell.run("plan old new").err
 
 
 def test_a_stand_in_takes_the_place_of_an_outside_file(shell, confined):
@@ -221,7 +223,7 @@ def test_a_refused_path_does_not_show_what_it_was_built_from(shell, confined, pa
     assert "../outside/(masked)-(masked) cannot be read" in done.err
 
 
-def test_the_hint_about_a_missing_file_does_not_look_outside(shell, confined, tmp_path):
+def test_the_hint_about_a_missing_file_does_not_look_outside(shell, confined):
     shell.write({"jobs/web.hcl": using('file("outside/text")')})
     assert "[missing-file]" in confined("validate jobs/web.hcl").err
 

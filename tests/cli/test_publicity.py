@@ -93,10 +93,15 @@ def test_which_job_files_are_public(shell, sent, line, expected):
     jobs = ("kept.hcl", "locked.hcl", "out/built.hcl", "out/behind")
     rules = {".gitignore": "out", ".gitattributes": "locked* filter=crypt"}
     shell.commit(rules | {name: job(Path(name).stem) for name in jobs})
-    shell.write({"new.hcl": job("new")})
+    shell.write({"new.hcl": job("new"), "locked-new.hcl": job("locked-new")})
     files = sent(line)
     assert {one.HasField("public") for one in files} == {True}
     assert public(files) == expected
+
+
+def test_where_git_refuses_the_repository_a_job_that_may_be_encrypted_is_not_public(shell, sent):
+    shell.write({".git": "", "a/a.hcl": API, "b/b.hcl": job("b"), "b/.gitattributes": "* filter=x"})
+    assert public(sent("plan --new .")) == {"a.hcl"}
 
 
 def test_standard_input_is_left_to_the_planner(sent):

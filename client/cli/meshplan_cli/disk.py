@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from meshplan._confinement import Bounds, ConfinedFolder, OutOfBoundsError
 from meshplan._files import read_file
+from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import ancestry, is_inside, links_on_the_way, repository_top
 from meshplan_cli.publicity import words_of_files
 
@@ -56,7 +57,7 @@ class Disks:
         refuse_committed_links(named, self.may_read)
         self.named = {os.path.abspath(path) for path in named}
         self.checkout = functools.cache(_checkout)
-        self._disk = functools.cache(functools.partial(Disk, self))
+        self._made: dict[tuple[Sequence[str], Sequence[str]], Disk] = {}
 
     def for_files(self, *paths: str) -> Disk:
         """Files that are in no repository belong to that of the working directory, if any."""
@@ -69,6 +70,15 @@ class Disks:
             folders = (*folders, *homes)
         outside = (os.path.realpath(one) for one in folders if not _repositories([one]))
         return self._disk(_repositories(folders), tuple(outside))
+
+    def allow(self, path: str) -> bool:
+        """Whether every plan of the command so far may read the path."""
+        return all(disk.allows(path) for disk in self._made.values())
+
+    def _disk(self, tops: Sequence[str], folders: Sequence[str]) -> Disk:
+        if (tops, folders) not in self._made:
+            self._made[tops, folders] = Disk(self, tops, folders)
+        return self._made[tops, folders]
 
 
 class Disk:
@@ -109,14 +119,13 @@ class Disk:
 
     def is_public(self, path: str) -> bool:
         """Whether git tracks the file that the path leads to, and stores it as it is."""
-        real = os.path.realpath(path)
-        return os.path.isfile(real) and self._is_tracked(real) and not self.is_filtered(real)
+        return self._is_public(os.path.realpath(path))
 
     def is_public_job(self, path: str) -> bool:
         """A job file need not be tracked yet. It is enough that it was named, or could be added."""
         real = os.path.realpath(path)
         if real != os.path.abspath(path) and self._follows_a_link_of_a_repository(path):
-            return self.is_public(real)
+            return self._is_public(real)
         if self.is_named(path):
             may_be_filtered = self.filtered_before or _may_have_a_filter(real)
             return not (may_be_filtered and self.is_filtered(real))
@@ -131,8 +140,11 @@ class Disk:
         return next((one.ignores(own) for one in self._checkouts(own)), False)
 
     def is_filtered(self, real: str) -> bool:
-        checkouts = self._checkouts(real)
-        return real in self.filtered_before or any(one.filters(real) for one in checkouts)
+        try:
+            is_so_now = any(one.filters(real) for one in self._checkouts(real))
+        except UsageError:
+            is_so_now = _may_have_a_filter(real)  # git is missing, or refuses the repository
+        return is_so_now or real in self.filtered_before
 
     @functools.cached_property
     def public_words(self) -> Set[str]:
@@ -144,12 +156,13 @@ class Disk:
         real = os.path.realpath(path)
         return next((one.committed(real) for one in self._checkouts(real)), None)
 
-    def _is_tracked(self, real: str) -> bool:
-        return any(one.tracks(real) for one in self._checkouts(real))
+    def _is_public(self, real: str) -> bool:
+        is_tracked = os.path.isfile(real) and any(one.tracks(real) for one in self._checkouts(real))
+        return is_tracked and not self.is_filtered(real)
 
     def _is_plain(self, path: str) -> bool:
         """Whether a tracked path is still a file that is what it seems."""
-        return os.path.realpath(path) == path and self.is_public(path)
+        return os.path.realpath(path) == path and self._is_public(path)
 
     def _checkouts(self, real: str) -> Iterator[Checkout]:
         return (self._disks.checkout(top) for top in self._tops if is_inside(real, top))
@@ -184,7 +197,7 @@ def _repositories(folders: Iterable[str]) -> tuple[str, ...]:
 def _may_have_a_filter(path: str) -> bool:
     """A look at the files of attributes, which spares most plans of a file the start of git."""
     return any(
-        b"filter" in _content(os.path.join(folder, name))
+        b"filter=" in _content(os.path.join(folder, name))
         for folder in ancestry(os.path.dirname(path))
         for name in (".gitattributes", ".git/info/attributes")
     )

@@ -34,9 +34,8 @@ class Lookups:
         for one in diagnostics:
             if one.code == "missing-file" and (missing := self._missing.get(one.range.file)):
                 own = [path for path in missing if path in one.source_line] or missing
-                allows = self._disks.for_files(one.range.file).allows
                 one.fix = (
-                    _where_it_is(one.range.file, own, allows)
+                    _where_it_is(one.range.file, own, self._disks.allow)
                     or one.fix + _STAND_IN * self._offers_stand_ins
                 )
             elif one.code == "unset-variable" and self._offers_stand_ins:

@@ -31,14 +31,18 @@ class Checkout:
         self._attributes = Dialogue(top, "check-attr", "-z", "--stdin", "filter")
         self._ignore_rules = Dialogue(top, "check-ignore", "-z", "--stdin", "-v", "-n")
         self._blobs = Blobs(top)
-        self._is_filtered = functools.cache(self._ask_for_the_filter)
 
     def tracks(self, path: str) -> bool:
         return path in self._owner(path)._modes
 
     def filters(self, path: str) -> bool:
-        """Whether git stores the file through a filter, which may well encrypt it."""
-        return self._owner(path)._is_filtered(path)
+        """Whether git stores the file through a filter, which may well encrypt it.
+
+        Raises UsageError if git cannot tell.
+        """
+        if path in (owner := self._owner(path))._modes:
+            return path in owner._filtered
+        return owner._attributes.fields(path, 3)[2] not in NO_FILTER
 
     def ignores(self, path: str) -> bool:
         if self.tracks(path):
@@ -68,11 +72,12 @@ class Checkout:
         inner = (one for one in self._submodules if is_inside(os.path.dirname(path), one.top))
         return next((one._owner(path) for one in inner), self)
 
-    def _ask_for_the_filter(self, path: str) -> bool:
-        try:
-            return self._attributes.fields(path, 3)[2] not in NO_FILTER
-        except UsageError:
-            return False
+    @functools.cached_property
+    def _filtered(self) -> set[str]:
+        """Those of the tracked files that have a filter."""
+        without = (":(exclude,attr:!filter)", ":(exclude,attr:-filter)")
+        names = records(self.top, "ls-files", "-z", "--", ".", *without)
+        return {native_path(self.top, name) for name in names}
 
     @functools.cached_property
     def _modes(self) -> dict[str, str]:

@@ -93,7 +93,7 @@ class Revision:
     def submodule(self, root: str) -> Revision:
         """Raises UsageError if its old commit cannot be read."""
         if root not in self._submodules:
-            if not os.path.exists(os.path.join(root, ".git")):
+            if os.path.realpath(root) != root or not os.path.exists(os.path.join(root, ".git")):
                 raise UsageError(f"the submodule {os.path.relpath(root)} is not checked out")
             self._submodules[root] = Revision(root, self._entries[root].object_id, self._disk)
         return self._submodules[root]

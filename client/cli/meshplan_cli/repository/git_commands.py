@@ -65,7 +65,8 @@ def _own_environment(folder: str) -> dict[str, str]:
         return os.path.isabs(place) and not any(is_inside(p, t) for p in spellings for t in tops)
 
     places = [*filter(is_safe, os.get_exec_path()), os.defpath]
-    return environment() | {"PATH": os.pathsep.join(places), "GIT_FLUSH": "1"}
+    own = {"PATH": os.pathsep.join(places), "GIT_FLUSH": "1", "GIT_LITERAL_PATHSPECS": "0"}
+    return environment() | own
 
 
 def native_path(root: str, path: str) -> str:
