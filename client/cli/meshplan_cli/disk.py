@@ -165,7 +165,8 @@ class Disk:
         return os.path.realpath(path) == path and self._is_public(path)
 
     def _checkouts(self, real: str) -> Iterator[Checkout]:
-        return (self._disks.checkout(top) for top in self._tops if is_inside(real, top))
+        around = (top for top in self._tops if real.startswith(top.rstrip(os.sep) + os.sep))
+        return map(self._disks.checkout, around)
 
     def _follows_a_link_of_a_repository(self, path: str) -> bool:
         return any(is_inside(link, top) for link in links_on_the_way(path) for top in self._tops)
@@ -177,7 +178,7 @@ class WorkingFolder(ConfinedFolder):
         self._disk = disk
 
     def is_public(self, path: str) -> bool:
-        return self._disk.is_public(self._resolve(path))
+        return self._disk.is_public(self._joined(path))
 
 
 def _checkout(top: str) -> Checkout:

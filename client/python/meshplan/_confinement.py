@@ -58,11 +58,11 @@ class ConfinedFolder(DiskFolder):
         self._bounds = bounds
 
     def allows(self, path: str) -> bool:
-        full = super()._resolve(path)
+        full = self._joined(path)
         return all(bounds.allow(full) for bounds in self._bounds)
 
     def _resolve(self, path: str) -> str:
-        full = super()._resolve(path)
+        full = self._joined(path)
         for bounds in self._bounds:
             full = bounds.resolve(full, path)
         return full

@@ -60,6 +60,9 @@ class DiskFolder:
         """Lets a subclass take folders and files out of a walk."""
 
     def _resolve(self, path: str) -> str:
+        return self._joined(path)
+
+    def _joined(self, path: str) -> str:
         at_home = path == "~" or path.startswith("~/")
         return os.path.join(self._root, os.path.expanduser(path) if at_home else path)
 

@@ -21,7 +21,8 @@ def for_reading(tree: Tree, new: Config) -> Config:
     try:
         return config.parse(data, new.file).replaced(folder=new.folder)
     except InvalidInputError:
-        output.complain(f"warning: {tree.name(new.file)} has errors, so {new.file} is used for it")
+        result = f"its jobs are read with {new.file}, and its gate is the default one"
+        output.complain(f"warning: {tree.name(new.file)} has errors, so {result}")
         return new
 
 
