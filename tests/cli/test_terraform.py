@@ -195,3 +195,10 @@ def test_stopping_a_job_that_is_left_over_names_it_and_its_data(plan):
     done = plan(resource("delete", before, deregister_on_destroy=False))
     [kept] = json.loads(done.out)["findings"]
     assert "`nomad job stop -namespace=default api`; the data in" in kept["finding"]["fix"]
+
+
+def test_a_job_that_terraform_moves_is_not_to_be_stopped_by_hand(plan):
+    moved = API.replace('job "api" {', 'job "api" {\nnamespace = "other"')
+    done = plan(resource("delete create", API, moved))
+    assert len(json.loads(done.out)["jobs"]) == 2
+    assert "nomad job stop" not in done.out

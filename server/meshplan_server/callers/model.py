@@ -154,6 +154,7 @@ class Member(NamedTuple):
     before: Footprint | None
     after: Footprint | None
     actions: Mapping[str, Action.ValueType]  # of the groups in which something changes
+    is_terraforms: bool = False  # whether Terraform has the current job, and so stops it itself
 
     @property
     def is_submitted(self) -> bool:

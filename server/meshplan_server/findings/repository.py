@@ -24,7 +24,8 @@ def job_left_running(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
     """
     gone: dict[str, list[JobKey]] = defaultdict(list)
     for key, member in mesh.members.items():
-        if member.before and not member.after and not member.before.is_stopped:
+        runs = member.before and not member.before.is_stopped
+        if runs and not member.after and not member.is_terraforms:
             gone[key.id].append(key)
     for new, member in mesh.members.items():
         if member.after and not member.before and gone[new.id]:

@@ -44,7 +44,7 @@ class Roster:
             for group in job.plan.groups
             if is_submitted and not group.unchanged
         }
-        member = Member(known.summary, before, after, actions)
+        member = Member(known.summary, before, after, actions, bool(old and old.terraform))
         if key in self.members:
             self._shared.add(key)
             member = _together(self.members[key], member)
