@@ -13,7 +13,7 @@ from tests.advice.reader import followed
 from tests.advice.scenes import Scene, plain_scenes, surrounded
 from tests.support import plan
 
-SEEDS = range(3)
+SEEDS = (0, 1, 2, 30)
 # Every other code has a fix that is followed here, in at least one of its wordings.
 NOT_FOLLOWED = {
     "its fix is no edit of a job": {

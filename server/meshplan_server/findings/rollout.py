@@ -165,7 +165,9 @@ def rollout_stalls(group: GroupAnalysis) -> Iterator[Concern]:
         )
         fix = Fix(remedies.one_at_a_time(update.side))
         if obstacle := hazards.against_overlap(update.side):
-            fix = Fix(f"{fix.text}; {remedies.canary_off(update.side)}, as {obstacle}")
+            no_canary = f"{remedies.canary_off(update.side)}, as {obstacle}"
+            edits = dict.fromkeys([fix.text, no_canary, *remedies.against_a_gap(group)])
+            fix = Fix("; ".join(edits))
         yield Concern(At(update.side.at.child("update", "max_parallel")), message, fix)
 
 
