@@ -28,7 +28,8 @@ type JobOptions struct {
 	Variables map[string]string
 	// VariableFiles are paths as given to -var-file. Later ones win.
 	VariableFiles []string
-	// Environment is such as [os.Environ] gives. Only the NOMAD_VAR_* values are sent.
+	// Environment is such as [os.Environ] gives. Only the NOMAD_VAR_* values that the job names
+	// are sent.
 	Environment []string
 	// WorkingDirectory is what file() resolves against. The default is the process's.
 	WorkingDirectory string
@@ -51,6 +52,9 @@ func (c *Client) LoadJob(ctx context.Context, path string, options JobOptions) (
 	}
 	// Dropping zero bytes lets these tests see through UTF-16.
 	text := bytes.ReplaceAll(file.GetData(), []byte{0}, nil)
+	maps.DeleteFunc(file.EnvironmentVariables, func(name, _ string) bool {
+		return !regexp.MustCompile(`[^\w-]` + regexp.QuoteMeta(name) + `[^\w-]`).Match(text)
+	})
 	if bytes.Contains(text, []byte("abspath")) {
 		file.WorkingDirectory = folder.root
 	}

@@ -146,7 +146,11 @@ class ClientBehaviour:
         options = {
             "variables": {"from_flag": "1"},
             "variable_files": [str(tmp_path / "values.hcl")],
-            "environment": {"NOMAD_VAR_from_environment": "3", "NOMAD_TOKEN": "hunter2"},
+            "environment": {
+                "NOMAD_VAR_from_environment": "3",
+                "NOMAD_VAR_from": "hunter2",
+                "NOMAD_TOKEN": "hunter2",
+            },
             "working_directory": str(tmp_path),
         }
         [outcome] = drive(Script(server.address, [Load(str(tmp_path / "job.hcl"), options)]))

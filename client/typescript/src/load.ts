@@ -16,7 +16,7 @@ export interface JobOptions {
   variables?: Record<string, string>;
   /** Paths as given to `-var-file`. Later ones win. */
   variableFiles?: string[];
-  /** Such as `process.env`. Only the NOMAD_VAR_* values are sent. */
+  /** Such as `process.env`. Only the NOMAD_VAR_* values that the job names are sent. */
   environment?: Record<string, string | undefined>;
   /** What `file()` resolves against. Default: the process's. */
   workingDirectory?: string;
@@ -43,16 +43,18 @@ export async function loadJob(
   for (const name of options.variableFiles ?? []) {
     file.variableFiles.push(newFile(name, await readFile(name)));
   }
-  for (const [name, value] of Object.entries(options.environment ?? {})) {
-    if (name.startsWith(variablePrefix) && value !== undefined) {
-      file.environmentVariables[name.slice(variablePrefix.length)] = value;
+  // Dropping zero bytes lets the searches in this text see through UTF-16.
+  const text = data.toString("utf8").replaceAll("\0", "");
+  const words = new Set(text.match(/[\p{L}\p{M}\p{N}_-]+/gu));
+  for (const [key, value] of Object.entries(options.environment ?? {})) {
+    const name = key.slice(variablePrefix.length);
+    if (key.startsWith(variablePrefix) && value !== undefined && words.has(name)) {
+      file.environmentVariables[name] = value;
     }
   }
 
   const job = create(JobInputSchema, { input: { case: "file", value: file } });
   const folder = new Folder(options.workingDirectory ?? ".", options.mayRead ?? []);
-  // Dropping zero bytes lets these tests see through UTF-16.
-  const text = data.toString("latin1").replaceAll("\0", "");
   if (text.includes("abspath")) file.workingDirectory = folder.root;
   if (text.includes("pathexpand")) file.homeDirectory = homedir();
   if (/\bfile(base64|exists|set)?\s*\(/.test(text)) await gather(file, folder, () => probe(job));
