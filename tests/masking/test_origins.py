@@ -5,7 +5,7 @@ import json
 import pytest
 
 from meshplan import InvalidInputError
-from meshplan.v1.input_pb2 import File, JobFile, JobInput
+from meshplan.v1.input_pb2 import File, JobFile, JobInput, StandIns
 from meshplan.v1.runbook_pb2 import Submission
 from tests.audit.world import stored
 from tests.fleet.jobs import fleet
@@ -168,6 +168,15 @@ def test_a_short_value_is_withheld_where_a_client_joins_it_to_other_text():
 def test_the_files_that_a_job_looks_for_are_named_whole():
     reply = parse(given(job('env = { A = file("conf/@@.txt") }'), "walnut"))
     assert [query.path for query in reply.file_queries] == ["conf/walnut.txt"]
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_stand_in_for_a_file_does_not_show_what_its_path_is_made_from(is_edited):
+    text = job('env = { A = file("conf/@@.txt") }')
+    new = given(text, "walnut", stand_ins=StandIns(files=["*"]))
+    jobs = {"a": job() if is_edited else new}, {"a": new}
+    assert "walnut" in everything(fleet(*jobs, show_secrets=True))
+    assert "walnut" not in everything(fleet(*jobs))
 
 
 def test_a_misspelt_name_in_a_private_variable_file_is_shown():

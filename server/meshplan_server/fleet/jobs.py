@@ -61,6 +61,8 @@ class JobPlanner:
             desired_file=new.given.file.name if new else "",
             stand_ins=versions[0].stand_ins,
         )
+        for index, path in enumerate(job.stand_ins.files):
+            job.stand_ins.files[index] = self.across.quoted(path)
         try:
             if pair.is_unmanaged:
                 job.status = pb.FLEET_JOB_STATUS_UNMANAGED

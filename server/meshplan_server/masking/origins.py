@@ -160,7 +160,8 @@ def _public_texts(written: WrittenJob) -> list[str]:
         elif isinstance(value, int) and abs(value) <= _LARGEST_SHOWN_NUMBER:
             texts.append(str(value))
     if written.unknowns:
-        texts += written.unknowns.stand_ins.shown
+        # The stand-in for a file holds its path, which may be made from a variable.
+        texts += [one for one in written.unknowns.stand_ins.shown if not one.startswith("<file ")]
     return texts
 
 

@@ -16,7 +16,7 @@ _WHOLE = frozenset(_WHOLE_FIELDS.split())
 # Those that hold nothing of a job but its IDs, or were masked as they were written.
 _PASSED_OVER = frozenset(
     {"JobSummary", "Target", "SourceRange", "Counts", "TaskPlan", "Value", "Registration"}
-    | {"Job", "FileQuery"}  # these are the caller's own, which ParseJob returns whole
+    | {"Job", "FileQuery", "StandIns"}  # these are the caller's own, which ParseJob returns whole
 )
 
 
