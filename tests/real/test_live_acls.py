@@ -109,6 +109,7 @@ def consul_token(lab):
             request = ListRegistrationsRequest(
                 job=job_input(json.dumps(lab.http("GET", "/v1/job/web?namespace=prod"))),
                 cluster=Cluster(allocations_json=json.dumps(allocations)),
+                show_secrets=True,  # The job comes from Nomad, so its tags would be masked.
             )
             for one in methods.list_registrations(request).registrations:
                 path = f"/v1/agent/{one.WhichOneof('body')}/register"
