@@ -1,5 +1,7 @@
 """A Nomad and a Consul behind an HTTP transport, so that the real readers run."""
 
+import json
+
 import httpx
 
 from meshplan_cli import arguments
@@ -31,7 +33,12 @@ class Cluster:
         answer = getattr(self, request.url.host).get(request.url.path, refusal)
         if callable(answer):
             answer = answer(request)
-        return answer if isinstance(answer, httpx.Response) else httpx.Response(200, json=answer)
+        return answer if isinstance(answer, httpx.Response) else json_reply(answer)
+
+
+def json_reply(value, headers=None):
+    """Without spaces, as Nomad writes it. What httpx would write depends on its version."""
+    return httpx.Response(200, text=json.dumps(value, separators=(",", ":")), headers=headers)
 
 
 def refusal(_):

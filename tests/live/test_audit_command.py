@@ -3,7 +3,6 @@
 import io
 import json
 
-import httpx
 import pytest
 
 from meshplan_cli.commands import audit
@@ -11,7 +10,15 @@ from meshplan_cli.exits import UsageError
 from meshplan_cli.progress import Progress
 from tests.audit.world import GATEWAY, UNKNOWN_SERVICE, WEB, World, stored
 from tests.lab.shell import causes, gaps
-from tests.live.cluster import CONSUL_TOKEN, ENVIRONMENT, Cluster, flags, refusal, status
+from tests.live.cluster import (
+    CONSUL_TOKEN,
+    ENVIRONMENT,
+    Cluster,
+    flags,
+    json_reply,
+    refusal,
+    status,
+)
 from tests.support import replace_once
 
 
@@ -67,7 +74,7 @@ def test_every_page_is_read(world, run):
     def paged(request):
         page = int(request.url.params.get("next_token", 0))
         headers = {} if page else {"X-Nomad-NextToken": "1"}
-        return httpx.Response(200, json=[world.allocations[page]], headers=headers)
+        return json_reply([world.allocations[page]], headers=headers)
 
     cluster = Cluster(world.replies())
     cluster.nomad["/v1/allocations"] = paged

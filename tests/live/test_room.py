@@ -1,10 +1,9 @@
 """What a live plan reads for its replay, and what it says if it may not."""
 
-import httpx
 import pytest
 
 from tests.fit.clusters import group, job
-from tests.live.cluster import refusal, status
+from tests.live.cluster import json_reply, refusal, status
 from tests.live.site import SCHEDULER, codes, verdict
 
 CSI = """volume "data" {
@@ -56,7 +55,7 @@ def test_every_page_of_the_load_counts(site, plan):
     def paged(request):
         if request.url.params.get("next_token"):
             return site.load[2:]
-        return httpx.Response(200, json=site.load[:2], headers={"X-Nomad-NextToken": "2.x"})
+        return json_reply(site.load[:2], headers={"X-Nomad-NextToken": "2.x"})
 
     site.nomad["/v1/allocations"] = paged
     assert verdict(plan(shop(501), "--save-replies saved")) == "BLOCKS"

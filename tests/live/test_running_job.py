@@ -11,7 +11,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_cli.exits import UsageError
 from meshplan_cli.live import running_job
 from tests.audit.world import WEB, World, stored
-from tests.live.cluster import ENVIRONMENT, NOMAD_TOKEN, Cluster, flags, refusal, status
+from tests.live.cluster import ENVIRONMENT, NOMAD_TOKEN, Cluster, flags, json_reply, refusal, status
 from tests.support import plan
 
 JOB = "/v1/job/web"
@@ -198,7 +198,7 @@ def test_versions_the_deployment_and_nomads_time_are_read_and_replayed(cluster, 
         JOB: versions[0],
         f"{JOB}/versions": {"Versions": versions},
         f"{JOB}/deployment": {"ID": "d1", "Status": "paused"},
-        f"{JOB}/allocations": lambda _: httpx.Response(200, json=allocations, headers=dated),
+        f"{JOB}/allocations": lambda _: json_reply(allocations, headers=dated),
         f"/v1/allocation/{allocations[0]['ID']}": {"Job": stored(WEB, 0)},
     }
     live = fetch(cluster, "--save-replies", tmp_path)
