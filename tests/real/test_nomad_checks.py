@@ -14,7 +14,7 @@ from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_REPLACE, ACTION_RESTART
 from tests.lab import tools
 from tests.lab.mesh_lab import MeshLab
 from tests.lab.polling import wait_for
-from tests.plan.nomad_checks import DISARMED, REQUESTS, SHADOWED, WATCHES
+from tests.plan.nomad_checks import REQUESTS, SHADOWED, WATCHES
 
 MARKER = "marker"
 
@@ -40,6 +40,10 @@ class Application(contextlib.ExitStack):
         self.id = allocation["ID"]
         for port in allocation["AllocatedResources"]["Shared"]["Ports"]:
             self._listen(port["Label"], port["Value"])
+        # Until now nothing answered, so check_restart may be restarting the task. An update that
+        # arrives meanwhile takes effect with that restart, and would pass for one made in place.
+        self.next_requests(3)
+        wait_for("the task", lambda: self._task()["State"] == "running", 60)
 
     def _marked(self, text):
         """With a further service, whose tag tells which version the client has."""
@@ -139,16 +143,11 @@ def what_brings_a_request_or_an_entry_up_to_date(lab, name):
 def what_brings_check_restart_up_to_date(lab, name):
     edit = WATCHES[name]
     wanted = "check_restart" in edit.after
-
-    def takes_effect_in_place(attempt):
-        before, after = edit.jobs(f"{name}-{attempt}")
-        with Application(lab, before) as running:
-            running.update(after)
-            return running.is_restarted_by_failures() == wanted
-
-    # Were the client to apply an update twice it would watch again, so one loss is proof enough.
-    attempts = range(3 if DISARMED in edit.findings else 1)
-    assert all(map(takes_effect_in_place, attempts)) == (edit.needs == ACTION_IN_PLACE)
+    before, after = edit.jobs(name)
+    with Application(lab, before) as running:
+        running.update(after)
+        takes_effect_in_place = running.is_restarted_by_failures() == wanted
+    assert takes_effect_in_place == (edit.needs == ACTION_IN_PLACE)
     if edit.needs == ACTION_RESTART:
         # In another allocation, since a restart for failures would have done as well.
         before, after = edit.jobs(f"restarted-{name}")
