@@ -73,6 +73,7 @@ class Runner:
         own = {key: known[text[4:-3]] for key, text in STEPS[name].get("env", {}).items()}
         runner = {
             "GITHUB_ACTION_PATH": str(TOP),
+            "GITHUB_BASE_REF": "",
             "GITHUB_OUTPUT": str(self.temp / "output"),
             "GITHUB_REPOSITORY": "shop/jobs",
             "GITHUB_STEP_SUMMARY": str(self.temp / "summary"),
@@ -113,6 +114,17 @@ def test_a_plan_is_written_whatever_its_exit_code(runner, repository, inputs, co
     assert (runner.temp / "summary").read_text().endswith(markdown)
     [run] = json.loads(sarif)["runs"]
     assert run["invocations"][0]["executionSuccessful"] == (code != 2)
+    assert runner.step("Gate", repository) == code
+
+
+@pytest.mark.parametrize(("base_branch", "code"), [("main", 1), ("", 0)], ids=["pull", "push"])
+def test_a_pull_request_keeps_its_gate_whatever_is_planned(runner, repository, base_branch, code):
+    (repository / "meshplan.toml").write_text('fail_on = "never"')
+    (repository / "old.nomad.hcl").write_text(example("upstream-port", "before"))
+    git(repository, "add", ".")
+    git(repository, "commit", "-m", "no gate")
+    inputs = {"inputs.against": "", "inputs.arguments": "old.nomad.hcl\nweb.nomad.hcl"}
+    assert runner.step("Plan", repository, {"GITHUB_BASE_REF": base_branch}, **inputs) == 0
     assert runner.step("Gate", repository) == code
 
 

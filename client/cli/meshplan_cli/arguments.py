@@ -152,6 +152,11 @@ def _plan(parser: argparse.ArgumentParser) -> None:
         help="of many jobs, which make the exit code 2 if they cannot be planned (default: any)",
     )
     add(
+        "--settings-against",
+        metavar="REF",
+        help="where the old side is no revision or folder, meshplan.toml at REF counts if stricter",
+    )
+    add(
         "--render-with",
         metavar="COMMAND",
         help="run this shell command in a copy of each side, and plan the job files that it writes",

@@ -95,7 +95,4 @@ def report(
     across = [found.finding for found in fleet.findings]
     unread = sum(one.may_hide_changes for one in fleet.passed_over)
     unread += sum(not job.desired_file for job in invalid)  # removed, so perhaps to be stopped
-    code = gates.exit_code(args.fail_on or settings.fail_on, plans, across, unread)
-    if not code and settings.former_fail_on:
-        return gates.exit_code(settings.former_fail_on, plans, across, unread)
-    return code
+    return gates.exit_code(gates.in_force(args, settings), plans, across, unread)

@@ -10,6 +10,7 @@ from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
 from meshplan_cli import config, consul_knowledge, gates, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
+from meshplan_cli.config import stricter
 from meshplan_cli.exits import UsageError
 from meshplan_server.api.wording import render_plan
 
@@ -73,15 +74,15 @@ def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
 
 def _plan_one(args: argparse.Namespace) -> int:
     backend = Backend(args)
-    settings = config.for_one_job(config.load(args), args.environment, args.files[-1])
+    settings = config.load(args)
     # The job that runs has the true values, which no stand-in equals.
     loader = inputs.JobLoader(args, settings, backend, stand_ins=not _is_live(args))
     assumed: list[Assumption] = []
-    if _is_live(args):
-        from meshplan_cli.config.stricter import with_masking_of_head
-
-        settings, assumed = with_masking_of_head(args, settings, ".", loader.disks)
-        loader.config = settings
+    if base := stricter.named_base(args, settings, ".", loader.disks):
+        settings, assumed = stricter.of_both_sides(args, settings, base.config)
+    elif _is_live(args):
+        settings, assumed = stricter.with_masking_of_head(args, settings, ".", loader.disks)
+    settings = loader.config = config.for_one_job(settings, args.environment, args.files[-1])
     disk = loader.disks.for_files(*args.files)
     jobs = [loader.load(path, args.files[-1], disk) for path in args.files]
     loader.refuse_unused_variables()
@@ -117,7 +118,7 @@ def _plan_one(args: argparse.Namespace) -> int:
     else:
         output.diagnostics(plan.diagnostics)
         sys.stdout.write(render_plan(plan, output.render_options(args)))
-    return gates.exit_code(args.fail_on or settings.fail_on, [plan])
+    return gates.exit_code(gates.in_force(args, settings), [plan])
 
 
 def _add_what_runs(

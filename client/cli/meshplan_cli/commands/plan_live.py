@@ -18,7 +18,7 @@ from meshplan_cli.consul_knowledge import RepositoryEntries
 from meshplan_cli.exits import UsageError
 from meshplan_cli.live.fleet import Found, running_fleet
 from meshplan_cli.live.nomad import StoredJob
-from meshplan_cli.repository.comparison import Comparison
+from meshplan_cli.repository.comparison import Base, Comparison
 from meshplan_cli.repository.folders import of_folders, of_paths
 from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
@@ -40,18 +40,22 @@ def run(args: argparse.Namespace) -> int:
     settings = config.load(args, args.files[0])
     backend, locations = Backend(args), Locations()
     jobs = inputs.JobLoader(args, settings, backend)
-    settings, about_settings = stricter.with_masking_of_head(
-        args, settings, args.files[0], jobs.disks
-    )
+    if base := stricter.named_base(args, settings, args.files[0], jobs.disks):
+        settings, about_settings = stricter.of_both_sides(args, settings, base.config)
+    else:
+        settings, about_settings = stricter.with_masking_of_head(
+            args, settings, args.files[0], jobs.disks
+        )
     jobs.config = settings
     with ExitStack() as cleanup:
-        compared = _comparison(args, settings, jobs, cleanup)
+        compared = _comparison(args, settings, jobs, base, cleanup)
         loader = FleetLoader(compared, jobs, locations, is_live=args.render_with is None)
         settings, files = _one_environment(args, settings, loader)
         options = fleets.options(args, settings, is_live=True)
         options.consul.MergeFrom(RepositoryEntries(compared).of(settings))
         read = loader.read | jobs.lookups.paths
-        unread = [path for path in compared.others if os.path.abspath(path) not in read]
+        others = (path for path in compared.others if path not in loader.held)
+        unread = [path for path in others if os.path.abspath(path) not in read]
         options.passed_over.extend(compared.passed_over)
         options.passed_over.extend(unplanned_jobs(compared._replace(others=unread)))
     if not files and not loader.unreadable:
@@ -71,7 +75,9 @@ def run(args: argparse.Namespace) -> int:
 
     fleet = fleets.plan(backend, options, pairs.files)
     fleets.add_unreadable(fleet, [*loader.unreadable, *pairs.failed])
-    fleet.summary.assumptions.extend([*about_settings, *running.assumptions])
+    fleet.summary.assumptions.extend(
+        [*about_settings, *stricter.still_planned(loader.held), *running.assumptions]
+    )
     for job in fleet.jobs:
         said = (job.plan if job.HasField("plan") else fleet.summary).assumptions
         said.extend([one for one in pairs.assumed.get(job.desired_file, ()) if one not in said])
@@ -82,10 +88,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _comparison(
-    args: argparse.Namespace, settings: config.Config, jobs: inputs.JobLoader, cleanup: ExitStack
+    args: argparse.Namespace,
+    settings: config.Config,
+    jobs: inputs.JobLoader,
+    base: Base | None,
+    cleanup: ExitStack,
 ) -> Comparison:
     if args.render_with is None:
-        return of_paths(args.files, settings, args.var_file, jobs.disks)
+        return of_paths(args.files, settings, args.var_file, jobs.disks, base)
 
     import tempfile
 
@@ -101,10 +111,10 @@ def _one_environment(
     args: argparse.Namespace, settings: config.Config, loader: FleetLoader
 ) -> tuple[config.Config, list[FleetFile]]:
     """The one that is chosen, or else the only one that has any of the jobs."""
-    found = {}
-    for name in config.chosen(settings, args.environment):
+    found, chosen = {}, config.chosen(settings, args.environment)
+    for name in chosen:
         failures = len(loader.unreadable)
-        if (files := list(loader.files(name))) or len(loader.unreadable) > failures:
+        if (files := list(loader.files(name, chosen))) or len(loader.unreadable) > failures:
             found[name] = files
     if len(found) > 1:
         names = ", ".join(filter(None, found))

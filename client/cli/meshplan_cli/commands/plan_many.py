@@ -5,8 +5,6 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 
-from meshplan._files import display_name
-from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.fleet_pb2 import FleetFile, PassedOver
 from meshplan.v1.plan_service_pb2 import PlanFleetResponse
 from meshplan_cli import config, fleets, inputs, output
@@ -46,9 +44,7 @@ def run(args: argparse.Namespace) -> int:
             if part.jobs or name or not settings.environments:
                 fleets.merge(fleet, part)
         fleets.add_unreadable(fleet, loader.unreadable)
-        fleet.summary.assumptions.extend(
-            [*about_settings, *map(_still_planned, sorted(loader.held))]
-        )
+        fleet.summary.assumptions.extend([*about_settings, *stricter.still_planned(loader.held)])
         others = [path for path in compared.others if path not in loader.held]
         read = loader.read | jobs.lookups.paths
         fleet.passed_over.extend(_passed_over(compared._replace(others=others), read, args))
@@ -68,7 +64,8 @@ def _comparison(
 ) -> Comparison:
     if args.against is None:
         old_root, new_root = None if args.new else args.files[0], args.files[-1]
-        compared = of_folders(old_root, new_root, settings, args.var_file, jobs.disks)
+        base = stricter.named_base(args, settings, new_root, jobs.disks) if args.new else None
+        compared = of_folders(old_root, new_root, settings, args.var_file, jobs.disks, base=base)
     else:
         from meshplan_cli.repository.against import against_revision
 
@@ -86,11 +83,6 @@ def _comparison(
     scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
     within = args.files if args.against is not None else []
     return rendered(compared, Command(args), within, scratch)
-
-
-def _still_planned(path: str) -> Assumption:
-    cause = f"the change both edits {display_name(path)} and leaves it out"
-    return stricter.note(f"{cause}, so it is planned once more, with the old settings")
 
 
 def _as_stopped(files: Iterable[FleetFile], is_stopped: bool) -> Iterator[FleetFile]:

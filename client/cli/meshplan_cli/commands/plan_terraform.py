@@ -10,6 +10,7 @@ from meshplan.v1.plan_service_pb2 import FleetJob
 from meshplan_cli import config, fleets, inputs
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
+from meshplan_cli.config import stricter
 from meshplan_cli.exits import UsageError
 from meshplan_cli.publicity import mark_job_file
 from meshplan_cli.refusals import LoadedJob, refused_job
@@ -27,11 +28,14 @@ _NO_JOBS = "Terraform's plan has no nomad_job resource"
 def run(args: argparse.Namespace) -> int:
     if args.files or args.var or args.var_file or args.stopped or args.render_with is not None:
         raise UsageError("--terraform takes its jobs and their variables from the plan alone")
-    settings = config.for_one_job(config.load(args), args.environment, args.terraform)
+    settings = config.load(args)
     plan = plan_file.read_plan(args.terraform)
     resources = list(plan_file.jobs_of(plan))
     backend = Backend(args)
     loader = inputs.JobLoader(args, settings, backend)
+    base = stricter.named_base(args, settings, ".", loader.disks)
+    settings, assumed = stricter.of_both_sides(args, settings, base.config if base else settings)
+    settings = loader.config = config.for_one_job(settings, args.environment, args.terraform)
 
     options = fleets.options(args, settings)
     options.target.ClearField("namespace")  # the provider sends a job that names none to "default"
@@ -49,6 +53,7 @@ def run(args: argparse.Namespace) -> int:
     refused: list[FleetJob] = []
     fleet = fleets.plan(backend, options, _files(resources, loader, args.nodes, refused))
     fleets.add_unreadable(fleet, refused)
+    fleet.summary.assumptions.extend(assumed)
     if loader.folders_read:
         fleet.summary.assumptions.add(code="terraform-files-not-seen", message=_FILES_NOT_SEEN)
     if not resources:

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
             log.add_validation(found)
     if has_errors(found.diagnostics):
         return BAD_INPUT
-    return gates.exit_code(args.fail_on, [], found.findings)
+    return gates.exit_code([args.fail_on], [], found.findings)
 
 
 def _in_each_environment(

@@ -1,16 +1,21 @@
 """Holds a change to the stricter of the two sides' settings, so that it cannot loosen its gate."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from meshplan import InvalidInputError
+from meshplan._files import display_name
 from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.input_pb2 import Masking
 from meshplan_cli import config
 from meshplan_cli.config import Config
 from meshplan_cli.disk import Disks
 from meshplan_server.api.wording import SETTINGS_CHANGED, quote
+
+if TYPE_CHECKING:
+    from meshplan_cli.repository.comparison import Base
 
 
 def of_both_sides(
@@ -21,16 +26,25 @@ def of_both_sides(
     if old.fail_on != new.fail_on and not args.fail_on:
         settings = settings.replaced(former_fail_on=old.fail_on)
         gates = f"fail_on changes from {quote(old.fail_on)} to {quote(new.fail_on)}"
-        said.append(note(f"{gates}, so this run fails if either would"))
+        said.append(_note(f"{gates}, so this run fails if either would"))
     if added := [one.code for one in new.suppressions if one not in old.suppressions]:
-        said.append(note(f"the change adds a suppression of {', '.join(dict.fromkeys(added))}"))
+        said.append(_note(f"the change adds a suppression of {', '.join(dict.fromkeys(added))}"))
     return settings, said
+
+
+def named_base(args: argparse.Namespace, new: Config, start: str, disks: Disks) -> "Base | None":
+    """The revision of --settings-against, if it is given. `start` is as for `config.load`."""
+    if args.settings_against is None:
+        return None
+    from meshplan_cli.repository.against import base_revision
+
+    return base_revision(args, new, start, disks)
 
 
 def with_masking_of_head(
     args: argparse.Namespace, new: Config, start: str, disks: Disks
 ) -> tuple[Config, list[Assumption]]:
-    """For a live plan, whose other side is the last commit. `start` is as for `config.load`."""
+    """For a live plan with no base, whose other side is the last commit."""
     for place in [args.config] if args.config else config.places(start):
         if (data := disks.for_files(place).committed(place)) is not None:
             with suppress(InvalidInputError):
@@ -39,7 +53,14 @@ def with_masking_of_head(
     return new, []
 
 
-def note(message: str) -> Assumption:
+def still_planned(paths: Iterable[str]) -> Iterator[Assumption]:
+    """What the plan says of the jobs that only the old settings select."""
+    for path in sorted(paths):
+        cause = f"the change both edits {display_name(path)} and leaves it out"
+        yield _note(f"{cause}, so it is planned once more, with the old settings")
+
+
+def _note(message: str) -> Assumption:
     return Assumption(code=SETTINGS_CHANGED, message=f"{config.FILE_NAME}: {message}")
 
 
@@ -56,7 +77,7 @@ def _with_masking_of(
     masking.key_patterns.extend(filter(_is_re2, dropped))
     public_vars = [name for name in new.public_vars if name in old.public_vars]
     said = f"the change edits {' and '.join(keys)}, so what either side masks is masked here"
-    return new.replaced(masking=masking, public_vars=public_vars), [note(said)]
+    return new.replaced(masking=masking, public_vars=public_vars), [_note(said)]
 
 
 def _is_re2(pattern: str) -> bool:

@@ -1,14 +1,15 @@
 """The comparison for a plan of the work tree against a git revision."""
 
+import argparse
 import os
 from collections.abc import Iterable, Sequence
 
 from meshplan_cli.config import Config
 from meshplan_cli.disk import Disks
 from meshplan_cli.exits import UsageError
-from meshplan_cli.paths import is_inside
+from meshplan_cli.paths import is_inside, repository_top
 from meshplan_cli.repository import former as former_settings
-from meshplan_cli.repository.comparison import Comparison, Side, no_longer_planned, sorted_out
+from meshplan_cli.repository.comparison import Base, Comparison, Side, no_longer_planned, sorted_out
 from meshplan_cli.repository.git import Revision
 from meshplan_cli.repository.listing import Listing, WorkTree
 from meshplan_cli.repository.sniffing import SUFFIXES
@@ -21,8 +22,7 @@ def against_revision(
     disk = disks.for_folders(start)
     revision = Revision(start, reference, disk)
     old_config = former_settings.for_reading(revision, given)
-    is_fixed = given.file and (disk.is_named(given.file) or not disk.allows(given.file))
-    former = old_config if is_fixed else former_settings.of_a_revision(revision)
+    former = former_settings.of_a_revision(revision, old_config, disk)
     for path in () if named else given.paths:
         disk.resolve(given.resolve(path))  # which raises for one that may not be read
     wanted, was_wanted = (
@@ -76,6 +76,15 @@ def against_revision(
         former,
         relative(dropped),
     )
+
+
+def base_revision(args: argparse.Namespace, given: Config, start: str, disks: Disks) -> Base:
+    """What --settings-against names. `start` is as for `config.load`."""
+    top = repository_top(os.path.realpath(args.config or start)) or "."
+    disk = disks.for_folders(top)
+    revision = Revision(top, args.settings_against, disk)
+    read_with = former_settings.for_reading(revision, given)
+    return Base(revision, former_settings.of_a_revision(revision, read_with, disk, start))
 
 
 def _bears_on(path: str, settings: Config, wanted: Sequence[str]) -> bool:

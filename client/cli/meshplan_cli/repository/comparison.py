@@ -8,9 +8,7 @@ from meshplan.v1.fleet_pb2 import PassedOver
 from meshplan_cli.config import Config
 from meshplan_cli.disk import Disk
 from meshplan_cli.repository.sniffing import SUFFIXES
-from meshplan_cli.repository.trees import (
-    Tree,
-)
+from meshplan_cli.repository.trees import Tree
 
 
 class Side(NamedTuple):
@@ -18,6 +16,13 @@ class Side(NamedTuple):
     config: Config
     var_files: Sequence[str]  # those of -var-file
     working_directory: str
+
+
+class Base(NamedTuple):
+    """The revision from which a change starts, in a plan that does not compare with it."""
+
+    tree: Tree
+    config: Config
 
 
 class Comparison(NamedTuple):
@@ -33,6 +38,7 @@ class Comparison(NamedTuple):
     passed_over: Sequence[PassedOver] = ()
     former: Config | None = None  # the settings that a plan had before the change
     dropped: Sequence[str] = ()  # the files that only those settings plan
+    base: Base | None = None  # with no old side, it tells which of those the change touches
 
 
 def sorted_out(

@@ -9,7 +9,7 @@ from meshplan_cli.config import Config
 from meshplan_cli.disk import Disk, Disks
 from meshplan_cli.paths import is_inside
 from meshplan_cli.repository import former as former_settings
-from meshplan_cli.repository.comparison import Comparison, Side, no_longer_planned, sorted_out
+from meshplan_cli.repository.comparison import Base, Comparison, Side, no_longer_planned, sorted_out
 from meshplan_cli.repository.trees import (
     STRAY_LINK,
     DiskTree,
@@ -26,6 +26,7 @@ def of_folders(
     var_files: Sequence[str],
     disks: Disks,
     homes: Sequence[str] = (),
+    base: Base | None = None,
 ) -> Comparison:
     """`homes` are further folders from which the jobs are run."""
     new_root = os.path.normpath(new_root)
@@ -47,7 +48,7 @@ def of_folders(
 
     own = [os.path.join(new_root, path) if in_the_folders(path) else path for path in var_files]
     new, old = Side(DiskTree(disk), given, own, new_root), None
-    former, dropped = None, []
+    former, dropped = base.config if base else None, []
     if old_root is not None:
         tree = OtherFolder(disk, old_root, new_root, given.folder)
         old = new._replace(tree=tree, config=former_settings.for_reading(tree, given))
@@ -63,11 +64,17 @@ def of_folders(
         dropped = no_longer_planned(found, _wanted(former, new_root), former, paths)
     linked = {path for path, is_linked in found.items() if is_linked}
     stray = _stray_links([*paths, *others], new, old, disk)
-    return Comparison(old, new, disk, new_root, paths, others, None, linked, stray, former, dropped)
+    return Comparison(
+        old, new, disk, new_root, paths, others, None, linked, stray, former, dropped, base
+    )
 
 
 def of_paths(
-    named: Sequence[str], given: Config, var_files: Sequence[str], disks: Disks
+    named: Sequence[str],
+    given: Config,
+    var_files: Sequence[str],
+    disks: Disks,
+    base: Base | None = None,
 ) -> Comparison:
     """With no old side. A lone folder elsewhere is its jobs' working directory."""
     named = [os.path.normpath(path) for path in named]
@@ -84,7 +91,12 @@ def of_paths(
     new = Side(DiskTree(disk), given, var_files, root)
     paths, others = sorted_out(found, wanted, named, [given])
     stray = _stray_links([*paths, *others], new, None, disk)
-    return Comparison(None, new, disk, root, paths, others, passed_over=stray)
+    compared = Comparison(None, new, disk, root, paths, others, passed_over=stray)
+    if not base:
+        return compared
+    was_wanted = [one for path in named for one in _wanted(base.config, path)]
+    dropped = no_longer_planned(found, was_wanted, base.config, paths)
+    return compared._replace(former=base.config, dropped=dropped, base=base)
 
 
 def _wanted(settings: Config, folder: str) -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from meshplan import InvalidInputError
 from meshplan_cli import config, output
 from meshplan_cli.config import Config
-from meshplan_cli.disk import Disks
+from meshplan_cli.disk import Disk, Disks
 from meshplan_cli.paths import is_inside
 from meshplan_cli.repository.trees import Tree, mirror_of, read_if_allowed
 
@@ -26,9 +26,14 @@ def for_reading(tree: Tree, new: Config) -> Config:
         return new
 
 
-def of_a_revision(tree: Tree) -> Config:
-    """The settings that a plan had before the change. With no file, they are the defaults."""
-    for place in config.places("."):
+def of_a_revision(tree: Tree, read_with: Config, disk: Disk, start: str = ".") -> Config:
+    """The settings that a plan had before the change. With no file, they are the defaults.
+
+    `read_with` is what `for_reading` gave, and `start` is as for `config.load`.
+    """
+    if read_with.file and (disk.is_named(read_with.file) or not disk.allows(read_with.file)):
+        return read_with  # the change cannot have put another file in this one's place
+    for place in config.places(start):
         if (data := read_if_allowed(tree, place)) is not None:
             with suppress(InvalidInputError):
                 return config.parse(data, place)

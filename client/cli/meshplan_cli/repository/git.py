@@ -42,7 +42,7 @@ def _commit(root: str, reference: str) -> str:
     done = run(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     cause = f"git has no revision {quote(display_name(name))}"
     if done.returncode and ".." in name:
-        cause = f"--against takes one revision, and {quote(display_name(reference))} is a range"
+        cause = f"one revision is needed, and {quote(display_name(reference))} is a range"
         raise UsageError(f"{cause}; the new side is the work tree, so give REF or REF...")
     if not done.returncode and name != reference:
         done = run(root, "merge-base", done.stdout.decode().strip(), "HEAD")
@@ -59,7 +59,7 @@ class Revision:
 
     def __init__(self, start: str, reference: str, disk: Disk) -> None:
         if not (nearest := repository_top(os.path.realpath(start))):
-            raise UsageError(f"--against compares revisions, and {start} is not a git repository")
+            raise UsageError(f"a revision is asked for, and {start} is not a git repository")
         top = os.fsdecode(output(nearest, "rev-parse", "--show-toplevel")).removesuffix("\n")
         self.root = os.path.normpath(top)
         self._commit, self._disk = _commit(self.root, reference), disk

@@ -33,6 +33,8 @@ class FleetLoader:
         is_live: bool = False,
     ) -> None:
         self._compared, self._old, self._new = comparison, comparison.old, comparison.new
+        if base := comparison.base:
+            self._old = self._new._replace(tree=base.tree, config=base.config)
         self._loader, self._locations, self._is_tolerant = loader, locations, is_tolerant
         self._is_live = is_live
         self.unreadable: list[FleetJob] = []
@@ -90,7 +92,7 @@ class FleetLoader:
         """For each side on which the file is in the environment. `name` is "" for none."""
         now = self._new.config.environments_of(path)
         new = self._for(self._new, path, name) if name in (now or [""]) else None
-        if not self._old:
+        if not self._old or self._compared.base:
             return None, new
         was = self._old.config.environments_of(path)
         if not name:
@@ -157,6 +159,9 @@ class FleetLoader:
             self._locations.note(file.current.file.name, before, name, after)
         if is_left_out and is_untouched(current, desired):
             return None
+        if self._compared.base:  # its version was read only to learn whether the job is touched
+            current = None
+            file.ClearField("current")
         return refused_job(current, desired, is_tolerant) or file
 
     def _job(
