@@ -154,7 +154,7 @@ def _plan(parser: argparse.ArgumentParser) -> None:
     add(
         "--settings-against",
         metavar="REF",
-        help="where the old side is no revision or folder, meshplan.toml at REF counts if stricter",
+        help="in a live or Terraform plan, also obey this git revision's meshplan.toml if stricter",
     )
     add(
         "--render-with",

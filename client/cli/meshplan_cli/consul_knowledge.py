@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from meshplan.v1.consul_pb2 import ConfigEntryText, ConsulKnowledge
 from meshplan_cli.config import Config
-from meshplan_cli.disk import Disk, Disks
+from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
 
 if TYPE_CHECKING:
@@ -48,13 +48,14 @@ def entries_in_consul(args: argparse.Namespace, *, reads_nomad: bool) -> ConsulK
     return read_config_entries(args)
 
 
-def for_one_job(args: argparse.Namespace, settings: Config, *, is_live: bool) -> ConsulKnowledge:
+def for_one_job(
+    args: argparse.Namespace, settings: Config, disk: Disk, *, is_live: bool
+) -> ConsulKnowledge:
     """Its two versions share the entries that the settings name."""
     known = gather(args, settings, is_live=is_live)
     if settings.consul_config_entries:
         from meshplan_cli.repository.trees import DiskTree
 
-        disk = Disks(args).for_files(*args.files)
         paths = [one for one in _configured(settings, disk) if _is_for(settings, one)]
         for _, text in _entries(DiskTree(disk), paths, known):
             known.current_entries.append(text)

@@ -1,14 +1,13 @@
 """Tells the planner which parts of a job's input the reader of the plan has, and so may see."""
 
-import re
 from collections.abc import Iterable, Set
 from typing import Protocol
 
 from meshplan._files import Folder
 from meshplan.v1.input_pb2 import JobFile
 from meshplan_server.api.reading import decoded_text
+from meshplan_server.api.wording import MASK, WORD
 
-_WORD, _MASK = r"[^\W_]+", "(masked)"
 _LARGEST_FILE, _MOST_BYTES = 2**20, 64 * 2**20
 
 
@@ -40,7 +39,7 @@ def mark_job_file(file: JobFile, is_public: bool, side: SideFiles) -> None:
     """A job file that the reader lacks stays readable in the words that tracked files have too."""
     file.public = is_public
     if not is_public:
-        words = dict.fromkeys(re.findall(_WORD, file.text or decoded_text(file.data)))
+        words = dict.fromkeys(WORD.findall(file.text or decoded_text(file.data)))
         if known := [word for word in words if word in side.public_words]:
             file.public_texts.append(" ".join(known))
 
@@ -60,11 +59,11 @@ def shown_path(path: str, file: JobFile) -> str:
 
 def withheld(text: str, known: Set[str]) -> str:
     """The text with a mask for each word that is not known."""
-    return re.sub(_WORD, lambda found: found[0] if found[0] in known else _MASK, text)
+    return WORD.sub(lambda found: found[0] if found[0] in known else MASK, text)
 
 
 def words_of(texts: Iterable[str]) -> set[str]:
-    return set(re.findall(_WORD, " ".join(texts)))
+    return set(WORD.findall(" ".join(texts)))
 
 
 def words_of_files(contents: Iterable[bytes]) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from meshplan import InvalidInputError
 from meshplan.v1.input_pb2 import JobInput, Masking
 from meshplan.v1.job_pb2 import Job
 from meshplan_server import jobspec
@@ -11,7 +12,14 @@ from meshplan_server.intake import Intake
 from meshplan_server.masking import Masker
 from meshplan_server.schema import durations
 
-__all__ = ["decoded_text", "durations", "finding_codes", "first_look", "job_as_written"]
+__all__ = [
+    "decoded_text",
+    "durations",
+    "finding_codes",
+    "first_look",
+    "is_key_pattern",
+    "job_as_written",
+]
 
 
 def finding_codes() -> Iterator[str]:
@@ -22,6 +30,15 @@ def first_look(given: JobInput) -> tuple[Job, bool]:
     """As much of the job as can be read, errors or not, and whether it rests on a stand-in."""
     written = jobspec.read(given)
     return written.job, bool(written.unknowns)
+
+
+def is_key_pattern(pattern: str) -> bool:
+    """Whether the planner accepts it in `Masking.key_patterns`."""
+    try:
+        Masker(options=Masking(key_patterns=[pattern]))
+    except InvalidInputError:
+        return False
+    return True
 
 
 def job_as_written(given: JobInput, name: str, show_secrets: bool, masking: Masking) -> Job:

@@ -13,6 +13,7 @@ from meshplan_server.audit.consul_state import CHECK_PREFIX, AllocRegistrations
 from meshplan_server.audit.replies import CheckReply, ServiceReply
 from meshplan_server.audit.report import DriftReport, Owner
 from meshplan_server.cluster import Allocation
+from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.registrations.entry import Body, Entry, body_of
 from meshplan_server.registrations.fields import changed_fields
 from meshplan_server.registrations.placement import Placement, has_unknown
@@ -204,7 +205,7 @@ def presence_of(placement: Placement, unit: WorkloadService) -> Presence:
         by_state = {"running": Presence.REQUIRED, "dead": Presence.OVER}
         return by_state.get(state.get("State", ""), Presence.OPTIONAL)
     task = next(task for task in placement.group.tasks if task.name == unit.service.task)
-    may_be_over = runs_to_completion(task) or placement.job.type in ("batch", "sysbatch")
+    may_be_over = runs_to_completion(task) or is_batch(placement.job)
     return Presence.OPTIONAL if may_be_over else Presence.REQUIRED
 
 

@@ -27,6 +27,9 @@ ONE_NODE = "constrain the group to one node"
 # New allocations start beside the old ones. Where that is unsafe, these words are left out.
 OR_A_CANARY = ", or set canary to 1 or more"
 
+# This edit takes one group's canary away, even if the job's own update block has one.
+NO_CANARY = "set canary = 0 and auto_promote = false in the group's own update block"
+
 
 class Stakes(NamedTuple):
     """What one group can lose. Each field is in words, and is empty if it does not apply."""

@@ -1,6 +1,11 @@
-"""How a user's text is put into a sentence."""
+"""How a user's text is put into a sentence, and what stands for a part that is withheld."""
 
 from json.encoder import encode_basestring
+
+from meshplan_server.base.patterns import lazy_pattern
+
+MASK = "(masked)"
+WORD = lazy_pattern(r"[^\W_]+")  # text is shown or withheld word by word
 
 
 def quote(text: str) -> str:

@@ -13,7 +13,7 @@ from meshplan_server.findings import hazards, remedies
 from meshplan_server.findings.rollout import KEEP_THE_NAME, heir_of
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad import mesh
-from meshplan_server.nomad.job_types import runs_on_every_node
+from meshplan_server.nomad.job_types import is_batch, runs_on_every_node
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.cohorts import total
@@ -87,8 +87,8 @@ def _stopped_disk(group: GroupAnalysis, old: GroupVersion) -> Concern:
         count = "the allocations" if job.counts_per_node else _allocations(_stopped(group))
         message = f"group {name} loses the ephemeral_disk of {count} that this update stops"
         fix = Fix(f"{_keep_them(group)}, or {_COPY_FIRST}")
-    is_batch = job.job.type in ("batch", "sysbatch")
-    return Concern(at, message, fix, [detail], SEVERITY_INFO if is_batch else SEVERITY_WARNING)
+    severity = SEVERITY_INFO if is_batch(job.job) else SEVERITY_WARNING
+    return Concern(at, message, fix, [detail], severity)
 
 
 def _keep_them(group: GroupAnalysis) -> str:

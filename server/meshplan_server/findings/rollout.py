@@ -14,7 +14,11 @@ from meshplan_server.base.lazy import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards, remedies, trials
 from meshplan_server.findings.rules import At, Concern, Fix, rule
-from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
+from meshplan_server.nomad.job_types import (
+    is_batch,
+    launches_children,
+    runs_on_every_node,
+)
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
@@ -74,7 +78,7 @@ def group_renamed(group: GroupAnalysis) -> Iterator[Concern]:
     was, now = quote(group.update.name), quote(heir.group.name)
     message = f"every allocation of group {was} stops at once, before those of {now} are healthy"
     fix = f"add {now} first, and remove {was} in a second update"
-    if old.job.type in ("batch", "sysbatch"):
+    if is_batch(old.job):
         fix = f"{KEEP_THE_NAME}, unless its work may start over"
     elif obstacle := hazards.against_overlap(old):
         fix = f"{KEEP_THE_NAME}, or accept the gap; the two should not overlap, as {obstacle}"
@@ -206,7 +210,7 @@ def finished_work_runs_again(group: GroupAnalysis) -> Iterator[Concern]:
     and it is information.
     """
     job, update = group.job, group.update
-    if job.job.type not in ("batch", "sysbatch") or not job.changes or not update.context:
+    if not is_batch(job.job) or not job.changes or not update.context:
         return
     allocs, name = update.allocs, quote(update.name)
     replaces = any(effect == ACTION_REPLACE for _, effect in update.judged)

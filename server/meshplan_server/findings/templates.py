@@ -10,6 +10,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_W
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.findings.rules import At, Concern, Fix, rule
+from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.startup import template_files
 from meshplan_server.startup.group import GroupStartup
@@ -179,7 +180,7 @@ def template_restarts_all(group: GroupAnalysis) -> Iterator[Concern]:
     once, when an edit gives a running task its first such template.
     """
     old, new = group.update.old, group.update.new
-    if not (old and new and group.update.own) or new.job.type in ("batch", "sysbatch"):
+    if not (old and new and group.update.own) or is_batch(new.job):
         return
     if new.group.count < 2 and new.job.type != "system":
         return

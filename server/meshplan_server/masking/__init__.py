@@ -5,7 +5,7 @@ withheld (`origins.py`, `vocabulary.py`). The second goes by name and shape, and
 secrets that are written in the job (`names.py`, `structure.py`, `shapes.py`, `following.py`).
 """
 
+from meshplan_server.base.text import MASK
 from meshplan_server.masking.masker import Masker
-from meshplan_server.masking.spans import MASK
 
 __all__ = ["MASK", "Masker"]

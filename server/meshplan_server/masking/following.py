@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from meshplan.options.v1.options_pb2 import SENSITIVITY_SECRET
 from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.base.text import MASK
 from meshplan_server.masking.fields import FieldWalk, texts_in
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
 from meshplan_server.masking.names import Part, Rank
-from meshplan_server.masking.spans import MASK
 from meshplan_server.masking.structure import Structure, is_image
 from meshplan_server.schema.values import Plain
 

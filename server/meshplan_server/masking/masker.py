@@ -16,7 +16,7 @@ from meshplan.v1.input_pb2 import Masking
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.patterns import any_number_of, compile_re2, lazy_pattern
 from meshplan_server.base.problems import bad_input
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import MASK, quote
 from meshplan_server.cluster.history import History
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking import replies, source_lines
@@ -24,7 +24,7 @@ from meshplan_server.masking.following import Following
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
 from meshplan_server.masking.names import Names, Rank
 from meshplan_server.masking.origins import Origins
-from meshplan_server.masking.spans import MASK, Span, without
+from meshplan_server.masking.spans import Span, without
 from meshplan_server.masking.structure import Structure, is_image
 from meshplan_server.schema import Field, Kind
 from meshplan_server.schema.values import Plain

@@ -5,19 +5,22 @@ from collections.abc import Callable, Sequence
 
 from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.records import NamedTuple
-from meshplan_server.masking.spans import MASK
+from meshplan_server.base.text import MASK
 
 # Stands for each character of a template action or a `${...}` while the text around it is read.
 FILLER = "\x01"
 
 
 class Rank(enum.IntEnum):
-    """How surely a name is that of a secret. The surer it is, the fewer values are shown."""
+    """How surely a name is that of a secret. The surer it is, the fewer values are shown.
+
+    Each rank shows the values that its comment lists, and those of the ranks below it here.
+    """
 
     NONE = 0
-    POSSIBLE = 1  # `AUTH_BACKEND`, `SECRET_NAME`: a word or two are shown, and all of the next
-    LIKELY = 2  # `APP_KEY`, `TOKEN_GITHUB`: a number, a host or a URL, and all of the next
-    CERTAIN = 3  # `DB_PASSWORD`: a switch or a path, and all of the next
+    POSSIBLE = 1  # `AUTH_BACKEND`, `SECRET_NAME`: a word or two
+    LIKELY = 2  # `APP_KEY`, `TOKEN_GITHUB`: a number, a host or a URL
+    CERTAIN = 3  # `DB_PASSWORD`: a switch or a path
     NAMED = 4  # the caller names it: only a reference to a value that is kept elsewhere
 
 

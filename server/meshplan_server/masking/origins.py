@@ -9,13 +9,14 @@ from meshplan.options.v1.options_pb2 import SENSITIVITY_HARMLESS, SENSITIVITY_NA
 from meshplan.v1.input_pb2 import File, JobFile
 from meshplan_server.base.encoding import decoded_text
 from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.base.text import WORD
 from meshplan_server.hcl.context import Context, Varying
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking.actions import looked_up
 from meshplan_server.masking.fields import FieldWalk, texts_in
 from meshplan_server.masking.spans import Span
 from meshplan_server.masking.structure import is_image
-from meshplan_server.masking.vocabulary import WORD, Vocabulary
+from meshplan_server.masking.vocabulary import Vocabulary
 from meshplan_server.schema import Field, Kind
 from meshplan_server.schema.values import Plain
 
@@ -93,16 +94,16 @@ class Origins:
     def _allow_what_is_public(self, written: WrittenJob) -> set[str]:
         """Returns all the texts of the job, and those that arose while it was read."""
         allow, texts = self._vocabulary.allow, _TextsOfJob(written)
-        public = _public_texts(written)
+        public, has_private = _public_texts(written), has_private_inputs(written)
         settings = texts.settings
-        if written.is_public and has_private_inputs(written):
+        if written.is_public and has_private:
             public_words = set(WORD.findall(" ".join(public)))
             settings = {one for one in settings if public_words.issuperset(WORD.findall(one))}
         allow([*texts.names, *settings])
         every = texts.settings | texts.free | set(_intermediate_texts(written))
         if not self._masks_all:
             allow([*public, *texts.names_outside, *_REFERENCE.findall(" ".join(every))])
-            if not has_private_inputs(written):
+            if not has_private:
                 allow(every)  # whatever was computed, the reader can compute too
         return every
 

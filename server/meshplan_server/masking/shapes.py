@@ -31,11 +31,8 @@ _PLACES = [
         ("$", Rank.NAMED, rf"(\$\$?(?:{_HASHES})\$[\w$./+=,-]{{8,}})"),
         ("sha", Rank.NAMED, r"(?:\{S?SHA\d{0,3}\}|SCRAM-SHA-256\$)([\w+/=$:]{8,})"),
         (" >", Rank.NAMED, r"(?m)^user \S{1,64} [^\n>]{0,256}>(\S+)"),  # a Redis ACL
-        (
-            ":",
-            Rank.NAMED,
-            r"(?m)^[^\s:]{1,256}:(?:\d{4,5}|\*)(?::[\w*-]{1,64}){2}:(\S+)$",
-        ),  # pgpass
+        # A line of a .pgpass file ends in the password.
+        (":", Rank.NAMED, r"(?m)^[^\s:]{1,256}:(?:\d{4,5}|\*)(?::[\w*-]{1,64}){2}:(\S+)$"),
         # On a command line, these are where programs take a password.
         ("-", Rank.LIKELY, rf"(?<![^\s\"'])-[pPaw]\"?,? +(?![\"']?-){_ARGUMENT}"),
         ("-p", Rank.POSSIBLE, r"(?<![^\s\"'])-p(?![a-z._-]++(?![A-Z\d]))([^\s\"'=]{8,256})"),

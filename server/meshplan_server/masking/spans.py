@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-MASK = "(masked)"
+from meshplan_server.base.text import MASK
 
 Span = tuple[int, int]
 

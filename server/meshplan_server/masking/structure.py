@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.base.text import WORD
 from meshplan_server.masking import shapes
 from meshplan_server.masking.actions import actions
 from meshplan_server.masking.assignments import Assignments
 from meshplan_server.masking.names import FILLER, Names, Part, Rank, secret_in
 from meshplan_server.masking.spans import Span
-from meshplan_server.masking.vocabulary import WORD
 from meshplan_server.schema.values import Plain
 
 _INTERPOLATION = lazy_pattern(r"\$\{[\w.-]{1,256}\}")

@@ -8,11 +8,11 @@ import functools
 from collections.abc import Iterable
 
 from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.base.text import MASK, WORD
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
-from meshplan_server.masking.spans import MASK, Span
+from meshplan_server.masking.spans import Span
 from meshplan_server.schema.table import all_blocks
 
-WORD = lazy_pattern(r"[^\W_]+")
 _PIECE = lazy_pattern(r"[^\s\"'`=:,;/@?&()\[\]{}<>|$\\]+")
 _VERSION = lazy_pattern(
     r"(?<![^\W_])(?<!\d\.)(?:v?\d{1,4}(?:\.\d{1,4}){1,2}|v\d{1,3})"

@@ -14,7 +14,7 @@ from meshplan_server.base.shell import word
 from meshplan_server.base.text import quote
 from meshplan_server.findings import remedies
 from meshplan_server.findings.remedies import commands
-from meshplan_server.nomad.job_types import launches_children
+from meshplan_server.nomad.job_types import is_batch, launches_children
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.job_update import Submitter
 from meshplan_server.reply.variable_flags import variable_flags
@@ -118,7 +118,7 @@ class _Runbook:
         for group, one in mending.items():
             words = f"{_RESTARTS[one.remedy]} the allocations of group {quote(group)}"
             words += ", so that edits take effect"
-            if self._job.type in ("batch", "sysbatch"):
+            if is_batch(self._job):
                 words = f"only if its work may start over, {words}"
             if not one.command:
                 words += f"; the fix for {one.code} says how"

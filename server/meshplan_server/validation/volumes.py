@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from meshplan.v1.common_pb2 import VolumeMount
 from meshplan.v1.group_pb2 import Group, Volume
 from meshplan.v1.task_pb2 import CsiPlugin
+from meshplan_server.base.advice import NO_CANARY
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
 from meshplan_server.validation import formats
@@ -38,8 +39,7 @@ def _check_per_alloc(report: Report, group: Group, volume: Volume, path: Path) -
         report.not_for_job_type(path, "a per_alloc volume")
     if group.update.canary > 0:
         cause = "a canary would need the same per_alloc volume as the allocation that it replaces"
-        fix = "set canary = 0 and auto_promote = false in the group's own update block"
-        report.error(CONFLICT, path, cause, fix)
+        report.error(CONFLICT, path, cause, NO_CANARY)
     if volume.sticky:
         report.error(CONFLICT, path, "a volume cannot be both per_alloc and sticky", "keep one")
     if volume.type == "host" and not report.has(Trait.PER_ALLOC_HOST_VOLUMES):

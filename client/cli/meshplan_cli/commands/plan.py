@@ -78,10 +78,9 @@ def _plan_one(args: argparse.Namespace) -> int:
     # The job that runs has the true values, which no stand-in equals.
     loader = inputs.JobLoader(args, settings, backend, stand_ins=not _is_live(args))
     assumed: list[Assumption] = []
-    if base := stricter.named_base(args, settings, ".", loader.disks):
-        settings, assumed = stricter.of_both_sides(args, settings, base.config)
-    elif _is_live(args):
-        settings, assumed = stricter.with_masking_of_head(args, settings, ".", loader.disks)
+    base = stricter.named_base(args, settings, ".", loader.disks)
+    if base or _is_live(args):
+        settings, assumed = stricter.of_base_or_head(args, settings, base, ".", loader.disks)
     settings = loader.config = config.for_one_job(settings, args.environment, args.files[-1])
     disk = loader.disks.for_files(*args.files)
     jobs = [loader.load(path, args.files[-1], disk) for path in args.files]
@@ -94,7 +93,7 @@ def _plan_one(args: argparse.Namespace) -> int:
         masking=inputs.masking(args, settings),
         preserve_counts=args.preserve_counts or settings.preserve_counts,
         suppressions=settings.suppressions,
-        consul=consul_knowledge.for_one_job(args, settings, is_live=_is_live(args)),
+        consul=consul_knowledge.for_one_job(args, settings, disk, is_live=_is_live(args)),
     )
     with loader.lookups.advising():
         own = loader.settings(args.files[-1])

@@ -40,12 +40,10 @@ def run(args: argparse.Namespace) -> int:
     settings = config.load(args, args.files[0])
     backend, locations = Backend(args), Locations()
     jobs = inputs.JobLoader(args, settings, backend)
-    if base := stricter.named_base(args, settings, args.files[0], jobs.disks):
-        settings, about_settings = stricter.of_both_sides(args, settings, base.config)
-    else:
-        settings, about_settings = stricter.with_masking_of_head(
-            args, settings, args.files[0], jobs.disks
-        )
+    base = stricter.named_base(args, settings, args.files[0], jobs.disks)
+    settings, about_settings = stricter.of_base_or_head(
+        args, settings, base, args.files[0], jobs.disks
+    )
     jobs.config = settings
     with ExitStack() as cleanup:
         compared = _comparison(args, settings, jobs, base, cleanup)

@@ -2,8 +2,9 @@
 
 import argparse
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from meshplan import InvalidInputError
 from meshplan._files import read_file
 from meshplan_cli.config.settings import Config, JobSettings
 from meshplan_cli.disk import refuse_committed_links
@@ -15,6 +16,7 @@ __all__ = [
     "Config",
     "JobSettings",
     "chosen",
+    "first_of",
     "for_one_job",
     "load",
     "nearest",
@@ -48,6 +50,17 @@ def places(start: str) -> list[str]:
     top = repository_top(start) or ("." if is_inside(start, ".") else start)
     folders = [one for one in ancestry(os.path.abspath(start)) if is_inside(one, top)]
     return [os.path.relpath(os.path.join(one, FILE_NAME)) for one in reversed(folders)]
+
+
+def first_of(paths: Iterable[str], read: Callable[[str], bytes | None]) -> Config | None:
+    """The first of these files that an earlier version has. None if that one has errors."""
+    for path in paths:
+        if (data := read(path)) is not None:
+            try:
+                return parse(data, path)
+            except InvalidInputError:
+                return None
+    return None
 
 
 def chosen(config: Config, wanted: Sequence[str]) -> list[str]:

@@ -2,16 +2,15 @@
 
 import argparse
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from meshplan import InvalidInputError
 from meshplan._files import display_name
 from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.input_pb2 import Masking
 from meshplan_cli import config
 from meshplan_cli.config import Config
 from meshplan_cli.disk import Disks
+from meshplan_server.api.reading import is_key_pattern
 from meshplan_server.api.wording import SETTINGS_CHANGED, quote
 
 if TYPE_CHECKING:
@@ -41,16 +40,15 @@ def named_base(args: argparse.Namespace, new: Config, start: str, disks: Disks) 
     return base_revision(args, new, start, disks)
 
 
-def with_masking_of_head(
-    args: argparse.Namespace, new: Config, start: str, disks: Disks
+def of_base_or_head(
+    args: argparse.Namespace, new: Config, base: "Base | None", start: str, disks: Disks
 ) -> tuple[Config, list[Assumption]]:
-    """For a live plan with no base, whose other side is the last commit."""
-    for place in [args.config] if args.config else config.places(start):
-        if (data := disks.for_files(place).committed(place)) is not None:
-            with suppress(InvalidInputError):
-                return _with_masking_of(args, new, config.parse(data, place))
-            break
-    return new, []
+    """As `of_both_sides`, with the base's settings. With no base, only HEAD's masking is added."""
+    if base:
+        return of_both_sides(args, new, base.config)
+    places = [args.config] if args.config else config.places(start)
+    at_head = config.first_of(places, lambda place: disks.for_files(place).committed(place))
+    return _with_masking_of(args, new, at_head or new)
 
 
 def still_planned(paths: Iterable[str]) -> Iterator[Assumption]:
@@ -74,22 +72,10 @@ def _with_masking_of(
     masking.all_env_and_templates |= old.masking.all_env_and_templates
     # A pattern that does not compile must not fail the change that mends it.
     dropped = [one for one in old.masking.key_patterns if one not in masking.key_patterns]
-    masking.key_patterns.extend(filter(_is_re2, dropped))
+    masking.key_patterns.extend(filter(is_key_pattern, dropped))
     public_vars = [name for name in new.public_vars if name in old.public_vars]
     said = f"the change edits {' and '.join(keys)}, so what either side masks is masked here"
     return new.replaced(masking=masking, public_vars=public_vars), [_note(said)]
-
-
-def _is_re2(pattern: str) -> bool:
-    import re2  # type: ignore[import-untyped, unused-ignore]
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        re2.compile(pattern, options)
-    except re2.error:
-        return False
-    return True
 
 
 def _masking_keys_that_differ(new: Config, old: Config) -> Iterator[str]:

@@ -21,6 +21,7 @@ from meshplan_cli.live.phrases import REFUSALS, known_phrases_of
 from meshplan_cli.live.settings import Endpoint
 from meshplan_cli.progress import Progress
 from meshplan_server.api.nomad_replies import Shape, first_problem
+from meshplan_server.api.wording import MASK
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -210,7 +211,7 @@ class Api:
 
     def _quotable(self, text: str) -> str:
         for secret in self.endpoint.secrets:
-            text = text.replace(secret, "(masked)")
+            text = text.replace(secret, MASK)
         return " ".join(text[:_LONGEST_QUOTE].split())
 
 

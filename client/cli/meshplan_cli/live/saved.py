@@ -18,6 +18,7 @@ from meshplan_cli import output
 from meshplan_cli.exits import UsageError
 from meshplan_cli.live.settings import Endpoint
 from meshplan_server.api.reading import decoded_text
+from meshplan_server.api.wording import MASK
 
 _KEPT_HEADERS = ("x-nomad-nexttoken", "x-consul-results-filtered-by-acls")
 _KEPT_IF_ANONYMOUS = (*_KEPT_HEADERS, "x-consul-default-acl-policy")
@@ -122,12 +123,12 @@ class Saver:
         """Even a field that is read, such as a job's `env`, may hold the user's own token."""
         masked = data
         for secret in self._secrets:
-            masked = masked.replace(secret, b"(masked)")
+            masked = masked.replace(secret, MASK.encode())
         _write_privately(file, masked)
         if masked != data:
             output.complain(
                 f"warning: the reply for {file} holds a token or password that this command was"
-                ' given. It is saved as "(masked)", so a plan from the folder may show a change'
+                f' given. It is saved as "{MASK}", so a plan from the folder may show a change'
                 " there."
             )
 

@@ -33,12 +33,8 @@ def of_a_revision(tree: Tree, read_with: Config, disk: Disk, start: str = ".") -
     """
     if read_with.file and (disk.is_named(read_with.file) or not disk.allows(read_with.file)):
         return read_with  # the change cannot have put another file in this one's place
-    for place in config.places(start):
-        if (data := read_if_allowed(tree, place)) is not None:
-            with suppress(InvalidInputError):
-                return config.parse(data, place)
-            break
-    return Config()
+    found = config.first_of(config.places(start), lambda place: read_if_allowed(tree, place))
+    return found or Config()
 
 
 def of_a_folder(old_root: str, new_root: str, new: Config, disks: Disks) -> Config:

@@ -41,7 +41,7 @@ class FleetLoader:
         self.read: set[str] = set()  # the job files and their var files
         self.held: set[str] = set()  # the jobs that are planned because of the former settings
 
-    def files(self, environment: str, chosen: Sequence[str] = ()) -> Iterator[FleetFile]:
+    def files(self, environment: str, chosen: Sequence[str]) -> Iterator[FleetFile]:
         """`chosen` names all the environments of this run."""
         dropped = set(self._compared.dropped)
         for path in sorted({*self._compared.paths, *dropped}):

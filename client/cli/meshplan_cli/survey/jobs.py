@@ -114,9 +114,8 @@ class Surveyor:
     ) -> tuple[JobSettings, ParseJobResponse]:
         def shortfall(folder: str, reply: ParseJobResponse) -> tuple[int, int]:
             found = [os.path.join(folder, query.path) for query in reply.file_queries]
-            return -sum(map(os.path.exists, filter(self._disk.allows, found))), len(
-                reply.stand_ins.files
-            )
+            readable = sum(map(os.path.exists, filter(self._disk.allows, found)))
+            return -readable, len(reply.stand_ins.files)
 
         replies = {".": from_the_top}
         for folder in list(dict.fromkeys(self._folders(path, from_the_top)))[:_MOST_FOLDERS_TO_TRY]:

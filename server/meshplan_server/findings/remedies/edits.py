@@ -1,5 +1,6 @@
 """Edits of a group's `update` block, and those that must go with an edit that replaces it."""
 
+from meshplan_server.base.advice import NO_CANARY
 from meshplan_server.base.lazy import remembered
 from meshplan_server.findings import hazards, trials
 from meshplan_server.nomad.job_types import runs_on_every_node
@@ -56,7 +57,7 @@ def canary_off(side: GroupVersion) -> str:
     else:  # a server has filled each group's block in, so the file is not known
         is_inherited = True
     if is_inherited:
-        return "set canary = 0 and auto_promote = false in the group's own update block"
+        return NO_CANARY
     return "remove canary and auto_promote from the group's update block"
 
 

@@ -17,7 +17,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards, trials
 from meshplan_server.findings.remedies import commands, edits
 from meshplan_server.findings.rules import Concern, Fix
-from meshplan_server.nomad.job_types import launches_children
+from meshplan_server.nomad.job_types import is_batch, launches_children
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan import JobUpdate
@@ -56,7 +56,7 @@ def refresh(group: GroupAnalysis, level: Action.ValueType) -> Fix:
         when = "once the deployment has ended, " if group.job.changes else "between deployments, "
     else:
         when = "after the update " if group.job.changes else ""
-    if _is_batch(job):
+    if is_batch(job):
         when = f"let the group finish or, {_IF_WORK_MAY_REPEAT}{when}"
     remedy = REMEDY_RESCHEDULE if replace else REMEDY_RESTART
     if command := commands.on_group(job, group.update.name, group.job.target, replace=replace):
@@ -150,7 +150,7 @@ def for_one_allocation(side: GroupVersion, *, replace: bool, is_behind: bool) ->
         return Fix("; ".join([edit, *more]), remedy=REMEDY_REPLACE)
     text = "stop the allocation and evaluate its job, so that Nomad replaces it"
     fix = Fix(text, remedy=REMEDY_RESCHEDULE)
-    return fix.after(_IF_WORK_MAY_REPEAT) if _is_batch(side.job) else fix
+    return fix.after(_IF_WORK_MAY_REPEAT) if is_batch(side.job) else fix
 
 
 def has_deployment(job: Job, target: Target) -> bool:
@@ -188,7 +188,7 @@ def _if_work_may_repeat(job: Job, *, is_submitted: bool) -> str:
     """Any new version of a batch job runs the finished work of all its groups again."""
     if job.type == "batch" and len(job.groups) > 1 and not is_submitted:
         return "if the work of all the job's groups may start over, "
-    return _IF_WORK_MAY_REPEAT if _is_batch(job) else ""
+    return _IF_WORK_MAY_REPEAT if is_batch(job) else ""
 
 
 def _opening(fix: Fix) -> str:
@@ -197,10 +197,6 @@ def _opening(fix: Fix) -> str:
 
 def _without_opening(fix: Fix) -> Fix:
     return fix._replace(text=fix.text.removeprefix(_opening(fix)))
-
-
-def _is_batch(job: Job) -> bool:
-    return job.type in ("batch", "sysbatch")
 
 
 def _may_reschedule(group: GroupAnalysis) -> bool:
