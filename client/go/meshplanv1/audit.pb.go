@@ -224,7 +224,9 @@ type AuditRegistrationsRequest struct {
 	// only for namespaces whose allocations are all given. Unset: it is not audited.
 	NomadServicesJson string `protobuf:"bytes,10,opt,name=nomad_services_json,json=nomadServicesJson,proto3" json:"nomad_services_json,omitempty"`
 	// Findings to leave out of `stale_edits`.
-	Suppressions  []*Suppression `protobuf:"bytes,11,rep,name=suppressions,proto3" json:"suppressions,omitempty"`
+	Suppressions []*Suppression `protobuf:"bytes,11,rep,name=suppressions,proto3" json:"suppressions,omitempty"`
+	// How the conclusion is decided.
+	Gate          *Gate `protobuf:"bytes,12,opt,name=gate,proto3" json:"gate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,6 +334,13 @@ func (x *AuditRegistrationsRequest) GetNomadServicesJson() string {
 func (x *AuditRegistrationsRequest) GetSuppressions() []*Suppression {
 	if x != nil {
 		return x.Suppressions
+	}
+	return nil
+}
+
+func (x *AuditRegistrationsRequest) GetGate() *Gate {
+	if x != nil {
+		return x.Gate
 	}
 	return nil
 }
@@ -495,8 +504,16 @@ type AuditRegistrationsResponse struct {
 	Warnings []*Diagnostic `protobuf:"bytes,11,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Whether nothing of Consul was given.
 	WithoutConsul bool `protobuf:"varint,12,opt,name=without_consul,json=withoutConsul,proto3" json:"without_consul,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Whether the cluster passes the gate.
+	Conclusion Conclusion `protobuf:"varint,13,opt,name=conclusion,proto3,enum=meshplan.v1.Conclusion" json:"conclusion,omitempty"`
+	// Why the conclusion is not PASS, for people, such as "failing on error: 1 error".
+	ConclusionReasons []string `protobuf:"bytes,14,rep,name=conclusion_reasons,json=conclusionReasons,proto3" json:"conclusion_reasons,omitempty"`
+	// What was not looked at.
+	NotChecked []*NotChecked `protobuf:"bytes,15,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
+	// The entries that were set aside, and so are not in `not_checked`.
+	SuppressedNotChecked []*NotChecked `protobuf:"bytes,16,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *AuditRegistrationsResponse) Reset() {
@@ -611,6 +628,34 @@ func (x *AuditRegistrationsResponse) GetWithoutConsul() bool {
 		return x.WithoutConsul
 	}
 	return false
+}
+
+func (x *AuditRegistrationsResponse) GetConclusion() Conclusion {
+	if x != nil {
+		return x.Conclusion
+	}
+	return Conclusion_CONCLUSION_UNSPECIFIED
+}
+
+func (x *AuditRegistrationsResponse) GetConclusionReasons() []string {
+	if x != nil {
+		return x.ConclusionReasons
+	}
+	return nil
+}
+
+func (x *AuditRegistrationsResponse) GetNotChecked() []*NotChecked {
+	if x != nil {
+		return x.NotChecked
+	}
+	return nil
+}
+
+func (x *AuditRegistrationsResponse) GetSuppressedNotChecked() []*NotChecked {
+	if x != nil {
+		return x.SuppressedNotChecked
+	}
+	return nil
 }
 
 // How much an audit compared.
@@ -938,7 +983,7 @@ var File_meshplan_v1_audit_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x17meshplan/v1/audit.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\xa3\x04\n" +
+	"\x17meshplan/v1/audit.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\xca\x04\n" +
 	"\x19AuditRegistrationsRequest\x12)\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x15.meshplan.v1.JobInputR\x04jobs\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
@@ -951,7 +996,8 @@ const file_meshplan_v1_audit_proto_rawDesc = "" +
 	"\x06render\x18\t \x01(\v2\x1a.meshplan.v1.RenderOptionsR\x06render\x12.\n" +
 	"\x13nomad_services_json\x18\n" +
 	" \x01(\tR\x11nomadServicesJson\x12<\n" +
-	"\fsuppressions\x18\v \x03(\v2\x18.meshplan.v1.SuppressionR\fsuppressions\"\xd5\x02\n" +
+	"\fsuppressions\x18\v \x03(\v2\x18.meshplan.v1.SuppressionR\fsuppressions\x12%\n" +
+	"\x04gate\x18\f \x01(\v2\x11.meshplan.v1.GateR\x04gate\"\xd5\x02\n" +
 	"\vConsulState\x12#\n" +
 	"\rservices_json\x18\x01 \x01(\tR\fservicesJson\x12!\n" +
 	"\fcatalog_json\x18\x02 \x01(\tR\vcatalogJson\x12\x1f\n" +
@@ -966,7 +1012,7 @@ const file_meshplan_v1_audit_proto_rawDesc = "" +
 	"\tpartition\x18\b \x01(\tR\tpartition\x12\x1a\n" +
 	"\bfiltered\x18\t \x01(\bR\bfiltered\x12\x18\n" +
 	"\aaddress\x18\n" +
-	" \x01(\tR\aaddress\"\xe8\x04\n" +
+	" \x01(\tR\aaddress\"\xd9\x06\n" +
 	"\x1aAuditRegistrationsResponse\x12*\n" +
 	"\x06drifts\x18\x01 \x03(\v2\x12.meshplan.v1.DriftR\x06drifts\x123\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x19.meshplan.v1.AuditVerdictR\averdict\x12)\n" +
@@ -982,7 +1028,14 @@ const file_meshplan_v1_audit_proto_rawDesc = "" +
 	" \x03(\v2\x16.meshplan.v1.StaleEditR\n" +
 	"staleEdits\x123\n" +
 	"\bwarnings\x18\v \x03(\v2\x17.meshplan.v1.DiagnosticR\bwarnings\x12%\n" +
-	"\x0ewithout_consul\x18\f \x01(\bR\rwithoutConsul\"\xa8\x01\n" +
+	"\x0ewithout_consul\x18\f \x01(\bR\rwithoutConsul\x127\n" +
+	"\n" +
+	"conclusion\x18\r \x01(\x0e2\x17.meshplan.v1.ConclusionR\n" +
+	"conclusion\x12-\n" +
+	"\x12conclusion_reasons\x18\x0e \x03(\tR\x11conclusionReasons\x128\n" +
+	"\vnot_checked\x18\x0f \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
+	"notChecked\x12M\n" +
+	"\x16suppressed_not_checked\x18\x10 \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xa8\x01\n" +
 	"\vAuditCounts\x12 \n" +
 	"\vallocations\x18\x01 \x01(\rR\vallocations\x12\x1a\n" +
 	"\bservices\x18\x02 \x01(\rR\bservices\x12\x16\n" +
@@ -1057,11 +1110,14 @@ var file_meshplan_v1_audit_proto_goTypes = []any{
 	(*Masking)(nil),                    // 12: meshplan.v1.Masking
 	(*RenderOptions)(nil),              // 13: meshplan.v1.RenderOptions
 	(*Suppression)(nil),                // 14: meshplan.v1.Suppression
-	(*Assumption)(nil),                 // 15: meshplan.v1.Assumption
-	(*Diagnostic)(nil),                 // 16: meshplan.v1.Diagnostic
-	(*StaleEdit)(nil),                  // 17: meshplan.v1.StaleEdit
-	(*Registration)(nil),               // 18: meshplan.v1.Registration
-	(*FieldChange)(nil),                // 19: meshplan.v1.FieldChange
+	(*Gate)(nil),                       // 15: meshplan.v1.Gate
+	(*Assumption)(nil),                 // 16: meshplan.v1.Assumption
+	(*Diagnostic)(nil),                 // 17: meshplan.v1.Diagnostic
+	(*StaleEdit)(nil),                  // 18: meshplan.v1.StaleEdit
+	(Conclusion)(0),                    // 19: meshplan.v1.Conclusion
+	(*NotChecked)(nil),                 // 20: meshplan.v1.NotChecked
+	(*Registration)(nil),               // 21: meshplan.v1.Registration
+	(*FieldChange)(nil),                // 22: meshplan.v1.FieldChange
 }
 var file_meshplan_v1_audit_proto_depIdxs = []int32{
 	9,  // 0: meshplan.v1.AuditRegistrationsRequest.jobs:type_name -> meshplan.v1.JobInput
@@ -1072,25 +1128,29 @@ var file_meshplan_v1_audit_proto_depIdxs = []int32{
 	0,  // 5: meshplan.v1.AuditRegistrationsRequest.scope:type_name -> meshplan.v1.AllocationScope
 	13, // 6: meshplan.v1.AuditRegistrationsRequest.render:type_name -> meshplan.v1.RenderOptions
 	14, // 7: meshplan.v1.AuditRegistrationsRequest.suppressions:type_name -> meshplan.v1.Suppression
-	8,  // 8: meshplan.v1.AuditRegistrationsResponse.drifts:type_name -> meshplan.v1.Drift
-	1,  // 9: meshplan.v1.AuditRegistrationsResponse.verdict:type_name -> meshplan.v1.AuditVerdict
-	7,  // 10: meshplan.v1.AuditRegistrationsResponse.gaps:type_name -> meshplan.v1.Omission
-	7,  // 11: meshplan.v1.AuditRegistrationsResponse.passed_over:type_name -> meshplan.v1.Omission
-	6,  // 12: meshplan.v1.AuditRegistrationsResponse.audited:type_name -> meshplan.v1.AuditCounts
-	10, // 13: meshplan.v1.AuditRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	15, // 14: meshplan.v1.AuditRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	16, // 15: meshplan.v1.AuditRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	17, // 16: meshplan.v1.AuditRegistrationsResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
-	16, // 17: meshplan.v1.AuditRegistrationsResponse.warnings:type_name -> meshplan.v1.Diagnostic
-	2,  // 18: meshplan.v1.Drift.kind:type_name -> meshplan.v1.DriftKind
-	18, // 19: meshplan.v1.Drift.expected:type_name -> meshplan.v1.Registration
-	18, // 20: meshplan.v1.Drift.held:type_name -> meshplan.v1.Registration
-	19, // 21: meshplan.v1.Drift.fields:type_name -> meshplan.v1.FieldChange
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	15, // 8: meshplan.v1.AuditRegistrationsRequest.gate:type_name -> meshplan.v1.Gate
+	8,  // 9: meshplan.v1.AuditRegistrationsResponse.drifts:type_name -> meshplan.v1.Drift
+	1,  // 10: meshplan.v1.AuditRegistrationsResponse.verdict:type_name -> meshplan.v1.AuditVerdict
+	7,  // 11: meshplan.v1.AuditRegistrationsResponse.gaps:type_name -> meshplan.v1.Omission
+	7,  // 12: meshplan.v1.AuditRegistrationsResponse.passed_over:type_name -> meshplan.v1.Omission
+	6,  // 13: meshplan.v1.AuditRegistrationsResponse.audited:type_name -> meshplan.v1.AuditCounts
+	10, // 14: meshplan.v1.AuditRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	16, // 15: meshplan.v1.AuditRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	17, // 16: meshplan.v1.AuditRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	18, // 17: meshplan.v1.AuditRegistrationsResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
+	17, // 18: meshplan.v1.AuditRegistrationsResponse.warnings:type_name -> meshplan.v1.Diagnostic
+	19, // 19: meshplan.v1.AuditRegistrationsResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	20, // 20: meshplan.v1.AuditRegistrationsResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	20, // 21: meshplan.v1.AuditRegistrationsResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	2,  // 22: meshplan.v1.Drift.kind:type_name -> meshplan.v1.DriftKind
+	21, // 23: meshplan.v1.Drift.expected:type_name -> meshplan.v1.Registration
+	21, // 24: meshplan.v1.Drift.held:type_name -> meshplan.v1.Registration
+	22, // 25: meshplan.v1.Drift.fields:type_name -> meshplan.v1.FieldChange
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_audit_proto_init() }
@@ -1098,6 +1158,7 @@ func file_meshplan_v1_audit_proto_init() {
 	if File_meshplan_v1_audit_proto != nil {
 		return
 	}
+	file_meshplan_v1_conclusion_proto_init()
 	file_meshplan_v1_diagnostic_proto_init()
 	file_meshplan_v1_input_proto_init()
 	file_meshplan_v1_registration_proto_init()

@@ -180,7 +180,9 @@ type FleetOptions struct {
 	PassedOver []*PassedOver `protobuf:"bytes,9,rep,name=passed_over,json=passedOver,proto3" json:"passed_over,omitempty"`
 	// The cluster that all the jobs run on. It is read once, each job's rollout is replayed on it,
 	// and then all of them together. Its `job_stopped` and `deployment_json` are not used.
-	Cluster       *Cluster `protobuf:"bytes,10,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Cluster *Cluster `protobuf:"bytes,10,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	// How the conclusion is decided.
+	Gate          *Gate `protobuf:"bytes,11,opt,name=gate,proto3" json:"gate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +294,13 @@ func (x *FleetOptions) GetCluster() *Cluster {
 	return nil
 }
 
+func (x *FleetOptions) GetGate() *Gate {
+	if x != nil {
+		return x.Gate
+	}
+	return nil
+}
+
 // Something that was not read, although it may hold a job or bear on one.
 type PassedOver struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -304,8 +313,10 @@ type PassedOver struct {
 	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	// Whether the change touches it and jobs may change with it. Never read this as "no change".
 	MayHideChanges bool `protobuf:"varint,4,opt,name=may_hide_changes,json=mayHideChanges,proto3" json:"may_hide_changes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// It is a job that the change touches, so the plan is INCOMPLETE without it.
+	Required      bool `protobuf:"varint,5,opt,name=required,proto3" json:"required,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PassedOver) Reset() {
@@ -366,6 +377,13 @@ func (x *PassedOver) GetMayHideChanges() bool {
 	return false
 }
 
+func (x *PassedOver) GetRequired() bool {
+	if x != nil {
+		return x.Required
+	}
+	return false
+}
+
 // One file of a fleet, before and after. Jobs pair by region, namespace and ID, so the two versions
 // of a job may also come in different messages, in any order.
 type FleetFile struct {
@@ -386,7 +404,10 @@ type FleetFile struct {
 	Terraform *TerraformResource `protobuf:"bytes,6,opt,name=terraform,proto3" json:"terraform,omitempty"`
 	// No file holds `current`, and it runs on as it is. It takes part in the mesh, and is never
 	// planned as stopped. Leave `desired` unset.
-	Unmanaged     bool `protobuf:"varint,7,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
+	Unmanaged bool `protobuf:"varint,7,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
+	// How the desired job is to be submitted. If set, its plan has a runbook, and is sent only once
+	// every file has been read.
+	Submission    *Submission `protobuf:"bytes,8,opt,name=submission,proto3" json:"submission,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -468,6 +489,13 @@ func (x *FleetFile) GetUnmanaged() bool {
 		return x.Unmanaged
 	}
 	return false
+}
+
+func (x *FleetFile) GetSubmission() *Submission {
+	if x != nil {
+		return x.Submission
+	}
+	return nil
 }
 
 // Something that a change to one job does to others.
@@ -755,8 +783,7 @@ type FleetSummary struct {
 	Added uint32 `protobuf:"varint,3,opt,name=added,proto3" json:"added,omitempty"`
 	// How many are removed.
 	Removed uint32 `protobuf:"varint,4,opt,name=removed,proto3" json:"removed,omitempty"`
-	// How many could not be planned. If that is more than `tolerated`, the plan is incomplete and
-	// must not pass.
+	// How many could not be planned. If that is more than `tolerated`, the conclusion is INCOMPLETE.
 	Invalid uint32 `protobuf:"varint,5,opt,name=invalid,proto3" json:"invalid,omitempty"`
 	// The order in which to submit or stop the jobs whose order matters.
 	Order []*SubmissionStage `protobuf:"bytes,6,rep,name=order,proto3" json:"order,omitempty"`
@@ -885,7 +912,7 @@ var File_meshplan_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x17meshplan/v1/fleet.proto\x12\vmeshplan.v1\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x16meshplan/v1/plan.proto\x1a\x18meshplan/v1/report.proto\x1a\x1bmeshplan/v1/terraform.proto\"\x92\x05\n" +
+	"\x17meshplan/v1/fleet.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x16meshplan/v1/plan.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\x1a\x1bmeshplan/v1/terraform.proto\"\xb9\x05\n" +
 	"\fFleetOptions\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12!\n" +
 	"\fshow_secrets\x18\x02 \x01(\bR\vshowSecrets\x12.\n" +
@@ -899,16 +926,18 @@ const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\vpassed_over\x18\t \x03(\v2\x17.meshplan.v1.PassedOverR\n" +
 	"passedOver\x12.\n" +
 	"\acluster\x18\n" +
-	" \x01(\v2\x14.meshplan.v1.ClusterR\acluster\x1aD\n" +
+	" \x01(\v2\x14.meshplan.v1.ClusterR\acluster\x12%\n" +
+	"\x04gate\x18\v \x01(\v2\x11.meshplan.v1.GateR\x04gate\x1aD\n" +
 	"\x16ConsulDatacentersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"x\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x94\x01\n" +
 	"\n" +
 	"PassedOver\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12(\n" +
-	"\x10may_hide_changes\x18\x04 \x01(\bR\x0emayHideChanges\"\xbf\x02\n" +
+	"\x10may_hide_changes\x18\x04 \x01(\bR\x0emayHideChanges\x12\x1a\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\xf8\x02\n" +
 	"\tFleetFile\x12/\n" +
 	"\acurrent\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\acurrent\x12/\n" +
 	"\adesired\x18\x02 \x01(\v2\x15.meshplan.v1.JobInputR\adesired\x12.\n" +
@@ -916,7 +945,10 @@ const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\x05apart\x18\x04 \x01(\bR\x05apart\x12.\n" +
 	"\x13tolerate_old_errors\x18\x05 \x01(\bR\x11tolerateOldErrors\x12<\n" +
 	"\tterraform\x18\x06 \x01(\v2\x1e.meshplan.v1.TerraformResourceR\tterraform\x12\x1c\n" +
-	"\tunmanaged\x18\a \x01(\bR\tunmanaged\"\x94\x02\n" +
+	"\tunmanaged\x18\a \x01(\bR\tunmanaged\x127\n" +
+	"\n" +
+	"submission\x18\b \x01(\v2\x17.meshplan.v1.SubmissionR\n" +
+	"submission\"\x94\x02\n" +
 	"\vMeshFinding\x12.\n" +
 	"\afinding\x18\x01 \x01(\v2\x14.meshplan.v1.FindingR\afinding\x12)\n" +
 	"\x03job\x18\x02 \x01(\v2\x17.meshplan.v1.JobSummaryR\x03job\x12:\n" +
@@ -999,14 +1031,16 @@ var file_meshplan_v1_fleet_proto_goTypes = []any{
 	(*RenderOptions)(nil),     // 15: meshplan.v1.RenderOptions
 	(*ConsulKnowledge)(nil),   // 16: meshplan.v1.ConsulKnowledge
 	(*Cluster)(nil),           // 17: meshplan.v1.Cluster
-	(*JobInput)(nil),          // 18: meshplan.v1.JobInput
-	(*TerraformResource)(nil), // 19: meshplan.v1.TerraformResource
-	(*Finding)(nil),           // 20: meshplan.v1.Finding
-	(*JobSummary)(nil),        // 21: meshplan.v1.JobSummary
-	(*SourceRange)(nil),       // 22: meshplan.v1.SourceRange
-	(Action)(0),               // 23: meshplan.v1.Action
-	(CallKind)(0),             // 24: meshplan.v1.CallKind
-	(*Assumption)(nil),        // 25: meshplan.v1.Assumption
+	(*Gate)(nil),              // 18: meshplan.v1.Gate
+	(*JobInput)(nil),          // 19: meshplan.v1.JobInput
+	(*TerraformResource)(nil), // 20: meshplan.v1.TerraformResource
+	(*Submission)(nil),        // 21: meshplan.v1.Submission
+	(*Finding)(nil),           // 22: meshplan.v1.Finding
+	(*JobSummary)(nil),        // 23: meshplan.v1.JobSummary
+	(*SourceRange)(nil),       // 24: meshplan.v1.SourceRange
+	(Action)(0),               // 25: meshplan.v1.Action
+	(CallKind)(0),             // 26: meshplan.v1.CallKind
+	(*Assumption)(nil),        // 27: meshplan.v1.Assumption
 }
 var file_meshplan_v1_fleet_proto_depIdxs = []int32{
 	12, // 0: meshplan.v1.FleetOptions.target:type_name -> meshplan.v1.Target
@@ -1017,31 +1051,33 @@ var file_meshplan_v1_fleet_proto_depIdxs = []int32{
 	10, // 5: meshplan.v1.FleetOptions.consul_datacenters:type_name -> meshplan.v1.FleetOptions.ConsulDatacentersEntry
 	3,  // 6: meshplan.v1.FleetOptions.passed_over:type_name -> meshplan.v1.PassedOver
 	17, // 7: meshplan.v1.FleetOptions.cluster:type_name -> meshplan.v1.Cluster
-	18, // 8: meshplan.v1.FleetFile.current:type_name -> meshplan.v1.JobInput
-	18, // 9: meshplan.v1.FleetFile.desired:type_name -> meshplan.v1.JobInput
-	17, // 10: meshplan.v1.FleetFile.cluster:type_name -> meshplan.v1.Cluster
-	19, // 11: meshplan.v1.FleetFile.terraform:type_name -> meshplan.v1.TerraformResource
-	20, // 12: meshplan.v1.MeshFinding.finding:type_name -> meshplan.v1.Finding
-	21, // 13: meshplan.v1.MeshFinding.job:type_name -> meshplan.v1.JobSummary
-	21, // 14: meshplan.v1.MeshFinding.related_jobs:type_name -> meshplan.v1.JobSummary
-	22, // 15: meshplan.v1.MeshFinding.related_ranges:type_name -> meshplan.v1.SourceRange
-	21, // 16: meshplan.v1.MeshEndpoint.job:type_name -> meshplan.v1.JobSummary
-	23, // 17: meshplan.v1.MeshEndpoint.action:type_name -> meshplan.v1.Action
-	6,  // 18: meshplan.v1.MeshLink.caller:type_name -> meshplan.v1.MeshEndpoint
-	6,  // 19: meshplan.v1.MeshLink.destination:type_name -> meshplan.v1.MeshEndpoint
-	1,  // 20: meshplan.v1.MeshLink.state:type_name -> meshplan.v1.MeshLinkState
-	24, // 21: meshplan.v1.MeshLink.kind:type_name -> meshplan.v1.CallKind
-	21, // 22: meshplan.v1.SubmissionStage.jobs:type_name -> meshplan.v1.JobSummary
-	8,  // 23: meshplan.v1.FleetSummary.order:type_name -> meshplan.v1.SubmissionStage
-	12, // 24: meshplan.v1.FleetSummary.target:type_name -> meshplan.v1.Target
-	25, // 25: meshplan.v1.FleetSummary.assumptions:type_name -> meshplan.v1.Assumption
-	11, // 26: meshplan.v1.FleetSummary.environments:type_name -> meshplan.v1.FleetSummary.EnvironmentsEntry
-	12, // 27: meshplan.v1.FleetSummary.EnvironmentsEntry.value:type_name -> meshplan.v1.Target
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	18, // 8: meshplan.v1.FleetOptions.gate:type_name -> meshplan.v1.Gate
+	19, // 9: meshplan.v1.FleetFile.current:type_name -> meshplan.v1.JobInput
+	19, // 10: meshplan.v1.FleetFile.desired:type_name -> meshplan.v1.JobInput
+	17, // 11: meshplan.v1.FleetFile.cluster:type_name -> meshplan.v1.Cluster
+	20, // 12: meshplan.v1.FleetFile.terraform:type_name -> meshplan.v1.TerraformResource
+	21, // 13: meshplan.v1.FleetFile.submission:type_name -> meshplan.v1.Submission
+	22, // 14: meshplan.v1.MeshFinding.finding:type_name -> meshplan.v1.Finding
+	23, // 15: meshplan.v1.MeshFinding.job:type_name -> meshplan.v1.JobSummary
+	23, // 16: meshplan.v1.MeshFinding.related_jobs:type_name -> meshplan.v1.JobSummary
+	24, // 17: meshplan.v1.MeshFinding.related_ranges:type_name -> meshplan.v1.SourceRange
+	23, // 18: meshplan.v1.MeshEndpoint.job:type_name -> meshplan.v1.JobSummary
+	25, // 19: meshplan.v1.MeshEndpoint.action:type_name -> meshplan.v1.Action
+	6,  // 20: meshplan.v1.MeshLink.caller:type_name -> meshplan.v1.MeshEndpoint
+	6,  // 21: meshplan.v1.MeshLink.destination:type_name -> meshplan.v1.MeshEndpoint
+	1,  // 22: meshplan.v1.MeshLink.state:type_name -> meshplan.v1.MeshLinkState
+	26, // 23: meshplan.v1.MeshLink.kind:type_name -> meshplan.v1.CallKind
+	23, // 24: meshplan.v1.SubmissionStage.jobs:type_name -> meshplan.v1.JobSummary
+	8,  // 25: meshplan.v1.FleetSummary.order:type_name -> meshplan.v1.SubmissionStage
+	12, // 26: meshplan.v1.FleetSummary.target:type_name -> meshplan.v1.Target
+	27, // 27: meshplan.v1.FleetSummary.assumptions:type_name -> meshplan.v1.Assumption
+	11, // 28: meshplan.v1.FleetSummary.environments:type_name -> meshplan.v1.FleetSummary.EnvironmentsEntry
+	12, // 29: meshplan.v1.FleetSummary.EnvironmentsEntry.value:type_name -> meshplan.v1.Target
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_fleet_proto_init() }
@@ -1049,11 +1085,13 @@ func file_meshplan_v1_fleet_proto_init() {
 	if File_meshplan_v1_fleet_proto != nil {
 		return
 	}
+	file_meshplan_v1_conclusion_proto_init()
 	file_meshplan_v1_consul_proto_init()
 	file_meshplan_v1_diagnostic_proto_init()
 	file_meshplan_v1_input_proto_init()
 	file_meshplan_v1_plan_proto_init()
 	file_meshplan_v1_report_proto_init()
+	file_meshplan_v1_runbook_proto_init()
 	file_meshplan_v1_terraform_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -11,6 +11,7 @@ package meshplanv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -744,6 +745,10 @@ type Cluster struct {
 	NamespacesJson string `protobuf:"bytes,13,opt,name=namespaces_json,json=namespacesJson,proto3" json:"namespaces_json,omitempty"`
 	// A JSON array of all the cluster's node pools. Leave it unset if a token may hide some.
 	NodePoolsJson string `protobuf:"bytes,14,opt,name=node_pools_json,json=nodePoolsJson,proto3" json:"node_pools_json,omitempty"`
+	// What the caller tried to read, and could not.
+	Unread []*Unread `protobuf:"bytes,15,rep,name=unread,proto3" json:"unread,omitempty"`
+	// How long ago all this was read, if it comes from saved replies. The reply says so.
+	Age           *durationpb.Duration `protobuf:"bytes,16,opt,name=age,proto3" json:"age,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -876,6 +881,20 @@ func (x *Cluster) GetNodePoolsJson() string {
 	return ""
 }
 
+func (x *Cluster) GetUnread() []*Unread {
+	if x != nil {
+		return x.Unread
+	}
+	return nil
+}
+
+func (x *Cluster) GetAge() *durationpb.Duration {
+	if x != nil {
+		return x.Age
+	}
+	return nil
+}
+
 // What to withhold beyond the default. By default a reply withholds the text that its reader does
 // not have (see `JobFile.public`), and the values whose name or shape says that they are secret.
 type Masking struct {
@@ -948,7 +967,7 @@ var File_meshplan_v1_input_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\n" +
-	"\x17meshplan/v1/input.proto\x12\vmeshplan.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18meshplan/v1/common.proto\x1a\x15meshplan/v1/job.proto\"e\n" +
+	"\x17meshplan/v1/input.proto\x12\vmeshplan.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18meshplan/v1/common.proto\x1a\x15meshplan/v1/job.proto\x1a\x18meshplan/v1/unread.proto\"e\n" +
 	"\bJobInput\x12*\n" +
 	"\x04file\x18\x01 \x01(\v2\x14.meshplan.v1.JobFileH\x00R\x04file\x12$\n" +
 	"\x03job\x18\x02 \x01(\v2\x10.meshplan.v1.JobH\x00R\x03jobB\a\n" +
@@ -1007,7 +1026,7 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x05vault\x18\x01 \x01(\v2\x15.meshplan.v1.IdentityR\x05vault\x12<\n" +
 	"\x0econsul_service\x18\x02 \x01(\v2\x15.meshplan.v1.IdentityR\rconsulService\x126\n" +
 	"\vconsul_task\x18\x03 \x01(\v2\x15.meshplan.v1.IdentityR\n" +
-	"consulTask\"\x98\x04\n" +
+	"consulTask\"\xf2\x04\n" +
 	"\aCluster\x12\x1d\n" +
 	"\n" +
 	"node_count\x18\x01 \x01(\rR\tnodeCount\x12\x1f\n" +
@@ -1026,7 +1045,9 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\fvolumes_json\x18\v \x01(\tR\vvolumesJson\x12*\n" +
 	"\x11host_volumes_json\x18\f \x01(\tR\x0fhostVolumesJson\x12'\n" +
 	"\x0fnamespaces_json\x18\r \x01(\tR\x0enamespacesJson\x12&\n" +
-	"\x0fnode_pools_json\x18\x0e \x01(\tR\rnodePoolsJson\"\x84\x01\n" +
+	"\x0fnode_pools_json\x18\x0e \x01(\tR\rnodePoolsJson\x12+\n" +
+	"\x06unread\x18\x0f \x03(\v2\x13.meshplan.v1.UnreadR\x06unread\x12+\n" +
+	"\x03age\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\x03age\"\x84\x01\n" +
 	"\aMasking\x121\n" +
 	"\x15all_env_and_templates\x18\x01 \x01(\bR\x12allEnvAndTemplates\x12!\n" +
 	"\fkey_patterns\x18\x02 \x03(\tR\vkeyPatterns\x12#\n" +
@@ -1060,6 +1081,8 @@ var file_meshplan_v1_input_proto_goTypes = []any{
 	(*Job)(nil),                   // 11: meshplan.v1.Job
 	(*Identity)(nil),              // 12: meshplan.v1.Identity
 	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Unread)(nil),                // 14: meshplan.v1.Unread
+	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
 }
 var file_meshplan_v1_input_proto_depIdxs = []int32{
 	1,  // 0: meshplan.v1.JobInput.file:type_name -> meshplan.v1.JobFile
@@ -1074,11 +1097,13 @@ var file_meshplan_v1_input_proto_depIdxs = []int32{
 	12, // 9: meshplan.v1.DefaultIdentities.consul_service:type_name -> meshplan.v1.Identity
 	12, // 10: meshplan.v1.DefaultIdentities.consul_task:type_name -> meshplan.v1.Identity
 	13, // 11: meshplan.v1.Cluster.now:type_name -> google.protobuf.Timestamp
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	14, // 12: meshplan.v1.Cluster.unread:type_name -> meshplan.v1.Unread
+	15, // 13: meshplan.v1.Cluster.age:type_name -> google.protobuf.Duration
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_input_proto_init() }
@@ -1088,6 +1113,7 @@ func file_meshplan_v1_input_proto_init() {
 	}
 	file_meshplan_v1_common_proto_init()
 	file_meshplan_v1_job_proto_init()
+	file_meshplan_v1_unread_proto_init()
 	file_meshplan_v1_input_proto_msgTypes[0].OneofWrappers = []any{
 		(*JobInput_File)(nil),
 		(*JobInput_Job)(nil),

@@ -1300,7 +1300,10 @@ type GroupPlan struct {
 	Fit *Fit `protobuf:"bytes,13,opt,name=fit,proto3" json:"fit,omitempty"`
 	// For a group that the current job lacks: its `network` blocks, and of each `task` the name,
 	// driver, image or command, and resources. It has the form of a change's value.
-	Outline       *Value `protobuf:"bytes,20,opt,name=outline,proto3" json:"outline,omitempty"`
+	Outline *Value `protobuf:"bytes,20,opt,name=outline,proto3" json:"outline,omitempty"`
+	// The group's count rests on a stand-in. Its numbers of allocations are then those for a count
+	// that was made up, and say only which kinds of step there are.
+	CountUnknown  bool `protobuf:"varint,14,opt,name=count_unknown,json=countUnknown,proto3" json:"count_unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1438,6 +1441,13 @@ func (x *GroupPlan) GetOutline() *Value {
 		return x.Outline
 	}
 	return nil
+}
+
+func (x *GroupPlan) GetCountUnknown() bool {
+	if x != nil {
+		return x.CountUnknown
+	}
+	return false
 }
 
 // Something about an update that its author should know.
@@ -1802,7 +1812,7 @@ const file_meshplan_v1_plan_proto_rawDesc = "" +
 	"\x06effect\x18\x06 \x01(\x0e2\x1d.meshplan.v1.DeploymentEffectR\x06effect\x12\x18\n" +
 	"\asummary\x18\a \x01(\tR\asummaryB\n" +
 	"\n" +
-	"\b_version\"\x89\x05\n" +
+	"\b_version\"\xae\x05\n" +
 	"\tGroupPlan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x13.meshplan.v1.ActionR\x06action\x12)\n" +
@@ -1820,7 +1830,8 @@ const file_meshplan_v1_plan_proto_rawDesc = "" +
 	"\rregistrations\x18\v \x03(\v2\x1f.meshplan.v1.RegistrationChangeR\rregistrations\x12=\n" +
 	"\vallocations\x18\f \x03(\v2\x1b.meshplan.v1.AllocationFateR\vallocations\x12\"\n" +
 	"\x03fit\x18\r \x01(\v2\x10.meshplan.v1.FitR\x03fit\x12,\n" +
-	"\aoutline\x18\x14 \x01(\v2\x12.meshplan.v1.ValueR\aoutline\"\xca\x02\n" +
+	"\aoutline\x18\x14 \x01(\v2\x12.meshplan.v1.ValueR\aoutline\x12#\n" +
+	"\rcount_unknown\x18\x0e \x01(\bR\fcountUnknown\"\xca\x02\n" +
 	"\aFinding\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x121\n" +
 	"\bseverity\x18\x02 \x01(\x0e2\x15.meshplan.v1.SeverityR\bseverity\x12\x14\n" +

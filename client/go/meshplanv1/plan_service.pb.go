@@ -33,7 +33,9 @@ type ParseJobRequest struct {
 	// Findings to set aside.
 	Suppressions []*Suppression `protobuf:"bytes,4,rep,name=suppressions,proto3" json:"suppressions,omitempty"`
 	// Masks nothing.
-	ShowSecrets   bool `protobuf:"varint,5,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
+	ShowSecrets bool `protobuf:"varint,5,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
+	// How the conclusion is decided.
+	Gate          *Gate `protobuf:"bytes,6,opt,name=gate,proto3" json:"gate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -103,6 +105,13 @@ func (x *ParseJobRequest) GetShowSecrets() bool {
 	return false
 }
 
+func (x *ParseJobRequest) GetGate() *Gate {
+	if x != nil {
+		return x.Gate
+	}
+	return nil
+}
+
 // The reply of ParseJob. It returns the caller's own job whole, secrets included.
 type ParseJobResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -126,9 +135,17 @@ type ParseJobResponse struct {
 	// What the findings take for granted, such as a driver whose `config` is not checked.
 	Assumptions []*Assumption `protobuf:"bytes,8,rep,name=assumptions,proto3" json:"assumptions,omitempty"`
 	// The stand-ins that were used. Unset if there is none.
-	StandIns      *StandIns `protobuf:"bytes,9,opt,name=stand_ins,json=standIns,proto3" json:"stand_ins,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	StandIns *StandIns `protobuf:"bytes,9,opt,name=stand_ins,json=standIns,proto3" json:"stand_ins,omitempty"`
+	// Whether the job passes the gate. INCOMPLETE if `diagnostics` has an error.
+	Conclusion Conclusion `protobuf:"varint,10,opt,name=conclusion,proto3,enum=meshplan.v1.Conclusion" json:"conclusion,omitempty"`
+	// Why the conclusion is not PASS, for people, such as "failing on error: 1 error".
+	ConclusionReasons []string `protobuf:"bytes,11,rep,name=conclusion_reasons,json=conclusionReasons,proto3" json:"conclusion_reasons,omitempty"`
+	// What was not looked at.
+	NotChecked []*NotChecked `protobuf:"bytes,12,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
+	// The entries that were set aside, and so are not in `not_checked`.
+	SuppressedNotChecked []*NotChecked `protobuf:"bytes,13,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *ParseJobResponse) Reset() {
@@ -224,6 +241,34 @@ func (x *ParseJobResponse) GetStandIns() *StandIns {
 	return nil
 }
 
+func (x *ParseJobResponse) GetConclusion() Conclusion {
+	if x != nil {
+		return x.Conclusion
+	}
+	return Conclusion_CONCLUSION_UNSPECIFIED
+}
+
+func (x *ParseJobResponse) GetConclusionReasons() []string {
+	if x != nil {
+		return x.ConclusionReasons
+	}
+	return nil
+}
+
+func (x *ParseJobResponse) GetNotChecked() []*NotChecked {
+	if x != nil {
+		return x.NotChecked
+	}
+	return nil
+}
+
+func (x *ParseJobResponse) GetSuppressedNotChecked() []*NotChecked {
+	if x != nil {
+		return x.SuppressedNotChecked
+	}
+	return nil
+}
+
 // The request of PlanUpdate.
 type PlanUpdateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -248,7 +293,15 @@ type PlanUpdateRequest struct {
 	// How the desired job is to be submitted. If set, the reply has a runbook.
 	Submission *Submission `protobuf:"bytes,10,opt,name=submission,proto3" json:"submission,omitempty"`
 	// Consul's config entries, and the services that live outside Nomad.
-	Consul        *ConsulKnowledge `protobuf:"bytes,15,opt,name=consul,proto3" json:"consul,omitempty"`
+	Consul *ConsulKnowledge `protobuf:"bytes,15,opt,name=consul,proto3" json:"consul,omitempty"`
+	// How the conclusion is decided.
+	Gate *Gate `protobuf:"bytes,11,opt,name=gate,proto3" json:"gate,omitempty"`
+	// The other jobs that run on the cluster, and stay as they are. Their calls to this job count.
+	OtherJobs []*JobInput `protobuf:"bytes,12,rep,name=other_jobs,json=otherJobs,proto3" json:"other_jobs,omitempty"`
+	// What the caller took for granted in making this request. The reply repeats it.
+	Assumptions []*Assumption `protobuf:"bytes,13,rep,name=assumptions,proto3" json:"assumptions,omitempty"`
+	// What the caller did not look at in making this request. The reply repeats it.
+	NotChecked    []*NotChecked `protobuf:"bytes,14,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -360,6 +413,34 @@ func (x *PlanUpdateRequest) GetConsul() *ConsulKnowledge {
 	return nil
 }
 
+func (x *PlanUpdateRequest) GetGate() *Gate {
+	if x != nil {
+		return x.Gate
+	}
+	return nil
+}
+
+func (x *PlanUpdateRequest) GetOtherJobs() []*JobInput {
+	if x != nil {
+		return x.OtherJobs
+	}
+	return nil
+}
+
+func (x *PlanUpdateRequest) GetAssumptions() []*Assumption {
+	if x != nil {
+		return x.Assumptions
+	}
+	return nil
+}
+
+func (x *PlanUpdateRequest) GetNotChecked() []*NotChecked {
+	if x != nil {
+		return x.NotChecked
+	}
+	return nil
+}
+
 // The reply of PlanUpdate.
 type PlanUpdateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -394,9 +475,18 @@ type PlanUpdateResponse struct {
 	// only if the job's allocations and versions are given.
 	StaleEdits []*StaleEdit `protobuf:"bytes,20,rep,name=stale_edits,json=staleEdits,proto3" json:"stale_edits,omitempty"`
 	// What to run, in order and each once. Empty if there is nothing to do, or no `submission`.
-	Runbook       []*RunbookStep `protobuf:"bytes,21,rep,name=runbook,proto3" json:"runbook,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Runbook []*RunbookStep `protobuf:"bytes,21,rep,name=runbook,proto3" json:"runbook,omitempty"`
+	// Whether the change may go ahead. Unset in the plan of one job of a fleet, which has one
+	// conclusion for all its jobs.
+	Conclusion Conclusion `protobuf:"varint,14,opt,name=conclusion,proto3,enum=meshplan.v1.Conclusion" json:"conclusion,omitempty"`
+	// Why the conclusion is not PASS, for people, such as "failing on error: 1 error".
+	ConclusionReasons []string `protobuf:"bytes,15,rep,name=conclusion_reasons,json=conclusionReasons,proto3" json:"conclusion_reasons,omitempty"`
+	// What was not looked at, and bears on the change.
+	NotChecked []*NotChecked `protobuf:"bytes,16,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
+	// The entries that were set aside, and so are not in `not_checked`.
+	SuppressedNotChecked []*NotChecked `protobuf:"bytes,17,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *PlanUpdateResponse) Reset() {
@@ -530,6 +620,34 @@ func (x *PlanUpdateResponse) GetStaleEdits() []*StaleEdit {
 func (x *PlanUpdateResponse) GetRunbook() []*RunbookStep {
 	if x != nil {
 		return x.Runbook
+	}
+	return nil
+}
+
+func (x *PlanUpdateResponse) GetConclusion() Conclusion {
+	if x != nil {
+		return x.Conclusion
+	}
+	return Conclusion_CONCLUSION_UNSPECIFIED
+}
+
+func (x *PlanUpdateResponse) GetConclusionReasons() []string {
+	if x != nil {
+		return x.ConclusionReasons
+	}
+	return nil
+}
+
+func (x *PlanUpdateResponse) GetNotChecked() []*NotChecked {
+	if x != nil {
+		return x.NotChecked
+	}
+	return nil
+}
+
+func (x *PlanUpdateResponse) GetSuppressedNotChecked() []*NotChecked {
+	if x != nil {
+		return x.SuppressedNotChecked
 	}
 	return nil
 }
@@ -888,6 +1006,7 @@ type PlanFleetRequest struct {
 	//
 	//	*PlanFleetRequest_Options
 	//	*PlanFleetRequest_File
+	//	*PlanFleetRequest_Notes
 	Part          isPlanFleetRequest_Part `protobuf_oneof:"part"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -948,6 +1067,15 @@ func (x *PlanFleetRequest) GetFile() *FleetFile {
 	return nil
 }
 
+func (x *PlanFleetRequest) GetNotes() *FleetNotes {
+	if x != nil {
+		if x, ok := x.Part.(*PlanFleetRequest_Notes); ok {
+			return x.Notes
+		}
+	}
+	return nil
+}
+
 type isPlanFleetRequest_Part interface {
 	isPlanFleetRequest_Part()
 }
@@ -962,9 +1090,89 @@ type PlanFleetRequest_File struct {
 	File *FleetFile `protobuf:"bytes,2,opt,name=file,proto3,oneof"`
 }
 
+type PlanFleetRequest_Notes struct {
+	// What the caller has learnt while it gathered the files. Any number may be sent, at any point.
+	Notes *FleetNotes `protobuf:"bytes,3,opt,name=notes,proto3,oneof"`
+}
+
 func (*PlanFleetRequest_Options) isPlanFleetRequest_Part() {}
 
 func (*PlanFleetRequest_File) isPlanFleetRequest_Part() {}
+
+func (*PlanFleetRequest_Notes) isPlanFleetRequest_Part() {}
+
+// What a caller adds to the reply of PlanFleet, and to what its conclusion rests on.
+type FleetNotes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Jobs that could not even be sent, each with the diagnostics that say why. They count as invalid.
+	InvalidJobs []*FleetJob `protobuf:"bytes,1,rep,name=invalid_jobs,json=invalidJobs,proto3" json:"invalid_jobs,omitempty"`
+	// What the caller did not send.
+	PassedOver []*PassedOver `protobuf:"bytes,2,rep,name=passed_over,json=passedOver,proto3" json:"passed_over,omitempty"`
+	// What the caller took for granted.
+	Assumptions []*Assumption `protobuf:"bytes,3,rep,name=assumptions,proto3" json:"assumptions,omitempty"`
+	// What the caller did not look at, other than what `passed_over` names.
+	NotChecked    []*NotChecked `protobuf:"bytes,4,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FleetNotes) Reset() {
+	*x = FleetNotes{}
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FleetNotes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FleetNotes) ProtoMessage() {}
+
+func (x *FleetNotes) ProtoReflect() protoreflect.Message {
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FleetNotes.ProtoReflect.Descriptor instead.
+func (*FleetNotes) Descriptor() ([]byte, []int) {
+	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *FleetNotes) GetInvalidJobs() []*FleetJob {
+	if x != nil {
+		return x.InvalidJobs
+	}
+	return nil
+}
+
+func (x *FleetNotes) GetPassedOver() []*PassedOver {
+	if x != nil {
+		return x.PassedOver
+	}
+	return nil
+}
+
+func (x *FleetNotes) GetAssumptions() []*Assumption {
+	if x != nil {
+		return x.Assumptions
+	}
+	return nil
+}
+
+func (x *FleetNotes) GetNotChecked() []*NotChecked {
+	if x != nil {
+		return x.NotChecked
+	}
+	return nil
+}
 
 // One message of PlanFleet's reply stream. Each holds a part: first the jobs, as each is settled,
 // and last the summary. Merged, as protobuf merges messages, they are the whole reply.
@@ -983,14 +1191,22 @@ type PlanFleetResponse struct {
 	// The totals.
 	Summary *FleetSummary `protobuf:"bytes,6,opt,name=summary,proto3" json:"summary,omitempty"`
 	// What was not read.
-	PassedOver    []*PassedOver `protobuf:"bytes,7,rep,name=passed_over,json=passedOver,proto3" json:"passed_over,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PassedOver []*PassedOver `protobuf:"bytes,7,rep,name=passed_over,json=passedOver,proto3" json:"passed_over,omitempty"`
+	// Whether the change may go ahead. It comes in the last message, with the summary.
+	Conclusion Conclusion `protobuf:"varint,8,opt,name=conclusion,proto3,enum=meshplan.v1.Conclusion" json:"conclusion,omitempty"`
+	// Why the conclusion is not PASS, for people, such as "failing on error: 1 error".
+	ConclusionReasons []string `protobuf:"bytes,9,rep,name=conclusion_reasons,json=conclusionReasons,proto3" json:"conclusion_reasons,omitempty"`
+	// What was not looked at and bears on the change, for all the jobs.
+	NotChecked []*NotChecked `protobuf:"bytes,10,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
+	// The entries that were set aside, and so are not in `not_checked`.
+	SuppressedNotChecked []*NotChecked `protobuf:"bytes,11,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *PlanFleetResponse) Reset() {
 	*x = PlanFleetResponse{}
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[9]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1218,7 @@ func (x *PlanFleetResponse) String() string {
 func (*PlanFleetResponse) ProtoMessage() {}
 
 func (x *PlanFleetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[9]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1231,7 @@ func (x *PlanFleetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanFleetResponse.ProtoReflect.Descriptor instead.
 func (*PlanFleetResponse) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{9}
+	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PlanFleetResponse) GetJobs() []*FleetJob {
@@ -1067,6 +1283,34 @@ func (x *PlanFleetResponse) GetPassedOver() []*PassedOver {
 	return nil
 }
 
+func (x *PlanFleetResponse) GetConclusion() Conclusion {
+	if x != nil {
+		return x.Conclusion
+	}
+	return Conclusion_CONCLUSION_UNSPECIFIED
+}
+
+func (x *PlanFleetResponse) GetConclusionReasons() []string {
+	if x != nil {
+		return x.ConclusionReasons
+	}
+	return nil
+}
+
+func (x *PlanFleetResponse) GetNotChecked() []*NotChecked {
+	if x != nil {
+		return x.NotChecked
+	}
+	return nil
+}
+
+func (x *PlanFleetResponse) GetSuppressedNotChecked() []*NotChecked {
+	if x != nil {
+		return x.SuppressedNotChecked
+	}
+	return nil
+}
+
 // One job of a fleet.
 type FleetJob struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1079,7 +1323,8 @@ type FleetJob struct {
 	// The name of the file that holds it. Empty for a removed job and for a typed one.
 	DesiredFile string `protobuf:"bytes,4,opt,name=desired_file,json=desiredFile,proto3" json:"desired_file,omitempty"`
 	// The plan of a job that is changed, added or removed. If the options have a cluster, also of an
-	// unchanged one that has a warning or an error, such as an earlier edit that never took effect.
+	// unchanged one that has a warning or an error, such as an earlier edit that never took effect, or
+	// whose deployment has failed or has not ended.
 	Plan *PlanUpdateResponse `protobuf:"bytes,5,opt,name=plan,proto3" json:"plan,omitempty"`
 	// Why an invalid job could not be planned, or an unmanaged one not read.
 	Diagnostics []*Diagnostic `protobuf:"bytes,6,rep,name=diagnostics,proto3" json:"diagnostics,omitempty"`
@@ -1093,7 +1338,7 @@ type FleetJob struct {
 
 func (x *FleetJob) Reset() {
 	*x = FleetJob{}
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[10]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1350,7 @@ func (x *FleetJob) String() string {
 func (*FleetJob) ProtoMessage() {}
 
 func (x *FleetJob) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[10]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1363,7 @@ func (x *FleetJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FleetJob.ProtoReflect.Descriptor instead.
 func (*FleetJob) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{10}
+	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FleetJob) GetJob() *JobSummary {
@@ -1188,7 +1433,7 @@ type ExplainFindingRequest struct {
 
 func (x *ExplainFindingRequest) Reset() {
 	*x = ExplainFindingRequest{}
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[11]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1445,7 @@ func (x *ExplainFindingRequest) String() string {
 func (*ExplainFindingRequest) ProtoMessage() {}
 
 func (x *ExplainFindingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[11]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1458,7 @@ func (x *ExplainFindingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainFindingRequest.ProtoReflect.Descriptor instead.
 func (*ExplainFindingRequest) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{11}
+	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExplainFindingRequest) GetCode() string {
@@ -1234,7 +1479,7 @@ type ExplainFindingResponse struct {
 
 func (x *ExplainFindingResponse) Reset() {
 	*x = ExplainFindingResponse{}
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[12]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1491,7 @@ func (x *ExplainFindingResponse) String() string {
 func (*ExplainFindingResponse) ProtoMessage() {}
 
 func (x *ExplainFindingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[12]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1504,7 @@ func (x *ExplainFindingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainFindingResponse.ProtoReflect.Descriptor instead.
 func (*ExplainFindingResponse) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{12}
+	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ExplainFindingResponse) GetExplanations() []*Explanation {
@@ -1278,7 +1523,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[13]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1535,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[13]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1548,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{13}
+	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{14}
 }
 
 // The reply of GetVersion.
@@ -1325,7 +1570,7 @@ type GetVersionResponse struct {
 
 func (x *GetVersionResponse) Reset() {
 	*x = GetVersionResponse{}
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[14]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1582,7 @@ func (x *GetVersionResponse) String() string {
 func (*GetVersionResponse) ProtoMessage() {}
 
 func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_plan_service_proto_msgTypes[14]
+	mi := &file_meshplan_v1_plan_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1595,7 @@ func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionResponse.ProtoReflect.Descriptor instead.
 func (*GetVersionResponse) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{14}
+	return file_meshplan_v1_plan_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetVersionResponse) GetVersion() string {
@@ -1392,13 +1637,14 @@ var File_meshplan_v1_plan_service_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\xf8\x01\n" +
+	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\x9f\x02\n" +
 	"\x0fParseJobRequest\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\x03job\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
 	"\amasking\x18\x03 \x01(\v2\x14.meshplan.v1.MaskingR\amasking\x12<\n" +
 	"\fsuppressions\x18\x04 \x03(\v2\x18.meshplan.v1.SuppressionR\fsuppressions\x12!\n" +
-	"\fshow_secrets\x18\x05 \x01(\bR\vshowSecrets\"\xd9\x03\n" +
+	"\fshow_secrets\x18\x05 \x01(\bR\vshowSecrets\x12%\n" +
+	"\x04gate\x18\x06 \x01(\v2\x11.meshplan.v1.GateR\x04gate\"\xca\x05\n" +
 	"\x10ParseJobResponse\x12\"\n" +
 	"\x03job\x18\x01 \x01(\v2\x10.meshplan.v1.JobR\x03job\x12\x1d\n" +
 	"\n" +
@@ -1411,7 +1657,15 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"suppressed\x18\a \x03(\v2\x1e.meshplan.v1.SuppressedFindingR\n" +
 	"suppressed\x129\n" +
 	"\vassumptions\x18\b \x03(\v2\x17.meshplan.v1.AssumptionR\vassumptions\x122\n" +
-	"\tstand_ins\x18\t \x01(\v2\x15.meshplan.v1.StandInsR\bstandIns\"\xaf\x04\n" +
+	"\tstand_ins\x18\t \x01(\v2\x15.meshplan.v1.StandInsR\bstandIns\x127\n" +
+	"\n" +
+	"conclusion\x18\n" +
+	" \x01(\x0e2\x17.meshplan.v1.ConclusionR\n" +
+	"conclusion\x12-\n" +
+	"\x12conclusion_reasons\x18\v \x03(\tR\x11conclusionReasons\x128\n" +
+	"\vnot_checked\x18\f \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
+	"notChecked\x12M\n" +
+	"\x16suppressed_not_checked\x18\r \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\x81\x06\n" +
 	"\x11PlanUpdateRequest\x12/\n" +
 	"\acurrent\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\acurrent\x12/\n" +
 	"\adesired\x18\x02 \x01(\v2\x15.meshplan.v1.JobInputR\adesired\x12+\n" +
@@ -1426,7 +1680,13 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"submission\x18\n" +
 	" \x01(\v2\x17.meshplan.v1.SubmissionR\n" +
 	"submission\x124\n" +
-	"\x06consul\x18\x0f \x01(\v2\x1c.meshplan.v1.ConsulKnowledgeR\x06consul\"\xf0\x05\n" +
+	"\x06consul\x18\x0f \x01(\v2\x1c.meshplan.v1.ConsulKnowledgeR\x06consul\x12%\n" +
+	"\x04gate\x18\v \x01(\v2\x11.meshplan.v1.GateR\x04gate\x124\n" +
+	"\n" +
+	"other_jobs\x18\f \x03(\v2\x15.meshplan.v1.JobInputR\totherJobs\x129\n" +
+	"\vassumptions\x18\r \x03(\v2\x17.meshplan.v1.AssumptionR\vassumptions\x128\n" +
+	"\vnot_checked\x18\x0e \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
+	"notChecked\"\xe1\a\n" +
 	"\x12PlanUpdateResponse\x12.\n" +
 	"\x06groups\x18\x01 \x03(\v2\x16.meshplan.v1.GroupPlanR\x06groups\x12-\n" +
 	"\achanges\x18\x02 \x03(\v2\x13.meshplan.v1.ChangeR\achanges\x120\n" +
@@ -1447,7 +1707,14 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\bstanding\x18\r \x01(\v2\x15.meshplan.v1.StandingR\bstanding\x127\n" +
 	"\vstale_edits\x18\x14 \x03(\v2\x16.meshplan.v1.StaleEditR\n" +
 	"staleEdits\x122\n" +
-	"\arunbook\x18\x15 \x03(\v2\x18.meshplan.v1.RunbookStepR\arunbook\"\xf3\x01\n" +
+	"\arunbook\x18\x15 \x03(\v2\x18.meshplan.v1.RunbookStepR\arunbook\x127\n" +
+	"\n" +
+	"conclusion\x18\x0e \x01(\x0e2\x17.meshplan.v1.ConclusionR\n" +
+	"conclusion\x12-\n" +
+	"\x12conclusion_reasons\x18\x0f \x03(\tR\x11conclusionReasons\x128\n" +
+	"\vnot_checked\x18\x10 \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
+	"notChecked\x12M\n" +
+	"\x16suppressed_not_checked\x18\x11 \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xf3\x01\n" +
 	"\x18ListRegistrationsRequest\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\x03job\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
@@ -1473,11 +1740,20 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\x03job\x18\x02 \x01(\v2\x17.meshplan.v1.JobSummaryR\x03job\x12+\n" +
 	"\x06target\x18\x03 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x129\n" +
 	"\vassumptions\x18\x04 \x03(\v2\x17.meshplan.v1.AssumptionR\vassumptions\x129\n" +
-	"\vdiagnostics\x18\x05 \x03(\v2\x17.meshplan.v1.DiagnosticR\vdiagnostics\"\x7f\n" +
+	"\vdiagnostics\x18\x05 \x03(\v2\x17.meshplan.v1.DiagnosticR\vdiagnostics\"\xb0\x01\n" +
 	"\x10PlanFleetRequest\x125\n" +
 	"\aoptions\x18\x01 \x01(\v2\x19.meshplan.v1.FleetOptionsH\x00R\aoptions\x12,\n" +
-	"\x04file\x18\x02 \x01(\v2\x16.meshplan.v1.FleetFileH\x00R\x04fileB\x06\n" +
-	"\x04part\"\xe6\x02\n" +
+	"\x04file\x18\x02 \x01(\v2\x16.meshplan.v1.FleetFileH\x00R\x04file\x12/\n" +
+	"\x05notes\x18\x03 \x01(\v2\x17.meshplan.v1.FleetNotesH\x00R\x05notesB\x06\n" +
+	"\x04part\"\xf5\x01\n" +
+	"\n" +
+	"FleetNotes\x128\n" +
+	"\finvalid_jobs\x18\x01 \x03(\v2\x15.meshplan.v1.FleetJobR\vinvalidJobs\x128\n" +
+	"\vpassed_over\x18\x02 \x03(\v2\x17.meshplan.v1.PassedOverR\n" +
+	"passedOver\x129\n" +
+	"\vassumptions\x18\x03 \x03(\v2\x17.meshplan.v1.AssumptionR\vassumptions\x128\n" +
+	"\vnot_checked\x18\x04 \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
+	"notChecked\"\xd7\x04\n" +
 	"\x11PlanFleetResponse\x12)\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x15.meshplan.v1.FleetJobR\x04jobs\x124\n" +
 	"\bfindings\x18\x02 \x03(\v2\x18.meshplan.v1.MeshFindingR\bfindings\x128\n" +
@@ -1488,7 +1764,15 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\brendered\x18\x05 \x03(\tR\brendered\x123\n" +
 	"\asummary\x18\x06 \x01(\v2\x19.meshplan.v1.FleetSummaryR\asummary\x128\n" +
 	"\vpassed_over\x18\a \x03(\v2\x17.meshplan.v1.PassedOverR\n" +
-	"passedOver\"\xf2\x02\n" +
+	"passedOver\x127\n" +
+	"\n" +
+	"conclusion\x18\b \x01(\x0e2\x17.meshplan.v1.ConclusionR\n" +
+	"conclusion\x12-\n" +
+	"\x12conclusion_reasons\x18\t \x03(\tR\x11conclusionReasons\x128\n" +
+	"\vnot_checked\x18\n" +
+	" \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
+	"notChecked\x12M\n" +
+	"\x16suppressed_not_checked\x18\v \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xf2\x02\n" +
 	"\bFleetJob\x12)\n" +
 	"\x03job\x18\x01 \x01(\v2\x17.meshplan.v1.JobSummaryR\x03job\x123\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1b.meshplan.v1.FleetJobStatusR\x06status\x12!\n" +
@@ -1533,7 +1817,7 @@ func file_meshplan_v1_plan_service_proto_rawDescGZIP() []byte {
 	return file_meshplan_v1_plan_service_proto_rawDescData
 }
 
-var file_meshplan_v1_plan_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_meshplan_v1_plan_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_meshplan_v1_plan_service_proto_goTypes = []any{
 	(*ParseJobRequest)(nil),            // 0: meshplan.v1.ParseJobRequest
 	(*ParseJobResponse)(nil),           // 1: meshplan.v1.ParseJobResponse
@@ -1544,134 +1828,157 @@ var file_meshplan_v1_plan_service_proto_goTypes = []any{
 	(*DiffRegistrationsRequest)(nil),   // 6: meshplan.v1.DiffRegistrationsRequest
 	(*DiffRegistrationsResponse)(nil),  // 7: meshplan.v1.DiffRegistrationsResponse
 	(*PlanFleetRequest)(nil),           // 8: meshplan.v1.PlanFleetRequest
-	(*PlanFleetResponse)(nil),          // 9: meshplan.v1.PlanFleetResponse
-	(*FleetJob)(nil),                   // 10: meshplan.v1.FleetJob
-	(*ExplainFindingRequest)(nil),      // 11: meshplan.v1.ExplainFindingRequest
-	(*ExplainFindingResponse)(nil),     // 12: meshplan.v1.ExplainFindingResponse
-	(*GetVersionRequest)(nil),          // 13: meshplan.v1.GetVersionRequest
-	(*GetVersionResponse)(nil),         // 14: meshplan.v1.GetVersionResponse
-	(*JobInput)(nil),                   // 15: meshplan.v1.JobInput
-	(*Target)(nil),                     // 16: meshplan.v1.Target
-	(*Masking)(nil),                    // 17: meshplan.v1.Masking
-	(*Suppression)(nil),                // 18: meshplan.v1.Suppression
-	(*Job)(nil),                        // 19: meshplan.v1.Job
-	(*Diagnostic)(nil),                 // 20: meshplan.v1.Diagnostic
-	(*FileQuery)(nil),                  // 21: meshplan.v1.FileQuery
-	(*Finding)(nil),                    // 22: meshplan.v1.Finding
-	(*SuppressedFinding)(nil),          // 23: meshplan.v1.SuppressedFinding
-	(*Assumption)(nil),                 // 24: meshplan.v1.Assumption
-	(*StandIns)(nil),                   // 25: meshplan.v1.StandIns
-	(*Cluster)(nil),                    // 26: meshplan.v1.Cluster
-	(*RenderOptions)(nil),              // 27: meshplan.v1.RenderOptions
-	(*Submission)(nil),                 // 28: meshplan.v1.Submission
-	(*ConsulKnowledge)(nil),            // 29: meshplan.v1.ConsulKnowledge
-	(*GroupPlan)(nil),                  // 30: meshplan.v1.GroupPlan
-	(*Change)(nil),                     // 31: meshplan.v1.Change
-	(*JobSummary)(nil),                 // 32: meshplan.v1.JobSummary
-	(*Standing)(nil),                   // 33: meshplan.v1.Standing
-	(*StaleEdit)(nil),                  // 34: meshplan.v1.StaleEdit
-	(*RunbookStep)(nil),                // 35: meshplan.v1.RunbookStep
-	(*Registration)(nil),               // 36: meshplan.v1.Registration
-	(*RegistrationChange)(nil),         // 37: meshplan.v1.RegistrationChange
-	(*FleetOptions)(nil),               // 38: meshplan.v1.FleetOptions
-	(*FleetFile)(nil),                  // 39: meshplan.v1.FleetFile
-	(*MeshFinding)(nil),                // 40: meshplan.v1.MeshFinding
-	(*MeshLink)(nil),                   // 41: meshplan.v1.MeshLink
-	(*FleetSummary)(nil),               // 42: meshplan.v1.FleetSummary
-	(*PassedOver)(nil),                 // 43: meshplan.v1.PassedOver
-	(FleetJobStatus)(0),                // 44: meshplan.v1.FleetJobStatus
-	(*Explanation)(nil),                // 45: meshplan.v1.Explanation
-	(*AuditRegistrationsRequest)(nil),  // 46: meshplan.v1.AuditRegistrationsRequest
-	(*AuditRegistrationsResponse)(nil), // 47: meshplan.v1.AuditRegistrationsResponse
+	(*FleetNotes)(nil),                 // 9: meshplan.v1.FleetNotes
+	(*PlanFleetResponse)(nil),          // 10: meshplan.v1.PlanFleetResponse
+	(*FleetJob)(nil),                   // 11: meshplan.v1.FleetJob
+	(*ExplainFindingRequest)(nil),      // 12: meshplan.v1.ExplainFindingRequest
+	(*ExplainFindingResponse)(nil),     // 13: meshplan.v1.ExplainFindingResponse
+	(*GetVersionRequest)(nil),          // 14: meshplan.v1.GetVersionRequest
+	(*GetVersionResponse)(nil),         // 15: meshplan.v1.GetVersionResponse
+	(*JobInput)(nil),                   // 16: meshplan.v1.JobInput
+	(*Target)(nil),                     // 17: meshplan.v1.Target
+	(*Masking)(nil),                    // 18: meshplan.v1.Masking
+	(*Suppression)(nil),                // 19: meshplan.v1.Suppression
+	(*Gate)(nil),                       // 20: meshplan.v1.Gate
+	(*Job)(nil),                        // 21: meshplan.v1.Job
+	(*Diagnostic)(nil),                 // 22: meshplan.v1.Diagnostic
+	(*FileQuery)(nil),                  // 23: meshplan.v1.FileQuery
+	(*Finding)(nil),                    // 24: meshplan.v1.Finding
+	(*SuppressedFinding)(nil),          // 25: meshplan.v1.SuppressedFinding
+	(*Assumption)(nil),                 // 26: meshplan.v1.Assumption
+	(*StandIns)(nil),                   // 27: meshplan.v1.StandIns
+	(Conclusion)(0),                    // 28: meshplan.v1.Conclusion
+	(*NotChecked)(nil),                 // 29: meshplan.v1.NotChecked
+	(*Cluster)(nil),                    // 30: meshplan.v1.Cluster
+	(*RenderOptions)(nil),              // 31: meshplan.v1.RenderOptions
+	(*Submission)(nil),                 // 32: meshplan.v1.Submission
+	(*ConsulKnowledge)(nil),            // 33: meshplan.v1.ConsulKnowledge
+	(*GroupPlan)(nil),                  // 34: meshplan.v1.GroupPlan
+	(*Change)(nil),                     // 35: meshplan.v1.Change
+	(*JobSummary)(nil),                 // 36: meshplan.v1.JobSummary
+	(*Standing)(nil),                   // 37: meshplan.v1.Standing
+	(*StaleEdit)(nil),                  // 38: meshplan.v1.StaleEdit
+	(*RunbookStep)(nil),                // 39: meshplan.v1.RunbookStep
+	(*Registration)(nil),               // 40: meshplan.v1.Registration
+	(*RegistrationChange)(nil),         // 41: meshplan.v1.RegistrationChange
+	(*FleetOptions)(nil),               // 42: meshplan.v1.FleetOptions
+	(*FleetFile)(nil),                  // 43: meshplan.v1.FleetFile
+	(*PassedOver)(nil),                 // 44: meshplan.v1.PassedOver
+	(*MeshFinding)(nil),                // 45: meshplan.v1.MeshFinding
+	(*MeshLink)(nil),                   // 46: meshplan.v1.MeshLink
+	(*FleetSummary)(nil),               // 47: meshplan.v1.FleetSummary
+	(FleetJobStatus)(0),                // 48: meshplan.v1.FleetJobStatus
+	(*Explanation)(nil),                // 49: meshplan.v1.Explanation
+	(*AuditRegistrationsRequest)(nil),  // 50: meshplan.v1.AuditRegistrationsRequest
+	(*AuditRegistrationsResponse)(nil), // 51: meshplan.v1.AuditRegistrationsResponse
 }
 var file_meshplan_v1_plan_service_proto_depIdxs = []int32{
-	15, // 0: meshplan.v1.ParseJobRequest.job:type_name -> meshplan.v1.JobInput
-	16, // 1: meshplan.v1.ParseJobRequest.target:type_name -> meshplan.v1.Target
-	17, // 2: meshplan.v1.ParseJobRequest.masking:type_name -> meshplan.v1.Masking
-	18, // 3: meshplan.v1.ParseJobRequest.suppressions:type_name -> meshplan.v1.Suppression
-	19, // 4: meshplan.v1.ParseJobResponse.job:type_name -> meshplan.v1.Job
-	20, // 5: meshplan.v1.ParseJobResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	21, // 6: meshplan.v1.ParseJobResponse.file_queries:type_name -> meshplan.v1.FileQuery
-	16, // 7: meshplan.v1.ParseJobResponse.target:type_name -> meshplan.v1.Target
-	22, // 8: meshplan.v1.ParseJobResponse.findings:type_name -> meshplan.v1.Finding
-	23, // 9: meshplan.v1.ParseJobResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	24, // 10: meshplan.v1.ParseJobResponse.assumptions:type_name -> meshplan.v1.Assumption
-	25, // 11: meshplan.v1.ParseJobResponse.stand_ins:type_name -> meshplan.v1.StandIns
-	15, // 12: meshplan.v1.PlanUpdateRequest.current:type_name -> meshplan.v1.JobInput
-	15, // 13: meshplan.v1.PlanUpdateRequest.desired:type_name -> meshplan.v1.JobInput
-	16, // 14: meshplan.v1.PlanUpdateRequest.target:type_name -> meshplan.v1.Target
-	26, // 15: meshplan.v1.PlanUpdateRequest.cluster:type_name -> meshplan.v1.Cluster
-	17, // 16: meshplan.v1.PlanUpdateRequest.masking:type_name -> meshplan.v1.Masking
-	27, // 17: meshplan.v1.PlanUpdateRequest.render:type_name -> meshplan.v1.RenderOptions
-	18, // 18: meshplan.v1.PlanUpdateRequest.suppressions:type_name -> meshplan.v1.Suppression
-	28, // 19: meshplan.v1.PlanUpdateRequest.submission:type_name -> meshplan.v1.Submission
-	29, // 20: meshplan.v1.PlanUpdateRequest.consul:type_name -> meshplan.v1.ConsulKnowledge
-	30, // 21: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
-	31, // 22: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
-	22, // 23: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
-	32, // 24: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
-	16, // 25: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
-	24, // 26: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
-	20, // 27: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	23, // 28: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	22, // 29: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
-	33, // 30: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
-	34, // 31: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
-	35, // 32: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
-	15, // 33: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
-	16, // 34: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	26, // 35: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	17, // 36: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	36, // 37: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
-	32, // 38: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	16, // 39: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	24, // 40: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	20, // 41: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	15, // 42: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
-	15, // 43: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
-	16, // 44: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	26, // 45: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	17, // 46: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	37, // 47: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
-	32, // 48: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	16, // 49: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	24, // 50: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	20, // 51: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	38, // 52: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
-	39, // 53: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
-	10, // 54: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
-	40, // 55: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
-	40, // 56: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
-	41, // 57: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
-	42, // 58: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
-	43, // 59: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
-	32, // 60: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
-	44, // 61: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
-	3,  // 62: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
-	20, // 63: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
-	25, // 64: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
-	45, // 65: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
-	0,  // 66: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
-	2,  // 67: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
-	4,  // 68: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
-	6,  // 69: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
-	46, // 70: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
-	8,  // 71: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
-	11, // 72: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
-	13, // 73: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
-	1,  // 74: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
-	3,  // 75: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
-	5,  // 76: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
-	7,  // 77: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
-	47, // 78: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
-	9,  // 79: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
-	12, // 80: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
-	14, // 81: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
-	74, // [74:82] is the sub-list for method output_type
-	66, // [66:74] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	16, // 0: meshplan.v1.ParseJobRequest.job:type_name -> meshplan.v1.JobInput
+	17, // 1: meshplan.v1.ParseJobRequest.target:type_name -> meshplan.v1.Target
+	18, // 2: meshplan.v1.ParseJobRequest.masking:type_name -> meshplan.v1.Masking
+	19, // 3: meshplan.v1.ParseJobRequest.suppressions:type_name -> meshplan.v1.Suppression
+	20, // 4: meshplan.v1.ParseJobRequest.gate:type_name -> meshplan.v1.Gate
+	21, // 5: meshplan.v1.ParseJobResponse.job:type_name -> meshplan.v1.Job
+	22, // 6: meshplan.v1.ParseJobResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	23, // 7: meshplan.v1.ParseJobResponse.file_queries:type_name -> meshplan.v1.FileQuery
+	17, // 8: meshplan.v1.ParseJobResponse.target:type_name -> meshplan.v1.Target
+	24, // 9: meshplan.v1.ParseJobResponse.findings:type_name -> meshplan.v1.Finding
+	25, // 10: meshplan.v1.ParseJobResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	26, // 11: meshplan.v1.ParseJobResponse.assumptions:type_name -> meshplan.v1.Assumption
+	27, // 12: meshplan.v1.ParseJobResponse.stand_ins:type_name -> meshplan.v1.StandIns
+	28, // 13: meshplan.v1.ParseJobResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	29, // 14: meshplan.v1.ParseJobResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	29, // 15: meshplan.v1.ParseJobResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	16, // 16: meshplan.v1.PlanUpdateRequest.current:type_name -> meshplan.v1.JobInput
+	16, // 17: meshplan.v1.PlanUpdateRequest.desired:type_name -> meshplan.v1.JobInput
+	17, // 18: meshplan.v1.PlanUpdateRequest.target:type_name -> meshplan.v1.Target
+	30, // 19: meshplan.v1.PlanUpdateRequest.cluster:type_name -> meshplan.v1.Cluster
+	18, // 20: meshplan.v1.PlanUpdateRequest.masking:type_name -> meshplan.v1.Masking
+	31, // 21: meshplan.v1.PlanUpdateRequest.render:type_name -> meshplan.v1.RenderOptions
+	19, // 22: meshplan.v1.PlanUpdateRequest.suppressions:type_name -> meshplan.v1.Suppression
+	32, // 23: meshplan.v1.PlanUpdateRequest.submission:type_name -> meshplan.v1.Submission
+	33, // 24: meshplan.v1.PlanUpdateRequest.consul:type_name -> meshplan.v1.ConsulKnowledge
+	20, // 25: meshplan.v1.PlanUpdateRequest.gate:type_name -> meshplan.v1.Gate
+	16, // 26: meshplan.v1.PlanUpdateRequest.other_jobs:type_name -> meshplan.v1.JobInput
+	26, // 27: meshplan.v1.PlanUpdateRequest.assumptions:type_name -> meshplan.v1.Assumption
+	29, // 28: meshplan.v1.PlanUpdateRequest.not_checked:type_name -> meshplan.v1.NotChecked
+	34, // 29: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
+	35, // 30: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
+	24, // 31: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
+	36, // 32: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
+	17, // 33: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
+	26, // 34: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
+	22, // 35: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	25, // 36: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	24, // 37: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
+	37, // 38: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
+	38, // 39: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
+	39, // 40: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
+	28, // 41: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	29, // 42: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	29, // 43: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	16, // 44: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
+	17, // 45: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	30, // 46: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	18, // 47: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	40, // 48: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
+	36, // 49: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	17, // 50: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	26, // 51: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	22, // 52: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	16, // 53: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
+	16, // 54: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
+	17, // 55: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	30, // 56: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	18, // 57: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	41, // 58: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
+	36, // 59: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	17, // 60: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	26, // 61: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	22, // 62: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	42, // 63: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
+	43, // 64: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
+	9,  // 65: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
+	11, // 66: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
+	44, // 67: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
+	26, // 68: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
+	29, // 69: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
+	11, // 70: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
+	45, // 71: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
+	45, // 72: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
+	46, // 73: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
+	47, // 74: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
+	44, // 75: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
+	28, // 76: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	29, // 77: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	29, // 78: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	36, // 79: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
+	48, // 80: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
+	3,  // 81: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
+	22, // 82: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
+	27, // 83: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
+	49, // 84: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
+	0,  // 85: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
+	2,  // 86: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
+	4,  // 87: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
+	6,  // 88: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
+	50, // 89: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
+	8,  // 90: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
+	12, // 91: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
+	14, // 92: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
+	1,  // 93: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
+	3,  // 94: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
+	5,  // 95: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
+	7,  // 96: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
+	51, // 97: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
+	10, // 98: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
+	13, // 99: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
+	15, // 100: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
+	93, // [93:101] is the sub-list for method output_type
+	85, // [85:93] is the sub-list for method input_type
+	85, // [85:85] is the sub-list for extension type_name
+	85, // [85:85] is the sub-list for extension extendee
+	0,  // [0:85] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_plan_service_proto_init() }
@@ -1680,6 +1987,7 @@ func file_meshplan_v1_plan_service_proto_init() {
 		return
 	}
 	file_meshplan_v1_audit_proto_init()
+	file_meshplan_v1_conclusion_proto_init()
 	file_meshplan_v1_consul_proto_init()
 	file_meshplan_v1_diagnostic_proto_init()
 	file_meshplan_v1_fleet_proto_init()
@@ -1692,6 +2000,7 @@ func file_meshplan_v1_plan_service_proto_init() {
 	file_meshplan_v1_plan_service_proto_msgTypes[8].OneofWrappers = []any{
 		(*PlanFleetRequest_Options)(nil),
 		(*PlanFleetRequest_File)(nil),
+		(*PlanFleetRequest_Notes)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1699,7 +2008,7 @@ func file_meshplan_v1_plan_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_meshplan_v1_plan_service_proto_rawDesc), len(file_meshplan_v1_plan_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

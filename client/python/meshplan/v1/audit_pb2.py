@@ -22,6 +22,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from meshplan.v1 import conclusion_pb2 as meshplan_dot_v1_dot_conclusion__pb2
 from meshplan.v1 import diagnostic_pb2 as meshplan_dot_v1_dot_diagnostic__pb2
 from meshplan.v1 import input_pb2 as meshplan_dot_v1_dot_input__pb2
 from meshplan.v1 import registration_pb2 as meshplan_dot_v1_dot_registration__pb2
@@ -29,29 +30,29 @@ from meshplan.v1 import report_pb2 as meshplan_dot_v1_dot_report__pb2
 from meshplan.v1 import runbook_pb2 as meshplan_dot_v1_dot_runbook__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17meshplan/v1/audit.proto\x12\x0bmeshplan.v1\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\xb0\x03\n\x19\x41uditRegistrationsRequest\x12#\n\x04jobs\x18\x01 \x03(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x02 \x01(\x0b\x32\x13.meshplan.v1.Target\x12%\n\x07\x63luster\x18\x03 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12(\n\x06\x63onsul\x18\x04 \x01(\x0b\x32\x18.meshplan.v1.ConsulState\x12\x14\n\x0cshow_secrets\x18\x05 \x01(\x08\x12%\n\x07masking\x18\x06 \x01(\x0b\x32\x14.meshplan.v1.Masking\x12+\n\x05scope\x18\x07 \x01(\x0e\x32\x1c.meshplan.v1.AllocationScope\x12\x15\n\rnomad_address\x18\x08 \x01(\t\x12*\n\x06render\x18\t \x01(\x0b\x32\x1a.meshplan.v1.RenderOptions\x12\x1b\n\x13nomad_services_json\x18\n \x01(\t\x12.\n\x0csuppressions\x18\x0b \x03(\x0b\x32\x18.meshplan.v1.Suppression\"\xdc\x01\n\x0b\x43onsulState\x12\x15\n\rservices_json\x18\x01 \x01(\t\x12\x14\n\x0c\x63\x61talog_json\x18\x02 \x01(\t\x12\x13\n\x0b\x63hecks_json\x18\x03 \x01(\t\x12\x1b\n\x13\x63onfig_entries_json\x18\x04 \x01(\t\x12\x11\n\tnode_name\x18\x05 \x01(\t\x12\x12\n\ndatacenter\x18\x06 \x01(\t\x12\x11\n\tnamespace\x18\x07 \x01(\t\x12\x11\n\tpartition\x18\x08 \x01(\t\x12\x10\n\x08\x66iltered\x18\t \x01(\x08\x12\x0f\n\x07\x61\x64\x64ress\x18\n \x01(\t\"\xeb\x03\n\x1a\x41uditRegistrationsResponse\x12\"\n\x06\x64rifts\x18\x01 \x03(\x0b\x32\x12.meshplan.v1.Drift\x12*\n\x07verdict\x18\x02 \x01(\x0e\x32\x19.meshplan.v1.AuditVerdict\x12#\n\x04gaps\x18\x03 \x03(\x0b\x32\x15.meshplan.v1.Omission\x12*\n\x0bpassed_over\x18\x04 \x03(\x0b\x32\x15.meshplan.v1.Omission\x12)\n\x07\x61udited\x18\x05 \x01(\x0b\x32\x18.meshplan.v1.AuditCounts\x12#\n\x06target\x18\x06 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x07 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12,\n\x0b\x64iagnostics\x18\x08 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\x12\x10\n\x08rendered\x18\t \x01(\t\x12+\n\x0bstale_edits\x18\n \x03(\x0b\x32\x16.meshplan.v1.StaleEdit\x12)\n\x08warnings\x18\x0b \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\x12\x16\n\x0ewithout_consul\x18\x0c \x01(\x08\"o\n\x0b\x41uditCounts\x12\x13\n\x0b\x61llocations\x18\x01 \x01(\r\x12\x10\n\x08services\x18\x02 \x01(\r\x12\x0e\n\x06\x63hecks\x18\x03 \x01(\r\x12\x16\n\x0e\x63onfig_entries\x18\x04 \x01(\r\x12\x11\n\thistories\x18\x05 \x01(\r\"J\n\x08Omission\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\x12\x10\n\x08\x65xamples\x18\x04 \x03(\t\"\xdf\x02\n\x05\x44rift\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x04kind\x18\x02 \x01(\x0e\x32\x16.meshplan.v1.DriftKind\x12+\n\x08\x65xpected\x18\x03 \x01(\x0b\x32\x19.meshplan.v1.Registration\x12\'\n\x04held\x18\x04 \x01(\x0b\x32\x19.meshplan.v1.Registration\x12(\n\x06\x66ields\x18\x05 \x03(\x0b\x32\x18.meshplan.v1.FieldChange\x12\x0e\n\x06job_id\x18\x06 \x01(\t\x12\x15\n\rjob_namespace\x18\x07 \x01(\t\x12\x15\n\rallocation_id\x18\x08 \x01(\t\x12\x13\n\x0b\x63onsul_node\x18\t \x01(\t\x12\r\n\x05\x63\x61use\x18\n \x01(\t\x12\x0f\n\x07message\x18\x0b \x01(\t\x12\x0b\n\x03\x66ix\x18\x0c \x01(\t\x12\x0f\n\x07\x63ommand\x18\r \x01(\t\x12\x13\n\x0brun_on_node\x18\x0e \x01(\x08*j\n\x0f\x41llocationScope\x12 \n\x1c\x41LLOCATION_SCOPE_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41LLOCATION_SCOPE_ALL\x10\x01\x12\x1b\n\x17\x41LLOCATION_SCOPE_CHOSEN\x10\x02*\x7f\n\x0c\x41uditVerdict\x12\x1d\n\x19\x41UDIT_VERDICT_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41UDIT_VERDICT_CLEAN\x10\x01\x12\x19\n\x15\x41UDIT_VERDICT_DRIFTED\x10\x02\x12\x1c\n\x18\x41UDIT_VERDICT_INCOMPLETE\x10\x03*\x85\x01\n\tDriftKind\x12\x1a\n\x16\x44RIFT_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44RIFT_KIND_LEAKED\x10\x01\x12\x16\n\x12\x44RIFT_KIND_MISSING\x10\x02\x12\x14\n\x10\x44RIFT_KIND_STALE\x10\x03\x12\x17\n\x13\x44RIFT_KIND_STRANDED\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17meshplan/v1/audit.proto\x12\x0bmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\xd1\x03\n\x19\x41uditRegistrationsRequest\x12#\n\x04jobs\x18\x01 \x03(\x0b\x32\x15.meshplan.v1.JobInput\x12#\n\x06target\x18\x02 \x01(\x0b\x32\x13.meshplan.v1.Target\x12%\n\x07\x63luster\x18\x03 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12(\n\x06\x63onsul\x18\x04 \x01(\x0b\x32\x18.meshplan.v1.ConsulState\x12\x14\n\x0cshow_secrets\x18\x05 \x01(\x08\x12%\n\x07masking\x18\x06 \x01(\x0b\x32\x14.meshplan.v1.Masking\x12+\n\x05scope\x18\x07 \x01(\x0e\x32\x1c.meshplan.v1.AllocationScope\x12\x15\n\rnomad_address\x18\x08 \x01(\t\x12*\n\x06render\x18\t \x01(\x0b\x32\x1a.meshplan.v1.RenderOptions\x12\x1b\n\x13nomad_services_json\x18\n \x01(\t\x12.\n\x0csuppressions\x18\x0b \x03(\x0b\x32\x18.meshplan.v1.Suppression\x12\x1f\n\x04gate\x18\x0c \x01(\x0b\x32\x11.meshplan.v1.Gate\"\xdc\x01\n\x0b\x43onsulState\x12\x15\n\rservices_json\x18\x01 \x01(\t\x12\x14\n\x0c\x63\x61talog_json\x18\x02 \x01(\t\x12\x13\n\x0b\x63hecks_json\x18\x03 \x01(\t\x12\x1b\n\x13\x63onfig_entries_json\x18\x04 \x01(\t\x12\x11\n\tnode_name\x18\x05 \x01(\t\x12\x12\n\ndatacenter\x18\x06 \x01(\t\x12\x11\n\tnamespace\x18\x07 \x01(\t\x12\x11\n\tpartition\x18\x08 \x01(\t\x12\x10\n\x08\x66iltered\x18\t \x01(\x08\x12\x0f\n\x07\x61\x64\x64ress\x18\n \x01(\t\"\x9b\x05\n\x1a\x41uditRegistrationsResponse\x12\"\n\x06\x64rifts\x18\x01 \x03(\x0b\x32\x12.meshplan.v1.Drift\x12*\n\x07verdict\x18\x02 \x01(\x0e\x32\x19.meshplan.v1.AuditVerdict\x12#\n\x04gaps\x18\x03 \x03(\x0b\x32\x15.meshplan.v1.Omission\x12*\n\x0bpassed_over\x18\x04 \x03(\x0b\x32\x15.meshplan.v1.Omission\x12)\n\x07\x61udited\x18\x05 \x01(\x0b\x32\x18.meshplan.v1.AuditCounts\x12#\n\x06target\x18\x06 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x07 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12,\n\x0b\x64iagnostics\x18\x08 \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\x12\x10\n\x08rendered\x18\t \x01(\t\x12+\n\x0bstale_edits\x18\n \x03(\x0b\x32\x16.meshplan.v1.StaleEdit\x12)\n\x08warnings\x18\x0b \x03(\x0b\x32\x17.meshplan.v1.Diagnostic\x12\x16\n\x0ewithout_consul\x18\x0c \x01(\x08\x12+\n\nconclusion\x18\r \x01(\x0e\x32\x17.meshplan.v1.Conclusion\x12\x1a\n\x12\x63onclusion_reasons\x18\x0e \x03(\t\x12,\n\x0bnot_checked\x18\x0f \x03(\x0b\x32\x17.meshplan.v1.NotChecked\x12\x37\n\x16suppressed_not_checked\x18\x10 \x03(\x0b\x32\x17.meshplan.v1.NotChecked\"o\n\x0b\x41uditCounts\x12\x13\n\x0b\x61llocations\x18\x01 \x01(\r\x12\x10\n\x08services\x18\x02 \x01(\r\x12\x0e\n\x06\x63hecks\x18\x03 \x01(\r\x12\x16\n\x0e\x63onfig_entries\x18\x04 \x01(\r\x12\x11\n\thistories\x18\x05 \x01(\r\"J\n\x08Omission\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\x12\x10\n\x08\x65xamples\x18\x04 \x03(\t\"\xdf\x02\n\x05\x44rift\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x04kind\x18\x02 \x01(\x0e\x32\x16.meshplan.v1.DriftKind\x12+\n\x08\x65xpected\x18\x03 \x01(\x0b\x32\x19.meshplan.v1.Registration\x12\'\n\x04held\x18\x04 \x01(\x0b\x32\x19.meshplan.v1.Registration\x12(\n\x06\x66ields\x18\x05 \x03(\x0b\x32\x18.meshplan.v1.FieldChange\x12\x0e\n\x06job_id\x18\x06 \x01(\t\x12\x15\n\rjob_namespace\x18\x07 \x01(\t\x12\x15\n\rallocation_id\x18\x08 \x01(\t\x12\x13\n\x0b\x63onsul_node\x18\t \x01(\t\x12\r\n\x05\x63\x61use\x18\n \x01(\t\x12\x0f\n\x07message\x18\x0b \x01(\t\x12\x0b\n\x03\x66ix\x18\x0c \x01(\t\x12\x0f\n\x07\x63ommand\x18\r \x01(\t\x12\x13\n\x0brun_on_node\x18\x0e \x01(\x08*j\n\x0f\x41llocationScope\x12 \n\x1c\x41LLOCATION_SCOPE_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41LLOCATION_SCOPE_ALL\x10\x01\x12\x1b\n\x17\x41LLOCATION_SCOPE_CHOSEN\x10\x02*\x7f\n\x0c\x41uditVerdict\x12\x1d\n\x19\x41UDIT_VERDICT_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41UDIT_VERDICT_CLEAN\x10\x01\x12\x19\n\x15\x41UDIT_VERDICT_DRIFTED\x10\x02\x12\x1c\n\x18\x41UDIT_VERDICT_INCOMPLETE\x10\x03*\x85\x01\n\tDriftKind\x12\x1a\n\x16\x44RIFT_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11\x44RIFT_KIND_LEAKED\x10\x01\x12\x16\n\x12\x44RIFT_KIND_MISSING\x10\x02\x12\x14\n\x10\x44RIFT_KIND_STALE\x10\x03\x12\x17\n\x13\x44RIFT_KIND_STRANDED\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshplan.v1.audit_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ALLOCATIONSCOPE']._serialized_start=1875
-  _globals['_ALLOCATIONSCOPE']._serialized_end=1981
-  _globals['_AUDITVERDICT']._serialized_start=1983
-  _globals['_AUDITVERDICT']._serialized_end=2110
-  _globals['_DRIFTKIND']._serialized_start=2113
-  _globals['_DRIFTKIND']._serialized_end=2246
-  _globals['_AUDITREGISTRATIONSREQUEST']._serialized_start=181
-  _globals['_AUDITREGISTRATIONSREQUEST']._serialized_end=613
-  _globals['_CONSULSTATE']._serialized_start=616
-  _globals['_CONSULSTATE']._serialized_end=836
-  _globals['_AUDITREGISTRATIONSRESPONSE']._serialized_start=839
-  _globals['_AUDITREGISTRATIONSRESPONSE']._serialized_end=1330
-  _globals['_AUDITCOUNTS']._serialized_start=1332
-  _globals['_AUDITCOUNTS']._serialized_end=1443
-  _globals['_OMISSION']._serialized_start=1445
-  _globals['_OMISSION']._serialized_end=1519
-  _globals['_DRIFT']._serialized_start=1522
-  _globals['_DRIFT']._serialized_end=1873
+  _globals['_ALLOCATIONSCOPE']._serialized_start=2114
+  _globals['_ALLOCATIONSCOPE']._serialized_end=2220
+  _globals['_AUDITVERDICT']._serialized_start=2222
+  _globals['_AUDITVERDICT']._serialized_end=2349
+  _globals['_DRIFTKIND']._serialized_start=2352
+  _globals['_DRIFTKIND']._serialized_end=2485
+  _globals['_AUDITREGISTRATIONSREQUEST']._serialized_start=211
+  _globals['_AUDITREGISTRATIONSREQUEST']._serialized_end=676
+  _globals['_CONSULSTATE']._serialized_start=679
+  _globals['_CONSULSTATE']._serialized_end=899
+  _globals['_AUDITREGISTRATIONSRESPONSE']._serialized_start=902
+  _globals['_AUDITREGISTRATIONSRESPONSE']._serialized_end=1569
+  _globals['_AUDITCOUNTS']._serialized_start=1571
+  _globals['_AUDITCOUNTS']._serialized_end=1682
+  _globals['_OMISSION']._serialized_start=1684
+  _globals['_OMISSION']._serialized_end=1758
+  _globals['_DRIFT']._serialized_start=1761
+  _globals['_DRIFT']._serialized_end=2112
 # @@protoc_insertion_point(module_scope)

@@ -10,6 +10,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from meshplan.v1 import conclusion_pb2 as _conclusion_pb2
 from meshplan.v1 import diagnostic_pb2 as _diagnostic_pb2
 from meshplan.v1 import input_pb2 as _input_pb2
 from meshplan.v1 import registration_pb2 as _registration_pb2
@@ -127,6 +128,7 @@ class AuditRegistrationsRequest(_message.Message):
     RENDER_FIELD_NUMBER: _builtins.int
     NOMAD_SERVICES_JSON_FIELD_NUMBER: _builtins.int
     SUPPRESSIONS_FIELD_NUMBER: _builtins.int
+    GATE_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     scope: Global___AllocationScope.ValueType
@@ -172,6 +174,10 @@ class AuditRegistrationsRequest(_message.Message):
     def suppressions(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.Suppression]:
         """Findings to leave out of `stale_edits`."""
 
+    @_builtins.property
+    def gate(self) -> _conclusion_pb2.Gate:
+        """How the conclusion is decided."""
+
     def __init__(
         self,
         *,
@@ -186,10 +192,11 @@ class AuditRegistrationsRequest(_message.Message):
         render: _report_pb2.RenderOptions | None = ...,
         nomad_services_json: _builtins.str = ...,
         suppressions: _abc.Iterable[_report_pb2.Suppression] | None = ...,
+        gate: _conclusion_pb2.Gate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "jobs", b"jobs", "masking", b"masking", "nomad_address", b"nomad_address", "nomad_services_json", b"nomad_services_json", "render", b"render", "scope", b"scope", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "jobs", b"jobs", "masking", b"masking", "nomad_address", b"nomad_address", "nomad_services_json", b"nomad_services_json", "render", b"render", "scope", b"scope", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -279,12 +286,18 @@ class AuditRegistrationsResponse(_message.Message):
     STALE_EDITS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     WITHOUT_CONSUL_FIELD_NUMBER: _builtins.int
+    CONCLUSION_FIELD_NUMBER: _builtins.int
+    CONCLUSION_REASONS_FIELD_NUMBER: _builtins.int
+    NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
     verdict: Global___AuditVerdict.ValueType
     """The outcome. An empty `drifts` alone does not mean that all is well."""
     rendered: _builtins.str
     """The audit in the format that `render` asks for."""
     without_consul: _builtins.bool
     """Whether nothing of Consul was given."""
+    conclusion: _conclusion_pb2.Conclusion.ValueType
+    """Whether the cluster passes the gate."""
     @_builtins.property
     def drifts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drift]:
         """By job and allocation, in an order in which their commands can be run. Those that one restart
@@ -323,6 +336,18 @@ class AuditRegistrationsResponse(_message.Message):
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Diagnostic]:
         """What is wrong with how the cluster is set up, such as two clients that share a Consul agent."""
 
+    @_builtins.property
+    def conclusion_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why the conclusion is not PASS, for people, such as "failing on error: 1 error"."""
+
+    @_builtins.property
+    def not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """What was not looked at."""
+
+    @_builtins.property
+    def suppressed_not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """The entries that were set aside, and so are not in `not_checked`."""
+
     def __init__(
         self,
         *,
@@ -338,10 +363,14 @@ class AuditRegistrationsResponse(_message.Message):
         stale_edits: _abc.Iterable[_runbook_pb2.StaleEdit] | None = ...,
         warnings: _abc.Iterable[_diagnostic_pb2.Diagnostic] | None = ...,
         without_consul: _builtins.bool = ...,
+        conclusion: _conclusion_pb2.Conclusion.ValueType = ...,
+        conclusion_reasons: _abc.Iterable[_builtins.str] | None = ...,
+        not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
+        suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["audited", b"audited", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "audited", b"audited", "diagnostics", b"diagnostics", "drifts", b"drifts", "gaps", b"gaps", "passed_over", b"passed_over", "rendered", b"rendered", "stale_edits", b"stale_edits", "target", b"target", "verdict", b"verdict", "warnings", b"warnings", "without_consul", b"without_consul"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "audited", b"audited", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "diagnostics", b"diagnostics", "drifts", b"drifts", "gaps", b"gaps", "not_checked", b"not_checked", "passed_over", b"passed_over", "rendered", b"rendered", "stale_edits", b"stale_edits", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target", "verdict", b"verdict", "warnings", b"warnings", "without_consul", b"without_consul"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

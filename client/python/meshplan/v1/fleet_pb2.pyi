@@ -10,11 +10,13 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from meshplan.v1 import conclusion_pb2 as _conclusion_pb2
 from meshplan.v1 import consul_pb2 as _consul_pb2
 from meshplan.v1 import diagnostic_pb2 as _diagnostic_pb2
 from meshplan.v1 import input_pb2 as _input_pb2
 from meshplan.v1 import plan_pb2 as _plan_pb2
 from meshplan.v1 import report_pb2 as _report_pb2
+from meshplan.v1 import runbook_pb2 as _runbook_pb2
 from meshplan.v1 import terraform_pb2 as _terraform_pb2
 import builtins as _builtins
 import sys
@@ -136,6 +138,7 @@ class FleetOptions(_message.Message):
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     PASSED_OVER_FIELD_NUMBER: _builtins.int
     CLUSTER_FIELD_NUMBER: _builtins.int
+    GATE_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     preserve_counts: _builtins.bool
@@ -180,6 +183,10 @@ class FleetOptions(_message.Message):
         and then all of them together. Its `job_stopped` and `deployment_json` are not used.
         """
 
+    @_builtins.property
+    def gate(self) -> _conclusion_pb2.Gate:
+        """How the conclusion is decided."""
+
     def __init__(
         self,
         *,
@@ -194,10 +201,11 @@ class FleetOptions(_message.Message):
         environment: _builtins.str = ...,
         passed_over: _abc.Iterable[Global___PassedOver] | None = ...,
         cluster: _input_pb2.Cluster | None = ...,
+        gate: _conclusion_pb2.Gate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "environment", b"environment", "masking", b"masking", "passed_over", b"passed_over", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "environment", b"environment", "gate", b"gate", "masking", b"masking", "passed_over", b"passed_over", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -213,6 +221,7 @@ class PassedOver(_message.Message):
     CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     MAY_HIDE_CHANGES_FIELD_NUMBER: _builtins.int
+    REQUIRED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its path, or another name by which people know it."""
     code: _builtins.str
@@ -223,6 +232,8 @@ class PassedOver(_message.Message):
     """The cause and what to do about it, for people. It does not repeat `name`."""
     may_hide_changes: _builtins.bool
     """Whether the change touches it and jobs may change with it. Never read this as "no change"."""
+    required: _builtins.bool
+    """It is a job that the change touches, so the plan is INCOMPLETE without it."""
     def __init__(
         self,
         *,
@@ -230,10 +241,11 @@ class PassedOver(_message.Message):
         code: _builtins.str = ...,
         message: _builtins.str = ...,
         may_hide_changes: _builtins.bool = ...,
+        required: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "may_hide_changes", b"may_hide_changes", "message", b"message", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "may_hide_changes", b"may_hide_changes", "message", b"message", "name", b"name", "required", b"required"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -254,6 +266,7 @@ class FleetFile(_message.Message):
     TOLERATE_OLD_ERRORS_FIELD_NUMBER: _builtins.int
     TERRAFORM_FIELD_NUMBER: _builtins.int
     UNMANAGED_FIELD_NUMBER: _builtins.int
+    SUBMISSION_FIELD_NUMBER: _builtins.int
     apart: _builtins.bool
     """Other files may hold the same job, as variants of it. This one is planned apart from them."""
     tolerate_old_errors: _builtins.bool
@@ -282,6 +295,12 @@ class FleetFile(_message.Message):
     def terraform(self) -> _terraform_pb2.TerraformResource:
         """Set if Terraform carries the change out, which does more than submit the desired job."""
 
+    @_builtins.property
+    def submission(self) -> _runbook_pb2.Submission:
+        """How the desired job is to be submitted. If set, its plan has a runbook, and is sent only once
+        every file has been read.
+        """
+
     def __init__(
         self,
         *,
@@ -292,10 +311,11 @@ class FleetFile(_message.Message):
         tolerate_old_errors: _builtins.bool = ...,
         terraform: _terraform_pb2.TerraformResource | None = ...,
         unmanaged: _builtins.bool = ...,
+        submission: _runbook_pb2.Submission | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "current", b"current", "desired", b"desired", "terraform", b"terraform"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "current", b"current", "desired", b"desired", "submission", b"submission", "terraform", b"terraform"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["apart", b"apart", "cluster", b"cluster", "current", b"current", "desired", b"desired", "terraform", b"terraform", "tolerate_old_errors", b"tolerate_old_errors", "unmanaged", b"unmanaged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["apart", b"apart", "cluster", b"cluster", "current", b"current", "desired", b"desired", "submission", b"submission", "terraform", b"terraform", "tolerate_old_errors", b"tolerate_old_errors", "unmanaged", b"unmanaged"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -492,9 +512,7 @@ class FleetSummary(_message.Message):
     removed: _builtins.int
     """How many are removed."""
     invalid: _builtins.int
-    """How many could not be planned. If that is more than `tolerated`, the plan is incomplete and
-    must not pass.
-    """
+    """How many could not be planned. If that is more than `tolerated`, the conclusion is INCOMPLETE."""
     tolerated: _builtins.int
     """How many of the invalid jobs are `tolerated`."""
     unmanaged: _builtins.int

@@ -5,11 +5,13 @@ What a caller sends: jobs, the Nomad they are meant for, and what is known of th
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from meshplan.v1 import common_pb2 as _common_pb2
 from meshplan.v1 import job_pb2 as _job_pb2
+from meshplan.v1 import unread_pb2 as _unread_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -413,6 +415,8 @@ class Cluster(_message.Message):
     HOST_VOLUMES_JSON_FIELD_NUMBER: _builtins.int
     NAMESPACES_JSON_FIELD_NUMBER: _builtins.int
     NODE_POOLS_JSON_FIELD_NUMBER: _builtins.int
+    UNREAD_FIELD_NUMBER: _builtins.int
+    AGE_FIELD_NUMBER: _builtins.int
     node_count: _builtins.int
     """How many nodes a system job runs on, when no allocations are given. 0: counts are per node."""
     job_stopped: _builtins.bool
@@ -453,6 +457,14 @@ class Cluster(_message.Message):
     def now(self) -> _timestamp_pb2.Timestamp:
         """When these were read. It decides whether a failed allocation is due to be rescheduled."""
 
+    @_builtins.property
+    def unread(self) -> _containers.RepeatedCompositeFieldContainer[_unread_pb2.Unread]:
+        """What the caller tried to read, and could not."""
+
+    @_builtins.property
+    def age(self) -> _duration_pb2.Duration:
+        """How long ago all this was read, if it comes from saved replies. The reply says so."""
+
     def __init__(
         self,
         *,
@@ -470,10 +482,12 @@ class Cluster(_message.Message):
         host_volumes_json: _builtins.str = ...,
         namespaces_json: _builtins.str = ...,
         node_pools_json: _builtins.str = ...,
+        unread: _abc.Iterable[_unread_pb2.Unread] | None = ...,
+        age: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["now", b"now"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "unread", b"unread", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -704,6 +704,7 @@ class GroupPlan(_message.Message):
     ALLOCATIONS_FIELD_NUMBER: _builtins.int
     FIT_FIELD_NUMBER: _builtins.int
     OUTLINE_FIELD_NUMBER: _builtins.int
+    COUNT_UNKNOWN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The group."""
     action: Global___Action.ValueType
@@ -724,6 +725,10 @@ class GroupPlan(_message.Message):
     """How many allocations run before the update."""
     wanted: _builtins.int
     """How many are wanted after it."""
+    count_unknown: _builtins.bool
+    """The group's count rests on a stand-in. Its numbers of allocations are then those for a count
+    that was made up, and say only which kinds of step there are.
+    """
     @_builtins.property
     def causes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
         """Every change that forces `action`, each with its effect on this group. A change of the job
@@ -781,10 +786,11 @@ class GroupPlan(_message.Message):
         allocations: _abc.Iterable[Global___AllocationFate] | None = ...,
         fit: _fit_pb2.Fit | None = ...,
         outline: _value_pb2.Value | None = ...,
+        count_unknown: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["first_pass", b"first_pass", "fit", b"fit", "outline", b"outline"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "allocations", b"allocations", "causes", b"causes", "causes_left_out", b"causes_left_out", "first_pass", b"first_pass", "fit", b"fit", "name", b"name", "needs", b"needs", "outline", b"outline", "registrations", b"registrations", "rollout", b"rollout", "running", b"running", "tasks", b"tasks", "unchanged", b"unchanged", "wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "allocations", b"allocations", "causes", b"causes", "causes_left_out", b"causes_left_out", "count_unknown", b"count_unknown", "first_pass", b"first_pass", "fit", b"fit", "name", b"name", "needs", b"needs", "outline", b"outline", "registrations", b"registrations", "rollout", b"rollout", "running", b"running", "tasks", b"tasks", "unchanged", b"unchanged", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

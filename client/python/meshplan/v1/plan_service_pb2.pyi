@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from meshplan.v1 import conclusion_pb2 as _conclusion_pb2
 from meshplan.v1 import consul_pb2 as _consul_pb2
 from meshplan.v1 import diagnostic_pb2 as _diagnostic_pb2
 from meshplan.v1 import fleet_pb2 as _fleet_pb2
@@ -38,6 +39,7 @@ class ParseJobRequest(_message.Message):
     MASKING_FIELD_NUMBER: _builtins.int
     SUPPRESSIONS_FIELD_NUMBER: _builtins.int
     SHOW_SECRETS_FIELD_NUMBER: _builtins.int
+    GATE_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     @_builtins.property
@@ -56,6 +58,10 @@ class ParseJobRequest(_message.Message):
     def suppressions(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.Suppression]:
         """Findings to set aside."""
 
+    @_builtins.property
+    def gate(self) -> _conclusion_pb2.Gate:
+        """How the conclusion is decided."""
+
     def __init__(
         self,
         *,
@@ -64,10 +70,11 @@ class ParseJobRequest(_message.Message):
         masking: _input_pb2.Masking | None = ...,
         suppressions: _abc.Iterable[_report_pb2.Suppression] | None = ...,
         show_secrets: _builtins.bool = ...,
+        gate: _conclusion_pb2.Gate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "masking", b"masking", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gate", b"gate", "job", b"job", "masking", b"masking", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "masking", b"masking", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gate", b"gate", "job", b"job", "masking", b"masking", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -88,10 +95,16 @@ class ParseJobResponse(_message.Message):
     SUPPRESSED_FIELD_NUMBER: _builtins.int
     ASSUMPTIONS_FIELD_NUMBER: _builtins.int
     STAND_INS_FIELD_NUMBER: _builtins.int
+    CONCLUSION_FIELD_NUMBER: _builtins.int
+    CONCLUSION_REASONS_FIELD_NUMBER: _builtins.int
+    NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
     nomad_json: _builtins.str
     """The Job object as the target would store it if submitted now; Nomad accepts it back. Empty
     if there are errors, or stand-ins.
     """
+    conclusion: _conclusion_pb2.Conclusion.ValueType
+    """Whether the job passes the gate. INCOMPLETE if `diagnostics` has an error."""
     @_builtins.property
     def job(self) -> _job_pb2.Job:
         """The job as written, good for any target. Unset if there are errors."""
@@ -128,6 +141,18 @@ class ParseJobResponse(_message.Message):
     def stand_ins(self) -> _input_pb2.StandIns:
         """The stand-ins that were used. Unset if there is none."""
 
+    @_builtins.property
+    def conclusion_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why the conclusion is not PASS, for people, such as "failing on error: 1 error"."""
+
+    @_builtins.property
+    def not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """What was not looked at."""
+
+    @_builtins.property
+    def suppressed_not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """The entries that were set aside, and so are not in `not_checked`."""
+
     def __init__(
         self,
         *,
@@ -140,10 +165,14 @@ class ParseJobResponse(_message.Message):
         suppressed: _abc.Iterable[_report_pb2.SuppressedFinding] | None = ...,
         assumptions: _abc.Iterable[_diagnostic_pb2.Assumption] | None = ...,
         stand_ins: _input_pb2.StandIns | None = ...,
+        conclusion: _conclusion_pb2.Conclusion.ValueType = ...,
+        conclusion_reasons: _abc.Iterable[_builtins.str] | None = ...,
+        not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
+        suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "stand_ins", b"stand_ins", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "diagnostics", b"diagnostics", "file_queries", b"file_queries", "findings", b"findings", "job", b"job", "nomad_json", b"nomad_json", "stand_ins", b"stand_ins", "suppressed", b"suppressed", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "diagnostics", b"diagnostics", "file_queries", b"file_queries", "findings", b"findings", "job", b"job", "nomad_json", b"nomad_json", "not_checked", b"not_checked", "stand_ins", b"stand_ins", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -166,6 +195,10 @@ class PlanUpdateRequest(_message.Message):
     SUPPRESSIONS_FIELD_NUMBER: _builtins.int
     SUBMISSION_FIELD_NUMBER: _builtins.int
     CONSUL_FIELD_NUMBER: _builtins.int
+    GATE_FIELD_NUMBER: _builtins.int
+    OTHER_JOBS_FIELD_NUMBER: _builtins.int
+    ASSUMPTIONS_FIELD_NUMBER: _builtins.int
+    NOT_CHECKED_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     preserve_counts: _builtins.bool
@@ -206,6 +239,22 @@ class PlanUpdateRequest(_message.Message):
     def consul(self) -> _consul_pb2.ConsulKnowledge:
         """Consul's config entries, and the services that live outside Nomad."""
 
+    @_builtins.property
+    def gate(self) -> _conclusion_pb2.Gate:
+        """How the conclusion is decided."""
+
+    @_builtins.property
+    def other_jobs(self) -> _containers.RepeatedCompositeFieldContainer[_input_pb2.JobInput]:
+        """The other jobs that run on the cluster, and stay as they are. Their calls to this job count."""
+
+    @_builtins.property
+    def assumptions(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Assumption]:
+        """What the caller took for granted in making this request. The reply repeats it."""
+
+    @_builtins.property
+    def not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """What the caller did not look at in making this request. The reply repeats it."""
+
     def __init__(
         self,
         *,
@@ -220,10 +269,14 @@ class PlanUpdateRequest(_message.Message):
         suppressions: _abc.Iterable[_report_pb2.Suppression] | None = ...,
         submission: _runbook_pb2.Submission | None = ...,
         consul: _consul_pb2.ConsulKnowledge | None = ...,
+        gate: _conclusion_pb2.Gate | None = ...,
+        other_jobs: _abc.Iterable[_input_pb2.JobInput] | None = ...,
+        assumptions: _abc.Iterable[_diagnostic_pb2.Assumption] | None = ...,
+        not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "masking", b"masking", "render", b"render", "submission", b"submission", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "masking", b"masking", "render", b"render", "submission", b"submission", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "masking", b"masking", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "masking", b"masking", "not_checked", b"not_checked", "other_jobs", b"other_jobs", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -250,12 +303,20 @@ class PlanUpdateResponse(_message.Message):
     STANDING_FIELD_NUMBER: _builtins.int
     STALE_EDITS_FIELD_NUMBER: _builtins.int
     RUNBOOK_FIELD_NUMBER: _builtins.int
+    CONCLUSION_FIELD_NUMBER: _builtins.int
+    CONCLUSION_REASONS_FIELD_NUMBER: _builtins.int
+    NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
     job_changes: _builtins.bool
     """Whether Nomad stores a new version of the job, or stops it."""
     counts_per_node: _builtins.bool
     """Whether counts are for each node, because this is a system job and its nodes are not known."""
     rendered: _builtins.str
     """The plan in the format that `render` asks for."""
+    conclusion: _conclusion_pb2.Conclusion.ValueType
+    """Whether the change may go ahead. Unset in the plan of one job of a fleet, which has one
+    conclusion for all its jobs.
+    """
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[_plan_pb2.GroupPlan]:
         """The desired job's groups in its order, then the groups that are removed."""
@@ -308,6 +369,18 @@ class PlanUpdateResponse(_message.Message):
     def runbook(self) -> _containers.RepeatedCompositeFieldContainer[_runbook_pb2.RunbookStep]:
         """What to run, in order and each once. Empty if there is nothing to do, or no `submission`."""
 
+    @_builtins.property
+    def conclusion_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why the conclusion is not PASS, for people, such as "failing on error: 1 error"."""
+
+    @_builtins.property
+    def not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """What was not looked at, and bears on the change."""
+
+    @_builtins.property
+    def suppressed_not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """The entries that were set aside, and so are not in `not_checked`."""
+
     def __init__(
         self,
         *,
@@ -326,10 +399,14 @@ class PlanUpdateResponse(_message.Message):
         standing: _plan_pb2.Standing | None = ...,
         stale_edits: _abc.Iterable[_runbook_pb2.StaleEdit] | None = ...,
         runbook: _abc.Iterable[_runbook_pb2.RunbookStep] | None = ...,
+        conclusion: _conclusion_pb2.Conclusion.ValueType = ...,
+        conclusion_reasons: _abc.Iterable[_builtins.str] | None = ...,
+        not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
+        suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "standing", b"standing", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "changes", b"changes", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "preexisting", b"preexisting", "rendered", b"rendered", "runbook", b"runbook", "stale_edits", b"stale_edits", "standing", b"standing", "suppressed", b"suppressed", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "changes", b"changes", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "not_checked", b"not_checked", "preexisting", b"preexisting", "rendered", b"rendered", "runbook", b"runbook", "stale_edits", b"stale_edits", "standing", b"standing", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -543,6 +620,7 @@ class PlanFleetRequest(_message.Message):
 
     OPTIONS_FIELD_NUMBER: _builtins.int
     FILE_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def options(self) -> _fleet_pb2.FleetOptions:
         """What holds for every job. Optional, and only as the first message."""
@@ -551,21 +629,68 @@ class PlanFleetRequest(_message.Message):
     def file(self) -> _fleet_pb2.FleetFile:
         """One file, before and after."""
 
+    @_builtins.property
+    def notes(self) -> Global___FleetNotes:
+        """What the caller has learnt while it gathered the files. Any number may be sent, at any point."""
+
     def __init__(
         self,
         *,
         options: _fleet_pb2.FleetOptions | None = ...,
         file: _fleet_pb2.FleetFile | None = ...,
+        notes: Global___FleetNotes | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "options", b"options", "part", b"part"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "notes", b"notes", "options", b"options", "part", b"part"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "options", b"options", "part", b"part"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["file", b"file", "notes", b"notes", "options", b"options", "part", b"part"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["options", "file"]  # noqa: Y015
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["options", "file", "notes"]  # noqa: Y015
     _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
 
 Global___PlanFleetRequest: _TypeAlias = PlanFleetRequest  # noqa: Y015
+
+@_typing.final
+class FleetNotes(_message.Message):
+    """What a caller adds to the reply of PlanFleet, and to what its conclusion rests on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INVALID_JOBS_FIELD_NUMBER: _builtins.int
+    PASSED_OVER_FIELD_NUMBER: _builtins.int
+    ASSUMPTIONS_FIELD_NUMBER: _builtins.int
+    NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def invalid_jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___FleetJob]:
+        """Jobs that could not even be sent, each with the diagnostics that say why. They count as invalid."""
+
+    @_builtins.property
+    def passed_over(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.PassedOver]:
+        """What the caller did not send."""
+
+    @_builtins.property
+    def assumptions(self) -> _containers.RepeatedCompositeFieldContainer[_diagnostic_pb2.Assumption]:
+        """What the caller took for granted."""
+
+    @_builtins.property
+    def not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """What the caller did not look at, other than what `passed_over` names."""
+
+    def __init__(
+        self,
+        *,
+        invalid_jobs: _abc.Iterable[Global___FleetJob] | None = ...,
+        passed_over: _abc.Iterable[_fleet_pb2.PassedOver] | None = ...,
+        assumptions: _abc.Iterable[_diagnostic_pb2.Assumption] | None = ...,
+        not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "invalid_jobs", b"invalid_jobs", "not_checked", b"not_checked", "passed_over", b"passed_over"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FleetNotes: _TypeAlias = FleetNotes  # noqa: Y015
 
 @_typing.final
 class PlanFleetResponse(_message.Message):
@@ -582,6 +707,12 @@ class PlanFleetResponse(_message.Message):
     RENDERED_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     PASSED_OVER_FIELD_NUMBER: _builtins.int
+    CONCLUSION_FIELD_NUMBER: _builtins.int
+    CONCLUSION_REASONS_FIELD_NUMBER: _builtins.int
+    NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    conclusion: _conclusion_pb2.Conclusion.ValueType
+    """Whether the change may go ahead. It comes in the last message, with the summary."""
     @_builtins.property
     def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___FleetJob]:
         """The jobs, each with its own plan."""
@@ -610,6 +741,18 @@ class PlanFleetResponse(_message.Message):
     def passed_over(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.PassedOver]:
         """What was not read."""
 
+    @_builtins.property
+    def conclusion_reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Why the conclusion is not PASS, for people, such as "failing on error: 1 error"."""
+
+    @_builtins.property
+    def not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """What was not looked at and bears on the change, for all the jobs."""
+
+    @_builtins.property
+    def suppressed_not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
+        """The entries that were set aside, and so are not in `not_checked`."""
+
     def __init__(
         self,
         *,
@@ -620,10 +763,14 @@ class PlanFleetResponse(_message.Message):
         rendered: _abc.Iterable[_builtins.str] | None = ...,
         summary: _fleet_pb2.FleetSummary | None = ...,
         passed_over: _abc.Iterable[_fleet_pb2.PassedOver] | None = ...,
+        conclusion: _conclusion_pb2.Conclusion.ValueType = ...,
+        conclusion_reasons: _abc.Iterable[_builtins.str] | None = ...,
+        not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
+        suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "jobs", b"jobs", "links", b"links", "passed_over", b"passed_over", "rendered", b"rendered", "summary", b"summary", "suppressed", b"suppressed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "findings", b"findings", "jobs", b"jobs", "links", b"links", "not_checked", b"not_checked", "passed_over", b"passed_over", "rendered", b"rendered", "summary", b"summary", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -658,7 +805,8 @@ class FleetJob(_message.Message):
     @_builtins.property
     def plan(self) -> Global___PlanUpdateResponse:
         """The plan of a job that is changed, added or removed. If the options have a cluster, also of an
-        unchanged one that has a warning or an error, such as an earlier edit that never took effect.
+        unchanged one that has a warning or an error, such as an earlier edit that never took effect, or
+        whose deployment has failed or has not ended.
         """
 
     @_builtins.property

@@ -7,6 +7,8 @@
 
 import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Gate } from "./conclusion_pb.js";
+import { file_meshplan_v1_conclusion } from "./conclusion_pb.js";
 import type { CallKind, ConsulKnowledge } from "./consul_pb.js";
 import { file_meshplan_v1_consul } from "./consul_pb.js";
 import type { Assumption, SourceRange } from "./diagnostic_pb.js";
@@ -17,6 +19,8 @@ import type { Action, Finding, JobSummary } from "./plan_pb.js";
 import { file_meshplan_v1_plan } from "./plan_pb.js";
 import type { RenderOptions, Suppression } from "./report_pb.js";
 import { file_meshplan_v1_report } from "./report_pb.js";
+import type { Submission } from "./runbook_pb.js";
+import { file_meshplan_v1_runbook } from "./runbook_pb.js";
 import type { TerraformResource } from "./terraform_pb.js";
 import { file_meshplan_v1_terraform } from "./terraform_pb.js";
 import type { Message } from "@bufbuild/protobuf";
@@ -25,7 +29,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/fleet.proto.
  */
 export const file_meshplan_v1_fleet: GenFile = /*@__PURE__*/
-  fileDesc("ChdtZXNocGxhbi92MS9mbGVldC5wcm90bxILbWVzaHBsYW4udjEihQQKDEZsZWV0T3B0aW9ucxIjCgZ0YXJnZXQYASABKAsyEy5tZXNocGxhbi52MS5UYXJnZXQSFAoMc2hvd19zZWNyZXRzGAIgASgIEiUKB21hc2tpbmcYAyABKAsyFC5tZXNocGxhbi52MS5NYXNraW5nEhcKD3ByZXNlcnZlX2NvdW50cxgEIAEoCBIuCgxzdXBwcmVzc2lvbnMYBSADKAsyGC5tZXNocGxhbi52MS5TdXBwcmVzc2lvbhIqCgZyZW5kZXIYBiABKAsyGi5tZXNocGxhbi52MS5SZW5kZXJPcHRpb25zEiwKBmNvbnN1bBgPIAEoCzIcLm1lc2hwbGFuLnYxLkNvbnN1bEtub3dsZWRnZRJMChJjb25zdWxfZGF0YWNlbnRlcnMYByADKAsyMC5tZXNocGxhbi52MS5GbGVldE9wdGlvbnMuQ29uc3VsRGF0YWNlbnRlcnNFbnRyeRITCgtlbnZpcm9ubWVudBgIIAEoCRIsCgtwYXNzZWRfb3ZlchgJIAMoCzIXLm1lc2hwbGFuLnYxLlBhc3NlZE92ZXISJQoHY2x1c3RlchgKIAEoCzIULm1lc2hwbGFuLnYxLkNsdXN0ZXIaOAoWQ29uc3VsRGF0YWNlbnRlcnNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIlMKClBhc3NlZE92ZXISDAoEbmFtZRgBIAEoCRIMCgRjb2RlGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSGAoQbWF5X2hpZGVfY2hhbmdlcxgEIAEoCCL0AQoJRmxlZXRGaWxlEiYKB2N1cnJlbnQYASABKAsyFS5tZXNocGxhbi52MS5Kb2JJbnB1dBImCgdkZXNpcmVkGAIgASgLMhUubWVzaHBsYW4udjEuSm9iSW5wdXQSJQoHY2x1c3RlchgDIAEoCzIULm1lc2hwbGFuLnYxLkNsdXN0ZXISDQoFYXBhcnQYBCABKAgSGwoTdG9sZXJhdGVfb2xkX2Vycm9ycxgFIAEoCBIxCgl0ZXJyYWZvcm0YBiABKAsyHi5tZXNocGxhbi52MS5UZXJyYWZvcm1SZXNvdXJjZRIRCgl1bm1hbmFnZWQYByABKAgi1wEKC01lc2hGaW5kaW5nEiUKB2ZpbmRpbmcYASABKAsyFC5tZXNocGxhbi52MS5GaW5kaW5nEiQKA2pvYhgCIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSLQoMcmVsYXRlZF9qb2JzGAMgAygLMhcubWVzaHBsYW4udjEuSm9iU3VtbWFyeRIaChJzdXBwcmVzc2lvbl9yZWFzb24YBCABKAkSMAoOcmVsYXRlZF9yYW5nZXMYBSADKAsyGC5tZXNocGxhbi52MS5Tb3VyY2VSYW5nZSJ5CgxNZXNoRW5kcG9pbnQSDwoHc2VydmljZRgBIAEoCRIkCgNqb2IYAiABKAsyFy5tZXNocGxhbi52MS5Kb2JTdW1tYXJ5Eg0KBWdyb3VwGAMgASgJEiMKBmFjdGlvbhgEIAEoDjITLm1lc2hwbGFuLnYxLkFjdGlvbiK1AQoITWVzaExpbmsSKQoGY2FsbGVyGAEgASgLMhkubWVzaHBsYW4udjEuTWVzaEVuZHBvaW50Ei4KC2Rlc3RpbmF0aW9uGAIgASgLMhkubWVzaHBsYW4udjEuTWVzaEVuZHBvaW50EikKBXN0YXRlGAMgASgOMhoubWVzaHBsYW4udjEuTWVzaExpbmtTdGF0ZRIjCgRraW5kGAQgASgOMhUubWVzaHBsYW4udjEuQ2FsbEtpbmQiOAoPU3VibWlzc2lvblN0YWdlEiUKBGpvYnMYASADKAsyFy5tZXNocGxhbi52MS5Kb2JTdW1tYXJ5IpYDCgxGbGVldFN1bW1hcnkSEQoJdW5jaGFuZ2VkGAEgASgNEg8KB2NoYW5nZWQYAiABKA0SDQoFYWRkZWQYAyABKA0SDwoHcmVtb3ZlZBgEIAEoDRIPCgdpbnZhbGlkGAUgASgNEisKBW9yZGVyGAYgAygLMhwubWVzaHBsYW4udjEuU3VibWlzc2lvblN0YWdlEiMKBnRhcmdldBgHIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIsCgthc3N1bXB0aW9ucxgIIAMoCzIXLm1lc2hwbGFuLnYxLkFzc3VtcHRpb24SEQoJdG9sZXJhdGVkGAkgASgNEkEKDGVudmlyb25tZW50cxgKIAMoCzIrLm1lc2hwbGFuLnYxLkZsZWV0U3VtbWFyeS5FbnZpcm9ubWVudHNFbnRyeRIRCgl1bm1hbmFnZWQYCyABKA0aSAoRRW52aXJvbm1lbnRzRW50cnkSCwoDa2V5GAEgASgJEiIKBXZhbHVlGAIgASgLMhMubWVzaHBsYW4udjEuVGFyZ2V0OgI4ASroAQoORmxlZXRKb2JTdGF0dXMSIAocRkxFRVRfSk9CX1NUQVRVU19VTlNQRUNJRklFRBAAEh4KGkZMRUVUX0pPQl9TVEFUVVNfVU5DSEFOR0VEEAESHAoYRkxFRVRfSk9CX1NUQVRVU19DSEFOR0VEEAISGgoWRkxFRVRfSk9CX1NUQVRVU19BRERFRBADEhwKGEZMRUVUX0pPQl9TVEFUVVNfUkVNT1ZFRBAEEhwKGEZMRUVUX0pPQl9TVEFUVVNfSU5WQUxJRBAFEh4KGkZMRUVUX0pPQl9TVEFUVVNfVU5NQU5BR0VEEAYqmwEKDU1lc2hMaW5rU3RhdGUSHwobTUVTSF9MSU5LX1NUQVRFX1VOU1BFQ0lGSUVEEAASGAoUTUVTSF9MSU5LX1NUQVRFX0tFUFQQARIZChVNRVNIX0xJTktfU1RBVEVfQURERUQQAhIbChdNRVNIX0xJTktfU1RBVEVfUkVNT1ZFRBADEhcKE01FU0hfTElOS19TVEFURV9DVVQQBGIGcHJvdG8z", [file_meshplan_v1_consul, file_meshplan_v1_diagnostic, file_meshplan_v1_input, file_meshplan_v1_plan, file_meshplan_v1_report, file_meshplan_v1_terraform]);
+  fileDesc("ChdtZXNocGxhbi92MS9mbGVldC5wcm90bxILbWVzaHBsYW4udjEipgQKDEZsZWV0T3B0aW9ucxIjCgZ0YXJnZXQYASABKAsyEy5tZXNocGxhbi52MS5UYXJnZXQSFAoMc2hvd19zZWNyZXRzGAIgASgIEiUKB21hc2tpbmcYAyABKAsyFC5tZXNocGxhbi52MS5NYXNraW5nEhcKD3ByZXNlcnZlX2NvdW50cxgEIAEoCBIuCgxzdXBwcmVzc2lvbnMYBSADKAsyGC5tZXNocGxhbi52MS5TdXBwcmVzc2lvbhIqCgZyZW5kZXIYBiABKAsyGi5tZXNocGxhbi52MS5SZW5kZXJPcHRpb25zEiwKBmNvbnN1bBgPIAEoCzIcLm1lc2hwbGFuLnYxLkNvbnN1bEtub3dsZWRnZRJMChJjb25zdWxfZGF0YWNlbnRlcnMYByADKAsyMC5tZXNocGxhbi52MS5GbGVldE9wdGlvbnMuQ29uc3VsRGF0YWNlbnRlcnNFbnRyeRITCgtlbnZpcm9ubWVudBgIIAEoCRIsCgtwYXNzZWRfb3ZlchgJIAMoCzIXLm1lc2hwbGFuLnYxLlBhc3NlZE92ZXISJQoHY2x1c3RlchgKIAEoCzIULm1lc2hwbGFuLnYxLkNsdXN0ZXISHwoEZ2F0ZRgLIAEoCzIRLm1lc2hwbGFuLnYxLkdhdGUaOAoWQ29uc3VsRGF0YWNlbnRlcnNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBImUKClBhc3NlZE92ZXISDAoEbmFtZRgBIAEoCRIMCgRjb2RlGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSGAoQbWF5X2hpZGVfY2hhbmdlcxgEIAEoCBIQCghyZXF1aXJlZBgFIAEoCCKhAgoJRmxlZXRGaWxlEiYKB2N1cnJlbnQYASABKAsyFS5tZXNocGxhbi52MS5Kb2JJbnB1dBImCgdkZXNpcmVkGAIgASgLMhUubWVzaHBsYW4udjEuSm9iSW5wdXQSJQoHY2x1c3RlchgDIAEoCzIULm1lc2hwbGFuLnYxLkNsdXN0ZXISDQoFYXBhcnQYBCABKAgSGwoTdG9sZXJhdGVfb2xkX2Vycm9ycxgFIAEoCBIxCgl0ZXJyYWZvcm0YBiABKAsyHi5tZXNocGxhbi52MS5UZXJyYWZvcm1SZXNvdXJjZRIRCgl1bm1hbmFnZWQYByABKAgSKwoKc3VibWlzc2lvbhgIIAEoCzIXLm1lc2hwbGFuLnYxLlN1Ym1pc3Npb24i1wEKC01lc2hGaW5kaW5nEiUKB2ZpbmRpbmcYASABKAsyFC5tZXNocGxhbi52MS5GaW5kaW5nEiQKA2pvYhgCIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSLQoMcmVsYXRlZF9qb2JzGAMgAygLMhcubWVzaHBsYW4udjEuSm9iU3VtbWFyeRIaChJzdXBwcmVzc2lvbl9yZWFzb24YBCABKAkSMAoOcmVsYXRlZF9yYW5nZXMYBSADKAsyGC5tZXNocGxhbi52MS5Tb3VyY2VSYW5nZSJ5CgxNZXNoRW5kcG9pbnQSDwoHc2VydmljZRgBIAEoCRIkCgNqb2IYAiABKAsyFy5tZXNocGxhbi52MS5Kb2JTdW1tYXJ5Eg0KBWdyb3VwGAMgASgJEiMKBmFjdGlvbhgEIAEoDjITLm1lc2hwbGFuLnYxLkFjdGlvbiK1AQoITWVzaExpbmsSKQoGY2FsbGVyGAEgASgLMhkubWVzaHBsYW4udjEuTWVzaEVuZHBvaW50Ei4KC2Rlc3RpbmF0aW9uGAIgASgLMhkubWVzaHBsYW4udjEuTWVzaEVuZHBvaW50EikKBXN0YXRlGAMgASgOMhoubWVzaHBsYW4udjEuTWVzaExpbmtTdGF0ZRIjCgRraW5kGAQgASgOMhUubWVzaHBsYW4udjEuQ2FsbEtpbmQiOAoPU3VibWlzc2lvblN0YWdlEiUKBGpvYnMYASADKAsyFy5tZXNocGxhbi52MS5Kb2JTdW1tYXJ5IpYDCgxGbGVldFN1bW1hcnkSEQoJdW5jaGFuZ2VkGAEgASgNEg8KB2NoYW5nZWQYAiABKA0SDQoFYWRkZWQYAyABKA0SDwoHcmVtb3ZlZBgEIAEoDRIPCgdpbnZhbGlkGAUgASgNEisKBW9yZGVyGAYgAygLMhwubWVzaHBsYW4udjEuU3VibWlzc2lvblN0YWdlEiMKBnRhcmdldBgHIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIsCgthc3N1bXB0aW9ucxgIIAMoCzIXLm1lc2hwbGFuLnYxLkFzc3VtcHRpb24SEQoJdG9sZXJhdGVkGAkgASgNEkEKDGVudmlyb25tZW50cxgKIAMoCzIrLm1lc2hwbGFuLnYxLkZsZWV0U3VtbWFyeS5FbnZpcm9ubWVudHNFbnRyeRIRCgl1bm1hbmFnZWQYCyABKA0aSAoRRW52aXJvbm1lbnRzRW50cnkSCwoDa2V5GAEgASgJEiIKBXZhbHVlGAIgASgLMhMubWVzaHBsYW4udjEuVGFyZ2V0OgI4ASroAQoORmxlZXRKb2JTdGF0dXMSIAocRkxFRVRfSk9CX1NUQVRVU19VTlNQRUNJRklFRBAAEh4KGkZMRUVUX0pPQl9TVEFUVVNfVU5DSEFOR0VEEAESHAoYRkxFRVRfSk9CX1NUQVRVU19DSEFOR0VEEAISGgoWRkxFRVRfSk9CX1NUQVRVU19BRERFRBADEhwKGEZMRUVUX0pPQl9TVEFUVVNfUkVNT1ZFRBAEEhwKGEZMRUVUX0pPQl9TVEFUVVNfSU5WQUxJRBAFEh4KGkZMRUVUX0pPQl9TVEFUVVNfVU5NQU5BR0VEEAYqmwEKDU1lc2hMaW5rU3RhdGUSHwobTUVTSF9MSU5LX1NUQVRFX1VOU1BFQ0lGSUVEEAASGAoUTUVTSF9MSU5LX1NUQVRFX0tFUFQQARIZChVNRVNIX0xJTktfU1RBVEVfQURERUQQAhIbChdNRVNIX0xJTktfU1RBVEVfUkVNT1ZFRBADEhcKE01FU0hfTElOS19TVEFURV9DVVQQBGIGcHJvdG8z", [file_meshplan_v1_conclusion, file_meshplan_v1_consul, file_meshplan_v1_diagnostic, file_meshplan_v1_input, file_meshplan_v1_plan, file_meshplan_v1_report, file_meshplan_v1_runbook, file_meshplan_v1_terraform]);
 
 /**
  * What holds for every job of a fleet.
@@ -112,6 +116,13 @@ export type FleetOptions = Message<"meshplan.v1.FleetOptions"> & {
    * @generated from field: meshplan.v1.Cluster cluster = 10;
    */
   cluster?: Cluster | undefined;
+
+  /**
+   * How the conclusion is decided.
+   *
+   * @generated from field: meshplan.v1.Gate gate = 11;
+   */
+  gate?: Gate | undefined;
 };
 
 /**
@@ -155,6 +166,13 @@ export type PassedOver = Message<"meshplan.v1.PassedOver"> & {
    * @generated from field: bool may_hide_changes = 4;
    */
   mayHideChanges: boolean;
+
+  /**
+   * It is a job that the change touches, so the plan is INCOMPLETE without it.
+   *
+   * @generated from field: bool required = 5;
+   */
+  required: boolean;
 };
 
 /**
@@ -222,6 +240,14 @@ export type FleetFile = Message<"meshplan.v1.FleetFile"> & {
    * @generated from field: bool unmanaged = 7;
    */
   unmanaged: boolean;
+
+  /**
+   * How the desired job is to be submitted. If set, its plan has a runbook, and is sent only once
+   * every file has been read.
+   *
+   * @generated from field: meshplan.v1.Submission submission = 8;
+   */
+  submission?: Submission | undefined;
 };
 
 /**
@@ -420,8 +446,7 @@ export type FleetSummary = Message<"meshplan.v1.FleetSummary"> & {
   removed: number;
 
   /**
-   * How many could not be planned. If that is more than `tolerated`, the plan is incomplete and
-   * must not pass.
+   * How many could not be planned. If that is more than `tolerated`, the conclusion is INCOMPLETE.
    *
    * @generated from field: uint32 invalid = 5;
    */

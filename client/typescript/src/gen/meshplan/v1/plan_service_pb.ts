@@ -6,6 +6,8 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { AuditRegistrationsRequestSchema, AuditRegistrationsResponseSchema } from "./audit_pb.js";
 import { file_meshplan_v1_audit } from "./audit_pb.js";
+import type { Conclusion, Gate, NotChecked } from "./conclusion_pb.js";
+import { file_meshplan_v1_conclusion } from "./conclusion_pb.js";
 import type { ConsulKnowledge } from "./consul_pb.js";
 import { file_meshplan_v1_consul } from "./consul_pb.js";
 import type { Assumption, Diagnostic } from "./diagnostic_pb.js";
@@ -30,7 +32,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/plan_service.proto.
  */
 export const file_meshplan_v1_plan_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch5tZXNocGxhbi92MS9wbGFuX3NlcnZpY2UucHJvdG8SC21lc2hwbGFuLnYxIscBCg9QYXJzZUpvYlJlcXVlc3QSIgoDam9iGAEgASgLMhUubWVzaHBsYW4udjEuSm9iSW5wdXQSIwoGdGFyZ2V0GAIgASgLMhMubWVzaHBsYW4udjEuVGFyZ2V0EiUKB21hc2tpbmcYAyABKAsyFC5tZXNocGxhbi52MS5NYXNraW5nEi4KDHN1cHByZXNzaW9ucxgEIAMoCzIYLm1lc2hwbGFuLnYxLlN1cHByZXNzaW9uEhQKDHNob3dfc2VjcmV0cxgFIAEoCCL6AgoQUGFyc2VKb2JSZXNwb25zZRIdCgNqb2IYASABKAsyEC5tZXNocGxhbi52MS5Kb2ISEgoKbm9tYWRfanNvbhgCIAEoCRIsCgtkaWFnbm9zdGljcxgDIAMoCzIXLm1lc2hwbGFuLnYxLkRpYWdub3N0aWMSLAoMZmlsZV9xdWVyaWVzGAQgAygLMhYubWVzaHBsYW4udjEuRmlsZVF1ZXJ5EiMKBnRhcmdldBgFIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBImCghmaW5kaW5ncxgGIAMoCzIULm1lc2hwbGFuLnYxLkZpbmRpbmcSMgoKc3VwcHJlc3NlZBgHIAMoCzIeLm1lc2hwbGFuLnYxLlN1cHByZXNzZWRGaW5kaW5nEiwKC2Fzc3VtcHRpb25zGAggAygLMhcubWVzaHBsYW4udjEuQXNzdW1wdGlvbhIoCglzdGFuZF9pbnMYCSABKAsyFS5tZXNocGxhbi52MS5TdGFuZElucyK8AwoRUGxhblVwZGF0ZVJlcXVlc3QSJgoHY3VycmVudBgBIAEoCzIVLm1lc2hwbGFuLnYxLkpvYklucHV0EiYKB2Rlc2lyZWQYAiABKAsyFS5tZXNocGxhbi52MS5Kb2JJbnB1dBIjCgZ0YXJnZXQYAyABKAsyEy5tZXNocGxhbi52MS5UYXJnZXQSJQoHY2x1c3RlchgEIAEoCzIULm1lc2hwbGFuLnYxLkNsdXN0ZXISFAoMc2hvd19zZWNyZXRzGAUgASgIEiUKB21hc2tpbmcYBiABKAsyFC5tZXNocGxhbi52MS5NYXNraW5nEhcKD3ByZXNlcnZlX2NvdW50cxgHIAEoCBIqCgZyZW5kZXIYCCABKAsyGi5tZXNocGxhbi52MS5SZW5kZXJPcHRpb25zEi4KDHN1cHByZXNzaW9ucxgJIAMoCzIYLm1lc2hwbGFuLnYxLlN1cHByZXNzaW9uEisKCnN1Ym1pc3Npb24YCiABKAsyFy5tZXNocGxhbi52MS5TdWJtaXNzaW9uEiwKBmNvbnN1bBgPIAEoCzIcLm1lc2hwbGFuLnYxLkNvbnN1bEtub3dsZWRnZSLRBAoSUGxhblVwZGF0ZVJlc3BvbnNlEiYKBmdyb3VwcxgBIAMoCzIWLm1lc2hwbGFuLnYxLkdyb3VwUGxhbhIkCgdjaGFuZ2VzGAIgAygLMhMubWVzaHBsYW4udjEuQ2hhbmdlEiYKCGZpbmRpbmdzGAMgAygLMhQubWVzaHBsYW4udjEuRmluZGluZxIkCgNqb2IYBCABKAsyFy5tZXNocGxhbi52MS5Kb2JTdW1tYXJ5EiMKBnRhcmdldBgFIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIsCgthc3N1bXB0aW9ucxgGIAMoCzIXLm1lc2hwbGFuLnYxLkFzc3VtcHRpb24SLAoLZGlhZ25vc3RpY3MYByADKAsyFy5tZXNocGxhbi52MS5EaWFnbm9zdGljEhMKC2pvYl9jaGFuZ2VzGAggASgIEhcKD2NvdW50c19wZXJfbm9kZRgJIAEoCBIQCghyZW5kZXJlZBgKIAEoCRIyCgpzdXBwcmVzc2VkGAsgAygLMh4ubWVzaHBsYW4udjEuU3VwcHJlc3NlZEZpbmRpbmcSKQoLcHJlZXhpc3RpbmcYDCADKAsyFC5tZXNocGxhbi52MS5GaW5kaW5nEicKCHN0YW5kaW5nGA0gASgLMhUubWVzaHBsYW4udjEuU3RhbmRpbmcSKwoLc3RhbGVfZWRpdHMYFCADKAsyFi5tZXNocGxhbi52MS5TdGFsZUVkaXQSKQoHcnVuYm9vaxgVIAMoCzIYLm1lc2hwbGFuLnYxLlJ1bmJvb2tTdGVwIscBChhMaXN0UmVnaXN0cmF0aW9uc1JlcXVlc3QSIgoDam9iGAEgASgLMhUubWVzaHBsYW4udjEuSm9iSW5wdXQSIwoGdGFyZ2V0GAIgASgLMhMubWVzaHBsYW4udjEuVGFyZ2V0EiUKB2NsdXN0ZXIYAyABKAsyFC5tZXNocGxhbi52MS5DbHVzdGVyEhQKDHNob3dfc2VjcmV0cxgEIAEoCBIlCgdtYXNraW5nGAUgASgLMhQubWVzaHBsYW4udjEuTWFza2luZyL0AQoZTGlzdFJlZ2lzdHJhdGlvbnNSZXNwb25zZRIwCg1yZWdpc3RyYXRpb25zGAEgAygLMhkubWVzaHBsYW4udjEuUmVnaXN0cmF0aW9uEiQKA2pvYhgCIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSIwoGdGFyZ2V0GAMgASgLMhMubWVzaHBsYW4udjEuVGFyZ2V0EiwKC2Fzc3VtcHRpb25zGAQgAygLMhcubWVzaHBsYW4udjEuQXNzdW1wdGlvbhIsCgtkaWFnbm9zdGljcxgFIAMoCzIXLm1lc2hwbGFuLnYxLkRpYWdub3N0aWMijAIKGERpZmZSZWdpc3RyYXRpb25zUmVxdWVzdBImCgdjdXJyZW50GAEgASgLMhUubWVzaHBsYW4udjEuSm9iSW5wdXQSJgoHZGVzaXJlZBgCIAEoCzIVLm1lc2hwbGFuLnYxLkpvYklucHV0EiMKBnRhcmdldBgDIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIlCgdjbHVzdGVyGAQgASgLMhQubWVzaHBsYW4udjEuQ2x1c3RlchIUCgxzaG93X3NlY3JldHMYBSABKAgSJQoHbWFza2luZxgGIAEoCzIULm1lc2hwbGFuLnYxLk1hc2tpbmcSFwoPcHJlc2VydmVfY291bnRzGAcgASgIIvQBChlEaWZmUmVnaXN0cmF0aW9uc1Jlc3BvbnNlEjAKB2NoYW5nZXMYASADKAsyHy5tZXNocGxhbi52MS5SZWdpc3RyYXRpb25DaGFuZ2USJAoDam9iGAIgASgLMhcubWVzaHBsYW4udjEuSm9iU3VtbWFyeRIjCgZ0YXJnZXQYAyABKAsyEy5tZXNocGxhbi52MS5UYXJnZXQSLAoLYXNzdW1wdGlvbnMYBCADKAsyFy5tZXNocGxhbi52MS5Bc3N1bXB0aW9uEiwKC2RpYWdub3N0aWNzGAUgAygLMhcubWVzaHBsYW4udjEuRGlhZ25vc3RpYyJwChBQbGFuRmxlZXRSZXF1ZXN0EiwKB29wdGlvbnMYASABKAsyGS5tZXNocGxhbi52MS5GbGVldE9wdGlvbnNIABImCgRmaWxlGAIgASgLMhYubWVzaHBsYW4udjEuRmxlZXRGaWxlSABCBgoEcGFydCKkAgoRUGxhbkZsZWV0UmVzcG9uc2USIwoEam9icxgBIAMoCzIVLm1lc2hwbGFuLnYxLkZsZWV0Sm9iEioKCGZpbmRpbmdzGAIgAygLMhgubWVzaHBsYW4udjEuTWVzaEZpbmRpbmcSLAoKc3VwcHJlc3NlZBgDIAMoCzIYLm1lc2hwbGFuLnYxLk1lc2hGaW5kaW5nEiQKBWxpbmtzGAQgAygLMhUubWVzaHBsYW4udjEuTWVzaExpbmsSEAoIcmVuZGVyZWQYBSADKAkSKgoHc3VtbWFyeRgGIAEoCzIZLm1lc2hwbGFuLnYxLkZsZWV0U3VtbWFyeRIsCgtwYXNzZWRfb3ZlchgHIAMoCzIXLm1lc2hwbGFuLnYxLlBhc3NlZE92ZXIiowIKCEZsZWV0Sm9iEiQKA2pvYhgBIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSKwoGc3RhdHVzGAIgASgOMhsubWVzaHBsYW4udjEuRmxlZXRKb2JTdGF0dXMSFAoMY3VycmVudF9maWxlGAMgASgJEhQKDGRlc2lyZWRfZmlsZRgEIAEoCRItCgRwbGFuGAUgASgLMh8ubWVzaHBsYW4udjEuUGxhblVwZGF0ZVJlc3BvbnNlEiwKC2RpYWdub3N0aWNzGAYgAygLMhcubWVzaHBsYW4udjEuRGlhZ25vc3RpYxIRCgl0b2xlcmF0ZWQYByABKAgSKAoJc3RhbmRfaW5zGAggASgLMhUubWVzaHBsYW4udjEuU3RhbmRJbnMiJQoVRXhwbGFpbkZpbmRpbmdSZXF1ZXN0EgwKBGNvZGUYASABKAkiSAoWRXhwbGFpbkZpbmRpbmdSZXNwb25zZRIuCgxleHBsYW5hdGlvbnMYASADKAsyGC5tZXNocGxhbi52MS5FeHBsYW5hdGlvbiITChFHZXRWZXJzaW9uUmVxdWVzdCKhAQoSR2V0VmVyc2lvblJlc3BvbnNlEg8KB3ZlcnNpb24YASABKAkSHQoVZGVmYXVsdF9ub21hZF92ZXJzaW9uGAIgASgJEhwKFG9sZGVzdF9ub21hZF92ZXJzaW9uGAMgASgJEhwKFG5ld2VzdF9ub21hZF92ZXJzaW9uGAQgASgJEh8KF21lYXN1cmVkX25vbWFkX3ZlcnNpb25zGAUgAygJMvYFCgtQbGFuU2VydmljZRJMCghQYXJzZUpvYhIcLm1lc2hwbGFuLnYxLlBhcnNlSm9iUmVxdWVzdBodLm1lc2hwbGFuLnYxLlBhcnNlSm9iUmVzcG9uc2UiA5ACARJSCgpQbGFuVXBkYXRlEh4ubWVzaHBsYW4udjEuUGxhblVwZGF0ZVJlcXVlc3QaHy5tZXNocGxhbi52MS5QbGFuVXBkYXRlUmVzcG9uc2UiA5ACARJnChFMaXN0UmVnaXN0cmF0aW9ucxIlLm1lc2hwbGFuLnYxLkxpc3RSZWdpc3RyYXRpb25zUmVxdWVzdBomLm1lc2hwbGFuLnYxLkxpc3RSZWdpc3RyYXRpb25zUmVzcG9uc2UiA5ACARJnChFEaWZmUmVnaXN0cmF0aW9ucxIlLm1lc2hwbGFuLnYxLkRpZmZSZWdpc3RyYXRpb25zUmVxdWVzdBomLm1lc2hwbGFuLnYxLkRpZmZSZWdpc3RyYXRpb25zUmVzcG9uc2UiA5ACARJqChJBdWRpdFJlZ2lzdHJhdGlvbnMSJi5tZXNocGxhbi52MS5BdWRpdFJlZ2lzdHJhdGlvbnNSZXF1ZXN0GicubWVzaHBsYW4udjEuQXVkaXRSZWdpc3RyYXRpb25zUmVzcG9uc2UiA5ACARJTCglQbGFuRmxlZXQSHS5tZXNocGxhbi52MS5QbGFuRmxlZXRSZXF1ZXN0Gh4ubWVzaHBsYW4udjEuUGxhbkZsZWV0UmVzcG9uc2UiA5ACASgBMAESXgoORXhwbGFpbkZpbmRpbmcSIi5tZXNocGxhbi52MS5FeHBsYWluRmluZGluZ1JlcXVlc3QaIy5tZXNocGxhbi52MS5FeHBsYWluRmluZGluZ1Jlc3BvbnNlIgOQAgESUgoKR2V0VmVyc2lvbhIeLm1lc2hwbGFuLnYxLkdldFZlcnNpb25SZXF1ZXN0Gh8ubWVzaHBsYW4udjEuR2V0VmVyc2lvblJlc3BvbnNlIgOQAgFiBnByb3RvMw", [file_meshplan_v1_audit, file_meshplan_v1_consul, file_meshplan_v1_diagnostic, file_meshplan_v1_fleet, file_meshplan_v1_input, file_meshplan_v1_job, file_meshplan_v1_plan, file_meshplan_v1_registration, file_meshplan_v1_report, file_meshplan_v1_runbook]);
+  fileDesc("Ch5tZXNocGxhbi92MS9wbGFuX3NlcnZpY2UucHJvdG8SC21lc2hwbGFuLnYxIugBCg9QYXJzZUpvYlJlcXVlc3QSIgoDam9iGAEgASgLMhUubWVzaHBsYW4udjEuSm9iSW5wdXQSIwoGdGFyZ2V0GAIgASgLMhMubWVzaHBsYW4udjEuVGFyZ2V0EiUKB21hc2tpbmcYAyABKAsyFC5tZXNocGxhbi52MS5NYXNraW5nEi4KDHN1cHByZXNzaW9ucxgEIAMoCzIYLm1lc2hwbGFuLnYxLlN1cHByZXNzaW9uEhQKDHNob3dfc2VjcmV0cxgFIAEoCBIfCgRnYXRlGAYgASgLMhEubWVzaHBsYW4udjEuR2F0ZSKqBAoQUGFyc2VKb2JSZXNwb25zZRIdCgNqb2IYASABKAsyEC5tZXNocGxhbi52MS5Kb2ISEgoKbm9tYWRfanNvbhgCIAEoCRIsCgtkaWFnbm9zdGljcxgDIAMoCzIXLm1lc2hwbGFuLnYxLkRpYWdub3N0aWMSLAoMZmlsZV9xdWVyaWVzGAQgAygLMhYubWVzaHBsYW4udjEuRmlsZVF1ZXJ5EiMKBnRhcmdldBgFIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBImCghmaW5kaW5ncxgGIAMoCzIULm1lc2hwbGFuLnYxLkZpbmRpbmcSMgoKc3VwcHJlc3NlZBgHIAMoCzIeLm1lc2hwbGFuLnYxLlN1cHByZXNzZWRGaW5kaW5nEiwKC2Fzc3VtcHRpb25zGAggAygLMhcubWVzaHBsYW4udjEuQXNzdW1wdGlvbhIoCglzdGFuZF9pbnMYCSABKAsyFS5tZXNocGxhbi52MS5TdGFuZElucxIrCgpjb25jbHVzaW9uGAogASgOMhcubWVzaHBsYW4udjEuQ29uY2x1c2lvbhIaChJjb25jbHVzaW9uX3JlYXNvbnMYCyADKAkSLAoLbm90X2NoZWNrZWQYDCADKAsyFy5tZXNocGxhbi52MS5Ob3RDaGVja2VkEjcKFnN1cHByZXNzZWRfbm90X2NoZWNrZWQYDSADKAsyFy5tZXNocGxhbi52MS5Ob3RDaGVja2VkIuQEChFQbGFuVXBkYXRlUmVxdWVzdBImCgdjdXJyZW50GAEgASgLMhUubWVzaHBsYW4udjEuSm9iSW5wdXQSJgoHZGVzaXJlZBgCIAEoCzIVLm1lc2hwbGFuLnYxLkpvYklucHV0EiMKBnRhcmdldBgDIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIlCgdjbHVzdGVyGAQgASgLMhQubWVzaHBsYW4udjEuQ2x1c3RlchIUCgxzaG93X3NlY3JldHMYBSABKAgSJQoHbWFza2luZxgGIAEoCzIULm1lc2hwbGFuLnYxLk1hc2tpbmcSFwoPcHJlc2VydmVfY291bnRzGAcgASgIEioKBnJlbmRlchgIIAEoCzIaLm1lc2hwbGFuLnYxLlJlbmRlck9wdGlvbnMSLgoMc3VwcHJlc3Npb25zGAkgAygLMhgubWVzaHBsYW4udjEuU3VwcHJlc3Npb24SKwoKc3VibWlzc2lvbhgKIAEoCzIXLm1lc2hwbGFuLnYxLlN1Ym1pc3Npb24SLAoGY29uc3VsGA8gASgLMhwubWVzaHBsYW4udjEuQ29uc3VsS25vd2xlZGdlEh8KBGdhdGUYCyABKAsyES5tZXNocGxhbi52MS5HYXRlEikKCm90aGVyX2pvYnMYDCADKAsyFS5tZXNocGxhbi52MS5Kb2JJbnB1dBIsCgthc3N1bXB0aW9ucxgNIAMoCzIXLm1lc2hwbGFuLnYxLkFzc3VtcHRpb24SLAoLbm90X2NoZWNrZWQYDiADKAsyFy5tZXNocGxhbi52MS5Ob3RDaGVja2VkIoEGChJQbGFuVXBkYXRlUmVzcG9uc2USJgoGZ3JvdXBzGAEgAygLMhYubWVzaHBsYW4udjEuR3JvdXBQbGFuEiQKB2NoYW5nZXMYAiADKAsyEy5tZXNocGxhbi52MS5DaGFuZ2USJgoIZmluZGluZ3MYAyADKAsyFC5tZXNocGxhbi52MS5GaW5kaW5nEiQKA2pvYhgEIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSIwoGdGFyZ2V0GAUgASgLMhMubWVzaHBsYW4udjEuVGFyZ2V0EiwKC2Fzc3VtcHRpb25zGAYgAygLMhcubWVzaHBsYW4udjEuQXNzdW1wdGlvbhIsCgtkaWFnbm9zdGljcxgHIAMoCzIXLm1lc2hwbGFuLnYxLkRpYWdub3N0aWMSEwoLam9iX2NoYW5nZXMYCCABKAgSFwoPY291bnRzX3Blcl9ub2RlGAkgASgIEhAKCHJlbmRlcmVkGAogASgJEjIKCnN1cHByZXNzZWQYCyADKAsyHi5tZXNocGxhbi52MS5TdXBwcmVzc2VkRmluZGluZxIpCgtwcmVleGlzdGluZxgMIAMoCzIULm1lc2hwbGFuLnYxLkZpbmRpbmcSJwoIc3RhbmRpbmcYDSABKAsyFS5tZXNocGxhbi52MS5TdGFuZGluZxIrCgtzdGFsZV9lZGl0cxgUIAMoCzIWLm1lc2hwbGFuLnYxLlN0YWxlRWRpdBIpCgdydW5ib29rGBUgAygLMhgubWVzaHBsYW4udjEuUnVuYm9va1N0ZXASKwoKY29uY2x1c2lvbhgOIAEoDjIXLm1lc2hwbGFuLnYxLkNvbmNsdXNpb24SGgoSY29uY2x1c2lvbl9yZWFzb25zGA8gAygJEiwKC25vdF9jaGVja2VkGBAgAygLMhcubWVzaHBsYW4udjEuTm90Q2hlY2tlZBI3ChZzdXBwcmVzc2VkX25vdF9jaGVja2VkGBEgAygLMhcubWVzaHBsYW4udjEuTm90Q2hlY2tlZCLHAQoYTGlzdFJlZ2lzdHJhdGlvbnNSZXF1ZXN0EiIKA2pvYhgBIAEoCzIVLm1lc2hwbGFuLnYxLkpvYklucHV0EiMKBnRhcmdldBgCIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIlCgdjbHVzdGVyGAMgASgLMhQubWVzaHBsYW4udjEuQ2x1c3RlchIUCgxzaG93X3NlY3JldHMYBCABKAgSJQoHbWFza2luZxgFIAEoCzIULm1lc2hwbGFuLnYxLk1hc2tpbmci9AEKGUxpc3RSZWdpc3RyYXRpb25zUmVzcG9uc2USMAoNcmVnaXN0cmF0aW9ucxgBIAMoCzIZLm1lc2hwbGFuLnYxLlJlZ2lzdHJhdGlvbhIkCgNqb2IYAiABKAsyFy5tZXNocGxhbi52MS5Kb2JTdW1tYXJ5EiMKBnRhcmdldBgDIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIsCgthc3N1bXB0aW9ucxgEIAMoCzIXLm1lc2hwbGFuLnYxLkFzc3VtcHRpb24SLAoLZGlhZ25vc3RpY3MYBSADKAsyFy5tZXNocGxhbi52MS5EaWFnbm9zdGljIowCChhEaWZmUmVnaXN0cmF0aW9uc1JlcXVlc3QSJgoHY3VycmVudBgBIAEoCzIVLm1lc2hwbGFuLnYxLkpvYklucHV0EiYKB2Rlc2lyZWQYAiABKAsyFS5tZXNocGxhbi52MS5Kb2JJbnB1dBIjCgZ0YXJnZXQYAyABKAsyEy5tZXNocGxhbi52MS5UYXJnZXQSJQoHY2x1c3RlchgEIAEoCzIULm1lc2hwbGFuLnYxLkNsdXN0ZXISFAoMc2hvd19zZWNyZXRzGAUgASgIEiUKB21hc2tpbmcYBiABKAsyFC5tZXNocGxhbi52MS5NYXNraW5nEhcKD3ByZXNlcnZlX2NvdW50cxgHIAEoCCL0AQoZRGlmZlJlZ2lzdHJhdGlvbnNSZXNwb25zZRIwCgdjaGFuZ2VzGAEgAygLMh8ubWVzaHBsYW4udjEuUmVnaXN0cmF0aW9uQ2hhbmdlEiQKA2pvYhgCIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSIwoGdGFyZ2V0GAMgASgLMhMubWVzaHBsYW4udjEuVGFyZ2V0EiwKC2Fzc3VtcHRpb25zGAQgAygLMhcubWVzaHBsYW4udjEuQXNzdW1wdGlvbhIsCgtkaWFnbm9zdGljcxgFIAMoCzIXLm1lc2hwbGFuLnYxLkRpYWdub3N0aWMimgEKEFBsYW5GbGVldFJlcXVlc3QSLAoHb3B0aW9ucxgBIAEoCzIZLm1lc2hwbGFuLnYxLkZsZWV0T3B0aW9uc0gAEiYKBGZpbGUYAiABKAsyFi5tZXNocGxhbi52MS5GbGVldEZpbGVIABIoCgVub3RlcxgDIAEoCzIXLm1lc2hwbGFuLnYxLkZsZWV0Tm90ZXNIAEIGCgRwYXJ0IsMBCgpGbGVldE5vdGVzEisKDGludmFsaWRfam9icxgBIAMoCzIVLm1lc2hwbGFuLnYxLkZsZWV0Sm9iEiwKC3Bhc3NlZF9vdmVyGAIgAygLMhcubWVzaHBsYW4udjEuUGFzc2VkT3ZlchIsCgthc3N1bXB0aW9ucxgDIAMoCzIXLm1lc2hwbGFuLnYxLkFzc3VtcHRpb24SLAoLbm90X2NoZWNrZWQYBCADKAsyFy5tZXNocGxhbi52MS5Ob3RDaGVja2VkItQDChFQbGFuRmxlZXRSZXNwb25zZRIjCgRqb2JzGAEgAygLMhUubWVzaHBsYW4udjEuRmxlZXRKb2ISKgoIZmluZGluZ3MYAiADKAsyGC5tZXNocGxhbi52MS5NZXNoRmluZGluZxIsCgpzdXBwcmVzc2VkGAMgAygLMhgubWVzaHBsYW4udjEuTWVzaEZpbmRpbmcSJAoFbGlua3MYBCADKAsyFS5tZXNocGxhbi52MS5NZXNoTGluaxIQCghyZW5kZXJlZBgFIAMoCRIqCgdzdW1tYXJ5GAYgASgLMhkubWVzaHBsYW4udjEuRmxlZXRTdW1tYXJ5EiwKC3Bhc3NlZF9vdmVyGAcgAygLMhcubWVzaHBsYW4udjEuUGFzc2VkT3ZlchIrCgpjb25jbHVzaW9uGAggASgOMhcubWVzaHBsYW4udjEuQ29uY2x1c2lvbhIaChJjb25jbHVzaW9uX3JlYXNvbnMYCSADKAkSLAoLbm90X2NoZWNrZWQYCiADKAsyFy5tZXNocGxhbi52MS5Ob3RDaGVja2VkEjcKFnN1cHByZXNzZWRfbm90X2NoZWNrZWQYCyADKAsyFy5tZXNocGxhbi52MS5Ob3RDaGVja2VkIqMCCghGbGVldEpvYhIkCgNqb2IYASABKAsyFy5tZXNocGxhbi52MS5Kb2JTdW1tYXJ5EisKBnN0YXR1cxgCIAEoDjIbLm1lc2hwbGFuLnYxLkZsZWV0Sm9iU3RhdHVzEhQKDGN1cnJlbnRfZmlsZRgDIAEoCRIUCgxkZXNpcmVkX2ZpbGUYBCABKAkSLQoEcGxhbhgFIAEoCzIfLm1lc2hwbGFuLnYxLlBsYW5VcGRhdGVSZXNwb25zZRIsCgtkaWFnbm9zdGljcxgGIAMoCzIXLm1lc2hwbGFuLnYxLkRpYWdub3N0aWMSEQoJdG9sZXJhdGVkGAcgASgIEigKCXN0YW5kX2lucxgIIAEoCzIVLm1lc2hwbGFuLnYxLlN0YW5kSW5zIiUKFUV4cGxhaW5GaW5kaW5nUmVxdWVzdBIMCgRjb2RlGAEgASgJIkgKFkV4cGxhaW5GaW5kaW5nUmVzcG9uc2USLgoMZXhwbGFuYXRpb25zGAEgAygLMhgubWVzaHBsYW4udjEuRXhwbGFuYXRpb24iEwoRR2V0VmVyc2lvblJlcXVlc3QioQEKEkdldFZlcnNpb25SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEh0KFWRlZmF1bHRfbm9tYWRfdmVyc2lvbhgCIAEoCRIcChRvbGRlc3Rfbm9tYWRfdmVyc2lvbhgDIAEoCRIcChRuZXdlc3Rfbm9tYWRfdmVyc2lvbhgEIAEoCRIfChdtZWFzdXJlZF9ub21hZF92ZXJzaW9ucxgFIAMoCTL2BQoLUGxhblNlcnZpY2USTAoIUGFyc2VKb2ISHC5tZXNocGxhbi52MS5QYXJzZUpvYlJlcXVlc3QaHS5tZXNocGxhbi52MS5QYXJzZUpvYlJlc3BvbnNlIgOQAgESUgoKUGxhblVwZGF0ZRIeLm1lc2hwbGFuLnYxLlBsYW5VcGRhdGVSZXF1ZXN0Gh8ubWVzaHBsYW4udjEuUGxhblVwZGF0ZVJlc3BvbnNlIgOQAgESZwoRTGlzdFJlZ2lzdHJhdGlvbnMSJS5tZXNocGxhbi52MS5MaXN0UmVnaXN0cmF0aW9uc1JlcXVlc3QaJi5tZXNocGxhbi52MS5MaXN0UmVnaXN0cmF0aW9uc1Jlc3BvbnNlIgOQAgESZwoRRGlmZlJlZ2lzdHJhdGlvbnMSJS5tZXNocGxhbi52MS5EaWZmUmVnaXN0cmF0aW9uc1JlcXVlc3QaJi5tZXNocGxhbi52MS5EaWZmUmVnaXN0cmF0aW9uc1Jlc3BvbnNlIgOQAgESagoSQXVkaXRSZWdpc3RyYXRpb25zEiYubWVzaHBsYW4udjEuQXVkaXRSZWdpc3RyYXRpb25zUmVxdWVzdBonLm1lc2hwbGFuLnYxLkF1ZGl0UmVnaXN0cmF0aW9uc1Jlc3BvbnNlIgOQAgESUwoJUGxhbkZsZWV0Eh0ubWVzaHBsYW4udjEuUGxhbkZsZWV0UmVxdWVzdBoeLm1lc2hwbGFuLnYxLlBsYW5GbGVldFJlc3BvbnNlIgOQAgEoATABEl4KDkV4cGxhaW5GaW5kaW5nEiIubWVzaHBsYW4udjEuRXhwbGFpbkZpbmRpbmdSZXF1ZXN0GiMubWVzaHBsYW4udjEuRXhwbGFpbkZpbmRpbmdSZXNwb25zZSIDkAIBElIKCkdldFZlcnNpb24SHi5tZXNocGxhbi52MS5HZXRWZXJzaW9uUmVxdWVzdBofLm1lc2hwbGFuLnYxLkdldFZlcnNpb25SZXNwb25zZSIDkAIBYgZwcm90bzM", [file_meshplan_v1_audit, file_meshplan_v1_conclusion, file_meshplan_v1_consul, file_meshplan_v1_diagnostic, file_meshplan_v1_fleet, file_meshplan_v1_input, file_meshplan_v1_job, file_meshplan_v1_plan, file_meshplan_v1_registration, file_meshplan_v1_report, file_meshplan_v1_runbook]);
 
 /**
  * The request of ParseJob.
@@ -72,6 +74,13 @@ export type ParseJobRequest = Message<"meshplan.v1.ParseJobRequest"> & {
    * @generated from field: bool show_secrets = 5;
    */
   showSecrets: boolean;
+
+  /**
+   * How the conclusion is decided.
+   *
+   * @generated from field: meshplan.v1.Gate gate = 6;
+   */
+  gate?: Gate | undefined;
 };
 
 /**
@@ -152,6 +161,34 @@ export type ParseJobResponse = Message<"meshplan.v1.ParseJobResponse"> & {
    * @generated from field: meshplan.v1.StandIns stand_ins = 9;
    */
   standIns?: StandIns | undefined;
+
+  /**
+   * Whether the job passes the gate. INCOMPLETE if `diagnostics` has an error.
+   *
+   * @generated from field: meshplan.v1.Conclusion conclusion = 10;
+   */
+  conclusion: Conclusion;
+
+  /**
+   * Why the conclusion is not PASS, for people, such as "failing on error: 1 error".
+   *
+   * @generated from field: repeated string conclusion_reasons = 11;
+   */
+  conclusionReasons: string[];
+
+  /**
+   * What was not looked at.
+   *
+   * @generated from field: repeated meshplan.v1.NotChecked not_checked = 12;
+   */
+  notChecked: NotChecked[];
+
+  /**
+   * The entries that were set aside, and so are not in `not_checked`.
+   *
+   * @generated from field: repeated meshplan.v1.NotChecked suppressed_not_checked = 13;
+   */
+  suppressedNotChecked: NotChecked[];
 };
 
 /**
@@ -243,6 +280,34 @@ export type PlanUpdateRequest = Message<"meshplan.v1.PlanUpdateRequest"> & {
    * @generated from field: meshplan.v1.ConsulKnowledge consul = 15;
    */
   consul?: ConsulKnowledge | undefined;
+
+  /**
+   * How the conclusion is decided.
+   *
+   * @generated from field: meshplan.v1.Gate gate = 11;
+   */
+  gate?: Gate | undefined;
+
+  /**
+   * The other jobs that run on the cluster, and stay as they are. Their calls to this job count.
+   *
+   * @generated from field: repeated meshplan.v1.JobInput other_jobs = 12;
+   */
+  otherJobs: JobInput[];
+
+  /**
+   * What the caller took for granted in making this request. The reply repeats it.
+   *
+   * @generated from field: repeated meshplan.v1.Assumption assumptions = 13;
+   */
+  assumptions: Assumption[];
+
+  /**
+   * What the caller did not look at in making this request. The reply repeats it.
+   *
+   * @generated from field: repeated meshplan.v1.NotChecked not_checked = 14;
+   */
+  notChecked: NotChecked[];
 };
 
 /**
@@ -364,6 +429,35 @@ export type PlanUpdateResponse = Message<"meshplan.v1.PlanUpdateResponse"> & {
    * @generated from field: repeated meshplan.v1.RunbookStep runbook = 21;
    */
   runbook: RunbookStep[];
+
+  /**
+   * Whether the change may go ahead. Unset in the plan of one job of a fleet, which has one
+   * conclusion for all its jobs.
+   *
+   * @generated from field: meshplan.v1.Conclusion conclusion = 14;
+   */
+  conclusion: Conclusion;
+
+  /**
+   * Why the conclusion is not PASS, for people, such as "failing on error: 1 error".
+   *
+   * @generated from field: repeated string conclusion_reasons = 15;
+   */
+  conclusionReasons: string[];
+
+  /**
+   * What was not looked at, and bears on the change.
+   *
+   * @generated from field: repeated meshplan.v1.NotChecked not_checked = 16;
+   */
+  notChecked: NotChecked[];
+
+  /**
+   * The entries that were set aside, and so are not in `not_checked`.
+   *
+   * @generated from field: repeated meshplan.v1.NotChecked suppressed_not_checked = 17;
+   */
+  suppressedNotChecked: NotChecked[];
 };
 
 /**
@@ -609,6 +703,14 @@ export type PlanFleetRequest = Message<"meshplan.v1.PlanFleetRequest"> & {
      */
     value: FleetFile;
     case: "file";
+  } | {
+    /**
+     * What the caller has learnt while it gathered the files. Any number may be sent, at any point.
+     *
+     * @generated from field: meshplan.v1.FleetNotes notes = 3;
+     */
+    value: FleetNotes;
+    case: "notes";
   } | { case: undefined; value?: undefined };
 };
 
@@ -618,6 +720,48 @@ export type PlanFleetRequest = Message<"meshplan.v1.PlanFleetRequest"> & {
  */
 export const PlanFleetRequestSchema: GenMessage<PlanFleetRequest> = /*@__PURE__*/
   messageDesc(file_meshplan_v1_plan_service, 8);
+
+/**
+ * What a caller adds to the reply of PlanFleet, and to what its conclusion rests on.
+ *
+ * @generated from message meshplan.v1.FleetNotes
+ */
+export type FleetNotes = Message<"meshplan.v1.FleetNotes"> & {
+  /**
+   * Jobs that could not even be sent, each with the diagnostics that say why. They count as invalid.
+   *
+   * @generated from field: repeated meshplan.v1.FleetJob invalid_jobs = 1;
+   */
+  invalidJobs: FleetJob[];
+
+  /**
+   * What the caller did not send.
+   *
+   * @generated from field: repeated meshplan.v1.PassedOver passed_over = 2;
+   */
+  passedOver: PassedOver[];
+
+  /**
+   * What the caller took for granted.
+   *
+   * @generated from field: repeated meshplan.v1.Assumption assumptions = 3;
+   */
+  assumptions: Assumption[];
+
+  /**
+   * What the caller did not look at, other than what `passed_over` names.
+   *
+   * @generated from field: repeated meshplan.v1.NotChecked not_checked = 4;
+   */
+  notChecked: NotChecked[];
+};
+
+/**
+ * Describes the message meshplan.v1.FleetNotes.
+ * Use `create(FleetNotesSchema)` to create a new message.
+ */
+export const FleetNotesSchema: GenMessage<FleetNotes> = /*@__PURE__*/
+  messageDesc(file_meshplan_v1_plan_service, 9);
 
 /**
  * One message of PlanFleet's reply stream. Each holds a part: first the jobs, as each is settled,
@@ -674,6 +818,34 @@ export type PlanFleetResponse = Message<"meshplan.v1.PlanFleetResponse"> & {
    * @generated from field: repeated meshplan.v1.PassedOver passed_over = 7;
    */
   passedOver: PassedOver[];
+
+  /**
+   * Whether the change may go ahead. It comes in the last message, with the summary.
+   *
+   * @generated from field: meshplan.v1.Conclusion conclusion = 8;
+   */
+  conclusion: Conclusion;
+
+  /**
+   * Why the conclusion is not PASS, for people, such as "failing on error: 1 error".
+   *
+   * @generated from field: repeated string conclusion_reasons = 9;
+   */
+  conclusionReasons: string[];
+
+  /**
+   * What was not looked at and bears on the change, for all the jobs.
+   *
+   * @generated from field: repeated meshplan.v1.NotChecked not_checked = 10;
+   */
+  notChecked: NotChecked[];
+
+  /**
+   * The entries that were set aside, and so are not in `not_checked`.
+   *
+   * @generated from field: repeated meshplan.v1.NotChecked suppressed_not_checked = 11;
+   */
+  suppressedNotChecked: NotChecked[];
 };
 
 /**
@@ -681,7 +853,7 @@ export type PlanFleetResponse = Message<"meshplan.v1.PlanFleetResponse"> & {
  * Use `create(PlanFleetResponseSchema)` to create a new message.
  */
 export const PlanFleetResponseSchema: GenMessage<PlanFleetResponse> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_plan_service, 9);
+  messageDesc(file_meshplan_v1_plan_service, 10);
 
 /**
  * One job of a fleet.
@@ -719,7 +891,8 @@ export type FleetJob = Message<"meshplan.v1.FleetJob"> & {
 
   /**
    * The plan of a job that is changed, added or removed. If the options have a cluster, also of an
-   * unchanged one that has a warning or an error, such as an earlier edit that never took effect.
+   * unchanged one that has a warning or an error, such as an earlier edit that never took effect, or
+   * whose deployment has failed or has not ended.
    *
    * @generated from field: meshplan.v1.PlanUpdateResponse plan = 5;
    */
@@ -752,7 +925,7 @@ export type FleetJob = Message<"meshplan.v1.FleetJob"> & {
  * Use `create(FleetJobSchema)` to create a new message.
  */
 export const FleetJobSchema: GenMessage<FleetJob> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_plan_service, 10);
+  messageDesc(file_meshplan_v1_plan_service, 11);
 
 /**
  * The request of ExplainFinding.
@@ -773,7 +946,7 @@ export type ExplainFindingRequest = Message<"meshplan.v1.ExplainFindingRequest">
  * Use `create(ExplainFindingRequestSchema)` to create a new message.
  */
 export const ExplainFindingRequestSchema: GenMessage<ExplainFindingRequest> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_plan_service, 11);
+  messageDesc(file_meshplan_v1_plan_service, 12);
 
 /**
  * The reply of ExplainFinding.
@@ -794,7 +967,7 @@ export type ExplainFindingResponse = Message<"meshplan.v1.ExplainFindingResponse
  * Use `create(ExplainFindingResponseSchema)` to create a new message.
  */
 export const ExplainFindingResponseSchema: GenMessage<ExplainFindingResponse> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_plan_service, 12);
+  messageDesc(file_meshplan_v1_plan_service, 13);
 
 /**
  * The request of GetVersion.
@@ -809,7 +982,7 @@ export type GetVersionRequest = Message<"meshplan.v1.GetVersionRequest"> & {
  * Use `create(GetVersionRequestSchema)` to create a new message.
  */
 export const GetVersionRequestSchema: GenMessage<GetVersionRequest> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_plan_service, 13);
+  messageDesc(file_meshplan_v1_plan_service, 14);
 
 /**
  * The reply of GetVersion.
@@ -858,11 +1031,11 @@ export type GetVersionResponse = Message<"meshplan.v1.GetVersionResponse"> & {
  * Use `create(GetVersionResponseSchema)` to create a new message.
  */
 export const GetVersionResponseSchema: GenMessage<GetVersionResponse> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_plan_service, 14);
+  messageDesc(file_meshplan_v1_plan_service, 15);
 
 /**
- * Says what Nomad will do with a job, with no cluster. It keeps no state, and the same request
- * always gives the same reply.
+ * Says what Nomad will do with a job, from what the request tells of the job and its cluster. It
+ * keeps no state, and the same request always gives the same reply.
  *
  * Except in ParseJob, a bad job is INVALID_ARGUMENT, so that it can never pass for "no change".
  * The status then carries an InvalidInput as its detail.
