@@ -6,6 +6,8 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from meshplan import InvalidInputError
 from meshplan._confinement import OutOfBoundsError
@@ -28,7 +30,6 @@ from meshplan_cli.lookups import Lookups
 from meshplan_cli.publicity import SideFiles, mark_job_file, shown_path
 from meshplan_cli.refusals import LoadedJob, unreadable
 from meshplan_server.api.reading import decoded_text
-from meshplan_server.api.records import NamedTuple
 
 
 def target(args: argparse.Namespace, config: Config) -> Target:
@@ -62,7 +63,7 @@ def less_what_is_missing(settings: JobSettings, exists: Callable[[str], bool]) -
         return settings
     present = [path for path in settings.var_files if path not in missing]
     variables = [*settings.stand_in_vars, "*"]
-    return settings.replaced(var_files=present, stand_in_vars=variables)
+    return replace(settings, var_files=present, stand_in_vars=variables)
 
 
 def add_committed_texts(

@@ -1,11 +1,12 @@
 """What becomes of a job that asks for a file which the plan may not read."""
 
+from typing import NamedTuple
+
 from meshplan._files import display_name
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID
 from meshplan.v1.input_pb2 import JobInput
 from meshplan.v1.plan_service_pb2 import FleetJob
-from meshplan_server.api.records import NamedTuple
 
 
 class LoadedJob(NamedTuple):

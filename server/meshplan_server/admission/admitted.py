@@ -1,7 +1,8 @@
 """A job as a server holds it, and the side table that says where each value came from."""
 
 import copy
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import (
@@ -12,9 +13,7 @@ from meshplan.v1.plan_pb2 import (
     ORIGIN_WRITTEN,
     Origin,
 )
-from meshplan_server.base.lazy import lazy
 from meshplan_server.base.problems import Problem
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import Span
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.nomad.meta import Meta
@@ -48,7 +47,7 @@ class AdmittedJob:
         self._derivations: dict[Steps, _Derivation] = {}
         self.answers: dict[object, Any] = {}
 
-    @lazy
+    @cached_property
     def meta(self) -> Meta:
         return Meta(self.job.meta)
 

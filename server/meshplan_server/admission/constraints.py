@@ -2,14 +2,13 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from meshplan.v1.common_pb2 import Constraint
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission.admitted import AdmittedJob
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import ROOT, Path

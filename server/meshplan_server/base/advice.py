@@ -4,7 +4,7 @@ A check that cannot see a whole group or job words its fix with these phrases.
 `findings/remedies/costs.py` finds them there, and adds what following them would cost.
 """
 
-from meshplan_server.base.records import NamedTuple
+from typing import NamedTuple
 
 # The groups start afresh, in another job.
 PURGE = "purge the job and submit it anew"

@@ -1,22 +1,6 @@
 """Building blocks for regular expressions."""
 
-import re
-from typing import Any, cast
-
-
-class _LazyPattern:
-    def __init__(self, pattern: str, flags: int) -> None:
-        self._pattern, self._flags = pattern, flags
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(re.compile(self._pattern, self._flags), name)
-        setattr(self, name, found)
-        return found
-
-
-def lazy_pattern(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    """Compiled when first used: most plans need few patterns, and compiling all slows the start."""
-    return cast("re.Pattern[str]", _LazyPattern(pattern, flags))
+from typing import Any
 
 
 def any_number_of(pattern: str) -> str:

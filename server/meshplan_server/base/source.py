@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SourceRange
-from meshplan_server.base.records import NamedTuple
 
 # Ends the name of a job that was fetched. Nobody has that text, so its lines are not shown.
 IN_NOMAD = " (in Nomad)"

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from meshplan_server.base.patterns import lazy_pattern
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.callers.model import Call, Kind
 
 _KINDS = {
@@ -13,8 +12,8 @@ _KINDS = {
     "ingress": Kind.INGRESS_DNS,
     "virtual": Kind.VIRTUAL,
 }
-_MARKER = lazy_pattern(r"\.(service|connect|ingress|virtual)\.")
-_SUFFIX = lazy_pattern(r"(?:[A-Za-z0-9_.-]|\$\{[\w.-]{1,100}\}){1,253}")
+_MARKER = re.compile(r"\.(service|connect|ingress|virtual)\.")
+_SUFFIX = re.compile(r"(?:[A-Za-z0-9_.-]|\$\{[\w.-]{1,100}\}){1,253}")
 _HOST_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _LONGEST_NAME = 253
 # What ends or starts a placeholder, of a shell, a format or another template language.

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 from meshplan.v1.consul_pb2 import ConfigEntryText, ConsulKnowledge
 from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan_server.base import wildcards
-from meshplan_server.base.lazy import lazy
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.callers.entry_text import Body, UnreadableError, blocks_of, bodies_in, text_of
 from meshplan_server.callers.model import ANY, Tenancy
@@ -49,12 +49,12 @@ class Entries(dict[Key, Entry]):
         """Whether an entry gives the name a meaning, so that no job need offer it."""
         return name in self._names
 
-    @lazy
+    @cached_property
     def _behind_gateways(self) -> set[str]:
         gateways = (body for key, body, _ in self.values() if key.kind == "terminating-gateway")
         return {text_of(one, "Name") for body in gateways for one in blocks_of(body, "Services")}
 
-    @lazy
+    @cached_property
     def _names(self) -> set[str]:
         routed = {
             key.name

@@ -8,11 +8,9 @@ import json
 import re
 from typing import Any, TypeAlias
 
-from meshplan_server.base.patterns import lazy_pattern
-
 Body: TypeAlias = dict[str, Any]
 
-_TOKEN = lazy_pattern(
+_TOKEN = re.compile(
     r"(?P<blank>\s+|(?:#|//)[^\n]*|/\*.*?\*/)"
     r'|(?P<string>"[^"\\\n]*(?:\\.[^"\\\n]*)*")'
     r"|<<-?(?P<heredoc>\w+)\r?\n"

@@ -2,8 +2,8 @@
 
 import enum
 from itertools import product
+from typing import NamedTuple
 
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.callers.entries import Entries, Entry
 from meshplan_server.callers.entry_text import Body, block_of, blocks_of, settings_of, text_of
 from meshplan_server.callers.model import ANY, Call, Tenancy

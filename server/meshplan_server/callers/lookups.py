@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from meshplan_server import gotemplate
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.callers import dns
 from meshplan_server.callers.model import Kind, Listing
 from meshplan_server.gotemplate import nodes

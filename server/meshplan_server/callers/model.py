@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from meshplan.v1 import consul_pb2 as pb
 from meshplan.v1.plan_pb2 import Action, JobSummary
 from meshplan_server.base.advice import Stakes
-from meshplan_server.base.records import NamedTuple, Record, field
 
 ANY = "*"
 
@@ -125,7 +126,8 @@ class Claim(NamedTuple):
     site: Site
 
 
-class Footprint(Record):
+@dataclass
+class Footprint:
     """All that other jobs can see of one version of a job."""
 
     offers: list[Offer] = field(default_factory=list)

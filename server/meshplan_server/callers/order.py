@@ -5,8 +5,8 @@ import graphlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import Call, JobKey, Resolution, Site
 

@@ -1,10 +1,12 @@
 """A group or a task, as the place in which services are offered and called."""
 
+from functools import cached_property
+
 from meshplan.v1 import diagnostic_pb2
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.lazy import lazy, remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.source import export_span
 from meshplan_server.callers.model import ANY, JobKey, Site, Tenancy
 from meshplan_server.nomad import environment
@@ -63,7 +65,7 @@ class Workload:
         value = self._meta.get(name)
         return self._side.anywhere.job_variable(name, self.task) if value is None else value
 
-    @lazy
+    @cached_property
     def _meta(self) -> Meta:
         return self._side.anywhere.meta.under(self.task.meta if self.task else {})
 

@@ -1,10 +1,10 @@
 """The calls that no block declares: lookups in templates, and DNS names in any text."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 
 from meshplan.v1.task_pb2 import Task, Template
-from meshplan_server.base.lazy import lazy
 from meshplan_server.base.text import quote
 from meshplan_server.callers import dns, markers
 from meshplan_server.callers.model import Call, JobKey, Kind, Site
@@ -62,7 +62,7 @@ class TextCalls:
                 if name.service.lower() not in plain and name.service.lower() not in filled:
                     self._add_name(workload, name, path, where)
 
-    @lazy
+    @cached_property
     def _own_names(self) -> tuple[set[str], set[str]]:
         """Of the group's services: in lower case, and those that have to be filled in."""
         names = {service.name for service, _ in self._side.all_services()}

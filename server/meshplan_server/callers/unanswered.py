@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
-from meshplan_server.base.lazy import lazy
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.callers import likeness
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import INTO_THE_MESH, PROXIED, Call, JobKey, Kind, Offer, Way
@@ -101,16 +101,16 @@ class Misses:
         offers = self._mesh.resolve(self._mesh.after, call).offers
         return next((offer for offer in offers if offer.name.lower() == call.name.lower()), None)
 
-    @lazy
+    @cached_property
     def _called_before(self) -> set[str]:
         return {call.name for call in self._mesh.before.calls}
 
-    @lazy
+    @cached_property
     def _names(self) -> likeness.Names:
         offers = self._mesh.after.offers.values()
         return likeness.Names({offer.name for alike in offers for offer in alike})
 
-    @lazy
+    @cached_property
     def _dropped(self) -> dict[tuple[JobKey, str, str | None], list[Call]]:
         """By group: all under None, and again under the name that they asked for."""
         by_group = defaultdict(list)

@@ -1,8 +1,9 @@
 """Which of a node's devices answer a request."""
 
+from typing import NamedTuple
+
 from meshplan.v1.common_pb2 import Constraint
 from meshplan.v1.resources_pb2 import Device as Request
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster import node_values, operators
 from meshplan_server.cluster.records import Device
 

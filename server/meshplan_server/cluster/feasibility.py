@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import UNSET, UnsetType, convert
 
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import node_values, state
 from meshplan_server.cluster.operators import holds

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 from meshplan.v1.input_pb2 import JobFile, JobInput
 from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob, as_kept
-from meshplan_server.base.lazy import lazy
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster.state import Allocation, ClusterState, job_version
 from meshplan_server.jobspec.positions import Nowhere
 
@@ -54,7 +54,7 @@ class History:
         self._texts = cluster.versions_of(current.job) if current else {}
         self._read: dict[int, AdmittedJob | None] = {}
 
-    @lazy
+    @cached_property
     def version(self) -> int | None:
         """The current job's number. A file has none, and is taken to be the newest in sight."""
         if self.current and self.current.job.HasField("version"):
@@ -78,7 +78,7 @@ class History:
         """Those that have been asked for."""
         return [job for job in self._read.values() if job]
 
-    @lazy
+    @cached_property
     def deployment(self) -> Deployment | None:
         """The latest. It says nothing of allocations that are only imagined."""
         if not (self.current and self.is_given):

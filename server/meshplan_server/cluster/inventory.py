@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
 from msgspec import UNSET
 
 from meshplan.v1.input_pb2 import Cluster
-from meshplan_server.base.lazy import lazy
 from meshplan_server.cluster import records
 from meshplan_server.cluster.likeness import Likenesses
 from meshplan_server.cluster.records import Allocation, Node, Volume, decode
@@ -39,7 +39,7 @@ class Inventory:
         # What later stages work out from this alone, kept for the next job.
         self.derived: dict[object, Any] = {}
 
-    @lazy
+    @cached_property
     def mixed_classes(self) -> dict[str, list[Node]]:
         """For each computed class whose nodes differ in what its hash leaves out, one of each kind.
 
@@ -51,11 +51,11 @@ class Inventory:
                 kinds[node.computed_class].setdefault(_outside_the_class(node), node)
         return {name: list(found.values()) for name, found in kinds.items() if len(found) > 1}
 
-    @lazy
+    @cached_property
     def lists_host_volumes(self) -> bool:
         return all(node.host_volumes is not UNSET for node in self.nodes.values())
 
-    @lazy
+    @cached_property
     def with_host_volume(self) -> dict[str, list[Node]]:
         found: dict[str, list[Node]] = defaultdict(list)
         for node in self.nodes.values():
@@ -63,7 +63,7 @@ class Inventory:
                 found[name].append(node)
         return dict(found)
 
-    @lazy
+    @cached_property
     def csi_volumes_in_use(self) -> dict[str, set[tuple[str, str]]]:
         """By node, as far as the given volumes' claims tell."""
         in_use: dict[str, set[tuple[str, str]]] = defaultdict(set)

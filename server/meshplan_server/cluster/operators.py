@@ -5,9 +5,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable
-from typing import Any
-
-from meshplan_server.base.records import NamedTuple
+from typing import Any, NamedTuple
 
 ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,

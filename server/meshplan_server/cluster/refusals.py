@@ -1,8 +1,8 @@
 """Why a node does not take an allocation, and how sure that is."""
 
 import enum
+from typing import NamedTuple
 
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.schema.paths import Path
 
 

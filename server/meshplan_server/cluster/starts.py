@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import NamedTuple
 
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster.state import Allocation, ClusterState
 from meshplan_server.schema.durations import SECOND
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.lazy import lazy
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
 from meshplan_server.schema.durations import SECOND
@@ -57,7 +57,7 @@ class ClusterState:
             for header, text in replies.versions(versions_json or "[]"):
                 self._versions[header["ID"]].append((header, text))
 
-    @lazy
+    @cached_property
     def inventory(self) -> Inventory:
         """The nodes with their load."""
         from meshplan_server.cluster.inventory import Inventory
@@ -105,7 +105,7 @@ class ClusterState:
         """The text of a full allocation's own copy of its job."""
         return bytes(self._jobs_inside[allocation["ID"]])
 
-    @lazy
+    @cached_property
     def _jobs_inside(self) -> dict[str, Any]:
         from meshplan_server.cluster import replies
 

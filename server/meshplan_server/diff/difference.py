@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from meshplan.v1.plan_pb2 import CHANGE_KIND_MODIFIED, ChangeKind
-from meshplan_server.base.records import NamedTuple, Record
 from meshplan_server.schema import Field, values
 from meshplan_server.schema.paths import ROOT, Path, Steps
 
@@ -29,7 +29,8 @@ class Declared(NamedTuple):
         )
 
 
-class Difference(Record):
+@dataclass
+class Difference:
     field: Field
     kind: ChangeKind.ValueType
     declared: Declared

@@ -10,7 +10,7 @@ from meshplan.v1.plan_pb2 import (
 )
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CONFIG_ENTRY, REGISTRATION_KIND_SIDECAR
 from meshplan.v1.service_pb2 import Service
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.diff import Difference
 from meshplan_server.findings.rules import At
 from meshplan_server.nomad import mesh

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.group_pb2 import Volume
 from meshplan_server.base.advice import ONE_GROUP, ONE_NODE
-from meshplan_server.base.lazy import remembered
-from meshplan_server.base.records import NamedTuple
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards, remedies
 from meshplan_server.findings.rollout import KEEP_THE_NAME, heir_of

@@ -3,6 +3,7 @@ what keeps a new one from starting.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
 from meshplan.v1.group_pb2 import Group, Volume
@@ -10,8 +11,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.lazy import remembered
-from meshplan_server.base.records import NamedTuple
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.nomad.ports import is_reserved
 from meshplan_server.nomad.versions import Trait

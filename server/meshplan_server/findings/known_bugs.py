@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_REPLACE
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.findings import bug_triggers as when
 from meshplan_server.findings import hazards, remedies
 from meshplan_server.findings.rules import At, Concern, Fix, rule

@@ -1,11 +1,11 @@
 """What a rule about calls yields, and how it speaks of jobs and calls."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Severity, SourceRange
 from meshplan.v1.plan_pb2 import ACTION_REPLACE, REMEDY_EDIT_FIRST, Finding
 from meshplan_server.base.advice import Stakes
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import IN_NOMAD
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh

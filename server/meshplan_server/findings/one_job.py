@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from meshplan.v1.plan_pb2 import Finding, JobSummary
@@ -44,7 +45,7 @@ def _footprints(update: JobUpdate, *, located: bool) -> tuple[Footprint | None, 
     before, after = (
         footprint_of(one, located=located) if one else None for one in (update.before, update.after)
     )
-    return before and before.replaced(is_stopped=update.was_stopped), after
+    return before and replace(before, is_stopped=update.was_stopped), after
 
 
 def _may_matter(update: JobUpdate) -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from meshplan.v1 import fit_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan_server.base.advice import ADD_A_CONSTRAINT
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.cluster.qualification import Qualification

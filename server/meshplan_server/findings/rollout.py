@@ -10,7 +10,7 @@ from meshplan.v1.plan_pb2 import (
     ACTION_UNKNOWN,
     STEP_KIND_STALL,
 )
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards, remedies, trials
 from meshplan_server.findings.rules import At, Concern, Fix, rule

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import typing
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
 from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST, REMEDY_UNSPECIFIED, Remedy
 from meshplan_server.base.problems import Problem
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.diff import Difference
 from meshplan_server.schema.paths import Path
 
@@ -52,7 +50,7 @@ class Concern(NamedTuple):
         return cls(at, problem.message, fix, problem.details, problem.severity)
 
 
-class Rule(typing.NamedTuple, Generic[_Check]):
+class Rule(NamedTuple, Generic[_Check]):
     """It runs only if `catalog.py` lists it."""
 
     code: str

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, Action, Finding
-from meshplan_server.base.records import Record, field
 from meshplan_server.cluster import Allocation
 from meshplan_server.cluster.starts import COLLECTED, Start
 from meshplan_server.findings import nomad_checks, not_in_effect, old_ports, remedies, upstreams
@@ -46,13 +46,15 @@ _RESTARTED = (
 )
 
 
-class Stale(Record):
+@dataclass
+class Stale:
     finding: Finding
     held: int  # the oldest version whose value is kept
     allocation_ids: list[str] = field(default_factory=list)
 
 
-class StaleGroup(Record):
+@dataclass
+class StaleGroup:
     """What some running allocations of one group lack."""
 
     found: dict[tuple[str, str], Stale] = field(default_factory=dict)  # by code and message

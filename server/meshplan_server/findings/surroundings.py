@@ -6,13 +6,12 @@ Most plans have neither, so this imports the rest only when there is something t
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from meshplan.v1.consul_pb2 import ConsulKnowledge
 from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import Finding
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.callers import markers
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis

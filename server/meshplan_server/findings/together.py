@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.callers.model import JobKey, Site
 from meshplan_server.findings.mesh_words import MeshConcern, capped, distinct, name_group, name_jobs
 from meshplan_server.findings.rules import Rule, rule

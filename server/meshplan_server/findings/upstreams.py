@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from meshplan.v1.connect_pb2 import Upstream
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_REPLACE
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.findings import remedies
 from meshplan_server.findings.not_in_effect import unmet

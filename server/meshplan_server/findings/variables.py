@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST, REMEDY_UNSPECIFIED
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.lazy import remembered
-from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.spelling import Guesses, did_you_mean, suggest
 from meshplan_server.base.text import quote
 from meshplan_server.findings.rules import At, Concern, Fix, rule
@@ -29,14 +28,14 @@ _CONSEQUENCES = {
     Outcome.IS_EMPTY: "so it gets an empty string",
 }
 # What a service manager or a login usually gives the Nomad client.
-_USUAL_ON_A_CLIENT = lazy_pattern(
+_USUAL_ON_A_CLIENT = re.compile(
     r"(?i)PATH|HOME|USER|LOGNAME|SHELL|PWD|LANG|TERM|HOSTNAME|TE?MP(?:DIR)?|\w+_HOME|\w*PROXY"
     r"|USERNAME|USERPROFILE|COMPUTERNAME|SYSTEMROOT|WINDIR|PROGRAM\w+|CONSUL_\w+|VAULT_\w+"
 )
 _MOST_LISTED = 6
 _FOR_A_SHELL = 'for a shell, write $NAME with no braces, or "$$${" for each "${" that it needs'
-_BARE_NAME = lazy_pattern(r"(?<![$\\])\$([A-Za-z_][A-Za-z0-9_]*)")
-_BARE_NAME_START = lazy_pattern(r"\$[A-Za-z_]")
+_BARE_NAME = re.compile(r"(?<![$\\])\$([A-Za-z_][A-Za-z0-9_]*)")
+_BARE_NAME_START = re.compile(r"\$[A-Za-z_]")
 _SHELLS = (
     "sh",
     "bash",

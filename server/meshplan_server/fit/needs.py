@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.resources_pb2 import Device
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster.records import AllocatedResources, SharedResources
 from meshplan_server.nomad.ports import is_reserved
 from meshplan_server.nomad.target import Target

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from meshplan.v1.fit_pb2 import (
     FIT_STEP_UNSPECIFIED,
@@ -13,7 +15,6 @@ from meshplan.v1.fit_pb2 import (
     FitStep,
     FitVerdict,
 )
-from meshplan_server.base.records import NamedTuple, Record, field
 from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.room import Site
 from meshplan_server.fit.work import JobWork
@@ -48,7 +49,8 @@ class Edit(NamedTuple):
     text: str
 
 
-class Outcome(Record):
+@dataclass
+class Outcome:
     verdict: FitVerdict.ValueType = FIT_VERDICT_UNSPECIFIED
     wanted: int = 0
     reached: int = 0

@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 from msgspec import UNSET
 
-from meshplan_server.base.lazy import lazy
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import node_values
 from meshplan_server.cluster.qualification import Qualification
@@ -189,7 +189,7 @@ class Placer:
         is_sure = refusal.kind in _AMOUNTS and self._evicts_surely(site, load, victims[1])
         return Offer(holding, against or doubt or (None if is_sure else victims[1]), True)
 
-    @lazy
+    @cached_property
     def _counted_twice(self) -> Counter[object]:
         """Those updated in place, in the first pass. With a deployment the next makes up for it."""
         if any(one.max_parallel for one in self.job.groups) or runs_on_every_node(self.job.job):

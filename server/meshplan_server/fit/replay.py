@@ -9,9 +9,9 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from itertools import chain, combinations, count, islice
+from typing import NamedTuple
 
 from meshplan.v1.fit_pb2 import FIT_STEP_CANARY, FIT_STEP_PLACE, FIT_STEP_REPLACE, FitStep
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster.refusals import Refusal
 from meshplan_server.fit.needs import Holding
 from meshplan_server.fit.placing import Layout, Offer, Placer, layout_of

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 from msgspec import UNSET
 
-from meshplan_server.base.lazy import lazy
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import devices, node_values, records
 from meshplan_server.cluster.inventory import Inventory
@@ -60,17 +60,17 @@ class Site:
             return usable - topology.override_withold_compute
         return sum(map(_speed, topology.cores))
 
-    @lazy
+    @cached_property
     def holdings(self) -> dict[str, Holding]:
         """By allocation ID."""
         counts = self._has(Trait.POSTSTART_TASKS_HOLD_ROOM)
         return {one.id: holding_of(one.allocated_resources, counts) for one in self.allocations}
 
-    @lazy
+    @cached_property
     def load(self) -> Holding:
         return total(self.holdings.values())
 
-    @lazy
+    @cached_property
     def cores(self) -> dict[int, int] | None:
         """The MHz of each that a task may reserve, lowest ID first."""
         cpu, kept = self._resources.cpu, self._reserved.cpu
@@ -85,7 +85,7 @@ class Site:
         withheld = (kept and kept.reserved_cpu_cores) or ()
         return {core: found[core] for core in sorted(found) if core not in withheld}
 
-    @lazy
+    @cached_property
     def _addresses(self) -> dict[str, dict[str, list[range]]]:
         """For each host network its addresses, each with the ports that are reserved on it."""
         kept = self._reserved.networks
@@ -99,13 +99,13 @@ class Site:
                 found.setdefault(one.alias, {})[one.address] = ranges
         return found
 
-    @lazy
+    @cached_property
     def _dynamic(self) -> range:
         low, high = _USUAL_DYNAMIC_PORTS
         resources = self._resources
         return range(resources.min_dynamic_port or low, (resources.max_dynamic_port or high) + 1)
 
-    @lazy
+    @cached_property
     def _dynamic_capacity(self) -> dict[str, int]:
         return {
             address: len(self._dynamic) - _overlap(self._dynamic, reserved)
@@ -113,7 +113,7 @@ class Site:
             for address, reserved in addresses.items()
         }
 
-    @lazy
+    @cached_property
     def has_one_address(self) -> bool:
         """In each host network, so that a static port admits one allocation."""
         return all(len(addresses) == 1 for addresses in self._addresses.values())

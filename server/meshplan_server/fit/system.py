@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from itertools import permutations
+from typing import NamedTuple
 
 from meshplan.v1.fit_pb2 import FIT_STEP_PLACE, FIT_STEP_REPLACE
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.needs import Holding
 from meshplan_server.fit.outcome import Outcome, tally

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.fit import system
 from meshplan_server.fit.needs import Holding
 from meshplan_server.fit.outcome import Outcome, RuledOut

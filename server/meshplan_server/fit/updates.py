@@ -13,7 +13,7 @@ from meshplan.v1.plan_pb2 import (
     FATE_UNTOUCHED,
     STEP_KIND_STALL,
 )
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.fit.edits import edits_for
 from meshplan_server.fit.needs import Holding, need_of
 from meshplan_server.fit.outcome import Outcome, RuledOut

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster.inventory import Inventory
 from meshplan_server.fit.needs import Holding, Need
 from meshplan_server.fit.room import Site

@@ -1,11 +1,11 @@
 """Finds the two versions of each job, whichever files they are in."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
 from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.input_pb2 import Cluster, JobInput
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.callers.model import JobKey
 from meshplan_server.fleet.reading import JobVersion, are_identical

@@ -1,6 +1,7 @@
 """Reads one version of a job once, for pairing it, planning it and placing it in the mesh."""
 
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from meshplan.v1.diagnostic_pb2 import Diagnostic, SourceRange
 from meshplan.v1.input_pb2 import JobInput, StandIns
@@ -11,7 +12,6 @@ from meshplan.v1.terraform_pb2 import TerraformResource
 from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.problems import has_errors
-from meshplan_server.base.records import Record, field
 from meshplan_server.base.source import export_span
 from meshplan_server.callers.footprint import footprint_of
 from meshplan_server.callers.model import Footprint, JobKey
@@ -23,7 +23,8 @@ from meshplan_server.reply.plan import summarize
 from meshplan_server.schema.paths import ROOT
 
 
-class JobVersion(Record):
+@dataclass
+class JobVersion:
     given: JobInput
     # Unset if the file could not be read that far.
     key: JobKey | None = None

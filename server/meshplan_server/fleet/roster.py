@@ -1,6 +1,7 @@
 """Keeps the little of each settled job that the findings across jobs need."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import Assumption, SourceRange
@@ -33,11 +34,13 @@ class Roster:
         if not is_submitted:
             before = after = known.footprint
         elif old and after and old.key != key:
-            before = after.replaced()  # what it offered and called is not known
+            before = replace(
+                after,
+            )  # what it offered and called is not known
         elif before and after and self._preserve_counts:
             after = _with_counts_of(before, after)
         if before and pair.cluster.job_stopped:
-            stopped = before.replaced(is_stopped=True)
+            stopped = replace(before, is_stopped=True)
             before, after = stopped, stopped if after is before else after
         actions = {
             group.name: group.action
@@ -74,7 +77,7 @@ class Roster:
 
 def _with_counts_of(before: Footprint, after: Footprint) -> Footprint:
     idle = (after.idle_groups - before.groups) | before.idle_groups
-    return after.replaced(idle_groups=idle)
+    return replace(after, idle_groups=idle)
 
 
 def _together(one: Member, other: Member) -> Member:

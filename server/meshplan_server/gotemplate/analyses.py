@@ -1,16 +1,15 @@
 """Questions about a parsed template. Every answer is in order of offset."""
 
 import re
+from typing import NamedTuple
 
-from ..base.patterns import lazy_pattern
-from ..base.records import NamedTuple
 from .errors import named
 from .lookups import LOOKUPS, Source
 from .records import Call, Failure, Mention
 from .template import Template
 
-_INTERPOLATION = lazy_pattern(r"\$\{([A-Za-z_][\w.-]{0,200})\}", re.ASCII)
-_LOOKUP_ACTION = lazy_pattern(
+_INTERPOLATION = re.compile(r"\$\{([A-Za-z_][\w.-]{0,200})\}", re.ASCII)
+_LOOKUP_ACTION = re.compile(
     r"""(?:\{\{|\[\[) -? \s*+ (?:(?:if|with|range)\s++)? (?:\$\w++(?:,\s*+\$\w++)?\s*+:=\s*+)?
         \(? (\w++) \s++ ["`(]""",
     re.VERBOSE,

@@ -6,9 +6,8 @@ unless what it writes is known.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from ..base.records import NamedTuple
 from . import catalogue
 from .env_lines import Line, read_line
 from .functions import holds

@@ -1,24 +1,26 @@
 """One line of an environment file, as Nomad reads it."""
 
-from ..base.patterns import any_number_of, lazy_pattern
-from ..base.records import NamedTuple
+import re
+from typing import NamedTuple
+
+from ..base.patterns import any_number_of
 from .errors import named
 from .literals import UNICODE_SPACE
 
 _LONGEST_LINE = 65_535  # bytes
 _EXPORT = "export "
-_NAME = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_./]*")
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_./]*")
 _HEX = "[0-9a-fA-F]"
 _SURROGATE = rf"u[dD][89a-fA-F]{_HEX}{{2}}"
 _ESCAPE = rf"""\\(?:["\\/bfnrt]|{_SURROGATE}\\u{_HEX}{{4}}|(?!{_SURROGATE})u{_HEX}{{4}})"""
 _IN_DOUBLE_QUOTES = any_number_of(rf'[^"\\\x00-\x1f]+|{_ESCAPE}')
 _IN_SINGLE_QUOTES = r"[^'\x00-\x1f]*+"
 # The well-formed start of a value, and then as much as is well formed of an open quotation.
-_VALUE = lazy_pattern(
+_VALUE = re.compile(
     any_number_of(rf"""[^"'#\x00-\x1f]+|"{_IN_DOUBLE_QUOTES}"|'{_IN_SINGLE_QUOTES}'""")
     + rf"""(?P<open>"{_IN_DOUBLE_QUOTES}|'{_IN_SINGLE_QUOTES})?"""
 )
-_START_OF_ESCAPE = lazy_pattern(rf"\\(?:u{_HEX}{{0,4}}(?:\\(?:u{_HEX}{{0,3}})?)?)?")
+_START_OF_ESCAPE = re.compile(rf"\\(?:u{_HEX}{{0,4}}(?:\\(?:u{_HEX}{{0,3}})?)?)?")
 
 _FORM = 'write NAME=value, or start a comment with "#"'
 _QUOTE = 'put the value in double quotes, with \\" for a quote inside it and \\n for a new line'

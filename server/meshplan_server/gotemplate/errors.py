@@ -1,8 +1,8 @@
 """The error of a template that cannot be parsed, and what a message may quote."""
 
-from ..base.patterns import lazy_pattern
+import re
 
-_NAME = lazy_pattern(r"[\w$./-]{1,64}")
+_NAME = re.compile(r"[\w$./-]{1,64}")
 
 
 class TemplateError(Exception):

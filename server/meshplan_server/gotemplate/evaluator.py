@@ -2,8 +2,8 @@
 
 import enum
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ..base.records import NamedTuple
 from ..nomad.versions import Version
 from . import checks
 from .errors import named

@@ -4,8 +4,8 @@ import enum
 import functools
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import NamedTuple
 
-from ..base.records import NamedTuple
 from ..nomad.versions import OLDEST_WITH_OWN_RULES, Version
 from . import catalogue
 

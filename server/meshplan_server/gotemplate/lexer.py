@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..base.patterns import any_number_of
-from ..base.records import NamedTuple
 from . import advice, limits, literals
 from .errors import TemplateError, limit_exceeded
 from .nodes import Constant, Text

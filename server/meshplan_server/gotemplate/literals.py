@@ -1,8 +1,9 @@
 """The values of string, character and number literals. None stands for a malformed one."""
 
 import math
+import re
 
-from ..base.patterns import any_number_of, lazy_pattern
+from ..base.patterns import any_number_of
 
 # What Go counts as white space outside actions. Python's own list is longer.
 UNICODE_SPACE = (
@@ -10,13 +11,13 @@ UNICODE_SPACE = (
     "\u2028\u2029\u202f\u205f\u3000"
 )
 
-_ESCAPE = lazy_pattern(r"(\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2}|.))")
+_ESCAPE = re.compile(r"(\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2}|.))")
 _SIMPLE_ESCAPES = dict(zip("abfnrtv\\", b"\a\b\f\n\r\t\v\\", strict=True))
 _DIGITS = "[0-9]" + any_number_of("_?[0-9]")
 _HEX = "[0-9a-f]" + any_number_of("_?[0-9a-f]")
-_INTEGER = lazy_pattern(rf"[+-]?(?:0x_?{_HEX}|0[ob]_?{_DIGITS}|{_DIGITS})")
-_DECIMAL = lazy_pattern(rf"[+-]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:e[+-]?{_DIGITS})?")
-_HEX_FLOAT = lazy_pattern(rf"[+-]?0x(?:_?{_HEX}(?:\.(?:{_HEX})?)?|\.{_HEX})p[+-]?{_DIGITS}")
+_INTEGER = re.compile(rf"[+-]?(?:0x_?{_HEX}|0[ob]_?{_DIGITS}|{_DIGITS})")
+_DECIMAL = re.compile(rf"[+-]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:e[+-]?{_DIGITS})?")
+_HEX_FLOAT = re.compile(rf"[+-]?0x(?:_?{_HEX}(?:\.(?:{_HEX})?)?|\.{_HEX})p[+-]?{_DIGITS}")
 _BASES = {"0x": 16, "0o": 8, "0b": 2}
 
 

@@ -1,8 +1,7 @@
 """The functions that read something from outside the template."""
 
 import enum
-
-from ..base.records import NamedTuple
+from typing import NamedTuple
 
 
 class Source(enum.Enum):

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypeAlias
-
-from ..base.records import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 Constant: TypeAlias = str | bool | int | float | complex
 

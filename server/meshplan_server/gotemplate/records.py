@@ -6,8 +6,8 @@ Code that can never run, such as the body of `if false` or an unused `define`, i
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from ..base.records import NamedTuple
 from .nodes import Constant
 
 

@@ -1,6 +1,7 @@
 """A parsed template."""
 
-from ..base.lazy import lazy
+from functools import cached_property
+
 from ..nomad.versions import Version
 from . import limits
 from .errors import limit_exceeded
@@ -15,7 +16,7 @@ class Template:
     def __init__(self, tree: Tree, version: Version) -> None:
         self.tree, self.version = tree, version
 
-    @lazy
+    @cached_property
     def trace(self) -> Trace:
         """One walk serves every analysis."""
         return trace(self.tree, self.version)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from ..base.records import NamedTuple
 from .functions import Kind
 from .nodes import Constant
 

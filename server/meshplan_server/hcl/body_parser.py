@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TypeAlias
 
-from meshplan_server.base.patterns import any_number_of, lazy_pattern
+from meshplan_server.base.patterns import any_number_of
 from meshplan_server.base.source import Source
 
 from .context import Context, Expression
@@ -19,7 +19,7 @@ from .text import normalized
 # pattern passes over is read token by token, with the same result.
 _PLAIN = r"[ !#&-\[\]-~]*+"  # printable ASCII but for the four characters " $ % \
 _COMMENTS = any_number_of(r"#[^\n]*+[ \t\n]*+")
-_SIMPLE_LINE = lazy_pattern(
+_SIMPLE_LINE = re.compile(
     rf"[ \t\n]*+{_COMMENTS}(?:([a-zA-Z_][\w-]*+) *+(?:"
     rf'= *+(?:"({_PLAIN})"|([0-9]{{1,18}})|(true|false))'
     rf'|(?:"({_PLAIN})" *+)?(\{{)'

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from meshplan_server.base.patterns import lazy_pattern
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import Source
 
 from . import calls, expressions, operators, references
@@ -16,9 +15,7 @@ from .limits import Budget
 
 Name = tuple[str, ...]  # a.b["c"] is ("a", "b", "c")
 
-_PLAIN_NAME = lazy_pattern(
-    r"(?<!\$)\$\{([A-Za-z_][\w-]*(?>(?:\.[A-Za-z_][\w-]*){0,16}))\}", re.ASCII
-)
+_PLAIN_NAME = re.compile(r"(?<!\$)\$\{([A-Za-z_][\w-]*(?>(?:\.[A-Za-z_][\w-]*){0,16}))\}", re.ASCII)
 
 
 class ClientText(NamedTuple):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
-from meshplan_server.base.lazy import lazy
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
 from meshplan_server.base.spelling import did_you_mean
@@ -69,7 +69,7 @@ class Context(Budget):
         self._reported: set[FileProblem] = set()
         self._room = {True: limits.PROBLEMS, False: limits.PROBLEMS}
 
-    @lazy
+    @cached_property
     def origins(self) -> Origins:
         from .origins import Origins  # only a finding inside a text needs it
 

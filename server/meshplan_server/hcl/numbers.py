@@ -10,9 +10,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from typing import TypeAlias
-
-from meshplan_server.base.records import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from . import limits
 from .problems import HclError, error, limit_exceeded

@@ -5,9 +5,9 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 from meshplan_server.base.escapes import Alignment, word_at
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import Source, Span
 
 from .calls import Call

@@ -9,8 +9,6 @@ from __future__ import annotations
 
 import re
 
-from meshplan_server.base.patterns import lazy_pattern
-
 from . import limits
 from .context import Expression, Scope
 from .values import Keyed, Series, Value
@@ -18,7 +16,7 @@ from .values import Keyed, Series, Value
 _KNOWN_ROOTS = ("attr", "device", "env", "meta", "node", "secret")
 _MEANT = {"vars": "var", "variable": "var", "variables": "var", "locals": "local"}
 _REFERENCE = r"\$\{[^${}]*+\}"
-_BRACES_AND_SPACES = lazy_pattern(r"[ }]*")
+_BRACES_AND_SPACES = re.compile(r"[ }]*")
 
 
 def runtime_text(reference: Expression, root: str, written: str, scope: Scope) -> str:

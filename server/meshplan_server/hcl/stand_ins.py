@@ -9,9 +9,9 @@ from __future__ import annotations
 import hashlib
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from meshplan_server.base import wildcards
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import Source, Span
 
 from . import unrendered

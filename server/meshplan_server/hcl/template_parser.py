@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from meshplan_server.base.patterns import any_number_of, lazy_pattern
-from meshplan_server.base.records import NamedTuple
+from meshplan_server.base.patterns import any_number_of
 
 from .context import Expression
 from .expressions import ForDirective, IfDirective, Literal, Loop, Template, Wrapped
@@ -18,7 +17,7 @@ from .text import BLANKS, WHITE_SPACE, normalized
 _SEQUENCE = r"\$(?<!\$\$)\{|%(?<!%%)\{"  # doubling the first character escapes it
 # A sequence, a lone carriage return, or a line with one word on it.
 _IN_A_HEREDOC = rf"{_SEQUENCE}|\r(?!\n)|\n[{BLANKS}]*+([^{BLANKS}\n$%]++)[{BLANKS}]*?(?=\r?\n)"
-_QUOTED_TEXT = lazy_pattern(any_number_of(r'[^"\\$%\r\n]++|\\[^\r\n]|\$\$\{|%%\{|[$%](?!\{)'))
+_QUOTED_TEXT = re.compile(any_number_of(r'[^"\\$%\r\n]++|\\[^\r\n]|\$\$\{|%%\{|[$%](?!\{)'))
 _ESCAPE = r"\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|\$\$\{|%%\{"
 _ESCAPES = {
     r"\n": "\n",

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-
-from meshplan_server.base.records import NamedTuple
+from typing import NamedTuple
 
 
 class Type(NamedTuple):

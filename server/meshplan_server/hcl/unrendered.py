@@ -7,8 +7,8 @@ becomes a comment, so all that it may or may not put out stays. Every line keeps
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass, field
 
-from meshplan_server.base.records import Record, field
 from meshplan_server.base.source import Source
 
 from .problems import error
@@ -25,7 +25,8 @@ _SYNTAX = {
 LANGUAGES = tuple(_SYNTAX)
 
 
-class Placeholders(Record):
+@dataclass
+class Placeholders:
     offsets: list[int] = field(default_factory=list)  # in the new text, ascending
     names: list[str] = field(default_factory=list)  # in step with `offsets`
     # Directives, and placeholders that fill a line: either may put out whole blocks.

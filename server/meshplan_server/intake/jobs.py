@@ -1,7 +1,7 @@
 """Takes the jobs of a request through reading, admission and validation, and reports problems."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from meshplan import InvalidInputError
 from meshplan.v1 import input_pb2
@@ -9,7 +9,6 @@ from meshplan.v1.diagnostic_pb2 import Diagnostic
 from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob, admit, as_kept
 from meshplan_server.base.problems import Problem, bad_input, has_errors
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import Span, export_span
 from meshplan_server.findings.remedies import weighed_problem
 from meshplan_server.intake.packs import keep_pack_meta

@@ -2,12 +2,12 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
 from meshplan_server.base.spelling import suggest
@@ -31,8 +31,8 @@ _TYPE_NAMES = {
     dict: "an object",
     type(None): "null",
 }
-_SURROGATE_ESCAPE = lazy_pattern(r"\\u[dD][89a-fA-F]")
-_SURROGATE = lazy_pattern("[\ud800-\udfff]")
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _MAX_PROBLEMS = 100
 # Far above any job, and low enough for the recursion that finding a position takes.
 _MAX_NESTING = 100

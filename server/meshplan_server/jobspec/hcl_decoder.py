@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Severity
 from meshplan_server import hcl
 from meshplan_server.base.problems import FileProblem, Problem
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import Span
 from meshplan_server.base.spelling import suggest
 from meshplan_server.base.text import quote

@@ -3,11 +3,11 @@
 import enum
 import re
 
-from meshplan_server.base.patterns import any_number_of, lazy_pattern
+from meshplan_server.base.patterns import any_number_of
 
 PORT_LISTS = {"ReservedPorts": True, "DynamicPorts": False}
 # No HCL starts with a brace, so comments before one are a mistake in JSON.
-_OPENING = lazy_pattern(any_number_of(r"\s++|(?://|#)[^\n]*+|/\*.*?\*/") + r"\{", re.DOTALL)
+_OPENING = re.compile(any_number_of(r"\s++|(?://|#)[^\n]*+|/\*.*?\*/") + r"\{", re.DOTALL)
 
 
 class Trace(enum.Enum):

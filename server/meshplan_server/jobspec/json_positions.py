@@ -1,15 +1,15 @@
 """Finds positions in Nomad's JSON. Nothing is scanned until a position is asked for."""
 
 import json
+import re
 from collections.abc import Iterable
 
 from meshplan_server.base.escapes import Alignment, word_at
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.source import Source, Span
 from meshplan_server.schema import JOB, Kind, Shape
 from meshplan_server.schema.paths import Steps
 
-_SEPARATORS = lazy_pattern(r"[\s,:]*")
+_SEPARATORS = re.compile(r"[\s,:]*")
 _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 
 Member = tuple[int, int, int]  # where it starts, where its value starts, where it ends

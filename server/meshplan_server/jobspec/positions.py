@@ -1,9 +1,8 @@
 """The side table that says where in its file each field of a job is written."""
 
 from collections.abc import Iterable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.source import Span
 from meshplan_server.hcl import Attribute
 from meshplan_server.schema.paths import Steps

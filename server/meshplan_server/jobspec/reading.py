@@ -1,5 +1,6 @@
 """From a request's JobInput to a job as it was written."""
 
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from meshplan.v1.diagnostic_pb2 import Assumption
@@ -7,7 +8,6 @@ from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput
 from meshplan.v1.job_pb2 import Job
 from meshplan_server import hcl
 from meshplan_server.base.problems import FileProblem, Problem
-from meshplan_server.base.records import Record, field
 from meshplan_server.base.source import Source, Span
 from meshplan_server.hcl.context import Context
 from meshplan_server.jobspec import from_hcl, limits
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from meshplan_server.jobspec.unknowns import Unknowns
 
 
-class WrittenJob(Record):
+@dataclass
+class WrittenJob:
     """A job before admission. If any problem is an error, `job` is incomplete."""
 
     job: Job = field(default_factory=Job)

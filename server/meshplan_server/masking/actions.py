@@ -1,8 +1,8 @@
 """Tells a template's actions from its text, and the names that they look up from their values."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.masking.spans import Span
 
 # Beside the lookups, these functions take a key or a format as their first string.

@@ -4,33 +4,32 @@ No format is declared, and a template need not be valid in any until it is rende
 rules read YAML, TOML, JSON, HCL, INI, XML, scripts and directives, and in doubt they mask more.
 """
 
-from meshplan_server.base.patterns import lazy_pattern
+import re
+
 from meshplan_server.masking import extents
 from meshplan_server.masking.names import Names, Part, Rank, secret_in
 
-_NAME = lazy_pattern(r"[\w.-]+")
-_LINE_START = lazy_pattern(r"[\s\x01#;]*(?:- |export |set |ENV |-D|--?)?\$?")
-_IN_A_COMMENT = lazy_pattern(r"(?:^|\s)(?:#|//|;)")
-_SEPARATOR = lazy_pattern(
+_NAME = re.compile(r"[\w.-]+")
+_LINE_START = re.compile(r"[\s\x01#;]*(?:- |export |set |ENV |-D|--?)?\$?")
+_IN_A_COMMENT = re.compile(r"(?:^|\s)(?:#|//|;)")
+_SEPARATOR = re.compile(
     r"\\?[\"']?\]?(?:"
     r"[ \t]{0,64}(?:=>|:=|\?=|:-|=|:)[ \t]{0,64}|[ \t]{0,64}(?=\{[ \t]*(?:\n|\w+ ?=))"
     # The name may itself be a value, as in `define('TOKEN', 'x')` and `name: TOKEN, value: x`.
     r"|(?<=['\"]), ?(?=['\"][^'\"\n]{0,256}['\"]\))"
     r"|[\s,]{1,128}(?:type=\"\w+\" )?[\"']?(?i:value)[\"']?[ \t]{0,16}[:=][ \t]{0,16})"
 )
-_END_OF_TAG = lazy_pattern(
-    r"</\w{1,64}>\s{0,128}<value>|[\"']>|(?P<own>(?:\s[^<>]{0,256})?(?<!/)>)"
-)
-_NEXT_ARGUMENT = lazy_pattern(
+_END_OF_TAG = re.compile(r"</\w{1,64}>\s{0,128}<value>|[\"']>|(?P<own>(?:\s[^<>]{0,256})?(?<!/)>)")
+_NEXT_ARGUMENT = re.compile(
     r"[\"']?(?>(?:[ \t]|\\\r?\n){1,64})"
     r"(?:\"((?:[^\"\\\n]|\\.){0,1024})\"|'([^'\n]{0,1024})'"
     r"|([^\s;|&<>{}]{0,1024}[^\s;|&<>{}\"']))"
 )
 _MOST_ARGUMENTS, _LONGEST_TO_READ_AGAIN = 8, 512
 # These commands take a password among their plain arguments, and have no secret's word in them.
-_TAKE_A_LOGIN = lazy_pattern(r"\b(?:add_user|alias\W+set|host\W+add|vault\W+login|unseal)\b")
+_TAKE_A_LOGIN = re.compile(r"\b(?:add_user|alias\W+set|host\W+add|vault\W+login|unseal)\b")
 # In a section: a key with its separator, a tag, a comment, or the start of a value with no key.
-_MEMBER = lazy_pattern(
+_MEMBER = re.compile(
     r"[\"']?([\w.@/\x01-]{1,128})[\"']?[ \t]{0,64}(?:=>|=|:(?=[\s\"'])|(?=\{))[ \t]{0,64}"
     r"|</?\w[^<>]{0,256}>|#[^\n]*|(?!- )([^\s,{}\[\]])"
 )

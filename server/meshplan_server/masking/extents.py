@@ -1,23 +1,25 @@
 """How far a value or a section reaches. One that is never closed reaches to the end."""
 
-from meshplan_server.base.patterns import any_number_of, lazy_pattern
+import re
+
+from meshplan_server.base.patterns import any_number_of
 from meshplan_server.masking.names import FILLER
 from meshplan_server.masking.spans import Span
 
-OPENS_SECTION = lazy_pattern(r"[ \t]{0,64}(?:(?:#[^\n]{0,256})?\r?\n|\[|\{(?![$A-Z]|env\.))")
-_BLOCK_SCALAR = lazy_pattern(r"(?:[&!]\S{1,64} )?[|>][-+\d]{0,2}[ \t]{0,64}(?:#[^\n]{0,256})?\r?\n")
-_HEREDOC = lazy_pattern(r"<<[-~]?[\"']?(\w{1,64})[\"']?\r?\n")
+OPENS_SECTION = re.compile(r"[ \t]{0,64}(?:(?:#[^\n]{0,256})?\r?\n|\[|\{(?![$A-Z]|env\.))")
+_BLOCK_SCALAR = re.compile(r"(?:[&!]\S{1,64} )?[|>][-+\d]{0,2}[ \t]{0,64}(?:#[^\n]{0,256})?\r?\n")
+_HEREDOC = re.compile(r"<<[-~]?[\"']?(\w{1,64})[\"']?\r?\n")
 # A doubled quote, or one with more of the word after it, does not end the value.
 _QUOTED = {
-    mark: lazy_pattern(any_number_of(rf"[^{mark}\\]+|\\[\s\S]|{mark}{mark}|{mark}(?=\w)"))
+    mark: re.compile(any_number_of(rf"[^{mark}\\]+|\\[\s\S]|{mark}{mark}|{mark}(?=\w)"))
     for mark in "\"'"
 }
-_SUBSTITUTION = lazy_pattern(r"\$\([^()\n]{0,256}\)")
+_SUBSTITUTION = re.compile(r"\$\([^()\n]{0,256}\)")
 _NEXT_SETTING = r"[;&, ][ \t]?[A-Za-z_][\w.-]{0,32}(?: [A-Z]\w{0,16})?=(?!=|$)"
-_END_OF_LINE = lazy_pattern(rf"(?m)(?<!\\)\r?$|[;,][ \t]*$|{_NEXT_SETTING}| +--?[a-zA-Z]| &&| \\$")
-_END_IN_A_LINE = lazy_pattern(rf"(?m)\r?$|,(?=\s)|[\"'`;)}}\]]+(?=[\s,]|$)|{_NEXT_SETTING}| -")
-_BRACKET = lazy_pattern(r"[{}\[\]]")
-_INDENT = lazy_pattern(r"(?m)^([ \t]*+)(?:\x01++[ \t]*+){0,16}([^\s\x01#])")
+_END_OF_LINE = re.compile(rf"(?m)(?<!\\)\r?$|[;,][ \t]*$|{_NEXT_SETTING}| +--?[a-zA-Z]| &&| \\$")
+_END_IN_A_LINE = re.compile(rf"(?m)\r?$|,(?=\s)|[\"'`;)}}\]]+(?=[\s,]|$)|{_NEXT_SETTING}| -")
+_BRACKET = re.compile(r"[{}\[\]]")
+_INDENT = re.compile(r"(?m)^([ \t]*+)(?:\x01++[ \t]*+){0,16}([^\s\x01#])")
 
 
 def section(text: str, start: int, lead: str) -> Span:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from meshplan.options.v1.options_pb2 import SENSITIVITY_SECRET
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.text import MASK
 from meshplan_server.masking.fields import FieldWalk, texts_in
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 _Secret = tuple[str, bool]  # with whether it is certain to be one
 
 _SHORTEST = 4
-_PLAIN_WORDS = lazy_pattern(r"[A-Za-z]?[a-z_. -]*|[A-Z_]+|\d+")
-_SETTING = lazy_pattern(r"\w[\"']?[ \t]{0,64}(?:=[^=\n]|:\s|\{)|<\w|\w[ \t]\w|-----BEGIN")
+_PLAIN_WORDS = re.compile(r"[A-Za-z]?[a-z_. -]*|[A-Z_]+|\d+")
+_SETTING = re.compile(r"\w[\"']?[ \t]{0,64}(?:=[^=\n]|:\s|\{)|<\w|\w[ \t]\w|-----BEGIN")
 
 
 class Following:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from google.protobuf.message import Message
@@ -14,7 +15,7 @@ from meshplan.options.v1.options_pb2 import (
 )
 from meshplan.v1.input_pb2 import Masking
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.patterns import any_number_of, compile_re2, lazy_pattern
+from meshplan_server.base.patterns import any_number_of, compile_re2
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import MASK, quote
 from meshplan_server.cluster.history import History
@@ -30,12 +31,12 @@ from meshplan_server.schema import Field, Kind
 from meshplan_server.schema.values import Plain
 
 _IN_QUOTES = any_number_of(r'[^"\\]+|\\.')
-_QUOTED = lazy_pattern(f'("{_IN_QUOTES}")')
+_QUOTED = re.compile(f'("{_IN_QUOTES}")')
 # Much of a registration is made of nothing but the job's names, addresses, references and these.
-_NOMADS_OWN = lazy_pattern(
+_NOMADS_OWN = re.compile(
     r"nomad(?:\.\w+)?|https?|localhost|health|default|\d{1,5}(?:\.\d{1,3}){0,3}|\$\{[\w.-]+\}"
 )
-_BETWEEN_SEPARATORS = lazy_pattern(r"[^:/= ]+")
+_BETWEEN_SEPARATORS = re.compile(r"[^:/= ]+")
 
 
 class Masker:

@@ -1,10 +1,10 @@
 """What a name says of the value that it is given, and which values tell nothing even so."""
 
 import enum
+import re
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from meshplan_server.base.patterns import lazy_pattern
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import MASK
 
 # Stands for each character of a template action or a `${...}` while the text around it is read.
@@ -45,40 +45,40 @@ _UNSURE_WORDS = (
     r"(?:(?:cookie|webhook)s?|(?:key|auth|cred|salt|dsn|hook|signature|conn(?:ection)?_?str(?:ing)?"
     r"|claim|seed|community|licen[cs]e|(?<![a-z])(?:encrypt|pat|sig|t?otp))s?(?![a-z]))"
 )
-_SURE, _UNSURE = lazy_pattern(_SURE_WORDS), lazy_pattern(_UNSURE_WORDS)
-_ENDS_SURE, _ENDS_UNSURE = lazy_pattern(f"{_SURE_WORDS}$"), lazy_pattern(f"{_UNSURE_WORDS}$")
-_ENGLISH_PASS = lazy_pattern(r"(?:by|com)pass(?![a-z])")
-_OF_NGINX = lazy_pattern(r"(?:proxy|cgi|uwsgi|grpc)_pass$")  # its value is an address
-_OF_A_SETTING = lazy_pattern(
+_SURE, _UNSURE = re.compile(_SURE_WORDS), re.compile(_UNSURE_WORDS)
+_ENDS_SURE, _ENDS_UNSURE = re.compile(f"{_SURE_WORDS}$"), re.compile(f"{_UNSURE_WORDS}$")
+_ENGLISH_PASS = re.compile(r"(?:by|com)pass(?![a-z])")
+_OF_NGINX = re.compile(r"(?:proxy|cgi|uwsgi|grpc)_pass$")  # its value is an address
+_OF_A_SETTING = re.compile(
     r"_(?:name|prefix|type|mode|method|provider|issuer|audience|realm|role|scope|policy|algorithm"
     r"|format)$"
 )
-_WORD = lazy_pattern(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LONGEST_NAME, _LONGEST_HARMLESS_VALUE = 128, 512
 
-_REFERENCE = lazy_pattern(
+_REFERENCE = re.compile(
     r"\$(?:[A-Z][A-Z0-9_]*|[a-z][a-z_]*|\d)|\$\([^()]*\)|\$\w*\{[\w./$?-]*\}|%[sv]"
     r"|(?:var|local|env)\.[\w.]+|!secret \w+"
 )
-_SWITCH = lazy_pattern(r"(?i)true|false|yes|no|on|off|null|nil|none|(?:en|dis)abled|[01]")
-_PATH = lazy_pattern(
+_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|null|nil|none|(?:en|dis)abled|[01]")
+_PATH = re.compile(
     r"(?:file://)?(?:(?:/[a-z][a-z_.-]*|\x01+|\$[A-Z_]+|\.\.?|~|secrets|local|alloc)/[\w./:\x01-]*"
     r"|[\w./\x01-]+\.(?:key|pem|crt|json|txt|env|ya?ml|p12|jks|conf|keytab|htpasswd))"
 )
-_NUMBER_OR_ADDRESS = lazy_pattern(
+_NUMBER_OR_ADDRESS = re.compile(
     r"[v-]?\d{1,5}(?:\.\d{1,3}){0,3}|(?:\d{1,9}(?:[a-z]{1,2}|[KMG]i?B?)){1,3}"
     r"|/?(?:[a-z_.-]{1,20}\d?/)+[a-z_.-]{0,20}|/[a-z_.-]{0,20}"
     r"|(?:[a-z0-9\x01-]+\.)+[a-z]{2,12}(?::[\d\x01]+)?|[a-z0-9.\x01-]*:[\d\x01]{2,5}"
 )
-_URL = lazy_pattern(r"[a-z][\w+:.-]{0,32}://\S*")
-_LAST_SEGMENT = lazy_pattern(r"://[^/\s]+/(?:[^\s?]*/)?([\w-]{12,})/?(?:\?|$)")
-_A_WORD_OR_TWO = lazy_pattern(
+_URL = re.compile(r"[a-z][\w+:.-]{0,32}://\S*")
+_LAST_SEGMENT = re.compile(r"://[^/\s]+/(?:[^\s?]*/)?([\w-]{12,})/?(?:\?|$)")
+_A_WORD_OR_TWO = re.compile(
     r"(?:[A-Za-z\x01][a-z\x01]{0,19}|[A-Z]{1,12})?"
     r"(?:(?:[-_./:, ][a-z\x01]|[-_./:, ]?[A-Z])[a-z\x01]{0,19})?"
     r"[-_./:]?\d{0,5}"
 )
-_SCHEME = lazy_pattern(r"(?i)(?:bearer|basic|token|apikey|digest|bot) +")
-_RANDOM_RUN = lazy_pattern(
+_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|apikey|digest|bot) +")
+_RANDOM_RUN = re.compile(
     r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[A-Z0-9]*[a-z])(?=[a-z0-9]*[A-Z])[A-Za-z0-9]{8,}"
 )
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from meshplan.options.v1.options_pb2 import SENSITIVITY_HARMLESS, SENSITIVITY_NAME
 from meshplan.v1.input_pb2 import File, JobFile
 from meshplan_server.base.encoding import decoded_text
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.text import WORD
 from meshplan_server.hcl.context import Context, Varying
 from meshplan_server.jobspec import WrittenJob
@@ -21,9 +21,9 @@ from meshplan_server.schema import Field, Kind
 from meshplan_server.schema.values import Plain
 
 # A reference to something that a client provides is the name of that thing.
-_REFERENCE = lazy_pattern(r"\bNOMAD_\w+|\$\{(?:attr|meta|node|secret)\.[\w.-]+\}")
-_ESCAPE = lazy_pattern(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")
-_NAME_IN_A_VARIABLE_FILE = lazy_pattern(r"(?m)^([A-Za-z_][\w-]*)(?: += |=[\"\[{])")
+_REFERENCE = re.compile(r"\bNOMAD_\w+|\$\{(?:attr|meta|node|secret)\.[\w.-]+\}")
+_ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")
+_NAME_IN_A_VARIABLE_FILE = re.compile(r"(?m)^([A-Za-z_][\w-]*)(?: += |=[\"\[{])")
 # These fields name something outside the job. Like an image, they are shown unless all is masked.
 _NAMES_OUTSIDE = ("Volume.source", "Secret.path")
 _LARGEST_SHOWN_NUMBER = 65_535  # enough for a count or a port, and too small for most codes

@@ -1,13 +1,13 @@
 """Masks registrations, which hold the job's text, and may hold a node's or Consul's too."""
 
 import functools
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from meshplan.options.v1 import options_pb2
 from meshplan.options.v1.options_pb2 import SENSITIVITY_NAME, SENSITIVITY_PAYLOAD
 from meshplan.v1.registration_pb2 import Registration
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.masking.fields import texts_in
 from meshplan_server.masking.known import KnownSecrets
 from meshplan_server.masking.masker import Masker
@@ -18,7 +18,7 @@ from meshplan_server.registrations.wire import FREE_FORM
 from meshplan_server.schema.paths import Steps
 
 # An allocation's address and port are numbers that Nomad chose, so they are shown.
-_ADDRESS = lazy_pattern(
+_ADDRESS = re.compile(
     r"(?:^|(?<=://))(?:\d{1,3}(?:\.\d{1,3}){3}|\[?[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}\]?)"
     r"(?::\d{1,5})?(?=/|$)"
 )

@@ -1,8 +1,8 @@
 """Secrets that their own shape gives away: the parts of URLs, tokens, hashes and private keys."""
 
+import re
 from collections.abc import Iterator
 
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.masking.names import Part, Rank, looks_random, secret_in
 
 _BEFORE_THE_HOST = r"@(?!sha256:)(?=[^\s@/?,\"']{0,256}(?:[/?,\s\"']|$))"
@@ -11,7 +11,7 @@ _ARGUMENT = r"[\"']?([^\s\"']{1,256})"
 # Each row has a text that the pattern cannot match without, the rank that the place gives to the
 # pattern's group, and the pattern. Every repeat is bounded, since it runs on users' text.
 _PLACES = [
-    (needs, rank, lazy_pattern(source))
+    (needs, rank, re.compile(source))
     for needs, rank, source in (
         # A password may hold a slash or an `@`, and a user may be a mail address.
         (
@@ -49,7 +49,7 @@ _PLACES = [
         ),
     )
 ]
-_TOKEN = lazy_pattern(
+_TOKEN = re.compile(
     r"(?<![\w-])(eyJ[\w-]{8,}\.[\w.-]{8,}|hv[sbr]\.[\w-]{20,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
     r"|(?:AGE-SECRET-KEY-1|tskey-[a-z]{3,8}-|GOCSPX-)[\w-]{8,}"
     r"|(?:gh[opsur]_|github_pat_|gl(?:pat|rt|dt|ptt)-|gl(?:sa|c)_|xox[a-z]-|xapp-|[sr]k_live_"
@@ -57,15 +57,15 @@ _TOKEN = lazy_pattern(
     r"(?=[\w-]{0,64}[0-9A-Z])[\w-]{16,})"
 )
 # A short word counts only where a value stands, and so not as a flag, a key or a part of a path.
-_POSSIBLY_RANDOM = lazy_pattern(
+_POSSIBLY_RANDOM = re.compile(
     r"(?<![\w+/-])[\w+/-]{20,}+=*"
     r"|(?<![^\s\"'=:,(>])[A-Za-z0-9][\w+!#^*~-]{7,}+(?![./(]| ?[:=]\s|=[^=])"
 )
-_LONG_RUN = lazy_pattern(r"[A-Za-z0-9]{16}")
-_PUBLIC = lazy_pattern(
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16}")
+_PUBLIC = re.compile(
     r"(?i)pub|ssh-|ecdsa-|sha\d|checksum|digest|fingerprint|integrity|cert|id\b|site.?key|\bca\b"
 )
-_ARMOUR = lazy_pattern(r"-----BEGIN ([A-Za-z0-9 ]{1,48})-----")
+_ARMOUR = re.compile(r"-----BEGIN ([A-Za-z0-9 ]{1,48})-----")
 
 
 def parts(text: str) -> Iterator[Part]:

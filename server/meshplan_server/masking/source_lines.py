@@ -1,19 +1,19 @@
 """A line with an error in it may be too damaged to be read, so less is enough to withhold it."""
 
+import re
 from collections.abc import Iterator, Sequence
 
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.masking.names import Names, looks_random
 from meshplan_server.masking.structure import Structure
 
-_SUSPECT = lazy_pattern(
+_SUSPECT = re.compile(
     r"[A-Za-z0-9+/]{32}|://[^/]{0,512}(?:@|:\D)|PRIVATE KEY|@(?:tcp|unix)\(|\b(?:Bearer|Basic) "
     r"|\b(?:eyJ|hv[sbr]\.|A[KS]IA|gh[opsur]_|github_pat_|glpat-|xox[abprs]-|sk_live_|sk-)"
     r"|[\"' ]-[pPauw][\"' ]|(?i:identified)"
 )
 _SECRET_FIELDS = ("mount_flags", "MountFlags", "Payload")
-_NAME = lazy_pattern(r"[\w.-]+")
-_LETTERS_AND_DIGITS = lazy_pattern(r"[A-Za-z]\d|\d[A-Za-z]")
+_NAME = re.compile(r"[\w.-]+")
+_LETTERS_AND_DIGITS = re.compile(r"[A-Za-z]\d|\d[A-Za-z]")
 
 
 def is_harmless(line: str, context: Sequence[str], names: Names) -> bool:

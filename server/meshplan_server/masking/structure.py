@@ -1,10 +1,10 @@
 """Finds the secret parts of a value by its name and its shape, wherever the value came from."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.text import WORD
 from meshplan_server.masking import shapes
 from meshplan_server.masking.actions import actions
@@ -13,9 +13,9 @@ from meshplan_server.masking.names import FILLER, Names, Part, Rank, secret_in
 from meshplan_server.masking.spans import Span
 from meshplan_server.schema.values import Plain
 
-_INTERPOLATION = lazy_pattern(r"\$\{[\w.-]{1,256}\}")
-_BETWEEN_FILLERS = lazy_pattern(r"[^\x01]+")
-_IMAGE = lazy_pattern(
+_INTERPOLATION = re.compile(r"\$\{[\w.-]{1,256}\}")
+_BETWEEN_FILLERS = re.compile(r"[^\x01]+")
+_IMAGE = re.compile(
     r"(?:docker://)?[\w./${}-]{1,256}(?::\d+/[\w./${}-]+)?(?::[\w.${}-]+)?(?:@sha256:\w+)?"
 )
 _IMAGE_KEYS, _LOGIN_BLOCK = ("image", "infra_image"), "auth"  # in a driver's config

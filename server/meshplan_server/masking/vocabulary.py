@@ -5,21 +5,21 @@ of URLs and settings, such as `web-2.example.com`. It is withheld whole if one o
 """
 
 import functools
+import re
 from collections.abc import Iterable
 
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.text import MASK, WORD
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
 from meshplan_server.masking.spans import Span
 from meshplan_server.schema.table import all_blocks
 
-_PIECE = lazy_pattern(r"[^\s\"'`=:,;/@?&()\[\]{}<>|$\\]+")
-_VERSION = lazy_pattern(
+_PIECE = re.compile(r"[^\s\"'`=:,;/@?&()\[\]{}<>|$\\]+")
+_VERSION = re.compile(
     r"(?<![^\W_])(?<!\d\.)(?:v?\d{1,4}(?:\.\d{1,4}){1,2}|v\d{1,3})"
     r"(?:[-+]?(?:rc|alpha|beta|dev|ent)\.?\d{0,3})?(?![^\W_]|\.\d)"
 )
-_PLAIN_WORD = lazy_pattern(r"[^\W\d_][a-z]{0,14}|[A-Z]{1,15}|\w{1,5}")
-_TOKEN = lazy_pattern(r"\S+")
+_PLAIN_WORD = re.compile(r"[^\W\d_][a-z]{0,14}|[A-Z]{1,15}|\w{1,5}")
+_TOKEN = re.compile(r"\S+")
 _OUR_LINKS = "https://github.com/hashicorp/"
 # The words that Nomad itself writes into jobs and registrations, and those that it gives a meaning.
 _NOMADS_WORDS = """true false null nomad consul vault io job alloc local secrets var file localhost

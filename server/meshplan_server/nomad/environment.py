@@ -7,12 +7,11 @@ from meshplan.v1.connect_pb2 import Upstream
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.service_pb2 import Service
-from meshplan_server.base.patterns import lazy_pattern
 
-REFERENCE = lazy_pattern(r"\$\{([A-Za-z0-9_.-]+)\}")
+REFERENCE = re.compile(r"\$\{([A-Za-z0-9_.-]+)\}")
 UPSTREAM_PREFIX = "NOMAD_UPSTREAM_"
 MOST_FILLED_IN = 8_192  # characters, in one text
-_NOT_IN_A_VARIABLE_NAME = lazy_pattern(r"[^A-Za-z0-9_.]|^[0-9]")
+_NOT_IN_A_VARIABLE_NAME = re.compile(r"[^A-Za-z0-9_.]|^[0-9]")
 
 
 def interpolate(text: str, look_up: Callable[[str], str | None], room: int = MOST_FILLED_IN) -> str:

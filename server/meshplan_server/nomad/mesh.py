@@ -1,14 +1,15 @@
 """The names that Nomad derives for the parts of the mesh, which several stages must agree on."""
 
+import re
+
 from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.patterns import lazy_pattern
 
 # The first half of a task's `kind`; the second is the service's name.
 SIDECAR, NATIVE = "connect-proxy", "connect-native"
 GATEWAY_KINDS = ("ingress", "terminating", "mesh")
 _PROXY_PREFIXES = (f"{SIDECAR}:", *(f"connect-{kind}:" for kind in GATEWAY_KINDS))
-_GENERATED_PORT = lazy_pattern(
+_GENERATED_PORT = re.compile(
     r"connect-(?:proxy|terminating)-(.*)|connect-mesh-(.*?)(?:-lan)?|svc_(.*)_ck_[0-9a-f]{6}"
 )
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 
-from meshplan_server.base.lazy import lazy
 from meshplan_server.nomad.environment import variable_name
 
 _PREFIX = "NOMAD_META_"
@@ -39,7 +39,7 @@ class Meta:
         entry = self.entry(name)
         return entry[1] if entry else None
 
-    @lazy
+    @cached_property
     def _keys(self) -> dict[str, str]:
         return dict(meta_names(sorted(self._entries)))
 

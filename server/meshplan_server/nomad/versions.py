@@ -10,8 +10,7 @@ Enterprise goes on patching a line after its last tag; those bounds are from Nom
 import enum
 import functools
 import re
-
-from meshplan_server.base.records import NamedTuple
+from typing import NamedTuple
 
 
 class Version(NamedTuple):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, FATE_REPLACED, Action
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.plan.fates import STAYING
 from meshplan_server.plan.group_update import GroupUpdate
 from meshplan_server.plan.job_update import JobUpdate

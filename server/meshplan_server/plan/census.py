@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
 
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.lazy import lazy
 from meshplan_server.base.problems import bad_input
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster.history import History
 from meshplan_server.cluster.state import is_live
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
@@ -111,7 +111,7 @@ class Census:
         unlisted = len((own if listed and own else shown) - listed.keys())
         return Population(cohorts, count, len(takers) - doubtful + unlisted, doubtful)
 
-    @lazy
+    @cached_property
     def _occupied(self) -> set[str]:
         return {
             allocation["NodeID"]

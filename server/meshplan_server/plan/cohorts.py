@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from meshplan.v1.plan_pb2 import FATE_UNSPECIFIED, FATE_UNTOUCHED, Fate
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster import Allocation
 from meshplan_server.cluster.state import LIVE
 from meshplan_server.plan.hosts import Host

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import (
@@ -15,7 +16,6 @@ from meshplan.v1.plan_pb2 import (
     Action,
 )
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster.history import History
 from meshplan_server.diff import Difference, compare_jobs
 from meshplan_server.diff.difference import EMPTY_OR_UNSET

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
 from meshplan.v1.group_pb2 import Group
-from meshplan_server.base.lazy import lazy
 from meshplan_server.cluster import Allocation, timing
 from meshplan_server.cluster.history import History
 from meshplan_server.cluster.state import index_of, is_live, job_version
@@ -83,7 +83,7 @@ class ConditionReader:
             unwanted_name=unwanted,
         )
 
-    @lazy
+    @cached_property
     def _canaries(self) -> frozenset[str]:
         deployment = self._history.deployment
         state = deployment.groups.get(self._name) if deployment else None
@@ -159,11 +159,11 @@ class ConditionReader:
         heir = self._by_id.get(one.get("NextAllocation", ""))
         return one["ClientStatus"] == "unknown" or bool(heir and is_live(heir))
 
-    @lazy
+    @cached_property
     def _by_id(self) -> dict[str, Allocation]:
         return {one["ID"]: one for one in self._all}
 
-    @lazy
+    @cached_property
     def _rivals(self) -> dict[str, bool | None]:
         """Allocations that reconnect and those placed for them, and whether each gives way."""
         rivals: dict[str, bool | None] = {}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from meshplan.options.v1.options_pb2 import UPDATE_REPLACE
 from meshplan.v1.job_pb2 import Job
@@ -21,8 +21,7 @@ from meshplan.v1.plan_pb2 import (
 from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.lazy import remembered
-from meshplan_server.base.records import NamedTuple
+from meshplan_server.base.remembered import remembered
 from meshplan_server.diff import Difference
 from meshplan_server.diff.difference import EMPTY_OR_UNSET
 from meshplan_server.nomad.job_types import runs_on_every_node

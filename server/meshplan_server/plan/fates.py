@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from meshplan.v1.plan_pb2 import (
     ACTION_NONE,
@@ -17,7 +17,6 @@ from meshplan.v1.plan_pb2 import (
     FATE_UNTOUCHED,
     Fate,
 )
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster.history import Deployment
 from meshplan_server.nomad.target import Target
 from meshplan_server.plan.census import Population

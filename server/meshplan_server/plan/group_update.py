@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+from functools import cached_property
+
 from meshplan.options.v1.options_pb2 import READ_NEVER
 from meshplan.v1.plan_pb2 import (
     ACTION_CREATE,
@@ -16,8 +19,6 @@ from meshplan.v1.plan_pb2 import (
     FATE_UNTOUCHED,
     Action,
 )
-from meshplan_server.base.lazy import lazy
-from meshplan_server.base.records import Record, field
 from meshplan_server.diff import Difference
 from meshplan_server.plan import quirks
 from meshplan_server.plan.cohorts import Cohort, total
@@ -37,7 +38,8 @@ _STRONGEST_FIRST = (
 )
 
 
-class GroupUpdate(Record):
+@dataclass
+class GroupUpdate:
     """A group, from one version of its job to the desired one."""
 
     name: str
@@ -90,7 +92,7 @@ class GroupUpdate(Record):
         touched = (one for one in self.earlier if one.action != ACTION_NONE)
         return self.is_unchanged and all(one.is_unchanged for one in touched)
 
-    @lazy
+    @cached_property
     def causes(self) -> list[Judged]:
         if self.action == ACTION_NONE:
             return []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from meshplan.v1.group_pb2 import Group
@@ -10,7 +11,6 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task, Template
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.lazy import lazy
 from meshplan_server.cluster import Allocation, Node
 from meshplan_server.nomad.target import Target
 from meshplan_server.registrations.placement import Placement
@@ -68,18 +68,18 @@ class GroupVersion:
             for index, service in enumerate(task.services):
                 yield service, self.at.child("tasks", position, "services", index)
 
-    @lazy
+    @cached_property
     def tasks(self) -> dict[str, Task]:
         return {task.name: task for task in self.group.tasks}
 
     def task_at(self, name: str) -> Path:
         return self.at.child("tasks", self._task_positions[name])
 
-    @lazy
+    @cached_property
     def _task_positions(self) -> dict[str, int]:
         return {task.name: index for index, task in enumerate(self.group.tasks)}
 
-    @lazy
+    @cached_property
     def services(self) -> dict[str, list[Service]]:
         """The group's own, by name."""
         named: dict[str, list[Service]] = {}
@@ -87,12 +87,12 @@ class GroupVersion:
             named.setdefault(service.name, []).append(service)
         return named
 
-    @lazy
+    @cached_property
     def service_names(self) -> set[str]:
         owners = (self.group.services, *(task.services for task in self.tasks.values()))
         return {service.name for services in owners for service in services}
 
-    @lazy
+    @cached_property
     def anywhere(self) -> Placement:
         """Any one of its allocations."""
         return self.placed(None, None)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster import Node
 from meshplan_server.cluster.node_filter import NodeFilter
 from meshplan_server.nomad.target import Target

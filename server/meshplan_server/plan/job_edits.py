@@ -7,8 +7,8 @@ with the product of the two. Then some of each sort stand for the rest, which do
 from collections import defaultdict
 from collections.abc import Collection
 from itertools import islice
+from typing import NamedTuple
 
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.diff import Difference
 from meshplan_server.diff.difference import only_line_endings_differ
 from meshplan_server.plan.group_version import GroupVersion

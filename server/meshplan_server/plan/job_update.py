@@ -5,12 +5,11 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import CHANGE_KIND_ADDED, CHANGE_KIND_MODIFIED
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.history import Deployment, History
 from meshplan_server.diff import Declared, Difference

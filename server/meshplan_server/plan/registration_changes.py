@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from meshplan.options.v1.options_pb2 import READ_NEVER
 from meshplan.v1.plan_pb2 import FATE_IN_PLACE, FATE_UNKNOWN, FATE_UNTOUCHED
@@ -61,7 +62,7 @@ class InPlaceUpdate:
         if self.deltas and (failures := Failures(self.wanted, self.held, target)):
             self.outcome = failures.marked(self.deltas)
             self.deltas = [
-                one.replaced(skipped="") if failures.concern(one.entry) else one
+                replace(one, skipped="") if failures.concern(one.entry) else one
                 for one in self.deltas
             ]
             self.reachable = {

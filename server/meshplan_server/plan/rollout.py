@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from meshplan.v1.plan_pb2 import (
     STEP_KIND_AUTOMATIC_PROMOTION,
     STEP_KIND_MANUAL_PROMOTION,
@@ -9,7 +11,6 @@ from meshplan.v1.plan_pb2 import (
     STEP_KIND_STALL,
     StepKind,
 )
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait

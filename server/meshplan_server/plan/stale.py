@@ -7,12 +7,12 @@ update from that version to the last would need.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_NONE, ACTION_REPLACE
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CHECK
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.history import History
 from meshplan_server.cluster.starts import COLLECTED, Start, Submissions

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from meshplan.v1.plan_pb2 import ACTION_CREATE, ACTION_NONE, ACTION_REPLACE, ACTION_STOP, TaskPlan
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.diff import Difference
 from meshplan_server.nomad import mesh
 from meshplan_server.plan.effects import Context, is_seen_by

@@ -1,10 +1,10 @@
 """What Terraform's Nomad provider does to a job, which the job's two texts do not tell."""
 
 import enum
+from typing import NamedTuple
 
 from meshplan.v1.plan_pb2 import JobSummary
 from meshplan.v1.terraform_pb2 import TerraformResource
-from meshplan_server.base.records import NamedTuple
 
 
 class Outcome(enum.Enum):

@@ -1,14 +1,13 @@
 """Works out which address and port a service or check is registered with."""
 
 import re
+from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.patterns import lazy_pattern
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.registrations.placement import Number, Placement, Port, is_unknown, unknown
 
-_NUMBER = lazy_pattern(r"\+?[0-9]{1,9}")
-_HOST_AND_PORT = lazy_pattern(r"(?:\[(.*)\]|([^:]*)):([^:]*)", re.DOTALL)
+_NUMBER = re.compile(r"\+?[0-9]{1,9}")
+_HOST_AND_PORT = re.compile(r"(?:\[(.*)\]|([^:]*)):([^:]*)", re.DOTALL)
 # Docker networks whose addresses are not advertised.
 _BUILT_IN_NETWORKS = ("", "bridge", "default", "host", "none")
 

@@ -5,7 +5,6 @@ import re
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CHECK
 from meshplan.v1.service_pb2 import Check, Service
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.nomad.checks import check_digest, check_identity, sent_fields
 from meshplan_server.nomad.target import Target
 from meshplan_server.registrations import addresses
@@ -21,8 +20,8 @@ from meshplan_server.schema import block_of, durations, values
 
 # How much longer than its interval Consul waits to hear from a script check.
 _SCRIPT_GRACE = 31 * durations.SECOND
-_PATH_AND_REST = lazy_pattern(r"([^?#]*)(.*)", re.DOTALL)
-_ABSOLUTE_URL = lazy_pattern(r"[A-Za-z][A-Za-z0-9+.-]*:")
+_PATH_AND_REST = re.compile(r"([^?#]*)(.*)", re.DOTALL)
+_ABSOLUTE_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 
 
 def checks_of(

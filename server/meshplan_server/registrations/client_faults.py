@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from meshplan.v1.service_pb2 import Check
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.spelling import Guesses, did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.nomad import environment

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.registrations.placement import UNKNOWN, Placement, is_unknown
 from meshplan_server.registrations.task_env import TaskEnv

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
-from meshplan_server.base.records import Record
 from meshplan_server.cluster import Allocation
 from meshplan_server.registrations import comparisons
 from meshplan_server.registrations.entry import Entry
@@ -31,7 +31,8 @@ SKIP_NOTES = {
 }
 
 
-class Delta(Record):
+@dataclass
+class Delta:
     before: Entry | None
     after: Entry | None
     skipped: str = ""  # a key of SKIP_NOTES

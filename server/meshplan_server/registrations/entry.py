@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from meshplan.v1.registration_pb2 import RegistrationKind
-from meshplan_server.base.records import Record, field
 from meshplan_server.schema.paths import Path
 
 # The fields of ServiceBody, CheckBody or ConfigEntryBody, by name, with the unset ones left out.
@@ -19,7 +19,8 @@ def body_of(**fields: Any) -> Body:
     return {name: value for name, value in fields.items() if value}
 
 
-class Entry(Record):
+@dataclass
+class Entry:
     kind: RegistrationKind.ValueType
     # The same for the same registration in two versions of a job, even where the ID is unknown.
     key: Hashable

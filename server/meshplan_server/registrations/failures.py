@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CHECK
 from meshplan_server.nomad.target import Target
@@ -62,7 +63,7 @@ class Failures:
 
     def marked(self, deltas: Iterable[Delta]) -> list[Delta]:
         return [
-            delta.replaced(skipped=reason) if (reason := self._reason(delta)) else delta
+            replace(delta, skipped=reason) if (reason := self._reason(delta)) else delta
             for delta in deltas
         ]
 

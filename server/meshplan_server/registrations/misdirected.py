@@ -8,7 +8,7 @@ from itertools import islice
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.service_pb2 import Check
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.nomad import mesh
 from meshplan_server.registrations.client_faults import address_fault, check_mode, check_title

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.lazy import lazy
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.cluster import Allocation, Node
 from meshplan_server.nomad import environment
 from meshplan_server.nomad.meta import Meta
@@ -73,22 +72,22 @@ class Placement:
         self._resources = given.get("AllocatedResources") or {}
         self._status = given.get("NetworkStatus") or {}
 
-    @lazy
+    @cached_property
     def meta(self) -> Meta:
         return (self._job_meta or Meta(self.job.meta)).under(self.group.meta)
 
-    @lazy
+    @cached_property
     def job_variables(self) -> dict[str, str]:
         return environment.job_variables(self.job, self.group)
 
     def job_variable(self, name: str, task: Task | None) -> str | None:
         return task.name if task and name == "NOMAD_TASK_NAME" else self.job_variables.get(name)
 
-    @lazy
+    @cached_property
     def ports(self) -> dict[str, Port]:
         return self._ports(self.group.networks, self._resources.get("Shared"), "")
 
-    @lazy
+    @cached_property
     def labels(self) -> dict[str, None]:
         """Those that a client finds: the scheduler gives ports to the first network alone."""
         networks = self.group.networks

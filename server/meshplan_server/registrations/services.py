@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from meshplan.v1.registration_pb2 import (
@@ -11,7 +12,6 @@ from meshplan.v1.registration_pb2 import (
     REGISTRATION_KIND_SIDECAR,
 )
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.lazy import lazy
 from meshplan_server.nomad import mesh
 from meshplan_server.nomad.target import Target
 from meshplan_server.registrations import addresses, checks, proxies
@@ -50,7 +50,7 @@ class WorkloadService:
         self.has_sidecar = not self.in_nomad and spec.connect.HasField("sidecar_service")
         self.service = self._service(at)
 
-    @lazy
+    @cached_property
     def sidecar(self) -> Entry | None:
         if not self.has_sidecar:
             return None
@@ -69,7 +69,7 @@ class WorkloadService:
             filled_from=service.filled_from,
         )
 
-    @lazy
+    @cached_property
     def checks(self) -> list[Entry]:
         return checks.checks_of(
             self.service, self.spec, self._placement, self._task, self.env, self.target

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.lazy import lazy, remembered
-from meshplan_server.base.patterns import lazy_pattern
+from meshplan_server.base.remembered import remembered
 from meshplan_server.cluster.state import index_of
 from meshplan_server.nomad import environment
 from meshplan_server.nomad.meta import FilledMeta
 from meshplan_server.registrations.placement import Placement, Port, host_port, unknown
 
 _NODE_PREFIXES = ("attr.", "meta.", "node.")
-_PORT_VARIABLE = lazy_pattern(r"NOMAD_(HOST_|ALLOC_)?(ADDR|IP|PORT|INTERFACE)_(.*)")
+_PORT_VARIABLE = re.compile(r"NOMAD_(HOST_|ALLOC_)?(ADDR|IP|PORT|INTERFACE)_(.*)")
 _OF_ANY_ALLOCATION = {
     name: unknown(name)
     for name in ("NOMAD_ALLOC_ID", "NOMAD_SHORT_ALLOC_ID", "NOMAD_ALLOC_NAME", "NOMAD_ALLOC_INDEX")
@@ -69,7 +69,7 @@ class TaskEnv:
                 return self._env[name]
         return self._meta.get(name, self.fill) if name.startswith("NOMAD_META_") else None
 
-    @lazy
+    @cached_property
     def _meta(self) -> FilledMeta:
         return FilledMeta(self._placement.meta.under(self._task.meta if self._task else {}))
 
@@ -82,7 +82,7 @@ class TaskEnv:
             return False
         return name.startswith("secret.") or self._has_env_template
 
-    @lazy
+    @cached_property
     def _has_env_template(self) -> bool:
         return any(template.env for template in self._task.templates) if self._task else False
 
@@ -110,7 +110,7 @@ class TaskEnv:
         owner, port = _ports_of_tasks(self._placement).get(label, ("", None))
         return None if self._task and owner == self._task.name else port
 
-    @lazy
+    @cached_property
     def _own_ports(self) -> dict[str, Port]:
         ports = self._placement.task_ports(self._task) if self._task else {}
         return {_in_a_name(label): port for label, port in ports.items()}
@@ -119,7 +119,7 @@ class TaskEnv:
         """What the job, the allocation and the node say."""
         return self._of_the_task.get(name, _group_variables(self._placement).get(name))
 
-    @lazy
+    @cached_property
     def _of_the_task(self) -> dict[str, str]:
         return _task_variables(self._task) if self._task else {}
 

@@ -3,8 +3,7 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-
-from meshplan_server.base.records import NamedTuple
+from typing import NamedTuple
 
 _STEPS_PER_ITEM, _STEPS_PER_LEG = 20, 2_000
 

@@ -1,11 +1,11 @@
 """Lines whose parts have a tone, so that one layout serves with and without colour."""
 
 import enum
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.render.words import printable
 
 
@@ -27,7 +27,7 @@ Part: TypeAlias = str | tuple[str, Tone]
 Line: TypeAlias = Sequence[Part]
 
 _SIGN_TONES = {"+": Tone.ADDED, "-": Tone.REMOVED, "!": Tone.WARNING}
-_BEFORE_A_COMMAND = lazy_pattern(r"^((?:\s|\x1b\[[\d;]*m)*)::")  # blanks and colours
+_BEFORE_A_COMMAND = re.compile(r"^((?:\s|\x1b\[[\d;]*m)*)::")  # blanks and colours
 
 
 def sign(symbol: str) -> Part:

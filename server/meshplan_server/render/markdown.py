@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.audit_pb2 import AUDIT_VERDICT_CLEAN, AuditRegistrationsResponse
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import CHANGE_KIND_ADDED, Finding
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse, PlanUpdateResponse
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.render import audit, text, words
 from meshplan_server.render import fleet as summaries
 from meshplan_server.render.escapes import code, fenced, html_code, prose

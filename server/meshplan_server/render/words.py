@@ -1,6 +1,7 @@
 """How values, paths, positions and verdicts are put in words, whatever the format."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -8,17 +9,16 @@ from meshplan.v1 import plan_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Path, Severity, SourceRange
 from meshplan.v1.input_pb2 import Target
 from meshplan.v1.value_pb2 import Value
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.source import IN_NOMAD
 from meshplan_server.base.text import quote
 from meshplan_server.schema import values
 
 # Control characters, and those that reorder or hide the text around them.
-_UNPRINTABLE = lazy_pattern(
+_UNPRINTABLE = re.compile(
     "[\x00-\x08\x0a-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]"
 )
-_STEP = lazy_pattern(r'\.?([A-Za-z_][\w-]*)|\[("(?:[^"\\]|\\.)*")\]|(\[\d+\])')
-_ONE_OF_MANY = lazy_pattern(r"^(upstream|exposed_path)s ")
+_STEP = re.compile(r'\.?([A-Za-z_][\w-]*)|\[("(?:[^"\\]|\\.)*")\]|(\[\d+\])')
+_ONE_OF_MANY = re.compile(r"^(upstream|exposed_path)s ")
 _LONGEST_VALUE = 100
 
 _ACTIONS = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
@@ -52,7 +53,7 @@ def export_entry(
     if writer.masked:
         out.masked.extend(writer.masked)
     if out.id and not writer.unknown:
-        named = entry if out.name == entry.name else entry.replaced(name=out.name)
+        named = entry if out.name == entry.name else replace(entry, name=out.name)
         text = json.dumps(wire_form(named, shown, allocation), ensure_ascii=False)
         out.body_json = "" if is_unknown(text) else text
 

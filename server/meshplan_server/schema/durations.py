@@ -1,8 +1,8 @@
 """Durations as Go reads and writes them, counted in nanoseconds."""
 
-from google.protobuf.duration_pb2 import Duration
+import re
 
-from meshplan_server.base.patterns import lazy_pattern
+from google.protobuf.duration_pb2 import Duration
 
 SECOND = 10**9
 _UNITS = {
@@ -15,7 +15,7 @@ _UNITS = {
     "m": 60 * SECOND,
     "h": 3600 * SECOND,
 }
-_TERM = lazy_pattern(r"(?=\.?[0-9])0*([0-9]{0,19})(?:\.([0-9]*))?([^0-9.]+)")
+_TERM = re.compile(r"(?=\.?[0-9])0*([0-9]{0,19})(?:\.([0-9]*))?([^0-9.]+)")
 RANGE = range(-(2**63), 2**63)
 
 

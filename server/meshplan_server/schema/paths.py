@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, TypeAlias
 
 from meshplan.v1 import diagnostic_pb2
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.text import quote
 from meshplan_server.schema.table import JOB, Block
 
 Steps: TypeAlias = tuple[str | int, ...]
 
-_PLAIN_KEY = lazy_pattern(r"[A-Za-z_][A-Za-z0-9_-]*")
+_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_-]*")
 # An artifact's identity is a URL, which is long and may hold a password.
 _NAMED_BY_POSITION = {"Artifact"}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+from functools import cached_property
 from typing import Any
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
@@ -11,7 +12,6 @@ from google.protobuf.message import Message
 
 from meshplan.options.v1 import options_pb2
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.base.lazy import lazy
 from meshplan_server.schema import durations
 
 UNRECOGNIZED = "unrecognized"
@@ -128,7 +128,7 @@ class Block:
         self.identity: tuple[str, ...] = tuple(facts.identity)
         self.bookkeeping = frozenset(key.lower() for key in facts.bookkeeping)
 
-    @lazy
+    @cached_property
     def by_name(self) -> dict[str, Field]:
         return {field.name: Field(self.name, field) for field in self._descriptor.fields}
 
@@ -136,24 +136,24 @@ class Block:
     def unrecognized(self) -> Field:
         return self.by_name[UNRECOGNIZED]
 
-    @lazy
+    @cached_property
     def fields(self) -> list[Field]:
         return [field for name, field in self.by_name.items() if name != UNRECOGNIZED]
 
-    @lazy
+    @cached_property
     def label(self) -> Field | None:
         return self.by_name[self.label_name] if self.label_name else None
 
-    @lazy
+    @cached_property
     def label_name(self) -> str:
         """A parent asks this of all its blocks, so it compiles no field."""
         return next((one.name for one in self._descriptor.fields if _facts(one).label), "")
 
-    @lazy
+    @cached_property
     def by_hcl(self) -> dict[str, Field]:
         return {field.hcl: field for field in self.fields if field.hcl and not field.label}
 
-    @lazy
+    @cached_property
     def by_title(self) -> dict[str, Field]:
         """Titles, except where two fields share one: a task's `identity` and `identities`."""
         found: dict[str, Field] = {}
@@ -161,11 +161,11 @@ class Block:
             found[field.name if field.title in found else field.title] = field
         return found
 
-    @lazy
+    @cached_property
     def titles(self) -> dict[str, str]:
         return {field.name: title for title, field in self.by_title.items()}
 
-    @lazy
+    @cached_property
     def by_json(self) -> dict[str, Field]:
         return {key.lower(): f for f in self.fields if f.json for key in (f.json, *f.json_aliases)}
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import chain
 
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.lazy import lazy
 from meshplan_server.base.problems import Problem
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.declared import Declared
@@ -24,24 +24,24 @@ class TaskStartup:
         # Nomad's own `config` for a proxy, which a test holds to be sound.
         self._is_stock = bool(side.admitted and self.at in side.admitted.stock_proxies)
 
-    @lazy
+    @cached_property
     def driver_problems(self) -> list[Problem[Path]]:
         if self._is_stock:
             return []
         side, task = self.side, self.task
         return list(drivers.check_config(side.anywhere, task, self.at, side.target, self._resolve))
 
-    @lazy
+    @cached_property
     def data(self) -> bytes:
         """The task as bytes, of which one search clears most tasks of most faults."""
         return self.task.SerializeToString()
 
-    @lazy
+    @cached_property
     def config_texts(self) -> list[ConfigText]:
         computes = not self._is_stock and (b"${" in self.data or b"%{" in self.data)
         return references.config_texts(self.task, self.at) if computes else []
 
-    @lazy
+    @cached_property
     def unknown_variables(self) -> list[Unknown]:
         if self._is_stock:
             return []
@@ -68,16 +68,16 @@ class GroupStartup:
         self.job, self.group, self.target = side.job, side.group, side.target
         self.tasks = [TaskStartup(side, index, task) for index, task in enumerate(side.group.tasks)]
 
-    @lazy
+    @cached_property
     def services(self) -> list[Declared]:
         """With those of tasks that run to completion."""
         return list(declared_services(self.side.anywhere, self.at, with_short_lived=True))
 
-    @lazy
+    @cached_property
     def templates(self) -> list[TaskTemplate]:
         return list(templates_of(self.side))
 
-    @lazy
+    @cached_property
     def unknown_variables(self) -> list[Unknown]:
         """In its services, and then in its tasks."""
         side = self.side

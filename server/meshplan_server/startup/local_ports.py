@@ -1,13 +1,13 @@
 """Finds the ports of its own allocation that a task's text writes out as numbers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.lazy import remembered
-from meshplan_server.base.patterns import lazy_pattern
-from meshplan_server.base.records import NamedTuple
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.nomad import mesh
 from meshplan_server.plan.group_version import GroupVersion
@@ -20,10 +20,10 @@ _HOST = (
     r"|NOMAD_UPSTREAM_IP_[\w.-]{1,200}[\"} ]{0,5})"
 )
 _PORT = r"(\d{1,5})(?!\w|\.\d)"
-_LOCAL_HOST = lazy_pattern(_HOST)
-_ADDRESS = lazy_pattern(f"{_HOST}:{_PORT}")
+_LOCAL_HOST = re.compile(_HOST)
+_ADDRESS = re.compile(f"{_HOST}:{_PORT}")
 # A whole value, as in DB_PORT = "5432", or a setting, as in `port: 5432`.
-_PORT_ALONE = lazy_pattern(rf"(?i)(?:^(?=\d+$)|port[\"' ]{{0,3}}[=: ][\"' ]{{0,3}}){_PORT}")
+_PORT_ALONE = re.compile(rf"(?i)(?:^(?=\d+$)|port[\"' ]{{0,3}}[=: ][\"' ]{{0,3}}){_PORT}")
 
 
 class Spelt(NamedTuple):

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task, Template
-from meshplan_server.base.patterns import lazy_pattern
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.startup import texts
 
-_NAME = lazy_pattern(r"(?<![A-Za-z0-9_])NOMAD_[A-Za-z0-9_.-]*[A-Za-z0-9_]")
+_NAME = re.compile(r"(?<![A-Za-z0-9_])NOMAD_[A-Za-z0-9_.-]*[A-Za-z0-9_]")
 _LONGEST_LINE = 1000
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.lazy import lazy, remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.nomad import environment
 from meshplan_server.nomad.job_types import launches_children
 from meshplan_server.nomad.versions import Trait
@@ -45,15 +46,15 @@ class Names:
         at = bisect_left(self._sorted, prefix)
         return at < len(self._sorted) and self._sorted[at].startswith(prefix)
 
-    @lazy
+    @cached_property
     def computed_families(self) -> set[str]:
         return {family_of(name) for name in self.as_labelled if "${" in name}
 
-    @lazy
+    @cached_property
     def _cleaned(self) -> dict[str, None]:
         return dict.fromkeys(map(cleaned, self.as_labelled))
 
-    @lazy
+    @cached_property
     def _sorted(self) -> list[str]:
         return sorted(self._cleaned)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from msgspec import UNSET
 
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import node_values
 from meshplan_server.cluster.records import Node

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.patterns import lazy_pattern
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.hcl import HclError
 from meshplan_server.hcl.client_text import ClientText, Name, parse_client_text
@@ -27,7 +27,7 @@ CONFIG_FUNCTIONS = (
 _OBJECTS = ("env.", "attr.", "meta.", "secret.", "node.attr.", "node.meta.")
 _ONLY_TEXT = ("image", "command", "entrypoint", "args")
 # Anything else, such as ${1} or ${host}, is more likely meant for the program that reads the text.
-_LIKE_A_VARIABLE = lazy_pattern(r"[A-Z][A-Z0-9]*(?:_|$)|(?i:nomad_|node\.)")
+_LIKE_A_VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(?:_|$)|(?i:nomad_|node\.)")
 
 
 class Outcome(enum.Enum):

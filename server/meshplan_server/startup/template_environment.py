@@ -1,6 +1,7 @@
 """What `env` gives when a template is first rendered, as far as the job alone settles it."""
 
-from meshplan_server.base.patterns import lazy_pattern
+import re
+
 from meshplan_server.gotemplate.known_functions import Sample, UnknownError
 from meshplan_server.gotemplate.rehearsal import Environment
 from meshplan_server.startup.templates import TaskTemplate
@@ -8,7 +9,7 @@ from meshplan_server.startup.variables import Variables
 
 _NODE_ADDRESS = "attr.unique.network.ip-address"
 # One word each, and never empty. The namespace and the region are up to whoever submits the job.
-_SET_AT_PLACEMENT = lazy_pattern(
+_SET_AT_PLACEMENT = re.compile(
     r"NOMAD_((SHORT_)?ALLOC_ID|ALLOC_INDEX|NAMESPACE|REGION|(CPU|MEMORY)_LIMIT"
     r"|(HOST_|UPSTREAM_)?(IP|PORT|ADDR)_.+)"
 )

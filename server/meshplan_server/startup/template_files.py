@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
+from functools import cached_property
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.lazy import lazy
 from meshplan_server.base.text import quote
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.startup.templates import Fault, TaskTemplate, templates_of
@@ -124,12 +124,12 @@ class _GroupFiles:
     def __init__(self, side: GroupVersion) -> None:
         self.group = side.group
 
-    @lazy
+    @cached_property
     def writers(self) -> int:
         """How many tasks may write to `alloc`."""
         return sum(not task.kind.startswith("connect-proxy") for task in self.group.tasks)
 
-    @lazy
+    @cached_property
     def first_intruders(self) -> list[Task]:
         """The two that start first, of the tasks that can write to another task's folder."""
         return sorted(filter(_can_leave_its_folder, self.group.tasks), key=_order)[:2]
@@ -153,11 +153,11 @@ class _TaskFiles:
     def __init__(self, group: _GroupFiles, task: Task) -> None:
         self._group, self.task = group, task
 
-    @lazy
+    @cached_property
     def rendered(self) -> dict[str | None, str]:
         return {_resolve(one.destination): one.destination for one in self.task.templates}
 
-    @lazy
+    @cached_property
     def _filled(self) -> set[str | None]:
         """The files and folders that get content before the templates are read."""
         task, disk = self.task, self._group.group.ephemeral_disk

@@ -1,12 +1,11 @@
 """The texts of a job that the client fills in from a task's variables."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.lazy import remembered
-from meshplan_server.base.records import NamedTuple
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema import block_of, values

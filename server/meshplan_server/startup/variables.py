@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
+from functools import cached_property
+from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.lazy import lazy, remembered
-from meshplan_server.base.records import NamedTuple
+from meshplan_server.base.remembered import remembered
 from meshplan_server.nomad import mesh
 from meshplan_server.nomad.job_types import launches_children
 from meshplan_server.nomad.meta import Meta
@@ -104,7 +105,7 @@ class Variables:
             return True
         return None if self._may_be_set(name) else False
 
-    @lazy
+    @cached_property
     def from_templates(self) -> _FromTemplates:
         templates = [one for one in self._task.templates if one.env] if self._task else []
         if not templates:
@@ -133,23 +134,23 @@ class Variables:
         is_a_tasks = name in of_old_ports(self._side).spelt(in_env=in_env)
         return is_a_tasks and name not in self._only_for_others.spelt(in_env=in_env)
 
-    @lazy
+    @cached_property
     def _layers(self) -> list[Names]:
         return layers(self._side, self._task)
 
-    @lazy
+    @cached_property
     def _of_env(self) -> Names:
         return Names(self._task.env if self._task else ())
 
-    @lazy
+    @cached_property
     def _of_templates(self) -> Names:
         return Names(self.from_templates.names)
 
-    @lazy
+    @cached_property
     def _only_for_others(self) -> Names:
         return Names(as_others_know_them(self._task) if self._task else ())
 
-    @lazy
+    @cached_property
     def _meta(self) -> Meta:
         return self._side.anywhere.meta.under(self._task.meta if self._task else {})
 

@@ -1,9 +1,10 @@
 """The rules for how a task reaches Consul, Vault and its secrets, and proves who it is."""
 
+import re
+
 from meshplan.v1.common_pb2 import Identity
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.task_pb2 import Secret, Task
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
 from meshplan_server.validation.report import (
@@ -18,7 +19,7 @@ from meshplan_server.validation.report import (
 )
 
 _CHANGE_MODES = ("restart", "noop", "signal")
-_SECRET_NAME = NameRule(lazy_pattern(r"[A-Za-z0-9_]{1,128}"), "1 to 128 letters, digits and _")
+_SECRET_NAME = NameRule(re.compile(r"[A-Za-z0-9_]{1,128}"), "1 to 128 letters, digits and _")
 _BUILT_IN_PROVIDERS = ("nomad", "vault")
 _NAME_A_SIGNAL = 'name one, such as "SIGHUP"'
 

@@ -5,8 +5,8 @@ the year, a seventh puts seconds first, and anything after the seventh is ignore
 """
 
 import re
+from typing import NamedTuple
 
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.validation.report import named
 
 

@@ -3,7 +3,6 @@
 import re
 
 from meshplan.v1.task_pb2 import Artifact, Task, Template
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.nomad import environment
 from meshplan_server.schema.durations import nanoseconds
 from meshplan_server.schema.paths import Path
@@ -11,7 +10,7 @@ from meshplan_server.validation import formats
 from meshplan_server.validation.report import CONFLICT, INVALID, MISSING, Report, either
 
 _CHANGE_MODES = ("restart", "noop", "signal", "script")
-_PERMISSIONS = lazy_pattern(r"0*+[0-7]{0,4}")
+_PERMISSIONS = re.compile(r"0*+[0-7]{0,4}")
 _DIGEST_DIGITS = {"md5": 32, "sha1": 40, "sha256": 64, "sha512": 128}
 
 

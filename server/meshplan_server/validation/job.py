@@ -1,9 +1,9 @@
 """The rules for a job as a whole."""
 
+import re
 from collections.abc import Iterator
 
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.problems import Problem
 from meshplan_server.jobspec.positions import Nowhere
 from meshplan_server.nomad.versions import Trait
@@ -23,7 +23,7 @@ from meshplan_server.validation.report import (
 )
 from meshplan_server.validation.scope import GroupScope
 
-_NAMESPACE = NameRule(lazy_pattern(r"[A-Za-z0-9-]{1,128}"), "1 to 128 letters, digits and -")
+_NAMESPACE = NameRule(re.compile(r"[A-Za-z0-9-]{1,128}"), "1 to 128 letters, digits and -")
 _FIXED_MAX_PRIORITY = 100
 _LONGEST_DESCRIPTION = 1000
 

@@ -3,15 +3,13 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.duration_pb2 import Duration
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.base.problems import Problem
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.spelling import suggest
 from meshplan_server.base.text import quote
 from meshplan_server.schema import durations
@@ -44,7 +42,7 @@ class NameRule(NamedTuple):
     in_words: str
 
 
-PLAIN_NAME = NameRule(lazy_pattern(r"[A-Za-z0-9_-]{1,128}"), "1 to 128 letters, digits, - and _")
+PLAIN_NAME = NameRule(re.compile(r"[A-Za-z0-9_-]{1,128}"), "1 to 128 letters, digits, - and _")
 
 
 def named(name: str) -> str:

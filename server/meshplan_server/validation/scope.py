@@ -1,7 +1,8 @@
 """What the rules inside a group need to know of that group."""
 
+from functools import cached_property
+
 from meshplan.v1.group_pb2 import Group
-from meshplan_server.base.lazy import lazy
 from meshplan_server.schema.paths import Path
 from meshplan_server.validation.report import Report, named
 
@@ -16,20 +17,20 @@ class GroupScope:
         self.services = group.services
         self.disk_size = group.ephemeral_disk.size
 
-    @lazy
+    @cached_property
     def task_names(self) -> dict[str, None]:
         return dict.fromkeys(task.name for task in self.tasks)
 
-    @lazy
+    @cached_property
     def port_labels(self) -> dict[str, None]:
         """Those that a task's service can use, which come from the first network alone."""
         return dict.fromkeys(port.label for network in self.networks[:1] for port in network.ports)
 
-    @lazy
+    @cached_property
     def sidecar_services(self) -> dict[str, None]:
         return dict.fromkeys(s.name for s in self.services if s.connect.HasField("sidecar_service"))
 
-    @lazy
+    @cached_property
     def volume_names(self) -> dict[str, None]:
         return dict.fromkeys(sorted(self.group.volumes))
 

@@ -1,8 +1,9 @@
 """The rules for services, in a group and in its tasks."""
 
+import re
+
 from meshplan.v1.service_pb2 import Check, Service
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.nomad import environment
 from meshplan_server.nomad.services import DRIVERS_WITHOUT_ADDRESS
 from meshplan_server.schema.paths import Path
@@ -18,7 +19,7 @@ from meshplan_server.validation.report import (
 )
 from meshplan_server.validation.scope import GroupScope
 
-_DNS_LABEL = lazy_pattern(r"(?!-)[A-Za-z0-9-]{1,63}(?<!-)")
+_DNS_LABEL = re.compile(r"(?!-)[A-Za-z0-9-]{1,63}(?<!-)")
 _KINDS = ("", "api-gateway", "ingress-gateway", "mesh-gateway", "terminating-gateway")
 # Nomad files a group's services under this task name, so they can clash with such a task's.
 _NO_TASK = "group"

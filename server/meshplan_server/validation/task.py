@@ -1,7 +1,8 @@
 """The rules for a task, whether it is written or is a proxy that the server adds."""
 
+import re
+
 from meshplan.v1.task_pb2 import Schedule, Task
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.nomad import mesh
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.durations import nanoseconds
@@ -19,11 +20,9 @@ from meshplan_server.validation.report import (
 )
 from meshplan_server.validation.scope import GroupScope
 
-_TASK_NAME = NameRule(lazy_pattern(r"[^/\\\0]+"), "a name with no slash, backslash or null in it")
-_ACTION_NAME = NameRule(lazy_pattern(r"[^\0\t\n\f\r ]{1,128}"), "1 to 128 characters and no spaces")
-_OLDER_ACTION_NAME = NameRule(
-    lazy_pattern(r"[A-Za-z0-9-]{1,128}"), "1 to 128 letters, digits and -"
-)
+_TASK_NAME = NameRule(re.compile(r"[^/\\\0]+"), "a name with no slash, backslash or null in it")
+_ACTION_NAME = NameRule(re.compile(r"[^\0\t\n\f\r ]{1,128}"), "1 to 128 characters and no spaces")
+_OLDER_ACTION_NAME = NameRule(re.compile(r"[A-Za-z0-9-]{1,128}"), "1 to 128 letters, digits and -")
 _HOOKS = ("prestart", "poststart", "poststop")
 _PROXY_KIND = f"{mesh.SIDECAR}:"
 _SCHEDULE_FIELDS = {"start": 6, "end": 2}

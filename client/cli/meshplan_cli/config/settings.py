@@ -5,11 +5,12 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from meshplan.v1.input_pb2 import Masking, Target
 from meshplan.v1.report_pb2 import Suppression
-from meshplan_server.api.records import NamedTuple, Record, field
 
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
@@ -40,7 +41,8 @@ class Environment(NamedTuple):
     vars: Mapping[str, str] = {}
 
 
-class JobSettings(Record):
+@dataclass
+class JobSettings:
     """For one job file. Paths are relative to the working directory, or absolute."""
 
     var_files: list[str] = field(default_factory=list)
@@ -55,7 +57,8 @@ class JobSettings(Record):
     optional_var_files: list[str] = field(default_factory=list)  # stood in for where missing
 
 
-class Config(Record):
+@dataclass
+class Config:
     file: str = ""
     folder: str = "."  # what its paths are relative to
     paths: Sequence[str] = ()
@@ -90,7 +93,8 @@ class Config(Record):
         if not name:
             return self
         own = self.environments[name]
-        return self.replaced(
+        return replace(
+            self,
             environment=name,
             target=own.target,
             consul_datacenters=own.consul_datacenters,

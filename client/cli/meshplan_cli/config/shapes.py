@@ -4,10 +4,9 @@ Importing a validation library would take longer than the plan that the file is 
 """
 
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from meshplan_server.api.reading import durations
-from meshplan_server.api.records import NamedTuple
 from meshplan_server.api.wording import did_you_mean, member
 
 Keys = tuple[str | int, ...]

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from meshplan._files import display_name
@@ -23,7 +24,7 @@ def of_both_sides(
     """The new settings with the old side's gate and masking, and what the plan says about that."""
     settings, said = _with_masking_of(args, new, old)
     if old.fail_on != new.fail_on and not args.fail_on:
-        settings = settings.replaced(former_fail_on=old.fail_on)
+        settings = replace(settings, former_fail_on=old.fail_on)
         gates = f"fail_on changes from {quote(old.fail_on)} to {quote(new.fail_on)}"
         said.append(_note(f"{gates}, so this run fails if either would"))
     if added := [one.code for one in new.suppressions if one not in old.suppressions]:
@@ -75,7 +76,7 @@ def _with_masking_of(
     masking.key_patterns.extend(filter(is_key_pattern, dropped))
     public_vars = [name for name in new.public_vars if name in old.public_vars]
     said = f"the change edits {' and '.join(keys)}, so what either side masks is masked here"
-    return new.replaced(masking=masking, public_vars=public_vars), [_note(said)]
+    return replace(new, masking=masking, public_vars=public_vars), [_note(said)]
 
 
 def _masking_keys_that_differ(new: Config, old: Config) -> Iterator[str]:

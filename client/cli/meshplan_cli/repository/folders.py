@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from meshplan._files import display_name
 from meshplan.v1.fleet_pb2 import PassedOver
@@ -31,7 +32,7 @@ def of_folders(
     """`homes` are further folders from which the jobs are run."""
     new_root = os.path.normpath(new_root)
     if not is_inside(new_root, given.folder) or not given.file:
-        given = given.replaced(folder=new_root)
+        given = replace(given, folder=new_root)
     roots = [root for root in (old_root, new_root) if root]
     if is_inside(given.folder, "."):
         mirror = mirror_of(given.folder, old_root, new_root) if old_root else None

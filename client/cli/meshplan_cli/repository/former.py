@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 from meshplan import InvalidInputError
 from meshplan_cli import config, output
@@ -19,7 +20,7 @@ def for_reading(tree: Tree, new: Config) -> Config:
     if not new.file or (data := read_if_allowed(tree, new.file)) is None:
         return new
     try:
-        return config.parse(data, new.file).replaced(folder=new.folder)
+        return replace(config.parse(data, new.file), folder=new.folder)
     except InvalidInputError:
         result = f"its jobs are read with {new.file}, and its gate is the default one"
         output.complain(f"warning: {tree.name(new.file)} has errors, so {result}")
@@ -43,8 +44,8 @@ def of_a_folder(old_root: str, new_root: str, new: Config, disks: Disks) -> Conf
     with suppress(InvalidInputError, OSError):
         old = config.nearest(old_root, disks.may_read)
     if not old.file:
-        return old.replaced(folder=new_root)
+        return replace(old, folder=new_root)
     if new.file and os.path.samefile(old.file, new.file):
         return new
     shared = old.folder if is_inside(new_root, old.folder) else new_root
-    return old.replaced(folder=mirror_of(old.folder, new_root, old_root) or shared)
+    return replace(old, folder=mirror_of(old.folder, new_root, old_root) or shared)

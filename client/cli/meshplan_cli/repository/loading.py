@@ -3,6 +3,7 @@
 import errno
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from meshplan._confinement import OutOfBoundsError
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile
@@ -105,11 +106,12 @@ class FleetLoader:
             old = new
         if old and new:
             # What is not known now was not known before.
-            old = old.replaced(
+            old = replace(
+                old,
                 stand_in_vars=[*dict.fromkeys(new.stand_in_vars + old.stand_in_vars)],
                 stand_in_files=[*dict.fromkeys(new.stand_in_files + old.stand_in_files)],
             )
-            new = new.replaced(stand_in_vars=[*dict.fromkeys(new.stand_in_vars)])
+            new = replace(new, stand_in_vars=[*dict.fromkeys(new.stand_in_vars)])
             new.stand_in_files = [*dict.fromkeys(new.stand_in_files)]
         return old, new
 

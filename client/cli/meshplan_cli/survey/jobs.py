@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from meshplan._files import display_name, read_file
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
@@ -72,12 +72,12 @@ class Surveyor:
         fitting = [
             one
             for one in self._var_files.for_job(path, data)
-            if _errors(self._read(path, data, settings.replaced(var_files=[one]))) <= _errors(reply)
+            if _errors(self._read(path, data, replace(settings, var_files=[one]))) <= _errors(reply)
         ]
         job.var_files, job.environments = self._var_files.arranged(path, fitting)
         for name, own in job.environments.items() or [("", "")]:
             if var_files := job.var_files + [own] * bool(own):
-                reply = self._read(path, data, settings.replaced(var_files=var_files))
+                reply = self._read(path, data, replace(settings, var_files=var_files))
             _record(job, name, reply)
         if reply.file_queries:
             job.working_directory = settings.working_directory
@@ -93,7 +93,7 @@ class Surveyor:
         for language, placeholder in _PLACEHOLDERS.items():
             is_evident = self._is_evidently(language, path, data)
             if placeholder.search(data) and (is_evident or _may_be(language, data, reply)):
-                settings = plain.replaced(template=language)
+                settings = replace(plain, template=language)
                 other = self._read(path, data, settings)
                 if not _errors(other) or (is_evident and len(_errors(other)) < len(_errors(reply))):
                     return settings, other
@@ -121,12 +121,12 @@ class Surveyor:
         for folder in list(dict.fromkeys(self._folders(path, from_the_top)))[:_MOST_FOLDERS_TO_TRY]:
             if folder != ".":
                 replies[folder] = self._read(
-                    path, data, settings.replaced(working_directory=folder)
+                    path, data, replace(settings, working_directory=folder)
                 )
         # Where all are alike, a job is most often run from its own folder.
         own = posixpath.dirname(path) or "."
         best = min(replies, key=lambda folder: (shortfall(folder, replies[folder]), folder != own))
-        return settings.replaced(working_directory=best), replies[best]
+        return replace(settings, working_directory=best), replies[best]
 
     def _folders(self, path: str, reply: ParseJobResponse) -> Iterator[str]:
         """The job's own, those above it, and then those that hold a file that it misses."""

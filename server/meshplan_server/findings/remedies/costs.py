@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base import advice
 from meshplan_server.base.advice import Stakes
-from meshplan_server.base.lazy import remembered
 from meshplan_server.base.problems import Problem
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards
 from meshplan_server.findings.remedies import edits

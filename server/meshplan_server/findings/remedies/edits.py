@@ -1,7 +1,7 @@
 """Edits of a group's `update` block, and those that must go with an edit that replaces it."""
 
 from meshplan_server.base.advice import NO_CANARY
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.findings import hazards, trials
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.nomad.versions import Trait

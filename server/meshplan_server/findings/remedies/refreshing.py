@@ -12,7 +12,7 @@ from meshplan.v1.plan_pb2 import (
     REMEDY_RESTART,
     Action,
 )
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards, trials
 from meshplan_server.findings.remedies import commands, edits

@@ -1,7 +1,7 @@
 """Advice about how a job is submitted or rolled out, which touches every one of its groups."""
 
 from meshplan.v1.plan_pb2 import REMEDY_AFTERWARDS, REMEDY_EDIT_FIRST, REMEDY_PRESERVE_COUNTS
-from meshplan_server.base.lazy import remembered
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards, trials
 from meshplan_server.findings.remedies import commands, edits

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-
-from meshplan_server.base.records import NamedTuple
+from typing import NamedTuple
 
 from ..problems import HclError, error
 from ..types import Type

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-
-from meshplan_server.base.records import NamedTuple
+from typing import NamedTuple
 
 from .. import limits, numbers
 from ..context import Context

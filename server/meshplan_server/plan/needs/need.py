@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from meshplan.v1.plan_pb2 import (
     Action,
 )
-from meshplan_server.base.records import Record, field
 from meshplan_server.diff import Difference
 from meshplan_server.registrations.delta import Delta
 from meshplan_server.registrations.entry import Entry
@@ -31,7 +31,8 @@ class Reader(enum.Enum):
     PROXY_IDENTITY = "the proxy registration from which a running Envoy gets its configuration"
 
 
-class Need(Record):
+@dataclass
+class Need:
     """One view that differs, and what refreshes it."""
 
     level: Action.ValueType

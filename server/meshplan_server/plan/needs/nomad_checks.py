@@ -6,11 +6,10 @@ stays goes on as it was started, for as long as the allocation lives.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_REPLACE, ACTION_RESTART
 from meshplan.v1.service_pb2 import Check, CheckRestart
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.nomad.checks import nomad_check_key, nomad_check_request
 from meshplan_server.plan.needs.need import Need, Reader, changed_values
 from meshplan_server.registrations.delta import WorkloadServices

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from meshplan.v1.plan_pb2 import (
@@ -10,7 +11,6 @@ from meshplan.v1.plan_pb2 import (
     ACTION_RESTART,
 )
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_NOMAD_SERVICE
-from meshplan_server.base.patterns import lazy_pattern
 from meshplan_server.plan.needs.need import Need, Reader, changed_values
 from meshplan_server.plan.needs.nomad_checks import of_nomad_checks
 from meshplan_server.plan.registration_changes import InPlaceUpdate
@@ -25,7 +25,7 @@ _CENTRAL_CONFIG = (
     " or service-defaults does: Consul's copy then always differs"
 )
 # The proxy settings that Consul writes into Envoy's bootstrap, rather than serving over xDS.
-_BOOTSTRAP_KEY = lazy_pattern(
+_BOOTSTRAP_KEY = re.compile(
     r"envoy_(?:statsd_url|dogstatsd_url|stats_\w+|\w+_bind_addr|\w+_bind_socket_dir"
     r"|bootstrap_json_tpl|extra_\w+_json|tracing_json)"
 )

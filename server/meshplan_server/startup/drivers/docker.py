@@ -1,6 +1,7 @@
 """The docker driver's checks of the image and of the container's process and limits."""
 
-from meshplan_server.base.patterns import lazy_pattern
+import re
+
 from meshplan_server.base.text import quote
 from meshplan_server.hcl.text import WHITE_SPACE
 from meshplan_server.nomad.versions import Trait
@@ -15,7 +16,7 @@ from meshplan_server.startup.drivers.subject import (
 )
 
 _LONGEST_CFS_PERIOD = 1_000_000
-_ONE_WORD_FROM_THE_NODE = lazy_pattern(
+_ONE_WORD_FROM_THE_NODE = re.compile(
     r"(?<!\$)\$\{(?:NOMAD_(?:DC|ALLOC_INDEX|ALLOC_ID)|node\.datacenter|attr\.cpu\.arch)\}"
 )
 

@@ -2,10 +2,10 @@
 
 import posixpath
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.nomad.target import Target
 from meshplan_server.schema import values

@@ -3,9 +3,7 @@
 import enum
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TypeAlias
-
-from meshplan_server.base.records import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 
 class Kind(enum.Enum):

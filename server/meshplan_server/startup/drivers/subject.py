@@ -1,13 +1,12 @@
 """The task under check, its decoded settings, and the problems that can be raised about it."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.problems import Problem
-from meshplan_server.base.records import NamedTuple
 from meshplan_server.base.text import quote
 from meshplan_server.hcl import HclError
 from meshplan_server.hcl.client_text import parse_client_text
