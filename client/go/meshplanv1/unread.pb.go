@@ -52,6 +52,10 @@ const (
 	Fact_FACT_CONFIG_ENTRIES Fact = 11
 	// The version and the settings of Nomad's servers.
 	Fact_FACT_SERVERS Fact = 12
+	// The planned job as Nomad stores it, and its allocations.
+	Fact_FACT_JOB Fact = 13
+	// The files of a snapshot that stands in for the cluster. `names` has those that are missing.
+	Fact_FACT_SNAPSHOT Fact = 14
 )
 
 // Enum value maps for Fact.
@@ -70,6 +74,8 @@ var (
 		10: "FACT_OTHER_JOBS",
 		11: "FACT_CONFIG_ENTRIES",
 		12: "FACT_SERVERS",
+		13: "FACT_JOB",
+		14: "FACT_SNAPSHOT",
 	}
 	Fact_value = map[string]int32{
 		"FACT_UNSPECIFIED":    0,
@@ -85,6 +91,8 @@ var (
 		"FACT_OTHER_JOBS":     10,
 		"FACT_CONFIG_ENTRIES": 11,
 		"FACT_SERVERS":        12,
+		"FACT_JOB":            13,
+		"FACT_SNAPSHOT":       14,
 	}
 )
 
@@ -264,7 +272,7 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x04fact\x18\x01 \x01(\x0e2\x11.meshplan.v1.FactR\x04fact\x12.\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x18.meshplan.v1.UnreadCauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05names\x18\x04 \x03(\tR\x05names*\x8f\x02\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names*\xb0\x02\n" +
 	"\x04Fact\x12\x14\n" +
 	"\x10FACT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rFACT_VERSIONS\x10\x01\x12\x13\n" +
@@ -280,7 +288,9 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x0fFACT_OTHER_JOBS\x10\n" +
 	"\x12\x17\n" +
 	"\x13FACT_CONFIG_ENTRIES\x10\v\x12\x10\n" +
-	"\fFACT_SERVERS\x10\f*\xaf\x01\n" +
+	"\fFACT_SERVERS\x10\f\x12\f\n" +
+	"\bFACT_JOB\x10\r\x12\x11\n" +
+	"\rFACT_SNAPSHOT\x10\x0e*\xaf\x01\n" +
 	"\vUnreadCause\x12\x1c\n" +
 	"\x18UNREAD_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13UNREAD_CAUSE_FAILED\x10\x01\x12\x18\n" +

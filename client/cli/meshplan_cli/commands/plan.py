@@ -6,7 +6,7 @@ import sys
 
 from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.input_pb2 import JobInput
-from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
+from meshplan.v1.plan_service_pb2 import PlanUpdateRequest, PlanUpdateResponse
 from meshplan_cli import config, consul_knowledge, gates, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
         return plan_terraform.run(args)
     folders = [os.path.isdir(path) for path in args.files]
     _check_usage(args, folders)
-    if _is_live(args) and (args.live or any(folders)):
+    if _is_live(args):
         from meshplan_cli.commands import plan_live
 
         return plan_live.run(args)
@@ -75,11 +75,10 @@ def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
 def _plan_one(args: argparse.Namespace) -> int:
     backend = Backend(args)
     settings = config.load(args)
-    # The job that runs has the true values, which no stand-in equals.
-    loader = inputs.JobLoader(args, settings, backend, stand_ins=not _is_live(args))
+    loader = inputs.JobLoader(args, settings, backend)
     assumed: list[Assumption] = []
     base = stricter.named_base(args, settings, ".", loader.disks)
-    if base or _is_live(args):
+    if base:
         settings, assumed = stricter.of_base_or_head(args, settings, base, ".", loader.disks)
     settings = loader.config = config.for_one_job(settings, args.environment, args.files[-1])
     disk = loader.disks.for_files(*args.files)
@@ -93,15 +92,10 @@ def _plan_one(args: argparse.Namespace) -> int:
         masking=inputs.masking(args, settings),
         preserve_counts=args.preserve_counts or settings.preserve_counts,
         suppressions=settings.suppressions,
-        consul=consul_knowledge.for_one_job(args, settings, disk, is_live=_is_live(args)),
+        consul=consul_knowledge.for_one_job(args, settings, disk, is_live=False),
     )
     with loader.lookups.advising():
         own = loader.settings(args.files[-1])
-        if _is_live(args):
-            inputs.add_committed_texts(
-                request.desired.file, disk, args.files[-1], own, args.var_file
-            )
-            assumed += _add_what_runs(args, request, own)
         request.cluster.node_count = loader.nodes(own)
         request.cluster.job_stopped |= args.stopped
         plan = backend.call("PlanUpdate", request)
@@ -109,34 +103,26 @@ def _plan_one(args: argparse.Namespace) -> int:
     if len(set(loader.folders_read)) < len(loader.folders_read):
         plan.assumptions.add(code="shared-working-directory", message=_SHARED_FILES)
 
+    return report(args, settings, request, plan)
+
+
+def report(
+    args: argparse.Namespace,
+    settings: config.Config,
+    request: PlanUpdateRequest,
+    plan: PlanUpdateResponse,
+) -> int:
+    """Writes the plan of one job in the format that is asked for, and gives the exit code."""
     if args.format == "json":
         output.write_json(output.as_dict(plan))
     elif args.format == "sarif":
-        with output.sarif(_locations(request.current, jobs[-1])) as log:
+        last = request.current if args.stop else request.desired
+        with output.sarif(_locations(request.current, last)) as log:
             log.add_plan(plan)
     else:
         output.diagnostics(plan.diagnostics)
         sys.stdout.write(render_plan(plan, output.render_options(args)))
     return gates.exit_code(gates.in_force(args, settings), [plan])
-
-
-def _add_what_runs(
-    args: argparse.Namespace, request: PlanUpdateRequest, settings: config.JobSettings
-) -> list[Assumption]:
-    """Returns what is assumed in place of what could not be read."""
-    from meshplan_cli.live import running_job
-    from meshplan_cli.live.submission import submission
-    from meshplan_server.api.reading import job_as_written
-
-    # Only read, since whether the job is valid depends on the Nomad that is about to be asked.
-    written = job_as_written(request.desired, "desired", request.show_secrets, request.masking)
-    running = running_job(args, written, request.target)
-    request.target.CopyFrom(running.target)
-    request.cluster.CopyFrom(running.cluster)
-    if running.current:
-        request.current.CopyFrom(running.current)
-    request.submission.CopyFrom(submission(running, args.files[-1], settings, args.var_file))
-    return running.assumptions
 
 
 def _locations(current: JobInput, desired: JobInput) -> Locations:

@@ -1,4 +1,4 @@
-"""meshplan plan, for many jobs against the cluster."""
+"""meshplan plan, for one job or many against the cluster."""
 
 import argparse
 import os
@@ -9,20 +9,23 @@ from typing import NamedTuple
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Assumption
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOptions, PassedOver
 from meshplan.v1.job_pb2 import Job
-from meshplan.v1.plan_service_pb2 import FleetJob
-from meshplan_cli import config, fleets, inputs, output
+from meshplan.v1.plan_service_pb2 import FleetJob, PlanUpdateRequest
+from meshplan_cli import config, consul_knowledge, fleets, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
+from meshplan_cli.commands.plan import report
 from meshplan_cli.config import stricter
 from meshplan_cli.consul_knowledge import RepositoryEntries
 from meshplan_cli.exits import UsageError
+from meshplan_cli.live import running_job
 from meshplan_cli.live.fleet import Found, running_fleet
 from meshplan_cli.live.nomad import StoredJob
+from meshplan_cli.live.submission import submission
 from meshplan_cli.repository.comparison import Base, Comparison
 from meshplan_cli.repository.folders import of_folders, of_paths
 from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
-from meshplan_server.api.reading import first_look
+from meshplan_server.api.reading import first_look, job_as_written
 from meshplan_server.api.wording import quote
 
 _STAND_INS = (
@@ -37,6 +40,47 @@ class _Local(NamedTuple):
 
 
 def run(args: argparse.Namespace) -> int:
+    return _plan_many(args) if args.live or os.path.isdir(args.files[0]) else _plan_one(args)
+
+
+def _plan_one(args: argparse.Namespace) -> int:
+    backend, settings, path = Backend(args), config.load(args), args.files[0]
+    # The job that runs has the true values, which no stand-in equals.
+    loader = inputs.JobLoader(args, settings, backend, stand_ins=False)
+    base = stricter.named_base(args, settings, ".", loader.disks)
+    settings, assumed = stricter.of_base_or_head(args, settings, base, ".", loader.disks)
+    settings = loader.config = config.for_one_job(settings, args.environment, path)
+    disk = loader.disks.for_files(path)
+    desired = loader.load(path, path, disk)
+    loader.refuse_unused_variables()
+    request = PlanUpdateRequest(
+        desired=desired,
+        target=inputs.target(args, settings),
+        show_secrets=args.show_secrets,
+        masking=inputs.masking(args, settings),
+        preserve_counts=args.preserve_counts or settings.preserve_counts,
+        suppressions=settings.suppressions,
+        consul=consul_knowledge.for_one_job(args, settings, disk, is_live=True),
+    )
+    with loader.lookups.advising():
+        own = loader.settings(path)
+        inputs.add_committed_texts(request.desired.file, disk, path, own, args.var_file)
+        # Only read, since whether the job is valid depends on the Nomad that is about to be asked.
+        written = job_as_written(request.desired, "desired", request.show_secrets, request.masking)
+        running = running_job(args, written, request.target)
+        request.target.CopyFrom(running.target)
+        request.cluster.CopyFrom(running.cluster)
+        if running.current:
+            request.current.CopyFrom(running.current)
+        request.submission.CopyFrom(submission(running, path, own, args.var_file))
+        request.cluster.node_count = loader.nodes(own)
+        request.cluster.job_stopped |= args.stopped
+        plan = backend.call("PlanUpdate", request)
+    plan.assumptions.extend([*assumed, *running.assumptions])
+    return report(args, settings, request, plan)
+
+
+def _plan_many(args: argparse.Namespace) -> int:
     settings = config.load(args, args.files[0])
     backend, locations = Backend(args), Locations()
     jobs = inputs.JobLoader(args, settings, backend)
