@@ -7,7 +7,7 @@ from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_FITS
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_service_pb2 import PlanFleetRequest
-from meshplan_server.cluster import inventory
+from meshplan_server.cluster import decoding
 from meshplan_server.fleet import plan_fleet
 from tests.fit.clusters import allocation, cluster, group, job, node
 from tests.fleet.jobs import API, merged
@@ -31,8 +31,8 @@ def verdicts(reply):
 
 
 def test_each_job_finds_its_allocations_in_the_cluster_which_is_read_once(monkeypatch):
-    read, original = [], inventory.Inventory
-    monkeypatch.setattr(inventory, "Inventory", lambda one: read.append(one) or original(one))
+    read, original = [], decoding.nodes
+    monkeypatch.setattr(decoding, "nodes", lambda one: read.append(one) or original(one))
     reply = plan(ONE_NODE, edit("a", memory=744), edit("b", memory=745))
     assert (verdicts(reply), len(read)) == ([FIT_VERDICT_FITS, FIT_VERDICT_BLOCKS], 1)
 

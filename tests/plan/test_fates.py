@@ -282,8 +282,12 @@ def test_imagined_allocations_cost_nothing_however_many():
 @pytest.mark.parametrize(
     ("field", "text", "said"),
     [
-        ("versions_json", '{"Versions": []}', "versions_json: input should be a valid array"),
-        ("versions_json", '[{"ID": "shop"}]', "versions_json[0].Version: field required"),
+        ("versions_json", '{"Versions": []}', "versions_json: expected `array`, got `object`"),
+        (
+            "versions_json",
+            '[{"ID": "shop"}]',
+            "versions_json[0]: object missing required field",
+        ),
         ("deployment_json", "{", "deployment_json: invalid JSON"),
         ("deployment_json", json.dumps(deployment(0) | {"JobID": "other"}), "not a deployment of"),
     ],

@@ -70,7 +70,7 @@ def plan_update(request: api.PlanUpdateRequest) -> api.PlanUpdateResponse:
     render.check_options(request.render)
     masker = Masker(request.show_secrets, request.masking)
     intake = Intake(masker)
-    update = _update(request, intake, detailed=False)
+    update = _update(request, intake)
     around = Surroundings.of(request.consul, is_alone=True)
     reply = plan_reply(update, intake.diagnostics, masker, suppressions, around)
     if request.HasField("submission") and update.after:
@@ -89,7 +89,7 @@ def list_registrations(request: api.ListRegistrationsRequest) -> api.ListRegistr
     summarize(running.job, reply.job)
     running.target.export(reply.target)
     reply.assumptions.extend([*running.target.assumptions(), *running.written.assumptions])
-    cluster = ClusterState(request.cluster, detailed=True)
+    cluster = ClusterState(request.cluster)
     registered = list(standing(history := History(running, cluster)))
     masker.learn_versions(history)
     for entry, allocation, instances in registered:
@@ -101,7 +101,7 @@ def list_registrations(request: api.ListRegistrationsRequest) -> api.ListRegistr
 def diff_registrations(request: api.DiffRegistrationsRequest) -> api.DiffRegistrationsResponse:
     masker = Masker(request.show_secrets, request.masking)
     intake = Intake(masker)
-    update = _update(request, intake, detailed=True)
+    update = _update(request, intake)
     registrations = RegistrationChanges(update)
     deltas_of = (
         registrations.of_allocations if update.cluster.has_allocations else registrations.of_group
@@ -155,13 +155,13 @@ def get_version(request: api.GetVersionRequest) -> api.GetVersionResponse:
     )
 
 
-def _update(request: _UpdateRequest, intake: Intake, *, detailed: bool) -> JobUpdate:
+def _update(request: _UpdateRequest, intake: Intake) -> JobUpdate:
     pair = intake.pair(
         request.current if request.HasField("current") else None,
         request.desired if request.HasField("desired") else None,
         request.target,
     )
-    cluster = ClusterState(request.cluster, detailed=detailed)
+    cluster = ClusterState(request.cluster)
     return updates.plan(*pair, cluster, preserve_counts=request.preserve_counts)
 
 

@@ -9,9 +9,9 @@ from meshplan_server.cluster.replies import (
     DeploymentReply,
     NodeReply,
     first_problem,
+    job_version,
 )
 from meshplan_server.cluster.shapes import Shape, WholeJob
-from meshplan_server.cluster.state import job_version
 from meshplan_server.nomad.versions import Version
 
 __all__ = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from meshplan_server.cluster.inventory import preemption_in
+from meshplan_server.cluster.decoding import preemption_in
 
 
 def may_preempt(scheduler_json: str, job_types: Iterable[str]) -> bool:

@@ -28,8 +28,8 @@ class Agents:
         for id_, on_nodes in in_consul.by_allocation.items():
             if id_ in allocations:
                 unclaimed = [node for node in on_nodes if node.lower() not in self._named]
-                self._seen_on[allocations[id_]["NodeID"]] += unclaimed
-        node_ids = {allocation["NodeID"] for allocation in allocations.values()} | nodes.keys()
+                self._seen_on[allocations[id_].node_id] += unclaimed
+        node_ids = {allocation.node_id for allocation in allocations.values()} | nodes.keys()
         self._alone = len(node_ids) == 1
 
         self.is_guessed = in_consul.has_services and not (in_consul.is_catalog or state.node_name)
@@ -43,7 +43,7 @@ class Agents:
         )
         self._shared = self._shared_agents()
         self._shared_in_view = {
-            self.places[node["ID"]][0] for clients in self._shared for node in clients
+            self.places[node.id][0] for clients in self._shared for node in clients
         }
 
     def is_shared(self, consul_node: str) -> bool:
@@ -51,8 +51,8 @@ class Agents:
 
     def warnings(self) -> Iterator[Diagnostic]:
         for clients in self._shared:
-            names = " and ".join(sorted(quote(one.get("Name", one["ID"])) for one in clients))
-            agent = quote(self._attributes(clients[0]["ID"])["unique.consul.name"])
+            names = " and ".join(sorted(quote(one.name or one.id) for one in clients))
+            agent = quote(self._attributes(clients[0].id)["unique.consul.name"])
             yield Diagnostic(
                 severity=SEVERITY_WARNING,
                 code="shared-consul-agent",
@@ -67,7 +67,7 @@ class Agents:
         """A node that is down may be an earlier life of one that is up."""
         clients: dict[tuple[str, ...], list[Node]] = defaultdict(list)
         for id_, node in self._nodes.items():
-            if (name := self._agent_name(id_)) and node.get("Status", "ready") == "ready":
+            if (name := self._agent_name(id_)) and (node.status or "ready") == "ready":
                 own = self._attributes(id_)
                 where = own.get("consul.datacenter", ""), own.get("consul.partition", "")
                 clients[name, *where].append(node)
@@ -102,7 +102,7 @@ class Agents:
 
     def _attributes(self, node_id: str) -> dict[str, str]:
         node = self._nodes.get(node_id)
-        return (node.get("Attributes") if node else None) or {}
+        return (node.attributes if node else None) or {}
 
     def _agent_name(self, node_id: str) -> str:
         return self._attributes(node_id).get("unique.consul.name", "").lower()

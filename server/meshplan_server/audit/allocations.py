@@ -50,13 +50,12 @@ class Presence(Enum):
 
 def is_settled(placement: Placement, allocation: Allocation) -> bool:
     """Whether Nomad has nothing under way that registers or removes the group's services."""
-    states = allocation.get("TaskStates") or {}
+    states = allocation.task_states or {}
     for state in filter(None, states.values()):
-        events = state.get("Events")
-        if state.get("State") != "dead" and events and events[-1].get("Type") in _GOING_DOWN:
+        if state.state != "dead" and state.events and state.events[-1].type in _GOING_DOWN:
             return False
     main = [states.get(task.name) for task in placement.group.tasks if not task.lifecycle.hook]
-    return not all(state and state.get("State") == "dead" for state in main)
+    return not all(state and state.state == "dead" for state in main)
 
 
 def report_all(
@@ -201,9 +200,9 @@ def presence_of(placement: Placement, unit: WorkloadService) -> Presence:
     if not unit.service.task:
         return Presence.REQUIRED
     assert placement.allocation
-    if state := (placement.allocation.get("TaskStates") or {}).get(unit.service.task):
+    if state := (placement.allocation.task_states or {}).get(unit.service.task):
         by_state = {"running": Presence.REQUIRED, "dead": Presence.OVER}
-        return by_state.get(state.get("State", ""), Presence.OPTIONAL)
+        return by_state.get(state.state, Presence.OPTIONAL)
     task = next(task for task in placement.group.tasks if task.name == unit.service.task)
     may_be_over = runs_to_completion(task) or is_batch(placement.job)
     return Presence.OPTIONAL if may_be_over else Presence.REQUIRED
@@ -257,6 +256,6 @@ def _held(
     reply: ServiceReply | CheckReply,
     owner: Owner,
 ) -> Entry:
-    group = owner.allocation["TaskGroup"] if owner.allocation else ""
+    group = owner.allocation.task_group if owner.allocation else ""
     namespace, partition = reply.get("Namespace", ""), reply.get("Partition", "")
     return Entry(kind, id_, id_, name, body, group, ROOT, namespace=namespace, partition=partition)

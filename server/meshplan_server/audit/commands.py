@@ -37,9 +37,9 @@ class Commands:
         self._consul, self._datacenter = request.consul.address, request.consul.datacenter
 
     def on_allocation(self, verb: str, allocation: Allocation) -> str:
-        namespace, job = allocation.get("Namespace", ""), allocation["JobID"]
+        namespace, job = allocation.namespace, allocation.job_id
         scope = {"address": self._nomad, "region": self._region, "namespace": namespace}
-        line = f"{_line('nomad alloc', verb, **scope)} {word(allocation['ID'])}"
+        line = f"{_line('nomad alloc', verb, **scope)} {word(allocation.id)}"
         if verb != "stop":
             return line
         # A system job's allocation is not replaced until the next evaluation, which harms no other.

@@ -14,7 +14,6 @@ from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import Allocation, ClusterState, Node
 from meshplan_server.cluster.history import History
-from meshplan_server.cluster.state import is_live, job_version
 from meshplan_server.intake import Intake
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import OLDEST, Version
@@ -53,12 +52,12 @@ class Jobs:
         self._newest_running: dict[_JobKey, int] = defaultdict(int)
         self._running: set[tuple[_JobKey, int | None]] = set()
         self._with_canaries: set[tuple[_JobKey, str]] = set()
-        for allocation in filter(is_live, allocations):
+        for allocation in (one for one in allocations if one.is_live):
             key = self._key(allocation)
-            self._newest_running[key] = max(self._newest_running[key], job_version(allocation) or 0)
-            self._running.add((key, job_version(allocation)))
-            if _is_canary(allocation):
-                self._with_canaries.add((key, allocation["TaskGroup"]))
+            self._newest_running[key] = max(self._newest_running[key], allocation.version or 0)
+            self._running.add((key, allocation.version))
+            if allocation.is_canary:
+                self._with_canaries.add((key, allocation.task_group))
         self._exposed: dict[_JobKey, set[str]] = {}
         self._client_targets: dict[str, Target | None] = {}
 
@@ -90,15 +89,15 @@ class Jobs:
 
     def run_by(self, allocation: Allocation) -> GivenJob | str:
         """The job, or else the code of the reason why it is not known."""
-        key, version = self._key(allocation), job_version(allocation)
+        key, version = self._key(allocation), allocation.version
         if not (versions := self._versions.get(key)):
             return "job-not-given"
         if version is not None and version in versions:
             return versions[version]
         # What has no number is taken to be the newest, which beside a canary only canaries run.
         if version is None:
-            beside_canary = (key, allocation["TaskGroup"]) in self._with_canaries
-            if len(versions) == 1 and (_is_canary(allocation) or not beside_canary):
+            beside_canary = (key, allocation.task_group) in self._with_canaries
+            if len(versions) == 1 and (allocation.is_canary or not beside_canary):
                 return next(iter(versions.values()))
         elif None in versions and version == self._newest_running[key]:
             return versions[None]
@@ -106,7 +105,7 @@ class Jobs:
 
     def client_target(self, given: GivenJob, node: Node | None) -> Target:
         """It is the client that registers, and it may run another version than the servers."""
-        version = ((node.get("Attributes") if node else None) or {}).get("nomad.version", "")
+        version = ((node.attributes if node else None) or {}).get("nomad.version", "")
         if version not in self._client_targets:
             self._client_targets[version] = self._target_of(version)
         return self._client_targets[version] or given.target
@@ -120,10 +119,5 @@ class Jobs:
         return Target(TargetMessage(nomad_version=version, enterprise=self.target.enterprise))
 
     def _key(self, allocation: Allocation) -> _JobKey:
-        job_id = allocation["JobID"]
-        return allocation.get("Namespace") or self._namespaces.get(job_id, ""), job_id
-
-
-def _is_canary(allocation: Allocation) -> bool:
-    status = allocation.get("DeploymentStatus")
-    return bool(status and status.get("Canary"))
+        job_id = allocation.job_id
+        return allocation.namespace or self._namespaces.get(job_id, ""), job_id

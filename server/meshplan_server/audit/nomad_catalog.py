@@ -76,7 +76,7 @@ def _held(service: NomadServiceReply, owner: Owner) -> Entry:
         service["ID"],
         service["ServiceName"],
         body_of(address=service.get("Address"), port=service.get("Port"), tags=service.get("Tags")),
-        owner.allocation["TaskGroup"] if owner.allocation else "",
+        owner.allocation.task_group if owner.allocation else "",
         ROOT,
         namespace=service["Namespace"],
         client_side={"job_id": service["JobID"], "datacenter": service.get("Datacenter", "")},

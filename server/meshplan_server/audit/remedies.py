@@ -32,7 +32,7 @@ class Ailing(NamedTuple):
 def complete(
     ailing: list[Ailing], stale_edits: Iterable[StaleEdit], jobs: Jobs, commands: Commands
 ) -> None:
-    to_replace = {one.allocation["ID"] for one in ailing if one.remedy is Remedy.REPLACE}
+    to_replace = {one.allocation.id for one in ailing if one.remedy is Remedy.REPLACE}
     of_the_group = {
         id_: Fix(edit.finding.fix, edit.finding.command, edit.finding.remedy)
         for edit in stale_edits
@@ -43,7 +43,7 @@ def complete(
     # Allocations of one group and version share what is worked out about it.
     sides = {(id(one.side.job), one.side.at): one.side for one in ailing}
     for drift, remedy, allocation, side in ailing:
-        id_, is_own = allocation["ID"], remedy in (Remedy.RESTART, Remedy.REPLACE)
+        id_, is_own = allocation.id, remedy in (Remedy.RESTART, Remedy.REPLACE)
         replace = id_ in to_replace or not is_own
         fix = of_the_group.get(id_)
         if not fix or (replace and fix.remedy == REMEDY_RESTART):

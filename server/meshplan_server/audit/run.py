@@ -15,6 +15,7 @@ from meshplan_server.audit.report import DriftReport, Owner
 from meshplan_server.audit.stale_edits import audit_stale_edits
 from meshplan_server.base.problems import bad_input
 from meshplan_server.cluster import Allocation, ClusterState
+from meshplan_server.cluster.statuses import ENDED
 from meshplan_server.findings.suppressions import Suppressions
 from meshplan_server.intake import Intake
 from meshplan_server.masking import Masker
@@ -73,8 +74,8 @@ class _Audit:
         self._in_nomad = nomad_catalog.by_allocation(request.nomad_services_json)
         self._running_as: dict[str, _Running | None] = {}
         self._compared: set[str] = set()
-        self._cluster = ClusterState(request.cluster, detailed=True)
-        self._allocations = {one["ID"]: one for one in self._cluster.allocations()}
+        self._cluster = ClusterState(request.cluster)
+        self._allocations = {one.id: one for one in self._cluster.allocations()}
         self.jobs = Jobs(request, intake, self._allocations.values())
         has_more = self._has_versions or self._has_nomads_catalog
         self._in_consul = ConsulRegistrations(
@@ -127,13 +128,13 @@ class _Audit:
     def _nomads_catalog(self) -> None:
         report = self.report
         for id_, allocation in self._allocations.items():
-            status, held = allocation["ClientStatus"], self._in_nomad.get(id_, [])
-            if status in ("complete", "failed", "lost"):
+            status, held = allocation.client_status, self._in_nomad.get(id_, [])
+            if status in ENDED:
                 nomad_catalog.report_leaks(report, _owner(allocation, ""), held)
             elif not self._has_nomads_catalog and not self.is_without_consul:
                 units = running.units if (running := self._running_as.get(id_)) else []
                 report.omit("nomad-provider", (one.service.id for one in units if one.in_nomad))
-            elif (allocation["DesiredStatus"], status) != ("run", "running"):
+            elif not allocation.is_running:
                 if self.is_without_consul:
                     report.omit("in-transition", [id_])
             elif running := self._as_it_runs(allocation):
@@ -165,15 +166,15 @@ class _Audit:
                     self._without_allocation(registered)
 
     def _allocation(self, allocation: Allocation, on_nodes: dict[str, AllocRegistrations]) -> None:
-        report, id_, status = self.report, allocation["ID"], allocation["ClientStatus"]
+        report, id_, status = self.report, allocation.id, allocation.client_status
         if code := _NOT_RUNNING.get(status):
             for node, registered in on_nodes.items():
                 report_all(report, code, _owner(allocation, node), registered)
             return
-        if (allocation["DesiredStatus"], status) != ("run", "running"):
+        if not allocation.is_running:
             report.omit("in-transition", [id_])
             return
-        own_node, reason = self.agents.places[allocation["NodeID"]]
+        own_node, reason = self.agents.places[allocation.node_id]
         for name, registered in on_nodes.items():
             if name != own_node and (own_node is not None or reason == "other-agent"):
                 report_all(report, "wrong-node", _owner(allocation, name), registered)
@@ -185,7 +186,7 @@ class _Audit:
 
     def _as_it_runs(self, allocation: Allocation) -> _Running | None:
         """None if it cannot be audited, which is reported once."""
-        id_ = allocation["ID"]
+        id_ = allocation.id
         if id_ not in self._running_as:
             found = self._look_up(allocation)
             if isinstance(found, str):
@@ -198,11 +199,11 @@ class _Audit:
         if isinstance(given, str):
             return given
         names = [group.name for group in given.job.groups]
-        if allocation["TaskGroup"] not in names:
+        if allocation.task_group not in names:
             return "version-not-given"
-        index = names.index(allocation["TaskGroup"])
+        index = names.index(allocation.task_group)
         side = GroupVersion(given.job, index, given.target, given.admitted)
-        node = self._cluster.nodes.get(allocation["NodeID"])
+        node = self._cluster.nodes.get(allocation.node_id)
         placement = Placement(given.job, side.group, allocation, node)
         if not is_settled(placement, allocation):
             return "in-transition"
@@ -218,12 +219,12 @@ class _Audit:
         reason: str,
         on_nodes: dict[str, AllocRegistrations],
     ) -> None:
-        report, id_, (given, side, placement, units) = self.report, allocation["ID"], running
+        report, id_, (given, side, placement, units) = self.report, allocation.id, running
         uses_consul = any(unit.spec.provider != "nomad" for unit in units)
         if own_node is None and uses_consul:
             report.omit(reason, [id_])
             return
-        if uses_consul and placement.ports and not allocation.get("AllocatedResources"):
+        if uses_consul and placement.ports and not allocation.allocated_resources:
             report.omit("ports-not-given", [id_])
         name = own_node or ""
         self._compared.add(id_)
@@ -251,5 +252,5 @@ class _Audit:
 
 
 def _owner(allocation: Allocation, node: str, side: GroupVersion | None = None) -> Owner:
-    namespace = allocation.get("Namespace", "")
-    return Owner(namespace, allocation["JobID"], allocation["ID"], node, allocation, side)
+    namespace = allocation.namespace
+    return Owner(namespace, allocation.job_id, allocation.id, node, allocation, side)

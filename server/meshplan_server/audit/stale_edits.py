@@ -7,7 +7,7 @@ from collections.abc import Collection
 from meshplan.v1.plan_pb2 import JobSummary
 from meshplan_server.audit.jobs import Jobs
 from meshplan_server.audit.report import DriftReport
-from meshplan_server.cluster import Allocation, ClusterState
+from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.history import History
 from meshplan_server.findings import stale
 from meshplan_server.findings.suppressions import Suppressions
@@ -35,10 +35,10 @@ def audit_stale_edits(
         timeline = Timeline(history)
         summarize(newest.job, summary)
         for group, allocations in history.allocations.items():
-            running = list(filter(_runs, allocations))
+            running = [allocation for allocation in allocations if allocation.is_running]
             # On an earlier version a restart would get in the way of the rollout.
             current = [one for one in running if history.version_of(one) == newest.version]
-            behind = (one["ID"] for one in running if history.version_of(one) != newest.version)
+            behind = (one.id for one in running if history.version_of(one) != newest.version)
             report.omit("earlier-version", behind)
             cohorts = stale.by_start(timeline, ((one, newest.version) for one in current))
             found = stale.find_stale(timeline, group, cohorts, leaving_out=seen_directly)
@@ -56,7 +56,3 @@ def audit_stale_edits(
                 stale.give_one_remedy(found.analysis, findings, is_behind=is_behind)
             for one in standing:
                 report.stale_edit(stale_edit(summary, one.finding, one))
-
-
-def _runs(allocation: Allocation) -> bool:
-    return (allocation["DesiredStatus"], allocation["ClientStatus"]) == ("run", "running")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from msgspec import UNSET, UnsetType, convert
+from msgspec import UNSET, UnsetType
 
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.text import quote
-from meshplan_server.cluster import node_values, state
+from meshplan_server.cluster import node_values
 from meshplan_server.cluster.operators import holds
 from meshplan_server.cluster.records import Node
 from meshplan_server.schema.paths import ROOT, Path
@@ -61,8 +61,8 @@ class Checker:
     def __init__(self) -> None:
         self._answers: dict[tuple[str, str | None, str | None], bool] = {}
 
-    def check(self, requirements: tuple[Requirement, ...], reply: state.Node) -> Feasibility:
-        node, is_certain = convert(reply, Node), True
+    def check(self, requirements: tuple[Requirement, ...], node: Node) -> Feasibility:
+        is_certain = True
         for requirement in requirements:
             met = self._meets(requirement, node)
             if met is False:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from meshplan.v1.input_pb2 import JobFile, JobInput
 from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob, as_kept
-from meshplan_server.cluster.state import Allocation, ClusterState, job_version
+from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.jobspec.positions import Nowhere
 
 # A deployment of several regions is pending or initializing until the others are ready.
@@ -59,11 +59,11 @@ class History:
         """The current job's number. A file has none, and is taken to be the newest in sight."""
         if self.current and self.current.job.HasField("version"):
             return self.current.job.version
-        seen = {*self._texts, *map(job_version, self._all_allocations())}
+        seen = {*self._texts, *(allocation.version for allocation in self._all_allocations())}
         return max((number for number in seen if number is not None), default=None)
 
     def version_of(self, allocation: Allocation) -> int | None:
-        number = job_version(allocation)
+        number = allocation.version
         return self.version if number is None else number
 
     def job(self, version: int | None) -> AdmittedJob | None:
@@ -89,26 +89,23 @@ class History:
             return None
         groups = {
             name: GroupDeployment(
-                bool(state.get("DesiredCanaries")),
-                state.get("Promoted", False),
-                frozenset(state.get("PlacedCanaries") or ()),
+                bool(state.desired_canaries), state.promoted, frozenset(state.placed_canaries or ())
             )
-            for name, state in (given.get("TaskGroups") or {}).items()
+            for name, state in (given.task_groups or {}).items()
             if state is not None
         }
-        version = given["JobVersion"] if self.version is not None else None
-        return Deployment(given["ID"], version, given["Status"], groups)
+        version = given.job_version if self.version is not None else None
+        return Deployment(given.id, version, given.status, groups)
 
     def _deployment_of_the_canaries(self) -> Deployment | None:
         """Promotion takes the mark off a canary, so one that has it is still waiting."""
         groups = {}
         for name, allocations in self.allocations.items():
             if canaries := frozenset(
-                one["ID"]
+                one.id
                 for one in allocations
-                if (status := one.get("DeploymentStatus"))
-                and status.get("Canary")
-                and one["DesiredStatus"] == "run"
+                if one.is_canary
+                and one.desired_status == "run"
                 and self.version_of(one) == self.version
             ):
                 groups[name] = GroupDeployment(wants_canaries=True, canaries=canaries)
@@ -120,8 +117,8 @@ class History:
     def _stored(self, version: int) -> AdmittedJob | None:
         assert self.current
         if not (text := self._texts.get(version)):
-            full = (a for a in self._all_allocations() if a.get("Job"))
-            if not (carrier := next((a for a in full if job_version(a) == version), None)):
+            full = (a for a in self._all_allocations() if a.job)
+            if not (carrier := next((a for a in full if a.version == version), None)):
                 return None
             text = self.cluster.job_inside(carrier)
         written = jobspec.read(JobInput(file=JobFile(data=text, public=False)))

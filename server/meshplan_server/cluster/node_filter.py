@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base import wildcards
-from meshplan_server.cluster.state import Node
+from meshplan_server.cluster import Node
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
 
@@ -33,9 +33,10 @@ class NodeFilter:
 
     def excludes(self, node: Node) -> set[str]:
         """The fields that rule the node out."""
+        pool = node.node_pool if isinstance(node.node_pool, str) else self._pool
         admits = {
-            "datacenters": self._has(node["Datacenter"]),
-            "node_pool": self._pool in ("all", node.get("NodePool", self._pool) or "default"),
+            "datacenters": self._has(node.datacenter),
+            "node_pool": self._pool in ("all", pool or "default"),
         }
         return {field for field, admitted in admits.items() if not admitted}
 

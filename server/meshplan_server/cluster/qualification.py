@@ -12,10 +12,11 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import devices, node_values, operators
-from meshplan_server.cluster.inventory import Inventory
+from meshplan_server.cluster.node_classes import classes_of
 from meshplan_server.cluster.node_filter import NodeFilter
 from meshplan_server.cluster.records import Node
 from meshplan_server.cluster.refusals import Certainty, Refusal, strongest, untold
+from meshplan_server.cluster.state import ClusterState
 from meshplan_server.cluster.volumes import VolumeRequest
 from meshplan_server.nomad.target import Target
 from meshplan_server.schema.paths import ROOT, Path
@@ -55,11 +56,12 @@ class Qualification:
     """Each method gives the reason against a node, or None."""
 
     def __init__(
-        self, inventory: Inventory, job: Job, at: Path, target: Target, waived: Path | None = None
+        self, cluster: ClusterState, job: Job, at: Path, target: Target, waived: Path | None = None
     ) -> None:
         """`at` is the group's path, and `waived` that of a constraint to pass over."""
         group: Group = at.read(job)
-        self._inventory, self._job, self._group, self._at = inventory, job, group, at
+        self._cluster, self._job, self._group, self._at = cluster, job, group, at
+        self._node_classes = classes_of(cluster)
         self._filter = NodeFilter(job, target)
         tasks = [(task, at.child("tasks", index)) for index, task in enumerate(group.tasks)]
         owners: list[tuple[Job | Group | Task, Path]] = [(job, ROOT), (group, at), *tasks]
@@ -87,11 +89,11 @@ class Qualification:
             for index, request in enumerate(task.resources.devices)
         ]
         self.volumes = [
-            VolumeRequest(inventory, job, group.volumes[name], at.child("volumes", name))
+            VolumeRequest(cluster, job, group.volumes[name], at.child("volumes", name))
             for name in sorted(group.volumes)
         ]
         self._places: dict[tuple[str, object], Refusal | None] = {}
-        self._features: dict[str, Refusal | None] = {}  # by the ID of a likeness
+        self._features: dict[str, Refusal | None] = {}  # by the ID of a representative
         self._classes: dict[str, Refusal | None] = {}
 
     def for_new(self, node: Node) -> Refusal | None:
@@ -112,12 +114,10 @@ class Qualification:
         return self._places[key]
 
     def _of_place(self, node: Node) -> Refusal | None:
-        fields = self._filter.excludes(
-            {"ID": node.id, "Datacenter": node.datacenter, "NodePool": node.node_pool or ""}
-        )
+        fields = self._filter.excludes(node)
         if "datacenters" in fields:
             return Refusal("datacenter", "not in the job's datacenters", ROOT.child("datacenters"))
-        if fields and node.node_pool is UNSET:
+        if node.node_pool is UNSET and self._job.node_pool not in ("", "default", "all"):
             return untold("pool", "the node's pool")
         text = f"not in node pool {quote(self._job.node_pool or 'default')}"
         return Refusal("pool", text, ROOT.child("node_pool")) if fields else None
@@ -125,10 +125,10 @@ class Qualification:
     def of_features(self, node: Node) -> Refusal | None:
         if self._tells_nodes_apart:
             return self._of_features(node)
-        likeness = self._inventory.likenesses.of(node)
-        if likeness.id not in self._features:
-            self._features[likeness.id] = self._of_features(likeness)
-        return self._features[likeness.id]
+        representative = self._node_classes.representative(node)
+        if representative.id not in self._features:
+            self._features[representative.id] = self._of_features(representative)
+        return self._features[representative.id]
 
     def _of_features(self, node: Node) -> Refusal | None:
         doubt = None
@@ -140,11 +140,11 @@ class Qualification:
         return strongest(self._of_class(node) or self._of_equipment(node), doubt)
 
     def _of_class(self, node: Node) -> Refusal | None:
-        kinds = self._inventory.mixed_classes.get(node.computed_class)
+        kinds = self._node_classes.mixed.get(node.computed_class)
         if not kinds or not self._is_judged_by_class:
             return None
         if node.computed_class not in self._classes:
-            own = self._inventory.on_node
+            own = self._cluster.on_node
             tried = [
                 kind
                 for kind in kinds
@@ -209,8 +209,8 @@ class Qualification:
 def readiness(node: Node) -> Refusal | None:
     if node.status not in ("ready", UNSET):
         return Refusal("status", "not ready")
-    if node.drain or node.scheduling_eligibility not in ("eligible", UNSET):
-        return Refusal("status", "draining" if node.drain else "not eligible")
+    if node.is_draining or node.scheduling_eligibility not in ("eligible", UNSET):
+        return Refusal("status", "draining" if node.is_draining else "not eligible")
     if node.status is UNSET or node.scheduling_eligibility is UNSET:
         return untold("status", "the node's status")
     return None

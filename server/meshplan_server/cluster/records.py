@@ -1,20 +1,18 @@
-"""The parts of Nomad's replies that placement reads. Imported only when nodes are given.
+"""The parts of Nomad's replies that are read. Only these fields are saved in a snapshot.
 
 UNSET marks what a record leaves out, which is unknown. Null is how Nomad writes "none".
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from meshplan_server.base.problems import bad_input
-
-_T = TypeVar("_T")
+from meshplan_server.cluster.statuses import ENDED, LIVE
 
 
 class Record(Struct, rename="pascal", gc=False, kw_only=True):
-    """They hold no cycles, and there are too many for the collector to walk."""
+    """Records hold no cycles, and are too many for the garbage collector to walk."""
 
 
 def _named(name: str, default: Any = "") -> Any:
@@ -56,7 +54,9 @@ class Processors(Record):
 
 
 class Port(Record):
-    value: int = 0
+    value: int
+    label: str = ""
+    to: int = 0
     host_ip: str = _named("HostIP")
     ignore_collision: bool = False
 
@@ -157,6 +157,7 @@ class Node(Record):
     status: str | UnsetType = UNSET
     scheduling_eligibility: str | UnsetType = UNSET
     drain: bool = False
+    drain_strategy: Record | None = None  # a full node has this where a stub has `drain`
     node_max_allocs: int = 0
     attributes: dict[str, str] | UnsetType | None = UNSET
     meta: dict[str, str] | UnsetType | None = UNSET
@@ -169,6 +170,10 @@ class Node(Record):
     @property
     def label(self) -> str:
         return self.name or self.id[:8]
+
+    @property
+    def is_draining(self) -> bool:
+        return self.drain or self.drain_strategy is not None
 
 
 class Lifecycle(Record):
@@ -195,24 +200,145 @@ class AllocatedResources(Record):
     shared: SharedResources | None = None
 
 
-class Allocation(Record):
+class NetworkStatus(Record):
+    address: str | None = None
+    address_ipv6: str = _named("AddressIPv6")
+    interface_name: str | None = None
+
+
+class DeploymentStatus(Record):
+    canary: bool = False
+    healthy: bool | None = None
+
+
+class DesiredTransition(Record):
+    migrate: bool | None = None
+    migrate_disable_placement: bool | None = None
+    reschedule: bool | None = None
+    force_reschedule: bool | None = None
+
+
+class RescheduleEvent(Record):
+    reschedule_time: int = 0
+    delay: int = 0
+
+
+class RescheduleTracker(Record):
+    events: list[RescheduleEvent] | None = None
+
+
+class StatusChange(Record):
+    value: str = ""
+    time: str | None = None
+
+
+class TaskEvent(Record):
+    type: str = ""
+
+
+class TaskState(Record):
+    state: str = ""
+    started_at: str | None = None
+    finished_at: str | None = None
+    events: list[TaskEvent] | None = None
+
+
+class JobInside(Record):
+    version: int | None = None
+
+
+class Claim(Record):
+    """An allocation as a volume lists it among its users."""
+
     id: str = _named("ID")
     namespace: str = ""
     job_id: str = _named("JobID")
-    task_group: str = ""
     node_id: str = _named("NodeID")
     desired_status: str = ""
     client_status: str = ""
-    allocated_resources: AllocatedResources | None = None
 
     @property
     def holds_room(self) -> bool:
-        """For good. One that was told to stop gives its room up, and Nomad waits for that."""
-        ended = self.client_status in ("complete", "failed", "lost")
-        return self.desired_status == "run" and not ended
+        """Whether it keeps its resources. Nomad counts those of a stopping allocation as free."""
+        return self.desired_status == "run" and self.client_status not in ENDED
 
     def is_of(self, namespace: str, job_id: str) -> bool:
         return self.job_id == job_id and self.namespace in (namespace, "")
+
+
+class Allocation(Claim, kw_only=True):
+    """A full allocation, or the stub by which Nomad lists one."""
+
+    id: str = msgspec.field(name="ID")
+    job_id: str = msgspec.field(name="JobID")
+    node_id: str = msgspec.field(name="NodeID")
+    desired_status: str
+    client_status: str
+    name: str
+    task_group: str
+    create_index: int = 0
+    modify_time: int = 0
+    next_allocation: str = ""
+    followup_eval_id: str = _named("FollowupEvalID")
+    deployment_status: DeploymentStatus | None = None
+    desired_transition: DesiredTransition | None = None
+    reschedule_tracker: RescheduleTracker | None = None
+    task_states: dict[str, TaskState | None] | None = None
+    allocated_resources: AllocatedResources | None = None
+    job_version: int | None = None  # only a stub has it; read `version`
+    # A stub has none of the rest.
+    job: JobInside | None = None
+    network_status: NetworkStatus | None = None
+    deployment_id: str | UnsetType = _named("DeploymentID", UNSET)
+    alloc_states: list[StatusChange] | UnsetType | None = UNSET
+
+    @property
+    def version(self) -> int | None:
+        """The version of the job that it runs."""
+        return self.job.version if self.job and self.job.version is not None else self.job_version
+
+    @property
+    def index(self) -> int:
+        """The number in a name such as "web.api[2]"."""
+        digits = self.name.rpartition("[")[2].rstrip("]")
+        return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 19 else 0
+
+    @property
+    def is_live(self) -> bool:
+        return self.desired_status == "run" and self.client_status in LIVE
+
+    @property
+    def is_running(self) -> bool:
+        return self.desired_status == "run" and self.client_status == "running"
+
+    @property
+    def is_canary(self) -> bool:
+        return self.deployment_status is not None and self.deployment_status.canary
+
+
+class DeploymentState(Record):
+    desired_canaries: int = 0
+    placed_canaries: list[str] | None = None
+    promoted: bool = False
+
+
+class Deployment(Record):
+    id: str = msgspec.field(name="ID")
+    job_version: int
+    status: str
+    job_id: str = _named("JobID")
+    namespace: str = ""
+    task_groups: dict[str, DeploymentState | None] | None = None
+
+
+class VersionHeader(Record):
+    """What tells one stored version of a job from the others."""
+
+    id: str = msgspec.field(name="ID")
+    version: int
+    namespace: str = ""
+    job_modify_index: int | None = None
+    submit_time: int | None = None
 
 
 class Capability(Record):
@@ -232,7 +358,7 @@ class Volume(Record):
     requested_capabilities: list[Capability] | UnsetType | None = UNSET
     topologies: list[CsiTopology | None] | None = None
     write_allocs: dict[str, Record | None] | None = None
-    allocations: list[Allocation] | None = None
+    allocations: list[Claim] | None = None
 
 
 class JobStub(Record):
@@ -258,16 +384,3 @@ class SchedulerReply(SchedulerConfig):
 
 class Named(Record):
     name: str
-
-
-def decode(text: str, shape: type[_T], name: str) -> _T:
-    """`name` is the field of Cluster that the text came in."""
-    try:
-        return msgspec.json.decode(text, type=shape)
-    except msgspec.ValidationError as error:
-        # It names types and places, and quotes no value.
-        problem, _, place = str(error).partition(" - at `$")
-        cause = f"{name}{place.rstrip('`')}: {problem[0].lower()}{problem[1:]}"
-    except (msgspec.DecodeError, RecursionError):
-        cause = f"{name}: invalid JSON"
-    raise bad_input("cluster", "invalid-cluster", cause, "send it as Nomad's API returns it")

@@ -1,11 +1,8 @@
-"""The parts of Nomad's replies that are used. Imported only when a request has some."""
+"""The parts of Nomad's replies that the reader of a live cluster uses."""
 
-from typing import TYPE_CHECKING, Any, NotRequired
+from typing import TYPE_CHECKING, NotRequired
 
-import msgspec
 from typing_extensions import TypedDict
-
-from meshplan_server.base.problems import bad_input
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -172,66 +169,9 @@ class DeploymentReply(TypedDict):
     TaskGroups: NotRequired[dict[str, DeploymentStateReply | None] | None]
 
 
-class VersionReply(TypedDict):
-    ID: str
-    Version: int
-    Namespace: NotRequired[str]
-    JobModifyIndex: NotRequired[int | None]
-    SubmitTime: NotRequired[int | None]
-
-
-class _Carrier(msgspec.Struct):
-    ID: str
-    Job: msgspec.Raw = msgspec.Raw(b"null")
-
-
-_AS_AN_ARRAY = "send a JSON array, with each element as Nomad's API returns it"
-
-
-def allocations(text: str, *, detailed: bool) -> list[AllocationReply]:
-    shape = list[AllocationReply] if detailed else list[AllocationSummary]
-    return list(_decoded(text, shape, "allocations_json", _AS_AN_ARRAY))
-
-
-def nodes(text: str) -> list[NodeReply]:
-    return list(_decoded(text, list[NodeReply], "nodes_json", _AS_AN_ARRAY))
-
-
-def deployment(text: str) -> DeploymentReply | None:
-    fix = "send what Nomad answers at /v1/job/ID/deployment"
-    found: DeploymentReply | None = _decoded(text, DeploymentReply | None, "deployment_json", fix)
-    return found
-
-
-def versions(text: str) -> list[tuple[VersionReply, bytes]]:
-    """Each with its whole text, which is read only if an allocation runs it."""
-    fix = "send the `Versions` array of what Nomad answers at /v1/job/ID/versions"
-    headers = _decoded(text, list[VersionReply], "versions_json", fix)
-    texts = msgspec.json.decode(text, type=list[msgspec.Raw])
-    return list(zip(headers, map(bytes, texts), strict=True))
-
-
-def jobs_inside(allocations_json: str) -> dict[str, msgspec.Raw]:
-    """The text of each full allocation's `Job`, by the allocation's ID."""
-    return {one.ID: one.Job for one in msgspec.json.decode(allocations_json, type=list[_Carrier])}
-
-
-def _decoded(text: str, shape: Any, name: str, fix: str) -> Any:
-    try:
-        return msgspec.json.decode(text, type=shape)
-    except (msgspec.DecodeError, RecursionError):
-        cause = _worded(text, shape, name)
-        raise bad_input("cluster", "invalid-cluster", cause, fix) from None
-
-
-def _worded(text: str, shape: Any, name: str) -> str:
-    from pydantic import TypeAdapter, ValidationError  # slow to import, but says more
-
-    try:
-        TypeAdapter(shape).validate_json(text, strict=True)
-    except ValidationError as error:
-        return first_problem(error, name)
-    return f"{name}: it is not JSON as Nomad writes it"
+def job_version(allocation: AllocationStub) -> int | None:
+    job = allocation.get("Job")
+    return job.get("Version") if job else allocation.get("JobVersion")
 
 
 def first_problem(error: "ValidationError", name: str) -> str:

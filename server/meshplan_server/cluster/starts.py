@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.cluster.state import Allocation, ClusterState
+from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.schema.durations import SECOND
 
 # Stands for a version that Nomad has collected, and is below every one that it has.
@@ -27,19 +27,19 @@ class Submissions:
 
     def __init__(self, job: Job, cluster: ClusterState) -> None:
         headers = cluster.version_headers(job)
-        self._versions = {one["Version"] for one in headers}
-        self._indexes = {one["Version"]: at for one in headers if (at := one.get("JobModifyIndex"))}
-        self._times = {one["Version"]: at for one in headers if (at := one.get("SubmitTime"))}
+        self._versions = {one.version for one in headers}
+        self._indexes = {one.version: at for one in headers if (at := one.job_modify_index)}
+        self._times = {one.version: at for one in headers if (at := one.submit_time)}
 
     def start_of(self, allocation: Allocation, runs: int) -> Start:
         """The servers' indexes place an allocation exactly. Only a clock places a task."""
-        index = allocation.get("CreateIndex")
+        index = allocation.create_index
         first = _in_force(self._indexes, index, runs) if index else COLLECTED
         if first == runs or not runs:
             return Start(runs, runs)
         tasks = []
-        for name, state in (allocation.get("TaskStates") or {}).items():
-            if state and state.get("State") == "running" and (at := _time(state.get("StartedAt"))):
+        for name, state in (allocation.task_states or {}).items():
+            if state and state.state == "running" and (at := _time(state.started_at)):
                 # A client's clock may be behind, but no task is older than its allocation.
                 at = max(at, self._times.get(first, 0))
                 tasks.append((name, _in_force(self._times, at, runs)))

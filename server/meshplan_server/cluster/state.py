@@ -1,138 +1,141 @@
-"""Reads a request's Cluster once, and answers which allocations belong to which group."""
+"""A request's Cluster, decoded once for every stage and every job that reads it."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from copy import copy
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
-from meshplan_server.schema.durations import SECOND
+from meshplan_server.schema.durations import SECOND, nanoseconds
 
 if TYPE_CHECKING:
-    from meshplan_server.cluster.inventory import Inventory
-    from meshplan_server.cluster.replies import (
-        AllocationReply,
-        DeploymentReply,
-        NodeReply,
-        VersionReply,
-    )
-
-Allocation: TypeAlias = "AllocationReply"
-Node: TypeAlias = "NodeReply"
-
-# An unknown allocation is on a node that has lost touch, and may well be running.
-LIVE = ("pending", "running", "unknown")
+    from meshplan_server.cluster import records
 
 
 class ClusterState:
-    def __init__(self, given: Cluster, *, detailed: bool = False) -> None:
-        """`detailed` also reads the ports and addresses of allocations."""
+    """All that a request tells of the cluster. A list that the request leaves out is None."""
+
+    def __init__(self, given: Cluster) -> None:
+        """Raises InvalidInputError if one of the JSON strings is not as Nomad writes it."""
         self.node_count, self.job_stopped = given.node_count, given.job_stopped
-        self._given = given
-        self.has_inventory = bool(
-            given.nodes_json or given.namespaces_json or given.node_pools_json
-        )
-        self.nodes: dict[str, Node] = {}
-        self._by_job: dict[str, list[Allocation]] = defaultdict(list)
         # In nanoseconds since 1970, as Nomad gives its own times.
         self.now = given.now.seconds * SECOND + given.now.nanos if given.HasField("now") else None
+        # How many nanoseconds ago the cluster was read, if it comes from saved replies.
+        self.age = nanoseconds(given.age) if given.HasField("age") else None
+        self.unread = list(given.unread)
+
+        sent = {field.name for field, _ in given.ListFields()}
+        self.has_inventory = bool(sent & {"nodes_json", "namespaces_json", "node_pools_json"})
+        self.has_allocations = "allocations_json" in sent
+        self.has_versions = "versions_json" in sent
+        self.knows_deployment = "deployment_json" in sent
+        # Whether everything that takes up room is known, so that a fit can be proved.
+        self.is_whole = given.whole_cluster and self.has_allocations
+
+        self.nodes: dict[str, records.Node] = {}
+        # By node ID, the allocations of any job that take up room there.
+        self.on_node: dict[str, list[records.Allocation]] = defaultdict(list)
+        self.preemption: records.Preemption | None = None
+        # These three are keyed by namespace and ID.
+        self.priorities: dict[tuple[str, str], int | None] = {}
+        self.csi_volumes: dict[tuple[str, str], records.Volume] | None = None
+        self.host_volumes: dict[tuple[str, str], records.Volume] | None = None
+        self.namespaces: list[str] | None = None
+        self.node_pools: list[str] | None = None
+        self._by_job: dict[str, list[records.Allocation]] = defaultdict(list)
+        self._versions: dict[str, list[tuple[records.VersionHeader, bytes]]] = defaultdict(list)
+        self._deployment: records.Deployment | None = None
         self._allocations_json = given.allocations_json
-        self.has_allocations = bool(self._allocations_json)
-        self.knows_deployment = bool(given.deployment_json)
-        self._deployment: DeploymentReply | None = None
-        self._versions: dict[str, list[tuple[VersionReply, bytes]]] = defaultdict(list)
-        nodes_json, versions_json = given.nodes_json, given.versions_json
-        self.has_versions = bool(versions_json)
-        if self.has_allocations or nodes_json or versions_json or self.knows_deployment:
-            from meshplan_server.cluster import replies
+        if any(name.endswith("_json") for name in sent):
+            self._decode(given)
+        # An allocation on a node that is not listed shows that the list is only a part.
+        self.has_every_node = bool(self.nodes) and self.on_node.keys() <= self.nodes.keys()
+        # What `remembered` functions have worked out from the nodes. A fleet's jobs share it.
+        self.answers: dict[object, Any] = {}
 
-            self.nodes = {node["ID"]: node for node in replies.nodes(nodes_json or "[]")}
-            for one in replies.allocations(self._allocations_json or "[]", detailed=detailed):
-                self._by_job[one["JobID"]].append(one)
-            self._deployment = replies.deployment(given.deployment_json or "null")
-            for header, text in replies.versions(versions_json or "[]"):
-                self._versions[header["ID"]].append((header, text))
+    def _decode(self, given: Cluster) -> None:
+        from meshplan_server.cluster import decoding  # a plan without a cluster needs no msgspec
 
-    @cached_property
-    def inventory(self) -> Inventory:
-        """The nodes with their load."""
-        from meshplan_server.cluster.inventory import Inventory
+        self.nodes = {node.id: node for node in decoding.nodes(given)}
+        for allocation in decoding.allocations(given):
+            self._by_job[allocation.job_id].append(allocation)
+            if allocation.holds_room:
+                self.on_node[allocation.node_id].append(allocation)
+        self._deployment = decoding.deployment(given)
+        for header, text in decoding.versions(given):
+            self._versions[header.id].append((header, text))
+        self.preemption = decoding.preemption_in(given.scheduler_json)
+        self.priorities = decoding.priorities(given)
+        self.csi_volumes = decoding.volumes(given.volumes_json, "volumes_json")
+        self.host_volumes = decoding.volumes(given.host_volumes_json, "host_volumes_json")
+        self.namespaces = decoding.names(given.namespaces_json, "namespaces_json")
+        self.node_pools = decoding.names(given.node_pools_json, "node_pools_json")
 
-        return Inventory(self._given)
+    def for_job(self, given: Cluster) -> ClusterState:
+        """This cluster as one job of a fleet sees it. `given` is what came with that job's file.
 
-    def for_job(self, own: Cluster) -> ClusterState:
-        """For one job of a fleet that shares this cluster. None of this is read again."""
-        state = ClusterState(own)
-        if own.nodes_json:
+        Nothing that the fleet shares is decoded again, and `nodes` stays the same object. A file
+        that brings nodes of its own is on another cluster.
+        """
+        own = ClusterState(given)
+        state = own if given.nodes_json else copy(self)
+        state.unread = [*self.unread, *own.unread]
+        state.age = self.age if own.age is None else own.age
+        if state is own:
             return state
-        state.nodes, state.inventory = self.nodes, self.inventory
-        state.has_inventory = self.has_inventory
         state.node_count = own.node_count or self.node_count
-        state.now = self.now if state.now is None else state.now
-        if not state.has_versions:
-            state._versions, state.has_versions = self._versions, self.has_versions
-        if not state.has_allocations:
-            state._by_job, state._allocations_json = self._by_job, self._allocations_json
-            state.has_allocations = self.has_allocations
+        state.job_stopped = own.job_stopped
+        state.now = self.now if own.now is None else own.now
+        state.knows_deployment, state._deployment = own.knows_deployment, own._deployment
+        if own.has_versions:
+            state.has_versions, state._versions = True, own._versions
+        if own.has_allocations:
+            state.has_allocations, state._by_job = True, own._by_job
+            state._allocations_json = own._allocations_json
         return state
 
-    def deployment_of(self, job: Job) -> DeploymentReply | None:
+    def deployment_of(self, job: Job) -> records.Deployment | None:
+        """The job's latest deployment. Raises InvalidInputError if it is another job's."""
         found = self._deployment
-        if found and (found.get("JobID", job.id), found.get("Namespace", job.namespace)) != (
-            job.id,
-            job.namespace,
-        ):
+        if found and not (found.job_id in (job.id, "") and found.namespace in (job.namespace, "")):
             cause = f"deployment_json: it is not a deployment of job {quote(job.id)}"
             raise bad_input("cluster", "invalid-cluster", cause, "send the job's own, or none")
         return found
 
     def versions_of(self, job: Job) -> dict[int, bytes]:
-        """The text of each, by its number."""
-        return {header["Version"]: text for header, text in self._history_of(job)}
+        """The JSON text of each given version of the job, by its number."""
+        return {header.version: text for header, text in self._history_of(job)}
 
-    def version_headers(self, job: Job) -> list[VersionReply]:
+    def version_headers(self, job: Job) -> list[records.VersionHeader]:
         return [header for header, _ in self._history_of(job)]
 
-    def _history_of(self, job: Job) -> list[tuple[VersionReply, bytes]]:
+    def _history_of(self, job: Job) -> list[tuple[records.VersionHeader, bytes]]:
         given = self._versions.get(job.id, ())
-        return [one for one in given if one[0].get("Namespace", job.namespace) == job.namespace]
+        return [(header, text) for header, text in given if header.namespace in (job.namespace, "")]
 
-    def job_inside(self, allocation: Allocation) -> bytes:
-        """The text of a full allocation's own copy of its job."""
-        return bytes(self._jobs_inside[allocation["ID"]])
+    def job_inside(self, allocation: records.Allocation) -> bytes:
+        """The JSON text of a full allocation's own copy of its job."""
+        return bytes(self._jobs_inside[allocation.id])
 
     @cached_property
     def _jobs_inside(self) -> dict[str, Any]:
-        from meshplan_server.cluster import replies
+        """These are long and seldom needed, so they are not kept in the records."""
+        from meshplan_server.cluster import decoding
 
-        return replies.jobs_inside(self._allocations_json)
+        return decoding.jobs_inside(self._allocations_json)
 
-    def allocations(self) -> list[Allocation]:
+    def allocations(self) -> list[records.Allocation]:
         return [allocation for of_job in self._by_job.values() for allocation in of_job]
 
-    def allocations_by_group(self, job: Job) -> dict[str, list[Allocation]]:
-        """Stopped ones too, in the order given."""
-        groups, namespace = defaultdict(list), job.namespace
+    def allocations_by_group(self, job: Job) -> dict[str, list[records.Allocation]]:
+        """The job's allocations in the order given, with those that have stopped."""
+        groups, namespaces = defaultdict(list), (job.namespace, "")
         for allocation in self._by_job.get(job.id, ()):
-            if allocation.get("Namespace", namespace) == namespace:
-                groups[allocation["TaskGroup"]].append(allocation)
+            if allocation.namespace in namespaces:
+                groups[allocation.task_group].append(allocation)
         return groups
-
-
-def is_live(allocation: Allocation) -> bool:
-    return allocation["DesiredStatus"] == "run" and allocation["ClientStatus"] in LIVE
-
-
-def index_of(allocation: Allocation) -> int:
-    """The number in a name such as "web.api[2]"."""
-    digits = allocation["Name"].rpartition("[")[2].rstrip("]")
-    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) < 19 else 0
-
-
-def job_version(allocation: Allocation) -> int | None:
-    job: Any = allocation.get("Job")
-    return job.get("Version") if job else allocation.get("JobVersion")

@@ -6,7 +6,7 @@ import enum
 from datetime import UTC, datetime, timedelta
 
 from meshplan.v1.group_pb2 import Group, ReschedulePolicy
-from meshplan_server.cluster.state import Allocation
+from meshplan_server.cluster import Allocation
 from meshplan_server.schema.durations import SECOND, nanoseconds
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -21,15 +21,15 @@ class Retry(enum.Enum):
 
 def retry_of(allocation: Allocation, group: Group, now: int | None) -> Retry:
     """For an allocation that has failed. `group` is the one that it runs."""
-    if (allocation.get("DesiredTransition") or {}).get("ForceReschedule"):
+    if allocation.desired_transition and allocation.desired_transition.force_reschedule:
         return Retry.DUE
-    states = (allocation.get("TaskStates") or {}).values()
-    ends = (_instant(state.get("FinishedAt")) for state in states if state)
-    failed_at = max(ends, default=0) or allocation.get("ModifyTime", 0)
+    states = (allocation.task_states or {}).values()
+    ends = (_instant(state.finished_at) for state in states if state)
+    failed_at = max(ends, default=0) or allocation.modify_time
     if (delay := _delay(allocation, group.reschedule, failed_at)) is None:
         return Retry.NEVER
     if now is None or not failed_at:  # Nomad books an evaluation for one that has to wait
-        return Retry.LATER if allocation.get("FollowupEvalID") else Retry.DUE
+        return Retry.LATER if allocation.followup_eval_id else Retry.DUE
     return Retry.DUE if failed_at + delay <= now + _SOON_ENOUGH else Retry.LATER
 
 
@@ -53,16 +53,17 @@ def lost_after(group: Group) -> int:
 def silent_since(allocation: Allocation) -> int | None:
     """When it went silent, unless the scheduler has seen it since. A stub does not tell."""
     since = None
-    for state in allocation.get("AllocStates") or ():
-        since = (since or _instant(state.get("Time"))) if state.get("Value") == "unknown" else None
+    for state in allocation.alloc_states or ():
+        since = (since or _instant(state.time)) if state.value == "unknown" else None
     return since
 
 
 def _delay(allocation: Allocation, policy: ReschedulePolicy, failed_at: int) -> int | None:
     """None if it has no attempt left."""
-    events = (allocation.get("RescheduleTracker") or {}).get("Events") or []
-    times = [event.get("RescheduleTime", 0) for event in events]
-    waited = [event.get("Delay", 0) for event in events]
+    tracker = allocation.reschedule_tracker
+    events = (tracker.events if tracker else None) or []
+    times = [event.reschedule_time for event in events]
+    waited = [event.delay for event in events]
     first, longest = nanoseconds(policy.delay), nanoseconds(policy.max_delay)
     delay = _grown(policy.delay_function, waited, first, longest)
     if events and policy.delay_function != "constant" and 0 < longest < delay:

@@ -1,16 +1,18 @@
 """Whether a node can give a group its volumes."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from msgspec import UNSET
 
 from meshplan.v1.group_pb2 import Volume
 from meshplan.v1.job_pb2 import Job
+from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import records
-from meshplan_server.cluster.inventory import Inventory
 from meshplan_server.cluster.records import Node
 from meshplan_server.cluster.refusals import Certainty, Refusal, untold
+from meshplan_server.cluster.state import ClusterState
 from meshplan_server.schema.paths import Path
 
 ONE_WRITER_PER_NODE = "single-node-single-writer"
@@ -19,8 +21,8 @@ _ONE_WRITER = ("single-node-writer", "multi-node-single-writer")
 
 
 class VolumeRequest:
-    def __init__(self, inventory: Inventory, job: Job, volume: Volume, at: Path) -> None:
-        self._inventory, self._job, self.volume, self.at = inventory, job, volume, at
+    def __init__(self, cluster: ClusterState, job: Job, volume: Volume, at: Path) -> None:
+        self._cluster, self._job, self.volume, self.at = cluster, job, volume, at
         # By node, the CSI volumes of the job's own allocations, which count even with no claim.
         self.attached: Mapping[str, set[str]] = {}
 
@@ -50,7 +52,7 @@ class VolumeRequest:
 
     def _of_dynamic(self, volume_id: str, name: str) -> Refusal | None:
         asked, job = self.volume, self._job
-        found = (self._inventory.host_volumes or {}).get((job.namespace, volume_id))
+        found = (self._cluster.host_volumes or {}).get((job.namespace, volume_id))
         if not found or not found.state or found.requested_capabilities is UNSET:
             return untold("volume", f"the dynamic {name}", self.at)
         if found.state != "ready":
@@ -70,7 +72,7 @@ class VolumeRequest:
         return None
 
     def _of_csi(self, node: Node, source: str, adding: int) -> Refusal | None:
-        volumes, name = self._inventory.csi_volumes, f"CSI volume {quote(source)}"
+        volumes, name = self._cluster.csi_volumes, f"CSI volume {quote(source)}"
         found = volumes.get((self._job.namespace, source)) if volumes else None
         if volumes is None or (found and not found.plugin_id):
             return untold("volume", name, self.at)
@@ -89,7 +91,7 @@ class VolumeRequest:
         if found.topologies and not _reaches(info.accessible_topology, found.topologies):
             return self._refused(f"outside the topology of {name}")
         keys = {(self._job.namespace, one) for one in self.attached.get(node.id, ())}
-        keys.update(self._inventory.csi_volumes_in_use.get(node.id, ()))
+        keys.update(_csi_volumes_in_use(self._cluster).get(node.id, ()))
         in_use = sum(key in volumes and volumes[key].plugin_id == found.plugin_id for key in keys)
         if in_use >= info.max_volumes:
             return self._refused(f"{AT_THE_LIMIT} of CSI plugin {plugin_name}")
@@ -112,6 +114,29 @@ class VolumeRequest:
         if found.access_mode in _ONE_WRITER and any(one.holds_room for one in others):
             return f"is claimed by job {quote(others[0].job_id)}"
         return ""
+
+
+@remembered
+def nodes_by_host_volume(cluster: ClusterState) -> dict[str, list[Node]] | None:
+    """The nodes that offer each host volume. None if some node's record leaves its volumes out."""
+    found: dict[str, list[Node]] = {}
+    for node in cluster.nodes.values():
+        if node.host_volumes is UNSET:
+            return None
+        for name in node.host_volumes or ():
+            found.setdefault(name, []).append(node)
+    return found
+
+
+@remembered
+def _csi_volumes_in_use(cluster: ClusterState) -> dict[str, set[tuple[str, str]]]:
+    """The CSI volumes that are attached to each node, as far as the given volumes' claims tell."""
+    in_use: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for key, volume in (cluster.csi_volumes or {}).items():
+        for claim in volume.allocations or ():
+            if claim.holds_room:
+                in_use[claim.node_id].add(key)
+    return dict(in_use)
 
 
 def _reaches(own: records.CsiTopology | None, offered: list[records.CsiTopology | None]) -> bool:

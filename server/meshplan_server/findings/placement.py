@@ -39,10 +39,10 @@ def not_in_cluster(job: Replayed) -> Iterator[Concern]:
 
     Nomad refuses to register it. It is reported only if the request lists the cluster's own.
     """
-    inventory, desired = job.update.cluster.inventory, job.update.job
+    cluster, desired = job.update.cluster, job.update.job
     for field, noun, known, always in (
-        ("namespace", "namespace", inventory.namespaces, ("default",)),
-        ("node_pool", "node pool", inventory.node_pools, ("default", "all")),
+        ("namespace", "namespace", cluster.namespaces, ("default",)),
+        ("node_pool", "node pool", cluster.node_pools, ("default", "all")),
     ):
         name = getattr(desired, field) or "default"
         if known and name not in (*known, *always) and not job.update.will_stop:
@@ -143,10 +143,10 @@ def unmet_demands(update: JobUpdate, side: GroupVersion) -> Iterator[Concern]:
 def _unmet(
     update: JobUpdate, side: GroupVersion, demand: node_settings.Demand
 ) -> Iterator[Concern]:
-    inventory = update.cluster.inventory
-    rules = Qualification(inventory, side.job, side.at, side.target)
+    cluster = update.cluster
+    rules = Qualification(cluster, side.job, side.at, side.target)
     lacking, others = [], 0
-    for node in inventory.nodes.values():
+    for node in cluster.nodes.values():
         refusal = rules.for_new(node)
         if not any(one.volume.per_alloc for one in rules.volumes):
             refusal = strongest(refusal, rules.of_volumes(node, 0))
@@ -156,7 +156,7 @@ def _unmet(
             lacking.append((node, refusal))
         else:
             others += 1
-    is_everywhere = not others and inventory.has_every_node
+    is_everywhere = not others and cluster.has_every_node
     names = [node.label for node, doubt in lacking if is_everywhere or not doubt]
     if not names:
         return

@@ -69,7 +69,7 @@ def by_start(
     """The IDs of allocations, each given with the version that it runs."""
     cohorts: dict[Start, list[str]] = defaultdict(list)
     for allocation, version in allocations:
-        cohorts[timeline.submissions.start_of(allocation, version)].append(allocation["ID"])
+        cohorts[timeline.submissions.start_of(allocation, version)].append(allocation.id)
     return cohorts
 
 

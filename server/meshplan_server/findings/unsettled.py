@@ -158,7 +158,7 @@ def _failed(cohorts: list[Cohort]) -> str:
 
 def _nodes(group: GroupAnalysis, cohorts: list[Cohort]) -> str:
     known = group.job.cluster.nodes
-    ids = {one["NodeID"] for cohort in cohorts for one in cohort.members}
-    names = sorted(known[one].get("Name") or one for one in ids)
+    ids = {one.node_id for cohort in cohorts for one in cohort.members}
+    names = sorted(known[one].name or one for one in ids)
     more = f" and {len(names) - _MOST_NODES} more" * (len(names) > _MOST_NODES)
     return f"node{'s' * (len(names) > 1)} {', '.join(map(quote, names[:_MOST_NODES]))}{more}"

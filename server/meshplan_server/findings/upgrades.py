@@ -32,8 +32,7 @@ def clients_must_report_cni(group: GroupAnalysis) -> Iterator[Concern]:
         return
     if _needs_plugins(old.group) or not _needs_plugins(new.group):
         return
-    cluster = group.job.cluster
-    nodes = cluster.inventory.nodes.values() if cluster.nodes else ()
+    nodes = group.job.cluster.nodes.values()
     if not nodes or any(_BRIDGE_PLUGIN not in (node.attributes or {}) for node in nodes):
         message = (
             f"group {quote(new.group.name)} gains constraints on the versions of its CNI plugins,"

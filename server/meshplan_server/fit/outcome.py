@@ -73,7 +73,7 @@ class Outcome:
         self, job: JobWork, *, may_finish: bool, may_block: bool, doubts: Iterable[Refusal]
     ) -> None:
         unknown = [one.text for one in doubts if one.certainty is Certainty.UNKNOWN]
-        if not job.inventory.has_every_node:
+        if not job.cluster.has_every_node:
             self.notes.append("some allocations are on nodes that the request does not give")
         elif not may_finish:
             self.verdict, self.is_a_ceiling = FIT_VERDICT_BLOCKS, not job.is_whole

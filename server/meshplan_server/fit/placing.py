@@ -14,7 +14,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.cluster import node_values
 from meshplan_server.cluster.qualification import Qualification
 from meshplan_server.cluster.refusals import Certainty, Refusal, strongest, untold
-from meshplan_server.cluster.volumes import AT_THE_LIMIT, ONE_WRITER_PER_NODE
+from meshplan_server.cluster.volumes import AT_THE_LIMIT, ONE_WRITER_PER_NODE, nodes_by_host_volume
 from meshplan_server.fit.needs import Holding, minus, plus
 from meshplan_server.fit.preemption import Evictions
 from meshplan_server.fit.room import Site, sites_of
@@ -100,8 +100,8 @@ class Placer:
 
     def __init__(self, job: JobWork, work: GroupWork, at: Path, evictions: Evictions) -> None:
         self.job, self.work, self.name, self.need = job, work, work.name, work.need
-        self.sites, self._evictions = sites_of(job.inventory, job.target), evictions
-        self.rules = Qualification(job.inventory, job.job, at, job.target, work.waived)
+        self.sites, self._evictions = sites_of(job.cluster, job.target), evictions
+        self.rules = Qualification(job.cluster, job.job, at, job.target, work.waived)
         self.limits = list(self._limits())
         for request in self.rules.volumes:
             request.attached = job.attached
@@ -131,7 +131,7 @@ class Placer:
         for one in self.rules.volumes:
             volume = one.volume
             is_alone = volume.type == "host" and volume.access_mode == ONE_WRITER_PER_NODE
-            if is_alone and not volume.per_alloc and self.job.inventory.host_volumes:
+            if is_alone and not volume.per_alloc and self.job.cluster.host_volumes:
                 text = f"host volume {quote(volume.source)} has its one writer"
                 yield Limit(self.name, "${node.unique.id}", 1, Refusal("volume", text, one.at))
 
@@ -143,12 +143,10 @@ class Placer:
 
     def candidates(self, number: int) -> list[Site]:
         """The nodes worth trying."""
-        inventory = self.job.inventory
+        offering = nodes_by_host_volume(self.job.cluster)
         for one in self.rules.volumes:
-            if one.volume.type == "host" and inventory.lists_host_volumes:
-                return [
-                    self.sites[n.id] for n in inventory.with_host_volume.get(one.source(number), ())
-                ]
+            if one.volume.type == "host" and offering is not None:
+                return [self.sites[n.id] for n in offering.get(one.source(number), ())]
         return list(self.sites.values())
 
     def standing(self, site: Site, number: int) -> Refusal | None:

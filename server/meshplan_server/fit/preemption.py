@@ -16,9 +16,9 @@ _BY_CHANCE = Refusal(
 
 class Evictions:
     def __init__(self, work: JobWork) -> None:
-        self._job, self._inventory = work.job, work.inventory
-        self._is_known = work.inventory.preemption is not None
-        self._is_on = getattr(work.inventory.preemption or Preemption(), work.job.type, False)
+        self._job, self._cluster = work.job, work.cluster
+        self._is_known = work.cluster.preemption is not None
+        self._is_on = getattr(work.cluster.preemption or Preemption(), work.job.type, False)
         self._found: dict[Site, tuple[Holding, Refusal] | None] = {}
 
     def on(self, site: Site) -> tuple[Holding, Refusal] | None:
@@ -35,7 +35,7 @@ class Evictions:
         for one in site.allocations:
             if one.is_of(job.namespace, job.id) or job.priority <= _PRIORITY_GAP:
                 continue
-            priority = self._inventory.priorities.get((one.namespace or "default", one.job_id))
+            priority = self._cluster.priorities.get((one.namespace or "default", one.job_id))
             if priority is None and self._is_on:
                 doubt = untold("preemption", "the priorities of the jobs that might be evicted")
             elif priority is None or priority > job.priority - _PRIORITY_GAP:

@@ -10,8 +10,8 @@ from msgspec import UNSET
 
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import devices, node_values, records
-from meshplan_server.cluster.inventory import Inventory
 from meshplan_server.cluster.refusals import Certainty, Refusal, untold
+from meshplan_server.cluster.state import ClusterState
 from meshplan_server.fit.needs import HeldPort, Holding, Need, PortNeed, holding_of, total
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
@@ -227,15 +227,15 @@ class Site:
         return _short("cores", need.cores, len(free)) if len(free) < need.cores else None
 
 
-def sites_of(inventory: Inventory, target: Target) -> dict[str, Site]:
+def sites_of(cluster: ClusterState, target: Target) -> dict[str, Site]:
     """By node ID. They are built once, however many jobs are replayed."""
     key = Site, *map(target.has, _TRAITS)
-    if key not in inventory.derived:
-        inventory.derived[key] = {
-            node_id: Site(node, inventory.on_node.get(node_id, []), target)
-            for node_id, node in inventory.nodes.items()
+    if key not in cluster.answers:
+        cluster.answers[key] = {
+            node_id: Site(node, cluster.on_node.get(node_id, []), target)
+            for node_id, node in cluster.nodes.items()
         }
-    sites: dict[str, Site] = inventory.derived[key]
+    sites: dict[str, Site] = cluster.answers[key]
     return sites
 
 

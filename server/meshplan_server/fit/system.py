@@ -75,7 +75,7 @@ def outcomes(job: JobWork, loads: dict[Site, Holding] | None = None) -> dict[str
     for work in job.groups:
         for one in work.surplus:
             layout.stop(work.name, one)
-    sites = sites_of(job.inventory, job.target).values()
+    sites = sites_of(job.cluster, job.target).values()
     asks = [(site, [ask for g in groups for ask in _asks(layout, g, site)]) for site in sites]
     for _, found in asks:
         for group, _, old in found:

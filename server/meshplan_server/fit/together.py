@@ -27,7 +27,7 @@ class Shortage(NamedTuple):
 def shortages(rollouts: Sequence[JobWork]) -> list[Shortage]:
     """The groups that block when all the rollouts run at once. Each must fit alone.
 
-    They must share one inventory. It replays one order: system jobs first, then every
+    They must share one cluster. It replays one order: system jobs first, then every
     job's canaries, then the rest. So a shortage can happen, though another order may avoid it,
     and finding none proves no fit.
     """

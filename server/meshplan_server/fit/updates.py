@@ -76,7 +76,7 @@ def _obstacle(update: JobUpdate) -> str:
     """Why the replay would not be of what Nomad does."""
     if update.job.HasField("multiregion"):
         return "each region has its own counts and datacenters"
-    pools = update.cluster.inventory.node_pools
+    pools = update.cluster.node_pools
     if pools and (update.job.node_pool or "default") not in (*pools, "default", "all"):
         return "its node pool does not exist"
     if sum(one.allocs.wanted + one.allocs.running for one in update.groups) > _MOST_ALLOCATIONS:
@@ -102,13 +102,11 @@ def work_of(update: JobUpdate) -> JobWork | None:
     """None if there is nothing that a replay could tell."""
     if update.will_stop or launches_children(update.job) or _obstacle(update):
         return None
-    inventory = update.cluster.inventory
-    sites = sites_of(inventory, update.target)
+    cluster = update.cluster
+    sites = sites_of(cluster, update.target)
     groups = tuple(_group_work(update, one, sites) for one in update.groups)
     is_new, attached = not update.before, _attached(update)
-    return JobWork(
-        inventory, update.job, update.target, groups, is_new, inventory.is_whole, attached
-    )
+    return JobWork(cluster, update.job, update.target, groups, is_new, cluster.is_whole, attached)
 
 
 def _attached(update: JobUpdate) -> dict[str, set[str]]:
@@ -121,7 +119,7 @@ def _attached(update: JobUpdate) -> dict[str, set[str]]:
             for number, member in zip(cohort.indexes, cohort.members, strict=False):
                 if cohort.condition.is_live:
                     sources = (one.source + f"[{number}]" * one.per_alloc for one in volumes)
-                    found.setdefault(member["NodeID"], set()).update(sources)
+                    found.setdefault(member.node_id, set()).update(sources)
     return found
 
 
@@ -145,7 +143,7 @@ def _group_work(update: JobUpdate, group: GroupUpdate, sites: dict[str, Site]) -
             is_stranded = per_node and not cohort.condition.host.takes_allocations
             current += () if is_stranded else _running(cohort, sites)
         elif per_node:
-            finished.update(one["NodeID"] for one in cohort.members)
+            finished.update(one.node_id for one in cohort.members)
         elif cohort.reason is not Reason.ENDED or not update.changes:
             held.update(cohort.indexes)
     outdated.sort(key=lambda one: one.number)
@@ -180,8 +178,6 @@ def _running(cohort: Cohort, sites: dict[str, Site]) -> Iterator[Running]:
         yield from (Running(str(one), one, None, Holding(), in_place) for one in cohort.indexes)
         return
     for number, member in zip(cohort.indexes, cohort.members, strict=True):
-        site = sites.get(member["NodeID"])
-        holding = site.holdings.get(member["ID"]) if site else None
-        yield Running(
-            member["ID"], number, site if holding else None, holding or Holding(), in_place
-        )
+        site = sites.get(member.node_id)
+        holding = site.holdings.get(member.id) if site else None
+        yield Running(member.id, number, site if holding else None, holding or Holding(), in_place)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.cluster.inventory import Inventory
+from meshplan_server.cluster.state import ClusterState
 from meshplan_server.fit.needs import Holding, Need
 from meshplan_server.fit.room import Site
 from meshplan_server.nomad.target import Target
@@ -47,7 +47,7 @@ class GroupWork(NamedTuple):
 
 
 class JobWork(NamedTuple):
-    inventory: Inventory
+    cluster: ClusterState
     job: Job
     target: Target
     groups: tuple[GroupWork, ...]

@@ -18,7 +18,6 @@ class SharedRoom:
     def __init__(self, given: Cluster) -> None:
         """Raises InvalidInputError, so that a bad cluster is not blamed on each job."""
         self.cluster = ClusterState(given)
-        self._inventory = self.cluster.inventory
         self._rollouts: dict[JobKey, Rollout] = {}
 
     def enter(self, update: JobUpdate, plan: PlanUpdateResponse) -> None:
@@ -26,7 +25,7 @@ class SharedRoom:
         verdicts = {group.fit.verdict for group in plan.groups if group.HasField("fit")}
         if not (plan.job_changes and verdicts == {FIT_VERDICT_FITS}):
             return
-        if update.cluster.inventory is self._inventory and (work := work_of(update)):
+        if update.cluster.nodes is self.cluster.nodes and (work := work_of(update)):
             groups = {
                 one.name: Workload(one.new, None).site(one.new.at)
                 for one in update.groups

@@ -111,7 +111,7 @@ def _groups_that_may_skip_a_canary(update: JobUpdate) -> Iterator[str]:
 def _closed_nodes(group: GroupUpdate) -> set[str]:
     """Those on which it runs, and to which the job can add nothing."""
     return {
-        one["NodeID"]
+        one.node_id
         for cohort in group.allocs.live
         if cohort.condition.host.status != "ready" or cohort.condition.host.excluded_by
         for one in cohort.members
@@ -170,7 +170,7 @@ def _about_the_cluster(update: JobUpdate) -> Iterator[str]:
     if cluster.now is None and any(cohort.reason in timed for cohort in cohorts):
         yield "no-time-given"
     if runs_on_every_node(update.job) and any(
-        one["NodeID"] not in cluster.nodes for cohort in cohorts for one in cohort.members
+        one.node_id not in cluster.nodes for cohort in cohorts for one in cohort.members
     ):
         yield "no-nodes-given"
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.problems import bad_input
 from meshplan_server.cluster.history import History
-from meshplan_server.cluster.state import is_live
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
 from meshplan_server.nomad.target import Target
 from meshplan_server.plan.cohorts import Cohort, Condition
@@ -35,9 +34,9 @@ class Population(NamedTuple):
         for cohort in self.cohorts:
             for is_refused in (False, True):
                 pairs = zip(cohort.indexes, cohort.members, strict=True)
-                if chosen := [one for one in pairs if (one[1]["ID"] in refused) == is_refused]:
+                if chosen := [one for one in pairs if (one[1].id in refused) == is_refused]:
                     indexes, members = zip(*chosen, strict=True)
-                    condition = cohort.condition._replace(refusal=refused.get(members[0]["ID"], ""))
+                    condition = cohort.condition._replace(refusal=refused.get(members[0].id, ""))
                     cohorts.append(Cohort(condition, indexes, members))
         return self._replace(cohorts=cohorts)
 
@@ -97,7 +96,7 @@ class Census:
         if listed:
             # A node that has left the list has left the cluster, unless something runs on it.
             cohorts = [c for c in (_on_known_nodes(c, listed) for c in cohorts) if c.indexes]
-        own = {one["NodeID"] for cohort in cohorts for one in cohort.members}
+        own = {one.node_id for cohort in cohorts for one in cohort.members}
         # Where the job runs shows which nodes qualify, if their records do not.
         if not (shown := own or self._occupied):
             return Population(cohorts, count, self._nodes_unseen(listed))
@@ -114,13 +113,13 @@ class Census:
     @cached_property
     def _occupied(self) -> set[str]:
         return {
-            allocation["NodeID"]
+            allocation.node_id
             for allocations in self._history.allocations.values()
             for allocation in allocations
-            if is_live(allocation)
+            if allocation.is_live
             or (
                 not self._history.cluster.nodes
-                and (self._job.type == "sysbatch" or allocation["DesiredStatus"] == "run")
+                and (self._job.type == "sysbatch" or allocation.desired_status == "run")
             )
         }
 
@@ -133,7 +132,7 @@ class Census:
 def _on_known_nodes(cohort: Cohort, listed: Mapping[str, Host]) -> Cohort:
     if cohort.condition.is_live:
         return cohort
-    known = [n for n, one in enumerate(cohort.members) if one["NodeID"] in listed]
+    known = [n for n, one in enumerate(cohort.members) if one.node_id in listed]
     return cohort._replace(
         indexes=[cohort.indexes[n] for n in known], members=[cohort.members[n] for n in known]
     )

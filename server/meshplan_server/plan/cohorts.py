@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from meshplan.v1.plan_pb2 import FATE_UNSPECIFIED, FATE_UNTOUCHED, Fate
 from meshplan_server.cluster import Allocation
-from meshplan_server.cluster.state import LIVE
+from meshplan_server.cluster.statuses import LIVE
 from meshplan_server.plan.hosts import Host
 from meshplan_server.plan.reasons import Reason
 

@@ -8,15 +8,17 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
+from msgspec import UNSET
+
 from meshplan.v1.group_pb2 import Group
 from meshplan_server.cluster import Allocation, timing
 from meshplan_server.cluster.history import History
-from meshplan_server.cluster.state import index_of, is_live, job_version
+from meshplan_server.cluster.records import DeploymentStatus, DesiredTransition
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.cohorts import Cohort, Condition
 from meshplan_server.plan.hosts import Host
 
-_NOTHING: Any = {}
+_NO_MARKS, _NO_PROGRESS = DesiredTransition(), DeploymentStatus()
 _PLAIN = {("run", "running", "ready"), ("run", "pending", "ready")}
 
 
@@ -42,22 +44,24 @@ class ConditionReader:
         plain: dict[tuple[Any, ...], list[tuple[int, Allocation]]] = {}
         alike: dict[Condition, list[tuple[int, Allocation]]] = defaultdict(list)
         for one in counted:
-            index, host = index_of(one), hosts.get(one["NodeID"], unlisted)
+            index, host = one.index, hosts.get(one.node_id, unlisted)
             unwanted = names_wanted is not None and index >= names_wanted
-            marks, progress = one.get("DesiredTransition"), one.get("DeploymentStatus") or _NOTHING
+            marks, progress = one.desired_transition, one.deployment_status or _NO_PROGRESS
             if (
-                (one["DesiredStatus"], one["ClientStatus"], host.status) not in _PLAIN
-                or (marks and any(marks.values()))
+                (one.desired_status, one.client_status, host.status) not in _PLAIN
+                or (
+                    marks and (marks.migrate or marks.reschedule or marks.migrate_disable_placement)
+                )
                 or has_rivals
-                or one.get("NextAllocation")
-                or one.get("AllocStates")
-                or one["ID"] in canaries
+                or one.next_allocation
+                or one.alloc_states
+                or one.id in canaries
             ):
                 known = self._outline(one, host, per_node=per_node, unwanted=unwanted)
                 alike[self._in_full(one, known)].append((index, one))
                 continue
-            health = one.get("DeploymentID"), progress.get("Healthy"), progress.get("Canary")
-            kind = job_version(one), one["ClientStatus"], id(host), unwanted, health
+            health = one.deployment_id, progress.healthy, progress.canary
+            kind = one.version, one.client_status, id(host), unwanted, health
             if (pairs := plain.get(kind)) is None:
                 known = self._outline(one, host, per_node=per_node, unwanted=unwanted)
                 pairs = plain[kind] = alike[known]
@@ -66,19 +70,19 @@ class ConditionReader:
 
     def _outline(self, one: Allocation, host: Host, *, per_node: bool, unwanted: bool) -> Condition:
         deployment, version = self._history.deployment, self._history.version_of(one)
-        progress = one.get("DeploymentStatus") or _NOTHING
+        progress = one.deployment_status or _NO_PROGRESS
         # A stub names no deployment, but one takes in all that it places or updates.
         is_inside = deployment is not None and (
-            one["DeploymentID"] == deployment.id
-            if "DeploymentID" in one and deployment.id
+            one.deployment_id == deployment.id
+            if one.deployment_id is not UNSET and deployment.id
             else version == deployment.version
         )
         return Condition(
             version,
             host,
-            status=one["ClientStatus"] if one["DesiredStatus"] == "run" else "stopped",
-            healthy=progress.get("Healthy"),
-            canary=progress.get("Canary", False) if per_node else one["ID"] in self._canaries,
+            status=one.client_status if one.desired_status == "run" else "stopped",
+            healthy=progress.healthy,
+            canary=progress.canary if per_node else one.id in self._canaries,
             in_deployment=is_inside,
             unwanted_name=unwanted,
         )
@@ -95,46 +99,45 @@ class ConditionReader:
         return [
             one
             for one in self._all
-            if is_live(one)
+            if one.is_live
             or (
-                one["DesiredStatus"] == "run"
-                and not one.get("NextAllocation")
+                one.desired_status == "run"
+                and not one.next_allocation
                 and not (is_batch and history.version_of(one) != history.version)
             )
         ]
 
     def _latest_on_each_node(self) -> list[Allocation]:
         """One that has ended counts if it is the last of its name on its node."""
-        live = [one for one in self._all if is_live(one)]
-        ended = (one for one in self._all if not is_live(one))
+        live = [one for one in self._all if one.is_live]
+        ended = (one for one in self._all if not one.is_live)
         last = {
-            (one["NodeID"], one["Name"]): one
-            for one in sorted(ended, key=lambda one: one.get("CreateIndex", 0))
+            (one.node_id, one.name): one for one in sorted(ended, key=lambda one: one.create_index)
         }
         for one in live if last else ():
-            last.pop((one["NodeID"], one["Name"]), None)
+            last.pop((one.node_id, one.name), None)
         # To a sysbatch job even a stopped one is work done.
         done = self._type == "sysbatch"
-        return live + [one for one in last.values() if done or one["DesiredStatus"] == "run"]
+        return live + [one for one in last.values() if done or one.desired_status == "run"]
 
     def _in_full(self, one: Allocation, known: Condition) -> Condition:
-        marks = one.get("DesiredTransition") or _NOTHING
+        marks = one.desired_transition or _NO_MARKS
         group, now = self._group(known.version, is_needed=_rests_on_policy(known)), self._now
         if not known.is_live:
             failed = known.status == "failed" and group
             retry = timing.retry_of(one, group, now) if group and failed else None
-            return known._replace(retry=retry, released=bool(marks.get("Reschedule")))
-        no_heir = marks.get("Reschedule") or marks.get("MigrateDisablePlacement")
+            return known._replace(retry=retry, released=bool(marks.reschedule))
+        no_heir = marks.reschedule or marks.migrate_disable_placement
         going_silent = known.status == "running" and known.host.status in ("down", "disconnected")
         expired = known.status == "unknown" and group is not None and self._has_expired(one, group)
         return known._replace(
-            migrates=bool(marks.get("Migrate")),
+            migrates=bool(marks.migrate),
             leaves_no_heir=self._type == "batch" and bool(no_heir),
             retry=timing.retry_on_disconnect(one, group, now) if group and going_silent else None,
             expired=expired,
             lost=expired or _is_lost(known, group),
             reconnects=self._reconnects(one),
-            gives_way=self._rivals.get(one["ID"], False),
+            gives_way=self._rivals.get(one.id, False),
         )
 
     @property
@@ -147,28 +150,28 @@ class ConditionReader:
         if not (overruled or timing.is_replaced_when_silent(group)):
             return False
         # A stub does not say since when, but it was no later than its last change.
-        since, now = timing.silent_since(one) or one.get("ModifyTime"), self._now
+        since, now = timing.silent_since(one) or one.modify_time, self._now
         return not patience or bool(since and now is not None and since + patience <= now)
 
     def _reconnects(self, one: Allocation) -> bool:
-        if not (host := self._hosts.get(one["NodeID"])) or host.status in ("down", "disconnected"):
+        if not (host := self._hosts.get(one.node_id)) or host.status in ("down", "disconnected"):
             return False
-        if "AllocStates" in one:
-            return one["ClientStatus"] != "pending" and timing.silent_since(one) is not None
+        if one.alloc_states is not UNSET:
+            return one.client_status != "pending" and timing.silent_since(one) is not None
         # Of a stub, the only signs are that it is still silent, or runs beside its replacement.
-        heir = self._by_id.get(one.get("NextAllocation", ""))
-        return one["ClientStatus"] == "unknown" or bool(heir and is_live(heir))
+        heir = self._by_id.get(one.next_allocation)
+        return one.client_status == "unknown" or bool(heir and heir.is_live)
 
     @cached_property
     def _by_id(self) -> dict[str, Allocation]:
-        return {one["ID"]: one for one in self._all}
+        return {one.id: one for one in self._all}
 
     @cached_property
     def _rivals(self) -> dict[str, bool | None]:
         """Allocations that reconnect and those placed for them, and whether each gives way."""
         rivals: dict[str, bool | None] = {}
         for original in self._all:
-            if not (original.get("NextAllocation") and is_live(original)):
+            if not (original.next_allocation and original.is_live):
                 continue
             if self._reconnects(original) and (heir := self._live_heir(original)):
                 group = self._group(self._history.version, is_needed=True)
@@ -176,16 +179,17 @@ class ConditionReader:
                 keeps = {"keep_original": True, "keep_replacement": False}.get(choice)
                 if self._history.version_of(original) != self._history.version:
                     keeps = False
-                rivals[original["ID"]] = None if keeps is None else not keeps
-                rivals[heir["ID"]] = keeps
+                rivals[original.id] = None if keeps is None else not keeps
+                rivals[heir.id] = keeps
         return rivals
 
     def _live_heir(self, one: Allocation) -> Allocation | None:
-        seen = {one["ID"]}
-        while (heir := self._by_id.get(one.get("NextAllocation", ""))) and heir["ID"] not in seen:
-            if is_live(one := heir):
+        seen = {one.id}
+        while (heir := self._by_id.get(one.next_allocation)) and heir.id not in seen:
+            if heir.is_live:
                 return heir
-            seen.add(heir["ID"])
+            one = heir
+            seen.add(heir.id)
         return None
 
     def _group(self, version: int | None, *, is_needed: bool) -> Group | None:

@@ -94,10 +94,10 @@ class _Listed(Mapping[str, Host]):
 
 
 def _status(node: Node) -> str:
-    status = node.get("Status", "ready")
+    status = node.status if isinstance(node.status, str) else "ready"
     if status in ("down", "disconnected"):
         return status
-    if node.get("Drain") or node.get("DrainStrategy") is not None:
+    if node.is_draining:
         return "draining"
-    is_eligible = node.get("SchedulingEligibility", "eligible") == "eligible"
+    is_eligible = (node.scheduling_eligibility or "eligible") == "eligible"
     return "ready" if status == "ready" and is_eligible else "ineligible"

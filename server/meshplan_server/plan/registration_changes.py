@@ -170,7 +170,7 @@ def standing(history: History) -> Iterator[tuple[Entry, Allocation | None, int]]
 
 
 def _placement(side: GroupVersion, allocation: Allocation, cluster: ClusterState) -> Placement:
-    return side.placed(allocation, cluster.nodes.get(allocation["NodeID"]))
+    return side.placed(allocation, cluster.nodes.get(allocation.node_id))
 
 
 def _updated_and_stopped(group: GroupUpdate) -> tuple[list[Cohort], list[Cohort]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
@@ -12,6 +12,9 @@ from meshplan_server.cluster import Allocation, Node
 from meshplan_server.nomad import environment
 from meshplan_server.nomad.meta import Meta
 from meshplan_server.nomad.ports import is_reserved
+
+if TYPE_CHECKING:
+    from meshplan_server.cluster import records
 
 # Half a surrogate pair, which no job can hold. It travels through any string that is built from
 # an unknown value, and is turned into a mark when the reply is written.
@@ -66,11 +69,12 @@ class Placement:
         self._job_meta = job_meta
         self.answers: dict[object, Any] = {}
         self.job, self.group, self.allocation, self.node = job, group, allocation, node
-        self.id = allocation["ID"] if allocation else unknown("NOMAD_ALLOC_ID")
-        given: Any = allocation or {}
-        self.is_canary = bool((given.get("DeploymentStatus") or {}).get("Canary"))
-        self._resources = given.get("AllocatedResources") or {}
-        self._status = given.get("NetworkStatus") or {}
+        self.id = allocation.id if allocation else unknown("NOMAD_ALLOC_ID")
+        self.is_canary = allocation is not None and allocation.is_canary
+        resources = allocation.allocated_resources if allocation else None
+        self._of_group = resources.shared if resources else None
+        self._of_tasks = (resources.tasks if resources else None) or {}
+        self._status = allocation.network_status if allocation else None
 
     @cached_property
     def meta(self) -> Meta:
@@ -85,7 +89,11 @@ class Placement:
 
     @cached_property
     def ports(self) -> dict[str, Port]:
-        return self._ports(self.group.networks, self._resources.get("Shared"), "")
+        ports = _declared_ports(self.group.networks, "")
+        if allocated := self._of_group:
+            ports |= _allocated_ports(allocated.networks)
+            ports |= {port.label: _given_port(port, port.host_ip) for port in allocated.ports or ()}
+        return ports
 
     @cached_property
     def labels(self) -> dict[str, None]:
@@ -95,49 +103,51 @@ class Placement:
 
     def task_ports(self, task: Task) -> dict[str, Port]:
         """Those of the old `network` block in a task's `resources`."""
-        allocated = (self._resources.get("Tasks") or {}).get(task.name)
-        return self._ports(task.resources.networks, allocated, f"{task.name}_")
+        ports = _declared_ports(task.resources.networks, f"{task.name}_")
+        if allocated := self._of_tasks.get(task.name):
+            ports |= _allocated_ports(allocated.networks)
+        return ports
 
     def network_ip(self, task: Task | None) -> str:
         """The address of a service that names no port. A task's does not get the group's."""
         networks = task.resources.networks if task else self.group.networks
         if len(networks) != 1:
             return ""
-        tasks = self._resources.get("Tasks") or {}
-        allocated = tasks.get(task.name) if task else self._resources.get("Shared")
+        allocated = self._of_tasks.get(task.name) if task else self._of_group
         if allocated is None:
             return unknown("network.ip")
-        return str((allocated.get("Networks") or [{}])[0].get("IP", ""))
+        return allocated.networks[0].ip if allocated.networks else ""
 
     def inner_address(self, *, ipv6: bool = False) -> str:
-        key = "AddressIPv6" if ipv6 else "Address"
-        return str(self._status.get(key, "")) if self._status else unknown("allocation.ip")
+        if self._status and ipv6 and self._status.address_ipv6:
+            return self._status.address_ipv6
+        if not self._status or self._status.address is None:
+            return unknown("allocation.ip")
+        return "" if ipv6 else self._status.address
 
     def interface(self) -> str:
-        return str(self._status.get("InterfaceName", unknown("allocation.interface")))
-
-    def _ports(self, networks: Any, allocated: Any, owner: str) -> dict[str, Port]:
-        ports = {}
-        for network in networks:
-            for port in network.ports:
-                label, to = port.label, port.to
-                name = owner + label
-                value: Number = (
-                    port.static if is_reserved(port) else unknown(f"NOMAD_HOST_PORT_{name}")
-                )
-                ports[label] = Port(
-                    unknown(f"NOMAD_HOST_IP_{name}"), value, value if to < 0 else to
-                )
-        if allocated:
-            for network in allocated.get("Networks") or ():
-                for given in (network.get("ReservedPorts") or []) + (
-                    network.get("DynamicPorts") or []
-                ):
-                    ports[given["Label"]] = _given_port(given, network.get("IP", ""))
-            for given in allocated.get("Ports") or ():
-                ports[given["Label"]] = _given_port(given, given.get("HostIP", ""))
-        return ports
+        name = self._status.interface_name if self._status else None
+        return unknown("allocation.interface") if name is None else name
 
 
-def _given_port(given: Any, host_ip: str) -> Port:
-    return Port(host_ip, given["Value"], max(given.get("To", 0), 0))
+def _declared_ports(networks: Any, owner: str) -> dict[str, Port]:
+    ports = {}
+    for network in networks:
+        for port in network.ports:
+            name = owner + port.label
+            value: Number = port.static if is_reserved(port) else unknown(f"NOMAD_HOST_PORT_{name}")
+            inside = value if port.to < 0 else port.to
+            ports[port.label] = Port(unknown(f"NOMAD_HOST_IP_{name}"), value, inside)
+    return ports
+
+
+def _allocated_ports(networks: list[records.Network] | None) -> dict[str, Port]:
+    return {
+        port.label: _given_port(port, network.ip)
+        for network in networks or ()
+        for port in (*(network.reserved_ports or ()), *(network.dynamic_ports or ()))
+    }
+
+
+def _given_port(given: records.Port, host_ip: str) -> Port:
+    return Port(host_ip, given.value, max(given.to, 0))

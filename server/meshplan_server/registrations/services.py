@@ -114,7 +114,7 @@ class WorkloadService:
         service.filled_from = self.env.values_read
         if self.in_nomad:
             service.namespace = placement.job.namespace
-            datacenter = placement.node["Datacenter"] if placement.node else unknown("NOMAD_DC")
+            datacenter = placement.node.datacenter if placement.node else unknown("NOMAD_DC")
             service.client_side = {"job_id": placement.job.id, "datacenter": datacenter}
             return service
         owner_block = task if task and task.HasField("consul") else group

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.remembered import remembered
-from meshplan_server.cluster.state import index_of
 from meshplan_server.nomad import environment
 from meshplan_server.nomad.meta import FilledMeta
 from meshplan_server.registrations.placement import Placement, Port, host_port, unknown
@@ -77,7 +76,7 @@ class TaskEnv:
         node, task = self._placement.node, self._task
         if name.startswith(_NODE_PREFIXES):
             # A node stub has neither attributes nor meta.
-            return not node or not node.get("Meta" if name.startswith("meta.") else "Attributes")
+            return not node or not (node.meta if name.startswith("meta.") else node.attributes)
         if not task or name.startswith("NOMAD_"):
             return False
         return name.startswith("secret.") or self._has_env_template
@@ -154,25 +153,28 @@ def _allocation_variables(placement: Placement) -> dict[str, str]:
     if not (allocation := placement.allocation):
         return _OF_ANY_ALLOCATION
     return {
-        "NOMAD_ALLOC_ID": allocation["ID"],
-        "NOMAD_SHORT_ALLOC_ID": allocation["ID"][:8],
-        "NOMAD_ALLOC_NAME": allocation["Name"],
-        "NOMAD_ALLOC_INDEX": str(index_of(allocation)),
-        "node.unique.id": allocation["NodeID"],
+        "NOMAD_ALLOC_ID": allocation.id,
+        "NOMAD_SHORT_ALLOC_ID": allocation.id[:8],
+        "NOMAD_ALLOC_NAME": allocation.name,
+        "NOMAD_ALLOC_INDEX": str(allocation.index),
+        "node.unique.id": allocation.node_id,
     }
 
 
 def _node_variables(placement: Placement) -> dict[str, str]:
     if not (node := placement.node):
         return {"NOMAD_DC": unknown("NOMAD_DC")}
+    names = {
+        "node.unique.name": node.name,
+        "node.class": node.node_class,
+        "node.pool": node.node_pool,
+    }
     return {
-        "NOMAD_DC": node["Datacenter"],
-        "node.datacenter": node["Datacenter"],
-        "node.unique.name": node.get("Name", unknown("node.unique.name")),
-        "node.class": node.get("NodeClass", unknown("node.class")),
-        "node.pool": node.get("NodePool", unknown("node.pool")),
-        **{f"attr.{key}": value for key, value in (node.get("Attributes") or {}).items()},
-        **{f"meta.{key}": value for key, value in (node.get("Meta") or {}).items()},
+        "NOMAD_DC": node.datacenter,
+        "node.datacenter": node.datacenter,
+        **{key: name if isinstance(name, str) else unknown(key) for key, name in names.items()},
+        **{f"attr.{key}": value for key, value in (node.attributes or {}).items()},
+        **{f"meta.{key}": value for key, value in (node.meta or {}).items()},
     }
 
 

@@ -32,8 +32,8 @@ def wire_form(entry: Entry, body: Body, allocation: Allocation | None) -> dict[s
             "Namespace": entry.namespace,
             "JobID": entry.client_side["job_id"],
             "Datacenter": entry.client_side["datacenter"],
-            "AllocID": allocation["ID"],
-            "NodeID": allocation["NodeID"],
+            "AllocID": allocation.id,
+            "NodeID": allocation.node_id,
         }
     if entry.kind == REGISTRATION_KIND_CHECK and entry.service:
         return body_of(ID=entry.id, ServiceID=entry.service.id, Namespace=entry.namespace) | fields

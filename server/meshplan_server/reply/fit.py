@@ -27,7 +27,7 @@ def _drop_what_is_known(update: JobUpdate, reply: PlanUpdateResponse) -> None:
     for position, one in reversed(list(enumerate(reply.assumptions))):
         if one.code == "placements-succeed":
             one.code, one.message = "placements-healthy", "new allocations become healthy"
-        elif one.code in _SETTLED and update.cluster.inventory.is_whole:
+        elif one.code in _SETTLED and update.cluster.is_whole:
             del reply.assumptions[position]
 
 

@@ -171,7 +171,7 @@ def _write_fates(fates: Fates, out: GroupPlan) -> None:
             fate = FATE_UNTOUCHED if one.reason is Reason.ROLLOUT_STALLS else one.fate
             version = -1 if one.condition.version is None else one.condition.version
             key = version, fate, one.first_pass, one.by_chance, one.reason
-            alike.setdefault(key, []).extend([member["ID"] for member in one.members])
+            alike.setdefault(key, []).extend([member.id for member in one.members])
     for key in sorted(alike, key=lambda key: (-key[0], key[1], not key[2], key[3], key[4].name)):
         version, verdict, first_pass, by_chance, reason = key
         out.allocations.add(

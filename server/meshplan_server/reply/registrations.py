@@ -42,7 +42,7 @@ def export_entry(
         out.service_name = entry_masker.name(readable(service.name))
         out.service_id = "" if is_unknown(service.id) else service.id
     if allocation:
-        out.allocation_id, out.node_id = allocation["ID"], allocation["NodeID"]
+        out.allocation_id, out.node_id = allocation.id, allocation.node_id
 
     writer = _BodyWriter(entry_masker)
     if is_unknown(entry.name):

@@ -8,7 +8,6 @@ from meshplan.v1 import plan_pb2 as pb
 from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
 from meshplan.v1.runbook_pb2 import StaleEdit
 from meshplan_server.cluster import Allocation
-from meshplan_server.cluster.state import is_live
 from meshplan_server.findings import stale
 from meshplan_server.findings.suppressions import Suppressions
 from meshplan_server.findings.surroundings import Surroundings
@@ -67,8 +66,8 @@ def _staying(group: pb.GroupPlan, timeline: Timeline) -> Iterator[tuple[Allocati
         for id_ in entry.ids
     }
     for allocation in timeline.history.allocations.get(group.name, ()) if versions else ():
-        if allocation["ID"] in versions and is_live(allocation):
-            yield allocation, versions[allocation["ID"]]
+        if allocation.id in versions and allocation.is_live:
+            yield allocation, versions[allocation.id]
 
 
 class _Plan:
@@ -86,7 +85,7 @@ class _Plan:
         self, group: pb.GroupPlan, staying: list[tuple[Allocation, int]], today: GroupAnalysis
     ) -> None:
         reply, timeline = self._reply, self._timeline
-        running = [one for one in staying if one[0]["ClientStatus"] == "running"]
+        running = [one for one in staying if one[0].client_status == "running"]
         cohorts = stale.by_start(timeline, running)
         if all(start.allocation == start.runs for start in cohorts):
             return
