@@ -1,8 +1,10 @@
+import json
 import re
 from pathlib import Path
 
 import pytest
 
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
 from meshplan.v1.input_pb2 import Masking, Target
 from meshplan.v1.report_pb2 import Suppression
 from meshplan_cli import config
@@ -46,6 +48,36 @@ def test_a_file_of_the_first_format_keeps_its_meaning():
     assert [read.excludes(f"top/jobs/{name}/a.hcl") for name in ("drafts", "a")] == [True, False]
 
 
+def test_strict_and_severities_are_read():
+    read = config.parse(b'strict = true\n[severity]\nupstream-cut = "error"', "meshplan.toml")
+    assert (read.strict, read.severities) == (True, {"upstream-cut": SEVERITY_ERROR})
+
+
+@pytest.mark.parametrize(
+    ("patterns", "path", "expected"),
+    [
+        (["job[12].hcl"], "a/job2.hcl", True),
+        (["job[12].hcl"], "a/job3.hcl", False),
+        ([r"\*.hcl"], "*.hcl", True),
+        ([r"\*.hcl"], "a.hcl", False),
+        (["jobs/*.hcl"], "jobs/a/b.hcl", False),
+        (["jobs/**.hcl"], "jobs/a/b.hcl", True),
+        (["jobs/*"], "jobs/a/b.hcl", True),
+        (["#old"], "#old", True),
+        (["./jobs"], "jobs/a/b.hcl", True),
+        (["./jobs"], "a/jobs/b.hcl", False),
+        (["jobs/"], "jobs/b.hcl", True),
+        (["é?.hcl"], "éé.hcl", True),
+        (["*.hcl"], "\udcff.hcl", True),
+        (["jobs", "!jobs/web.hcl"], "jobs/web.hcl", False),
+        (["**/a*/" * 30 + "b"], "aaa/" * 60 + "c", False),
+    ],
+)
+def test_patterns_are_those_of_gitignore(patterns, path, expected):
+    read = config.parse(f"exclude = {json.dumps(patterns)}".encode(), "meshplan.toml")
+    assert read.excludes(path) is expected
+
+
 def test_the_manuals_example_is_valid():
     page = (EXAMPLES.parent / "docs/configuration.md").read_text()
     blocks = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
@@ -59,15 +91,21 @@ def test_the_manuals_example_is_valid():
         ('[target]\n\nnomad_versoin = "1"', 3, 'did you mean "nomad_version"'),
         ("[target.identities.vault]\naudience = []", 2, "no key target.identities.vault.audience"),
         ('[target.identities.vault]\nttl = "soon"', 2, "must be a duration"),
-        ('[[jobs]]\nfiles = ["a"]\n[[jobs]]\nfiles = "b"', 4, "jobs[1].files: it must be a valid"),
-        ('fail_on = "always"', 1, "it must be 'change'"),
+        ('[[jobs]]\nfiles = ["a"]\n[[jobs]]\nfiles = "b"', 4, "jobs[1].files must be a list"),
+        ('fail_on = "always"', 1, "fail_on must be 'change'"),
         ("target = 1", 1, "target must be a table"),
         ('\n[[suppress]]\ncode = "upstream-cut"', 2, "suppress[0].reason is required"),
         ('[[suppress]]\ncode = "upstream-cut"\nreason = " "', 3, "reason is required"),
         ('[[suppress]]\ncode = "upstream-cat"\nreason = "x"', 2, 'did you mean "upstream-cut"'),
         ("[[jobs]]\nfiles = []", 2, "jobs[0].files is required"),
-        ('[[jobs]]\nfiles = ["a"]\nnodes = true', 3, "nodes: it must be a number"),
-        ('[[jobs]]\nfiles = ["a"]\nvars = { tag = 7 }', 3, "vars.tag: it must be a string"),
+        ('[[jobs]]\nfiles = ["a"]\nnodes = true', 3, "nodes must be a number"),
+        ('[[jobs]]\nfiles = ["a"]\nvars = { tag = 7 }', 3, "vars.tag must be a string"),
+        ("[environments.a]\n[environments.b]\nfile = 1", 3, "no key environments.b.file"),
+        ("strict = 1", 1, "strict must be true or false"),
+        ('[severity]\nupstream-cut = "info"', 2, "must be 'warning' or 'error'"),
+        ('[severity]\nupstream-cat = "error"', 2, 'did you mean "upstream-cut"'),
+        ("exclude = ['jobs\\']", 1, "exclude[0] must be a pattern"),
+        ("exclude = ['[z-a]']", 1, "exclude[0] must be a pattern"),
         ("version = 2\nfuture = true", 1, "upgrade meshplan"),
         ("version = 1\npaths = [}", 2, "this is not TOML"),
     ],

@@ -13,11 +13,16 @@ def any_number_of(pattern: str) -> str:
     return f"(?>(?>(?:{pattern}){{1,1000}})*)"
 
 
-def compile_re2(pattern: str | bytes, options: Any) -> Any:
-    """Raises `re2.error`. The library's cache would keep a job's text after the call."""
-    import re2  # type: ignore[import-untyped, unused-ignore]
+def compile_re2(pattern: str | bytes, max_memory: int = 8 << 20) -> Any:
+    """Compiles a pattern in Go's syntax. Raises ValueError, whose argument is RE2's reason."""
+    import re2  # type: ignore[import-untyped]  # most jobs hold no regular expression
 
+    options = re2.Options()
+    options.log_errors = False
+    options.max_mem = max_memory
     try:
         return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(*error.args) from None
     finally:
-        re2.purge()
+        re2.purge()  # the library's cache would keep a job's text after the call

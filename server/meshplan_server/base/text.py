@@ -1,6 +1,7 @@
 """How a user's text is put into a sentence, and what stands for a part that is withheld."""
 
 import re
+from collections.abc import Sequence
 from json.encoder import encode_basestring
 
 MASK = "(masked)"
@@ -8,5 +9,16 @@ WORD = re.compile(r"[^\W_]+")  # text is shown or withheld word by word
 
 
 def quote(text: str) -> str:
-    """Masking looks for a job's text in our messages by these quotes."""
+    """Puts a user's text in double quotes, by which masking later finds it in our messages."""
     return encode_basestring(text)
+
+
+def plural(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 job" or "2 jobs"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Lists at most that many names and counts the rest, as in "a, b and 3 more"."""
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most} more" if len(names) > most else listed

@@ -67,13 +67,9 @@ def _to_json(value: object) -> str:
 
 
 def _regex_replace_all(pattern: str, replacement: str, text: str) -> str:
-    import re2  # type: ignore[import-untyped]
-
-    options = re2.Options()
-    options.log_errors = False
     try:
-        compiled = compile_re2(pattern.encode(), options)
-    except re2.error:
+        compiled = compile_re2(pattern.encode())
+    except ValueError:
         raise UnknownError from None
     spans = [found.span() for found in compiled.finditer(text.encode())]
     _only_if("$" not in replacement and all(start < end for start, end in spans), None)

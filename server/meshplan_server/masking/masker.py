@@ -260,13 +260,9 @@ def _each_text(value: Plain, change: Callable[[str], str]) -> Plain:
 
 
 def _compiled(source: str) -> Callable[[str], object]:
-    import re2  # type: ignore[import-untyped, unused-ignore]
-
-    options = re2.Options()
-    options.log_errors = False
     try:
-        search: Callable[[str], object] = compile_re2(source, options).search
-    except re2.error:
+        search: Callable[[str], object] = compile_re2(source).search
+    except ValueError:
         message = f"the secret pattern {source!r} is not a regular expression in RE2's syntax"
         raise bad_input("masking", "invalid-pattern", message) from None
     return search

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan_server import gotemplate
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import first_few, quote
 from meshplan_server.gotemplate import rehearsal
 from meshplan_server.nomad.versions import NEWEST
 from meshplan_server.startup.template_environment import environment_of
@@ -133,8 +133,7 @@ def misrenderings(template: TaskTemplate) -> Iterator[Fault]:
 
 def _listed(mentions: list[gotemplate.Mention]) -> str:
     names = list(dict.fromkeys(one.text[:64] for one in mentions))
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(map(quote, names[:_NAMES_SHOWN])) + (f" and {more} more" if more > 0 else "")
+    return first_few([quote(name) for name in names], _NAMES_SHOWN)
 
 
 def _outside_comments(

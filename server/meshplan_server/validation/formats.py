@@ -60,14 +60,10 @@ def is_regular_expression(pattern: str) -> bool:
 
 
 def _parses(pattern: str) -> bool:
-    import re2  # type: ignore[import-untyped]
-
-    options = re2.Options()
-    options.log_errors = False
-    options.max_mem = 1 << 12  # only the syntax matters, so compiling may give up early
     try:
-        compile_re2(pattern.encode(), options)
-    except re2.error as error:
+        # Only the syntax matters, so compiling may give up early.
+        compile_re2(pattern.encode(), max_memory=1 << 12)
+    except ValueError as error:
         return bool(error.args[0].startswith(b"pattern too large"))
     return True
 

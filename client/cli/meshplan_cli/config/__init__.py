@@ -28,7 +28,7 @@ FILE_NAME = "meshplan.toml"
 
 
 def load(args: argparse.Namespace, start: str = ".") -> Config:
-    """The file that --config names, or else the nearest."""
+    """The settings of the file that --config names, or else of the nearest meshplan.toml."""
     if not args.config:
         return nearest(start, args.may_read)
     refuse_committed_links([args.config], args.may_read)
@@ -36,7 +36,7 @@ def load(args: argparse.Namespace, start: str = ".") -> Config:
 
 
 def nearest(start: str, may_read: Sequence[str]) -> Config:
-    # A link is judged before it is followed, lest the answer show whether its target exists.
+    # A link is checked before it is followed, so that no error shows whether its target exists.
     for place in filter(os.path.lexists, places(start)):
         refuse_committed_links([place], may_read)
         if os.path.isfile(place):
@@ -53,7 +53,7 @@ def places(start: str) -> list[str]:
 
 
 def first_of(paths: Iterable[str], read: Callable[[str], bytes | None]) -> Config | None:
-    """The first of these files that an earlier version has. None if that one has errors."""
+    """The settings of the first file that `read` finds, or None if there is no valid one."""
     for path in paths:
         if (data := read(path)) is not None:
             try:
@@ -67,14 +67,16 @@ def chosen(config: Config, wanted: Sequence[str]) -> list[str]:
     """The environments that `--environment` names, or else all, after "" for the jobs in none."""
     for name in wanted:
         if name not in config.environments:
-            known = f"; it has {', '.join(config.environments)}" * bool(config.environments)
+            known = f"; it has {', '.join(config.environments)}" if config.environments else ""
             raise UsageError(f"{config.file or FILE_NAME} has no environment {name}{known}")
     return list(dict.fromkeys(wanted)) or ["", *config.environments]
 
 
 def for_one_job(config: Config, wanted: Sequence[str], path: str) -> Config:
-    """For a command that answers about one file, and so about one environment."""
-    names = chosen(config, wanted) if wanted else config.environments_of(path) * (path != "-")
+    """The settings for a command about one job file, which must be in at most one environment."""
+    if not wanted and path == "-":
+        return config
+    names = chosen(config, wanted) if wanted else config.environments_of(path)
     if len(names) > 1:
         raise UsageError(f"choose one environment with --environment: {', '.join(names)}")
     return config.in_environment(names[0]) if names else config

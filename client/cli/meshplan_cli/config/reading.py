@@ -1,39 +1,32 @@
 """Reads meshplan.toml, and says where it is wrong without quoting its values."""
 
+import dataclasses
 import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import msgspec
+
 from meshplan import InvalidInputError
 from meshplan._files import display_name
 from meshplan.v1.common_pb2 import Identity
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic, SourceRange
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Diagnostic, SourceRange
 from meshplan.v1.input_pb2 import Masking, Target
 from meshplan.v1.report_pb2 import Suppression
 from meshplan_cli.config import schema
-from meshplan_cli.config.settings import Config, Environment, JobRule
-from meshplan_cli.config.shapes import Keys, Mistake
+from meshplan_cli.config.mistakes import Keys, Mistake, decode, mistakes_in
+from meshplan_cli.config.settings import Config, Environment, PlainKeys
 from meshplan_server.api.reading import decoded_text, durations, finding_codes
 from meshplan_server.api.wording import did_you_mean, quote
 
-_TAKEN_AS_THEY_ARE = (
-    "paths",
-    "include",
-    "exclude",
-    "fail_on",
-    "fail_on_broken",
-    "preserve_counts",
-    "outside_services",
-    "consul_domains",
-    "consul_config_entries",
-)
+_SEVERITIES = {"warning": SEVERITY_WARNING, "error": SEVERITY_ERROR}
 _PLACE = r" \(at (?:line (\d+), column (\d+)|end of document)\)"
 
 
 def read_config(data: bytes, path: str) -> Config:
-    """Raises InvalidInputError."""
+    """The settings that the bytes of a meshplan.toml hold. Raises InvalidInputError."""
     name, text = display_name(path), decoded_text(data)
     try:
         document = tomllib.loads(text)
@@ -43,39 +36,40 @@ def read_config(data: bytes, path: str) -> Config:
         message = f"this is not TOML: {re.sub(_PLACE, '', str(error))}"
         at = SourceRange(file=name, line=line, column=column)
         raise InvalidInputError([_diagnostic(at, message, "")]) from None
-    file, mistakes = _validated(document)
-    if mistakes:
+    if mistakes := list(_mistakes(document)):
         raise InvalidInputError(
             _diagnostic(SourceRange(file=name, line=_line(text, keys), column=1), cause, fix)
             for keys, cause, fix in mistakes
         )
-    return _config(file, path)
+    return _config(decode(document, schema.File), path)
 
 
-def _validated(document: dict[str, Any]) -> tuple[dict[str, Any], list[Mistake]]:
-    # Before the keys, since a later format may have others.
+def _mistakes(document: dict[str, Any]) -> Iterator[Mistake]:
+    # The version is checked first, because a later format may have other keys.
     version = document.get("version")
     if isinstance(version, int) and version > schema.FORMAT_VERSION:
         cause = f"the file has format {version}, and this meshplan reads {schema.FORMAT_VERSION}"
-        return document, [Mistake(("version",), cause, "upgrade meshplan")]
-    mistakes: list[Mistake] = []
-    file = schema.FILE(document, (), mistakes)
-    if isinstance(environments := document.get("environments"), dict) and "" in environments:
-        mistakes.append(Mistake(("environments",), "an environment needs a name"))
-    return file, mistakes or list(_unknown_codes(file.get("suppress", ())))
+        yield Mistake(("version",), cause, "upgrade meshplan")
+    elif refused := mistakes_in(document, schema.File):
+        yield from refused
+    else:
+        if "" in document.get("environments", ()):
+            yield Mistake(("environments",), "an environment needs a name")
+        for code in document.get("severity", ()):
+            yield from _unknown_code(code, finding_codes(), ("severity", code))
+        for index, table in enumerate(document.get("suppress", ())):
+            keys = ("suppress", index, "code")
+            yield from _unknown_code(table["code"].strip(), finding_codes(), keys)
 
 
-def _unknown_codes(suppressions: Iterable[dict[str, str]]) -> Iterator[Mistake]:
-    for index, code in enumerate(one["code"] for one in suppressions):
-        if code not in finding_codes():
-            fix = did_you_mean(code, finding_codes()) or "`meshplan explain` lists the codes"
-            yield Mistake(
-                ("suppress", index, "code"), f"no finding has the code {quote(code)}", fix
-            )
+def _unknown_code(code: str, codes: Iterable[str], keys: Keys) -> Iterator[Mistake]:
+    if code not in (known := list(codes)):
+        fix = did_you_mean(code, known) or "`meshplan explain` lists the codes"
+        yield Mistake(keys, f"no finding has the code {quote(code)}", fix)
 
 
 def _line(text: str, keys: Keys) -> int:
-    """tomllib keeps no positions, so each key is looked for after the one before it."""
+    """The line of a key. tomllib keeps no positions, so each key is sought after its parent."""
     offset, previous = 0, ""
     for key in keys:
         if isinstance(key, int):
@@ -95,45 +89,53 @@ def _diagnostic(at: SourceRange, message: str, fix: str) -> Diagnostic:
     )
 
 
-def _config(file: dict[str, Any], path: str) -> Config:
-    target, secrets = dict(file.get("target", {})), file.get("secrets", {})
+def _config(file: schema.Tables, path: str) -> Config:
     return Config(
         file=path,
         folder=os.path.dirname(path) or ".",
-        **{key: file[key] for key in _TAKEN_AS_THEY_ARE if key in file},
-        consul_datacenters=target.pop("consul_datacenters", {}),
-        target=_target(**target),
+        **{key.name: getattr(file, key.name) for key in dataclasses.fields(PlainKeys)},
+        target=_target(file.target),
+        consul_datacenters=file.target.consul_datacenters or {},
         masking=Masking(
-            all_env_and_templates=secrets.get("mask_all", False),
-            key_patterns=secrets.get("key_patterns"),
+            all_env_and_templates=file.secrets.mask_all, key_patterns=file.secrets.key_patterns
         ),
-        public_vars=secrets.get("public_vars", ()),
-        suppressions=[Suppression(**one) for one in file.get("suppress", ())],
-        jobs=[JobRule(**one) for one in file.get("jobs", ())],
+        public_vars=file.secrets.public_vars,
+        severities={code: _SEVERITIES[word] for code, word in file.severity.items()},
+        suppressions=[Suppression(**_given(table)) for table in file.suppress],
+        jobs=file.jobs,
         environments={
-            name: _environment(file.get("target", {}), **own)
-            for name, own in file.get("environments", {}).items()
+            name: _environment(table, file.target) for name, table in file.environments.items()
         },
     )
 
 
-def _environment(common_target: dict[str, Any], /, **own: Any) -> Environment:
-    target = common_target | own.pop("target", {})
+def _environment(table: schema.Environment, common: schema.Target) -> Environment:
+    target = msgspec.structs.replace(common, **_given(table.target))
     return Environment(
-        consul_datacenters=target.pop("consul_datacenters", {}),
-        target=_target(**target),
-        jobs=[JobRule(**one) for one in own.pop("jobs", ())],
-        **own,
+        table=table,
+        target=_target(target),
+        consul_datacenters=target.consul_datacenters or {},
+        jobs=[schema.JobRule(files=table.files, var_files=table.var_files), *table.jobs],
     )
 
 
-def _target(identities: dict[str, Any] | None = None, **plain: Any) -> Target:
-    target = Target(**plain)
-    if identities is not None:
-        target.identities.SetInParent()
-        for kind, given in identities.items():
-            ttl = (
-                {"ttl": durations.message(durations.parse(given["ttl"]))} if "ttl" in given else {}
-            )
-            getattr(target.identities, kind).CopyFrom(Identity(**(given | ttl)))
-    return target
+def _target(table: schema.Target) -> Target:
+    keys = _given(table)
+    keys.pop("consul_datacenters", None)
+    if table.identities is not None:
+        identities = _given(table.identities)
+        keys["identities"] = {kind: _identity(given) for kind, given in identities.items()}
+    return Target(**keys)
+
+
+def _identity(table: schema.Identity) -> Identity:
+    keys = _given(table)
+    if table.ttl:
+        keys["ttl"] = durations.message(durations.parse(table.ttl))
+    return Identity(**keys)
+
+
+def _given(table: schema.Table) -> dict[str, Any]:
+    """The keys of a table that have a value."""
+    keys = msgspec.structs.asdict(table)
+    return {key: value for key, value in keys.items() if value is not None}

@@ -1,68 +1,104 @@
-"""The format of meshplan.toml. Users keep these files, so keys are only ever added."""
+"""The tables of meshplan.toml. Users keep these files, so keys are only ever added.
 
-from meshplan_cli.config.shapes import (
-    boolean,
-    count,
-    duration,
-    list_of,
-    map_of,
-    one_of,
-    string,
-    table,
-    text,
-)
+The keys at the top of the file that hold a plain value are declared in `settings.PlainKeys`.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
+
+import msgspec
+
+from meshplan_cli.config.settings import Pattern, PlainKeys, Text
 
 FORMAT_VERSION = 1
 
-_IDENTITY = table(aud=list_of(string), ttl=duration, env=boolean, file=boolean)
-_TARGET = table(
-    nomad_version=string,
-    enterprise=boolean,
-    region=string,
-    namespace=string,
-    default_priority=count,
-    max_priority=count,
-    max_count=count,
-    identities=table(vault=_IDENTITY, consul_service=_IDENTITY, consul_task=_IDENTITY),
-    consul_datacenters=map_of(text),
-)
-_JOBS = table(
-    ["files"],
-    files=list_of(text),
-    var_files=list_of(text),
-    vars=map_of(string),
-    working_directory=text,
-    nodes=count,
-    apart=boolean,
-    stand_in_vars=list_of(text),
-    stand_in_files=list_of(text),
-    template=one_of("terraform", "levant", "jinja"),
-)
-_ENVIRONMENT = table(
-    files=list_of(text),
-    exclude=list_of(text),
-    var_files=list_of(text),
-    vars=map_of(string),
-    target=_TARGET,
-    jobs=list_of(_JOBS),
-)
-_SUPPRESS = table(
-    ["code", "reason"], code=text, reason=text, namespace=string, job=string, group=string
-)
-FILE = table(
-    version=count,
-    paths=list_of(text),
-    include=list_of(text),
-    exclude=list_of(text),
-    fail_on=one_of("change", "replace", "warning", "error", "never"),
-    fail_on_broken=one_of("any", "touched"),
-    preserve_counts=boolean,
-    outside_services=list_of(text),
-    consul_domains=list_of(text),
-    consul_config_entries=list_of(text),
-    target=_TARGET,
-    secrets=table(key_patterns=list_of(text), mask_all=boolean, public_vars=list_of(text)),
-    jobs=list_of(_JOBS),
-    suppress=list_of(_SUPPRESS),
-    environments=map_of(_ENVIRONMENT),
+Count = Annotated[int, msgspec.Meta(ge=1, le=9_999_999)]
+
+
+class Duration(str):
+    """A length of time as Nomad writes it, such as "1h"."""
+
+
+class Table(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Identity(Table):
+    aud: Sequence[str] = ()
+    ttl: Duration | None = None
+    env: bool | None = None
+    file: bool | None = None
+
+
+class Identities(Table):
+    vault: Identity | None = None
+    consul_service: Identity | None = None
+    consul_task: Identity | None = None
+
+
+class Target(Table):
+    nomad_version: str | None = None
+    enterprise: bool | None = None
+    region: str | None = None
+    namespace: str | None = None
+    default_priority: Count | None = None
+    max_priority: Count | None = None
+    max_count: Count | None = None
+    identities: Identities | None = None
+    consul_datacenters: Mapping[str, Text] | None = None
+
+
+class Secrets(Table):
+    key_patterns: Sequence[Text] = ()
+    mask_all: bool = False
+    public_vars: Sequence[Text] = ()
+
+
+class JobRule(Table):
+    """One `[[jobs]]` table."""
+
+    files: Annotated[Sequence[Pattern], msgspec.Meta(min_length=1)]
+    var_files: Sequence[Text] = ()
+    vars: Mapping[str, str] = {}
+    working_directory: Text | None = None
+    nodes: Count | None = None
+    apart: bool | None = None
+    stand_in_vars: Sequence[Text] = ()
+    stand_in_files: Sequence[Text] = ()
+    template: Literal["terraform", "levant", "jinja"] | None = None
+
+
+class Environment(Table):
+    files: Sequence[Pattern] = (Pattern("**"),)
+    exclude: Sequence[Pattern] = ()
+    var_files: Sequence[Text] = ()
+    vars: Mapping[str, str] = {}
+    target: Target = msgspec.field(default_factory=Target)
+    jobs: Sequence[JobRule] = ()
+
+
+class Suppress(Table):
+    code: Text
+    reason: Text
+    namespace: str = ""
+    job: str = ""
+    group: str = ""
+
+
+class Tables(Table):
+    version: Count = FORMAT_VERSION
+    target: Target = msgspec.field(default_factory=Target)
+    secrets: Secrets = msgspec.field(default_factory=Secrets)
+    severity: Mapping[str, Literal["warning", "error"]] = {}
+    jobs: Sequence[JobRule] = ()
+    suppress: Sequence[Suppress] = ()
+    environments: Mapping[str, Environment] = {}
+
+
+# The whole file: its tables and its plain keys.
+File = msgspec.defstruct(
+    "File",
+    [(key.name, key.type, key.default) for key in dataclasses.fields(PlainKeys)],
+    bases=(Tables,),
 )

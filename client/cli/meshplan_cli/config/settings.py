@@ -1,4 +1,7 @@
-"""What meshplan.toml says, in the form that the commands use."""
+"""What meshplan.toml says, in the form that the commands use.
+
+A run with no meshplan.toml needs only the defaults here, and imports neither msgspec nor pathspec.
+"""
 
 import functools
 import os
@@ -7,43 +10,48 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from meshplan.v1.diagnostic_pb2 import Severity
 from meshplan.v1.input_pb2 import Masking, Target
 from meshplan.v1.report_pb2 import Suppression
+from meshplan_server.api.reading import compile_re2
 
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+if TYPE_CHECKING:
+    from meshplan_cli.config import schema
+
+    Text = str  # once it is read, it is a string like any other
+else:
+
+    class Text(str):
+        """A string that is not blank. The spaces around it are dropped when the file is read."""
 
 
-class JobRule(NamedTuple):
-    """One `[[jobs]]` table."""
+# What format 1 allows in a pattern beyond .gitignore, and how .gitignore says the same.
+_SPELLINGS = (
+    (r"^\./", "/"),  # "./jobs"
+    (r"^#", r"\\#"),  # which starts no comment here
+    (r"(?<=/)\*{2,}(?=[^*/])", "**/*"),  # "jobs/**.hcl"
+    (r"/\*$", "/**"),  # "jobs/*", which also matches what its folders hold
+)
 
-    files: Sequence[str]
-    var_files: Sequence[str] = ()
-    vars: Mapping[str, str] = {}
-    working_directory: str | None = None
-    nodes: int | None = None
-    apart: bool | None = None
-    stand_in_vars: Sequence[str] = ()
-    stand_in_files: Sequence[str] = ()
-    template: str = ""
+
+class Pattern(str):
+    """A pattern of paths, as in .gitignore."""
 
 
 class Environment(NamedTuple):
-    """One `[environments.NAME]` table. Its target is complete."""
+    """One `[environments.NAME]` table, with what it takes from the rest of the file."""
 
+    table: "schema.Environment"
     target: Target
     consul_datacenters: Mapping[str, str]
-    jobs: Sequence[JobRule]
-    files: Sequence[str] = ("**",)
-    exclude: Sequence[str] = ()
-    var_files: Sequence[str] = ()
-    vars: Mapping[str, str] = {}
+    jobs: "Sequence[schema.JobRule]"
 
 
 @dataclass
 class JobSettings:
-    """For one job file. Paths are relative to the working directory, or absolute."""
+    """One job file's settings. Its paths are absolute, or relative to the working directory."""
 
     var_files: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
@@ -58,25 +66,35 @@ class JobSettings:
 
 
 @dataclass
-class Config:
+class PlainKeys:
+    """The keys at the top of meshplan.toml that the commands use just as they are written."""
+
+    paths: Sequence[Text] = ()
+    include: Sequence[Pattern] = ()
+    exclude: Sequence[Pattern] = ()
+    fail_on: Literal["change", "replace", "warning", "error", "never"] = "error"
+    fail_on_broken: Literal["any", "touched"] = "any"
+    strict: bool = False
+    preserve_counts: bool = False
+    outside_services: Sequence[Text] = ()
+    consul_domains: Sequence[Text] = ()
+    consul_config_entries: Sequence[Text] = ()
+
+
+@dataclass
+class Config(PlainKeys):
+    """All the settings of a meshplan.toml. `Config()` holds the defaults."""
+
     file: str = ""
     folder: str = "."  # what its paths are relative to
-    paths: Sequence[str] = ()
-    include: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    fail_on: str = "error"
     former_fail_on: str = ""  # the old side's, if the change edits it; it holds as well
-    fail_on_broken: str = "any"
-    preserve_counts: bool = False
-    outside_services: Sequence[str] = ()
-    consul_domains: Sequence[str] = ()
-    consul_config_entries: Sequence[str] = ()
     target: Target = field(default_factory=Target)
     consul_datacenters: Mapping[str, str] = field(default_factory=dict)
     masking: Masking = field(default_factory=Masking)
     public_vars: Sequence[str] = ()
+    severities: Mapping[str, Severity.ValueType] = field(default_factory=dict)  # by finding code
     suppressions: Sequence[Suppression] = ()
-    jobs: Sequence[JobRule] = ()
+    jobs: "Sequence[schema.JobRule]" = ()
     environments: Mapping[str, Environment] = field(default_factory=dict)
     environment: str = ""  # the one that these settings are for
 
@@ -84,12 +102,12 @@ class Config:
         inside = self._inside(path) if self.environments else ""
         return [
             name
-            for name, one in self.environments.items()
-            if _matches(one.files, inside) and not _matches(one.exclude, inside)
+            for name, own in self.environments.items()
+            if _matches(own.table.files, inside) and not _matches(own.table.exclude, inside)
         ]
 
     def in_environment(self, name: str) -> "Config":
-        """The name is empty for the jobs that are in none."""
+        """The settings of an environment. The name is empty for the jobs that are in none."""
         if not name:
             return self
         own = self.environments[name]
@@ -98,7 +116,7 @@ class Config:
             environment=name,
             target=own.target,
             consul_datacenters=own.consul_datacenters,
-            jobs=[*self.jobs, JobRule(own.files, own.var_files), *own.jobs],
+            jobs=[*self.jobs, *own.jobs],
         )
 
     def includes(self, path: str) -> bool:
@@ -111,7 +129,7 @@ class Config:
         return bool(self.exclude) and _matches(self.exclude, self._inside(path))
 
     def for_job(self, path: str, working_directory: str = ".") -> JobSettings:
-        """Every rule that matches applies, in order."""
+        """The settings of a job file: every `[[jobs]]` table that matches applies, in order."""
         settings = self.for_no_file()
         settings.working_directory = working_directory
         inside = self._inside(path) if self.jobs else ""
@@ -142,26 +160,36 @@ class Config:
 
     def for_no_file(self) -> JobSettings:
         own = self.environments.get(self.environment)
-        return JobSettings(shared_variables=own.vars if own else {})
+        return JobSettings(shared_variables=own.table.vars if own else {})
 
     def _inside(self, path: str) -> str:
         return os.path.relpath(path, self.folder).replace(os.sep, "/")
 
 
 def short_name(file_name: str) -> str:
-    """What `{name}` stands for."""
+    """The file's name without its suffixes, which is what `{name}` stands for."""
     return re.sub(r"(\.nomad)?(\.hcl|\.json)?$", "", file_name, count=1)
 
 
 def _matches(patterns: Sequence[str], path: str) -> bool:
-    return any(_compiled(pattern).fullmatch(path) for pattern in patterns)
+    """Whether the last of the patterns that matches the path, if any, is no negation."""
+    valid_unicode = path.encode(errors="replace").decode()  # RE2 takes nothing else
+    for pattern in reversed(patterns):
+        expression, includes = compiled(pattern)
+        if expression.search(valid_unicode):
+            return includes
+    return False
 
 
 @functools.cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    """As in .gitignore: one with no slash matches at any depth, and a folder all that it holds."""
-    pattern = re.sub(r"\*{3,}", "**", pattern).rstrip("/")
-    anywhere = "" if "/" in pattern else _WILDCARDS["**/"]
-    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removeprefix("./").lstrip("/"))
-    body = "".join(_WILDCARDS.get(piece) or re.escape(piece) for piece in pieces)
-    return re.compile(f"{anywhere}{body}(?:/.*)?", re.DOTALL)
+def compiled(pattern: str) -> tuple[Any, bool]:
+    """A pattern's regular expression, and False if it is a negation. Raises ValueError."""
+    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+
+    for ours, as_in_git in _SPELLINGS:
+        pattern = re.sub(ours, as_in_git, pattern)
+    expression, includes = GitIgnoreBasicPattern.pattern_to_regex(pattern)
+    if expression is None:
+        raise ValueError("the pattern matches nothing")
+    # RE2 never backtracks, so a pattern with many stars is as quick as any other.
+    return compile_re2(expression), bool(includes)

@@ -6,8 +6,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import re2  # type: ignore[import-untyped]
-
 from meshplan_server.base.patterns import compile_re2
 
 from .. import limits
@@ -24,13 +22,10 @@ def compile_pattern(budget: Budget, pattern: str) -> Any:
     """An RE2 pattern over UTF-8 bytes."""
     if len(pattern) > limits.PATTERN_LENGTH:
         raise limit_exceeded(f"a pattern is longer than {limits.PATTERN_LENGTH:,} characters")
-    options = re2.Options()
-    options.log_errors = False
-    options.max_mem = 1 << 20
     budget.spend(120 + 2 * len(pattern) + 500 * pattern.lower().count("\\p"))
     try:
-        compiled = compile_re2(pattern.encode(), options)
-    except re2.error:
+        compiled = compile_re2(pattern.encode(), max_memory=1 << 20)
+    except ValueError:
         budget.spend(20_000)  # it may have failed only on reaching `max_mem`
         fix = "the syntax is Go's, which has no look-around or back-references"
         raise invalid("the pattern is malformed or too large", fix) from None
