@@ -3,6 +3,7 @@
 import pytest
 
 from meshplan.v1 import plan_pb2 as pb
+from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_UNSPECIFIED
 from meshplan_server.cluster.operators import holds
 from tests.plan.states import alarms, allocation, deployment, fates, first_pass, node, shop, submit
 from tests.support import group
@@ -55,6 +56,25 @@ def test_a_node_whose_record_leaves_it_open_is_judged_by_where_the_job_runs():
     reply = submit(system(), [system()], ON_EACH[:2], nodes=stubs)
     assert first_pass(reply) == {}
     assert "other-nodes-do-not-qualify" in [one.code for one in reply.assumptions]
+
+
+def test_a_driver_that_a_stub_does_not_list_is_unknown_to_the_fates_and_to_the_fit():
+    stub = {key: value for key, value in node("n1").items() if key not in ("Attributes", "Meta")}
+    before, after = (shop(tag=tag, count=1).replace('"docker"', '"podman"') for tag in "ab")
+    reply = submit(after, [before], [allocation(0)], nodes=[stub])
+    assert fates(reply) == {"v0-0-n1": "in_place: new-version"}
+    assert group(reply, "web").fit.verdict == FIT_VERDICT_UNSPECIFIED
+    in_full = submit(after, [before], [allocation(0)], nodes=[node("n1")])
+    assert fates(in_full) == {"v0-0-n1": "replaced: node-infeasible"}
+    assert group(in_full, "web").fit.verdict == FIT_VERDICT_BLOCKS
+
+
+def test_a_system_job_is_not_counted_on_a_node_that_lacks_its_network_mode():
+    job = system(inside='network { mode = "cni/overlay" }')
+    host_only = node("n2", NodeResources={"Networks": [{"Mode": "host"}]})
+    with_overlay = node("n3", NodeResources={"Networks": [{"Mode": "cni/overlay"}]})
+    reply = submit(job, [job], ON_EACH[:1], nodes=[NODES[0], host_only, with_overlay])
+    assert first_pass(reply) == {"place": 1}
 
 
 def test_which_node_goes_first_is_left_to_chance():

@@ -30,7 +30,7 @@ def spelt(constraint: Constraint) -> str:
     return f"{quote(constraint.attribute)} {constraint.operator}{value}"
 
 
-class _Condition:
+class _ConstraintTest:
     """A constraint. Nodes have few different values, so each answer is kept."""
 
     def __init__(self, constraint: Constraint, at: Path) -> None:
@@ -72,14 +72,16 @@ class Qualification:
             if (here := owner_at.child("constraints", index)) != waived
         ]
         self.distinct = [pair for pair in constraints if pair[0].operator in _DISTINCT]
-        self._conditions = [_Condition(*one) for one in constraints if one not in self.distinct]
+        self._constraints = [
+            _ConstraintTest(*one) for one in constraints if one not in self.distinct
+        ]
         self._is_judged_by_class = not any(
             side.startswith(_UNIQUE)
             for rule, here in constraints
             for side in (rule.attribute, rule.value)
             if here.group
         )
-        read = [side for one in self._conditions for side in one.sides]
+        read = [side for one in self._constraints for side in one.sides]
         read += [port.host_network for network in group.networks for port in network.ports]
         self._tells_nodes_apart = any(side.startswith(_UNIQUE) for side in read)
         self._drivers = {task.driver: here.child("driver") for task, here in reversed(tasks)}
@@ -92,28 +94,41 @@ class Qualification:
             VolumeRequest(cluster, job, group.volumes[name], at.child("volumes", name))
             for name in sorted(group.volumes)
         ]
-        self._places: dict[tuple[str, object], Refusal | None] = {}
-        self._features: dict[str, Refusal | None] = {}  # by the ID of a representative
-        self._classes: dict[str, Refusal | None] = {}
+        self._by_location: dict[tuple[str, object], Refusal | None] = {}
+        self._by_node: dict[str, tuple[Refusal | None, Refusal | None]] = {}
+        self._by_class: dict[str, Refusal | None] = {}
 
     def for_new(self, node: Node) -> Refusal | None:
-        """All but volumes, which may differ between the group's allocations."""
-        return strongest(self.of_place(node), readiness(node), self.of_features(node))
+        """Tests a node for a new allocation. Volumes are tested apart, by `of_volumes`."""
+        return strongest(self._of_location(node), readiness(node), self._of_features(node))
 
     def for_update(self, node: Node) -> Refusal | None:
-        """An allocation may be updated in place on a node that takes no new ones."""
-        return strongest(self.of_place(node), self.of_features(node))
+        """Tests a node for an update in place, which a node that takes no new work may allow."""
+        return strongest(self._of_location(node), self._of_features(node))
+
+    def of_node_alone(self, node: Node) -> Refusal | None:
+        """Tests what the node itself must offer: attributes, equipment and host volumes.
+
+        This leaves out where the node is, what other nodes of its class are like, and the volumes
+        that depend on which allocation asks.
+        """
+        volumes = (
+            request.refusal(node, 0, 0)
+            for request in self.volumes
+            if request.volume.type == "host" and not request.volume.per_alloc
+        )
+        return strongest(*self._own_refusals(node), *volumes)
 
     def of_volumes(self, node: Node, index: int, adding: int = 0) -> Refusal | None:
         return strongest(*(one.refusal(node, index, adding) for one in self.volumes))
 
-    def of_place(self, node: Node) -> Refusal | None:
+    def _of_location(self, node: Node) -> Refusal | None:
         key = node.datacenter, node.node_pool
-        if key not in self._places:
-            self._places[key] = self._of_place(node)
-        return self._places[key]
+        if key not in self._by_location:
+            self._by_location[key] = self._test_location(node)
+        return self._by_location[key]
 
-    def _of_place(self, node: Node) -> Refusal | None:
+    def _test_location(self, node: Node) -> Refusal | None:
         fields = self._filter.excludes(node)
         if "datacenters" in fields:
             return Refusal("datacenter", "not in the job's datacenters", ROOT.child("datacenters"))
@@ -122,28 +137,28 @@ class Qualification:
         text = f"not in node pool {quote(self._job.node_pool or 'default')}"
         return Refusal("pool", text, ROOT.child("node_pool")) if fields else None
 
-    def of_features(self, node: Node) -> Refusal | None:
-        if self._tells_nodes_apart:
-            return self._of_features(node)
-        representative = self._node_classes.representative(node)
-        if representative.id not in self._features:
-            self._features[representative.id] = self._of_features(representative)
-        return self._features[representative.id]
-
     def _of_features(self, node: Node) -> Refusal | None:
-        doubt = None
-        for condition in self._conditions:
-            if refusal := condition.refusal(node):
-                if refusal.is_certain:
-                    return refusal
-                doubt = doubt or refusal
-        return strongest(self._of_class(node) or self._of_equipment(node), doubt)
+        of_constraints, of_equipment = self._own_refusals(node)
+        if of_constraints and of_constraints.is_certain:
+            return of_constraints
+        return strongest(self._of_class(node) or of_equipment, of_constraints)
+
+    def _own_refusals(self, node: Node) -> tuple[Refusal | None, Refusal | None]:
+        """What the constraints have against the node, and what its equipment lacks."""
+        if not self._tells_nodes_apart:
+            node = self._node_classes.representative(node)
+        if node.id not in self._by_node:
+            of_constraints = strongest(*(test.refusal(node) for test in self._constraints))
+            is_settled = of_constraints and of_constraints.is_certain
+            of_equipment = None if is_settled else self._of_equipment(node)
+            self._by_node[node.id] = of_constraints, of_equipment
+        return self._by_node[node.id]
 
     def _of_class(self, node: Node) -> Refusal | None:
         kinds = self._node_classes.mixed.get(node.computed_class)
         if not kinds or not self._is_judged_by_class:
             return None
-        if node.computed_class not in self._classes:
+        if node.computed_class not in self._by_class:
             own = self._cluster.on_node
             tried = [
                 kind
@@ -161,8 +176,8 @@ class Qualification:
                 refusal = refusal._replace(text=text, certainty=Certainty.CHANCE)
             else:
                 refusal = None
-            self._classes[node.computed_class] = refusal
-        return self._classes[node.computed_class]
+            self._by_class[node.computed_class] = refusal
+        return self._by_class[node.computed_class]
 
     def _of_equipment(self, node: Node) -> Refusal | None:
         return strongest(*self._of_drivers(node), *self._of_devices(node), self.of_network(node))
@@ -207,10 +222,11 @@ class Qualification:
 
 
 def readiness(node: Node) -> Refusal | None:
-    if node.status not in ("ready", UNSET):
-        return Refusal("status", "not ready")
-    if node.is_draining or node.scheduling_eligibility not in ("eligible", UNSET):
-        return Refusal("status", "draining" if node.is_draining else "not eligible")
+    """Why the node takes no new allocations of any job, or None if it does."""
+    if (availability := node.availability) != "ready":
+        if node.status not in ("ready", UNSET):
+            return Refusal("status", "not ready")
+        return Refusal("status", "draining" if availability == "draining" else "not eligible")
     if node.status is UNSET or node.scheduling_eligibility is UNSET:
         return untold("status", "the node's status")
     return None

@@ -172,8 +172,17 @@ class Node(Record):
         return self.name or self.id[:8]
 
     @property
-    def is_draining(self) -> bool:
-        return self.drain or self.drain_strategy is not None
+    def availability(self) -> str:
+        """One of "ready", "down", "disconnected", "draining" and "ineligible".
+
+        It is "ready" unless the record tells otherwise.
+        """
+        if self.status is not UNSET and self.status in ("down", "disconnected"):
+            return self.status
+        if self.drain or self.drain_strategy is not None:
+            return "draining"
+        is_eligible = self.scheduling_eligibility in ("eligible", UNSET)
+        return "ready" if is_eligible and self.status in ("ready", UNSET) else "ineligible"
 
 
 class Lifecycle(Record):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import datetime
 from typing import NamedTuple
 
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster import Allocation, ClusterState
-from meshplan_server.schema.durations import SECOND
+from meshplan_server.cluster.timing import instant
 
 # Stands for a version that Nomad has collected, and is below every one that it has.
 COLLECTED = -1
@@ -39,7 +38,7 @@ class Submissions:
             return Start(runs, runs)
         tasks = []
         for name, state in (allocation.task_states or {}).items():
-            if state and state.state == "running" and (at := _time(state.started_at)):
+            if state and state.state == "running" and (at := instant(state.started_at)):
                 # A client's clock may be behind, but no task is older than its allocation.
                 at = max(at, self._times.get(first, 0))
                 tasks.append((name, _in_force(self._times, at, runs)))
@@ -60,11 +59,3 @@ def _in_force(since: Mapping[int, int], moment: int, newest: int) -> int:
         if at <= moment and version < one <= newest:
             version = one
     return version if version == newest or version + 1 in since else COLLECTED
-
-
-def _time(text: str | None) -> int:
-    try:
-        moment = datetime.fromisoformat(text or "")
-        return max(int(moment.timestamp() * SECOND), 0) if moment.tzinfo else 0
-    except (ValueError, OverflowError):
-        return 0

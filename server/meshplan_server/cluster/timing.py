@@ -24,7 +24,7 @@ def retry_of(allocation: Allocation, group: Group, now: int | None) -> Retry:
     if allocation.desired_transition and allocation.desired_transition.force_reschedule:
         return Retry.DUE
     states = (allocation.task_states or {}).values()
-    ends = (_instant(state.finished_at) for state in states if state)
+    ends = (instant(state.finished_at) for state in states if state)
     failed_at = max(ends, default=0) or allocation.modify_time
     if (delay := _delay(allocation, group.reschedule, failed_at)) is None:
         return Retry.NEVER
@@ -54,7 +54,7 @@ def silent_since(allocation: Allocation) -> int | None:
     """When it went silent, unless the scheduler has seen it since. A stub does not tell."""
     since = None
     for state in allocation.alloc_states or ():
-        since = (since or _instant(state.time)) if state.value == "unknown" else None
+        since = (since or instant(state.time)) if state.value == "unknown" else None
     return since
 
 
@@ -85,8 +85,11 @@ def _grown(function: str, waited: list[int], first: int, longest: int) -> int:
     return first
 
 
-def _instant(text: str | None) -> int:
-    """0 for none, for Go's zero time, and for what is no time."""
+def instant(text: str | None) -> int:
+    """Reads one of Nomad's timestamps as nanoseconds since 1970, cut to whole microseconds.
+
+    It gives 0 for a missing time, for Go's zero time, and for text that is no time with a zone.
+    """
     try:
         since = datetime.fromisoformat(text or "") - _EPOCH
     except (ValueError, TypeError):

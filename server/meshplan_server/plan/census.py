@@ -47,7 +47,7 @@ class Census:
         job = desired or current
         assert job
         self._history, self._job, self._per_node = history, job, runs_on_every_node(job)
-        self._hosts = Hosts(current, desired or current, cluster.nodes, target)
+        self._hosts = Hosts(current, job, cluster, target)
         # A system job knows its allocations by names that start with its own.
         self._renamed = bool(current and current.name != job.name)
         self.was_stopped = bool(current and (current.stop or cluster.job_stopped))
@@ -62,7 +62,9 @@ class Census:
         if launches_children(self._job):
             return Population([], 0)
         count = new.group.count if new and not self.will_stop else 0
-        listed = self._hosts.listed(new or old)
+        side = new or old
+        assert side
+        listed = self._hosts.listed(side)
         if self._history.is_given:
             found = self._given(name, count, listed)
         else:

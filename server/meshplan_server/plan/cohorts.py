@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from meshplan.v1.plan_pb2 import FATE_UNSPECIFIED, FATE_UNTOUCHED, Fate
 from meshplan_server.cluster import Allocation
 from meshplan_server.cluster.statuses import LIVE
+from meshplan_server.cluster.timing import Retry
 from meshplan_server.plan.hosts import Host
 from meshplan_server.plan.reasons import Reason
-
-if TYPE_CHECKING:
-    from meshplan_server.cluster.timing import Retry
 
 
 class Condition(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from meshplan.v1.plan_pb2 import (
     ACTION_NONE,
@@ -18,6 +18,7 @@ from meshplan.v1.plan_pb2 import (
     Fate,
 )
 from meshplan_server.cluster.history import Deployment
+from meshplan_server.cluster.refusals import Refusal
 from meshplan_server.nomad.target import Target
 from meshplan_server.plan.census import Population
 from meshplan_server.plan.cohorts import Cohort, total
@@ -25,9 +26,6 @@ from meshplan_server.plan.comparison import Comparison
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.reasons import Reason
 from meshplan_server.plan.rollout import DesiredUpdates, Progress
-
-if TYPE_CHECKING:
-    from meshplan_server.cluster.feasibility import Requirement
 
 # The fates of those that keep their place in the group, in person or through a successor.
 STAYING = (FATE_UNTOUCHED, FATE_IN_PLACE, FATE_REPLACED, FATE_UNKNOWN)
@@ -128,10 +126,10 @@ class Fates:
         return {field for c in self._updated_or_moved() for field in c.condition.host.excluded_by}
 
     @property
-    def unmet(self) -> list[Requirement]:
+    def unmet(self) -> list[Refusal]:
         """What the group asks and its nodes lack, where that costs an allocation its place."""
         found = (cohort.condition.host.unmet for cohort in self.because(Reason.NODE_INFEASIBLE))
-        return [requirement for requirement in dict.fromkeys(found) if requirement]
+        return [refusal for refusal in dict.fromkeys(found) if refusal]
 
     @property
     def assumed_on_allowed_nodes(self) -> bool:

@@ -162,9 +162,20 @@ def group_update(
         if action is None:
             action = overall if is_current and staying is None else ACTION_NONE
         return GroupUpdate(
-            *(situation.name, compared.old, compared.new, side, compared.own, compared.version),
-            *(compared.context, _with_the_nodes(compared, cohorts), cohorts, action),
-            *(fates, overall, counts, steps),
+            name=situation.name,
+            old=compared.old,
+            new=compared.new,
+            side=side,
+            own=compared.own,
+            version=compared.version,
+            context=compared.context,
+            judged=_with_the_nodes(compared, cohorts),
+            cohorts=cohorts,
+            action=action,
+            allocs=fates,
+            overall=overall,
+            counts=counts,
+            steps=steps,
             left_out=compared.left_out,
             earlier_version=None if is_current else version,
         )
@@ -194,16 +205,11 @@ def _with_the_nodes(compared: Comparison, cohorts: list[Cohort]) -> list[Judged]
     fates = Fates(cohorts, wanted=0)
     excluded_by = fates.excluded_by
     judged = [Judged(d, ACTION_REPLACE if d.declared.rule in excluded_by else e) for d, e in judged]
-    if not fates.unmet:
-        return judged
-    from meshplan_server.cluster.feasibility import requirements_of
-
-    fields = requirements_of(new.job, new.group, new.at)
-    for requirement in fates.unmet:
-        at = fields[requirement]
+    for refusal in fates.unmet:
+        at = refusal.at or new.at
         edits = {id(d) for d, _ in judged if d.new_path and d.new_path[: len(at)] == at}
         judged = [Judged(d, ACTION_REPLACE if id(d) in edits else e) for d, e in judged]
         if not edits:
-            note = f"a node that it runs on no longer passes the check of {requirement.subject}"
+            note = f"a node that it runs on no longer qualifies: {refusal.text}"
             judged.append(Judged(quirks.unchanged(at, "node-infeasible", note), ACTION_REPLACE))
     return judged

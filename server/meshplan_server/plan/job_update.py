@@ -15,7 +15,7 @@ from meshplan_server.cluster.history import Deployment, History
 from meshplan_server.diff import Declared, Difference
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.nomad.target import Target
-from meshplan_server.plan import quirks, reconciler
+from meshplan_server.plan import node_reconciler, quirks, reconciler
 from meshplan_server.plan.census import Census
 from meshplan_server.plan.comparison import Comparisons, JobComparison, differences_between
 from meshplan_server.plan.fates import Situation
@@ -133,11 +133,7 @@ def reconcile(
 def _decided(
     situations: list[Situation], history: History, job: Job, target: Target
 ) -> tuple[list[GroupUpdate], Rollouts]:
-    decide = reconciler.decide
-    if runs_on_every_node(job):
-        from meshplan_server.plan import node_reconciler
-
-        decide = node_reconciler.decide
+    decide = node_reconciler.decide if runs_on_every_node(job) else reconciler.decide
     decided = [(situation, decide(situation)) for situation in situations]
     progress = [fates.progress for _, fates in decided]
     rollouts = Rollouts(

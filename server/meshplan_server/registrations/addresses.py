@@ -1,5 +1,6 @@
 """Works out which address and port a service or check is registered with."""
 
+import ipaddress
 import re
 from typing import NamedTuple
 
@@ -70,8 +71,6 @@ def split_host_port(text: str) -> tuple[str, str] | None:
 
 
 def ip_version(text: str) -> int | None:
-    import ipaddress  # few jobs need it
-
     try:
         return ipaddress.ip_address(text).version
     except ValueError:

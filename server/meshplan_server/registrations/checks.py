@@ -1,6 +1,7 @@
 """Builds the checks of one service."""
 
 import re
+from urllib.parse import quote
 
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CHECK
 from meshplan.v1.service_pb2 import Check, Service
@@ -105,19 +106,12 @@ def _url(scheme: str, host: str, reference: str) -> str:
     assert parts
     path, rest = parts.groups()
     if path and not is_unknown(path):
-        path = _escaped(_without_dot_segments(path))
+        path = quote(_without_dot_segments(path), safe=URL_PATH_CHARACTERS)
     return f"{scheme}://{host}{path}{rest}"
 
 
-def _escaped(path: str) -> str:
-    if path.isascii() and all(one.isalnum() or one in "/-_." for one in path):
-        return path
-    from urllib.parse import quote  # slow to import
-
-    return quote(path, safe=URL_PATH_CHARACTERS)
-
-
 def _without_dot_segments(path: str) -> str:
+    """Resolves "." and ".." as Go does. Python's `urljoin` would also drop empty segments."""
     segments = path.removeprefix("/").split("/")
     kept: list[str] = []
     for segment in segments:
