@@ -106,6 +106,8 @@ def test_the_manuals_example_is_valid():
         ('[severity]\nupstream-cat = "error"', 2, 'did you mean "upstream-cut"'),
         ("exclude = ['jobs\\']", 1, "exclude[0] must be a pattern"),
         ("exclude = ['[z-a]']", 1, "exclude[0] must be a pattern"),
+        ('strict = true\npaths = ["døgn"]'.encode("cp1252"), 2, "this is not UTF-8"),
+        ("strict = true".encode("utf-16-le"), 1, "no byte order mark"),
         ("version = 2\nfuture = true", 1, "upgrade meshplan"),
         ("version = 1\npaths = [}", 2, "this is not TOML"),
     ],

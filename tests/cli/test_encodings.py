@@ -7,7 +7,7 @@ from meshplan_cli.live.saved import Replies
 from tests.fleet.jobs import API
 from tests.rpc.running import LocalServer
 
-pytestmark = pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+pytestmark = pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 
 
 def test_the_settings_and_a_var_file(shell, encoding):
@@ -19,6 +19,13 @@ def test_the_settings_and_a_var_file(shell, encoding):
     shell.write({"api.hcl": 'variable "tag" {}\n' + API.replace("app:1", "app:${var.tag}")})
     [group] = shell.run("parse api.hcl").json["Job"]["TaskGroups"]
     assert group["Tasks"][0]["Config"]["image"].endswith("app:zwölf")
+
+
+def test_a_job_gets_its_variables_and_files(shell, encoding):
+    text = 'variable "tag" {}\n' + API.replace("app:1", '${file("name")}:${var.tag}')
+    shell.write({"api.hcl": text.encode(encoding), "name": "shop"})
+    [group] = shell.run("parse api.hcl -var tag=7").json["Job"]["TaskGroups"]
+    assert group["Tasks"][0]["Config"]["image"].endswith("shop:7")
 
 
 def test_token_files(shell, tmp_path, encoding):

@@ -35,9 +35,9 @@ def test_layout_changes_nothing(text, save):
 
 
 @pytest.mark.parametrize("text", [HCL, JSON])
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_wide_encodings_are_read_with_a_warning(text, encoding):
-    reply = parse(text.encode(encoding))
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_with_a_mark_is_read_with_a_warning(text, encoding):
+    reply = parse(f"\ufeff{text}".encode(encoding))
     assert reply.nomad_json == CLEAN
     assert [one.code for one in reply.diagnostics] == ["nomad-refuses-encoding"]
 
@@ -53,6 +53,18 @@ def test_an_unnamed_encoding_is_not_guessed(text):
     [error] = errors(parse(text.encode("cp1252")))
     assert error.code == "invalid-encoding"
     assert "Troms" in text.splitlines()[error.range.line - 1]
+
+
+@pytest.mark.parametrize("text", [HCL, JSON, 'password = "hunter2"'])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_zero_bytes_are_named_and_their_line_is_not_shown(text, encoding):
+    [error] = parse(text.encode(encoding)).diagnostics
+    assert (error.code, error.range.line, error.source_line) == ("invalid-encoding", 1, "")
+    assert "no byte order mark" in error.message
+
+
+def test_a_replacement_character_may_be_written():
+    assert not parse(HCL.replace("ø", "\ufffd").encode()).diagnostics
 
 
 def test_an_unnamed_encoding_in_a_comment_is_harmless():

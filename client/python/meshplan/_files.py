@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
+from meshplan._text import decoded_text
 from meshplan.v1.input_pb2 import FileQuery, JobFile, JobInput
 
 StrPath = str | os.PathLike[str]
@@ -17,10 +18,8 @@ Prober = Callable[[JobInput], Iterable[FileQuery]]
 READ_LIMIT = 4 * 2**20 + 1
 _FIRST_READ = 2**16
 _MAX_FILES, _MAX_TOTAL_BYTES, _MAX_ROUNDS = 10_000, 24 * 2**20, 50
-_CALLS_A_FILE_FUNCTION = re.compile(rb"\bfile(?:base64|exists|set)?\s*\(")
-# A call with a plain path, and nothing before it on its line that could make it a comment.
-_PLAIN_CALL = re.compile(rb'(?m)^[ \t]*[\w-]+[ \t]*=[ \t]*file\("([\w./-]{1,200})"\)')
-_GAP = rb"(?:\s|/\*[^*]{0,999}\*/)*"  # blanks and comments between two tokens
+_CALLS_A_FILE_FUNCTION = re.compile(r"\bfile(?:base64|exists|set)?\s*\(")
+_GAP = r"(?:\s|/\*[^*]{0,999}\*/)*"  # blanks and comments between two tokens
 _GLOB_CHARACTER = re.compile(r"[*?\[{\\]")
 
 
@@ -94,7 +93,8 @@ def load_job(
 
 
 def display_name(path: StrPath) -> str:
-    return os.fsencode(path).decode(errors="replace")
+    """A path or an argument as valid Unicode, whatever bytes it came from and in any locale."""
+    return os.fspath(path).encode(errors="surrogateescape").decode(errors="replace")
 
 
 def add_variables(
@@ -111,11 +111,11 @@ def add_variables(
 
 def may_declare(data: bytes, variable: str) -> bool:
     """Whether a job file declares the variable. It errs towards yes, and the planner decides."""
-    text, name = data.replace(b"\0", b""), re.escape(os.fsencode(variable))
-    if re.search(rb'\bvariable%s"?%s(?![\w-])' % (_GAP, name), text):
+    text, name = decoded_text(data), re.escape(variable)
+    if re.search(rf'\bvariable{_GAP}"?{name}(?![\w-])', text):
         return True
-    in_a_list = re.search(rb'\bvariables%s\{|"variables?"\s*:' % _GAP, text)
-    return bool(in_a_list and re.search(rb'(?<![\w.-])%s"?%s[=:]' % (name, _GAP), text))
+    in_a_list = re.search(rf'\bvariables{_GAP}\{{|"variables?"\s*:', text)
+    return bool(in_a_list and re.search(rf'(?<![\w.-]){name}"?{_GAP}[=:]', text))
 
 
 def gather_files(job: JobInput, folder: Folder, probe: Prober) -> bool:
@@ -133,17 +133,12 @@ class Gatherer:
         self._file, self._folder = job.file, folder
         self._tried = {file.name for file in job.file.files}
         self._rounds = self._bytes = 0
-        # Dropping zero bytes lets the test see through UTF-16.
-        text = (job.file.data or job.file.text.encode()).replace(b"\0", b"")
-        calls = len(_CALLS_A_FILE_FUNCTION.findall(text)) if b"file" in text else 0
-        self.wants_probe, self.was_asked = bool(calls), False
-        if calls and b"/*" not in text and len(paths := _PLAIN_CALL.findall(text)) == calls:
-            # The usual case, in which the text alone tells what an evaluation would.
-            self.add(FileQuery(path=posixpath.normpath(path.decode())) for path in paths)
-            self.wants_probe = False
-        if b"abspath" in text:
+        text = job.file.text or decoded_text(job.file.data)
+        self.wants_probe = bool(_CALLS_A_FILE_FUNCTION.search(text))
+        self.was_asked = False
+        if "abspath" in text:
             job.file.working_directory = display_name(folder.absolute())
-        if b"pathexpand" in text:
+        if "pathexpand" in text:
             job.file.home_directory = display_name(os.path.expanduser("~"))
 
     def add(self, queries: Iterable[FileQuery]) -> None:

@@ -6,7 +6,7 @@ from meshplan import InvalidInputError
 from meshplan.v1.input_pb2 import JobInput, Masking
 from meshplan.v1.job_pb2 import Job
 from meshplan_server import jobspec
-from meshplan_server.base.encoding import decoded_text
+from meshplan_server.base.encoding import REPLACEMENT, DecodedFile, decoded_text
 from meshplan_server.base.patterns import compile_re2
 from meshplan_server.findings import catalog
 from meshplan_server.intake import Intake
@@ -14,6 +14,8 @@ from meshplan_server.masking import Masker
 from meshplan_server.schema import durations
 
 __all__ = [
+    "REPLACEMENT",
+    "DecodedFile",
     "compile_re2",
     "decoded_text",
     "durations",

@@ -1,26 +1,35 @@
-"""Tells how a text file was saved. Windows writes UTF-16 and byte order marks unasked."""
+"""Says where a file is not text in the encoding that it was read in."""
 
-import codecs
+from meshplan._text import decode, decoded_text
+from meshplan_server.base.problems import FileProblem, Problem
+from meshplan_server.base.source import Source, Span
 
-BOM = "\N{ZERO WIDTH NO-BREAK SPACE}"
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "UTF-32-LE"),
-    (codecs.BOM_UTF32_BE, "UTF-32-BE"),
-    (codecs.BOM_UTF16_LE, "UTF-16-LE"),
-    (codecs.BOM_UTF16_BE, "UTF-16-BE"),
-)
+__all__ = ["REPLACEMENT", "DecodedFile", "decoded_text"]
+
+REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 
-def encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Our files start with an ASCII character, so a zero byte beside it gives UTF-16 away.
-    zeros = [byte == 0 for byte in data[:2]]
-    return {(False, True): "UTF-16-LE", (True, False): "UTF-16-BE"}.get(tuple(zeros), "UTF-8")  # type: ignore[arg-type]
+class DecodedFile:
+    def __init__(self, name: str, data: bytes) -> None:
+        self.data = data
+        text, self.encoding = decode(data)
+        self.source = Source(name, text)
 
+    def damage(self) -> FileProblem | None:
+        """The first bytes that are not text, if there are any.
 
-def decoded_text(data: bytes) -> str:
-    """Without its mark, and with U+FFFD for what cannot be decoded."""
-    return data.decode(encoding_of(data), "replace").removeprefix(BOM)
+        Nomad accepts such bytes in a comment, so they matter only if the file cannot be read, or
+        if a value that was read from it holds `REPLACEMENT`.
+        """
+        text = self.source.text
+        if "\0" in text[:2]:
+            # The line is not shown, because masking cannot recognise a secret among zero bytes.
+            place = Span(Source(self.source.name, ""), 0, 0)
+            cause = "the file holds zero bytes, as in UTF-16 with no byte order mark, or UTF-32"
+        elif text.count(REPLACEMENT) > self.data.count(REPLACEMENT.encode(self.encoding)):
+            offset = text.index(REPLACEMENT)
+            place = Span(self.source, offset, offset + 1)
+            cause = f"this is not {self.encoding}, and the file names no other encoding"
+        else:
+            return None
+        return Problem("invalid-encoding", place, cause, "save the file as UTF-8")

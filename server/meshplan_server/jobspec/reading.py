@@ -1,17 +1,18 @@
 """From a request's JobInput to a job as it was written."""
 
+import codecs
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from meshplan.v1.diagnostic_pb2 import Assumption
+from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING, Assumption
 from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput
 from meshplan.v1.job_pb2 import Job
 from meshplan_server import hcl
+from meshplan_server.base.encoding import REPLACEMENT, DecodedFile
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
 from meshplan_server.hcl.context import Context
 from meshplan_server.jobspec import from_hcl, limits
-from meshplan_server.jobspec.encoding import REPLACEMENT, Decoded
 from meshplan_server.jobspec.json_marks import Trace, looks_like_json
 from meshplan_server.jobspec.positions import Nowhere, Positions
 from meshplan_server.nomad.services import restore_namespaces
@@ -70,40 +71,45 @@ def read(given: JobInput, submission: int = 0) -> WrittenJob:
             WrittenJob(problems=[limits.refusal(excess, None)]) if excess else WrittenJob(given.job)
         )
     written = WrittenJob()
+    decoded: list[DecodedFile] = []
     try:
         if not given.HasField("file"):
             raise hcl.HclError(Problem("missing-job", None, "neither a file nor a job was given"))
-        _read_file(given.file, written, submission)
+        _read_file(given.file, decoded, written, submission)
     except hcl.HclError as error:
         written.problems.append(error.problem)
+    if damage := [problem for file in decoded if (problem := file.damage())]:
+        spoiled = REPLACEMENT.encode() in written.job.SerializeToString()
+        if spoiled or not written.is_readable:
+            written.problems = damage
     if excess := limits.excess_of_plan(written.job):
         refusal = limits.refusal(excess, written.positions.span(ROOT))
         return WrittenJob(problems=[refusal], file=written.file)
     return written
 
 
-def _read_file(file: JobFile, written: WrittenJob, submission: int) -> None:
+def _read_file(
+    file: JobFile, decoded: list[DecodedFile], written: WrittenJob, submission: int
+) -> None:
+    """Fills in `written`, and adds to `decoded` the job file and each var file that is read."""
     written.file = file
-    decoded = _decode(file)
+    decoded.append(_decode(file, written))
+    source, document = decoded[0].source, None
     if file.HasField("stand_ins"):
         from meshplan_server.jobspec import unknowns
 
         written.unknowns = unknowns.Unknowns(file.stand_ins)
-        decoded.source = written.unknowns.stand_ins.fill_in(decoded.source)
-    source, document = decoded.source, None
+        source = written.unknowns.stand_ins.fill_in(source)
     if looks_like_json(source.text):
         from meshplan_server.jobspec import from_json
 
         document = from_json.load(source)
-        if decoded.had_bom:
-            decoded.warn("the file starts with a byte order mark, which Nomad refuses in JSON")
-    written.problems += decoded.problems
-    texts = [decoded]
+        if decoded[0].data.startswith(codecs.BOM_UTF8):
+            cause = "the file starts with a byte order mark, which Nomad refuses in JSON"
+            written.problems.append(_refused_by_nomad(source, cause))
     if document is None or from_json.is_hcl_syntax(document):
-        variable_files = [_decode(values) for values in file.variable_files]
-        written.problems += [problem for text in variable_files for problem in text.problems]
-        texts += variable_files
-        _read_hcl(file, texts, written, submission)
+        decoded += [_decode(values, written) for values in file.variable_files]
+        _read_hcl(file, source, [values.source for values in decoded[1:]], written, submission)
     else:
         decoder = from_json.JsonDecoder(source, document)
         written.job, written.positions, written.is_api_json = decoder.job, decoder.positions, True
@@ -113,23 +119,25 @@ def _read_file(file: JobFile, written: WrittenJob, submission: int) -> None:
             restore_namespaces(written.job)
     if written.unknowns:
         written.unknowns.settle(written)
-    if damage := [text.damage for text in texts if text.damage]:
-        spoiled = REPLACEMENT.encode() in written.job.SerializeToString()
-        if spoiled or not written.is_readable:
-            written.problems = damage
 
 
-def _read_hcl(file: JobFile, texts: list[Decoded], written: WrittenJob, submission: int) -> None:
+def _read_hcl(
+    file: JobFile,
+    source: Source,
+    variable_files: list[Source],
+    written: WrittenJob,
+    submission: int,
+) -> None:
     files = hcl.Files(
         {sent.name: sent.data or sent.text.encode() for sent in file.files},
         working_directory=file.working_directory or None,
         home_directory=file.home_directory or None,
     )
     document = hcl.load(
-        texts[0].source,
+        source,
         variables=dict(sorted(file.variables.items())),
         environment=dict(sorted(file.environment_variables.items())),
-        variable_files=[text.source for text in texts[1:]],
+        variable_files=variable_files,
         files=files,
         later_submission=bool(submission),
         stand_ins=written.unknowns.stand_ins if written.unknowns else None,
@@ -147,10 +155,19 @@ def _read_hcl(file: JobFile, texts: list[Decoded], written: WrittenJob, submissi
     ]
 
 
-def _decode(file: JobFile | File) -> Decoded:
-    name, content = file.name or "job", file.data or file.text
+def _decode(file: JobFile | File, written: WrittenJob) -> DecodedFile:
+    name, content = file.name or "job", file.data or file.text.encode()
     if len(content) > limits.MAX_FILE_BYTES:
         start = Span(Source(name, ""), 0, 0)
         message = f"the file is larger than {limits.MAX_FILE_BYTES // 2**20} MiB"
         raise hcl.HclError(Problem("limit-exceeded", start, message))
-    return Decoded(name, content)
+    decoded = DecodedFile(name, content)
+    if decoded.encoding != "UTF-8":
+        cause = "the file is saved as UTF-16, which Nomad refuses"
+        written.problems.append(_refused_by_nomad(decoded.source, cause))
+    return decoded
+
+
+def _refused_by_nomad(source: Source, cause: str) -> FileProblem:
+    fix = "save it as UTF-8 with no byte order mark"
+    return Problem("nomad-refuses-encoding", Span(source, 0, 0), cause, fix, SEVERITY_WARNING)

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from meshplan._text import decoded_text
 from meshplan.options.v1.options_pb2 import SENSITIVITY_HARMLESS, SENSITIVITY_NAME
 from meshplan.v1.input_pb2 import File, JobFile
-from meshplan_server.base.encoding import decoded_text
 from meshplan_server.base.text import WORD
 from meshplan_server.hcl.context import Context, Varying
 from meshplan_server.jobspec import WrittenJob

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from meshplan._text import decoded_text
 from meshplan_server.api.token_files import tokens_in
-from meshplan_server.base.encoding import decoded_text
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.settings import Settings, StartError
 

@@ -18,7 +18,7 @@ from meshplan.v1.report_pb2 import Suppression
 from meshplan_cli.config import schema
 from meshplan_cli.config.mistakes import Keys, Mistake, decode, mistakes_in
 from meshplan_cli.config.settings import Config, Environment, PlainKeys
-from meshplan_server.api.reading import decoded_text, durations, finding_codes
+from meshplan_server.api.reading import REPLACEMENT, DecodedFile, durations, finding_codes
 from meshplan_server.api.wording import did_you_mean, quote
 
 _SEVERITIES = {"warning": SEVERITY_WARNING, "error": SEVERITY_ERROR}
@@ -27,21 +27,32 @@ _PLACE = r" \(at (?:line (\d+), column (\d+)|end of document)\)"
 
 def read_config(data: bytes, path: str) -> Config:
     """The settings that the bytes of a meshplan.toml hold. Raises InvalidInputError."""
-    name, text = display_name(path), decoded_text(data)
+    file = DecodedFile(display_name(path), data)
+    name, text = file.source.name, file.source.text
     try:
         document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
+        _refuse_damage(file)
         place = re.search(_PLACE, str(error))
         line, column = map(int, place.groups()) if place and place[1] else (text.count("\n") + 1, 1)
         message = f"this is not TOML: {re.sub(_PLACE, '', str(error))}"
         at = SourceRange(file=name, line=line, column=column)
         raise InvalidInputError([_diagnostic(at, message, "")]) from None
+    if REPLACEMENT in str(document):
+        _refuse_damage(file)
     if mistakes := list(_mistakes(document)):
         raise InvalidInputError(
             _diagnostic(SourceRange(file=name, line=_line(text, keys), column=1), cause, fix)
             for keys, cause, fix in mistakes
         )
     return _config(decode(document, schema.File), path)
+
+
+def _refuse_damage(file: DecodedFile) -> None:
+    if (damage := file.damage()) and damage.at:
+        line, column = damage.at.source.position(damage.at.start)
+        at = SourceRange(file=file.source.name, line=line, column=column)
+        raise InvalidInputError([_diagnostic(at, damage.message, damage.fix)])
 
 
 def _mistakes(document: dict[str, Any]) -> Iterator[Mistake]:
