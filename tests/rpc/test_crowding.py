@@ -14,11 +14,11 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.plan_service_pb2_grpc import PlanServiceStub
-from meshplan_server.api import methods
 from meshplan_server.rpc import server as server_module
 from meshplan_server.rpc import slots
+from meshplan_server.rpc.turns import CALLS_COMPUTING
 from tests.rpc.running import AFTER, PATIENCE, SERVING, LocalServer, OpenFleet, eventually, health
-from tests.rpc.test_abandoning import UPDATE, Spinner
+from tests.rpc.test_cancelling import UPDATE, Spinner
 
 Code = grpc.StatusCode
 PARSE = api.ParseJobRequest(job=AFTER)
@@ -128,46 +128,26 @@ def test_health_knows_no_other_service_and_no_other_request():
         assert check.future(b"\xff").code() == Code.INVALID_ARGUMENT
 
 
-@pytest.mark.parametrize("slow_method", ["PlanUpdate", "PlanFleet"])
-def test_quick_calls_pass_slow_ones(slow_method):
-    spinner = Spinner()
-    stand_in = {slow_method: spinner if slow_method == "PlanUpdate" else spinner.stream}
-    methods.plan_update(UPDATE)  # so that no import is taken for slow work
-    with LocalServer(**stand_in) as server, ExitStack() as slow:
-        for _ in range(6):
-            if slow_method == "PlanUpdate":
-                call = server.stub.PlanUpdate.future(UPDATE)
-            else:
-                next(call := server.stub.PlanFleet(iter([api.PlanFleetRequest()])))
-            slow.callback(call.cancel)
-        eventually(lambda: spinner.running >= 4 and server.counters.in_flight == 6)
+def test_a_fifth_call_waits_for_a_turn_and_a_health_check_does_not():
+    with LocalServer(PlanUpdate=(spinner := Spinner())) as server, ExitStack() as stack:
+        slow = [server.stub.PlanUpdate.future(UPDATE) for _ in range(CALLS_COMPUTING)]
+        for call in slow:
+            stack.callback(call.cancel)
+        eventually(lambda: spinner.running == CALLS_COMPUTING)
+        fifth = server.stub.ParseJob.future(PARSE)
+        eventually(lambda: server.counters.in_flight == CALLS_COMPUTING + 1)
+        assert health(server.channel) == SERVING
+        assert not fifth.done()
+        slow[0].cancel()
+        assert fifth.result(PATIENCE).nomad_json
+
+
+def test_fleets_that_wait_for_their_callers_hold_no_turn():
+    with LocalServer() as server:
+        fleets = [OpenFleet(server.channel) for _ in range(CALLS_COMPUTING + 1)]
+        eventually(lambda: server.counters.in_flight == len(fleets))
         assert server.stub.ParseJob(PARSE, timeout=PATIENCE).nomad_json
-        slow.close()
-        spinner.assert_stops(server, calls=7)
-
-
-def test_a_call_that_its_trial_was_too_short_for_starts_over_in_its_turn():
-    released, blocking, starts = threading.Event(), [], []
-
-    def block(_):
-        blocking.append(True)
-        released.wait(PATIENCE)
-        return api.ParseJobResponse()
-
-    def slow_at_first(request):
-        starts.append(released.is_set())
-        return methods.plan_update(request) if released.is_set() else spinner(request)
-
-    spinner = Spinner()
-    with LocalServer(ParseJob=block, PlanUpdate=slow_at_first) as server:
-        blocked = [server.stub.ParseJob.future(PARSE) for _ in range(4)]
-        eventually(lambda: len(blocking) == 4)
-        slow = server.stub.PlanUpdate.future(UPDATE)
-        eventually(lambda: spinner.stops)
-        released.set()
-        assert slow.result(PATIENCE) == methods.plan_update(UPDATE)
-        assert {call.code() for call in blocked} == {Code.OK}
-    assert starts == [False, True]
+        assert all(fleet.finish() for fleet in fleets)
 
 
 def test_a_client_may_ping_while_it_has_no_call():

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+from ..base.cancellation import stop_if_cancelled
 from . import catalogue
 from .env_lines import read_line
 from .folding import RefusedError
@@ -129,6 +130,7 @@ class Run:
                 raise _JumpError(node.keyword)
 
     def _reach(self, offset: int) -> None:
+        stop_if_cancelled()
         self._steps += 1
         if self._steps > _MOST_STEPS:
             raise UnknownError

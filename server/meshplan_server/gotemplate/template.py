@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from ..base.cancellation import stop_if_cancelled
 from ..nomad.versions import Version
 from . import limits
 from .errors import limit_exceeded
@@ -27,6 +28,7 @@ def parse(text: str, version: Version, left: str = "", right: str = "") -> Templ
 
     An empty delimiter stands for the default one.
     """
+    stop_if_cancelled()
     if len(text) > limits.LENGTH:
         raise limit_exceeded(0, f"the template is longer than {limits.LENGTH:,} characters")
     if max(len(left), len(right)) > limits.DELIMITER_LENGTH:

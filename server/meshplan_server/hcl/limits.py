@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..base.cancellation import stop_if_cancelled
 from .problems import LimitError, limit_exceeded
 
 FILE_BYTES = 4 * 1024 * 1024
@@ -28,6 +29,7 @@ class Budget:
         self._exhausted: LimitError | None = None
 
     def spend(self, steps: int) -> None:
+        stop_if_cancelled()
         self.steps_left -= steps
         if self.steps_left < 0:
             # Every later failure repeats the first, which is the one that shows the cause.

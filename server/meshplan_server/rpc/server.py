@@ -109,7 +109,6 @@ class Server:
 
     def _keep_watch(self) -> None:
         while not self._stopped.wait(_WATCH_SECONDS):
-            self._service.turns.review_trial()
             for slots in self._slots:
                 slots.end_overdue()
 

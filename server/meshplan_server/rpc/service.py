@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -18,21 +19,19 @@ from google.protobuf.message import DecodeError
 
 from meshplan import InvalidInputError
 from meshplan.v1 import plan_service_pb2
+from meshplan_server.base.cancellation import Cancelled, is_cancelled
 from meshplan_server.base.problems import bad_input
 from meshplan_server.rpc import statuses
 from meshplan_server.rpc.access import Access
-from meshplan_server.rpc.computation import Abandoned, Computation, Turns
 from meshplan_server.rpc.counters import Counters
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.slots import Hold, RefusedError, Slots
+from meshplan_server.rpc.turns import CALLS_COMPUTING, Turn
 
 SERVICE = plan_service_pb2.DESCRIPTOR.services_by_name["PlanService"]
 NEEDS_TOKEN = "this server needs a valid bearer token"
 Methods = Mapping[str, Callable[[Any], Any]]
 
-# Threads share one core. All at once would starve the thread that answers health checks and
-# notices cancellation.
-_CALLS_COMPUTING = 4
 _REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 _LEVELS = {"INTERNAL": "error", "UNAUTHENTICATED": "warning", "RESOURCE_EXHAUSTED": "warning"}
 # A client's own timer can cancel the call just before the server's copy of the deadline.
@@ -44,7 +43,7 @@ class Service:
         self, methods: Methods, access: Access, slots: Slots, counters: Counters, log: Log
     ) -> None:
         self.access, self.slots, self.counters, self.log = access, slots, counters, log
-        self.turns = Turns(_CALLS_COMPUTING)
+        self.free_turns = threading.Semaphore(CALLS_COMPUTING)
         self.request_ids = map(f"{os.urandom(6).hex()}-{{}}".format, itertools.count(1))
         self.handlers = {one.name: self._handler(one, methods[one.name]) for one in SERVICE.methods}
 
@@ -60,28 +59,23 @@ class Service:
                 cause = f"the message is not a {request_type.__name__}, or is nested too deeply"
                 raise bad_input("request", "malformed-request", cause) from None
 
-        def answer(data: bytes) -> Any:
-            return method(decode(data)).SerializeToString(deterministic=True)
-
-        def answers(messages: Iterator[bytes]) -> Iterator[bytes]:
-            for reply in method(map(decode, messages)):
-                yield reply.SerializeToString(deterministic=True)
-
         def unary(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            with _Call(self, name, context, repeatable=True) as call:
+            with _Call(self, name, context) as call:
                 call.admit()
                 if (data := next(call.received(messages), None)) is None:
                     raise RefusedError("CANCELLED", "the call ended with no request")
-                return call.computation.run(answer, data)
+                return method(decode(data)).SerializeToString(deterministic=True)
 
         def streaming(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
-            with _Call(self, name, context, repeatable=False) as call:
+            with _Call(self, name, context) as call:
                 call.admit()
-                replies = answers(call.computation.waiting_on(call.received(messages)))
-                while (data := call.computation.run(next, replies, None)) is not None:
+                for reply in method(map(decode, call.received(messages))):
+                    data = reply.SerializeToString(deterministic=True)
+                    call.turn.give_back()
                     call.hold.idle()
                     yield data
                     call.hold.busy()
+                    call.turn.take()
 
         if descriptor.server_streaming:
             return grpc.stream_stream_rpc_method_handler(streaming)
@@ -92,9 +86,7 @@ class Service:
 class _Call:
     """Admits one call, and on the way out counts it, logs it and sets its status."""
 
-    def __init__(
-        self, service: Service, method: str, context: grpc.ServicerContext, *, repeatable: bool
-    ) -> None:
+    def __init__(self, service: Service, method: str, context: grpc.ServicerContext) -> None:
         self._started = time.perf_counter()
         self._service, self._method, self._context = service, method, context
         self._headers: dict[str, Any] = dict(context.invocation_metadata())
@@ -104,9 +96,11 @@ class _Call:
         self._admitted = False
         self._request_bytes = 0
         self.hold = Hold(context)
-        self.computation = Computation(service.turns, repeatable=repeatable)
+        self._has_ended = threading.Event()
+        self.turn = Turn(service.free_turns)
 
     def __enter__(self) -> Self:
+        is_cancelled.set(self._has_ended.is_set)  # gRPC runs each call in a context of its own
         return self
 
     def admit(self) -> None:
@@ -120,16 +114,22 @@ class _Call:
             self._ended()
 
     def received(self, messages: Iterator[bytes]) -> Iterator[bytes]:
+        """Yields the caller's messages. The call has a turn unless it is waiting for one."""
+        self.turn.give_back()
         for data in self.hold.received(messages):
             self._request_bytes += len(data)
+            self.turn.take()
             yield data
+            self.turn.give_back()
+        self.turn.take()
 
     def _ended(self) -> None:
-        """gRPC calls this on completion, on cancellation and at the deadline."""
+        """gRPC calls this on completion, on cancellation, at the deadline and at shutdown."""
         self._service.slots.open.discard(self.hold)
-        self.computation.abandon()
+        self._has_ended.set()
 
     def __exit__(self, _: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.turn.give_back()
         self._service.slots.give_back(self.hold)
         self.hold.idle()  # until the caller has read the reply
         code, message, fault = "OK", "", {}
@@ -144,7 +144,7 @@ class _Call:
             trailers += status.trailing_metadata
         elif isinstance(error, RefusedError):
             code, message = error.args
-        elif isinstance(error, Abandoned | GeneratorExit):
+        elif isinstance(error, Cancelled | GeneratorExit):
             is_late = self._context.time_remaining() < _DEADLINE_SLACK_SECONDS
             code = "DEADLINE_EXCEEDED" if is_late else "CANCELLED"
         else:

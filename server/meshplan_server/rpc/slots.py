@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import grpc
 
-from meshplan_server.rpc.computation import Abandoned
+from meshplan_server.base.cancellation import Cancelled
 from meshplan_server.rpc.settings import Settings
 
 _T = TypeVar("_T")
@@ -45,7 +45,7 @@ class Hold:
         self.idle_since = _BUSY
 
     def received(self, messages: Iterator[_T]) -> Iterator[_T]:
-        """Raises Abandoned if the call ends first."""
+        """Raises Cancelled if the call ends first."""
         self.idle()
         try:
             for message in messages:
@@ -53,10 +53,10 @@ class Hold:
                 yield message
                 self.idle()
         except grpc.RpcError:
-            raise Abandoned from None
+            raise Cancelled from None
         self.busy()
         if self.dismissal:  # which gRPC can report as the end of the stream
-            raise Abandoned
+            raise Cancelled
 
     def dismiss(self, code: str, message: str) -> None:
         """Ends the call, wherever its thread is blocked."""

@@ -13,8 +13,8 @@ from grpc_health.v1 import health
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
 
+from meshplan_server.base.cancellation import Cancelled
 from meshplan_server.rpc.access import Access
-from meshplan_server.rpc.computation import Abandoned
 from meshplan_server.rpc.service import NEEDS_TOKEN, SERVICE
 from meshplan_server.rpc.slots import Hold, RefusedError, Slots
 
@@ -29,7 +29,7 @@ def _held(slots: Slots, context: grpc.ServicerContext) -> Iterator[Hold]:
         yield hold
     except RefusedError as error:
         context.abort(grpc.StatusCode[error.args[0]], error.args[1])
-    except Abandoned:
+    except Cancelled:
         context.abort(grpc.StatusCode.CANCELLED, "")
     finally:
         hold.idle()
@@ -85,7 +85,7 @@ class Health:
 
 def _asks_for_ours(requests: Iterator[bytes]) -> bool:
     if (data := next(requests, None)) is None:
-        raise Abandoned
+        raise Cancelled
     try:
         return HealthCheckRequest.FromString(data).service in ("", SERVICE.full_name)
     except DecodeError:

@@ -1,11 +1,8 @@
 """Work stops when nobody waits for it. The stand-ins never end, and never look at a clock."""
 
 import contextlib
-import gc
-import importlib
+import contextvars
 import itertools
-import sys
-import threading
 import time
 
 import grpc
@@ -13,18 +10,20 @@ import pytest
 
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan_server.api import methods
-from meshplan_server.rpc.computation import Abandoned, Computation, Turns
+from meshplan_server.base.cancellation import Cancelled, is_cancelled
+from tests.jobspec.jobs import api_json, hcl
 from tests.rpc.running import AFTER, BEFORE, PATIENCE, LocalServer, eventually
 from tests.support import plan
 
 UPDATE = api.PlanUpdateRequest(current=BEFORE, desired=AFTER)
+TEMPLATES = [{"DestPath": f"local/{n}", "EmbeddedTmpl": f"{{{{ {n} }}}}"} for n in range(300)]
 
 
 class Spinner:
     """Runs the real planner again and again."""
 
     def __init__(self):
-        self.rounds = self.running = self.stops = 0
+        self.rounds = self.running = 0
 
     def __call__(self, _):
         self.running += 1
@@ -35,7 +34,6 @@ class Spinner:
                 self.rounds += 1
         finally:
             self.running -= 1
-            self.stops += 1
 
     def stream(self, requests):
         next(requests)
@@ -44,9 +42,7 @@ class Spinner:
 
     def assert_stops(self, server, calls=1):
         eventually(lambda: len(server.records) == calls)
-        rounds = self.rounds
-        time.sleep(0.1)
-        assert (self.rounds, self.running, server.counters.in_flight) == (rounds, 0, 0)
+        assert (self.running, server.counters.in_flight) == (0, 0)
 
 
 def test_work_stops_at_the_deadline():
@@ -100,93 +96,16 @@ def test_cancelling_at_any_moment_harms_no_other_call():
     assert {record["code"] for record in server.records} <= {"OK", "CANCELLED"}
 
 
-@pytest.fixture
-def _frequent_switches():
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    yield
-    sys.setswitchinterval(usual)
-
-
-@pytest.mark.usefixtures("_frequent_switches")
-def test_the_exception_never_escapes_run_and_no_turn_is_lost():
-    turns, done, interrupted = Turns(1), threading.Event(), 0
-    work = Computation(turns)
-
-    def harass():
-        while not done.wait(1e-5):
-            work.abandon()
-
-    def short(work, length):
-        return sum(1 for _ in work.waiting_on(iter(range(3))) for _ in range(length))
-
-    threading.Thread(target=harass, daemon=True).start()
-    try:
-        for length in itertools.cycle(range(200)):
-            work = Computation(turns)
-            try:
-                work.run(short, work, length)
-            except Abandoned:
-                interrupted += 1
-            assert sum(1 for _ in range(50)) == 50  # a late exception would land here
-            assert turns.free.qsize() == 1
-            if interrupted == 200:
-                break
-    finally:
-        done.set()
-
-
-def test_an_import_is_finished_first(tmp_path, monkeypatch):
-    work = Computation(Turns(1))
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "work_under_test", work, raising=False)
-    (tmp_path / "slow_to_import.py").write_text(
-        "import sys, time\nsys.work_under_test.abandon()\ntime.sleep(0.2)\nis_whole = True\n"
-    )
-    with pytest.raises(Abandoned):
-        work.run(lambda: Spinner()(importlib.import_module("slow_to_import")))
-    assert sys.modules.pop("slow_to_import").is_whole
-
-
-class Garbage:
-    """Its finalizer abandons the work, and is still running when the exception is due."""
-
-    def __init__(self, work, finished):
-        self.work, self.finished = work, finished
-
-    def __del__(self):
-        self.work.abandon()
-        time.sleep(0.2)
-        self.finished.append(True)
-
-
-def test_the_collector_finishes_with_others_garbage_first():
-    work, finished = Computation(Turns(1)), []
-
-    def collect_and_spin():
-        garbage = Garbage(work, finished)
-        garbage.cycle = garbage
-        del garbage
-        gc.collect()
-        Spinner()(None)
-
-    with pytest.raises(Abandoned):
-        work.run(collect_and_spin)
-    assert finished
-
-
-def test_an_exception_that_a_finalizer_swallows_is_sent_again_and_not_reported(monkeypatch):
-    class Faulty:
-        def __del__(self):
-            raise ValueError
-
-    def drop_and_spin():
-        Garbage(work, finished)
-        Spinner()(None)
-
-    work, finished, reported = Computation(Turns(1)), [], []
-    monkeypatch.setattr(sys, "unraisablehook", lambda one: reported.append(one.exc_type))
-    with pytest.raises(Abandoned):
-        work.run(drop_and_spin)
-    Faulty()
-    assert (finished, reported) == ([], [ValueError])
+@pytest.mark.parametrize(
+    "job",
+    [
+        pytest.param(hcl(task='env { A = join("", [for n in range(500) : "${n}"]) }'), id="HCL"),
+        pytest.param(api_json(task={"Templates": TEMPLATES}), id="templates"),
+    ],
+)
+def test_a_long_stage_checks_for_cancellation_as_it_goes(job):
+    checks = itertools.count()
+    context = contextvars.copy_context()
+    context.run(is_cancelled.set, lambda: next(checks) == 200)
+    with pytest.raises(Cancelled):
+        context.run(plan, job, job)
