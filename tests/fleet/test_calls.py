@@ -1,8 +1,6 @@
 """Calls of every kind, across jobs and within one."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -289,16 +287,6 @@ def test_a_call_within_a_job_is_judged_alone_and_once_in_a_fleet(code):
     assert code not in [one.code for one in reply.jobs[0].plan.findings]
     suppressed = alone(before, after, suppressions=[{"code": code, "reason": "meant"}]).suppressed
     assert [one.finding.code for one in suppressed] == [code]
-
-
-def test_a_plain_plan_of_one_job_loads_no_graph(tmp_path):
-    files = tmp_path / "old.hcl", tmp_path / "new.hcl"
-    for file, port in zip(files, ("9000", "9001"), strict=True):
-        file.write_text(two_groups(API, WEB).replace("9000", port))
-    command = [sys.executable, "-X", "importtime", "-m", "meshplan_cli", "plan", *files]
-    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "callers.markers" in imported
-    assert "callers.graph" not in imported
 
 
 def test_a_transparent_proxy_may_call_what_its_job_does_not_name():

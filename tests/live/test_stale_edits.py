@@ -7,7 +7,7 @@ import pytest
 from meshplan.v1 import plan_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.report_pb2 import RENDER_FORMAT_TEXT, RenderOptions, Suppression
-from meshplan_server.findings import catalog, old_ports, stale
+from meshplan_server.findings import catalog, old_ports
 from tests.live.history import AFTER, BEFORE, JOB, Edited, edits, upstream_edit
 from tests.support import group, replace_once
 
@@ -129,4 +129,4 @@ def test_it_can_be_suppressed():
 def test_every_rule_about_an_unmet_need_is_run_over_the_past():
     sources = {rule: inspect.getsource(rule.check) for rule in catalog.UPDATE_RULES}
     about_needs = {r for r, text in sources.items() if "unmet(" in text or "_is_frozen(" in text}
-    assert about_needs | {old_ports.old_upstream_port} == set(stale.RULES)
+    assert about_needs | {old_ports.old_upstream_port} == set(catalog.STALE_RULES)

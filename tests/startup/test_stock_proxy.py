@@ -5,7 +5,8 @@ import pytest
 from meshplan.v1.input_pb2 import Target as GivenTarget
 from meshplan_server import jobspec
 from meshplan_server.admission import admit
-from meshplan_server.findings.running import find_in_job
+from meshplan_server.findings import of_a_job
+from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.nomad import versions
 from meshplan_server.nomad.target import Target
 from tests.support import job_input, parse
@@ -26,9 +27,9 @@ def test_the_checks_would_find_nothing_in_it(version, driver):
     written = jobspec.read(job_input(job(SIDECAR % "", driver)))
     admitted = admit(written, Target(GivenTarget(nomad_version=str(version))))
     assert admitted.stock_proxies == {("groups", 0, "tasks", 1)}
-    passed_over = find_in_job(admitted)
+    passed_over = of_a_job.in_job(RuleLoop(), admitted)
     admitted.stock_proxies.clear()
-    assert find_in_job(admitted) == passed_over
+    assert of_a_job.in_job(RuleLoop(), admitted) == passed_over
 
 
 @pytest.mark.parametrize("before_it", ["", SIDECAR.replace("80", "81") % ""])

@@ -301,9 +301,11 @@ type PlanUpdateRequest struct {
 	// What the caller took for granted in making this request. The reply repeats it.
 	Assumptions []*Assumption `protobuf:"bytes,13,rep,name=assumptions,proto3" json:"assumptions,omitempty"`
 	// What the caller did not look at in making this request. The reply repeats it.
-	NotChecked    []*NotChecked `protobuf:"bytes,14,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NotChecked []*NotChecked `protobuf:"bytes,14,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
+	// The Consul datacenter of each Nomad datacenter, as in `FleetOptions`.
+	ConsulDatacenters map[string]string `protobuf:"bytes,16,rep,name=consul_datacenters,json=consulDatacenters,proto3" json:"consul_datacenters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *PlanUpdateRequest) Reset() {
@@ -437,6 +439,13 @@ func (x *PlanUpdateRequest) GetAssumptions() []*Assumption {
 func (x *PlanUpdateRequest) GetNotChecked() []*NotChecked {
 	if x != nil {
 		return x.NotChecked
+	}
+	return nil
+}
+
+func (x *PlanUpdateRequest) GetConsulDatacenters() map[string]string {
+	if x != nil {
+		return x.ConsulDatacenters
 	}
 	return nil
 }
@@ -1665,7 +1674,7 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\x12conclusion_reasons\x18\v \x03(\tR\x11conclusionReasons\x128\n" +
 	"\vnot_checked\x18\f \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12M\n" +
-	"\x16suppressed_not_checked\x18\r \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\x81\x06\n" +
+	"\x16suppressed_not_checked\x18\r \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xad\a\n" +
 	"\x11PlanUpdateRequest\x12/\n" +
 	"\acurrent\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\acurrent\x12/\n" +
 	"\adesired\x18\x02 \x01(\v2\x15.meshplan.v1.JobInputR\adesired\x12+\n" +
@@ -1686,7 +1695,11 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"other_jobs\x18\f \x03(\v2\x15.meshplan.v1.JobInputR\totherJobs\x129\n" +
 	"\vassumptions\x18\r \x03(\v2\x17.meshplan.v1.AssumptionR\vassumptions\x128\n" +
 	"\vnot_checked\x18\x0e \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
-	"notChecked\"\xe1\a\n" +
+	"notChecked\x12d\n" +
+	"\x12consul_datacenters\x18\x10 \x03(\v25.meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntryR\x11consulDatacenters\x1aD\n" +
+	"\x16ConsulDatacentersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\a\n" +
 	"\x12PlanUpdateResponse\x12.\n" +
 	"\x06groups\x18\x01 \x03(\v2\x16.meshplan.v1.GroupPlanR\x06groups\x12-\n" +
 	"\achanges\x18\x02 \x03(\v2\x13.meshplan.v1.ChangeR\achanges\x120\n" +
@@ -1817,7 +1830,7 @@ func file_meshplan_v1_plan_service_proto_rawDescGZIP() []byte {
 	return file_meshplan_v1_plan_service_proto_rawDescData
 }
 
-var file_meshplan_v1_plan_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_meshplan_v1_plan_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_meshplan_v1_plan_service_proto_goTypes = []any{
 	(*ParseJobRequest)(nil),            // 0: meshplan.v1.ParseJobRequest
 	(*ParseJobResponse)(nil),           // 1: meshplan.v1.ParseJobResponse
@@ -1835,150 +1848,152 @@ var file_meshplan_v1_plan_service_proto_goTypes = []any{
 	(*ExplainFindingResponse)(nil),     // 13: meshplan.v1.ExplainFindingResponse
 	(*GetVersionRequest)(nil),          // 14: meshplan.v1.GetVersionRequest
 	(*GetVersionResponse)(nil),         // 15: meshplan.v1.GetVersionResponse
-	(*JobInput)(nil),                   // 16: meshplan.v1.JobInput
-	(*Target)(nil),                     // 17: meshplan.v1.Target
-	(*Masking)(nil),                    // 18: meshplan.v1.Masking
-	(*Suppression)(nil),                // 19: meshplan.v1.Suppression
-	(*Gate)(nil),                       // 20: meshplan.v1.Gate
-	(*Job)(nil),                        // 21: meshplan.v1.Job
-	(*Diagnostic)(nil),                 // 22: meshplan.v1.Diagnostic
-	(*FileQuery)(nil),                  // 23: meshplan.v1.FileQuery
-	(*Finding)(nil),                    // 24: meshplan.v1.Finding
-	(*SuppressedFinding)(nil),          // 25: meshplan.v1.SuppressedFinding
-	(*Assumption)(nil),                 // 26: meshplan.v1.Assumption
-	(*StandIns)(nil),                   // 27: meshplan.v1.StandIns
-	(Conclusion)(0),                    // 28: meshplan.v1.Conclusion
-	(*NotChecked)(nil),                 // 29: meshplan.v1.NotChecked
-	(*Cluster)(nil),                    // 30: meshplan.v1.Cluster
-	(*RenderOptions)(nil),              // 31: meshplan.v1.RenderOptions
-	(*Submission)(nil),                 // 32: meshplan.v1.Submission
-	(*ConsulKnowledge)(nil),            // 33: meshplan.v1.ConsulKnowledge
-	(*GroupPlan)(nil),                  // 34: meshplan.v1.GroupPlan
-	(*Change)(nil),                     // 35: meshplan.v1.Change
-	(*JobSummary)(nil),                 // 36: meshplan.v1.JobSummary
-	(*Standing)(nil),                   // 37: meshplan.v1.Standing
-	(*StaleEdit)(nil),                  // 38: meshplan.v1.StaleEdit
-	(*RunbookStep)(nil),                // 39: meshplan.v1.RunbookStep
-	(*Registration)(nil),               // 40: meshplan.v1.Registration
-	(*RegistrationChange)(nil),         // 41: meshplan.v1.RegistrationChange
-	(*FleetOptions)(nil),               // 42: meshplan.v1.FleetOptions
-	(*FleetFile)(nil),                  // 43: meshplan.v1.FleetFile
-	(*PassedOver)(nil),                 // 44: meshplan.v1.PassedOver
-	(*MeshFinding)(nil),                // 45: meshplan.v1.MeshFinding
-	(*MeshLink)(nil),                   // 46: meshplan.v1.MeshLink
-	(*FleetSummary)(nil),               // 47: meshplan.v1.FleetSummary
-	(FleetJobStatus)(0),                // 48: meshplan.v1.FleetJobStatus
-	(*Explanation)(nil),                // 49: meshplan.v1.Explanation
-	(*AuditRegistrationsRequest)(nil),  // 50: meshplan.v1.AuditRegistrationsRequest
-	(*AuditRegistrationsResponse)(nil), // 51: meshplan.v1.AuditRegistrationsResponse
+	nil,                                // 16: meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntry
+	(*JobInput)(nil),                   // 17: meshplan.v1.JobInput
+	(*Target)(nil),                     // 18: meshplan.v1.Target
+	(*Masking)(nil),                    // 19: meshplan.v1.Masking
+	(*Suppression)(nil),                // 20: meshplan.v1.Suppression
+	(*Gate)(nil),                       // 21: meshplan.v1.Gate
+	(*Job)(nil),                        // 22: meshplan.v1.Job
+	(*Diagnostic)(nil),                 // 23: meshplan.v1.Diagnostic
+	(*FileQuery)(nil),                  // 24: meshplan.v1.FileQuery
+	(*Finding)(nil),                    // 25: meshplan.v1.Finding
+	(*SuppressedFinding)(nil),          // 26: meshplan.v1.SuppressedFinding
+	(*Assumption)(nil),                 // 27: meshplan.v1.Assumption
+	(*StandIns)(nil),                   // 28: meshplan.v1.StandIns
+	(Conclusion)(0),                    // 29: meshplan.v1.Conclusion
+	(*NotChecked)(nil),                 // 30: meshplan.v1.NotChecked
+	(*Cluster)(nil),                    // 31: meshplan.v1.Cluster
+	(*RenderOptions)(nil),              // 32: meshplan.v1.RenderOptions
+	(*Submission)(nil),                 // 33: meshplan.v1.Submission
+	(*ConsulKnowledge)(nil),            // 34: meshplan.v1.ConsulKnowledge
+	(*GroupPlan)(nil),                  // 35: meshplan.v1.GroupPlan
+	(*Change)(nil),                     // 36: meshplan.v1.Change
+	(*JobSummary)(nil),                 // 37: meshplan.v1.JobSummary
+	(*Standing)(nil),                   // 38: meshplan.v1.Standing
+	(*StaleEdit)(nil),                  // 39: meshplan.v1.StaleEdit
+	(*RunbookStep)(nil),                // 40: meshplan.v1.RunbookStep
+	(*Registration)(nil),               // 41: meshplan.v1.Registration
+	(*RegistrationChange)(nil),         // 42: meshplan.v1.RegistrationChange
+	(*FleetOptions)(nil),               // 43: meshplan.v1.FleetOptions
+	(*FleetFile)(nil),                  // 44: meshplan.v1.FleetFile
+	(*PassedOver)(nil),                 // 45: meshplan.v1.PassedOver
+	(*MeshFinding)(nil),                // 46: meshplan.v1.MeshFinding
+	(*MeshLink)(nil),                   // 47: meshplan.v1.MeshLink
+	(*FleetSummary)(nil),               // 48: meshplan.v1.FleetSummary
+	(FleetJobStatus)(0),                // 49: meshplan.v1.FleetJobStatus
+	(*Explanation)(nil),                // 50: meshplan.v1.Explanation
+	(*AuditRegistrationsRequest)(nil),  // 51: meshplan.v1.AuditRegistrationsRequest
+	(*AuditRegistrationsResponse)(nil), // 52: meshplan.v1.AuditRegistrationsResponse
 }
 var file_meshplan_v1_plan_service_proto_depIdxs = []int32{
-	16, // 0: meshplan.v1.ParseJobRequest.job:type_name -> meshplan.v1.JobInput
-	17, // 1: meshplan.v1.ParseJobRequest.target:type_name -> meshplan.v1.Target
-	18, // 2: meshplan.v1.ParseJobRequest.masking:type_name -> meshplan.v1.Masking
-	19, // 3: meshplan.v1.ParseJobRequest.suppressions:type_name -> meshplan.v1.Suppression
-	20, // 4: meshplan.v1.ParseJobRequest.gate:type_name -> meshplan.v1.Gate
-	21, // 5: meshplan.v1.ParseJobResponse.job:type_name -> meshplan.v1.Job
-	22, // 6: meshplan.v1.ParseJobResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	23, // 7: meshplan.v1.ParseJobResponse.file_queries:type_name -> meshplan.v1.FileQuery
-	17, // 8: meshplan.v1.ParseJobResponse.target:type_name -> meshplan.v1.Target
-	24, // 9: meshplan.v1.ParseJobResponse.findings:type_name -> meshplan.v1.Finding
-	25, // 10: meshplan.v1.ParseJobResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	26, // 11: meshplan.v1.ParseJobResponse.assumptions:type_name -> meshplan.v1.Assumption
-	27, // 12: meshplan.v1.ParseJobResponse.stand_ins:type_name -> meshplan.v1.StandIns
-	28, // 13: meshplan.v1.ParseJobResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	29, // 14: meshplan.v1.ParseJobResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	29, // 15: meshplan.v1.ParseJobResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	16, // 16: meshplan.v1.PlanUpdateRequest.current:type_name -> meshplan.v1.JobInput
-	16, // 17: meshplan.v1.PlanUpdateRequest.desired:type_name -> meshplan.v1.JobInput
-	17, // 18: meshplan.v1.PlanUpdateRequest.target:type_name -> meshplan.v1.Target
-	30, // 19: meshplan.v1.PlanUpdateRequest.cluster:type_name -> meshplan.v1.Cluster
-	18, // 20: meshplan.v1.PlanUpdateRequest.masking:type_name -> meshplan.v1.Masking
-	31, // 21: meshplan.v1.PlanUpdateRequest.render:type_name -> meshplan.v1.RenderOptions
-	19, // 22: meshplan.v1.PlanUpdateRequest.suppressions:type_name -> meshplan.v1.Suppression
-	32, // 23: meshplan.v1.PlanUpdateRequest.submission:type_name -> meshplan.v1.Submission
-	33, // 24: meshplan.v1.PlanUpdateRequest.consul:type_name -> meshplan.v1.ConsulKnowledge
-	20, // 25: meshplan.v1.PlanUpdateRequest.gate:type_name -> meshplan.v1.Gate
-	16, // 26: meshplan.v1.PlanUpdateRequest.other_jobs:type_name -> meshplan.v1.JobInput
-	26, // 27: meshplan.v1.PlanUpdateRequest.assumptions:type_name -> meshplan.v1.Assumption
-	29, // 28: meshplan.v1.PlanUpdateRequest.not_checked:type_name -> meshplan.v1.NotChecked
-	34, // 29: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
-	35, // 30: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
-	24, // 31: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
-	36, // 32: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
-	17, // 33: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
-	26, // 34: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
-	22, // 35: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	25, // 36: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	24, // 37: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
-	37, // 38: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
-	38, // 39: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
-	39, // 40: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
-	28, // 41: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	29, // 42: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	29, // 43: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	16, // 44: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
-	17, // 45: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	30, // 46: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	18, // 47: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	40, // 48: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
-	36, // 49: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	17, // 50: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	26, // 51: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	22, // 52: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	16, // 53: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
-	16, // 54: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
-	17, // 55: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	30, // 56: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	18, // 57: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	41, // 58: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
-	36, // 59: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	17, // 60: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	26, // 61: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	22, // 62: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	42, // 63: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
-	43, // 64: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
-	9,  // 65: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
-	11, // 66: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
-	44, // 67: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
-	26, // 68: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
-	29, // 69: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
-	11, // 70: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
-	45, // 71: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
-	45, // 72: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
-	46, // 73: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
-	47, // 74: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
-	44, // 75: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
-	28, // 76: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	29, // 77: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	29, // 78: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	36, // 79: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
-	48, // 80: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
-	3,  // 81: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
-	22, // 82: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
-	27, // 83: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
-	49, // 84: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
-	0,  // 85: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
-	2,  // 86: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
-	4,  // 87: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
-	6,  // 88: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
-	50, // 89: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
-	8,  // 90: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
-	12, // 91: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
-	14, // 92: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
-	1,  // 93: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
-	3,  // 94: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
-	5,  // 95: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
-	7,  // 96: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
-	51, // 97: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
-	10, // 98: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
-	13, // 99: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
-	15, // 100: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
-	93, // [93:101] is the sub-list for method output_type
-	85, // [85:93] is the sub-list for method input_type
-	85, // [85:85] is the sub-list for extension type_name
-	85, // [85:85] is the sub-list for extension extendee
-	0,  // [0:85] is the sub-list for field type_name
+	17, // 0: meshplan.v1.ParseJobRequest.job:type_name -> meshplan.v1.JobInput
+	18, // 1: meshplan.v1.ParseJobRequest.target:type_name -> meshplan.v1.Target
+	19, // 2: meshplan.v1.ParseJobRequest.masking:type_name -> meshplan.v1.Masking
+	20, // 3: meshplan.v1.ParseJobRequest.suppressions:type_name -> meshplan.v1.Suppression
+	21, // 4: meshplan.v1.ParseJobRequest.gate:type_name -> meshplan.v1.Gate
+	22, // 5: meshplan.v1.ParseJobResponse.job:type_name -> meshplan.v1.Job
+	23, // 6: meshplan.v1.ParseJobResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	24, // 7: meshplan.v1.ParseJobResponse.file_queries:type_name -> meshplan.v1.FileQuery
+	18, // 8: meshplan.v1.ParseJobResponse.target:type_name -> meshplan.v1.Target
+	25, // 9: meshplan.v1.ParseJobResponse.findings:type_name -> meshplan.v1.Finding
+	26, // 10: meshplan.v1.ParseJobResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	27, // 11: meshplan.v1.ParseJobResponse.assumptions:type_name -> meshplan.v1.Assumption
+	28, // 12: meshplan.v1.ParseJobResponse.stand_ins:type_name -> meshplan.v1.StandIns
+	29, // 13: meshplan.v1.ParseJobResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	30, // 14: meshplan.v1.ParseJobResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	30, // 15: meshplan.v1.ParseJobResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	17, // 16: meshplan.v1.PlanUpdateRequest.current:type_name -> meshplan.v1.JobInput
+	17, // 17: meshplan.v1.PlanUpdateRequest.desired:type_name -> meshplan.v1.JobInput
+	18, // 18: meshplan.v1.PlanUpdateRequest.target:type_name -> meshplan.v1.Target
+	31, // 19: meshplan.v1.PlanUpdateRequest.cluster:type_name -> meshplan.v1.Cluster
+	19, // 20: meshplan.v1.PlanUpdateRequest.masking:type_name -> meshplan.v1.Masking
+	32, // 21: meshplan.v1.PlanUpdateRequest.render:type_name -> meshplan.v1.RenderOptions
+	20, // 22: meshplan.v1.PlanUpdateRequest.suppressions:type_name -> meshplan.v1.Suppression
+	33, // 23: meshplan.v1.PlanUpdateRequest.submission:type_name -> meshplan.v1.Submission
+	34, // 24: meshplan.v1.PlanUpdateRequest.consul:type_name -> meshplan.v1.ConsulKnowledge
+	21, // 25: meshplan.v1.PlanUpdateRequest.gate:type_name -> meshplan.v1.Gate
+	17, // 26: meshplan.v1.PlanUpdateRequest.other_jobs:type_name -> meshplan.v1.JobInput
+	27, // 27: meshplan.v1.PlanUpdateRequest.assumptions:type_name -> meshplan.v1.Assumption
+	30, // 28: meshplan.v1.PlanUpdateRequest.not_checked:type_name -> meshplan.v1.NotChecked
+	16, // 29: meshplan.v1.PlanUpdateRequest.consul_datacenters:type_name -> meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntry
+	35, // 30: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
+	36, // 31: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
+	25, // 32: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
+	37, // 33: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
+	18, // 34: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
+	27, // 35: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
+	23, // 36: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	26, // 37: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	25, // 38: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
+	38, // 39: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
+	39, // 40: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
+	40, // 41: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
+	29, // 42: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	30, // 43: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	30, // 44: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	17, // 45: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
+	18, // 46: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	31, // 47: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19, // 48: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	41, // 49: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
+	37, // 50: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18, // 51: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	27, // 52: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	23, // 53: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	17, // 54: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
+	17, // 55: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
+	18, // 56: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	31, // 57: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19, // 58: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	42, // 59: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
+	37, // 60: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18, // 61: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	27, // 62: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	23, // 63: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	43, // 64: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
+	44, // 65: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
+	9,  // 66: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
+	11, // 67: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
+	45, // 68: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
+	27, // 69: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
+	30, // 70: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
+	11, // 71: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
+	46, // 72: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
+	46, // 73: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
+	47, // 74: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
+	48, // 75: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
+	45, // 76: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
+	29, // 77: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	30, // 78: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	30, // 79: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	37, // 80: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
+	49, // 81: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
+	3,  // 82: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
+	23, // 83: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
+	28, // 84: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
+	50, // 85: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
+	0,  // 86: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
+	2,  // 87: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
+	4,  // 88: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
+	6,  // 89: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
+	51, // 90: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
+	8,  // 91: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
+	12, // 92: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
+	14, // 93: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
+	1,  // 94: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
+	3,  // 95: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
+	5,  // 96: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
+	7,  // 97: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
+	52, // 98: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
+	10, // 99: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
+	13, // 100: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
+	15, // 101: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
+	94, // [94:102] is the sub-list for method output_type
+	86, // [86:94] is the sub-list for method input_type
+	86, // [86:86] is the sub-list for extension type_name
+	86, // [86:86] is the sub-list for extension extendee
+	0,  // [0:86] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_plan_service_proto_init() }
@@ -2008,7 +2023,7 @@ func file_meshplan_v1_plan_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_meshplan_v1_plan_service_proto_rawDesc), len(file_meshplan_v1_plan_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

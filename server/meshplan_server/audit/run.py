@@ -16,9 +16,9 @@ from meshplan_server.audit.stale_edits import audit_stale_edits
 from meshplan_server.base.problems import bad_input
 from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.cluster.statuses import ENDED
-from meshplan_server.findings.suppressions import Suppressions
 from meshplan_server.intake import Intake
 from meshplan_server.masking import Masker
+from meshplan_server.pipeline.gate import Gate
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.needs import Reader
 from meshplan_server.registrations.placement import Placement
@@ -68,7 +68,7 @@ class _Audit:
         self, request: pb.AuditRegistrationsRequest, intake: Intake, masker: Masker
     ) -> None:
         self._scope, self._masker = request.scope, masker
-        self._suppressions = Suppressions(request.suppressions)
+        self._gate = Gate(request.gate, request.suppressions)
         self._has_versions = bool(request.cluster.versions_json)
         self._has_nomads_catalog = bool(request.nomad_services_json)
         self._in_nomad = nomad_catalog.by_allocation(request.nomad_services_json)
@@ -112,7 +112,7 @@ class _Audit:
                 self._cluster,
                 report,
                 self._masker,
-                self._suppressions,
+                self._gate,
                 seen_directly=seen,
             )
         parts = {

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from meshplan.v1.plan_pb2 import JobSummary
 from meshplan_server.audit.jobs import Jobs
 from meshplan_server.audit.report import DriftReport
 from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.history import History
 from meshplan_server.findings import stale
-from meshplan_server.findings.suppressions import Suppressions
 from meshplan_server.masking import Masker
+from meshplan_server.pipeline.gate import Gate
+from meshplan_server.pipeline.plan import EarlierEdit, summary_of
 from meshplan_server.plan.needs import Reader
 from meshplan_server.plan.stale import Timeline
-from meshplan_server.reply.plan import summarize
-from meshplan_server.reply.stale import masked_findings, stale_edit
+from meshplan_server.reply.plan import stale_edit
 
 
 def audit_stale_edits(
@@ -23,7 +22,7 @@ def audit_stale_edits(
     cluster: ClusterState,
     report: DriftReport,
     masker: Masker,
-    suppressions: Suppressions,
+    gate: Gate,
     *,
     seen_directly: Collection[Reader],
 ) -> None:
@@ -31,9 +30,8 @@ def audit_stale_edits(
     for newest, *_ in jobs.histories():
         if newest.version is None or newest.job.stop:
             continue
-        history, summary = History(newest.admitted, cluster), JobSummary()
+        history, summary = History(newest.admitted, cluster), summary_of(newest.job)
         timeline = Timeline(history)
-        summarize(newest.job, summary)
         for group, allocations in history.allocations.items():
             running = [allocation for allocation in allocations if allocation.is_running]
             # On an earlier version a restart would get in the way of the rollout.
@@ -45,8 +43,12 @@ def audit_stale_edits(
             report.omit("start-not-known", found.not_known)
             report.audited.histories += len(current) - len(found.not_known)
             standing = []
-            for one in masked_findings(found, timeline, masker).values():
-                if suppressions.reason(one.finding, summary):
+            if found.found:
+                masker.learn_versions(history)
+            for one in found.found.values():
+                gate.raise_severity(one.finding)
+                masker.scrub(one.finding)
+                if gate.reason_to_suppress(one.finding, summary):
                     report.omit("suppressed", [one.finding.code])
                 else:
                     one.finding.details.insert(0, stale.since(one))
@@ -55,4 +57,6 @@ def audit_stale_edits(
                 findings, is_behind = [one.finding for one in standing], current != running
                 stale.give_one_remedy(found.analysis, findings, is_behind=is_behind)
             for one in standing:
-                report.stale_edit(stale_edit(summary, one.finding, one))
+                report.stale_edit(
+                    stale_edit(summary, EarlierEdit(one.finding, one.allocation_ids, one.held))
+                )

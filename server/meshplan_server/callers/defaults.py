@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE
 from meshplan_server.callers.entries import Entries
 from meshplan_server.callers.entry_text import Body, block_of, blocks_of, text_of, value_of
@@ -12,6 +13,7 @@ from meshplan_server.callers.model import Tenancy
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.needs import Need, Reader, level_of
 from meshplan_server.registrations.entry import Entry
+from meshplan_server.schema.paths import Path
 
 # Keys of a proxy's `config` that service-defaults has fields for.
 _OF_A_SERVICE = (
@@ -61,6 +63,16 @@ def without_what_is_supplied(group: GroupAnalysis, entries: Entries) -> GroupAna
         return group
     needs.append(Need(ACTION_IN_PLACE, Reader.REGISTRATION))
     return group._replace(needs=needs, level=level_of(group.update, needs))
+
+
+def exposes_every_path(entries: Entries, job: Job, inside_a_service: Path) -> bool:
+    """Whether config entries expose all the paths that this service's proxy exposes itself."""
+    group, service = inside_a_service.group.read(job), inside_a_service.service.read(job)
+    namespace = group.consul.namespace or job.consul_namespace
+    central = Defaults(entries, service.name, namespace, group.consul.partition).exposed_paths()
+    from_checks = {check.path for check in service.checks if check.expose}
+    exposed = service.connect.sidecar_service.proxy.expose.paths
+    return all(one.path in central or one.path in from_checks for one in exposed)
 
 
 def _is_supplied(need: Need, entries: Entries) -> bool:

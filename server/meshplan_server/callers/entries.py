@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from meshplan.v1.consul_pb2 import ConfigEntryText, ConsulKnowledge
 from meshplan.v1.diagnostic_pb2 import Assumption
+from meshplan.v1.unread_pb2 import FACT_CONFIG_ENTRIES, UNREAD_CAUSE_NOT_ASKED, Unread
 from meshplan_server.base import wildcards
 from meshplan_server.base.text import quote
 from meshplan_server.callers.entry_text import Body, UnreadableError, blocks_of, bodies_in, text_of
@@ -67,12 +68,17 @@ class Entries(dict[Key, Entry]):
 
 
 class Consul:
-    def __init__(self, given: ConsulKnowledge | None = None) -> None:
-        given = given or ConsulKnowledge()
+    def __init__(self, given: ConsulKnowledge, unread: Iterable[Unread]) -> None:
         self._outside = [pattern.lower() for pattern in given.outside_services]
         domains = {"consul", *(one.strip(".").lower() for one in given.dns_domains)} - {""}
         self.domains = sorted(domains, key=lambda domain: (-len(domain), domain))
-        self._unread = dict.fromkeys(given.unread)
+        # The entries that were given and could not be read, each in words that give the cause.
+        self.unreadable = dict.fromkeys(given.unread)
+        self._was_not_read = any(
+            one.fact == FACT_CONFIG_ENTRIES and one.cause != UNREAD_CAUSE_NOT_ASKED
+            for one in unread
+        )
+        self.is_edited = given.current_entries != given.desired_entries
         current, desired, live = map(
             self._read, (given.current_entries, given.desired_entries, given.live_entries)
         )
@@ -86,7 +92,7 @@ class Consul:
 
     @property
     def is_partial(self) -> bool:
-        return bool(self._unread)
+        return self._was_not_read or bool(self.unreadable)
 
     def is_outside(self, name: str) -> bool:
         return any(wildcards.matches(pattern, name.lower()) for pattern in self._outside)
@@ -94,7 +100,7 @@ class Consul:
     def assumptions(self) -> Iterator[Assumption]:
         if self.before or self.after:
             yield Assumption(code="only-these-entries", message=_AS_GIVEN)
-        for what in self._unread:
+        for what in self.unreadable:
             message = f"no config entry that was not read bears on the plan: {what}"
             yield Assumption(code="config-entries-not-read", message=message)
 
@@ -104,13 +110,13 @@ class Consul:
             try:
                 found = [Entry(_key(body), body, text.name) for body in bodies_in(text.text)]
             except UnreadableError as error:
-                self._unread[f"{text.name or 'an entry'} ({error})"] = None
+                self.unreadable[f"{text.name or 'an entry'} ({error})"] = None
                 continue
             for entry in found:
                 first = entries.setdefault(entry.key, entry)
                 if first.body != entry.body:
                     entries[entry.key] = first._replace(body={})
-                    self._unread[f"{entry.key} (several files hold it, and differ)"] = None
+                    self.unreadable[f"{entry.key} (several files hold it, and differ)"] = None
         return entries
 
 

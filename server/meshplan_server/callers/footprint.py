@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from meshplan.v1.service_pb2 import Service
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.callers import markers
 from meshplan_server.callers.model import (
     ANY,
     Call,
@@ -31,8 +30,7 @@ _BEHIND = {
 }
 
 
-def footprint_of(admitted: AdmittedJob, *, located: bool = True) -> Footprint:
-    """Finding where each offer and call is written is about half the work."""
+def footprint_of(admitted: AdmittedJob) -> Footprint:
     job = admitted.job
     counted = () if runs_on_every_node(job) else job.groups
     footprint = Footprint(
@@ -40,25 +38,22 @@ def footprint_of(admitted: AdmittedJob, *, located: bool = True) -> Footprint:
         idle_groups=frozenset(group.name for group in counted if not group.count),
         is_stopped=job.stop,
     )
-    with_dns_names = markers.may_hold_dns_name(job.SerializeToString())
-    for index, group in enumerate(job.groups):
+    for index in range(len(job.groups)):
         side = GroupVersion(job, index, admitted.target, admitted)
-        readers = list(_readers(side, located))
+        readers = list(_readers(side))
         for reader in readers:
             reader.add_to(footprint)
-        if with_dns_names or any(task.templates for task in group.tasks):
-            # A transparent proxy calls in its own service's name.
-            first = max(readers, key=lambda reader: reader.is_transparent, default=None)
-            in_texts = TextCalls(side, first.name if first else "", located=located)
-            footprint.calls += in_texts.all(with_dns_names=with_dns_names)
+        # A transparent proxy calls in its own service's name.
+        first = max(readers, key=lambda reader: reader.is_transparent, default=None)
+        footprint.calls += TextCalls(side, first.name if first else "").all()
     return footprint
 
 
-def _readers(side: GroupVersion, located: bool) -> Iterator["_ServiceReader"]:
+def _readers(side: GroupVersion) -> Iterator["_ServiceReader"]:
     group, at = side.group, side.at
     owners = [(task, at.child("tasks", t)) for t, task in enumerate(group.tasks) if task.services]
     for task, path in [(None, at), *owners]:
-        workload = Workload(side, task, located=located)
+        workload = Workload(side, task)
         for index, service in enumerate((task or group).services):
             yield _ServiceReader(workload, path.child("services", index), service)
 

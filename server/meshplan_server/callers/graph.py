@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from meshplan.v1.plan_pb2 import ACTION_NONE, Action
+from meshplan.v1.unread_pb2 import Unread
 from meshplan_server.base import wildcards
 from meshplan_server.callers import dns, routes
 from meshplan_server.callers.entries import Consul, Entries
@@ -58,7 +59,7 @@ class Catalog:
                     self.calls += routes.followed(call, entries)
             for offer in footprint.running_offers():
                 self.offers[offer.name.lower()].append(offer)
-        self.ways = {offer.way for alike in self.offers.values() for offer in alike}
+        self.ways = {offer.way for offer in self.every_offer()}
         self.unsettled = {
             name: REFERENCE.sub(ANY, name) for name in self.offers if REFERENCE.search(name)
         }
@@ -77,22 +78,31 @@ class Catalog:
         near = sorted(pair for key in ends for pair in self._by_ends.get(key, ()))
         return [one for _, one in near if wildcards.matches(self.unsettled[one], name)]
 
+    def every_offer(self) -> Iterator[Offer]:
+        return (offer for alike in self.offers.values() for offer in alike)
+
     def named(self, name: str) -> list[Offer]:
         return self.offers.get(name.lower(), [])
 
 
 class Mesh:
-    is_one_job = False
+    """The jobs of a plan, with what each offers and calls before and after the change."""
 
     def __init__(
         self,
         members: Mapping[JobKey, Member],
+        consul: Consul,
+        *,
         consul_datacenters: Mapping[str, str],
         enterprise: bool,
-        consul: Consul | None = None,
+        is_whole_cluster: bool,
+        unread: Sequence[Unread],
+        has_unreadable_jobs: bool,
     ) -> None:
-        self.members = dict(sorted(members.items()))
-        self.consul = consul or Consul()
+        self.members, self.consul = dict(sorted(members.items())), consul
+        self.unread, self.has_unreadable_jobs = unread, has_unreadable_jobs
+        # A job that is planned alone shows nothing of what other jobs offer.
+        self.is_one_job = len(members) == 1 and not is_whole_cluster
         self.answers: dict[object, Any] = {}
         self._consul, self._enterprise = dict(consul_datacenters), enterprise
         everyone, domains = self.members.values(), self.consul.domains
@@ -101,8 +111,7 @@ class Mesh:
         self._nomad_datacenters = {
             name
             for catalog in (self.before, self.after)
-            for offers in catalog.offers.values()
-            for offer in offers
+            for offer in catalog.every_offer()
             for name in offer.datacenters
         }
         self._old_calls = {call.identity for call in self.before.calls}
@@ -121,6 +130,21 @@ class Mesh:
 
     def is_new(self, call: Call) -> bool:
         return call.identity not in self._old_calls
+
+    def new_calls(self) -> list[Call]:
+        return [call for call in self.after.calls if self.is_new(call)]
+
+    def withdrawn_offers(self) -> list[Offer]:
+        """The offers that go, or that a catalog lists differently after the change."""
+        kept = {(offer.identity, offer.listing) for offer in self.after.every_offer()}
+        return [one for one in self.before.every_offer() if (one.identity, one.listing) not in kept]
+
+    def writes_config_entries(self) -> bool:
+        """Whether a job that is submitted has a gateway, whose config entry Nomad then writes."""
+        return any(
+            member.is_submitted and member.after and member.after.claims
+            for member in self.members.values()
+        )
 
     def dropped_calls(self) -> Iterator[Call]:
         return (call for call in self.before.calls if call.identity not in self._new_calls)
@@ -202,7 +226,7 @@ class Mesh:
         return min(tenancy, max(places), _has_tag(offer, call))
 
     def same_tenancy(self, one: Tenancy, other: Tenancy) -> Certainty:
-        if one[:2] != other[:2]:
+        if (one.cluster, one.partition) != (other.cluster, other.partition):
             return Certainty.NO
         if one.namespace == other.namespace:
             return Certainty.YES
@@ -226,12 +250,6 @@ class Mesh:
         # Where jobs run in a datacenter of that name, Nomad's names are taken to be Consul's.
         named_alike = wanted in self._nomad_datacenters
         return Certainty.NO if named_alike and ANY not in pattern else Certainty.MAYBE
-
-
-class MeshOfOneJob(Mesh):
-    """Nothing is known of what other jobs offer."""
-
-    is_one_job = True
 
 
 def _same_in_nomad(one: Tenancy, other: Tenancy) -> Certainty:

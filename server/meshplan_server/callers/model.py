@@ -28,6 +28,11 @@ class Site(NamedTuple):
     path: bytes
     range: bytes
 
+    @property
+    def workload(self) -> tuple[JobKey, str]:
+        """The job and the group that hold the block."""
+        return self.job, self.group
+
 
 class Tenancy(NamedTuple):
     """Where a name is looked up. Nomad's own catalog has no cluster, and a region for partition."""
@@ -86,6 +91,11 @@ class Offer(NamedTuple):
     listing: Listing = Listing()
     possible_tags: tuple[str, ...] = ()  # patterns of those that it may have beside its own
     gateway: str = ""  # its kind, if the service is one
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The same for two offers that the same calls reach, apart from calls by tag."""
+        return self.name, self.way, self.tenancy, self.datacenters
 
 
 class Call(NamedTuple):

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from meshplan_server.base.remembered import remembered
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import Call, JobKey, Resolution, Site
 
@@ -29,7 +30,11 @@ class Wait(NamedTuple):
 
 class Order:
     def __init__(self, mesh: Mesh) -> None:
-        distinct = {wait[:4]: wait for wait in _waits(mesh) if wait.first != wait.then}
+        distinct = {
+            (wait.first, wait.then, wait.why, wait.service): wait
+            for wait in _waits(mesh)
+            if wait.first != wait.then
+        }
         self.waits = list(distinct.values())
         self.stages: list[list[JobKey]] = []
         self.circles: list[list[JobKey]] = []  # jobs that each wait for another of them
@@ -80,6 +85,11 @@ def _leaders(waits: list[Wait], firsts: dict[JobKey, list[JobKey]]) -> dict[JobK
                 leader[job] = head
                 reached += firsts[job]
     return leader
+
+
+@remembered
+def order_of(mesh: Mesh) -> Order:
+    return Order(mesh)
 
 
 def _waits(mesh: Mesh) -> Iterator[Wait]:

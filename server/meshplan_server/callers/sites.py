@@ -4,6 +4,7 @@ from functools import cached_property
 
 from meshplan.v1 import diagnostic_pb2
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.plan_pb2 import JobSummary
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.remembered import remembered
@@ -16,7 +17,7 @@ from meshplan_server.schema import paths
 from meshplan_server.schema.paths import Path
 
 
-def key_of(job: Job) -> JobKey:
+def key_of(job: Job | JobSummary) -> JobKey:
     return JobKey(job.region, job.namespace, job.id)
 
 
@@ -26,10 +27,8 @@ def _datacenters(admitted: AdmittedJob) -> tuple[str, ...]:
 
 
 class Workload:
-    def __init__(self, side: GroupVersion, task: Task | None, *, located: bool = True) -> None:
-        """Unless `located`, a site names only its job and group."""
+    def __init__(self, side: GroupVersion, task: Task | None) -> None:
         assert side.admitted
-        self._located = located
         self._side, self._admitted = side, side.admitted
         self.job, self.group, self.task = side.job, side.group, task
         self.datacenters = _datacenters(side.admitted)
@@ -71,8 +70,6 @@ class Workload:
 
     def site(self, at: Path, offset: int | None = None) -> Site:
         """`offset` is that of a character within the field's text."""
-        if not self._located:
-            return Site(key_of(self.job), self.group.name, b"", b"")
         path, source = diagnostic_pb2.Path(), diagnostic_pb2.SourceRange()
         paths.export(self.job, at, path)
         written_at = self._admitted.provenance(at).written_at if at.task else at

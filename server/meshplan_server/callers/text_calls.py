@@ -6,7 +6,7 @@ from itertools import chain
 
 from meshplan.v1.task_pb2 import Task, Template
 from meshplan_server.base.text import quote
-from meshplan_server.callers import dns, markers
+from meshplan_server.callers import dns
 from meshplan_server.callers.model import Call, JobKey, Kind, Site
 from meshplan_server.callers.sites import Workload
 from meshplan_server.plan.group_version import GroupVersion
@@ -21,38 +21,36 @@ _NOT_YET_PLACED = Site(JobKey("", "", ""), "", b"", b"")
 class TextCalls:
     """Those of one group. Of several that are alike, the first stands for all."""
 
-    def __init__(self, side: GroupVersion, caller: str, *, located: bool) -> None:
-        self._side, self._caller, self._located = side, caller, located
+    def __init__(self, side: GroupVersion, caller: str) -> None:
+        self._side, self._caller = side, caller
         self._found: dict[object, Call] = {}
 
-    def all(self, *, with_dns_names: bool) -> list[Call]:
+    def all(self) -> list[Call]:
         side = self._side
         for index, task in enumerate(side.group.tasks):
-            if with_dns_names or task.templates:
-                self._in_task(task, side.at.child("tasks", index), with_dns_names)
-        if with_dns_names:
-            self._in_services(Workload(side, None, located=self._located), side.at)
+            self._in_task(task, side.at.child("tasks", index))
+        self._in_services(Workload(side, None), side.at)
         return list(self._found.values())
 
-    def _in_task(self, task: Task, at: Path, with_dns_names: bool) -> None:
-        workload, of_task = Workload(self._side, task, located=self._located), quote(task.name)
+    def _in_task(self, task: Task, at: Path) -> None:
+        workload, of_task = Workload(self._side, task), quote(task.name)
         for index, template in enumerate(task.templates):
             where = f"template {quote(template.destination)} of task {of_task}"
             self._in_template(workload, template, at.child("templates", index, "data"), where)
-        if not with_dns_names:
-            return
-        found = texts.of_meta(self._side, task, at, _may_give_a_name)
-        if markers.may_hold_dns_name(task.SerializeToString()):
-            own = texts.of_env(task, at), texts.of_config(task, at), texts.of_artifacts(task, at)
-            found = chain(*own, found)
-            self._in_services(workload, at)
+        self._in_services(workload, at)
+        found = chain(
+            texts.of_env(task, at),
+            texts.of_config(task, at),
+            texts.of_artifacts(task, at),
+            texts.of_meta(self._side, task, at, _may_give_a_name),
+        )
         for where, path, text in found:
             for name in _dns_names(workload.filled(text) if "." in text else ""):
                 self._add_name(workload, name, path, f"{where} of task {of_task}")
 
     def _in_services(self, workload: Workload, at: Path) -> None:
         owner = workload.task or workload.group
-        if not any(markers.may_hold_dns_name(one.SerializeToString()) for one in owner.services):
+        if not owner.services:
             return
         # A service that gives its own address, as in a tag for a load balancer, calls nobody.
         plain, computed = self._own_names
@@ -70,14 +68,9 @@ class TextCalls:
         return {name.lower() for name in names - computed}, computed
 
     def _in_template(self, workload: Workload, template: Template, at: Path, where: str) -> None:
-        data, left = template.data, template.left_delimiter or "{{"
-        has_names = markers.may_hold_dns_name(data.encode())
-        if left not in data:
-            names = dns.names_in(data if has_names else "")
-        elif has_names or markers.may_look_up(data, left, template.right_delimiter):
-            names = self._in_tree(workload, template, at, where)
-        else:
-            return
+        data = template.data
+        has_actions = (template.left_delimiter or "{{") in data
+        names = self._in_tree(workload, template, at, where) if has_actions else dns.names_in(data)
         for name in names:
             if not is_on_a_comment_line(data, name.offset):
                 self._add_name(workload, name, at, where, name.offset)
@@ -86,6 +79,7 @@ class TextCalls:
         self, workload: Workload, template: Template, at: Path, where: str
     ) -> Iterator[dns.Name]:
         """Notes its lookups, and gives its DNS names."""
+        # A job with no template does not load the template language.
         from meshplan_server import gotemplate
         from meshplan_server.callers import lookups
 

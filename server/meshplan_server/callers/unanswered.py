@@ -89,7 +89,7 @@ class Misses:
         for name in self._names.like(call.name):
             offer = self._answer(call._replace(name=name))
             # No group needs a proxy to reach itself.
-            if offer and (offer.site[:2] != call.site[:2] or call.kind not in PROXIED):
+            if offer and (offer.site.workload != call.site.workload or call.kind not in PROXIED):
                 return Miss(call, Cause.LIKE_NAME, offer)
         return None
 

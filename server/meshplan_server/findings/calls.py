@@ -11,12 +11,9 @@ from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import MOST_PROVIDERS, Catalog, Mesh
 from meshplan_server.callers.intentions import Ruling, Verdict, ruling_on
 from meshplan_server.callers.model import ANY, PROXIED, Call, JobKey, Kind, Offer, Site, Way
-from meshplan_server.callers.order import Order
 from meshplan_server.callers.unanswered import Cause, Miss, Misses
-from meshplan_server.findings import remedies
+from meshplan_server.findings import inputs, remedies
 from meshplan_server.findings.mesh_words import (
-    MeshCheck,
-    MeshConcern,
     capped,
     describe,
     distinct,
@@ -24,11 +21,11 @@ from meshplan_server.findings.mesh_words import (
     stakes_left_running,
     stakes_of_jobs,
 )
-from meshplan_server.findings.rules import Rule, rule
+from meshplan_server.findings.rules import Concern, Fix, rule
 
 
-@rule("unanswered-call", SEVERITY_WARNING)
-def unanswered_call(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
+@rule("unanswered-call", SEVERITY_WARNING, inputs=[inputs.other_jobs, inputs.config_entries])
+def unanswered_call(mesh: Mesh) -> Iterator[Concern]:
     """A job starts to call a name that no job offers in that way, and one offers something like it.
 
     The name is one slip away from a service's, or takes the place of a like name that is still
@@ -45,9 +42,15 @@ def unanswered_call(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
         if miss.cause is not Cause.INGRESS_GATEWAY:
             fix += "; if something else answers it, list it in outside_services"
         message = f"{name_jobs([call.site.job])} calls {quote(call.name)}, {problem}"
-        others = [offer.site.job] * (offer.site.job != call.site.job)
-        yield MeshConcern(
-            SEVERITY_WARNING, call.site, message, [describe(call)], fix, others, [offer.site]
+        others = [] if offer.site.job == call.site.job else [offer.site.job]
+        yield Concern(
+            call.site,
+            message,
+            Fix(fix),
+            [describe(call)],
+            SEVERITY_WARNING,
+            related_jobs=others,
+            related_sites=[offer.site],
         )
 
 
@@ -80,8 +83,8 @@ def _explained(miss: Miss) -> tuple[str, str]:
             return f"which no given job offers; {owner} offers {meant}", f"write {meant} if meant"
 
 
-@rule("upstream-denied", SEVERITY_WARNING, SEVERITY_INFO)
-def upstream_denied(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
+@rule("upstream-denied", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.config_entries])
+def upstream_denied(mesh: Mesh) -> Iterator[Concern]:
     """The intentions deny a new call through the mesh, or are edited to deny one that is made.
 
     Of the intentions that match, the one with the most exact destination decides, and then the one
@@ -107,14 +110,15 @@ def upstream_denied(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
                 " default policy decides"
             )
             fix = f"if that is to deny, {_allowing(call)}"
-            yield MeshConcern(SEVERITY_INFO, call.site, message, [describe(call)], fix, [])
+            yield Concern(call.site, message, Fix(fix), [describe(call)], SEVERITY_INFO)
 
 
-def _denied(mesh: Mesh, call: Call, ruling: Ruling) -> MeshConcern:
+def _denied(mesh: Mesh, call: Call, ruling: Ruling) -> Concern:
     assert ruling.entry
     key, _, origin = ruling.entry
     who = "every source" if ruling.source == ANY else quote(ruling.source)
-    details = [describe(call), f"config entry {key} denies {who}" + f" ({origin})" * bool(origin)]
+    denial = f"config entry {key} denies {who}"
+    details = [describe(call), f"{denial} ({origin})" if origin else denial]
     # A more exact intention may be among the entries that were not read.
     in_doubt = key.name == ANY and mesh.consul.is_partial
     message = (
@@ -123,7 +127,7 @@ def _denied(mesh: Mesh, call: Call, ruling: Ruling) -> MeshConcern:
     )
     severity = SEVERITY_INFO if in_doubt else SEVERITY_WARNING
     fix = f"if the call is meant, {_allowing(call)}"
-    return MeshConcern(severity, call.site, message, details, fix, [])
+    return Concern(call.site, message, Fix(fix), details, severity)
 
 
 def _allowing(call: Call) -> str:
@@ -131,7 +135,7 @@ def _allowing(call: Call) -> str:
 
 
 @rule("service-edit-restarts-task", SEVERITY_WARNING, SEVERITY_INFO)
-def service_edit_restarts_task(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
+def service_edit_restarts_task(mesh: Mesh) -> Iterator[Concern]:
     """A service is edited in place, and a template that reads it restarts its task.
 
     The template shows what is edited, such as the service's tags or port, or starts or ceases to
@@ -156,19 +160,21 @@ def service_edit_restarts_task(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
     for (site, name), calls in readers.items():
         jobs = distinct(call.site.job for call in calls)
         whose = "its tasks" if jobs == [site.job] else f"the tasks of {name_jobs(jobs)}"
-        yield MeshConcern(
-            SEVERITY_WARNING if site.job in jobs else SEVERITY_INFO,
+        yield Concern(
             site,
             f"{name_jobs([site.job])} edits service {quote(name)} in place, which restarts"
             f" {whose} whose templates read it",
-            capped([describe(call) for call in calls]),
-            remedies.with_a_replacement(
-                'if the program can reload the file, change_mode = "signal" with a change_signal'
-                " avoids such restarts; that edit replaces its group once",
-                stakes_left_running(mesh, (call.site for call in calls)),
+            Fix(
+                remedies.with_a_replacement(
+                    'if the program can reload the file, change_mode = "signal" with a'
+                    " change_signal avoids such restarts; that edit replaces its group once",
+                    stakes_left_running(mesh, (call.site for call in calls)),
+                )
             ),
-            [job for job in jobs if job != site.job],
-            [call.site for call in calls],
+            capped([describe(call) for call in calls]),
+            SEVERITY_WARNING if site.job in jobs else SEVERITY_INFO,
+            related_jobs=[job for job in jobs if job != site.job],
+            related_sites=[call.site for call in calls],
         )
 
 
@@ -196,6 +202,3 @@ def _seen_by(
             shown = [getattr(offer.listing, field) for field in fields if shows_the_service]
             seen[offer.site.job, offer.site.group][tuple(shown)] = offer
     return seen
-
-
-RULES: tuple[Rule[MeshCheck], ...] = (unanswered_call, upstream_denied, service_edit_restarts_task)

@@ -1,39 +1,48 @@
-"""Every rule, in the order in which findings of one severity are given."""
+"""Every rule, by its subject, in the order in which findings of one severity are given."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from meshplan.v1.plan_pb2 import Explanation
+from meshplan_server.callers.graph import Mesh
 from meshplan_server.findings import (
     addresses,
+    calls,
     consul,
+    cuts,
     data,
     drivers,
+    inputs,
     known_bugs,
+    mesh,
     needless,
     nomad_checks,
     not_in_effect,
     old_ports,
+    repository,
     rollout,
     settings,
     templates,
+    terraform,
     unsettled,
     upgrades,
     upstreams,
     variables,
 )
-from meshplan_server.findings.rules import Concern, Rule
+from meshplan_server.findings.rules import Rule
 from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.plan.terraform import Apply
 from meshplan_server.startup.group import GroupStartup
 
 if TYPE_CHECKING:
-    from meshplan_server.findings.mesh_words import MeshCheck
     from meshplan_server.findings.placement import Replayed
+    from meshplan_server.findings.together import Rollout
 
 # About how one group of one job is written. They run for `validate` too.
-JOB_RULES: tuple[Rule[Callable[[GroupStartup], Iterator[Concern]]], ...] = (
+JOB_RULES: tuple[Rule[GroupStartup], ...] = (
     drivers.invalid_driver_config,
     drivers.driver_refuses_task,
     drivers.docker_conflict,
@@ -65,7 +74,7 @@ JOB_RULES: tuple[Rule[Callable[[GroupStartup], Iterator[Concern]]], ...] = (
 )
 
 # About what an update does to one group.
-UPDATE_RULES: tuple[Rule[Callable[[GroupAnalysis], Iterator[Concern]]], ...] = (
+UPDATE_RULES: tuple[Rule[GroupAnalysis], ...] = (
     consul.never_reaches_consul,
     consul.expose_vanished,
     consul.config_entry_left_behind,
@@ -109,36 +118,64 @@ UPDATE_RULES: tuple[Rule[Callable[[GroupAnalysis], Iterator[Concern]]], ...] = (
     upgrades.system_count_zero,
 )
 
+# Those of them that report what an update in place leaves without effect.
+STALE_RULES = tuple(rule for rule in UPDATE_RULES if inputs.versions in rule.inputs)
 
-def mesh_rules() -> tuple[Rule[MeshCheck], ...]:
-    """About what jobs do to each other. A plan of one job does not load them."""
-    from meshplan_server.findings import mesh, repository
+# About what jobs, and the groups of one job, do to each other.
+MESH_RULES: tuple[Rule[Mesh], ...] = (
+    cuts.upstream_cut,
+    cuts.lookup_cut,
+    calls.unanswered_call,
+    calls.upstream_denied,
+    calls.service_edit_restarts_task,
+    mesh.gateway_entry_conflict,
+    mesh.no_safe_order,
+    mesh.submission_order,
+    mesh.replaced_service_has_callers,
+    repository.job_left_running,
+)
 
-    return (*mesh.RULES, *repository.RULES)
+# About what Terraform does to one job, beyond submitting it.
+TERRAFORM_RULES: tuple[Rule[Apply], ...] = (
+    terraform.terraform_stops_job,
+    terraform.terraform_recreates_job,
+    terraform.terraform_keeps_job,
+    terraform.unknown_until_apply,
+)
 
 
-def placement_rules() -> tuple[Rule[Callable[[Replayed], Iterator[Concern]]], ...]:
-    """About a job on its cluster. A plan with no nodes given does not load them."""
+def placement_rules() -> tuple[Rule[Replayed], ...]:
+    """About one job on its cluster. They bring the replay, so a plan with no cluster skips this."""
     from meshplan_server.findings import placement
 
-    return placement.RULES
+    return (
+        placement.not_in_cluster,
+        placement.rollout_blocks,
+        placement.node_cannot_start_task,
+        placement.fewer_nodes,
+        placement.rollout_may_block,
+        placement.preempts_other_jobs,
+    )
+
+
+def shared_room_rules() -> tuple[Rule[Sequence[Rollout]], ...]:
+    """About several jobs on one cluster. They bring the replay too."""
+    from meshplan_server.findings import together
+
+    return (together.no_room_together,)
 
 
 def all_rules() -> Iterator[Rule[Any]]:
     yield from JOB_RULES
     yield from UPDATE_RULES
     yield from placement_rules()
-    yield from mesh_rules()
-    from meshplan_server.findings import terraform, together
-
-    yield from terraform.RULES
-    yield from together.RULES
+    yield from MESH_RULES
+    yield from TERRAFORM_RULES
+    yield from shared_room_rules()
 
 
 def explanation(rule: Rule[Any]) -> Explanation:
-    import inspect
-
-    summary, _, details = inspect.cleandoc(rule.check.__doc__).partition("\n\n")
+    summary, _, details = inspect.cleandoc(rule.check.__doc__ or "").partition("\n\n")
     return Explanation(code=rule.code, severities=rule.severities, summary=summary, details=details)
 
 

@@ -85,7 +85,7 @@ def config_entry_left_behind(group: GroupAnalysis) -> Iterator[Concern]:
 
     Nomad writes these entries and never deletes one. A stale ingress entry can block a later change
     of a service's protocol. When the whole job is stopped it is information. In a plan of several
-    jobs it is listed with the findings across jobs, and not at all if another job has that gateway.
+    jobs it is listed with the findings across jobs. It is left out if another job has that gateway.
     """
     for delta in group.deltas:
         if delta.skipped == CONFIG_ENTRY_KEPT:

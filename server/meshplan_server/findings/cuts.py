@@ -8,22 +8,25 @@ from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import DECLARED, Certainty, JobKey, Loss, Offer, Way
-from meshplan_server.callers.order import Order
+from meshplan_server.findings import inputs
 from meshplan_server.findings.mesh_words import (
-    MeshCheck,
-    MeshConcern,
     capped,
     describe,
     distinct,
     name_jobs,
 )
-from meshplan_server.findings.rules import Rule, rule
+from meshplan_server.findings.rules import Concern, Fix, rule
 
 _GATEWAYS = {Way.THROUGH_A_GATEWAY: "terminating", Way.THROUGH_AN_INGRESS: "ingress"}
 
 
-@rule("upstream-cut", SEVERITY_ERROR, SEVERITY_WARNING)
-def upstream_cut(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
+@rule(
+    "upstream-cut",
+    SEVERITY_ERROR,
+    SEVERITY_WARNING,
+    inputs=[inputs.other_jobs, inputs.config_entries],
+)
+def upstream_cut(mesh: Mesh) -> Iterator[Concern]:
     """A service leaves the mesh while a job still has it as an upstream or behind a gateway.
 
     The service is removed or renamed, loses its sidecar, is scaled to zero, or is dropped by its
@@ -41,8 +44,8 @@ def upstream_cut(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
         )
 
 
-@rule("lookup-cut", SEVERITY_WARNING)
-def lookup_cut(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
+@rule("lookup-cut", SEVERITY_WARNING, inputs=[inputs.other_jobs])
+def lookup_cut(mesh: Mesh) -> Iterator[Concern]:
     """A service goes away while a template still looks it up, or a text still has its DNS name.
 
     The service is removed, renamed or scaled to zero, moves to the other provider, or loses the tag
@@ -66,7 +69,7 @@ def _cuts(mesh: Mesh, *, declared: bool) -> Iterator[tuple[Offer, str, list[Loss
     return ((offer, name, losses) for (offer, name, _), losses in cuts.items())
 
 
-def _concern(mesh: Mesh, offer: Offer, name: str, losses: list[Loss], fix: str) -> MeshConcern:
+def _concern(mesh: Mesh, offer: Offer, name: str, losses: list[Loss], fix: str) -> Concern:
     calls = [loss.call for loss in losses]
     callers = distinct(call.site.job for call in calls)
     details = capped([describe(call) for call in calls])
@@ -79,7 +82,15 @@ def _concern(mesh: Mesh, offer: Offer, name: str, losses: list[Loss], fix: str) 
         f" {name_jobs(callers)} {verb} {quote(name)}"
     )
     sites = [call.site for call in calls]
-    return MeshConcern(SEVERITY_WARNING, offer.site, message, details, fix, callers, sites)
+    return Concern(
+        offer.site,
+        message,
+        Fix(fix),
+        details,
+        SEVERITY_WARNING,
+        related_jobs=callers,
+        related_sites=sites,
+    )
 
 
 def _lost_offer(mesh: Mesh, loss: Loss) -> Offer:
@@ -92,7 +103,7 @@ def _lost_offer(mesh: Mesh, loss: Loss) -> Offer:
 
 def _is_withdrawn(mesh: Mesh, offer: Offer, loss: Loss) -> bool:
     running = (one for one in mesh.after.named(offer.name) if one.site.job == offer.site.job)
-    kept = [one for one in running if one[:4] == offer[:4]]
+    kept = [one for one in running if one.identity == offer.identity]
     return not kept or bool(loss.call.tag and kept[0].listing.tags != offer.listing.tags)
 
 
@@ -104,7 +115,7 @@ def _what_it_does(mesh: Mesh, offer: Offer, loss: Loss) -> str:
     if alike := [other for other in named if other.way is offer.way]:
         if all(other.site.group in member.after.idle_groups for other in alike):
             return f"leaves no allocation of {service}"
-        if not any(other[:4] == offer[:4] for other in alike):
+        if not any(other.identity == offer.identity for other in alike):
             return f"moves {service}"
         if loss.call.tag:
             return f"takes the tag {quote(loss.call.tag)} off {service}"
@@ -155,6 +166,3 @@ def _doubt(loss: Loss) -> str:
     if loss.was.offers[0].way is Way.IN_NOMAD:
         return "the jobs may not be in one region"
     return "the jobs may not be in one Consul datacenter and namespace"
-
-
-RULES: tuple[Rule[MeshCheck], ...] = (upstream_cut, lookup_cut)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
+from meshplan_server.findings import inputs
 from meshplan_server.findings.rules import Concern, rule
 from meshplan_server.startup.drivers import subject
 from meshplan_server.startup.group import GroupStartup
@@ -15,7 +16,13 @@ def _with_code(group: GroupStartup, code: str) -> Iterator[Concern]:
                 yield Concern.of(problem)
 
 
-@rule(subject.INVALID_CONFIG, SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
+@rule(
+    subject.INVALID_CONFIG,
+    SEVERITY_ERROR,
+    SEVERITY_WARNING,
+    inputs=[inputs.driver_schemas],
+    does_harm=True,
+)
 def invalid_driver_config(group: GroupStartup) -> Iterator[Concern]:
     """The client cannot decode a task's `config`, so the task fails.
 

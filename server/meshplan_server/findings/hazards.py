@@ -168,9 +168,9 @@ def against_starting(side: GroupVersion) -> StartFailure | None:
 
     One that runs may be fine all the same, since it started before an update in place.
     """
-    from meshplan_server.findings import running  # its rules ask this module in turn
+    from meshplan_server.findings import of_a_job  # its rules ask this module in turn
 
-    for rule, concern in running.in_group(side):
+    for rule, concern in of_a_job.in_group(side):
         if concern.severity == SEVERITY_ERROR or concern.fix.remedy == REMEDY_EDIT_FIRST:
             return StartFailure(rule.code, concern.message, concern.fix.text)
     return None

@@ -8,11 +8,9 @@ from meshplan.v1.plan_pb2 import ACTION_REPLACE
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import Call, Claim, Site
-from meshplan_server.callers.order import Order, Wait, Why
-from meshplan_server.findings import calls, cuts, remedies
+from meshplan_server.callers.order import Wait, Why, order_of
+from meshplan_server.findings import inputs, remedies
 from meshplan_server.findings.mesh_words import (
-    MeshCheck,
-    MeshConcern,
     capped,
     describe,
     distinct,
@@ -21,11 +19,11 @@ from meshplan_server.findings.mesh_words import (
     position,
     stakes_left_running,
 )
-from meshplan_server.findings.rules import Rule, rule
+from meshplan_server.findings.rules import Concern, Fix, rule
 
 
-@rule("gateway-entry-conflict", SEVERITY_WARNING, SEVERITY_INFO)
-def gateway_entry_conflict(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
+@rule("gateway-entry-conflict", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.other_jobs])
+def gateway_entry_conflict(mesh: Mesh) -> Iterator[Concern]:
     """Two jobs write the config entry of one gateway, and the one submitted last wins.
 
     An ingress or terminating gateway's config entry is named after its service, whatever the job's
@@ -46,7 +44,7 @@ def gateway_entry_conflict(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
                 yield _conflict(mesh, own, others)
 
 
-def _conflict(mesh: Mesh, own: Claim, others: list[Claim]) -> MeshConcern:
+def _conflict(mesh: Mesh, own: Claim, others: list[Claim]) -> Concern:
     differ = any(claim.content != own.content for claim in others)
     jobs = distinct(claim.site.job for claim in others)
     outcome = (
@@ -54,52 +52,57 @@ def _conflict(mesh: Mesh, own: Claim, others: list[Claim]) -> MeshConcern:
         if differ
         else "the entries are the same for now; an edit to either changes both gateways"
     )
-    return MeshConcern(
-        SEVERITY_WARNING if differ else SEVERITY_INFO,
+    return Concern(
         own.site,
         f"{name_jobs([own.site.job])} writes the config entry {quote(own.id)}, and so"
         f" {'does' if len(jobs) == 1 else 'do'} {name_jobs(jobs)}",
-        [outcome, *capped([f"{name_group(claim.site)}{position(claim.site)}" for claim in others])],
-        remedies.with_a_replacement(
-            "give each gateway's service a name of its own", stakes_left_running(mesh, [own.site])
+        Fix(
+            remedies.with_a_replacement(
+                "give each gateway's service a name of its own",
+                stakes_left_running(mesh, [own.site]),
+            )
         ),
-        jobs,
-        [claim.site for claim in others],
+        [outcome, *capped([f"{name_group(claim.site)}{position(claim.site)}" for claim in others])],
+        SEVERITY_WARNING if differ else SEVERITY_INFO,
+        related_jobs=jobs,
+        related_sites=[claim.site for claim in others],
     )
 
 
 @rule("no-safe-order", SEVERITY_WARNING, SEVERITY_INFO)
-def no_safe_order(_: Mesh, order: Order) -> Iterator[MeshConcern]:
+def no_safe_order(mesh: Mesh) -> Iterator[Concern]:
     """Some calls fail for a while, in whichever order the jobs are submitted.
 
     The usual cause is a service that is renamed in the same change as its callers' upstreams. It is
     only information when the jobs merely call each other's new services, since no call that works
     today is lost.
     """
+    order = order_of(mesh)
     by_job = order.waits_by_job()
     for circle in order.circles:
         inside = set(circle)
         waits = [wait for job in circle for wait in by_job[job] if wait.first in inside]
         withdrawal = next((wait for wait in waits if wait.why is not Why.NEW_SERVICE), None)
         at = (withdrawal or waits[0]).site
-        yield MeshConcern(
-            SEVERITY_WARNING if withdrawal else SEVERITY_INFO,
+        yield Concern(
             at,
             f"{name_jobs(circle)} wait for each other, so some calls fail until all are rolled out",
+            Fix("add the new services first, and change their callers in a second step"),
             capped([f"{name_jobs([wait.then])} after {_reason(wait)}" for wait in waits]),
-            "add the new services first, and change their callers in a second step",
-            [job for job in circle if job != at.job],
+            SEVERITY_WARNING if withdrawal else SEVERITY_INFO,
+            related_jobs=[job for job in circle if job != at.job],
         )
 
 
 @rule("submission-order", SEVERITY_INFO)
-def submission_order(_: Mesh, order: Order) -> Iterator[MeshConcern]:
+def submission_order(mesh: Mesh) -> Iterator[Concern]:
     """One job should be rolled out before another.
 
     A job that adds a service goes before those that start to call it. A job that stops calling a
     service goes before the one that takes it away. A job that takes a service over goes before the
     one that gives it up.
     """
+    order = order_of(mesh)
     circle_of = {job: circle[0] for circle in order.circles for job in circle}
     for job, all_waits in order.waits_by_job().items():
         own = circle_of.get(job)
@@ -107,20 +110,23 @@ def submission_order(_: Mesh, order: Order) -> Iterator[MeshConcern]:
             firsts = distinct(wait.first for wait in waits)
             message = f"roll out {name_jobs(firsts)} before {name_jobs([job])}"
             details = capped([_reason(wait) for wait in waits])
-            yield MeshConcern(SEVERITY_INFO, waits[0].site, message, details, "", firsts)
+            yield Concern(
+                waits[0].site, message, Fix(""), details, SEVERITY_INFO, related_jobs=firsts
+            )
 
 
 @rule("replaced-service-has-callers", SEVERITY_INFO)
-def replaced_service_has_callers(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
+def replaced_service_has_callers(mesh: Mesh) -> Iterator[Concern]:
     """The allocations behind a service are replaced, and these are the jobs that call it.
 
     Their open connections end as each old allocation stops, and a template that looks the service
-    up is rendered anew. Of more than ten groups behind one service, the first ten are named.
+    up is rendered anew. Of more than ten groups behind one service, the first ten are named. It is
+    left out for a job that is planned alone, whose callers in other jobs are not known.
     """
     callers: dict[tuple[Site, str], list[Call]] = defaultdict(list)
-    for call in mesh.after.calls:
+    for call in () if mesh.is_one_job else mesh.after.calls:
         for offer in mesh.offers_under(mesh.after, call, ACTION_REPLACE):
-            if call.site[:2] != offer.site[:2]:
+            if call.site.workload != offer.site.workload:
                 callers[offer.site, call.name].append(call)
     for (site, name), made in callers.items():
         jobs = distinct(call.site.job for call in made)
@@ -129,19 +135,17 @@ def replaced_service_has_callers(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
             f" {name_jobs(jobs)} {'calls' if len(jobs) == 1 else 'call'}"
         )
         details = capped([describe(call) for call in made])
-        yield MeshConcern(SEVERITY_INFO, site, message, details, "", jobs, [c.site for c in made])
+        yield Concern(
+            site,
+            message,
+            Fix(""),
+            details,
+            SEVERITY_INFO,
+            related_jobs=jobs,
+            related_sites=[c.site for c in made],
+        )
 
 
 def _reason(wait: Wait) -> str:
     what = {Why.NEW_SERVICE: "adds", Why.LAST_CALL: "stops calling", Why.HANDOVER: "takes over"}
     return f"{name_jobs([wait.first])} {what[wait.why]} service {quote(wait.service)}"
-
-
-RULES: tuple[Rule[MeshCheck], ...] = (
-    *cuts.RULES,
-    *calls.RULES,
-    gateway_entry_conflict,
-    no_safe_order,
-    submission_order,
-    replaced_service_has_callers,
-)

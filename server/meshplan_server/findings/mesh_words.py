@@ -1,16 +1,14 @@
-"""What a rule about calls yields, and how it speaks of jobs and calls."""
+"""How the rules about several jobs speak of jobs and calls."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Severity, SourceRange
-from meshplan.v1.plan_pb2 import ACTION_REPLACE, REMEDY_EDIT_FIRST, Finding
+from meshplan.v1.diagnostic_pb2 import SourceRange
+from meshplan.v1.plan_pb2 import ACTION_REPLACE
 from meshplan_server.base.advice import Stakes
 from meshplan_server.base.source import IN_NOMAD
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import Call, JobKey, Kind, Site
-from meshplan_server.callers.order import Order
 
 _MOST_NAMES, _MOST_DETAILS = 3, 10
 _HOW = {
@@ -27,30 +25,6 @@ _HOW = {
 }
 
 
-class MeshConcern(NamedTuple):
-    severity: Severity.ValueType
-    at: Site
-    message: str
-    details: Sequence[str]
-    fix: str
-    related_jobs: Sequence[JobKey]
-    related_sites: Sequence[Site] = ()
-
-    def as_finding(self, code: str) -> Finding:
-        finding = Finding(code=code, severity=self.severity, group=self.at.group)
-        finding.message, finding.fix = self.message, self.fix
-        if self.severity == SEVERITY_ERROR:
-            finding.remedy = REMEDY_EDIT_FIRST
-        finding.details.extend(self.details)
-        finding.path.ParseFromString(self.at.path)
-        if self.at.range:
-            finding.range.ParseFromString(self.at.range)
-        return finding
-
-
-MeshCheck = Callable[[Mesh, Order], Iterator[MeshConcern]]
-
-
 def stakes_of_jobs(mesh: Mesh, jobs: Iterable[JobKey]) -> Iterator[Stakes]:
     for job in distinct(jobs):
         member = mesh.members[job]
@@ -60,7 +34,7 @@ def stakes_of_jobs(mesh: Mesh, jobs: Iterable[JobKey]) -> Iterator[Stakes]:
 
 def stakes_left_running(mesh: Mesh, sites: Iterable[Site]) -> Iterator[Stakes]:
     """Those of the groups with these blocks, unless the change replaces them anyway."""
-    for site in {site[:2]: site for site in sites}.values():
+    for site in {site.workload: site for site in sites}.values():
         if mesh.action(site) != ACTION_REPLACE:
             yield from (one for one in stakes_of_jobs(mesh, [site.job]) if one.group == site.group)
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.service_pb2 import Check, Service
 from meshplan_server.base.text import quote
-from meshplan_server.findings import remedies
+from meshplan_server.findings import inputs, remedies
 from meshplan_server.findings.not_in_effect import unmet
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.checks import nomad_check_key, nomad_check_request
@@ -43,7 +43,7 @@ def shadowed_nomad_check(group: GroupStartup) -> Iterator[Concern]:
                 yield Concern(At(at.child("checks", index)), message, fix, [detail])
 
 
-@rule("stale-nomad-check", SEVERITY_WARNING, SEVERITY_INFO)
+@rule("stale-nomad-check", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.versions])
 def stale_nomad_check(group: GroupAnalysis) -> Iterator[Concern]:
     """A check that Nomad runs itself goes on with its old header, body, port or address.
 
@@ -64,7 +64,7 @@ def stale_nomad_check(group: GroupAnalysis) -> Iterator[Concern]:
         yield Concern(At(need.entry.path), message, fix, [_START_ANEW], severity)
 
 
-@rule("check-restart-disarmed", SEVERITY_WARNING)
+@rule("check-restart-disarmed", SEVERITY_WARNING, inputs=[inputs.versions])
 def check_restart_disarmed(group: GroupAnalysis) -> Iterator[Concern]:
     """A Nomad service gets a new name or port in place, which turns its `check_restart` off.
 
@@ -83,7 +83,7 @@ def check_restart_disarmed(group: GroupAnalysis) -> Iterator[Concern]:
         yield Concern(At(need.entry.path), message, fix, [*details, _START_ANEW])
 
 
-@rule("nomad-catalog-not-updated", SEVERITY_INFO, SEVERITY_WARNING)
+@rule("nomad-catalog-not-updated", SEVERITY_INFO, SEVERITY_WARNING, inputs=[inputs.versions])
 def nomad_catalog_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
     """The tags of a Nomad service are reordered, and Nomad's catalog keeps the old order.
 

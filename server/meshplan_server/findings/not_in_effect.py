@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_REPLACE, ACTION_RESTART
 from meshplan_server.base.text import quote
-from meshplan_server.findings import remedies
+from meshplan_server.findings import inputs, remedies
 from meshplan_server.findings.rules import At, Concern, rule
 from meshplan_server.nomad import environment
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -62,7 +62,7 @@ def _is_reordering(old: object, new: object) -> bool:
     return False
 
 
-@rule("stale-task-setting", SEVERITY_WARNING, SEVERITY_INFO)
+@rule("stale-task-setting", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.versions])
 def stale_task_setting(group: GroupAnalysis) -> Iterator[Concern]:
     """A running task keeps a setting that it read when it started.
 
@@ -100,7 +100,7 @@ def stale_task_setting(group: GroupAnalysis) -> Iterator[Concern]:
         )
 
 
-@rule("task-never-starts", SEVERITY_ERROR)
+@rule("task-never-starts", SEVERITY_ERROR, inputs=[inputs.versions])
 def task_never_starts(group: GroupAnalysis) -> Iterator[Concern]:
     """A poststop task is made a running one in place, so it never starts.
 
@@ -117,7 +117,7 @@ def task_never_starts(group: GroupAnalysis) -> Iterator[Concern]:
                 )
 
 
-@rule("stale-allocation-setup", SEVERITY_WARNING, SEVERITY_INFO)
+@rule("stale-allocation-setup", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.versions])
 def stale_allocation_setup(group: GroupAnalysis) -> Iterator[Concern]:
     """A setting that is applied when the allocation is set up changes in place.
 
@@ -141,7 +141,7 @@ def stale_allocation_setup(group: GroupAnalysis) -> Iterator[Concern]:
             yield Concern(at, message, fix, severity=SEVERITY_INFO)
 
 
-@rule("stale-environment", SEVERITY_INFO, SEVERITY_WARNING)
+@rule("stale-environment", SEVERITY_INFO, SEVERITY_WARNING, inputs=[inputs.versions])
 def stale_environment(group: GroupAnalysis) -> Iterator[Concern]:
     """A variable such as `NOMAD_JOB_NAME` changes, and running tasks keep the old value.
 
@@ -173,7 +173,7 @@ def stale_environment(group: GroupAnalysis) -> Iterator[Concern]:
     )
 
 
-@rule("consul-not-updated", SEVERITY_WARNING, SEVERITY_INFO)
+@rule("consul-not-updated", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.versions])
 def consul_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
     """An edit to a service, sidecar or check is accepted and never sent to Consul.
 
@@ -198,7 +198,7 @@ def consul_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
         yield Concern(At(delta.after.path), message, fix, details, severity)
 
 
-@rule("stale-envoy-bootstrap", SEVERITY_WARNING)
+@rule("stale-envoy-bootstrap", SEVERITY_WARNING, inputs=[inputs.versions])
 def stale_envoy_bootstrap(group: GroupAnalysis) -> Iterator[Concern]:
     """A proxy setting that Envoy reads only when it starts changes in place.
 
@@ -219,7 +219,7 @@ def stale_envoy_bootstrap(group: GroupAnalysis) -> Iterator[Concern]:
         yield Concern(At(need.entry.path), message, fix, ["Envoy reads this only when it starts"])
 
 
-@rule("proxy-identity-lost", SEVERITY_ERROR)
+@rule("proxy-identity-lost", SEVERITY_ERROR, inputs=[inputs.versions])
 def proxy_identity_lost(group: GroupAnalysis) -> Iterator[Concern]:
     """A Connect service is renamed in place, so its Envoy uses a proxy ID that Consul has lost.
 
@@ -237,7 +237,7 @@ def proxy_identity_lost(group: GroupAnalysis) -> Iterator[Concern]:
         yield Concern(At(at), message, remedies.replace_now(group))
 
 
-@rule("stale-native-setup", SEVERITY_WARNING)
+@rule("stale-native-setup", SEVERITY_WARNING, inputs=[inputs.versions])
 def stale_native_setup(group: GroupAnalysis) -> Iterator[Concern]:
     """A task becomes, or stops being, Connect-native in place.
 
@@ -256,7 +256,7 @@ def stale_native_setup(group: GroupAnalysis) -> Iterator[Concern]:
         yield Concern(At(at), message, remedies.refresh(group, need.level))
 
 
-@rule("stale-check-restart", SEVERITY_WARNING)
+@rule("stale-check-restart", SEVERITY_WARNING, inputs=[inputs.versions])
 def stale_check_restart(group: GroupAnalysis) -> Iterator[Concern]:
     """`check_restart` is removed, and a failing check still restarts the task.
 

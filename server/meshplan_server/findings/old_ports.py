@@ -6,7 +6,7 @@ from meshplan.v1.connect_pb2 import Upstream
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_REPLACE, REMEDY_MEND
 from meshplan_server.base.text import quote
-from meshplan_server.findings import remedies
+from meshplan_server.findings import inputs, remedies
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.findings.upstreams import upstreams_of
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -16,7 +16,7 @@ from meshplan_server.startup.local_ports import Spelt, spelt_ports
 _MOST_PLACES = 5
 
 
-@rule("old-upstream-port", SEVERITY_WARNING)
+@rule("old-upstream-port", SEVERITY_WARNING, inputs=[inputs.versions])
 def old_upstream_port(group: GroupAnalysis) -> Iterator[Concern]:
     """An upstream leaves its port, and a task's own text still has that port.
 

@@ -12,6 +12,7 @@ from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.cluster.qualification import Qualification
 from meshplan_server.cluster.refusals import strongest
+from meshplan_server.findings import inputs
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.fit import wording
 from meshplan_server.fit.outcome import Outcome
@@ -33,7 +34,7 @@ class Replayed(NamedTuple):
                 yield group.new, self.outcomes[group.name]
 
 
-@rule("not-in-cluster", SEVERITY_ERROR)
+@rule("not-in-cluster", SEVERITY_ERROR, inputs=[inputs.names])
 def not_in_cluster(job: Replayed) -> Iterator[Concern]:
     """The job names a namespace or a node pool that the cluster does not have.
 
@@ -51,7 +52,7 @@ def not_in_cluster(job: Replayed) -> Iterator[Concern]:
             yield Concern(At(ROOT.child(field)), message, Fix(fix))
 
 
-@rule("rollout-blocks", SEVERITY_ERROR, SEVERITY_WARNING)
+@rule("rollout-blocks", SEVERITY_ERROR, SEVERITY_WARNING, inputs=[inputs.room, inputs.preemption])
 def rollout_blocks(job: Replayed) -> Iterator[Concern]:
     """A group's rollout cannot finish on the cluster as it was read, whichever nodes Nomad picks.
 
@@ -69,7 +70,7 @@ def rollout_blocks(job: Replayed) -> Iterator[Concern]:
             yield _concern(side, outcome, message)._replace(severity=severity)
 
 
-@rule("rollout-may-block", SEVERITY_WARNING, SEVERITY_INFO)
+@rule("rollout-may-block", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.room, inputs.preemption])
 def rollout_may_block(job: Replayed) -> Iterator[Concern]:
     """Whether a group's rollout finishes depends on Nomad's choices.
 
@@ -83,7 +84,7 @@ def rollout_may_block(job: Replayed) -> Iterator[Concern]:
             yield concern._replace(severity=SEVERITY_INFO) if outcome.none_blocked else concern
 
 
-@rule("fewer-nodes", SEVERITY_WARNING)
+@rule("fewer-nodes", SEVERITY_WARNING, inputs=[inputs.room])
 def fewer_nodes(job: Replayed) -> Iterator[Concern]:
     """A system job ends up running on fewer nodes than it does now.
 
@@ -108,7 +109,7 @@ def fewer_nodes(job: Replayed) -> Iterator[Concern]:
             yield Concern(at, _shrinking(quote(side.group.name), outcome), fix, details)
 
 
-@rule("preempts-other-jobs", SEVERITY_WARNING)
+@rule("preempts-other-jobs", SEVERITY_WARNING, inputs=[inputs.room, inputs.preemption])
 def preempts_other_jobs(job: Replayed) -> Iterator[Concern]:
     """A group fits only because Nomad evicts allocations of jobs with a lower priority."""
     for side, outcome in job.groups():
@@ -120,7 +121,9 @@ def preempts_other_jobs(job: Replayed) -> Iterator[Concern]:
             yield Concern(At(side.at), message, fix)
 
 
-@rule("node-cannot-start-task", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
+@rule(
+    "node-cannot-start-task", SEVERITY_ERROR, SEVERITY_WARNING, inputs=[inputs.room], does_harm=True
+)
 def node_cannot_start_task(job: Replayed) -> Iterator[Concern]:
     """A task needs something of its node that the scheduler does not look for, and nodes lack it.
 
@@ -196,13 +199,3 @@ def _concern(side: GroupVersion, outcome: Outcome, message: str) -> Concern:
     else:
         fix = "watch the rollout, and run `nomad job eval` on the job if it stops"
     return Concern(At(side.at), message, Fix(fix), wording.reasons(side, outcome))
-
-
-RULES = (
-    not_in_cluster,
-    rollout_blocks,
-    node_cannot_start_task,
-    fewer_nodes,
-    rollout_may_block,
-    preempts_other_jobs,
-)

@@ -8,15 +8,14 @@ from meshplan_server.base.advice import STOP_THE_OLD_JOB
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import JobKey, Site
-from meshplan_server.callers.order import Order
 from meshplan_server.findings import remedies
-from meshplan_server.findings.mesh_words import MeshCheck, MeshConcern, stakes_of_jobs
+from meshplan_server.findings.mesh_words import stakes_of_jobs
 from meshplan_server.findings.remedies import commands
-from meshplan_server.findings.rules import Rule, rule
+from meshplan_server.findings.rules import Concern, Fix, rule
 
 
 @rule("job-left-running", SEVERITY_WARNING)
-def job_left_running(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
+def job_left_running(mesh: Mesh) -> Iterator[Concern]:
     """A job moves to another namespace or region, and the old one runs on until it is stopped.
 
     To Nomad these are two jobs. Submitting the file starts the new one and leaves the old one as it
@@ -35,15 +34,12 @@ def job_left_running(mesh: Mesh, _: Order) -> Iterator[MeshConcern]:
             part = "namespace" if old.namespace != new.namespace else "region"
             was, now = (quote(getattr(key, part)) for key in (old, new))
             fix = f"{STOP_THE_OLD_JOB} `{commands.on_job('stop', mesh.members[old].summary)}`"
-            yield MeshConcern(
-                SEVERITY_WARNING,
+            yield Concern(
                 Site(new, "", b"", b""),
                 f"job {quote(new.id)} moves from {part} {was} to {now}, and submitting it leaves"
                 f" the one in {was} running",
+                Fix(remedies.weighed(fix, stakes_of_jobs(mesh, [old]))),
                 [f"a job in another {part} is another job, with allocations of its own"],
-                remedies.weighed(fix, stakes_of_jobs(mesh, [old])),
-                [old],
+                SEVERITY_WARNING,
+                related_jobs=[old],
             )
-
-
-RULES: tuple[Rule[MeshCheck], ...] = (job_left_running,)

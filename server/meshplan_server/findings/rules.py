@@ -1,17 +1,20 @@
-"""What a rule is, and what it yields."""
+"""What a rule is, what it needs, and what it yields."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
 from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST, REMEDY_UNSPECIFIED, Remedy
 from meshplan_server.base.problems import Problem
+from meshplan_server.callers.model import JobKey, Site
 from meshplan_server.diff import Difference
 from meshplan_server.schema.paths import Path
 
-_Check = TypeVar("_Check", bound=Callable[..., object], covariant=True)
+# What a rule looks at, such as one group of an update or the mesh. `catalog.py` lists them.
+Subject = TypeVar("Subject")
 
 
 class Fix(NamedTuple):
@@ -36,28 +39,49 @@ class At(NamedTuple):
 
 
 class Concern(NamedTuple):
-    """A finding, before it is given its rule's code and its place in a file."""
+    """What every rule yields: a finding, before it is given its rule's code."""
 
-    at: At
+    at: At | Site  # a rule about several jobs gives a site, which also names the job
     message: str
     fix: Fix
     details: Sequence[str] = ()
     severity: int = 0  # unset: the rule's usual one
+    related_jobs: Sequence[JobKey] = ()
+    related_sites: Sequence[Site] = ()
 
     @classmethod
     def of(cls, problem: Problem[Path]) -> Concern:
         at, fix = At(problem.at), Fix(problem.fix)
         return cls(at, problem.message, fix, problem.details, problem.severity)
 
+    @property
+    def field(self) -> At:
+        """Where a concern about one job is."""
+        assert isinstance(self.at, At)
+        return self.at
 
-class Rule(NamedTuple, Generic[_Check]):
-    """It runs only if `catalog.py` lists it."""
+    @property
+    def site(self) -> Site:
+        """Where a concern about several jobs is."""
+        assert isinstance(self.at, Site)
+        return self.at
+
+
+# Something that a rule needs and a request may lack. Given the rule's subject, it tells what of it
+# is missing and bears on the change. `inputs.py` has them all.
+Input = Callable[[Subject], Iterable[NotChecked]]
+
+
+class Rule(NamedTuple, Generic[Subject]):
+    """A check with a code. It runs only if `catalog.py` lists it."""
 
     code: str
     severities: tuple[Severity.ValueType, ...]  # the usual one first
-    check: _Check  # its docstring explains the code: one line, and then the details
+    # Its docstring explains the code: one line, and then the details.
+    check: Callable[[Subject], Iterable[Concern]]
+    inputs: tuple[Input[Subject], ...]
     # Whether its warnings mean that data is lost or that a start fails, as any error does.
-    does_harm: bool = False
+    does_harm: bool
 
     def remedy(self, severity: int, fix: Fix) -> Remedy.ValueType:
         """What a finding of this rule asks for, unless its fix says that itself."""
@@ -66,6 +90,9 @@ class Rule(NamedTuple, Generic[_Check]):
 
 
 def rule(
-    code: str, *severities: Severity.ValueType, does_harm: bool = False
-) -> Callable[[_Check], Rule[_Check]]:
-    return lambda check: Rule(code, severities, check, does_harm)
+    code: str,
+    *severities: Severity.ValueType,
+    inputs: Iterable[Input[Any]] = (),
+    does_harm: bool = False,
+) -> Callable[[Callable[[Subject], Iterable[Concern]]], Rule[Subject]]:
+    return lambda check: Rule(code, severities, check, tuple(inputs), does_harm)

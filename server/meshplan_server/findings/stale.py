@@ -8,37 +8,17 @@ from dataclasses import dataclass, field
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, Action, Finding
+from meshplan_server.base.text import first_few
 from meshplan_server.cluster import Allocation
 from meshplan_server.cluster.starts import COLLECTED, Start
-from meshplan_server.findings import nomad_checks, not_in_effect, old_ports, remedies, upstreams
+from meshplan_server.findings import catalog, remedies
+from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.findings.rules import At, Concern, Fix
-from meshplan_server.findings.running import finding_of
 from meshplan_server.nomad import mesh
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.needs import Reader
 from meshplan_server.plan.stale import Timeline
 from meshplan_server.schema.paths import ROOT
-
-# Every rule that reports a need which an update in place leaves unmet.
-RULES = (
-    old_ports.old_upstream_port,
-    upstreams.stale_upstream_address,
-    upstreams.missing_upstream_variable,
-    upstreams.leftover_upstream_variable,
-    not_in_effect.stale_task_setting,
-    not_in_effect.task_never_starts,
-    not_in_effect.stale_allocation_setup,
-    not_in_effect.stale_environment,
-    not_in_effect.consul_not_updated,
-    not_in_effect.stale_envoy_bootstrap,
-    not_in_effect.proxy_identity_lost,
-    not_in_effect.stale_native_setup,
-    not_in_effect.stale_check_restart,
-    nomad_checks.stale_nomad_check,
-    nomad_checks.check_restart_disarmed,
-    nomad_checks.nomad_catalog_not_updated,
-)
-CODES = frozenset(rule.code for rule in RULES)
 
 _RESTARTED = (
     "a task has started since the edit, which mends this only if its Nomad agent was restarted"
@@ -122,20 +102,19 @@ def give_one_remedy(
 def since(stale: Stale) -> str:
     """A finding's first detail."""
     count = len(stale.allocation_ids)
-    shown = ", ".join(id_[:8] for id_ in stale.allocation_ids[:3]) + ", …" * (count > 3)
+    shown = first_few([id_[:8] for id_ in stale.allocation_ids], 3)
     who = f"allocation {shown} still has" if count == 1 else f"{count} allocations ({shown}) have"
     return f"an earlier edit never took effect: {who} this as in version {stale.held}"
 
 
 def _findings(analysis: GroupAnalysis) -> Iterator[Finding]:
-    for rule in RULES:
-        for concern in rule.check(analysis):
-            side = analysis.job.before if concern.at.in_current else analysis.job.after
-            assert side
-            finding = finding_of(rule, concern, analysis.update.name, side)
-            if side.written.is_stored:
-                finding.ClearField("range")  # that is no file of the user's
-            yield finding
+    for raised in RuleLoop().run(catalog.STALE_RULES, analysis):
+        side = analysis.job.before if raised.concern.field.in_current else analysis.job.after
+        assert side
+        finding = raised.in_job(side, analysis.update.name)
+        if side.written.is_stored:
+            finding.ClearField("range")  # that is no file of the user's
+        yield finding
 
 
 def _weigh_restarts(

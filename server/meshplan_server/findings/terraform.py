@@ -1,12 +1,12 @@
 """Rules about what Terraform does to a job."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan_server.base.advice import STOP_THE_OLD_JOB
 from meshplan_server.base.text import quote
 from meshplan_server.findings.remedies import commands
-from meshplan_server.findings.rules import At, Concern, Fix, Rule, rule
+from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.plan.terraform import Apply, Outcome
 from meshplan_server.schema.paths import ROOT
 
@@ -97,11 +97,3 @@ def unknown_until_apply(apply: Apply) -> Iterator[Concern]:
             f"it is not known until apply what {_address(apply)} makes of job {quote(apply.job.id)}"
         )
         yield Concern(_THE_JOB, message, Fix("apply what it depends on first, and plan again"))
-
-
-RULES: tuple[Rule[Callable[[Apply], Iterator[Concern]]], ...] = (
-    terraform_stops_job,
-    terraform_recreates_job,
-    terraform_keeps_job,
-    unknown_until_apply,
-)

@@ -1,13 +1,13 @@
 """Rules about the room that several jobs want at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan_server.callers.model import JobKey, Site
-from meshplan_server.findings.mesh_words import MeshConcern, capped, distinct, name_group, name_jobs
-from meshplan_server.findings.rules import Rule, rule
+from meshplan_server.findings.mesh_words import capped, distinct, name_group, name_jobs
+from meshplan_server.findings.rules import Concern, Fix, rule
 from meshplan_server.fit.together import Shortage, shortages
 from meshplan_server.fit.work import JobWork
 
@@ -23,7 +23,7 @@ class Rollout(NamedTuple):
 
 
 @rule("no-room-together", SEVERITY_WARNING)
-def no_room_together(rollouts: Sequence[Rollout]) -> Iterator[MeshConcern]:
+def no_room_together(rollouts: Sequence[Rollout]) -> Iterator[Concern]:
     """Jobs that each fit on the cluster alone run out of something if all are submitted.
 
     Their rollouts are replayed at once, in one order: system jobs, then every canary, then the
@@ -36,20 +36,17 @@ def no_room_together(rollouts: Sequence[Rollout]) -> Iterator[MeshConcern]:
         sites = [rollouts[one.job].groups[one.group] for one in short]
         rivals = (rollouts[rival].job for one in short for rival in one.rivals)
         jobs = distinct([*(site.job for site in sites), *rivals])
-        yield MeshConcern(
-            SEVERITY_WARNING,
+        yield Concern(
             sites[0],
             f"{name_jobs(sorted(jobs))} each fit alone, but together they run out of {resource}",
+            Fix("make room first; or submit them one at a time, and plan again after each"),
             capped(
                 [
                     f"{name_group(site)} blocks in one replay: {one.reason}"
                     for site, one in zip(sites, short, strict=True)
                 ]
             ),
-            "make room first; or submit them one at a time, and plan again after each",
-            jobs[1:],
-            sites[1:],
+            SEVERITY_WARNING,
+            related_jobs=jobs[1:],
+            related_sites=sites[1:],
         )
-
-
-RULES: tuple[Rule[Callable[[Sequence[Rollout]], Iterator[MeshConcern]]], ...] = (no_room_together,)

@@ -12,7 +12,7 @@ from meshplan.v1.plan_pb2 import (
     STEP_KIND_MANUAL_PROMOTION,
 )
 from meshplan_server.base.text import quote
-from meshplan_server.findings import remedies
+from meshplan_server.findings import inputs, remedies
 from meshplan_server.findings.remedies import commands
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import runs_on_every_node
@@ -85,7 +85,7 @@ def failed_allocation_stays(group: GroupAnalysis) -> Iterator[Concern]:
         yield Concern(at, message, _revival(group), severity=SEVERITY_INFO)
 
 
-@rule("deployment-blocks-rollout", SEVERITY_WARNING)
+@rule("deployment-blocks-rollout", SEVERITY_WARNING, inputs=[inputs.deployment])
 def deployment_blocks_rollout(group: GroupAnalysis) -> Iterator[Concern]:
     """A deployment that is paused, failed or cancelled keeps the group from the submitted job.
 

@@ -7,7 +7,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_W
 from meshplan.v1.plan_pb2 import ACTION_REPLACE
 from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
-from meshplan_server.findings import remedies
+from meshplan_server.findings import inputs, remedies
 from meshplan_server.findings.not_in_effect import unmet
 from meshplan_server.findings.rules import At, Concern, rule
 from meshplan_server.nomad import environment
@@ -70,7 +70,7 @@ def _is_frozen(group: GroupAnalysis) -> bool:
     return any(unmet(group, Reader.ENVIRONMENT))
 
 
-@rule("stale-upstream-address", SEVERITY_WARNING, SEVERITY_ERROR)
+@rule("stale-upstream-address", SEVERITY_WARNING, SEVERITY_ERROR, inputs=[inputs.versions])
 def stale_upstream_address(group: GroupAnalysis) -> Iterator[Concern]:
     """An upstream moves to another port, and running tasks keep its old address.
 
@@ -109,7 +109,7 @@ def stale_upstream_address(group: GroupAnalysis) -> Iterator[Concern]:
             yield Concern(place, message, fix, [stale, _OPEN_ISSUE])
 
 
-@rule("missing-upstream-variable", SEVERITY_INFO, SEVERITY_WARNING)
+@rule("missing-upstream-variable", SEVERITY_INFO, SEVERITY_WARNING, inputs=[inputs.versions])
 def missing_upstream_variable(group: GroupAnalysis) -> Iterator[Concern]:
     """A new upstream works at once, but running tasks do not get its variables.
 
@@ -137,7 +137,7 @@ def missing_upstream_variable(group: GroupAnalysis) -> Iterator[Concern]:
                 yield Concern(At(at), message, fix.after(remedies.IF_A_TASK_NEEDS_IT))
 
 
-@rule("leftover-upstream-variable", SEVERITY_INFO)
+@rule("leftover-upstream-variable", SEVERITY_INFO, inputs=[inputs.versions])
 def leftover_upstream_variable(group: GroupAnalysis) -> Iterator[Concern]:
     """An upstream is removed, and running tasks keep its variables.
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from meshplan import InvalidInputError
 from meshplan.v1 import fleet_pb2 as pb
-from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
+from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.input_pb2 import JobInput
-from meshplan.v1.plan_service_pb2 import FleetJob, PlanUpdateResponse
+from meshplan.v1.plan_service_pb2 import FleetJob
 from meshplan.v1.terraform_pb2 import TerraformResource
 from meshplan_server.admission import AdmittedJob
+from meshplan_server.callers.entries import Consul
 from meshplan_server.cluster import ClusterState
-from meshplan_server.findings.suppressions import Suppressions
-from meshplan_server.findings.surroundings import Surroundings
 from meshplan_server.fleet import mending, terraform
 from meshplan_server.fleet.pairing import PairedVersions
 from meshplan_server.fleet.reading import (
@@ -24,25 +25,45 @@ from meshplan_server.fleet.reading import (
     give_the_same_job,
     read_version,
 )
-from meshplan_server.intake import updates
+from meshplan_server.intake import Intake, updates
 from meshplan_server.masking import Masker
+from meshplan_server.pipeline.gate import Gate, Tally
+from meshplan_server.pipeline.job import Context, plan_job
+from meshplan_server.pipeline.plan import Plan
+from meshplan_server.pipeline.roster import Roster
+from meshplan_server.plan.standing import open_deployment
 from meshplan_server.plan.terraform import Outcome
-from meshplan_server.reply.plan import plan_reply
+from meshplan_server.reply.plan import write_plan
+from meshplan_server.reply.runbook import Runbook, Submitting
 
 if TYPE_CHECKING:
     from meshplan_server.fleet.room import SharedRoom
 
 
+@dataclass
+class SettledJob:
+    """One job's part of the reply, written and masked."""
+
+    job: FleetJob
+    # An unchanged job has these too, although its plan may be left out of the reply.
+    not_checked: list[NotChecked] = field(default_factory=list)
+    runbook: Runbook | None = None
+
+
 class JobPlanner:
+    """Plans each job of a fleet, and keeps what the end of the plan needs of it."""
+
     def __init__(self, options: pb.FleetOptions) -> None:
         self._options = options
         # For what is said across jobs. It refuses a bad pattern before any job is read.
         self.across = self._new_masker()
-        self.suppressions = Suppressions(options.suppressions)
-        self.around = Surroundings.of(options.consul, is_alone=False)
+        gate = Gate(options.gate, options.suppressions)
+        consul = Consul(options.consul, options.cluster.unread)
+        self.context = Context(gate, consul, options.environment)
+        self.roster, self.tally = Roster(), Tally()
         self.room: SharedRoom | None = None
         if options.HasField("cluster"):
-            from meshplan_server.fleet import room
+            from meshplan_server.fleet import room  # only a plan on a cluster loads the replay
 
             self.room = room.SharedRoom(options.cluster)
 
@@ -52,84 +73,102 @@ class JobPlanner:
     def salvage(self, broken: JobVersion) -> JobVersion:
         return self._noted(mending.salvaged(broken, self._options.target))
 
-    def settle(self, pair: PairedVersions, outcome: Outcome) -> FleetJob:
+    def settle(self, pair: PairedVersions, outcome: Outcome) -> SettledJob:
         old, new = pair.current, pair.desired
         versions = [version for version in (new, old) if version]
         job = FleetJob(
-            job=next((version.summary for version in versions if version.summary), None),
+            job=next((version.seen.summary for version in versions if version.seen), None),
             current_file=old.given.file.name if old else "",
             desired_file=new.given.file.name if new else "",
             stand_ins=versions[0].stand_ins,
+            status=pb.FLEET_JOB_STATUS_UNCHANGED,
         )
+        if self._options.environment:
+            job.job.environment = self._options.environment
         for index, path in enumerate(job.stand_ins.files):
             job.stand_ins.files[index] = self.across.quoted(path)
+        plan, intake = None, Intake(self._new_masker())
         try:
             if pair.is_unmanaged:
                 job.status = pb.FLEET_JOB_STATUS_UNMANAGED
                 job.diagnostics.extend(old.diagnostics if old and old.is_broken else ())
             elif pair.is_tolerant and old and new and _is_mended(old, new):
-                job.plan.CopyFrom(self._plan_of_mending(pair, old, new))
-                job.plan.job_changes = True  # what runs is not the old version, which was refused
-                job.status = pb.FLEET_JOB_STATUS_CHANGED
+                plan = self._plan_of_mending(intake, pair, old, new)
             elif broken := [version for version in versions if version.is_broken]:
                 job.tolerated = pair.is_tolerant and _brings_no_error(old, new)
                 raise InvalidInputError(one for version in broken for one in version.diagnostics)
-            elif plan := terraform.plan_of(outcome, pair, self._plan):
-                self._take(plan, pair, job)
-            elif old and new and give_the_same_job(old, new):
-                job.status = pb.FLEET_JOB_STATUS_UNCHANGED
             else:
-                self._take(self._plan(pair), pair, job)
+                plan = terraform.plan_of(outcome, pair, partial(self._plan, intake))
+                if not plan and not (old and new and give_the_same_job(old, new)):
+                    plan = self._plan(intake, pair)
         except InvalidInputError as error:
             job.status = pb.FLEET_JOB_STATUS_INVALID
             job.diagnostics.extend(error.diagnostics)
-        if environment := self._options.environment:
-            job.job.environment = environment
-            if job.HasField("plan"):
-                job.plan.job.environment = environment
-        return job
-
-    def _plan(self, pair: PairedVersions) -> PlanUpdateResponse:
-        """Raises InvalidInputError."""
-        options, (old, new) = (
-            self._options,
-            (_resource(one) for one in (pair.current, pair.desired)),
-        )
-        masker = self._new_masker()
-        jobs, diagnostics = as_pair(pair.current, pair.desired, options.target, masker)
-        cluster = (self.room.cluster.for_job if self.room else ClusterState)(pair.cluster)
-        current = jobs.current and _with_counts(jobs.current, old.running_counts)
-        preserves = options.preserve_counts or new.preserve_counts
-        by_terraform = any(one and one.terraform for one in (pair.current, pair.desired))
-        update = updates.plan(
-            current, jobs.desired, cluster, preserve_counts=preserves, by_terraform=by_terraform
-        )
-        plan = plan_reply(update, diagnostics, masker, self.suppressions, self.around)
-        if self.room:
-            self.room.enter(update, plan)
-        return plan
-
-    def _take(self, plan: PlanUpdateResponse, pair: PairedVersions, job: FleetJob) -> None:
-        if not (pair.current and pair.desired):
-            job.status = pb.FLEET_JOB_STATUS_ADDED if pair.desired else pb.FLEET_JOB_STATUS_REMOVED
-        elif plan.job_changes:
+        if plan and not (old and new):
+            job.status = pb.FLEET_JOB_STATUS_ADDED if new else pb.FLEET_JOB_STATUS_REMOVED
+        elif plan and plan.job_changes:
             job.status = pb.FLEET_JOB_STATUS_CHANGED
-        else:
-            job.status = pb.FLEET_JOB_STATUS_UNCHANGED
-            if not (self.room and any(one.severity >= SEVERITY_WARNING for one in plan.findings)):
-                return
-        job.plan.CopyFrom(plan)
+        self._enrol(pair, job, plan)
+        return self._written(job, plan, new, intake) if plan else SettledJob(job)
+
+    def _plan(self, intake: Intake, pair: PairedVersions) -> Plan:
+        """Raises InvalidInputError."""
+        options, old, new = self._options, _resource(pair.current), _resource(pair.desired)
+        jobs = as_pair(pair.current, pair.desired, options.target, intake)
+        update = updates.plan(
+            jobs.current and _with_counts(jobs.current, old.running_counts),
+            jobs.desired,
+            (self.room.cluster.for_job if self.room else ClusterState)(pair.cluster),
+            preserve_counts=options.preserve_counts or new.preserve_counts,
+            by_terraform=any(one and one.terraform for one in (pair.current, pair.desired)),
+        )
+        return plan_job(update, self.context)
 
     def _plan_of_mending(
-        self, pair: PairedVersions, old: JobVersion, new: JobVersion
-    ) -> PlanUpdateResponse:
+        self, intake: Intake, pair: PairedVersions, old: JobVersion, new: JobVersion
+    ) -> Plan:
         if old.was_salvaged:
             whole = new if new.admitted else self.read(new.given, "desired")
             try:
-                return self._plan(pair._replace(desired=whole))
+                # What runs is not the old version, which Nomad refused.
+                return replace(self._plan(intake, pair._replace(desired=whole)), job_changes=True)
             except InvalidInputError:
                 pass  # a refusal of the update may come from what was broken
-        return mending.without_a_verdict(self._plan(pair._replace(current=None)))
+        as_new = self._plan(intake, pair._replace(current=None))
+        return mending.as_mending(as_new, self.context.gate)
+
+    def _enrol(self, pair: PairedVersions, job: FleetJob, plan: Plan | None) -> None:
+        """Adds the job to the mesh. One that could not be planned stays as it is."""
+        old, new = (version.seen if version else None for version in (pair.current, pair.desired))
+        roster, is_stopped = self.roster, pair.cluster.job_stopped
+        roster.has_unreadable_jobs |= bool(job.diagnostics)
+        if plan and job.status != pb.FLEET_JOB_STATUS_UNCHANGED:
+            roster.add_submitted(old, new, plan, was_stopped=is_stopped)
+            if self.room:
+                self.room.enter(plan)
+        elif job.status != pb.FLEET_JOB_STATUS_INVALID:
+            if known := new or old:
+                roster.add_running(known, is_stopped=is_stopped)
+        elif (known := old or new) and known.key not in roster.members:
+            roster.add_running(known, is_stopped=is_stopped)
+
+    def _written(
+        self, job: FleetJob, plan: Plan, new: JobVersion | None, intake: Intake
+    ) -> SettledJob:
+        masker = intake.masker
+        written = write_plan(plan, intake.diagnostics, masker)
+        for finding in plan.entries_left:
+            masker.scrub(finding)  # the roster holds it until the end of the plan
+        settled = SettledJob(job, [*written.not_checked, *written.suppressed_not_checked])
+        if job.status == pb.FLEET_JOB_STATUS_UNCHANGED and not _is_worth_a_word(plan):
+            return settled
+        job.plan.CopyFrom(written)
+        self.tally.add_plan(plan)
+        if new and new.submission is not None and plan.update.after:
+            masking = self._options.masking
+            submitting = Submitting(plan.update, written, new.submission, new.given.file, masking)
+            settled.runbook = Runbook.of(submitting, masker)
+        return settled
 
     def _new_masker(self) -> Masker:
         return Masker(self._options.show_secrets, self._options.masking)
@@ -138,9 +177,15 @@ class JobPlanner:
         """Gives it its environment, and tells the masker of what is said across jobs about it."""
         if version.admitted:
             self.across.meet(version.admitted.written)
-        if version.summary:
-            version.summary.environment = self._options.environment
+        if version.seen:
+            version.seen.summary.environment = self._options.environment
         return version
+
+
+def _is_worth_a_word(unchanged: Plan) -> bool:
+    """An unchanged job is shown if it has a finding, or if its deployment has failed or hangs."""
+    update = unchanged.update
+    return bool(unchanged.findings or (open_deployment(update) and not update.was_stopped))
 
 
 def _resource(version: JobVersion | None) -> TerraformResource:

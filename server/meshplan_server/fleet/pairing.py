@@ -52,6 +52,8 @@ class Pairing:
 
     def add(self, file: FleetFile) -> Iterator[PairedVersions]:
         old, new = self._versions(file)
+        if new and file.HasField("submission"):
+            new.submission = file.submission
         for one in filter(None, (old, new)) if file.HasField("terraform") else ():
             one.terraform = file.terraform
         whole = PairedVersions(old, new, file.cluster, file.tolerate_old_errors, file.unmanaged)
@@ -99,7 +101,7 @@ class Pairing:
         if has_old and has_new and not is_resubmitted and are_identical(file.current, file.desired):
             # It is not submitted again, so it is judged as a job that runs.
             new = read(file.desired, "current")
-            return JobVersion(file.current, new.key, new.summary, new.footprint, new.at), new
+            return JobVersion(file.current, new.seen), new
         old = read(file.current, "current") if has_old else None
         if old and old.is_broken and file.tolerate_old_errors:
             old = self._salvage(old)
@@ -146,24 +148,25 @@ def _is_in_whichever_region(old: JobVersion | None, new: JobVersion | None) -> b
 
 def _may_be_one_job(old: JobVersion | None, new: JobVersion | None) -> bool:
     """Whether the two differ only in parts of their identity that rest on a stand-in."""
-    if not (old and new and old.key and new.key) or old.key == new.key:
+    if not (old and new and old.seen and new.seen) or old.key == new.key:
         return False
+    stand_in_texts = (*old.seen.stand_in_texts, *new.seen.stand_in_texts)
     return all(
-        was == now or any(shown in was + now for shown in (*old.shown, *new.shown))
-        for was, now in zip(old.key, new.key, strict=True)
+        was == now or any(text in was + now for text in stand_in_texts)
+        for was, now in zip(old.seen.key, new.seen.key, strict=True)
     )
 
 
 def _duplicate(version: JobVersion, side: str, first_file: str) -> Diagnostic:
-    assert version.key
+    assert version.seen
     return Diagnostic(
         severity=SEVERITY_ERROR,
         code="duplicate-job",
-        message=f"job {quote(version.key.id)} is also defined in {first_file or 'another input'},"
-        " with the same namespace and region",
+        message=f"job {quote(version.seen.key.id)} is also defined in"
+        f" {first_file or 'another input'}, with the same namespace and region",
         fix="remove one; or in meshplan.toml give each cluster an environment, or set apart = true"
         " for files that are variants of one job",
-        range=version.at,
+        range=version.seen.at,
         input=side,
     )
 

@@ -1,43 +1,37 @@
 """Reads one version of a job once, for pairing it, planning it and placing it in the mesh."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from meshplan.v1.diagnostic_pb2 import Diagnostic, SourceRange
+from meshplan.v1.diagnostic_pb2 import Diagnostic
 from meshplan.v1.input_pb2 import JobInput, StandIns
 from meshplan.v1.input_pb2 import Target as GivenTarget
 from meshplan.v1.job_pb2 import Job
-from meshplan.v1.plan_pb2 import JobSummary
+from meshplan.v1.runbook_pb2 import Submission
 from meshplan.v1.terraform_pb2 import TerraformResource
 from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.problems import has_errors
-from meshplan_server.base.source import export_span
-from meshplan_server.callers.footprint import footprint_of
-from meshplan_server.callers.model import Footprint, JobKey
-from meshplan_server.callers.sites import key_of
-from meshplan_server.findings.remedies import stakes_at
+from meshplan_server.callers.model import JobKey
 from meshplan_server.intake import Intake, JobPair, target_of
 from meshplan_server.masking import Masker
-from meshplan_server.reply.plan import summarize
-from meshplan_server.schema.paths import ROOT
+from meshplan_server.pipeline.roster import SeenJob
 
 
 @dataclass
 class JobVersion:
     given: JobInput
-    # Unset if the file could not be read that far.
-    key: JobKey | None = None
-    summary: JobSummary | None = None
-    footprint: Footprint | None = None
-    at: SourceRange = field(default_factory=SourceRange)
+    seen: SeenJob | None = None  # unset if the file could not be read that far
     diagnostics: list[Diagnostic] = field(default_factory=list)
     # Also unset once it has been let go to save memory.
     admitted: AdmittedJob | None = None
     stand_ins: StandIns | None = None
-    shown: Collection[str] = ()  # the texts by which they appear in the job
     was_salvaged: bool = False  # it has errors, and is as much of the job as could be read
     terraform: TerraformResource | None = None
+    submission: Submission | None = None
+
+    @property
+    def key(self) -> JobKey | None:
+        return self.seen.key if self.seen else None
 
     @property
     def is_broken(self) -> bool:
@@ -63,33 +57,27 @@ def version_of(
 ) -> JobVersion:
     version = JobVersion(given, diagnostics=diagnostics, admitted=admitted)
     if admitted:
-        written = admitted.written
-        if unknowns := written.unknowns:
-            version.stand_ins, version.shown = unknowns.used, unknowns.stand_ins.shown
-        version.key, version.summary = key_of(admitted.job), JobSummary()
-        summarize(admitted.job, version.summary)
-        version.footprint = footprint_of(admitted)
-        version.footprint.stakes = tuple(stakes_at(admitted, ROOT))
-        export_span(written.positions.span(ROOT), version.at)
+        unknowns = admitted.written.unknowns
+        version.seen, version.stand_ins = SeenJob.of(admitted), unknowns.used if unknowns else None
     return version
 
 
 def as_pair(
-    old: JobVersion | None, new: JobVersion | None, given_target: GivenTarget, masker: Masker
-) -> tuple[JobPair, list[Diagnostic]]:
-    """Raises InvalidInputError."""
-    intake, versions = Intake(masker), [one for one in (old, new) if one]
+    old: JobVersion | None, new: JobVersion | None, given_target: GivenTarget, intake: Intake
+) -> JobPair:
+    """Leaves the diagnostics of the two in `intake`. Raises InvalidInputError."""
+    versions, intake.diagnostics = [one for one in (old, new) if one], []
     admitted = [one.admitted for one in versions if one.admitted]
     # What a job from a server shows of the target holds for its partner, which was admitted alone.
     is_stored = any(one.written.is_stored for one in admitted)
     if len(admitted) < len(versions) or (is_stored and not (old and old.was_salvaged)):
         current, desired = (one.given if one else None for one in (old, new))
-        return intake.pair(current, desired, given_target), intake.diagnostics
+        return intake.pair(current, desired, given_target)
     for one in admitted:
-        masker.learn(one.written)
+        intake.masker.learn(one.written)
     intake.diagnostics += [diagnostic for one in versions for diagnostic in one.diagnostics]
     before, after = (one.admitted if one else None for one in (old, new))
-    return intake.checked(before, after), intake.diagnostics
+    return intake.checked(before, after)
 
 
 def are_identical(one: JobInput, other: JobInput) -> bool:

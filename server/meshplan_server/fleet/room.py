@@ -1,17 +1,17 @@
 """The one cluster of a fleet, and the rollouts that want room on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 
 from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan.v1.input_pb2 import Cluster
-from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
 from meshplan_server.callers.model import JobKey
 from meshplan_server.callers.sites import Workload, key_of
 from meshplan_server.cluster import ClusterState
-from meshplan_server.findings.mesh_words import MeshConcern
-from meshplan_server.findings.together import RULES, Rollout
+from meshplan_server.findings import catalog
+from meshplan_server.findings.loop import Raised, RuleLoop
+from meshplan_server.findings.together import Rollout
 from meshplan_server.fit.updates import work_of
-from meshplan_server.plan import JobUpdate
+from meshplan_server.pipeline.plan import Plan
 
 
 class SharedRoom:
@@ -20,9 +20,9 @@ class SharedRoom:
         self.cluster = ClusterState(given)
         self._rollouts: dict[JobKey, Rollout] = {}
 
-    def enter(self, update: JobUpdate, plan: PlanUpdateResponse) -> None:
-        """Of the variants of one job, only the last counts."""
-        verdicts = {group.fit.verdict for group in plan.groups if group.HasField("fit")}
+    def enter(self, plan: Plan) -> None:
+        """Notes a rollout that fits alone. Of the variants of one job, only the last counts."""
+        update, verdicts = plan.update, {group.fit.verdict for group in plan.groups if group.fit}
         if not (plan.job_changes and verdicts == {FIT_VERDICT_FITS}):
             return
         if update.cluster.nodes is self.cluster.nodes and (work := work_of(update)):
@@ -34,8 +34,6 @@ class SharedRoom:
             key = key_of(update.job)
             self._rollouts[key] = Rollout(key, work, groups)
 
-    def concerns(self) -> Iterator[tuple[str, MeshConcern]]:
-        """Each with its code."""
-        rollouts = [self._rollouts[key] for key in sorted(self._rollouts)]
-        for rule in RULES if len(rollouts) > 1 else ():
-            yield from ((rule.code, concern) for concern in rule.check(rollouts))
+    def concerns(self) -> Iterable[Raised]:
+        rollouts: Sequence[Rollout] = [self._rollouts[key] for key in sorted(self._rollouts)]
+        return RuleLoop().run(catalog.shared_room_rules(), rollouts) if len(rollouts) > 1 else ()

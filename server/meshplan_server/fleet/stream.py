@@ -1,29 +1,29 @@
 """PlanFleet: each job is answered as soon as it is settled, and the mesh at the end."""
 
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1 import plan_service_pb2 as api
-from meshplan.v1.diagnostic_pb2 import Assumption
+from meshplan.v1.input_pb2 import Cluster
+from meshplan.v1.plan_pb2 import Finding
 from meshplan_server import render
+from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.base.problems import bad_input
-from meshplan_server.callers.graph import Mesh
-from meshplan_server.callers.order import Order
+from meshplan_server.callers.model import JobKey
+from meshplan_server.callers.sites import key_of
 from meshplan_server.fleet import terraform
 from meshplan_server.fleet.batches import in_batches
-from meshplan_server.fleet.findings import assumed_across, exported, find_across
-from meshplan_server.fleet.jobs import JobPlanner
-from meshplan_server.fleet.left_entries import LeftEntries
+from meshplan_server.fleet.ending import Ending
+from meshplan_server.fleet.jobs import JobPlanner, SettledJob
 from meshplan_server.fleet.links import affected_links
 from meshplan_server.fleet.pairing import PairedVersions, Pairing
-from meshplan_server.fleet.roster import Roster
 from meshplan_server.nomad.target import Target
+from meshplan_server.pipeline.mesh import plan_mesh
 
 # Both keep a message far below the 4 MiB that gRPC clients accept by default.
 _LINKS_PER_MESSAGE, _CHARACTERS_PER_MESSAGE = 500, 2**18
-_INCOMPLETE = "a job that could not be planned stays as it is, or is missing, in the mesh"
 
 
 def plan_fleet(
@@ -50,38 +50,41 @@ class _Fleet:
         render.check_options(options.render)
         self._options, self._target = options, Target(options.target)
         self._jobs = JobPlanner(options)
-        self._roster = Roster(options.preserve_counts)
-        self._statuses: Counter[int] = Counter()
-        self._tolerated, self._is_incomplete = 0, False
+        self._ending = Ending(options, self._jobs.context.gate, self._jobs.tally)
         self._of_terraform: list[pb.MeshFinding] = []
-        self._left_entries = LeftEntries()
+        self._awaiting_the_mesh: list[SettledJob] = []  # those with a runbook
+        self._notes: list[api.FleetNotes] = []
 
     def replies(
         self, requests: Iterator[api.PlanFleetRequest], read_ahead: bool
     ) -> Iterator[api.PlanFleetResponse]:
-        for passed_over in self._options.passed_over:
-            yield api.PlanFleetResponse(passed_over=[passed_over])
+        yield from self._noted(api.FleetNotes(passed_over=self._options.passed_over))
         if read_ahead:
             files = in_batches(requests, api.PlanFleetRequest.ByteSize)
             pairs = in_batches(self._pairs(files), PairedVersions.bytes_held)
         else:
             pairs = self._pairs(requests)
         for pair in pairs:
-            outcome = terraform.apply_of(pair).outcome
+            stop_if_cancelled()
             self._of_terraform += terraform.findings_of(pair)
-            pair = terraform.as_carried_out(pair)
-            job = self._jobs.settle(pair, outcome)
-            self._statuses[job.status] += 1
-            self._tolerated += job.tolerated
-            self._is_incomplete |= bool(job.diagnostics)
-            self._roster.enrol(pair, job)
-            self._left_entries.take_from(pair, job)
-            yield api.PlanFleetResponse(jobs=[job])
+            outcome = terraform.apply_of(pair).outcome
+            settled = self._jobs.settle(terraform.as_carried_out(pair), outcome)
+            self._ending.add_job(settled, pair.cluster)
+            if settled.runbook:
+                self._awaiting_the_mesh.append(settled)
+            else:
+                yield api.PlanFleetResponse(jobs=[settled.job])
+        for notes in self._notes:
+            yield from self._noted(notes)
         yield from self._across_jobs()
 
     def _pairs(self, requests: Iterator[api.PlanFleetRequest]) -> Iterator[PairedVersions]:
         pairing = Pairing(self._jobs.read, self._jobs.salvage)
         for request in requests:
+            stop_if_cancelled()
+            if request.HasField("notes"):
+                self._notes.append(request.notes)
+                continue
             if not request.HasField("file"):
                 cause = "only the first message may hold options; each of the others holds a file"
                 raise bad_input("options", "unexpected-message", cause)
@@ -93,44 +96,49 @@ class _Fleet:
             yield from pairing.add(file)
         yield from pairing.unpaired()
 
+    def _noted(self, notes: api.FleetNotes) -> Iterator[api.PlanFleetResponse]:
+        self._ending.add_notes(notes)
+        for passed_over in notes.passed_over:
+            yield api.PlanFleetResponse(passed_over=[passed_over])
+        for given in notes.invalid_jobs:
+            reply = api.PlanFleetResponse(jobs=[given])
+            reply.jobs[0].status = pb.FLEET_JOB_STATUS_INVALID
+            self._jobs.roster.has_unreadable_jobs = True
+            self._ending.add_job(SettledJob(reply.jobs[0]), Cluster())
+            yield reply
+
     def _across_jobs(self) -> Iterator[api.PlanFleetResponse]:
-        datacenters, consul = self._options.consul_datacenters, self._jobs.around.consul
-        mesh = Mesh(self._roster.members, datacenters, self._target.enterprise, consul)
-        order = Order(mesh)
-        across = filter(self._roster.stands_by, find_across(mesh, order))
-        room = self._jobs.room
-        of_room = [exported(code, one, mesh) for code, one in room.concerns()] if room else []
-        every = (*self._of_terraform, *across, *of_room, *self._left_entries.unused(mesh))
-        for found in sorted(every, key=lambda one: -one.finding.severity):
-            self._roster.place(found)
-            found.suppression_reason = self._jobs.suppressions.reason(found.finding, found.job)
-            self._jobs.across.scrub(found.finding)
+        jobs, options = self._jobs, self._options
+        across = plan_mesh(
+            jobs.roster,
+            jobs.context,
+            self._target,
+            options.cluster,
+            consul_datacenters=options.consul_datacenters,
+            of_terraform=self._of_terraform,
+            of_the_room=jobs.room.concerns() if jobs.room else (),
+        )
+        standing: dict[JobKey, list[Finding]] = defaultdict(list)
+        for found in across.findings:
+            jobs.across.scrub(found.finding)
+            if not found.suppression_reason:
+                standing[key_of(found.job)].append(found.finding)
+                jobs.tally.add_findings([found.finding])
+        for settled in self._awaiting_the_mesh:
+            assert settled.runbook
+            plan = settled.job.plan
+            plan.runbook.extend(
+                settled.runbook.steps([*plan.findings, *standing[key_of(plan.job)]])
+            )
+            yield api.PlanFleetResponse(jobs=[settled.job])
+        for found in across.findings:
             reply = api.PlanFleetResponse()
             (reply.suppressed if found.suppression_reason else reply.findings).append(found)
             yield reply
-        links = affected_links(mesh)
+        links = affected_links(across.mesh)
         while batch := list(itertools.islice(links, _LINKS_PER_MESSAGE)):
-            self._jobs.across.scrub(reply := api.PlanFleetResponse(links=batch))
+            jobs.across.scrub(reply := api.PlanFleetResponse(links=batch))
             yield reply
-        yield api.PlanFleetResponse(summary=self._summary(mesh, order))
-
-    def _summary(self, mesh: Mesh, order: Order) -> pb.FleetSummary:
-        summary = pb.FleetSummary(
-            unchanged=self._statuses[pb.FLEET_JOB_STATUS_UNCHANGED],
-            changed=self._statuses[pb.FLEET_JOB_STATUS_CHANGED],
-            added=self._statuses[pb.FLEET_JOB_STATUS_ADDED],
-            removed=self._statuses[pb.FLEET_JOB_STATUS_REMOVED],
-            invalid=self._statuses[pb.FLEET_JOB_STATUS_INVALID],
-            unmanaged=self._statuses[pb.FLEET_JOB_STATUS_UNMANAGED],
-            tolerated=self._tolerated,
-            assumptions=[*self._target.assumptions(), *self._roster.assumptions()],
-        )
-        self._target.export(summary.target)
-        if name := self._options.environment:
-            self._target.export(summary.environments[name])
-        for stage in order.stages:
-            summary.order.add(jobs=[mesh.members[key].summary for key in stage])
-        summary.assumptions.extend(assumed_across(mesh))
-        if summary.invalid or self._is_incomplete:
-            summary.assumptions.append(Assumption(code="incomplete-mesh", message=_INCOMPLETE))
-        return summary
+        for entry in across.not_checked:
+            jobs.across.scrub(entry)
+        yield from self._ending.replies(self._target, jobs.roster, across)

@@ -37,7 +37,7 @@ class Intake:
     """Collects the diagnostics of one request. `name` is always the request's field."""
 
     def __init__(self, masker: Masker) -> None:
-        self._masker = masker
+        self.masker = masker
         self.diagnostics: list[Diagnostic] = []
 
     def raise_errors(self) -> None:
@@ -46,7 +46,7 @@ class Intake:
 
     def read(self, given: input_pb2.JobInput, name: str, submission: int = 0) -> WrittenJob:
         written = jobspec.read(given, submission)
-        self._masker.learn(written)
+        self.masker.learn(written)
         # A variable file holds nothing but values, any of which may be a secret.
         unquotable = {file.name for file in given.file.variable_files}
         for problem in _errors_first(written.problems)[:MAX_DIAGNOSTICS]:
@@ -146,7 +146,7 @@ class Intake:
             if found or paths.is_set(admitted.job, written_at.parent):
                 job = admitted.written.job if found else admitted.job
                 paths.export(job, written_at, diagnostic.path)
-                self._masker.scrub(diagnostic.path)
+                self.masker.scrub(diagnostic.path)
             if len(reported) == MAX_DIAGNOSTICS:
                 return
 
@@ -156,8 +156,8 @@ class Intake:
             export_span(span, diagnostic.range)
             diagnostic.source_line = self._quotable_line(span, diagnostic.range.line)
         # After the line, which may tell that a word of the message is a secret.
-        diagnostic.message = self._masker.sentence(problem.message)
-        diagnostic.fix = self._masker.sentence(problem.fix)
+        diagnostic.message = self.masker.sentence(problem.message)
+        diagnostic.fix = self.masker.sentence(problem.fix)
         self.diagnostics.append(diagnostic)
         return diagnostic
 
@@ -174,7 +174,7 @@ class Intake:
             if opens or above == number - 1 or (text.strip() and _indent(text) < indent):
                 context.append(text)
                 indent = min(indent, _indent(text)) if text.strip() else indent
-        return line if self._masker.may_quote(line, context) else ""
+        return line if self.masker.may_quote(line, context) else ""
 
 
 def target_of(given: input_pb2.Target, old: WrittenJob | None, new: WrittenJob | None) -> Target:

@@ -20,8 +20,8 @@ from meshplan_server.diff import Difference
 from meshplan_server.diff.difference import only_line_endings_differ
 from meshplan_server.masking import Masker
 from meshplan_server.masking.edits import hidden_edits
+from meshplan_server.pipeline.stand_ins import NOT_KNOWN, STAND_IN, is_not_shown
 from meshplan_server.plan.job_update import JobUpdate
-from meshplan_server.reply.unknowns import NOT_KNOWN, STAND_IN, is_not_shown
 from meshplan_server.schema import paths, values
 from meshplan_server.schema.paths import Path
 

@@ -1,10 +1,8 @@
-"""Writes an analysed update into PlanUpdate's reply."""
+"""Writes a `Plan` as the reply of PlanUpdate, and masks it. Nothing is decided here."""
 
 from collections import Counter
-from itertools import groupby
 
 from meshplan.v1.diagnostic_pb2 import Diagnostic
-from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import (
     ACTION_CREATE,
     ACTION_IN_PLACE,
@@ -12,7 +10,7 @@ from meshplan.v1.plan_pb2 import (
     ACTION_REPLACE,
     ACTION_STOP,
     ACTION_UNKNOWN,
-    FATE_UNTOUCHED,
+    CHANGE_KIND_UNCHANGED,
     STEP_KIND_SCHEDULE,
     Action,
     Counts,
@@ -21,24 +19,21 @@ from meshplan.v1.plan_pb2 import (
     JobSummary,
 )
 from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
-from meshplan_server.findings.running import find
-from meshplan_server.findings.suppressions import Suppressions
-from meshplan_server.findings.surroundings import Surroundings
+from meshplan.v1.runbook_pb2 import StaleEdit
 from meshplan_server.masking import Masker
-from meshplan_server.nomad.job_types import launches_children
-from meshplan_server.plan.analysis import GroupAnalysis, analyse, deltas_of
-from meshplan_server.plan.assumptions import assumptions_of
+from meshplan_server.pipeline.plan import EarlierEdit, Plan, PlannedGroup, fate_in_the_end
+from meshplan_server.plan.analysis import deltas_of
 from meshplan_server.plan.fates import Fates
 from meshplan_server.plan.job_update import JobUpdate
 from meshplan_server.plan.reasons import Reason
 from meshplan_server.plan.rollout import DesiredUpdates, for_display
 from meshplan_server.plan.tasks import task_plans
 from meshplan_server.reply.changes import ChangeWriter
-from meshplan_server.reply.findings import unchecked_drivers
 from meshplan_server.reply.outline import write_outline
 from meshplan_server.reply.registrations import export_deltas
-from meshplan_server.reply.unknowns import write_unknowns
+from meshplan_server.reply.standing import write_standing
 
+_RECREATED = "Terraform stops the job, and submits it again"
 _MILDEST_FIRST = [
     ACTION_NONE,
     ACTION_IN_PLACE,
@@ -49,63 +44,46 @@ _MILDEST_FIRST = [
 ]
 
 
-def summarize(job: Job, out: JobSummary) -> None:
-    out.id, out.namespace, out.region, out.type = job.id, job.namespace, job.region, job.type
-    out.launches_children = launches_children(job)
-
-
-def plan_reply(
-    update: JobUpdate,
-    diagnostics: list[Diagnostic],
-    masker: Masker,
-    suppressions: Suppressions,
-    around: Surroundings,
-) -> PlanUpdateResponse:
-    """All but `rendered`."""
-    groups, reply = around.settled(analyse(update)), PlanUpdateResponse(diagnostics=diagnostics)
-    update.target.export(reply.target)
+def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> PlanUpdateResponse:
+    """All but the conclusion, the runbook and `rendered`, which rest on what is written here."""
+    update = plan.update
     masker.learn_versions(update.history)
-    _write_plan(update, groups, masker, reply)
-    outcomes = None
-    if update.cluster.has_inventory:
-        from meshplan_server.reply.fit import write_fits
-
-        outcomes = write_fits(update, reply)
-    found = find(update, groups, outcomes)
-    reply.findings.extend(around.findings(update, found.of_the_change))
-    reply.preexisting.extend(found.preexisting)
-    reply.assumptions.extend(unchecked_drivers(one.new.group for one in update.groups if one.new))
-    write_unknowns(update, reply)
-    reply.assumptions.extend(around.assumptions())
-    masker.learn_versions(update.history)  # a rule may have read more of them
+    reply = PlanUpdateResponse(
+        job=plan.job,
+        diagnostics=diagnostics,
+        job_changes=plan.job_changes,
+        counts_per_node=update.counts_per_node,
+        findings=plan.findings,
+        suppressed=plan.suppressed,
+        preexisting=plan.preexisting,
+        stale_edits=[stale_edit(plan.job, edit) for edit in plan.earlier_edits],
+        assumptions=plan.assumptions,
+        not_checked=[entry for entry in plan.not_checked if not entry.suppression_reason],
+        suppressed_not_checked=[entry for entry in plan.not_checked if entry.suppression_reason],
+    )
+    update.target.export(reply.target)
+    writer = ChangeWriter(update, masker)
+    effects = {} if plan.job.launches_children else _strongest_effects(update)
+    for difference in plan.differences:
+        reply.changes.append(writer.change(difference, update.before))
+        reply.changes[-1].effect = effects.get(id(difference), ACTION_NONE)
+    reply.changes.extend(edit for edit in plan.hidden_edits if edit.path.text)
+    for group in plan.groups:
+        out = reply.groups.add()
+        _write_group(group, masker, out)
+        if plan.is_compared:
+            _write_causes(group, writer, out)
+            _write_rollout(group, masker, out)
+    if update.history.is_given and not plan.job.launches_children:
+        write_standing(update, reply.standing)
     masker.scrub(reply)
-    for group, out in zip(update.groups, reply.groups, strict=True):
-        _write_fates(group.allocs, out)  # they hold nothing of the job, and may be many
-    suppressions.apply(reply, reply.job)
-    if update.cluster.has_versions:
-        from meshplan_server.reply.stale import add_stale_edits
-
-        add_stale_edits(reply, update, masker, suppressions, around)
+    for group, out in zip(plan.groups, reply.groups, strict=True):
+        _write_fates(group.update.allocs, out)  # they hold nothing of the job, and may be many
     return reply
 
 
-def _write_plan(
-    update: JobUpdate, groups: list[GroupAnalysis], masker: Masker, reply: PlanUpdateResponse
-) -> None:
-    writer = ChangeWriter(update, masker)
-    summarize(update.job, reply.job)
-    reply.job_changes, reply.counts_per_node = update.changes, update.counts_per_node
-    effects = {} if reply.job.launches_children else _strongest_effects(update)
-    for difference in update.differences:
-        reply.changes.append(writer.change(difference, update.before))
-        reply.changes[-1].effect = effects.get(id(difference), ACTION_NONE)
-    for _, versions in groupby(groups, key=lambda group: group.update.name):
-        _write_group(list(versions), writer, masker, reply.groups.add())
-    if update.history.is_given and not reply.job.launches_children:
-        from meshplan_server.reply.standing import write_standing
-
-        write_standing(update, reply.standing)
-    reply.assumptions.extend(assumptions_of(update, [d for group in groups for d in group.deltas]))
+def stale_edit(job: JobSummary, edit: EarlierEdit) -> StaleEdit:
+    return StaleEdit(job=job, **edit._asdict())
 
 
 def _strongest_effects(update: JobUpdate) -> dict[int, Action.ValueType]:
@@ -137,30 +115,57 @@ def _add_those_left_out(update: JobUpdate, effects: dict[int, Action.ValueType])
                 effects[key] = max(effects.get(key, ACTION_NONE), effect, key=_MILDEST_FIRST.index)
 
 
-def _write_group(
-    versions: list[GroupAnalysis], writer: ChangeWriter, masker: Masker, out: GroupPlan
-) -> None:
-    job, update = versions[0].job, versions[0].update
-    out.name, out.action = update.name, update.overall
-    out.needs = max(group.level for group in versions)
-    out.unchanged = update.is_unchanged_overall
-    out.running, out.wanted = update.allocs.running, update.allocs.wanted
-    for one in update.leading:
-        out.causes_left_out += one.causes_left_out
-        for difference, effect in one.causes:
-            out.causes.append(writer.cause(difference, one.old.admitted if one.old else job.before))
+def _write_group(group: PlannedGroup, masker: Masker, out: GroupPlan) -> None:
+    update = group.update
+    out.name, out.action, out.needs = update.name, group.action, group.needs
+    out.unchanged, out.count_unknown = group.is_unchanged, group.is_count_unknown
+    out.running = (group.stopped_first or group).update.allocs.running
+    out.wanted = update.allocs.wanted
+    if update.new and not update.old:
+        write_outline(update.new.group, masker, out.outline)
+    if update.new and group.fit:
+        from meshplan_server.reply.fit import write_fit  # only a plan on a cluster has a fit
+
+        write_fit(update.new, group.fit, out.fit)
+
+
+def _write_causes(group: PlannedGroup, writer: ChangeWriter, out: GroupPlan) -> None:
+    if group.stopped_first:
+        kind, effect = CHANGE_KIND_UNCHANGED, group.action
+        out.causes.add(kind=kind, effect=effect, reason="recreated", note=_RECREATED)
+        return
+    current = group.versions[0].job.before
+    for version in group.update.leading:
+        out.causes_left_out += version.causes_left_out
+        before = version.old.admitted if version.old else current
+        for difference, effect in version.causes:
+            out.causes.append(writer.cause(difference, before))
             out.causes[-1].effect = effect
-            if one.earlier_version is not None:
-                out.causes[-1].from_version = max(one.earlier_version, 0)
-    _write_counts(update.steps[0].counts, out.first_pass)
-    for kind, counts, times in for_display(update.steps):
+            if version.earlier_version is not None:
+                out.causes[-1].from_version = max(version.earlier_version, 0)
+    out.causes.extend(group.hidden_edits)
+
+
+def _write_rollout(group: PlannedGroup, masker: Masker, out: GroupPlan) -> None:
+    """The steps, and what they do to each task and each registration."""
+    update, stop = group.update, group.stopped_first
+    first_pass, steps = update.steps[0].counts, list(for_display(update.steps))
+    deltas, tasks = deltas_of(list(group.versions)), list(task_plans(update))
+    if stop:
+        first_pass = first_pass._replace(stop=stop.update.steps[0].counts.stop)
+        steps[:0] = for_display(stop.update.steps)
+        deltas[:0] = [delta for delta in deltas_of(list(stop.versions)) if delta.with_allocation]
+        stopped = {task.name for task in task_plans(stop.update)}
+        for task in tasks:
+            if task.name in stopped:
+                task.action = group.action if task.action == ACTION_CREATE else ACTION_STOP
+    _write_counts(first_pass, out.first_pass)
+    for kind, counts, times in steps:
         step = out.rollout.add(kind=kind, times=times)
         if kind == STEP_KIND_SCHEDULE:
             _write_counts(counts, step.counts)
-    out.tasks.extend(task_plans(update))
-    if update.new and not update.old:
-        write_outline(update.new.group, masker, out.outline)
-    export_deltas(deltas_of(versions), masker, out.registrations)
+    out.tasks.extend(tasks)
+    export_deltas(deltas, masker, out.registrations)
 
 
 def _write_fates(fates: Fates, out: GroupPlan) -> None:
@@ -168,9 +173,8 @@ def _write_fates(fates: Fates, out: GroupPlan) -> None:
     alike: dict[tuple[int, Fate.ValueType, bool, bool, Reason], list[str]] = {}
     for one in fates.cohorts:
         if one.members:
-            fate = FATE_UNTOUCHED if one.reason is Reason.ROLLOUT_STALLS else one.fate
             version = -1 if one.condition.version is None else one.condition.version
-            key = version, fate, one.first_pass, one.by_chance, one.reason
+            key = version, fate_in_the_end(one), one.first_pass, one.by_chance, one.reason
             alike.setdefault(key, []).extend([member.id for member in one.members])
     for key in sorted(alike, key=lambda key: (-key[0], key[1], not key[2], key[3], key[4].name)):
         version, verdict, first_pass, by_chance, reason = key

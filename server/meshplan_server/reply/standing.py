@@ -49,7 +49,7 @@ def write_standing(update: JobUpdate, out: pb.Standing) -> None:
 
 
 def _parts(count: pb.VersionCount, whole: pb.Standing) -> list[str]:
-    where = f" on version {count.version}" * (count.version != whole.version)
+    where = "" if count.version == whole.version else f" on version {count.version}"
     parts = (
         (count.canaries, _canaries(count.canaries) + where),
         (count.running, f"{count.running}{where or ' running'}"),

@@ -1,9 +1,9 @@
 """Repeats a job's variables as the flags of a printed command."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
+from meshplan.v1.input_pb2 import JobFile, Masking
 from meshplan.v1.runbook_pb2 import RunbookStep
 from meshplan_server.base.shell import word
 from meshplan_server.jobspec import WrittenJob
@@ -11,12 +11,15 @@ from meshplan_server.masking import Masker
 
 
 def variable_flags(
-    request: PlanUpdateRequest, written: WrittenJob, step: RunbookStep
+    file: JobFile,
+    variable_files: Iterable[str],
+    written: WrittenJob,
+    masking: Masking,
+    step: RunbookStep,
 ) -> Iterator[str]:
     """A withheld value is read from a shell variable, which is added to `step`."""
-    file = request.desired.file
-    yield from (f"-var-file {word(name)}" for name in request.submission.variable_files)
-    masker = Masker(options=request.masking)  # a command is masked even if secrets are shown
+    yield from (f"-var-file {word(name)}" for name in variable_files)
+    masker = Masker(options=masking)  # a command is masked even if secrets are shown
     masker.learn(written)
     for name, value in sorted(file.variables.items()):
         if not masker.may_repeat(name, value):

@@ -184,6 +184,26 @@ class PlanUpdateRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ConsulDatacentersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CURRENT_FIELD_NUMBER: _builtins.int
     DESIRED_FIELD_NUMBER: _builtins.int
     TARGET_FIELD_NUMBER: _builtins.int
@@ -199,6 +219,7 @@ class PlanUpdateRequest(_message.Message):
     OTHER_JOBS_FIELD_NUMBER: _builtins.int
     ASSUMPTIONS_FIELD_NUMBER: _builtins.int
     NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    CONSUL_DATACENTERS_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     preserve_counts: _builtins.bool
@@ -255,6 +276,10 @@ class PlanUpdateRequest(_message.Message):
     def not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
         """What the caller did not look at in making this request. The reply repeats it."""
 
+    @_builtins.property
+    def consul_datacenters(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The Consul datacenter of each Nomad datacenter, as in `FleetOptions`."""
+
     def __init__(
         self,
         *,
@@ -273,10 +298,11 @@ class PlanUpdateRequest(_message.Message):
         other_jobs: _abc.Iterable[_input_pb2.JobInput] | None = ...,
         assumptions: _abc.Iterable[_diagnostic_pb2.Assumption] | None = ...,
         not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
+        consul_datacenters: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "masking", b"masking", "render", b"render", "submission", b"submission", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "masking", b"masking", "not_checked", b"not_checked", "other_jobs", b"other_jobs", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "current", b"current", "desired", b"desired", "gate", b"gate", "masking", b"masking", "not_checked", b"not_checked", "other_jobs", b"other_jobs", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

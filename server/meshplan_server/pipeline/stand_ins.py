@@ -1,20 +1,18 @@
-"""Writes into a plan what reading its jobs took for granted, and the edits that stand-ins hide."""
+"""What stand-ins hide from a plan: values, counts, and edits that give the same value with them."""
 
 from collections.abc import Iterator
 
 from meshplan.v1 import diagnostic_pb2
+from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import (
-    ACTION_IN_PLACE,
-    ACTION_NONE,
     ACTION_UNKNOWN,
     CHANGE_KIND_MODIFIED,
     Change,
 )
-from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.source import export_span
 from meshplan_server.diff import Difference
-from meshplan_server.plan.job_update import JobUpdate
+from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.schema import paths
 from meshplan_server.schema.paths import Path
 
@@ -22,10 +20,13 @@ STAND_IN = "stand-in"
 NOT_KNOWN = "it rests on a stand-in, so it may or may not change"
 
 
-def assumed_in_reading(update: JobUpdate) -> Iterator[diagnostic_pb2.Assumption]:
-    """Of two with one code, the desired job's."""
-    sides = filter(None, (update.before, update.after))
-    return iter({one.code: one for side in sides for one in side.written.assumptions}.values())
+def is_count_unknown(group: GroupUpdate) -> bool:
+    """Whether a version's count is a stand-in, so that the plan's numbers are made up."""
+    for version in filter(None, (group.old, group.new)):
+        unknowns = version.admitted.written.unknowns if version.admitted else None
+        if unknowns and version.at.child("count") in unknowns.recipes:
+            return True
+    return False
 
 
 def is_not_shown(update: JobUpdate, difference: Difference) -> bool:
@@ -37,26 +38,16 @@ def is_not_shown(update: JobUpdate, difference: Difference) -> bool:
     return is_guessed and not after.written.unknowns.are_named_in(str(difference.after))
 
 
-def write_unknowns(update: JobUpdate, reply: PlanUpdateResponse) -> None:
-    reply.assumptions.extend(assumed_in_reading(update))
-    if not (update.before and update.after):
-        return
-    for change in _hidden_edits(update.before, update.after, reply):
-        reply.job_changes = True
-        if change.path.text:
-            reply.changes.append(change)
-        for group in reply.groups:
-            if change.group in ("", group.name) and group.action in (ACTION_NONE, ACTION_IN_PLACE):
-                group.action, group.unchanged = ACTION_UNKNOWN, False
-                group.causes.append(change)
-
-
-def _hidden_edits(
-    before: AdmittedJob, after: AdmittedJob, reply: PlanUpdateResponse
-) -> Iterator[Change]:
+def hidden_edits(update: JobUpdate) -> Iterator[Change]:
     """Edits that give the same value with the stand-ins, as one to a branch that is not taken."""
+    before, after = update.before, update.after
+    if not (before and after):
+        return
     old, new = _recipes(before), _recipes(after)
-    shown = {change.path.text for change in reply.changes} if old or new else set()
+    shown = {
+        _printed((after if difference.new_path is not None else before).job, difference.path)
+        for difference in (update.differences if old or new else ())
+    }
     around = {outer for text in shown for outer in _and_around(text)}
     for text, (side, path, _) in (old | new).items():
         if text in old and text in new and old[text][2] == new[text][2]:
@@ -74,13 +65,19 @@ def _hidden_edits(
 
 def _recipes(side: AdmittedJob) -> dict[str, tuple[AdmittedJob, Path, str]]:
     """By the printed path, which is the same wherever a named block has moved."""
-    found = {}
-    for path, recipe in side.written.unknowns.recipes.items() if side.written.unknowns else ():
-        if recipe:
-            printed = diagnostic_pb2.Path()
-            paths.export(side.written.job, path, printed)
-            found[printed.text] = side, path, recipe
-    return found
+    written = side.written
+    recipes = written.unknowns.recipes if written.unknowns else {}
+    return {
+        _printed(written.job, path): (side, path, recipe)
+        for path, recipe in recipes.items()
+        if recipe
+    }
+
+
+def _printed(job: Job, path: Path) -> str:
+    printed = diagnostic_pb2.Path()
+    paths.export(job, path, printed)
+    return printed.text
 
 
 def _and_around(text: str) -> list[str]:

@@ -1,0 +1,189 @@
+"""The methods about one job, as views of the pipeline."""
+
+from dataclasses import replace
+
+from meshplan.v1 import plan_service_pb2 as api
+from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE
+from meshplan_server import render
+from meshplan_server.base.cancellation import stop_if_cancelled
+from meshplan_server.base.problems import has_errors
+from meshplan_server.callers.entries import Consul
+from meshplan_server.callers.sites import key_of
+from meshplan_server.cluster import ClusterState
+from meshplan_server.cluster.history import History
+from meshplan_server.findings import inputs, of_a_job
+from meshplan_server.findings.loop import RuleLoop
+from meshplan_server.intake import Intake, target_of, updates
+from meshplan_server.jobspec.to_json import to_json
+from meshplan_server.masking import Masker
+from meshplan_server.nomad.target import Target
+from meshplan_server.pipeline import assumptions, not_checked
+from meshplan_server.pipeline.gate import Gate, Tally
+from meshplan_server.pipeline.job import Context, plan_job
+from meshplan_server.pipeline.mesh import plan_mesh, with_findings_across
+from meshplan_server.pipeline.plan import Plan, summary_of
+from meshplan_server.pipeline.roster import Roster, SeenJob
+from meshplan_server.plan import JobUpdate
+from meshplan_server.plan.assumptions import assumptions_of
+from meshplan_server.plan.registration_changes import RegistrationChanges, standing
+from meshplan_server.registrations.delta import in_safe_order
+from meshplan_server.reply.plan import write_plan
+from meshplan_server.reply.registrations import export_deltas, export_entry
+from meshplan_server.reply.runbook import Runbook, Submitting
+
+
+def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
+    """Raises InvalidInputError only for a bad target or options."""
+    gate = Gate(request.gate, request.suppressions)
+    masker = Masker(request.show_secrets, request.masking)
+    target, intake = Target(request.target), Intake(masker)
+    written = intake.read(request.job, "job")
+    if written.is_stored:
+        target = Target(request.target, written.job)
+    admitted = intake.submitted(written, target, "job")
+    reply = api.ParseJobResponse(diagnostics=intake.diagnostics, file_queries=written.file_queries)
+    target.export(reply.target)
+    reply.assumptions.extend(written.assumptions)
+    if written.unknowns:
+        reply.stand_ins.CopyFrom(written.unknowns.used)
+    if not admitted or has_errors(intake.diagnostics):
+        reply.conclusion = CONCLUSION_INCOMPLETE
+        reply.conclusion_reasons.append("incomplete: a job has errors")
+        return reply
+
+    job, loop, tally = summary_of(admitted.job), RuleLoop(), Tally()
+    findings, suppressed = gate.sift(of_a_job.in_job(loop, admitted), job)
+    tally.add_findings(findings)
+    entries = gate.marked([*loop.not_checked, *not_checked.of_stand_ins(admitted)], job)
+    reply.MergeFrom(
+        api.ParseJobResponse(
+            findings=findings,
+            suppressed=suppressed,
+            assumptions=assumptions.of_drivers(admitted.job.groups),
+            **gate.conclude(tally, entries)._asdict(),
+        )
+    )
+    masker.scrub(reply)
+    reply.job.CopyFrom(written.job)
+    if not written.unknowns:
+        reply.nomad_json = to_json(admitted.job, target)
+    return reply
+
+
+def plan_update(request: api.PlanUpdateRequest) -> api.PlanUpdateResponse:
+    gate = Gate(request.gate, request.suppressions)
+    render.check_options(request.render)
+    masker = Masker(request.show_secrets, request.masking)
+    intake, context = Intake(masker), Context(gate, Consul(request.consul, request.cluster.unread))
+    plan = _in_its_mesh(plan_job(_update(request, intake), context), request, context)
+    reply, tally = write_plan(plan, intake.diagnostics, masker), Tally()
+    tally.add_plan(plan)
+    concluded = gate.conclude(tally, reply.not_checked)
+    reply.conclusion = concluded.conclusion
+    reply.conclusion_reasons.extend(concluded.conclusion_reasons)
+    if request.HasField("submission") and plan.update.after:
+        file, masking = request.desired.file, request.masking
+        submitting = Submitting(plan.update, reply, request.submission, file, masking)
+        reply.runbook.extend(Runbook.of(submitting, masker).steps(reply.findings))
+    reply.rendered = render.render_plan(reply, request.render)
+    return reply
+
+
+def list_registrations(request: api.ListRegistrationsRequest) -> api.ListRegistrationsResponse:
+    masker = Masker(request.show_secrets, request.masking)
+    intake = Intake(masker)
+    running = intake.one_running(request.job, request.target, "job")
+    reply = api.ListRegistrationsResponse(
+        job=summary_of(running.job), diagnostics=intake.diagnostics
+    )
+    running.target.export(reply.target)
+    reply.assumptions.extend([*running.target.assumptions(), *running.written.assumptions])
+    registered = list(standing(history := History(running, ClusterState(request.cluster))))
+    masker.learn_versions(history)
+    for entry, allocation, instances in registered:
+        export_entry(entry, allocation, masker, reply.registrations.add(instances=instances))
+    masker.scrub(reply)
+    return reply
+
+
+def diff_registrations(request: api.DiffRegistrationsRequest) -> api.DiffRegistrationsResponse:
+    """The pipeline as far as the registrations. Its reply has no findings, so no rule runs."""
+    masker = Masker(request.show_secrets, request.masking)
+    intake = Intake(masker)
+    update = _update(request, intake)
+    registrations = RegistrationChanges(update)
+    deltas_of = (
+        registrations.of_allocations if update.cluster.has_allocations else registrations.of_group
+    )
+    deltas = in_safe_order(delta for group in update.of_every_version for delta in deltas_of(group))
+    masker.learn_versions(update.history)
+    reply = api.DiffRegistrationsResponse(
+        job=summary_of(update.job),
+        diagnostics=intake.diagnostics,
+        assumptions=[*assumptions_of(update, deltas), *assumptions.of_reading(update)],
+    )
+    update.target.export(reply.target)
+    export_deltas(deltas, masker, reply.changes)
+    masker.scrub(reply)
+    return reply
+
+
+def _update(
+    request: api.PlanUpdateRequest | api.DiffRegistrationsRequest, intake: Intake
+) -> JobUpdate:
+    pair = intake.pair(
+        request.current if request.HasField("current") else None,
+        request.desired if request.HasField("desired") else None,
+        request.target,
+    )
+    cluster = ClusterState(request.cluster)
+    return updates.plan(*pair, cluster, preserve_counts=request.preserve_counts)
+
+
+def _in_its_mesh(plan: Plan, request: api.PlanUpdateRequest, context: Context) -> Plan:
+    """The plan, with all that the end of a fleet's plan would add for this one job."""
+    update, cluster, roster = plan.update, request.cluster, Roster()
+    if plan.job_changes:
+        old, new = (SeenJob.of(one) if one else None for one in (update.before, update.after))
+        roster.add_submitted(old, new, plan, was_stopped=update.was_stopped)
+    elif running := update.after or update.before:
+        roster.add_running(SeenJob.of(running), is_stopped=update.was_stopped)
+    masker_of_others = _add_other_jobs(roster, request, update) if request.other_jobs else None
+    across = plan_mesh(
+        roster, context, update.target, cluster, consul_datacenters=request.consul_datacenters
+    )
+    if masker_of_others:
+        for found in across.findings:
+            masker_of_others.scrub(found.finding)
+    entries = [
+        *inputs.whatever_the_change(cluster.unread),
+        *across.not_checked,
+        *request.not_checked,
+    ]
+    return replace(
+        with_findings_across(plan, across.findings),
+        not_checked=context.gate.marked([*plan.not_checked, *entries], plan.job),
+        assumptions=[
+            *plan.assumptions,
+            *context.consul.assumptions(),
+            *assumptions.of_the_cluster(cluster),
+            *request.assumptions,
+        ],
+    )
+
+
+def _add_other_jobs(roster: Roster, request: api.PlanUpdateRequest, update: JobUpdate) -> Masker:
+    """Returns a masker that knows their text, which the planned job's own masker does not."""
+    masker, planned = Masker(request.show_secrets, request.masking), set(roster.members)
+    for version in filter(None, (update.before, update.after)):
+        masker.meet(version.written)
+    for given in request.other_jobs:
+        stop_if_cancelled()
+        intake = Intake(Masker(request.show_secrets, request.masking))
+        written = intake.read(given, "other_jobs")
+        running = intake.running(written, target_of(request.target, written, None), "other_jobs")
+        roster.has_unreadable_jobs |= has_errors(intake.diagnostics)
+        if running and key_of(running.job) not in planned:
+            masker.meet(written)
+            roster.add_running(SeenJob.of(running))
+    return masker

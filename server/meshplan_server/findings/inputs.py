@@ -1,0 +1,156 @@
+"""The inputs that rules declare. Each tells what of it is missing, if that bears on the change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from meshplan.v1 import unread_pb2 as pb
+from meshplan.v1.conclusion_pb2 import NotChecked
+from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED
+from meshplan.v1.task_pb2 import Task
+from meshplan_server.base.text import quote
+from meshplan_server.callers.graph import Mesh
+from meshplan_server.callers.model import PROXIED, Way
+from meshplan_server.nomad.job_types import runs_on_every_node
+from meshplan_server.plan import JobUpdate
+from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.startup import drivers
+from meshplan_server.startup.group import GroupStartup
+
+if TYPE_CHECKING:
+    from meshplan_server.findings.placement import Replayed
+
+# Each fact that an input below asks for. A fact that is not listed bears on every change.
+_ROOM = (pb.FACT_NODES, pb.FACT_ALLOCATIONS)
+_PREEMPTION = (pb.FACT_SCHEDULER, pb.FACT_PRIORITIES)
+_NAMES = (pb.FACT_NAMESPACES, pb.FACT_NODE_POOLS)
+_OF_THE_MESH = (pb.FACT_OTHER_JOBS, pb.FACT_CONFIG_ENTRIES)
+_OF_THE_JOB = (pb.FACT_VERSIONS, pb.FACT_DEPLOYMENT, pb.FACT_VOLUMES)
+_DECLARED = (*_ROOM, *_PREEMPTION, *_NAMES, *_OF_THE_MESH, *_OF_THE_JOB)
+
+
+def whatever_the_change(unread: Sequence[pb.Unread]) -> list[NotChecked]:
+    """The outages, which no answer may pass over, and the facts that no input asks for."""
+    entries = zip(unread, worded(unread), strict=True)
+    return [entry for given, entry in entries if entry.required or given.fact not in _DECLARED]
+
+
+def driver_schemas(group: GroupStartup) -> Iterator[NotChecked]:
+    """What each driver accepts. The `config` of a task that already runs has been accepted."""
+    running = {task.name: task for task in group.previous.group.tasks} if group.previous else {}
+
+    def is_edited(task: Task) -> bool:
+        old = running.get(task.name)
+        return not old or (old.driver, old.config) != (task.driver, task.config)
+
+    unknown = (task for task in group.group.tasks if not drivers.is_checked(task.driver))
+    for driver in dict.fromkeys(task.driver for task in unknown if is_edited(task)):
+        yield NotChecked(
+            code="driver-not-checked",
+            what=f"whether driver {quote(driver)} accepts its config",
+            why="meshplan does not know this driver",
+            fix="try the task on a client that has the driver",
+            group=group.group.name,
+        )
+
+
+def versions(group: GroupAnalysis) -> list[NotChecked]:
+    """The job's earlier versions, from which its running allocations may have started.
+
+    A rule that declares this is also run over those versions, to find what never took effect.
+    """
+    return _missing(group.job.cluster.unread, [pb.FACT_VERSIONS], not group.job.will_stop)
+
+
+def deployment(group: GroupAnalysis) -> list[NotChecked]:
+    return _missing(group.job.cluster.unread, [pb.FACT_DEPLOYMENT], not group.job.will_stop)
+
+
+def names(job: Replayed) -> list[NotChecked]:
+    """The cluster's namespaces and node pools."""
+    update = job.update
+    return _missing(update.cluster.unread, _NAMES, update.changes and not update.will_stop)
+
+
+def room(job: Replayed) -> Iterator[NotChecked]:
+    """The nodes, what runs on them, and the volumes that the job names."""
+    update, has_volumes = job.update, any(group.volumes for group in job.update.job.groups)
+    if not _asks_for_room(update):
+        return
+    facts = (*_ROOM, pb.FACT_VOLUMES) if has_volumes else _ROOM
+    if missing := _missing(update.cluster.unread, facts, True):
+        yield from missing
+        return
+    for name, outcome in job.outcomes.items():
+        if outcome.verdict == FIT_VERDICT_UNSPECIFIED:
+            yield NotChecked(
+                code="fit-not-known",
+                what="whether the rollout fits",
+                why="; ".join(outcome.notes) or "too little is known of the cluster",
+                fix="plan against the whole cluster, or try the first pass with `nomad job plan`",
+                group=name,
+            )
+
+
+def preemption(job: Replayed) -> list[NotChecked]:
+    """Whom the job may evict. That is no question if it fits, or if its room is not known."""
+    is_short = any(
+        outcome.evicts or outcome.verdict not in (FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED)
+        for outcome in job.outcomes.values()
+    )
+    return _missing(job.update.cluster.unread, _PREEMPTION, is_short)
+
+
+def other_jobs(mesh: Mesh) -> Iterator[NotChecked]:
+    """The jobs that stay as they are. They matter only if the change edits a call or a service."""
+    if not (mesh.unread or mesh.has_unreadable_jobs):
+        return
+    is_edited = mesh.new_calls() or mesh.withdrawn_offers() or mesh.writes_config_entries()
+    yield from _missing(mesh.unread, [pb.FACT_OTHER_JOBS], bool(is_edited))
+    if is_edited and mesh.has_unreadable_jobs:
+        yield NotChecked(
+            code="incomplete-mesh",
+            what="whether the change cuts a call of every other job",
+            why="some jobs could not be read",
+            fix="mend the errors that are shown for them",
+        )
+
+
+def config_entries(mesh: Mesh) -> Iterator[NotChecked]:
+    """Consul's config entries. They bear only on the calls that a proxy makes."""
+    if not (mesh.unread or mesh.consul.unreadable):
+        return
+    kept = {offer.identity for offer in mesh.after.every_offer()}
+    is_edited = any(call.kind in PROXIED for call in mesh.new_calls()) or any(
+        offer.way is Way.DIRECTLY and offer.identity not in kept
+        for offer in mesh.withdrawn_offers()
+    )
+    yield from _missing(mesh.unread, [pb.FACT_CONFIG_ENTRIES], is_edited)
+    for entry in mesh.consul.unreadable if is_edited or mesh.consul.is_edited else ():
+        yield NotChecked(
+            code="config-entries-not-read",
+            what="whether Consul's intentions and routes allow the calls",
+            why=f"a config entry could not be read: {entry}",
+            fix="mend the entry, or give it in a form that `consul config write` takes",
+        )
+
+
+def _asks_for_room(update: JobUpdate) -> bool:
+    """Even an update in place must fit, and an unchanged system job starts on any new node."""
+    places = any(group.counts.place or group.counts.destructive for group in update.groups)
+    return not update.will_stop and (update.changes or places or runs_on_every_node(update.job))
+
+
+def _missing(
+    unread: Sequence[pb.Unread], facts: Sequence[pb.Fact.ValueType], bears_on_the_change: bool
+) -> list[NotChecked]:
+    return worded(one for one in unread if bears_on_the_change and one.fact in facts)
+
+
+def worded(unread: Iterable[pb.Unread]) -> list[NotChecked]:
+    if not (given := list(unread)):
+        return []
+    from meshplan_server.cluster import facts  # a plan with no cluster does not load the table
+
+    return [facts.not_checked(one) for one in given]
