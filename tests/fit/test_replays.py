@@ -8,7 +8,7 @@ import pytest
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_FITS
 from meshplan.v1.input_pb2 import Target
 from meshplan_server.cluster import ClusterState
-from meshplan_server.fit.placing import placers_of
+from meshplan_server.fit.placing import fitters_of
 from meshplan_server.fit.replay import Replay
 from meshplan_server.fit.together import shortages
 from meshplan_server.fit.updates import work_of
@@ -55,21 +55,23 @@ def tight_rollout(draw):
 
 
 def random_end(work, draw):
-    replay = Replay(work, placers_of(work), hopeful=False)
+    replay = Replay(work, fitters_of(work), optimistic=False)
     while True:
-        moves = [(replay.promote, way) for way in replay.promotions()]
+        moves = [(replay.promote, promotion) for promotion in replay.promotions()]
         for one in replay.groups:
             for _ in range(2):
                 turn = one.turn()
-                offers = replay.offers(one, turn, one.placer.candidates(0)) if turn else []
+                placements = replay.try_turn(one, turn, one.fitter.candidates(0)) if turn else []
                 able = [
-                    (replay.move, one, turn, *pair) for pair in offers if replay.accepts(pair[1])
+                    (replay.move, one, turn, *pair)
+                    for pair in placements
+                    if replay.accepts(pair[1])
                 ]
                 if able or not one.begin_pass():
                     break
             moves += able
         if not moves:
-            return {one.placer.name: one.is_done for one in replay.groups}
+            return {one.fitter.name: one.is_done for one in replay.groups}
         action, *arguments = draw.choice(moves)
         action(*arguments)
 

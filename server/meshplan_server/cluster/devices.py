@@ -1,4 +1,4 @@
-"""Which of a node's devices answer a request."""
+"""Finds which of a node's devices match a task's `device` block."""
 
 from typing import NamedTuple
 
@@ -23,14 +23,14 @@ _UNITS = {
 
 
 class _Quantity(NamedTuple):
-    """Only two of one kind can be compared."""
+    """One side of a device constraint. Only quantities of the same kind can be compared."""
 
     kind: str
     value: str | float
 
 
 def healthy_instances(device: Device, request: Request) -> list[str]:
-    """Empty unless the device is of the kind asked for."""
+    """The IDs of the device's healthy instances, if it is of the kind that is asked for."""
     parts = request.name.split("/", 2)
     own = [device.type] if len(parts) == 1 else [device.vendor, device.type, device.name]
     if any(asked not in ("", has) for asked, has in zip(parts, own, strict=False)):

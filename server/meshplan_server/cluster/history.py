@@ -18,6 +18,8 @@ _ENDED = ("successful", "failed", "cancelled")
 
 
 class GroupDeployment(NamedTuple):
+    """One group's part in a deployment."""
+
     wants_canaries: bool = False
     promoted: bool = False
     canaries: frozenset[str] = frozenset()  # their IDs
@@ -28,7 +30,9 @@ class GroupDeployment(NamedTuple):
 
 
 class Deployment(NamedTuple):
-    id: str  # empty if only its canaries show that there is one
+    """The job's latest deployment, as it was given or as its canaries show it."""
+
+    id: str  # empty if the deployment was not given
     version: int | None
     status: str
     groups: dict[str, GroupDeployment]
@@ -56,7 +60,7 @@ class History:
 
     @cached_property
     def version(self) -> int | None:
-        """The current job's number. A file has none, and is taken to be the newest in sight."""
+        """The current job's version. A file has none, and counts as the newest that is known."""
         if self.current and self.current.job.HasField("version"):
             return self.current.job.version
         seen = {*self._texts, *(allocation.version for allocation in self._all_allocations())}
@@ -67,7 +71,7 @@ class History:
         return self.version if number is None else number
 
     def job(self, version: int | None) -> AdmittedJob | None:
-        """None if that version cannot be had. Each is read once, when it is first asked for."""
+        """One version of the job, or None if it was not given. Each is read only once."""
         if version is None or version == self.version:
             return self.current
         if version not in self._read:
@@ -75,12 +79,12 @@ class History:
         return self._read[version]
 
     def earlier_jobs(self) -> list[AdmittedJob]:
-        """Those that have been asked for."""
+        """The earlier versions that have been read so far."""
         return [job for job in self._read.values() if job]
 
     @cached_property
     def deployment(self) -> Deployment | None:
-        """The latest. It says nothing of allocations that are only imagined."""
+        """The job's latest deployment. It counts only if the job's allocations are given too."""
         if not (self.current and self.is_given):
             return None
         if not self.cluster.knows_deployment:
@@ -98,21 +102,24 @@ class History:
         return Deployment(given.id, version, given.status, groups)
 
     def _deployment_of_the_canaries(self) -> Deployment | None:
-        """Promotion takes the mark off a canary, so one that has it is still waiting."""
+        """Infers a deployment that was not given.
+
+        Promotion takes the mark off a canary, so an allocation that has it is still waiting.
+        """
         groups = {}
         for name, allocations in self.allocations.items():
             if canaries := frozenset(
-                one.id
-                for one in allocations
-                if one.is_canary
-                and one.desired_status == "run"
-                and self.version_of(one) == self.version
+                allocation.id
+                for allocation in allocations
+                if allocation.is_canary
+                and allocation.desired_status == "run"
+                and self.version_of(allocation) == self.version
             ):
                 groups[name] = GroupDeployment(wants_canaries=True, canaries=canaries)
         return Deployment("", self.version, "running", groups) if groups else None
 
     def _all_allocations(self) -> Iterator[Allocation]:
-        return (one for of_group in self.allocations.values() for one in of_group)
+        return (allocation for of_group in self.allocations.values() for allocation in of_group)
 
     def _stored(self, version: int) -> AdmittedJob | None:
         assert self.current

@@ -1,4 +1,4 @@
-"""Which nodes a job's datacenters and node pool let it use: `readyNodesInDCsAndPool`."""
+"""Tells which nodes a job's datacenters and node pool let it use."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class NodeFilter:
         self._pool = job.node_pool or "default"
 
     def disjoint_from(self, other: NodeFilter) -> set[str]:
-        """The fields by which no node can be in both."""
+        """The fields of the job that keep any node from passing both filters."""
         overlaps = {
             "datacenters": not self._datacenters.isdisjoint(other._datacenters)
             or self._has_a_pattern_for(other)
@@ -28,11 +28,11 @@ class NodeFilter:
         return {field for field, overlap in overlaps.items() if not overlap}
 
     def covers(self, other: NodeFilter) -> bool:
-        """Whether every node of the other is surely one of its own."""
+        """Whether every node that passes the other filter certainly passes this one."""
         return self._pool in (other._pool, "all") and all(map(self._has, other._datacenters))
 
     def excludes(self, node: Node) -> set[str]:
-        """The fields that rule the node out."""
+        """The fields of the job that rule the node out. A pool that is not given rules none out."""
         pool = node.node_pool if isinstance(node.node_pool, str) else self._pool
         admits = {
             "datacenters": self._has(node.datacenter),

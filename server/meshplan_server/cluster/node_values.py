@@ -1,4 +1,4 @@
-"""What a side of a constraint comes to on a node, and how Nomad reads a number or a truth."""
+"""Reads the values that constraints name on a node, and parses numbers and booleans as Go does."""
 
 import re
 from collections.abc import Callable
@@ -8,10 +8,10 @@ from msgspec import UNSET, UnsetType
 
 from meshplan_server.cluster.records import Node
 
-# None: the node lacks it. UNSET: its record does not tell.
+# A value is None if the node lacks it, and UNSET if the node's record does not tell.
 Value: TypeAlias = str | UnsetType | None
 
-# Without these the record is a stub's, or has been cut down.
+# Every client has these attributes. A record without them is a stub, or has been cut down.
 _ON_EVERY_CLIENT = {"nomad.version", "kernel.name", "cpu.arch"}
 _OF_THE_NODE: dict[str, Callable[[Node], Value]] = {
     "${node.unique.id}": lambda node: node.id,
@@ -44,7 +44,8 @@ def has_driver(node: Node, name: str) -> bool | UnsetType:
     return UNSET if flag is UNSET else bool(truth(flag or ""))
 
 
-def reader(side: str) -> Callable[[Node], Value]:
+def getter(side: str) -> Callable[[Node], Value]:
+    """A function that gives the value of one side of a constraint on any node."""
     if not side.startswith("${"):
         return lambda _: side
     name = side[len("${attr.") :].removesuffix("}")

@@ -22,7 +22,7 @@ _TERM = re.compile(r"(~>|[<>!]=|[<>=]|)\s*(.*)", re.S)
 
 
 def holds(name: str, left: str | None, right: str | None) -> bool:
-    """None is a side that the node does not have."""
+    """Whether the operator `name` holds. A side is None if the node lacks that value."""
     if name in ("is_set", "is_not_set"):
         return (left is not None) == (name == "is_set")
     if name in ("!=", "not"):
@@ -67,7 +67,7 @@ class _Version(NamedTuple):
         return self.numbers + (0,) * (length - len(self.numbers))
 
     def key(self, length: int) -> tuple[tuple[int, ...], bool, list[tuple[int, int, str]]]:
-        """A pre-release comes before its release, and in it a number before a word."""
+        """The sort key. A pre-release precedes its release, and in it numbers precede words."""
         parts = [
             (0, len(part), part) if part.isdigit() else (1, 0, part)
             for part in self.prerelease.split(".")

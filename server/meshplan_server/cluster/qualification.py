@@ -1,4 +1,4 @@
-"""Whether a node qualifies for a group, whatever runs on it."""
+"""The one test of whether a node qualifies for a group. The room on the node plays no part."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from meshplan_server.cluster import devices, node_values, operators
 from meshplan_server.cluster.node_classes import classes_of
 from meshplan_server.cluster.node_filter import NodeFilter
 from meshplan_server.cluster.records import Node
-from meshplan_server.cluster.refusals import Certainty, Refusal, strongest, untold
+from meshplan_server.cluster.refusals import Certainty, Refusal, not_given, strongest
 from meshplan_server.cluster.state import ClusterState
 from meshplan_server.cluster.volumes import VolumeRequest
 from meshplan_server.nomad.target import Target
@@ -25,18 +25,18 @@ _DISTINCT = ("distinct_hosts", "distinct_property")
 _UNIQUE = ("${node.unique.", "${attr.unique.", "${meta.unique.")
 
 
-def spelt(constraint: Constraint) -> str:
+def constraint_text(constraint: Constraint) -> str:
     value = f" {quote(constraint.value)}" if constraint.value else ""
     return f"{quote(constraint.attribute)} {constraint.operator}{value}"
 
 
 class _ConstraintTest:
-    """A constraint. Nodes have few different values, so each answer is kept."""
+    """Tests nodes against one constraint. They have few different values, so answers are kept."""
 
     def __init__(self, constraint: Constraint, at: Path) -> None:
         self.constraint, self.at = constraint, at
         self.sides = constraint.attribute, constraint.value
-        self._left, self._right = map(node_values.reader, self.sides)
+        self._left, self._right = map(node_values.getter, self.sides)
         self._answers: dict[tuple[node_values.Value, node_values.Value], Refusal | None] = {}
 
     def refusal(self, node: Node) -> Refusal | None:
@@ -45,15 +45,17 @@ class _ConstraintTest:
             answer, rule = None, self.constraint
             if left is UNSET or right is UNSET:
                 side = rule.attribute if left is UNSET else rule.value
-                answer = untold("constraint", f"the node's {quote(side)}", self.at)
+                answer = not_given("constraint", f"the node's {quote(side)}", self.at)
             elif not operators.holds(rule.operator, left, right):
-                answer = Refusal("constraint", f"constraint {spelt(rule)} is not met", self.at)
+                answer = Refusal(
+                    "constraint", f"constraint {constraint_text(rule)} is not met", self.at
+                )
             self._answers[sides] = answer
         return self._answers[sides]
 
 
 class Qualification:
-    """Each method gives the reason against a node, or None."""
+    """Tests nodes for one group. Each test gives the reason against the node, or None."""
 
     def __init__(
         self, cluster: ClusterState, job: Job, at: Path, target: Target, waived: Path | None = None
@@ -120,6 +122,7 @@ class Qualification:
         return strongest(*self._own_refusals(node), *volumes)
 
     def of_volumes(self, node: Node, index: int, adding: int = 0) -> Refusal | None:
+        """Tests a node for the volumes of the allocation that has this index in its name."""
         return strongest(*(one.refusal(node, index, adding) for one in self.volumes))
 
     def _of_location(self, node: Node) -> Refusal | None:
@@ -133,7 +136,7 @@ class Qualification:
         if "datacenters" in fields:
             return Refusal("datacenter", "not in the job's datacenters", ROOT.child("datacenters"))
         if node.node_pool is UNSET and self._job.node_pool not in ("", "default", "all"):
-            return untold("pool", "the node's pool")
+            return not_given("pool", "the node's pool")
         text = f"not in node pool {quote(self._job.node_pool or 'default')}"
         return Refusal("pool", text, ROOT.child("node_pool")) if fields else None
 
@@ -155,6 +158,7 @@ class Qualification:
         return self._by_node[node.id]
 
     def _of_class(self, node: Node) -> Refusal | None:
+        """Tells if Nomad may judge the node by another of its computed class, which differs."""
         kinds = self._node_classes.mixed.get(node.computed_class)
         if not kinds or not self._is_judged_by_class:
             return None
@@ -186,7 +190,7 @@ class Qualification:
         for name, at in self._drivers.items():
             works = node_values.has_driver(node, name)
             if works is UNSET:
-                yield untold("driver", f"the state of driver {quote(name)}", at)
+                yield not_given("driver", f"the state of driver {quote(name)}", at)
             elif not works:
                 yield Refusal("driver", f"driver {quote(name)} is missing or unhealthy", at)
 
@@ -194,7 +198,7 @@ class Qualification:
         for request, at in self._devices:
             found = node.node_resources.devices if node.node_resources else UNSET
             if found is UNSET:
-                yield untold("devices", "the node's devices", at)
+                yield not_given("devices", "the node's devices", at)
             elif (
                 sum(len(devices.healthy_instances(d, request)) for d in found or ()) < request.count
             ):
@@ -207,13 +211,13 @@ class Qualification:
         at, mode = self._at.child("networks", 0), network.mode or "host"
         resources = node.node_resources
         if not resources or resources.networks is UNSET:
-            return untold("network", "the node's networks", at)
+            return not_given("network", "the node's networks", at)
         if all((one.mode or "host") != mode for one in resources.networks or ()):
             return Refusal("network", f"network mode {quote(mode)} is missing", at.child("mode"))
         for index, port in enumerate(network.ports):
-            alias = node_values.reader(port.host_network or "default")(node)
+            alias = node_values.getter(port.host_network or "default")(node)
             if alias is UNSET or resources.node_networks is UNSET:
-                return untold("network", "the node's host networks", at)
+                return not_given("network", "the node's host networks", at)
             networks = resources.node_networks or ()
             if all(one.alias != alias for each in networks for one in each.addresses or ()):
                 text = f"host network {quote(port.host_network)} is missing"
@@ -228,5 +232,5 @@ def readiness(node: Node) -> Refusal | None:
             return Refusal("status", "not ready")
         return Refusal("status", "draining" if availability == "draining" else "not eligible")
     if node.status is UNSET or node.scheduling_eligibility is UNSET:
-        return untold("status", "the node's status")
+        return not_given("status", "the node's status")
     return None

@@ -17,6 +17,7 @@ class Refusal(NamedTuple):
     text: str  # the same for every node that is refused for this reason
     at: Path | None = None
     certainty: Certainty = Certainty.CERTAIN
+    # Where an amount runs out, these are how much is asked for and how much the node has left.
     needed: int = 0
     free: int = 0
 
@@ -25,12 +26,13 @@ class Refusal(NamedTuple):
         return self.certainty is Certainty.CERTAIN
 
 
-def untold(kind: str, what: str, at: Path | None = None) -> Refusal:
+def not_given(kind: str, what: str, at: Path | None = None) -> Refusal:
+    """A refusal that says only that the request lacks what would decide the question."""
     return Refusal(kind, f"the request does not give {what}", at, Certainty.UNKNOWN)
 
 
 def strongest(*refusals: Refusal | None) -> Refusal | None:
-    """The first that is certain, or else the first."""
+    """The first of the refusals that is certain, or else the first of any kind."""
     doubt = None
     for refusal in refusals:
         if refusal and refusal.is_certain:

@@ -9,16 +9,16 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.cluster.timing import instant
 
-# Stands for a version that Nomad has collected, and is below every one that it has.
+# This stands for a version that Nomad has garbage-collected. It is below every real version.
 COLLECTED = -1
 
 
 class Start(NamedTuple):
-    """Versions of the job. An update in place moves only `runs`."""
+    """The versions of the job that an allocation runs now, and that it and its tasks started on."""
 
-    runs: int
+    runs: int  # only this one moves at an update in place
     allocation: int
-    tasks: tuple[tuple[str, int], ...] = ()  # the running ones whose start time is given
+    tasks: tuple[tuple[str, int], ...] = ()  # by name, for running tasks whose start is given
 
 
 class Submissions:
@@ -26,12 +26,18 @@ class Submissions:
 
     def __init__(self, job: Job, cluster: ClusterState) -> None:
         headers = cluster.version_headers(job)
-        self._versions = {one.version for one in headers}
-        self._indexes = {one.version: at for one in headers if (at := one.job_modify_index)}
-        self._times = {one.version: at for one in headers if (at := one.submit_time)}
+        self._versions = {header.version for header in headers}
+        self._indexes = {
+            header.version: at for header in headers if (at := header.job_modify_index)
+        }
+        self._times = {header.version: at for header in headers if (at := header.submit_time)}
 
     def start_of(self, allocation: Allocation, runs: int) -> Start:
-        """The servers' indexes place an allocation exactly. Only a clock places a task."""
+        """Finds the versions on which an allocation and its running tasks started.
+
+        The servers' indexes tell that exactly for the allocation. For a task there is only the time
+        on its client's clock.
+        """
         index = allocation.create_index
         first = _in_force(self._indexes, index, runs) if index else COLLECTED
         if first == runs or not runs:
@@ -53,9 +59,12 @@ class Submissions:
 
 
 def _in_force(since: Mapping[int, int], moment: int, newest: int) -> int:
-    """A version was in force only if the very next one is known to have come later."""
+    """The version that was current at `moment`, given when each version came.
+
+    It is COLLECTED if the next version is not known, since that may have come earlier.
+    """
     version = COLLECTED
-    for one, at in since.items():
-        if at <= moment and version < one <= newest:
-            version = one
+    for number, at in since.items():
+        if at <= moment and version < number <= newest:
+            version = number
     return version if version == newest or version + 1 in since else COLLECTED

@@ -1,4 +1,4 @@
-"""What time decides: when a failed allocation is rescheduled, and when a silent one is lost."""
+"""Tells when a failed allocation is rescheduled, and when a disconnected one counts as lost."""
 
 from __future__ import annotations
 
@@ -10,17 +10,19 @@ from meshplan_server.cluster import Allocation
 from meshplan_server.schema.durations import SECOND, nanoseconds
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_SOON_ENOUGH = SECOND  # the scheduler does not wait for less
+_SOON_ENOUGH = SECOND  # the scheduler treats a shorter wait as none
 
 
 class Retry(enum.Enum):
+    """Whether an allocation gets a successor now, later or never."""
+
     DUE = enum.auto()
     LATER = enum.auto()
     NEVER = enum.auto()
 
 
 def retry_of(allocation: Allocation, group: Group, now: int | None) -> Retry:
-    """For an allocation that has failed. `group` is the one that it runs."""
+    """When a failed allocation is rescheduled. `group` is of the version that it runs."""
     if allocation.desired_transition and allocation.desired_transition.force_reschedule:
         return Retry.DUE
     states = (allocation.task_states or {}).values()
@@ -34,7 +36,7 @@ def retry_of(allocation: Allocation, group: Group, now: int | None) -> Retry:
 
 
 def retry_on_disconnect(allocation: Allocation, group: Group, now: int | None) -> Retry:
-    """For one whose node has only now gone silent."""
+    """When an allocation gets a successor, if its node has only now lost touch."""
     delay = _delay(allocation, group.reschedule, now or 0)
     if delay is None or not is_replaced_when_silent(group):
         return Retry.NEVER
@@ -51,7 +53,7 @@ def lost_after(group: Group) -> int:
 
 
 def silent_since(allocation: Allocation) -> int | None:
-    """When it went silent, unless the scheduler has seen it since. A stub does not tell."""
+    """When the allocation's node lost touch. It is None for a stub, or after it has come back."""
     since = None
     for state in allocation.alloc_states or ():
         since = (since or instant(state.time)) if state.value == "unknown" else None
@@ -59,7 +61,7 @@ def silent_since(allocation: Allocation) -> int | None:
 
 
 def _delay(allocation: Allocation, policy: ReschedulePolicy, failed_at: int) -> int | None:
-    """None if it has no attempt left."""
+    """The wait before the next reschedule, in nanoseconds. It is None if no attempt is left."""
     tracker = allocation.reschedule_tracker
     events = (tracker.events if tracker else None) or []
     times = [event.reschedule_time for event in events]

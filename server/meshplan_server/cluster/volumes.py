@@ -11,7 +11,7 @@ from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import records
 from meshplan_server.cluster.records import Node
-from meshplan_server.cluster.refusals import Certainty, Refusal, untold
+from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
 from meshplan_server.cluster.state import ClusterState
 from meshplan_server.schema.paths import Path
 
@@ -20,27 +20,31 @@ AT_THE_LIMIT = "at the volume limit"
 _ONE_WRITER = ("single-node-writer", "multi-node-single-writer")
 
 
+def source_of(volume: Volume, index: int) -> str:
+    """The name of the volume that the allocation with this index in its name asks for."""
+    return f"{volume.source}[{index}]" if volume.per_alloc else volume.source
+
+
 class VolumeRequest:
+    """Tests nodes for one `volume` block of a group."""
+
     def __init__(self, cluster: ClusterState, job: Job, volume: Volume, at: Path) -> None:
         self._cluster, self._job, self.volume, self.at = cluster, job, volume, at
         # By node, the CSI volumes of the job's own allocations, which count even with no claim.
         self.attached: Mapping[str, set[str]] = {}
 
-    def source(self, index: int) -> str:
-        return f"{self.volume.source}[{index}]" if self.volume.per_alloc else self.volume.source
-
     def refusal(self, node: Node, index: int, adding: int) -> Refusal | None:
         """`adding` is how many CSI volumes the rollout may attach to one node before this one."""
         if self.volume.type == "csi":
-            return self._of_csi(node, self.source(index), adding)
-        return self._of_host(node, self.source(index))
+            return self._of_csi(node, source_of(self.volume, index), adding)
+        return self._of_host(node, source_of(self.volume, index))
 
     def _refused(self, text: str, certainty: Certainty = Certainty.CERTAIN) -> Refusal:
         return Refusal("volume", text, self.at, certainty)
 
     def _of_host(self, node: Node, source: str) -> Refusal | None:
         if node.host_volumes is UNSET:
-            return untold("volume", "the node's host volumes", self.at)
+            return not_given("volume", "the node's host volumes", self.at)
         found = (node.host_volumes or {}).get(source)
         if not found:
             return self._refused(f"no host volume {quote(source)}")
@@ -54,7 +58,7 @@ class VolumeRequest:
         asked, job = self.volume, self._job
         found = (self._cluster.host_volumes or {}).get((job.namespace, volume_id))
         if not found or not found.state or found.requested_capabilities is UNSET:
-            return untold("volume", f"the dynamic {name}", self.at)
+            return not_given("volume", f"the dynamic {name}", self.at)
         if found.state != "ready":
             return self._refused(f"{name} is not ready")
         modes = ("single-node-writer", "single-node-reader-only")
@@ -68,26 +72,26 @@ class VolumeRequest:
             return self._refused(f"read_only does not go with access mode {quote(access)}")
         users = (one for one in found.allocations or () if one.holds_room)
         if access == ONE_WRITER_PER_NODE and not all(u.is_of(job.namespace, job.id) for u in users):
-            return untold("volume", f"whether the other job on {name} writes to it", self.at)
+            return not_given("volume", f"whether the other job on {name} writes to it", self.at)
         return None
 
     def _of_csi(self, node: Node, source: str, adding: int) -> Refusal | None:
         volumes, name = self._cluster.csi_volumes, f"CSI volume {quote(source)}"
         found = volumes.get((self._job.namespace, source)) if volumes else None
         if volumes is None or (found and not found.plugin_id):
-            return untold("volume", name, self.at)
+            return not_given("volume", name, self.at)
         if not volumes or not found:
             return self._refused(f"{name} is not registered")
         if obstacle := self._against_a_claim(found):
             return self._refused(f"{name} {obstacle}")
         if node.csi_plugins is UNSET:
-            return untold("volume", "the node's CSI plugins", self.at)
+            return not_given("volume", "the node's CSI plugins", self.at)
         plugin, plugin_name = (node.csi_plugins or {}).get(found.plugin_id), quote(found.plugin_id)
         if not plugin or plugin.healthy is False:
             return self._refused(f"CSI plugin {plugin_name} is missing or unhealthy")
         info = plugin.node_info
         if plugin.healthy is UNSET or not info or info.max_volumes is None:
-            return untold("volume", f"the state of CSI plugin {plugin_name}", self.at)
+            return not_given("volume", f"the state of CSI plugin {plugin_name}", self.at)
         if found.topologies and not _reaches(info.accessible_topology, found.topologies):
             return self._refused(f"outside the topology of {name}")
         keys = {(self._job.namespace, one) for one in self.attached.get(node.id, ())}

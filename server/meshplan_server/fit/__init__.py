@@ -1,1 +1,1 @@
-"""The rollout, replayed on the nodes. A plan with no nodes given imports none of it."""
+"""Replays a rollout on the cluster's nodes, to tell whether it will find room at every step."""

@@ -1,4 +1,4 @@
-"""Replays what a finding is about to advise."""
+"""Replays the rollout as it would be if a finding's advice were taken."""
 
 from __future__ import annotations
 

@@ -5,39 +5,42 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
-from meshplan_server.fit.needs import Holding, Need, minus, plus
-from meshplan_server.fit.placing import Placer
-from meshplan_server.fit.replay import Progress, Replay
-from meshplan_server.fit.room import PLENTY, Site
+from meshplan_server.fit.placing import GroupFitter
+from meshplan_server.fit.replay import GroupReplay, Replay
+from meshplan_server.fit.resources import ResourceAsk, Usage, minus, plus
+from meshplan_server.fit.room import PLENTY, NodeRoom
 from meshplan_server.fit.work import Running
 
 
-def surely_finishes(replay: Replay, group: Progress) -> bool:
+def surely_finishes(replay: Replay, group: GroupReplay) -> bool:
+    """Whether the group is proved to finish from here. False means only that there is no proof."""
     if group.is_done:
         return True
-    waits_for = [one for one in replay.groups if one.due and one is not group]
-    if group.is_canarying and not all(_has_room(replay, one, len(one.due)) for one in waits_for):
+    waits_for = [one for one in replay.groups if one.canaries_due and one is not group]
+    if group.is_canarying and not all(
+        _has_room(replay, one, len(one.canaries_due)) for one in waits_for
+    ):
         return False
-    if _has_room(replay, group, group.placements):
+    if _has_room(replay, group, group.placements_left):
         return True
     return (
-        len(group.missing) <= len(group.due) + len(group.canaries)
-        and all(_hands_over(replay, group.placer, old) for old in group.olds)
-        and _has_room(replay, group, len(group.due))
+        len(group.missing) <= len(group.canaries_due) + len(group.canaries)
+        and all(_hands_over(replay, group.fitter, old) for old in group.olds)
+        and _has_room(replay, group, len(group.canaries_due))
     )
 
 
-def _hands_over(replay: Replay, placer: Placer, old: Running) -> bool:
-    """Whether the old allocation's own room is enough, which no one else can take first."""
-    site, held, layout = old.site, old.holding, replay.layout
-    if not site:
+def _hands_over(replay: Replay, fitter: GroupFitter, old: Running) -> bool:
+    """Whether the successor fits in the old allocation's room, which no other can take first."""
+    room, held, layout = old.room, old.usage, replay.layout
+    if not room:
         return False
-    layout.count(placer.name, site, -1)
-    against = placer.standing(site, old.number) or placer.of_limits(layout, site)
-    layout.count(placer.name, site, 1)
+    layout.count(fitter.name, room, -1)
+    against = fitter.disqualification(room, old.number) or fitter.of_limits(layout, room)
+    layout.count(fitter.name, room, 1)
     if against:
         return False
-    new, doubt = site.offer(minus(layout.load(site), held), placer.need)
+    new, doubt = room.try_beside(minus(layout.load(room), held), fitter.ask)
     if not new or doubt or new.cpu > held.cpu or new.memory > held.memory or new.disk > held.disk:
         return False
     static = [port for port in new.ports if port.number]
@@ -49,60 +52,64 @@ def _hands_over(replay: Replay, placer: Placer, old: Running) -> bool:
     )
 
 
-def _has_room(replay: Replay, group: Progress, own: int) -> bool:
-    """For `own` placements, with no help from what the old allocations give up."""
+def _has_room(replay: Replay, group: GroupReplay, own: int) -> bool:
+    """Whether `own` more placements fit, even if the old allocations give up no room."""
     if not own:
         return True
-    placer = group.placer
-    rivals = [one for one in replay.groups if one is not group and one.placements]
-    if sum(not limit.is_per_node for limit in placer.limits) > 1:
+    fitter = group.fitter
+    others = [one for one in replay.groups if one is not group and one.placements_left]
+    if sum(not limit.is_per_node for limit in fitter.limits) > 1:
         return False
     numbers = {0}
-    if placer.differs_by_index:
-        numbers = {*group.due, *group.missing, *(one.number for one in group.olds)}
-    needs = [placer.need, *(one.placer.need for one in rivals)]
-    everyone = own + sum(one.placements for one in rivals)
+    if fitter.differs_by_index:
+        numbers = {*group.canaries_due, *group.missing, *(one.number for one in group.olds)}
+    asks = [fitter.ask, *(one.fitter.ask for one in others)]
+    everyone = own + sum(one.placements_left for one in others)
 
-    def to_fill(site: Site) -> int:
+    def to_fill(room: NodeRoom) -> int:
         """How many placements, of the largest kind, it takes before the group fits no more."""
-        if any(need.cores for need in needs) or not _divides(placer):
+        if any(ask.cores for ask in asks) or not _divides(fitter):
             return 1
-        return _places(site, replay.layout.load(site), placer.need, needs)
+        return _places(room, replay.layout.load(room), fitter.ask, asks)
 
-    def left_by_rivals(site: Site) -> int:
-        load = _at_its_fullest(replay, placer, site, rivals)
-        holding, doubt = site.offer(load, placer.need) if load else (None, None)
-        if not load or not holding or doubt:
+    def left_by_others(room: NodeRoom) -> int:
+        load = _at_its_fullest(replay, fitter, room, others)
+        usage, doubt = room.try_beside(load, fitter.ask) if load else (None, None)
+        if not load or not usage or doubt:
             return 0
-        return _places(site, load, placer.need, needs[:1]) if _divides(placer) else 1
+        return _places(room, load, fitter.ask, asks[:1]) if _divides(fitter) else 1
 
     return all(
-        _adds_up(replay, placer, number, to_fill, everyone, 0)
-        or _adds_up(replay, placer, number, left_by_rivals, own, everyone - own)
+        _adds_up(replay, fitter, number, to_fill, everyone, 0)
+        or _adds_up(replay, fitter, number, left_by_others, own, everyone - own)
         for number in numbers
     )
 
 
 def _adds_up(
     replay: Replay,
-    placer: Placer,
+    fitter: GroupFitter,
     number: int,
-    places: Callable[[Site], int],
+    places: Callable[[NodeRoom], int],
     wanted: int,
-    of_rivals: int,
+    of_others: int,
 ) -> bool:
-    """`of_rivals` is how many more may count towards a limit on the whole job."""
+    """Whether the `places` of the nodes add up to `wanted`, within any distinct_property limit.
+
+    `of_others` is how many allocations of other groups may also count towards a limit on the whole
+    job.
+    """
     layout = replay.layout
-    shared = next((limit for limit in placer.limits if not limit.is_per_node), None)
+    shared = next((limit for limit in fitter.limits if not limit.is_per_node), None)
     used: Counter[object] = Counter()
-    for site in placer.candidates(number):
-        offer = placer.offer(layout, site, number)
-        if offer.refusal or offer.evicts:
+    for room in fitter.candidates(number):
+        placement = fitter.try_on(layout, room, number)
+        if placement.refusal or placement.evicts:
             continue
-        found = places(site)
+        found = places(room)
         if shared:
-            key = shared.key(site)
-            taken = layout.counts.get(key, 0) + used[key] + (0 if shared.group else of_rivals)
+            key = shared.key(room)
+            taken = layout.counts.get(key, 0) + used[key] + (0 if shared.group else of_others)
             found = max(min(found, shared.most - taken), 0)
             used[key] += found
         if (wanted := wanted - found) <= 0:
@@ -110,50 +117,58 @@ def _adds_up(
     return False
 
 
-def _divides(placer: Placer) -> bool:
-    return placer.need.is_divisible and not any(limit.is_per_node for limit in placer.limits)
+def _divides(fitter: GroupFitter) -> bool:
+    """Whether plain division tells how many of the group's allocations fit on a node."""
+    return fitter.ask.is_divisible and not any(limit.is_per_node for limit in fitter.limits)
 
 
-def _places(site: Site, load: Holding, need: Need, takers: list[Need]) -> int:
-    """One more than how many takers the node can have and still hold `need`, which fits now."""
+def _places(room: NodeRoom, load: Usage, ask: ResourceAsk, competing: list[ResourceAsk]) -> int:
+    """How many placements it takes, at the least, before `ask` no longer fits on the node.
+
+    `ask` fits beside `load` now. Each placement is taken to be as large as the largest of
+    `competing`.
+    """
     spare = [
-        (site.cpu - load.cpu - need.cpu, max(one.cpu for one in takers)),
-        (site.memory - load.memory - need.memory, max(one.memory for one in takers)),
-        (site.disk - load.disk - need.disk, max(one.disk for one in takers)),
-        (site.most_allocations - load.allocations - 1, 1),
+        (room.cpu - load.cpu - ask.cpu, max(one.cpu for one in competing)),
+        (room.memory - load.memory - ask.memory, max(one.memory for one in competing)),
+        (room.disk - load.disk - ask.disk, max(one.disk for one in competing)),
+        (room.most_allocations - load.allocations - 1, 1),
     ]
-    if need.ports:
-        ports = max(site.spare_dynamic_ports(load) - len(need.ports), 0)
-        spare.append((ports, max(len(one.ports) for one in takers)))
+    if ask.ports:
+        ports = max(room.spare_dynamic_ports(load) - len(ask.ports), 0)
+        spare.append((ports, max(len(one.ports) for one in competing)))
     return 1 + min(free // each if each else PLENTY for free, each in spare)
 
 
 def _at_its_fullest(
-    replay: Replay, placer: Placer, site: Site, rivals: list[Progress]
-) -> Holding | None:
-    """The load if every rival puts all that it can there. None if that shuts the group out."""
-    load = replay.layout.load(site)
-    for rival in rivals:
-        other = rival.placer
-        refusal = None if other.differs_by_index else other.standing(site, 0)
+    replay: Replay, fitter: GroupFitter, room: NodeRoom, others: list[GroupReplay]
+) -> Usage | None:
+    """The node's load if the other groups put all they can there. None if they can fill it."""
+    load = replay.layout.load(room)
+    for other_group in others:
+        other = other_group.fitter
+        refusal = None if other.differs_by_index else other.disqualification(room, 0)
         if refusal and refusal.is_certain:
             continue
-        if any(limit.is_per_node and not limit.group for limit in placer.limits):
+        if any(limit.is_per_node and not limit.group for limit in fitter.limits):
             return None
-        holding, _ = site.offer(Holding(), other.need)
-        if not holding:
+        usage, _ = room.try_beside(Usage(), other.ask)
+        if not usage:
             continue
-        own, theirs = placer.need, other.need
+        own, theirs = fitter.ask, other.ask
         if (own.cores and theirs.cores) or (own.devices and theirs.devices):
             return None
-        most = min((one.most for one in other.limits if one.is_per_node), default=rival.placements)
-        for _ in range(min(most, rival.placements)):
-            load = plus(load, holding)
-            if load.memory > site.memory or load.cpu > site.cpu:
+        most = min(
+            (one.most for one in other.limits if one.is_per_node),
+            default=other_group.placements_left,
+        )
+        for _ in range(min(most, other_group.placements_left)):
+            load = plus(load, usage)
+            if load.memory > room.memory or load.cpu > room.cpu:
                 return None
             if (
                 any(p.number and not p.ignores_collision for p in theirs.ports)
-                and site.has_one_address
+                and room.has_one_address
             ):
                 break
     return load

@@ -8,7 +8,7 @@ from itertools import islice
 from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.advice import LOOSEN_A_CONSTRAINT
-from meshplan_server.cluster.qualification import spelt
+from meshplan_server.cluster.qualification import constraint_text
 from meshplan_server.fit.outcome import Edit, Outcome
 from meshplan_server.fit.search import BUDGET
 from meshplan_server.fit.verdicts import outcomes
@@ -21,7 +21,7 @@ _LEAST = {"cpu": 1, "memory": 10, "disk": 10}  # that Nomad accepts
 
 
 def edits_for(job: JobWork, work: GroupWork, outcome: Outcome, written: Job) -> list[Edit]:
-    """`written` tells the author's constraints from those that the server adds."""
+    """Up to three edits. `written` tells the author's constraints from those that Nomad adds."""
     return list(islice(_Trials(job, work, outcome).edits(written), _MOST_EDITS))
 
 
@@ -37,7 +37,10 @@ class _Trials:
         return bool(found and found.verdict == FIT_VERDICT_FITS)
 
     def _nearest(self, now: int, far: int, edit: Callable[[int], GroupWork]) -> int | None:
-        """The value nearest to `now`, which blocks, that finishes. None if not even `far` does."""
+        """Bisects for the value nearest to `now` with which the rollout finishes.
+
+        The rollout blocks with `now`. The result is None if it does not even finish with `far`.
+        """
         if now == far or not self._finishes(edit(far)):
             return None
         while abs(now - far) > 1:
@@ -46,7 +49,7 @@ class _Trials:
         return far
 
     def edits(self, written: Job) -> Iterator[Edit]:
-        """First those that leave what finally runs as it is."""
+        """The edits that work. Those that change only how the rollout proceeds come first."""
         is_system = runs_on_every_node(self._job.job)
         if not is_system:
             yield from self._of_the_rollout()
@@ -73,7 +76,7 @@ class _Trials:
 
     def _of_an_amount(self, kind: str, least: int) -> Iterator[Edit]:
         work = self._work.all_replaced()
-        now: int = getattr(work.need, kind)
+        now: int = getattr(work.ask, kind)
         assert work.at
         group = work.at.read(self._job.job)
         if kind == "disk":  # it must hold the logs
@@ -84,7 +87,7 @@ class _Trials:
             return
 
         def edited(amount: int) -> GroupWork:
-            return work._replace(need=work.need._replace(**{kind: amount}))  # type: ignore[arg-type]
+            return work._replace(ask=work.ask._replace(**{kind: amount}))  # type: ignore[arg-type]
 
         if amount := self._nearest(now, least, edited):
             unit, what = (
@@ -92,7 +95,9 @@ class _Trials:
                 "ephemeral_disk" if kind == "disk" else kind,
             )
             text = f"lower the group's {what} by {now - amount} {unit}, to {amount}"
-            yield Edit(kind, amount, text + " in all" * (kind != "disk" and len(group.tasks) > 1))
+            if kind != "disk" and len(group.tasks) > 1:
+                text += " in all"
+            yield Edit(kind, amount, text)
 
     def _of_the_count(self) -> Iterator[Edit]:
         work = self._work
@@ -106,10 +111,10 @@ class _Trials:
     def _of_ports(self) -> Iterator[Edit]:
         work = self._work.all_replaced()
         taken = {one.at for one in self._refusals if one.kind == "ports"}
-        if static := [port for port in work.need.ports if port.number and port.at in taken]:
-            others = [port for port in work.need.ports if port not in static]
+        if static := [port for port in work.ask.ports if port.number and port.at in taken]:
+            others = [port for port in work.ask.ports if port not in static]
             ports = (*others, *(port._replace(number=0) for port in static))
-            if self._finishes(work._replace(need=work.need._replace(ports=ports))):
+            if self._finishes(work._replace(ask=work.ask._replace(ports=ports))):
                 numbers = " and ".join(str(port.number) for port in static)
                 text = f"use a dynamic port in place of {numbers}, if its callers can find it"
                 yield Edit("static", None, text)
@@ -120,5 +125,5 @@ class _Trials:
             at = refusal.at if refusal.kind in kinds else None
             if at and is_set(written, at) and self._finishes(self._work._replace(waived=at)):
                 rule = at.read(self._job.job)
-                named = rule.operator if refusal.kind == "distinct_hosts" else spelt(rule)
+                named = rule.operator if refusal.kind == "distinct_hosts" else constraint_text(rule)
                 yield Edit("constraint", None, f"{LOOSEN_A_CONSTRAINT} {named}")

@@ -16,23 +16,25 @@ from meshplan.v1.fit_pb2 import (
     FitVerdict,
 )
 from meshplan_server.cluster.refusals import Certainty, Refusal
-from meshplan_server.fit.room import Site
+from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.work import JobWork
 
 _UNITS = {"cpu": " MHz", "memory": " MB", "disk": " MB"}
 
 
 class RuledOut(NamedTuple):
+    """The nodes that refuse an allocation for the same reason."""
+
     refusal: Refusal  # for an amount, that of the node with the most free
-    sites: list[Site]  # that node first
+    rooms: list[NodeRoom]  # that node first
 
     @property
     def nodes(self) -> int:
-        return len(self.sites)
+        return len(self.rooms)
 
     @property
     def example(self) -> str:
-        return self.sites[0].node.label
+        return self.rooms[0].node.label
 
     @property
     def text(self) -> str:
@@ -61,8 +63,8 @@ class Outcome:
     notes: list[str] = field(default_factory=list)  # why it is not certain, or what it costs
     edits: list[Edit] = field(default_factory=list)
     evicts: bool = False
-    none_blocked: bool = False  # it depends only because the search ran out of its budget
-    is_a_ceiling: bool = False  # with more known of the nodes' load, it may stop sooner
+    none_blocked: bool = False  # no replay blocked, but the search ran out of its budget
+    is_a_ceiling: bool = False  # the load is known only in part, so `reached` may be lower
     # Of a system job: the nodes on which it runs now, those on which it ends up running, and why
     # it leaves the others.
     nodes_before: int = 0
@@ -72,6 +74,7 @@ class Outcome:
     def decide(
         self, job: JobWork, *, may_finish: bool, may_block: bool, doubts: Iterable[Refusal]
     ) -> None:
+        """Sets the verdict from the ends that are possible, or notes why there can be none."""
         unknown = [one.text for one in doubts if one.certainty is Certainty.UNKNOWN]
         if not job.cluster.has_every_node:
             self.notes.append("some allocations are on nodes that the request does not give")
@@ -88,15 +91,15 @@ class Outcome:
             self.notes += dict.fromkeys(one.text for one in doubts)
 
 
-def tally(refused: Iterable[tuple[Site, Refusal]]) -> list[RuledOut]:
-    """Those that came nearest to taking the allocation first."""
+def tally(refused: Iterable[tuple[NodeRoom, Refusal]]) -> list[RuledOut]:
+    """Groups the nodes by their reason. The reasons that came nearest to a fit are first."""
     kinds: dict[str, RuledOut] = {}
-    for site, refusal in refused:
-        best, sites = kinds.setdefault(refusal.text, RuledOut(refusal, []))
-        sites.append(site)
+    for room, refusal in refused:
+        best, rooms = kinds.setdefault(refusal.text, RuledOut(refusal, []))
+        rooms.append(room)
         if refusal.free > best.free:
-            sites[0], sites[-1] = site, sites[0]
-            kinds[refusal.text] = RuledOut(refusal, sites)
+            rooms[0], rooms[-1] = room, rooms[0]
+            kinds[refusal.text] = RuledOut(refusal, rooms)
     return sorted(kinds.values(), key=lambda one: (_distance(one.refusal), -one.nodes))
 
 

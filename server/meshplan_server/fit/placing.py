@@ -13,11 +13,16 @@ from msgspec import UNSET
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import node_values
 from meshplan_server.cluster.qualification import Qualification
-from meshplan_server.cluster.refusals import Certainty, Refusal, strongest, untold
-from meshplan_server.cluster.volumes import AT_THE_LIMIT, ONE_WRITER_PER_NODE, nodes_by_host_volume
-from meshplan_server.fit.needs import Holding, minus, plus
+from meshplan_server.cluster.refusals import Certainty, Refusal, not_given, strongest
+from meshplan_server.cluster.volumes import (
+    AT_THE_LIMIT,
+    ONE_WRITER_PER_NODE,
+    nodes_by_host_volume,
+    source_of,
+)
 from meshplan_server.fit.preemption import Evictions
-from meshplan_server.fit.room import Site, sites_of
+from meshplan_server.fit.resources import Usage, minus, plus
+from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.schema.paths import Path
@@ -26,184 +31,194 @@ _AMOUNTS = ("cpu", "memory", "disk")
 
 
 class Limit:
-    """At most so many allocations on the nodes that share a value."""
+    """A cap on how many allocations may run on the nodes that share one value, such as a rack."""
 
     def __init__(self, group: str | None, target: str, most: int, refusal: Refusal) -> None:
-        """`group` is None if those of the whole job count."""
+        """`group` is None if the allocations of the whole job count."""
         self.group, self.target, self.most, self.refusal = group, target, most, refusal
         self.is_per_node = target == "${node.unique.id}"
-        self._read = node_values.reader(target)
+        self._read = node_values.getter(target)
 
-    def key(self, site: Site) -> tuple[str | None, str, node_values.Value]:
-        return self.group, self.target, self._read(site.node)
+    def key(self, room: NodeRoom) -> tuple[str | None, str, node_values.Value]:
+        return self.group, self.target, self._read(room.node)
 
 
 class Layout:
     """The nodes' loads at one moment of a replay. `loads` may be shared with other jobs."""
 
-    def __init__(self, limits: list[Limit], loads: dict[Site, Holding]) -> None:
+    def __init__(self, limits: list[Limit], loads: dict[NodeRoom, Usage]) -> None:
         self.loads, self._limits = loads, list({(a.group, a.target): a for a in limits}.values())
         self.counts: dict[object, int] = {}  # by the key of a limit
-        self.vacated: set[Site] = set()  # an allocation has stopped there
+        self.vacated: set[NodeRoom] = set()  # the nodes on which an allocation has stopped
 
     def copy(self) -> Layout:
-        twin = copy.copy(self)
-        twin.loads, twin.counts = dict(self.loads), dict(self.counts)
-        twin.vacated = set(self.vacated)
-        return twin
+        clone = copy.copy(self)
+        clone.loads, clone.counts = dict(self.loads), dict(self.counts)
+        clone.vacated = set(self.vacated)
+        return clone
 
-    def load(self, site: Site) -> Holding:
-        return self.loads.get(site) or site.load
+    def load(self, room: NodeRoom) -> Usage:
+        return self.loads.get(room) or room.load
 
-    def count(self, group: str, site: Site | None, change: int) -> None:
-        for limit in self._limits if site else ():
-            if site and limit.group in (None, group):
-                key = limit.key(site)
+    def count(self, group: str, room: NodeRoom | None, change: int) -> None:
+        for limit in self._limits if room else ():
+            if room and limit.group in (None, group):
+                key = limit.key(room)
                 self.counts[key] = self.counts.get(key, 0) + change
 
-    def add(self, group: str, site: Site | None, holding: Holding) -> None:
-        if site:
-            self.loads[site] = plus(self.load(site), holding)
-            self.count(group, site, 1)
+    def add(self, group: str, room: NodeRoom | None, usage: Usage) -> None:
+        if room:
+            self.loads[room] = plus(self.load(room), usage)
+            self.count(group, room, 1)
 
-    def remove(self, group: str, one: Running) -> None:
-        if one.site:
-            self.loads[one.site] = minus(self.load(one.site), one.holding)
-            self.count(group, one.site, -1)
+    def remove(self, group: str, running: Running) -> None:
+        if running.room:
+            self.loads[running.room] = minus(self.load(running.room), running.usage)
+            self.count(group, running.room, -1)
 
-    def resize(self, one: Running, resized: Holding) -> None:
-        """An update in place changes only amounts."""
-        if one.site:
-            load, held = self.load(one.site), one.holding
-            self.loads[one.site] = load.with_amounts(
+    def resize(self, running: Running, resized: Usage) -> None:
+        """Applies an update in place, which changes only CPU, memory and disk."""
+        if running.room:
+            load, held = self.load(running.room), running.usage
+            self.loads[running.room] = load.with_amounts(
                 load.cpu + resized.cpu - held.cpu,
                 load.memory + resized.memory - held.memory,
                 load.disk + resized.disk - held.disk,
             )
 
-    def stop(self, group: str, one: Running) -> None:
-        self.remove(group, one)
-        if one.site:
-            self.vacated.add(one.site)
+    def stop(self, group: str, running: Running) -> None:
+        self.remove(group, running)
+        if running.room:
+            self.vacated.add(running.room)
 
 
-class Offer(NamedTuple):
-    """With both a holding and a refusal, Nomad may or may not take the node."""
+class Placement(NamedTuple):
+    """The result of trying one allocation on one node.
 
-    holding: Holding | None
+    It fits if there is only a `usage`, and does not if there is only a `refusal`. If there are
+    both, Nomad may or may not take the node, and `refusal` says why.
+    """
+
+    usage: Usage | None
     refusal: Refusal | None
     evicts: bool = False
 
 
-class Placer:
-    """One group on the nodes, for replays that all start from one layout."""
+class GroupFitter:
+    """Tries one group's allocations on nodes. It serves replays that start from the same layout."""
 
     def __init__(self, job: JobWork, work: GroupWork, at: Path, evictions: Evictions) -> None:
-        self.job, self.work, self.name, self.need = job, work, work.name, work.need
-        self.sites, self._evictions = sites_of(job.cluster, job.target), evictions
-        self.rules = Qualification(job.cluster, job.job, at, job.target, work.waived)
+        self.job, self.work, self.name, self.ask = job, work, work.name, work.ask
+        self.rooms, self._evictions = rooms_of(job.cluster, job.target), evictions
+        self.qualification = Qualification(job.cluster, job.job, at, job.target, work.waived)
         self.limits = list(self._limits())
-        for request in self.rules.volumes:
+        for request in self.qualification.volumes:
             request.attached = job.attached
-        volumes = [one.volume for one in self.rules.volumes]
+        volumes = [one.volume for one in self.qualification.volumes]
         self.differs_by_index = any(one.per_alloc for one in volumes)
         self._is_sticky = any(one.sticky for one in volumes) and not job.is_new
         self._csi_volumes = sum(
             work.wanted if one.per_alloc else 1 for one in volumes if one.type == "csi"
         )
         # Groups whose network test Nomad may apply to this one, which has none of its own.
-        self.lenders: list[Placer] = []
-        self._standing: dict[Site, Refusal | None] = {}
-        self._first_tries: list[tuple[Running, Offer | None]] | None = None
+        self.network_peers: list[GroupFitter] = []
+        self._disqualifications: dict[NodeRoom, Refusal | None] = {}
+        self._first_tries: list[tuple[Running, Placement | None]] | None = None
 
     def _limits(self) -> Iterator[Limit]:
-        for rule, at in self.rules.distinct:
+        is_system = runs_on_every_node(self.job.job)
+        for rule, at in self.qualification.distinct:
             scope = self.name if at.group else None
             if rule.operator == "distinct_property":
                 most = node_values.integer(rule.value) if rule.value else 1
                 text = f"distinct_property {quote(rule.attribute)} is at its limit of {most}"
                 yield Limit(scope, rule.attribute, most or 0, Refusal(rule.operator, text, at))
-            elif node_values.truth(rule.value) is not False and not runs_on_every_node(
-                self.job.job
-            ):
+            elif node_values.truth(rule.value) is not False and not is_system:
                 text = f"distinct_hosts: already has one of the {'group' if scope else 'job'}"
                 yield Limit(scope, "${node.unique.id}", 1, Refusal(rule.operator, text, at))
-        for one in self.rules.volumes:
-            volume = one.volume
+        for request in self.qualification.volumes:
+            volume = request.volume
             is_alone = volume.type == "host" and volume.access_mode == ONE_WRITER_PER_NODE
             if is_alone and not volume.per_alloc and self.job.cluster.host_volumes:
                 text = f"host volume {quote(volume.source)} has its one writer"
-                yield Limit(self.name, "${node.unique.id}", 1, Refusal("volume", text, one.at))
+                yield Limit(self.name, "${node.unique.id}", 1, Refusal("volume", text, request.at))
 
     @property
-    def is_alike(self) -> bool:
+    def is_any_node_as_good(self) -> bool:
         """Whether each placement uses up exactly one place, whichever node it goes to."""
         shared = sum(not limit.is_per_node for limit in self.limits)
         return shared < 2 and not self.differs_by_index
 
-    def candidates(self, number: int) -> list[Site]:
-        """The nodes worth trying."""
+    def candidates(self, number: int) -> list[NodeRoom]:
+        """The nodes worth trying for the allocation with this index in its name."""
         offering = nodes_by_host_volume(self.job.cluster)
-        for one in self.rules.volumes:
-            if one.volume.type == "host" and offering is not None:
-                return [self.sites[n.id] for n in offering.get(one.source(number), ())]
-        return list(self.sites.values())
+        for request in self.qualification.volumes:
+            if request.volume.type == "host" and offering is not None:
+                nodes = offering.get(source_of(request.volume, number), ())
+                return [self.rooms[node.id] for node in nodes]
+        return list(self.rooms.values())
 
-    def standing(self, site: Site, number: int) -> Refusal | None:
-        """What is against the node whatever its load."""
-        if site not in self._standing:
-            refusal = self.rules.for_new(site.node)
-            if not refusal and any(one.rules.of_network(site.node) for one in self.lenders):
+    def disqualification(self, room: NodeRoom, number: int) -> Refusal | None:
+        """Why the node cannot take the allocation however empty it is, or None."""
+        if room not in self._disqualifications:
+            refusal = self.qualification.for_new(room.node)
+            peers = self.network_peers
+            if not refusal and any(peer.qualification.of_network(room.node) for peer in peers):
                 text = "Nomad may test it for the network of another group, which it lacks"
                 refusal = Refusal("network", text, certainty=Certainty.CHANCE)
-            self._standing[site] = refusal
-        refusal = self._standing[site]
-        if not self.rules.volumes or (refusal and refusal.is_certain):
+            self._disqualifications[room] = refusal
+        refusal = self._disqualifications[room]
+        if not self.qualification.volumes or (refusal and refusal.is_certain):
             return refusal
         adding = self._csi_volumes if self.work.wanted > 1 else 0
-        return strongest(refusal, self.rules.of_volumes(site.node, number, adding))
+        return strongest(refusal, self.qualification.of_volumes(room.node, number, adding))
 
-    def offer(self, layout: Layout, site: Site, number: int, old: Running | None = None) -> Offer:
-        """For a new allocation. Its predecessor `old` has been taken out of the layout."""
-        against = self.standing(site, number)
-        if against and site in layout.vacated and against.text.startswith(AT_THE_LIMIT):
+    def try_on(
+        self, layout: Layout, room: NodeRoom, number: int, old: Running | None = None
+    ) -> Placement:
+        """Tries a new allocation. The caller has taken its predecessor `old` out of the layout."""
+        against = self.disqualification(room, number)
+        if against and room in layout.vacated and against.text.startswith(AT_THE_LIMIT):
             text = "a CSI volume counts towards a node's limit until its allocation has ended"
             against = against._replace(text=text, certainty=Certainty.CHANCE)
         if self.limits:
             against = strongest(
-                against, self.of_limits(layout, site), self._overcount(layout, site)
+                against, self.of_limits(layout, room), self._overcount(layout, room)
             )
         if against and against.is_certain:
-            return Offer(None, against)
-        if self._is_sticky and not (old and old.site is site):
-            against = against or untold("volume", "the claims on the group's sticky volumes")
-        load = layout.load(site)
-        holding, refusal = site.offer(load, self.need)
-        if holding or not refusal or not (victims := self._evictions.on(site)):
-            return Offer(holding, (against or refusal) if holding else refusal)
-        holding, doubt = site.offer(minus(load, victims[0]), self.need)
-        if not holding:
-            return Offer(None, doubt)
-        is_sure = refusal.kind in _AMOUNTS and self._evicts_surely(site, load, victims[1])
-        return Offer(holding, against or doubt or (None if is_sure else victims[1]), True)
+            return Placement(None, against)
+        if self._is_sticky and not (old and old.room is room):
+            against = against or not_given("volume", "the claims on the group's sticky volumes")
+        load = layout.load(room)
+        usage, refusal = room.try_beside(load, self.ask)
+        if usage or not refusal or not (victims := self._evictions.on(room)):
+            return Placement(usage, (against or refusal) if usage else refusal)
+        usage, doubt = room.try_beside(minus(load, victims[0]), self.ask)
+        if not usage:
+            return Placement(None, doubt)
+        is_sure = refusal.kind in _AMOUNTS and self._evicts_surely(room, load, victims[1])
+        return Placement(usage, against or doubt or (None if is_sure else victims[1]), True)
 
     @cached_property
     def _counted_twice(self) -> Counter[object]:
-        """Those updated in place, in the first pass. With a deployment the next makes up for it."""
+        """How many allocations updated in place Nomad counts twice, by the key of their limit.
+
+        That happens in the first pass. With a deployment, the next pass makes up for it.
+        """
         if any(one.max_parallel for one in self.job.groups) or runs_on_every_node(self.job.job):
             return Counter()
         return Counter(
-            limit.key(old.site)
+            limit.key(old.room)
             for limit in self.limits
             for work in self.job.groups
             for old in work.outdated
-            if old.in_place and old.site and limit.group in (None, work.name)
+            if old.in_place and old.room and limit.group in (None, work.name)
             if limit.refusal.kind == "distinct_property"
         )
 
-    def _overcount(self, layout: Layout, site: Site) -> Refusal | None:
+    def _overcount(self, layout: Layout, room: NodeRoom) -> Refusal | None:
         for limit in self.limits if self._counted_twice else ():
-            key = limit.key(site)
+            key = limit.key(room)
             if layout.counts.get(key, 0) + self._counted_twice[key] >= limit.most:
                 text = (
                     "distinct_property counts twice what is updated in place, and with no"
@@ -212,16 +227,20 @@ class Placer:
                 return limit.refusal._replace(text=text, certainty=Certainty.CHANCE)
         return None
 
-    def _evicts_surely(self, site: Site, load: Holding, doubt: Refusal) -> bool:
-        """Nomad overlooks the job's own allocations when it counts, and evicted ones move."""
+    def _evicts_surely(self, room: NodeRoom, load: Usage, doubt: Refusal) -> bool:
+        """Whether Nomad is certain to evict enough for the allocation.
+
+        It is not if the job has allocations on the node, which Nomad overlooks when it counts, or
+        if the job needs further nodes, to which the evicted allocations may move.
+        """
         job = self.job.job
-        if doubt.certainty is Certainty.UNKNOWN or self.need.cores or site.node.node_max_allocs:
+        if doubt.certainty is Certainty.UNKNOWN or self.ask.cores or room.node.node_max_allocs:
             return False
-        others = sum(not one.is_of(job.namespace, job.id) for one in site.allocations)
+        others = sum(not one.is_of(job.namespace, job.id) for one in room.allocations)
         is_only_one = len(self.job.groups) == 1 and self.work.wanted == 1
         return load.allocations == others and (runs_on_every_node(job) or is_only_one)
 
-    def first_tries(self, start: Layout) -> list[tuple[Running, Offer | None]]:
+    def first_tries(self, start: Layout) -> list[tuple[Running, Placement | None]]:
         """Each outdated allocation, with its node's answer if it may be updated in place."""
         if self._first_tries is None:
             self._first_tries = [
@@ -230,57 +249,58 @@ class Placer:
             ]
         return self._first_tries
 
-    def in_place(self, layout: Layout, old: Running) -> Offer:
-        """Nomad tries the new version on the allocation's own node, as if it had left."""
-        if not (site := old.site):
-            return Offer(old.holding, None)
-        against = self.rules.for_update(site.node)
-        if self.rules.volumes:
-            against = strongest(against, self.rules.of_volumes(site.node, old.number))
+    def in_place(self, layout: Layout, old: Running) -> Placement:
+        """Tries the new version on the allocation's own node, as if the old one had left."""
+        if not (room := old.room):
+            return Placement(old.usage, None)
+        against = self.qualification.for_update(room.node)
+        if self.qualification.volumes:
+            against = strongest(against, self.qualification.of_volumes(room.node, old.number))
         if self.limits:
-            layout.count(self.name, site, -1)
-            against = strongest(against, self.of_limits(layout, site))
-            layout.count(self.name, site, 1)
+            layout.count(self.name, room, -1)
+            against = strongest(against, self.of_limits(layout, room))
+            layout.count(self.name, room, 1)
         if against and against.is_certain:
-            return Offer(None, against)
-        holding, refusal = site.offer(minus(layout.load(site), old.holding), self.need)
-        if not holding:
-            return Offer(None, refusal)
-        kept = old.holding.with_amounts(holding.cpu, holding.memory, holding.disk)
-        return Offer(kept, against or refusal)
+            return Placement(None, against)
+        usage, refusal = room.try_beside(minus(layout.load(room), old.usage), self.ask)
+        if not usage:
+            return Placement(None, refusal)
+        kept = old.usage.with_amounts(usage.cpu, usage.memory, usage.disk)
+        return Placement(kept, against or refusal)
 
-    def of_limits(self, layout: Layout, site: Site) -> Refusal | None:
+    def of_limits(self, layout: Layout, room: NodeRoom) -> Refusal | None:
         doubt = None
         for limit in self.limits:
-            key = limit.key(site)
-            if key[2] is UNSET:
-                doubt = untold(limit.refusal.kind, f"the node's {quote(limit.target)}")
-            elif key[2] is None:
-                return limit.refusal._replace(text=f"distinct_property {quote(key[1])} is not set")
+            key = _, _, value = limit.key(room)
+            if value is UNSET:
+                doubt = not_given(limit.refusal.kind, f"the node's {quote(limit.target)}")
+            elif value is None:
+                text = f"distinct_property {quote(limit.target)} is not set"
+                return limit.refusal._replace(text=text)
             elif layout.counts.get(key, 0) >= limit.most:
                 return limit.refusal
         return doubt
 
 
-def placers_of(job: JobWork) -> list[Placer]:
-    """For the groups that are to run anything."""
+def fitters_of(job: JobWork) -> list[GroupFitter]:
+    """A fitter for each group that is to run any allocation."""
     evictions = Evictions(job)
-    placers = [Placer(job, one, one.at, evictions) for one in job.groups if one.at and one.wanted]
-    busy = {one: one.work.at.read(job.job).networks for one in placers if one.work.at}
-    lenders = [
-        one
-        for one, networks in busy.items()
-        if networks and (one.work.outdated or one.work.missing)
+    fitters = [
+        GroupFitter(job, one, one.at, evictions) for one in job.groups if one.at and one.wanted
     ]
-    for one, networks in busy.items():
-        one.lenders = [] if networks else lenders
-    return placers
+    with_network = [
+        fitter for fitter in fitters if fitter.work.at and fitter.work.at.read(job.job).networks
+    ]
+    peers = [fitter for fitter in with_network if fitter.work.outdated or fitter.work.missing]
+    for fitter in set(fitters).difference(with_network):
+        fitter.network_peers = peers
+    return fitters
 
 
-def layout_of(job: JobWork, placers: list[Placer], loads: dict[Site, Holding]) -> Layout:
-    """As the job runs now."""
-    layout = Layout([limit for one in placers for limit in one.limits], loads)
+def layout_of(job: JobWork, fitters: list[GroupFitter], loads: dict[NodeRoom, Usage]) -> Layout:
+    """The layout before the rollout starts."""
+    layout = Layout([limit for one in fitters for limit in one.limits], loads)
     for work in job.groups:
         for one in (*work.outdated, *work.current, *work.surplus):
-            layout.count(work.name, one.site, 1)
+            layout.count(work.name, one.room, 1)
     return layout

@@ -13,36 +13,39 @@ from typing import NamedTuple
 
 from meshplan.v1.fit_pb2 import FIT_STEP_CANARY, FIT_STEP_PLACE, FIT_STEP_REPLACE, FitStep
 from meshplan_server.cluster.refusals import Refusal
-from meshplan_server.fit.needs import Holding
-from meshplan_server.fit.placing import Layout, Offer, Placer, layout_of
-from meshplan_server.fit.room import PLENTY, Site
+from meshplan_server.fit.placing import GroupFitter, Layout, Placement, layout_of
+from meshplan_server.fit.resources import Usage
+from meshplan_server.fit.room import PLENTY, NodeRoom
 from meshplan_server.fit.work import JobWork, Running
 
 
 class Turn(NamedTuple):
+    """The next placement that a group has to make."""
+
     step: FitStep.ValueType
     number: int
     old: Running | None = None
 
 
-class Progress:
-    """One group's. The lists have the next one last."""
+class GroupReplay:
+    """The state of one group's rollout. Each list is a stack, with the next entry at its end."""
 
-    def __init__(self, placer: Placer) -> None:
-        self.placer = placer
-        self.olds: list[Running] = []
-        self.missing = list(reversed(placer.work.missing))
-        self.due: list[int] = []  # canaries to place
+    def __init__(self, fitter: GroupFitter) -> None:
+        self.fitter = fitter
+        self.olds: list[Running] = []  # still to be replaced
+        self.missing = list(reversed(fitter.work.missing))  # the indexes still to be placed
+        self.canaries_due: list[int] = []  # the indexes of the canaries still to be placed
         self.canaries: list[Running] = []  # placed, and not yet promoted
-        self.reached = len(placer.work.current)
-        self.quota = 0  # replacements left in this pass
-        self.may_yet_stay = False  # some olds are replaced only because their node refused them
+        self.reached = len(fitter.work.current)  # how many run the new version
+        self.quota = 0  # how many replacements this pass may still make
+        # Whether some of `olds` are there only because their node refused an update in place.
+        self.may_yet_stay = False
 
-    def copy(self) -> Progress:
-        twin = copy.copy(self)
-        twin.olds, twin.missing = list(self.olds), list(self.missing)
-        twin.due, twin.canaries = list(self.due), list(self.canaries)
-        return twin
+    def copy(self) -> GroupReplay:
+        clone = copy.copy(self)
+        clone.olds, clone.missing = list(self.olds), list(self.missing)
+        clone.canaries_due, clone.canaries = list(self.canaries_due), list(self.canaries)
+        return clone
 
     @property
     def is_done(self) -> bool:
@@ -50,27 +53,32 @@ class Progress:
 
     @property
     def is_canarying(self) -> bool:
-        return bool(self.due or self.canaries)
+        return bool(self.canaries_due or self.canaries)
 
     @property
-    def placements(self) -> int:
-        """At most this many are still to come."""
-        return len(self.due) + max(len(self.olds) + len(self.missing) - self._all_canaries(), 0)
+    def placements_left(self) -> int:
+        """The most placements that the group may still make."""
+        return len(self.canaries_due) + max(
+            len(self.olds) + len(self.missing) - self._all_canaries(), 0
+        )
 
     def _all_canaries(self) -> int:
-        return len(self.due) + len(self.canaries)
+        return len(self.canaries_due) + len(self.canaries)
 
     def turn(self) -> Turn | None:
         if self.is_canarying:
-            return Turn(FIT_STEP_CANARY, self.due[-1]) if self.due else None
+            return Turn(FIT_STEP_CANARY, self.canaries_due[-1]) if self.canaries_due else None
         if self.olds and (self.quota > 0 or not self.missing):
             return Turn(FIT_STEP_REPLACE, self.olds[-1].number, self.olds[-1])
         return Turn(FIT_STEP_PLACE, self.missing[-1]) if self.missing else None
 
     def begin_pass(self) -> bool:
-        """Whether that changes anything. Missing allocations use up `max_parallel` first."""
-        before, limit = self.quota, self.placer.work.max_parallel or PLENTY
-        self.quota = min(max(limit - len(self.missing), 0), len(self.olds)) * bool(self.missing)
+        """Starts another scheduling pass, and tells whether that changed the `quota`.
+
+        Missing allocations use up `max_parallel` before any replacement does.
+        """
+        before, limit = self.quota, self.fitter.work.max_parallel or PLENTY
+        self.quota = min(max(limit - len(self.missing), 0), len(self.olds)) if self.missing else 0
         return self.quota != before
 
 
@@ -78,140 +86,153 @@ class Replay:
     def __init__(
         self,
         job: JobWork,
-        placers: list[Placer],
+        fitters: list[GroupFitter],
         *,
-        hopeful: bool,
-        loads: dict[Site, Holding] | None = None,
+        optimistic: bool,
+        loads: dict[NodeRoom, Usage] | None = None,
     ) -> None:
-        """Takes the first pass up to its placements. If `hopeful`, every doubt goes well."""
-        self.hopeful = hopeful
-        self.layout: Layout = layout_of(job, placers, {} if loads is None else loads)
-        self.groups = [Progress(one) for one in placers]
-        self.doubts: dict[Refusal, None] = {}  # shared by its copies
+        """Plays the first pass up to its placements.
+
+        If `optimistic`, a placement that Nomad may or may not make is taken to succeed.
+        """
+        self.optimistic = optimistic
+        self.layout: Layout = layout_of(job, fitters, {} if loads is None else loads)
+        self.groups = [GroupReplay(one) for one in fitters]
+        self.doubts: dict[Refusal, None] = {}  # the copies of a replay share this
         self.evicts: set[str] = set()
-        # All are tried before anything is stopped or resized.
+        # Nomad tries every update in place before it stops or resizes anything.
         tried = [
-            (group, old, offer)
+            (group, old, placement)
             for group in self.groups
-            for old, offer in reversed(group.placer.first_tries(self.layout))
+            for old, placement in reversed(group.fitter.first_tries(self.layout))
         ]
-        for group, old, offer in tried:
-            if not (offer and self._update(group, old, offer)):
+        for group, old, placement in tried:
+            if not (placement and self._update(group, old, placement)):
                 group.olds.append(old)
                 group.may_yet_stay |= old.in_place
         for work in job.groups:
             for one in work.surplus:
                 self.layout.stop(work.name, one)
         for group in self.groups:
-            if group.olds and (canaries := group.placer.work.canaries):
+            if group.olds and (canaries := group.fitter.work.canaries):
                 numbers = chain(
                     (one.number for one in reversed(group.olds)),
-                    group.placer.work.missing,
-                    count(group.placer.work.wanted),
+                    group.fitter.work.missing,
+                    count(group.fitter.work.wanted),
                 )
-                group.due = list(islice(numbers, canaries))[::-1]
+                group.canaries_due = list(islice(numbers, canaries))[::-1]
             group.begin_pass()
         for group in self.groups:
             self._retry_in_place(group)
 
     def copy(self) -> Replay:
-        twin = copy.copy(self)
-        twin.layout, twin.groups = self.layout.copy(), [one.copy() for one in self.groups]
-        return twin
+        clone = copy.copy(self)
+        clone.layout, clone.groups = self.layout.copy(), [one.copy() for one in self.groups]
+        return clone
 
     def key(self) -> object:
-        """Equal for two replays that can only go on alike."""
+        """A value that is equal for two replays only if they have the same possible futures."""
         progress = tuple(
             (
                 *(o.id for o in one.olds),
                 len(one.missing),
-                len(one.due),
-                tuple(canary.site for canary in one.canaries),
+                len(one.canaries_due),
+                tuple(canary.room for canary in one.canaries),
                 one.quota,
             )
             for one in self.groups
         )
         return progress, frozenset(self.layout.loads.items()), frozenset(self.layout.counts.items())
 
-    def accepts(self, offer: Offer) -> bool:
-        if offer.holding and offer.refusal:
-            self.doubts[offer.refusal] = None
-        return bool(offer.holding and (self.hopeful or not offer.refusal))
+    def accepts(self, placement: Placement) -> bool:
+        if placement.usage and placement.refusal:
+            self.doubts[placement.refusal] = None
+        return bool(placement.usage and (self.optimistic or not placement.refusal))
 
-    def _update(self, group: Progress, old: Running, offer: Offer) -> bool:
-        if not self.accepts(offer) or not offer.holding:
+    def _update(self, group: GroupReplay, old: Running, placement: Placement) -> bool:
+        if not self.accepts(placement) or not placement.usage:
             return False
-        if offer.holding != old.holding:
-            self.layout.resize(old, offer.holding)
+        if placement.usage != old.usage:
+            self.layout.resize(old, placement.usage)
         group.reached += 1
         return True
 
-    def _retry_in_place(self, group: Progress, left: Site | None = None) -> None:
-        """A later pass may update in place what an earlier one could not."""
+    def _retry_in_place(self, group: GroupReplay, left: NodeRoom | None = None) -> None:
+        """Retries the refused updates in place, as after an allocation has `left` a node."""
         if not group.may_yet_stay or group.is_canarying:
             return
-        placer = group.placer
-        near = left and [one.key(left) for one in placer.limits if not one.is_per_node]
+        fitter = group.fitter
+        near = left and [one.key(left) for one in fitter.limits if not one.is_per_node]
         stayed = set()
         for old in group.olds:
-            is_affected = not left or old.site is left or (near and old.site)
-            offer = placer.in_place(self.layout, old) if is_affected and old.in_place else None
-            if offer and self._update(group, old, offer):
+            is_affected = not left or old.room is left or (near and old.room)
+            placement = fitter.in_place(self.layout, old) if is_affected and old.in_place else None
+            if placement and self._update(group, old, placement):
                 stayed.add(old.id)
         if stayed:
             group.olds = [one for one in group.olds if one.id not in stayed]
 
-    def offers(self, group: Progress, turn: Turn, sites: list[Site]) -> list[tuple[Site, Offer]]:
-        placer, layout, old = group.placer, self.layout, turn.old
-        if old and old.site:
+    def try_turn(
+        self, group: GroupReplay, turn: Turn, rooms: list[NodeRoom]
+    ) -> list[tuple[NodeRoom, Placement]]:
+        fitter, layout, old = group.fitter, self.layout, turn.old
+        if old and old.room:
             layout = layout.copy()
-            layout.remove(placer.name, old)
-        return [(site, placer.offer(layout, site, turn.number, old)) for site in sites]
+            layout.remove(fitter.name, old)
+        return [(room, fitter.try_on(layout, room, turn.number, old)) for room in rooms]
 
-    def move(self, group: Progress, turn: Turn, site: Site, offer: Offer) -> None:
-        assert offer.holding
-        name = group.placer.name
+    def move(self, group: GroupReplay, turn: Turn, room: NodeRoom, placement: Placement) -> None:
+        assert placement.usage
+        name = group.fitter.name
         if turn.old:
             self.layout.stop(name, group.olds.pop())
             group.quota = max(group.quota - 1, 0)
         elif turn.step == FIT_STEP_CANARY:
-            group.canaries.append(Running("", group.due.pop(), site, offer.holding))
+            group.canaries.append(Running("", group.canaries_due.pop(), room, placement.usage))
         else:
             group.missing.pop()
-            group.quota *= bool(group.missing)
-        self.layout.add(name, site, offer.holding)
+            if not group.missing:
+                group.quota = 0
+        self.layout.add(name, room, placement.usage)
         group.reached += 1
-        if offer.evicts:
+        if placement.evicts:
             self.evicts.add(name)
-        if turn.old and turn.old.site:
+        if turn.old and turn.old.room:
             for one in self.groups:
-                self._retry_in_place(one, turn.old.site)
+                self._retry_in_place(one, turn.old.room)
 
     def promotions(self) -> Iterator[tuple[tuple[Running, ...], ...]]:
-        """Once every canary is placed, each way to pick the old allocations that stop, by group."""
-        if any(one.canaries for one in self.groups) and not any(one.due for one in self.groups):
-            yield from self._ways(0)
+        """Each choice of old allocations that a promotion may stop, group by group.
 
-    def _ways(self, start: int) -> Iterator[tuple[tuple[Running, ...], ...]]:
+        There is none until every canary is placed.
+        """
+        if any(one.canaries for one in self.groups) and not any(
+            one.canaries_due for one in self.groups
+        ):
+            yield from self._promotions_from(0)
+
+    def _promotions_from(self, start: int) -> Iterator[tuple[tuple[Running, ...], ...]]:
         waiting = [one for one in self.groups if one.canaries]
         if start == len(waiting):
             yield ()
             return
         group = waiting[start]
         numbers = {one.number for one in group.canaries}
-        twins = [one for one in reversed(group.olds) if one.number in numbers]
+        namesakes = [one for one in reversed(group.olds) if one.number in numbers]
         excess = max(len(group.canaries) - len(group.missing), 0)
-        # Where the count grows, fewer stop than have a canary, and Nomad takes any of them.
-        for chosen in combinations(twins, min(excess, len(twins))):
-            for rest in self._ways(start + 1):
+        # If the count grows, only some of the canaries' namesakes stop, and Nomad picks any.
+        for chosen in combinations(namesakes, min(excess, len(namesakes))):
+            for rest in self._promotions_from(start + 1):
                 yield (chosen, *rest)
 
-    def promote(self, way: tuple[tuple[Running, ...], ...]) -> None:
-        for group, stopped in zip([one for one in self.groups if one.canaries], way, strict=True):
+    def promote(self, promotion: tuple[tuple[Running, ...], ...]) -> None:
+        for group, stopped in zip(
+            [one for one in self.groups if one.canaries], promotion, strict=True
+        ):
             filled = min(len(group.canaries), len(group.missing))
             extra = len(group.canaries) - filled - len(stopped)
             for one in (*stopped, *group.canaries[len(group.canaries) - extra :]):
-                self.layout.stop(group.placer.name, one)
+                self.layout.stop(group.fitter.name, one)
             gone = {one.id for one in stopped}
             group.olds = [one for one in group.olds if one.id not in gone]
             del group.missing[len(group.missing) - filled :]
@@ -220,14 +241,14 @@ class Replay:
             self._retry_in_place(group)
             group.begin_pass()
 
-    def advance(self, group: Progress) -> bool:
-        """Moves one group as far as it goes, each time to the first node that fits."""
-        moved, placer = False, group.placer
-        untried: list[Site] | None = None
+    def advance(self, group: GroupReplay) -> bool:
+        """Moves one group as far as it can go, each time to the first node that fits."""
+        moved, fitter = False, group.fitter
+        untried: list[NodeRoom] | None = None
         while turn := group.turn():
-            if untried is None or placer.differs_by_index:
-                untried = placer.candidates(turn.number)[::-1]
-            if found := self._first_offer(placer, turn, untried):
+            if untried is None or fitter.differs_by_index:
+                untried = fitter.candidates(turn.number)[::-1]
+            if found := self._first_placement(fitter, turn, untried):
                 self.move(group, turn, *found)
                 moved = True
             elif not group.begin_pass():
@@ -236,33 +257,37 @@ class Replay:
                 untried = None
         return moved
 
-    def _first_offer(
-        self, placer: Placer, turn: Turn, untried: list[Site]
-    ) -> tuple[Site, Offer] | None:
-        """A node that has refused is dropped from `untried`, since only a leaver changes that."""
+    def _first_placement(
+        self, fitter: GroupFitter, turn: Turn, untried: list[NodeRoom]
+    ) -> tuple[NodeRoom, Placement] | None:
+        """Finds the first node in `untried` that takes the allocation.
+
+        A node that refuses is dropped from the list. It would refuse again until an allocation
+        leaves it, and it is then put back.
+        """
         old, found = turn.old, None
-        if old and old.site:
-            self.layout.remove(placer.name, old)
-            untried.append(old.site)
+        if old and old.room:
+            self.layout.remove(fitter.name, old)
+            untried.append(old.room)
         for attempt in range(2):
             while untried and not found:
-                offer = placer.offer(self.layout, untried[-1], turn.number, old)
-                if self.accepts(offer):
-                    found = untried[-1], offer
+                placement = fitter.try_on(self.layout, untried[-1], turn.number, old)
+                if self.accepts(placement):
+                    found = untried[-1], placement
                 else:
                     untried.pop()
-            if not found and not attempt and (placer.limits or placer.rules.volumes):
-                # A leaver may have freed a whole rack, or a volume.
-                untried += placer.candidates(turn.number)[::-1]
-        if old and old.site:
-            self.layout.add(placer.name, old.site, old.holding)
+            if not found and not attempt and (fitter.limits or fitter.qualification.volumes):
+                # An allocation that left may have freed a whole rack, or a volume.
+                untried += fitter.candidates(turn.number)[::-1]
+        if old and old.room:
+            self.layout.add(fitter.name, old.room, old.usage)
         return found
 
     def run(self, *, promoting: bool = True) -> Replay:
-        """To one possible end, or only up to the promotion."""
+        """Runs the replay to one of its possible ends, or only up to the promotion."""
         while True:
             moved = [self.advance(group) for group in self.groups]
-            if promoting and (way := next(self.promotions(), None)):
-                self.promote(way)
+            if promoting and (promotion := next(self.promotions(), None)):
+                self.promote(promotion)
             elif not any(moved) or len(self.groups) == 1:
                 return self

@@ -10,15 +10,15 @@ from msgspec import UNSET
 
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import devices, node_values, records
-from meshplan_server.cluster.refusals import Certainty, Refusal, untold
+from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
 from meshplan_server.cluster.state import ClusterState
-from meshplan_server.fit.needs import HeldPort, Holding, Need, PortNeed, holding_of, total
+from meshplan_server.fit.resources import HeldPort, PortAsk, ResourceAsk, Usage, total, usage_of
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
 
 PLENTY = 2**62
 _USUAL_DYNAMIC_PORTS = (20000, 32000)
-_NO_ADDRESSES = untold("ports", "the node's addresses")
+_NO_ADDRESSES = not_given("ports", "the node's addresses")
 _TRAITS = (
     Trait.RESERVED_CPU_COUNTS_TWICE,
     Trait.STATIC_PORT_ON_ANY_ADDRESS,
@@ -26,8 +26,8 @@ _TRAITS = (
 )
 
 
-class Site:
-    """A node with what it holds now. A replay keeps its own loads, and never changes this."""
+class NodeRoom:
+    """A node's capacity and its present load. A replay never edits it, but keeps its own loads."""
 
     def __init__(
         self, node: records.Node, allocations: list[records.Allocation], target: Target
@@ -42,12 +42,12 @@ class Site:
         self.disk = has.disk.mb - (kept.disk.mb if kept.disk else 0) if has.disk else PLENTY
         self.cpu = self._all_cpu() - (kept.cpu.cpu_shares if kept.cpu else 0)
         self.most_allocations = node.node_max_allocs or PLENTY
-        # What makes the node look emptier than it may be.
+        # This is set if the request leaves something out, so that the node may be fuller.
         self.doubt: Refusal | None = None
         if max(self.cpu, self.memory, self.disk) > PLENTY // 2:
-            self.doubt = untold("memory", "the node's resources")
+            self.doubt = not_given("memory", "the node's resources")
         elif not all(one.allocated_resources for one in allocations):
-            self.doubt = untold("memory", "the resources of the node's allocations")
+            self.doubt = not_given("memory", "the resources of the node's allocations")
 
     def _all_cpu(self) -> int:
         topology = self._topology
@@ -61,18 +61,18 @@ class Site:
         return sum(map(_speed, topology.cores))
 
     @cached_property
-    def holdings(self) -> dict[str, Holding]:
-        """By allocation ID."""
+    def usages(self) -> dict[str, Usage]:
+        """What each allocation on the node holds, by the allocation's ID."""
         counts = self._has(Trait.POSTSTART_TASKS_HOLD_ROOM)
-        return {one.id: holding_of(one.allocated_resources, counts) for one in self.allocations}
+        return {one.id: usage_of(one.allocated_resources, counts) for one in self.allocations}
 
     @cached_property
-    def load(self) -> Holding:
-        return total(self.holdings.values())
+    def load(self) -> Usage:
+        return total(self.usages.values())
 
     @cached_property
     def cores(self) -> dict[int, int] | None:
-        """The MHz of each that a task may reserve, lowest ID first."""
+        """The MHz of each core that a task may reserve, lowest ID first. None if not given."""
         cpu, kept = self._resources.cpu, self._reserved.cpu
         if self._topology.cores:
             found = {core.id: _speed(core) for core in self._topology.cores if not core.disable}
@@ -93,10 +93,10 @@ class Site:
         reserved: dict[str, list[range]] = {}
         found: dict[str, dict[str, list[range]]] = {}
         for network in self._resources.node_networks or ():
-            for one in network.addresses or ():
-                ranges = reserved.setdefault(one.address, list(everywhere))
-                ranges += _port_ranges(one.reserved_ports)
-                found.setdefault(one.alias, {})[one.address] = ranges
+            for address in network.addresses or ():
+                ranges = reserved.setdefault(address.address, list(everywhere))
+                ranges += _port_ranges(address.reserved_ports)
+                found.setdefault(address.alias, {})[address.address] = ranges
         return found
 
     @cached_property
@@ -115,26 +115,26 @@ class Site:
 
     @cached_property
     def has_one_address(self) -> bool:
-        """In each host network, so that a static port admits one allocation."""
+        """Whether each host network has one address, so that a static port can be held once."""
         return all(len(addresses) == 1 for addresses in self._addresses.values())
 
-    def spare_dynamic_ports(self, load: Holding) -> int:
-        """At least this many are free on every address."""
+    def spare_dynamic_ports(self, load: Usage) -> int:
+        """A number of dynamic ports that is certainly free on every address."""
         return min(self._dynamic_capacity.values(), default=0) - len(load.ports)
 
-    def offer(self, load: Holding, need: Need) -> tuple[Holding | None, Refusal | None]:
-        """What the allocation would hold, or the first thing to run out, in Nomad's order.
+    def try_beside(self, load: Usage, ask: ResourceAsk) -> tuple[Usage | None, Refusal | None]:
+        """Gives what the allocation would hold, or the first thing to run out, in Nomad's order.
 
-        With both, it may or may not fit.
+        If it gives both, the allocation may or may not fit.
         """
-        cpu, doubt = need.cpu, self.doubt
+        cpu, doubt = ask.cpu, self.doubt
         ports: list[HeldPort] = []
         instances: list[str] = []
         cores: list[int] = []
         for refusal in (
-            self._take_ports(load, need, ports) if need.ports else None,
-            self._take_devices(load, need, instances) if need.devices else None,
-            self._take_cores(load, need, cores) if need.cores else None,
+            self._take_ports(load, ask, ports) if ask.ports else None,
+            self._take_devices(load, ask, instances) if ask.devices else None,
+            self._take_cores(load, ask, cores) if ask.cores else None,
         ):
             if refusal and refusal.is_certain:
                 return None, refusal
@@ -145,19 +145,19 @@ class Site:
             return None, Refusal("node_max_allocs", "at its node_max_allocs")
         if cpu > self.cpu - load.cpu:
             return None, _short("cpu", cpu, self.cpu - load.cpu)
-        if need.memory > self.memory - load.memory:
-            return None, _short("memory", need.memory, self.memory - load.memory)
-        if need.disk > self.disk - load.disk:
-            return None, _short("disk", need.disk, self.disk - load.disk)
-        held = Holding(cpu, need.memory, need.disk, 1, (*ports,), (*cores,), (*instances,))
+        if ask.memory > self.memory - load.memory:
+            return None, _short("memory", ask.memory, self.memory - load.memory)
+        if ask.disk > self.disk - load.disk:
+            return None, _short("disk", ask.disk, self.disk - load.disk)
+        held = Usage(cpu, ask.memory, ask.disk, 1, (*ports,), (*cores,), (*instances,))
         return held, doubt
 
-    def _take_ports(self, load: Holding, need: Need, taken: list[HeldPort]) -> Refusal | None:
+    def _take_ports(self, load: Usage, ask: ResourceAsk, taken: list[HeldPort]) -> Refusal | None:
         if self._resources.node_networks is UNSET:
             return _NO_ADDRESSES
         doubt = None
-        for port in need.ports:
-            if (alias := node_values.reader(port.host_network)(self.node)) is UNSET:
+        for port in ask.ports:
+            if (alias := node_values.getter(port.host_network)(self.node)) is UNSET:
                 return doubt or _NO_ADDRESSES
             addresses = list(self._addresses.get(alias or "", {}).items())
             if port.number and not self._has(Trait.STATIC_PORT_ON_ANY_ADDRESS):
@@ -176,7 +176,7 @@ class Site:
         return doubt
 
     def _is_free(
-        self, port: PortNeed, address: str, reserved: list[range], held: tuple[HeldPort, ...]
+        self, port: PortAsk, address: str, reserved: list[range], held: tuple[HeldPort, ...]
     ) -> bool:
         if number := port.number:
             return port.ignores_collision or not (
@@ -189,11 +189,11 @@ class Site:
         numbers = Counter(one.number for one in held if one.address == address)
         return capacity > numbers[0] + sum(one in self._dynamic for one in numbers)
 
-    def _take_devices(self, load: Holding, need: Need, taken: list[str]) -> Refusal | None:
+    def _take_devices(self, load: Usage, ask: ResourceAsk, taken: list[str]) -> Refusal | None:
         if self._resources.devices is UNSET:
-            return untold("devices", "the node's devices")
+            return not_given("devices", "the node's devices")
         doubt = None
-        for request in need.devices:
+        for request in ask.devices:
             busy = {*load.devices, *taken}
             models = [
                 [one for one in devices.healthy_instances(device, request) if one not in busy]
@@ -204,39 +204,39 @@ class Site:
                 most = max(map(len, models), default=0)
                 text = f"devices {quote(request.name)}"
                 return doubt or Refusal("devices", text, needed=request.count, free=most)
-            if len(enough) > 1 and len(need.devices) > 1 and not taken:
-                doubt = self._if_models_compete(need, busy)
+            if len(enough) > 1 and len(ask.devices) > 1 and not taken:
+                doubt = self._if_models_compete(ask, busy)
             taken += enough[0][: request.count]
         return doubt
 
-    def _if_models_compete(self, need: Need, busy: set[str]) -> Refusal | None:
-        """One request may be given the model that another must have."""
-        asked = sum(request.count for request in need.devices)
-        for request in need.devices[1:]:
+    def _if_models_compete(self, ask: ResourceAsk, busy: set[str]) -> Refusal | None:
+        """Tells if Nomad may give one request the model of device that another request needs."""
+        asked = sum(request.count for request in ask.devices)
+        for request in ask.devices[1:]:
             models = (devices.healthy_instances(d, request) for d in self._resources.devices or ())
             if all(len(set(found) - busy) < asked for found in models):
                 text = "its device requests compete for the same models"
                 return Refusal("devices", text, certainty=Certainty.CHANCE)
         return None
 
-    def _take_cores(self, load: Holding, need: Need, taken: list[int]) -> Refusal | None:
+    def _take_cores(self, load: Usage, ask: ResourceAsk, taken: list[int]) -> Refusal | None:
         if self.cores is None:
-            return untold("cores", "the node's cores")
+            return not_given("cores", "the node's cores")
         free = [core for core in self.cores if core not in load.cores]
-        taken += free[: need.cores]
-        return _short("cores", need.cores, len(free)) if len(free) < need.cores else None
+        taken += free[: ask.cores]
+        return _short("cores", ask.cores, len(free)) if len(free) < ask.cores else None
 
 
-def sites_of(cluster: ClusterState, target: Target) -> dict[str, Site]:
-    """By node ID. They are built once, however many jobs are replayed."""
-    key = Site, *map(target.has, _TRAITS)
+def rooms_of(cluster: ClusterState, target: Target) -> dict[str, NodeRoom]:
+    """The room of each node, by its ID. They are built once, however many jobs are replayed."""
+    key = NodeRoom, *map(target.has, _TRAITS)
     if key not in cluster.answers:
         cluster.answers[key] = {
-            node_id: Site(node, cluster.on_node.get(node_id, []), target)
+            node_id: NodeRoom(node, cluster.on_node.get(node_id, []), target)
             for node_id, node in cluster.nodes.items()
         }
-    sites: dict[str, Site] = cluster.answers[key]
-    return sites
+    rooms: dict[str, NodeRoom] = cluster.answers[key]
+    return rooms
 
 
 def _short(kind: str, needed: int, free: int) -> Refusal:
@@ -248,7 +248,7 @@ def _speed(core: records.Core) -> int:
 
 
 def _port_ranges(text: str) -> Iterator[range]:
-    """Of a list such as "22,80-90"."""
+    """The ranges in a list such as "22,80-90"."""
     for part in text.split(",") if text else ():
         first, _, last = part.partition("-")
         low, high = node_values.integer(first.strip()), node_values.integer((last or first).strip())

@@ -1,7 +1,7 @@
-"""Which ends a service or batch rollout can come to.
+"""Finds whether each group of a service or batch rollout can finish, and whether it can block.
 
-One group's allocations are alike, so one replay is exact. Otherwise bounds are tried, and then
-every order and choice of nodes, within a budget.
+If only one group moves, the choice of nodes does not matter, and one replay is exact. Otherwise the
+proofs of bounds.py are tried, and then every order and choice of nodes, within a budget.
 """
 
 from __future__ import annotations
@@ -10,31 +10,37 @@ from collections.abc import Iterator
 from itertools import islice
 
 from meshplan_server.fit.bounds import surely_finishes
-from meshplan_server.fit.placing import Placer
+from meshplan_server.fit.placing import GroupFitter
 from meshplan_server.fit.replay import Replay
 from meshplan_server.fit.work import JobWork
 
-# In nodes tried. It is about half a second, and is spent only on tight rollouts of several groups.
+# How many tries on a node a search may make. That takes about half a second, and is spent only on
+# tight rollouts of several groups.
 BUDGET = 60_000
 _MOST_PROMOTIONS = 20
 
 
-class Ends:
-    """What is known of each group, by its position among the placers."""
+class EndSearch:
+    """Collects for each group a replay in which it finishes and one in which it blocks, if any.
 
-    def __init__(self, job: JobWork, placers: list[Placer], budget: int, only: str | None) -> None:
+    A group is known by its position among the fitters.
+    """
+
+    def __init__(
+        self, job: JobWork, fitters: list[GroupFitter], budget: int, only: str | None
+    ) -> None:
         """`only` names the one group that the caller asks about."""
         self._job, self._budget = job, budget
-        self.placers = placers
+        self.fitters = fitters
         self.finishing: dict[int, Replay] = {}
         self.blocking: dict[int, Replay] = {}
-        self.undecided: set[int] = set()  # not every end was seen
-        self._asked = [i for i, one in enumerate(self.placers) if only in (None, one.name)]
-        self.start = Replay(job, self.placers, hopeful=True)
+        self.undecided: set[int] = set()  # the groups for which not every end was seen
+        self._asked = [i for i, one in enumerate(self.fitters) if only in (None, one.name)]
+        self.start = Replay(job, self.fitters, optimistic=True)
         self.doubts = self.start.doubts
         starts = [self.start]
         if self.doubts and job.is_whole:
-            starts.append(Replay(job, self.placers, hopeful=False))
+            starts.append(Replay(job, self.fitters, optimistic=False))
             starts[1].doubts = self.doubts
         for start in starts:
             self._settle(start)
@@ -65,11 +71,11 @@ class Ends:
         return (position in self.finishing) != (position in self.blocking)
 
     def _note_examples(self, start: Replay) -> bool:
-        """Whether they are all the ends that there are."""
+        """Runs a few replays to their ends, and tells whether no other end is possible."""
         is_exact = _is_exact(start)
-        for hopeful in (True, False):
+        for optimistic in (True, False):
             replay = start.copy()
-            replay.hopeful = hopeful
+            replay.optimistic = optimistic
             ends = _after_each_promotion(replay, _MOST_PROMOTIONS + 1 if is_exact else 1)
             is_exact &= len(ends) <= _MOST_PROMOTIONS
             for end in ends:
@@ -82,30 +88,30 @@ class Ends:
         group = start.groups[position]
         if group.is_canarying:
             for index, other in enumerate(start.groups):
-                if other.due and self._blocks_alone(start, index, at_a_canary=True):
+                if other.canaries_due and self._blocks_alone(start, index, at_a_canary=True):
                     return True
         return self._blocks_alone(start, position, at_a_canary=False)
 
     def _blocks_alone(self, start: Replay, position: int, *, at_a_canary: bool) -> bool:
-        """Even if the others give up all their room and take none."""
+        """Whether the group blocks even if the others give up all their room and take none."""
         alone = start.copy()
-        alone.hopeful = True
+        alone.optimistic = True
         group = alone.groups[position]
         for other in alone.groups:
             # While one canary is missing, no group with canaries stops anything.
             if other is not group and not (at_a_canary and other.is_canarying):
                 for old in other.olds:
-                    alone.layout.stop(other.placer.name, old)
+                    alone.layout.stop(other.fitter.name, old)
         alone.groups = [group]
         if not _is_exact(alone):
             return False
         if at_a_canary:
-            return bool(alone.run(promoting=False).groups[0].due)
+            return bool(alone.run(promoting=False).groups[0].canaries_due)
         ends = _after_each_promotion(alone, _MOST_PROMOTIONS + 1)
         return len(ends) <= _MOST_PROMOTIONS and not any(end.groups[0].is_done for end in ends)
 
     def _search(self, start: Replay, unsettled: set[int]) -> set[int]:
-        """Returns the groups that the budget did not settle."""
+        """Tries every order and choice of nodes. Returns the groups that the budget left open."""
         pending, seen = [iter([start.copy()])], set()
         while pending and unsettled:
             if self._budget <= 0:
@@ -123,48 +129,53 @@ class Ends:
         return set(filter(self._has_one_end, unsettled)) if pending else set()
 
     def _stays_as_seen(self, replay: Replay, position: int) -> bool:
-        self._budget -= len(self.placers[position].sites)
+        self._budget -= len(self.fitters[position].rooms)
         return position in self.finishing and surely_finishes(replay, replay.groups[position])
 
     def _successors(self, replay: Replay) -> Iterator[Replay]:
-        """It is itself an end if no move is sure to be made."""
+        """Yields each state that is one move after `replay`.
+
+        If no move is certain to be made, the rollout may stop here, so `replay` is noted as an end.
+        """
         goes_on, moves, restarts = False, [], []
         for position, group in enumerate(replay.groups):
             if not (turn := group.turn()):
                 continue
-            offers = replay.offers(group, turn, group.placer.candidates(turn.number))
-            self._budget -= len(offers)
-            possible = [(site, offer) for site, offer in offers if offer.holding]
-            self.doubts |= {offer.refusal: None for _, offer in possible if offer.refusal}
-            moves += [(position, turn, site, offer) for site, offer in possible]
-            if any(not offer.refusal for _, offer in possible):
+            placements = replay.try_turn(group, turn, group.fitter.candidates(turn.number))
+            self._budget -= len(placements)
+            possible = [(room, placement) for room, placement in placements if placement.usage]
+            self.doubts |= {
+                placement.refusal: None for _, placement in possible if placement.refusal
+            }
+            moves += [(position, turn, room, placement) for room, placement in possible]
+            if any(not placement.refusal for _, placement in possible):
                 goes_on = True
-            elif (twin := replay.copy()).groups[position].begin_pass():
-                restarts.append(twin)
+            elif (clone := replay.copy()).groups[position].begin_pass():
+                restarts.append(clone)
         if not (goes_on or restarts or any(islice(replay.promotions(), 1))):
             self._note(replay)
         yield from restarts
-        for way in replay.promotions():
-            twin = replay.copy()
-            twin.promote(way)
-            yield twin
+        for promotion in replay.promotions():
+            clone = replay.copy()
+            clone.promote(promotion)
+            yield clone
         # The examples took the first group and the first node, so other ends lie the other way.
-        for position, turn, site, offer in reversed(moves):
-            twin = replay.copy()
-            twin.move(twin.groups[position], turn, site, offer)
-            yield twin
+        for position, turn, room, placement in reversed(moves):
+            clone = replay.copy()
+            clone.move(clone.groups[position], turn, room, placement)
+            yield clone
 
 
 def _is_exact(replay: Replay) -> bool:
-    """Whether the choice of nodes cannot matter."""
+    """Whether one replay shows the only end, because the choice of nodes cannot matter."""
     movers = [one for one in replay.groups if not one.is_done]
-    return len(movers) < 2 and all(one.placer.is_alike for one in movers)
+    return len(movers) < 2 and all(one.fitter.is_any_node_as_good for one in movers)
 
 
 def _after_each_promotion(replay: Replay, most: int) -> list[Replay]:
     ends = []
-    for way in list(islice(replay.run(promoting=False).promotions(), most)):
+    for promotion in list(islice(replay.run(promoting=False).promotions(), most)):
         ends.append(end := replay.copy())
-        end.promote(way)
+        end.promote(promotion)
         end.run()
     return ends or [replay]

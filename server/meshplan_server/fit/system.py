@@ -1,4 +1,7 @@
-"""A system or sysbatch rollout. Each node stands alone, and an old allocation always stops."""
+"""Replays a system or sysbatch rollout.
+
+Each node is decided on its own, and an old allocation stops whether or not its successor fits.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,10 @@ from typing import NamedTuple
 
 from meshplan.v1.fit_pb2 import FIT_STEP_PLACE, FIT_STEP_REPLACE
 from meshplan_server.cluster.refusals import Certainty, Refusal
-from meshplan_server.fit.needs import Holding
 from meshplan_server.fit.outcome import Outcome, tally
-from meshplan_server.fit.placing import Layout, Placer, layout_of, placers_of
-from meshplan_server.fit.room import Site, sites_of
+from meshplan_server.fit.placing import GroupFitter, Layout, fitters_of, layout_of
+from meshplan_server.fit.resources import Usage
+from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.work import JobWork, Running
 from meshplan_server.nomad.versions import Trait
 
@@ -38,138 +41,149 @@ _STALLING = Refusal(
 )
 
 
-class _Group:
-    def __init__(self, placer: Placer) -> None:
-        self.placer, self.outcome = placer, Outcome()
-        self.olds: dict[Site | None, list[Running]] = defaultdict(list)
-        self.currents: dict[Site | None, list[Running]] = defaultdict(list)
-        for one in placer.work.outdated:
-            self.olds[one.site].append(one)
-        for one in placer.work.current:
-            self.currents[one.site].append(one)
-        self.short: list[tuple[Site, Refusal]] = []  # qualify, and lack room
-        self.unqualified: list[tuple[Site, Refusal]] = []
-        self.running_on: set[Site] = set()
+class _SystemGroup:
+    def __init__(self, fitter: GroupFitter) -> None:
+        self.fitter, self.outcome = fitter, Outcome()
+        self.olds: dict[NodeRoom | None, list[Running]] = defaultdict(list)
+        self.currents: dict[NodeRoom | None, list[Running]] = defaultdict(list)
+        for one in fitter.work.outdated:
+            self.olds[one.room].append(one)
+        for one in fitter.work.current:
+            self.currents[one.room].append(one)
+        self.short: list[tuple[NodeRoom, Refusal]] = []  # these qualify, but lack room
+        self.unqualified: list[tuple[NodeRoom, Refusal]] = []
+        self.running_on: set[NodeRoom] = set()
         self.doubts: dict[Refusal, None] = {}
         self.is_anywhere = False  # some node surely qualifies
-        self.replaced = self.dropped = 0  # olds, on nodes that qualify and that no longer do
+        self.replaced = self.dropped = 0  # old allocations with and without a successor
 
-    def runs(self, site: Site, doubt: Refusal | None = None) -> None:
+    def runs(self, room: NodeRoom, doubt: Refusal | None = None) -> None:
         self.outcome.reached += 1
-        self.running_on.add(site)
+        self.running_on.add(room)
         self.is_anywhere |= not doubt
         if doubt:
             self.doubts[doubt] = None
 
 
-class _Ask(NamedTuple):
-    group: _Group
+class _Pending(NamedTuple):
+    """An allocation that is still to be placed on a node."""
+
+    group: _SystemGroup
     number: int
     old: Running | None
 
 
-def outcomes(job: JobWork, loads: dict[Site, Holding] | None = None) -> dict[str, Outcome]:
-    placers = placers_of(job)
-    layout = layout_of(job, placers, {} if loads is None else loads)
-    groups = [_Group(one) for one in placers]
+def outcomes(job: JobWork, loads: dict[NodeRoom, Usage] | None = None) -> dict[str, Outcome]:
+    fitters = fitters_of(job)
+    layout = layout_of(job, fitters, {} if loads is None else loads)
+    groups = [_SystemGroup(one) for one in fitters]
     for work in job.groups:
         for one in work.surplus:
             layout.stop(work.name, one)
-    sites = sites_of(job.cluster, job.target).values()
-    asks = [(site, [ask for g in groups for ask in _asks(layout, g, site)]) for site in sites]
-    for _, found in asks:
+    rooms = rooms_of(job.cluster, job.target).values()
+    waiting = [
+        (room, [pending for g in groups for pending in _still_to_place(layout, g, room)])
+        for room in rooms
+    ]
+    for _, found in waiting:
         for group, _, old in found:
             if old:
-                layout.stop(group.placer.name, old)
-    for site, found in asks:
-        _place(layout, site, found)
+                layout.stop(group.fitter.name, old)
+    for room, found in waiting:
+        _place(layout, room, found)
     for group in groups:
-        if _may_be_overcounted(job, layout, group.placer):
+        if _may_be_overcounted(job, layout, group.fitter):
             group.doubts[_OVERCOUNTED] = None
-    return {one.placer.name: _concluded(job, one) for one in groups}
+    return {one.fitter.name: _concluded(job, one) for one in groups}
 
 
-def _asks(layout: Layout, group: _Group, site: Site) -> list[_Ask]:
-    """What is still to be placed on the node, once updates in place are made."""
-    placer = group.placer
-    olds, taken = group.olds.get(site, []), set()
-    asks = []
-    for one in group.currents.get(site, ()):
+def _still_to_place(layout: Layout, group: _SystemGroup, room: NodeRoom) -> list[_Pending]:
+    """Makes the group's updates in place on the node, and returns what is left to place there."""
+    fitter = group.fitter
+    olds, taken = group.olds.get(room, []), set()
+    waiting = []
+    for one in group.currents.get(room, ()):
         taken.add(one.number)
-        group.runs(site)
+        group.runs(room)
     for old in olds:
         taken.add(old.number)
-        offer = placer.in_place(layout, old) if old.in_place else None
-        if offer and offer.holding:
-            layout.remove(placer.name, old)
-            layout.add(placer.name, site, offer.holding)
-            group.runs(site, offer.refusal)
+        placement = fitter.in_place(layout, old) if old.in_place else None
+        if placement and placement.usage:
+            layout.remove(fitter.name, old)
+            layout.add(fitter.name, room, placement.usage)
+            group.runs(room, placement.refusal)
         else:
-            asks.append(_Ask(group, old.number, old))
-    if site.node.id in placer.work.finished:
+            waiting.append(_Pending(group, old.number, old))
+    if room.node.id in fitter.work.finished:
         group.is_anywhere = True
-        return asks
-    return asks + [_Ask(group, one, None) for one in placer.work.missing if one not in taken]
+        return waiting
+    return waiting + [_Pending(group, one, None) for one in fitter.work.missing if one not in taken]
 
 
-def _place(layout: Layout, site: Site, asks: list[_Ask]) -> None:
-    at_risk = _left_to_chance(layout, site, asks) if len(asks) > 1 else []
-    for ask in asks:
-        group, number, old = ask
-        holding, refusal, evicts = group.placer.offer(layout, site, number, old)
-        is_short = not holding and refusal and (refusal.kind in _OF_ROOM or refusal.needed)
-        if ask in at_risk:
+def _place(layout: Layout, room: NodeRoom, waiting: list[_Pending]) -> None:
+    at_risk = _left_to_chance(layout, room, waiting) if len(waiting) > 1 else []
+    for pending in waiting:
+        group, number, old = pending
+        usage, refusal, evicts = group.fitter.try_on(layout, room, number, old)
+        is_short = not usage and refusal and (refusal.kind in _OF_ROOM or refusal.needed)
+        if pending in at_risk:
             group.doubts[_COMPETING] = None
-        if holding:
-            layout.add(group.placer.name, site, holding)
-            group.runs(site, refusal)
+        if usage:
+            layout.add(group.fitter.name, room, usage)
+            group.runs(room, refusal)
             group.outcome.evicts |= evicts
         elif refusal and is_short:
             # On a node that may not qualify, the lack of room may never be met.
-            doubt = _COMPETING if ask in at_risk else group.placer.standing(site, number)
+            doubt = (
+                _COMPETING if pending in at_risk else group.fitter.disqualification(room, number)
+            )
             if doubt:
                 group.doubts[doubt] = None
-            group.short.append((site, refusal._replace(certainty=(doubt or refusal).certainty)))
+            group.short.append((room, refusal._replace(certainty=(doubt or refusal).certainty)))
         elif refusal:
-            group.unqualified.append((site, refusal))
+            group.unqualified.append((room, refusal))
             # Nomad stops those outside its nodes at once, and only the others take a turn.
             group.dropped += bool(old) and refusal.kind not in ("status", "datacenter", "pool")
-        if old and (holding or is_short):
+        if old and (usage or is_short):
             group.replaced += 1
             group.outcome.step = FIT_STEP_REPLACE if is_short else group.outcome.step
 
 
-def _left_to_chance(layout: Layout, site: Site, asks: list[_Ask]) -> list[_Ask]:
-    """Those that fit in some orders and not in others."""
+def _left_to_chance(layout: Layout, room: NodeRoom, waiting: list[_Pending]) -> list[_Pending]:
+    """The allocations that fit on the node in some orders of placing them, and not in others."""
 
-    def failing(order: tuple[_Ask, ...]) -> list[_Ask]:
-        trial, failed = Layout([], {site: layout.load(site)}), []
+    def failing(order: tuple[_Pending, ...]) -> list[_Pending]:
+        trial, failed = Layout([], {room: layout.load(room)}), []
         trial.counts, trial.vacated = layout.counts, layout.vacated
-        for ask in order:
-            if holding := ask.group.placer.offer(trial, site, ask.number, ask.old).holding:
-                trial.add(ask.group.placer.name, site, holding)
+        for pending in order:
+            if usage := pending.group.fitter.try_on(trial, room, pending.number, pending.old).usage:
+                trial.add(pending.group.fitter.name, room, usage)
             else:
-                failed.append(ask)
+                failed.append(pending)
         return failed
 
-    able = tuple(ask for ask in asks if not failing((ask,)))
-    if len({ask.group for ask in able}) < 2 or not failing(able):
+    able = tuple(pending for pending in waiting if not failing((pending,)))
+    if len({pending.group for pending in able}) < 2 or not failing(able):
         return []
     if len(able) > _MOST_ORDERED:
         return list(able)
-    return [ask for order in permutations(able) for ask in failing(order)]
+    return [pending for order in permutations(able) for pending in failing(order)]
 
 
-def _may_be_overcounted(job: JobWork, layout: Layout, placer: Placer) -> bool:
-    """A node that a constraint rules out leaves no blocked evaluation, so nothing tries again."""
-    if placer.work.max_parallel and job.target.has(Trait.SYSTEM_DEPLOYMENTS):
+def _may_be_overcounted(job: JobWork, layout: Layout, fitter: GroupFitter) -> bool:
+    """Whether Nomad may count too many for distinct_property, and never correct that.
+
+    A node that a constraint rules out leaves no blocked evaluation, so only a deployment makes
+    Nomad try again.
+    """
+    if fitter.work.max_parallel and job.target.has(Trait.SYSTEM_DEPLOYMENTS):
         return False
-    for limit in placer.limits:
+    for limit in fitter.limits:
         counted = (work for work in job.groups if limit.group in (None, work.name))
         updated: dict[object, list[Running]] = defaultdict(list)
         for old in (old for work in counted for old in work.outdated):
-            if old.site and limit.refusal.kind == "distinct_property":
-                updated[limit.key(old.site)].append(old)
+            if old.room and limit.refusal.kind == "distinct_property":
+                updated[limit.key(old.room)].append(old)
         for key, olds in updated.items():
             extra = max(1, sum(old.in_place for old in olds) - 1)
             if len(olds) > 1 and layout.counts.get(key, 0) + extra > limit.most:
@@ -177,10 +191,10 @@ def _may_be_overcounted(job: JobWork, layout: Layout, placer: Placer) -> bool:
     return False
 
 
-def _concluded(job: JobWork, group: _Group) -> Outcome:
-    outcome, work = group.outcome, group.placer.work
+def _concluded(job: JobWork, group: _SystemGroup) -> Outcome:
+    outcome, work = group.outcome, group.fitter.work
     outcome.wanted = outcome.reached + len(group.short)
-    before = {one.site for one in (*work.outdated, *work.current) if one.site}
+    before = {one.room for one in (*work.outdated, *work.current) if one.room}
     outcome.nodes_before, outcome.nodes_after = len(before), len(group.running_on)
     outcome.left = tally(pair for pair in group.unqualified if pair[0] in before)
     is_nowhere = not outcome.wanted and not group.is_anywhere
@@ -200,8 +214,8 @@ def _concluded(job: JobWork, group: _Group) -> Outcome:
             outcome.nodes_after = outcome.old_running = group.dropped - limit
         elif updates > limit:
             group.doubts[_STALLING] = None
-    # Where only the choice of nodes decides which take a value's places, room may decide too.
-    by_property = bool(group.placer.limits) and any(
+    # Under distinct_property Nomad may choose other nodes, and so avoid those that lack room.
+    by_property = bool(group.fitter.limits) and any(
         refusal.kind == "distinct_property" for _, refusal in group.unqualified
     )
     if by_property and job.job.type == "sysbatch" and work.outdated:

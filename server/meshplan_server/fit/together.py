@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from meshplan_server.fit import system
-from meshplan_server.fit.needs import Holding
 from meshplan_server.fit.outcome import Outcome, RuledOut
-from meshplan_server.fit.placing import placers_of
+from meshplan_server.fit.placing import fitters_of
 from meshplan_server.fit.replay import Replay
-from meshplan_server.fit.room import Site
+from meshplan_server.fit.resources import Usage
+from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.verdicts import explain
 from meshplan_server.fit.work import JobWork
 from meshplan_server.nomad.job_types import runs_on_every_node
@@ -36,19 +36,19 @@ def shortages(rollouts: Sequence[JobWork]) -> list[Shortage]:
     stuck: list[tuple[int, str, list[RuledOut]]] = []
     replays: dict[int, Replay] = {}
     for position, job in sorted(jobs.items(), key=lambda pair: not runs_on_every_node(pair[1].job)):
-        loads.mover = position
+        loads.moving_job = position
         if runs_on_every_node(job.job):
             found = system.outcomes(job, loads).items()
             stuck += [(position, name, one.ruled_out) for name, one in found if one.ruled_out]
         else:
-            replays[position] = Replay(job, placers_of(job), hopeful=True, loads=loads)
-    for loads.mover, replay in replays.items():
+            replays[position] = Replay(job, fitters_of(job), optimistic=True, loads=loads)
+    for loads.moving_job, replay in replays.items():
         for group in replay.groups:
             if group.is_canarying:
                 replay.advance(group)
     while replays:
         before = _work_left(replays)
-        for loads.mover, replay in replays.items():
+        for loads.moving_job, replay in replays.items():
             replay.run()
         replays = {i: one for i, one in replays.items() if not all(g.is_done for g in one.groups)}
         if _work_left(replays) == before:
@@ -57,31 +57,32 @@ def shortages(rollouts: Sequence[JobWork]) -> list[Shortage]:
         for group in replay.groups:
             if group.turn():
                 explain(replay, group, outcome := Outcome())
-                stuck.append((position, group.placer.name, outcome.ruled_out))
+                stuck.append((position, group.fitter.name, outcome.ruled_out))
     return sorted(_named(stuck, loads))
 
 
 def _work_left(replays: dict[int, Replay]) -> int:
-    return sum(g.placements + len(g.canaries) for one in replays.values() for g in one.groups)
+    return sum(g.placements_left + len(g.canaries) for one in replays.values() for g in one.groups)
 
 
-class _Loads(dict[Site, Holding]):
-    """Shared by the jobs. It remembers how much each has taken on each node."""
+class _Loads(dict[NodeRoom, Usage]):
+    """The nodes' loads, shared by all the jobs. It records how much each job takes on each node."""
 
     def __init__(self) -> None:
-        self.mover = 0
-        self.taken: dict[Site, dict[int, tuple[int, ...]]] = {}
+        self.moving_job = 0
+        self.taken: dict[NodeRoom, dict[int, tuple[int, ...]]] = {}
 
-    def __setitem__(self, site: Site, load: Holding) -> None:
-        by_job = self.taken.setdefault(site, {})
-        was, now = _amounts(self.get(site) or site.load), _amounts(load)
-        so_far = by_job.get(self.mover, (0,) * len(now))
-        by_job[self.mover] = tuple(t + n - w for t, n, w in zip(so_far, now, was, strict=True))
-        super().__setitem__(site, load)
+    def __setitem__(self, room: NodeRoom, load: Usage) -> None:
+        by_job = self.taken.setdefault(room, {})
+        was, now = _amounts(self.get(room) or room.load), _amounts(load)
+        so_far = by_job.get(self.moving_job, (0,) * len(now))
+        by_job[self.moving_job] = tuple(t + n - w for t, n, w in zip(so_far, now, was, strict=True))
+        super().__setitem__(room, load)
 
 
-def _amounts(load: Holding) -> tuple[int, ...]:
-    return (*load[:4], len(load.ports), len(load.cores), len(load.devices))
+def _amounts(load: Usage) -> tuple[int, ...]:
+    counts = len(load.ports), len(load.cores), len(load.devices)
+    return load.cpu, load.memory, load.disk, load.allocations, *counts
 
 
 def _named(stuck: list[tuple[int, str, list[RuledOut]]], loads: _Loads) -> Iterator[Shortage]:
@@ -92,8 +93,8 @@ def _named(stuck: list[tuple[int, str, list[RuledOut]]], loads: _Loads) -> Itera
                 continue
             rivals = {
                 rival
-                for site in one.sites
-                for rival, taken in loads.taken.get(site, {}).items()
+                for room in one.rooms
+                for rival, taken in loads.taken.get(room, {}).items()
                 if rival != position and (taken[kinds.index(kind)] > 0 or kind == "ports")
             }
             if rivals:

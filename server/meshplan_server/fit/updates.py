@@ -14,11 +14,12 @@ from meshplan.v1.plan_pb2 import (
     STEP_KIND_STALL,
 )
 from meshplan_server.base.remembered import remembered
+from meshplan_server.cluster.volumes import source_of
 from meshplan_server.fit.edits import edits_for
-from meshplan_server.fit.needs import Holding, need_of
 from meshplan_server.fit.outcome import Outcome, RuledOut
-from meshplan_server.fit.placing import Placer, layout_of, placers_of
-from meshplan_server.fit.room import Site, sites_of
+from meshplan_server.fit.placing import GroupFitter, fitters_of, layout_of
+from meshplan_server.fit.resources import Usage, ask_of
+from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.verdicts import outcomes
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
@@ -34,14 +35,14 @@ _LEAVING_ITS_NODE = (Reason.NODE_INFEASIBLE, Reason.NODE_EXCLUDED, Reason.NODE_I
 
 
 def replay(update: JobUpdate) -> dict[str, Outcome]:
-    """By name, for the groups that are to run anything."""
+    """The outcome of each group that is to run any allocation, by the group's name."""
     if update.will_stop or launches_children(update.job) or not update.cluster.nodes:
         return {}
     if not (job := work_of(update)):
         notes = [f"it is not replayed, because {_obstacle(update)}"]
         return {one.name: Outcome(notes=notes) for one in update.groups if one.allocs.wanted}
     assert update.after
-    found = outcomes(job, placers=_placers(update))
+    found = outcomes(job, fitters=_fitters(update))
     stuck = (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS)
     blocked = [one for one in job.groups if one.name in found and found[one.name].verdict in stuck]
     for work in blocked[:_MOST_GROUPS_EDITED] if job.is_whole else ():
@@ -54,26 +55,26 @@ def refused_in_place(update: JobUpdate) -> dict[str, str]:
     """The allocations whose nodes surely refuse an update in place, by ID, each with the reason."""
     if not any(one.counts.in_place for one in update.groups) or not (job := work_of(update)):
         return {}
-    placers = _placers(update)
-    layout, refused = layout_of(job, placers, {}), {}
+    fitters = _fitters(update)
+    layout, refused = layout_of(job, fitters, {}), {}
     for work in job.groups if runs_on_every_node(job.job) else ():
-        for one in work.surplus:  # only this scheduler stops them first
+        for one in work.surplus:  # only the system scheduler stops these first
             layout.remove(work.name, one)
-    for placer in placers:
-        for old, offer in placer.first_tries(layout):
-            if offer and offer.refusal and old.site and not offer.holding:
-                refused[old.id] = RuledOut(offer.refusal, [old.site]).text
+    for fitter in fitters:
+        for old, placement in fitter.first_tries(layout):
+            if placement and placement.refusal and old.room and not placement.usage:
+                refused[old.id] = RuledOut(placement.refusal, [old.room]).text
     return refused
 
 
 @remembered
-def _placers(update: JobUpdate) -> list[Placer]:
-    """The replay then knows what was tried in place."""
-    return placers_of(job) if (job := work_of(update)) else []
+def _fitters(update: JobUpdate) -> list[GroupFitter]:
+    """The fitters are kept, so that the replay need not repeat the tries in place."""
+    return fitters_of(job) if (job := work_of(update)) else []
 
 
 def _obstacle(update: JobUpdate) -> str:
-    """Why the replay would not be of what Nomad does."""
+    """Why a replay would not show what Nomad does. It is empty if a replay would."""
     if update.job.HasField("multiregion"):
         return "each region has its own counts and datacenters"
     pools = update.cluster.node_pools
@@ -99,17 +100,18 @@ def _obstacle(update: JobUpdate) -> str:
 
 @remembered
 def work_of(update: JobUpdate) -> JobWork | None:
-    """None if there is nothing that a replay could tell."""
+    """The input for a replay of the update, or None if a replay could tell nothing."""
     if update.will_stop or launches_children(update.job) or _obstacle(update):
         return None
     cluster = update.cluster
-    sites = sites_of(cluster, update.target)
-    groups = tuple(_group_work(update, one, sites) for one in update.groups)
+    rooms = rooms_of(cluster, update.target)
+    groups = tuple(_group_work(update, one, rooms) for one in update.groups)
     is_new, attached = not update.before, _attached(update)
     return JobWork(cluster, update.job, update.target, groups, is_new, cluster.is_whole, attached)
 
 
 def _attached(update: JobUpdate) -> dict[str, set[str]]:
+    """The CSI volumes that the job's running allocations use, by node ID."""
     found: dict[str, set[str]] = {}
     for group in update.of_every_version:
         volumes = (
@@ -118,12 +120,12 @@ def _attached(update: JobUpdate) -> dict[str, set[str]]:
         for cohort in group.cohorts if volumes else ():
             for number, member in zip(cohort.indexes, cohort.members, strict=False):
                 if cohort.condition.is_live:
-                    sources = (one.source + f"[{number}]" * one.per_alloc for one in volumes)
+                    sources = (source_of(volume, number) for volume in volumes)
                     found.setdefault(member.node_id, set()).update(sources)
     return found
 
 
-def _group_work(update: JobUpdate, group: GroupUpdate, sites: dict[str, Site]) -> GroupWork:
+def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom]) -> GroupWork:
     job, side, per_node = update.job, group.side, runs_on_every_node(update.job)
     outdated: list[Running] = []
     current: list[Running] = []
@@ -136,12 +138,12 @@ def _group_work(update: JobUpdate, group: GroupUpdate, sites: dict[str, Site]) -
             per_node and cohort.reason in _LEAVING_ITS_NODE
         ):
             if fate != FATE_UNTOUCHED:
-                outdated += _running(cohort, sites)
+                outdated += _running(cohort, rooms)
         elif fate != FATE_UNTOUCHED:
-            surplus += _running(cohort, sites) if is_live else ()
+            surplus += _running(cohort, rooms) if is_live else ()
         elif is_live:
             is_stranded = per_node and not cohort.condition.host.takes_allocations
-            current += () if is_stranded else _running(cohort, sites)
+            current += () if is_stranded else _running(cohort, rooms)
         elif per_node:
             finished.update(one.node_id for one in cohort.members)
         elif cohort.reason is not Reason.ENDED or not update.changes:
@@ -159,7 +161,7 @@ def _group_work(update: JobUpdate, group: GroupUpdate, sites: dict[str, Site]) -
     return GroupWork(
         name=group.name,
         at=side.at if group.new else None,
-        need=need_of(side.group, side.at, update.target),
+        ask=ask_of(side.group, side.at, update.target),
         outdated=tuple(outdated),
         current=tuple(current),
         surplus=tuple(surplus),
@@ -170,14 +172,14 @@ def _group_work(update: JobUpdate, group: GroupUpdate, sites: dict[str, Site]) -
     )
 
 
-def _running(cohort: Cohort, sites: dict[str, Site]) -> Iterator[Running]:
+def _running(cohort: Cohort, rooms: dict[str, NodeRoom]) -> Iterator[Running]:
     in_place = cohort.fate == FATE_IN_PLACE or (
         cohort.fate == FATE_REPLACED and cohort.reason in _BY_ITS_NODE
     )
     if not cohort.members:
-        yield from (Running(str(one), one, None, Holding(), in_place) for one in cohort.indexes)
+        yield from (Running(str(one), one, None, Usage(), in_place) for one in cohort.indexes)
         return
     for number, member in zip(cohort.indexes, cohort.members, strict=True):
-        site = sites.get(member.node_id)
-        holding = site.holdings.get(member.id) if site else None
-        yield Running(member.id, number, site if holding else None, holding or Holding(), in_place)
+        room = rooms.get(member.node_id)
+        usage = room.usages.get(member.id) if room else None
+        yield Running(member.id, number, room if usage else None, usage or Usage(), in_place)

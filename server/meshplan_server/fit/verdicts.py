@@ -6,9 +6,9 @@ from meshplan.v1.fit_pb2 import FIT_STEP_PROMOTION, FIT_VERDICT_DEPENDS, FIT_VER
 from meshplan_server.base.text import quote
 from meshplan_server.fit import system
 from meshplan_server.fit.outcome import Outcome, tally
-from meshplan_server.fit.placing import Placer, placers_of
-from meshplan_server.fit.replay import Progress, Replay
-from meshplan_server.fit.search import BUDGET, Ends
+from meshplan_server.fit.placing import GroupFitter, fitters_of
+from meshplan_server.fit.replay import GroupReplay, Replay
+from meshplan_server.fit.search import BUDGET, EndSearch
 from meshplan_server.fit.work import JobWork
 from meshplan_server.nomad.job_types import runs_on_every_node
 
@@ -19,33 +19,33 @@ def outcomes(
     only: str | None = None,
     *,
     explained: bool = True,
-    placers: list[Placer] | None = None,
+    fitters: list[GroupFitter] | None = None,
 ) -> dict[str, Outcome]:
-    """By name, for the groups that are to run anything. With `only`, others may be left out."""
+    """The outcome of each group that is to run any allocation, or at least of the group `only`."""
     if runs_on_every_node(job.job):
         return system.outcomes(job)
-    ends = Ends(job, placers or placers_of(job), budget, only)
+    search = EndSearch(job, fitters or fitters_of(job), budget, only)
     return {
-        placer.name: _outcome(job, ends, position, explained=explained)
-        for position, placer in enumerate(ends.placers)
-        if only in (None, placer.name)
+        fitter.name: _outcome(job, search, position, explained=explained)
+        for position, fitter in enumerate(search.fitters)
+        if only in (None, fitter.name)
     }
 
 
-def _outcome(job: JobWork, ends: Ends, position: int, *, explained: bool) -> Outcome:
-    end = ends.blocking.get(position) or ends.finishing[position]
-    group, is_open = end.groups[position], position in ends.undecided
-    outcome = Outcome(wanted=group.placer.work.wanted)
+def _outcome(job: JobWork, search: EndSearch, position: int, *, explained: bool) -> Outcome:
+    end = search.blocking.get(position) or search.finishing[position]
+    group, is_open = end.groups[position], position in search.undecided
+    outcome = Outcome(wanted=group.fitter.work.wanted)
     outcome.decide(
         job,
-        may_finish=is_open or position in ends.finishing,
-        may_block=is_open or position in ends.blocking,
-        doubts=ends.doubts,
+        may_finish=is_open or position in search.finishing,
+        may_block=is_open or position in search.blocking,
+        doubts=search.doubts,
     )
     if outcome.verdict == FIT_VERDICT_UNSPECIFIED:
         return outcome
     outcome.reached, outcome.old_running = group.reached, len(group.olds)
-    outcome.evicts = group.placer.name in end.evicts
+    outcome.evicts = group.fitter.name in end.evicts
     if outcome.verdict == FIT_VERDICT_DEPENDS and is_open:
         outcome.none_blocked = group.is_done
         seen = "finished" if group.is_done else "blocked"
@@ -57,13 +57,15 @@ def _outcome(job: JobWork, ends: Ends, position: int, *, explained: bool) -> Out
     return outcome
 
 
-def explain(end: Replay, group: Progress, outcome: Outcome) -> None:
+def explain(end: Replay, group: GroupReplay, outcome: Outcome) -> None:
     """Writes where a group that has not finished stands, and what rules each node out."""
     if not (turn := group.turn()):
         outcome.step = FIT_STEP_PROMOTION
-        names = ", ".join(quote(one.placer.name) for one in end.groups if one.due)
+        names = ", ".join(quote(one.fitter.name) for one in end.groups if one.canaries_due)
         outcome.notes.append(f"promotion needs every group's canaries, and {names} lacks one")
         return
     outcome.step, outcome.number = turn.step, turn.number
-    offers = end.offers(group, turn, list(group.placer.sites.values()))
-    outcome.ruled_out = tally((site, offer.refusal) for site, offer in offers if offer.refusal)
+    placements = end.try_turn(group, turn, list(group.fitter.rooms.values()))
+    outcome.ruled_out = tally(
+        (room, placement.refusal) for room, placement in placements if placement.refusal
+    )

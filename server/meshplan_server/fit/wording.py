@@ -1,4 +1,4 @@
-"""An outcome in words."""
+"""Puts the outcome of a replay into words."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def some(names: list[str]) -> str:
 
 
 def stop(job: Job, outcome: Outcome) -> str:
-    """The step at which it stops."""
+    """Names the step at which the rollout stops."""
     if runs_on_every_node(job):
         short = outcome.wanted - outcome.reached
         return f"no room for {short} of {outcome.wanted}" if outcome.wanted else "no node qualifies"
@@ -37,14 +37,16 @@ def stop(job: Job, outcome: Outcome) -> str:
 
 
 def reasons(side: GroupVersion, outcome: Outcome) -> list[str]:
-    """What runs when it stops, why each kind of node is ruled out, and what is in doubt."""
+    """Says what runs when the rollout stops, why nodes are ruled out, and what is in doubt."""
     lines = []
     if outcome.step and outcome.verdict != pb.FIT_VERDICT_UNSPECIFIED:
         old = f"{outcome.old_running} the old one" if outcome.old_running else "none the old one"
         state = f"{outcome.reached} of {outcome.wanted} run the new version, and {old}"
         if outcome.verdict == pb.FIT_VERDICT_DEPENDS:
             lines.append(f"in one replay {stop(side.job, outcome)}")
-        lines.append(f"at that point {'at most ' * outcome.is_a_ceiling}{state}")
+        if outcome.is_a_ceiling:
+            state = f"at most {state}"
+        lines.append(f"at that point {state}")
         lines += [ruled_out(one, side.admitted) for one in outcome.ruled_out[:MOST_KINDS]]
         if rest := sum(one.nodes for one in outcome.ruled_out[MOST_KINDS:]):
             lines.append(f"{counted(rest, 'node')}: other reasons")
@@ -54,8 +56,9 @@ def reasons(side: GroupVersion, outcome: Outcome) -> list[str]:
 def ruled_out(kind: RuledOut, admitted: AdmittedJob | None) -> str:
     refusal, where = kind.refusal, ""
     if refusal.at and admitted and (span := admitted.span(refusal.at)):
-        added = admitted.provenance(refusal.at).origin == ORIGIN_INJECTED
-        where = f" ({'Nomad adds it for ' * added}line {span.source.position(span.start)[0]})"
+        is_added = admitted.provenance(refusal.at).origin == ORIGIN_INJECTED
+        line = span.source.position(span.start)[0]
+        where = f" (Nomad adds it for line {line})" if is_added else f" (line {line})"
     nodes = counted(kind.nodes, "node")
     if not refusal.needed:
         nodes = f"{nodes}, such as {kind.example}" if kind.nodes > 1 else f"node {kind.example}"

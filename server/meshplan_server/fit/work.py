@@ -7,29 +7,31 @@ from typing import NamedTuple
 
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster.state import ClusterState
-from meshplan_server.fit.needs import Holding, Need
-from meshplan_server.fit.room import Site
+from meshplan_server.fit.resources import ResourceAsk, Usage
+from meshplan_server.fit.room import NodeRoom
 from meshplan_server.nomad.target import Target
 from meshplan_server.schema.paths import Path
 
 
 class Running(NamedTuple):
-    """One of the job's allocations."""
+    """One of the job's running allocations."""
 
     id: str
     number: int  # the index in its name
-    site: Site | None  # None if it is not known where it runs
-    holding: Holding = Holding()
+    room: NodeRoom | None  # None if it is not known where it runs
+    usage: Usage = Usage()
     in_place: bool = False  # nothing in the job forces a replacement
 
 
 class GroupWork(NamedTuple):
+    """What the rollout has to do for one group."""
+
     name: str
     at: Path | None  # None for a group that the update removes
-    need: Need
-    outdated: tuple[Running, ...] = ()  # to be updated, lowest index first
-    current: tuple[Running, ...] = ()  # left as they are
-    surplus: tuple[Running, ...] = ()  # stopped in the first pass
+    ask: ResourceAsk
+    outdated: tuple[Running, ...] = ()  # those to be updated, lowest index first
+    current: tuple[Running, ...] = ()  # those that are left as they are
+    surplus: tuple[Running, ...] = ()  # those that stop in the first pass
     missing: tuple[int, ...] = ()  # the indexes to place; for a system job, on each node
     canaries: int = 0  # placed if any allocation is replaced
     max_parallel: int = 0  # 0: no limit
@@ -47,6 +49,8 @@ class GroupWork(NamedTuple):
 
 
 class JobWork(NamedTuple):
+    """What the rollout has to do for a job, and the cluster on which it does that."""
+
     cluster: ClusterState
     job: Job
     target: Target

@@ -15,7 +15,7 @@ from meshplan_server.registrations.delta import Delta, in_safe_order
 
 
 class GroupAnalysis(NamedTuple):
-    """Of one group, and one version that it runs."""
+    """The analysis of one group, for its allocations that run one version of the job."""
 
     job: JobUpdate
     update: GroupUpdate
@@ -25,7 +25,7 @@ class GroupAnalysis(NamedTuple):
 
 
 def analyse(job: JobUpdate) -> list[GroupAnalysis]:
-    """For each group, first from the current job and then from any earlier version."""
+    """Analyses each group, first from the current job and then from each earlier version."""
     registrations, groups = RegistrationChanges(job), []
     for update in job.of_every_version:
         deltas = in_safe_order(registrations.of_group(update))
@@ -39,20 +39,20 @@ def analyse(job: JobUpdate) -> list[GroupAnalysis]:
 
 
 def deltas_of(versions: list[GroupAnalysis]) -> list[Delta]:
-    """Those of one group's versions together, still in a safe order."""
+    """The registration changes of all the versions that one group runs, in a safe order."""
     deltas = (delta for group in versions for delta in group.deltas)
     return sorted(deltas, key=lambda delta: 1 if delta.after else 0 if delta.goes_first else 2)
 
 
 def _is_concerned(update: GroupUpdate) -> bool:
-    """A version that no allocation goes on running needs nothing."""
+    """Whether needs are worked out. They are not for a version that no allocation keeps running."""
     stays = any(cohort.fate in STAYING for cohort in update.cohorts)
     is_alone = not update.earlier and update.earlier_version is None
     return stays or is_alone or update.action != ACTION_NONE
 
 
 def _needs_a_successor(update: GroupUpdate) -> bool:
-    """Only a new allocation will do for one that is dead, or on a node that no longer suits it."""
+    """Whether an allocation must be replaced because it has ended, or its node does not qualify."""
     return update.action == ACTION_REPLACE and any(
         cohort.reason is Reason.NODE_INFEASIBLE
         or (cohort.fate == FATE_REPLACED and not cohort.condition.is_live)

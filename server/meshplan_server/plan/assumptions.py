@@ -88,10 +88,11 @@ def assumptions_of(update: JobUpdate, deltas: list[Delta]) -> Iterator[Assumptio
 
 
 def _groups_that_may_skip_a_canary(update: JobUpdate) -> Iterator[str]:
-    """Nomad takes nodes in no order, and the first starts a system job's deployment.
+    """The groups of a system job in which Nomad may replace an allocation without a canary.
 
-    A closed node enters only the groups that it runs. At the next node the others are missing
-    from the deployment, and so get no canary.
+    Nomad visits the nodes in random order, and starts the deployment at the first. If that node
+    takes no new allocations, only the groups that run on it enter the deployment. At the next node
+    the other groups are missing from the deployment, and so get no canary.
     """
     if update.job.type != "system" or update.ruling:
         return
@@ -109,7 +110,7 @@ def _groups_that_may_skip_a_canary(update: JobUpdate) -> Iterator[str]:
 
 
 def _closed_nodes(group: GroupUpdate) -> set[str]:
-    """Those on which it runs, and to which the job can add nothing."""
+    """The nodes on which the group runs, and on which the job can place nothing new."""
     return {
         one.node_id
         for cohort in group.allocs.live

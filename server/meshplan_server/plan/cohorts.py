@@ -1,4 +1,4 @@
-"""Allocations that the scheduler cannot tell apart but by name, and ways to pick among them."""
+"""Allocations that the scheduler tells apart only by name, and ways to pick among them."""
 
 from __future__ import annotations
 
@@ -20,21 +20,21 @@ class Condition(NamedTuple):
     version: int | None
     host: Host
     status: str = "running"  # its ClientStatus, or "stopped" if Nomad no longer wants it to run
-    healthy: bool | None = True  # None: its deployment has not heard yet
-    canary: bool = False  # placed as one by the latest deployment
-    in_deployment: bool = False  # the latest one
-    # Of a system or sysbatch job: whether the desired job has no allocation of its name.
+    healthy: bool | None = True  # None until its deployment has a verdict on it
+    canary: bool = False  # the latest deployment placed it as a canary
+    in_deployment: bool = False  # it belongs to the latest deployment
+    # In a system or sysbatch job, whether the desired job has no allocation of its name.
     unwanted_name: bool = False
     refusal: str = ""  # why its node, with what else runs there, refuses an update in place
-    migrates: bool = False  # it is marked to
-    leaves_no_heir: bool = False  # a batch allocation that is not placed again as it migrates
-    # Of one that has failed or is going silent. None if its version cannot be had.
+    migrates: bool = False  # a drain or an operator has marked it to migrate
+    gets_no_successor: bool = False  # it is batch work that is not placed again when it migrates
+    # When it gets a successor, if it has failed or has just lost touch and its version is given.
     retry: Retry | None = None
     released: bool = False  # its deployment lets it be rescheduled
-    expired: bool = False  # it has been silent for too long
-    lost: bool = False  # that, or its node is gone and it is not kept all the same
+    expired: bool = False  # it has been out of touch for too long
+    lost: bool = False  # it has expired, or its node is gone and the group does not wait for that
     reconnects: bool = False  # its node is back, and the scheduler has not seen that yet
-    # Of one that reconnects and the one placed for it: whether it gives way. None: either may.
+    # Of a reconnected allocation and its successor, one stops. This is None if either may.
     gives_way: bool | None = False
 
     @property
@@ -43,12 +43,12 @@ class Condition(NamedTuple):
 
 
 class Cohort(NamedTuple):
-    """Allocations of one group in one condition, and once it is decided, with one fate."""
+    """Allocations of one group that are in the same condition, and so meet the same fate."""
 
     condition: Condition
-    # The numbers in their names, in order. Imagined allocations have a range, however many.
+    # The numbers in their names, in order. Assumed allocations have a range, to save memory.
     indexes: Sequence[int]
-    members: Sequence[Allocation] = ()  # in the same order; none if they are imagined
+    members: Sequence[Allocation] = ()  # in the same order; empty if they are assumed
     fate: Fate.ValueType = FATE_UNSPECIFIED
     reason: Reason = Reason.UP_TO_DATE
     first_pass: bool = False
@@ -59,7 +59,7 @@ class Cohort(NamedTuple):
         return len(self.indexes)
 
     def meets(self, fate: Fate.ValueType, reason: Reason) -> Cohort:
-        """In the first pass, until the rollout says otherwise."""
+        """Gives the cohort its fate. That comes in the first pass, unless turns.py puts it off."""
         return self._replace(fate=fate, reason=reason, first_pass=fate != FATE_UNTOUCHED)
 
     def part(self, start: int, end: int | None = None) -> Cohort:
@@ -71,7 +71,7 @@ Split = tuple[list[Cohort], list[Cohort]]  # those that are picked, and the othe
 
 def total(cohorts: Iterable[Cohort]) -> int:
     count = 0
-    for cohort in cohorts:  # mostly none or one, for which `sum` is slow to start
+    for cohort in cohorts:  # there is mostly none or one, for which `sum` is slower
         count += len(cohort.indexes)
     return count
 
@@ -84,7 +84,7 @@ def where(cohorts: list[Cohort], test: Callable[[Condition], bool]) -> Split:
 
 
 def any_of(cohorts: list[Cohort], count: int) -> Split:
-    """Where Nomad takes whichever come first out of a Go map."""
+    """Picks `count` allocations at random, as Nomad does when it takes them out of a Go map."""
     if count <= 0 or count >= total(cohorts):
         return (cohorts, []) if count > 0 else ([], cohorts)
     picked, others = [], []
@@ -97,12 +97,13 @@ def any_of(cohorts: list[Cohort], count: int) -> Split:
 
 
 def below(cohorts: list[Cohort], index: int) -> Split:
+    """Picks the allocations whose names have a lower index than this one."""
     cuts = [(cohort, bisect_left(cohort.indexes, index)) for cohort in cohorts]
     return _filled(c.part(0, cut) for c, cut in cuts), _filled(c.part(cut) for c, cut in cuts)
 
 
 def lowest(cohorts: list[Cohort], count: int) -> Split:
-    """By name, and by chance among those that share the last name to be picked."""
+    """Picks the `count` allocations with the lowest indexes, and at random where indexes tie."""
     if count <= 0 or count >= total(cohorts):
         return any_of(cohorts, count)
     last = names_of(cohorts)[count - 1]
@@ -113,7 +114,7 @@ def lowest(cohorts: list[Cohort], count: int) -> Split:
 
 
 def named(cohorts: list[Cohort], indexes: Collection[int]) -> Split:
-    """For allocations that are given."""
+    """Picks the allocations that have these indexes. They must be given, and not assumed."""
     split: Split = [], []
     for cohort in cohorts:
         for side, wanted in zip(split, (True, False), strict=True):
@@ -125,7 +126,7 @@ def named(cohorts: list[Cohort], indexes: Collection[int]) -> Split:
 
 
 def names_of(cohorts: list[Cohort], *, distinct: bool = False) -> Sequence[int]:
-    """In order."""
+    """The indexes in the allocations' names, in ascending order."""
     if len(cohorts) == 1 and not cohorts[0].members:
         return cohorts[0].indexes
     every = [index for cohort in cohorts for index in cohort.indexes]

@@ -1,4 +1,4 @@
-"""Holds the desired job against each version that an allocation runs, once for each."""
+"""Compares the desired job with each version that an allocation runs, once for each version."""
 
 from __future__ import annotations
 
@@ -28,34 +28,36 @@ from meshplan_server.schema.paths import ROOT
 
 
 class Judged(NamedTuple):
+    """A difference, and the action that it forces on a group."""
+
     difference: Difference
     effect: Action.ValueType
 
 
 class NewVersion(NamedTuple):
-    """Whether the desired job is another version to an allocation, which alone touches it."""
+    """Whether the desired job is a new version to an allocation, which is untouched otherwise."""
 
     certain: bool
     possible: bool
-    # The job's own differences, and the reasons for a new version that are no differences.
+    # The job's own differences, and the reasons for a new version that show in no field.
     differences: list[Difference]
 
 
 class Comparison(NamedTuple):
-    """One group, from one version to the desired one."""
+    """The comparison of one group in one version with the same group in the desired job."""
 
     old: GroupVersion | None
     new: GroupVersion | None
     own: list[Difference]  # those inside the group
     version: NewVersion
-    context: Context | None  # where it has both versions
+    context: Context | None  # None unless both versions have the group
     judged: list[Judged]
-    verdict: Action.ValueType  # on a running allocation whose node still qualifies
+    verdict: Action.ValueType  # for a running allocation whose node still qualifies
     left_out: list[tuple[LeftOut, Action.ValueType]]  # the job's differences that `judged` lacks
 
 
 class JobComparison:
-    """The whole job, from one version to the desired one."""
+    """The comparison of one version of the whole job with the desired job."""
 
     def __init__(
         self,
@@ -66,14 +68,14 @@ class JobComparison:
         *,
         is_earlier: bool = False,
     ) -> None:
-        """`hidden` is the reasons for a new version that are no differences."""
+        """`hidden` holds the reasons for a new version that show in no field's value."""
         self.olds = groups_of(before)
         self._by_group: dict[str | None, list[Difference]] = defaultdict(list)
-        for one in differences:
-            job = desired if one.new_path else before.job if before else None
-            group = one.path.group
-            self._by_group[group.read(job).name if job and group else None].append(one)
-        recognized = any(one.field.name != "unrecognized" for one in differences)
+        for difference in differences:
+            job = desired if difference.new_path else before.job if before else None
+            group = difference.path.group
+            self._by_group[group.read(job).name if job and group else None].append(difference)
+        recognized = any(difference.field.name != "unrecognized" for difference in differences)
         certain = is_earlier or bool(hidden) or recognized
         possible = certain or bool(differences)
         self.version = NewVersion(certain, possible, self._by_group[None] + hidden)
@@ -110,7 +112,7 @@ class Comparisons:
         self._groups: dict[tuple[str, int | None], Comparison | None] = {}
 
     def of(self, name: str, version: int | None) -> Comparison | None:
-        """None if that version cannot be had."""
+        """Compares a group in one version with the desired job. None if that version is missing."""
         if (name, version) not in self._groups:
             job = self._job(version)
             found = None
@@ -131,13 +133,13 @@ class Comparisons:
 
 
 def differences_between(old: Job, desired: Job | None, target: Target) -> list[Difference]:
-    """Apart from whether the job is stopped."""
+    """The differences between two jobs, apart from whether they are stopped."""
     unsteady = target.rules.unsteady_lists
     return [
-        one
-        for one in (compare_jobs(old, desired) if desired else ())
-        if one.path != ("stop",)
-        and not (one.reason == EMPTY_OR_UNSET and one.field.full_name in unsteady)
+        difference
+        for difference in (compare_jobs(old, desired) if desired else ())
+        if difference.path != ("stop",)
+        and not (difference.reason == EMPTY_OR_UNSET and difference.field.full_name in unsteady)
     ]
 
 

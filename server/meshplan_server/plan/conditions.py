@@ -22,8 +22,8 @@ _NO_MARKS, _NO_PROGRESS = DesiredTransition(), DeploymentStatus()
 _PLAIN = {("run", "running", "ready"), ("run", "pending", "ready")}
 
 
-class ConditionReader:
-    """For one group."""
+class CohortSorter:
+    """Sorts the given allocations of one group into cohorts."""
 
     def __init__(
         self, history: History, name: str, job_type: str, hosts: Mapping[str, Host], unlisted: Host
@@ -34,55 +34,56 @@ class ConditionReader:
         self._groups: dict[int | None, Group | None] = {}
 
     def cohorts(self, names_wanted: int | None = None) -> list[Cohort]:
-        """`names_wanted` is the count on each node, for a job that runs on every node."""
+        """For a job that runs on every node, `names_wanted` is the group's count on each."""
         per_node = names_wanted is not None
         counted = self._latest_on_each_node() if per_node else self._still_counted()
-        canaries, has_rivals = self._canaries, bool(self._rivals)
+        canaries, has_reconnected_pair = self._canaries, bool(self._gives_way)
         hosts, unlisted = self._hosts, self._unlisted
         # There may be thousands, and most run plainly. Those are told apart by a few raw values,
         # and the condition of only the first of each kind is read.
         plain: dict[tuple[Any, ...], list[tuple[int, Allocation]]] = {}
         alike: dict[Condition, list[tuple[int, Allocation]]] = defaultdict(list)
-        for one in counted:
-            index, host = one.index, hosts.get(one.node_id, unlisted)
+        for allocation in counted:
+            index, host = allocation.index, hosts.get(allocation.node_id, unlisted)
             unwanted = names_wanted is not None and index >= names_wanted
-            marks, progress = one.desired_transition, one.deployment_status or _NO_PROGRESS
+            progress = allocation.deployment_status or _NO_PROGRESS
             if (
-                (one.desired_status, one.client_status, host.status) not in _PLAIN
-                or (
-                    marks and (marks.migrate or marks.reschedule or marks.migrate_disable_placement)
-                )
-                or has_rivals
-                or one.next_allocation
-                or one.alloc_states
-                or one.id in canaries
+                (allocation.desired_status, allocation.client_status, host.status) not in _PLAIN
+                or (allocation.desired_transition or _NO_MARKS) != _NO_MARKS
+                or has_reconnected_pair
+                or allocation.next_allocation
+                or allocation.alloc_states
+                or allocation.id in canaries
             ):
-                known = self._outline(one, host, per_node=per_node, unwanted=unwanted)
-                alike[self._in_full(one, known)].append((index, one))
+                known = self._outline(allocation, host, per_node=per_node, unwanted=unwanted)
+                alike[self._in_full(allocation, known)].append((index, allocation))
                 continue
-            health = one.deployment_id, progress.healthy, progress.canary
-            kind = one.version, one.client_status, id(host), unwanted, health
+            health = allocation.deployment_id, progress.healthy, progress.canary
+            kind = allocation.version, allocation.client_status, id(host), unwanted, health
             if (pairs := plain.get(kind)) is None:
-                known = self._outline(one, host, per_node=per_node, unwanted=unwanted)
+                known = self._outline(allocation, host, per_node=per_node, unwanted=unwanted)
                 pairs = plain[kind] = alike[known]
-            pairs.append((index, one))
+            pairs.append((index, allocation))
         return [_cohort(condition, pairs) for condition, pairs in alike.items()]
 
-    def _outline(self, one: Allocation, host: Host, *, per_node: bool, unwanted: bool) -> Condition:
-        deployment, version = self._history.deployment, self._history.version_of(one)
-        progress = one.deployment_status or _NO_PROGRESS
-        # A stub names no deployment, but one takes in all that it places or updates.
+    def _outline(
+        self, allocation: Allocation, host: Host, *, per_node: bool, unwanted: bool
+    ) -> Condition:
+        """The part of the condition that suffices for an allocation that simply runs."""
+        deployment, version = self._history.deployment, self._history.version_of(allocation)
+        progress = allocation.deployment_status or _NO_PROGRESS
+        # A stub names no deployment, but a deployment includes every allocation of its version.
         is_inside = deployment is not None and (
-            one.deployment_id == deployment.id
-            if one.deployment_id is not UNSET and deployment.id
+            allocation.deployment_id == deployment.id
+            if allocation.deployment_id is not UNSET and deployment.id
             else version == deployment.version
         )
         return Condition(
             version,
             host,
-            status=one.client_status if one.desired_status == "run" else "stopped",
+            status=allocation.client_status if allocation.desired_status == "run" else "stopped",
             healthy=progress.healthy,
-            canary=progress.canary if per_node else one.id in self._canaries,
+            canary=progress.canary if per_node else allocation.id in self._canaries,
             in_deployment=is_inside,
             unwanted_name=unwanted,
         )
@@ -94,124 +95,134 @@ class ConditionReader:
         return state.canaries if state else frozenset()
 
     def _still_counted(self) -> list[Allocation]:
-        """Without those that are stopped or replaced, and batch work of an earlier version."""
+        """The allocations that the scheduler counts in a service or batch group.
+
+        It forgets those that are stopped or replaced, and batch work of an earlier version.
+        """
         history, is_batch = self._history, self._type == "batch"
         return [
-            one
-            for one in self._all
-            if one.is_live
+            allocation
+            for allocation in self._all
+            if allocation.is_live
             or (
-                one.desired_status == "run"
-                and not one.next_allocation
-                and not (is_batch and history.version_of(one) != history.version)
+                allocation.desired_status == "run"
+                and not allocation.next_allocation
+                and not (is_batch and history.version_of(allocation) != history.version)
             )
         ]
 
     def _latest_on_each_node(self) -> list[Allocation]:
-        """One that has ended counts if it is the last of its name on its node."""
-        live = [one for one in self._all if one.is_live]
-        ended = (one for one in self._all if not one.is_live)
+        """The live allocations, and each ended one that is the last of its name on its node."""
+        live = [allocation for allocation in self._all if allocation.is_live]
+        ended = (allocation for allocation in self._all if not allocation.is_live)
         last = {
-            (one.node_id, one.name): one for one in sorted(ended, key=lambda one: one.create_index)
+            (allocation.node_id, allocation.name): allocation
+            for allocation in sorted(ended, key=lambda allocation: allocation.create_index)
         }
-        for one in live if last else ():
-            last.pop((one.node_id, one.name), None)
-        # To a sysbatch job even a stopped one is work done.
-        done = self._type == "sysbatch"
-        return live + [one for one in last.values() if done or one.desired_status == "run"]
+        for allocation in live if last else ():
+            last.pop((allocation.node_id, allocation.name), None)
+        # To a sysbatch job, even a stopped allocation is work that has been done.
+        if self._type == "sysbatch":
+            return [*live, *last.values()]
+        return live + [newest for newest in last.values() if newest.desired_status == "run"]
 
-    def _in_full(self, one: Allocation, known: Condition) -> Condition:
-        marks = one.desired_transition or _NO_MARKS
-        group, now = self._group(known.version, is_needed=_rests_on_policy(known)), self._now
-        if not known.is_live:
-            failed = known.status == "failed" and group
-            retry = timing.retry_of(one, group, now) if group and failed else None
-            return known._replace(retry=retry, released=bool(marks.reschedule))
-        no_heir = marks.reschedule or marks.migrate_disable_placement
-        going_silent = known.status == "running" and known.host.status in ("down", "disconnected")
-        expired = known.status == "unknown" and group is not None and self._has_expired(one, group)
-        return known._replace(
+    def _in_full(self, allocation: Allocation, condition: Condition) -> Condition:
+        """Adds to the outline what failures, marks and disconnected nodes decide."""
+        marks = allocation.desired_transition or _NO_MARKS
+        needs_policy = condition.status in ("failed", "unknown") or condition.host.is_out_of_touch
+        group = self._group(condition.version) if needs_policy else None
+        now, retry, expired = self._history.cluster.now, None, False
+        if not condition.is_live:
+            if group and condition.status == "failed":
+                retry = timing.retry_of(allocation, group, now)
+            return condition._replace(retry=retry, released=bool(marks.reschedule))
+        no_successor = marks.reschedule or marks.migrate_disable_placement
+        if group and condition.status == "running" and condition.host.is_out_of_touch:
+            retry = timing.retry_on_disconnect(allocation, group, now)
+        if group and condition.status == "unknown":
+            expired = self._has_expired(allocation, group)
+        return condition._replace(
             migrates=bool(marks.migrate),
-            leaves_no_heir=self._type == "batch" and bool(no_heir),
-            retry=timing.retry_on_disconnect(one, group, now) if group and going_silent else None,
+            gets_no_successor=self._type == "batch" and bool(no_successor),
+            retry=retry,
             expired=expired,
-            lost=expired or _is_lost(known, group),
-            reconnects=self._reconnects(one),
-            gives_way=self._rivals.get(one.id, False),
+            lost=expired or _is_lost(condition, group),
+            reconnects=self._reconnects(allocation),
+            gives_way=self._gives_way.get(allocation.id, False),
         )
 
-    @property
-    def _now(self) -> int | None:
-        return self._history.cluster.now
-
-    def _has_expired(self, one: Allocation, group: Group) -> bool:
+    def _has_expired(self, allocation: Allocation, group: Group) -> bool:
         current, patience = self._history.current, timing.lost_after(group)
         overruled = current is not None and current.target.has(Trait.EXPIRY_OVERRULES_REPLACE)
         if not (overruled or timing.is_replaced_when_silent(group)):
             return False
         # A stub does not say since when, but it was no later than its last change.
-        since, now = timing.silent_since(one) or one.modify_time, self._now
+        since, now = (
+            timing.silent_since(allocation) or allocation.modify_time,
+            self._history.cluster.now,
+        )
         return not patience or bool(since and now is not None and since + patience <= now)
 
-    def _reconnects(self, one: Allocation) -> bool:
-        if not (host := self._hosts.get(one.node_id)) or host.status in ("down", "disconnected"):
+    def _reconnects(self, allocation: Allocation) -> bool:
+        if not (host := self._hosts.get(allocation.node_id)) or host.is_out_of_touch:
             return False
-        if one.alloc_states is not UNSET:
-            return one.client_status != "pending" and timing.silent_since(one) is not None
+        if allocation.alloc_states is not UNSET:
+            return (
+                allocation.client_status != "pending"
+                and timing.silent_since(allocation) is not None
+            )
         # Of a stub, the only signs are that it is still silent, or runs beside its replacement.
-        heir = self._by_id.get(one.next_allocation)
-        return one.client_status == "unknown" or bool(heir and heir.is_live)
+        successor = self._by_id.get(allocation.next_allocation)
+        return allocation.client_status == "unknown" or bool(successor and successor.is_live)
 
     @cached_property
     def _by_id(self) -> dict[str, Allocation]:
-        return {one.id: one for one in self._all}
+        return {allocation.id: allocation for allocation in self._all}
 
     @cached_property
-    def _rivals(self) -> dict[str, bool | None]:
-        """Allocations that reconnect and those placed for them, and whether each gives way."""
-        rivals: dict[str, bool | None] = {}
+    def _gives_way(self) -> dict[str, bool | None]:
+        """Whether each reconnected allocation, and each one's successor, must stop. By ID."""
+        gives_way: dict[str, bool | None] = {}
         for original in self._all:
             if not (original.next_allocation and original.is_live):
                 continue
-            if self._reconnects(original) and (heir := self._live_heir(original)):
-                group = self._group(self._history.version, is_needed=True)
+            if self._reconnects(original) and (successor := self._live_successor(original)):
+                group = self._group(self._history.version)
                 choice = group.disconnect.reconcile if group else ""
                 keeps = {"keep_original": True, "keep_replacement": False}.get(choice)
                 if self._history.version_of(original) != self._history.version:
                     keeps = False
-                rivals[original.id] = None if keeps is None else not keeps
-                rivals[heir.id] = keeps
-        return rivals
+                gives_way[original.id] = None if keeps is None else not keeps
+                gives_way[successor.id] = keeps
+        return gives_way
 
-    def _live_heir(self, one: Allocation) -> Allocation | None:
-        seen = {one.id}
-        while (heir := self._by_id.get(one.next_allocation)) and heir.id not in seen:
-            if heir.is_live:
-                return heir
-            one = heir
-            seen.add(heir.id)
+    def _live_successor(self, allocation: Allocation) -> Allocation | None:
+        seen = {allocation.id}
+        while (
+            successor := self._by_id.get(allocation.next_allocation)
+        ) and successor.id not in seen:
+            if successor.is_live:
+                return successor
+            allocation = successor
+            seen.add(successor.id)
         return None
 
-    def _group(self, version: int | None, *, is_needed: bool) -> Group | None:
-        if is_needed and version not in self._groups:
+    def _group(self, version: int | None) -> Group | None:
+        if version not in self._groups:
             admitted = self._history.job(version)
             groups = admitted.job.groups if admitted else ()
             self._groups[version] = next((g for g in groups if g.name == self._name), None)
-        return self._groups[version] if is_needed else None
+        return self._groups[version]
 
 
-def _is_lost(known: Condition, group: Group | None) -> bool:
-    if known.host.status not in ("down", "disconnected"):
+def _is_lost(condition: Condition, group: Group | None) -> bool:
+    if not condition.host.is_out_of_touch:
         return False
-    if known.status == "pending":
+    if condition.status == "pending":
         return True
-    if known.host.status == "down":
+    if condition.host.status == "down":
         return not group or timing.is_replaced_when_silent(group)
-    return known.status == "running" and not (group and timing.lost_after(group))
-
-
-def _rests_on_policy(known: Condition) -> bool:
-    return known.status in ("failed", "unknown") or known.host.status in ("down", "disconnected")
+    return condition.status == "running" and not (group and timing.lost_after(group))
 
 
 def _cohort(condition: Condition, pairs: list[tuple[int, Allocation]]) -> Cohort:

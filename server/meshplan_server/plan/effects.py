@@ -33,6 +33,8 @@ from meshplan_server.plan.group_version import GroupVersion, shared_tasks
 
 
 class Context(NamedTuple):
+    """The two versions of a group, which a rule may need in order to judge a difference."""
+
     old: GroupVersion
     new: GroupVersion
     target: Target
@@ -70,7 +72,7 @@ def is_declared_replacing(difference: Difference) -> bool:
 
 
 def by_the_node(difference: Difference, context: Context) -> bool:
-    """It replaces only the allocations on the nodes that it rules out, as their fates tell."""
+    """Such an edit replaces only the allocations on nodes that it rules out, as the fates tell."""
     return False
 
 
@@ -81,14 +83,14 @@ def job_name(difference: Difference, context: Context) -> bool:
 def meta(difference: Difference, context: Context) -> bool:
     if task := difference.path.task:
         return is_seen_by(task.read(context.job_with(difference)).name, difference, context)
-    # All tasks that lack the key see the same, and one of them is among so many.
+    # All tasks that lack the key see the same value, so it is enough to include one of them.
     having = _tasks_by_meta_key(context).get(str(difference.keys[0]), [])
     names = chain(islice(_shared_tasks(context), len(having) + 1), having)
     return any(is_seen_by(name, difference, context) for name in names)
 
 
 def is_seen_by(name: str, difference: Difference, context: Context) -> bool:
-    """Whether this edit of `meta` changes the value for a task, no nearer block hiding it."""
+    """Whether an edit of `meta` changes the value that a task sees. A nearer block may hide it."""
     key, path = str(difference.keys[0]), difference.path
     edited = "task" if path.task else "group" if path.group else "job"
 
@@ -139,7 +141,7 @@ def static_port(difference: Difference, context: Context) -> bool:
 def connect(difference: Difference, context: Context) -> bool:
     """`connectServiceUpdated` compares each new service with the first old one of its name."""
     service = difference.path.service.read(context.job_with(difference))
-    olds, news = (side.services.get(service.name, []) for side in context[:2])
+    olds, news = (side.services.get(service.name, []) for side in (context.old, context.new))
     if len(olds) > 1 or len(news) > 1:
         return False  # `quirks.services_of_one_name` judges these
     if not (olds and news and news[0].HasField("connect")):
@@ -148,7 +150,7 @@ def connect(difference: Difference, context: Context) -> bool:
 
 
 def connect_replaces(difference: Difference, old: Service, new: Service) -> bool:
-    """For a difference under the `connect` rule, between two services that Nomad compares."""
+    """Whether a difference under the `connect` rule between these services forces replacement."""
     inside = difference.path.in_service
     if len(inside) == 1:  # the port, the cluster, or the whole block
         return True
@@ -177,7 +179,9 @@ def affinities(difference: Difference, context: Context) -> bool:
 
 
 def _affinities_differ(context: Context) -> bool:
-    (job_was, job_set), (job_now, _) = (_job_affinities(side.whole) for side in context[:2])
+    (job_was, job_set), (job_now, _) = (
+        _job_affinities(side.whole) for side in (context.old, context.new)
+    )
     old, new = (
         equality.terms(chain(group.affinities, *(task.affinities for task in group.tasks)))
         for group in (context.old.group, context.new.group)
@@ -203,7 +207,8 @@ def spreads(difference: Difference, context: Context) -> bool:
 
 def _spreads_differ(context: Context) -> bool:
     old, new = (
-        _job_spreads(side.whole) + _spread_terms(side.group.spreads) for side in context[:2]
+        _job_spreads(side.whole) + _spread_terms(side.group.spreads)
+        for side in (context.old, context.new)
     )
     return old != new
 

@@ -9,17 +9,17 @@ from meshplan_server.nomad.ports import is_reserved
 
 
 def same_set(old: Sequence[Hashable], new: Sequence[Hashable]) -> bool:
-    """As `SliceSetEq`, by which (a, b) has not changed when it becomes (a, a)."""
+    """Compares lists as Nomad's `SliceSetEq` does, to which (a, b) equals a later (a, a)."""
     return len(old) == len(new) and set(new) <= set(old)
 
 
 def terms(rules: Any) -> list[Hashable]:
-    """Of constraints or affinities."""
+    """The comparable values of constraints or affinities."""
     return [(one.attribute, one.operator, one.value, getattr(one, "weight", 0)) for one in rules]
 
 
 def same_devices(old: Resources, new: Resources) -> bool:
-    """`ResourceDevices.Equal` holds each old request against the last new one of its name."""
+    """Compares each old device request with the last new one of its name, as Nomad does."""
     last = {device.name: device for device in new.devices}
     return len(old.devices) == len(new.devices) and all(
         device.name in last and _same_device(device, last[device.name]) for device in old.devices
@@ -35,7 +35,7 @@ def _same_device(old: Device, new: Device) -> bool:
 
 
 def same_requested_networks(old: Resources, new: Resources) -> bool:
-    """In a `sidecar_task`, where DNS, CNI arguments and host networks are overlooked."""
+    """Compares the networks of a `sidecar_task`, without DNS, CNI arguments and host networks."""
     return same_set([_outline(n) for n in old.networks], [_outline(n) for n in new.networks])
 
 

@@ -1,4 +1,4 @@
-"""What the two reconcilers are given and give back, and what follows from the fates."""
+"""The input and the result of the two reconcilers, which decide each allocation's fate."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ from meshplan.v1.plan_pb2 import (
 from meshplan_server.cluster.history import Deployment
 from meshplan_server.cluster.refusals import Refusal
 from meshplan_server.nomad.target import Target
-from meshplan_server.plan.census import Population
 from meshplan_server.plan.cohorts import Cohort, total
 from meshplan_server.plan.comparison import Comparison
 from meshplan_server.plan.group_version import GroupVersion
+from meshplan_server.plan.populations import Population
 from meshplan_server.plan.reasons import Reason
-from meshplan_server.plan.rollout import DesiredUpdates, Progress
+from meshplan_server.plan.rollout import DesiredUpdates, RolloutState
 
-# The fates of those that keep their place in the group, in person or through a successor.
+# The fates of allocations that stay wanted, whether they go on running or get a successor.
 STAYING = (FATE_UNTOUCHED, FATE_IN_PLACE, FATE_REPLACED, FATE_UNKNOWN)
 
 
@@ -38,15 +38,15 @@ class Situation(NamedTuple):
     job_type: str
     new: GroupVersion | None
     population: Population
-    compared: Callable[[int | None], Comparison | None]  # with a version, if it can be had
+    compared: Callable[[int | None], Comparison | None]  # with a version, if that is given
     is_new_version: bool
     job_stops: bool
     deployment: Deployment | None  # the latest
-    ruling: Deployment | None  # the same, if it goes on ruling the job
+    ruling: Deployment | None  # the same, if it still controls the rollout
     target: Target
 
     def updated(self, cohort: Cohort) -> Cohort:
-        """The fate of those that keep their place, by the version that they run and their node."""
+        """Decides the fate of allocations that stay wanted, by their version and their node."""
         condition = cohort.condition
         if not (comparison := self.compared(condition.version)):
             return cohort.meets(FATE_UNKNOWN, Reason.VERSION_NOT_GIVEN)
@@ -78,10 +78,10 @@ class Fates:
         cohorts: list[Cohort],
         wanted: int,
         place: int = 0,
-        progress: Progress = Progress(),  # noqa: B008 (it is immutable)
+        progress: RolloutState = RolloutState(),  # noqa: B008 (it is immutable)
         doubtful_nodes: int = 0,
     ) -> None:
-        """`place` is the new ones, apart from those that replace one in an update."""
+        """`place` counts the new allocations, apart from those that replace one in an update."""
         self.cohorts, self.wanted, self.place = cohorts, wanted, place
         self.progress, self.doubtful_nodes = progress, doubtful_nodes
 
@@ -101,33 +101,33 @@ class Fates:
 
     @property
     def kept(self) -> int:
-        """Running, and still wanted."""
+        """How many allocations run and are still wanted."""
         return total(cohort for cohort in self.live if cohort.fate in STAYING)
 
     @property
     def outlasting(self) -> int:
-        """Running, and still so after the first pass."""
+        """How many allocations run, and still do after the first pass."""
         spared = (FATE_IN_PLACE, FATE_UNKNOWN)
         return total(c for c in self.live if not c.first_pass or c.fate in spared)
 
     @property
     def displaced(self) -> int:
-        """Kept, but on a node outside the new datacenters or pool."""
+        """How many allocations are still wanted, but run outside the new datacenters or pool."""
         return total(c for c in self.live if c.fate in STAYING and c.condition.host.excluded_by)
 
     @property
     def finished(self) -> int:
-        """Of a batch or sysbatch job: done with their work, and made to do it again."""
+        """How many batch or sysbatch allocations have finished their work, and will run again."""
         return total(c for c in self.because(Reason.RUNS_AGAIN) if c.condition.status != "failed")
 
     @property
     def excluded_by(self) -> set[str]:
-        """The fields of the job that rule out a node on which the group would else stay."""
+        """The fields of the job that rule out a node on which the group would otherwise stay."""
         return {field for c in self._updated_or_moved() for field in c.condition.host.excluded_by}
 
     @property
     def unmet(self) -> list[Refusal]:
-        """What the group asks and its nodes lack, where that costs an allocation its place."""
+        """The reasons why nodes no longer qualify, where that moves or stops an allocation."""
         found = (cohort.condition.host.unmet for cohort in self.because(Reason.NODE_INFEASIBLE))
         return [refusal for refusal in dict.fromkeys(found) if refusal]
 
@@ -137,11 +137,11 @@ class Fates:
 
     @property
     def started(self) -> int:
-        """How many new ones there are in the end. A canary that is there stands for one."""
+        """How many allocations start in all. A canary that already runs saves one start."""
         return max(self.place + total(self.meeting(FATE_REPLACED)) - self.progress.standing_in, 0)
 
     def counts(self) -> DesiredUpdates:
-        """Over the whole rollout."""
+        """The counts of the whole rollout."""
         stop = in_place = destructive = ignore = 0
         for cohort in self.cohorts:
             fate, size, is_live = cohort.fate, cohort.size, cohort.condition.is_live
@@ -150,9 +150,9 @@ class Fates:
             elif fate == FATE_REPLACED:
                 destructive += size
             elif fate == FATE_STOPPED:
-                stop += size * is_live
+                stop += size if is_live else 0
             elif fate == FATE_UNTOUCHED:
-                ignore += size * (is_live or bool(cohort.members))
+                ignore += size if is_live or cohort.members else 0
             elif fate == FATE_RESCHEDULED and cohort.condition.status == "complete":
                 ignore += size  # Nomad places a new one, and leaves the finished one alone
         return DesiredUpdates(self.place, stop, in_place, destructive, ignore)

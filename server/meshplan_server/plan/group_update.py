@@ -40,15 +40,15 @@ _STRONGEST_FIRST = (
 
 @dataclass
 class GroupUpdate:
-    """A group, from one version of its job to the desired one."""
+    """What Nomad does to a group's allocations that run one version of the job."""
 
     name: str
     old: GroupVersion | None
     new: GroupVersion | None
     side: GroupVersion  # the new one, or else the old
-    own: list[Difference]
+    own: list[Difference]  # the differences inside the group
     version: NewVersion
-    context: Context | None  # where it has both versions
+    context: Context | None  # None unless both versions have the group
     judged: list[Judged]
     cohorts: list[Cohort]  # the allocations that run `old`
     action: Action.ValueType  # what is done to them
@@ -61,15 +61,15 @@ class GroupUpdate:
 
     left_out: list[tuple[LeftOut, Action.ValueType]]  # the job's differences that `judged` lacks
 
-    # The number of `old`, if that is not the current job. Where that version cannot be had, the
+    # The version of `old`, if that is not the current job. If that version was not given, the
     # current job stands in for it.
     earlier_version: int | None = None
-    earlier: list[GroupUpdate] = field(default_factory=list)  # on the one from the current job
+    earlier: list[GroupUpdate] = field(default_factory=list)  # set only on the current job's update
     tried: dict[str, str] = field(default_factory=dict)  # advice that was replayed: what blocks it
 
     @property
     def in_place(self) -> int:
-        """How many go on running with what `old` gave them. `counts` has every version's."""
+        """How many allocations of `old` are updated in place. `counts` covers every version."""
         return total(cohort for cohort in self.cohorts if cohort.fate == FATE_IN_PLACE)
 
     @property
@@ -78,7 +78,7 @@ class GroupUpdate:
 
     @property
     def leading(self) -> list[GroupUpdate]:
-        """Those of the versions to which the group owes its overall action."""
+        """The updates of those versions to which the group owes its overall action."""
         return [one for one in self.versions if one.action == self.overall]
 
     @property
@@ -143,7 +143,7 @@ class GroupUpdate:
 def group_update(
     situation: Situation, current_version: int | None, fates: Fates, steps: list[Step]
 ) -> GroupUpdate:
-    """The one from the current job, which holds the others."""
+    """Builds the update from the current job, which holds those from earlier versions."""
     by_version: dict[int | None, list[Cohort]] = {current_version: []}
     for cohort in fates.cohorts:
         if cohort.condition.is_live or cohort.fate != FATE_UNTOUCHED:
@@ -186,7 +186,7 @@ def group_update(
 
 
 def _action(cohorts: list[Cohort]) -> Action.ValueType | None:
-    """None if no allocation keeps its place."""
+    """The strongest action among the fates, or None if no allocation stays wanted."""
     fates = {c.fate for c in cohorts if c.condition.is_live or c.fate != FATE_UNTOUCHED}
     return next((action for fate, action in _STRONGEST_FIRST if fate in fates), None)
 
@@ -198,7 +198,7 @@ def _comes_or_goes(counts: DesiredUpdates) -> Action.ValueType:
 
 
 def _with_the_nodes(compared: Comparison, cohorts: list[Cohort]) -> list[Judged]:
-    """What rules out an allocation's node forces a replacement, whatever it is declared to do."""
+    """Marks an edit that rules out an allocation's node as a cause of replacement."""
     judged, new = compared.judged, compared.new
     if not new or all(cohort.condition.host.qualifies for cohort in cohorts):
         return judged

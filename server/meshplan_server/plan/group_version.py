@@ -1,4 +1,4 @@
-"""A group in the two versions of its job."""
+"""A task group as one version of its job has it."""
 
 from __future__ import annotations
 
@@ -23,8 +23,6 @@ ParsedTemplate: TypeAlias = "gotemplate.Template | gotemplate.TemplateError"
 
 
 class GroupVersion:
-    """A group in one version of its job."""
-
     def __init__(
         self, job: Job, index: int, target: Target, admitted: AdmittedJob | None = None
     ) -> None:
@@ -48,7 +46,7 @@ class GroupVersion:
         return earlier
 
     def parsed(self, template: Template) -> ParsedTemplate:
-        """The tree of its `data`, or why it has none. Each text is parsed once."""
+        """The tree of the template's `data`, or its syntax error. Each text is parsed once."""
         key = template.data, template.left_delimiter, template.right_delimiter
         if key not in self._templates:
             from meshplan_server import gotemplate  # slow to import, and many jobs have none
@@ -61,7 +59,7 @@ class GroupVersion:
         return found
 
     def all_services(self) -> Iterator[tuple[Service, Path]]:
-        """The group's own, and its tasks'."""
+        """The services of the group and of its tasks, each with its path."""
         for index, service in enumerate(self.group.services):
             yield service, self.at.child("services", index)
         for position, task in enumerate(self.group.tasks):
@@ -81,7 +79,7 @@ class GroupVersion:
 
     @cached_property
     def services(self) -> dict[str, list[Service]]:
-        """The group's own, by name."""
+        """The group's own services, by name."""
         named: dict[str, list[Service]] = {}
         for service in self.group.services:
             named.setdefault(service.name, []).append(service)
@@ -94,7 +92,7 @@ class GroupVersion:
 
     @cached_property
     def anywhere(self) -> Placement:
-        """Any one of its allocations."""
+        """Stands for any one allocation of the group, with its ports and addresses unknown."""
         return self.placed(None, None)
 
     def placed(self, allocation: Allocation | None, node: Node | None) -> Placement:
@@ -103,7 +101,7 @@ class GroupVersion:
 
     @property
     def whole(self) -> AdmittedJob | GroupVersion:
-        """What remembers the answers that hold for all the job's groups."""
+        """The object on which to remember an answer that holds for all the job's groups."""
         return self.admitted or self
 
 

@@ -26,6 +26,10 @@ class Host(NamedTuple):
     assumed_feasible: bool = True  # it is only assumed that nothing is `unmet`
 
     @property
+    def is_out_of_touch(self) -> bool:
+        return self.status in ("down", "disconnected")
+
+    @property
     def qualifies(self) -> bool:
         return not self.excluded_by and not self.unmet
 

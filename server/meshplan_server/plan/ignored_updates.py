@@ -27,7 +27,7 @@ _SAFEGUARDS = (
 
 
 def ignored_update_settings(job: JobUpdate, group: GroupUpdate) -> Iterator[Problem[Path]]:
-    """What is written for the whole job is told of only with the first group that it bears on."""
+    """Reports a group's ignored settings. One of the whole job comes with its first group only."""
     for problem in _of_group(job, group):
         position = 0 if problem.at.group else int(group.side.at[-1])
         earlier = (job.groups[index] for index in reversed(range(position)))
@@ -104,7 +104,7 @@ def _auto_revert(admitted: AdmittedJob, group: GroupUpdate) -> Iterator[Problem[
 
 
 def _without_deployments(admitted: AdmittedJob, group: GroupUpdate) -> Iterator[Problem[Path]]:
-    """One problem for each block, since its settings are all ignored for one reason."""
+    """Reports each `update` block once, since all its settings are ignored for the same reason."""
     shared = admitted.job.update
     for at in (ROOT.child("update"), group.side.at.child("update")):
         block = at.read(admitted.written.job)

@@ -16,10 +16,10 @@ from meshplan_server.diff import Declared, Difference
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.nomad.target import Target
 from meshplan_server.plan import node_reconciler, quirks, reconciler
-from meshplan_server.plan.census import Census
 from meshplan_server.plan.comparison import Comparisons, JobComparison, differences_between
 from meshplan_server.plan.fates import Situation
 from meshplan_server.plan.group_update import GroupUpdate, group_update
+from meshplan_server.plan.populations import Populations
 from meshplan_server.plan.rollout import Rollouts
 from meshplan_server.plan.turns import in_turn
 from meshplan_server.schema import JOB
@@ -35,15 +35,17 @@ class Submitter(enum.Enum):
 
 
 class JobUpdate(NamedTuple):
+    """What Nomad does when one job is submitted over another."""
+
     before: AdmittedJob | None
     after: AdmittedJob | None
     job: Job  # the desired one, or else the current
     target: Target
     cluster: ClusterState
     history: History
-    ruling: Deployment | None  # the latest deployment, if it goes on ruling the job
+    ruling: Deployment | None  # the latest deployment, if it still controls the rollout
     differences: list[Difference]  # from the current job
-    groups: list[GroupUpdate]  # the same; each holds those from earlier versions
+    groups: list[GroupUpdate]  # each holds the updates from earlier versions
     changes: bool  # whether Nomad may store a new version, or stops the job
     was_stopped: bool
     will_stop: bool
@@ -82,9 +84,9 @@ def reconcile(
     assert latest
     target, current = latest.target, before.job if before else None
     history = History(before, cluster)
-    census = Census(history, after.job if after else None, target)
-    differences = _differences(current, after.job if after else None, census, target)
-    hidden: list[Difference] = []  # reasons for a new version that are no differences
+    populations = Populations(history, after.job if after else None, target)
+    differences = _differences(current, after.job if after else None, populations, target)
+    hidden: list[Difference] = []  # reasons for a new version that show in no field
     if preserve_counts and after:
         after, differences, hidden = _with_counts_preserved(after, differences)
     if before and after and not differences and not hidden:
@@ -99,10 +101,10 @@ def reconcile(
             name=name,
             job_type=job.type,
             new=(new := comparisons.news.get(name)),
-            population=census.of(name, compared.olds.get(name), new).refusing(refused),
+            population=populations.of(name, compared.olds.get(name), new).refusing(refused),
             compared=partial(comparisons.of, name),
             is_new_version=compared.version.certain,
-            job_stops=census.will_stop,
+            job_stops=populations.will_stop,
             deployment=history.deployment,
             ruling=ruling,
             target=target,
@@ -121,9 +123,9 @@ def reconcile(
         differences=differences,
         groups=groups,
         changes=compared.version.possible,
-        was_stopped=census.was_stopped,
-        will_stop=census.will_stop,
-        counts_per_node=census.counts_per_node,
+        was_stopped=populations.was_stopped,
+        will_stop=populations.will_stop,
+        counts_per_node=populations.counts_per_node,
         preserves_counts=preserve_counts,
         groups_share_max_parallel=rollouts.shared_a_limit,
         answers={},
@@ -150,6 +152,7 @@ def _decided(
 
 
 def _ruling(history: History, *, is_new_version: bool) -> Deployment | None:
+    """The latest deployment, if it still controls the rollout after this submission."""
     latest = history.deployment
     if not (latest and history.current) or latest.status == "successful":
         return None
@@ -167,17 +170,17 @@ def _has_deployment(history: History, job: Job) -> bool:
 
 
 def _differences(
-    current: Job | None, desired: Job | None, census: Census, target: Target
+    current: Job | None, desired: Job | None, populations: Populations, target: Target
 ) -> list[Difference]:
     if not current:
         return [Difference(JOB.by_name["id"], CHANGE_KIND_ADDED, Declared(), None, ROOT)]
     found = differences_between(current, desired, target)
-    if census.was_stopped != census.will_stop:
+    if populations.was_stopped != populations.will_stop:
         field, path = JOB.by_name["stop"], ROOT.child("stop")
         stop = Difference(
             field, CHANGE_KIND_MODIFIED, Declared().entering(field), path, path if desired else None
         )
-        stop.before, stop.after = census.was_stopped, census.will_stop
+        stop.before, stop.after = populations.was_stopped, populations.will_stop
         found.insert(0, stop)
     return found
 
@@ -185,7 +188,7 @@ def _differences(
 def _with_counts_preserved(
     after: AdmittedJob, differences: list[Difference]
 ) -> tuple[AdmittedJob, list[Difference], list[Difference]]:
-    """Nomad puts the counts back only after it has decided that the job has changed."""
+    """Puts the current counts back, which Nomad does only after it has seen a change in them."""
     counts = [one for one in differences if one.field.full_name == "Group.count"]
     others = [one for one in differences if one.field.full_name != "Group.count"]
     if not counts:

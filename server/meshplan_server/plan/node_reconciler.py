@@ -1,4 +1,4 @@
-"""The fates of a system or sysbatch group's allocations, each of which belongs to its node."""
+"""Decides the fate of each allocation of a system or sysbatch group, node by node."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.cohorts import Cohort, total
 from meshplan_server.plan.fates import STAYING, Fates, Situation
 from meshplan_server.plan.reasons import Reason
-from meshplan_server.plan.rollout import Progress
+from meshplan_server.plan.rollout import RolloutState
 
 
 def decide(situation: Situation) -> Fates:
@@ -43,19 +43,19 @@ def decide(situation: Situation) -> Fates:
 
 
 def _of_running(cohort: Cohort, situation: Situation) -> Cohort:
-    one, host = cohort.condition, cohort.condition.host
-    if one.unwanted_name:
+    condition, host = cohort.condition, cohort.condition.host
+    if condition.unwanted_name:
         return cohort.meets(FATE_STOPPED, Reason.NOT_WANTED)
-    if one.migrates:
+    if condition.migrates:
         return cohort.meets(FATE_STOPPED, Reason.MARKED_TO_MIGRATE)
-    if one.expired or (host.status == "down" and one.status != "unknown"):
+    if condition.expired or (host.status == "down" and condition.status != "unknown"):
         return cohort.meets(FATE_STOPPED, Reason.NODE_LOST)
-    if one.status == "unknown" or host.status == "disconnected":
+    if condition.status == "unknown" or host.status == "disconnected":
         return cohort.meets(FATE_UNTOUCHED, Reason.NODE_DISCONNECTED)
     if host.status == "draining":
         return cohort.meets(FATE_UNTOUCHED, Reason.NODE_DRAINING)
     if host.status == "ineligible" and "node_pool" not in host.excluded_by:
-        comparison = situation.compared(one.version)
+        comparison = situation.compared(condition.version)
         if comparison and not comparison.version.certain:
             return situation.updated(cohort)
         stops = situation.target.has(Trait.NEW_VERSION_STOPS_ON_INELIGIBLE_NODES)
@@ -69,8 +69,8 @@ def _of_running(cohort: Cohort, situation: Situation) -> Cohort:
 
 
 def _of_ended(cohort: Cohort, situation: Situation) -> Cohort:
-    one, left = cohort.condition, cohort.meets(FATE_UNTOUCHED, Reason.ENDED)
-    if one.unwanted_name or not one.host.takes_allocations:
+    condition, left = cohort.condition, cohort.meets(FATE_UNTOUCHED, Reason.ENDED)
+    if condition.unwanted_name or not condition.host.takes_allocations:
         return left
     if situation.job_type == "system":  # it has no reschedule policy: any evaluation will do
         return cohort.meets(FATE_RESCHEDULED, Reason.RUNS_AGAIN)
@@ -79,13 +79,13 @@ def _of_ended(cohort: Cohort, situation: Situation) -> Cohort:
     return cohort.meets(FATE_RESCHEDULED, Reason.RUNS_AGAIN) if is_replaced else updated
 
 
-def _progress(cohorts: list[Cohort], situation: Situation) -> Progress:
+def _progress(cohorts: list[Cohort], situation: Situation) -> RolloutState:
     evictions = total(cohort for cohort in cohorts if cohort.reason is Reason.NODE_INFEASIBLE)
     left = [one for one in cohorts if one.fate == FATE_UNTOUCHED and one.condition.is_live]
     canaries = total(cohort for cohort in left if cohort.condition.canary)
     # A canary of an earlier deployment keeps its mark, and its node is the first to get another.
     renewed = [one for one in cohorts if one.condition.canary]
-    progress = Progress(
+    progress = RolloutState(
         evictions=evictions,
         canaries=canaries,
         former_canaries=total(one for one in renewed if one.fate == FATE_REPLACED),

@@ -1,4 +1,4 @@
-"""Where Nomad acts although the fields that it compares may be what they were."""
+"""The cases in which Nomad acts on a job although the fields that it compares are unchanged."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from meshplan_server.schema.paths import ROOT, Path
 
 
 def unchanged(path: Path, reason: str, note: str) -> Difference:
-    """A cause that is no difference. The path is in the desired job."""
+    """A cause of an action that shows in no field's value. The path is in the desired job."""
     field = JOB.by_name["groups"]
     return Difference(
         field, CHANGE_KIND_UNCHANGED, Declared(), None, path, reason=reason, note=note
@@ -61,7 +61,11 @@ def never_unchanged(before: AdmittedJob, after: AdmittedJob) -> Iterator[Differe
 
 
 def _has_unsteady_list(stored: AdmittedJob) -> bool:
-    """In the copy that Nomad compares with, DNS lists are never unset and hosts never empty."""
+    """Whether the stored job has an empty list that no submitted job can equal.
+
+    In the copy that some releases compare with, a DNS list is never unset, and a list of hosts is
+    never empty.
+    """
     unsteady = stored.target.rules.unsteady_lists
     for group in stored.job.groups if unsteady else ():
         connects = [service.connect for service in group.services]
@@ -79,7 +83,7 @@ def _has_unsteady_list(stored: AdmittedJob) -> bool:
 
 
 def replacing(context: Context) -> Iterator[Difference]:
-    """What replaces a group whenever the job has a new version."""
+    """The causes that replace a group whenever the job has a new version."""
     yield from services_of_one_name(context)
     yield from _devices_of_one_name(context)
     if context.target.has(Trait.PARTIAL_DNS_REPLACES):
@@ -91,7 +95,7 @@ def _leaves_a_list_out(dns: Dns) -> bool:
 
 
 def _partial_dns(context: Context) -> Iterator[Difference]:
-    """The running copy holds an empty list where the job has none, and the two are told apart."""
+    """Finds `dns` blocks that omit a list, which Nomad tells apart from the stored empty one."""
     note = "this Nomad sees a change in any dns block that leaves out servers, searches or options"
     side = context.new
     owners = [(side.group.networks, side.at)] + [

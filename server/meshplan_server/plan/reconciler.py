@@ -1,4 +1,4 @@
-"""The fates of a service or batch group's allocations, which together make up a count."""
+"""Decides the fate of each allocation of a service or batch group, so that it reaches its count."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from meshplan_server.plan.cohorts import (
 )
 from meshplan_server.plan.fates import Fates, Situation
 from meshplan_server.plan.reasons import Reason
-from meshplan_server.plan.rollout import Progress
+from meshplan_server.plan.rollout import RolloutState
 
 _NOT_DEPLOYED = GroupDeployment()
 _PLENTY = 2**63
@@ -40,7 +40,7 @@ def decide(situation: Situation) -> Fates:
     population = situation.population
     if population.wanted:
         return _Reconciler(situation).fates()
-    # Stopping a job passes over those that have ended; taking a group away does not.
+    # Stopping a job leaves ended allocations alone, but removing a group stops them too.
     return Fates(
         [
             cohort.meets(FATE_UNTOUCHED, Reason.ENDED)
@@ -64,18 +64,18 @@ class _Reconciler:
         self._drops_canaries = not was.promoted and (not ruling or ruling.has_failed)
 
         self._decided: list[Cohort] = []
-        self._holding: list[Cohort] = []  # each holds one of the count's places, dead or alive
+        self._holding: list[Cohort] = []  # these count towards the group, even if they have ended
         self._migrating: list[Cohort] = []
         self._due: list[Cohort] = []  # failed, and to be rescheduled now
         self._lost: list[Cohort] = []
         self._ended: list[Cohort] = []  # batch work that a new version forgets
-        self._room = 0  # for how many more placements the first pass has
-        self._put_off = 0
+        self._placements_left = 0  # how many more allocations the first pass may place
+        self._put_off = 0  # how many successors must wait for a later pass
 
     def fates(self) -> Fates:
         cohorts = self._situation.population.cohorts
         undecided, others = where(cohorts, lambda one: one.gives_way is None)
-        for cohort in others + self._settle_rivals(undecided):
+        for cohort in others + self._settle_reconnected(undecided):
             self._sort(cohort)
         canaries = [one for one in self._holding + self._due if self._is_canary(one.condition)]
         waiting: list[Cohort] = []
@@ -86,18 +86,22 @@ class _Reconciler:
         taken = total(self._holding) + total(self._migrating) + total(self._due)
         free = max(self._count - taken, 0)
         updated = [self._updated(cohort) for cohort in self._holding + waiting]
-        self._room = self._room_beside_canaries(updated, total(canaries))
-        rescheduled, relieved, migrated = self._reschedule(), self._relieve(free), self._migrate()
-        # Too many may have been due, and then those that are put off are not missed.
+        self._placements_left = self._placements_beside_canaries(updated, total(canaries))
+        rescheduled, succeeded_lost, migrated = (
+            self._reschedule(),
+            self._succeed_lost(free),
+            self._migrate(),
+        )
+        # If more were due than the count, not every successor that was put off is needed.
         put_off = min(self._put_off, max(self._count - (taken - self._put_off), 0))
-        missing = 0 if self._halt else free - total(relieved) + put_off
+        missing = 0 if self._halt else free - total(succeeded_lost) + put_off
         rerun, forgotten = lowest(self._ended, missing)
         self._decide(rerun, FATE_RESCHEDULED, Reason.RUNS_AGAIN)
         self._decide(forgotten, FATE_UNTOUCHED, Reason.ENDED)
 
-        urgent = rescheduled + relieved
+        urgent = rescheduled + succeeded_lost
         is_canarying = self._state.awaits_promotion and not self._halt
-        progress = Progress(
+        progress = RolloutState(
             urgent=total(urgent),
             migrating=total(migrated),
             urgent_canaries=total(where(urgent, self._is_canary)[0]) if is_canarying else 0,
@@ -121,8 +125,12 @@ class _Reconciler:
         comparison = self._situation.compared(condition.version)
         return not comparison or comparison.version.certain
 
-    def _settle_rivals(self, cohorts: list[Cohort]) -> list[Cohort]:
-        """Scores that no stub shows decide between a reconnected one and its replacement."""
+    def _settle_reconnected(self, cohorts: list[Cohort]) -> list[Cohort]:
+        """Keeps one of each pair of a reconnected allocation and its successor.
+
+        Nomad decides by scores that a stub does not show, so the choice is marked as made by
+        chance.
+        """
         if not cohorts or self._situation.is_new_version:
             return cohorts
         marked = [cohort._replace(by_chance=True) for cohort in cohorts]
@@ -131,54 +139,60 @@ class _Reconciler:
         return originals
 
     def _sort(self, cohort: Cohort) -> None:
-        one, situation = cohort.condition, self._situation
-        if not one.is_live and situation.job_type == "batch" and situation.is_new_version:
+        condition, situation = cohort.condition, self._situation
+        if not condition.is_live and situation.job_type == "batch" and situation.is_new_version:
             self._ended.append(cohort)
-        elif one.canary and self._drops_canaries:
+        elif condition.canary and self._drops_canaries:
             self._decide([cohort], FATE_STOPPED, Reason.UNPROMOTED_CANARY)
-        elif not one.is_live:
+        elif not condition.is_live:
             self._sort_ended(cohort)
-        elif self._is_canary(one) and (one.lost or one.migrates):
+        elif self._is_canary(condition) and (condition.lost or condition.migrates):
             # It is not moved. Another is placed if the group is then short.
-            why = Reason.NODE_LOST if one.lost else Reason.MARKED_TO_MIGRATE
+            why = Reason.NODE_LOST if condition.lost else Reason.MARKED_TO_MIGRATE
             self._decide([cohort], FATE_STOPPED, why)
-        elif one.migrates and one.host.status != "disconnected":
+        elif condition.migrates and condition.host.status != "disconnected":
             self._migrating.append(cohort)
-        elif one.lost:
+        elif condition.lost:
             self._lost.append(cohort)
-        elif one.host.status in ("down", "disconnected"):
-            is_due = one.retry is Retry.DUE and not self._is_held_by_deployment(one)
+        elif condition.host.is_out_of_touch:
+            is_due = condition.retry is Retry.DUE and not self._is_held_by_deployment(condition)
             silent = cohort._replace(reason=Reason.NODE_DISCONNECTED)
             (self._due if is_due else self._holding).append(silent)
-        elif (one.reconnects and self._is_outdated(one)) or (
-            one.gives_way and not situation.is_new_version
+        elif (condition.reconnects and self._is_outdated(condition)) or (
+            condition.gives_way and not situation.is_new_version
         ):
             self._decide([cohort], FATE_STOPPED, Reason.NODE_RECONNECTED)
         else:
             self._holding.append(cohort)
 
     def _sort_ended(self, cohort: Cohort) -> None:
-        one = cohort.condition
-        if one.status != "failed":
+        condition = cohort.condition
+        if condition.status != "failed":
             if self._situation.job_type == "batch":
                 self._holding.append(cohort._replace(reason=Reason.ENDED))
             else:
                 self._decide([cohort], FATE_UNTOUCHED, Reason.ENDED)
-        elif one.retry is Retry.NEVER:
+        elif condition.retry is Retry.NEVER:
             self._holding.append(cohort._replace(reason=Reason.NO_ATTEMPTS_LEFT))
-        elif self._is_held_by_deployment(one):
+        elif self._is_held_by_deployment(condition):
             self._holding.append(cohort._replace(reason=Reason.FAILED_IN_DEPLOYMENT))
-        elif one.retry is Retry.DUE:
+        elif condition.retry is Retry.DUE:
             self._due.append(cohort)
         else:
             self._holding.append(cohort._replace(reason=Reason.RESCHEDULE_NOT_DUE))
 
-    def _is_held_by_deployment(self, one: Condition) -> bool:
+    def _is_held_by_deployment(self, condition: Condition) -> bool:
         ruling = self._situation.ruling
-        return bool(ruling and ruling.is_active) and one.in_deployment and not one.released
+        return (
+            bool(ruling and ruling.is_active) and condition.in_deployment and not condition.released
+        )
 
     def _stop_surplus(self, canaries: list[Cohort], waiting: list[Cohort]) -> None:
-        """A silent one is not counted, yet may be stopped. A failed one is counted, and stays."""
+        """Stops the allocations beyond the count.
+
+        A disconnected allocation does not count, yet may be stopped. A failed one counts, and is
+        stopped only by some releases.
+        """
         counted = [one for one in self._holding if one.condition.status != "unknown"]
         surplus = total(counted) + total(self._migrating) - self._count
         if surplus <= 0:
@@ -210,7 +224,7 @@ class _Reconciler:
             return cohort.meets(FATE_UNTOUCHED, self._halt)
         return updated
 
-    def _room_beside_canaries(self, updated: list[Cohort], canaries: int) -> int:
+    def _placements_beside_canaries(self, updated: list[Cohort], canaries: int) -> int:
         new = self._situation.new
         if not (new and self._situation.target.has(Trait.FIRST_PASS_CAPPED_AT_COUNT)):
             return _PLENTY
@@ -218,10 +232,12 @@ class _Reconciler:
         lacking = new.group.update.canary - canaries if replaces and not self._state.promoted else 0
         return self._count - max(lacking, 0)
 
-    def _succeed(self, cohorts: list[Cohort], fate: Fate.ValueType, reason: Reason) -> list[Cohort]:
-        """Those for which the pass has no room are stopped all the same."""
-        succeeded, put_off = any_of(cohorts, self._room)
-        self._room -= total(succeeded)
+    def _give_successors(
+        self, cohorts: list[Cohort], fate: Fate.ValueType, reason: Reason
+    ) -> list[Cohort]:
+        """Places a successor for each allocation. Those that the pass cannot serve are stopped."""
+        succeeded, put_off = any_of(cohorts, self._placements_left)
+        self._placements_left -= total(succeeded)
         self._put_off += total(self._decide(put_off, FATE_STOPPED, Reason.PASS_IS_FULL))
         return self._decide(succeeded, fate, reason)
 
@@ -230,31 +246,36 @@ class _Reconciler:
         stuck, due = where(self._due, lambda one: has_failed and one.in_deployment)
         self._decide(stuck, FATE_UNTOUCHED, Reason.DEPLOYMENT_FAILED)
         silent, failed = where(due, lambda one: one.is_live)
-        succeeded = self._succeed(failed, FATE_RESCHEDULED, Reason.RESCHEDULE_DUE)
-        return succeeded + self._succeed(silent, FATE_RESCHEDULED, Reason.NODE_DISCONNECTED)
+        succeeded = self._give_successors(failed, FATE_RESCHEDULED, Reason.RESCHEDULE_DUE)
+        return succeeded + self._give_successors(silent, FATE_RESCHEDULED, Reason.NODE_DISCONNECTED)
 
-    def _relieve(self, free: int) -> list[Cohort]:
-        """Lost allocations get a successor as far as the count has room, whatever is under way."""
-        relieved, dropped = any_of(self._lost, min(free, self._room))
+    def _succeed_lost(self, free: int) -> list[Cohort]:
+        """Gives lost allocations successors, up to the count, whatever a deployment is doing."""
+        succeeded_lost, dropped = any_of(self._lost, min(free, self._placements_left))
         self._decide(dropped, FATE_STOPPED, Reason.NODE_LOST)
-        return self._succeed(relieved, FATE_RESCHEDULED, Reason.NODE_LOST)
+        return self._give_successors(succeeded_lost, FATE_RESCHEDULED, Reason.NODE_LOST)
 
     def _migrate(self) -> list[Cohort]:
-        ending, moving = where(self._migrating, lambda one: one.leaves_no_heir)
+        ending, moving = where(self._migrating, lambda one: one.gets_no_successor)
         self._decide(ending, FATE_STOPPED, Reason.MARKED_TO_MIGRATE)
-        return self._succeed(moving, FATE_MIGRATED, Reason.MARKED_TO_MIGRATE)
+        return self._give_successors(moving, FATE_MIGRATED, Reason.MARKED_TO_MIGRATE)
 
     def _in_flight(self, cohorts: list[Cohort]) -> int:
+        """How much of `max_parallel` the deployment's allocations take while not yet healthy."""
         if not self._situation.ruling:
             return 0
-        own = [one for one in cohorts if one.condition.in_deployment and one.fate != FATE_UNKNOWN]
-        if any(one.condition.healthy is False for one in own):
+        own = [
+            cohort
+            for cohort in cohorts
+            if cohort.condition.in_deployment and cohort.fate != FATE_UNKNOWN
+        ]
+        if any(cohort.condition.healthy is False for cohort in own):
             return _PLENTY  # one that is unhealthy stops the rollout
-        return total(one for one in own if one.condition.healthy is None)
+        return total(cohort for cohort in own if cohort.condition.healthy is None)
 
 
 def _highest(cohorts: list[Cohort], names: Sequence[int], count: int) -> Split:
-    """Those that have one of the last `count` names."""
+    """Picks the allocations that have one of the last `count` of these indexes."""
     if count <= 0 or not names:
         return [], cohorts
     others, picked = below(cohorts, names[max(len(names) - count, 0)])

@@ -11,11 +11,11 @@ from meshplan.v1.plan_pb2 import FATE_IN_PLACE, FATE_UNKNOWN, FATE_UNTOUCHED
 from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.cluster.history import History
 from meshplan_server.nomad.target import Target
-from meshplan_server.plan.census import Census
 from meshplan_server.plan.cohorts import Cohort, total
 from meshplan_server.plan.group_update import GroupUpdate
 from meshplan_server.plan.group_version import GroupVersion, groups_of
 from meshplan_server.plan.job_update import JobUpdate
+from meshplan_server.plan.populations import Populations
 from meshplan_server.plan.reasons import Reason
 from meshplan_server.registrations import delta
 from meshplan_server.registrations.config_entries import config_entries
@@ -27,7 +27,7 @@ from meshplan_server.registrations.services import has_variables, workload_servi
 
 
 class _Services:
-    """Those of just any allocation are built once, for its stop, its start and its update."""
+    """Builds a group's services. Those that name no particular allocation are built only once."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -42,10 +42,11 @@ class _Services:
 
 
 class InPlaceUpdate:
-    """One allocation's registrations, were it updated in place.
+    """What an update in place would do to one allocation's registrations.
 
-    `outcome` is what happens. The needs are weighed by `deltas` and `reachable`, where a service
-    that fails asks for no restart or replacement, since neither would register it.
+    `outcome` is what happens. Needs are worked out from `deltas` and `reachable` instead. These
+    leave aside a service that cannot be registered, since a restart or a replacement would not
+    register it either.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class InPlaceUpdate:
 
 
 class RegistrationChanges:
-    """For any one allocation of each group and version. Each result is worked out once."""
+    """Works out, once, the changes to the registrations of each group and version."""
 
     def __init__(self, update: JobUpdate) -> None:
         self._cluster, self._target = update.cluster, update.target
@@ -88,7 +89,7 @@ class RegistrationChanges:
             self.config_entries[change.entry.group].append(change)
 
     def in_place(self, group: GroupUpdate) -> InPlaceUpdate | None:
-        """None if no difference could show in a registration."""
+        """The group's update in place, or None if no difference could show in a registration."""
         key = group.name, group.earlier_version
         if key not in self._in_place:
             old, new = group.old, group.new
@@ -102,7 +103,7 @@ class RegistrationChanges:
         return self._in_place[key]
 
     def of_group(self, group: GroupUpdate) -> list[Delta]:
-        """Each delta stands for as many allocations as it says."""
+        """The group's changes. Each says for how many allocations it stands."""
         updated, stopped = map(total, _updated_and_stopped(group))
         deltas = self._of_the_new_version(group)
         if updated and (in_place := self.in_place(group)):
@@ -113,7 +114,7 @@ class RegistrationChanges:
         return deltas
 
     def of_allocations(self, group: GroupUpdate) -> list[Delta]:
-        """The same, with the allocations that run now named one by one."""
+        """The group's changes, with those of each running allocation listed apart."""
         old, new, deltas = group.old, group.new, self._of_the_new_version(group)
         if not old:
             return deltas
@@ -132,7 +133,7 @@ class RegistrationChanges:
         return deltas
 
     def _of_the_new_version(self, group: GroupUpdate) -> list[Delta]:
-        """These rest on no allocation that runs now, so they go with the current job."""
+        """The changes that concern no running allocation. They are listed with the current job."""
         if group.earlier_version is not None:
             return []
         return self.config_entries[group.name] + self._starting(group)
@@ -147,17 +148,17 @@ class RegistrationChanges:
 
 
 def standing(history: History) -> Iterator[tuple[Entry, Allocation | None, int]]:
-    """What is registered for a running job, each with its allocation or how many it stands for."""
+    """Yields each entry that a running job has registered, its allocation if given, and a count."""
     running, cluster = history.current, history.cluster
     assert running
     job, target = running.job, running.target
     entries: dict[str, list[Entry]] = defaultdict(list)
     for entry in config_entries(job, target).values():
         entries[entry.group].append(entry)
-    census, versions = Census(history, job, target), {history.version: groups_of(running)}
+    populations, versions = Populations(history, job, target), {history.version: groups_of(running)}
     for name, current in versions[history.version].items():
         yield from ((entry, None, 1) for entry in entries[name])
-        for cohort in census.of(name, current, current).cohorts:
+        for cohort in populations.of(name, current, current).cohorts:
             if not cohort.condition.is_live:
                 continue
             if (version := cohort.condition.version) not in versions:
@@ -174,7 +175,7 @@ def _placement(side: GroupVersion, allocation: Allocation, cluster: ClusterState
 
 
 def _updated_and_stopped(group: GroupUpdate) -> tuple[list[Cohort], list[Cohort]]:
-    """Of the running allocations, over the whole rollout."""
+    """The running allocations that the whole rollout updates in place, and those that it stops."""
     updated, stopped = [], []
     for cohort in group.cohorts:
         if cohort.fate in (FATE_IN_PLACE, FATE_UNKNOWN):
@@ -185,12 +186,12 @@ def _updated_and_stopped(group: GroupUpdate) -> tuple[list[Cohort], list[Cohort]
 
 
 def _for(instances: int, deltas: list[Delta]) -> list[Delta]:
-    for one in deltas:
-        one.instances = instances
+    for change in deltas:
+        change.instances = instances
     return deltas
 
 
 def _naming(allocation: Allocation, deltas: list[Delta]) -> list[Delta]:
-    for one in deltas:
-        one.allocation = allocation
+    for change in deltas:
+        change.allocation = allocation
     return deltas

@@ -34,18 +34,18 @@ class Step(NamedTuple):
     times: int = 1
 
 
-class Progress(NamedTuple):
-    """What bears on a group's rollout besides its counts. The defaults are a settled group's."""
+class RolloutState(NamedTuple):
+    """How far a group's rollout has come already. The defaults are those of a settled group."""
 
     # Placements that wait for no deployment: for failed and lost allocations, and for migrations.
     urgent: int = 0
     migrating: int = 0
-    urgent_canaries: int = 0  # of the urgent ones
+    urgent_canaries: int = 0  # how many of the urgent ones are canaries
     evictions: int = 0  # stops in a system job that wait their turn as replacements do
-    canaries: int = 0  # that are placed already
-    standing_in: int = 0  # those of them that will each take another allocation's place
-    former_canaries: int = 0  # of a system job: they are replaced by canaries, however many
-    failed_canaries: int = 0  # of a system job: their successors count as canaries, unmarked
+    canaries: int = 0  # how many are placed already
+    standing_in: int = 0  # how many of those will take another allocation's place
+    former_canaries: int = 0  # in a system job, these are all replaced by new canaries
+    failed_canaries: int = 0  # in a system job, their successors count as canaries too
     awaits_promotion: bool = False
     promoted: bool = False
     in_flight: int = 0  # how much of max_parallel is taken by allocations that are not healthy yet
@@ -56,7 +56,11 @@ class Rollouts:
     """The rollouts of one job's groups, which share a deployment."""
 
     def __init__(self, target: Target, *, has_deployment: bool, former_canaries: int) -> None:
-        """Whether the job has or gets any deployment, and how many of its canaries are renewed."""
+        """`has_deployment` is true if the job has had a deployment, or gets one now.
+
+        `former_canaries` counts the canaries of an earlier deployment, in all groups, that get a
+        successor.
+        """
         self._former_canaries = former_canaries
         self._target, self._has_deployment = target, has_deployment
         self._promoted_by_hand = False
@@ -64,9 +68,9 @@ class Rollouts:
         self.shared_a_limit = False
 
     def steps(
-        self, counts: DesiredUpdates, progress: Progress, side: GroupVersion | None
+        self, counts: DesiredUpdates, progress: RolloutState, side: GroupVersion | None
     ) -> list[Step]:
-        """The first step is the first pass, even if that does nothing."""
+        """The steps of one group's rollout. The first is the first pass, even if it is empty."""
         if not side or not (counts.destructive or progress.evictions or progress.awaits_promotion):
             return [Step(STEP_KIND_SCHEDULE, counts)]
         if not runs_on_every_node(side.job):
@@ -77,7 +81,7 @@ class Rollouts:
         return steps[:1] if progress.halted else steps
 
     def settled(self, steps: list[Step]) -> list[Step]:
-        """Once all groups are known: one group that needs an operator holds back the others."""
+        """Makes a promotion manual if any group's is. Call it after `steps` for every group."""
         manual = Step(STEP_KIND_MANUAL_PROMOTION)
         return [
             manual
@@ -91,7 +95,7 @@ class Rollouts:
         return Step(STEP_KIND_AUTOMATIC_PROMOTION)
 
     def _service(
-        self, counts: DesiredUpdates, progress: Progress, side: GroupVersion
+        self, counts: DesiredUpdates, progress: RolloutState, side: GroupVersion
     ) -> list[Step]:
         update = side.group.update
         if progress.awaits_promotion or (update.canary and not progress.promoted):
@@ -102,7 +106,7 @@ class Rollouts:
         return _in_batches(counts, limit - in_flight - (counts.place - progress.migrating), limit)
 
     def _with_canaries(
-        self, counts: DesiredUpdates, progress: Progress, side: GroupVersion
+        self, counts: DesiredUpdates, progress: RolloutState, side: GroupVersion
     ) -> list[Step]:
         limit, count = side.group.update.max_parallel, side.group.count
         lacking = max(side.group.update.canary - progress.canaries, 0) if counts.destructive else 0
@@ -132,7 +136,9 @@ class Rollouts:
         rest = DesiredUpdates(place=place, stop=stop, destructive=max(old - stop, 0))
         return steps + _in_batches(rest, limit - place, limit)
 
-    def _system(self, counts: DesiredUpdates, progress: Progress, side: GroupVersion) -> list[Step]:
+    def _system(
+        self, counts: DesiredUpdates, progress: RolloutState, side: GroupVersion
+    ) -> list[Step]:
         update, evictions = side.group.update, progress.evictions
         limit = (
             update.max_parallel or side.job.update.max_parallel or counts.destructive + evictions
@@ -154,9 +160,9 @@ class Rollouts:
         return [*steps, self._promotion(side), *_repeated("destructive", left, limit)]
 
     def _system_without_deployment(
-        self, counts: DesiredUpdates, progress: Progress, side: GroupVersion
+        self, counts: DesiredUpdates, progress: RolloutState, side: GroupVersion
     ) -> list[Step]:
-        """Only the job's own `update` limits it, and that limit is for all groups together."""
+        """The steps before Nomad 1.11, where only the job's own `update` limits all its groups."""
         update, rolled = side.job.update, counts.destructive + progress.evictions
         if not (update.max_parallel and update.stagger.ByteSize()):
             return [Step(STEP_KIND_SCHEDULE, counts)]
@@ -185,11 +191,11 @@ def _repeated(counter: str, total: int, each: int) -> list[Step]:
 
 
 def for_display(steps: list[Step]) -> list[Step]:
-    """Without the allocations that are left alone, and with equal steps in a row made one."""
+    """The steps without the allocations that are left alone, and with equal neighbours merged."""
     merged: list[Step] = []
     for kind, counts, times in steps:
         counts = counts._replace(ignore=0)
-        if merged and merged[-1][:2] == (kind, counts):
+        if merged and (merged[-1].kind, merged[-1].counts) == (kind, counts):
             merged[-1] = Step(kind, counts, merged[-1].times + times)
         elif any(counts) or kind != STEP_KIND_SCHEDULE:
             merged.append(Step(kind, counts, times))

@@ -1,7 +1,7 @@
-"""What a running allocation still lacks of the updates in place that it has had.
+"""Finds the edits that updates in place have handed to an allocation, and that are not in effect.
 
-Each reader of the job holds the version at which it was last refreshed. What it lacks is what an
-update from that version to the last would need.
+Each reader of the job, such as a task's environment, holds the version at which it was last
+refreshed. It lacks whatever an update from that version to the last one would need.
 """
 
 from __future__ import annotations
@@ -25,6 +25,8 @@ _CATALOGS = (Reader.REGISTRATION, Reader.NOMAD_CATALOG)
 
 
 class Lack(NamedTuple):
+    """What the readers that hold one version lack of the last version."""
+
     held: int  # the version that the readers hold
     group: GroupAnalysis  # from that version to the last, with only their needs
 
@@ -38,7 +40,7 @@ class Timeline:
         update: JobUpdate | None = None,
         settled: Callable[[list[GroupAnalysis]], list[GroupAnalysis]] = list,
     ) -> None:
-        """With an update, it ends with the desired job, which is a new version or the current.
+        """With an `update`, the timeline ends with the desired job instead of the current one.
 
         `settled` corrects an analysis by what is known of Consul.
         """
@@ -56,7 +58,10 @@ class Timeline:
         return None if version == COLLECTED else self.history.job(version)
 
     def in_place(self, old: int, new: int, group: str) -> GroupAnalysis | None:
-        """None if a version is lacking, or if no allocation can go from the one to the other."""
+        """Analyses a group's update in place from `old` to `new`.
+
+        It gives None if a version is missing, or if that update would replace the allocations.
+        """
         if (old, new) not in self._updates:
             self._updates[old, new] = self._analysed(old, new)
         found = self._updates[old, new].get(group)
@@ -66,7 +71,7 @@ class Timeline:
         return start.allocation == last or bool(self.in_place(start.allocation, last, group))
 
     def lacks(self, start: Start, last: int, group: str) -> Iterator[Lack]:
-        """`last` is the version that the allocation runs, or is about to be handed."""
+        """What an allocation lacks of `last`, the version that it runs or is about to be handed."""
         if start.allocation == last:
             return
         readers = _Readers(self, start, last, group)
@@ -98,7 +103,7 @@ class _Readers:
         # An edit that is sent to a catalog takes along all that was skipped before it.
         self._sent: dict[object, int] = {}
         at = self._first_known
-        for version in [*known[1:], *[last] * (last != start.runs)]:
+        for version in known[1:] if last == start.runs else [*known[1:], last]:
             # A version that would have replaced the allocation was never handed to it.
             if step := timeline.in_place(at, version, group):
                 sent = (d.after for d in step.deltas if not (d.skipped or d.with_allocation))
@@ -111,7 +116,7 @@ class _Readers:
         return sorted(held - {COLLECTED, self._last})
 
     def holds(self, need: Need, update: GroupAnalysis) -> int | None:
-        """None if that is not known, or the reader does not run."""
+        """The version that the need's reader holds. None if that is unknown, or it does not run."""
         if need.level == ACTION_REPLACE:
             return self._start.allocation
         started = self._started(_task_of(need, update))
@@ -126,19 +131,19 @@ class _Readers:
         return started
 
     def _started(self, task: str) -> int | None:
-        """What belongs to the group is refreshed when all its tasks are restarted."""
+        """The version on which a task started. For the group, it is that of the oldest task."""
         if self._start.allocation == self._start.runs:
             return self._start.runs
         return self._tasks.get(task) if task else min(self._tasks.values(), default=None)
 
 
 def _sent_as(entry: Entry) -> object:
-    """A sidecar travels inside its service."""
+    """The key under which the entry is sent. A sidecar is sent as a part of its service."""
     return entry.key if entry.kind == REGISTRATION_KIND_CHECK else (entry.service or entry).key
 
 
 def _task_of(need: Need, update: GroupAnalysis) -> str:
-    """The task whose restart meets the need. Empty: it takes the whole allocation's."""
+    """The task whose restart meets the need. It is empty if all tasks must be restarted."""
     old, new = update.update.old, update.update.new
     assert old
     assert new

@@ -11,7 +11,7 @@ from meshplan_server.plan.job_update import JobUpdate
 
 
 def tally(update: JobUpdate) -> dict[int | None, Counter[str]]:
-    """By version, the newest first, and then by the fields of `VersionCount`."""
+    """Counts the allocations by version, the newest first, and by the fields of `VersionCount`."""
     counts: dict[int | None, Counter[str]] = defaultdict(Counter)
     latest = update.history.deployment
     for group in update.groups:
@@ -22,16 +22,16 @@ def tally(update: JobUpdate) -> dict[int | None, Counter[str]]:
     return dict(sorted(counts.items(), key=lambda pair: -(pair[0] or 0)))
 
 
-def _kind(one: Condition, awaits_promotion: bool) -> str:
-    if not one.is_live:
-        return "failed" if one.status == "failed" else ""
-    if one.status == "unknown" or one.host.status in ("down", "disconnected"):
+def _kind(condition: Condition, awaits_promotion: bool) -> str:
+    if not condition.is_live:
+        return "failed" if condition.status == "failed" else ""
+    if condition.status == "unknown" or condition.host.is_out_of_touch:
         return "out_of_touch"
-    return "canaries" if one.canary and awaits_promotion else "running"
+    return "canaries" if condition.canary and awaits_promotion else "running"
 
 
 def open_deployment(update: JobUpdate) -> Deployment | None:
-    """The current version's, if it is under way or has failed."""
+    """The current version's deployment, if it is under way or has failed."""
     latest = update.history.deployment
     is_current = latest and latest.version == update.history.version
     return latest if latest and is_current and (latest.is_active or latest.has_failed) else None

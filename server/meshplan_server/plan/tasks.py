@@ -11,7 +11,7 @@ from meshplan_server.plan.group_update import GroupUpdate
 
 
 def task_plans(group: GroupUpdate) -> Iterator[TaskPlan]:
-    """`group` is the update from the current job, and the plans are for all that it holds."""
+    """A plan for each task. `group` is the update from the current job, with its earlier ones."""
     leading, news = group.leading, group.new.tasks if group.new else {}
     olds = {name: task for one in leading if one.old for name, task in one.old.tasks.items()}
     bystanders: set[str] = set()
@@ -37,7 +37,7 @@ def task_plans(group: GroupUpdate) -> Iterator[TaskPlan]:
 
 
 def _concerned(cause: Difference, context: Context, among: Collection[str]) -> Iterable[str]:
-    """The tasks that a cause of replacement has something to do with, or those `among` these."""
+    """The tasks that a cause of replacement concerns. Tasks outside `among` may be left out."""
     job, path = context.job_with(cause), cause.path
     if cause.declared.rule == "meta":
         names = [path.task.read(job).name] if path.task else among

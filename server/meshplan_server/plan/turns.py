@@ -10,7 +10,7 @@ from meshplan_server.plan.rollout import DesiredUpdates, Step
 
 
 def in_turn(fates: Fates, steps: list[Step], situation: Situation) -> list[Cohort]:
-    """The group's cohorts, with those that wait split from those that do not."""
+    """The group's cohorts, split so that each is replaced either in the first pass or later."""
     per_node, first = situation.job_type in ("system", "sysbatch"), steps[0].counts
     replaced = fates.meeting(FATE_REPLACED)
     others = [cohort for cohort in fates.cohorts if cohort.fate != FATE_REPLACED]
@@ -33,7 +33,7 @@ def in_turn(fates: Fates, steps: list[Step], situation: Situation) -> list[Cohor
 def _on_nodes(
     replaced: list[Cohort], evicted: list[Cohort], first: DesiredUpdates, late_stops: int
 ) -> Split:
-    """Nodes are taken in no order, and a canary takes its predecessor's."""
+    """Picks a system job's first pass: former canaries, and then nodes in random order."""
     if late_stops:
         return any_of(replaced + evicted, first.destructive + total(evicted) - late_stops)
     former, others = where(replaced, lambda one: one.canary and bool(first.canary))

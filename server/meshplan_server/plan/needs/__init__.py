@@ -1,8 +1,9 @@
-"""The least that brings a group's running allocations up to date.
+"""Finds the least action that brings a group's running allocations up to date.
 
-Each reader of the job has a view of it, and a moment at which that view is refreshed. A plain
-field declares its moment in `protos/`. The views below are built from several fields, before and
-after, and compared.
+A job has many readers, such as a task's environment and Consul's catalog. Each has its own view of
+the job, which is refreshed in place, on a restart, or only in a new allocation. A plain field
+declares in `protos/` when it is read. Other views are built here from several fields, for both
+versions, and compared.
 """
 
 from meshplan_server.plan.needs.group import level_of, needs_of

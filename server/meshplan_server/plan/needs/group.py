@@ -43,7 +43,7 @@ def level_of(group: GroupUpdate, needs: list[Need]) -> Action.ValueType:
 def needs_of(
     group: GroupUpdate, in_place: InPlaceUpdate | None, entries: list[Delta]
 ) -> list[Need]:
-    """`entries` is what happens to the group's config entries."""
+    """The group's needs. `entries` holds the changes to its config entries."""
     old, new = group.old, group.new
     if not (old and new and group.allocs.running and group.allocs.wanted):
         return []
@@ -73,7 +73,10 @@ def needs_of(
 
 
 def _network(group: Group) -> list[Any]:
-    """Ports in any order. A label that Nomad generated is of no use to a task, unlike its port."""
+    """The group's network as its tasks see it.
+
+    The order of ports does not count, nor does a label that Nomad generated.
+    """
     tasks = sorted(group.tasks, key=lambda task: task.name)
     return [
         (
@@ -81,7 +84,7 @@ def _network(group: Group) -> list[Any]:
             sorted(
                 (
                     "" if mesh.is_generated_port(p.label) else p.label,
-                    p.static * is_reserved(p),
+                    p.static if is_reserved(p) else 0,
                     p.to,
                     p.host_network,
                 )

@@ -83,7 +83,11 @@ def _armed(checks: Iterable[_Check]) -> dict[Hashable, CheckRestart]:
 def _armed_after_update(
     before: list[_Check], after: list[_Check], services: WorkloadServices
 ) -> set[Hashable]:
-    """The group, then each task, watches its new checks and only then lets go of old services'."""
+    """The checks that can restart a task after an update in place.
+
+    For the group and then for each task, the client first watches the new checks, and then stops
+    watching those of removed services, even where a new check has the same key.
+    """
     watched: dict[str, list[_Check]] = defaultdict(list)
     let_go: dict[str, list[Hashable]] = defaultdict(list)
     for check in after:

@@ -32,7 +32,10 @@ _BOOTSTRAP_KEY = re.compile(
 
 
 def of_registrations(in_place: InPlaceUpdate, *, is_in_place: bool) -> Iterator[Need]:
-    """What the client leaves unsent counts only where Nomad really updates in place."""
+    """The needs of the catalogs, proxies and checks.
+
+    An edit that the client does not send needs a restart only if Nomad updates in place.
+    """
     notes_only = _checks_that_only_change_id(in_place.deltas)
     for delta in in_place.deltas:
         if delta.skipped == FROZEN_ENVIRONMENT:
@@ -79,7 +82,7 @@ def _of_bootstrap(old: Entry, new: Entry) -> Iterator[Need]:
 
 
 def _only_spells_out_a_default(delta: Delta) -> bool:
-    """Consul fills these in, so it holds the same whether or not the job writes them."""
+    """Whether the edit only adds or removes a value that Consul fills in anyway."""
     if not delta.before or not delta.after:
         return False
     if delta.before.body.get("tags") != delta.after.body.get("tags"):
@@ -98,7 +101,7 @@ def _only_spells_out_a_default(delta: Delta) -> bool:
 
 
 def _checks_that_only_change_id(deltas: list[Delta]) -> set[int]:
-    """A check's notes are part of its ID, and of nothing that anyone reads."""
+    """The `id` of each delta that changes only a check's notes, which show in its ID alone."""
 
     def essence(entry: Entry) -> str:
         return repr((entry.service and entry.service.key, entry.body, entry.client_side))

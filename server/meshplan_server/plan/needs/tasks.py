@@ -28,7 +28,7 @@ def shared_variables(side: GroupVersion) -> list[object]:
 
 
 def of_environments(old: GroupVersion, new: GroupVersion, edited: set[str]) -> Iterator[Need]:
-    """`edited` is the keys of meta that differ, in any block."""
+    """The needs of the tasks' environments. `edited` has the keys of any `meta` that differ."""
     shared = changed_values(old.anywhere.job_variables, new.anywhere.job_variables)
     was, now = old.anywhere.meta, new.anywhere.meta
     inherited = _changed_meta(was, now, (name for name, _ in meta_names(sorted(edited))))
@@ -68,7 +68,7 @@ def of_task(old: GroupVersion, new: GroupVersion, before: Task, after: Task) -> 
 
 
 def _templates(side: GroupVersion, task: Task) -> list[Any]:
-    """Order counts only among those that set variables, where a later one wins."""
+    """A task's templates in comparable form. Order counts only among those that set variables."""
     ordered = sorted(
         task.templates, key=lambda template: "" if template.env else template.destination
     )

@@ -1,4 +1,4 @@
-"""The allocations that each group has: those that are given, or else a healthy one for each."""
+"""Finds the allocations of each group. If none are given, it assumes `count` healthy ones."""
 
 from __future__ import annotations
 
@@ -19,15 +19,19 @@ _LARGEST_COUNT = 2**31
 
 
 class Population(NamedTuple):
-    """What a group has, and what it wants."""
+    """The allocations that a group has, and how many it wants."""
 
     cohorts: list[Cohort]
     wanted: int  # on each node, if the job runs on every node
     nodes: int = 1  # how many nodes take allocations of such a job
-    doubtful_nodes: int = 0  # others that may, for all that their records tell
+    doubtful_nodes: int = 0  # further nodes whose records leave open whether they do
 
     def refusing(self, refused: Mapping[str, str] | None) -> Population:
-        """With those set apart whose nodes refuse an update in place. One reason stands for all."""
+        """Splits off the allocations whose nodes refuse an update in place.
+
+        `refused` gives the reason by allocation ID. In each cohort, the first reason stands for
+        all.
+        """
         if not refused:
             return self
         cohorts = []
@@ -41,7 +45,7 @@ class Population(NamedTuple):
         return self._replace(cohorts=cohorts)
 
 
-class Census:
+class Populations:
     def __init__(self, history: History, desired: Job | None, target: Target) -> None:
         current, cluster = history.current.job if history.current else None, history.cluster
         job = desired or current
@@ -69,11 +73,12 @@ class Census:
             found = self._given(name, count, listed)
         else:
             nodes = self._nodes_unseen(listed) if self._per_node else 1
-            found = Population(self._imagined(old, count, nodes) if old else [], count, nodes)
+            found = Population(self._assumed(old, count, nodes) if old else [], count, nodes)
         _check(found.wanted * found.nodes)
         return found
 
-    def _imagined(self, old: GroupVersion, count: int, nodes: int) -> list[Cohort]:
+    def _assumed(self, old: GroupVersion, count: int, nodes: int) -> list[Cohort]:
+        """The allocations that the group is taken to have when none are given."""
         had = old.group.count * nodes
         healthy = Condition(self._history.version, self._hosts.unlisted)
         if self.was_stopped:
@@ -89,12 +94,12 @@ class Census:
         return [cohort for cohort in cohorts if cohort.indexes]
 
     def _given(self, name: str, count: int, listed: Mapping[str, Host]) -> Population:
-        from meshplan_server.plan.conditions import ConditionReader
+        from meshplan_server.plan.conditions import CohortSorter
 
-        reader = ConditionReader(self._history, name, self._job.type, listed, self._hosts.unlisted)
+        sorter = CohortSorter(self._history, name, self._job.type, listed, self._hosts.unlisted)
         if not self._per_node:
-            return Population(reader.cohorts(), count)
-        cohorts = reader.cohorts(0 if self._renamed else count)
+            return Population(sorter.cohorts(), count)
+        cohorts = sorter.cohorts(0 if self._renamed else count)
         if listed:
             # A node that has left the list has left the cluster, unless something runs on it.
             cohorts = [c for c in (_on_known_nodes(c, listed) for c in cohorts) if c.indexes]
@@ -102,18 +107,19 @@ class Census:
         # Where the job runs shows which nodes qualify, if their records do not.
         if not (shown := own or self._occupied):
             return Population(cohorts, count, self._nodes_unseen(listed))
-        takers = [node_id for node_id, host in listed.items() if host.takes_allocations]
+        open_nodes = [node_id for node_id, host in listed.items() if host.takes_allocations]
         doubtful = sum(
             listed[node_id].assumed_feasible
             and node_id not in shown
             and not self._hosts.is_newly_in_reach(node_id)
-            for node_id in takers
+            for node_id in open_nodes
         )
         unlisted = len((own if listed and own else shown) - listed.keys())
-        return Population(cohorts, count, len(takers) - doubtful + unlisted, doubtful)
+        return Population(cohorts, count, len(open_nodes) - doubtful + unlisted, doubtful)
 
     @cached_property
     def _occupied(self) -> set[str]:
+        """The IDs of the nodes on which the job has allocations."""
         return {
             allocation.node_id
             for allocations in self._history.allocations.values()
@@ -126,9 +132,9 @@ class Census:
         }
 
     def _nodes_unseen(self, listed: Mapping[str, Host]) -> int:
-        """How many nodes a job takes whose allocations show none."""
-        takers = sum(host.takes_allocations for host in listed.values())
-        return self._history.cluster.node_count or (takers if listed else 1)
+        """How many nodes a system job runs on, when no allocation shows that."""
+        open_nodes = sum(host.takes_allocations for host in listed.values())
+        return self._history.cluster.node_count or (open_nodes if listed else 1)
 
 
 def _on_known_nodes(cohort: Cohort, listed: Mapping[str, Host]) -> Cohort:

@@ -16,19 +16,21 @@ from meshplan_server.schema.paths import Path
 _T = TypeVar("_T")
 
 
-class PortNeed(NamedTuple):
+class PortAsk(NamedTuple):
     host_network: str
     number: int  # 0: dynamic
     ignores_collision: bool
     at: Path
 
 
-class Need(NamedTuple):
+class ResourceAsk(NamedTuple):
+    """The resources that one allocation of a group asks for."""
+
     cpu: int  # besides that of its cores
     memory: int
     disk: int
     cores: int
-    ports: tuple[PortNeed, ...]  # the static ones first
+    ports: tuple[PortAsk, ...]  # the static ones first
     devices: tuple[Device, ...]
 
     @property
@@ -43,7 +45,9 @@ class HeldPort(NamedTuple):
     ignores_collision: bool = False
 
 
-class Holding(NamedTuple):
+class Usage(NamedTuple):
+    """The resources that one allocation holds on a node, or that several hold together."""
+
     cpu: int = 0
     memory: int = 0
     disk: int = 0
@@ -52,15 +56,15 @@ class Holding(NamedTuple):
     cores: tuple[int, ...] = ()
     devices: tuple[str, ...] = ()
 
-    def with_amounts(self, cpu: int, memory: int, disk: int) -> Holding:
-        return Holding(cpu, memory, disk, self.allocations, self.ports, self.cores, self.devices)
+    def with_amounts(self, cpu: int, memory: int, disk: int) -> Usage:
+        return Usage(cpu, memory, disk, self.allocations, self.ports, self.cores, self.devices)
 
 
-_UNTOLD = Holding(allocations=1)
+_NOT_GIVEN = Usage(allocations=1)
 
 
 class _Share(NamedTuple):
-    """One task's."""
+    """One task's CPU and memory, and when in the allocation's life it runs."""
 
     hook: str
     is_sidecar: bool
@@ -69,26 +73,26 @@ class _Share(NamedTuple):
 
 
 def _peak(shares: list[_Share], counts_poststart: bool) -> tuple[int, int]:
-    """CPU and memory. Tasks that never run together share their room."""
+    """The most CPU and memory that tasks need at once. Those that never overlap share room."""
     if len(shares) == 1 and not shares[0].hook:
         return shares[0].cpu, shares[0].memory
     by_hook = {
-        hook: [one for one in shares if one.hook == hook]
+        hook: [share for share in shares if share.hook == hook]
         for hook in ("", "prestart", "poststart", "poststop")
     }
-    sidecars = [one for one in by_hook["prestart"] if one.is_sidecar]
+    sidecars = [share for share in by_hook["prestart"] if share.is_sidecar]
     phases = (
         by_hook["prestart"],
         by_hook[""] + sidecars + (by_hook["poststart"] if counts_poststart else []),
         by_hook["poststop"] + ([] if counts_poststart else sidecars),
     )
     return (
-        max(sum(one.cpu for one in phase) for phase in phases),
-        max(sum(one.memory for one in phase) for phase in phases),
+        max(sum(share.cpu for share in phase) for phase in phases),
+        max(sum(share.memory for share in phase) for phase in phases),
     )
 
 
-def need_of(group: Group, at: Path, target: Target) -> Need:
+def ask_of(group: Group, at: Path, target: Target) -> ResourceAsk:
     shares = [
         _Share(
             task.lifecycle.hook,
@@ -104,7 +108,7 @@ def need_of(group: Group, at: Path, target: Target) -> Need:
         for one in task.resources.networks[:1]
     ]
     ports = [
-        PortNeed(
+        PortAsk(
             port.host_network or "default",
             port.static if is_reserved(port) else 0,
             port.ignore_collision,
@@ -113,7 +117,7 @@ def need_of(group: Group, at: Path, target: Target) -> Need:
         for network, here in networks
         for index, port in enumerate(network.ports)
     ]
-    return Need(
+    return ResourceAsk(
         *_peak(shares, target.has(Trait.POSTSTART_TASKS_HOLD_ROOM)),
         group.ephemeral_disk.size,
         sum(task.resources.cores for task in group.tasks),
@@ -122,9 +126,9 @@ def need_of(group: Group, at: Path, target: Target) -> Need:
     )
 
 
-def holding_of(resources: AllocatedResources | None, counts_poststart: bool) -> Holding:
+def usage_of(resources: AllocatedResources | None, counts_poststart: bool) -> Usage:
     if not resources:
-        return _UNTOLD
+        return _NOT_GIVEN
     shared, lifecycles = resources.shared or SharedResources(), resources.task_lifecycles or {}
     ports = [HeldPort(one.host_ip, one.value, one.ignore_collision) for one in shared.ports or ()]
     networks = [] if ports else list(shared.networks or ())
@@ -148,14 +152,14 @@ def holding_of(resources: AllocatedResources | None, counts_poststart: bool) -> 
         listed = (*(network.reserved_ports or ()), *(network.dynamic_ports or ()))
         ports += [HeldPort(network.ip, one.value, one.ignore_collision) for one in listed]
     cpu, memory = _peak(shares, counts_poststart)
-    return Holding(
+    return Usage(
         cpu + pinned, memory, shared.disk_mb, 1, tuple(ports), tuple(cores), tuple(devices)
     )
 
 
-def total(holdings: Iterable[Holding]) -> Holding:
-    cpu, memory, disk, count, ports, cores, devices = zip(Holding(), *holdings, strict=True)
-    return Holding(
+def total(usages: Iterable[Usage]) -> Usage:
+    cpu, memory, disk, count, ports, cores, devices = zip(Usage(), *usages, strict=True)
+    return Usage(
         sum(cpu),
         sum(memory),
         sum(disk),
@@ -166,27 +170,27 @@ def total(holdings: Iterable[Holding]) -> Holding:
     )
 
 
-def plus(load: Holding, one: Holding) -> Holding:
-    return Holding(
-        load.cpu + one.cpu,
-        load.memory + one.memory,
-        load.disk + one.disk,
-        load.allocations + one.allocations,
-        tuple(sorted(load.ports + one.ports)) if one.ports else load.ports,
-        tuple(sorted(load.cores + one.cores)) if one.cores else load.cores,
-        tuple(sorted(load.devices + one.devices)) if one.devices else load.devices,
+def plus(load: Usage, usage: Usage) -> Usage:
+    return Usage(
+        load.cpu + usage.cpu,
+        load.memory + usage.memory,
+        load.disk + usage.disk,
+        load.allocations + usage.allocations,
+        tuple(sorted(load.ports + usage.ports)) if usage.ports else load.ports,
+        tuple(sorted(load.cores + usage.cores)) if usage.cores else load.cores,
+        tuple(sorted(load.devices + usage.devices)) if usage.devices else load.devices,
     )
 
 
-def minus(load: Holding, one: Holding) -> Holding:
-    return Holding(
-        load.cpu - one.cpu,
-        load.memory - one.memory,
-        load.disk - one.disk,
-        load.allocations - one.allocations,
-        _without(load.ports, one.ports) if one.ports else load.ports,
-        _without(load.cores, one.cores) if one.cores else load.cores,
-        _without(load.devices, one.devices) if one.devices else load.devices,
+def minus(load: Usage, usage: Usage) -> Usage:
+    return Usage(
+        load.cpu - usage.cpu,
+        load.memory - usage.memory,
+        load.disk - usage.disk,
+        load.allocations - usage.allocations,
+        _without(load.ports, usage.ports) if usage.ports else load.ports,
+        _without(load.cores, usage.cores) if usage.cores else load.cores,
+        _without(load.devices, usage.devices) if usage.devices else load.devices,
     )
 
 
