@@ -1,10 +1,14 @@
 """Every path through the jobspec must say what a change to it does."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from meshplan_server.diff import Declared
 from meshplan_server.nomad import versions
 from meshplan_server.plan.effects import RULES
+from meshplan_server.plan.reasons import Reason
 from meshplan_server.schema import JOB, Kind
 from meshplan_server.schema.table import all_blocks
 
@@ -48,3 +52,10 @@ def test_the_version_table_names_real_fields(version):
     named = rules.missing_fields | rules.stored_fields
     assert named
     assert named <= {field.full_name for block in all_blocks() for field in block.fields}
+
+
+def test_the_manual_explains_every_reason_for_a_fate_as_a_plan_does():
+    page = (Path(__file__).parents[2] / "docs" / "plans.md").read_text()
+    rows = re.findall(r"^\| `([a-z-]+)` \| `[A-Z_`, ]+` \| (.*)\. \|$", page, re.MULTILINE)
+    explained = [(code, text[0].lower() + text[1:]) for code, text in rows]
+    assert explained == [(reason.code, reason.value) for reason in Reason]

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from meshplan_server.base.patterns import compile_re2
+
 ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -49,13 +51,9 @@ def _in_order(compare: Callable[[Any, Any], bool], left: str, right: str) -> boo
 
 
 def _is_found(pattern: str, text: str) -> bool:
-    import re2  # type: ignore[import-untyped]
-
-    options = re2.Options()
-    options.log_errors = False
     try:
-        return re2.search(pattern, text, options) is not None
-    except re2.error:
+        return compile_re2(pattern).search(text) is not None
+    except ValueError:
         return False
 
 

@@ -198,13 +198,12 @@ class CohortSorter:
 
     def _live_successor(self, allocation: Allocation) -> Allocation | None:
         seen = {allocation.id}
-        while (
-            successor := self._by_id.get(allocation.next_allocation)
-        ) and successor.id not in seen:
+        successor = self._by_id.get(allocation.next_allocation)
+        while successor and successor.id not in seen:
             if successor.is_live:
                 return successor
-            allocation = successor
             seen.add(successor.id)
+            successor = self._by_id.get(successor.next_allocation)
         return None
 
     def _group(self, version: int | None) -> Group | None:
