@@ -1,18 +1,21 @@
 """Nomad's own catalog, edits without effect, shared agents, and one safe remedy for each."""
 
 import json
+import os
+from unittest import mock
 
 import httpx
 import pytest
 
 from meshplan.v1 import audit_pb2 as pb
 from meshplan.v1.report_pb2 import RENDER_FORMAT_TEXT, RenderOptions, Suppression
+from meshplan_cli import arguments
 from meshplan_cli.commands import audit
 from meshplan_cli.exits import UsageError
 from meshplan_server.audit import audit_registrations
 from meshplan_server.render import render_audit
 from tests.audit.world import WEB, World, assert_clean, codes, found, stored
-from tests.live.cluster import Cluster, flags
+from tests.live.cluster import Cluster
 from tests.live.history import JOB, Edited, edits, upstream_edit
 from tests.support import job_input, replace_once
 
@@ -196,8 +199,11 @@ def run(job, *words, **variables):
         return cluster.transport.handle_request(request)
 
     environ = {"NOMAD_ADDR": "http://nomad:4646"} | variables
-    args = flags("audit", "--confirm-after=0", *words)
-    return audit.run(args, transport=httpx.MockTransport(answer), environ=environ)
+    with (
+        mock.patch.dict(os.environ, environ, clear=True),
+        mock.patch("httpx.HTTPTransport", return_value=httpx.MockTransport(answer)),
+    ):
+        return audit.run(arguments.parse(["audit", "--confirm-after=0", *map(str, words)]))
 
 
 def test_consul_may_be_absent_only_if_nothing_names_it(capsys, tmp_path):

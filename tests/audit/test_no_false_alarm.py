@@ -239,9 +239,12 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("state", "cause"),
     [
-        ({"services_json": "["}, "services_json: invalid JSON"),
-        ({"services_json": '{"a": {"ID": "a"}}'}, "services_json.a.Service: field required"),
-        ({"services_json": '{"a": {"ID": "a", "Service": "a", "Port": 1e12}}'}, "a.Port"),
+        ({"services_json": "{"}, "services_json: invalid JSON"),
+        ({"services_json": '{"a": {"ID": "a"}}'}, "missing required field `Service`"),
+        (
+            {"services_json": '{"a": {"ID": "a", "Service": "a", "Port": 1e12}}'},
+            ".Port: expected `int`",
+        ),
         (
             {
                 "services_json": json.dumps(

@@ -5,10 +5,11 @@ import json
 import httpx
 import pytest
 
-from meshplan_cli.live.config_entries import read_config_entries
+from meshplan.v1 import unread_pb2 as pb
 from meshplan_server.api.config_entries import KINDS, holds_config_entries
+from meshplan_server.reader.reading import read_consul
 from tests.fleet.jobs import API, WEB, job, meshed
-from tests.live.cluster import CONSUL_TOKEN, ENVIRONMENT, Cluster, flags, status
+from tests.live.cluster import CONSUL_TOKEN, Cluster, settings, status
 
 IDLE_WEB = job("web", meshed("web"))
 DENIAL = {
@@ -94,13 +95,15 @@ def test_saved_replies_stand_for_consul_and_a_missing_one_is_an_assumption(shell
 
 def read(answers):
     cluster = Cluster({"consul": {f"/v1/config/{kind}": [] for kind in KINDS} | answers})
-    args = flags("plan", "web.hcl", "--consul")
-    return read_config_entries(args, transport=cluster.transport, environ=ENVIRONMENT)
+    return read_consul(settings(cluster, with_consul=True))
 
 
 def test_live_entries_are_passed_on_whole():
     known = read({"/v1/config/service-intentions": [DENIAL]})
-    assert ([json.loads(one.text) for one in known.live_entries], known.unread) == ([[DENIAL]], [])
+    assert ([json.loads(one.text) for one in known.config_entries], known.cluster.unread) == (
+        [[DENIAL]],
+        [],
+    )
 
 
 def test_an_old_consuls_intentions_become_entries():
@@ -111,19 +114,33 @@ def test_an_old_consuls_intentions_become_entries():
             "/v1/connect/intentions": [intention | {"SourceNS": "default", "DestinationNS": "x"}],
         }
     )
-    [[entry]] = [json.loads(one.text) for one in known.live_entries]
+    [[entry]] = [json.loads(one.text) for one in known.config_entries]
     assert (entry["Namespace"], entry["Name"], entry["Sources"][0]["Name"]) == ("x", "api", "web")
 
 
 @pytest.mark.parametrize(
-    "answer",
+    ("answer", "cause"),
     [
-        status(403, f"Permission denied for {CONSUL_TOKEN}"),
-        status(200, "<html>"),
-        httpx.Response(200, json=[], headers={"X-Consul-Results-Filtered-By-ACLs": "true"}),
+        (status(403, f"Permission denied for {CONSUL_TOKEN}"), pb.UNREAD_CAUSE_REFUSED),
+        (status(200, "<html>"), pb.UNREAD_CAUSE_FAILED),
+        (
+            httpx.Response(200, json=[], headers={"X-Consul-Results-Filtered-By-ACLs": "true"}),
+            pb.UNREAD_CAUSE_HIDDEN,
+        ),
     ],
 )
-def test_what_consul_withholds_is_named(answer):
-    [unread] = read({"/v1/config/service-router": answer}).unread
-    assert unread.startswith("Consul's")
-    assert CONSUL_TOKEN not in unread
+def test_what_consul_withholds_is_named(answer, cause):
+    [unread] = read({"/v1/config/service-router": answer}).cluster.unread
+    assert (unread.fact, unread.cause) == (pb.FACT_CONFIG_ENTRIES, cause)
+    assert CONSUL_TOKEN not in unread.detail
+
+
+def test_a_kind_that_consul_lacks_is_asked_for_once():
+    asked = []
+
+    def unknown(request):
+        asked.append(request)
+        return httpx.Response(500, text="invalid config entry kind: terminating-gateway")
+
+    assert not read({"/v1/config/terminating-gateway": unknown}).cluster.unread
+    assert len(asked) == 1

@@ -2,8 +2,9 @@
 
 import pytest
 
-from meshplan_cli.live import settings
-from meshplan_cli.live.saved import Replies
+from meshplan_server.reader import endpoints
+from meshplan_server.reader.saved import Replies
+from meshplan_server.reader.settings import Settings
 from tests.fleet.jobs import API
 from tests.rpc.running import LocalServer
 
@@ -34,12 +35,13 @@ def test_token_files(shell, tmp_path, encoding):
         explain = f"explain --server {server.address}"
         assert shell.run(explain).code == 2
         assert shell.run(f"{explain} --server-token-file token").code == 0
-    consul = settings.consul("127.0.0.1:1", {"CONSUL_HTTP_TOKEN_FILE": "token"})
+    consul = endpoints.consul(Settings(environ={"CONSUL_HTTP_TOKEN_FILE": "token"}))
     assert consul.headers == {"X-Consul-Token": "the-token"}
 
 
 def test_saved_replies(tmp_path, encoding):
-    (tmp_path / "jobs.json").write_text('["zwölf"]', encoding)
-    (tmp_path / "jobs.head").write_text('{"status": 203}', encoding)
-    reply = Replies(tmp_path).answer("/v1/jobs", {})
+    (tmp_path / "nomad").mkdir()
+    (tmp_path / "nomad/jobs.json").write_text('["zwölf"]', encoding)
+    (tmp_path / "nomad/jobs.head").write_text('{"status": 203}', encoding)
+    reply = Replies(tmp_path, "Nomad").answer("/v1/jobs", {})
     assert (reply.status_code, reply.content) == (203, '["zwölf"]'.encode())

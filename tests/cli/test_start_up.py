@@ -13,10 +13,10 @@ TEMPLATE = """template {
 env {"""
 LIBRARIES = """grpc pydantic msgspec httpx termcolor re2 yaml subprocess dataclasses inspect difflib
     urllib.parse ipaddress hashlib shutil tempfile importlib.metadata"""
-OF_THE_SERVER = """audit fit fleet rpc cluster.records cluster.replies callers.graph callers.entries
+OF_THE_SERVER = """audit fit fleet rpc cluster.records reader callers.graph callers.entries
     findings.mesh findings.placement findings.terraform reply.runbook reply.stale render.markdown
     render.sarif jobspec.from_json jobspec.to_json hcl.origins validation.message"""
-OF_THE_COMMAND = "live repository survey terraform"
+OF_THE_COMMAND = "repository survey terraform"
 
 
 def test_a_small_plan_imports_nothing_heavy(shell):

@@ -4,7 +4,7 @@ import json
 
 import httpx
 
-from meshplan_cli import arguments
+from meshplan_server.reader.settings import Settings
 
 NOMAD_TOKEN, CONSUL_TOKEN = "nomad-secret-1234", "consul-secret-5678"
 ENVIRONMENT = {
@@ -49,5 +49,9 @@ def status(code, text="", **options):
     return lambda _: httpx.Response(code, text=text, **options)
 
 
-def flags(*words):
-    return arguments.parse([str(word) for word in words])
+def settings(cluster=None, variables=(), **fields):
+    """The reader's settings for a stand-in cluster, or with none for a server of the test's own."""
+    if not cluster:
+        return Settings(environ=dict(variables), **fields)
+    environ, transport = ENVIRONMENT | dict(variables), cluster.transport
+    return Settings(environ=environ, transport=transport, allow_plaintext_token=True, **fields)

@@ -4,7 +4,7 @@ import httpx
 
 from tests.audit.world import stored
 from tests.fit.clusters import allocation, node
-from tests.live.cluster import ENVIRONMENT, Cluster, refusal, status
+from tests.live.cluster import ENVIRONMENT, Cluster, status
 
 SCHEDULER = "/v1/operator/scheduler/configuration"
 NOT_FOUND = {"job": "job not found", "volume": "volume not found", "node": "node pool not found"}
@@ -18,8 +18,9 @@ class Site(Cluster):
         member = {"Status": "alive", "Tags": {"region": "global", "build": "1.11.3"}}
         replies = {
             "/v1/acl/token/self": {"AccessorID": "acls-disabled"},
+            "/v1/acl/policies": [],
             "/v1/agent/members": {"ServerRegion": "global", "Members": [member]},
-            "/v1/agent/self": refusal,
+            "/v1/agent/self": {"config": {"Region": "global"}},
             "/v1/allocations": self.load,
             "/v1/jobs": self.jobs,
             "/v1/namespaces": [{"Name": "default"}],
@@ -72,3 +73,10 @@ def verdict(plan):
 
 def codes(reply, field="findings"):
     return {one["code"] for one in reply.get(field, ())}
+
+
+def ageless(reply):
+    """A plan of one job or of many, without what only a plan from a snapshot says."""
+    whole = reply.get("summary", reply)
+    whole["assumptions"] = [one for one in whole["assumptions"] if one["code"] != "snapshot-age"]
+    return reply

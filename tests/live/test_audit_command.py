@@ -2,11 +2,12 @@
 
 import io
 import json
+import re
+import shlex
 
+import httpx
 import pytest
 
-from meshplan_cli.commands import audit
-from meshplan_cli.exits import UsageError
 from meshplan_cli.progress import Progress
 from tests.audit.world import GATEWAY, UNKNOWN_SERVICE, WEB, World, stored
 from tests.lab.shell import causes, gaps
@@ -14,7 +15,6 @@ from tests.live.cluster import (
     CONSUL_TOKEN,
     ENVIRONMENT,
     Cluster,
-    flags,
     json_reply,
     refusal,
     status,
@@ -31,11 +31,14 @@ def world():
 
 
 @pytest.fixture
-def run(capsys):
+def run(shell, monkeypatch):
     def run(cluster, *words, **variables):
-        args = flags("audit", "--format=json", "--confirm-after=0", *words)
-        code = audit.run(args, transport=cluster.transport, environ=ENVIRONMENT | variables)
-        return code, json.loads(capsys.readouterr().out)
+        """The exit code, and the reply or else the error."""
+        monkeypatch.setattr(httpx, "HTTPTransport", lambda **_: cluster.transport)
+        for name, value in (ENVIRONMENT | variables).items():
+            monkeypatch.setenv(name, value)
+        done = shell.run(f"audit --format=json --confirm-after=0 {shlex.join(map(str, words))}")
+        return done.code, done.json if done.out else done.err
 
     return run
 
@@ -81,8 +84,7 @@ def test_every_page_is_read(world, run):
     code, reply = run(cluster)
     assert (code, reply["audited"]["allocations"]) == (0, 2)
     cluster.nomad["/v1/allocations"] = status(200, "[]", headers={"X-Nomad-NextToken": "1"})
-    with pytest.raises(UsageError, match="does not end"):
-        run(cluster)
+    assert "does not end" in run(cluster)[1]
 
 
 @pytest.mark.parametrize(
@@ -109,8 +111,7 @@ def test_without_the_services_there_is_no_audit(world, run):
     cluster.consul["/v1/catalog/node-services/n2"] = status(
         403, f"token {CONSUL_TOKEN} lacks permission"
     )
-    with pytest.raises(UsageError, match=r"token \(masked\) lacks.*CONSUL_HTTP_TOKEN.*node_prefix"):
-        run(cluster)
+    assert re.search(r"token \(masked\) lacks.*CONSUL_HTTP_TOKEN.*node_prefix", run(cluster)[1])
 
 
 @pytest.mark.parametrize(

@@ -13,18 +13,19 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from meshplan_cli.exits import UsageError
-from meshplan_cli.live import settings
-from meshplan_cli.live.api import Api
-from meshplan_cli.progress import Progress
-from tests.live.cluster import flags
+from meshplan_server.cluster.requests import Request
+from meshplan_server.cluster.shapes import Shape
+from meshplan_server.reader import endpoints
+from meshplan_server.reader.api import Api
+from meshplan_server.reader.errors import ReadError
+from tests.live.cluster import settings
 
 SERVER_NAME = "server.global.nomad"
 
 
 class Greeter(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 5\r\n\r\nhello")
+        self.wfile.write(b'HTTP/1.0 200 OK\r\nContent-Length: 7\r\n\r\n"hello"')
 
 
 @contextmanager
@@ -35,9 +36,10 @@ def serving(server):
         server.shutdown()
 
 
-def get(endpoint, *words):
-    with Api(endpoint, flags("audit", *words), Progress()) as api:
-        return api.get("/v1/regions", {}, "nothing").text
+def get(endpoint_of, address, variables=(), **fields):
+    given = settings(None, variables, nomad_address=address, consul_address=address, **fields)
+    with Api(endpoint_of(given), given) as api:
+        return api.get(Request("/v1/greeting", Shape(str))).value
 
 
 @pytest.fixture(scope="module")
@@ -70,13 +72,13 @@ def test_nomads_tls_variables(mutual_tls):
     client = {"NOMAD_CLIENT_CERT": str(pem), "NOMAD_CLIENT_KEY": str(pem)}
 
     def get_with(**variables):
-        return get(settings.nomad(f"https://{address}", client | variables))
+        return get(endpoints.nomad, f"https://{address}", client | variables)
 
     assert get_with(NOMAD_CACERT=str(pem), NOMAD_TLS_SERVER_NAME=SERVER_NAME) == "hello"
     assert get_with(NOMAD_CAPATH=str(pem.parent), NOMAD_TLS_SERVER_NAME=SERVER_NAME) == "hello"
     assert get_with(NOMAD_SKIP_VERIFY="1") == "hello"
     for lacking in ({"NOMAD_CACERT": str(pem)}, {"NOMAD_TLS_SERVER_NAME": SERVER_NAME}):
-        with pytest.raises(UsageError, match=r"no TLS connection.*NOMAD_CACERT"):
+        with pytest.raises(ReadError, match=r"no TLS connection.*NOMAD_CACERT"):
             get_with(**lacking)
 
 
@@ -91,8 +93,9 @@ def test_consuls_tls_variables_and_token_file(mutual_tls, tmp_path):
         "CONSUL_CLIENT_CERT": str(pem),
         "CONSUL_CLIENT_KEY": str(pem),
     }
-    endpoint = settings.consul(None, variables)
-    assert (get(endpoint), endpoint.headers) == ("hello", {"X-Consul-Token": "from-a-file"})
+    endpoint = endpoints.consul(settings(None, variables))
+    assert get(endpoints.consul, "", variables) == "hello"
+    assert endpoint.headers == {"X-Consul-Token": "from-a-file"}
     assert "from-a-file" not in repr(endpoint)
 
 
@@ -102,4 +105,4 @@ def test_a_unix_socket():
         tempfile.TemporaryDirectory() as folder,
         serving(socketserver.UnixStreamServer(f"{folder}/api", Greeter)),
     ):
-        assert get(settings.nomad(f"unix://{folder}/api", {})) == "hello"
+        assert get(endpoints.nomad, f"unix://{folder}/api") == "hello"

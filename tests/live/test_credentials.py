@@ -1,5 +1,6 @@
 """Which token is sent, and whether over TLS: by meshplan, and by an audit's `curl` command."""
 
+import json
 import os
 import shutil
 import ssl
@@ -9,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from meshplan_cli.exits import UsageError
-from meshplan_cli.live import settings
+from meshplan_server.reader import endpoints
+from meshplan_server.reader.errors import ReadError
 from tests.audit.world import UNKNOWN_SERVICE, World
 from tests.live.test_connections import get, serving
 from tests.rpc.certificates import issue
@@ -24,7 +25,7 @@ class Echo(BaseHTTPRequestHandler):
     def do_GET(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         scheme = "https" if isinstance(self.connection, ssl.SSLSocket) else "http"
-        body = f"{scheme} {self.headers.get('X-Consul-Token', 'anonymous')}".encode()
+        body = json.dumps(f"{scheme} {self.headers.get('X-Consul-Token', 'anonymous')}").encode()
         self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
 
     def do_PUT(self):
@@ -52,7 +53,7 @@ def servers(tmp_path_factory):
 
 
 def by_meshplan(address, variables):
-    return get(settings.consul(address, variables))
+    return get(endpoints.consul, address, variables)
 
 
 def by_curl(address, variables, shell="sh"):
@@ -64,7 +65,9 @@ def by_curl(address, variables, shell="sh"):
     [drift] = world.audit(catalog=True, consul={"address": address}).drifts
     environment = {"PATH": os.environ["PATH"], **variables}
     command = [shell, "-c", drift.command]
-    return subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+    return subprocess.run(command, env=environment, capture_output=True, text=True).stdout.strip(
+        '"'
+    )
 
 
 @pytest.fixture(params=["meshplan", *SHELLS])
@@ -94,7 +97,7 @@ def test_consul_http_ssl_turns_tls_on_and_never_off(servers, send, prefix, switc
 
 def test_there_is_no_falling_back_to_clear_text(servers):
     address, variables = f"http://{servers.http}", {"CONSUL_HTTP_SSL": "true"}
-    with pytest.raises(UsageError, match="no TLS connection to Consul at https://"):
+    with pytest.raises(ReadError, match="no TLS connection to Consul at https://"):
         by_meshplan(address, variables)
     assert by_curl(address, variables) == ""
 
@@ -110,16 +113,17 @@ def test_the_token_file_wins_unless_it_is_blank(servers, send, tmp_path, content
 
 def test_no_other_token_stands_in_for_a_missing_file(servers, tmp_path):
     variables = {"CONSUL_HTTP_TOKEN_FILE": str(tmp_path / "gone"), "CONSUL_HTTP_TOKEN": "other"}
-    with pytest.raises(UsageError, match="CONSUL_HTTP_TOKEN_FILE cannot be read"):
+    with pytest.raises(ReadError, match="CONSUL_HTTP_TOKEN_FILE cannot be read"):
         by_meshplan(servers.http, variables)
     assert by_curl(servers.http, variables) == "http anonymous"
 
 
 @pytest.mark.parametrize(
-    ("endpoint", "variable"), [(settings.nomad, "NOMAD_CACERT"), (settings.consul, "CONSUL_CACERT")]
+    ("endpoint", "variable"),
+    [(endpoints.nomad, "NOMAD_CACERT"), (endpoints.consul, "CONSUL_CACERT")],
 )
 def test_an_intermediate_authority_vouches_for_its_own_only(servers, endpoint, variable):
     address = f"https://{servers.https}"
-    assert get(endpoint(address, {variable: servers.ca})) == "https anonymous"
-    with pytest.raises(UsageError, match="certificate verify failed"):
-        get(endpoint(address, {variable: servers.sibling_ca}))
+    assert get(endpoint, address, {variable: servers.ca}) == "https anonymous"
+    with pytest.raises(ReadError, match="certificate verify failed"):
+        get(endpoint, address, {variable: servers.sibling_ca})

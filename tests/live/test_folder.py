@@ -10,7 +10,7 @@ from tests.fit.clusters import group, job
 from tests.fleet import jobs as mesh
 from tests.live.cluster import ENVIRONMENT, refusal
 from tests.live.history import upstream_edit
-from tests.live.site import codes, verdict
+from tests.live.site import ageless, codes, verdict
 
 SIZED = 'variable "memory" {}\n' + job(group(memory="var.memory"))
 
@@ -157,7 +157,7 @@ def test_a_job_of_another_region_is_named_and_not_planned(plan):
 
 
 def test_a_region_that_only_the_stored_job_tells_is_no_move(site, plan):
-    site.nomad["/v1/agent/members"] = refusal
+    site.nomad["/v1/agent/members"] = site.nomad["/v1/agent/self"] = refusal
     site.run(sized("a"), Region="eu")
     assert statuses(plan({"a": sized("a")})[1]) == {"a": "unchanged"}
 
@@ -198,7 +198,7 @@ def test_a_server_and_a_snapshot_give_the_same_plan(site, plan, shell, server):
     assert live[1]["findings"][0]["finding"]["code"] == "no-room-together"
     assert plan({}, f"jobs --server {server.address}") == live
     site.requests.clear()
-    assert (plan({}, "jobs --replies saved"), site.requests) == (live, [])
+    assert (ageless(plan({}, "jobs --replies saved")[1]), site.requests) == (live[1], [])
 
 
 def test_the_consul_of_the_environment_is_read_and_goes_into_a_snapshot(

@@ -5,10 +5,10 @@ from http.server import HTTPServer
 
 import pytest
 
-from meshplan_cli.live import settings
-from meshplan_cli.plaintext import PlaintextError
+from meshplan_server.reader import endpoints
+from meshplan_server.reader.errors import PlaintextError
 from tests.clients.tokens import as_another_machine, unvisited, without_proxies
-from tests.live.cluster import flags
+from tests.live.cluster import settings
 from tests.live.test_connections import get, serving
 from tests.live.test_credentials import Echo
 from tests.live.test_room import shop
@@ -41,7 +41,7 @@ def job_file(shell, monkeypatch):
 )
 def test_which_addresses_need_tls(address, is_refused):
     try:
-        settings.nomad(address, {"NOMAD_TOKEN": SECRET}).refuse_plaintext(flags("audit"))
+        endpoints.nomad(settings(None, {"NOMAD_TOKEN": SECRET}, nomad_address=address))
     except PlaintextError:
         assert is_refused
     else:
@@ -65,21 +65,27 @@ def test_the_refusal_comes_before_any_connection(shell, monkeypatch, command, va
     assert not os.path.exists("saved")
 
 
-def test_the_flag_or_the_variable_allows_it():
+def test_the_setting_allows_it():
     variables = {"CONSUL_HTTP_TOKEN": SECRET}
     with serving(HTTPServer(("127.0.0.1", 0), Echo)) as server:
         address = as_another_machine(f"127.0.0.1:{server.server_port}")
-        assert get(settings.consul(address, {})) == "http anonymous"
-        sent = get(settings.consul(address, variables), "--allow-plaintext-token")
-        variables["MESHPLAN_ALLOW_PLAINTEXT_TOKEN"] = "true"
-        assert get(settings.consul(address, variables)) == sent == f"http {SECRET}"
+        assert get(endpoints.consul, address) == "http anonymous"
+        sent = get(endpoints.consul, address, variables, allow_plaintext_token=True)
+        assert sent == f"http {SECRET}"
+
+
+def test_the_flag_allows_what_the_variable_does(site, shell, monkeypatch):
+    assert shell.run("plan shop.hcl").code == 0
+    monkeypatch.delenv("MESHPLAN_ALLOW_PLAINTEXT_TOKEN")
+    assert shell.run("plan shop.hcl").code == 2
+    assert shell.run("plan shop.hcl --allow-plaintext-token").code == 0
 
 
 def test_a_request_to_this_machine_goes_through_no_proxy(monkeypatch):
     with serving(HTTPServer(("127.0.0.1", 0), Echo)) as server, unvisited() as proxy:
         monkeypatch.setenv("http_proxy", f"http://{proxy}")
-        endpoint = settings.consul(f"localhost:{server.server_port}", {"CONSUL_HTTP_TOKEN": SECRET})
-        assert get(endpoint, "--read-timeout=5") == f"http {SECRET}"
+        address, variables = f"localhost:{server.server_port}", {"CONSUL_HTTP_TOKEN": SECRET}
+        assert get(endpoints.consul, address, variables, timeout=5) == f"http {SECRET}"
 
 
 def test_saved_replies_need_no_connection_and_so_no_tls(shell, monkeypatch):

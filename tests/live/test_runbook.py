@@ -8,9 +8,7 @@ import pytest
 from meshplan.v1 import runbook_pb2 as pb
 from meshplan.v1.input_pb2 import JobFile, JobInput, Masking, Target
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT, RenderOptions
-from meshplan_cli.config import JobSettings
-from meshplan_cli.live import RunningJob
-from meshplan_cli.live.submission import submission
+from tests.fit import clusters
 from tests.live.history import AFTER, BEFORE, JOB, Edited, edits, upstream_edit
 from tests.support import parse, plan, replace_once
 
@@ -132,16 +130,17 @@ def test_the_flags_follow_the_request():
     ]
 
 
-def test_paths_start_from_the_jobs_working_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    running = RunningJob(None, None, None, [], 0, "")
-    settings = JobSettings(var_files=["prod.vars"], working_directory="jobs")
-    given = submission(running, "jobs/web.hcl", settings, ["/etc/more.vars"])
-    assert (given.file, list(given.variable_files)) == (
-        "web.hcl",
-        ["../prod.vars", "/etc/more.vars"],
+@pytest.mark.parametrize("planned", ["jobs/web.hcl"])
+def test_paths_start_from_the_jobs_working_directory(site, shell, tmp_path, planned):
+    rule = '[[jobs]]\nfiles = ["jobs"]\nvar_files = ["prod.vars"]\nworking_directory = "jobs"'
+    shell.write({"meshplan.toml": rule, "prod.vars": "", "more.vars": ""})
+    shell.write({"jobs/web.hcl": clusters.job(clusters.group(), name="web")})
+    reply = shell.run(f"plan {planned} -var-file {tmp_path}/more.vars --format json").json
+    [plan] = [one["plan"] for one in reply["jobs"]] if "jobs" in reply else [reply]
+    assert plan["runbook"][0]["command"] == (
+        "(cd -- jobs && nomad job run -check-index 0 -namespace=default"
+        f" -var-file ../prod.vars -var-file {tmp_path}/more.vars web.hcl)"
     )
-    assert given.HasField("check_index")
 
 
 @pytest.mark.parametrize("format_", [RENDER_FORMAT_TEXT, RENDER_FORMAT_MARKDOWN])

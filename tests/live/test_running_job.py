@@ -2,16 +2,20 @@
 
 import json
 import stat
+from dataclasses import replace
 
 import httpx
 import pytest
 
+from meshplan.v1 import unread_pb2 as pb
 from meshplan.v1.input_pb2 import Target
 from meshplan.v1.job_pb2 import Job
-from meshplan_cli.exits import UsageError
-from meshplan_cli.live import running_job
+from meshplan_server.cluster import facts
+from meshplan_server.cluster.requests import NAMESPACES
+from meshplan_server.reader.errors import ReadError
+from meshplan_server.reader.reading import read_cluster
 from tests.audit.world import WEB, World, stored
-from tests.live.cluster import ENVIRONMENT, NOMAD_TOKEN, Cluster, flags, json_reply, refusal, status
+from tests.live.cluster import NOMAD_TOKEN, Cluster, json_reply, refusal, settings, status
 from tests.support import plan
 
 JOB = "/v1/job/web"
@@ -27,21 +31,20 @@ def cluster():
     return cluster
 
 
-def fetch(cluster, *words, job=None, target=None, **variables):
-    return running_job(
-        flags("plan", "web.hcl", *words),
-        Job(**{"id": "web"} | (job or {})),
-        target or Target(),
-        transport=cluster.transport,
-        environ=ENVIRONMENT | variables,
-    )
+def fetch(cluster, job=(), target=None, variables=(), **fields):
+    jobs = [Job(**{"id": "web"} | dict(job))]
+    return read_cluster(settings(cluster, variables, **fields), target or Target(), jobs)
 
 
-def failure(cluster, *words, **options):
-    with pytest.raises(UsageError) as raised:
-        fetch(cluster, *words, **options)
+def failure(cluster, **options):
+    with pytest.raises(ReadError) as raised:
+        fetch(cluster, **options)
     assert NOMAD_TOKEN not in str(raised.value)
     return str(raised.value)
+
+
+def missing(cluster):
+    return {entry.fact: entry.cause for entry in cluster.unread}
 
 
 def members(*builds, region="global"):
@@ -55,7 +58,9 @@ def members(*builds, region="global"):
 
 def test_an_unchanged_file_plans_as_unchanged(cluster):
     running = fetch(cluster)
-    reply = plan(running.current, WEB, target=running.target, cluster=running.cluster)
+    reply = plan(
+        running.jobs[0].stored.as_input(), WEB, target=running.target, cluster=running.cluster
+    )
     assert (list(reply.changes), reply.groups[0].first_pass.ignore) == ([], 1)
     assert json.loads(running.cluster.nodes_json)[0]["Name"] == "n1"
     assert {request.headers["X-Nomad-Token"] for request in cluster.requests} == {NOMAD_TOKEN}
@@ -64,31 +69,38 @@ def test_an_unchanged_file_plans_as_unchanged(cluster):
 @pytest.mark.parametrize("name", ["namespace", "region"])
 @pytest.mark.parametrize("winner", ["file", "flag", "variable"])
 def test_the_file_wins_over_the_flag_and_that_over_the_variable(cluster, name, winner):
-    words = [f"-{name}=flag"] if winner != "variable" else []
+    flags = {name: "flag"} if winner != "variable" else {}
     job = {name: "file"} if winner == "file" else {}
-    running = fetch(cluster, *words, job=job, **{f"NOMAD_{name.upper()}": "variable"})
+    running = fetch(cluster, job, variables={f"NOMAD_{name.upper()}": "variable"}, **flags)
     assert getattr(running.target, name) == cluster.asked(JOB)[0].url.params[name] == winner
 
 
 def test_global_means_the_agents_region(cluster):
     cluster.nomad[JOB]["Region"] = "eu"
+    cluster.nomad["/v1/agent/members"] = refusal
     assert fetch(cluster, job={"region": "global"}).target.region == "eu"
     assert "region" not in cluster.asked(JOB)[0].url.params
 
 
-def test_the_version_is_that_of_the_regions_oldest_server(cluster, capsys):
+def test_the_version_is_that_of_the_regions_oldest_server(cluster):
     cluster.nomad["/v1/agent/members"] = members("1.10.1+ent", "1.9.7+ent")
     target = fetch(cluster).target
     assert (target.nomad_version, target.enterprise) == ("1.9.7", True)
     assert fetch(cluster, target=Target(nomad_version="1.8.0")).target.nomad_version == "1.8.0"
-    assert "1.8.0, as configured, but the servers run 1.9.7" in capsys.readouterr().err
 
 
-def test_a_version_that_cannot_be_read_is_said(cluster, capsys):
+def test_a_configured_version_that_is_not_the_servers_is_warned_of(site, shell):
+    shell.write({"meshplan.toml": 'target = { nomad_version = "1.8.0" }', "web.hcl": WEB})
+    assert "1.8.0, as configured, but the servers run 1.11.3" in shell.run("plan web.hcl").err
+
+
+def test_a_version_that_cannot_be_read_is_missing_unless_it_is_given(cluster):
     cluster.nomad["/v1/agent/members"] = cluster.nomad["/v1/nodes"] = refusal
     running = fetch(cluster)
     assert (running.target.nomad_version, running.cluster.nodes_json) == ("", "")
-    assert "--nomad-version" in capsys.readouterr().err
+    assert missing(running.cluster)[pb.FACT_SERVERS] == pb.UNREAD_CAUSE_REFUSED
+    given = fetch(cluster, target=Target(nomad_version="1.9.7"))
+    assert pb.FACT_SERVERS not in missing(given.cluster)
 
 
 @pytest.mark.parametrize(
@@ -111,14 +123,14 @@ def test_settings_are_taken_only_from_a_server_of_the_region(cluster, is_server,
 
 def test_only_nomads_own_404_makes_a_job_new(cluster):
     cluster.nomad[JOB] = status(404, "job not found")
-    assert fetch(cluster).current is None
+    assert fetch(cluster).jobs[0].stored is None
     cluster.nomad[JOB] = status(404, "<h1>Not Found</h1>")
     assert "is NOMAD_ADDR the address of its HTTP API?" in failure(cluster)
 
 
 def test_a_jobs_id_stays_one_step_of_the_path(cluster):
     failure(cluster, job={"id": "../a?b#c"})
-    assert cluster.requests[0].url.raw_path.startswith(b"/v1/job/..%2Fa%3Fb%23c?")
+    assert cluster.requests[-1].url.raw_path.startswith(b"/v1/job/..%2Fa%3Fb%23c?")
 
 
 def raising(error):
@@ -136,21 +148,23 @@ def raising(error):
         (status(500, "No cluster leader"), 3, "(500: No cluster leader)"),
         (status(302, headers={"Location": "http://consul/"}), 1, "failed to answer"),
         (raising(httpx.ConnectError("refused")), 3, "no connection to Nomad at http://nomad:4646"),
+        (raising(httpx.RemoteProtocolError("peer closed")), 3, "gave no whole answer"),
         (raising(httpx.ReadTimeout("")), 3, "within 30 s"),
         (status(200, "<html>"), 1, "something unexpected: reply: invalid JSON"),
-        ({"ID": "web"}, 1, "reply.Status: field required"),
+        ({"ID": "web"}, 1, "reply: object missing required field `Status`"),
     ],
 )
 def test_each_failure_has_its_own_message(cluster, answer, attempts, message):
     cluster.nomad[JOB] = answer
     assert message in failure(cluster)
-    assert len(cluster.requests) == attempts
+    assert len(cluster.asked(JOB)) == attempts
+    assert {request.url.host for request in cluster.requests} == {"nomad"}
 
 
 def test_a_passing_failure_is_outlasted(cluster):
     answers = iter([httpx.Response(429), cluster.nomad[JOB]])
     cluster.nomad[JOB] = lambda _: next(answers)
-    assert fetch(cluster).current
+    assert fetch(cluster).jobs[0].stored
 
 
 @pytest.mark.parametrize(
@@ -166,28 +180,31 @@ def test_a_passing_failure_is_outlasted(cluster):
     ],
 )
 def test_bad_settings_are_refused_before_any_request(cluster, variables, message):
-    assert message in failure(cluster, **variables)
+    assert message in failure(cluster, variables=variables)
     assert not cluster.requests
 
 
 def test_a_login_in_the_address_is_sent_and_never_shown(cluster):
     cluster.nomad[JOB] = refusal
-    assert "hunter2" not in failure(cluster, NOMAD_ADDR="http://me:hunter2@nomad:4646")
+    assert "hunter2" not in failure(cluster, nomad_address="http://me:hunter2@nomad:4646")
     assert cluster.requests[0].headers["Authorization"] == "Basic bWU6aHVudGVyMg=="
 
 
 def test_saved_replies_stand_in_for_the_cluster(cluster, tmp_path):
-    live = fetch(cluster, "--namespace=prod", "--save-replies", tmp_path)
+    live = fetch(cluster, namespace="prod", save_replies=str(tmp_path))
     saved = tmp_path / "nomad" / "job.web@prod.json"
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
     assert not any(NOMAD_TOKEN in path.read_text() for path in saved.parent.iterdir())
 
     cluster.requests.clear()
-    assert fetch(cluster, "--namespace=prod", "--replies", tmp_path) == live
+    replayed = fetch(cluster, namespace="prod", replies=str(tmp_path))
+    assert (replayed.target, replayed.jobs[0].stored) == (live.target, live.jobs[0].stored)
+    assert missing(replayed.cluster) == missing(live.cluster)
     assert not cluster.requests
     saved.unlink()
+    (saved.parent / "jobs.json").unlink()
 
-    assert saved.name in failure(cluster, "--namespace=prod", "--replies", tmp_path)
+    assert saved.name in failure(cluster, namespace="prod", replies=str(tmp_path))
 
 
 def test_versions_the_deployment_and_nomads_time_are_read_and_replayed(cluster, tmp_path):
@@ -197,23 +214,40 @@ def test_versions_the_deployment_and_nomads_time_are_read_and_replayed(cluster, 
     cluster.nomad |= {
         JOB: versions[0],
         f"{JOB}/versions": {"Versions": versions},
-        f"{JOB}/deployment": {"ID": "d1", "Status": "paused"},
+        f"{JOB}/deployment": {"ID": "d1", "Status": "paused", "JobVersion": 2},
         f"{JOB}/allocations": lambda _: json_reply(allocations, headers=dated),
         f"/v1/allocation/{allocations[0]['ID']}": {"Job": stored(WEB, 0)},
     }
-    live = fetch(cluster, "--save-replies", tmp_path)
-    assert [job["Version"] for job in json.loads(live.cluster.versions_json)] == [2, 1, 0]
-    assert json.loads(live.cluster.deployment_json)["Status"] == "paused"
-    assert live.cluster.now.ToJsonString() == "2026-09-01T12:00:00Z"
-    assert (live.check_index, live.assumptions) == (20, [])
-    assert fetch(cluster, "--replies", tmp_path) == live
+    [live] = fetch(cluster, save_replies=str(tmp_path)).jobs
+    assert [job["Version"] for job in json.loads(live.state.versions_json)] == [2, 1, 0]
+    assert json.loads(live.state.deployment_json)["Status"] == "paused"
+    assert live.state.now.ToJsonString() == "2026-09-01T12:00:00Z"
+    assert (live.stored.modify_index, missing(live.state)) == (20, {})
+    assert fetch(cluster, replies=str(tmp_path)).jobs == [live]
 
     (tmp_path / "nomad" / "job.web.allocations.head").unlink()
-    assert not fetch(cluster, "--replies", tmp_path).cluster.HasField("now")
+    assert not fetch(cluster, replies=str(tmp_path)).jobs[0].state.HasField("now")
 
 
-def test_what_may_not_be_read_is_an_assumption(cluster):
+def test_what_may_not_be_read_of_a_job_is_listed(cluster):
     cluster.nomad[JOB] = stored(WEB, 3)
-    running = fetch(cluster)
-    assert [one.code for one in running.assumptions] == ["versions-not-read", "deployment-not-read"]
-    assert not running.cluster.deployment_json
+    [found] = fetch(cluster).jobs
+    refused = (pb.FACT_VERSIONS, pb.FACT_DEPLOYMENT)
+    assert missing(found.state) == dict.fromkeys(refused, pb.UNREAD_CAUSE_REFUSED)
+    assert not found.state.deployment_json
+
+
+def test_a_nomad_that_has_stopped_answering_is_not_waited_for_again(cluster):
+    cluster.nomad["/v1/agent/members"] = raising(httpx.ReadTimeout(""))
+    assert "did not answer" in failure(cluster)
+    assert len(cluster.requests) == 3
+
+
+def test_a_row_of_the_table_is_enough_to_read_save_and_miss_a_fact(cluster, tmp_path, monkeypatch):
+    row = replace(facts.FACTS[pb.FACT_NAMESPACES], requests=(NAMESPACES,), field="namespaces_json")
+    monkeypatch.setitem(facts.FACTS, pb.FACT_NAMESPACES, row)
+    assert missing(fetch(cluster).cluster)[pb.FACT_NAMESPACES] == pb.UNREAD_CAUSE_REFUSED
+    cluster.nomad["/v1/namespaces"] = [{"Name": "team", "Meta": {"unread": "field"}}]
+    for folder in ("save_replies", "replies"):
+        reading = fetch(cluster, **{folder: str(tmp_path)})
+        assert json.loads(reading.cluster.namespaces_json) == [{"Name": "team"}]

@@ -12,7 +12,7 @@ from meshplan_server.callers.replies import PlannedEntry
 from meshplan_server.cluster.allow_list import AllowList
 from tests.audit.world import GATEWAY, UNKNOWN_SERVICE, WEB, World
 from tests.live.cluster import CONSUL_TOKEN, ENVIRONMENT, NOMAD_TOKEN, status
-from tests.live.site import SCHEDULER, codes, verdict
+from tests.live.site import SCHEDULER, ageless, codes, verdict
 from tests.live.test_room import CSI, shop, with_csi
 from tests.released.cluster import CONSUL_PASSWORD, TOKEN
 from tests.released.history import RECORDED
@@ -97,7 +97,7 @@ def test_a_plan_saves_no_unread_field_and_needs_none(secured, shell, saving, pla
     assert "FIT_VERDICT_FITS" in live.out
     shell.run(saving.format(planned))
     assert files_with(SECRET) == files_with("NewField") == []
-    assert shell.run(f"plan {planned} --format json --replies saved") == live
+    assert ageless(shell.run(f"plan {planned} --format json --replies saved").json) == live.json
 
 
 def test_a_denial_is_as_conditional_in_the_folder_as_in_consul(secured, shell):

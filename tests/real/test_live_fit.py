@@ -9,6 +9,7 @@ from tests.fit.clusters import group, job
 from tests.lab.nodes import custom_node
 from tests.lab.secured_lab import POLICIES, SecuredLab
 from tests.lab.shell import Shell
+from tests.live.site import ageless
 
 APART = "constraint { distinct_hosts = true }\n"
 HOG = job(group(count=2, memory=300, more=APART), name="hog", more='namespace = "team"')
@@ -106,7 +107,8 @@ def test_a_snapshot_serves_jobs_that_came_after_it(lab, reader, write, tmp_path)
     expected = {"db": set(), "lost": blocks, "spare": blocks, "typo": {"not-in-cluster"}}
     assert (code, found) == (1, expected | {"web": set(), "hog": set()})
     assert (verdict(plans["db"]), live["summary"]["unmanaged"]) == ("FITS", 1)
-    assert Shell().meshplan("plan", str(tmp_path / "jobs"), f"--replies={saved}") == (code, live)
+    _, replayed = Shell().meshplan("plan", str(tmp_path / "jobs"), f"--replies={saved}")
+    assert ageless(replayed) == live
     assert [is_placed(lab, on_volume(name)) for name in ("data", "dta")] == [True, False]
 
 

@@ -24,28 +24,31 @@ def is_asked_for(args: argparse.Namespace) -> bool:
     return bool(args.consul or args.consul_address)
 
 
+def goes_with_nomad(args: argparse.Namespace) -> bool:
+    """Whether a command that reads Nomad also reads Consul. No flag need ask for that."""
+    if is_asked_for(args):
+        return True
+    if args.replies:
+        return os.path.exists(os.path.join(args.replies, "consul", "config.proxy-defaults.json"))
+    return bool(os.environ.get("CONSUL_HTTP_ADDR"))
+
+
 def gather(args: argparse.Namespace, settings: Config, *, is_live: bool = False) -> ConsulKnowledge:
-    """A plan against Nomad also reads the Consul that the environment or the saved replies give."""
+    """A live plan reads Consul's entries itself, together with Nomad."""
     known = ConsulKnowledge(
         outside_services=settings.outside_services, dns_domains=settings.consul_domains
     )
     if is_asked_for(args) and len(args.environment or settings.environments) > 1:
         raise UsageError("one Consul serves one environment: choose it with --environment")
-    known.MergeFrom(entries_in_consul(args, reads_nomad=is_live))
+    if is_asked_for(args) and not is_live:
+        from meshplan_cli.cluster_reading import reader_settings
+        from meshplan_server.api import reader
+
+        with reader_settings(args, with_consul=True) as given:
+            reading = reader.read_consul(given)
+        known.live_entries.extend(reading.config_entries)
+        known.unread.extend(reader.not_checked(entry).why for entry in reading.cluster.unread)
     return known
-
-
-def entries_in_consul(args: argparse.Namespace, *, reads_nomad: bool) -> ConsulKnowledge:
-    """Empty unless Consul is to be read. Call it before Nomad is read."""
-    if not (is_asked_for(args) or (reads_nomad and _is_given(args))):
-        return ConsulKnowledge()
-    from meshplan_cli.live import settings
-    from meshplan_cli.live.config_entries import read_config_entries
-
-    if reads_nomad and not args.replies:
-        # A command that must refuse to send Nomad's token connects to nothing and saves nothing.
-        settings.nomad(args.address, os.environ).refuse_plaintext(args)
-    return read_config_entries(args)
 
 
 def for_one_job(
@@ -87,12 +90,6 @@ class RepositoryEntries:
         )
         unread = self._known.unread
         return ConsulKnowledge(current_entries=current, desired_entries=desired, unread=unread)
-
-
-def _is_given(args: argparse.Namespace) -> bool:
-    if not args.replies:
-        return bool(os.environ.get("CONSUL_HTTP_ADDR"))
-    return os.path.exists(os.path.join(args.replies, "consul", "config.proxy-defaults.json"))
 
 
 def _is_for(settings: Config, path: str) -> bool:

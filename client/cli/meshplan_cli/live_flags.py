@@ -27,7 +27,7 @@ def plan(parser: argparse.ArgumentParser) -> None:
 
 def snapshot(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("save_replies", metavar="DIR", help="a new folder, for `plan --replies`")
-    parser.set_defaults(replies=None)
+    parser.set_defaults(replies=None, namespace=None, no_fit=False)
     plaintext.add_flag(parser)
     _nomad(parser)
     _config_entries(parser, "save")
@@ -44,6 +44,7 @@ def _config_entries(parser: argparse.ArgumentParser, verb: str) -> None:
 
 
 def audit(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(no_fit=False)
     add = parser.add_argument
     formats = ("text", "json", "markdown")
     add("--format", choices=formats, default="text", help="json is the RPC's reply")

@@ -50,12 +50,14 @@ const (
 	Fact_FACT_OTHER_JOBS Fact = 10
 	// Consul's config entries.
 	Fact_FACT_CONFIG_ENTRIES Fact = 11
-	// The version and the settings of Nomad's servers.
+	// The version and the region of Nomad's servers.
 	Fact_FACT_SERVERS Fact = 12
 	// The planned job as Nomad stores it, and its allocations.
 	Fact_FACT_JOB Fact = 13
 	// The files of a snapshot that stands in for the cluster. `names` has those that are missing.
 	Fact_FACT_SNAPSHOT Fact = 14
+	// The default priorities and identities in the configuration of Nomad's servers.
+	Fact_FACT_SERVER_SETTINGS Fact = 15
 )
 
 // Enum value maps for Fact.
@@ -76,23 +78,25 @@ var (
 		12: "FACT_SERVERS",
 		13: "FACT_JOB",
 		14: "FACT_SNAPSHOT",
+		15: "FACT_SERVER_SETTINGS",
 	}
 	Fact_value = map[string]int32{
-		"FACT_UNSPECIFIED":    0,
-		"FACT_VERSIONS":       1,
-		"FACT_DEPLOYMENT":     2,
-		"FACT_NODES":          3,
-		"FACT_ALLOCATIONS":    4,
-		"FACT_SCHEDULER":      5,
-		"FACT_PRIORITIES":     6,
-		"FACT_VOLUMES":        7,
-		"FACT_NODE_POOLS":     8,
-		"FACT_NAMESPACES":     9,
-		"FACT_OTHER_JOBS":     10,
-		"FACT_CONFIG_ENTRIES": 11,
-		"FACT_SERVERS":        12,
-		"FACT_JOB":            13,
-		"FACT_SNAPSHOT":       14,
+		"FACT_UNSPECIFIED":     0,
+		"FACT_VERSIONS":        1,
+		"FACT_DEPLOYMENT":      2,
+		"FACT_NODES":           3,
+		"FACT_ALLOCATIONS":     4,
+		"FACT_SCHEDULER":       5,
+		"FACT_PRIORITIES":      6,
+		"FACT_VOLUMES":         7,
+		"FACT_NODE_POOLS":      8,
+		"FACT_NAMESPACES":      9,
+		"FACT_OTHER_JOBS":      10,
+		"FACT_CONFIG_ENTRIES":  11,
+		"FACT_SERVERS":         12,
+		"FACT_JOB":             13,
+		"FACT_SNAPSHOT":        14,
+		"FACT_SERVER_SETTINGS": 15,
 	}
 )
 
@@ -272,7 +276,7 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x04fact\x18\x01 \x01(\x0e2\x11.meshplan.v1.FactR\x04fact\x12.\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x18.meshplan.v1.UnreadCauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05names\x18\x04 \x03(\tR\x05names*\xb0\x02\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names*\xca\x02\n" +
 	"\x04Fact\x12\x14\n" +
 	"\x10FACT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rFACT_VERSIONS\x10\x01\x12\x13\n" +
@@ -290,7 +294,8 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x13FACT_CONFIG_ENTRIES\x10\v\x12\x10\n" +
 	"\fFACT_SERVERS\x10\f\x12\f\n" +
 	"\bFACT_JOB\x10\r\x12\x11\n" +
-	"\rFACT_SNAPSHOT\x10\x0e*\xaf\x01\n" +
+	"\rFACT_SNAPSHOT\x10\x0e\x12\x18\n" +
+	"\x14FACT_SERVER_SETTINGS\x10\x0f*\xaf\x01\n" +
 	"\vUnreadCause\x12\x1c\n" +
 	"\x18UNREAD_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13UNREAD_CAUSE_FAILED\x10\x01\x12\x18\n" +

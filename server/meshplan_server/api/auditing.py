@@ -1,8 +1,5 @@
-"""The parts of Consul's replies that are read, and how to amend an audit's result."""
+"""How to amend an audit's result."""
 
-from meshplan_server.audit import replies
-from meshplan_server.audit.consul_state import GATEWAY_ENTRIES
 from meshplan_server.audit.report import omission, verdict_of
-from meshplan_server.callers.replies import PlannedEntry
 
-__all__ = ["GATEWAY_ENTRIES", "PlannedEntry", "omission", "replies", "verdict_of"]
+__all__ = ["omission", "verdict_of"]

@@ -2,16 +2,8 @@
 
 import re
 
-# Those that bear on a plan.
-KINDS = (
-    "proxy-defaults",
-    "service-defaults",
-    "service-intentions",
-    "service-resolver",
-    "service-router",
-    "service-splitter",
-    "terminating-gateway",
-)
+from meshplan_server.callers.entry_kinds import KINDS
+
 _KIND = rf'(?i:kind)"?\s*[=:]\s*"(?:{"|".join(KINDS)})"'
 
 

@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-from pydantic import ValidationError
+from typing import Any, TypeVar
 
 from meshplan.v1.audit_pb2 import ConsulState
 from meshplan_server.audit import replies
 from meshplan_server.audit.replies import SERVICE_PREFIX, CheckReply, ConfigEntryReply, ServiceReply
 from meshplan_server.base.problems import bad_input
-from meshplan_server.cluster.replies import first_problem
-from meshplan_server.cluster.shapes import Shape
+from meshplan_server.cluster.decoding import problem_in
+from meshplan_server.cluster.shapes import DECODING_ERRORS, Shape
+from meshplan_server.schema.values import MAX_DEPTH
 
 _Parsed = TypeVar("_Parsed")
 
@@ -81,6 +80,7 @@ class ConsulRegistrations:
     def _add_node(self, node: str, services: Iterable[ServiceReply]) -> None:
         self.nodes.add(node)
         for service in services:
+            _refuse_deep_settings(service)
             if (kind := service.get("Kind")) in GATEWAY_ENTRIES:
                 self.running_gateways.add(f"{kind}/{service['Service']}")
             if service["ID"].startswith(SERVICE_PREFIX):
@@ -105,9 +105,22 @@ class ConsulRegistrations:
         return on_nodes[node]
 
 
+def _refuse_deep_settings(service: ServiceReply) -> None:
+    proxy = service.get("Proxy") or {}
+    level: list[Any] = [proxy.get("Config")]
+    level += [upstream.get("Config") for upstream in proxy.get("Upstreams") or ()]
+    for _ in range(MAX_DEPTH):
+        nested = [item for item in level if isinstance(item, dict | list)]
+        if not nested:
+            return
+        level = [v for item in nested for v in (item.values() if isinstance(item, dict) else item)]
+    cause = f"a proxy's Config is nested more than {MAX_DEPTH} deep"
+    raise bad_input("consul", "invalid-consul", cause, "send it as Consul's API returns it")
+
+
 def _parsed(shape: Shape[_Parsed], text: str, name: str) -> _Parsed:
     try:
         return shape.decode(text)
-    except ValidationError as error:
+    except DECODING_ERRORS as error:
         fix = "send it as Consul's API returns it"
-        raise bad_input("consul", "invalid-consul", first_problem(error, name), fix) from None
+        raise bad_input("consul", "invalid-consul", problem_in(name, error), fix) from None

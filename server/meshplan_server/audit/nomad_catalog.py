@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from pydantic import ValidationError
-
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_NOMAD_SERVICE
 from meshplan_server.audit import compare, replies
 from meshplan_server.audit.allocations import Presence, presence_of
 from meshplan_server.audit.replies import NomadServiceReply
 from meshplan_server.audit.report import DriftReport, Owner
 from meshplan_server.base.problems import bad_input
-from meshplan_server.cluster.replies import first_problem
+from meshplan_server.cluster.decoding import problem_in
+from meshplan_server.cluster.shapes import DECODING_ERRORS
 from meshplan_server.registrations.entry import Entry, body_of
 from meshplan_server.registrations.placement import Placement, has_unknown
 from meshplan_server.registrations.services import WorkloadService
@@ -22,9 +21,9 @@ from meshplan_server.schema.paths import ROOT
 def by_allocation(services_json: str) -> dict[str, list[NomadServiceReply]]:
     try:
         services = replies.NOMAD_SERVICES.decode(services_json or "[]")
-    except ValidationError as error:
+    except DECODING_ERRORS as error:
         name, fix = "nomad_services_json", "send it as Nomad's API returns it"
-        raise bad_input(name, "invalid-cluster", first_problem(error, name), fix) from None
+        raise bad_input(name, "invalid-cluster", problem_in(name, error), fix) from None
     found = defaultdict(list)
     for service in services:
         found[service["AllocID"]].append(service)

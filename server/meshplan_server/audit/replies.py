@@ -2,29 +2,17 @@
 
 from typing import Annotated, Any, NotRequired
 
-from pydantic import AfterValidator, Field
+import msgspec
 from typing_extensions import TypedDict
 
 from meshplan_server.callers.replies import PlannedEntry
 from meshplan_server.cluster.allow_list import WHOLE, AllowList, KeptBy
 from meshplan_server.cluster.shapes import Shape
-from meshplan_server.schema.values import MAX_DEPTH
 
 SERVICE_PREFIX = "_nomad-task-"
 
-
-def _shallow(settings: dict[str, Any]) -> dict[str, Any]:
-    level: list[Any] = [settings]
-    for _ in range(MAX_DEPTH):
-        nested = [item for item in level if isinstance(item, dict | list)]
-        if not nested:
-            return settings
-        level = [v for item in nested for v in (item.values() if isinstance(item, dict) else item)]
-    raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
-
-
-_Number = Annotated[int, Field(ge=-(2**31), lt=2**31)]
-_Settings = Annotated[dict[str, Any], AfterValidator(_shallow), WHOLE]
+_Number = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
+_Settings = Annotated[dict[str, Any], WHOLE]
 
 
 class AddressReply(TypedDict, total=False):

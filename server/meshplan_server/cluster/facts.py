@@ -1,13 +1,15 @@
 """The table of the facts that are read from a cluster, and what a plan says if one is missing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from meshplan.v1 import unread_pb2 as pb
 from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.diagnostic_pb2 import Assumption
-from meshplan_server.base.text import quote
-
-_MOST_NAMED = 3
+from meshplan_server.base.text import first_few, quote
+from meshplan_server.cluster import requests as get
+from meshplan_server.cluster.requests import Request
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,118 +17,136 @@ class Row:
     """All that is declared about one fact."""
 
     subject: str  # the fact in a few words
-    right: str  # what a token must be granted to read all of it
+    requests: tuple[Request[Any], ...] = ()
+    # The field of Cluster that takes the reply to the row's one request. The reader needs no code
+    # for such a fact. If the path has "{}", it is read for each planned job, with the job's ID.
+    field: str = ""
+    is_only_for_fit: bool = False  # such a fact is not read with --no-fit
     code: str  # of the entry in `not_checked`, and of the assumption
-    hidden_code: str = ""  # replaces `code` if the token may be blind to a part of the fact
+    # These replace `code` for some causes, unless the missing items are known by name.
+    code_by_cause: Mapping[pb.UnreadCause.ValueType, str] | None = None
     check: str  # what cannot be checked without the fact
     assumption: str  # what a plan takes for granted instead
     source: str = "Nomad"
     how_to_ask: str = "leave out --no-fit"  # the fix if the caller chose not to read the fact
 
+    @property
+    def right(self) -> str:
+        """What a token must be granted to read all of the fact."""
+        rights = dict.fromkeys(request.right for request in self.requests if request.right)
+        return " and ".join(rights) or "the right to read it"
 
-_READ_JOB = "the read-job capability in the namespace"
-_READ_NODES = 'node { policy = "read" }'
-_READ_EVERY_JOB = 'namespace "*" { capabilities = ["read-job"] }'
 
 FACTS: dict[pb.Fact.ValueType, Row] = {
     pb.FACT_JOB: Row(
         subject="the running job",
-        right=_READ_JOB,
+        requests=(get.JOB, get.JOB_ALLOCATIONS),
         code="job-not-read",
         check="what the change does to the running job",
         assumption="the job runs as it was given",
     ),
     pb.FACT_VERSIONS: Row(
         subject="the job's versions",
-        right=_READ_JOB,
+        requests=(get.VERSIONS, get.JOB_OF_ALLOCATION),
         code="versions-not-read",
         check="whether earlier edits have taken effect",
         assumption="earlier edits have taken effect",
     ),
     pb.FACT_DEPLOYMENT: Row(
         subject="the job's deployment",
-        right=_READ_JOB,
+        requests=(get.DEPLOYMENT,),
+        field="deployment_json",
         code="deployment-not-read",
         check="whether a deployment holds the job back",
         assumption="no deployment holds the job back",
     ),
     pb.FACT_SERVERS: Row(
         subject="the version of Nomad's servers",
-        right=_READ_NODES,
+        requests=(get.MEMBERS, get.REGIONS),
         code="servers-not-read",
-        check="which release of Nomad runs, unless --nomad-version gives it",
+        check="which release of Nomad runs",
         assumption="the servers run the release that this plan names",
+    ),
+    pb.FACT_SERVER_SETTINGS: Row(
+        subject="the settings of Nomad's servers",
+        requests=(get.AGENT,),
+        code="server-settings-not-read",
+        check="which priority and which identities the servers give to a job that sets none",
+        assumption="the servers have the default priorities, and the stored job's identities",
     ),
     pb.FACT_NODES: Row(
         subject="the nodes",
-        right=_READ_NODES,
+        requests=(get.NODES, get.NODE),
         code="nodes-not-read",
         check="whether the rollout fits",
         assumption="there is room",
     ),
     pb.FACT_ALLOCATIONS: Row(
         subject="the allocations of every namespace",
-        right=_READ_EVERY_JOB,
+        requests=(get.LOAD, get.TOKEN, get.POLICIES, get.POLICY),
         code="allocations-not-read",
-        hidden_code="namespaces-hidden",
+        code_by_cause={pb.UNREAD_CAUSE_HIDDEN: "namespaces-hidden"},
         check="whether the rollout fits",
         assumption="there is room",
     ),
     pb.FACT_SCHEDULER: Row(
         subject="the scheduler's settings",
-        right='operator { policy = "read" }',
+        requests=(get.SCHEDULER,),
+        field="scheduler_json",
+        is_only_for_fit=True,
         code="scheduler-not-read",
         check="whether the job may preempt others",
         assumption="only system jobs preempt",
     ),
     pb.FACT_PRIORITIES: Row(
         subject="the priorities of the other jobs",
-        right="the list-jobs capability",
+        requests=(get.JOBS,),
         code="priorities-not-read",
         check="which jobs the rollout preempts",
         assumption="no other job is preempted",
     ),
     pb.FACT_VOLUMES: Row(
         subject="the volumes",
-        right="the read-job and host-volume-read capabilities in the namespace",
+        requests=(get.CSI_VOLUME, get.HOST_VOLUME, get.CSI_VOLUMES, get.HOST_VOLUMES),
         code="volumes-not-read",
         check="whether the job's volumes exist and can be claimed",
         assumption="the job's volumes can be used",
     ),
     pb.FACT_NODE_POOLS: Row(
         subject="the node pools",
-        right='node_pool "*" { policy = "read" }',
+        requests=(get.NODE_POOLS, get.NODE_POOL),
         code="pools-not-read",
         check="whether the job's node pool exists",
         assumption="the job's node pool exists",
     ),
     pb.FACT_NAMESPACES: Row(
         subject="the namespaces",
-        right=_READ_EVERY_JOB,
+        requests=(get.NAMESPACE, get.NAMESPACES),
         code="namespaces-not-read",
         check="whether the job's namespace exists",
         assumption="the job's namespace exists",
     ),
     pb.FACT_OTHER_JOBS: Row(
         subject="the other running jobs",
-        right='namespace "*" { capabilities = ["list-jobs", "read-job"] }',
+        requests=(get.JOBS, get.JOB, get.TOKEN, get.POLICIES, get.POLICY),
         code="other-jobs-not-read",
-        hidden_code="other-jobs-hidden",
+        code_by_cause=dict.fromkeys(
+            (pb.UNREAD_CAUSE_HIDDEN, pb.UNREAD_CAUSE_REFUSED), "other-jobs-hidden"
+        ),
         check="whether the change cuts a call of another running job",
         assumption="no other running job calls what is planned here",
     ),
     pb.FACT_CONFIG_ENTRIES: Row(
         subject="Consul's config entries",
-        right='service_prefix "" { policy = "read" }',
+        requests=(get.CONFIG_ENTRIES,),
         code="config-entries-not-read",
         check="whether Consul's intentions and routes allow the calls",
         assumption="no config entry that was not read bears on the plan",
         source="Consul",
-        how_to_ask="set CONSUL_HTTP_ADDR, or give --consul",
+        how_to_ask="set CONSUL_HTTP_ADDR, or give --consul, when the cluster is read",
     ),
     pb.FACT_SNAPSHOT: Row(
         subject="the snapshot's files",
-        right="",
         code="snapshot-not-whole",
         check="whatever the missing files would show",
         assumption="the missing files do not bear on the plan",
@@ -135,7 +155,6 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
 # A newer caller can name a fact that this release does not know.
 _UNKNOWN = Row(
     subject="a part of the cluster",
-    right="the right to read it",
     code="cluster-not-read",
     check="whatever that part of the cluster would show",
     assumption="it does not bear on the plan",
@@ -175,17 +194,15 @@ def assumed(unread: pb.Unread) -> Assumption:
 
 
 def _code(row: Row, unread: pb.Unread) -> str:
-    return (
-        row.hidden_code if row.hidden_code and unread.cause == pb.UNREAD_CAUSE_HIDDEN else row.code
-    )
+    if row.code_by_cause and not unread.names:
+        return row.code_by_cause.get(unread.cause, row.code)
+    return row.code
 
 
 def _cause(row: Row, unread: pb.Unread) -> str:
     subject = row.subject
     if unread.names:
-        names = ", ".join(map(quote, unread.names[:_MOST_NAMED]))
-        more = len(unread.names) - _MOST_NAMED
-        subject += f" ({names} and {more} more)" if more > 0 else f" ({names})"
+        subject += f" ({first_few(list(map(quote, unread.names)), 3)})"
     return _BECAUSE.get(unread.cause, "{} could not be read").format(subject)
 
 

@@ -7,7 +7,6 @@ from types import UnionType
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
-from pydantic import TypeAdapter
 
 from meshplan.options.v1.options_pb2 import READ_NEVER, SENSITIVITY_SECRET
 from meshplan_server.cluster.allow_list import AllowList, KeptBy
@@ -15,25 +14,19 @@ from meshplan_server.schema.table import JOB
 
 _Value = TypeVar("_Value")
 
+DECODING_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeError)
+
 
 class Shape(Generic[_Value]):
-    def __init__(
-        self, decoded_as: type[_Value] | UnionType, *also_read_as: object, is_long: bool = False
-    ) -> None:
-        """`also_read_as` are the types by which the planner or another command reads the reply.
-
-        A long reply is decoded by msgspec, which can hand its parts on as they are. Any other is
-        decoded by pydantic, which words its errors better.
-        """
+    def __init__(self, decoded_as: type[_Value] | UnionType, *also_read_as: object) -> None:
+        """`also_read_as` are the types by which the planner or another command reads the reply."""
         self._decoded_as: Any = decoded_as
-        self._also_read_as, self._is_long = also_read_as, is_long
+        self._also_read_as = also_read_as
 
     @cached_property
     def decode(self) -> Callable[[bytes | str], _Value]:
-        """Raises pydantic's ValidationError or msgspec's DecodeError."""
-        if self._is_long:
-            return msgspec.json.Decoder(self._decoded_as).decode
-        return TypeAdapter(self._decoded_as).validate_json
+        """Raises one of DECODING_ERRORS."""
+        return msgspec.json.Decoder(self._decoded_as).decode
 
     @cached_property
     def allowed(self) -> AllowList:
@@ -44,6 +37,11 @@ class Shape(Generic[_Value]):
         value = self.allowed.kept(json.loads(body.decode(errors="replace")))
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         return text.encode(errors="backslashreplace")  # half of a surrogate pair stays escaped
+
+
+def or_null(decoded_as: type[_Value], *also_read_as: object) -> Shape[_Value | None]:
+    """The shape of a reply that can also be null, as Go writes an empty list."""
+    return Shape(decoded_as | None, *also_read_as)
 
 
 # These are the submitter's tokens, and the payload and token that a dispatch was given.

@@ -4,20 +4,16 @@ import argparse
 import os
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Mapping
 from pathlib import Path
-
-import httpx
 
 from meshplan.v1 import audit_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan_cli import config, inputs, output
 from meshplan_cli.backend import Backend
+from meshplan_cli.cluster_reading import reader_settings
 from meshplan_cli.exits import BAD_INPUT, GATE_TRIPPED, OK, UsageError
-from meshplan_cli.live import settings
-from meshplan_cli.live.api import Api
-from meshplan_cli.live.survey import Survey, names_consul
-from meshplan_cli.progress import Progress
+from meshplan_server.api import reader
 from meshplan_server.api.auditing import omission, verdict_of
 from meshplan_server.api.wording import render_audit
 
@@ -25,34 +21,32 @@ _EXIT_CODES = {pb.AUDIT_VERDICT_CLEAN: OK, pb.AUDIT_VERDICT_DRIFTED: GATE_TRIPPE
 _UNCONFIRMED = "differences that only the second look found, most likely changes under way"
 
 
-def run(
-    args: argparse.Namespace,
-    *,
-    transport: httpx.BaseTransport | None = None,
-    environ: settings.Environment = os.environ,
-) -> int:
+def run(args: argparse.Namespace) -> int:
     if args.agent and args.consul_datacenter:
         raise UsageError("--consul-datacenter chooses a catalog, so it cannot go with --agent")
-    if args.no_consul and names_consul(args, {}):
+    if args.no_consul and _names_consul(args, {}):
         raise UsageError("--no-consul cannot go with --agent or a --consul- flag")
     backend, configured = Backend(args), config.load(args)
     masking = inputs.masking(args, configured)
-    with Progress() as progress, ExitStack() as connections:
-
-        def connect(endpoint: settings.Endpoint) -> Api:
-            return connections.enter_context(Api(endpoint, args, progress, transport))
-
-        nomad, consul = connect(settings.nomad(args.address, environ)), None
-        if _looks_for_consul(args):
-            consul = connect(settings.consul(args.consul_address, environ))
-        survey = Survey(args, environ, nomad, consul)
+    scope = reader.AuditScope(
+        nomad_version=args.nomad_version,
+        may_lack_consul=not _names_consul(args, os.environ),
+        of_agent=args.agent,
+        consul_datacenter=args.consul_datacenter or "",
+        consul_namespace=args.consul_namespace or "",
+        consul_partition=args.consul_partition or "",
+    )
+    with (
+        reader_settings(args, with_consul=_looks_for_consul(args)) as settings,
+        reader.surveying(settings, scope) as survey,
+    ):
 
         def look() -> pb.AuditRegistrationsResponse:
             request = survey.look()
             request.show_secrets = args.show_secrets
             request.masking.CopyFrom(masking)
             request.suppressions.extend(configured.suppressions)
-            progress.show("comparing")
+            settings.show_progress("comparing")
             found: pb.AuditRegistrationsResponse = backend.call("AuditRegistrations", request)
             found.gaps.extend(survey.gaps)
             return found
@@ -72,8 +66,20 @@ def run(
     return GATE_TRIPPED if code == OK and args.fail_on == "warning" and _warns(reply) else code
 
 
+def _names_consul(args: argparse.Namespace, environ: Mapping[str, str]) -> bool:
+    """Whether a flag or a variable says that there is a Consul to audit."""
+    flags = (
+        args.consul_address,
+        args.consul_datacenter,
+        args.consul_namespace,
+        args.consul_partition,
+    )
+    is_set = any(value and name.startswith("CONSUL_") for name, value in environ.items())
+    return args.agent or any(flags) or is_set
+
+
 def _looks_for_consul(args: argparse.Namespace) -> bool:
-    if args.replies and not names_consul(args, {}) and not args.no_consul:
+    if args.replies and not _names_consul(args, {}) and not args.no_consul:
         return any(Path(args.replies, "consul").glob("*.json"))
     return not args.no_consul
 

@@ -2,29 +2,29 @@
 
 import argparse
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
 
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Assumption
+from meshplan._files import display_name
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOptions, PassedOver
+from meshplan.v1.input_pb2 import JobInput
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanUpdateRequest
+from meshplan.v1.runbook_pb2 import Submission
 from meshplan_cli import config, consul_knowledge, fleets, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
+from meshplan_cli.cluster_reading import reader_settings
 from meshplan_cli.commands.plan import report
 from meshplan_cli.config import stricter
 from meshplan_cli.consul_knowledge import RepositoryEntries
 from meshplan_cli.exits import UsageError
-from meshplan_cli.live import running_job
-from meshplan_cli.live.fleet import Found, running_fleet
-from meshplan_cli.live.nomad import StoredJob
-from meshplan_cli.live.submission import submission
 from meshplan_cli.repository.comparison import Base, Comparison
 from meshplan_cli.repository.folders import of_folders, of_paths
 from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
+from meshplan_server.api import reader
 from meshplan_server.api.reading import first_look, job_as_written
 from meshplan_server.api.wording import quote
 
@@ -32,11 +32,6 @@ _STAND_INS = (
     "meshplan.toml stands in for some of its values, and only the true ones can be compared with"
     " what runs"
 )
-
-
-class _Local(NamedTuple):
-    file: FleetFile
-    job: Job | None  # as written; None if it cannot be read as far as its ID
 
 
 def run(args: argparse.Namespace) -> int:
@@ -67,16 +62,18 @@ def _plan_one(args: argparse.Namespace) -> int:
         inputs.add_committed_texts(request.desired.file, disk, path, own, args.var_file)
         # Only read, since whether the job is valid depends on the Nomad that is about to be asked.
         written = job_as_written(request.desired, "desired", request.show_secrets, request.masking)
-        running = running_job(args, written, request.target)
-        request.target.CopyFrom(running.target)
-        request.cluster.CopyFrom(running.cluster)
-        if running.current:
-            request.current.CopyFrom(running.current)
-        request.submission.CopyFrom(submission(running, path, own, args.var_file))
+        reading = _read(args, request, [written])
+        [found] = reading.jobs
+        request.cluster.CopyFrom(found.state)
+        request.cluster.MergeFrom(reading.cluster)
+        if found.stored:
+            request.current.CopyFrom(found.stored.as_input())
+        request.other_jobs.extend(job.as_input() for job in reading.other_jobs)
+        request.submission.CopyFrom(_submission(args, path, own, found, reading))
         request.cluster.node_count = loader.nodes(own)
         request.cluster.job_stopped |= args.stopped
         plan = backend.call("PlanUpdate", request)
-    plan.assumptions.extend([*assumed, *running.assumptions])
+    plan.assumptions.extend(assumed)
     return report(args, settings, request, plan)
 
 
@@ -106,27 +103,69 @@ def _plan_many(args: argparse.Namespace) -> int:
         raise UsageError("no job file was found")
 
     local = list(_comparable(files, options))
-    running = running_fleet(args, [one.job for one in local], options.target)
-    options.target.CopyFrom(running.target)
-    options.cluster.CopyFrom(running.cluster)
-    pairs = _Pairs(options, locations, args.stopped)
-    for (file, _), found in zip(local, running.found, strict=True):
+    reading = _read(args, options, [job for _, job in local if job.id])
+    options.cluster.CopyFrom(reading.cluster)
+    pairs, answers = _Pairs(options, locations, args.stopped), iter(reading.jobs)
+    for file, written in local:
+        found = next(answers) if written.id else None
         pairs.add(file, found)
-    for stored in running.others:
-        pairs.add_unmanaged(stored)
+    for stored in reading.other_jobs:
+        pairs.add_unmanaged(stored.as_input())
 
     fleet = fleets.plan(backend, options, pairs.files)
     fleets.add_unreadable(fleet, [*loader.unreadable, *pairs.failed])
     fleet.summary.assumptions.extend(
-        [*about_settings, *stricter.still_planned(loader.held), *running.assumptions]
+        [
+            *about_settings,
+            *stricter.still_planned(loader.held),
+        ]
     )
-    for job in fleet.jobs:
-        said = (job.plan if job.HasField("plan") else fleet.summary).assumptions
-        said.extend([one for one in pairs.assumed.get(job.desired_file, ()) if one not in said])
     if not fleet.summary.invalid:
         jobs.refuse_unused_variables()
     jobs.lookups.advise(one for job in fleet.jobs for one in job.diagnostics)
     return fleets.report(args, settings, fleet, locations)
+
+
+def _read(
+    args: argparse.Namespace, request: PlanUpdateRequest | FleetOptions, jobs: Sequence[Job]
+) -> reader.Reading:
+    """Reads the cluster, and adds its target and Consul's entries to the request."""
+    with reader_settings(args, with_consul=consul_knowledge.goes_with_nomad(args)) as settings:
+        reading = reader.read_cluster(settings, request.target, jobs)
+    request.target.CopyFrom(reading.target)
+    request.consul.live_entries.extend(reading.config_entries)
+    planned, running = reading.target.nomad_version, reading.servers_version
+    if running and not args.nomad_version and planned != str(running):
+        output.complain(
+            f"warning: this plan is for Nomad {planned}, as configured, but the servers run"
+            f" {running}"
+        )
+    return reading
+
+
+def _submission(
+    args: argparse.Namespace,
+    path: str,
+    settings: config.JobSettings,
+    found: reader.FoundJob,
+    reading: reader.Reading,
+) -> Submission:
+    """Tells the planner how the user would submit a job, for the runbook."""
+    folder = os.path.realpath(settings.working_directory)
+    is_here = folder == os.path.realpath(".")
+
+    def from_there(name: str) -> str:
+        if not (is_here or name == "-" or os.path.isabs(name)):
+            name = os.path.relpath(os.path.realpath(name), folder)
+        return display_name(name)
+
+    return Submission(
+        check_index=found.stored.modify_index if found.stored else 0,
+        file=from_there(path),
+        variable_files=map(from_there, (*settings.var_files, *args.var_file)),
+        working_directory="" if is_here else display_name(settings.working_directory),
+        nomad_address=reading.nomad_address if args.address else "",
+    )
 
 
 def _comparison(
@@ -166,14 +205,16 @@ def _one_environment(
     return settings.in_environment(name), files
 
 
-def _comparable(files: Iterable[FleetFile], options: FleetOptions) -> Iterator[_Local]:
+def _comparable(
+    files: Iterable[FleetFile], options: FleetOptions
+) -> Iterator[tuple[FleetFile, Job]]:
     """The others are passed over."""
     for file in files:
         job, has_stand_ins = first_look(file.desired)
         if has_stand_ins:
             options.passed_over.append(_passed_over(file, "stand-ins", _STAND_INS))
         else:
-            yield _Local(file, job if job.id else None)
+            yield file, job
 
 
 def _passed_over(file: FleetFile, code: str, message: str) -> PassedOver:
@@ -188,9 +229,8 @@ class _Pairs:
         self._options, self._locations, self._is_stopped = options, locations, is_stopped
         self.files: list[FleetFile] = []
         self.failed: list[FleetJob] = []
-        self.assumed: dict[str, Iterable[Assumption]] = {}  # by the file's name
 
-    def add(self, file: FleetFile, found: Found | None) -> None:
+    def add(self, file: FleetFile, found: reader.FoundJob | None) -> None:
         name = file.desired.file.name
         if found and found.other_region:
             message = f"in region {quote(found.other_region)}; plan it with --region"
@@ -201,16 +241,15 @@ class _Pairs:
             job.diagnostics.add(severity=SEVERITY_ERROR, code="not-run", message=cause, input=name)
             self.failed.append(job)
         else:
-            if found and found.stored and found.state:
+            if found and found.stored:
                 file.current.CopyFrom(found.stored.as_input())
                 file.cluster.MergeFrom(found.state)
                 file.cluster.job_stopped = self._is_stopped
-                self.assumed[name] = found.assumptions
                 old = file.current.file
                 self._locations.note(old.name, old.data, name, file.desired.file.data)
             file.tolerate_old_errors = False  # only a revision tells which errors are old
             self.files.append(file)
 
-    def add_unmanaged(self, stored: StoredJob) -> None:
-        self.files.append(file := FleetFile(current=stored.as_input(), unmanaged=True))
+    def add_unmanaged(self, stored: JobInput) -> None:
+        self.files.append(file := FleetFile(current=stored, unmanaged=True))
         self._locations.note_fileless(file.current.file.name)

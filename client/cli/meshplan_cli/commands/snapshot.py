@@ -1,24 +1,22 @@
 """meshplan snapshot"""
 
 import argparse
-import os
+from pathlib import Path
 
 from meshplan_cli import consul_knowledge, output
-from meshplan_cli.exits import OK, UsageError
-from meshplan_cli.live.snapshot import take_snapshot
+from meshplan_cli.cluster_reading import reader_settings
+from meshplan_cli.exits import OK
+from meshplan_server.api import reader
 from meshplan_server.api.wording import plural, printable
 
 
 def run(args: argparse.Namespace) -> int:
-    # A reply left from an earlier one would pass for a job or a volume that still exists.
-    if os.path.exists(args.save_replies) and os.listdir(args.save_replies):
-        raise UsageError(f"{args.save_replies} is not empty; remove it, or name a new folder")
-    unread = consul_knowledge.entries_in_consul(args, reads_nomad=True).unread
-    taken = take_snapshot(args)
-    warnings = [f"plans from it will assume that {one.message}" for one in taken.assumptions]
-    warnings += [f"not read: {what}" for what in unread]
-    for warning in warnings:
-        output.complain(f"warning: {warning}")
+    with reader_settings(args, with_consul=consul_knowledge.goes_with_nomad(args)) as settings:
+        taken = reader.take_snapshot(settings, Path(args.save_replies))
+    for gap in map(reader.not_checked, taken.unread):
+        output.complain(
+            f"warning: plans from it cannot check {gap.what}, since {gap.why}; {gap.fix}"
+        )
     saved = f"{plural(taken.jobs, 'job')} and {plural(taken.nodes, 'node')}"
     print(
         printable(

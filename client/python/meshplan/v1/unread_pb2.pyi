@@ -49,11 +49,13 @@ class _FactEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fact.ValueType],
     FACT_CONFIG_ENTRIES: _Fact.ValueType  # 11
     """Consul's config entries."""
     FACT_SERVERS: _Fact.ValueType  # 12
-    """The version and the settings of Nomad's servers."""
+    """The version and the region of Nomad's servers."""
     FACT_JOB: _Fact.ValueType  # 13
     """The planned job as Nomad stores it, and its allocations."""
     FACT_SNAPSHOT: _Fact.ValueType  # 14
     """The files of a snapshot that stands in for the cluster. `names` has those that are missing."""
+    FACT_SERVER_SETTINGS: _Fact.ValueType  # 15
+    """The default priorities and identities in the configuration of Nomad's servers."""
 
 class Fact(_Fact, metaclass=_FactEnumTypeWrapper):
     """One kind of thing that is read from Nomad or Consul."""
@@ -82,11 +84,13 @@ FACT_OTHER_JOBS: Fact.ValueType  # 10
 FACT_CONFIG_ENTRIES: Fact.ValueType  # 11
 """Consul's config entries."""
 FACT_SERVERS: Fact.ValueType  # 12
-"""The version and the settings of Nomad's servers."""
+"""The version and the region of Nomad's servers."""
 FACT_JOB: Fact.ValueType  # 13
 """The planned job as Nomad stores it, and its allocations."""
 FACT_SNAPSHOT: Fact.ValueType  # 14
 """The files of a snapshot that stands in for the cluster. `names` has those that are missing."""
+FACT_SERVER_SETTINGS: Fact.ValueType  # 15
+"""The default priorities and identities in the configuration of Nomad's servers."""
 Global___Fact: _TypeAlias = Fact  # noqa: Y015
 
 class _UnreadCause:

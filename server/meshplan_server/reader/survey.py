@@ -1,21 +1,29 @@
 """Reads Nomad, and Consul if there is one, into the request of an audit."""
 
-import argparse
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from meshplan.v1 import audit_pb2 as pb
 from meshplan.v1.input_pb2 import Target
-from meshplan_cli.live import servers
-from meshplan_cli.live.access import Access
-from meshplan_cli.live.api import Api, NotFoundError, UnavailableError, UnreachableError
-from meshplan_cli.live.consul import Consul
-from meshplan_cli.live.nomad import JobStub, Nomad, StoredJob, as_array, as_json
-from meshplan_cli.live.nomad_catalog import read_services
-from meshplan_cli.live.settings import Environment
-from meshplan_server.api.nomad_replies import AllocationReply, NodeReply, job_version
+from meshplan.v1.unread_pb2 import FACT_VERSIONS
+from meshplan_server.cluster import facts, requests
+from meshplan_server.cluster.lookup_records import AllocationsJob, ListedJob
+from meshplan_server.cluster.records import Allocation, Node
+from meshplan_server.cluster.requests import READ_JOB, Request
+from meshplan_server.cluster.shapes import Shape
+from meshplan_server.reader import endpoints, servers
+from meshplan_server.reader.access import Access
+from meshplan_server.reader.api import Api, as_json
+from meshplan_server.reader.consul import Consul
+from meshplan_server.reader.errors import NotFoundError, UnreachableError, UnreadError, UnreadLog
+from meshplan_server.reader.jobs import StoredJob, as_array, job_of, stored_job, versions_of
+from meshplan_server.reader.nomad import Nomad
+from meshplan_server.reader.nomad_catalog import read_services
+from meshplan_server.reader.settings import Settings
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -31,45 +39,60 @@ _NAMESPACES_HIDDEN = (
 )
 
 
-def names_consul(args: argparse.Namespace, environ: Environment) -> bool:
-    """Whether a flag or a variable says that there is a Consul to audit."""
-    flags = (
-        args.consul_address,
-        args.consul_datacenter,
-        args.consul_namespace,
-        args.consul_partition,
-    )
-    is_set = any(value and name.startswith("CONSUL_") for name, value in environ.items())
-    return args.agent or any(flags) or is_set
+_ALLOCATIONS = Request("/v1/allocations", Shape(list[Allocation]), READ_JOB, {"resources": "true"})
+# A plan reads the job inside this reply, and saves it in the same file.
+_ALLOCATION = Request("/v1/allocation/{}", Shape(Allocation, AllocationsJob), READ_JOB)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditScope:
+    """What an audit reads, beyond what the reader's settings say."""
+
+    nomad_version: str = ""
+    may_lack_consul: bool = False  # no Consul was named, so it is no failure if none listens
+    of_agent: bool = False  # one Consul agent's view is read in place of the catalog
+    consul_datacenter: str = ""
+    consul_namespace: str = ""
+    consul_partition: str = ""
+
+
+@contextmanager
+def surveying(settings: Settings, scope: AuditScope) -> Iterator["Survey"]:
+    """Holds the connections open for as long as the audit looks."""
+    nomad = endpoints.nomad(settings)
+    consul = endpoints.consul(settings) if settings.with_consul else None
+    with ExitStack() as connections:
+        nomad_api = connections.enter_context(Api(nomad, settings))
+        consul_api = connections.enter_context(Api(consul, settings)) if consul else None
+        yield Survey(scope, nomad_api, consul_api)
 
 
 class Survey:
     """May look more than once. What cannot have changed is read only the first time."""
 
-    def __init__(
-        self, args: argparse.Namespace, environ: Environment, nomad: Api, consul: Api | None
-    ) -> None:
-        self._may_lack_consul = not names_consul(args, environ)
+    def __init__(self, scope: AuditScope, nomad: Api, consul: Api | None) -> None:
+        settings, environ = nomad.settings, nomad.settings.environ
+        self._audited, self._consul_api = scope, consul
+        self._may_lack_consul = scope.may_lack_consul
         self._histories: dict[_Version, list[StoredJob]] = {}
-        self._args, self._environ, self._consul_api = args, environ, consul
-        self._namespace = args.namespace or environ.get("NOMAD_NAMESPACE") or "*"
-        self._nomad = Nomad(nomad, args.region or environ.get("NOMAD_REGION", ""))
+        self._namespace = settings.namespace or environ.get("NOMAD_NAMESPACE") or "*"
+        self._nomad = Nomad(nomad, settings.region or environ.get("NOMAD_REGION", ""))
         self._current: dict[tuple[str, str, int | None], StoredJob | None] = {}
-        self._nodes: dict[str, NodeReply] = {}
+        self._nodes: dict[str, Node] = {}
         self.gaps: list[pb.Omission] = []  # of the last look
 
     def look(self) -> pb.AuditRegistrationsRequest:
-        """Raises UsageError if the services or the allocations cannot be read."""
-        args, nomad = self._args, self._nomad
-        self.gaps = []
+        """Raises ReadError if the services or the allocations cannot be read."""
+        nomad = self._nomad
+        self.gaps, nomad.unread = [], UnreadLog()
         # The catalogs come first, so that every entry seen has an allocation that is seen too.
         consul = self._read_consul_if_any()
         services, failure = "", ""
         try:
             services = as_json(read_services(nomad, self._namespace))
-        except UnavailableError as error:
+        except UnreadError as error:
             failure = str(error)
-        allocations = nomad.allocations(self._namespace)
+        allocations = nomad.whole_list(_ALLOCATIONS, namespace=self._namespace)
         jobs = self._read_jobs(allocations, consul.config_entry_names if consul else set())
         # Replies that an earlier release saved lack the catalog, which is then passed over.
         is_missed = failure and not nomad.api.is_replaying
@@ -78,7 +101,7 @@ class Survey:
         self._add_inner_addresses(allocations, jobs)
         request = pb.AuditRegistrationsRequest(
             jobs=[job.as_input() for job in jobs.values()],
-            target=Target(nomad_version=args.nomad_version, region=nomad.region),
+            target=Target(nomad_version=self._audited.nomad_version, region=nomad.region),
             consul=consul.state if consul else None,
             nomad_services_json=services,
             scope=self._scope(),
@@ -90,13 +113,15 @@ class Survey:
         request.cluster.versions_json = as_array(self._read_histories(allocations, jobs))
         with self._or_gap("nodes-not-read"):
             request.cluster.nodes_json = as_json(self._read_nodes())
+        for outage in map(facts.not_checked, filter(facts.is_outage, nomad.unread.entries())):
+            self.gaps.append(pb.Omission(code=outage.code, message=outage.why))
         return request
 
     @contextmanager
     def _or_gap(self, code: str) -> Iterator[None]:
         try:
             yield
-        except UnavailableError as error:
+        except UnreadError as error:
             self.gaps.append(pb.Omission(code=code, message=str(error)))
 
     def _read_consul_if_any(self) -> Consul | None:
@@ -109,17 +134,17 @@ class Survey:
             return None
 
     def _read_consul(self, api: Api) -> Consul:
-        args, environ = self._args, self._environ
+        scope, environ = self._audited, api.settings.environ
         self._may_lack_consul &= not self._current  # it was there at the first look
         consul = Consul(
             api,
-            args.consul_datacenter or "",
-            args.consul_namespace or environ.get("CONSUL_NAMESPACE", ""),
-            args.consul_partition or environ.get("CONSUL_PARTITION", ""),
+            scope.consul_datacenter,
+            scope.consul_namespace or environ.get("CONSUL_NAMESPACE", ""),
+            scope.consul_partition or environ.get("CONSUL_PARTITION", ""),
         )
-        (consul.read_agent_services if args.agent else consul.read_catalog_services)()
+        (consul.read_agent_services if scope.of_agent else consul.read_catalog_services)()
         with self._or_gap("checks-not-read"):
-            (consul.read_agent_checks if args.agent else consul.read_catalog_checks)()
+            (consul.read_agent_checks if scope.of_agent else consul.read_catalog_checks)()
         with self._or_gap("config-entries-not-read"):
             consul.read_config_entries()
         return consul
@@ -127,13 +152,17 @@ class Survey:
     def _scope(self) -> pb.AllocationScope.ValueType:
         if self._namespace != "*":
             return pb.ALLOCATION_SCOPE_CHOSEN
-        if Access(self._nomad).in_every_namespace("read-job"):
+        try:
+            Access(self._nomad).require_everywhere("read-job")
             return pb.ALLOCATION_SCOPE_ALL
-        self.gaps.append(pb.Omission(code="namespaces-hidden", message=_NAMESPACES_HIDDEN))
+        except UnreadError as error:
+            gap = pb.Omission(code="namespaces-hidden", message=_NAMESPACES_HIDDEN)
+            outage = pb.Omission(code="allocations-not-read", message=str(error))
+            self.gaps.append(outage if error.is_outage else gap)
         return pb.ALLOCATION_SCOPE_UNSPECIFIED
 
     def _read_jobs(
-        self, allocations: list[AllocationReply], entry_names: set[str]
+        self, allocations: list[Allocation], entry_names: set[str]
     ) -> dict[_Version, StoredJob]:
         nomad = self._nomad
         current: dict[_Version, StoredJob] = {}
@@ -141,29 +170,29 @@ class Survey:
             # A batch job that is over calls for nothing, and there may be very many.
             stubs = [
                 stub
-                for stub in nomad.jobs(self._namespace)
-                if stub["Status"] != "dead" or stub.get("Type") not in ("batch", "sysbatch")
+                for stub in nomad.whole_list(requests.JOBS, namespace=self._namespace)
+                if stub.status != "dead" or stub.type not in ("batch", "sysbatch")
             ]
             for stub, job in zip(stubs, nomad.api.each("jobs", self._job, stubs), strict=True):
                 if job:
-                    current[stub["Namespace"], job.id, job.version] = job
+                    current[stub.namespace, job.id, job.version] = job
 
         versions = dict(current)
-        running = {_version_of(a): a for a in allocations if a["ClientStatus"] == "running"}
+        running = {_version_of(a): a for a in allocations if a.client_status == "running"}
         others = [allocation for key, allocation in running.items() if key not in versions]
         with self._or_gap("jobs-not-read"):
-            found = nomad.api.each("earlier jobs", _unless_gone(nomad.job_of), others)
+            found = nomad.api.each("earlier jobs", _unless_gone(partial(job_of, nomad)), others)
             for allocation, job in zip(others, found, strict=True):
                 if job:
-                    versions[allocation.get("Namespace", ""), job.id, job.version] = job
+                    versions[allocation.namespace, job.id, job.version] = job
         with self._or_gap("jobs-not-read"):
             versions = self._former_gateways(current, entry_names) | versions
         return versions
 
-    def _job(self, stub: JobStub) -> StoredJob | None:
-        key = stub["Namespace"], stub["ID"], stub.get("JobModifyIndex")
+    def _job(self, stub: ListedJob) -> StoredJob | None:
+        key = stub.namespace, stub.id, stub.job_modify_index
         if key not in self._current or key[2] is None:
-            self._current[key] = self._nomad.job(stub["Namespace"], stub["ID"])
+            self._current[key] = stored_job(self._nomad, stub.namespace, stub.id)
         return self._current[key]
 
     def _former_gateways(
@@ -185,25 +214,25 @@ class Survey:
 
     def _history(self, key: _Version) -> list[StoredJob]:
         if key not in self._histories:
-            self._histories[key] = self._nomad.versions(key[0], key[1])
+            self._histories[key] = versions_of(self._nomad, key[0], key[1])
         return self._histories[key]
 
     def _read_histories(
-        self, allocations: list[AllocationReply], jobs: dict[_Version, StoredJob]
+        self, allocations: list[Allocation], jobs: dict[_Version, StoredJob]
     ) -> list[StoredJob]:
         """Only a job with an allocation that is older than its version needs its history."""
-        running = [one for one in allocations if one["ClientStatus"] == "running"]
+        running = [one for one in allocations if one.client_status == "running"]
         updated = {
             key: None
             for one in running
             if (job := jobs.get(key := _version_of(one)))
             and job.version
-            and 0 < one.get("CreateIndex", 0) < (job.modify_index or 0)
+            and 0 < one.create_index < (job.modify_index or 0)
         }
 
         def read(key: _Version) -> list[StoredJob]:
             # The audit then says whose start it could not tell.
-            with suppress(UnavailableError):
+            with self._nomad.unread.noting(FACT_VERSIONS, key[1]), suppress(NotFoundError):
                 return self._history(key)
             return []
 
@@ -214,26 +243,30 @@ class Survey:
         return list(versions.values())
 
     def _add_inner_addresses(
-        self, allocations: list[AllocationReply], jobs: dict[_Version, StoredJob]
+        self, allocations: list[Allocation], jobs: dict[_Version, StoredJob]
     ) -> None:
         using = {key for key, job in jobs.items() if _USES_INNER_ADDRESS.search(job.json)}
         lacking = [
             allocation
             for allocation in allocations
-            if allocation["ClientStatus"] == "running" and _version_of(allocation) in using
+            if allocation.client_status == "running" and _version_of(allocation) in using
         ]
-        with self._or_gap("allocations-not-read"):
-            read = _unless_gone(self._nomad.allocation)
-            found = self._nomad.api.each("allocations' addresses", read, lacking)
-            for stub, whole in zip(lacking, found, strict=True):
-                stub["NetworkStatus"] = whole.get("NetworkStatus") if whole else None
 
-    def _read_nodes(self) -> list[NodeReply]:
+        def read(stub: Allocation) -> Allocation:
+            return self._nomad.read(_ALLOCATION, stub.id, namespace=stub.namespace)
+
+        with self._or_gap("allocations-not-read"):
+            found = self._nomad.api.each("allocations' addresses", _unless_gone(read), lacking)
+            for stub, whole in zip(lacking, found, strict=True):
+                stub.network_status = whole.network_status if whole else None
+
+    def _read_nodes(self) -> list[Node]:
         """Only a whole node has the attributes that name its Consul agent."""
-        ids = [stub["ID"] for stub in self._nomad.nodes()]
+        ids = [stub.id for stub in self._nomad.whole_list(requests.NODES)]
         new = [id_ for id_ in ids if id_ not in self._nodes]
-        found = self._nomad.api.each("Nomad's nodes", _unless_gone(self._nomad.node), new)
-        self._nodes |= {node["ID"]: node for node in found if node}
+        read: Callable[[str], Node] = partial(self._nomad.read, requests.NODE)
+        found = self._nomad.api.each("Nomad's nodes", _unless_gone(read), new)
+        self._nodes |= {node.id: node for node in found if node}
         return [self._nodes[id_] for id_ in ids if id_ in self._nodes]
 
 
@@ -254,11 +287,11 @@ def _header(key: _Version, job: StoredJob) -> StoredJob:
     return job._replace(json=as_json(fields | {"JobModifyIndex": job.modify_index}).encode())
 
 
-def _version_of(allocation: AllocationReply) -> _Version:
-    return allocation.get("Namespace", ""), allocation["JobID"], job_version(allocation)
+def _version_of(allocation: Allocation) -> _Version:
+    return allocation.namespace, allocation.job_id, allocation.version
 
 
-def _with_last_events(allocation: AllocationReply) -> AllocationReply:
-    for state in filter(None, (allocation.get("TaskStates") or {}).values()):
-        state["Events"] = (state.get("Events") or [])[-1:]
+def _with_last_events(allocation: Allocation) -> Allocation:
+    for state in filter(None, (allocation.task_states or {}).values()):
+        state.events = (state.events or [])[-1:]
     return allocation

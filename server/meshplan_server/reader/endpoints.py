@@ -1,9 +1,7 @@
 """Where Nomad and Consul are and how to speak to them, from the variables their own tools read."""
 
-import argparse
 import base64
 import ssl
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -11,11 +9,9 @@ from urllib.parse import unquote, urlsplit
 import httpx
 
 from meshplan._addresses import is_loopback
-from meshplan_cli import plaintext
-from meshplan_cli.exits import UsageError
-from meshplan_server.api.reading import decoded_text
-
-Environment = Mapping[str, str]
+from meshplan_server.base.encoding import decoded_text
+from meshplan_server.reader.errors import PlaintextError, ReadError
+from meshplan_server.reader.settings import Environment, Settings
 
 _TOKEN_VARIABLES = ("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN")
 
@@ -31,7 +27,6 @@ class Endpoint:
     secrets: tuple[str, ...] = field(repr=False)
     tls: ssl.SSLContext
     server_name: str
-    may_use_plaintext: bool  # by the variable; the flag can allow it too
 
     @property
     def socket(self) -> str | None:
@@ -41,42 +36,42 @@ class Endpoint:
     def is_local(self) -> bool:
         return bool(self.socket) or is_loopback(httpx.URL(self.url).host)
 
-    def refuse_plaintext(self, args: argparse.Namespace) -> None:
-        """Raises PlaintextError if a token or a login would leave this machine without TLS."""
-        is_allowed = self.may_use_plaintext or args.allow_plaintext_token
-        if self.headers and not (self.url.startswith("https:") or self.is_local or is_allowed):
-            raise plaintext.PlaintextError(
-                f"the token in {self.token_variable}" if self.has_token else "the login",
-                f"{self.product} at {self.url}",
-                f"give an https:// address in {self.address_variable} or its flag",
-            )
 
-
-def nomad(address: str | None, environ: Environment) -> Endpoint:
+def nomad(settings: Settings) -> Endpoint:
+    environ = settings.environ
     return _endpoint(
         "Nomad",
-        address or environ.get("NOMAD_ADDR") or "http://127.0.0.1:4646",
-        environ,
+        settings.nomad_address or environ.get("NOMAD_ADDR") or "http://127.0.0.1:4646",
+        settings,
         address_variable="NOMAD_ADDR",
         token_variable="NOMAD_TOKEN",
         token=environ.get("NOMAD_TOKEN", ""),
         demands_tls=False,
-        verify=not plaintext.switch(environ, "NOMAD_SKIP_VERIFY"),
+        verify=not _switch(environ, "NOMAD_SKIP_VERIFY"),
     )
 
 
-def consul(address: str | None, environ: Environment) -> Endpoint:
+def consul(settings: Settings) -> Endpoint:
+    environ = settings.environ
     token_variable, token = _consul_token(environ)
     return _endpoint(
         "Consul",
-        address or environ.get("CONSUL_HTTP_ADDR") or "127.0.0.1:8500",
-        environ,
+        settings.consul_address or environ.get("CONSUL_HTTP_ADDR") or "127.0.0.1:8500",
+        settings,
         address_variable="CONSUL_HTTP_ADDR",
         token_variable=token_variable,
         token=token,
-        demands_tls=plaintext.switch(environ, "CONSUL_HTTP_SSL"),
-        verify=plaintext.switch(environ, "CONSUL_HTTP_SSL_VERIFY", default=True),
+        demands_tls=_switch(environ, "CONSUL_HTTP_SSL"),
+        verify=_switch(environ, "CONSUL_HTTP_SSL_VERIFY", default=True),
     )
+
+
+def _switch(environ: Environment, name: str, *, default: bool = False) -> bool:
+    """Reads a variable that is true or false, as Nomad and Consul spell those."""
+    text = environ.get(name, "").lower()
+    if text not in ("", "1", "t", "true", "0", "f", "false"):
+        raise ReadError(f"{name} must be true or false")
+    return text in ("1", "t", "true") if text else default
 
 
 def _consul_token(environ: Environment) -> tuple[str, str]:
@@ -86,14 +81,14 @@ def _consul_token(environ: Environment) -> tuple[str, str]:
             if token := decoded_text(Path(path).read_bytes()).strip():
                 return "CONSUL_HTTP_TOKEN_FILE", token
         except OSError as error:
-            raise UsageError(f"CONSUL_HTTP_TOKEN_FILE cannot be read: {error.strerror}") from None
+            raise ReadError(f"CONSUL_HTTP_TOKEN_FILE cannot be read: {error.strerror}") from None
     return "CONSUL_HTTP_TOKEN", environ.get("CONSUL_HTTP_TOKEN", "")
 
 
 def _endpoint(
     product: str,
     address: str,
-    environ: Environment,
+    settings: Settings,
     *,
     address_variable: str,
     token_variable: str,
@@ -101,12 +96,13 @@ def _endpoint(
     demands_tls: bool,
     verify: bool,
 ) -> Endpoint:
-    prefix, token = product.upper(), token.strip()
+    """Raises PlaintextError if a token or a login would leave this machine without TLS."""
+    environ, prefix, token = settings.environ, product.upper(), token.strip()
     if not (token.isascii() and token.isprintable()):
-        raise UsageError(f"{token_variable} holds a character that no token has")
+        raise ReadError(f"{token_variable} holds a character that no token has")
     url, login = _split(address if "://" in address else f"http://{address}")
     if not url:
-        raise UsageError(
+        raise ReadError(
             f"{product}'s address ({address_variable} or its flag) must look like"
             " http://HOST:PORT, https://HOST:PORT or unix:///PATH"
         )
@@ -121,18 +117,25 @@ def _endpoint(
         headers["Authorization"] = f"Basic {encoded}"
         secrets += [encoded, password]
     uses_tls = url.startswith("https:")
-    return Endpoint(
-        product,
-        url,
-        address_variable,
-        token_variable,
-        bool(token),
-        headers,
-        tuple(filter(None, secrets)),
-        _tls(prefix, environ, verify) if uses_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        environ.get(f"{prefix}_TLS_SERVER_NAME", ""),
-        plaintext.switch(environ, plaintext.VARIABLE),
+    endpoint = Endpoint(
+        product=product,
+        url=url,
+        address_variable=address_variable,
+        token_variable=token_variable,
+        has_token=bool(token),
+        headers=headers,
+        secrets=tuple(filter(None, secrets)),
+        tls=_tls(prefix, environ, verify) if uses_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        server_name=environ.get(f"{prefix}_TLS_SERVER_NAME", ""),
     )
+    is_safe = uses_tls or endpoint.is_local or settings.replies
+    if headers and not (is_safe or settings.allow_plaintext_token):
+        raise PlaintextError(
+            f"the token in {token_variable}" if token else "the login",
+            f"{product} at {url}",
+            f"give an https:// address in {address_variable} or its flag",
+        )
+    return endpoint
 
 
 def _split(address: str) -> tuple[str, str]:
@@ -171,19 +174,19 @@ def _tls(prefix: str, environ: Environment, verify: bool) -> ssl.SSLContext:
             context.load_verify_locations(authority)
     except OSError as error:
         name = f"{prefix}_{'CACERT' if file else 'CAPATH'}"
-        raise UsageError(f"{name} cannot be used: {error.strerror}") from None
+        raise ReadError(f"{name} cannot be used: {error.strerror}") from None
     # Go trusts an intermediate authority that it is given, and makes none of the strict checks
     # that Python turns on from 3.13.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if bool(certificate) != bool(key):
-        raise UsageError(f"{prefix}_CLIENT_CERT and {prefix}_CLIENT_KEY must be set together")
+        raise ReadError(f"{prefix}_CLIENT_CERT and {prefix}_CLIENT_KEY must be set together")
     if certificate:
         try:
             context.load_cert_chain(certificate, key, password="")
         except OSError as error:
             names = f"{prefix}_CLIENT_CERT and {prefix}_CLIENT_KEY"
-            raise UsageError(f"{names} cannot be used: {error.strerror}") from None
+            raise ReadError(f"{names} cannot be used: {error.strerror}") from None
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context

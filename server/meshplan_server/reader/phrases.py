@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from meshplan_server.cluster.facts import FACTS
+
 
 class Phrase(StrEnum):
     PERMISSION_DENIED = "Permission denied"
@@ -9,10 +11,6 @@ class Phrase(StrEnum):
     TOKEN_EXPIRED = "ACL token expired"
     ACL_NOT_FOUND = "ACL not found"
     ACLS_DISABLED = "ACL support disabled"
-    NO_JOB = "job not found"
-    NO_NODE = "node not found"
-    NO_NODE_POOL = "node pool not found"
-    NO_VOLUME = "volume not found"
     UNKNOWN_KIND = "invalid config entry kind"
 
 
@@ -22,10 +20,11 @@ REFUSALS = (
     Phrase.TOKEN_EXPIRED,
     Phrase.ACL_NOT_FOUND,
 )
+_ABSENCES = {request.absent for row in FACTS.values() for request in row.requests if request.absent}
 
 
 def known_phrases_of(error: str) -> str:
     """What may be saved of an error's text. The rest could repeat the request, token included."""
-    found = " ".join(phrase for phrase in Phrase if phrase in error)
+    found = " ".join(phrase for phrase in (*Phrase, *sorted(_ABSENCES)) if phrase in error)
     # The dots keep an error that only contains a phrase from passing for that phrase.
     return found if found == error or not found else f"... {found}"

@@ -1,0 +1,40 @@
+"""Sets up the server's reader of clusters from the flags, and words its failures."""
+
+import argparse
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from meshplan_cli import output, plaintext
+from meshplan_cli.exits import UsageError
+from meshplan_cli.progress import Progress
+from meshplan_server.api import reader
+
+
+@contextmanager
+def reader_settings(
+    args: argparse.Namespace, *, with_consul: bool = False
+) -> Iterator[reader.Settings]:
+    """Shows the reader's progress while the block runs."""
+    may_use_plaintext = plaintext.switch(os.environ, plaintext.VARIABLE)
+    try:
+        with Progress() as progress:
+            yield reader.Settings(
+                environ=os.environ,
+                nomad_address=args.address or "",
+                consul_address=args.consul_address or "",
+                namespace=args.namespace or "",
+                region=args.region or "",
+                timeout=args.read_timeout,
+                allow_plaintext_token=args.allow_plaintext_token or may_use_plaintext,
+                with_consul=with_consul,
+                with_fit=not args.no_fit,
+                replies=args.replies or "",
+                save_replies=args.save_replies or "",
+                show_progress=progress.show,
+                warn=lambda text: output.complain(f"warning: {text}"),
+            )
+    except reader.PlaintextError as error:
+        raise plaintext.PlaintextError(*error.args) from None
+    except reader.ReadError as error:
+        raise UsageError(str(error)) from None

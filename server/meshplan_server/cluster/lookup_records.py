@@ -1,0 +1,114 @@
+"""The parts of Nomad's replies that only the reader needs, to find its way to the facts."""
+
+import msgspec
+
+from meshplan_server.cluster.records import JobStub, Record
+from meshplan_server.cluster.shapes import WholeJob
+
+
+class ListedJob(JobStub, kw_only=True):
+    status: str
+    type: str = ""
+    parent_id: str = msgspec.field(name="ParentID", default="")
+    job_modify_index: int | None = None
+
+
+class GroupCount(Record):
+    name: str = ""
+    count: int = 0
+
+
+class JobHead(Record):
+    id: str = msgspec.field(name="ID")
+    status: str
+    version: int
+    region: str = ""
+    job_modify_index: int | None = None
+    task_groups: list[GroupCount] | None = None
+
+
+class Versions(Record):
+    versions: list[WholeJob]
+
+
+class AllocationsJob(Record):
+    job: WholeJob
+
+
+class VolumeStub(Record):
+    id: str = msgspec.field(name="ID")
+    namespace: str
+
+
+class Token(Record):
+    accessor_id: str = msgspec.field(name="AccessorID", default="")
+    type: str = ""
+
+
+class PolicyRule(Record):
+    name: str = ""
+    policy: str = ""
+    capabilities: list[str] | None = None
+
+
+class PolicyRules(Record):
+    namespaces: list[PolicyRule] | None = None
+    node_pools: list[PolicyRule] | None = None
+
+
+class Policy(Record):
+    rules: PolicyRules | None = msgspec.field(name="RulesJSON", default=None)
+
+
+class MemberTags(Record, rename="lower"):
+    region: str = ""
+    build: str = ""
+
+
+class Member(Record):
+    status: str = ""
+    tags: MemberTags | None = None
+
+
+class Members(Record):
+    server_region: str
+    members: list[Member]
+
+
+class Identity(Record):
+    audience: list[str] | None = None
+    env: bool | None = None
+    file: bool | None = None
+    filepath: str = ""
+    ttl: int | None = msgspec.field(name="TTL", default=None)
+
+
+class Integration(Record):
+    """A `consul` or a `vault` block of an agent's configuration."""
+
+    default_identity: Identity | None = None
+    service_identity: Identity | None = None
+    task_identity: Identity | None = None
+
+
+class ServerConfig(Record):
+    enabled: bool = False
+    job_default_priority: int | None = None
+    job_max_priority: int | None = None
+
+
+class Build(Record):
+    version: str = ""
+    version_metadata: str = ""
+
+
+class AgentConfig(Record):
+    region: str = ""
+    version: Build | None = None
+    server: ServerConfig | None = None
+    consuls: list[Integration] | None = None
+    vaults: list[Integration] | None = None
+
+
+class Agent(Record, rename="lower"):
+    config: AgentConfig

@@ -1,0 +1,84 @@
+"""The GET requests by which the facts are read, each with the shape of its reply."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from meshplan_server.cluster import lookup_records as lookups
+from meshplan_server.cluster import records
+from meshplan_server.cluster.shapes import Shape, WholeJob, or_null
+from meshplan_server.cluster.statuses import ENDED
+
+_Reply = TypeVar("_Reply")
+
+
+@dataclass(frozen=True)
+class Request(Generic[_Reply]):
+    path: str  # "{}" stands for the name of the item that is asked for
+    shape: Shape[_Reply]
+    right: str = ""  # what a token must be granted; empty if any token may ask
+    query: Mapping[str, str] = field(default_factory=dict)
+    # The whole text of the 404 which says that there is no such item. If it is empty, any 404 does.
+    absent: str = ""
+
+
+READ_JOB = "the read-job capability in the namespace"
+READ_NODES = 'node { policy = "read" }'
+READ_EVERY_JOB = 'namespace "*" { capabilities = ["read-job"] }'
+LIST_EVERY_JOB = 'namespace "*" { capabilities = ["list-jobs"] }'
+READ_SERVICES = 'service_prefix "" { policy = "read" }'
+_READ_POOLS = 'node_pool "*" { policy = "read" }'
+_READ_HOST_VOLUMES = "the host-volume-read capability in the namespace"
+_NOT_ENDED = " and ".join(f'ClientStatus != "{status}"' for status in ENDED)
+_EVERY_NAMESPACE = {"namespace": "*"}
+
+JOB = Request("/v1/job/{}", Shape(lookups.JobHead, WholeJob), READ_JOB, absent="job not found")
+JOBS = Request("/v1/jobs", Shape(list[lookups.ListedJob]), LIST_EVERY_JOB, _EVERY_NAMESPACE)
+JOB_ALLOCATIONS = Request("/v1/job/{}/allocations", or_null(list[records.Allocation]), READ_JOB)
+VERSIONS = Request("/v1/job/{}/versions", Shape(lookups.Versions), READ_JOB)
+DEPLOYMENT = Request("/v1/job/{}/deployment", or_null(records.Deployment), READ_JOB)
+# An audit reads the rest of this reply, and saves it in the same file.
+JOB_OF_ALLOCATION = Request(
+    "/v1/allocation/{}", Shape(lookups.AllocationsJob, records.Allocation), READ_JOB
+)
+
+NODES = Request("/v1/nodes", Shape(list[records.Node]), READ_NODES)
+NODE = Request("/v1/node/{}", Shape(records.Node), READ_NODES, absent="node not found")
+LOAD = Request(
+    "/v1/allocations",
+    Shape(list[records.Allocation]),
+    READ_EVERY_JOB,
+    _EVERY_NAMESPACE | {"resources": "true", "task_states": "false", "filter": _NOT_ENDED},
+)
+SCHEDULER = Request(
+    "/v1/operator/scheduler/configuration",
+    Shape(records.SchedulerReply),
+    'operator { policy = "read" }',
+)
+
+_VOLUME, _VOLUMES = Shape(records.Volume), or_null(list[lookups.VolumeStub])
+CSI_VOLUME = Request("/v1/volume/csi/{}", _VOLUME, READ_JOB, absent="volume not found")
+HOST_VOLUME = Request("/v1/volume/host/{}", _VOLUME, _READ_HOST_VOLUMES, absent="volume not found")
+CSI_VOLUMES = Request("/v1/volumes", _VOLUMES, READ_JOB, _EVERY_NAMESPACE | {"type": "csi"})
+HOST_VOLUMES = Request(
+    "/v1/volumes", _VOLUMES, _READ_HOST_VOLUMES, _EVERY_NAMESPACE | {"type": "host"}
+)
+
+# A single namespace or pool is asked for only to learn whether it exists.
+_ANYTHING, _NAMES = Shape(records.Record), or_null(list[records.Named])
+NAMESPACE = Request("/v1/namespace/{}", _ANYTHING, READ_EVERY_JOB)
+NAMESPACES = Request("/v1/namespaces", _NAMES, READ_EVERY_JOB)
+NODE_POOL = Request("/v1/node/pool/{}", _ANYTHING, _READ_POOLS, absent="node pool not found")
+NODE_POOLS = Request("/v1/node/pools", _NAMES, _READ_POOLS)
+
+MEMBERS = Request("/v1/agent/members", Shape(lookups.Members), READ_NODES)
+REGIONS = Request("/v1/regions", Shape(list[str]))
+AGENT = Request("/v1/agent/self", Shape(lookups.Agent), 'agent { policy = "read" }')
+
+# These tell whether a list is whole, since Nomad silently leaves out what the token may not see.
+TOKEN = Request("/v1/acl/token/self", or_null(lookups.Token))
+POLICIES = Request("/v1/acl/policies", Shape(list[records.Named]))
+POLICY = Request("/v1/acl/policy/{}", Shape(lookups.Policy))
+
+# The rules read an entry by its keys, so the reader adds the types that say which are saved.
+CONFIG_ENTRIES = Request("/v1/config/{}", or_null(list[dict[str, Any]]), READ_SERVICES)

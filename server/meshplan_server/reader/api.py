@@ -1,0 +1,224 @@
+"""GET requests to Nomad's or Consul's HTTP API, with timeouts, retries and plain errors."""
+
+import ssl
+import time
+import urllib.request
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Generic, NamedTuple, Self, TypeVar
+from urllib.parse import quote, urlencode
+
+import httpx
+import msgspec
+
+from meshplan.v1.unread_pb2 import UNREAD_CAUSE_REFUSED
+from meshplan_server.base.text import MASK
+from meshplan_server.cluster.decoding import problem_in
+from meshplan_server.cluster.requests import Request
+from meshplan_server.cluster.shapes import DECODING_ERRORS
+from meshplan_server.reader import saved
+from meshplan_server.reader.endpoints import Endpoint
+from meshplan_server.reader.errors import NotFoundError, ReadError, UnreachableError, UnreadError
+from meshplan_server.reader.phrases import REFUSALS, Phrase, known_phrases_of
+from meshplan_server.reader.settings import Settings
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+PAUSES = (0.2, 0.6)  # in seconds, before the second attempt and the third
+_WORTH_RETRYING = (429, 500, 502, 503, 504)
+_AT_ONCE = 8
+_LONGEST_QUOTE = 200
+
+
+class Reply(NamedTuple, Generic[_Result]):
+    value: _Result
+    response: httpx.Response
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+class Api:
+    """One connection to Nomad or to Consul, or their saved replies."""
+
+    def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
+        self.endpoint, self.settings = endpoint, settings
+        self.is_replaying = bool(settings.replies)
+        self._where = f"{endpoint.product} at {endpoint.url}"
+        self._source: saved.Replies | httpx.Client
+        self._saver: saved.Saver | None = None
+        # Once the source has stopped answering, no later request waits for it again.
+        self._silence: httpx.RequestError | None = None
+        if settings.replies:
+            self._where = f"{endpoint.product}, as saved in {settings.replies},"
+            self._source = saved.Replies(Path(settings.replies), endpoint.product)
+            return
+        if settings.save_replies:
+            self._saver = saved.Saver(Path(settings.save_replies), endpoint, settings.warn)
+        self._source = httpx.Client(
+            transport=settings.transport
+            or httpx.HTTPTransport(
+                verify=endpoint.tls, uds=endpoint.socket, proxy=_proxy(endpoint)
+            ),
+            headers={"User-Agent": "meshplan", **endpoint.headers},
+            timeout=settings.timeout,
+            follow_redirects=False,  # the token would go with the request
+            trust_env=False,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if isinstance(self._source, httpx.Client):
+            self._source.close()
+
+    def get(self, request: Request[_Result], name: str = "", **query: str) -> Reply[_Result]:
+        """Raises UnreadError. Only here is a reply saved, and only what its shape names."""
+        path = request.path.format(_segment(name))
+        query = {key: value for key, value in {**request.query, **query}.items() if value}
+        # Nomad takes several times as long to compress one item as to send it.
+        encoding = "identity" if name and self.endpoint.product == "Nomad" else "gzip"
+        try:
+            response = self._answer(path, query, encoding)
+        except httpx.RequestError as error:
+            failure = self._no_answer(path, error)
+            if self._saver:
+                self._saver.save_failure(path, query, failure)
+            raise failure from None
+        kept = b""  # a replay fails to decode this, as this read does if it stays empty
+        try:
+            if response.status_code != httpx.codes.OK:
+                kept = known_phrases_of(" ".join(response.text.split())).encode()
+                raise self._bad_status(path, response, request.right)
+            value = request.shape.decode(response.content)
+            kept = request.shape.kept(response.content) if self._saver else b""
+        except DECODING_ERRORS as error:
+            problem = self._quotable(problem_in("reply", error))
+            detail = f"{self._where} answered GET {path} with something unexpected: {problem}"
+            raise UnreadError(detail) from None
+        finally:
+            if self._saver:
+                self._saver.save(path, query, response, kept)
+        return Reply(value, response)
+
+    def each(
+        self, what: str, read: Callable[[_Item], _Result], items: Sequence[_Item]
+    ) -> list[_Result]:
+        """Reads several items at once, and returns the results in order."""
+        results: list[_Result] = []
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            for result in (map if self.is_replaying else pool.map)(read, items):
+                results.append(result)
+                self.settings.show_progress(f"reading {what}: {len(results)} of {len(items)}")
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return results
+
+    def _answer(self, path: str, query: Mapping[str, str], encoding: str) -> httpx.Response:
+        if isinstance(self._source, saved.Replies):
+            return self._source.answer(path, query)
+        if self._silence:
+            raise self._silence
+        endpoint, pauses = self.endpoint, list(PAUSES)
+        url = ("http://localhost" if endpoint.socket else endpoint.url.rstrip("/")) + path
+        url += f"?{urlencode(query, errors='replace')}" if query else ""
+        headers = {"Accept-Encoding": encoding}
+        extensions = {"sni_hostname": endpoint.server_name} if endpoint.server_name else {}
+        while True:
+            try:
+                response = self._source.get(url, headers=headers, extensions=extensions)
+                if not (pauses and _is_worth_retrying(response)):
+                    return response
+            except (httpx.InvalidURL, UnicodeError):
+                raise ReadError(f"{self._where} cannot be asked: the URL is not valid") from None
+            except httpx.RequestError as error:
+                if not pauses or _is_about_tls(error):
+                    if isinstance(error, httpx.ConnectError | httpx.TimeoutException):
+                        self._silence = error
+                    raise
+            time.sleep(pauses.pop(0))
+
+    def _bad_status(self, path: str, response: httpx.Response, right: str) -> UnreadError:
+        status, answer, endpoint = (
+            response.status_code,
+            self._quotable(response.text),
+            self.endpoint,
+        )
+        said = f"({status}: {answer})" if answer else f"({status})"
+        if _is_refusal(response):
+            variable, right = endpoint.token_variable, right or "a policy"
+            advice = f"set {variable} to a token that has {right}"
+            if endpoint.has_token:
+                advice = f"the token in {variable} must be valid and have {right}"
+            detail = f"{self._where} refused GET {path} {said}"
+            return UnreadError(detail, UNREAD_CAUSE_REFUSED, advice=advice, answer=answer)
+        if status == httpx.codes.NOT_FOUND:
+            advice = f"is {endpoint.address_variable} the address of its HTTP API?"
+            return NotFoundError(
+                f"{self._where} has no {path} {said}", advice=advice, answer=answer
+            )
+        return UnreadError(f"{self._where} failed to answer GET {path} {said}", answer=answer)
+
+    def _no_answer(self, path: str, error: httpx.RequestError) -> UnreadError:
+        where, prefix = self._where, self.endpoint.product.upper()
+        cause = self._quotable(str(error))
+        if isinstance(error, httpx.ReadTimeout):
+            limit = f"{self.settings.timeout:g} s; --read-timeout allows more"
+            return UnreadError(f"{where} did not answer GET {path} within {limit}")
+        if _is_about_tls(error):
+            return UnreadError(
+                f"no TLS connection to {where} ({cause}); check {prefix}_CACERT,"
+                f" {prefix}_TLS_SERVER_NAME and {prefix}_CLIENT_CERT"
+            )
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            kind = UnreachableError if isinstance(error, httpx.ConnectError) else UnreadError
+            variable = self.endpoint.address_variable
+            return kind(f"no connection to {where} ({cause}); check {variable}")
+        return UnreadError(f"{where} gave no whole answer to GET {path} ({cause})")
+
+    def _quotable(self, text: str) -> str:
+        for secret in self.endpoint.secrets:
+            text = text.replace(secret, MASK)
+        return " ".join(text[:_LONGEST_QUOTE].split())
+
+
+def _segment(name: str) -> str:
+    """A name as one step of a path."""
+    escaped = quote(name, safe="", errors="replace")
+    return escaped.replace(".", "%2E") if name in (".", "..") else escaped
+
+
+def _is_worth_retrying(response: httpx.Response) -> bool:
+    """Nomad and Consul also answer 500 to what they will never do, and then say so."""
+    if response.status_code not in _WORTH_RETRYING:
+        return False
+    return not any(phrase in response.text for phrase in Phrase)
+
+
+def _is_refusal(response: httpx.Response) -> bool:
+    # Nomad answers 500 to a refusal that another server passed on, and 404 for an unknown token.
+    if response.status_code in (httpx.codes.INTERNAL_SERVER_ERROR, httpx.codes.NOT_FOUND):
+        return any(refusal in response.text for refusal in REFUSALS)
+    return response.status_code in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN)
+
+
+def _is_about_tls(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def _proxy(endpoint: Endpoint) -> str | None:
+    """HTTP_PROXY and its relatives apply, but as in Go never to this machine."""
+    if endpoint.is_local:
+        return None
+    url = httpx.URL(endpoint.url)
+    if urllib.request.proxy_bypass(url.host):
+        return None
+    proxy = urllib.request.getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

@@ -1,0 +1,103 @@
+"""Looks things up by name, and tells one that does not exist from one that was not seen.
+
+Saved replies lack whatever was not asked for. There only a list that hides nothing shows absence.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from meshplan.v1 import unread_pb2 as pb
+from meshplan_server.cluster import requests
+from meshplan_server.cluster.lookup_records import ListedJob, VolumeStub
+from meshplan_server.cluster.records import Named
+from meshplan_server.cluster.requests import Request
+from meshplan_server.reader.access import Access, Capability
+from meshplan_server.reader.errors import UnreadError
+from meshplan_server.reader.nomad import Nomad
+
+
+class Directory:
+    """Each list is read at most once. A list of names that cannot be read is empty."""
+
+    def __init__(self, nomad: Nomad) -> None:
+        self.nomad, self.access = nomad, Access(nomad)
+
+    def jobs(self) -> list[ListedJob]:
+        """The jobs of every namespace that the token may list. Raises UnreadError."""
+        if isinstance(self._jobs, UnreadError):
+            raise self._jobs
+        return self._jobs
+
+    @cached_property
+    def namespaces(self) -> list[str]:
+        return self._names(pb.FACT_NAMESPACES, requests.NAMESPACES)
+
+    @cached_property
+    def pools(self) -> list[str]:
+        return self._names(pb.FACT_NODE_POOLS, requests.NODE_POOLS)
+
+    def lacks_job(self, namespace: str, job_id: str) -> bool:
+        if isinstance(self._jobs, UnreadError):
+            return False
+        return self._lacks(pb.FACT_OTHER_JOBS, self._jobs, namespace, job_id)
+
+    def lacks_csi_volume(self, namespace: str, volume_id: str) -> bool:
+        if self._csi_volumes is None:
+            return False
+        return self._lacks(pb.FACT_VOLUMES, self._csi_volumes, namespace, volume_id)
+
+    def lacks_pool(self, name: str) -> bool:
+        """Raises UnreadError if that cannot be told."""
+        if name in self.pools:
+            return False
+        if self.pools and self._sees_all(pb.FACT_NODE_POOLS, "read"):
+            return True
+        return not self.nomad.find(requests.NODE_POOL, name)
+
+    def lacks_namespace(self, name: str) -> bool:
+        """If that cannot be told, it is noted, and the namespace is taken to exist."""
+        try:
+            return name != "default" and not self.nomad.find(requests.NAMESPACE, name)
+        except UnreadError as error:
+            if not error.is_outage and name in self.namespaces:
+                return False
+            if not error.is_outage and self.namespaces and self._sees_all(pb.FACT_NAMESPACES):
+                return True
+            self.nomad.unread.note(pb.FACT_NAMESPACES, error, name)
+            return False
+
+    @cached_property
+    def _jobs(self) -> list[ListedJob] | UnreadError:
+        try:
+            return self.nomad.whole_list(requests.JOBS)
+        except UnreadError as error:
+            return error
+
+    @cached_property
+    def _csi_volumes(self) -> list[VolumeStub] | None:
+        with self.nomad.unread.noting(pb.FACT_VOLUMES, only_outage=True):
+            return self.nomad.read(requests.CSI_VOLUMES) or []
+        return None
+
+    def _lacks(
+        self,
+        fact: pb.Fact.ValueType,
+        listed: Sequence[ListedJob | VolumeStub],
+        namespace: str,
+        name: str,
+    ) -> bool:
+        """A list has all of a namespace or none of it."""
+        if names := [stub.id for stub in listed if stub.namespace == namespace]:
+            return name not in names
+        return self._sees_all(fact, "list-jobs")
+
+    def _sees_all(self, fact: pb.Fact.ValueType, capability: Capability = "read-job") -> bool:
+        with self.nomad.unread.noting(fact, only_outage=True):
+            self.access.require_everywhere(capability)
+            return True
+        return False
+
+    def _names(self, fact: pb.Fact.ValueType, request: Request[list[Named] | None]) -> list[str]:
+        with self.nomad.unread.noting(fact, only_outage=True):
+            return [item.name for item in self.nomad.read(request) or ()]
+        return []

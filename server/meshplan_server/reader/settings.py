@@ -1,0 +1,32 @@
+"""What the reader is told by whoever runs it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import httpx
+
+Environment = Mapping[str, str]
+
+
+def _ignore(_: str) -> None:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A text that is left empty is taken from the variable that `nomad` or `consul` reads."""
+
+    environ: Environment = field(repr=False)  # tokens and TLS settings come only from here
+    nomad_address: str = ""
+    consul_address: str = ""
+    namespace: str = ""
+    region: str = ""
+    timeout: float = 30.0  # in seconds, for each answer
+    allow_plaintext_token: bool = False
+    with_consul: bool = False  # whether Consul's config entries are read
+    with_fit: bool = True  # whether each node and its load are read
+    replies: str = ""  # a folder of saved replies that stands in for the cluster
+    save_replies: str = ""  # a folder in which to save the replies
+    show_progress: Callable[[str], None] = _ignore
+    warn: Callable[[str], None] = _ignore
+    transport: httpx.BaseTransport | None = None  # replaces the network
