@@ -7,7 +7,8 @@ from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_FITS
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_service_pb2 import PlanFleetRequest
-from meshplan_server.cluster import decoding
+from meshplan.v1.unread_pb2 import FACT_NODES, FACT_VERSIONS, Unread
+from meshplan_server.cluster import ClusterState, decoding
 from meshplan_server.fleet import plan_fleet
 from tests.fit.clusters import allocation, cluster, group, job, node
 from tests.fleet.jobs import API, merged
@@ -31,10 +32,11 @@ def verdicts(reply):
 
 
 def test_each_job_finds_its_allocations_in_the_cluster_which_is_read_once(monkeypatch):
-    read, original = [], decoding.nodes
-    monkeypatch.setattr(decoding, "nodes", lambda one: read.append(one) or original(one))
+    read, original = [], decoding.listed
+    monkeypatch.setattr(decoding, "listed", lambda *args: read.append(args[1]) or original(*args))
     reply = plan(ONE_NODE, edit("a", memory=744), edit("b", memory=745))
-    assert (verdicts(reply), len(read)) == ([FIT_VERDICT_FITS, FIT_VERDICT_BLOCKS], 1)
+    assert verdicts(reply) == [FIT_VERDICT_FITS, FIT_VERDICT_BLOCKS]
+    assert (read.count("nodes_json"), read.count("allocations_json")) == (1, 1)
 
 
 def test_a_file_with_nodes_of_its_own_is_on_another_cluster():
@@ -82,3 +84,11 @@ def test_an_unmanaged_job_is_never_stopped_and_never_a_failure():
     assert "incomplete-mesh" in [one.code for one in summary.assumptions]
     with pytest.raises(InvalidInputError, match="unmanaged"):
         plan(ONE_NODE, pb.FleetFile(desired=job_input(API), unmanaged=True))
+
+
+def test_a_job_has_the_age_of_the_shared_cluster_and_what_either_left_unread():
+    nodes, versions = Unread(fact=FACT_NODES), Unread(fact=FACT_VERSIONS)
+    shared = ClusterState(Cluster(unread=[nodes], age={"seconds": 3}))
+    own = shared.for_job(Cluster(unread=[versions]))
+    assert (own.unread, own.age, shared.unread) == ([nodes, versions], 3 * 10**9, [nodes])
+    assert ClusterState(Cluster()).age is None

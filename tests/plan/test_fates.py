@@ -288,6 +288,8 @@ def test_imagined_allocations_cost_nothing_however_many():
             '[{"ID": "shop"}]',
             "versions_json[0]: object missing required field",
         ),
+        ("nodes_json", '[{"ID": "a", "Datacenter": 1}]', "nodes_json[0].Datacenter: expected"),
+        ("jobs_json", '[{"ID": "a", "Priority": "x"}]', "jobs_json[0].Priority: expected"),
         ("deployment_json", "{", "deployment_json: invalid JSON"),
         ("deployment_json", json.dumps(deployment(0) | {"JobID": "other"}), "not a deployment of"),
     ],

@@ -49,7 +49,7 @@ class Commands:
 
     def at_the_nomad_read(self, command: str) -> str:
         """For a finding's command, in which every call of `nomad` names a namespace."""
-        address = f" -address={word(self._nomad)}" * bool(self._nomad)
+        address = f" -address={word(self._nomad)}" if self._nomad else ""
         return _CALL.sub(lambda call: call[0] + address, command)
 
     def delete_service(self, held: Entry) -> str:

@@ -13,6 +13,9 @@ Value: TypeAlias = str | UnsetType | None
 
 # Every client has these attributes. A record without them is a stub, or has been cut down.
 _ON_EVERY_CLIENT = {"nomad.version", "kernel.name", "cpu.arch"}
+_FLOAT = re.compile(
+    r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)|nan", re.I | re.A
+)
 _OF_THE_NODE: dict[str, Callable[[Node], Value]] = {
     "${node.unique.id}": lambda node: node.id,
     "${node.unique.name}": lambda node: node.name,
@@ -61,8 +64,7 @@ def integer(text: str) -> int | None:
 
 
 def real(text: str) -> float | None:
-    is_number = re.fullmatch(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?", text)
-    return float(text) if is_number else None
+    return float(text) if _FLOAT.fullmatch(text) else None
 
 
 def truth(text: str) -> bool | None:

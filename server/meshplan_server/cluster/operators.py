@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from meshplan_server.base.patterns import compile_re2
+from meshplan_server.cluster import node_values
 
 ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
@@ -15,10 +16,6 @@ ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
-_FLOAT = re.compile(
-    r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)|nan", re.I
-)
 _VERSION = re.compile(r"v?([0-9]{1,18}(?:\.[0-9]{1,18})*)(?:-?([\w~.-]+))?(?:\+[\w~.-]+)?", re.A)
 _TERM = re.compile(r"(~>|[<>!]=|[<>=]|)\s*(.*)", re.S)
 
@@ -44,9 +41,9 @@ def holds(name: str, left: str | None, right: str | None) -> bool:
 
 
 def _in_order(compare: Callable[[Any, Any], bool], left: str, right: str) -> bool:
-    for pattern, number in ((_INTEGER, int), (_FLOAT, float)):
-        if pattern.fullmatch(left) and pattern.fullmatch(right):
-            return compare(number(left), number(right))
+    for read in (node_values.integer, node_values.real):
+        if None not in (numbers := (read(left), read(right))):
+            return compare(*numbers)
     return compare(left, right)
 
 

@@ -59,22 +59,31 @@ class ClusterState:
         self.answers: dict[object, Any] = {}
 
     def _decode(self, given: Cluster) -> None:
-        from meshplan_server.cluster import decoding  # a plan without a cluster needs no msgspec
+        # A plan without a cluster needs no msgspec.
+        from meshplan_server.cluster import decoding, records
 
-        self.nodes = {node.id: node for node in decoding.nodes(given)}
-        for allocation in decoding.allocations(given):
+        def volumes(field: str) -> dict[tuple[str, str], records.Volume] | None:
+            found = decoding.listed(given, field, records.Volume)
+            by_key = {(volume.namespace or "default", volume.id): volume for volume in found}
+            return by_key if getattr(given, field) else None
+
+        def names(field: str) -> list[str] | None:
+            """Every cluster has some, so an empty list is one that the token could not read."""
+            return [item.name for item in decoding.listed(given, field, records.Named)] or None
+
+        self.nodes = {node.id: node for node in decoding.listed(given, "nodes_json", records.Node)}
+        for allocation in decoding.listed(given, "allocations_json", records.Allocation):
             self._by_job[allocation.job_id].append(allocation)
             if allocation.holds_room:
                 self.on_node[allocation.node_id].append(allocation)
-        self._deployment = decoding.deployment(given)
+        self._deployment = decoding.deployment(given) if self.knows_deployment else None
         for header, text in decoding.versions(given):
             self._versions[header.id].append((header, text))
         self.preemption = decoding.preemption_in(given.scheduler_json)
-        self.priorities = decoding.priorities(given)
-        self.csi_volumes = decoding.volumes(given.volumes_json, "volumes_json")
-        self.host_volumes = decoding.volumes(given.host_volumes_json, "host_volumes_json")
-        self.namespaces = decoding.names(given.namespaces_json, "namespaces_json")
-        self.node_pools = decoding.names(given.node_pools_json, "node_pools_json")
+        for job in decoding.listed(given, "jobs_json", records.JobStub):
+            self.priorities[job.namespace, job.id] = job.priority
+        self.csi_volumes, self.host_volumes = volumes("volumes_json"), volumes("host_volumes_json")
+        self.namespaces, self.node_pools = names("namespaces_json"), names("node_pools_json")
 
     def for_job(self, given: Cluster) -> ClusterState:
         """This cluster as one job of a fleet sees it. `given` is what came with that job's file.

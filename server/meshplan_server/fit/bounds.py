@@ -16,11 +16,10 @@ def surely_finishes(replay: Replay, group: GroupReplay) -> bool:
     """Whether the group is proved to finish from here. False means only that there is no proof."""
     if group.is_done:
         return True
-    waits_for = [one for one in replay.groups if one.canaries_due and one is not group]
-    if group.is_canarying and not all(
-        _has_room(replay, one, len(one.canaries_due)) for one in waits_for
-    ):
-        return False
+    # Its canaries are promoted only when every other group has placed its own.
+    for other in replay.groups if group.is_canarying else ():
+        if other is not group and not _has_room(replay, other, len(other.canaries_due)):
+            return False
     if _has_room(replay, group, group.placements_left):
         return True
     return (
@@ -158,17 +157,12 @@ def _at_its_fullest(
         own, theirs = fitter.ask, other.ask
         if (own.cores and theirs.cores) or (own.devices and theirs.devices):
             return None
-        most = min(
-            (one.most for one in other.limits if one.is_per_node),
-            default=other_group.placements_left,
-        )
-        for _ in range(min(most, other_group.placements_left)):
+        caps = [limit.most for limit in other.limits if limit.is_per_node]
+        has_static_port = any(port.number and not port.ignores_collision for port in theirs.ports)
+        if has_static_port and room.has_one_address:
+            caps.append(1)
+        for _ in range(min([other_group.placements_left, *caps])):
             load = plus(load, usage)
             if load.memory > room.memory or load.cpu > room.cpu:
                 return None
-            if (
-                any(p.number and not p.ignores_collision for p in theirs.ports)
-                and room.has_one_address
-            ):
-                break
     return load

@@ -18,6 +18,9 @@ from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import PLENTY, NodeRoom
 from meshplan_server.fit.work import JobWork, Running
 
+# For each group that has canaries, the old allocations that stop when they are promoted.
+Promotion = tuple[tuple[Running, ...], ...]
+
 
 class Turn(NamedTuple):
     """The next placement that a group has to make."""
@@ -58,12 +61,8 @@ class GroupReplay:
     @property
     def placements_left(self) -> int:
         """The most placements that the group may still make."""
-        return len(self.canaries_due) + max(
-            len(self.olds) + len(self.missing) - self._all_canaries(), 0
-        )
-
-    def _all_canaries(self) -> int:
-        return len(self.canaries_due) + len(self.canaries)
+        places, due = len(self.olds) + len(self.missing), len(self.canaries_due)
+        return max(places - len(self.canaries), due)
 
     def turn(self) -> Turn | None:
         if self.is_canarying:
@@ -201,34 +200,18 @@ class Replay:
             for one in self.groups:
                 self._retry_in_place(one, turn.old.room)
 
-    def promotions(self) -> Iterator[tuple[tuple[Running, ...], ...]]:
+    def promotions(self) -> Iterator[Promotion]:
         """Each choice of old allocations that a promotion may stop, group by group.
 
         There is none until every canary is placed.
         """
-        if any(one.canaries for one in self.groups) and not any(
-            one.canaries_due for one in self.groups
-        ):
-            yield from self._promotions_from(0)
+        waiting = [group for group in self.groups if group.canaries]
+        if waiting and not any(group.canaries_due for group in self.groups):
+            yield from _promotions_of(waiting)
 
-    def _promotions_from(self, start: int) -> Iterator[tuple[tuple[Running, ...], ...]]:
-        waiting = [one for one in self.groups if one.canaries]
-        if start == len(waiting):
-            yield ()
-            return
-        group = waiting[start]
-        numbers = {one.number for one in group.canaries}
-        namesakes = [one for one in reversed(group.olds) if one.number in numbers]
-        excess = max(len(group.canaries) - len(group.missing), 0)
-        # If the count grows, only some of the canaries' namesakes stop, and Nomad picks any.
-        for chosen in combinations(namesakes, min(excess, len(namesakes))):
-            for rest in self._promotions_from(start + 1):
-                yield (chosen, *rest)
-
-    def promote(self, promotion: tuple[tuple[Running, ...], ...]) -> None:
-        for group, stopped in zip(
-            [one for one in self.groups if one.canaries], promotion, strict=True
-        ):
+    def promote(self, promotion: Promotion) -> None:
+        waiting = [group for group in self.groups if group.canaries]
+        for group, stopped in zip(waiting, promotion, strict=True):
             filled = min(len(group.canaries), len(group.missing))
             extra = len(group.canaries) - filled - len(stopped)
             for one in (*stopped, *group.canaries[len(group.canaries) - extra :]):
@@ -291,3 +274,17 @@ class Replay:
                 self.promote(promotion)
             elif not any(moved) or len(self.groups) == 1:
                 return self
+
+
+def _promotions_of(groups: list[GroupReplay]) -> Iterator[Promotion]:
+    """The choices can be very many, so they are made one by one, which `product` does not do."""
+    if not groups:
+        yield ()
+        return
+    group = groups[0]
+    numbers = {canary.number for canary in group.canaries}
+    namesakes = [old for old in reversed(group.olds) if old.number in numbers]
+    excess = max(len(group.canaries) - len(group.missing), 0)
+    # If the count grows, only some of the canaries' namesakes stop, and Nomad picks any.
+    for chosen in combinations(namesakes, min(excess, len(namesakes))):
+        yield from ((chosen, *rest) for rest in _promotions_of(groups[1:]))

@@ -45,11 +45,6 @@ class Context(NamedTuple):
         """The job that the difference's path leads into."""
         return (self.new if difference.new_path else self.old).job
 
-    def once(self, key: Hashable, judge: Callable[[], bool]) -> bool:
-        if key not in self.answers:
-            self.answers[key] = judge()
-        return bool(self.answers[key])
-
 
 Rule = Callable[[Difference, Context], bool]  # whether the difference forces a replacement
 
@@ -167,17 +162,23 @@ def connect_replaces(difference: Difference, old: Service, new: Service) -> bool
 
 def devices(difference: Difference, context: Context) -> bool:
     name = difference.path.task.read(context.job_with(difference)).name
-    old, new = context.old.tasks[name], context.new.tasks[name]
-    return not context.once(
-        ("devices", name), lambda: equality.same_devices(old.resources, new.resources)
-    )
+    return name in _tasks_with_other_devices(context)
+
+
+@remembered
+def _tasks_with_other_devices(context: Context) -> set[str]:
+    return {
+        new.name
+        for old, new in shared_tasks(context.old, context.new)
+        if not equality.same_devices(old.resources, new.resources)
+    }
 
 
 def affinities(difference: Difference, context: Context) -> bool:
-    replaces = context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE)
-    return replaces and context.once("affinities", lambda: _affinities_differ(context))
+    return context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE) and _affinities_differ(context)
 
 
+@remembered
 def _affinities_differ(context: Context) -> bool:
     (job_was, job_set), (job_now, _) = (
         _job_affinities(side.whole) for side in (context.old, context.new)
@@ -201,10 +202,10 @@ def _job_affinities(whole: AdmittedJob | GroupVersion) -> tuple[list[Hashable], 
 
 
 def spreads(difference: Difference, context: Context) -> bool:
-    replaces = context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE)
-    return replaces and context.once("spreads", lambda: _spreads_differ(context))
+    return context.target.has(Trait.PLACEMENT_PREFERENCES_REPLACE) and _spreads_differ(context)
 
 
+@remembered
 def _spreads_differ(context: Context) -> bool:
     old, new = (
         _job_spreads(side.whole) + _spread_terms(side.group.spreads)

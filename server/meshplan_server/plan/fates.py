@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from meshplan.v1.plan_pb2 import (
@@ -70,20 +71,15 @@ class Situation(NamedTuple):
         return cohort.meets(FATE_IN_PLACE, Reason.NEW_VERSION)
 
 
+@dataclass
 class Fates:
     """What becomes of a group's allocations, whichever versions they run."""
 
-    def __init__(
-        self,
-        cohorts: list[Cohort],
-        wanted: int,
-        place: int = 0,
-        progress: RolloutState = RolloutState(),  # noqa: B008 (it is immutable)
-        doubtful_nodes: int = 0,
-    ) -> None:
-        """`place` counts the new allocations, apart from those that replace one in an update."""
-        self.cohorts, self.wanted, self.place = cohorts, wanted, place
-        self.progress, self.doubtful_nodes = progress, doubtful_nodes
+    cohorts: list[Cohort]
+    wanted: int
+    place: int = 0  # the new allocations, apart from those that replace one in an update
+    progress: RolloutState = field(default_factory=RolloutState)
+    doubtful_nodes: int = 0
 
     def meeting(self, *fates: Fate.ValueType) -> list[Cohort]:
         return [cohort for cohort in self.cohorts if cohort.fate in fates]
@@ -123,7 +119,7 @@ class Fates:
     @property
     def excluded_by(self) -> set[str]:
         """The fields of the job that rule out a node on which the group would otherwise stay."""
-        return {field for c in self._updated_or_moved() for field in c.condition.host.excluded_by}
+        return {name for c in self._updated_or_moved() for name in c.condition.host.excluded_by}
 
     @property
     def unmet(self) -> list[Refusal]:

@@ -94,6 +94,7 @@ class Populations:
         return [cohort for cohort in cohorts if cohort.indexes]
 
     def _given(self, name: str, count: int, listed: Mapping[str, Host]) -> Population:
+        # A plan without a cluster needs no msgspec.
         from meshplan_server.plan.conditions import CohortSorter
 
         sorter = CohortSorter(self._history, name, self._job.type, listed, self._hosts.unlisted)

@@ -119,4 +119,6 @@ def _without_dot_segments(path: str) -> str:
             kept = kept[:-1]
         elif segment != ".":
             kept.append(segment)
-    return "/" + "/".join(kept + [""] * (segments[-1] in (".", "..")))
+    if segments[-1] in (".", ".."):
+        kept.append("")
+    return "/" + "/".join(kept)

@@ -12,7 +12,7 @@ from meshplan_server.schema.paths import ROOT
 
 
 def config_entries(job: Job, target: Target) -> dict[object, Entry]:
-    """By key. They are written whatever the count, and nothing in them is interpolated."""
+    """The job's config entries by key. The count plays no part, and nothing is interpolated."""
     entries = {}
     for position, group in enumerate(job.groups):
         for index, service in enumerate(group.services):

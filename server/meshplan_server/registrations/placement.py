@@ -55,7 +55,7 @@ class Port(NamedTuple):
 
 
 class Placement:
-    """One allocation of a group; with none given, any allocation of it."""
+    """One allocation of a group. If none is given, it stands for any allocation of the group."""
 
     def __init__(
         self,
@@ -97,12 +97,12 @@ class Placement:
 
     @cached_property
     def labels(self) -> dict[str, None]:
-        """Those that a client finds: the scheduler gives ports to the first network alone."""
+        """The port labels that a client knows. The scheduler serves only the first network."""
         networks = self.group.networks
         return dict.fromkeys(port.label for port in networks[0].ports) if networks else {}
 
     def task_ports(self, task: Task) -> dict[str, Port]:
-        """Those of the old `network` block in a task's `resources`."""
+        """The ports of the deprecated `network` block in a task's `resources`."""
         ports = _declared_ports(task.resources.networks, f"{task.name}_")
         if allocated := self._of_tasks.get(task.name):
             ports |= _allocated_ports(allocated.networks)

@@ -184,7 +184,7 @@ def workload_services(
     *,
     with_short_lived: bool = False,
 ) -> dict[object, WorkloadService]:
-    """By key. The arguments are those of `declared_services`."""
+    """The services by their keys. The arguments are those of `declared_services`."""
     declared = declared_services(placement, at, started_as, with_short_lived=with_short_lived)
     units = (WorkloadService(one, target) for one in declared)
     return {unit.service.key: unit for unit in units}

@@ -103,7 +103,7 @@ class TaskEnv:
         return address if part == "IP" else host_port(address, port.inside)
 
     def _port(self, label: str) -> Port | None:
-        """By its label as that stands in a variable's name."""
+        """Finds a port by its label, as that is spelled in a variable's name."""
         if port := _group_ports(self._placement).get(label) or self._own_ports.get(label):
             return port
         owner, port = _ports_of_tasks(self._placement).get(label, ("", None))
@@ -134,7 +134,7 @@ def _group_ports(placement: Placement) -> dict[str, Port]:
 
 @remembered
 def _ports_of_tasks(placement: Placement) -> dict[str, tuple[str, Port]]:
-    """As the other tasks know them, each with its own task."""
+    """The tasks' own ports, by the names under which other tasks know them, with their owners."""
     return {
         _in_a_name(f"{task.name}_{label}"): (task.name, port)
         for task in placement.group.tasks

@@ -84,7 +84,7 @@ def _templates(side: GroupVersion, task: Task) -> list[Any]:
 
 
 def _without_comments(side: GroupVersion, template: Template) -> str:
-    from meshplan_server import gotemplate
+    from meshplan_server import gotemplate  # slow to import, and many jobs have no template
 
     tree = side.parsed(template)
     return gotemplate.canonical(tree) if isinstance(tree, gotemplate.Template) else template.data
