@@ -1,4 +1,4 @@
-"""Imports are most of a small plan's time, so it must load nothing that it does not use."""
+"""Imports are most of a small plan's time, so it must load no heavy library or unused feature."""
 
 import subprocess
 import sys
@@ -11,28 +11,23 @@ TEMPLATE = """template {
   data        = "{{ range service \\"cache\\" }}CACHE={{ .Address }}{{ end }}"
 }
 env {"""
-LIBRARIES = """grpc pydantic msgspec httpx termcolor re2 yaml subprocess dataclasses inspect difflib
-    urllib.parse ipaddress hashlib shutil tempfile importlib.metadata"""
-OF_THE_SERVER = """audit fit fleet rpc cluster.records reader callers.graph callers.entries
-    findings.mesh findings.placement findings.terraform reply.runbook reply.stale render.markdown
-    render.sarif jobspec.from_json jobspec.to_json hcl.origins validation.message"""
-OF_THE_COMMAND = "repository survey terraform"
+HEAVY_LIBRARIES = "cryptography grpc httpx pathspec prometheus_client pydantic re2 regex yaml"
+FEATURES_OF_THE_SERVER = "audit fit reader rpc"
+FEATURES_OF_THE_COMMAND = "repository survey terraform"
 
 
-def test_a_small_plan_imports_nothing_heavy(shell):
+def test_a_small_plan_imports_no_heavy_library_and_no_other_feature(shell):
     old = example("upstream-port", "before").replace("env {", TEMPLATE)
-    old = old.replace("ADDR_catalog", "ADDR_db").replace('n_name = "catalog"', 'n_name = "db"')
+    new = old.replace("catalog:3.2", "catalog:4")
     config = '[[suppress]]\ncode = "service-gap"\nreason = "known"'
-    shell.write(
-        {"meshplan.toml": config, "old": old, "new": old.replace("catalog:3.2", "catalog:4")}
-    )
+    shell.write({"meshplan.toml": config, "old": old, "new": new})
     command = [sys.executable, "-X", "importtime", "-m", "meshplan_cli", "plan", "old", "new"]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert {"tomllib", "meshplan_server.gotemplate", "meshplan_server.callers.lookups"} <= imported
-    heavy = {
-        *LIBRARIES.split(),
-        *(f"meshplan_server.{name}" for name in OF_THE_SERVER.split()),
-        *(f"meshplan_cli.{name}" for name in OF_THE_COMMAND.split()),
+    assert {"tomllib", "meshplan_server.gotemplate"} <= imported
+    unwanted = {
+        *HEAVY_LIBRARIES.split(),
+        *(f"meshplan_server.{name}" for name in FEATURES_OF_THE_SERVER.split()),
+        *(f"meshplan_cli.{name}" for name in FEATURES_OF_THE_COMMAND.split()),
     }
-    assert imported & heavy == set()
+    assert imported & unwanted == set()

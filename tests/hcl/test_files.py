@@ -6,7 +6,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from meshplan_server.hcl import Files, glob_matches
+from meshplan_server.hcl import Files
 from tests.hcl.reading import errors_in, job_with, value_of
 
 CONTENTS = {
@@ -66,10 +66,6 @@ def test_all_that_was_looked_for_is_recorded_once():
     value_of(expression, files=files)
     assert files.paths_wanted == ["x", "a.txt"]
     assert files.globs_wanted == [("conf", "*.z")]
-
-
-def test_a_caller_can_match_as_fileset_does():
-    assert glob_matches("conf", "**/*.txt", CONTENTS) == ["conf/sub/c.txt"]
 
 
 def test_rsadecrypt():

@@ -15,7 +15,12 @@ from meshplan._connection import Attempts, Connection
 from meshplan._files import Gatherer, StrPath, load_job
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import JobInput
-from meshplan.v1.plan_service_pb2 import ParseJobRequest, PlanFleetRequest, PlanFleetResponse
+from meshplan.v1.plan_service_pb2 import (
+    FleetNotes,
+    ParseJobRequest,
+    PlanFleetRequest,
+    PlanFleetResponse,
+)
 
 _P = ParamSpec("_P")
 _Reply = TypeVar("_Reply")
@@ -52,10 +57,11 @@ class AsyncClient(Connection):
         files: Iterable[FleetFile],
         *,
         options: FleetOptions | None = None,
+        notes: FleetNotes | None = None,
         timeout: float | None = None,
     ) -> AsyncIterator[PlanFleetResponse]:
         """As `Client.plan_fleet`, for `async for`."""
-        requests = _calls.fleet_requests(files, options)
+        requests = _calls.fleet_requests(files, options, notes)
         return self._stream(self._attempts("PlanFleet", timeout), requests)
 
     async def load_job(

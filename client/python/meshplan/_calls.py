@@ -8,7 +8,9 @@ from google.protobuf.message import Message
 
 from meshplan.v1 import audit_pb2 as audit
 from meshplan.v1 import plan_service_pb2 as api
+from meshplan.v1.conclusion_pb2 import Gate, NotChecked
 from meshplan.v1.consul_pb2 import ConsulKnowledge
+from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import Cluster, JobInput, Masking, Target
 from meshplan.v1.job_pb2 import Job
@@ -43,6 +45,7 @@ def parse_job(
     show_secrets: bool = False,
     masking: Masking | None = None,
     suppressions: Iterable[Suppression] = (),
+    gate: Gate | None = None,
     timeout: float | None = None,
 ) -> Call[api.ParseJobResponse]:
     """Reads and validates a job. A bad job is no exception: see the reply's diagnostics."""
@@ -52,6 +55,7 @@ def parse_job(
         show_secrets=show_secrets,
         masking=masking,
         suppressions=suppressions,
+        gate=gate,
     )
     return Call("ParseJob", request, timeout)
 
@@ -69,6 +73,10 @@ def plan_update(
     suppressions: Iterable[Suppression] = (),
     submission: Submission | None = None,
     consul: ConsulKnowledge | None = None,
+    gate: Gate | None = None,
+    other_jobs: Iterable[JobInput | Job] = (),
+    assumptions: Iterable[Assumption] = (),
+    not_checked: Iterable[NotChecked] = (),
     timeout: float | None = None,
 ) -> Call[api.PlanUpdateResponse]:
     """What Nomad will do. With no `current` the job is new; with no `desired` it is stopped."""
@@ -84,6 +92,10 @@ def plan_update(
         suppressions=suppressions,
         submission=submission,
         consul=consul,
+        gate=gate,
+        other_jobs=filter(None, map(_input, other_jobs)),
+        assumptions=assumptions,
+        not_checked=not_checked,
     )
     return Call("PlanUpdate", request, timeout)
 
@@ -141,6 +153,7 @@ def audit_registrations(
     show_secrets: bool = False,
     masking: Masking | None = None,
     render: RenderOptions | None = None,
+    gate: Gate | None = None,
     timeout: float | None = None,
 ) -> Call[audit.AuditRegistrationsResponse]:
     """What Consul holds and should not, lacks, or holds with old values."""
@@ -156,6 +169,7 @@ def audit_registrations(
         show_secrets=show_secrets,
         masking=masking,
         render=render,
+        gate=gate,
     )
     return Call("AuditRegistrations", request, timeout)
 
@@ -173,11 +187,14 @@ def get_version(*, timeout: float | None = None) -> Call[api.GetVersionResponse]
 
 
 def fleet_requests(
-    files: Iterable[FleetFile], options: FleetOptions | None
+    files: Iterable[FleetFile], options: FleetOptions | None, notes: api.FleetNotes | None
 ) -> list[api.PlanFleetRequest]:
     """A list, so that the call can be tried again, and a failing iterable fails in its caller."""
-    first = [] if options is None else [api.PlanFleetRequest(options=options)]
-    return first + [api.PlanFleetRequest(file=file) for file in files]
+    requests = [] if options is None else [api.PlanFleetRequest(options=options)]
+    requests += [api.PlanFleetRequest(file=file) for file in files]
+    if notes is not None:
+        requests.append(api.PlanFleetRequest(notes=notes))
+    return requests
 
 
 def _input(job: JobInput | Job | None) -> JobInput | None:

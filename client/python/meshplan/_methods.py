@@ -11,7 +11,7 @@ from meshplan._confinement import Bounds, ConfinedFolder
 from meshplan._files import StrPath, gather_files, load_job
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import JobInput
-from meshplan.v1.plan_service_pb2 import PlanFleetResponse
+from meshplan.v1.plan_service_pb2 import FleetNotes, PlanFleetResponse
 
 _P = ParamSpec("_P")
 _Reply = TypeVar("_Reply")
@@ -40,10 +40,11 @@ class Methods(ABC):
         files: Iterable[FleetFile],
         *,
         options: FleetOptions | None = None,
+        notes: FleetNotes | None = None,
         timeout: float | None = None,
     ) -> Iterator[PlanFleetResponse]:
         """Plans many jobs. The last reply has the summary; a bad job is a reply, not an error."""
-        requests = _calls.fleet_requests(files, options)
+        requests = _calls.fleet_requests(files, options, notes)
         replies: Iterator[PlanFleetResponse] = self.call("PlanFleet", requests, timeout=timeout)
         return replies
 

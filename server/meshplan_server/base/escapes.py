@@ -30,7 +30,11 @@ class Alignment:
         self._start = start if spelling[start:end] == text else None
         self._in_text, self._in_spelling = array("L"), array("L")
         if self._start is None:
-            units = "|".join([*[_BACKSLASH] * backslashes, *[_DOUBLED] * doubling, r"\S"])
+            units = r"\S"
+            if doubling:
+                units = f"{_DOUBLED}|{units}"
+            if backslashes:
+                units = f"{_BACKSLASH}|{units}"
             self._in_text.extend(found.start() for found in re.finditer(r"\S", text))
             self._in_spelling.extend(_visible(re.compile(units).finditer(spelling, start, end)))
 

@@ -1,5 +1,6 @@
 """Finds the word that a misspelt one was meant to be."""
 
+import difflib
 from collections.abc import Iterable
 from itertools import islice
 
@@ -27,8 +28,6 @@ def suggest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` is most likely a misspelling of, if any is close."""
     if len(word) > _LONGEST_NAME:
         return None
-    import difflib
-
     short = (choice for choice in islice(choices, _MOST_CHOICES) if len(choice) <= _LONGEST_NAME)
     by_lower_case = {choice.lower(): choice for choice in short}
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)

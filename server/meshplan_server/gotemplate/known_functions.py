@@ -1,6 +1,7 @@
 """What common functions give for known arguments. Where there is any doubt, they do not answer."""
 
 import binascii
+import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -46,7 +47,9 @@ def _print(*values: object) -> str:
     """Go puts a space between two values if neither is a string."""
     pairs = zip(("", *values), values, strict=False)
     return "".join(
-        " " * (not isinstance(before, str) and not isinstance(value, str)) + written(value)
+        written(value)
+        if isinstance(before, str) or isinstance(value, str)
+        else f" {written(value)}"
         for before, value in pairs
     )
 
@@ -78,8 +81,6 @@ def _regex_replace_all(pattern: str, replacement: str, text: str) -> str:
 
 
 def _sha256_hex(text: str) -> str:
-    import hashlib
-
     return hashlib.sha256(text.encode()).hexdigest()
 
 

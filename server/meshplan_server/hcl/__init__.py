@@ -7,7 +7,7 @@ fields, `Body.attributes` for a map, and `Body.free_form` for a driver's configu
 from .bodies import Attribute, Block, Body
 from .conversion import to_bool, to_int, to_string
 from .document import Document, load
-from .files import Files, glob_matches
+from .files import Files
 from .plain import Plain, to_int_list, to_plain, to_string_list, to_string_map
 from .problems import HclError
 from .values import Value, describe
@@ -22,7 +22,6 @@ __all__ = [
     "Plain",
     "Value",
     "describe",
-    "glob_matches",
     "load",
     "to_bool",
     "to_int",

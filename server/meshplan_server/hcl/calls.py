@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from meshplan_server.base.problems import Problem
 
+from ..base.text import plural
 from . import functions, limits
 from .context import Expression, Scope
 from .conversion import convert, mismatch
@@ -72,8 +73,9 @@ class Call(Expression):
 
     def _check_count(self, given: int, wanted: int, *, or_more: bool = False) -> None:
         if given < wanted or (given > wanted and not or_more):
-            count = f"{'at least ' * or_more}{wanted} argument{'s' * (wanted != 1)}"
-            raise error("invalid-argument", f"{self.name}() takes {count}, not {given}")
+            takes = "takes at least" if or_more else "takes"
+            cause = f"{self.name}() {takes} {plural(wanted, 'argument')}, not {given}"
+            raise error("invalid-argument", cause)
 
     def _call(self, function: Function, arguments: list[Expression], scope: Scope) -> Value:
         context, fixed = scope.context, function.parameters

@@ -71,7 +71,7 @@ class Context(Budget):
 
     @cached_property
     def origins(self) -> Origins:
-        from .origins import Origins  # only a finding inside a text needs it
+        from .origins import Origins  # which imports this module
 
         return Origins(self)
 

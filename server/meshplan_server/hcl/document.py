@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING
 
 from meshplan_server.base.source import Source, Span
 
@@ -12,14 +11,14 @@ from .bodies import Attribute, Block, Body
 from .body_parser import BodyParser
 from .context import Context, Scope
 from .files import Files
+from .json_body import JsonBody
 from .json_parser import JsonParser
+from .local_values import settle_locals
 from .native_body import NativeBody
 from .problems import HclError
+from .stand_ins import StandIns
 from .text import check_text
 from .variables import Variables
-
-if TYPE_CHECKING:
-    from .stand_ins import StandIns
 
 _NOTHING: Mapping[str, str] = MappingProxyType({})
 _STEPS_PER_ITEM = 4  # so that parsing and evaluation cannot each take the whole time allowed
@@ -81,8 +80,6 @@ def load(
     inputs.settle()
     # After an error, the locals would fail for want of the same values.
     if definitions and not context.has_errors:
-        from .local_values import settle_locals
-
         settle_locals(definitions, context)
 
     if not jobs and not context.has_errors:
@@ -101,8 +98,6 @@ def _parse(source: Source, context: Context) -> Body | None:
         check_text(source.text)
         # Nomad looks past spaces for the brace, but not past tabs, line breaks or a BOM.
         if source.text.lstrip(" ").startswith("{"):
-            from .json_body import JsonBody
-
             body = JsonBody(JsonParser(source, context).file(), scope)
         else:
             body = NativeBody(BodyParser(source, context).file(), scope)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterable, Mapping
 
-from .limits import Budget
-
 
 def clean_path(path: str) -> str:
     """The shortest spelling of a path. A leading `~` is a root that `..` does not cancel."""
@@ -15,13 +13,6 @@ def clean_path(path: str) -> str:
         return "~" if rest == "." else f"~/{rest}"
     cleaned = posixpath.normpath(path)
     return cleaned[1:] if cleaned.startswith("//") else cleaned
-
-
-def glob_matches(folder: str, pattern: str, paths: Iterable[str]) -> list[str]:
-    """Those of the paths that `fileset(folder, pattern)` lists. Raises HclError."""
-    from .functions.globs import matching_paths
-
-    return matching_paths(Budget(), folder, pattern, map(clean_path, paths))
 
 
 class Files:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 
 from meshplan_server.base.patterns import any_number_of
@@ -30,8 +31,6 @@ def decode_string(token: str) -> str:
     """The text of a well-formed JSON string. As in Go, half a surrogate pair becomes U+FFFD."""
     if "\\" not in token:
         return token[1:-1]
-    import json
-
     return re.sub("[\ud800-\udfff]", "\ufffd", json.loads(token))
 
 

@@ -142,7 +142,7 @@ class StandIns:
         """A dynamic block is generated at least once, so that an edit to its content shows."""
         guess = collection.guess
         assert guess
-        self._note(dynamic, guess.shown, [guess.recipe] * bool(guess.recipe))
+        self._note(dynamic, guess.shown, [guess.recipe] if guess.recipe else [])
         if isinstance(collection.first, (Series, Keyed)) and collection.first:
             return collection
         one = Object({guess.shown: guess.shown})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 
 from . import limits
 from .problems import error, limit_exceeded
@@ -35,8 +36,6 @@ def normalized(text: str) -> str:
     """The string in Unicode form NFC, which every HCL string is in."""
     if text.isascii():
         return text
-    import unicodedata
-
     if len(text) > limits.COMBINING_MARKS:
         marks = re.sub(_HIDDEN_MARKS, "\u0f71", text)
         # A run of twice the limit covers one of these windows, so most text need not be read.

@@ -1,4 +1,4 @@
-"""What is known of Nomad's JSON outside its reader, which a plan of HCL files does not load."""
+"""Facts about Nomad's JSON that its reader shares with other modules."""
 
 import enum
 import re

@@ -2,7 +2,6 @@
 
 import codecs
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING, Assumption
 from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput
@@ -12,14 +11,12 @@ from meshplan_server.base.encoding import REPLACEMENT, DecodedFile
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
 from meshplan_server.hcl.context import Context
-from meshplan_server.jobspec import from_hcl, limits
+from meshplan_server.jobspec import from_hcl, from_json, limits
 from meshplan_server.jobspec.json_marks import Trace, looks_like_json
 from meshplan_server.jobspec.positions import Nowhere, Positions
+from meshplan_server.jobspec.unknowns import Unknowns
 from meshplan_server.nomad.services import restore_namespaces
 from meshplan_server.schema.paths import ROOT, Path
-
-if TYPE_CHECKING:
-    from meshplan_server.jobspec.unknowns import Unknowns
 
 
 @dataclass
@@ -33,7 +30,7 @@ class WrittenJob:
     is_api_json: bool = False
     has_volatile_values: bool = False
     traces: set[Trace] = field(default_factory=set)
-    unknowns: "Unknowns | None" = None  # set if the job was read with stand-ins
+    unknowns: Unknowns | None = None  # set if the job was read with stand-ins
     inputs: Context | None = None  # the variables, locals and calls of an HCL file
     assumptions: list[Assumption] = field(default_factory=list)
     file: JobFile | None = None  # what it was read from, unless it was given as a typed job
@@ -96,13 +93,9 @@ def _read_file(
     decoded.append(_decode(file, written))
     source, document = decoded[0].source, None
     if file.HasField("stand_ins"):
-        from meshplan_server.jobspec import unknowns
-
-        written.unknowns = unknowns.Unknowns(file.stand_ins)
+        written.unknowns = Unknowns(file.stand_ins)
         source = written.unknowns.stand_ins.fill_in(source)
     if looks_like_json(source.text):
-        from meshplan_server.jobspec import from_json
-
         document = from_json.load(source)
         if decoded[0].data.startswith(codecs.BOM_UTF8):
             cause = "the file starts with a byte order mark, which Nomad refuses in JSON"

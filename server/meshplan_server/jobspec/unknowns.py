@@ -12,6 +12,7 @@ from meshplan.v1 import input_pb2
 from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan_server.base.problems import FileProblem
 from meshplan_server.base.source import Span
+from meshplan_server.base.text import first_few
 from meshplan_server.hcl.stand_ins import StandIns
 from meshplan_server.jobspec.positions import Place
 from meshplan_server.schema.paths import ROOT, Path, Steps
@@ -196,10 +197,10 @@ class Unknowns:
 
 def in_words(used: input_pb2.StandIns) -> str:
     names = [f"var.{name}" for name in used.variables] + [f"file {path}" for path in used.files]
-    if len(names) > _MOST_NAMES:
-        names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1} more"]
-    names += [f"the {used.template} template's placeholders"] * bool(used.template)
-    return f"not known, and the same on both sides: {', '.join(names)}"
+    parts = [first_few(names, _MOST_NAMES)] if names else []
+    if used.template:
+        parts.append(f"the {used.template} template's placeholders")
+    return f"not known, and the same on both sides: {', '.join(parts)}"
 
 
 def _shares_its_anchor(place: Place) -> bool:

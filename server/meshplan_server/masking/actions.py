@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from meshplan_server.gotemplate.errors import TemplateError
+from meshplan_server.gotemplate.lexer import Lexer, Tokens
+from meshplan_server.gotemplate.lookups import LOOKUPS
 from meshplan_server.masking.spans import Span
 
 # Beside the lookups, these functions take a key or a format as their first string.
@@ -21,10 +24,6 @@ def actions(text: str, left: str = "", right: str = "") -> Iterator[Action]:
     left, right = left or "{{", right or "}}"
     if left not in text:
         return
-    from meshplan_server.gotemplate.errors import TemplateError
-    from meshplan_server.gotemplate.lexer import Lexer, Tokens
-    from meshplan_server.gotemplate.lookups import LOOKUPS
-
     try:
         for piece in Lexer(text, left, right).pieces():
             if not isinstance(piece, Tokens):

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from meshplan.options.v1.options_pb2 import SENSITIVITY_SECRET
+from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.text import MASK
+from meshplan_server.hcl.context import Context
 from meshplan_server.masking.fields import FieldWalk, texts_in
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
 from meshplan_server.masking.names import Part, Rank
 from meshplan_server.masking.structure import Structure, is_image
 from meshplan_server.schema.values import Plain
-
-if TYPE_CHECKING:
-    from meshplan.v1.job_pb2 import Job
-    from meshplan_server.hcl.context import Context
 
 _Secret = tuple[str, bool]  # with whether it is certain to be one
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from urllib.parse import quote
 
 from meshplan_server.masking.spans import Span
 from meshplan_server.registrations.entry import URL_PATH_CHARACTERS
@@ -25,8 +26,6 @@ class KnownSecrets:
         """In each spelling that a message or a URL may give it, and line by line."""
         spellings = {secret}
         if not secret.isalnum():
-            from urllib.parse import quote  # slow to import
-
             data = secret.encode(errors="replace")
             spellings |= {json.dumps(secret, ensure_ascii=flag)[1:-1] for flag in (False, True)}
             spellings |= {quote(data, safe=safe) for safe in ("", URL_PATH_CHARACTERS)}

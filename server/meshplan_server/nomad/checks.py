@@ -1,5 +1,6 @@
 """A check's fields as the client reads them, and the IDs that it makes of them."""
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -36,8 +37,6 @@ def check_identity(check: Check, fill: Fill = str) -> str:
 
 
 def check_digest(owner: str, identity: str, target: Target) -> str:
-    import hashlib  # loading OpenSSL takes as long as a plan, and most plans hash nothing
-
     algorithm = hashlib.sha256 if target.has(Trait.CHECK_HASH_IS_SHA256) else hashlib.sha1
     return algorithm((owner + identity).encode(), usedforsecurity=False).hexdigest()
 

@@ -71,8 +71,6 @@ class Trait(enum.Enum):
         trait._value_, trait.releases = len(cls.__members__), releases
         return trait
 
-    __hash__ = object.__hash__  # an enum's own is written in Python, and a plan asks often
-
     # Reading and export
     READS_EXPOSE_AS_STORED = "1.3.10-1.4.0 1.4.5-"
     ERROR_MESSAGE_IS_A_SENTENCE = "-2.0.5"

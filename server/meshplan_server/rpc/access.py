@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from meshplan._text import decoded_text
 from meshplan_server.api.token_files import tokens_in
+from meshplan_server.rpc import certificates
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.settings import Settings, StartError
 
@@ -42,8 +43,6 @@ def read_access(settings: Settings) -> Access:
         _token_digests(settings.token_file) if settings.token_file else (),
     )
     if settings.tls_cert:
-        from meshplan_server.rpc import certificates
-
         certificates.check_pair(access.certificate, access.key, settings)
         if settings.tls_client_ca:
             certificates.check_authorities(access.client_authority, settings.tls_client_ca)
@@ -64,9 +63,7 @@ def reread_access(settings: Settings, log: Log) -> Access | None:
 def warn_of_dates(access: Access, log: Log) -> None:
     """No refusal, since it may be this machine's clock that is wrong."""
     if access.certificate:
-        from meshplan_server.rpc.certificates import validity
-
-        (start, end), now = validity(access.certificate), datetime.now(UTC)
+        (start, end), now = certificates.validity(access.certificate), datetime.now(UTC)
         if now > end:
             log.write("warning", "certificate-expired", not_after=end.isoformat())
         elif now < start:

@@ -7,6 +7,7 @@ from meshplan_server.rpc.access import read_access, reread_access, warn_of_dates
 from meshplan_server.rpc.counters import Counters
 from meshplan_server.rpc.listening import reserve, resolve
 from meshplan_server.rpc.logs import Log
+from meshplan_server.rpc.metrics import serve_metrics
 from meshplan_server.rpc.settings import Settings, StartError
 from meshplan_server.rpc.supervisor import Supervisor
 from meshplan_server.rpc.worker import Orders, Signals, serving
@@ -27,8 +28,6 @@ def serve(settings: Settings) -> None:
         rows = supervisor.rows if supervisor else [Counters()]
         metrics_address = None
         if settings.metrics_listen:
-            from meshplan_server.rpc.metrics import serve_metrics
-
             worker_status = supervisor.worker_status if supervisor else lambda: ([os.getpid()], 0)
             metrics_address = serve_metrics(settings.metrics_listen, rows, worker_status, held)
 

@@ -59,7 +59,7 @@ def message(total: int) -> Duration:
 def text(duration: Duration) -> str:
     """Writes "1m30s", "1.5s" or "250ms". Check IDs are hashed from this exact form."""
     total = nanoseconds(duration)
-    sign, total = "-" * (total < 0), abs(total)
+    sign, total = "-" if total < 0 else "", abs(total)
     if 0 < total < SECOND:
         unit = "ms" if total >= 10**6 else "\N{MICRO SIGN}s" if total >= 10**3 else "ns"
         return sign + _decimal(total, _UNITS[unit]) + unit

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import chain
 
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.problems import Problem
@@ -38,23 +37,20 @@ class TaskStartup:
 
     @cached_property
     def config_texts(self) -> list[ConfigText]:
-        computes = not self._is_stock and (b"${" in self.data or b"%{" in self.data)
-        return references.config_texts(self.task, self.at) if computes else []
+        return [] if self._is_stock else references.config_texts(self.task, self.at)
 
     @cached_property
     def unknown_variables(self) -> list[Unknown]:
         if self._is_stock:
             return []
         task, at, variables = self.task, self.at, self.variables
-        found = list(references.in_config(self.config_texts, variables))
-        if references.may_be_unknown(self.data, variables, in_env=True):
-            found += references.in_texts(texts.of_env(task, at), variables, in_env=True)
-        if (task.services or task.artifacts) and references.may_be_unknown(self.data, variables):
-            others = chain(texts.of_services(task, at), texts.of_artifacts(task, at))
-            found += references.in_texts(others, variables)
-        if task.templates:
-            found += references.in_templates(self.side, task, at, variables)
-        return found
+        return [
+            *references.in_config(self.config_texts, variables),
+            *references.in_texts(texts.of_env(task, at), variables, in_env=True),
+            *references.in_texts(texts.of_services(task, at), variables),
+            *references.in_texts(texts.of_artifacts(task, at), variables),
+            *references.in_templates(self.side, task, at, variables),
+        ]
 
     def _resolve(self, text: str) -> str | None:
         return references.resolve(text, self.variables)
@@ -79,21 +75,14 @@ class GroupStartup:
 
     @cached_property
     def unknown_variables(self) -> list[Unknown]:
-        """In its services, and then in its tasks."""
-        side = self.side
-        found: list[Unknown] = []
-        data = b"".join([service.SerializeToString() for service in self.group.services])
-        variables = Variables(side)
-        if references.may_be_unknown(data, variables):
-            # A script check is filled in from the variables of the task that it runs in.
-            own = [
-                one for one in texts.of_services(self.group, self.at) if not self._is_script(one)
-            ]
-            found += references.in_texts(own, variables)
-        if b"script" in data and b"${" in data:
-            for task in self.tasks:
-                scripts = texts.of_group_script_checks(side, task.task)
-                found += references.in_texts(scripts, task.variables)
+        """The variables that nothing sets, in the group's services and then in its tasks."""
+        in_services = texts.of_services(self.group, self.at)
+        own = [text for text in in_services if not self._is_script(text)]
+        found = list(references.in_texts(own, Variables(self.side)))
+        # A script check is filled in from the variables of the task that it runs in.
+        for task in self.tasks:
+            scripts = texts.of_group_script_checks(self.side, task.task)
+            found += references.in_texts(scripts, task.variables)
         return found + [one for task in self.tasks for one in task.unknown_variables]
 
     def _is_script(self, text: texts.Text) -> bool:

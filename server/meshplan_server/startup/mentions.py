@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task, Template
+from meshplan_server import gotemplate
 from meshplan_server.base.text import quote
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.startup import texts
@@ -55,8 +56,6 @@ def _in(*sources: Iterable[texts.Text]) -> Iterator[Mention]:
 
 def _in_template(side: GroupVersion, template: Template) -> Iterator[Mention]:
     """Its literal text counts too, since that may be a script."""
-    from meshplan_server import gotemplate
-
     tree, where = side.parsed(template), f"template {quote(template.destination)}"
     if not isinstance(tree, gotemplate.Template):
         return

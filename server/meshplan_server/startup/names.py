@@ -132,6 +132,8 @@ def _of_the_task(side: GroupVersion, task: Task) -> Iterator[str]:
     if task.HasField("csi_plugin"):
         yield "CSI_ENDPOINT"
     tokens = [f"NOMAD_TOKEN_{one.name}" for one in task.identities if one.env]
-    yield from (tokens := tokens + ["NOMAD_TOKEN"] * task.identity.env)
+    if task.identity.env:
+        tokens.append("NOMAD_TOKEN")
+    yield from tokens
     if tokens and side.target.has(Trait.UNIX_ADDRESS_VARIABLE):
         yield "NOMAD_UNIX_ADDR"

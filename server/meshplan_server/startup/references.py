@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task
+from meshplan_server import gotemplate
 from meshplan_server.base.text import quote
 from meshplan_server.hcl import HclError
 from meshplan_server.hcl.client_text import ClientText, Name, parse_client_text
@@ -53,9 +54,8 @@ class ConfigText(NamedTuple):
 
 
 def config_texts(task: Task, at: Path) -> list[ConfigText]:
-    """Those that the client computes."""
-    keys = {key for key, value in task.config.items() if b"{" in value.SerializeToString()}
-    written = texts.of_config(task, at, keys) if keys else ()
+    """The strings of a task's `config` that hold an expression for the client to evaluate."""
+    written = texts.of_config(task, at)
     computed = (one for one in written if "${" in one.text or "%{" in one.text)
     return [ConfigText(one, _parsed(one.text)) for one in computed]
 
@@ -84,12 +84,6 @@ def in_config(config: Iterable[ConfigText], variables: Variables) -> Iterator[Un
                 yield Unknown(_spelt(name), where, at, outcome, variables)
 
 
-def may_be_unknown(data: bytes, variables: Variables, *, in_env: bool = False) -> bool:
-    """Whether `in_texts` could find anything in a serialized block, which is quicker to search."""
-    names = set(REFERENCE.findall(data.decode("latin-1"))) if b"${" in data else ()
-    return any(variables.presence(name, in_env=in_env) is Presence.UNSET for name in names)
-
-
 def in_texts(
     given: Iterable[Text], variables: Variables, *, in_env: bool = False
 ) -> Iterator[Unknown]:
@@ -106,8 +100,6 @@ def in_texts(
 def in_templates(
     side: GroupVersion, task: Task, at: Path, variables: Variables
 ) -> Iterator[Unknown]:
-    from meshplan_server import gotemplate
-
     for index, template in enumerate(task.templates):
         tree = side.parsed(template)
         for read in gotemplate.reads(tree) if isinstance(tree, gotemplate.Template) else ():

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task, Template
+from meshplan_server import gotemplate
 from meshplan_server.base.text import quote
 from meshplan_server.plan.group_version import GroupVersion, ParsedTemplate
 from meshplan_server.schema.paths import Path
-
-if TYPE_CHECKING:
-    from meshplan_server import gotemplate
 
 
 class Fault(NamedTuple):
@@ -31,11 +29,8 @@ class TaskTemplate(NamedTuple):
 
     @property
     def parsed(self) -> ParsedTemplate | None:
-        """None for plain text in which no check has anything to find, which spares the parser."""
-        block, data = self.block, self.block.data
-        marks = (block.left_delimiter or "{{", "{{", "[[", "${")
-        matters = data and (block.env or any(mark in data for mark in marks))
-        return self.side.parsed(block) if matters else None
+        """The template's tree, or why it has none. None if its text is not in the job."""
+        return self.side.parsed(self.block) if self.block.data else None
 
     @property
     def tree(self) -> gotemplate.Template | None:
@@ -44,11 +39,7 @@ class TaskTemplate(NamedTuple):
 
     @property
     def reads(self) -> Sequence[gotemplate.Read]:
-        if not (tree := self.tree):
-            return ()
-        from meshplan_server import gotemplate
-
-        return gotemplate.reads(tree)
+        return gotemplate.reads(self.tree) if self.tree else ()
 
     def fault(
         self, place: int | str, what: str, fix: str, *details: str, severity: int = 0

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task
+from meshplan_server import gotemplate
 from meshplan_server.base.remembered import remembered
 from meshplan_server.nomad import mesh
 from meshplan_server.nomad.job_types import launches_children
@@ -110,8 +111,6 @@ class Variables:
         templates = [one for one in self._task.templates if one.env] if self._task else []
         if not templates:
             return _FromTemplates(frozenset(), False)
-        from meshplan_server import gotemplate
-
         trees = [self._side.parsed(one) for one in templates if not one.source]
         files = [gotemplate.env_file(one) for one in trees if isinstance(one, gotemplate.Template)]
         has_others = len(files) < len(templates) or any(one.sets_unknown_names for one in files)

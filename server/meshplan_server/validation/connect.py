@@ -7,6 +7,7 @@ from meshplan_server.nomad.ports import is_reserved
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
 from meshplan_server.validation import formats
+from meshplan_server.validation.gateway import check_gateway
 from meshplan_server.validation.report import (
     CONFLICT,
     INVALID,
@@ -57,8 +58,6 @@ def check_mesh(report: Report, scope: GroupScope) -> None:
         elif connect.native:
             _check_native(report, scope, service, service_at)
         elif has_gateway:
-            from meshplan_server.validation.gateway import check_gateway
-
             _check_network(report, scope, at.child("gateway"), "a gateway", ("bridge", "host"))
             check_gateway(report, connect.gateway, at.child("gateway"))
 

@@ -1,5 +1,6 @@
 """Whether text is in a format that Nomad reads, by the rules of the Go libraries that it uses."""
 
+import ipaddress
 import posixpath
 import re
 
@@ -92,8 +93,6 @@ def _is_authority(text: str) -> bool:
 
 def is_network(text: str) -> bool:
     """An address and a prefix length, as in 10.0.0.0/8."""
-    import ipaddress
-
     if not re.fullmatch(r"[0-9A-Fa-f:.]+/(?:0|[1-9][0-9]{0,2})", text):
         return False
     try:

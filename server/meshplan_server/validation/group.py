@@ -1,11 +1,13 @@
 """The rules for a group."""
 
+from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.validation import credentials, disconnect, placement, policies
 from meshplan_server.validation.network import check_networks
 from meshplan_server.validation.report import CONFLICT, INVALID_NAME, MISSING, Report, named
 from meshplan_server.validation.scope import GroupScope
 from meshplan_server.validation.service import check_services
 from meshplan_server.validation.task import check_task
+from meshplan_server.validation.volumes import check_volumes
 
 _SMALLEST_DISK = 10
 
@@ -23,7 +25,7 @@ def check_group(report: Report, scope: GroupScope) -> None:
         report.lasts(at, "shutdown_delay", group.shutdown_delay)
     if group.HasField("max_run_duration"):
         report.lasts(at, "max_run_duration", group.max_run_duration, 1)
-        if report.job_type not in ("batch", "sysbatch"):
+        if not is_batch(report.job):
             report.not_for_job_type(at.child("max_run_duration"), "max_run_duration")
     # The constraints that the server adds come last, and are sound.
     placement.check_constraints(report, scope.written.constraints, at)
@@ -32,10 +34,7 @@ def check_group(report: Report, scope: GroupScope) -> None:
     disconnect.check_disconnect(report, scope)
     if group.HasField("consul"):
         credentials.check_cluster(report, "Consul", group.consul.cluster, at.child("consul"))
-    if group.volumes:
-        from meshplan_server.validation.volumes import check_volumes
-
-        check_volumes(report, group, at)
+    check_volumes(report, group, at)
     check_networks(report, scope)
     check_services(report, scope)
     _check_tasks(report, scope)

@@ -10,6 +10,7 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import ROOT, Path
 from meshplan_server.validation import launches, placement
 from meshplan_server.validation.group import check_group
+from meshplan_server.validation.message import validate_message
 from meshplan_server.validation.report import (
     IGNORED,
     INVALID,
@@ -31,8 +32,6 @@ _LONGEST_DESCRIPTION = 1000
 def validate(admitted: AdmittedJob) -> Iterator[Problem[Path]]:
     """Every reason for which the target would refuse the job, and a few warnings."""
     if isinstance(admitted.written.positions, Nowhere):
-        from meshplan_server.validation.message import validate_message
-
         yield from validate_message(admitted.written.job)
     report = Report(admitted)
     job = report.job

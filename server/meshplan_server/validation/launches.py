@@ -1,23 +1,25 @@
 """The rules for jobs that launch other jobs: `periodic` and `parameterized`."""
 
 import functools
+from importlib import resources
 
 from meshplan.v1.job_pb2 import Parameterized, Periodic
+from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.schema.paths import ROOT, Path
+from meshplan_server.validation import cron
 from meshplan_server.validation.report import CONFLICT, INVALID, MISSING, Report, named
 
-_BATCH_TYPES = ("batch", "sysbatch")
 _MAKE_IT_BATCH = 'set the job\'s type to "batch" or "sysbatch"'
 
 
 def check_launches(report: Report) -> None:
     job = report.job
     if job.HasField("periodic") and job.periodic.enabled:
-        if report.job_type not in _BATCH_TYPES:
+        if not is_batch(report.job):
             report.not_for_job_type(ROOT.child("periodic"), "a periodic block", _MAKE_IT_BATCH)
         _check_periodic(report, job.periodic, ROOT.child("periodic"))
     if job.HasField("parameterized"):
-        if report.job_type not in _BATCH_TYPES:
+        if not is_batch(report.job):
             report.not_for_job_type(
                 ROOT.child("parameterized"), "a parameterized block", _MAKE_IT_BATCH
             )
@@ -41,8 +43,6 @@ def _check_periodic(report: Report, periodic: Periodic, at: Path) -> None:
 
 
 def _check_schedules(report: Report, periodic: Periodic, at: Path) -> None:
-    from meshplan_server.validation import cron
-
     schedules: list[tuple[Path, str]] = [(at.child("cron"), periodic.cron)] if periodic.cron else []
     schedules += [(at.child("crons", index), text) for index, text in enumerate(periodic.crons)]
     is_active = not (report.job.stop or report.job.HasField("parameterized"))
@@ -63,8 +63,6 @@ def _check_time_zone(report: Report, name: str, path: Path) -> None:
 @functools.cache
 def _time_zones() -> dict[str, None]:
     """From the tzdata package and not the system, so that every host gives the same answer."""
-    from importlib import resources
-
     return dict.fromkeys(resources.files("tzdata").joinpath("zones").read_text().split())
 
 

@@ -19,6 +19,7 @@ from meshplan_server.validation.report import (
     time_text,
 )
 from meshplan_server.validation.scope import GroupScope
+from meshplan_server.validation.volumes import check_csi_plugin, check_mounts
 
 _TASK_NAME = NameRule(re.compile(r"[^/\\\0]+"), "a name with no slash, backslash or null in it")
 _ACTION_NAME = NameRule(re.compile(r"[^\0\t\n\f\r ]{1,128}"), "1 to 128 characters and no spaces")
@@ -38,10 +39,7 @@ def check_task(report: Report, scope: GroupScope, task: Task, index: int) -> Non
     resources.check_logs(report, scope, task.logs, at.child("logs"))
     if task.HasField("lifecycle"):
         report.one_of(at.child("lifecycle"), "hook", task.lifecycle.hook, _HOOKS)
-    if task.volume_mounts:
-        from meshplan_server.validation.volumes import check_mounts
-
-        check_mounts(report, scope, task.volume_mounts, at)
+    check_mounts(report, scope, task.volume_mounts, at)
     credentials.check_identities(report, task, at)
     if index < len(scope.written.tasks):
         _check_written_task(report, scope, task, scope.written.tasks[index], at)
@@ -61,8 +59,6 @@ def _check_written_task(
     if task.actions:
         _check_actions(report, task, at)
     if task.HasField("csi_plugin"):
-        from meshplan_server.validation.volumes import check_csi_plugin
-
         check_csi_plugin(report, task.csi_plugin, at.child("csi_plugin"))
     if task.schedule.HasField("cron"):  # without one, Nomad drops the schedule
         _check_schedule(report, task.schedule, at.child("schedule"))

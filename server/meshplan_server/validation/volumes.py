@@ -6,6 +6,7 @@ from meshplan.v1.common_pb2 import VolumeMount
 from meshplan.v1.group_pb2 import Group, Volume
 from meshplan.v1.task_pb2 import CsiPlugin
 from meshplan_server.base.advice import NO_CANARY
+from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
 from meshplan_server.validation import formats
@@ -35,7 +36,7 @@ def check_volumes(report: Report, group: Group, at: Path) -> None:
 
 
 def _check_per_alloc(report: Report, group: Group, volume: Volume, path: Path) -> None:
-    if report.job_type in ("system", "sysbatch") and report.has(Trait.SYSTEM_REFUSES_PER_ALLOC):
+    if runs_on_every_node(report.job) and report.has(Trait.SYSTEM_REFUSES_PER_ALLOC):
         report.not_for_job_type(path, "a per_alloc volume")
     if group.update.canary > 0:
         cause = "a canary would need the same per_alloc volume as the allocation that it replaces"

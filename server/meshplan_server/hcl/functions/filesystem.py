@@ -14,6 +14,7 @@ from ..text import normalized
 from ..types import STRING
 from ..values import Set
 from . import Function, invalid
+from .globs import matching_paths, relative_path
 
 _LONGEST_PATH = 4096
 
@@ -70,8 +71,6 @@ def fileexists(context: Context, path: str) -> bool:
 
 
 def fileset(context: Context, folder: str, pattern: str) -> Set:
-    from .globs import matching_paths, relative_path
-
     paths = _files(context, folder + pattern).candidates(folder or ".", pattern)
     found = matching_paths(context, folder, pattern, paths)
     return make_set([normalized(relative_path(path, folder)) for path in found], STRING, context)

@@ -13,6 +13,7 @@ from meshplan_server.hcl import HclError, numbers
 from meshplan_server.nomad.versions import HOW_FAR_KNOWN, NEWEST, Version
 from meshplan_server.schema.paths import Path, Steps
 from meshplan_server.schema.values import Plain
+from meshplan_server.startup.drivers import hints
 from meshplan_server.startup.drivers.schemas import PLUGINS, Key, Kind, Schema
 from meshplan_server.startup.drivers.subject import INVALID_CONFIG, Setting, Settings, Subject
 
@@ -130,8 +131,6 @@ class Decoder:
 
     def _mismatch(self, at: Steps, value: Plain, kind: Kind, inside: Schema | None = None) -> None:
         """Names the type and never the value, which may be a secret."""
-        from meshplan_server.startup.drivers import hints
-
         title, wanted = _title(at), kind.value
         if kind is Kind.STRING and type(at[-1]) is int:
             title = f"each item of {title}"
@@ -143,8 +142,6 @@ class Decoder:
     def _unknown_key(self, at: Steps, name: str, schema: Schema) -> None:
         if len(self.problems) >= _MOST_PROBLEMS:  # looking for a near spelling is slow
             return
-        from meshplan_server.startup.drivers import hints
-
         driver, version = self._subject.task.driver, self._subject.version
         place = f"in {_title(at[:-1])}" if len(at) > 2 else "in its config"
         if key := schema.get(name):

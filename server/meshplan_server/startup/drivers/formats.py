@@ -1,5 +1,6 @@
 """The forms of the strings that drivers parse."""
 
+import ipaddress
 import re
 
 from meshplan_server.base.patterns import any_number_of
@@ -43,8 +44,6 @@ def is_duration(text: str) -> bool:
 
 
 def is_ip_address(text: str, zone: bool = False) -> bool:
-    import ipaddress  # few tasks need it
-
     try:
         ipaddress.ip_address(text)
     except ValueError:
