@@ -1,1 +1,1 @@
-"""What every stage shares: problems, source positions, spelling and wildcards."""
+"""What every stage shares, such as problems, source positions, wording and cancellation."""

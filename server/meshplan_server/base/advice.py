@@ -1,7 +1,7 @@
-"""The words of advice that can cost a group its data, and what a group has at stake.
+"""The phrases of advice that can cost a group its data, and what a group has at stake.
 
 A check that cannot see a whole group or job words its fix with these phrases.
-`findings/remedies/costs.py` finds them there, and adds what following them would cost.
+`findings/remedies/costs.py` looks for them in the fix, and adds what following them would cost.
 """
 
 from typing import NamedTuple

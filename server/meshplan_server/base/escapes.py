@@ -1,4 +1,4 @@
-"""Where each character of a text is in the spelling that it was decoded from."""
+"""Maps a position in a decoded string back to the source, where it is written with escapes."""
 
 import re
 from array import array
@@ -14,7 +14,11 @@ _WORD = r"[\w$.]{1,64}|\S|"
 
 
 class Alignment:
-    """Indents and trim markers remove only white space, so all else is paired off in order."""
+    """Pairs each character of a decoded text with its place in the source's spelling of it.
+
+    Heredoc indents and trim markers remove only white space, so the other characters are paired in
+    order.
+    """
 
     def __init__(
         self,
@@ -39,7 +43,10 @@ class Alignment:
             self._in_spelling.extend(_visible(re.compile(units).finditer(spelling, start, end)))
 
     def position(self, offset: int) -> int | None:
-        """For white space it may be that of the next character. None if the two do not pair off."""
+        """The offset in the spelling of a character of the text, or None if it is not known.
+
+        For white space it may be the offset of the next character.
+        """
         if self._start is not None:
             return self._start + offset
         count = len(self._in_text)

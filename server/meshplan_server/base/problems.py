@@ -11,7 +11,7 @@ _Place = TypeVar("_Place", bound=Span | tuple[str | int, ...] | None, covariant=
 
 
 class Problem(NamedTuple, Generic[_Place]):
-    """Its place is a span while a file is read, and a path once there is a job."""
+    """An error or warning. `at` is a span while a file is read, and a path once there is a job."""
 
     code: str
     at: _Place
@@ -29,7 +29,7 @@ FileProblem: TypeAlias = Problem[Span | None]
 
 
 def bad_input(request_field: str, code: str, message: str, fix: str = "") -> InvalidInputError:
-    """For a problem that has no place in a file."""
+    """The error for a mistake in a field of the request, which has no place in a file."""
     diagnostic = Diagnostic(
         severity=SEVERITY_ERROR, code=code, message=message, fix=fix, input=request_field
     )

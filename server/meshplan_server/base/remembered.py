@@ -1,4 +1,4 @@
-"""Keeps the answer of a function on the object that it is about.
+"""Caches the result of a function on the object that it was called with.
 
 `functools.cached_property` does this for an object's own methods. This is for a function of a later
 stage, which the object's class may not import.
@@ -19,7 +19,7 @@ _Owner = TypeVar("_Owner", bound=_Remembers)
 
 
 def remembered(compute: Callable[[_Owner], _T]) -> Callable[[_Owner], _T]:
-    """The function runs once for each owner. Its answer is freed together with the owner."""
+    """Makes a function run once for each owner. Its result is freed together with the owner."""
 
     def answer(owner: _Owner) -> _T:
         if compute not in (answers := owner.answers):

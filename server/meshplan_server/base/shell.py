@@ -1,10 +1,10 @@
-"""Quoting for the commands that are printed. None is ever run."""
+"""Quotes words for the shell commands that meshplan prints. It never runs them."""
 
 import shlex
 
 
 def word(text: str) -> str:
-    """One word for the shell, with nothing in it that a terminal would act on."""
+    """Quotes a text as one word of the shell, escaping whatever a terminal would act on."""
     if text.isprintable():
         return shlex.quote(text)
     escaped = "".join(f"\\{byte:03o}" for byte in text.encode())

@@ -12,13 +12,13 @@ _MOST_GUESSES = 20
 
 
 class Guesses:
-    """A guess reads hundreds of choices, so of very many mistakes only the first get one."""
+    """Limits how many mistakes get a suggestion, because each compares hundreds of choices."""
 
     def __init__(self) -> None:
         self._allowed: set[object] = set()
 
     def allow(self, mistake: object) -> bool:
-        """The answer stays the same for one mistake."""
+        """Whether this mistake may get a suggestion. Asking again gives the same answer."""
         if len(self._allowed) < _MOST_GUESSES:
             self._allowed.add(mistake)
         return mistake in self._allowed

@@ -1,4 +1,4 @@
-"""How a user's text is put into a sentence, and what stands for a part that is withheld."""
+"""Helpers for the wording of messages, and the text that stands for a withheld value."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Tells a template's actions from its text, and the names that they look up from their values."""
+"""Finds a template's actions, and sorts their strings into names and values that may be secret."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Action(NamedTuple):
 
 
 def actions(text: str, left: str = "", right: str = "") -> Iterator[Action]:
-    """The actions up to the first that cannot be read. The rest counts as text."""
+    """Yields a template's actions, up to the first that cannot be read. The rest counts as text."""
     left, right = left or "{{", right or "}}"
     if left not in text:
         return

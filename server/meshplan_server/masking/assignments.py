@@ -1,7 +1,8 @@
 """Finds each name of a secret in a text, and the value or the section that follows it.
 
-No format is declared, and a template need not be valid in any until it is rendered. So the same few
-rules read YAML, TOML, JSON, HCL, INI, XML, scripts and directives, and in doubt they mask more.
+A template does not declare its format, and need not be valid in any until it is rendered. So the
+same few rules read YAML, TOML, JSON, HCL, INI, XML, scripts and directives. In doubt they mask
+more.
 """
 
 import re
@@ -72,6 +73,7 @@ class Assignments:
             self._arguments(end, rank if starts_line else min(rank, Rank.LIKELY), most)
 
     def _lead(self, start: int) -> str:
+        """The text that stands before an offset on its line."""
         return self._text[max(start - 200, 0) : start].rpartition("\n")[2]
 
     def _value(self, rank: Rank, start: int, lead: str) -> None:
@@ -101,6 +103,7 @@ class Assignments:
                 rank = min(rank, Rank.LIKELY)
 
     def _judge(self, rank: Rank, start: int, end: int) -> None:
+        """Notes the secret part, if any, of a value that stands under a name of this rank."""
         if part := secret_in(self._text[start:end], rank, start):
             self._parts.append(part)
         # Under a `key`, the value may be the name of a secret in its turn.

@@ -4,7 +4,7 @@ from meshplan_server.schema.values import Plain
 
 
 def hidden_edits(before: Plain, after: Plain, shown_before: Plain, shown_after: Plain) -> list[int]:
-    """The rows of `after` that only masking makes look as they did."""
+    """The indexes of the lines or items of `after` that changed, but look the same once masked."""
     rows, shown = _rows(after), _rows(shown_after)
     old_rows, old_shown = _rows(before), _rows(shown_before)
     if len(rows) != len(shown):

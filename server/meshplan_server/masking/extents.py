@@ -1,4 +1,7 @@
-"""How far a value or a section reaches. One that is never closed reaches to the end."""
+"""Finds where a value or a section ends.
+
+One that is never closed reaches to the end of the text.
+"""
 
 import re
 
@@ -23,7 +26,10 @@ _INDENT = re.compile(r"(?m)^([ \t]*+)(?:\x01++[ \t]*+){0,16}([^\s\x01#])")
 
 
 def section(text: str, start: int, lead: str) -> Span:
-    """What is in brackets, or else is indented further than the name that `lead` stands before."""
+    """The span of a section: what is in brackets, or else what is indented further than its name.
+
+    `lead` is what stands on the line before the name.
+    """
     if text[start : start + 65].lstrip(" \t")[:1] not in ("[", "{"):
         is_yaml = text[max(start - 65, 0) : start].rstrip().endswith(":")
         return start, _outdent(text, start, lead, or_items=is_yaml)
@@ -36,7 +42,7 @@ def section(text: str, start: int, lead: str) -> Span:
 
 
 def value(text: str, start: int, lead: str, *, to_line_end: bool) -> Span:
-    """A value without its quotes. `lead` is what stands on the line before its name."""
+    """The span of a value without its quotes. `lead` is what stands on the line before its name."""
     first = text[start : start + 1]
     if text.startswith(('"""', "'''"), start):
         return until(text, first * 3, start + 3)
@@ -62,7 +68,10 @@ def until(text: str, closer: str, start: int) -> Span:
 
 
 def _outdent(text: str, start: int, lead: str, or_items: bool = False) -> int:
-    """Lines that hold only comments or template actions end nothing."""
+    """Where an indented block ends.
+
+    A line with only a comment or template actions does not end it.
+    """
     own = len(lead.replace(FILLER, "").rstrip("\"'"))
     for line in _INDENT.finditer(text, start):
         indent = len(line[1])

@@ -15,7 +15,7 @@ from meshplan_server.masking.names import Part, Rank
 from meshplan_server.masking.structure import Structure, is_image
 from meshplan_server.schema.values import Plain
 
-_Secret = tuple[str, bool]  # with whether it is certain to be one
+_Secret = tuple[str, bool]  # the text, and whether it is certainly a secret
 
 _SHORTEST = 4
 _PLAIN_WORDS = re.compile(r"[A-Za-z]?[a-z_. -]*|[A-Z_]+|\d+")
@@ -23,6 +23,8 @@ _SETTING = re.compile(r"\w[\"']?[ \t]{0,64}(?:=[^=\n]|:\s|\{)|<\w|\w[ \t]\w|----
 
 
 class Following:
+    """Collects the secrets of jobs and of their inputs into a `KnownSecrets`."""
+
     def __init__(self, structure: Structure, own_names: Container[str]) -> None:
         self._structure, self._own_names = structure, own_names
         self._walk = FieldWalk(only_payloads=True)
@@ -39,7 +41,7 @@ class Following:
                 self._note_all(self._in_value(value, ()), known)
 
     def of_inputs(self, context: Context, known: KnownSecrets) -> None:
-        """Variables, locals and files that are named like a secret, and what is made of them."""
+        """Notes the variables, locals and files named like a secret, and results made from them."""
         for name, value in (*context.variables.items(), *context.locals.items()):
             self._note_all(self._in_value(value, (name,)), known)
         for function, argument, result in context.calls:
@@ -49,7 +51,11 @@ class Following:
                 self._note_all(((text, True) for text in texts_in(result)), known)
 
     def note(self, secret: str, is_certain: bool, known: KnownSecrets) -> None:
-        """A password that is also the job's name tells nothing where it stands for the name."""
+        """Adds a secret to `known`, unless it is too common to be masked everywhere.
+
+        For example, a password that equals the job's name is not masked where it stands for the
+        name.
+        """
         self.met.add(secret := secret.strip())
         if len(secret) < _SHORTEST or secret in self._own_names or secret in MASK:
             return
@@ -67,7 +73,7 @@ class Following:
             self.note(secret, is_certain, known)
 
     def _in_file(self, path: str, text: str) -> Iterator[_Secret]:
-        """A file that holds a value and nothing else is named like a key."""
+        """The secrets in a file. If it holds only a value, the file's name is ranked as its key."""
         folder, _, name = path.rpartition("/")
         rank = self._structure.names.rank(name.removesuffix(".txt"))
         rank = max(rank, Rank.POSSIBLE) if "secrets" in folder.lower() else rank

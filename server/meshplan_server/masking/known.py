@@ -10,20 +10,25 @@ from meshplan_server.registrations.entry import URL_PATH_CHARACTERS
 SHORTEST_IN_A_WORD = 6
 # A longer secret is kept in pieces of this length. That bounds the work at each place in a text,
 # and finds a secret that a message has cut short.
-_PIECE, _HEAD, _FEW = 32, 3, 24
+_PIECE = 32
+_HEAD = 3  # pieces are indexed by this many of their first characters
+_FEW = 24  # up to this many pieces, it is quicker to search for each than to use the index
 
 
 class KnownSecrets:
     def __init__(self) -> None:
-        self._anywhere: dict[str, bool] = {}  # if not, only as a word of its own
-        self._lengths: dict[str, set[int]] = {}  # by the first characters
+        self._anywhere: dict[str, bool] = {}  # by piece; False if it counts only as a whole word
+        self._lengths: dict[str, set[int]] = {}  # of the pieces, by their first characters
         self._head_sizes: set[int] = set()
 
     def __bool__(self) -> bool:
         return bool(self._anywhere)
 
     def add(self, secret: str, *, anywhere: bool) -> None:
-        """In each spelling that a message or a URL may give it, and line by line."""
+        """Adds a secret, its lines, and the spellings that a message or a URL may give it.
+
+        Unless `anywhere` is set, it is found only as a whole word.
+        """
         spellings = {secret}
         if not secret.isalnum():
             data = secret.encode(errors="replace")
@@ -41,6 +46,7 @@ class KnownSecrets:
                 self._head_sizes.add(min(len(piece), _HEAD))
 
     def spans(self, text: str, *, words_too: bool = True) -> list[Span]:
+        """Where the secrets stand in a text. `words_too` includes those found only as a word."""
         if not self._anywhere:
             return []
         return [
@@ -64,6 +70,6 @@ class KnownSecrets:
 
 
 def _is_alone(text: str, start: int, end: int) -> bool:
-    """A password of "postgres" is not meant in `postgres:16`, `/postgres` or `postgres-db`."""
+    """Whether a span is a whole word, as "postgres" is not in `postgres:16` or `postgres-db`."""
     before, after = text[start - 1] if start else " ", text[end : end + 1] or " "
     return not (before.isalnum() or before in "-_./" or after.isalnum() or after in "-_./:=")

@@ -32,7 +32,7 @@ from meshplan_server.schema.values import Plain
 
 _IN_QUOTES = any_number_of(r'[^"\\]+|\\.')
 _QUOTED = re.compile(f'("{_IN_QUOTES}")')
-# Much of a registration is made of nothing but the job's names, addresses, references and these.
+# A text made only of the job's names and these words, addresses and references holds no secret.
 _NOMADS_OWN = re.compile(
     r"nomad(?:\.\w+)?|https?|localhost|health|default|\d{1,5}(?:\.\d{1,3}){0,3}|\$\{[\w.-]+\}"
 )
@@ -40,7 +40,11 @@ _BETWEEN_SEPARATORS = re.compile(r"[^:/= ]+")
 
 
 class Masker:
-    """For one request, or for one job of a fleet."""
+    """Masks the reply to one request, or to one job of a fleet.
+
+    Give it every job with `learn` or `meet` first. Then mask values as they are written to the
+    reply, and call `scrub` last for the messages, names and paths.
+    """
 
     def __init__(self, show_secrets: bool = False, options: Masking | None = None) -> None:
         options = Masking() if options is None else options
@@ -48,7 +52,8 @@ class Masker:
         self._masks_all = options.all_env_and_templates
         self.origins = Origins(masks_all=self._masks_all)
         self._structure = Structure(Names([_compiled(one) for one in options.key_patterns]))
-        # Secrets that the caller or HCL's inputs name; and those that the job's own fields name.
+        # `_given` holds the secrets that the caller or HCL's variables, locals and files name as
+        # such. `_found` holds those that the job's own fields name.
         self._given, self._found = KnownSecrets(), KnownSecrets()
         for value in filter(None, options.secret_values):
             self._given.add(value, anywhere=len(value) >= SHORTEST_IN_A_WORD)
@@ -59,11 +64,12 @@ class Masker:
         self._learnt: set[int] = set()  # the identities of those jobs
         self._jobs_searched = self._inputs_searched = 0
         self._sentences: dict[str, str] = {}
-        # For `registrations.py`, by the identity of the variables, which are kept so that it lasts.
+        # The cache of `registrations.py`. Its key is the id() of a task's variables, and each entry
+        # holds those variables so that no other object can take their id.
         self.filled_in: dict[int, tuple[object, KnownSecrets, KnownSecrets]] = {}
 
     def learn(self, written: WrittenJob) -> None:
-        """Every job must be given before anything of it is shown."""
+        """Takes in a job's names and secrets. Call it before anything of that job is shown."""
         if not self.is_off and id(written) not in self._learnt:
             self._learnt.add(id(written))
             self._jobs.append(written)
@@ -76,7 +82,7 @@ class Masker:
             self.learn(earlier.written)
 
     def meet(self, written: WrittenJob) -> None:
-        """Notes a job's words without keeping it, which is enough for what is said across jobs."""
+        """Takes in a job's words without keeping the job, which is enough for a fleet's summary."""
         if not self.is_off:
             self.origins.add_and_let_go(written)
             self._note_names(written.job)
@@ -87,7 +93,7 @@ class Masker:
             replies.scrub(reply, self)
 
     def plain(self, value: Plain, keys: Sequence[str | int] = (), sensitivity: int = 0) -> Plain:
-        """A free-form value that sits under `keys`."""
+        """Masks a free-form value. `keys` are those of the nested maps that it lies under."""
         if self.is_off:
             return value
         if sensitivity == SENSITIVITY_NAME:
@@ -99,7 +105,7 @@ class Masker:
         return self._plain(value, keys)
 
     def described(self, field: Field, value: Plain, whole_field: bool) -> Plain:
-        """A field's value, or one of its values, as `schema.values` describes it."""
+        """Masks a field's value, or one of its items, in the form that `schema.values` gives."""
         if self.is_off or field.kind in (Kind.INT, Kind.BOOL, Kind.DURATION):
             return value
         if not field.is_block:
@@ -112,7 +118,7 @@ class Masker:
         return {key: self.described(block.by_title[key], item, True) for key, item in value.items()}
 
     def name(self, text: str) -> str:
-        """What something is called, which a secret reaches only by mistake."""
+        """Masks a name, which is shown unless a secret has found its way into it."""
         if self.is_off or text in self._ids:
             return text
         return without(text, spans) if (spans := self._spans_in_a_name(text)) else text
@@ -126,24 +132,24 @@ class Masker:
         return bool(self._structure.text(value, self._structure.rank_under([key])))
 
     def setting(self, text: str) -> str:
-        """The value of a field that is declared harmless."""
+        """Masks the value of a field that is declared harmless."""
         if self.is_off or text in self._ids:
             return text
         return without(text, [*self._spans_in_a_name(text), *self.origins.spans(text)])
 
     def sentence(self, message: str, *, is_path: bool = False) -> str:
-        """One of our messages, in which whatever comes from the job is in quotes."""
+        """Masks one of our messages, in which whatever comes from the job is in quotes."""
         if self.is_off or not message:
             return message
         if (shown := self._sentences.get(message)) is None:
-            pieces = _QUOTED.split(message) if '"' in message else [message]
+            pieces = _QUOTED.split(message)
             pieces[1::2] = [self._in_quotes(piece, is_path) for piece in pieces[1::2]]
             pieces[::2] = [self._prose(piece, is_path) for piece in pieces[::2]]
             shown = self._sentences[message] = "".join(pieces)
         return shown
 
     def quoted(self, text: str, *, is_label: bool = False) -> str:
-        """What a message quotes, or a path has as a label."""
+        """Masks a text that a message quotes, or that a path has as a label."""
         if self.is_off or text in self._names:
             return self.name(text)
         if self._masks_all and self.origins.spans(text):
@@ -190,7 +196,7 @@ class Masker:
             is_harmless = all(isinstance(one, str) and self._is_made_of_names(one) for one in value)
             parts = {} if is_harmless else structure.arguments(value)
             return [
-                self._plain(item, keys, [part[:2] for part in parts.get(index, ())])
+                self._plain(item, keys, [part.span for part in parts.get(index, ())])
                 for index, item in enumerate(value)
             ]
         if value is None or isinstance(value, bool):
@@ -201,17 +207,17 @@ class Masker:
         return shown if isinstance(value, str) else value if shown == str(value) else MASK
 
     def _text(self, text: str, rank: Rank = Rank.NONE, more: Iterable[Span] = ()) -> str:
-        """The text, less what the reader does not have, its secret parts, and those in `more`."""
+        """Masks what the reader does not have, the text's secret parts, and the spans in `more`."""
         spans = [*more, *self.origins.spans(text), *self._given_secrets().spans(text)]
         if rank or not self._is_made_of_names(text):
             spans += self._found_secrets().spans(text)
-            spans += [part[:2] for part in self._structure.text(text, rank)]
+            spans += [part.span for part in self._structure.text(text, rank)]
         return without(text, spans) if spans else text
 
     def _spans_in_a_name(self, text: str) -> list[Span]:
         spans = self._given_secrets().spans(text, words_too=text not in self._names)
         if "=" in text or "@" in text:
-            spans += [part[:2] for part in self._structure.text(text)]
+            spans += [part.span for part in self._structure.text(text)]
         return spans
 
     def _is_made_of_names(self, text: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a name says of the value that it is given, and which values tell nothing even so."""
+"""Ranks how surely a name is that of a secret, and says which values are harmless even so."""
 
 import enum
 import re
@@ -14,7 +14,8 @@ FILLER = "\x01"
 class Rank(enum.IntEnum):
     """How surely a name is that of a secret. The surer it is, the fewer values are shown.
 
-    Each rank shows the values that its comment lists, and those of the ranks below it here.
+    The comment on each rank gives examples of names, and then the values that are still shown. A
+    rank also shows whatever a surer rank shows.
     """
 
     NONE = 0
@@ -29,7 +30,11 @@ class Part(NamedTuple):
 
     start: int
     end: int
-    is_certain: bool = False  # if it is not, and it is a plain word, it is not looked for elsewhere
+    is_certain: bool = False  # an uncertain plain word is masked here, but not sought elsewhere
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.start, self.end
 
 
 # These are matched against a name's words, in lower case and joined by underscores.
@@ -84,7 +89,7 @@ _RANDOM_RUN = re.compile(
 
 
 class Names:
-    """Ranks names. It remembers its answers, and so must live no longer than a request."""
+    """Ranks names. It caches the names that it has seen, so it must not outlive its request."""
 
     def __init__(self, callers_patterns: Sequence[Callable[[str], object]] = ()) -> None:
         self._callers_patterns = callers_patterns
@@ -97,7 +102,7 @@ class Names:
         return rank
 
     def rank_inside(self, section: Rank, name: str) -> Rank:
-        """The rank of a member of a map or section, such as `[secrets]`, that has that rank."""
+        """The rank of a key inside a map or section, such as `[secrets]`, of rank `section`."""
         inherited = {Rank.CERTAIN: Rank.LIKELY, Rank.POSSIBLE: Rank.NONE}.get(section, section)
         return max(inherited, self.rank(name))
 
@@ -140,12 +145,12 @@ def secret_in(value: str, rank: Rank, offset: int = 0) -> Part | None:
 
 
 def is_reference(value: str) -> bool:
-    """A value that is only looked up at run time gives nothing away."""
+    """Whether a value is empty, masked or only looked up at run time, and so gives nothing away."""
     return value in ("", MASK) or bool(_REFERENCE.fullmatch(value))
 
 
 def looks_random(text: str) -> bool:
-    """Whether it has a long run that mixes digits with both cases of letters."""
+    """Whether a text has a long run that mixes digits with both cases of letters."""
     return bool(_RANDOM_RUN.search(text))
 
 

@@ -45,8 +45,8 @@ def has_private_inputs(written: WrittenJob) -> bool:
 class Origins:
     """Says which parts of a text the reader does not have.
 
-    With `masks_all`, the reader is taken to have only names and settings. The jobs are not looked
-    at until something is to be withheld, so a plan of public files costs nothing here.
+    With `masks_all`, the reader is taken to have only names and settings. The jobs' words are
+    sorted only once there is something to withhold, so a plan of public files costs nothing here.
     """
 
     def __init__(self, *, masks_all: bool) -> None:
@@ -59,7 +59,10 @@ class Origins:
         self._withholds_anything = self._withholds_anything or has_private_inputs(written)
 
     def add_and_let_go(self, written: WrittenJob) -> None:
-        """Keeps only the job's words, and not even those while nothing is withheld."""
+        """Notes a job's words without keeping the job.
+
+        If nothing is withheld yet, it notes none.
+        """
         self.add(written)
         self._sort_waiting_jobs()
         self._waiting.clear()
@@ -80,7 +83,10 @@ class Origins:
         return self._vocabulary.spans_in_prose(text)
 
     def _sort_waiting_jobs(self) -> None:
-        """All that the reader has is noted first, since one job may have the words of another."""
+        """Sorts the words of the jobs added since the last call into allowed and withheld.
+
+        All public words are allowed first, because one job may hold the words of another.
+        """
         if not (self._withholds_anything and self._waiting):
             return
         jobs, self._waiting = self._waiting, []
@@ -92,7 +98,10 @@ class Origins:
                     self._vocabulary.withhold_whole(text)
 
     def _allow_what_is_public(self, written: WrittenJob) -> set[str]:
-        """Returns all the texts of the job, and those that arose while it was read."""
+        """Allows a job's public words.
+
+        Returns all its texts, with those that arose as it was read.
+        """
         allow, texts = self._vocabulary.allow, _TextsOfJob(written)
         public, has_private = _public_texts(written), has_private_inputs(written)
         settings = texts.settings
@@ -109,7 +118,7 @@ class Origins:
 
 
 class _TextsOfJob:
-    """The texts of one job's fields, by what they are."""
+    """The texts of one job's fields, sorted into names, settings and free text."""
 
     def __init__(self, written: WrittenJob) -> None:
         self.names: set[str] = set(_variable_names(written))  # with keys and typed numbers
@@ -148,7 +157,7 @@ class _TextsOfJob:
 
 
 def _public_texts(written: WrittenJob) -> list[str]:
-    """What the request says that the reader has, and the values of typed and public variables."""
+    """The texts that the request marks as public, and the values of public or numeric variables."""
     if not (file := written.file):
         return []
     sources: list[File | JobFile] = [*file.variable_files, *file.files]
@@ -174,7 +183,7 @@ def _variable_names(written: WrittenJob) -> Iterator[str]:
 
 
 def _intermediate_texts(written: WrittenJob) -> Iterator[str]:
-    """What an error may quote although it reached no field of the job."""
+    """The texts that an error may quote although they reached no field of the job."""
     if file := written.file:
         yield from (*file.variables.values(), *file.environment_variables.values())
     yield from (source.text for source in {one.at.source for one in written.problems if one.at})

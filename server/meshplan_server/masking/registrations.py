@@ -26,7 +26,10 @@ _SHORTEST_SOUGHT = 4  # a shorter value would be found inside addresses and othe
 
 
 class EntryMasker:
-    """`${...}` can join a value to other text, so the values that it filled in are sought whole."""
+    """Masks the fields of registrations.
+
+    `${...}` can join a secret to other text, so each value that was filled in is sought as a whole.
+    """
 
     def __init__(self, masker: Masker, *entries: Entry) -> None:
         self._masker = masker
@@ -41,7 +44,7 @@ class EntryMasker:
         return self._masker.name(text if is_as_written else _without(self._secrets, text))
 
     def plain(self, value: Any, field: str, keys: Steps = ()) -> Any:
-        """The value of a body's field, or what is under `keys` in it if it is free-form."""
+        """Masks a field of a registration's body, or what is under `keys` in a free-form one."""
         if self._masker.is_off:
             return value
         if keys or field in FREE_FORM:
@@ -58,9 +61,9 @@ class EntryMasker:
 
 
 def _filled_in(masker: Masker, entry: Entry) -> tuple[KnownSecrets, KnownSecrets]:
-    """Of the values filled in, those that are secrets by name or shape, and all that are withheld.
+    """The values filled into an entry that are secrets by name or shape, and all that are withheld.
 
-    The entries of one task share these values, which are looked at once.
+    The entries of one task share these values, so the result is cached.
     """
     variables = entry.filled_from
     if id(variables) not in masker.filled_in:
@@ -90,7 +93,7 @@ def _without(known: list[KnownSecrets], value: Any) -> Any:
 
 
 def note_what_a_catalog_holds(masker: Masker, body: Body, allocation_id: str) -> None:
-    """Must be called before such a body is shown, since no job need have its text."""
+    """Withholds the free text of a body read from Consul or Nomad. Call it before showing one."""
     if not masker.is_off:
         texts = map(_without_address, _free_texts(body, ""))
         masker.origins.add_from_the_cluster([allocation_id, *_keys(body)], texts)
@@ -125,7 +128,10 @@ def _sensitivity(field: str) -> int:
 
 @functools.cache
 def _declared_sensitivities() -> dict[str, int]:
-    """By a field's name. If several bodies have a field of one name, the strictest counts."""
+    """The sensitivity of each field of a registration, by name.
+
+    Of equal names the strictest wins.
+    """
     declared: dict[str, int] = {}
     pending: list[Any] = [field.message_type for field in Registration.DESCRIPTOR.oneofs[0].fields]
     while pending:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from meshplan_server.masking.masker import Masker
 
-# Programs act on these, so they stay whole. A field that is not listed is masked, also a new one.
+# Programs act on these fields, so they are never masked. Every other field is, even a new one.
 _WHOLE_FIELDS = """id ids code reason skip_reason cause command commands group task namespace
     partition input job_id job_namespace service_id allocation_id node_id deployment_id consul_node
     allocation_ids current_file desired_file shell_variables"""
 _WHOLE = frozenset(_WHOLE_FIELDS.split())
-# Those that hold nothing of a job but its IDs, or were masked as they were written.
+# These messages hold nothing of a job but its IDs, or were masked as they were written.
 _PASSED_OVER = frozenset(
     {"JobSummary", "Target", "SourceRange", "Counts", "TaskPlan", "Value", "Registration"}
     | {"Job", "FileQuery", "StandIns"}  # these are the caller's own, which ParseJob returns whole
@@ -66,7 +66,7 @@ def _scrub_map(entries: Any, masker: Masker) -> None:
 
 
 def _scrub_path(path: Any, masker: Masker) -> None:
-    """A block may be named by what it holds, as an exposed path is."""
+    """Masks a path, because a block such as an exposed path is named by a value that it holds."""
     shown = masker.sentence(path.text, is_path=True)
     if shown != path.text:
         path.text = shown

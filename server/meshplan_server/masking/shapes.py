@@ -8,42 +8,39 @@ from meshplan_server.masking.names import Part, Rank, looks_random, secret_in
 _BEFORE_THE_HOST = r"@(?!sha256:)(?=[^\s@/?,\"']{0,256}(?:[/?,\s\"']|$))"
 _HASHES = r"2[abxy]?|apr1|argon2\w{1,2}|scrypt|pbkdf2[\w-]{0,8}|[1567y]"
 _ARGUMENT = r"[\"']?([^\s\"']{1,256})"
-# Each row has a text that the pattern cannot match without, the rank that the place gives to the
-# pattern's group, and the pattern. Every repeat is bounded, since it runs on users' text.
+# Places where a secret may stand. The pattern's group is judged as the value of a name of that
+# rank would be. Every repeat is bounded, since the patterns run on users' text.
 _PLACES = [
-    (needs, rank, re.compile(source))
-    for needs, rank, source in (
+    (rank, re.compile(source))
+    for rank, source in (
         # A password may hold a slash or an `@`, and a user may be a mail address.
         (
-            "@",
             Rank.NAMED,
             rf"://[^\s/:\"']{{0,256}}:(?![\d\x01]+[/,?])([^\s\"]{{1,512}}?){_BEFORE_THE_HOST}",
         ),
-        ("@", Rank.NAMED, r"(?<![\w.-])[\w.\x01-]{1,64}:(\S{1,256})@(?:tcp|unix)\("),
-        ("@", Rank.POSSIBLE, r"://([^\s/:@\"']{8,512}):?@"),
-        ("@", Rank.POSSIBLE, r"(?:\w:|:\w{1,64}/)(?!//)([^\s@/:\"']{8,256})@(?!sha256:)[a-z\d]"),
-        ("hook", Rank.LIKELY, r"https?://[^\s\"']{0,128}?hook[^\s\"'/]{0,64}/([\w/@.-]{12,})"),
-        ("/bot", Rank.NAMED, r"/bot\d{1,16}:([\w-]+)"),
-        ("ping", Rank.POSSIBLE, r"https?://[\w.-]{0,64}ping[\w.-]{0,64}/([\w-]{16,})"),
-        ("identified", Rank.NAMED, rf"(?i)\bidentified (?:with \w{{1,64}} )?(?:by|as) {_ARGUMENT}"),
-        ("bearer ", Rank.POSSIBLE, r"(?i)\bbearer ([\w.~+/=-]{8,})"),
-        ("basic ", Rank.POSSIBLE, r"\bBasic ([A-Za-z0-9+/]{8,}=*)"),
-        ("$", Rank.NAMED, rf"(\$\$?(?:{_HASHES})\$[\w$./+=,-]{{8,}})"),
-        ("sha", Rank.NAMED, r"(?:\{S?SHA\d{0,3}\}|SCRAM-SHA-256\$)([\w+/=$:]{8,})"),
-        (" >", Rank.NAMED, r"(?m)^user \S{1,64} [^\n>]{0,256}>(\S+)"),  # a Redis ACL
+        (Rank.NAMED, r"(?<![\w.-])[\w.\x01-]{1,64}:(\S{1,256})@(?:tcp|unix)\("),
+        (Rank.POSSIBLE, r"://([^\s/:@\"']{8,512}):?@"),
+        (Rank.POSSIBLE, r"(?:\w:|:\w{1,64}/)(?!//)([^\s@/:\"']{8,256})@(?!sha256:)[a-z\d]"),
+        (Rank.LIKELY, r"https?://[^\s\"']{0,128}?hook[^\s\"'/]{0,64}/([\w/@.-]{12,})"),
+        (Rank.NAMED, r"/bot\d{1,16}:([\w-]+)"),
+        (Rank.POSSIBLE, r"https?://[\w.-]{0,64}ping[\w.-]{0,64}/([\w-]{16,})"),
+        (Rank.NAMED, rf"(?i)\bidentified (?:with \w{{1,64}} )?(?:by|as) {_ARGUMENT}"),
+        (Rank.POSSIBLE, r"(?i)\bbearer ([\w.~+/=-]{8,})"),
+        (Rank.POSSIBLE, r"\bBasic ([A-Za-z0-9+/]{8,}=*)"),
+        (Rank.NAMED, rf"(\$\$?(?:{_HASHES})\$[\w$./+=,-]{{8,}})"),
+        (Rank.NAMED, r"(?:\{S?SHA\d{0,3}\}|SCRAM-SHA-256\$)([\w+/=$:]{8,})"),
+        (Rank.NAMED, r"(?m)^user \S{1,64} [^\n>]{0,256}>(\S+)"),  # a Redis ACL
         # A line of a .pgpass file ends in the password.
-        (":", Rank.NAMED, r"(?m)^[^\s:]{1,256}:(?:\d{4,5}|\*)(?::[\w*-]{1,64}){2}:(\S+)$"),
+        (Rank.NAMED, r"(?m)^[^\s:]{1,256}:(?:\d{4,5}|\*)(?::[\w*-]{1,64}){2}:(\S+)$"),
         # On a command line, these are where programs take a password.
-        ("-", Rank.LIKELY, rf"(?<![^\s\"'])-[pPaw]\"?,? +(?![\"']?-){_ARGUMENT}"),
-        ("-p", Rank.POSSIBLE, r"(?<![^\s\"'])-p(?![a-z._-]++(?![A-Z\d]))([^\s\"'=]{8,256})"),
-        ("-p", Rank.CERTAIN, rf"(?:mysql|mariadb)[^\n]{{0,256}}?[ \"]-p(?![\"]){_ARGUMENT}"),
+        (Rank.LIKELY, rf"(?<![^\s\"'])-[pPaw]\"?,? +(?![\"']?-){_ARGUMENT}"),
+        (Rank.POSSIBLE, r"(?<![^\s\"'])-p(?![a-z._-]++(?![A-Z\d]))([^\s\"'=]{8,256})"),
+        (Rank.CERTAIN, rf"(?:mysql|mariadb)[^\n]{{0,256}}?[ \"]-p(?![\"]){_ARGUMENT}"),
         (
-            ":",
             Rank.LIKELY,
             rf"(?<![^\s\"'])(?:-[uU]|--user)[=\" ]+[^\s:]{{1,64}}:(?!//){_ARGUMENT}",
         ),
         (
-            "echo",
             Rank.CERTAIN,
             rf"\becho (?:-n )?{_ARGUMENT}[\"']? *[|>][^\n]{{0,128}}(?:pass|secret|token)",
         ),
@@ -69,20 +66,18 @@ _ARMOUR = re.compile(r"-----BEGIN ([A-Za-z0-9 ]{1,48})-----")
 
 
 def parts(text: str) -> Iterator[Part]:
-    lower = text.lower()
-    for needs, rank, shape in _PLACES:
-        for found in shape.finditer(text) if needs in lower else ():
+    for rank, shape in _PLACES:
+        for found in shape.finditer(text):
             if part := secret_in(found[1], rank, found.start(1)):
                 yield part
-    if len(text) >= 8:
-        yield from (Part(*found.span(1)) for found in _TOKEN.finditer(text))
-        yield from _keys(text)
+    yield from (Part(*found.span(1)) for found in _TOKEN.finditer(text))
+    yield from _keys(text)
 
 
 def _keys(text: str) -> Iterator[Part]:
-    """Private keys in their armour, and random words outside the armour of any other key."""
+    """Finds private keys in PEM blocks, and random words outside any PEM block."""
     done = 0
-    while "-----" in text and (begin := _ARMOUR.search(text, done)):
+    while begin := _ARMOUR.search(text, done):
         yield from _random_words(text, done, begin.start())
         end = text.find("-----END", begin.end())
         done = len(text) if end < 0 else end

@@ -1,4 +1,7 @@
-"""A line with an error in it may be too damaged to be read, so less is enough to withhold it."""
+"""Decides whether the source line of an error may be shown.
+
+Such a line may be too damaged to be read, so a mere hint of a secret is enough to withhold it.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -24,7 +27,7 @@ def is_harmless(line: str, context: Sequence[str], names: Names) -> bool:
 
 
 def secrets(line: str, structure: Structure) -> Iterator[str]:
-    """Those that a message about the line may quote, as it does a password without its quotes."""
+    """The secrets of a line that a message may quote, such as a password that lacks its quotes."""
     for start, end, _ in structure.text(line):
         words = _NAME.findall(line[start:end])
         yield from filter(_LETTERS_AND_DIGITS.search, words)

@@ -8,7 +8,7 @@ Span = tuple[int, int]
 
 
 def without(text: str, spans: Iterable[Span]) -> str:
-    """Each line of a span gets a mask of its own, so that the other lines keep their numbers."""
+    """The text with its spans masked. Each line gets its own mask, so line numbers are kept."""
     merged: list[list[int]] = []
     for start, end in sorted(spans):
         if merged and start <= merged[-1][1]:

@@ -27,7 +27,7 @@ def is_image(key: str, value: Plain) -> bool:
 
 
 class Structure:
-    """It reads each text once, and so must live no longer than a request."""
+    """Finds the secret parts of texts. It caches the texts, so it must not outlive its request."""
 
     def __init__(self, names: Names) -> None:
         self.names = names
@@ -52,13 +52,13 @@ class Structure:
             yield key, str(name) if is_its_value else key
 
     def text(self, text: str, rank: Rank = Rank.NONE) -> Sequence[Part]:
-        """`rank` is that of the name that the whole text has. The parts may overlap."""
+        """The secret parts of a text, which may overlap. `rank` is that of the text's own name."""
         if (found := self._texts.get((text, rank))) is None:
             found = self._texts[text, rank] = list(self._read(text, rank))
         return found
 
     def arguments(self, items: Sequence[Plain]) -> dict[int, list[Part]]:
-        """What the items of a list say of each other, read as the words of a command."""
+        """The secret parts of a list's items, by index, when it is read as a command's words."""
         words = [str(item) if isinstance(item, (str, int, float)) else "" for item in items]
         if len(words) < 2:
             return {}
@@ -73,7 +73,7 @@ class Structure:
         return found
 
     def _read(self, text: str, rank: Rank) -> Iterator[Part]:
-        # The outline is the text with all that is filled in later blanked out.
+        # The outline is the text with FILLER in place of each template action and `${...}`.
         pieces, values, done = [], list[Span](), 0
         for action in actions(text, *self.delimiters.get(text, ())):
             pieces += [text[done : action.span[0]], FILLER * (action.span[1] - action.span[0])]
@@ -84,8 +84,7 @@ class Structure:
                 for part in self._in_plain_text(text[start:end], own_rank):
                     yield Part(start + part.start, start + part.end, part.is_certain)
         outline = "".join([*pieces, text[done:]])
-        if "${" in outline:
-            outline = _INTERPOLATION.sub(lambda found: FILLER * len(found[0]), outline)
+        outline = _INTERPOLATION.sub(lambda found: FILLER * len(found[0]), outline)
         for part in self._in_plain_text(outline, rank):
             yield from _around_actions(part, outline, values)
 
@@ -97,7 +96,7 @@ class Structure:
 
 
 def _around_actions(part: Part, outline: str, values: list[Span]) -> Iterator[Part]:
-    """Of a secret that has actions in it: the text between them, and the values that they hold."""
+    """Splits a secret around its template actions, and adds the string values inside them."""
     if outline.find(FILLER, part.start, part.end) < 0:
         yield part
         return

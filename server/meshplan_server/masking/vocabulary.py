@@ -32,7 +32,7 @@ _SHORTEST_ALONE = 4  # a shorter word, such as the `10` of an address, counts on
 
 
 class Vocabulary:
-    """A word that has been allowed is shown, whatever else it has been met in."""
+    """The allowed and the withheld words. An allowed word is shown wherever it stands."""
 
     def __init__(self, *, shows_versions: bool) -> None:
         self._shows_versions = shows_versions
@@ -76,7 +76,7 @@ class Vocabulary:
         return spans + self._withheld_values.spans(text)
 
     def spans_in_prose(self, text: str) -> list[Span]:
-        """The same outside a message's quotes, where a plain word is taken to be one of our own."""
+        """The withheld parts of a message outside its quotes, where a plain word counts as ours."""
         if not self._withheld_pieces:
             return []
         return [

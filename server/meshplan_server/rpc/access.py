@@ -14,7 +14,10 @@ from meshplan_server.rpc.settings import Settings, StartError
 
 
 class Access(NamedTuple):
-    """Read in one process for all, so that a worker that starts later is like the others."""
+    """The server's certificates and tokens.
+
+    One process reads them for all, so that a worker that starts later has the same ones.
+    """
 
     certificate: bytes = b""
     key: bytes = b""
@@ -50,7 +53,7 @@ def read_access(settings: Settings) -> Access:
 
 
 def reread_access(settings: Settings, log: Log) -> Access | None:
-    """None if any file is bad. The old ones then stay, all of them."""
+    """Reads the files again. If any is bad, logs why and returns None, so the old ones stay."""
     try:
         access = read_access(settings)
     except StartError as error:
@@ -61,7 +64,7 @@ def reread_access(settings: Settings, log: Log) -> Access | None:
 
 
 def warn_of_dates(access: Access, log: Log) -> None:
-    """No refusal, since it may be this machine's clock that is wrong."""
+    """Logs a certificate that is out of date. It is still served, as our clock may be wrong."""
     if access.certificate:
         (start, end), now = certificates.validity(access.certificate), datetime.now(UTC)
         if now > end:

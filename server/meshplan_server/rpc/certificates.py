@@ -1,4 +1,4 @@
-"""Checks the server's PEM files, of which gRPC would say nothing, or only that it cannot bind."""
+"""Checks the server's PEM files, because gRPC would not say what is wrong with them."""
 
 import ssl
 from datetime import datetime

@@ -22,7 +22,8 @@ CODES = (
 )
 BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
-# A row is the calls in flight, then for each method its codes, its buckets and its seconds.
+# A row starts with the number of calls in flight. Then, for each method, come the number of calls
+# with each status code, the number in each bucket of duration, and the total seconds.
 _BUCKETS_AT = len(CODES)
 _SECONDS_AT = _BUCKETS_AT + len(BUCKET_SECONDS) + 1
 _METHOD_AT = {name: 1 + i * (_SECONDS_AT + 1) for i, name in enumerate(METHODS)}
@@ -31,7 +32,7 @@ ROW_BYTES = 8 * _ROW_CELLS
 
 
 class Counters:
-    """One worker's row."""
+    """One worker's row of counters."""
 
     def __init__(self, memory: mmap.mmap | None = None, row: int = 0) -> None:
         whole = memoryview(bytearray(ROW_BYTES) if memory is None else memory)
@@ -61,7 +62,10 @@ class Counters:
         return self._cells[_METHOD_AT[method] + CODES.index(code)]
 
     def bucket(self, method: str, index: int) -> float:
-        """Not cumulative. The one after the last of BUCKET_SECONDS holds the rest."""
+        """The number of calls in one bucket of duration, without those of the earlier buckets.
+
+        The bucket after the last of BUCKET_SECONDS holds all slower calls.
+        """
         return self._cells[_METHOD_AT[method] + _BUCKETS_AT + index]
 
     def seconds(self, method: str) -> float:

@@ -14,7 +14,7 @@ from meshplan_server.rpc.worker import Orders, Signals, serving
 
 
 def serve(settings: Settings) -> None:
-    """Returns after SIGTERM or SIGINT, once drained. Raises StartError."""
+    """Serves until SIGTERM or SIGINT, and returns once the calls have ended. Raises StartError."""
     signals, access, wanted = Signals(), read_access(settings), resolve(settings.listen)
     if not (wanted.is_loopback or access.authenticates or settings.allow_unauthenticated):
         raise StartError(

@@ -1,4 +1,4 @@
-"""Resolves HOST:PORT, and makes sure that nobody else has it."""
+"""Resolves HOST:PORT, and makes sure that no other server is listening there."""
 
 import errno
 import ipaddress
@@ -24,7 +24,7 @@ class Endpoint(NamedTuple):
 
 
 def resolve(address: str) -> Endpoint:
-    """IPv4 comes first. No host means every interface."""
+    """The addresses of HOST:PORT, with IPv4 first. An empty host means every interface."""
     host, colon, port = address.rpartition(":")
     if not (colon and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 2**16):
         raise StartError(f"cannot listen on {address}: it is not HOST:PORT")
@@ -36,11 +36,11 @@ def resolve(address: str) -> Endpoint:
 
 
 def reserve(wanted: Endpoint, held: ExitStack) -> Endpoint:
-    """Holds the port until `held` closes, and says which one port 0 became.
+    """Reserves the port until `held` closes, and returns the endpoint with port 0 filled in.
 
-    Workers share their port with SO_REUSEPORT, and so would share it with another server without
-    a word. These sockets lack that option, so they find such a server; they never listen, so the
-    workers can still bind.
+    Workers share their port through SO_REUSEPORT, and so would silently share it with another
+    server too. The sockets made here lack that option, so they fail if such a server exists. They
+    never listen, so the workers can still bind.
     """
     ips: list[str] = []
     port = wanted.port

@@ -1,4 +1,4 @@
-"""JSON lines on standard error. Nothing that a request holds may be passed to it."""
+"""Writes the log as JSON lines on standard error. Never pass it anything from a request."""
 
 import json
 import os
@@ -14,7 +14,7 @@ _BACKLOG, _FLUSH_SECONDS = 20_000, 0.1
 
 
 class Log:
-    """A thread of its own formats and writes, so a slow or stuck reader delays no call."""
+    """The log. Its own thread formats and writes, so a slow or stuck reader delays no call."""
 
     def __init__(self, level: str, descriptor: int = 2) -> None:
         self._levels = _LEVELS[_LEVELS.index(level) :]

@@ -24,7 +24,7 @@ WorkerStatus = Callable[[], tuple[Sequence[int], int]]
 def serve_metrics(
     address: str, rows: Sequence[Counters], worker_status: WorkerStatus, held: ExitStack
 ) -> str:
-    """Serves until `held` closes. Returns the address, with port 0 filled in."""
+    """Serves the metrics until `held` closes. Returns the address, with port 0 filled in."""
     registry = CollectorRegistry()
     registry.register(_Totals(rows, worker_status))
     endpoint = resolve(address)

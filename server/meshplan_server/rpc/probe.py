@@ -13,7 +13,10 @@ _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def is_serving(settings: Settings) -> bool:
-    """With TLS, only whether it takes connections: the settings hold no client's credentials."""
+    """Whether the server answers its health check.
+
+    With TLS this only tries to connect, because the settings hold no client's credentials.
+    """
     listening = resolve(settings.listen)
     ip = _LOOPBACK_FOR.get(listening.ips[0], listening.ips[0])
     try:

@@ -22,10 +22,10 @@ from meshplan_server.rpc.slots import Slots
 from meshplan_server.rpc.standard_services import Health, Reflection
 
 _STANDARD_SLOTS = 128  # each for health checks, health watches and reflection
-# Beyond all the slots, so that a busy server can still say that it is busy.
+# These come on top of all the slots, so that a busy server can still say that it is busy.
 _SPARE_THREADS, _MAX_QUEUED = 32, 1024
 _WATCH_SECONDS = 0.05
-# What is left to wait for by then are streams that never end, such as a watch on health.
+# How long a closing server waits for streams that never end, such as a watch on health.
 _CLOSING_SECONDS = 0.5
 
 
@@ -39,7 +39,7 @@ class Server:
         log: Log,
         methods: Methods = methods.METHODS,
     ) -> None:
-        """Listens at once."""
+        """Builds the server, which starts to listen at once."""
         self._settings = settings
         self._slots = [
             Slots(count, settings) for count in (settings.max_calls, *[_STANDARD_SLOTS] * 3)
@@ -75,7 +75,7 @@ class Server:
         threading.Thread(target=self._keep_watch, daemon=True).start()
 
     def replace_access(self, access: Access) -> None:
-        """Tokens count from the next call on, and certificates from the next connection."""
+        """Uses new tokens from the next call, and new certificates from the next connection."""
         self._service.access = access
 
     def _listen(self, address: str) -> None:
@@ -113,7 +113,10 @@ class Server:
                 slots.end_overdue()
 
     def drain(self) -> None:
-        """Says NOT_SERVING, and keeps the port open to say it until the calls in flight end."""
+        """Stops the server once the calls in flight have ended, or the grace period is over.
+
+        Until then the port stays open, and health checks get NOT_SERVING.
+        """
         self._health.say_not_serving()
         time.sleep(self._settings.drain_delay)
         deadline = time.monotonic() + self._settings.grace

@@ -1,4 +1,4 @@
-"""Serves the planner's methods, each behind the same guards."""
+"""Serves the planner's methods, each with the same authentication, limits, log and metrics."""
 
 from __future__ import annotations
 

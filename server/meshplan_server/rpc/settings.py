@@ -42,7 +42,7 @@ class Settings(BaseSettings):
 
 
 def read_settings(flags: dict[str, Any]) -> Settings:
-    """A flag that is not None wins over its variable."""
+    """The settings from flags and variables. A flag that is not None wins over its variable."""
     given = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
     try:
         return Settings(**given)

@@ -1,4 +1,4 @@
-"""How many calls a worker holds, and for how long. Each held call takes a thread."""
+"""Limits how many calls a worker holds, and for how long. Each held call takes a thread."""
 
 from __future__ import annotations
 
@@ -16,36 +16,33 @@ from meshplan_server.rpc.settings import Settings
 _T = TypeVar("_T")
 # When every slot is taken, a call that has kept the server waiting this long loses its own.
 _DISPLACEABLE_SECONDS = 1.0
-_BUSY = math.inf
+_BUSY = math.inf  # the `idle_since` of a call that is not waiting for its caller
 
 
 class RefusedError(Exception):
-    """Its arguments are a status code's name and a message."""
+    """The server refuses a call. The arguments are a status code's name and a message."""
 
 
 class Hold:
-    """One call's stay in the server."""
-
-    __slots__ = ("_context", "dismissal", "idle_since", "may_idle", "started")
+    """The timing of one call: when it started, and since when it has waited for its caller."""
 
     def __init__(self, context: grpc.ServicerContext) -> None:
         self._context = context
         self.started = time.monotonic()
         self.idle_since = _BUSY
         self.may_idle = False
-        self.dismissal: tuple[str, str] | None = (
-            None  # the code and message, if the server ended it
-        )
+        # The status code and message, if it was the server that ended the call.
+        self.dismissal: tuple[str, str] | None = None
 
     def idle(self) -> None:
-        """From now on it waits for the caller, to send or to read."""
+        """Notes that the call now waits for its caller to send or to read a message."""
         self.idle_since = time.monotonic()
 
     def busy(self) -> None:
         self.idle_since = _BUSY
 
     def received(self, messages: Iterator[_T]) -> Iterator[_T]:
-        """Raises Cancelled if the call ends first."""
+        """Yields the caller's messages. Raises Cancelled if the call ends before they do."""
         self.idle()
         try:
             for message in messages:
@@ -55,7 +52,7 @@ class Hold:
         except grpc.RpcError:
             raise Cancelled from None
         self.busy()
-        if self.dismissal:  # which gRPC can report as the end of the stream
+        if self.dismissal:  # gRPC can report a dismissal as the end of the stream
             raise Cancelled
 
     def dismiss(self, code: str, message: str) -> None:
@@ -74,10 +71,10 @@ class Slots:
         self._count, self._settings = count, settings
         self._lock = threading.Lock()
         self._taken: set[Hold] = set()
-        self.open: set[Hold] = set()  # until the last byte of the reply has been sent
+        self.open: set[Hold] = set()  # a call stays here until all of its reply has been sent
 
     def take(self, hold: Hold) -> None:
-        """Raises RefusedError."""
+        """Gives a call a slot, if need be that of an idle call. Raises RefusedError."""
         with self._lock:
             if len(self._taken) >= self._count:
                 idlest = min(self._taken, key=lambda one: one.idle_since)

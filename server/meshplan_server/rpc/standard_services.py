@@ -1,4 +1,4 @@
-"""Health and reflection. They have slots of their own, so neither can crowd out a plan."""
+"""Serves health checks and reflection, with slots of their own so that they crowd out no plan."""
 
 from __future__ import annotations
 
@@ -37,8 +37,10 @@ def _held(slots: Slots, context: grpc.ServicerContext) -> Iterator[Hold]:
 
 
 class Health:
-    """gRPC's own servicer waits for a request where no deadline reaches it, and writes to watchers
-    under the lock that every check needs.
+    """The standard health service.
+
+    gRPC's own servicer is not used: it waits for a request where no deadline reaches it, and it
+    writes to watchers under the lock that every check needs.
     """
 
     def __init__(self, checks: Slots, watches: Slots) -> None:

@@ -17,16 +17,20 @@ from meshplan_server.rpc.counters import ROW_BYTES, Counters
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.settings import StartError
 
-_START_INTERVAL_SECONDS = 1  # for each place, so that a worker that cannot start does not spin
+_START_INTERVAL_SECONDS = 1  # so that a worker that cannot start is not retried in a tight loop
 _EXIT_SECONDS = 3
 
 
 class _Place:
-    """One worker and its successors. Their standard output says that they serve, or have ended."""
+    """The place of one worker, and of those that replace it.
+
+    A worker writes READY to its standard output once it serves, or else why it could not start.
+    """
 
     def __init__(self, shared_memory: int, row: int) -> None:
         self._shared_memory, self._row = shared_memory, row
-        self.unsent = b""  # for its standard input, where a frozen worker must not hold us up
+        # Bytes for the worker's input. They wait here, so that a frozen worker blocks nothing.
+        self.unsent = b""
         self.counters = Counters(mmap.mmap(shared_memory, 0), row)
         self.process: subprocess.Popen[bytes] | None = None
         self.serving_pid = 0
@@ -62,7 +66,7 @@ class _Place:
         return self.process.stdout.fileno()
 
     def reap(self, deadline: float) -> int:
-        """Kills the worker if it outlasts `deadline`."""
+        """Waits for the worker to end, kills it at `deadline`, and returns its exit status."""
         assert self.process
         with self.process as process:
             with suppress(subprocess.TimeoutExpired):
@@ -106,7 +110,7 @@ class Supervisor:
             self._end_workers()
 
     def _watch(self, signals: worker.Signals) -> bool:
-        """Fills the empty places and handles what happens next. False once asked to stop."""
+        """Starts any missing worker and handles the next event. Returns False if asked to stop."""
         for place in self._places:
             if not place.process and time.monotonic() >= place.next_start:
                 self._start(place)

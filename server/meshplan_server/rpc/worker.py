@@ -1,4 +1,4 @@
-"""A process that serves calls. The supervisor runs this module; a lone worker needs none."""
+"""A process that serves calls. With several workers, the supervisor runs this module for each."""
 
 import gc
 import mmap
@@ -23,19 +23,24 @@ _RELOADING = [signal.SIGHUP] if hasattr(signal, "SIGHUP") else []
 
 
 class Orders(NamedTuple):
+    """All that a worker needs in order to start serving."""
+
     settings: Settings
     endpoint: Endpoint
     access: Access
 
 
 class Signals:
-    """What the process has been asked to do. A pipe, since a signal handler may not lock."""
+    """The signals that the process has received.
+
+    They go through a pipe, as a handler may not lock.
+    """
 
     def __init__(self) -> None:
         self._asked, self._ask = os.pipe()
         for number in (signal.SIGINT, signal.SIGTERM, *_RELOADING):
             signal.signal(number, lambda *_: None)
-        # Python writes the number to it, from whichever thread the signal reaches.
+        # Python writes the signal's number to the pipe, from whichever thread the signal reaches.
         os.set_blocking(self._ask, False)
         signal.set_wakeup_fd(self._ask)
 
@@ -46,13 +51,13 @@ class Signals:
         os.write(self._ask, b"\0")
 
     def next_is_reload(self) -> bool:
-        """Waits. Whatever is not a reload is a request to stop."""
+        """Waits for the next signal. Returns True for a reload, and False for a request to stop."""
         return os.read(self._asked, 1)[0] in _RELOADING
 
 
 @contextmanager
 def serving(orders: Orders, counters: Counters, log: Log) -> Iterator[Callable[[Access], None]]:
-    """Gives the way to replace the tokens and certificates, and drains at the end."""
+    """Serves until the block ends, and then drains. Yields a function that replaces the Access."""
     # gRPC's own messages are not JSON, and it reads this when it is imported.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     from meshplan_server.rpc.server import Server
@@ -71,8 +76,9 @@ def serving(orders: Orders, counters: Counters, log: Log) -> Iterator[Callable[[
 
 
 def main() -> None:
-    """Reads its orders from standard input, and then each new Access. Ends when that closes, so
-    that no orphan keeps the port.
+    """Runs one worker, which reads its Orders and then each new Access from standard input.
+
+    It ends when that input closes, so that no worker keeps the port after its supervisor has died.
     """
     signals = Signals()
     # Not sys.stdin, which Python would want to lock on its way out.
@@ -91,7 +97,7 @@ def main() -> None:
             threading.Thread(target=hear_supervisor, args=[replace_access], daemon=True).start()
             os.write(1, READY)
             while signals.next_is_reload():
-                pass  # that is the supervisor's to do
+                pass  # the supervisor reads the files, and sends the new Access
     except StartError as error:
         os.write(1, str(error).encode())
         sys.exit(1)

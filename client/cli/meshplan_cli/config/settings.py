@@ -61,8 +61,8 @@ class JobSettings:
     stand_in_vars: list[str] = field(default_factory=list)
     stand_in_files: list[str] = field(default_factory=list)
     template: str = ""
-    shared_variables: Mapping[str, str] = field(default_factory=dict)  # for a job that declares one
-    optional_var_files: list[str] = field(default_factory=list)  # stood in for where missing
+    shared_variables: Mapping[str, str] = field(default_factory=dict)  # given only if declared
+    optional_var_files: list[str] = field(default_factory=list)  # a missing one gets stand-ins
 
 
 @dataclass
