@@ -19,7 +19,7 @@ FEATURES_OF_THE_COMMAND = "repository survey terraform"
 def test_a_small_plan_imports_no_heavy_library_and_no_other_feature(shell):
     old = example("upstream-port", "before").replace("env {", TEMPLATE)
     new = old.replace("catalog:3.2", "catalog:4")
-    config = '[[suppress]]\ncode = "service-gap"\nreason = "known"'
+    config = '[target]\nnomad_version = "1.11.3"'
     shell.write({"meshplan.toml": config, "old": old, "new": new})
     command = [sys.executable, "-X", "importtime", "-m", "meshplan_cli", "plan", "old", "new"]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
