@@ -21,8 +21,9 @@ def without_code(document):
 def test_one_job_has_a_heading_a_table_and_folded_details():
     sides = (example("upstream-port", side) for side in ("before", "after"))
     lines = plan(*sides, render={"format": RENDER_FORMAT_MARKDOWN}).rendered.splitlines()
-    assert lines[0] == "### ❌ meshplan · job `shop`: changed · 1 error · Nomad 1.11.3"
-    assert lines[4] == (
+    assert lines[0] == "### ❌ meshplan · job `shop`: changed · 1 error · Nomad 1.11.3 · FAIL"
+    assert lines[2] == "> failing on error: 1 error"
+    assert lines[6] == (
         "| `shop` | `storefront` | update 2 in place, **NOT IN EFFECT until replaced** |"
         " ❌ `stale-upstream-address` |"
     )
@@ -45,7 +46,7 @@ def test_job_text_is_only_ever_code():
     reply = hostile_fleet()
     assert (reply.summary.invalid, reply.summary.removed) == (0, 10)
     shown = markdown(reply)
-    rest = re.sub(r"</?(details|summary)>|\*\*|^### ", "", without_code(shown))
+    rest = re.sub(r"</?(details|summary)>|\*\*|^### |\n> failing", "", without_code(shown))
     assert not re.findall(r"[<>\[\]@`*_~$#&\\]|example|smile", rest)
     assert without_code(shown).count("<details>") == without_code(shown).count("</details>")
     assert {row.count("|") for row in shown.splitlines() if row.startswith("|")} == {5}

@@ -22,8 +22,9 @@ PORT = [example("upstream-port", side) for side in ("before", "after")]
 
 def test_the_answer_comes_first():
     lines = [re.sub(r" +new.hcl:\d+", "", line) for line in text(*PORT).splitlines()]
-    assert lines[:7] == [
-        'job "shop" · Nomad 1.11.3',
+    assert lines[:8] == [
+        'job "shop" · Nomad 1.11.3 · FAIL',
+        "failing on error: 1 error",
         "",
         'group "storefront"   update 2 in place   NOT IN EFFECT until replaced',
         '  ~ service "storefront" › upstream "catalog" › local_bind_port: 8080 → 8888',
@@ -31,7 +32,7 @@ def test_the_answer_comes_first():
         "",
         'group "catalog"      nothing changes (Nomad will count 1 in-place update)',
     ]
-    assert lines[8].startswith("error[stale-upstream-address] ")
+    assert lines[9].startswith("error[stale-upstream-address] ")
     assert lines[-1].startswith("assumed: ")
 
 

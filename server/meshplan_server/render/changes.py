@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from meshplan.v1 import plan_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import Path
 from meshplan.v1.value_pb2 import Value
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import first_few, quote
 from meshplan_server.render import words
 from meshplan_server.render.line_diff import contrast, line_diff, list_diff
 from meshplan_server.render.lines import Line, Part, Tone, sign
@@ -63,9 +63,8 @@ def _folded(derived: Iterable[pb.Change]) -> Iterator[Line]:
         key = _VERBS.get(change.kind, "changes"), change.effect == pb.ACTION_REPLACE
         alike[key].append(words.path(change.path, in_group=True))
     for (verb, replaces), names in alike.items():
-        more = f" and {len(names) - _MOST_FOLDED} more" * (len(names) > _MOST_FOLDED)
-        text = f"      ↳ so Nomad {verb} {', '.join(names[:_MOST_FOLDED])}{more}"
-        yield [(text, Tone.QUIET), ("   forces replacement" * replaces, Tone.REMOVED)]
+        text = f"      ↳ so Nomad {verb} {first_few(names, _MOST_FOLDED)}"
+        yield [(text, Tone.QUIET), ("   forces replacement" if replaces else "", Tone.REMOVED)]
 
 
 def _change(change: pb.Change) -> Iterator[Line]:
@@ -167,7 +166,7 @@ def _values(change: pb.Change) -> str:
         is_random = change.reason == "random-value"
         return ": (another value at every submission)" if is_random else f": ({change.note})"
     if change.kind in (pb.CHANGE_KIND_MODIFIED, pb.CHANGE_KIND_REORDERED):
-        order = " (order)" * (change.kind == pb.CHANGE_KIND_REORDERED)
+        order = " (order)" if change.kind == pb.CHANGE_KIND_REORDERED else ""
         old, new = contrast(_json(values.load(change.before)), _json(values.load(change.after)))
         return f"{order}: {old} → {new}"
     shown = change.before if change.kind == pb.CHANGE_KIND_REMOVED else change.after

@@ -40,7 +40,7 @@ def page() -> str:
 def _releases(releases: str) -> str:
     stretches = (stretch.partition("-") for stretch in releases.split())
     return "; ".join(
-        f"from {first}, " * bool(first) + f"before {end}" for first, _, end in stretches
+        f"from {first}, before {end}" if first else f"before {end}" for first, _, end in stretches
     )
 
 

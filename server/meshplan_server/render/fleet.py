@@ -5,11 +5,19 @@ from collections.abc import Iterator
 
 from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING, Assumption
-from meshplan.v1.plan_pb2 import Finding
+from meshplan.v1.plan_pb2 import (
+    JOB_STATE_AWAITING_PROMOTION,
+    JOB_STATE_DEPLOYING,
+    JOB_STATE_FAILED,
+    JOB_STATE_PAUSED,
+    Finding,
+)
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse
-from meshplan_server.render import text, words
+from meshplan_server.base.text import first_few, plural
+from meshplan_server.render import conclusion, text, words
 from meshplan_server.render.diagnostics import diagnostics_text, without_repeats
 from meshplan_server.render.lines import Line, Part, Tone, sign, tone_of
+from meshplan_server.render.runbook import runbook_lines
 
 STATUSES = {
     pb.FLEET_JOB_STATUS_INVALID: ("!", "not planned"),
@@ -18,43 +26,56 @@ STATUSES = {
     pb.FLEET_JOB_STATUS_ADDED: ("+", "added"),
     pb.FLEET_JOB_STATUS_UNCHANGED: ("=", "unchanged"),
 }
+# How a headline says that an unchanged job's deployment has not ended well.
+_OPEN_DEPLOYMENTS = {
+    JOB_STATE_FAILED: "failed",
+    JOB_STATE_PAUSED: "paused",
+    JOB_STATE_AWAITING_PROMOTION: "awaiting promotion",
+    JOB_STATE_DEPLOYING: "still running",
+}
 _WIDEST_NAME, _MOST_NAMES, _MOST_FILES, MOST_UNMANAGED = 40, 3, 5, 20
 UNMANAGED = "running, and not planned here; their calls and services count"
 _ALREADY_BROKEN = "broken before this change; `meshplan validate` says why"
 
 
-def fleet_lines(fleet: PlanFleetResponse) -> Iterator[Line]:
-    jobs = jobs_to_show(fleet)
-    findings = [finding for _, finding in all_findings(fleet)]
-    worst = tone_of(max((finding.severity for finding in findings), default=SEVERITY_WARNING))
-    alarms = words.severity_counts(findings)
-    yield [
-        (totals(fleet), Tone.STRONG),
-        " · " * bool(alarms),
-        (alarms, worst),
-        f" · {versions(fleet.summary)}",
-    ]
+def fleet_lines(fleet: PlanFleetResponse, with_errors: bool) -> Iterator[Line]:
+    """A whole plan. Without `with_errors`, it only names the jobs that could not be planned."""
+    jobs, coverage = jobs_to_show(fleet), conclusion.Coverage(fleet)
+    yield from conclusion.headline_lines(_headline(fleet), fleet)
+    yield from ([(age, Tone.WARNING)] for age in snapshot_ages(fleet))
     names = row_names(jobs)
     width = min(max(map(len, names), default=0), _WIDEST_NAME)
     for job, name in zip(jobs, names, strict=True):
-        yield ["  ", sign(STATUSES[job.status][0]), f" {name:<{width}}   ", *_outcome(job)]
+        outcome = _outcome(job, coverage.is_partial(job.job))
+        yield ["  ", sign(STATUSES[job.status][0]), f" {name:<{width}}   ", *outcome]
     if fleet.summary.order:
         yield [("  Order", Tone.INFO), f"  {' → '.join(stages(fleet.summary))}"]
     if names := unmanaged(fleet):
-        yield [("  Left alone", Tone.INFO), f"  {_some(names, most=MOST_UNMANAGED)}: {UNMANAGED}"]
+        yield [("  Left alone", Tone.INFO), f"  {first_few(names, MOST_UNMANAGED)}: {UNMANAGED}"]
     for names, cause in not_read(fleet):
-        yield [("  Not read", Tone.INFO), f"  {_some(names, most=_MOST_FILES)}: {cause}"]
+        yield [("  Not read", Tone.INFO), f"  {first_few(names, _MOST_FILES)}: {cause}"]
+    yield from conclusion.not_checked_lines(fleet)
     for found in fleet.findings:
         yield from text.finding_lines(_across(found))
-    for job in (job for job in jobs if job.HasField("plan") or job.diagnostics):
-        yield from ([], [("─" * 40, Tone.QUIET)])
-        yield from job_lines(job)
-        yield from text.findings_lines(job.plan)
+    for job in jobs:
+        if job.HasField("plan") or (job.diagnostics and with_errors):
+            yield from ([], [("─" * 40, Tone.QUIET)])
+            yield from job_lines(job, coverage.is_partial(job.job))
+            yield from text.findings_lines(job.plan)
+            yield from runbook_lines(job.plan.runbook)
     yield from text.footnotes(all_suppressed(fleet), all_preexisting(fleet), all_assumptions(fleet))
 
 
+def _headline(fleet: PlanFleetResponse) -> Line:
+    line: list[Part] = [(totals(fleet), Tone.STRONG)]
+    findings = [finding for _, finding in all_findings(fleet)]
+    if alarms := words.severity_counts(findings):
+        line += [" · ", (alarms, tone_of(findings[0].severity))]
+    return [*line, f" · {versions(fleet.summary)}"]
+
+
 def jobs_to_show(fleet: PlanFleetResponse) -> list[FleetJob]:
-    """Those that change or have something to warn of, the ones that need most care first."""
+    """The jobs that change or need attention. Those that need the most care come first."""
 
     def rank(job: FleetJob) -> tuple[object, ...]:
         worst = max((finding.severity for finding in job.plan.findings), default=0)
@@ -63,10 +84,17 @@ def jobs_to_show(fleet: PlanFleetResponse) -> list[FleetJob]:
 
     def is_shown(job: FleetJob) -> bool:
         if job.status == pb.FLEET_JOB_STATUS_UNCHANGED:
-            return any(one.severity >= SEVERITY_WARNING for one in job.plan.findings)
+            warns = any(finding.severity >= SEVERITY_WARNING for finding in job.plan.findings)
+            return warns or has_open_deployment(job) or bool(job.plan.runbook)
         return job.status in STATUSES and not job.tolerated
 
     return sorted(filter(is_shown, fleet.jobs), key=rank)
+
+
+def has_open_deployment(job: FleetJob) -> bool:
+    """Whether the job is unchanged, and its deployment has failed or has not ended."""
+    is_unchanged = job.status == pb.FLEET_JOB_STATUS_UNCHANGED
+    return is_unchanged and job.plan.standing.state in _OPEN_DEPLOYMENTS
 
 
 def unmanaged(fleet: PlanFleetResponse) -> list[str]:
@@ -74,10 +102,11 @@ def unmanaged(fleet: PlanFleetResponse) -> list[str]:
 
 
 def not_read(fleet: PlanFleetResponse) -> list[tuple[list[str], str]]:
-    """Names with their common cause; first what may hide a change."""
+    """The names of what was not read, by cause. What may hide a change is in `not_checked`."""
     causes: dict[str, dict[str, None]] = defaultdict(dict)
-    for one in sorted(fleet.passed_over, key=lambda one: not one.may_hide_changes):
-        causes[one.message][one.name] = None
+    for one in fleet.passed_over:
+        if not (one.may_hide_changes or one.required):
+            causes[one.message][one.name] = None
     for job in fleet.jobs:
         if job.tolerated:
             cause = _ALREADY_BROKEN if job.desired_file else "removed, and broken before that"
@@ -92,10 +121,12 @@ def name_of(job: FleetJob) -> str:
 
 
 def row_names(jobs: list[FleetJob]) -> list[str]:
-    """Files that share a job's ID are told apart."""
+    """The name of each job, with its file if another of the jobs has the same ID."""
     uses = Counter(map(name_of, jobs))
     return [
-        name_of(job) + f" ({job.desired_file or job.current_file})" * (uses[name_of(job)] > 1)
+        f"{name_of(job)} ({job.desired_file or job.current_file})"
+        if uses[name_of(job)] > 1
+        else name_of(job)
         for job in jobs
     ]
 
@@ -113,14 +144,22 @@ def totals(fleet: PlanFleetResponse) -> str:
     is_in_doubt = any(one.may_hide_changes for one in fleet.passed_over) or any(
         job.tolerated and not job.desired_file for job in fleet.jobs
     )
-    parts += ["changes that were not read"] * is_in_doubt
-    parts = parts or ["no change" if total else "nothing to plan"]
-    parts += [f"{summary.tolerated} already broken"] * bool(summary.tolerated)
-    return f"{words.plural(total, 'job')}: {', '.join(parts)}"
+    if is_in_doubt:
+        parts.append("changes that were not read")
+    if not parts:
+        good_news = "no change" if total else "nothing to plan"
+        parts.append(conclusion.qualified(good_news, bool(fleet.not_checked)))
+    states = Counter(job.plan.standing.state for job in fleet.jobs if has_open_deployment(job))
+    for state, said in _OPEN_DEPLOYMENTS.items():
+        if states[state]:
+            parts.append(f"{plural(states[state], 'deployment')} {said}")
+    if summary.tolerated:
+        parts.append(f"{summary.tolerated} already broken")
+    return f"{plural(total, 'job')}: {', '.join(parts)}"
 
 
 def versions(summary: pb.FleetSummary) -> str:
-    """Empty if no target is known."""
+    """The Nomad releases that were planned for. Empty if no target is known."""
     targets = (summary.target, *(target for _, target in sorted(summary.environments.items())))
     known = dict.fromkeys(words.release(target) for target in targets if target.nomad_version)
     return f"Nomad {', '.join(known)}" if known else ""
@@ -131,29 +170,38 @@ def stages(summary: pb.FleetSummary) -> list[str]:
 
 
 def all_findings(fleet: PlanFleetResponse) -> list[tuple[str, Finding]]:
-    """The worst first, each with its job's name unless its message names the job."""
+    """Every finding, the worst first, with its job's name unless its message names the job."""
     found = [("", _across(one)) for one in fleet.findings]
     found += [(name_of(job), one) for job in fleet.jobs for one in job.plan.findings]
     return sorted(found, key=lambda pair: -pair[1].severity)
 
 
-def all_suppressed(fleet: PlanFleetResponse) -> list[tuple[Finding, str]]:
+def all_suppressed(fleet: PlanFleetResponse) -> list[tuple[str, str, str]]:
+    """The code, the message and the reason of all that was suppressed."""
     found = [(one.finding, one.suppression_reason) for one in fleet.suppressed]
-    return found + [(one.finding, one.reason) for job in fleet.jobs for one in job.plan.suppressed]
+    found += [(one.finding, one.reason) for job in fleet.jobs for one in job.plan.suppressed]
+    findings = [(finding.code, finding.message, reason) for finding, reason in found]
+    return findings + conclusion.suppressed_entries(fleet)
 
 
 def all_preexisting(fleet: PlanFleetResponse) -> list[Finding]:
     return [one for job in fleet.jobs for one in job.plan.preexisting]
 
 
+def snapshot_ages(fleet: PlanFleetResponse) -> list[str]:
+    of_jobs = (assumption for job in fleet.jobs for assumption in job.plan.assumptions)
+    return text.snapshot_ages([*fleet.summary.assumptions, *of_jobs])
+
+
 def all_assumptions(fleet: PlanFleetResponse) -> list[str]:
-    """Each once, with the jobs that it is about unless that is all of them."""
+    """Each assumption once, with the jobs that it is about unless that is all of them."""
     planned = [job for job in fleet.jobs if job.HasField("plan")]
+    coverage = conclusion.Coverage(fleet)
     about: dict[str, dict[str, None]] = defaultdict(dict)
-    general = list(fleet.summary.assumptions)
+    general = coverage.not_repeated(fleet.summary.assumptions)
     for job in planned:
-        for assumption in job.plan.assumptions:
-            if text.is_usual(assumption):
+        for assumption in coverage.not_repeated(job.plan.assumptions, job.job):
+            if text.is_general(assumption):
                 general.append(assumption)
             elif assumption not in fleet.summary.assumptions:
                 about[text.assumption_text(assumption)][name_of(job)] = None
@@ -161,11 +209,10 @@ def all_assumptions(fleet: PlanFleetResponse) -> list[str]:
         name_of(job) for job in fleet.jobs if job.HasField("stand_ins") and not job.HasField("plan")
     ]
     if idle:
-        general.append(
-            Assumption(message=f"{_stand_ins_of_the_rest(fleet)} ({_some([*dict.fromkeys(idle)])})")
-        )
+        names = first_few([*dict.fromkeys(idle)], _MOST_NAMES)
+        general.append(Assumption(message=f"{_stand_ins_of_the_rest(fleet)} ({names})"))
     return [
-        message if len(jobs) == len(planned) else f"{message} ({_some(list(jobs))})"
+        message if len(jobs) == len(planned) else f"{message} ({first_few([*jobs], _MOST_NAMES)})"
         for message, jobs in about.items()
     ] + list(dict.fromkeys(text.assumption_texts(general)))
 
@@ -177,7 +224,7 @@ def _stand_ins_of_the_rest(fleet: PlanFleetResponse) -> str:
         names.update(dict.fromkeys(f"file {path}" for path in used.files))
         if used.template:
             names[f"{used.template} placeholders"] = None
-    return f"not known, and taken not to change: {_some(list(names), most=_MOST_FILES)}"
+    return f"not known, and taken not to change: {first_few(list(names), _MOST_FILES)}"
 
 
 def _across(found: pb.MeshFinding) -> Finding:
@@ -191,15 +238,15 @@ def _in(environment: str, said: str) -> str:
     return f"{environment}: {said}" if environment else said
 
 
-def job_lines(job: FleetJob) -> Iterator[Line]:
+def job_lines(job: FleetJob, is_partial: bool) -> Iterator[Line]:
     """A job's plan without its findings, or why there is none."""
     if job.status == pb.FLEET_JOB_STATUS_INVALID:
         yield [(name_of(job), Tone.STRONG), " · ", ("not planned", Tone.ERROR)]
     else:
         file = job.desired_file or job.current_file
-        facts = job.job.environment, STATUSES[job.status][1] * job.plan.job_changes, file
-        yield text.heading(job.plan, *filter(None, facts))
-        yield from text.body_lines(job.plan)
+        status = STATUSES[job.status][1] if job.plan.job_changes else ""
+        yield text.heading(job.plan, filter(None, (job.job.environment, status, file)), is_partial)
+        yield from text.body_lines(job.plan, is_partial)
     # Warnings about the old version are no news to the author of the new one.
     warnings = (one for one in job.plan.diagnostics if one.input != "current")
     if problems := diagnostics_text([*without_repeats(job.diagnostics), *warnings]):
@@ -207,35 +254,33 @@ def job_lines(job: FleetJob) -> Iterator[Line]:
         yield from ([line] for line in problems.splitlines())
 
 
-def without_groups(job: FleetJob) -> str:
+def without_groups(job: FleetJob, is_partial: bool) -> str:
     """What happens to a job in which no group changes."""
     return {
         pb.FLEET_JOB_STATUS_ADDED: "a new job, which starts no allocation yet",
         pb.FLEET_JOB_STATUS_REMOVED: "stopped, with no allocation of its own",
-        pb.FLEET_JOB_STATUS_UNCHANGED: "no change",
+        pb.FLEET_JOB_STATUS_UNCHANGED: conclusion.qualified("no change", is_partial),
     }.get(job.status, "a new version, in which no group changes")
 
 
-def _outcome(job: FleetJob) -> Line:
+def _outcome(job: FleetJob, is_partial: bool) -> Line:
+    """What is said beside a job's name in the list of jobs."""
     if job.status == pb.FLEET_JOB_STATUS_INVALID:
         return [("NOT PLANNED: it has errors", Tone.ERROR)]
     groups = [group for group in job.plan.groups if not group.unchanged]
-    is_alone = len(job.plan.groups) == 1
-    said = text.Verdicts(job.plan)
-    verdicts = [
-        f"{one.name}: " * (not is_alone)
-        + ", ".join(filter(None, (said.of(one), text.fit_verdict(one))))
-        for one in groups
-    ]
-    line: list[Part] = [_some(verdicts, "; ") or without_groups(job)]
-    line.append(" on each node" * bool(groups and job.plan.counts_per_node))
+    said, verdicts = text.Verdicts(job.plan, is_partial), []
+    for group in groups:
+        verdict = ", ".join(filter(None, (said.of(group), said.fit(group))))
+        verdicts.append(verdict if len(job.plan.groups) == 1 else f"{group.name}: {verdict}")
+    if len(verdicts) > _MOST_NAMES:
+        verdicts[_MOST_NAMES:] = [plural(len(verdicts) - _MOST_NAMES, "more group")]
+    line: list[Part] = ["; ".join(verdicts) or without_groups(job, is_partial)]
+    if groups and job.plan.counts_per_node:
+        line.append(" on each node")
     if any(map(said.not_in_effect, job.plan.groups)):
         line.append(("   NOT IN EFFECT", Tone.ERROR))
     if alarms := words.severity_counts(job.plan.findings):
         line.append((f"   {alarms}", tone_of(job.plan.findings[0].severity)))
+    if has_open_deployment(job):
+        line.append((f"   {job.plan.standing.summary}", Tone.WARNING))
     return line
-
-
-def _some(items: list[str], separator: str = ", ", most: int = _MOST_NAMES) -> str:
-    more = [f"{len(items) - most} more"] * (len(items) > most)
-    return separator.join(items[:most] + more)

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from meshplan_server.base.text import plural
 from meshplan_server.render import words
+from meshplan_server.render.alignment import edits
 from meshplan_server.render.lines import Line, Tone
 
 _CONTEXT, _LONGEST_LINE = 2, 200
@@ -25,7 +27,7 @@ def line_diff(before: str, after: str, masked_edits: Iterable[int] = ()) -> Iter
     shown = rows[: _MOST_OF_AN_EDITED_TEXT if old and new else _MOST_OF_A_WHOLE_TEXT]
     yield from map(_line, shown)
     if left := sum(mark in _TONES for mark, _ in rows[len(shown) :]):
-        yield [(f"{_INDENT}… and {words.plural(left, 'more changed line')}", Tone.QUIET)]
+        yield [(f"{_INDENT}… and {plural(left, 'more changed line')}", Tone.QUIET)]
 
 
 def list_diff(old: list[str], new: list[str], masked_edits: Iterable[int] = ()) -> Iterator[Line]:
@@ -41,8 +43,6 @@ def contrast(old: str, new: str, longest: int = 100) -> tuple[str, str]:
     """Both, with long stretches left out if they are the same in both."""
     if old == new or max(len(old), len(new)) <= longest:
         return words.shortened(old, longest), words.shortened(new, longest)
-    from meshplan_server.render.alignment import edits
-
     was, now = (re.findall(r"\w{1,32}|\W", text) for text in (old, new))
     left: list[str] = []
     right: list[str] = []
@@ -72,12 +72,10 @@ def _split(text: str) -> list[str]:
 
 def _marked(rows: list[str], masked_edits: Iterable[int]) -> list[str]:
     hidden = set(masked_edits)
-    return [row + _HIDDEN_EDIT * (index in hidden) for index, row in enumerate(rows)]
+    return [row + _HIDDEN_EDIT if index in hidden else row for index, row in enumerate(rows)]
 
 
 def _hunks(old: list[str], new: list[str], context: int, *, numbered: bool) -> Iterator[Row]:
-    from meshplan_server.render.alignment import edits
-
     done = 0  # in `new`
     for index, (old_start, old_end, start, end) in enumerate(edits(old, new)):
         after_last = min(done + context, start) if index else 0

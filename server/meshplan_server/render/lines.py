@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
+from termcolor import colored
+
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
 from meshplan_server.render.words import printable
 
@@ -59,8 +61,6 @@ def inert(text: str) -> str:
 
 
 def _colored(line: Line) -> str:
-    from termcolor import colored
-
     def paint(part: Part) -> str:
         text, tone = (part, Tone.PLAIN) if isinstance(part, str) else part
         if tone is Tone.PLAIN or not text:

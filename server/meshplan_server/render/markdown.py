@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.audit_pb2 import AUDIT_VERDICT_CLEAN, AuditRegistrationsResponse
+from meshplan.v1.conclusion_pb2 import CONCLUSION_PASS
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import CHANGE_KIND_ADDED, Finding
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse, PlanUpdateResponse
-from meshplan_server.render import audit, text, words
+from meshplan_server.base.text import first_few, plural
+from meshplan_server.render import audit, conclusion, text, words
 from meshplan_server.render import fleet as summaries
 from meshplan_server.render.escapes import code, fenced, html_code, prose
 from meshplan_server.render.lines import inert, plain
@@ -41,11 +43,19 @@ def plan_markdown(plan: PlanUpdateResponse, max_bytes: int) -> str:
     job = FleetJob(job=plan.job, plan=plan, status=pb.FLEET_JOB_STATUS_CHANGED)
     if is_new or not plan.job_changes:
         job.status = pb.FLEET_JOB_STATUS_ADDED if is_new else pb.FLEET_JOB_STATUS_UNCHANGED
-    fleet = PlanFleetResponse(jobs=[job], summary=pb.FleetSummary(target=plan.target))
-    status = summaries.STATUSES[job.status][1] if plan.job_changes else "no change"
+    fleet = PlanFleetResponse(
+        jobs=[job],
+        summary=pb.FleetSummary(target=plan.target),
+        conclusion=plan.conclusion,
+        conclusion_reasons=plan.conclusion_reasons,
+        not_checked=plan.not_checked,
+        suppressed_not_checked=plan.suppressed_not_checked,
+    )
+    status = summaries.STATUSES[job.status][1]
+    if not plan.job_changes:
+        status = conclusion.qualified("no change", bool(plan.not_checked))
     name = code(words.shortened(words.job(plan.job), 60))
-    runbook = [runbook_markdown(plan.runbook)] if plan.runbook else []
-    return _document(f"job {name}: {status}", fleet, max_bytes, _Section("runbook", runbook, 1))
+    return _document(f"job {name}: {status}", fleet, max_bytes)
 
 
 def fleet_markdown(fleet: PlanFleetResponse, max_bytes: int) -> str:
@@ -61,23 +71,14 @@ def audit_markdown(reply: AuditRegistrationsResponse, max_bytes: int) -> str:
     left_out = list(audit.left_out(reply))[1:]
     sections = [
         _Section("drift", list(map(block, audit.entries(reply))), 1),
-        _Section("list of what was not audited", [block(left_out)] * bool(left_out), 0),
+        _Section("list of what was not audited", [block(left_out)] if left_out else [], 0),
     ]
-    return _fitted(head, [section for section in sections if section.items], max_bytes)
+    return _fitted(head, sections, max_bytes)
 
 
-def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, *ending: _Section) -> str:
+def _document(title: str, fleet: PlanFleetResponse, max_bytes: int) -> str:
     findings, jobs = summaries.all_findings(fleet), summaries.jobs_to_show(fleet)
-    worst = findings[0][1].severity if findings else SEVERITY_INFO
-    worst = SEVERITY_ERROR if fleet.summary.invalid > fleet.summary.tolerated else worst
-    facts = [
-        title,
-        words.severity_counts(one for _, one in findings),
-        summaries.versions(fleet.summary),
-    ]
-    mark = f"{_MARKS[worst]} " if worst in _MARKS else ""
-    head = f"### {mark}meshplan · {' · '.join(filter(None, facts))}"
-
+    coverage = conclusion.Coverage(fleet)
     broken = [job for job in jobs if job.status == pb.FLEET_JOB_STATUS_INVALID]
     planned = jobs[len(broken) :]
     alarms = [_finding(*one) for one in findings if one[1].severity >= SEVERITY_WARNING]
@@ -89,8 +90,8 @@ def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, *ending: _Se
         for number, stage in enumerate(fleet.summary.order, 1)
     ]
     suppressed = [
-        f"- {code(found.code)} {prose(found.message)}. Reason: {prose(reason)}"
-        for found, reason in summaries.all_suppressed(fleet)
+        f"- {code(name)} {prose(message)}. Reason: {prose(reason)}"
+        for name, message, reason in summaries.all_suppressed(fleet)
     ]
     assumed = [f"- {prose(assumption)}" for assumption in summaries.all_assumptions(fleet)]
     not_read = [
@@ -101,36 +102,74 @@ def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, *ending: _Se
         f"**Left alone:** {_some(names, summaries.MOST_UNMANAGED)}: {summaries.UNMANAGED}"
         for names in filter(None, [summaries.unmanaged(fleet)])
     ]
+    runbooks = [
+        runbook_markdown(job.plan.runbook, summaries.name_of(job) if len(fleet.jobs) > 1 else "")
+        for job in planned
+        if job.plan.runbook
+    ]
+    reasons, not_checked = _conclusion_sections(fleet)
     sections = [
-        _Section("row", list(_rows(jobs, fleet)), 2, "\n", _TABLE_HEAD),
-        _Section("job with errors", [_details(job, " open") for job in broken], 0),
+        reasons,
+        _Section("age of the snapshot", list(map(prose, summaries.snapshot_ages(fleet))), 0),
+        _Section("row", list(_rows(jobs, fleet, coverage)), 2, "\n", _TABLE_HEAD),
+        _Section("job with errors", [_details(job, coverage, " open") for job in broken], 0),
+        not_checked,
         _Section("finding", alarms, 1),
         _Section("list of what was not read", not_read, 1, "\n", "**Not read**\n\n"),
         _Section("list of jobs left alone", unmanaged, 4),
         _Section("stage", order, 3, "\n", "**Roll out in this order**\n\n"),
         _Section("graph", list(filter(None, [graph(fleet.links)])), 4),
-        _Section("job's plan", [_details(job) for job in planned], 5),
-        _Section("count of older findings", [prose(old.capitalize())] * bool(old), 4),
+        _Section("job's plan", [_details(job, coverage) for job in planned], 5),
+        _Section("count of older findings", [prose(old.capitalize())] if old else [], 4),
         _folded("note", notes, 7, "\n\n"),
         _folded("suppressed finding", suppressed, 6, "\n"),
         _folded("assumption", assumed, 6, "\n"),
-        *ending,
+        _Section("runbook", runbooks, 1),
     ]
-    return _fitted(head, [section for section in sections if section.items], max_bytes)
+    return _fitted(_head(title, fleet, [one for _, one in findings]), sections, max_bytes)
+
+
+def _head(title: str, fleet: PlanFleetResponse, findings: list[Finding]) -> str:
+    worst = findings[0].severity if findings else SEVERITY_INFO
+    if fleet.not_checked or any(map(summaries.has_open_deployment, fleet.jobs)):
+        worst = max(worst, SEVERITY_WARNING)
+    if fleet.conclusion > CONCLUSION_PASS:
+        worst = SEVERITY_ERROR
+    facts = [title, words.severity_counts(findings), summaries.versions(fleet.summary)]
+    facts += [fact for fact, _ in conclusion.headline_facts(fleet)]
+    mark = f"{_MARKS[worst]} " if worst in _MARKS else ""
+    return f"### {mark}meshplan · {' · '.join(filter(None, facts))}"
+
+
+def _conclusion_sections(reply: conclusion.ConcludedReply) -> tuple[_Section, _Section]:
+    """The reasons for a reply's conclusion, and what it did not check."""
+    reasons = [f"> {_sentence(reason)}" for reason in reply.conclusion_reasons]
+    entries = [
+        f"- {code(like.code)} {_sentence(like.what)}\n  - **Why:** {_sentence(like.why)}"
+        + (f"\n  - **Fix:** {_sentence(like.fix)}" if like.fix else "")
+        for like in conclusion.like_entries(reply.not_checked)
+    ]
+    return (
+        _Section("reason", reasons, 0, "\n>\n"),
+        _Section("thing not checked", entries, 0, "\n", "**Not checked**\n\n"),
+    )
 
 
 def _some(names: list[str], most: int) -> str:
-    more = len(names) - most
-    return ", ".join(map(code, names[:most])) + f" and {more} more" * (more > 0)
+    return first_few(list(map(code, names)), most)
 
 
 def _folded(noun: str, items: list[str], priority: int, separator: str) -> _Section:
-    opening = f"<details><summary>{words.plural(len(items), noun)}</summary>\n\n"
+    opening = f"<details><summary>{plural(len(items), noun)}</summary>\n\n"
     return _Section(noun, items, priority, separator, opening, "\n\n</details>")
 
 
 def _fitted(head: str, sections: list[_Section], max_bytes: int) -> str:
-    """Each section may first take a third of what is left, so that none crowds out the rest."""
+    """The document with as many items as fit, taken in the order of the sections' priorities.
+
+    At first a section may take only a third of the room that is left, so that none crowds out the
+    rest. A second pass gives out what remains.
+    """
     head = inert(head)
     sections = [one._replace(items=list(map(inert, one.items))) for one in sections]
     room = max_bytes - _size(head) - _ROOM_FOR_NOTES
@@ -164,7 +203,9 @@ def _size(markdown: str) -> int:
     return len(markdown.encode())
 
 
-def _rows(jobs: list[FleetJob], fleet: PlanFleetResponse) -> Iterator[str]:
+def _rows(
+    jobs: list[FleetJob], fleet: PlanFleetResponse, coverage: conclusion.Coverage
+) -> Iterator[str]:
     across: dict[bytes, list[Finding]] = {}
     for found in fleet.findings:
         across.setdefault(found.job.SerializeToString(), []).append(found.finding)
@@ -177,14 +218,20 @@ def _rows(jobs: list[FleetJob], fleet: PlanFleetResponse) -> Iterator[str]:
             name += f" ({summaries.STATUSES[job.status][1]})"
         findings = [*plan.findings, *across.get(job.job.SerializeToString(), ())]
         groups = [group for group in plan.groups if not group.unchanged]
-        if not groups:
-            yield f"| {name} | | {summaries.without_groups(job)} | {_tally(findings)} |"
-        verdicts, marks = text.Verdicts(plan), _marks_by_group(findings)
+        is_partial = coverage.is_partial(job.job)
+        if summaries.has_open_deployment(job):
+            standing = f"{_MARKS[SEVERITY_WARNING]} {_sentence(plan.standing.summary)}"
+            yield f"| {name} | | {standing} | {_tally(findings)} |"
+        elif not groups:
+            yield f"| {name} | | {summaries.without_groups(job, is_partial)} | {_tally(findings)} |"
+        verdicts, marks = text.Verdicts(plan, is_partial), _marks_by_group(findings)
         for group in groups:
-            caveat = verdicts.not_in_effect(group)
-            does = verdicts.of(group) + " on each node" * plan.counts_per_node
-            does += f", **{caveat}**" * bool(caveat)
-            if fit := text.fit_verdict(group):
+            does = verdicts.of(group)
+            if plan.counts_per_node:
+                does += " on each node"
+            if caveat := verdicts.not_in_effect(group):
+                does += f", **{caveat}**"
+            if fit := verdicts.fit(group):
                 does += f", {fit}" if fit.islower() else f", **{fit}**"
             own = _tally(findings[index] for index in sorted(marks[group.name] + marks[""]))
             yield f"| {name} | {code(group.name)} | {does} | {own} |"
@@ -224,10 +271,11 @@ def _sentence(sentence: str) -> str:
     return prose(words.shortened(sentence, 2 * _LONGEST_LINE))
 
 
-def _details(job: FleetJob, attributes: str = "") -> str:
-    lines = [words.shortened(plain(line), _LONGEST_LINE) for line in summaries.job_lines(job)]
+def _details(job: FleetJob, coverage: conclusion.Coverage, attributes: str = "") -> str:
+    whole = summaries.job_lines(job, coverage.is_partial(job.job))
+    lines = [words.shortened(plain(line), _LONGEST_LINE) for line in whole]
     if (left := len(lines) - _MOST_LINES) > 0:
-        lines[_MOST_LINES:] = [f"… and {words.plural(left, 'more line')}"]
+        lines[_MOST_LINES:] = [f"… and {plural(left, 'more line')}"]
     # A diff is coloured by the first character of each line.
     body = fenced((_SIGNED.sub(r"\2\1 ", line) for line in lines), "diff")
     summary = f"{html_code(summaries.name_of(job))} {summaries.STATUSES[job.status][1]}"

@@ -11,6 +11,7 @@ from meshplan.v1.plan_pb2 import (
     ACTION_STOP,
     ACTION_UNKNOWN,
 )
+from meshplan_server.base.text import plural
 from meshplan_server.render import words
 from meshplan_server.render.escapes import fenced, mermaid_label
 
@@ -65,7 +66,7 @@ def graph(links: Iterable[pb.MeshLink]) -> str:
     if not arrows:
         return ""
     left = len(ranked) - _MOST_LINKS
-    note = f"\n\n{words.plural(left, 'more link')} not drawn." if left > 0 else ""
+    note = f"\n\n{plural(left, 'more link')} not drawn." if left > 0 else ""
     return fenced(lines + arrows, "mermaid") + note
 
 
@@ -81,7 +82,7 @@ def _node(name: str, end: pb.MeshEndpoint) -> list[str]:
     label = "<br>".join(filter(None, (_label(end.service), owner, fate)))
     return [
         f'  {name}["{label}"]',
-        *[f"  style {name} stroke:{color},stroke-width:2px"] * bool(fate),
+        *([f"  style {name} stroke:{color},stroke-width:2px"] if fate else []),
     ]
 
 

@@ -18,12 +18,15 @@ def title(registration: pb.Registration) -> str:
         return f"check {quote(registration.name)} of {registration.service_name}"
     if registration.kind == pb.REGISTRATION_KIND_CONFIG_ENTRY:
         return f"config entry {registration.id}"
-    in_nomad = registration.kind == pb.REGISTRATION_KIND_NOMAD_SERVICE
-    return registration.name + " (in Nomad)" * in_nomad
+    if registration.kind == pb.REGISTRATION_KIND_NOMAD_SERVICE:
+        return f"{registration.name} (in Nomad)"
+    return registration.name
 
 
-def change_lines(changes: Iterable[pb.RegistrationChange]) -> Iterator[tuple[str, str]]:
-    """A sign and a text for each. What comes and goes with whole allocations is summed up."""
+def change_lines(
+    changes: Iterable[pb.RegistrationChange], *, count_unknown: bool
+) -> Iterator[tuple[str, str]]:
+    """A sign and a text for each change. What comes and goes with allocations is summed up."""
     moving: dict[str, list[int]] = {}
     for change in changes:
         subject = change.after if change.HasField("after") else change.before
@@ -32,16 +35,21 @@ def change_lines(changes: Iterable[pb.RegistrationChange]) -> Iterator[tuple[str
                 counts = moving.setdefault(title(subject), [0, 0])
                 counts[change.operation == pb.OPERATION_REGISTER] += change.instances
             continue
-        times = "" if subject.kind == pb.REGISTRATION_KIND_CONFIG_ENTRY else f" ×{change.instances}"
-        fields = "; ".join(map(_field, change.fields))
-        yield _SIGNS[change.operation], f"{title(subject)}{times}{'   ' * bool(fields)}{fields}"
+        said = title(subject)
+        if subject.kind != pb.REGISTRATION_KIND_CONFIG_ENTRY and not count_unknown:
+            said += f" ×{change.instances}"
+        if change.fields:
+            said += f"   {'; '.join(map(_field, change.fields))}"
+        yield _SIGNS[change.operation], said
         if change.skipped:
             yield "!", f"NOT DONE: {change.note}"
     for name, (gone, new) in moving.items():
-        if gone and new:
-            yield "±", f"{name}   {gone} removed and {new} registered with their allocations"
+        if not (gone and new):
+            yield "+" if new else "-", name if count_unknown else f"{name} ×{new or gone}"
+        elif count_unknown:
+            yield "±", f"{name}   removed and registered with the allocations"
         else:
-            yield "+" if new else "-", f"{name} ×{new or gone}"
+            yield "±", f"{name}   {gone} removed and {new} registered with their allocations"
 
 
 def _field(change: pb.FieldChange) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
+from meshplan.v1.conclusion_pb2 import Conclusion
 from meshplan.v1.diagnostic_pb2 import (
     SEVERITY_ERROR,
     SEVERITY_WARNING,
@@ -16,8 +17,11 @@ from meshplan.v1.diagnostic_pb2 import (
 from meshplan.v1.plan_pb2 import Finding, JobSummary
 from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanFleetResponse, PlanUpdateResponse
 from meshplan_server.findings.catalog import explanations
+from meshplan_server.pipeline.not_checked import JOB_NOT_PLANNED
+from meshplan_server.render import conclusion
 from meshplan_server.render.diagnostics import SETTINGS_CHANGED, without_repeats
-from meshplan_server.render.fleet import not_read
+from meshplan_server.render.fleet import has_open_deployment, name_of, not_read
+from meshplan_server.render.text import SNAPSHOT_AGE
 from meshplan_server.render.words import printable
 
 Json = dict[str, Any]
@@ -28,35 +32,40 @@ _LEVELS = {SEVERITY_ERROR: "error", SEVERITY_WARNING: "warning"}
 
 
 class SarifLog:
-    """Suppressed findings are left out, since GitHub shows them whatever they are marked as."""
+    """A log that replies are added to.
+
+    Findings are its results, and all else is a notification. Suppressed findings are left out,
+    since GitHub shows them whatever they are marked as.
+    """
 
     def __init__(self, locate: Locator) -> None:
         self._locate = locate
         self._results: list[Json] = []
         self._notifications: list[Json] = []
         self._is_complete = True
+        self._properties: Json = {}
 
     def add_fleet(self, fleet: PlanFleetResponse) -> None:
         for found in fleet.findings:
             self._add(found.finding, found.job, found.related_ranges)
         for job in fleet.jobs:
-            self.add_plan(job.plan)
+            self._add_findings(job.plan)
+            if has_open_deployment(job):
+                self._notify("warning", f"{name_of(job)}: {job.plan.standing.summary}")
             self.add_diagnostics(() if job.tolerated else without_repeats(job.diagnostics))
         for names, cause in not_read(fleet):
-            message = {"text": _text([f"Not read: {', '.join(names)}: {cause}"])}
-            self._notifications.append({"level": "warning", "message": message})
-        self._add_changed_settings(fleet.summary.assumptions)
+            self._notify("warning", f"Not read: {', '.join(names)}: {cause}")
+        self._add_conclusion(fleet, fleet.summary.assumptions)
 
     def add_plan(self, plan: PlanUpdateResponse) -> None:
-        for finding in plan.findings:
-            self._add(finding, plan.job)
-        self.add_diagnostics(one for one in plan.diagnostics if one.input != "current")
-        self._add_changed_settings(plan.assumptions)
+        self._add_findings(plan)
+        self._add_conclusion(plan, plan.assumptions)
 
     def add_validation(self, reply: ParseJobResponse) -> None:
         for finding in reply.findings:
             self._add(finding, JobSummary(id=finding.range.file))
         self.add_diagnostics(reply.diagnostics)
+        self._add_conclusion(reply, reply.assumptions)
 
     def add_diagnostics(self, diagnostics: Iterable[Diagnostic]) -> None:
         for one in diagnostics:
@@ -66,8 +75,7 @@ class SarifLog:
                 self._add(finding, JobSummary(id=one.range.file))
             else:
                 self._is_complete &= one.severity != SEVERITY_ERROR
-                message = {"text": _text([one.message])}
-                self._notifications.append({"level": _level(one.severity), "message": message})
+                self._notify(_level(one.severity), one.message)
 
     def as_json(self, version: str) -> Json:
         codes = sorted({result["ruleId"] for result in self._results})
@@ -81,15 +89,35 @@ class SarifLog:
             "columnKind": "unicodeCodePoints",
             "invocations": [invocation],
             "results": self._results,
+            "properties": self._properties,
         }
         schema = "https://json.schemastore.org/sarif-2.1.0.json"
         return {"$schema": schema, "version": "2.1.0", "runs": [run]}
 
-    def _add_changed_settings(self, assumptions: Iterable[Assumption]) -> None:
-        for one in assumptions:
-            if one.code == SETTINGS_CHANGED:
-                message = {"text": _text([one.message])}
-                self._notifications.append({"level": "note", "message": message})
+    def _add_findings(self, plan: PlanUpdateResponse) -> None:
+        for finding in plan.findings:
+            self._add(finding, plan.job)
+        self.add_diagnostics(one for one in plan.diagnostics if one.input != "current")
+
+    def _add_conclusion(
+        self, reply: conclusion.ConcludedReply, assumptions: Iterable[Assumption]
+    ) -> None:
+        # The errors of a job that cannot be planned are results, of a run that succeeded.
+        missing = {entry.code for entry in reply.not_checked if entry.required}
+        self._is_complete &= missing <= {JOB_NOT_PLANNED}
+        self._properties["conclusion"] = Conclusion.Name(reply.conclusion)
+        self._properties["conclusionReasons"] = list(reply.conclusion_reasons)
+        for like in conclusion.like_entries(reply.not_checked):
+            said = (f"Not checked ({like.code}): {like.what}", like.why, like.fix)
+            self._notify("error" if like.required else "warning", *filter(None, said))
+        for code, message, reason in conclusion.suppressed_entries(reply):
+            self._notify("note", f"Suppressed ({code}): {message}", f"Reason: {reason}")
+        for assumption in assumptions:
+            if assumption.code in (SETTINGS_CHANGED, SNAPSHOT_AGE):
+                self._notify("note", assumption.message)
+
+    def _notify(self, level: str, *lines: str) -> None:
+        self._notifications.append({"level": level, "message": {"text": _text(lines)}})
 
     def _add(
         self,
@@ -100,9 +128,12 @@ class SarifLog:
         # What is removed has no line any more. Its callers do.
         places = [now for at in (finding.range, *related) if (now := self._locate(at, False))]
         first, *others = places or [self._locate(finding.range, True) or finding.range]
-        lines = [finding.message, *finding.details, *[f"Fix: {finding.fix}"] * bool(finding.fix)]
+        lines = [finding.message, *finding.details]
+        if finding.fix:
+            lines.append(f"Fix: {finding.fix}")
         identity = "\0".join((job.namespace, job.id, finding.code, finding.path.text))
-        identity += f"\0{job.environment}" * bool(job.environment)
+        if job.environment:
+            identity += f"\0{job.environment}"
         result: Json = {
             "ruleId": finding.code,
             "level": _level(finding.severity),
@@ -116,8 +147,8 @@ class SarifLog:
         self._results.append(result)
 
 
-def _text(lines: list[str]) -> str:
-    """In SARIF, square brackets make a link."""
+def _text(lines: Iterable[str]) -> str:
+    """The text of a message, in which nothing reads as one of SARIF's links."""
     text = "\n".join(map(printable, lines))
     return text.replace("](", "] (")
 
@@ -133,7 +164,7 @@ def _location(at: SourceRange) -> Json:
         "endLine": at.end_line,
         "endColumn": at.end_column,
     }
-    uri = "file://" * at.file.startswith("/") + quote(at.file)
+    uri = f"file://{quote(at.file)}" if at.file.startswith("/") else quote(at.file)
     return {
         "physicalLocation": {
             "artifactLocation": {"uri": uri},

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from meshplan.v1 import plan_pb2 as pb
-from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING, Assumption
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Assumption
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_FITS
 from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanUpdateResponse
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import plural, quote
 from meshplan_server.findings.remedies import NOT_IN_EFFECT
-from meshplan_server.render import registrations, words
+from meshplan_server.render import conclusion, registrations, words
 from meshplan_server.render.changes import change_lines, outline_lines
 from meshplan_server.render.lines import Line, Tone, sign, tone_of, written
 from meshplan_server.render.runbook import runbook_lines
@@ -24,6 +24,7 @@ _VERDICT_TONES = {
 }
 _FIT_TONES = {FIT_VERDICT_FITS: Tone.ADDED, FIT_VERDICT_DEPENDS: Tone.CHANGED}
 _WIDEST_NAME = 32
+SNAPSHOT_AGE = "snapshot-age"
 _PLAIN_REASONS = ("up-to-date", "new-version", "tasks-changed", "not-wanted")
 # Most plans have these, so together they get one line.
 _USUAL_ASSUMPTIONS = {
@@ -38,24 +39,43 @@ _USUAL_ASSUMPTIONS = {
 
 
 def plan_lines(plan: PlanUpdateResponse) -> Iterator[Line]:
-    yield heading(plan, f"Nomad {words.release(plan.target)}")
-    yield from body_lines(plan)
+    is_partial = bool(plan.not_checked)
+    start = heading(plan, [f"Nomad {words.release(plan.target)}"], is_partial)
+    yield from conclusion.headline_lines(start, plan)
+    yield from ([(age, Tone.WARNING)] for age in snapshot_ages(plan.assumptions))
+    yield from body_lines(plan, is_partial)
     yield from findings_lines(plan)
-    suppressed = [(one.finding, one.reason) for one in plan.suppressed]
-    yield from footnotes(suppressed, plan.preexisting, assumption_texts(plan.assumptions))
+    yield from conclusion.not_checked_lines(plan)
+    yield from _own_footnotes(plan, plan.preexisting)
     yield from runbook_lines(plan.runbook)
 
 
 def validation_text(name: str, reply: ParseJobResponse) -> str:
-    """For a job that the server accepts."""
-    alarms = words.severity_counts(reply.findings)
-    lines: list[Line] = [
-        [f"{name}: valid for Nomad {reply.target.nomad_version}", f", with {alarms}" * bool(alarms)]
-    ]
+    """The result of validating a job that Nomad's servers accept."""
+    has_error = any(finding.severity == SEVERITY_ERROR for finding in reply.findings)
+    verdict = "accepted by" if has_error else "valid for"
+    start = f"{name}: {verdict} Nomad {reply.target.nomad_version}"
+    if alarms := words.severity_counts(reply.findings):
+        start += f", but has {alarms}" if has_error else f", with {alarms}"
+    lines = list(conclusion.headline_lines([start], reply))
     lines += [line for finding in reply.findings for line in finding_lines(finding)]
-    suppressed = [(one.finding, one.reason) for one in reply.suppressed]
-    lines += footnotes(suppressed, (), assumption_texts(reply.assumptions))
-    return written(lines + [[]] * (len(lines) > 1))
+    lines += [*conclusion.not_checked_lines(reply), *_own_footnotes(reply, ())]
+    return written([*lines, []] if len(lines) > 1 else lines)
+
+
+def not_checked_text(reply: conclusion.ConcludedReply) -> str:
+    """What a reply did not check, by itself."""
+    suppressed = conclusion.suppressed_entries(reply)
+    return written([*conclusion.not_checked_lines(reply), *footnotes(suppressed, (), ())])
+
+
+def _own_footnotes(
+    reply: PlanUpdateResponse | ParseJobResponse, preexisting: Sequence[pb.Finding]
+) -> Iterator[Line]:
+    suppressed = [(one.finding.code, one.finding.message, one.reason) for one in reply.suppressed]
+    assumptions = conclusion.Coverage(reply).not_repeated(reply.assumptions)
+    suppressed += conclusion.suppressed_entries(reply)
+    return footnotes(suppressed, preexisting, assumption_texts(assumptions))
 
 
 def findings_lines(plan: PlanUpdateResponse) -> Iterator[Line]:
@@ -65,18 +85,23 @@ def findings_lines(plan: PlanUpdateResponse) -> Iterator[Line]:
 
 
 def is_said_in_brief(finding: pb.Finding) -> bool:
-    """Nearly every replacement of a single instance has this one, so its verdict says it."""
+    """Whether a finding is so common that the group's verdict mentions it, and nothing else."""
     return finding.code == "service-gap" and finding.severity < SEVERITY_WARNING
 
 
-def heading(plan: PlanUpdateResponse, *facts: str) -> Line:
-    job = plan.job
-    notes = [f"namespace {quote(job.namespace)}"] * (job.namespace != "default") + [*facts]
-    notes += ["counts are per node"] * plan.counts_per_node + ["no change"] * (not plan.job_changes)
-    return [(f"job {quote(job.id)}", Tone.STRONG), *(f" · {note}" for note in notes)]
+def heading(plan: PlanUpdateResponse, facts: Iterable[str], is_partial: bool) -> Line:
+    """The line that names a job. `is_partial` says that something about it was not checked."""
+    notes = list(facts)
+    if plan.job.namespace != "default":
+        notes.insert(0, f"namespace {quote(plan.job.namespace)}")
+    if plan.counts_per_node:
+        notes.append("counts are per node")
+    if not plan.job_changes:
+        notes.append(conclusion.qualified("no change", is_partial))
+    return [(f"job {quote(plan.job.id)}", Tone.STRONG), *(f" · {note}" for note in notes)]
 
 
-def body_lines(plan: PlanUpdateResponse) -> Iterator[Line]:
+def body_lines(plan: PlanUpdateResponse, is_partial: bool) -> Iterator[Line]:
     """The job's own changes, and then its groups: first those in which something changes."""
     if plan.standing.summary:
         is_settled = plan.standing.state == pb.JOB_STATE_SETTLED
@@ -86,7 +111,8 @@ def body_lines(plan: PlanUpdateResponse) -> Iterator[Line]:
         changes[change.group].append(change)
     of_the_job = [change for change in changes.pop("", ()) if change.path.text]
     yield from change_lines(of_the_job, {})
-    verdicts, job_edits = Verdicts(plan), {change.path.text: change for change in of_the_job}
+    job_edits = {change.path.text: change for change in of_the_job}
+    verdicts = Verdicts(plan, is_partial)
 
     width = min(max((len(quote(group.name)) for group in plan.groups), default=0), _WIDEST_NAME)
     for group in sorted(plan.groups, key=lambda group: group.unchanged):
@@ -99,7 +125,7 @@ def body_lines(plan: PlanUpdateResponse) -> Iterator[Line]:
             (verdicts.of(group), tone),
             (f"   {caveat}" if caveat else "", Tone.ERROR),
             (
-                f"   {fit}" if (fit := fit_verdict(group)) else "",
+                f"   {fit}" if (fit := verdicts.fit(group)) else "",
                 _FIT_TONES.get(group.fit.verdict, Tone.ERROR),
             ),
         ]
@@ -112,7 +138,9 @@ def body_lines(plan: PlanUpdateResponse) -> Iterator[Line]:
 class Verdicts:
     """What is said beside each group's name."""
 
-    def __init__(self, plan: PlanUpdateResponse) -> None:
+    def __init__(self, plan: PlanUpdateResponse, is_partial: bool) -> None:
+        self._is_partial = is_partial
+        self._is_idle = not plan.job_changes and not any(group.rollout for group in plan.groups)
         self._launches = plan.job.launches_children
         self._is_stopped = self._launches and any(map(_stops, plan.changes))
         self._with_gap = {one.group for one in plan.findings if is_said_in_brief(one)}
@@ -125,23 +153,28 @@ class Verdicts:
     def of(self, group: pb.GroupPlan) -> str:
         if self._launches and not group.unchanged:
             return "is launched no more" if self._is_stopped else "applies from the next launch"
-        return words.verdict(group) + ", with a gap in service" * (group.name in self._with_gap)
+        verdict = words.verdict(group)
+        if group.name in self._with_gap:
+            return f"{verdict}, with a gap in service"
+        return conclusion.qualified(verdict, self._is_partial and self._is_idle)
 
     def not_in_effect(self, group: pb.GroupPlan) -> str:
-        """Said only where a finding shows that it matters."""
+        """The warning that a change is not in effect, if a finding shows that it matters."""
         if group.action not in (pb.ACTION_NONE, pb.ACTION_IN_PLACE) or group.needs not in _UNTIL:
             return ""
         return f"NOT IN EFFECT until {_UNTIL[group.needs]}" if group.name in self._lacking else ""
 
-
-def fit_verdict(group: pb.GroupPlan) -> str:
-    """That a group fits is not said if it starts no allocation."""
-    fit = group.fit
-    if fit.verdict == FIT_VERDICT_BLOCKS:
-        return f"BLOCKS at {fit.reached} of {fit.wanted}" if fit.wanted else "BLOCKS"
-    if fit.verdict == FIT_VERDICT_DEPENDS:
-        return "MAY BLOCK"
-    return "fits" if fit.verdict == FIT_VERDICT_FITS and _starts(group) else ""
+    def fit(self, group: pb.GroupPlan) -> str:
+        """Whether the rollout fits. Empty if that is unknown, or the group starts no allocation."""
+        fit = group.fit
+        if fit.verdict == FIT_VERDICT_BLOCKS:
+            has_numbers = fit.wanted and not group.count_unknown
+            return f"BLOCKS at {fit.reached} of {fit.wanted}" if has_numbers else "BLOCKS"
+        if fit.verdict == FIT_VERDICT_DEPENDS:
+            return "MAY BLOCK"
+        if fit.verdict == FIT_VERDICT_FITS and _starts(group):
+            return conclusion.qualified("fits", self._is_partial)
+        return ""
 
 
 def _starts(group: pb.GroupPlan) -> bool:
@@ -162,31 +195,39 @@ def finding_lines(finding: pb.Finding) -> Iterator[Line]:
 
 
 def assumption_text(assumption: Assumption) -> str:
-    return f"group {quote(assumption.group)}: " * bool(assumption.group) + assumption.message
+    if assumption.group:
+        return f"group {quote(assumption.group)}: {assumption.message}"
+    return assumption.message
 
 
-def is_usual(assumption: Assumption) -> bool:
-    return assumption.code in _USUAL_ASSUMPTIONS
+def snapshot_ages(assumptions: Iterable[Assumption]) -> list[str]:
+    """What a plan from saved replies says of their age. It is shown below the headline."""
+    return list(dict.fromkeys(one.message for one in assumptions if one.code == SNAPSHOT_AGE))
+
+
+def is_general(assumption: Assumption) -> bool:
+    """Whether a plan of many jobs gives the assumption once, without naming the jobs."""
+    return assumption.code in _USUAL_ASSUMPTIONS or assumption.code == SNAPSHOT_AGE
 
 
 def assumption_texts(assumptions: Sequence[Assumption]) -> list[str]:
-    usual = dict.fromkeys(_USUAL_ASSUMPTIONS[one.code] for one in assumptions if is_usual(one))
-    others = [assumption_text(one) for one in assumptions if not is_usual(one)]
-    return others + ["; ".join(usual)] * bool(usual)
+    usual = dict.fromkeys(filter(None, (_USUAL_ASSUMPTIONS.get(one.code) for one in assumptions)))
+    others = [assumption_text(one) for one in assumptions if not is_general(one)]
+    return [*others, "; ".join(usual)] if usual else others
 
 
 def preexisting_text(findings: Sequence[pb.Finding]) -> str:
-    """Empty if there is none."""
-    counts = words.severity_counts(findings) or words.plural(len(findings), "note")
-    return f"not from this change: {counts}; `meshplan validate` lists them" * bool(findings)
+    """The line that counts the findings that the current job has too. Empty if there is none."""
+    counts = words.severity_counts(findings) or plural(len(findings), "note")
+    return f"not from this change: {counts}; `meshplan validate` lists them" if findings else ""
 
 
 def footnotes(
-    suppressed: Iterable[tuple[pb.Finding, str]],
+    suppressed: Iterable[tuple[str, str, str]],
     preexisting: Sequence[pb.Finding],
     assumptions: Iterable[str],
 ) -> Iterator[Line]:
-    notes = [f"suppressed [{found.code}] {found.message}: {why}" for found, why in suppressed]
+    notes = [f"suppressed [{code}] {message}: {reason}" for code, message, reason in suppressed]
     notes += filter(None, [preexisting_text(preexisting)])
     notes += [f"assumed: {assumption}" for assumption in assumptions]
     if notes:
@@ -199,7 +240,7 @@ def _stops(change: pb.Change) -> bool:
 
 
 def _from_earlier_versions(group: pb.GroupPlan) -> Iterator[Line]:
-    """The plan's own changes are from the current job, and do not show these causes."""
+    """The differences from the earlier versions that some allocations still run."""
     causes: dict[int, list[pb.Change]] = defaultdict(list)
     for cause in group.causes:
         if cause.HasField("from_version") and cause.kind != pb.CHANGE_KIND_UNCHANGED:
@@ -210,7 +251,7 @@ def _from_earlier_versions(group: pb.GroupPlan) -> Iterator[Line]:
 
 
 def _fates(group: pb.GroupPlan) -> Iterator[Line]:
-    """Only where the verdict does not say it all."""
+    """What becomes of a group's allocations, if its verdict does not say it all."""
     kinds = {(one.version, one.reason) for one in group.allocations}
     if len(kinds) > 1 or any(reason not in _PLAIN_REASONS for _, reason in kinds):
         for index, one in enumerate(group.allocations):
@@ -220,14 +261,17 @@ def _fates(group: pb.GroupPlan) -> Iterator[Line]:
 def _group(group: pb.GroupPlan) -> Iterator[Line]:
     for note in dict.fromkeys(_other_causes(group)):
         yield ["  ", sign("!"), f" {note}"]
-    yield from _fates(group)
+    if not group.count_unknown:
+        yield from _fates(group)
     if len(group.rollout) > 1 or any(step.times > 1 for step in group.rollout):
-        yield [("  Rollout", Tone.INFO), f"  {' → '.join(map(words.step, group.rollout))}"]
+        steps = (words.step(step, count_unknown=group.count_unknown) for step in group.rollout)
+        yield [("  Rollout", Tone.INFO), f"  {' → '.join(steps)}"]
     if group.fit.reasons and not group.fit.verdict and _starts(group):
         yield [("  Fit", Tone.INFO), f"  not known: {'; '.join(group.fit.reasons)}"]
     if bystanders := [task.name for task in group.tasks if task.bystander]:
         yield [("  Also restarts", Tone.INFO), f"  {words.names(bystanders)}, though unchanged"]
-    for index, (symbol, text) in enumerate(registrations.change_lines(group.registrations)):
+    in_consul = registrations.change_lines(group.registrations, count_unknown=group.count_unknown)
+    for index, (symbol, text) in enumerate(in_consul):
         yield [" " * 8 if index else ("  Consul", Tone.INFO), "  ", sign(symbol), f" {text}"]
 
 

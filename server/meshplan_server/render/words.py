@@ -10,6 +10,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Path, S
 from meshplan.v1.input_pb2 import Target
 from meshplan.v1.value_pb2 import Value
 from meshplan_server.base.source import IN_NOMAD
+from meshplan_server.base.text import plural as plural
 from meshplan_server.base.text import quote
 from meshplan_server.schema import values
 
@@ -38,6 +39,13 @@ _FATES = {
     pb.FATE_MIGRATED: "migrated",
     pb.FATE_RESCHEDULED: "placed anew",
 }
+# What happens to a group whose count is not known.
+_VERDICTS_WITHOUT_COUNT = {
+    pb.ACTION_IN_PLACE: "update all in place",
+    pb.ACTION_REPLACE: "replace all",
+    pb.ACTION_CREATE: "place all",
+    pb.ACTION_STOP: "stop all",
+}
 SIGNS = {
     pb.CHANGE_KIND_ADDED: "+",
     pb.CHANGE_KIND_REMOVED: "-",
@@ -64,10 +72,6 @@ def severity(value: Severity.ValueType) -> str:
 
 def severities(explanation: pb.Explanation) -> str:
     return ", ".join(map(severity, explanation.severities))
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def severity_counts(findings: Iterable[pb.Finding]) -> str:
@@ -113,7 +117,7 @@ def path(given: Path, *, in_group: bool = False) -> str:
 
 
 def route(steps: list[str]) -> str:
-    """The steps, less those that say nothing that the ones after them do not."""
+    """Joins the steps of a path, and leaves out the blocks that a later step implies."""
     shown: list[str] = []
     for step in steps:
         if step == "proxy" or step.startswith("upstreams "):
@@ -124,20 +128,27 @@ def route(steps: list[str]) -> str:
 
 
 def job(summary: pb.JobSummary) -> str:
-    """Its ID, after its environment, and its namespace unless that is the default one."""
+    """A job's name for people: its environment, its namespace unless "default", and its ID."""
     name = summary.id if summary.namespace == "default" else f"{summary.namespace}/{summary.id}"
     return f"{summary.environment}: {name}" if summary.environment else name
 
 
-def counts(work: pb.Counts) -> str:
+def counts(work: pb.Counts, *, count_unknown: bool = False) -> str:
     parts = (
         (work.destructive, "replace {}"),
         (work.in_place, "update {} in place"),
-        (work.canary, "start {} canary" if work.canary == 1 else "start {} canaries"),
+        (
+            work.canary,
+            "start {} canary" if work.canary == 1 and not count_unknown else "start {} canaries",
+        ),
         (work.place, "place {}"),
         (work.stop, "stop {}"),
     )
-    return ", ".join(phrase.format(count) for count, phrase in parts if count)
+    return ", ".join(
+        phrase.replace(" {}", "" if count_unknown else f" {count}")
+        for count, phrase in parts
+        if count
+    )
 
 
 def verdict(group: pb.GroupPlan) -> str:
@@ -147,7 +158,10 @@ def verdict(group: pb.GroupPlan) -> str:
         return "UNKNOWN: meshplan cannot tell what Nomad will do"
     if group.unchanged and not (first.place or first.stop or first.canary):
         counted = f" (Nomad will count {plural(first.in_place, 'in-place update')})"
-        return "nothing changes" + (counted if first.in_place else "")
+        return "nothing changes" + (counted if first.in_place and not group.count_unknown else "")
+    if group.count_unknown:
+        does = _VERDICTS_WITHOUT_COUNT.get(group.action, "place or stop to reach the count")
+        return f"{does} (the count is not known)"
     if group.allocations:
         return counts(_by_their_fates(group)) or "no allocation is touched"
     kept = group.running - first.stop
@@ -172,16 +186,18 @@ def _by_their_fates(group: pb.GroupPlan) -> pb.Counts:
 
 
 def fate(given: pb.AllocationFate) -> str:
-    """Such as "2 on version 6 replaced later: ..."."""
-    version = f" on version {given.version}" * given.HasField("version")
-    waits = given.fate in (pb.FATE_REPLACED, pb.FATE_STOPPED) and not given.first_pass
-    what = _FATES.get(given.fate, "UNKNOWN") + " later" * waits
+    """What becomes of some allocations, such as "2 on version 6 replaced later: ..."."""
+    version = f" on version {given.version}" if given.HasField("version") else ""
+    what = _FATES.get(given.fate, "UNKNOWN")
+    if given.fate in (pb.FATE_REPLACED, pb.FATE_STOPPED) and not given.first_pass:
+        what += " later"
     return f"{len(given.ids)}{version} {what}: {given.note}"
 
 
-def step(given: pb.RolloutStep) -> str:
+def step(given: pb.RolloutStep, *, count_unknown: bool) -> str:
     if given.kind == pb.STEP_KIND_SCHEDULE:
-        return counts(given.counts) + (f" ×{given.times}" if given.times > 1 else "")
+        times = f" ×{given.times}" if given.times > 1 and not count_unknown else ""
+        return counts(given.counts, count_unknown=count_unknown) + times
     return {
         pb.STEP_KIND_MANUAL_PROMOTION: "wait for promotion",
         pb.STEP_KIND_AUTOMATIC_PROMOTION: "promote when healthy",

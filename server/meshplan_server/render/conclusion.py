@@ -1,0 +1,131 @@
+"""Words a reply's conclusion and what it did not check, for every kind of reply and format."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeAlias
+
+from meshplan.v1.audit_pb2 import AuditRegistrationsResponse
+from meshplan.v1.conclusion_pb2 import CONCLUSION_FAIL, CONCLUSION_INCOMPLETE, NotChecked
+from meshplan.v1.diagnostic_pb2 import Assumption
+from meshplan.v1.plan_pb2 import JobSummary
+from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanFleetResponse, PlanUpdateResponse
+from meshplan_server.base.text import first_few, plural, quote
+from meshplan_server.render import words
+from meshplan_server.render.lines import Line, Tone
+
+ConcludedReply: TypeAlias = (
+    PlanUpdateResponse | PlanFleetResponse | ParseJobResponse | AuditRegistrationsResponse
+)
+
+_BAD_CONCLUSIONS = {CONCLUSION_FAIL: "FAIL", CONCLUSION_INCOMPLETE: "INCOMPLETE"}
+_MOST_PLACES, _MOST_SUBJECTS = 3, 5
+
+
+class LikeEntries(NamedTuple):
+    """Entries of `not_checked` that have one cause, and so are shown together."""
+
+    code: str
+    what: str  # what the entries are about, each with its jobs and groups
+    why: str
+    fix: str
+    required: bool
+    suppression_reason: str
+
+
+class Coverage:
+    """Tells how a reply's `not_checked` bears on each of its jobs and assumptions."""
+
+    def __init__(self, reply: ConcludedReply) -> None:
+        self._jobs = {_name_of(entry.job) for entry in reply.not_checked}
+        self._shown = {
+            (job_name, entry.code, entry.group)
+            for entry in (*reply.not_checked, *reply.suppressed_not_checked)
+            for job_name in (_name_of(entry.job), None)
+        }
+
+    def is_partial(self, job: JobSummary) -> bool:
+        """Whether something was not checked that concerns this job, or the whole reply."""
+        return "" in self._jobs or _name_of(job) in self._jobs
+
+    def not_repeated(
+        self, assumptions: Iterable[Assumption], job: JobSummary | None = None
+    ) -> list[Assumption]:
+        """The assumptions of a job, or of the whole reply, that no entry shows already."""
+        owners = ("", _name_of(job)) if job else (None,)
+        return [
+            assumption
+            for assumption in assumptions
+            if not any((name, assumption.code, assumption.group) in self._shown for name in owners)
+        ]
+
+
+def qualified(good_news: str, is_partial: bool) -> str:
+    """Good news, such as "no change", with a caveat if something was not checked."""
+    return f"{good_news} as far as checked" if is_partial else good_news
+
+
+def headline_facts(reply: ConcludedReply) -> list[tuple[str, Tone]]:
+    """What a headline ends with. A reply that passes with everything checked adds nothing."""
+    facts = []
+    if reply.not_checked:
+        facts.append((f"{plural(len(reply.not_checked), 'thing')} not checked", Tone.WARNING))
+    if reply.conclusion in _BAD_CONCLUSIONS:
+        facts.append((_BAD_CONCLUSIONS[reply.conclusion], Tone.ERROR))
+    return facts
+
+
+def headline_lines(start: Line, reply: ConcludedReply) -> Iterator[Line]:
+    """A headline that ends with the conclusion, and below it the reasons for that conclusion."""
+    yield [*start, *(part for fact in headline_facts(reply) for part in (" · ", fact))]
+    yield from ([(reason, Tone.ERROR)] for reason in reply.conclusion_reasons)
+
+
+def like_entries(entries: Iterable[NotChecked]) -> list[LikeEntries]:
+    """The entries grouped by their cause. Those that make the reply INCOMPLETE come first."""
+    causes: dict[LikeEntries, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    for entry in sorted(entries, key=lambda entry: not entry.required):
+        cause = LikeEntries(
+            code=entry.code,
+            what="",
+            why=entry.why,
+            fix=entry.fix,
+            required=entry.required,
+            suppression_reason=entry.suppression_reason,
+        )
+        causes[cause][entry.what][_place_of(entry)] = None
+    return [cause._replace(what=_subjects(places)) for cause, places in causes.items()]
+
+
+def not_checked_lines(reply: ConcludedReply) -> Iterator[Line]:
+    for like in like_entries(reply.not_checked):
+        tone = Tone.ERROR if like.required else Tone.WARNING
+        yield []
+        yield [(f"not checked[{like.code}]", tone), f" {like.what}"]
+        yield ["  ", ("why:", Tone.STRONG), f" {like.why}"]
+        if like.fix:
+            yield ["  ", ("fix:", Tone.STRONG), f" {like.fix}"]
+
+
+def suppressed_entries(reply: ConcludedReply) -> list[tuple[str, str, str]]:
+    """The code, the message and the reason of each set of like entries that was suppressed."""
+    return [
+        (like.code, f"not checked: {like.what}", like.suppression_reason)
+        for like in like_entries(reply.suppressed_not_checked)
+    ]
+
+
+def _name_of(job: JobSummary) -> str:
+    return words.job(job) if job.id else ""
+
+
+def _place_of(entry: NotChecked) -> str:
+    group = f"group {quote(entry.group)}" if entry.group else ""
+    return " ".join(filter(None, (_name_of(entry.job), group)))
+
+
+def _subjects(places_by_subject: dict[str, dict[str, None]]) -> str:
+    subjects = []
+    for subject, places in places_by_subject.items():
+        named = first_few([place for place in places if place], _MOST_PLACES)
+        subjects.append(f"{subject} ({named})" if named else subject)
+    return first_few(subjects, _MOST_SUBJECTS)
