@@ -151,15 +151,19 @@ func (c *Client) GetVersion(ctx context.Context, request *meshplanv1.GetVersionR
 	return unary(ctx, c, c.stub.GetVersion, request)
 }
 
-// PlanFleet plans many jobs; options may be nil. The last reply has the summary, and a bad job is
-// a reply, not an error. An error ends the sequence. Leaving the loop cancels the call.
-func (c *Client) PlanFleet(ctx context.Context, files []*meshplanv1.FleetFile, options *meshplanv1.FleetOptions) iter.Seq2[*meshplanv1.PlanFleetResponse, error] {
+// PlanFleet plans many jobs; options may be nil. The last reply has the summary and the conclusion,
+// and a bad job is a reply, not an error. An error ends the sequence. Leaving the loop cancels the
+// call. Notes tell the server what the caller could not send.
+func (c *Client) PlanFleet(ctx context.Context, files []*meshplanv1.FleetFile, options *meshplanv1.FleetOptions, notes ...*meshplanv1.FleetNotes) iter.Seq2[*meshplanv1.PlanFleetResponse, error] {
 	var requests []*meshplanv1.PlanFleetRequest
 	if options != nil {
 		requests = append(requests, &meshplanv1.PlanFleetRequest{Part: &meshplanv1.PlanFleetRequest_Options{Options: options}})
 	}
 	for _, file := range files {
 		requests = append(requests, &meshplanv1.PlanFleetRequest{Part: &meshplanv1.PlanFleetRequest_File{File: file}})
+	}
+	for _, note := range notes {
+		requests = append(requests, &meshplanv1.PlanFleetRequest{Part: &meshplanv1.PlanFleetRequest_Notes{Notes: note}})
 	}
 	return func(yield func(*meshplanv1.PlanFleetResponse, error) bool) {
 		err := c.attempt(ctx, func(ctx context.Context) (repeatable bool, err error) {

@@ -168,8 +168,10 @@ def test_the_examples_print_the_same():
     ]
     old, new = (ROOT / f"examples/upstream-port/{side}.nomad.hcl" for side in ("before", "after"))
     with ServerProcess() as server:
-        [plan] = {run(*example, server.address, old, new).stdout for example in examples}
+        plans = [run(*example, server.address, old, new) for example in examples]
         failures = [run(*example, server.address, old, ROOT / "Makefile") for example in examples]
+    [(code, plan)] = {(done.returncode, done.stdout) for done in plans}
+    assert (code, plan.splitlines()[-1]) == (1, "CONCLUSION_FAIL")
     assert "stale-upstream-address: " in plan
     [(code, complaint)] = {(done.returncode, done.stderr) for done in failures}
     assert (code, complaint.startswith(f"{ROOT}/Makefile:")) == (2, True)

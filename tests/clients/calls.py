@@ -35,6 +35,9 @@ _ON_A_CLUSTER = [
         for name in "ab"
     ),
 ]
+_GATE = {"fail_on": ["FAIL_ON_CHANGE"], "strict": True}
+_ENTRY = {"code": "no-access", "what": "the jobs of another team", "why": "they are elsewhere"}
+_NOTES = api.PlanFleetRequest(notes={"not_checked": [_ENTRY]})
 _TYPED = job_input(parse(_DEPLOYED).job)
 
 GOOD_CALLS = [
@@ -48,6 +51,9 @@ GOOD_CALLS = [
     Rpc("AuditRegistrations", [AuditRegistrationsRequest(**AUDIT, render=_MARKDOWN)]),
     Rpc("PlanFleet", _FLEET),
     Rpc("PlanFleet", _ON_A_CLUSTER),
+    Rpc("PlanFleet", [api.PlanFleetRequest(options={"gate": _GATE}), _NOTES]),
+    Rpc("PlanUpdate", [api.PlanUpdateRequest(desired=AFTER, gate=_GATE, not_checked=[_ENTRY])]),
+    Rpc("ParseJob", [api.ParseJobRequest(job=AFTER, gate=_GATE)]),
     Rpc("ExplainFinding", [api.ExplainFindingRequest(code="service-gap")]),
     Rpc("GetVersion", [api.GetVersionRequest()]),
 ]

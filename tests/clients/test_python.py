@@ -126,11 +126,13 @@ def test_the_package_imports_grpc_only_for_a_client():
 
 
 @pytest.mark.parametrize(
-    ("example", "files", "expected"),
+    ("example", "files", "code", "expected"),
     [
-        ("example.py", FILES, b"\nstale-upstream-address: "),
-        ("example_asyncio.py", FILES[1:], b"after.nomad.hcl FLEET_JOB_STATUS_ADDED"),
+        ("example.py", FILES, 1, b"\nstale-upstream-address: "),
+        ("example_asyncio.py", FILES[1:], 0, b"after.nomad.hcl FLEET_JOB_STATUS_ADDED"),
     ],
 )
-def test_examples(address, example, files, expected):
-    assert expected in python(EXAMPLES.parent / "client" / "python" / example, address, *files)
+def test_examples(address, example, files, code, expected):
+    command = [sys.executable, EXAMPLES.parent / "client" / "python" / example, address, *files]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, expected in done.stdout) == (code, True)

@@ -1,7 +1,7 @@
 """The clients' methods, each written once: arguments in, a request out."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from google.protobuf.message import Message
@@ -75,6 +75,7 @@ def plan_update(
     consul: ConsulKnowledge | None = None,
     gate: Gate | None = None,
     other_jobs: Iterable[JobInput | Job] = (),
+    consul_datacenters: Mapping[str, str] | None = None,
     assumptions: Iterable[Assumption] = (),
     not_checked: Iterable[NotChecked] = (),
     timeout: float | None = None,
@@ -94,6 +95,7 @@ def plan_update(
         consul=consul,
         gate=gate,
         other_jobs=filter(None, map(_input, other_jobs)),
+        consul_datacenters=consul_datacenters,
         assumptions=assumptions,
         not_checked=not_checked,
     )

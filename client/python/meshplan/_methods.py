@@ -43,7 +43,7 @@ class Methods(ABC):
         notes: FleetNotes | None = None,
         timeout: float | None = None,
     ) -> Iterator[PlanFleetResponse]:
-        """Plans many jobs. The last reply has the summary; a bad job is a reply, not an error."""
+        """Plans many jobs. The last reply has the conclusion; a bad job raises no error."""
         requests = _calls.fleet_requests(files, options, notes)
         replies: Iterator[PlanFleetResponse] = self.call("PlanFleet", requests, timeout=timeout)
         return replies

@@ -153,19 +153,21 @@ export class Client {
   }
 
   /**
-   * Plans many jobs. The last reply has the summary, and a bad job is a reply, not an exception.
-   * Leaving the loop cancels the call.
+   * Plans many jobs. The last reply has the summary and the conclusion, and a bad job is a reply,
+   * not an exception. Leaving the loop cancels the call.
    */
   planFleet(
     fleet: {
       files: Iterable<Init<typeof FleetFileSchema>>;
       options?: Init<typeof FleetOptionsSchema>;
+      notes?: Init<typeof api.FleetNotesSchema>;
     },
     options?: CallOptions,
   ): AsyncGenerator<api.PlanFleetResponse, void> {
     const first = fleet.options ? [{ case: "options" as const, value: fleet.options }] : [];
     const files = Array.from(fleet.files, (value) => ({ case: "file" as const, value }));
-    const requests = [...first, ...files].map((part) => ({ part }));
+    const last = fleet.notes ? [{ case: "notes" as const, value: fleet.notes }] : [];
+    const requests = [...first, ...files, ...last].map((part) => ({ part }));
     return this.#call(methods.planFleet, requests, options);
   }
 

@@ -60,7 +60,10 @@ async function* perform(call: Call): AsyncGenerator<string> {
     const parts = requests.map((data) => fromBinary(input, data).part);
     const files = parts.flatMap((part) => (part.case === "file" ? [part.value] : []));
     const options = parts.find((part) => part.case === "options")?.value;
-    for await (const reply of client.planFleet({ files, options })) yield encode(output, reply);
+    const notes = parts.find((part) => part.case === "notes")?.value;
+    for await (const reply of client.planFleet({ files, options, notes })) {
+      yield encode(output, reply);
+    }
   } else {
     const method = PlanService.methods.find((one) => one.name === call.method);
     if (!method || !requests[0]) throw new Error(`cannot call ${call.method}`);

@@ -116,16 +116,19 @@ func single(reply proto.Message, err error) ([]proto.Message, error) {
 func fleet(client *meshplan.Client, one call) (replies []proto.Message, _ error) {
 	var files []*meshplanv1.FleetFile
 	var options *meshplanv1.FleetOptions
+	var notes []*meshplanv1.FleetNotes
 	for _, data := range one.Requests {
 		request := &meshplanv1.PlanFleetRequest{}
 		check(proto.Unmarshal(data, request))
 		if request.GetFile() != nil {
 			files = append(files, request.GetFile())
+		} else if request.GetNotes() != nil {
+			notes = append(notes, request.GetNotes())
 		} else {
 			options = request.GetOptions()
 		}
 	}
-	for reply, err := range client.PlanFleet(context.Background(), files, options) {
+	for reply, err := range client.PlanFleet(context.Background(), files, options, notes...) {
 		if err != nil {
 			return replies, err
 		}
