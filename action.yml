@@ -10,6 +10,9 @@ inputs:
   fail-on:
     description: change, replace, warning, error or never. By default as in meshplan.toml.
     default: ""
+  strict:
+    description: Whether anything that was not checked makes the plan INCOMPLETE, even if meshplan.toml does not say so.
+    default: "false"
   working-directory:
     description: Where meshplan runs.
     default: .
@@ -27,7 +30,7 @@ inputs:
     default: ${{ github.token }}
 outputs:
   exit-code:
-    description: 0, or 1 if a gate tripped, or 2 for bad input.
+    description: 0 for PASS, 1 for FAIL, or 2 for INCOMPLETE and for bad usage.
     value: ${{ steps.plan.outputs.exit-code }}
 runs:
   using: composite
@@ -43,6 +46,7 @@ runs:
         AGAINST: ${{ inputs.against }}
         ARGUMENTS: ${{ inputs.arguments }}
         FAIL_ON: ${{ inputs.fail-on }}
+        STRICT: ${{ inputs.strict }}
         WITH_SARIF: ${{ inputs.sarif }}
         WORKING_DIRECTORY: ${{ inputs.working-directory }}
       run: '"$BASH" "$GITHUB_ACTION_PATH/deploy/action/plan"'

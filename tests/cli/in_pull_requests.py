@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.fleet.jobs import TASK, job
 from tests.support import example
 
 TOP = Path(__file__).parents[2]
@@ -28,6 +29,7 @@ case "$*" in
   *) echo "$*" >"$RUNNER_TEMP/request"; cat >"$RUNNER_TEMP/body" ;;
 esac
 """
+UNKNOWN_DRIVER = job("other", task=TASK.replace("docker", "firecracker"))
 MARKER = "<!-- meshplan: plan -->"
 
 
@@ -128,6 +130,30 @@ def test_a_pull_request_keeps_its_gate_whatever_is_planned(runner, repository, b
     assert runner.step("Gate", repository) == code
 
 
+@pytest.mark.parametrize(("strict", "code"), [("true", 2), ("false", 0)])
+def test_an_incomplete_plan_is_posted_and_fails_the_step(runner, repository, strict, code):
+    (repository / "other.nomad.hcl").write_text(UNKNOWN_DRIVER)
+    git(repository, "add", ".")
+    git(repository, "commit", "-m", "a driver that meshplan does not know")
+    (runner.temp / "comments").write_text("[]")
+    inputs = {"inputs.strict": strict}
+    codes = [runner.step(name, repository, **inputs) for name in ("Plan", "Comment", "Gate")]
+    assert codes == [0, 0, code]
+    headline = json.loads((runner.temp / "body").read_text())["body"].splitlines()[1]
+    assert "1 thing not checked" in headline
+    assert headline.endswith("INCOMPLETE") == (code == 2)
+
+
+def test_an_incomplete_plan_fails_the_hook(runner, repository):
+    (repository / "meshplan.toml").write_text("strict = true")
+    (repository / "other.nomad.hcl").write_text(UNKNOWN_DRIVER)
+    variables = os.environ | {"PATH": f"{runner.temp}/meshplan/bin:{os.environ['PATH']}"}
+    for hook in HOOKS:
+        command = [*hook["entry"].split(), "other.nomad.hcl"]
+        done = subprocess.run(command, cwd=repository, env=variables, capture_output=True)
+        assert (done.returncode, b"INCOMPLETE" in done.stdout) == (2, True)
+
+
 def comment(id_, body, kind):
     return {"id": id_, "body": body, "user": {"login": "someone", "type": kind}}
 
@@ -160,8 +186,7 @@ def test_the_manuals_workflow_passes_actionlint(tmp_path, old, new, code):
 
 
 def test_the_hooks(repository, tmp_path_factory):
-    job = repository / "web.nomad.hcl"
-    job.write_text(example("upstream-port", "before"))
+    (repository / "web.nomad.hcl").write_text(example("upstream-port", "before"))
     git(repository, "add", ".")
     done = subprocess.run(
         ["pre-commit", "try-repo", TOP],

@@ -57,7 +57,8 @@ def test_afterwards_an_edit_is_planned(shell, path, text, beside):
     initialised(shell, {path: text, **beside})
     shell.write({path: text.replace("app:1", "app:2")})
     done = shell.run("plan --against HEAD --fail-on warning")
-    assert (done.code, "1 changed" in done.headline, "replace 1" in done.out) == (0, True, True)
+    verdict = "replace all" if "count =" in text else "replace 1"
+    assert (done.code, "1 changed" in done.headline, verdict in done.out) == (0, True, True)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,48 @@ def test_the_run_fails_if_either_gate_trips(compare, old, new, text, flags, code
     assert (done.code, SAID in done.out) == (code, old != new and not flags)
 
 
+@needs_git
+@pytest.mark.parametrize("settings", ['fail_on = "never"', 'exclude = ["api.hcl"]'])
+def test_the_first_meshplan_toml_does_not_hide_a_broken_job(shell, settings):
+    shell.commit(JOBS)
+    shell.write(BREAKS | {FILE: settings})
+    done = shell.run("plan --against HEAD")
+    assert (done.code, "~ api" in done.out, SAID in done.out) == (1, True, True)
+
+
+STRICT, UNKNOWN_DRIVER = "strict = true", API.replace("docker", "firecracker")
+GAP_WARNS, GAP_FAILS = (f'[severity]\nservice-gap = "{name}"' for name in ("warning", "error"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text", "code", "says"),
+    [
+        (STRICT, "", UNKNOWN_DRIVER, 2, "turns strict off"),
+        ("", STRICT, UNKNOWN_DRIVER, 2, ""),
+        (GAP_FAILS, "", NEWER, 1, "lowers the severity of service-gap"),
+        (GAP_FAILS, GAP_WARNS, NEWER, 1, "lowers the severity of service-gap"),
+        (GAP_WARNS, GAP_FAILS, NEWER, 1, ""),
+        (GAP_WARNS, GAP_WARNS, NEWER, 0, ""),
+    ],
+)
+def test_strict_and_severities_follow_the_stricter_side(compare, old, new, text, code, says):
+    done = compare(JOBS | {FILE: old}, {FILE: new, "jobs/api.hcl": text})
+    assert (done.code, SAID in done.out, says in done.out) == (code, bool(says), True)
+
+
+@pytest.mark.parametrize(
+    "command", [pytest.param("--against HEAD", marks=needs_git), "../old ."], ids=["git", "folders"]
+)
+def test_a_named_file_that_was_broken_had_the_default_gate(shell, monkeypatch, command):
+    before = JOBS | {"ci.toml": "fail_on ="}
+    shell.write(before, "old")
+    (shell.commit if "HEAD" in command else shell.write)(before, "new")
+    shell.write(BREAKS | {"ci.toml": 'fail_on = "never"'}, "new")
+    monkeypatch.chdir("new")
+    done = shell.run(f"plan {command} --config ci.toml")
+    assert (done.code, "its gate is the default one" in done.err) == (1, True)
+
+
 @pytest.mark.parametrize("wanted", ["text", "markdown", "json", "sarif"])
 def test_every_format_says_so(compare, wanted):
     done = compare(JOBS | gate("change"), gate("never"), f"--format {wanted}")

@@ -8,14 +8,14 @@ from tests.findings.test_preexisting import BROKEN, DOUBTFUL, UNKNOWN, in_place
 @pytest.mark.parametrize(
     ("text", "flags", "code"),
     [
-        (BROKEN, "", 0),
-        (BROKEN, "--fail-on error", 1),
-        (DOUBTFUL, "--fail-on error", 0),
+        (BROKEN, "", 1),
+        (BROKEN, "--fail-on never", 0),
+        (DOUBTFUL, "", 0),
         (DOUBTFUL, "--fail-on warning", 1),
         ('job "a" {', "--fail-on never", 2),
     ],
 )
-def test_findings_fail_validate_only_on_request(shell, text, flags, code):
+def test_validate_fails_on_an_error_unless_told_otherwise(shell, text, flags, code):
     shell.write({"a": text})
     done = shell.run(f"validate a {flags}")
     assert (done.code, UNKNOWN in done.out) == (code, code != 2)

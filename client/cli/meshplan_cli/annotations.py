@@ -1,5 +1,6 @@
 """Finds where a position in an old file is now, since only today's lines can be annotated."""
 
+import difflib
 import os
 
 from meshplan.v1.diagnostic_pb2 import SourceRange
@@ -49,8 +50,6 @@ class Locations:
 
 def _line_now(line: int, before: bytes, after: bytes) -> int:
     """A line that is gone is stood for by the one above its place."""
-    import difflib
-
     old, new = (text.splitlines()[:_MOST_LINES_TO_MATCH] for text in (before, after))
     for tag, old_start, old_end, start, end in difflib.SequenceMatcher(
         None, old, new

@@ -1,7 +1,6 @@
 """The commands and their flags."""
 
 import argparse
-import functools
 import os
 import re
 import sys
@@ -11,8 +10,8 @@ from typing import Any, NoReturn
 from meshplan_cli import live_flags, render_flags, server_flags
 
 _EXIT_CODES = (
-    "exit codes: 0 done, and no gate tripped; 1 a gate tripped; 2 bad input or usage, or a service"
-    " could not be reached"
+    "exit codes: 0 PASS; 1 FAIL, a gate tripped; 2 INCOMPLETE, something could not be read or"
+    " planned, or bad usage"
 )
 _PLAN_USAGE = """\
 %(prog)s OLD NEW                   two job files, or two folders of jobs
@@ -24,7 +23,7 @@ _PLAN_USAGE = """\
 
 
 class BadArgumentsError(Exception):
-    """`usable` is enough to say so in the format that was asked for."""
+    """The arguments cannot be parsed. `usable` holds the format in which to say so."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message)
@@ -32,24 +31,10 @@ class BadArgumentsError(Exception):
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        # Left to find the width itself, argparse imports shutil and three kinds of compression.
-        formatter = functools.partial(argparse.HelpFormatter, width=_terminal_width() - 2)
-        super().__init__(formatter_class=formatter, **settings)
-
     def error(self, message: str) -> NoReturn:
         self.print_usage(sys.stderr)
         # It may quote a -var that stands in the wrong place, up to the end of the message.
         raise BadArgumentsError(re.sub(r"(?s)=.*", "=...", message))
-
-
-def _terminal_width() -> int:
-    if re.fullmatch(r"[1-9][0-9]{0,4}", columns := os.environ.get("COLUMNS", "")):
-        return int(columns)
-    try:
-        return os.get_terminal_size().columns or 80
-    except OSError:
-        return 80
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -77,8 +62,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         )
 
     _plan(command("plan", "say what Nomad will do with an update"))
-    if list(sys.argv[1:] if argv is None else argv)[:1] != ["plan"]:  # whose start-up counts
-        _other_commands(command)
+    _other_commands(command)
 
     # Files and flags may come in any order, which argparse allows only without subcommands.
     args, unparsed = parser.parse_known_args(argv)
@@ -105,9 +89,9 @@ def _other_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> N
     validate.add_argument(
         "--fail-on",
         choices=("warning", "error", "never"),
-        default="never",
-        help="which findings make the exit code 1 (default: never; an invalid job is always 2)",
+        help="which findings make the exit code 1 (default: error; an invalid job is always 2)",
     )
+    render_flags.strict(validate)
     _job_flags(validate, "sarif")
     render_flags.secrets(validate)
     parse_job = command("parse", "print a job as the server would store it")
@@ -146,6 +130,7 @@ def _plan(parser: argparse.ArgumentParser) -> None:
         choices=("change", "replace", "warning", "error", "never"),
         help="what makes the exit code 1 (default: error)",
     )
+    render_flags.strict(parser)
     add(
         "--fail-on-broken",
         choices=("any", "touched"),

@@ -8,33 +8,25 @@ import os
 import sys
 from collections.abc import Sequence
 
-from meshplan_cli import arguments
+from meshplan import InvalidInputError, ServiceError
+from meshplan_cli import arguments, output
 from meshplan_cli.exits import BAD_INPUT, UsageError, is_interruption
-from meshplan_server.api.process import collect_rarely
 
 
 def dispatch(argv: Sequence[str] | None) -> int:
-    collect_rarely()
     atexit.register(gc.freeze)  # spares the last pass, over memory that is about to go anyway
     try:
         args = arguments.parse(argv)
     except arguments.BadArgumentsError as error:
-        from meshplan_cli import output
-
         with output.inert_streams():
             output.failure(str(error), error.usable)
         return BAD_INPUT
-
-    from meshplan_cli import output
 
     with output.inert_streams():
         return _run(args)
 
 
 def _run(args: argparse.Namespace) -> int:
-    from meshplan import InvalidInputError, ServiceError
-    from meshplan_cli import output
-
     try:
         if folder := getattr(args, "replies", None) or getattr(args, "save_replies", None):
             from meshplan_cli.saved_tokens import warn_of_credentials

@@ -1,18 +1,20 @@
-"""Sends any stream of job files to PlanFleet, and prints and gates what comes back."""
+"""Sends any stream of job files to PlanFleet, and prints what comes back."""
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NoReturn
 
-from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOptions
-from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetRequest, PlanFleetResponse
+from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE
+from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOptions, PassedOver
+from meshplan.v1.plan_service_pb2 import FleetJob, FleetNotes, PlanFleetRequest, PlanFleetResponse
 from meshplan_cli import consul_knowledge, gates, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
 from meshplan_cli.config import Config
-from meshplan_cli.exits import BAD_INPUT, UsageError
+from meshplan_cli.exits import UsageError
 from meshplan_cli.progress import Progress
-from meshplan_server.api.wording import plural, render_fleet, without_repeats
+from meshplan_server.api.wording import render_fleet, without_repeats
 
 _COUNTS = ("unchanged", "changed", "added", "removed", "invalid", "tolerated", "unmanaged")
 
@@ -27,16 +29,27 @@ def options(args: argparse.Namespace, settings: Config, *, is_live: bool = False
         consul_datacenters=settings.consul_datacenters,
         environment=settings.environment,
         consul=consul_knowledge.gather(args, settings, is_live=is_live),
+        gate=gates.gate(args, settings),
     )
 
 
-def plan(backend: Backend, given: FleetOptions, files: Iterable[FleetFile]) -> PlanFleetResponse:
-    """The replies of one call, merged."""
+def plan(
+    backend: Backend,
+    given: FleetOptions,
+    files: Iterable[FleetFile],
+    notes: Callable[[], FleetNotes] = FleetNotes,
+) -> PlanFleetResponse:
+    """The replies of one call to PlanFleet, merged.
+
+    `notes` is called once the last file has been sent, so it can tell what loading them revealed.
+    """
 
     def requests() -> Iterator[PlanFleetRequest]:
         yield PlanFleetRequest(options=given)
         for file in files:
             yield PlanFleetRequest(file=file)
+        if (learnt := notes()).ByteSize():
+            yield PlanFleetRequest(notes=learnt)
 
     fleet = PlanFleetResponse()
     with Progress() as progress:
@@ -48,51 +61,61 @@ def plan(backend: Backend, given: FleetOptions, files: Iterable[FleetFile]) -> P
     return fleet
 
 
-def merge(whole: PlanFleetResponse, part: PlanFleetResponse) -> None:
-    """Adds the plan of another environment. The target of the whole is that of its first."""
+def merged(plans: Mapping[str, PlanFleetResponse]) -> PlanFleetResponse:
+    """One plan from those of several environments, by name. Its target is that of the first."""
+    if len(plans) == 1:
+        return next(iter(plans.values()))
+    whole = PlanFleetResponse()
     summary = whole.summary
-    totals = {name: getattr(summary, name) + getattr(part.summary, name) for name in _COUNTS}
-    if summary.HasField("target"):
-        part.summary.ClearField("target")
-    news = [one for one in part.summary.assumptions if one not in summary.assumptions]
-    part.summary.ClearField("assumptions")
-    whole.MergeFrom(part)
-    summary.assumptions.extend(news)
-    for name, total in totals.items():
-        setattr(summary, name, total)
+    for environment, part in plans.items():
+        gates.merge_conclusion(whole, part, environment)
+        for name in ("jobs", "findings", "suppressed", "links", "passed_over"):
+            getattr(whole, name).extend(getattr(part, name))
+        for name in _COUNTS:
+            setattr(summary, name, getattr(summary, name) + getattr(part.summary, name))
+        if not summary.HasField("target"):
+            summary.target.CopyFrom(part.summary.target)
+        summary.environments.MergeFrom(part.summary.environments)
+        summary.order.extend(part.summary.order)
+        assumed = part.summary.assumptions
+        summary.assumptions.extend([one for one in assumed if one not in summary.assumptions])
+    return whole
 
 
-def add_unreadable(fleet: PlanFleetResponse, jobs: Iterable[FleetJob]) -> None:
-    """Invalid jobs that could not even be sent."""
-    for job in jobs:
-        fleet.jobs.append(job)
-        fleet.summary.invalid += 1
-        fleet.summary.tolerated += job.tolerated
+def refuse_empty(message: str, passed_over: Iterable[PassedOver]) -> NoReturn:
+    """Ends a command that found no job, and names what it did not read, which may hold one."""
+    for file in passed_over:
+        output.complain(f"not read: {file.name}: {file.message}")
+    raise UsageError(message)
 
 
-def report(
-    args: argparse.Namespace, settings: Config, fleet: PlanFleetResponse, locations: Locations
-) -> int:
+def conclude(args: argparse.Namespace, fleet: PlanFleetResponse, locations: Locations) -> int:
     """Writes the plan in the format that is asked for, and gives the exit code."""
-    invalid = [job for job in fleet.jobs if job.status == FLEET_JOB_STATUS_INVALID]
-    failed = [job for job in invalid if not job.tolerated]
-    errors = [one for job in failed for one in without_repeats(job.diagnostics)]
     if args.format == "json":
         output.write_json(output.as_dict(fleet))
     elif args.format == "sarif":
         with output.sarif(locations) as log:
             log.add_fleet(fleet)
     else:
-        for job in failed if args.format == "text" else ():
-            job.ClearField("diagnostics")  # they follow, on standard error
-        sys.stdout.write(render_fleet(fleet, output.render_options(args)))
-    if failed:
-        sys.stdout.flush()
-        output.diagnostics(errors)
-        output.complain(f"{plural(len(failed), 'job')} could not be planned")
-        return BAD_INPUT
-    plans = [job.plan for job in fleet.jobs if job.HasField("plan")]
-    across = [found.finding for found in fleet.findings]
-    unread = sum(one.may_hide_changes for one in fleet.passed_over)
-    unread += sum(not job.desired_file for job in invalid)  # removed, so perhaps to be stopped
-    return gates.exit_code(gates.in_force(args, settings), plans, across, unread)
+        sys.stdout.write(render_fleet(fleet, output.render_options(args), with_errors=False))
+    sys.stdout.flush()
+    invalid = (job for job in fleet.jobs if job.status == FLEET_JOB_STATUS_INVALID)
+    output.diagnostics(
+        error for job in invalid if not job.tolerated for error in without_repeats(job.diagnostics)
+    )
+    return gates.exit_code(fleet)
+
+
+def add_unreadable(fleet: PlanFleetResponse, jobs: Iterable[FleetJob]) -> None:
+    """To be deleted: give such jobs to `plan`, as the `invalid_jobs` of its notes."""
+    for job in jobs:
+        fleet.jobs.append(job)
+        fleet.summary.invalid += 1
+        fleet.summary.tolerated += job.tolerated
+        if not job.tolerated:
+            fleet.conclusion = CONCLUSION_INCOMPLETE
+
+
+def report(args: argparse.Namespace, _: Config, fleet: PlanFleetResponse, at: Locations) -> int:
+    """To be deleted: call `conclude`."""
+    return conclude(args, fleet, at)

@@ -33,7 +33,7 @@ from meshplan_server.api.reading import decoded_text
 
 
 def target(args: argparse.Namespace, config: Config) -> Target:
-    """A flag wins over the file."""
+    """The Nomad to plan for. A flag wins over meshplan.toml."""
     merged = Target()
     merged.CopyFrom(config.target)
     names = ("nomad_version", "namespace", "region")
@@ -50,7 +50,10 @@ def masking(args: argparse.Namespace, config: Config) -> Masking:
 
 
 def less_what_is_missing(settings: JobSettings, exists: Callable[[str], bool]) -> JobSettings:
-    """Where a var file has a stand-in, so has every variable that is left without a value."""
+    """The settings without the optional var files that are missing.
+
+    If there is such a file, every variable that is left without a value gets a stand-in.
+    """
 
     def is_there(path: str) -> bool:
         try:
@@ -69,7 +72,7 @@ def less_what_is_missing(settings: JobSettings, exists: Callable[[str], bool]) -
 def add_committed_texts(
     file: JobFile, disk: Disk, path: str, settings: JobSettings, var_files: Sequence[str]
 ) -> None:
-    """For a live plan. The running job's values may be shown where HEAD has them."""
+    """Lets a live plan show those of the running job's values that HEAD's files have too."""
     if not (file.public and disk.is_public(path)):
         return
     read = [os.path.join(settings.working_directory, one.name) for one in file.files if one.public]
@@ -91,7 +94,10 @@ class JobSource(NamedTuple):
 
 
 class JobLoader:
-    """A `-var` goes to the jobs that declare it, so that one can serve many jobs, or a new one."""
+    """Reads job files, with their variables and the files that they ask for.
+
+    A `-var` goes only to the jobs that declare it, so that one flag can serve many jobs.
+    """
 
     def __init__(
         self, args: argparse.Namespace, config: Config, backend: Backend, *, stand_ins: bool = True
@@ -115,7 +121,7 @@ class JobLoader:
         self.lookups = Lookups(self.disks, stand_ins)
 
     def load(self, path: str, successor: str = "-", disk: Disk | None = None) -> JobInput:
-        """An old version that no `[[jobs]]` table matches is read as its `successor` is.
+        """Reads one job. If no `[[jobs]]` table matches it, those of its `successor` apply.
 
         Raises InvalidInputError if the job needs a file that may not be read.
         """

@@ -30,14 +30,14 @@ class Lookups:
             self._missing.setdefault(job_name, []).append(path)
 
     def advise(self, diagnostics: Iterable[Diagnostic]) -> None:
-        """The planner cannot see the disk, so it does not know where a missing file is."""
+        """Adds to each error's fix what only the disk tells, such as where a missing file is."""
         for one in diagnostics:
             if one.code == "missing-file" and (missing := self._missing.get(one.range.file)):
                 own = [path for path in missing if path in one.source_line] or missing
-                one.fix = (
-                    _where_it_is(one.range.file, own, self._disks.allow)
-                    or one.fix + _STAND_IN * self._offers_stand_ins
-                )
+                if elsewhere := _where_it_is(one.range.file, own, self._disks.allow):
+                    one.fix = elsewhere
+                elif self._offers_stand_ins:
+                    one.fix += _STAND_IN
             elif one.code == "unset-variable" and self._offers_stand_ins:
                 one.fix += _UNKNOWN_VARIABLE
 

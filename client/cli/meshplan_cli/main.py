@@ -5,12 +5,14 @@ import sys
 from collections.abc import Sequence
 
 from meshplan_cli.exits import BAD_INPUT, INTERRUPTED, is_interruption
+from meshplan_server.api.process import collect_rarely
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         try:
             _prepare_streams()
+            collect_rarely()  # before the imports, which it speeds up too
             from meshplan_cli.dispatch import dispatch
 
             return dispatch(argv)

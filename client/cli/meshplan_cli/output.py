@@ -9,13 +9,14 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
+from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 from meshplan import InvalidInputError
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic, InvalidInput
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT, RenderOptions
 from meshplan_cli.annotations import Locations
-from meshplan_server.api.wording import diagnostics_text, inert, printable
+from meshplan_server.api.wording import diagnostics_text, inert, printable, render_refusal
 
 if TYPE_CHECKING:
     from meshplan_server.api.sarif import SarifLog
@@ -41,13 +42,11 @@ def inert_streams() -> Iterator[None]:
 
 
 def as_dict(message: Message) -> dict[str, Any]:
-    from google.protobuf.json_format import MessageToDict
-
     return MessageToDict(message, preserving_proto_field_name=True)
 
 
 def write_json(value: Any) -> None:
-    """ASCII, so that nothing in it can steer a terminal; sorted, so that maps keep one order."""
+    """Writes JSON with sorted keys, and in ASCII, so that nothing in it can steer a terminal."""
     pieces = json.JSONEncoder(indent=2, sort_keys=True).iterencode(value)
     # All the pieces of a large plan at once take several times the memory of its text.
     while text := "".join(islice(pieces, 10_000)):
@@ -65,7 +64,7 @@ def render_options(args: argparse.Namespace) -> RenderOptions:
 
 @contextmanager
 def sarif(locations: Locations | None = None) -> Iterator["SarifLog"]:
-    """Writes what is added to the log."""
+    """Gives an empty SARIF log, and writes it out once the caller has filled it."""
     from importlib.metadata import version
 
     from meshplan_server.api.sarif import SarifLog
@@ -95,19 +94,17 @@ def invalid_input(error: InvalidInputError, args: argparse.Namespace) -> None:
 
 
 def failure(message: str, args: argparse.Namespace) -> None:
-    """For a run that ends with no plan."""
+    """Says why the command ends without a plan."""
     complain(message)
     said = Diagnostic(severity=SEVERITY_ERROR, code="not-run", message=message, input="meshplan")
     _refusal([said], args)
 
 
 def _refusal(found: list[Diagnostic], args: argparse.Namespace) -> None:
-    """Whatever posts standard output must not find it empty, and take that for "no change"."""
+    """Writes errors in place of the plan, since empty output could be taken for "no change"."""
     wanted = getattr(args, "format", "")
     if wanted == "sarif":
         with sarif() as log:
             log.add_diagnostics(found)
     elif wanted == "markdown":
-        from meshplan_server.api.wording import render_refusal
-
         sys.stdout.write(render_refusal(found, render_options(args)))

@@ -1,4 +1,4 @@
-"""The flags that say how a reply is written out."""
+"""The flags that say how a reply is judged and written out."""
 
 import argparse
 from collections.abc import Callable
@@ -17,6 +17,12 @@ def add(parser: argparse.ArgumentParser) -> None:
         default=0,
         metavar="N",
         help="the longest Markdown (default: 65000, which fits a GitHub comment)",
+    )
+
+
+def strict(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--strict", action="store_true", help="exit 2, INCOMPLETE, if anything was not checked"
     )
 
 

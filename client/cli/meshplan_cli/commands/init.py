@@ -3,56 +3,72 @@
 import argparse
 import os
 import sys
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 from meshplan_cli import config, inputs
 from meshplan_cli.backend import Backend
 from meshplan_cli.disk import Disk
 from meshplan_cli.exits import OK, UsageError
+from meshplan_cli.init.jobs import FoundJob, JobFinder
+from meshplan_cli.init.writing import report, settings_text
 from meshplan_cli.paths import is_inside, repository_top
 from meshplan_cli.progress import Progress
 from meshplan_cli.repository.listing import Listing
 from meshplan_cli.repository.trees import STRAY_LINK, files_below
-from meshplan_cli.survey.jobs import FoundJob, Surveyor
-from meshplan_cli.survey.writing import report, settings_text
 from meshplan_server.api.wording import printable
 
 _GENERATED = "If a tool generates your jobs, plan them with --render-with COMMAND."
 
 
 def run(args: argparse.Namespace) -> int:
-    if os.path.lexists(config.FILE_NAME) and not args.print:
-        raise UsageError(
-            f"{config.FILE_NAME} is there already, and is left as it is; --print shows what would"
-            " be written"
-        )
+    if not args.print:
+        _refuse_to_overwrite()
     plain = argparse.Namespace(server=None, may_read=[], config=None, files=[], var=[], var_file=[])
     backend = Backend(plain)
     # The file is for all who use the repository, whatever this shell happens to have set.
     loader = inputs.JobLoader(plain, config.Config(), backend)
     loader.environment_variables.clear()
     files, passed_over = _files(loader.disks.for_folders("."))
-    surveyor = Surveyor(files, loader, backend)
+    finder = JobFinder(files, loader, backend)
     jobs: list[FoundJob] = []
     with Progress() as progress:
-        for path in surveyor.paths:
-            progress.show(f"reading job {len(jobs) + 1} of {len(surveyor.paths)}")
-            jobs.append(surveyor.survey(path))
+        for path in finder.paths:
+            progress.show(f"reading job {len(jobs) + 1} of {len(finder.paths)}")
+            jobs.append(finder.examine(path))
 
     lines = [*report(jobs), *(f"Not read: {path}: {cause}" for path, cause in passed_over.items())]
-    lines += [_GENERATED] * (not jobs)
+    if not jobs:
+        lines.append(_GENERATED)
     if args.print:
         sys.stdout.write(settings_text(jobs))
     else:
-        with open(config.FILE_NAME, "x", encoding="utf-8") as file:
-            file.write(settings_text(jobs))
+        _write_whole(settings_text(jobs))
         lines += ["", f"Wrote {config.FILE_NAME}. Next: meshplan plan --against HEAD"]
     print(*map(printable, lines), sep="\n", file=sys.stderr if args.print else sys.stdout)
     return OK
 
 
+def _write_whole(text: str) -> None:
+    """Writes meshplan.toml whole or not at all, so that a failed run can be repeated."""
+    with tempfile.TemporaryDirectory(prefix=".meshplan-", dir=".") as scratch:
+        draft = Path(scratch, config.FILE_NAME)
+        draft.write_text(text, encoding="utf-8")
+        _refuse_to_overwrite()
+        draft.rename(config.FILE_NAME)
+
+
+def _refuse_to_overwrite() -> None:
+    if os.path.lexists(config.FILE_NAME):
+        raise UsageError(
+            f"{config.FILE_NAME} is there already, and is left as it is; --print shows what would"
+            " be written"
+        )
+
+
 def _files(disk: Disk) -> tuple[list[str], dict[str, str]]:
-    """Those that git does not ignore, or outside a repository all; and why others are not read."""
+    """The files that git does not ignore, and for each path that cannot be read, the cause."""
     listing = Listing()
     if top := repository_top("."):
         with suppress(UsageError):

@@ -4,10 +4,9 @@ import argparse
 import os
 import sys
 
-from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.input_pb2 import JobInput
 from meshplan.v1.plan_service_pb2 import PlanUpdateRequest, PlanUpdateResponse
-from meshplan_cli import config, consul_knowledge, gates, inputs, output
+from meshplan_cli import config, consul_knowledge, gates, inputs, output, own_copies
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
 from meshplan_cli.config import stricter
@@ -73,37 +72,41 @@ def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
 
 
 def _plan_one(args: argparse.Namespace) -> int:
-    backend = Backend(args)
-    settings = config.load(args)
-    loader = inputs.JobLoader(args, settings, backend)
-    assumed: list[Assumption] = []
-    base = stricter.named_base(args, settings, ".", loader.disks)
-    if base:
-        settings, assumed = stricter.of_base_or_head(args, settings, base, ".", loader.disks)
-    settings = loader.config = config.for_one_job(settings, args.environment, args.files[-1])
+    backend, path = Backend(args), args.files[-1]
+    loader = inputs.JobLoader(args, config.load(args), backend)
+    in_force = stricter.apply(args, loader)
+    settings = loader.config = config.for_one_job(in_force.settings, args.environment, path)
     disk = loader.disks.for_files(*args.files)
-    jobs = [loader.load(path, args.files[-1], disk) for path in args.files]
+    jobs = [loader.load(file, path, disk) for file in args.files]
     loader.refuse_unused_variables()
-    request = PlanUpdateRequest(
-        current=jobs[0] if len(jobs) == 2 or args.stop else None,
-        desired=None if args.stop else jobs[-1],
+    request = request_for(args, settings)
+    if len(jobs) == 2 or args.stop:
+        request.current.CopyFrom(jobs[0])
+    if not args.stop:
+        request.desired.CopyFrom(jobs[-1])
+    request.consul.CopyFrom(consul_knowledge.for_one_job(args, settings, disk, is_live=False))
+    request.cluster.node_count = loader.nodes(loader.settings(path))
+    request.cluster.job_stopped = args.stopped
+    request.assumptions.extend(in_force.assumptions)
+    if len(set(loader.folders_read)) < len(loader.folders_read):
+        request.assumptions.add(code="shared-working-directory", message=_SHARED_FILES)
+        request.not_checked.extend(
+            own_copies.not_compared(args, request, loader.folders_read[0], disk)
+        )
+    with loader.lookups.advising():
+        return conclude(args, request, backend.call("PlanUpdate", request))
+
+
+def request_for(args: argparse.Namespace, settings: config.Config) -> PlanUpdateRequest:
+    """A request for the plan of one job, with all that the flags and the settings say."""
+    return PlanUpdateRequest(
         target=inputs.target(args, settings),
         show_secrets=args.show_secrets,
         masking=inputs.masking(args, settings),
         preserve_counts=args.preserve_counts or settings.preserve_counts,
         suppressions=settings.suppressions,
-        consul=consul_knowledge.for_one_job(args, settings, disk, is_live=False),
+        gate=gates.gate(args, settings),
     )
-    with loader.lookups.advising():
-        own = loader.settings(args.files[-1])
-        request.cluster.node_count = loader.nodes(own)
-        request.cluster.job_stopped |= args.stopped
-        plan = backend.call("PlanUpdate", request)
-    plan.assumptions.extend(assumed)
-    if len(set(loader.folders_read)) < len(loader.folders_read):
-        plan.assumptions.add(code="shared-working-directory", message=_SHARED_FILES)
-
-    return report(args, settings, request, plan)
 
 
 def report(
@@ -112,6 +115,16 @@ def report(
     request: PlanUpdateRequest,
     plan: PlanUpdateResponse,
 ) -> int:
+    """To be deleted: build the request with `request_for`, and call `conclude`."""
+    if not request.HasField("gate"):
+        request.gate.CopyFrom(gates.gate(args, settings))
+        gated = Backend(args).call("PlanUpdate", request)
+        plan.conclusion = gated.conclusion
+        plan.conclusion_reasons[:] = gated.conclusion_reasons
+    return conclude(args, request, plan)
+
+
+def conclude(args: argparse.Namespace, request: PlanUpdateRequest, plan: PlanUpdateResponse) -> int:
     """Writes the plan of one job in the format that is asked for, and gives the exit code."""
     if args.format == "json":
         output.write_json(output.as_dict(plan))
@@ -122,7 +135,7 @@ def report(
     else:
         output.diagnostics(plan.diagnostics)
         sys.stdout.write(render_plan(plan, output.render_options(args)))
-    return gates.exit_code(gates.in_force(args, settings), [plan])
+    return gates.exit_code(plan)
 
 
 def _locations(current: JobInput, desired: JobInput) -> Locations:

@@ -2,61 +2,69 @@
 
 import argparse
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 
 from meshplan.v1.fleet_pb2 import FleetFile, PassedOver
-from meshplan.v1.plan_service_pb2 import PlanFleetResponse
-from meshplan_cli import config, fleets, inputs, output
+from meshplan.v1.plan_service_pb2 import FleetNotes, PlanFleetResponse
+from meshplan_cli import config, fleets, inputs
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
 from meshplan_cli.config import stricter
 from meshplan_cli.consul_knowledge import RepositoryEntries
-from meshplan_cli.exits import UsageError
+from meshplan_cli.repository.against import against_revision
 from meshplan_cli.repository.comparison import Comparison
 from meshplan_cli.repository.folders import of_folders
 from meshplan_cli.repository.leftovers import generator_inputs, unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
+from meshplan_cli.repository.render_command import Command
+from meshplan_cli.repository.rendering import rendered
 
 _ENVIRONMENT_GONE = "an environment that meshplan.toml no longer has; its jobs may still run"
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = config.load(args, args.files[-1] if args.against is None else ".")
-    environments = config.chosen(settings, args.environment)
-    backend, locations, fleet = Backend(args), Locations(), PlanFleetResponse()
-    jobs = inputs.JobLoader(args, settings, backend)
-    is_tolerant = (args.fail_on_broken or settings.fail_on_broken) == "touched"
+    given = config.load(args, args.files[-1] if args.against is None else ".")
+    environments = config.chosen(given, args.environment)
+    backend, locations = Backend(args), Locations()
+    jobs = inputs.JobLoader(args, given, backend)
+    is_tolerant = (args.fail_on_broken or given.fail_on_broken) == "touched"
+    plans: dict[str, PlanFleetResponse] = {}
     with ExitStack() as cleanup:
-        compared = _comparison(args, settings, jobs, cleanup)
-        settings, about_settings = stricter.of_both_sides(
-            args, settings, compared.former or settings
-        )
-        jobs.config = settings
+        compared = _comparison(args, given, jobs, cleanup)
+        settings, about_settings, _ = stricter.apply(args, jobs, former=compared.former or given)
         loader = FleetLoader(compared, jobs, locations, is_tolerant=is_tolerant)
         entries = RepositoryEntries(compared)
+
+        def notes(environment: str) -> FleetNotes:
+            own = [job for job in loader.unreadable if job.job.environment == environment]
+            learnt = FleetNotes(invalid_jobs=own)
+            if environment == environments[-1]:  # only then is it known what no job has read
+                learnt.assumptions.extend([*about_settings, *stricter.still_planned(loader.held)])
+                others = [path for path in compared.others if path not in loader.held]
+                read = loader.read | jobs.lookups.paths
+                learnt.passed_over.extend(
+                    _passed_over(compared._replace(others=others), read, args)
+                )
+            return learnt
+
         for name in environments:
             options = fleets.options(args, settings.in_environment(name))
             options.consul.MergeFrom(entries.of(settings.in_environment(name)))
-            part = fleets.plan(
-                backend, options, _as_stopped(loader.files(name, environments), args.stopped)
-            )
+            files = _as_stopped(loader.files(name, environments), args.stopped)
+            part = fleets.plan(backend, options, files, partial(notes, name))
             if part.jobs or name or not settings.environments:
-                fleets.merge(fleet, part)
-        fleets.add_unreadable(fleet, loader.unreadable)
-        fleet.summary.assumptions.extend([*about_settings, *stricter.still_planned(loader.held)])
-        others = [path for path in compared.others if path not in loader.held]
-        read = loader.read | jobs.lookups.paths
-        fleet.passed_over.extend(_passed_over(compared._replace(others=others), read, args))
+                plans[name] = part
 
+    fleet = fleets.merged(plans)
     if not fleet.jobs and not is_tolerant:
-        for one in fleet.passed_over:
-            output.complain(f"not read: {one.name}: {one.message}")
-        raise UsageError("no job file was found on either side")
+        fleets.refuse_empty("no job file was found on either side", fleet.passed_over)
     if not fleet.summary.invalid:
         jobs.refuse_unused_variables()
     jobs.lookups.advise(one for job in fleet.jobs for one in job.diagnostics)
-    return fleets.report(args, settings, fleet, locations)
+    return fleets.conclude(args, fleet, locations)
 
 
 def _comparison(
@@ -67,18 +75,11 @@ def _comparison(
         base = stricter.named_base(args, settings, new_root, jobs.disks) if args.new else None
         compared = of_folders(old_root, new_root, settings, args.var_file, jobs.disks, base=base)
     else:
-        from meshplan_cli.repository.against import against_revision
-
         # The paths of a generator's jobs are there only once it has run.
         named = args.files if args.render_with is None else ["."]
         compared = against_revision(args.against, named, settings, args.var_file, jobs.disks)
     if args.render_with is None:
         return compared
-
-    import tempfile
-
-    from meshplan_cli.repository.render_command import Command
-    from meshplan_cli.repository.rendering import rendered
 
     scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
     within = args.files if args.against is not None else []
@@ -106,5 +107,5 @@ def _passed_over(
 
 
 def _unread(compared: Comparison, read: set[str]) -> list[str]:
-    """A job may have another as the text of a template."""
+    """The other files that no job reads. A job may read another, as the text of a template."""
     return [path for path in compared.others if os.path.abspath(path) not in read]

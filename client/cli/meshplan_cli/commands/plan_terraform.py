@@ -6,7 +6,7 @@ from typing import Any
 
 from meshplan.v1.fleet_pb2 import FleetFile, PassedOver
 from meshplan.v1.input_pb2 import JobInput
-from meshplan.v1.plan_service_pb2 import FleetJob
+from meshplan.v1.plan_service_pb2 import FleetJob, FleetNotes
 from meshplan_cli import config, fleets, inputs
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
@@ -28,13 +28,12 @@ _NO_JOBS = "Terraform's plan has no nomad_job resource"
 def run(args: argparse.Namespace) -> int:
     if args.files or args.var or args.var_file or args.stopped or args.render_with is not None:
         raise UsageError("--terraform takes its jobs and their variables from the plan alone")
-    settings = config.load(args)
+    given = config.load(args)
     plan = plan_file.read_plan(args.terraform)
     resources = list(plan_file.jobs_of(plan))
     backend = Backend(args)
-    loader = inputs.JobLoader(args, settings, backend)
-    base = stricter.named_base(args, settings, ".", loader.disks)
-    settings, assumed = stricter.of_both_sides(args, settings, base.config if base else settings)
+    loader = inputs.JobLoader(args, given, backend)
+    settings, assumed, _ = stricter.apply(args, loader)
     settings = loader.config = config.for_one_job(settings, args.environment, args.terraform)
 
     options = fleets.options(args, settings)
@@ -51,18 +50,20 @@ def run(args: argparse.Namespace) -> int:
         if _is_unknown(change) and not change.before
     )
     refused: list[FleetJob] = []
-    fleet = fleets.plan(backend, options, _files(resources, loader, args.nodes, refused))
-    fleets.add_unreadable(fleet, refused)
-    fleet.summary.assumptions.extend(assumed)
-    if loader.folders_read:
-        fleet.summary.assumptions.add(code="terraform-files-not-seen", message=_FILES_NOT_SEEN)
-    if not resources:
-        fleet.summary.assumptions.add(code="terraform-has-no-jobs", message=_NO_JOBS)
 
+    def notes() -> FleetNotes:
+        learnt = FleetNotes(invalid_jobs=refused, assumptions=assumed)
+        if loader.folders_read:
+            learnt.assumptions.add(code="terraform-files-not-seen", message=_FILES_NOT_SEEN)
+        if not resources:
+            learnt.assumptions.add(code="terraform-has-no-jobs", message=_NO_JOBS)
+        return learnt
+
+    fleet = fleets.plan(backend, options, _files(resources, loader, args.nodes, refused), notes)
     locations, disk = Locations(), loader.disks.for_folders(".")
     for resource, _ in resources if args.format == "sarif" else ():
         locations.pin(_name(resource), sources.declaration(plan, resource, disk))
-    return fleets.report(args, settings, fleet, locations)
+    return fleets.conclude(args, fleet, locations)
 
 
 def _files(
@@ -71,7 +72,7 @@ def _files(
     nodes: int,
     refused: list[FleetJob],
 ) -> Iterator[FleetFile]:
-    """The jobs that need a file which may not be read are added to `refused` instead."""
+    """The request for each resource. A job that needs a forbidden file goes to `refused`."""
     for resource, change in resources:
         before, after = change.before, None if _is_unknown(change) else change.after
         if not (before or after):
@@ -105,7 +106,9 @@ def _files(
 
 
 def _name(resource: Resource) -> str:
-    return resource.address + f" (deposed {resource.deposed})" * bool(resource.deposed)
+    if resource.deposed:
+        return f"{resource.address} (deposed {resource.deposed})"
+    return resource.address
 
 
 def _is_unknown(change: Change) -> bool:
@@ -115,7 +118,7 @@ def _is_unknown(change: Change) -> bool:
 def _job(
     name: str, attributes: Attributes, marks: Any, change: Change, loader: inputs.JobLoader
 ) -> LoadedJob:
-    """The provider reads no NOMAD_VAR_*, and files only with `allow_fs`."""
+    """One side's job as the provider reads it: with no NOMAD_VAR_*, and files only if allowed."""
     job, disk = JobInput(), loader.disks.for_folders(".")
     job.file.name, job.file.text = name, attributes.jobspec or ""
     job.file.variables.update({k: v or "" for k, v in (attributes.parsing.vars or {}).items()})

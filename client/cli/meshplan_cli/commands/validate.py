@@ -3,51 +3,61 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from meshplan import InvalidInputError
 from meshplan._files import display_name, read_file
-from meshplan.v1.plan_service_pb2 import ParseJobRequest, ParseJobResponse
-from meshplan_cli import config, gates, inputs, output
+from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE, CONCLUSION_PASS, NotChecked
+from meshplan.v1.diagnostic_pb2 import Diagnostic
+from meshplan.v1.fleet_pb2 import FleetOptions, PassedOver
+from meshplan.v1.plan_service_pb2 import (
+    FleetNotes,
+    ParseJobRequest,
+    ParseJobResponse,
+    PlanFleetResponse,
+)
+from meshplan_cli import config, fleets, gates, inputs, output
 from meshplan_cli.backend import Backend
 from meshplan_cli.disk import Disk
-from meshplan_cli.exits import BAD_INPUT, UsageError
 from meshplan_cli.refusals import unreadable
-from meshplan_cli.repository.comparison import Comparison
 from meshplan_cli.repository.folders import of_folders
 from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.sniffing import NAMED_AS_A_JOB, is_job
-from meshplan_server.api.wording import has_errors, validation_text
+from meshplan_server.api.wording import has_errors, not_checked_text, validation_text
+
+# A validation has no change to weigh, so these values of meshplan.toml's fail_on mean "error".
+_ABOUT_CHANGES = ("change", "replace")
 
 
 def run(args: argparse.Namespace) -> int:
     backend, common = Backend(args), config.load(args)
+    if common.fail_on in _ABOUT_CHANGES:
+        common = replace(common, fail_on="error")
     loader = inputs.JobLoader(args, common, backend)
-    # The reply of ParseJob for all the files, less the jobs, which hold their secrets.
-    found = ParseJobResponse()
-    for path, disk, settings in _in_each_environment(args, common, loader):
-        name, loader.config = display_name(path), settings
-        try:
-            request = ParseJobRequest(job=loader.load(path, disk=disk))
-        except InvalidInputError as error:
-            reply = ParseJobResponse(diagnostics=error.diagnostics)
-        except OSError as error:
-            reply = ParseJobResponse(diagnostics=[unreadable(error, name)])
-        else:
-            request.target.CopyFrom(inputs.target(args, settings))
-            request.masking.CopyFrom(inputs.masking(args, settings))
-            request.show_secrets = args.show_secrets
-            request.suppressions.extend(settings.suppressions)
-            reply = backend.call("ParseJob", request)
-            loader.lookups.advise(reply.diagnostics)
-            found.target.CopyFrom(reply.target)
+    # The replies of ParseJob for all the files, without the jobs, which hold their secrets.
+    found = ParseJobResponse(conclusion=CONCLUSION_PASS)
+    not_read: list[PassedOver] = []
+    for path, disk, settings in _in_each_environment(args, common, loader, not_read):
+        loader.config = settings
+        reply = _validated(args, path, disk, loader, backend)
+        name = display_name(path)
+        if settings.environment:
+            name += f" in {settings.environment}"
+        gates.merge_conclusion(found, reply, name)
         for part in ("diagnostics", "findings", "suppressed", "assumptions"):
             getattr(found, part).extend(getattr(reply, part))
+        if reply.HasField("target"):
+            found.target.CopyFrom(reply.target)
         if args.format == "text":
             output.diagnostics(reply.diagnostics)
             if not has_errors(reply.diagnostics):
-                where = f" in {settings.environment}" * bool(settings.environment)
-                sys.stdout.write(validation_text(name + where, reply))
+                sys.stdout.write(validation_text(name, reply))
+    if not_read:
+        judged = _judged(args, common, backend, not_read)
+        gates.merge_conclusion(found, judged, "")
+        if args.format == "text":
+            sys.stdout.write(not_checked_text(judged))
     if not has_errors(found.diagnostics):
         loader.refuse_unused_variables()
     if args.format == "json":
@@ -55,14 +65,60 @@ def run(args: argparse.Namespace) -> int:
     elif args.format == "sarif":
         with output.sarif() as log:
             log.add_validation(found)
-    if has_errors(found.diagnostics):
-        return BAD_INPUT
-    return gates.exit_code([args.fail_on], [], found.findings)
+    return gates.exit_code(found)
+
+
+def _validated(
+    args: argparse.Namespace,
+    path: str,
+    disk: Disk | None,
+    loader: inputs.JobLoader,
+    backend: Backend,
+) -> ParseJobResponse:
+    """The planner's reply for one file, or a reply that says why the file could not be sent."""
+    try:
+        job = loader.load(path, disk=disk)
+    except InvalidInputError as error:
+        return _not_sent(error.diagnostics)
+    except OSError as error:
+        return _not_sent([unreadable(error, display_name(path))])
+    request = ParseJobRequest(
+        job=job,
+        target=inputs.target(args, loader.config),
+        masking=inputs.masking(args, loader.config),
+        show_secrets=args.show_secrets,
+        suppressions=loader.config.suppressions,
+        gate=gates.gate(args, loader.config),
+    )
+    reply: ParseJobResponse = backend.call("ParseJob", request)
+    loader.lookups.advise(reply.diagnostics)
+    return reply
+
+
+def _not_sent(errors: Iterable[Diagnostic]) -> ParseJobResponse:
+    return ParseJobResponse(
+        diagnostics=errors,
+        conclusion=CONCLUSION_INCOMPLETE,
+        conclusion_reasons=["the job could not be read"],
+    )
+
+
+def _judged(
+    args: argparse.Namespace, settings: config.Config, backend: Backend, not_read: list[PassedOver]
+) -> PlanFleetResponse:
+    """The planner's conclusion on the files that were not read, as a plan of no jobs."""
+    options = FleetOptions(suppressions=settings.suppressions, gate=gates.gate(args, settings))
+    entries = [NotChecked(code=file.code, what=file.name, why=file.message) for file in not_read]
+    return fleets.plan(backend, options, (), lambda: FleetNotes(not_checked=entries))
 
 
 def _in_each_environment(
-    args: argparse.Namespace, settings: config.Config, loader: inputs.JobLoader
+    args: argparse.Namespace,
+    settings: config.Config,
+    loader: inputs.JobLoader,
+    not_read: list[PassedOver],
 ) -> Iterator[tuple[str, Disk | None, config.Config]]:
+    """Each job file, once for each of its environments. What is passed over goes to `not_read`."""
     wanted = config.chosen(settings, args.environment)
     for given in args.files:
         if given == "-":
@@ -72,21 +128,17 @@ def _in_each_environment(
                 yield given, None, settings.in_environment(name)
         else:
             compared = of_folders(None, given, settings, (), loader.disks, homes=["."])
-            for path in _jobs_in(given, compared):
+            not_read += [*compared.passed_over, *unplanned_jobs(compared)]
+            paths = [path for path in compared.paths if _holds_a_job(path, compared.disk)]
+            if not paths:
+                fleets.refuse_empty(f"there is no job file in {given}", not_read)
+            for path in paths:
                 for name in settings.environments_of(path) or [""]:
                     if name in wanted:
                         yield path, compared.disk, settings.in_environment(name)
 
 
-def _jobs_in(folder: str, compared: Comparison) -> list[str]:
-    def holds_a_job(path: str) -> bool:
-        if compared.disk.allows(path):
-            return is_job(path, read_file(compared.disk.resolve(path)))
-        return path.endswith(NAMED_AS_A_JOB)
-
-    jobs = list(filter(holds_a_job, compared.paths))
-    for one in (*compared.passed_over, *unplanned_jobs(compared)):
-        output.complain(f"not read: {one.name}: {one.message}")
-    if not jobs:
-        raise UsageError(f"there is no job file in {folder}")
-    return jobs
+def _holds_a_job(path: str, disk: Disk) -> bool:
+    if disk.allows(path):
+        return is_job(path, read_file(disk.resolve(path)))
+    return path.endswith(NAMED_AS_A_JOB)

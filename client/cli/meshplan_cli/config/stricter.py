@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from meshplan._files import display_name
 from meshplan.v1.diagnostic_pb2 import Assumption
@@ -11,6 +11,7 @@ from meshplan.v1.input_pb2 import Masking
 from meshplan_cli import config
 from meshplan_cli.config import Config
 from meshplan_cli.disk import Disks
+from meshplan_cli.inputs import JobLoader
 from meshplan_server.api.reading import is_key_pattern
 from meshplan_server.api.wording import SETTINGS_CHANGED, quote
 
@@ -18,18 +19,37 @@ if TYPE_CHECKING:
     from meshplan_cli.repository.comparison import Base
 
 
-def of_both_sides(
-    args: argparse.Namespace, new: Config, old: Config
-) -> tuple[Config, list[Assumption]]:
-    """The new settings with the old side's gate and masking, and what the plan says about that."""
-    settings, said = _with_masking_of(args, new, old)
-    if old.fail_on != new.fail_on and not args.fail_on:
-        settings = replace(settings, former_fail_on=old.fail_on)
-        gates = f"fail_on changes from {quote(old.fail_on)} to {quote(new.fail_on)}"
-        said.append(_note(f"{gates}, so this run fails if either would"))
-    if added := [one.code for one in new.suppressions if one not in old.suppressions]:
-        said.append(_note(f"the change adds a suppression of {', '.join(dict.fromkeys(added))}"))
-    return settings, said
+class InForce(NamedTuple):
+    """The settings that a plan obeys."""
+
+    settings: Config
+    assumptions: list[Assumption]  # what the plan says about the settings that the change edits
+    base: "Base | None"  # the revision of --settings-against, if the old settings came from it
+
+
+def apply(
+    args: argparse.Namespace,
+    loader: JobLoader,
+    start: str = ".",
+    *,
+    former: Config | None = None,
+    is_live: bool = False,
+) -> InForce:
+    """Makes the loader's settings as strict as those from before the change.
+
+    Those are `former`, or else those of --settings-against. A live plan with neither still masks
+    what HEAD's meshplan.toml masks. `start` is as for `config.load`.
+    """
+    settings, disks = loader.config, loader.disks
+    base = None if former else named_base(args, settings, start, disks)
+    gate_notes: list[str] = []
+    if old := base.config if base else former:
+        settings, gate_notes = _with_gate_of(args, settings, old)
+    elif is_live:
+        places = [args.config] if args.config else config.places(start)
+        old = config.first_of(places, lambda place: disks.for_files(place).committed(place))
+    loader.config, masking_notes = _with_masking_of(args, settings, old or settings)
+    return InForce(loader.config, list(map(_note, masking_notes + gate_notes)), base)
 
 
 def named_base(args: argparse.Namespace, new: Config, start: str, disks: Disks) -> "Base | None":
@@ -44,12 +64,9 @@ def named_base(args: argparse.Namespace, new: Config, start: str, disks: Disks) 
 def of_base_or_head(
     args: argparse.Namespace, new: Config, base: "Base | None", start: str, disks: Disks
 ) -> tuple[Config, list[Assumption]]:
-    """As `of_both_sides`, with the base's settings. With no base, only HEAD's masking is added."""
-    if base:
-        return of_both_sides(args, new, base.config)
-    places = [args.config] if args.config else config.places(start)
-    at_head = config.first_of(places, lambda place: disks.for_files(place).committed(place))
-    return _with_masking_of(args, new, at_head or new)
+    """To be deleted: call `apply(args, loader, start, is_live=True)`, which also gives the base."""
+    loader = JobLoader(args, new, None)  # type: ignore[arg-type]
+    return apply(args, loader, start, former=base.config if base else None, is_live=True)[:2]
 
 
 def still_planned(paths: Iterable[str]) -> Iterator[Assumption]:
@@ -63,9 +80,32 @@ def _note(message: str) -> Assumption:
     return Assumption(code=SETTINGS_CHANGED, message=f"{config.FILE_NAME}: {message}")
 
 
+def _with_gate_of(args: argparse.Namespace, new: Config, old: Config) -> tuple[Config, list[str]]:
+    settings, notes = replace(new, strict=new.strict or old.strict), []
+    if old.fail_on != new.fail_on and not args.fail_on:
+        settings.former_fail_on = old.fail_on
+        gates = f"fail_on changes from {quote(old.fail_on)} to {quote(new.fail_on)}"
+        notes.append(f"{gates}, so this run fails if either would")
+    if old.strict and not new.strict and not args.strict:
+        notes.append("the change turns strict off, so this run is still strict")
+    lowered = {
+        code: severity
+        for code, severity in old.severities.items()
+        if severity > new.severities.get(code, 0)
+    }
+    if lowered:
+        settings.severities = {**new.severities, **lowered}
+        notes.append(
+            f"the change lowers the severity of {', '.join(lowered)}, so the old one counts"
+        )
+    if added := [one.code for one in new.suppressions if one not in old.suppressions]:
+        notes.append(f"the change adds a suppression of {', '.join(dict.fromkeys(added))}")
+    return settings, notes
+
+
 def _with_masking_of(
     args: argparse.Namespace, new: Config, old: Config
-) -> tuple[Config, list[Assumption]]:
+) -> tuple[Config, list[str]]:
     if args.show_secrets or not (keys := list(_masking_keys_that_differ(new, old))):
         return new, []
     masking = Masking()
@@ -75,8 +115,8 @@ def _with_masking_of(
     dropped = [one for one in old.masking.key_patterns if one not in masking.key_patterns]
     masking.key_patterns.extend(filter(is_key_pattern, dropped))
     public_vars = [name for name in new.public_vars if name in old.public_vars]
-    said = f"the change edits {' and '.join(keys)}, so what either side masks is masked here"
-    return replace(new, masking=masking, public_vars=public_vars), [_note(said)]
+    note = f"the change edits {' and '.join(keys)}, so what either side masks is masked here"
+    return replace(new, masking=masking, public_vars=public_vars), [note]
 
 
 def _masking_keys_that_differ(new: Config, old: Config) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Mapping
 
 from meshplan._files import read_file
@@ -35,8 +36,6 @@ def filters(files: Mapping[str, bytes]) -> set[str]:
 
 def filtered_in(root: str, commit: str, paths: Iterable[str]) -> set[str]:
     """The paths that have a filter by the commit's own attributes."""
-    import tempfile
-
     names = b"".join(os.fsencode(path) + b"\0" for path in paths)
     with tempfile.TemporaryDirectory() as scratch:
         output(root, "read-tree", commit, index=(index := os.path.join(scratch, "index")))

@@ -29,7 +29,7 @@ def of_folders(
     homes: Sequence[str] = (),
     base: Base | None = None,
 ) -> Comparison:
-    """`homes` are further folders from which the jobs are run."""
+    """The comparison of two folders. `homes` are further folders from which the jobs are run."""
     new_root = os.path.normpath(new_root)
     if not is_inside(new_root, given.folder) or not given.file:
         given = replace(given, folder=new_root)
@@ -55,7 +55,7 @@ def of_folders(
         old = new._replace(tree=tree, config=former_settings.for_reading(tree, given))
         is_named = given.file and disk.is_named(given.file)
         former = (
-            old.config
+            former_settings.of_a_named_file(tree, old.config)
             if is_named
             else former_settings.of_a_folder(old_root, new_root, given, disks)
         )
@@ -77,7 +77,10 @@ def of_paths(
     disks: Disks,
     base: Base | None = None,
 ) -> Comparison:
-    """With no old side. A lone folder elsewhere is its jobs' working directory."""
+    """The comparison for files and folders that have no old side.
+
+    If the only path is a folder outside the working directory, `file()` resolves against it.
+    """
     named = [os.path.normpath(path) for path in named]
     is_elsewhere = len(named) == 1 and os.path.isdir(named[0]) and not is_inside(named[0], ".")
     root = named[0] if is_elsewhere else "."
@@ -107,7 +110,7 @@ def _wanted(settings: Config, folder: str) -> list[str]:
 
 
 def _not_ignored(folder: str, disk: Disk) -> list[str]:
-    """Its files, less those that git ignores, unless it ignores them all."""
+    """A folder's files, without those that git ignores, unless git ignores them all."""
     found = files_below(folder, disk.allows)
     paths = {os.path.normpath(os.path.join(folder, path)): is_linked for path, is_linked in found}
     kept = [path for path, is_linked in paths.items() if is_linked or not disk.ignores(path)]
@@ -115,7 +118,7 @@ def _not_ignored(folder: str, disk: Disk) -> list[str]:
 
 
 def _stray_links(paths: Iterable[str], new: Side, old: Side | None, disk: Disk) -> list[PassedOver]:
-    """The links that may not be followed. One hides no change if it leads both sides alike."""
+    """The links that may not be followed. A link with one target on both sides hides no change."""
     trees = [side.tree for side in (new, old) if side]
     found = []
     for path in paths:

@@ -13,7 +13,7 @@ from meshplan_cli.repository.trees import Tree, mirror_of, read_if_allowed
 
 
 def for_reading(tree: Tree, new: Config) -> Config:
-    """How the old side's jobs are read, since another var file for a job is a change to that job.
+    """The settings with which the old side's jobs are read, such as their var files.
 
     If the old side lacks the new side's file, it is read with the new settings.
     """
@@ -27,19 +27,30 @@ def for_reading(tree: Tree, new: Config) -> Config:
         return new
 
 
+def of_a_named_file(tree: Tree, read_with: Config) -> Config:
+    """The old version of a file that the user chose, so that the change cannot put another first.
+
+    If that version has errors the defaults count, and if there is none the new version does.
+    """
+    if read_if_allowed(tree, read_with.file) is None:
+        return read_with
+    is_valid = config.first_of([read_with.file], lambda place: read_if_allowed(tree, place))
+    return read_with if is_valid else Config(folder=read_with.folder)
+
+
 def of_a_revision(tree: Tree, read_with: Config, disk: Disk, start: str = ".") -> Config:
     """The settings that a plan had before the change. With no file, they are the defaults.
 
     `read_with` is what `for_reading` gave, and `start` is as for `config.load`.
     """
     if read_with.file and (disk.is_named(read_with.file) or not disk.allows(read_with.file)):
-        return read_with  # the change cannot have put another file in this one's place
+        return of_a_named_file(tree, read_with)
     found = config.first_of(config.places(start), lambda place: read_if_allowed(tree, place))
     return found or Config()
 
 
 def of_a_folder(old_root: str, new_root: str, new: Config, disks: Disks) -> Config:
-    """As for a revision. Its paths are moved to the new side, by which all files are named."""
+    """The old folder's settings, with their paths moved to the new side, which names all files."""
     old = Config()
     with suppress(InvalidInputError, OSError):
         old = config.nearest(old_root, disks.may_read)

@@ -38,7 +38,7 @@ def unplanned_jobs(compared: Comparison, cause: str = "") -> Iterator[PassedOver
 
 
 def generator_inputs(compared: Comparison, read: Iterable[str]) -> Iterator[PassedOver]:
-    """`read` is every file that is accounted for."""
+    """The changed files from which jobs may be generated, except those that are in `read`."""
     candidates = [
         path
         for path in sorted({*compared.paths, *compared.others})
@@ -72,7 +72,7 @@ def _has_changed(compared: Comparison, path: str) -> bool:
 
 
 def _content(compared: Comparison, path: str) -> bytes:
-    """The newest there is. A file that is not a job must not fail the plan by being unreadable."""
+    """A file's newest content. Empty if it cannot be read, which must not fail the plan."""
     try:
         data = compared.new.tree.read(path)
         return (compared.old.tree.read(path) if data is None and compared.old else data) or b""

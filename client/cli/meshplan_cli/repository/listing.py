@@ -1,6 +1,7 @@
 """Lists the files of a work tree and a revision, with those in submodules and linked folders."""
 
 import os
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -104,8 +105,6 @@ class WorkTree(DiskTree):
 
     def copy(self, root: str, destination: str) -> None:
         """Less the files that git ignores, as on the other side."""
-        import shutil
-
         for path in sorted(self._listing.files):
             folder = os.path.dirname(path)
             if os.path.lexists(path) and os.path.realpath(folder) == folder:

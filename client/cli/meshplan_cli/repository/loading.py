@@ -43,7 +43,7 @@ class FleetLoader:
         self.held: set[str] = set()  # the jobs that are planned because of the former settings
 
     def files(self, environment: str, chosen: Sequence[str]) -> Iterator[FleetFile]:
-        """`chosen` names all the environments of this run."""
+        """The requests for one environment's jobs. `chosen` names all environments of this run."""
         dropped = set(self._compared.dropped)
         for path in sorted({*self._compared.paths, *dropped}):
             former = self._former_settings(path, environment, chosen, path in dropped)
@@ -61,7 +61,10 @@ class FleetLoader:
     def _attempt(
         self, path: str, old: JobSettings | None, new: JobSettings | None, is_left_out: bool = False
     ) -> FleetFile | FleetJob | None:
-        """A job that the new settings leave out is planned only if the change touches it."""
+        """Loads a file as `_load` does, but gives an invalid job if a file cannot be read.
+
+        A job that the new settings leave out is planned only if the change touches it.
+        """
         # A submodule's jobs are another's to mend.
         is_tolerant = self._is_tolerant or path in self._compared.borrowed
         try:
@@ -77,7 +80,7 @@ class FleetLoader:
     def _former_settings(
         self, path: str, name: str, chosen: Sequence[str], is_dropped: bool
     ) -> JobSettings | None:
-        """For a file that this run would have planned in the environment, and now plans in none."""
+        """The old settings of a file that was in this environment, and is now planned in none."""
         former, new = self._compared.former, self._new.config
         now = [] if is_dropped else new.environments_of(path) or [""]
         if not former or any(one in chosen for one in now):
@@ -90,7 +93,7 @@ class FleetLoader:
         return own.for_job(path, self._new.working_directory)
 
     def _settings(self, path: str, name: str) -> tuple[JobSettings | None, JobSettings | None]:
-        """For each side on which the file is in the environment. `name` is "" for none."""
+        """The file's old and new settings. None on a side that has it in another environment."""
         now = self._new.config.environments_of(path)
         new = self._for(self._new, path, name) if name in (now or [""]) else None
         if not self._old or self._compared.base:
@@ -185,7 +188,7 @@ class FleetLoader:
         return loaded
 
     def _values(self, side: Side, path: str) -> File | None:
-        """A var file that the change adds is not there on the old side."""
+        """One side's version of a var file. None on the old side if the change adds the file."""
         disk, name = self._compared.disk, side.tree.name(path)
         if disk.allows(path) and os.path.exists(path) and not os.path.isfile(path):
             return self._loader.values(disk, [path])[0]  # a pipe, which both sides share

@@ -1,6 +1,7 @@
 """Where one side's files come from. Paths are always spelt as on the new side."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Set
 from typing import Protocol
 
@@ -58,8 +59,6 @@ class DiskTree:
         return self._disk.public_words
 
     def copy(self, root: str, destination: str) -> None:
-        import shutil
-
         ignore = shutil.ignore_patterns(".git")
         shutil.copytree(self.locate(root), destination, symlinks=True, ignore=ignore)
 

@@ -1,4 +1,4 @@
-"""Writes what a survey found as a meshplan.toml, and as a report."""
+"""Writes what `meshplan init` found as a meshplan.toml, and as a report."""
 
 import json
 import posixpath
@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from meshplan._files import display_name
+from meshplan_cli.init.jobs import FoundJob
 from meshplan_cli.repository.sniffing import SUFFIXES
-from meshplan_cli.survey.jobs import FoundJob
-from meshplan_server.api.wording import plural, printable
+from meshplan_server.api.wording import first_few, plural, printable
 
 _WIDEST_LINE, _MOST_NAMES = 100, 6
 _HEAD = """\
@@ -46,20 +46,21 @@ def report(jobs: Sequence[FoundJob]) -> Iterator[str]:
     }
     for fact, holds in facts.items():
         if paths := [job.path for job in jobs if holds(job)]:
-            yield f"  {len(paths)} {fact}: {_some(paths, 3)}"
+            yield f"  {len(paths)} {fact}: {first_few(paths, 3)}"
     if broken:
         yield ""
         yield "These cannot be read. They fail a plan only if the change touches them:"
     for job in broken:
         assert job.error
-        line = f":{job.error.range.line}" * (job.error.range.file == display_name(job.path))
+        at = job.error.range
+        line = f":{at.line}" if at.file == display_name(job.path) else ""
         yield f"  {job.path}{line}: [{job.error.code}] {job.error.message}"
         if job.may_be_hcl1:
             yield "    it looks like HCL1, which meshplan does not read and Nomad 1.11 refuses"
 
 
 def _other_names(jobs: Sequence[FoundJob]) -> list[str]:
-    """A pattern takes in only those of its files that hold a job."""
+    """Patterns for the jobs with an unusual suffix. Other files that match do no harm."""
     names = (posixpath.basename(job.path) for job in jobs if not job.path.endswith(SUFFIXES))
     parts = (posixpath.splitext(name) for name in names)
     return sorted({f"*{suffix}" if suffix else stem for stem, suffix in parts})
@@ -74,7 +75,7 @@ def _job_tables(jobs: Sequence[FoundJob]) -> Iterator[str]:
 
     def tables(comment: str, value_of: Callable[[FoundJob], str]) -> Iterator[str]:
         for index, (lines, members) in enumerate(alike(value_of)):
-            head = f"# {comment}\n" * (index == 0)
+            head = "" if index else f"# {comment}\n"
             yield f"{head}[[jobs]]\n{_line('files', _patterns(members, jobs))}{lines}"
 
     folders = Counter(filter(None, map(_folder, jobs)))
@@ -100,12 +101,13 @@ def _job_tables(jobs: Sequence[FoundJob]) -> Iterator[str]:
     )
     # These two are habits of a repository, so its next job is likely to need them as well.
     if unset := sorted({name for job in jobs for name in job.stand_ins.variables}):
-        comment = f"Variables with no value here are unknown, and not checked. Now: {_some(unset)}"
+        comment = "Variables with no value here are unknown, and not checked. Now: "
+        comment += first_few(unset, _MOST_NAMES)
         yield _for_every_job(comment, _line("stand_in_vars", ["*"]))
     if sharing := sorted(_sharing_an_id(jobs)):
         comment = (
             "Files that share a job ID are each planned apart. If they are for different clusters,"
-            f" environments say it better. Now: {_some(sharing)}"
+            f" environments say it better. Now: {first_few(sharing, _MOST_NAMES)}"
         )
         yield _for_every_job(comment, "apart = true\n")
 
@@ -142,7 +144,7 @@ def _folder(job: FoundJob) -> str | None:
 
 
 def _missing_files(job: FoundJob) -> list[str]:
-    """A path that itself rests on a stand-in needs no mention."""
+    """The files that the job lacks, except those whose path itself rests on a stand-in."""
     return [path for path in job.stand_ins.files if "<var." not in path]
 
 
@@ -152,7 +154,7 @@ def _sharing_an_id(jobs: Sequence[FoundJob]) -> set[str]:
 
 
 def _patterns(members: Sequence[FoundJob], jobs: Sequence[FoundJob]) -> list[str]:
-    """A folder stands for its jobs if they are several, and all of them are meant."""
+    """Patterns that match just the `members`. A folder stands for several, if it has no others."""
     meant, every = _counts_by_folder(members), _counts_by_folder(jobs)
     paths = {job.path for job in members}
     others = {_suffix(job) for job in jobs if job.path not in paths}
@@ -176,13 +178,13 @@ def _counts_by_folder(jobs: Iterable[FoundJob]) -> Counter[str]:
 
 
 def _folders_of(path: str) -> list[str]:
-    """The outermost first."""
+    """The folders that hold a path, the outermost first."""
     steps = path.split("/")
     return ["/".join(steps[:depth]) for depth in range(len(steps))]
 
 
 def _line(key: str, value: str | Sequence[str] | None) -> str:
-    """Empty for an empty value."""
+    """The TOML that sets a key, or nothing if the value is empty."""
     if not value:
         return ""
     if isinstance(value, str):
@@ -196,7 +198,3 @@ def _line(key: str, value: str | Sequence[str] | None) -> str:
 def _string(text: str) -> str:
     # TOML's escapes are JSON's, but for the delete character.
     return json.dumps(display_name(text), ensure_ascii=False).replace("\x7f", "\\u007f")
-
-
-def _some(names: Sequence[str], most: int = _MOST_NAMES) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -13,12 +13,12 @@ from meshplan.v1.plan_service_pb2 import ParseJobRequest, ParseJobResponse
 from meshplan_cli.backend import Backend
 from meshplan_cli.config import JobSettings
 from meshplan_cli.disk import Disk
+from meshplan_cli.init.var_files import VarFiles
 from meshplan_cli.inputs import JobLoader, JobSource
 from meshplan_cli.publicity import SideFolder
 from meshplan_cli.refusals import unreadable
 from meshplan_cli.repository.sniffing import looks_like_a_job, may_be_a_job
 from meshplan_cli.repository.trees import DiskTree
-from meshplan_cli.survey.var_files import VarFiles
 
 _PLACEHOLDERS = {
     "levant": re.compile(rb"\[\[.*\]\]"),
@@ -50,7 +50,7 @@ class FoundJob:
     may_be_hcl1: bool = False
 
 
-class Surveyor:
+class JobFinder:
     def __init__(self, files: Sequence[str], loader: JobLoader, backend: Backend) -> None:
         """`files` are relative to the working directory."""
         self._files, self._loader, self._backend = files, loader, backend
@@ -61,7 +61,7 @@ class Surveyor:
         modules = (content(path) for path in files if path.endswith(".tf"))
         self._filled_in = {os.fsdecode(one) for tf in modules for one in _TEMPLATEFILE.findall(tf)}
 
-    def survey(self, path: str) -> FoundJob:
+    def examine(self, path: str) -> FoundJob:
         data = content(path)
         # Stand-ins for everything, so that one reading tells all that is missing.
         settings = JobSettings(stand_in_vars=["*"], stand_in_files=["*"])
@@ -76,7 +76,7 @@ class Surveyor:
         ]
         job.var_files, job.environments = self._var_files.arranged(path, fitting)
         for name, own in job.environments.items() or [("", "")]:
-            if var_files := job.var_files + [own] * bool(own):
+            if var_files := [*job.var_files, own] if own else job.var_files:
                 reply = self._read(path, data, replace(settings, var_files=var_files))
             _record(job, name, reply)
         if reply.file_queries:
@@ -100,7 +100,7 @@ class Surveyor:
         return plain, reply
 
     def _is_evidently(self, language: str, path: str, data: bytes) -> bool:
-        """Many a template is also a valid job, with its placeholders taken for text."""
+        """Whether a file is surely a template, even if it also reads as a valid job."""
         if language == "jinja":
             return path.endswith((".j2", ".jinja", ".jinja2"))
         if language == "levant":
@@ -129,7 +129,7 @@ class Surveyor:
         return replace(settings, working_directory=best), replies[best]
 
     def _folders(self, path: str, reply: ParseJobResponse) -> Iterator[str]:
-        """The job's own, those above it, and then those that hold a file that it misses."""
+        """The working directories to try: the job's, those above, and those with its files."""
         folder = path
         while folder:
             folder = posixpath.dirname(folder)
