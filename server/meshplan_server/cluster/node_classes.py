@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UnsetType
 
 from meshplan_server.base.remembered import remembered
-from meshplan_server.cluster.records import Address, Network, Node, NodeNetwork, NodeResources
+from meshplan_server.cluster.records import Address, Node, NodeNetwork, NodeResources
 from meshplan_server.cluster.state import ClusterState
 
 _Texts = dict[str, str] | UnsetType | None
@@ -86,8 +86,6 @@ def _shared(texts: _Texts) -> _Texts:
 
 def _without_addresses(resources: NodeResources) -> NodeResources:
     networks, named = resources.networks, resources.node_networks
-    if isinstance(networks, list):
-        networks = [Network(mode=one.mode) for one in networks]
     if isinstance(named, list):
         addresses = [Address(alias=one.alias) for each in named for one in each.addresses or ()]
         named = [NodeNetwork(addresses=addresses)]

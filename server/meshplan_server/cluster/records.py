@@ -61,8 +61,11 @@ class Port(Record):
     ignore_collision: bool = False
 
 
-class Network(Record):
+class NetworkMode(Record):
     mode: str = ""
+
+
+class Network(Record):
     ip: str = _named("IP")
     reserved_ports: list[Port] | None = None
     dynamic_ports: list[Port] | None = None
@@ -105,7 +108,7 @@ class NodeResources(Record):
     processors: Processors | None = None
     memory: Memory | None = None
     disk: Disk | None = None
-    networks: list[Network] | UnsetType | None = UNSET
+    networks: list[NetworkMode] | UnsetType | None = UNSET
     node_networks: list[NodeNetwork] | UnsetType | None = UNSET
     devices: list[Device] | UnsetType | None = UNSET
     min_dynamic_port: int = 0
