@@ -13,7 +13,7 @@ TEMPLATE = """template {
 env {"""
 HEAVY_LIBRARIES = "cryptography grpc httpx pathspec prometheus_client pydantic re2 regex yaml"
 FEATURES_OF_THE_SERVER = "audit fit reader rpc"
-FEATURES_OF_THE_COMMAND = "repository survey terraform"
+FEATURES_OF_THE_COMMAND = "repository init terraform"
 
 
 def test_a_small_plan_imports_no_heavy_library_and_no_other_feature(shell):

@@ -119,8 +119,10 @@ def _name_of(job: JobSummary) -> str:
 
 
 def _place_of(entry: NotChecked) -> str:
-    group = f"group {quote(entry.group)}" if entry.group else ""
-    return " ".join(filter(None, (_name_of(entry.job), group)))
+    job = _name_of(entry.job)
+    if not entry.group:
+        return job
+    return f"job {quote(job)} group {quote(entry.group)}" if job else f"group {quote(entry.group)}"
 
 
 def _subjects(places_by_subject: dict[str, dict[str, None]]) -> str:

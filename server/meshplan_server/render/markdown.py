@@ -24,7 +24,7 @@ _INFORMATION = "\N{INFORMATION SOURCE}\N{VARIATION SELECTOR-16}"
 _TABLE_HEAD = "| Job | Group | What Nomad does | Findings |\n|---|---|---|---|\n"
 _SIGNED = re.compile(r"^(  | {6})([+!-]) ")
 _LONGEST_LINE, _MOST_LINES, _MOST_FILES = 500, 300, 10
-_ROOM_FOR_NOTES = 300
+_ROOM_FOR_NOTES = 400
 
 
 class _Section(NamedTuple):

@@ -263,9 +263,9 @@ def _group(group: pb.GroupPlan) -> Iterator[Line]:
         yield ["  ", sign("!"), f" {note}"]
     if not group.count_unknown:
         yield from _fates(group)
-    if len(group.rollout) > 1 or any(step.times > 1 for step in group.rollout):
-        steps = (words.step(step, count_unknown=group.count_unknown) for step in group.rollout)
-        yield [("  Rollout", Tone.INFO), f"  {' → '.join(steps)}"]
+    has_steps = len(group.rollout) > 1 or any(step.times > 1 for step in group.rollout)
+    if has_steps and (steps := words.rollout(group)):
+        yield [("  Rollout", Tone.INFO), f"  {steps}"]
     if group.fit.reasons and not group.fit.verdict and _starts(group):
         yield [("  Fit", Tone.INFO), f"  not known: {'; '.join(group.fit.reasons)}"]
     if bystanders := [task.name for task in group.tasks if task.bystander]:

@@ -46,6 +46,10 @@ _VERDICTS_WITHOUT_COUNT = {
     pb.ACTION_CREATE: "place all",
     pb.ACTION_STOP: "stop all",
 }
+_PAUSES = {
+    pb.STEP_KIND_MANUAL_PROMOTION: "wait for promotion",
+    pb.STEP_KIND_AUTOMATIC_PROMOTION: "promote when healthy",
+}
 SIGNS = {
     pb.CHANGE_KIND_ADDED: "+",
     pb.CHANGE_KIND_REMOVED: "-",
@@ -133,22 +137,15 @@ def job(summary: pb.JobSummary) -> str:
     return f"{summary.environment}: {name}" if summary.environment else name
 
 
-def counts(work: pb.Counts, *, count_unknown: bool = False) -> str:
+def counts(work: pb.Counts) -> str:
     parts = (
         (work.destructive, "replace {}"),
         (work.in_place, "update {} in place"),
-        (
-            work.canary,
-            "start {} canary" if work.canary == 1 and not count_unknown else "start {} canaries",
-        ),
+        (work.canary, "start {} canary" if work.canary == 1 else "start {} canaries"),
         (work.place, "place {}"),
         (work.stop, "stop {}"),
     )
-    return ", ".join(
-        phrase.replace(" {}", "" if count_unknown else f" {count}")
-        for count, phrase in parts
-        if count
-    )
+    return ", ".join(phrase.format(count) for count, phrase in parts if count)
 
 
 def verdict(group: pb.GroupPlan) -> str:
@@ -194,14 +191,17 @@ def fate(given: pb.AllocationFate) -> str:
     return f"{len(given.ids)}{version} {what}: {given.note}"
 
 
-def step(given: pb.RolloutStep, *, count_unknown: bool) -> str:
-    if given.kind == pb.STEP_KIND_SCHEDULE:
-        times = f" ×{given.times}" if given.times > 1 and not count_unknown else ""
-        return counts(given.counts, count_unknown=count_unknown) + times
-    return {
-        pb.STEP_KIND_MANUAL_PROMOTION: "wait for promotion",
-        pb.STEP_KIND_AUTOMATIC_PROMOTION: "promote when healthy",
-    }.get(given.kind, "STALL")
+def rollout(group: pb.GroupPlan) -> str:
+    """The steps of a group's rollout. Without a count, only its canaries and pauses are known."""
+    steps = []
+    for step in group.rollout:
+        if step.kind != pb.STEP_KIND_SCHEDULE:
+            steps.append(_PAUSES.get(step.kind, "STALL"))
+        elif not group.count_unknown:
+            steps.append(counts(step.counts) + (f" ×{step.times}" if step.times > 1 else ""))
+        elif step.counts.canary:
+            steps.append("start canaries")
+    return " → ".join(steps)
 
 
 def names(items: list[str]) -> str:
