@@ -4,5 +4,8 @@ import gc
 
 
 def collect_rarely() -> None:
-    """A plan frees nearly all by reference counting, and frequent passes make large ones slow."""
-    gc.set_threshold(50_000)
+    """Makes the collector run seldom, because a plan frees nearly all by reference counting.
+
+    The threshold is above the number of objects that imports create, so a small plan has no pass.
+    """
+    gc.set_threshold(100_000)
