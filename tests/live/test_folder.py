@@ -67,6 +67,7 @@ def test_a_job_that_is_left_alone_trips_no_gate(site, plan):
 def test_an_unchanged_job_shows_an_edit_that_never_took_effect(site, plan, shell):
     edited = upstream_edit()
     site.run(edited.texts[-1])
+    site.load.clear()
     site.nomad |= {
         "/v1/job/shop": edited.current,
         "/v1/job/shop/versions": {"Versions": edited.versions[::-1]},
@@ -176,7 +177,8 @@ def test_a_job_with_stand_ins_is_planned_only_with_its_true_values(site, plan, s
     site.run(sized("shop", 300))
     rule = '[[jobs]]\nfiles = ["jobs"]\nstand_in_vars = ["*"]'
     shell.write({"meshplan.toml": f"version = 1\n{rule}"})
-    _, fleet = plan({"shop": SIZED})
+    code, fleet = plan({"shop": SIZED})
+    assert (code, codes(fleet, "not_checked")) == (2, {"stand-ins"})
     assert (statuses(fleet), codes(fleet, "passed_over")) == ({"shop": "unmanaged"}, {"stand-ins"})
     assert statuses(plan({}, "jobs -var memory=300")[1]) == {"shop": "unchanged"}
 

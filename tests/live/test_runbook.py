@@ -130,7 +130,7 @@ def test_the_flags_follow_the_request():
     ]
 
 
-@pytest.mark.parametrize("planned", ["jobs/web.hcl"])
+@pytest.mark.parametrize("planned", ["jobs/web.hcl", "jobs"])
 def test_paths_start_from_the_jobs_working_directory(site, shell, tmp_path, planned):
     rule = '[[jobs]]\nfiles = ["jobs"]\nvar_files = ["prod.vars"]\nworking_directory = "jobs"'
     shell.write({"meshplan.toml": rule, "prod.vars": "", "more.vars": ""})

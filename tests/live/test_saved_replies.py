@@ -168,9 +168,11 @@ def test_a_jobs_unknown_fields_are_saved(site, shell):
 def test_an_unexpected_reply_is_not_saved_and_fails_alike(site, shell, answer):
     site.nomad[SCHEDULER] = answer
     shell.write({"shop.hcl": shop()})
-    live = shell.run("plan shop.hcl --save-replies saved")
+    live = shell.run("plan shop.hcl --save-replies saved --format json")
     assert files_with(SECRET) == []
-    assert shell.run("plan shop.hcl --replies saved")[:2] == live[:2]
+    replayed = shell.run("plan shop.hcl --replies saved --format json")
+    assert replayed.code == live.code
+    assert "scheduler-not-read" in codes(replayed.json, "assumptions")
 
 
 @pytest.mark.parametrize(("text", "code"), [("job not found\n", 0), ("proxy: job not found", 2)])

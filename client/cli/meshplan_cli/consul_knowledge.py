@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from meshplan.v1.consul_pb2 import ConfigEntryText, ConsulKnowledge
+from meshplan.v1.fleet_pb2 import FleetOptions
+from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
 from meshplan_cli.config import Config
 from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
@@ -33,29 +35,32 @@ def goes_with_nomad(args: argparse.Namespace) -> bool:
     return bool(os.environ.get("CONSUL_HTTP_ADDR"))
 
 
-def gather(args: argparse.Namespace, settings: Config, *, is_live: bool = False) -> ConsulKnowledge:
-    """A live plan reads Consul's entries itself, together with Nomad."""
-    known = ConsulKnowledge(
-        outside_services=settings.outside_services, dns_domains=settings.consul_domains
-    )
+def gather(args: argparse.Namespace, settings: Config) -> ConsulKnowledge:
+    """What the settings say of Consul."""
     if is_asked_for(args) and len(args.environment or settings.environments) > 1:
         raise UsageError("one Consul serves one environment: choose it with --environment")
-    if is_asked_for(args) and not is_live:
-        from meshplan_cli.cluster_reading import reader_settings
-        from meshplan_server.api import reader
-
-        with reader_settings(args, with_consul=True) as given:
-            reading = reader.read_consul(given)
-        known.live_entries.extend(reading.config_entries)
-        known.unread.extend(reader.not_checked(entry).why for entry in reading.cluster.unread)
-    return known
+    return ConsulKnowledge(
+        outside_services=settings.outside_services, dns_domains=settings.consul_domains
+    )
 
 
-def for_one_job(
-    args: argparse.Namespace, settings: Config, disk: Disk, *, is_live: bool
-) -> ConsulKnowledge:
+def add_live_entries(args: argparse.Namespace, request: PlanUpdateRequest | FleetOptions) -> None:
+    """Reads Consul for a plan that does not read Nomad, if a flag asks for that."""
+    if not is_asked_for(args):
+        return
+    from meshplan_cli.cluster_reading import reader_settings
+    from meshplan_server.api import reader
+
+    with reader_settings(args, with_consul=True) as settings:
+        reading = reader.read_consul(settings)
+    request.consul.live_entries.extend(reading.config_entries)
+    if reading.cluster.ByteSize():
+        request.cluster.MergeFrom(reading.cluster)
+
+
+def for_one_job(args: argparse.Namespace, settings: Config, disk: Disk) -> ConsulKnowledge:
     """Its two versions share the entries that the settings name."""
-    known = gather(args, settings, is_live=is_live)
+    known = gather(args, settings)
     if settings.consul_config_entries:
         from meshplan_cli.repository.trees import DiskTree
 

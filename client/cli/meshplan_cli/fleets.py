@@ -5,9 +5,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NoReturn
 
-from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOptions, PassedOver
-from meshplan.v1.plan_service_pb2 import FleetJob, FleetNotes, PlanFleetRequest, PlanFleetResponse
+from meshplan.v1.plan_service_pb2 import FleetNotes, PlanFleetRequest, PlanFleetResponse
 from meshplan_cli import consul_knowledge, gates, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
@@ -20,7 +19,7 @@ _COUNTS = ("unchanged", "changed", "added", "removed", "invalid", "tolerated", "
 
 
 def options(args: argparse.Namespace, settings: Config, *, is_live: bool = False) -> FleetOptions:
-    return FleetOptions(
+    given = FleetOptions(
         target=inputs.target(args, settings),
         show_secrets=args.show_secrets,
         masking=inputs.masking(args, settings),
@@ -28,9 +27,12 @@ def options(args: argparse.Namespace, settings: Config, *, is_live: bool = False
         suppressions=settings.suppressions,
         consul_datacenters=settings.consul_datacenters,
         environment=settings.environment,
-        consul=consul_knowledge.gather(args, settings, is_live=is_live),
+        consul=consul_knowledge.gather(args, settings),
         gate=gates.gate(args, settings),
     )
+    if not is_live:  # a live plan reads Consul together with Nomad
+        consul_knowledge.add_live_entries(args, given)
+    return given
 
 
 def plan(
@@ -104,18 +106,3 @@ def conclude(args: argparse.Namespace, fleet: PlanFleetResponse, locations: Loca
         error for job in invalid if not job.tolerated for error in without_repeats(job.diagnostics)
     )
     return gates.exit_code(fleet)
-
-
-def add_unreadable(fleet: PlanFleetResponse, jobs: Iterable[FleetJob]) -> None:
-    """To be deleted: give such jobs to `plan`, as the `invalid_jobs` of its notes."""
-    for job in jobs:
-        fleet.jobs.append(job)
-        fleet.summary.invalid += 1
-        fleet.summary.tolerated += job.tolerated
-        if not job.tolerated:
-            fleet.conclusion = CONCLUSION_INCOMPLETE
-
-
-def report(args: argparse.Namespace, _: Config, fleet: PlanFleetResponse, at: Locations) -> int:
-    """To be deleted: call `conclude`."""
-    return conclude(args, fleet, at)

@@ -122,7 +122,6 @@ def _read_state(nomad: Nomad, found: FoundJob, stored: StoredJob) -> int:
     namespace, state, log = found.namespace, found.state, UnreadLog()
     listed, response = nomad.get(requests.JOB_ALLOCATIONS, stored.id, namespace=namespace)
     found.allocations = listed or []
-    state.allocations_json = as_json(found.allocations)
     if now := _date(response) or (not nomad.api.is_replaying and datetime.now(UTC)):
         state.now.FromDatetime(now)
     nomad.fill(state, log, stored.id, namespace)

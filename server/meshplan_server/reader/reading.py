@@ -22,7 +22,8 @@ from meshplan_server.reader.nomad import Nomad
 from meshplan_server.reader.room import Room
 from meshplan_server.reader.settings import Settings
 
-_FIRST_WITH_POOLS = Version.parse("1.6.0")
+# An older Nomad answers a request for these with a 500 or an empty body, as in an outage.
+_FIRST_WITH_POOLS, _FIRST_WITH_HOST_VOLUMES = Version.parse("1.6.0"), Version.parse("1.10.0")
 
 
 @dataclass
@@ -92,12 +93,12 @@ def read_cluster(settings: Settings, given: Target, jobs: Sequence[Job] | None) 
         nomad.fill(reading.cluster, nomad.unread)
         room = Room(directory, reading.cluster)
         room.read(here)
-        has_pools = (reading.servers_version or _FIRST_WITH_POOLS) >= _FIRST_WITH_POOLS
-        if has_pools:
+        if (reading.servers_version or _FIRST_WITH_POOLS) >= _FIRST_WITH_POOLS:
             room.read_pools(here)
         if jobs is None:
-            _read_for_any_job(directory, reading.cluster, has_pools=has_pools)
-        reading.jobs = _up_to_date(directory, reading.jobs, room)
+            _read_for_any_job(directory, reading)
+        if not reading.cluster.HasField("age"):  # a snapshot has done this when it was taken
+            reading.jobs = _up_to_date(directory, reading.jobs, room)
     room.add_allocations(_plannable(reading.jobs, is_any_required=jobs is not None))
     reading.node_count = len(room.nodes)
     reading.cluster.unread.extend(nomad.unread.entries())
@@ -130,15 +131,18 @@ def _every_job(directory: Directory) -> list[Job]:
     return [Job(id=stub.id, namespace=stub.namespace) for stub in stubs if not stub.parent_id]
 
 
-def _read_for_any_job(directory: Directory, cluster: Cluster, *, has_pools: bool) -> None:
+def _read_for_any_job(directory: Directory, reading: Reading) -> None:
     """Reads every namespace, pool and volume, where a plan reads only those that its jobs name."""
-    nomad = directory.nomad
+    nomad, version = directory.nomad, reading.servers_version
     with nomad.unread.noting(pb.FACT_NAMESPACES):
         nomad.find(requests.NAMESPACES)
-    with nomad.unread.noting(pb.FACT_NODE_POOLS):
-        if has_pools:
+    if version and version >= _FIRST_WITH_POOLS:
+        with nomad.unread.noting(pb.FACT_NODE_POOLS):
             nomad.find(requests.NODE_POOLS)
-    volumes.read_volumes(directory, volumes.listed(nomad), cluster)
+    names = volumes.listed(nomad, is_csi=True)
+    if version and version >= _FIRST_WITH_HOST_VOLUMES:
+        names += volumes.listed(nomad, is_csi=False)
+    volumes.read_volumes(directory, names, reading.cluster)
 
 
 def _find_jobs(
@@ -179,7 +183,10 @@ def _other_jobs(directory: Directory, planned: set[tuple[str, str]]) -> list[Sto
 
 
 def _up_to_date(directory: Directory, jobs: Sequence[FoundJob], room: Room) -> list[FoundJob]:
-    """Reads a job again if the nodes' load, which was read after it, has a newer version of it."""
+    """Reads a job again if the nodes' load, which was read after it, has a newer version of it.
+
+    The second read is believed, since the load can also have allocations of a purged job.
+    """
     newest: dict[tuple[str, str], int] = {}
     for placed in (room.load or {}).values():
         key = placed.namespace, placed.job_id

@@ -48,14 +48,21 @@ class Room:
             self._cluster.node_pools_json = as_json([Named(name=name) for name in sorted(pools)])
 
     def add_allocations(self, jobs: Iterable[FoundJob]) -> None:
-        """A planned job's own list tells more of its allocations, but lacks their resources."""
-        others = dict(self.load or {})
-        own = [allocation for job in jobs for allocation in job.allocations]
-        for allocation in own:
-            if placed := others.pop(allocation.id, None):
-                allocation.allocated_resources = placed.allocated_resources
-        if own or self.load is not None:
-            self._cluster.allocations_json = as_json([*own, *others.values()])
+        """Merges the load with the planned jobs' own lists, which tell more but lack resources."""
+        planned = {job.key: job for job in jobs}
+        merged = {own.id: own for job in planned.values() for own in job.allocations}
+        for placed in (self.load or {}).values():
+            if own := merged.get(placed.id):
+                own.allocated_resources = placed.allocated_resources
+                continue
+            merged[placed.id] = placed
+            if job := planned.get((placed.namespace, placed.job_id)):
+                job.allocations.append(placed)  # it was placed after the job's own list was read
+        for job in planned.values():
+            if job.stored:
+                job.state.allocations_json = as_json(job.allocations)
+        if merged or self.load is not None:
+            self._cluster.allocations_json = as_json(list(merged.values()))
 
     def _read_in_full(self, jobs: Sequence[FoundJob]) -> None:
         has_all_load = False

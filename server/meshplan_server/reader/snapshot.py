@@ -55,14 +55,13 @@ def _appearing_whole(folder: Path) -> Iterator[Path]:
     An existing folder is not replaced, since it may be a mount point or the working directory. It
     holds the scratch folder itself, and gets the manifest last.
     """
-    folder = folder.absolute()
     exists, prefix = folder.exists(), f".{folder.name}.unfinished-"
     home = folder if exists else folder.parent
     home.mkdir(parents=True, exist_ok=True)
     leftovers = [path for path in home.iterdir() if path.name.startswith(prefix)]
     # A reply left from an earlier snapshot would pass for a job or a volume that still exists.
     if exists and set(folder.iterdir()) != set(leftovers):
-        raise ReadError(f"{folder.name} is not empty; remove it, or name a new folder")
+        raise ReadError(f"{folder} is not empty; remove it, or name a new folder")
     for leftover in leftovers:  # of a command that was killed
         shutil.rmtree(leftover)
     scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=home))

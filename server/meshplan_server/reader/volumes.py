@@ -33,15 +33,12 @@ def named_by(jobs: Iterable[FoundJob], nodes: Sequence[Node]) -> list[VolumeName
     return sorted(found)
 
 
-def listed(nomad: Nomad) -> list[VolumeName]:
-    """Every volume that the token may list."""
-    names = []
-    for request in (requests.CSI_VOLUMES, requests.HOST_VOLUMES):
-        with nomad.unread.noting(FACT_VOLUMES):
-            stubs = (reply.value or ()) if (reply := nomad.find(request)) else ()
-            is_csi = request is requests.CSI_VOLUMES
-            names += [VolumeName(is_csi, stub.namespace, stub.id) for stub in stubs]
-    return names
+def listed(nomad: Nomad, *, is_csi: bool) -> list[VolumeName]:
+    """Every volume of one kind that the token may list."""
+    with nomad.unread.noting(FACT_VOLUMES):
+        if reply := nomad.find(requests.CSI_VOLUMES if is_csi else requests.HOST_VOLUMES):
+            return [VolumeName(is_csi, stub.namespace, stub.id) for stub in reply.value or ()]
+    return []
 
 
 def read_volumes(directory: Directory, names: Sequence[VolumeName], cluster: Cluster) -> None:

@@ -84,7 +84,8 @@ def _plan_one(args: argparse.Namespace) -> int:
         request.current.CopyFrom(jobs[0])
     if not args.stop:
         request.desired.CopyFrom(jobs[-1])
-    request.consul.CopyFrom(consul_knowledge.for_one_job(args, settings, disk, is_live=False))
+    request.consul.CopyFrom(consul_knowledge.for_one_job(args, settings, disk))
+    consul_knowledge.add_live_entries(args, request)
     request.cluster.node_count = loader.nodes(loader.settings(path))
     request.cluster.job_stopped = args.stopped
     request.assumptions.extend(in_force.assumptions)
@@ -107,21 +108,6 @@ def request_for(args: argparse.Namespace, settings: config.Config) -> PlanUpdate
         suppressions=settings.suppressions,
         gate=gates.gate(args, settings),
     )
-
-
-def report(
-    args: argparse.Namespace,
-    settings: config.Config,
-    request: PlanUpdateRequest,
-    plan: PlanUpdateResponse,
-) -> int:
-    """To be deleted: build the request with `request_for`, and call `conclude`."""
-    if not request.HasField("gate"):
-        request.gate.CopyFrom(gates.gate(args, settings))
-        gated = Backend(args).call("PlanUpdate", request)
-        plan.conclusion = gated.conclusion
-        plan.conclusion_reasons[:] = gated.conclusion_reasons
-    return conclude(args, request, plan)
 
 
 def conclude(args: argparse.Namespace, request: PlanUpdateRequest, plan: PlanUpdateResponse) -> int:

@@ -2,21 +2,21 @@
 
 import argparse
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
 from meshplan._files import display_name
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
-from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOptions, PassedOver
-from meshplan.v1.input_pb2 import JobInput
+from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOptions
 from meshplan.v1.job_pb2 import Job
-from meshplan.v1.plan_service_pb2 import FleetJob, PlanUpdateRequest
+from meshplan.v1.plan_service_pb2 import FleetNotes, PlanUpdateRequest
 from meshplan.v1.runbook_pb2 import Submission
 from meshplan_cli import config, consul_knowledge, fleets, inputs, output
 from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
 from meshplan_cli.cluster_reading import reader_settings
-from meshplan_cli.commands.plan import report
+from meshplan_cli.commands.plan import conclude, request_for
 from meshplan_cli.config import stricter
 from meshplan_cli.consul_knowledge import RepositoryEntries
 from meshplan_cli.exits import UsageError
@@ -24,6 +24,8 @@ from meshplan_cli.repository.comparison import Base, Comparison
 from meshplan_cli.repository.folders import of_folders, of_paths
 from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
+from meshplan_cli.repository.render_command import Command
+from meshplan_cli.repository.rendering import rendered
 from meshplan_server.api import reader
 from meshplan_server.api.reading import first_look, job_as_written
 from meshplan_server.api.wording import quote
@@ -39,53 +41,37 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _plan_one(args: argparse.Namespace) -> int:
-    backend, settings, path = Backend(args), config.load(args), args.files[0]
+    backend, path = Backend(args), args.files[0]
     # The job that runs has the true values, which no stand-in equals.
-    loader = inputs.JobLoader(args, settings, backend, stand_ins=False)
-    base = stricter.named_base(args, settings, ".", loader.disks)
-    settings, assumed = stricter.of_base_or_head(args, settings, base, ".", loader.disks)
-    settings = loader.config = config.for_one_job(settings, args.environment, path)
-    disk = loader.disks.for_files(path)
-    desired = loader.load(path, path, disk)
+    loader = inputs.JobLoader(args, config.load(args), backend, stand_ins=False)
+    in_force = stricter.apply(args, loader, is_live=True)
+    settings = loader.config = config.for_one_job(in_force.settings, args.environment, path)
+    disk, own = loader.disks.for_files(path), loader.settings(path)
+    request = request_for(args, settings)
+    request.desired.CopyFrom(loader.load(path, path, disk))
     loader.refuse_unused_variables()
-    request = PlanUpdateRequest(
-        desired=desired,
-        target=inputs.target(args, settings),
-        show_secrets=args.show_secrets,
-        masking=inputs.masking(args, settings),
-        preserve_counts=args.preserve_counts or settings.preserve_counts,
-        suppressions=settings.suppressions,
-        consul=consul_knowledge.for_one_job(args, settings, disk, is_live=True),
-    )
+    request.consul.CopyFrom(consul_knowledge.for_one_job(args, settings, disk))
+    request.assumptions.extend(in_force.assumptions)
     with loader.lookups.advising():
-        own = loader.settings(path)
         inputs.add_committed_texts(request.desired.file, disk, path, own, args.var_file)
         # Only read, since whether the job is valid depends on the Nomad that is about to be asked.
         written = job_as_written(request.desired, "desired", request.show_secrets, request.masking)
         reading = _read(args, request, [written])
         [found] = reading.jobs
-        request.cluster.CopyFrom(found.state)
-        request.cluster.MergeFrom(reading.cluster)
         if found.stored:
             request.current.CopyFrom(found.stored.as_input())
         request.other_jobs.extend(job.as_input() for job in reading.other_jobs)
         request.submission.CopyFrom(_submission(args, path, own, found, reading))
-        request.cluster.node_count = loader.nodes(own)
-        request.cluster.job_stopped |= args.stopped
-        plan = backend.call("PlanUpdate", request)
-    plan.assumptions.extend(assumed)
-    return report(args, settings, request, plan)
+        request.cluster.CopyFrom(found.state)
+        request.cluster.MergeFrom(reading.cluster)  # its allocations include the job's own
+        request.cluster.node_count, request.cluster.job_stopped = loader.nodes(own), args.stopped
+        return conclude(args, request, backend.call("PlanUpdate", request))
 
 
 def _plan_many(args: argparse.Namespace) -> int:
-    settings = config.load(args, args.files[0])
     backend, locations = Backend(args), Locations()
-    jobs = inputs.JobLoader(args, settings, backend)
-    base = stricter.named_base(args, settings, args.files[0], jobs.disks)
-    settings, about_settings = stricter.of_base_or_head(
-        args, settings, base, args.files[0], jobs.disks
-    )
-    jobs.config = settings
+    jobs = inputs.JobLoader(args, config.load(args, args.files[0]), backend)
+    settings, about_settings, base = stricter.apply(args, jobs, args.files[0], is_live=True)
     with ExitStack() as cleanup:
         compared = _comparison(args, settings, jobs, base, cleanup)
         loader = FleetLoader(compared, jobs, locations, is_live=args.render_with is None)
@@ -95,35 +81,45 @@ def _plan_many(args: argparse.Namespace) -> int:
         read = loader.read | jobs.lookups.paths
         others = (path for path in compared.others if path not in loader.held)
         unread = [path for path in others if os.path.abspath(path) not in read]
-        options.passed_over.extend(compared.passed_over)
-        options.passed_over.extend(unplanned_jobs(compared._replace(others=unread)))
+        notes = FleetNotes(
+            invalid_jobs=loader.unreadable,
+            passed_over=[*compared.passed_over, *unplanned_jobs(compared._replace(others=unread))],
+            assumptions=[*about_settings, *stricter.still_planned(loader.held)],
+        )
     if not files and not loader.unreadable:
-        for one in options.passed_over:
-            output.complain(f"not read: {one.name}: {one.message}")
-        raise UsageError("no job file was found")
+        fleets.refuse_empty("no job file was found", notes.passed_over)
 
-    local = list(_comparable(files, options))
-    reading = _read(args, options, [job for _, job in local if job.id])
+    local = list(_comparable(files, notes))
+    reading = _read(args, options, [written for _, written in local if written.id])
     options.cluster.CopyFrom(reading.cluster)
-    pairs, answers = _Pairs(options, locations, args.stopped), iter(reading.jobs)
+    # A generated file is gone by now, and one that the settings leave out is not to be submitted.
+    submittable = set(compared.paths) - loader.held if args.render_with is None else ()
+    paths = {compared.new.tree.name(path): path for path in submittable}
+    sent, answers = [], iter(reading.jobs)
     for file, written in local:
-        found = next(answers) if written.id else None
-        pairs.add(file, found)
+        file.tolerate_old_errors = False  # only a revision tells which errors are old
+        name, found = file.desired.file.name, next(answers) if written.id else None
+        if found and (found.failure or found.other_region):
+            _note_as_unplanned(name, found, notes)
+            continue
+        if found and found.stored:
+            file.current.CopyFrom(found.stored.as_input())
+            file.cluster.MergeFrom(found.state)
+            file.cluster.job_stopped = args.stopped
+            locations.note(file.current.file.name, found.stored.json, name, file.desired.file.data)
+        if found and (path := paths.get(name)):
+            own = settings.for_job(path, compared.new.working_directory)
+            file.submission.CopyFrom(_submission(args, name, own, found, reading))
+        sent.append(file)
     for stored in reading.other_jobs:
-        pairs.add_unmanaged(stored.as_input())
+        sent.append(FleetFile(current=stored.as_input(), unmanaged=True))
+        locations.note_fileless(sent[-1].current.file.name)
 
-    fleet = fleets.plan(backend, options, pairs.files)
-    fleets.add_unreadable(fleet, [*loader.unreadable, *pairs.failed])
-    fleet.summary.assumptions.extend(
-        [
-            *about_settings,
-            *stricter.still_planned(loader.held),
-        ]
-    )
+    fleet = fleets.plan(backend, options, sent, lambda: notes)
     if not fleet.summary.invalid:
         jobs.refuse_unused_variables()
-    jobs.lookups.advise(one for job in fleet.jobs for one in job.diagnostics)
-    return fleets.report(args, settings, fleet, locations)
+    jobs.lookups.advise(error for job in fleet.jobs for error in job.diagnostics)
+    return fleets.conclude(args, fleet, locations)
 
 
 def _read(
@@ -178,11 +174,6 @@ def _comparison(
     if args.render_with is None:
         return of_paths(args.files, settings, args.var_file, jobs.disks, base)
 
-    import tempfile
-
-    from meshplan_cli.repository.render_command import Command
-    from meshplan_cli.repository.rendering import rendered
-
     compared = of_folders(None, args.files[0], settings, args.var_file, jobs.disks)
     scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
     return rendered(compared, Command(args), [], scratch)
@@ -205,51 +196,29 @@ def _one_environment(
     return settings.in_environment(name), files
 
 
-def _comparable(
-    files: Iterable[FleetFile], options: FleetOptions
-) -> Iterator[tuple[FleetFile, Job]]:
-    """The others are passed over."""
+def _comparable(files: Iterable[FleetFile], notes: FleetNotes) -> Iterator[tuple[FleetFile, Job]]:
+    """Each file with its job as written. A file that needs stand-ins is noted instead."""
     for file in files:
-        job, has_stand_ins = first_look(file.desired)
-        if has_stand_ins:
-            options.passed_over.append(_passed_over(file, "stand-ins", _STAND_INS))
-        else:
-            yield file, job
+        written, has_stand_ins = first_look(file.desired)
+        if not has_stand_ins:
+            yield file, written
+            continue
+        notes.passed_over.add(
+            name=file.desired.file.name,
+            code="stand-ins",
+            message=_STAND_INS,
+            may_hide_changes=True,
+            required=True,
+        )
 
 
-def _passed_over(file: FleetFile, code: str, message: str) -> PassedOver:
-    name = file.desired.file.name
-    return PassedOver(name=name, code=code, message=message, may_hide_changes=True)
-
-
-class _Pairs:
-    """Gives each file the job that Nomad has for it."""
-
-    def __init__(self, options: FleetOptions, locations: Locations, is_stopped: bool) -> None:
-        self._options, self._locations, self._is_stopped = options, locations, is_stopped
-        self.files: list[FleetFile] = []
-        self.failed: list[FleetJob] = []
-
-    def add(self, file: FleetFile, found: reader.FoundJob | None) -> None:
-        name = file.desired.file.name
-        if found and found.other_region:
-            message = f"in region {quote(found.other_region)}; plan it with --region"
-            self._options.passed_over.append(_passed_over(file, "other-region", message))
-        elif found and found.failure:
-            job = FleetJob(status=FLEET_JOB_STATUS_INVALID, desired_file=name)
-            cause = f"{name}: {found.failure}"
-            job.diagnostics.add(severity=SEVERITY_ERROR, code="not-run", message=cause, input=name)
-            self.failed.append(job)
-        else:
-            if found and found.stored:
-                file.current.CopyFrom(found.stored.as_input())
-                file.cluster.MergeFrom(found.state)
-                file.cluster.job_stopped = self._is_stopped
-                old = file.current.file
-                self._locations.note(old.name, old.data, name, file.desired.file.data)
-            file.tolerate_old_errors = False  # only a revision tells which errors are old
-            self.files.append(file)
-
-    def add_unmanaged(self, stored: JobInput) -> None:
-        self.files.append(file := FleetFile(current=stored, unmanaged=True))
-        self._locations.note_fileless(file.current.file.name)
+def _note_as_unplanned(name: str, found: reader.FoundJob, notes: FleetNotes) -> None:
+    if found.other_region:
+        message = f"in region {quote(found.other_region)}; plan it with --region"
+        notes.passed_over.add(
+            name=name, code="other-region", message=message, may_hide_changes=True
+        )
+    else:
+        job = notes.invalid_jobs.add(status=FLEET_JOB_STATUS_INVALID, desired_file=name)
+        cause = f"{name}: {found.failure}"
+        job.diagnostics.add(severity=SEVERITY_ERROR, code="not-run", message=cause, input=name)

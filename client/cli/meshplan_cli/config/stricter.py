@@ -61,14 +61,6 @@ def named_base(args: argparse.Namespace, new: Config, start: str, disks: Disks) 
     return base_revision(args, new, start, disks)
 
 
-def of_base_or_head(
-    args: argparse.Namespace, new: Config, base: "Base | None", start: str, disks: Disks
-) -> tuple[Config, list[Assumption]]:
-    """To be deleted: call `apply(args, loader, start, is_live=True)`, which also gives the base."""
-    loader = JobLoader(args, new, None)  # type: ignore[arg-type]
-    return apply(args, loader, start, former=base.config if base else None, is_live=True)[:2]
-
-
 def still_planned(paths: Iterable[str]) -> Iterator[Assumption]:
     """What the plan says of the jobs that only the old settings select."""
     for path in sorted(paths):
