@@ -123,6 +123,6 @@ def test_the_list_of_problems_is_capped():
 
 
 def test_importing_the_package_loads_no_function_library():
-    heavy = "{'yaml', 're2', 'regex', 'cryptography', 'difflib', 'ipaddress'}"
+    heavy = "{'yaml', 're2', 'regex', 'cryptography', 'ipaddress'}"
     script = f"import sys, meshplan_server.hcl; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -1,6 +1,5 @@
 """The constraints that the server adds, so that a job lands only where its features work."""
 
-import functools
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -28,18 +27,12 @@ def _of_cluster(product: str, cluster: str, name: str) -> str:
     return f"{product}.{name}" if cluster in ("", "default") else f"{product}.{cluster}.{name}"
 
 
-# Only for our own words: a job's text must not outlive its request. A job gets copies.
-_remembered = functools.lru_cache(maxsize=64)(_at_least)
-
-
 def consul_version(cluster: str, version: str) -> Constraint:
-    if cluster in ("", "default"):
-        return _remembered("consul.version", version)
     return _at_least(_of_cluster("consul", cluster, "version"), version)
 
 
 def nomad_version(version: str) -> Constraint:
-    return _remembered("nomad.version", version)
+    return _at_least("nomad.version", version)
 
 
 def for_proxy(cluster: str) -> list[Constraint]:
@@ -86,7 +79,6 @@ def add_implied(admitted: AdmittedJob) -> None:
         secret.provider: ROOT.child("groups", g, "tasks", t, "secrets", s)
         for g, (_, tasks) in enumerate(groups)
         for t, task in enumerate(tasks)
-        if task.secrets
         for s, secret in enumerate(task.secrets)
     }
     secrets = [
@@ -138,8 +130,7 @@ def _needs_of(
     own_services = _services_of(group, at)
     services = own_services.copy()
     for index, task in enumerate(tasks):
-        if task.services:
-            services += _services_of(task, at.child("tasks", index))
+        services += _services_of(task, at.child("tasks", index))
 
     for task, here in sorted(_tasks_with("vault", tasks, at), key=lambda pair: pair[0].name):
         cluster = task.vault.cluster
@@ -186,6 +177,6 @@ def _signals(tasks: list[Task], at: Path) -> Iterator[tuple[str, Path]]:
             yield task.vault.change_signal, at.child("tasks", position, "vault")
         if task.kill_signal:
             yield task.kill_signal, at.child("tasks", position, "kill_signal")
-        for index, template in enumerate(task.templates or ()):
+        for index, template in enumerate(task.templates):
             if template.change_mode == "signal":
                 yield template.change_signal, at.child("tasks", position, "templates", index)

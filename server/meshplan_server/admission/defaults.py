@@ -47,15 +47,6 @@ class _Recipe:
         if block.name == "Task" and Trait.EVERY_TASK_HAS_IDENTITY not in rules.traits:
             self.implied = [name for name in self.implied if name != "identity"]
         self.inner = {field.name: field for field in known if field.is_block}
-        self.looks_inside = bool(self.inner or self.dropped or self.missing)
-        self._all_defaults: bytes | None = None
-
-    def complete_blank(self, message: Any) -> None:
-        """Most blocks that have defaults are not written at all, and so come out alike."""
-        if self._all_defaults is None:
-            self.give_defaults(model := type(message)())
-            self._all_defaults = model.SerializeToString()
-        message.MergeFromString(self._all_defaults)
 
     def give_defaults(self, message: Any) -> None:
         has = message.HasField
@@ -67,17 +58,7 @@ class _Recipe:
                 getattr(message, name).CopyFrom(default)
 
 
-class _Recipes(dict[Block, _Recipe]):
-    """Each is made when a job first has such a block."""
-
-    def __init__(self, rules: Rules) -> None:
-        self._rules = rules
-
-    def __missing__(self, block: Block) -> _Recipe:
-        return self.setdefault(block, _Recipe(block, self._rules))
-
-
-_recipes = functools.lru_cache(maxsize=64)(_Recipes)
+_recipe = functools.lru_cache(maxsize=1024)(_Recipe)
 
 
 def apply(admitted: AdmittedJob) -> None:
@@ -92,33 +73,28 @@ def apply_to(admitted: AdmittedJob, message: Any, at: Path) -> None:
 class _Walk:
     def __init__(self, admitted: AdmittedJob) -> None:
         self._admitted = admitted
-        self._recipes = _recipes(admitted.target.rules)
         positions = admitted.written.positions
         self._place = positions if isinstance(positions, Place) else None
 
     def visit(self, block: Block, message: Any, at: Steps) -> None:
-        recipe = self._recipes[block]
+        recipe = _recipe(block, self._admitted.target.rules)
         for name in recipe.implied:
             getattr(message, name).SetInParent()
         if recipe.missing and self._place:
             self._written_as_nothing(recipe, self._place, Path(at))
-        if not (written := message.ListFields()) and block is not _PORT:
-            recipe.complete_blank(message)
-            return
-        if recipe.looks_inside:
-            for descriptor, value in written:
-                name = descriptor.name
-                if field := recipe.inner.get(name):
-                    if field.is_single:
-                        self.visit(field.block, value, (*at, name))
-                    else:
-                        for key, item in value.items() if field.is_map else enumerate(value):
-                            self.visit(field.block, item, (*at, name, key))
-                elif name in recipe.dropped:
-                    message.ClearField(name)
-                elif name in recipe.missing:
-                    self._not_in_this_version(recipe.missing[name], value, Path((*at, name)))
-                    message.ClearField(name)
+        for descriptor, value in message.ListFields():
+            name = descriptor.name
+            if field := recipe.inner.get(name):
+                if field.is_single:
+                    self.visit(field.block, value, (*at, name))
+                else:
+                    for key, item in value.items() if field.is_map else enumerate(value):
+                        self.visit(field.block, item, (*at, name, key))
+            elif name in recipe.dropped:
+                message.ClearField(name)
+            elif name in recipe.missing:
+                self._not_in_this_version(recipe.missing[name], value, Path((*at, name)))
+                message.ClearField(name)
         for name in recipe.dropped_lists:
             empties.forget(name, message)
         # Nomad completes the ports of a `sidecar_task` only as part of the task that gets them.

@@ -6,7 +6,6 @@ import re
 
 from meshplan_server.base.patterns import any_number_of, compile_re2
 
-# Compiled on first use, by `re`'s own cache: most jobs need few of them.
 _SPACE = r"[\t\n\f\r ]*+"
 _VERSION_PART = r"[0-9A-Za-z~-]"
 _VERSION_TAIL = rf"{_VERSION_PART}*+" + any_number_of(rf"\.{_VERSION_PART}++")
@@ -21,7 +20,6 @@ _PATTERN_ESCAPE = r"(?s)\\Q.*?(?:\\E|\Z)|\\[pP]\{[^}]{0,40}\}|\\[pP].|\\."
 _BAD_PERCENT = r"%(?![0-9A-Fa-f]{2})"
 _URL_USER = r"[A-Za-z0-9._:~!$&'()*+,;=%@-]*"
 _URL_HOST = r"""(?:[A-Za-z0-9._~!$&'()*+,;=:\]<>"-]|[^\0-\x7f]|%25|%[89A-Fa-f][0-9A-Fa-f])*"""
-_SIMPLE_PATH = re.compile(r"/(?!/)[^\0-\x1f\x7f%]*")
 # Nomad tries a path against a directory of this name, so a path can also come back in by it.
 _ALLOCATION = "/alloc-dir/alloc-id/"
 
@@ -70,8 +68,6 @@ def _parses(pattern: str) -> bool:
 
 
 def is_relative_url(text: str) -> bool:
-    if _SIMPLE_PATH.fullmatch(text):
-        return True
     text, _, fragment = text.partition("#")
     path = text.partition("?")[0]
     if re.search(r"[\0-\x1f\x7f]", text) or re.search(_BAD_PERCENT, f"{path}#{fragment}"):

@@ -6,7 +6,7 @@ import re
 from meshplan_server.base.patterns import any_number_of
 from meshplan_server.schema import durations
 
-# These are compiled when first used, and none of them goes back over what it has read.
+# None of these patterns backtracks, so a long text cannot make them slow.
 _WORD = "[a-z0-9]++"
 _PATH = _WORD + any_number_of(f"(?:[./]|__?+|-++){_WORD}")
 _HOST_WORD = "[A-Za-z0-9]++"
