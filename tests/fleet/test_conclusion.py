@@ -16,7 +16,7 @@ from meshplan.v1.runbook_pb2 import RUNBOOK_STEP_KIND_EDIT, RUNBOOK_STEP_KIND_SU
 from meshplan_server.api.methods import parse_job, plan_fleet
 from tests.fleet.jobs import API, WEB, job, merged, meshed, requests
 from tests.live.history import JOB, Edited
-from tests.support import EXAMPLES, job_input, plan
+from tests.support import EXAMPLES, example, job_input, plan
 
 PASS, FAIL, INCOMPLETE = pb.CONCLUSION_PASS, pb.CONCLUSION_FAIL, pb.CONCLUSION_INCOMPLETE
 PLAIN = job("app")
@@ -197,7 +197,7 @@ def two_groups(offered, called):
 
 
 PAIRS = {
-    path.parent.name: (path.read_text(), path.with_name("after.nomad.hcl").read_text())
+    path.parent.name: (example(path.parent.name, "before"), example(path.parent.name, "after"))
     for path in sorted(EXAMPLES.glob("*/before.nomad.hcl"))
 } | {
     "own upstream cut": (two_groups("api", "api"), two_groups("api2", "api")),
