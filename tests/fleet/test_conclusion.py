@@ -137,7 +137,7 @@ def test_an_outage_is_incomplete_whatever_the_change_the_gate_and_the_suppressio
         (unread.FACT_VOLUMES, PLAIN, NEW_IMAGE, []),
         (unread.FACT_SCHEDULER, PLAIN, NEW_IMAGE, []),
         (unread.FACT_VERSIONS, PLAIN, NEW_IMAGE, ["versions-not-read"]),
-        (unread.FACT_OTHER_JOBS, API, RENAMED_API, ["other-jobs-not-read"]),
+        (unread.FACT_OTHER_JOBS, API, RENAMED_API, ["other-jobs-hidden"]),
         (unread.FACT_OTHER_JOBS, API, API.replace("app:1", "app:2"), []),
         (unread.FACT_CONFIG_ENTRIES, job("web", meshed("web")), WEB, ["config-entries-not-read"]),
         (unread.FACT_CONFIG_ENTRIES, WEB, WEB.replace("app:1", "app:2"), []),

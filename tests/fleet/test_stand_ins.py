@@ -5,6 +5,7 @@ import pytest
 
 from meshplan import InvalidInputError
 from meshplan.v1 import plan_pb2 as pb
+from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.input_pb2 import JobFile, JobInput, StandIns
 from meshplan.v1.plan_service_pb2 import ParseJobRequest, PlanFleetRequest, PlanUpdateRequest
@@ -175,3 +176,32 @@ def test_nomad_pack_adds_its_meta_again(status, action):
     reply = plan(json.dumps(packed), job("a"))
     assert reply.groups[0].action == action
     assert any("nomad-pack" in one.message for one in reply.assumptions) == bool(status)
+
+
+def of_unknown_count(group, image='"app:1"'):
+    number = 'variable "x" { type = number }\n'
+    return number + job("a", group=f"count = var.x\n{group}", task=with_task("", image))
+
+
+def alarms(reply):
+    return [one.code for one in reply.findings if one.severity >= SEVERITY_WARNING]
+
+
+def test_an_unknown_count_hides_no_warning_that_holds_at_any_count():
+    sticky = "ephemeral_disk { sticky = true }\nupdate { canary = 1 }"
+    reply = plan(of_unknown_count(sticky), of_unknown_count(sticky, '"app:2"'))
+    assert alarms(reply) == ["sticky-data-lost"]
+    assert reply.groups[0].count_unknown
+    assert [one.code for one in reply.not_checked] == ["stand-ins"]
+
+
+def test_an_unknown_count_hides_no_fault_in_how_the_job_is_written():
+    text = of_unknown_count("").replace('mode = "bridge"', 'hostname = "a"')
+    assert alarms(parse_job(ParseJobRequest(job=given(text)))) == ["network-setup-fails"]
+
+
+def test_a_finding_that_holds_only_at_the_count_that_was_made_up_is_left_out():
+    sticky = "ephemeral_disk { sticky = true }"
+    three = job("a", group=f"count = 3\n{sticky}")
+    assert alarms(plan(three, three.replace("count = 3", "count = 1"))) == ["sticky-data-lost"]
+    assert alarms(plan(three, of_unknown_count(sticky))) == []

@@ -1,6 +1,7 @@
 """A job as a server holds it, and the side table that says where each value came from."""
 
 import copy
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -44,6 +45,7 @@ class AdmittedJob:
         # The trees of its templates, by text and delimiters, for the later stages that parse them.
         self.templates: dict[tuple[str, str, str], Any] = {}
         self.is_from_an_older_release = False
+        self.tries_a_count = False  # a number was chosen for each count that is not known
         self._derivations: dict[Steps, _Derivation] = {}
         self.answers: dict[object, Any] = {}
 
@@ -56,6 +58,18 @@ class AdmittedJob:
         twin = copy.copy(self)
         twin.job, twin.answers = Job(), {}
         twin.job.CopyFrom(self.job)
+        return twin
+
+    @property
+    def groups_of_unknown_count(self) -> Collection[Path]:
+        """The groups whose count rests on a stand-in."""
+        return self.written.unknowns.groups_of_unknown_count if self.written.unknowns else ()
+
+    def with_unknown_counts_as(self, count: int) -> "AdmittedJob":
+        twin = self.copy()
+        twin.tries_a_count = True
+        for group in self.groups_of_unknown_count:
+            group.read(twin.job).count = count
         return twin
 
     def share_templates(self, other: "AdmittedJob") -> None:
@@ -91,6 +105,8 @@ class AdmittedJob:
         if not (unknowns := self.written.unknowns):
             return False
         places = (path, self.provenance(path).written_at)
+        if not self.tries_a_count and any(map(unknowns.count_bears_on, places)):
+            return True
         return unknowns.are_named_in(message) or any(map(unknowns.bear_on, places))
 
     def is_random(self, path: Path) -> bool:

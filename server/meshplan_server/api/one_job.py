@@ -23,6 +23,7 @@ from meshplan_server.pipeline.job import Context, plan_job
 from meshplan_server.pipeline.mesh import plan_mesh, with_findings_across
 from meshplan_server.pipeline.plan import Plan, summary_of
 from meshplan_server.pipeline.roster import Roster, SeenJob
+from meshplan_server.pipeline.unknown_counts import at_any_count
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.assumptions import assumptions_of
 from meshplan_server.plan.registration_changes import RegistrationChanges, standing
@@ -52,7 +53,13 @@ def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
         return reply
 
     job, loop, tally = summary_of(admitted.job), RuleLoop(), Tally()
-    findings, suppressed = gate.sift(of_a_job.in_job(loop, admitted), job)
+    if admitted.groups_of_unknown_count:
+        [found] = at_any_count(
+            [admitted], lambda jobs: [of_a_job.in_job(loop, j) for j in jobs if j]
+        )
+    else:
+        found = of_a_job.in_job(loop, admitted)
+    findings, suppressed = gate.sift(found, job)
     tally.add_findings(findings)
     entries = gate.marked([*loop.not_checked, *not_checked.of_stand_ins(admitted)], job)
     reply.MergeFrom(

@@ -8,7 +8,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_W
 from meshplan.v1.group_pb2 import Volume
 from meshplan_server.base.advice import ONE_GROUP, ONE_NODE
 from meshplan_server.base.remembered import remembered
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import plural, quote
 from meshplan_server.findings import hazards, remedies
 from meshplan_server.findings.rollout import KEEP_THE_NAME, heir_of
 from meshplan_server.findings.rules import At, Concern, Fix, rule
@@ -33,10 +33,6 @@ def _canaries(group: GroupAnalysis) -> int:
 
 def _no_canary(group: GroupAnalysis) -> Fix:
     return Fix(remedies.without_a_canary(group))
-
-
-def _allocations(count: int) -> str:
-    return f"{count} allocation{'s' * (count != 1)}"
 
 
 @rule("sticky-data-lost", SEVERITY_WARNING, SEVERITY_INFO, does_harm=True)
@@ -84,7 +80,8 @@ def _stopped_disk(group: GroupAnalysis, old: GroupVersion) -> Concern:
         message = f"the ephemeral_disk of group {name} is lost with the group"
         fix = Fix(f"keep the group, or {_COPY_FIRST}")
     else:
-        count = "the allocations" if job.counts_per_node else _allocations(_stopped(group))
+        is_uncounted = job.counts_per_node or update.is_count_unknown
+        count = "the allocations" if is_uncounted else plural(_stopped(group), "allocation")
         message = f"group {name} loses the ephemeral_disk of {count} that this update stops"
         fix = Fix(f"{_keep_them(group)}, or {_COPY_FIRST}")
     severity = SEVERITY_INFO if is_batch(job.job) else SEVERITY_WARNING
@@ -131,9 +128,8 @@ def _disk_of_a_canary(group: GroupAnalysis, new: GroupVersion, retired: int) -> 
         message = (
             f"a canary of group {quote(group.update.name)} starts with an empty ephemeral_disk"
         )
-        detail = (
-            f"promotion stops {_allocations(retired)} with no replacement, and the data is lost"
-        )
+        stopped = plural(retired, "allocation")
+        detail = f"promotion stops {stopped} with no replacement, and the data is lost"
         yield Concern(At(new.at.child("update", "canary")), message, _no_canary(group), [detail])
 
 

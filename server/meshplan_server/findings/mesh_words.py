@@ -58,7 +58,9 @@ def position(site: Site) -> str:
 
 def name_jobs(keys: Sequence[JobKey]) -> str:
     names = [
-        quote(key.id) + (f" (namespace {quote(key.namespace)})" * (key.namespace != "default"))
+        quote(key.id)
+        if key.namespace == "default"
+        else f"{quote(key.id)} (namespace {quote(key.namespace)})"
         for key in keys[:_MOST_NAMES]
     ]
     if len(keys) == 1:
@@ -73,4 +75,4 @@ def distinct(keys: Iterable[JobKey]) -> list[JobKey]:
 
 def capped(lines: list[str]) -> list[str]:
     more = len(lines) - _MOST_DETAILS
-    return lines[:_MOST_DETAILS] + [f"and {more} more"] * (more > 0)
+    return [*lines[:_MOST_DETAILS], f"and {more} more"] if more > 0 else lines

@@ -9,7 +9,7 @@ from meshplan.v1 import fit_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan_server.base.advice import ADD_A_CONSTRAINT
 from meshplan_server.base.spelling import did_you_mean
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import first_few, plural, quote
 from meshplan_server.cluster.qualification import Qualification
 from meshplan_server.cluster.refusals import strongest
 from meshplan_server.findings import inputs
@@ -22,6 +22,8 @@ from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema.paths import ROOT
 from meshplan_server.startup import node_settings
 from meshplan_server.startup.group import GroupStartup
+
+_MOST_NODES = 3  # that a finding names
 
 
 class Replayed(NamedTuple):
@@ -164,7 +166,7 @@ def _unmet(
     if not names:
         return
     task = f"task {quote(demand.task)}"
-    details = [f"{demand.lack} on {wording.some(names)}"]
+    details = [f"{demand.lack} on {first_few(names, _MOST_NODES)}"]
     if is_everywhere:
         message = f"{task} cannot start on any node that can be chosen: {demand.cause}"
         yield Concern(At(demand.at), message, Fix(demand.fix), details, SEVERITY_ERROR)
@@ -176,7 +178,7 @@ def _unmet(
 
 def _shrinking(name: str, outcome: Outcome) -> str:
     after = f"only {outcome.nodes_after}" if outcome.nodes_after else "NONE"
-    before = wording.counted(outcome.nodes_before, "node")
+    before = plural(outcome.nodes_before, "node")
     return f"group {name} runs on {before} now, and WILL END UP ON {after.upper()}"
 
 

@@ -11,7 +11,7 @@ from meshplan.v1.plan_pb2 import (
     STEP_KIND_STALL,
 )
 from meshplan_server.base.remembered import remembered
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import plural, quote
 from meshplan_server.findings import hazards, remedies, trials
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import (
@@ -188,16 +188,15 @@ def autoscaled_count_reset(group: GroupAnalysis) -> Iterator[Concern]:
     if job.preserves_counts or job.will_stop or job.was_stopped or launches_children(job.job):
         return
     name, count = quote(group.update.name), new.group.count
+    to = "the count in the file" if group.update.is_count_unknown else count
     at = At(new.at.child("count"))
     if old.job.status or job.cluster.has_allocations:
         now = old.group.count if old.job.status else group.update.allocs.running
         if now != count:
-            message = f"autoscaled group {name} is put back from {now} to {count}"
+            message = f"autoscaled group {name} is put back from {now} to {to}"
             yield Concern(at, message, remedies.keep_count(group, now))
     elif old.group.count == count:
-        message = (
-            f"if an autoscaler has moved the count of group {name}, this puts it back to {count}"
-        )
+        message = f"if an autoscaler has moved the count of group {name}, this puts it back to {to}"
         yield Concern(at, message, remedies.keep_count(group, None), severity=SEVERITY_INFO)
 
 
@@ -221,7 +220,7 @@ def finished_work_runs_again(group: GroupAnalysis) -> Iterator[Concern]:
         Fix("if the work must not be repeated, do not submit the job again"),
     )
     if job.cluster.has_allocations and allocs.finished:
-        count = f"{allocs.finished} finished allocation{'s' * (allocs.finished > 1)}"
+        count = plural(allocs.finished, "finished allocation")
         yield Concern(at, f"{count} of group {name} will run again", fix)
     elif not job.cluster.has_allocations and allocs.running:
         message = f"any allocation of group {name} that has finished will run again"

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
+from meshplan_server.base.remembered import remembered
 from meshplan_server.findings.hazards import StartFailure
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -18,10 +19,16 @@ def against(group: GroupAnalysis, advice: Advice, name: str = "") -> str:
         return ""
     from meshplan_server.fit import advice as replays
 
-    tried = group.update.tried
-    if advice not in tried:
-        tried[advice] = replays.against(group.job, name or group.update.name, advice)
-    return tried[advice]
+    tried, name = _tried(group.job), name or group.update.name
+    if (name, advice) not in tried:
+        tried[name, advice] = replays.against(group.job, name, advice)
+    return tried[name, advice]
+
+
+@remembered
+def _tried(update: JobUpdate) -> dict[tuple[str, Advice], str]:
+    """What blocks each advice that has been replayed for a group."""
+    return {}
 
 
 def against_the_nodes(group: GroupAnalysis) -> StartFailure | None:

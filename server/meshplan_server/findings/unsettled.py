@@ -11,7 +11,7 @@ from meshplan.v1.plan_pb2 import (
     REMEDY_MEND,
     STEP_KIND_MANUAL_PROMOTION,
 )
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import first_few, plural, quote
 from meshplan_server.findings import inputs, remedies
 from meshplan_server.findings.remedies import commands
 from meshplan_server.findings.rules import At, Concern, Fix, rule
@@ -153,12 +153,12 @@ def _revival(group: GroupAnalysis) -> Fix:
 
 def _failed(cohorts: list[Cohort]) -> str:
     count = total(cohorts)
-    return f"{count} failed allocation{'s' * (count > 1)}"
+    return plural(count, "failed allocation")
 
 
 def _nodes(group: GroupAnalysis, cohorts: list[Cohort]) -> str:
     known = group.job.cluster.nodes
     ids = {one.node_id for cohort in cohorts for one in cohort.members}
     names = sorted(known[one].name or one for one in ids)
-    more = f" and {len(names) - _MOST_NODES} more" * (len(names) > _MOST_NODES)
-    return f"node{'s' * (len(names) > 1)} {', '.join(map(quote, names[:_MOST_NODES]))}{more}"
+    listed = first_few([quote(name) for name in names], _MOST_NODES)
+    return f"nodes {listed}" if len(names) > 1 else f"node {listed}"

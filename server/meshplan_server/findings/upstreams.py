@@ -63,7 +63,7 @@ def _read_by(readers: dict[str, list[tuple[str, Mention]]], state: str) -> list[
 
 
 def _tasks(names: list[str]) -> str:
-    return f"task{'s' * (len(names) > 1)} {', '.join(map(quote, names))}"
+    return f"{'tasks' if len(names) > 1 else 'task'} {', '.join(map(quote, names))}"
 
 
 def _is_frozen(group: GroupAnalysis) -> bool:

@@ -86,6 +86,8 @@ def _obstacle(update: JobUpdate) -> str:
         return "its deployment is paused or has failed"
     for group in update.groups:
         fates, progress = group.allocs, group.allocs.progress
+        if group.is_count_unknown:
+            return "a count is not known"
         if fates.meeting(FATE_UNKNOWN):
             return "it is not known which allocations are replaced"
         if group.steps and group.steps[-1].kind == STEP_KIND_STALL:

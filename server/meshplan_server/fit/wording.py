@@ -6,21 +6,12 @@ from meshplan.v1 import fit_pb2 as pb
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import ORIGIN_INJECTED
 from meshplan_server.admission import AdmittedJob
+from meshplan_server.base.text import plural
 from meshplan_server.fit.outcome import Outcome, RuledOut
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.plan.group_version import GroupVersion
 
 MOST_KINDS = 12
-_MOST_NAMED = 3
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
 
 
 def stop(job: Job, outcome: Outcome) -> str:
@@ -49,7 +40,7 @@ def reasons(side: GroupVersion, outcome: Outcome) -> list[str]:
         lines.append(f"at that point {state}")
         lines += [ruled_out(one, side.admitted) for one in outcome.ruled_out[:MOST_KINDS]]
         if rest := sum(one.nodes for one in outcome.ruled_out[MOST_KINDS:]):
-            lines.append(f"{counted(rest, 'node')}: other reasons")
+            lines.append(f"{plural(rest, 'node')}: other reasons")
     return lines + outcome.notes[:MOST_KINDS]
 
 
@@ -59,7 +50,7 @@ def ruled_out(kind: RuledOut, admitted: AdmittedJob | None) -> str:
         is_added = admitted.provenance(refusal.at).origin == ORIGIN_INJECTED
         line = span.source.position(span.start)[0]
         where = f" (Nomad adds it for line {line})" if is_added else f" (line {line})"
-    nodes = counted(kind.nodes, "node")
+    nodes = plural(kind.nodes, "node")
     if not refusal.needed:
         nodes = f"{nodes}, such as {kind.example}" if kind.nodes > 1 else f"node {kind.example}"
     return f"{nodes}: {kind.text}{where}"

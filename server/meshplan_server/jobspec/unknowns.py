@@ -79,6 +79,7 @@ class Unknowns:
         self.used = input_pb2.StandIns(template=wanted.template)
         # The fields and blocks. Where the text is not empty, it differs if the value may.
         self.recipes: dict[Path, str] = {}
+        self.groups_of_unknown_count: set[Path] = set()
         self._trees: set[Steps] = set()  # all that is in one of these is in doubt
         self._blocks: set[Steps] = set()  # each of these is, with its own fields
         self._holders: set[Steps] = set()  # each of these is, without its fields
@@ -116,6 +117,11 @@ class Unknowns:
         field = path[:-1] if path and isinstance(path[-1], int) else path
         return path in self._blocks or field[:-1] in self._blocks or self._reads_one(path)
 
+    def count_bears_on(self, path: Path) -> bool:
+        """The same for the stand-in of a group's count, which `bear_on` leaves out."""
+        is_about_the_count = not path.in_group or path.in_group[0] in _NEED_THE_COUNT
+        return is_about_the_count and path.group in self.groups_of_unknown_count
+
     def _guessed(self, place: Place, at: Path) -> Iterator[tuple[Path, Span, bool]]:
         for step, inner in place.inside.items():
             is_block, path = isinstance(inner, Place), at.child(step)
@@ -142,8 +148,7 @@ class Unknowns:
         elif path == ("type",):
             self._trees.add(ROOT)
         elif name == "count" and parent == path.group:
-            self._holders.add(parent)
-            self._trees.update(parent.child(block) for block in _NEED_THE_COUNT)
+            self.groups_of_unknown_count.add(parent)
         elif name in ("env", "meta") and parent == owner:
             self._variables.setdefault(owner, set()).add("")
         elif parent[-1:] in (("env",), ("meta",)):

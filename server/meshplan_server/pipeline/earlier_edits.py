@@ -5,6 +5,7 @@ may still hold values of the version from which it started. Then it needs more t
 shows, or less, if this update undoes an edit that it never took up.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -34,9 +35,18 @@ class EarlierEdits:
         self.unknown_starts: dict[str, int] = {}
 
     def weigh(
+        self, groups: list[PlannedGroup], findings: list[pb.Finding]
+    ) -> tuple[list[PlannedGroup], list[pb.Finding]]:
+        """The groups and the findings about their updates, as they are for what really runs."""
+        by_group = defaultdict(list)
+        for finding in findings:
+            by_group[finding.group].append(finding)
+        weighed = [self._weigh(group, by_group[group.update.name]) for group in groups]
+        return [group for group, _ in weighed], [one for _, found in weighed for one in found]
+
+    def _weigh(
         self, group: PlannedGroup, findings: list[pb.Finding]
     ) -> tuple[PlannedGroup, list[pb.Finding]]:
-        """The group and the findings about its update, as they are for what it really holds."""
         timeline, name, needs = self._timeline, group.update.name, group.needs
         staying = list(self._staying(group.update))
         running = [pair for pair in staying if pair[0].client_status == "running"]

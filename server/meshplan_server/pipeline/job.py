@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_NONE, ACTION_UNKNOWN, Change, Finding
+from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.callers.defaults import without_what_is_supplied
 from meshplan_server.callers.entries import Consul
@@ -16,7 +18,8 @@ from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.pipeline import assumptions, not_checked, stand_ins
 from meshplan_server.pipeline.gate import Gate
 from meshplan_server.pipeline.plan import EarlierEdit, Plan, PlannedGroup, summary_of
-from meshplan_server.plan import JobUpdate
+from meshplan_server.pipeline.unknown_counts import at_any_count
+from meshplan_server.plan import JobUpdate, reconcile
 from meshplan_server.plan.analysis import GroupAnalysis, analyse
 
 if TYPE_CHECKING:
@@ -42,37 +45,28 @@ def plan_job(update: JobUpdate, context: Context) -> Plan:
     analysed = context.with_entries(analyse(update))
     stop_if_cancelled()
     fits, findings = _on_the_cluster(loop, update)
-    as_written, preexisting = of_a_job.in_desired_job(loop, update)
-    findings += as_written
-
+    if any(group.is_count_unknown for group in update.groups):
+        run = partial(_of_a_trial, loop, update, context)
+        as_written, preexisting, of_the_update = at_any_count((update.before, update.after), run)
+    else:
+        as_written, preexisting, of_the_update = _of_the_job(loop, update, analysed, context)
     hidden_edits = list(stand_ins.hidden_edits(update))
-    groups, of_the_groups = [], {}
-    for name, analyses in groupby(analysed, key=lambda group: group.update.name):
-        versions = list(analyses)
-        groups.append(_planned_group(versions, fits.get(name), hidden_edits))
-        of_the_groups[name] = list(of_a_job.of_the_update(loop, versions, context.consul.after))
+    groups = [_planned_group(versions, fits, hidden_edits) for versions in _by_group(analysed)]
 
     earlier_edits: list[EarlierEdit] = []
-    history = update.history
     assumed = list(assumptions.of_the_plan(update, analysed, fits))
-    if (
-        update.cluster.has_versions
-        and history.is_given
-        and history.version
-        and not update.will_stop
-    ):
+    has_a_past = update.cluster.has_versions and update.history.is_given and update.history.version
+    if has_a_past and not update.will_stop:
         from meshplan_server.pipeline.earlier_edits import EarlierEdits
 
         past = EarlierEdits(update, context.with_entries, lambda f: gate.reason_to_suppress(f, job))
-        for index, group in enumerate(groups):
-            name = group.update.name
-            groups[index], of_the_groups[name] = past.weigh(group, of_the_groups[name])
+        groups, of_the_update = past.weigh(groups, of_the_update)
         earlier_edits = past.edits
         for name, count in past.unknown_starts.items():
             assumed.append(assumptions.of_unknown_starts(name, count))
             loop.not_checked.append(not_checked.of_unknown_starts(name, count))
 
-    findings += (finding for found in of_the_groups.values() for finding in found)
+    findings += [*as_written, *of_the_update]
     entries_left = [one for one in findings if one.code == config_entry_left_behind.code]
     others = [one for one in findings if one.code != config_entry_left_behind.code]
     standing, suppressed = gate.sift(others, job)
@@ -96,6 +90,32 @@ def plan_job(update: JobUpdate, context: Context) -> Plan:
     )
 
 
+def _of_the_job(
+    loop: RuleLoop, update: JobUpdate, analysed: list[GroupAnalysis], context: Context
+) -> list[list[Finding]]:
+    """The findings about how the job is written, the preexisting ones, and those of the update."""
+    of_the_update = [
+        finding
+        for versions in _by_group(analysed)
+        for finding in of_a_job.of_the_update(loop, versions, context.consul.after)
+    ]
+    return [*of_a_job.in_desired_job(loop, update), of_the_update]
+
+
+def _of_a_trial(
+    loop: RuleLoop, update: JobUpdate, context: Context, versions: Sequence[AdmittedJob | None]
+) -> list[list[Finding]]:
+    """The same for the update with other versions, in which the counts have been chosen."""
+    before, after = versions
+    trial = reconcile(before, after, update.cluster, preserve_counts=update.preserves_counts)
+    trial = trial._replace(submitter=update.submitter)
+    return _of_the_job(loop, trial, context.with_entries(analyse(trial)), context)
+
+
+def _by_group(analysed: list[GroupAnalysis]) -> list[list[GroupAnalysis]]:
+    return [list(versions) for _, versions in groupby(analysed, lambda group: group.update.name)]
+
+
 def _on_the_cluster(
     loop: RuleLoop, update: JobUpdate
 ) -> tuple[Mapping[str, Outcome], list[Finding]]:
@@ -110,7 +130,7 @@ def _on_the_cluster(
 
 
 def _planned_group(
-    versions: list[GroupAnalysis], fit: Outcome | None, hidden_edits: list[Change]
+    versions: list[GroupAnalysis], fits: Mapping[str, Outcome], hidden_edits: list[Change]
 ) -> PlannedGroup:
     update = versions[0].update
     own_edits = []
@@ -121,7 +141,6 @@ def _planned_group(
         action=ACTION_UNKNOWN if own_edits else update.overall,
         needs=max(version.level for version in versions),
         is_unchanged=update.is_unchanged_overall and not own_edits,
-        is_count_unknown=stand_ins.is_count_unknown(update),
-        fit=fit if update.new else None,
+        fit=fits.get(update.name) if update.new else None,
         hidden_edits=own_edits,
     )

@@ -39,7 +39,6 @@ class PlannedGroup:
     action: Action.ValueType  # what Nomad does
     needs: Action.ValueType  # the least that brings its allocations up to date
     is_unchanged: bool
-    is_count_unknown: bool
     fit: Outcome | None  # unset if its rollout was not replayed
     hidden_edits: Sequence[Change]  # the edits behind stand-ins that make its action unknown
     stopped_first: PlannedGroup | None = None  # the stop, if Terraform stops it and starts it again

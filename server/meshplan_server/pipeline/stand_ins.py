@@ -12,21 +12,12 @@ from meshplan.v1.plan_pb2 import (
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.source import export_span
 from meshplan_server.diff import Difference
-from meshplan_server.plan import GroupUpdate, JobUpdate
+from meshplan_server.plan import JobUpdate
 from meshplan_server.schema import paths
 from meshplan_server.schema.paths import Path
 
 STAND_IN = "stand-in"
 NOT_KNOWN = "it rests on a stand-in, so it may or may not change"
-
-
-def is_count_unknown(group: GroupUpdate) -> bool:
-    """Whether a version's count is a stand-in, so that the plan's numbers are made up."""
-    for version in filter(None, (group.old, group.new)):
-        unknowns = version.admitted.written.unknowns if version.admitted else None
-        if unknowns and version.at.child("count") in unknowns.recipes:
-            return True
-    return False
 
 
 def is_not_shown(update: JobUpdate, difference: Difference) -> bool:

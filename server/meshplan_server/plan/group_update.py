@@ -65,7 +65,14 @@ class GroupUpdate:
     # current job stands in for it.
     earlier_version: int | None = None
     earlier: list[GroupUpdate] = field(default_factory=list)  # set only on the current job's update
-    tried: dict[str, str] = field(default_factory=dict)  # advice that was replayed: what blocks it
+
+    @property
+    def is_count_unknown(self) -> bool:
+        """Whether a version's count rests on a stand-in, so that the numbers here are made up."""
+        return any(
+            version.admitted and version.at in version.admitted.groups_of_unknown_count
+            for version in filter(None, (self.old, self.new))
+        )
 
     @property
     def in_place(self) -> int:

@@ -118,7 +118,7 @@ def _add_those_left_out(update: JobUpdate, effects: dict[int, Action.ValueType])
 def _write_group(group: PlannedGroup, masker: Masker, out: GroupPlan) -> None:
     update = group.update
     out.name, out.action, out.needs = update.name, group.action, group.needs
-    out.unchanged, out.count_unknown = group.is_unchanged, group.is_count_unknown
+    out.unchanged, out.count_unknown = group.is_unchanged, update.is_count_unknown
     out.running = (group.stopped_first or group).update.allocs.running
     out.wanted = update.allocs.wanted
     if update.new and not update.old:
