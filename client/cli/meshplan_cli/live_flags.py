@@ -63,11 +63,12 @@ def audit(parser: argparse.ArgumentParser) -> None:
         default="error",
         help="what exits 1 beside drift (default: error)",
     )
+    render_flags.strict(parser)
     add("--nomad-version", default="", metavar="VERSION", help="default: the servers' own")
     add(
         "--config",
         metavar="FILE",
-        help="for what to mask and suppress (default: the nearest meshplan.toml)",
+        help="for the gate, and what to mask and suppress (default: the nearest meshplan.toml)",
     )
     render_flags.secrets(parser)
     _scope_and_replies(

@@ -206,9 +206,10 @@ type AuditRegistrationsRequest struct {
 	// The allocations, with their resources and stopped ones too, and their nodes. Allocations are
 	// required. To find edits that never took effect, put the versions of any number of jobs into
 	// `versions_json`, as one array. For one that is also in `jobs`, its ID, Namespace, Version,
-	// JobModifyIndex and SubmitTime are enough.
+	// JobModifyIndex and SubmitTime are enough. What could not be read goes into `unread`.
 	Cluster *Cluster `protobuf:"bytes,3,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	// What Consul holds. It may be unset if versions or Nomad's own services are given.
+	// What Consul holds. It may be unset if versions or Nomad's own services are given. The reply's
+	// `not_checked` then has an entry, unless `cluster.unread` says that Consul was not asked.
 	Consul *ConsulState `protobuf:"bytes,4,opt,name=consul,proto3" json:"consul,omitempty"`
 	// Masks nothing.
 	ShowSecrets bool `protobuf:"varint,5,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
@@ -223,12 +224,15 @@ type AuditRegistrationsRequest struct {
 	// Nomad's own catalog: one JSON array of what /v1/service/<name> lists for each service. Give it
 	// only for namespaces whose allocations are all given. Unset: it is not audited.
 	NomadServicesJson string `protobuf:"bytes,10,opt,name=nomad_services_json,json=nomadServicesJson,proto3" json:"nomad_services_json,omitempty"`
-	// Findings to leave out of `stale_edits`.
+	// What to leave out of `stale_edits`, `warnings` and `not_checked`.
 	Suppressions []*Suppression `protobuf:"bytes,11,rep,name=suppressions,proto3" json:"suppressions,omitempty"`
-	// How the conclusion is decided.
-	Gate          *Gate `protobuf:"bytes,12,opt,name=gate,proto3" json:"gate,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// How the conclusion is decided. Drift trips every gate but NEVER.
+	Gate *Gate `protobuf:"bytes,12,opt,name=gate,proto3" json:"gate,omitempty"`
+	// The `drifts` of an audit a few seconds earlier. If there are any, only drift that both audits
+	// find is reported, since Consul follows Nomad with a delay.
+	FirstLookDrifts []*Drift `protobuf:"bytes,13,rep,name=first_look_drifts,json=firstLookDrifts,proto3" json:"first_look_drifts,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *AuditRegistrationsRequest) Reset() {
@@ -341,6 +345,13 @@ func (x *AuditRegistrationsRequest) GetSuppressions() []*Suppression {
 func (x *AuditRegistrationsRequest) GetGate() *Gate {
 	if x != nil {
 		return x.Gate
+	}
+	return nil
+}
+
+func (x *AuditRegistrationsRequest) GetFirstLookDrifts() []*Drift {
+	if x != nil {
+		return x.FirstLookDrifts
 	}
 	return nil
 }
@@ -482,7 +493,7 @@ type AuditRegistrationsResponse struct {
 	// By job and allocation, in an order in which their commands can be run. Those that one restart
 	// or replacement mends have the same command: run it once.
 	Drifts []*Drift `protobuf:"bytes,1,rep,name=drifts,proto3" json:"drifts,omitempty"`
-	// The outcome. An empty `drifts` alone does not mean that all is well.
+	// What was found, whatever the gate. An empty `drifts` alone does not mean that all is well.
 	Verdict AuditVerdict `protobuf:"varint,2,opt,name=verdict,proto3,enum=meshplan.v1.AuditVerdict" json:"verdict,omitempty"`
 	// What should have been audited and could not be.
 	Gaps []*Omission `protobuf:"bytes,3,rep,name=gaps,proto3" json:"gaps,omitempty"`
@@ -508,7 +519,7 @@ type AuditRegistrationsResponse struct {
 	Conclusion Conclusion `protobuf:"varint,13,opt,name=conclusion,proto3,enum=meshplan.v1.Conclusion" json:"conclusion,omitempty"`
 	// Why the conclusion is not PASS, for people, such as "failing on error: 1 error".
 	ConclusionReasons []string `protobuf:"bytes,14,rep,name=conclusion_reasons,json=conclusionReasons,proto3" json:"conclusion_reasons,omitempty"`
-	// What was not looked at.
+	// What was not looked at and could hide drift. Each gap is here too, as a required entry.
 	NotChecked []*NotChecked `protobuf:"bytes,15,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
 	// The entries that were set aside, and so are not in `not_checked`.
 	SuppressedNotChecked []*NotChecked `protobuf:"bytes,16,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
@@ -983,7 +994,7 @@ var File_meshplan_v1_audit_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x17meshplan/v1/audit.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\xca\x04\n" +
+	"\x17meshplan/v1/audit.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\x8a\x05\n" +
 	"\x19AuditRegistrationsRequest\x12)\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x15.meshplan.v1.JobInputR\x04jobs\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
@@ -997,7 +1008,8 @@ const file_meshplan_v1_audit_proto_rawDesc = "" +
 	"\x13nomad_services_json\x18\n" +
 	" \x01(\tR\x11nomadServicesJson\x12<\n" +
 	"\fsuppressions\x18\v \x03(\v2\x18.meshplan.v1.SuppressionR\fsuppressions\x12%\n" +
-	"\x04gate\x18\f \x01(\v2\x11.meshplan.v1.GateR\x04gate\"\xd5\x02\n" +
+	"\x04gate\x18\f \x01(\v2\x11.meshplan.v1.GateR\x04gate\x12>\n" +
+	"\x11first_look_drifts\x18\r \x03(\v2\x12.meshplan.v1.DriftR\x0ffirstLookDrifts\"\xd5\x02\n" +
 	"\vConsulState\x12#\n" +
 	"\rservices_json\x18\x01 \x01(\tR\fservicesJson\x12!\n" +
 	"\fcatalog_json\x18\x02 \x01(\tR\vcatalogJson\x12\x1f\n" +
@@ -1129,28 +1141,29 @@ var file_meshplan_v1_audit_proto_depIdxs = []int32{
 	13, // 6: meshplan.v1.AuditRegistrationsRequest.render:type_name -> meshplan.v1.RenderOptions
 	14, // 7: meshplan.v1.AuditRegistrationsRequest.suppressions:type_name -> meshplan.v1.Suppression
 	15, // 8: meshplan.v1.AuditRegistrationsRequest.gate:type_name -> meshplan.v1.Gate
-	8,  // 9: meshplan.v1.AuditRegistrationsResponse.drifts:type_name -> meshplan.v1.Drift
-	1,  // 10: meshplan.v1.AuditRegistrationsResponse.verdict:type_name -> meshplan.v1.AuditVerdict
-	7,  // 11: meshplan.v1.AuditRegistrationsResponse.gaps:type_name -> meshplan.v1.Omission
-	7,  // 12: meshplan.v1.AuditRegistrationsResponse.passed_over:type_name -> meshplan.v1.Omission
-	6,  // 13: meshplan.v1.AuditRegistrationsResponse.audited:type_name -> meshplan.v1.AuditCounts
-	10, // 14: meshplan.v1.AuditRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	16, // 15: meshplan.v1.AuditRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	17, // 16: meshplan.v1.AuditRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	18, // 17: meshplan.v1.AuditRegistrationsResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
-	17, // 18: meshplan.v1.AuditRegistrationsResponse.warnings:type_name -> meshplan.v1.Diagnostic
-	19, // 19: meshplan.v1.AuditRegistrationsResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	20, // 20: meshplan.v1.AuditRegistrationsResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	20, // 21: meshplan.v1.AuditRegistrationsResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	2,  // 22: meshplan.v1.Drift.kind:type_name -> meshplan.v1.DriftKind
-	21, // 23: meshplan.v1.Drift.expected:type_name -> meshplan.v1.Registration
-	21, // 24: meshplan.v1.Drift.held:type_name -> meshplan.v1.Registration
-	22, // 25: meshplan.v1.Drift.fields:type_name -> meshplan.v1.FieldChange
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	8,  // 9: meshplan.v1.AuditRegistrationsRequest.first_look_drifts:type_name -> meshplan.v1.Drift
+	8,  // 10: meshplan.v1.AuditRegistrationsResponse.drifts:type_name -> meshplan.v1.Drift
+	1,  // 11: meshplan.v1.AuditRegistrationsResponse.verdict:type_name -> meshplan.v1.AuditVerdict
+	7,  // 12: meshplan.v1.AuditRegistrationsResponse.gaps:type_name -> meshplan.v1.Omission
+	7,  // 13: meshplan.v1.AuditRegistrationsResponse.passed_over:type_name -> meshplan.v1.Omission
+	6,  // 14: meshplan.v1.AuditRegistrationsResponse.audited:type_name -> meshplan.v1.AuditCounts
+	10, // 15: meshplan.v1.AuditRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	16, // 16: meshplan.v1.AuditRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	17, // 17: meshplan.v1.AuditRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	18, // 18: meshplan.v1.AuditRegistrationsResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
+	17, // 19: meshplan.v1.AuditRegistrationsResponse.warnings:type_name -> meshplan.v1.Diagnostic
+	19, // 20: meshplan.v1.AuditRegistrationsResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	20, // 21: meshplan.v1.AuditRegistrationsResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	20, // 22: meshplan.v1.AuditRegistrationsResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	2,  // 23: meshplan.v1.Drift.kind:type_name -> meshplan.v1.DriftKind
+	21, // 24: meshplan.v1.Drift.expected:type_name -> meshplan.v1.Registration
+	21, // 25: meshplan.v1.Drift.held:type_name -> meshplan.v1.Registration
+	22, // 26: meshplan.v1.Drift.fields:type_name -> meshplan.v1.FieldChange
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_audit_proto_init() }

@@ -58,6 +58,14 @@ const (
 	Fact_FACT_SNAPSHOT Fact = 14
 	// The default priorities and identities in the configuration of Nomad's servers.
 	Fact_FACT_SERVER_SETTINGS Fact = 15
+	// The jobs of an audit, in each version that runs.
+	Fact_FACT_AUDITED_JOBS Fact = 20
+	// Nomad's own catalog of services.
+	Fact_FACT_NOMAD_SERVICES Fact = 21
+	// Consul's services. Without them an audit reads nothing else of Consul.
+	Fact_FACT_CONSUL_SERVICES Fact = 22
+	// Consul's checks.
+	Fact_FACT_CONSUL_CHECKS Fact = 23
 )
 
 // Enum value maps for Fact.
@@ -79,6 +87,10 @@ var (
 		13: "FACT_JOB",
 		14: "FACT_SNAPSHOT",
 		15: "FACT_SERVER_SETTINGS",
+		20: "FACT_AUDITED_JOBS",
+		21: "FACT_NOMAD_SERVICES",
+		22: "FACT_CONSUL_SERVICES",
+		23: "FACT_CONSUL_CHECKS",
 	}
 	Fact_value = map[string]int32{
 		"FACT_UNSPECIFIED":     0,
@@ -97,6 +109,10 @@ var (
 		"FACT_JOB":             13,
 		"FACT_SNAPSHOT":        14,
 		"FACT_SERVER_SETTINGS": 15,
+		"FACT_AUDITED_JOBS":    20,
+		"FACT_NOMAD_SERVICES":  21,
+		"FACT_CONSUL_SERVICES": 22,
+		"FACT_CONSUL_CHECKS":   23,
 	}
 )
 
@@ -144,6 +160,8 @@ const (
 	UnreadCause_UNREAD_CAUSE_NOT_SAVED UnreadCause = 4
 	// The source is not set up, or the caller chose not to ask it.
 	UnreadCause_UNREAD_CAUSE_NOT_ASKED UnreadCause = 5
+	// Nobody named the source, and nothing listens at its default address, so there may be none.
+	UnreadCause_UNREAD_CAUSE_NO_SOURCE UnreadCause = 6
 )
 
 // Enum value maps for UnreadCause.
@@ -155,6 +173,7 @@ var (
 		3: "UNREAD_CAUSE_HIDDEN",
 		4: "UNREAD_CAUSE_NOT_SAVED",
 		5: "UNREAD_CAUSE_NOT_ASKED",
+		6: "UNREAD_CAUSE_NO_SOURCE",
 	}
 	UnreadCause_value = map[string]int32{
 		"UNREAD_CAUSE_UNSPECIFIED": 0,
@@ -163,6 +182,7 @@ var (
 		"UNREAD_CAUSE_HIDDEN":      3,
 		"UNREAD_CAUSE_NOT_SAVED":   4,
 		"UNREAD_CAUSE_NOT_ASKED":   5,
+		"UNREAD_CAUSE_NO_SOURCE":   6,
 	}
 )
 
@@ -276,7 +296,7 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x04fact\x18\x01 \x01(\x0e2\x11.meshplan.v1.FactR\x04fact\x12.\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x18.meshplan.v1.UnreadCauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05names\x18\x04 \x03(\tR\x05names*\xca\x02\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names*\xac\x03\n" +
 	"\x04Fact\x12\x14\n" +
 	"\x10FACT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rFACT_VERSIONS\x10\x01\x12\x13\n" +
@@ -295,14 +315,19 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\fFACT_SERVERS\x10\f\x12\f\n" +
 	"\bFACT_JOB\x10\r\x12\x11\n" +
 	"\rFACT_SNAPSHOT\x10\x0e\x12\x18\n" +
-	"\x14FACT_SERVER_SETTINGS\x10\x0f*\xaf\x01\n" +
+	"\x14FACT_SERVER_SETTINGS\x10\x0f\x12\x15\n" +
+	"\x11FACT_AUDITED_JOBS\x10\x14\x12\x17\n" +
+	"\x13FACT_NOMAD_SERVICES\x10\x15\x12\x18\n" +
+	"\x14FACT_CONSUL_SERVICES\x10\x16\x12\x16\n" +
+	"\x12FACT_CONSUL_CHECKS\x10\x17*\xcb\x01\n" +
 	"\vUnreadCause\x12\x1c\n" +
 	"\x18UNREAD_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13UNREAD_CAUSE_FAILED\x10\x01\x12\x18\n" +
 	"\x14UNREAD_CAUSE_REFUSED\x10\x02\x12\x17\n" +
 	"\x13UNREAD_CAUSE_HIDDEN\x10\x03\x12\x1a\n" +
 	"\x16UNREAD_CAUSE_NOT_SAVED\x10\x04\x12\x1a\n" +
-	"\x16UNREAD_CAUSE_NOT_ASKED\x10\x05b\x06proto3"
+	"\x16UNREAD_CAUSE_NOT_ASKED\x10\x05\x12\x1a\n" +
+	"\x16UNREAD_CAUSE_NO_SOURCE\x10\x06b\x06proto3"
 
 var (
 	file_meshplan_v1_unread_proto_rawDescOnce sync.Once

@@ -26,7 +26,8 @@ class Row:
     # These replace `code` for some causes, unless the missing items are known by name.
     code_by_cause: Mapping[pb.UnreadCause.ValueType, str] | None = None
     check: str  # what cannot be checked without the fact
-    assumption: str  # what a plan takes for granted instead
+    audit_check: str = ""  # the same for an audit, if that differs
+    assumption: str = "it does not bear on the plan"  # what a plan takes for granted instead
     source: str = "Nomad"
     how_to_ask: str = "leave out --no-fit"  # the fix if the caller chose not to read the fact
 
@@ -79,6 +80,7 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         requests=(get.NODES, get.NODE),
         code="nodes-not-read",
         check="whether the rollout fits",
+        audit_check="whether each service is on its allocation's node",
         assumption="there is room",
     ),
     pb.FACT_ALLOCATIONS: Row(
@@ -87,6 +89,7 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         code="allocations-not-read",
         code_by_cause={pb.UNREAD_CAUSE_HIDDEN: "namespaces-hidden"},
         check="whether the rollout fits",
+        audit_check="whether the services of every allocation have drifted",
         assumption="there is room",
     ),
     pb.FACT_SCHEDULER: Row(
@@ -141,9 +144,37 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         requests=(get.CONFIG_ENTRIES,),
         code="config-entries-not-read",
         check="whether Consul's intentions and routes allow the calls",
+        audit_check="whether the config entries of gateways have drifted",
         assumption="no config entry that was not read bears on the plan",
         source="Consul",
         how_to_ask="set CONSUL_HTTP_ADDR, or give --consul, when the cluster is read",
+    ),
+    pb.FACT_AUDITED_JOBS: Row(
+        subject="the jobs",
+        requests=(get.JOBS, get.JOB, get.JOB_OF_ALLOCATION),
+        code="jobs-not-read",
+        check="whether the services of every job have drifted",
+    ),
+    pb.FACT_NOMAD_SERVICES: Row(
+        subject="Nomad's own services",
+        requests=(get.NOMAD_SERVICES,),
+        code="nomad-services-not-read",
+        check="whether Nomad's own catalog holds what the jobs call for",
+    ),
+    pb.FACT_CONSUL_SERVICES: Row(
+        subject="Consul's services",
+        requests=(get.CONSUL_NODES,),
+        code="consul-not-read",
+        check="whether Consul holds what the jobs call for",
+        source="Consul",
+        how_to_ask="set CONSUL_HTTP_ADDR, or give --no-consul to audit Nomad alone",
+    ),
+    pb.FACT_CONSUL_CHECKS: Row(
+        subject="Consul's checks",
+        requests=(get.CONSUL_NODES,),
+        code="checks-not-read",
+        check="whether Consul holds the checks that the jobs call for",
+        source="Consul",
     ),
     pb.FACT_SNAPSHOT: Row(
         subject="the snapshot's files",
@@ -157,7 +188,6 @@ _UNKNOWN = Row(
     subject="a part of the cluster",
     code="cluster-not-read",
     check="whatever that part of the cluster would show",
-    assumption="it does not bear on the plan",
     how_to_ask="have it read",
 )
 _BECAUSE = {
@@ -165,6 +195,7 @@ _BECAUSE = {
     pb.UNREAD_CAUSE_HIDDEN: "the token may not see all of {}",
     pb.UNREAD_CAUSE_NOT_SAVED: "the saved replies lack {}",
     pb.UNREAD_CAUSE_NOT_ASKED: "the command did not ask for {}",
+    pb.UNREAD_CAUSE_NO_SOURCE: "no address was given for {}, and none was found",
 }
 
 
@@ -213,6 +244,6 @@ def _fix(row: Row, unread: pb.Unread) -> str:
         return f"try again once {row.source} answers; saved replies must be saved again"
     if unread.cause == pb.UNREAD_CAUSE_NOT_SAVED:
         return "plan from a snapshot, which `meshplan snapshot` takes"
-    if unread.cause == pb.UNREAD_CAUSE_NOT_ASKED:
+    if unread.cause in (pb.UNREAD_CAUSE_NOT_ASKED, pb.UNREAD_CAUSE_NO_SOURCE):
         return row.how_to_ask
     return f"use a {row.source} token that has {row.right}"

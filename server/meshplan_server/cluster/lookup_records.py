@@ -40,6 +40,22 @@ class VolumeStub(Record):
     namespace: str
 
 
+class ServiceName(Record):
+    service_name: str
+
+
+class ServiceNames(Record):
+    """The services that Nomad's own catalog has in one namespace."""
+
+    namespace: str
+    services: list[ServiceName] | None
+
+
+class ConsulNode(Record):
+    node: str
+    datacenter: str = ""
+
+
 class Token(Record):
     accessor_id: str = msgspec.field(name="AccessorID", default="")
     type: str = ""

@@ -27,6 +27,7 @@ READ_NODES = 'node { policy = "read" }'
 READ_EVERY_JOB = 'namespace "*" { capabilities = ["read-job"] }'
 LIST_EVERY_JOB = 'namespace "*" { capabilities = ["list-jobs"] }'
 READ_SERVICES = 'service_prefix "" { policy = "read" }'
+READ_CATALOG = f'node_prefix "" {{ policy = "read" }} and {READ_SERVICES}'
 _READ_POOLS = 'node_pool "*" { policy = "read" }'
 _READ_HOST_VOLUMES = "the host-volume-read capability in the namespace"
 _NOT_ENDED = " and ".join(f'ClientStatus != "{status}"' for status in ENDED)
@@ -79,6 +80,10 @@ AGENT = Request("/v1/agent/self", Shape(lookups.Agent), 'agent { policy = "read"
 TOKEN = Request("/v1/acl/token/self", or_null(lookups.Token))
 POLICIES = Request("/v1/acl/policies", Shape(list[records.Named]))
 POLICY = Request("/v1/acl/policy/{}", Shape(lookups.Policy))
+
+# With these lists an audit starts to read the two catalogs.
+NOMAD_SERVICES = Request("/v1/services", or_null(list[lookups.ServiceNames]), READ_JOB)
+CONSUL_NODES = Request("/v1/catalog/nodes", Shape(list[lookups.ConsulNode]), READ_CATALOG)
 
 # The rules read an entry by its keys, so the reader adds the types that say which are saved.
 CONFIG_ENTRIES = Request("/v1/config/{}", or_null(list[dict[str, Any]]), READ_SERVICES)

@@ -129,6 +129,7 @@ class AuditRegistrationsRequest(_message.Message):
     NOMAD_SERVICES_JSON_FIELD_NUMBER: _builtins.int
     SUPPRESSIONS_FIELD_NUMBER: _builtins.int
     GATE_FIELD_NUMBER: _builtins.int
+    FIRST_LOOK_DRIFTS_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     scope: Global___AllocationScope.ValueType
@@ -155,12 +156,14 @@ class AuditRegistrationsRequest(_message.Message):
         """The allocations, with their resources and stopped ones too, and their nodes. Allocations are
         required. To find edits that never took effect, put the versions of any number of jobs into
         `versions_json`, as one array. For one that is also in `jobs`, its ID, Namespace, Version,
-        JobModifyIndex and SubmitTime are enough.
+        JobModifyIndex and SubmitTime are enough. What could not be read goes into `unread`.
         """
 
     @_builtins.property
     def consul(self) -> Global___ConsulState:
-        """What Consul holds. It may be unset if versions or Nomad's own services are given."""
+        """What Consul holds. It may be unset if versions or Nomad's own services are given. The reply's
+        `not_checked` then has an entry, unless `cluster.unread` says that Consul was not asked.
+        """
 
     @_builtins.property
     def masking(self) -> _input_pb2.Masking:
@@ -172,11 +175,17 @@ class AuditRegistrationsRequest(_message.Message):
 
     @_builtins.property
     def suppressions(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.Suppression]:
-        """Findings to leave out of `stale_edits`."""
+        """What to leave out of `stale_edits`, `warnings` and `not_checked`."""
 
     @_builtins.property
     def gate(self) -> _conclusion_pb2.Gate:
-        """How the conclusion is decided."""
+        """How the conclusion is decided. Drift trips every gate but NEVER."""
+
+    @_builtins.property
+    def first_look_drifts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drift]:
+        """The `drifts` of an audit a few seconds earlier. If there are any, only drift that both audits
+        find is reported, since Consul follows Nomad with a delay.
+        """
 
     def __init__(
         self,
@@ -193,10 +202,11 @@ class AuditRegistrationsRequest(_message.Message):
         nomad_services_json: _builtins.str = ...,
         suppressions: _abc.Iterable[_report_pb2.Suppression] | None = ...,
         gate: _conclusion_pb2.Gate | None = ...,
+        first_look_drifts: _abc.Iterable[Global___Drift] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "jobs", b"jobs", "masking", b"masking", "nomad_address", b"nomad_address", "nomad_services_json", b"nomad_services_json", "render", b"render", "scope", b"scope", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "first_look_drifts", b"first_look_drifts", "gate", b"gate", "jobs", b"jobs", "masking", b"masking", "nomad_address", b"nomad_address", "nomad_services_json", b"nomad_services_json", "render", b"render", "scope", b"scope", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -291,7 +301,7 @@ class AuditRegistrationsResponse(_message.Message):
     NOT_CHECKED_FIELD_NUMBER: _builtins.int
     SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
     verdict: Global___AuditVerdict.ValueType
-    """The outcome. An empty `drifts` alone does not mean that all is well."""
+    """What was found, whatever the gate. An empty `drifts` alone does not mean that all is well."""
     rendered: _builtins.str
     """The audit in the format that `render` asks for."""
     without_consul: _builtins.bool
@@ -342,7 +352,7 @@ class AuditRegistrationsResponse(_message.Message):
 
     @_builtins.property
     def not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
-        """What was not looked at."""
+        """What was not looked at and could hide drift. Each gap is here too, as a required entry."""
 
     @_builtins.property
     def suppressed_not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:

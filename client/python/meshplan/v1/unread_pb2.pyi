@@ -56,6 +56,14 @@ class _FactEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fact.ValueType],
     """The files of a snapshot that stands in for the cluster. `names` has those that are missing."""
     FACT_SERVER_SETTINGS: _Fact.ValueType  # 15
     """The default priorities and identities in the configuration of Nomad's servers."""
+    FACT_AUDITED_JOBS: _Fact.ValueType  # 20
+    """The jobs of an audit, in each version that runs."""
+    FACT_NOMAD_SERVICES: _Fact.ValueType  # 21
+    """Nomad's own catalog of services."""
+    FACT_CONSUL_SERVICES: _Fact.ValueType  # 22
+    """Consul's services. Without them an audit reads nothing else of Consul."""
+    FACT_CONSUL_CHECKS: _Fact.ValueType  # 23
+    """Consul's checks."""
 
 class Fact(_Fact, metaclass=_FactEnumTypeWrapper):
     """One kind of thing that is read from Nomad or Consul."""
@@ -91,6 +99,14 @@ FACT_SNAPSHOT: Fact.ValueType  # 14
 """The files of a snapshot that stands in for the cluster. `names` has those that are missing."""
 FACT_SERVER_SETTINGS: Fact.ValueType  # 15
 """The default priorities and identities in the configuration of Nomad's servers."""
+FACT_AUDITED_JOBS: Fact.ValueType  # 20
+"""The jobs of an audit, in each version that runs."""
+FACT_NOMAD_SERVICES: Fact.ValueType  # 21
+"""Nomad's own catalog of services."""
+FACT_CONSUL_SERVICES: Fact.ValueType  # 22
+"""Consul's services. Without them an audit reads nothing else of Consul."""
+FACT_CONSUL_CHECKS: Fact.ValueType  # 23
+"""Consul's checks."""
 Global___Fact: _TypeAlias = Fact  # noqa: Y015
 
 class _UnreadCause:
@@ -113,6 +129,8 @@ class _UnreadCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UnreadCau
     """The saved replies that stand in for the cluster never held it."""
     UNREAD_CAUSE_NOT_ASKED: _UnreadCause.ValueType  # 5
     """The source is not set up, or the caller chose not to ask it."""
+    UNREAD_CAUSE_NO_SOURCE: _UnreadCause.ValueType  # 6
+    """Nobody named the source, and nothing listens at its default address, so there may be none."""
 
 class UnreadCause(_UnreadCause, metaclass=_UnreadCauseEnumTypeWrapper):
     """Why a fact was not read."""
@@ -131,6 +149,8 @@ UNREAD_CAUSE_NOT_SAVED: UnreadCause.ValueType  # 4
 """The saved replies that stand in for the cluster never held it."""
 UNREAD_CAUSE_NOT_ASKED: UnreadCause.ValueType  # 5
 """The source is not set up, or the caller chose not to ask it."""
+UNREAD_CAUSE_NO_SOURCE: UnreadCause.ValueType  # 6
+"""Nobody named the source, and nothing listens at its default address, so there may be none."""
 Global___UnreadCause: _TypeAlias = UnreadCause  # noqa: Y015
 
 @_typing.final

@@ -25,7 +25,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/audit.proto.
  */
 export const file_meshplan_v1_audit: GenFile = /*@__PURE__*/
-  fileDesc("ChdtZXNocGxhbi92MS9hdWRpdC5wcm90bxILbWVzaHBsYW4udjEi0QMKGUF1ZGl0UmVnaXN0cmF0aW9uc1JlcXVlc3QSIwoEam9icxgBIAMoCzIVLm1lc2hwbGFuLnYxLkpvYklucHV0EiMKBnRhcmdldBgCIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIlCgdjbHVzdGVyGAMgASgLMhQubWVzaHBsYW4udjEuQ2x1c3RlchIoCgZjb25zdWwYBCABKAsyGC5tZXNocGxhbi52MS5Db25zdWxTdGF0ZRIUCgxzaG93X3NlY3JldHMYBSABKAgSJQoHbWFza2luZxgGIAEoCzIULm1lc2hwbGFuLnYxLk1hc2tpbmcSKwoFc2NvcGUYByABKA4yHC5tZXNocGxhbi52MS5BbGxvY2F0aW9uU2NvcGUSFQoNbm9tYWRfYWRkcmVzcxgIIAEoCRIqCgZyZW5kZXIYCSABKAsyGi5tZXNocGxhbi52MS5SZW5kZXJPcHRpb25zEhsKE25vbWFkX3NlcnZpY2VzX2pzb24YCiABKAkSLgoMc3VwcHJlc3Npb25zGAsgAygLMhgubWVzaHBsYW4udjEuU3VwcHJlc3Npb24SHwoEZ2F0ZRgMIAEoCzIRLm1lc2hwbGFuLnYxLkdhdGUi3AEKC0NvbnN1bFN0YXRlEhUKDXNlcnZpY2VzX2pzb24YASABKAkSFAoMY2F0YWxvZ19qc29uGAIgASgJEhMKC2NoZWNrc19qc29uGAMgASgJEhsKE2NvbmZpZ19lbnRyaWVzX2pzb24YBCABKAkSEQoJbm9kZV9uYW1lGAUgASgJEhIKCmRhdGFjZW50ZXIYBiABKAkSEQoJbmFtZXNwYWNlGAcgASgJEhEKCXBhcnRpdGlvbhgIIAEoCRIQCghmaWx0ZXJlZBgJIAEoCBIPCgdhZGRyZXNzGAogASgJIpsFChpBdWRpdFJlZ2lzdHJhdGlvbnNSZXNwb25zZRIiCgZkcmlmdHMYASADKAsyEi5tZXNocGxhbi52MS5EcmlmdBIqCgd2ZXJkaWN0GAIgASgOMhkubWVzaHBsYW4udjEuQXVkaXRWZXJkaWN0EiMKBGdhcHMYAyADKAsyFS5tZXNocGxhbi52MS5PbWlzc2lvbhIqCgtwYXNzZWRfb3ZlchgEIAMoCzIVLm1lc2hwbGFuLnYxLk9taXNzaW9uEikKB2F1ZGl0ZWQYBSABKAsyGC5tZXNocGxhbi52MS5BdWRpdENvdW50cxIjCgZ0YXJnZXQYBiABKAsyEy5tZXNocGxhbi52MS5UYXJnZXQSLAoLYXNzdW1wdGlvbnMYByADKAsyFy5tZXNocGxhbi52MS5Bc3N1bXB0aW9uEiwKC2RpYWdub3N0aWNzGAggAygLMhcubWVzaHBsYW4udjEuRGlhZ25vc3RpYxIQCghyZW5kZXJlZBgJIAEoCRIrCgtzdGFsZV9lZGl0cxgKIAMoCzIWLm1lc2hwbGFuLnYxLlN0YWxlRWRpdBIpCgh3YXJuaW5ncxgLIAMoCzIXLm1lc2hwbGFuLnYxLkRpYWdub3N0aWMSFgoOd2l0aG91dF9jb25zdWwYDCABKAgSKwoKY29uY2x1c2lvbhgNIAEoDjIXLm1lc2hwbGFuLnYxLkNvbmNsdXNpb24SGgoSY29uY2x1c2lvbl9yZWFzb25zGA4gAygJEiwKC25vdF9jaGVja2VkGA8gAygLMhcubWVzaHBsYW4udjEuTm90Q2hlY2tlZBI3ChZzdXBwcmVzc2VkX25vdF9jaGVja2VkGBAgAygLMhcubWVzaHBsYW4udjEuTm90Q2hlY2tlZCJvCgtBdWRpdENvdW50cxITCgthbGxvY2F0aW9ucxgBIAEoDRIQCghzZXJ2aWNlcxgCIAEoDRIOCgZjaGVja3MYAyABKA0SFgoOY29uZmlnX2VudHJpZXMYBCABKA0SEQoJaGlzdG9yaWVzGAUgASgNIkoKCE9taXNzaW9uEgwKBGNvZGUYASABKAkSDwoHbWVzc2FnZRgCIAEoCRINCgVjb3VudBgDIAEoDRIQCghleGFtcGxlcxgEIAMoCSLfAgoFRHJpZnQSCgoCaWQYASABKAkSJAoEa2luZBgCIAEoDjIWLm1lc2hwbGFuLnYxLkRyaWZ0S2luZBIrCghleHBlY3RlZBgDIAEoCzIZLm1lc2hwbGFuLnYxLlJlZ2lzdHJhdGlvbhInCgRoZWxkGAQgASgLMhkubWVzaHBsYW4udjEuUmVnaXN0cmF0aW9uEigKBmZpZWxkcxgFIAMoCzIYLm1lc2hwbGFuLnYxLkZpZWxkQ2hhbmdlEg4KBmpvYl9pZBgGIAEoCRIVCg1qb2JfbmFtZXNwYWNlGAcgASgJEhUKDWFsbG9jYXRpb25faWQYCCABKAkSEwoLY29uc3VsX25vZGUYCSABKAkSDQoFY2F1c2UYCiABKAkSDwoHbWVzc2FnZRgLIAEoCRILCgNmaXgYDCABKAkSDwoHY29tbWFuZBgNIAEoCRITCgtydW5fb25fbm9kZRgOIAEoCCpqCg9BbGxvY2F0aW9uU2NvcGUSIAocQUxMT0NBVElPTl9TQ09QRV9VTlNQRUNJRklFRBAAEhgKFEFMTE9DQVRJT05fU0NPUEVfQUxMEAESGwoXQUxMT0NBVElPTl9TQ09QRV9DSE9TRU4QAip/CgxBdWRpdFZlcmRpY3QSHQoZQVVESVRfVkVSRElDVF9VTlNQRUNJRklFRBAAEhcKE0FVRElUX1ZFUkRJQ1RfQ0xFQU4QARIZChVBVURJVF9WRVJESUNUX0RSSUZURUQQAhIcChhBVURJVF9WRVJESUNUX0lOQ09NUExFVEUQAyqFAQoJRHJpZnRLaW5kEhoKFkRSSUZUX0tJTkRfVU5TUEVDSUZJRUQQABIVChFEUklGVF9LSU5EX0xFQUtFRBABEhYKEkRSSUZUX0tJTkRfTUlTU0lORxACEhQKEERSSUZUX0tJTkRfU1RBTEUQAxIXChNEUklGVF9LSU5EX1NUUkFOREVEEARiBnByb3RvMw", [file_meshplan_v1_conclusion, file_meshplan_v1_diagnostic, file_meshplan_v1_input, file_meshplan_v1_registration, file_meshplan_v1_report, file_meshplan_v1_runbook]);
+  fileDesc("ChdtZXNocGxhbi92MS9hdWRpdC5wcm90bxILbWVzaHBsYW4udjEigAQKGUF1ZGl0UmVnaXN0cmF0aW9uc1JlcXVlc3QSIwoEam9icxgBIAMoCzIVLm1lc2hwbGFuLnYxLkpvYklucHV0EiMKBnRhcmdldBgCIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIlCgdjbHVzdGVyGAMgASgLMhQubWVzaHBsYW4udjEuQ2x1c3RlchIoCgZjb25zdWwYBCABKAsyGC5tZXNocGxhbi52MS5Db25zdWxTdGF0ZRIUCgxzaG93X3NlY3JldHMYBSABKAgSJQoHbWFza2luZxgGIAEoCzIULm1lc2hwbGFuLnYxLk1hc2tpbmcSKwoFc2NvcGUYByABKA4yHC5tZXNocGxhbi52MS5BbGxvY2F0aW9uU2NvcGUSFQoNbm9tYWRfYWRkcmVzcxgIIAEoCRIqCgZyZW5kZXIYCSABKAsyGi5tZXNocGxhbi52MS5SZW5kZXJPcHRpb25zEhsKE25vbWFkX3NlcnZpY2VzX2pzb24YCiABKAkSLgoMc3VwcHJlc3Npb25zGAsgAygLMhgubWVzaHBsYW4udjEuU3VwcHJlc3Npb24SHwoEZ2F0ZRgMIAEoCzIRLm1lc2hwbGFuLnYxLkdhdGUSLQoRZmlyc3RfbG9va19kcmlmdHMYDSADKAsyEi5tZXNocGxhbi52MS5EcmlmdCLcAQoLQ29uc3VsU3RhdGUSFQoNc2VydmljZXNfanNvbhgBIAEoCRIUCgxjYXRhbG9nX2pzb24YAiABKAkSEwoLY2hlY2tzX2pzb24YAyABKAkSGwoTY29uZmlnX2VudHJpZXNfanNvbhgEIAEoCRIRCglub2RlX25hbWUYBSABKAkSEgoKZGF0YWNlbnRlchgGIAEoCRIRCgluYW1lc3BhY2UYByABKAkSEQoJcGFydGl0aW9uGAggASgJEhAKCGZpbHRlcmVkGAkgASgIEg8KB2FkZHJlc3MYCiABKAkimwUKGkF1ZGl0UmVnaXN0cmF0aW9uc1Jlc3BvbnNlEiIKBmRyaWZ0cxgBIAMoCzISLm1lc2hwbGFuLnYxLkRyaWZ0EioKB3ZlcmRpY3QYAiABKA4yGS5tZXNocGxhbi52MS5BdWRpdFZlcmRpY3QSIwoEZ2FwcxgDIAMoCzIVLm1lc2hwbGFuLnYxLk9taXNzaW9uEioKC3Bhc3NlZF9vdmVyGAQgAygLMhUubWVzaHBsYW4udjEuT21pc3Npb24SKQoHYXVkaXRlZBgFIAEoCzIYLm1lc2hwbGFuLnYxLkF1ZGl0Q291bnRzEiMKBnRhcmdldBgGIAEoCzITLm1lc2hwbGFuLnYxLlRhcmdldBIsCgthc3N1bXB0aW9ucxgHIAMoCzIXLm1lc2hwbGFuLnYxLkFzc3VtcHRpb24SLAoLZGlhZ25vc3RpY3MYCCADKAsyFy5tZXNocGxhbi52MS5EaWFnbm9zdGljEhAKCHJlbmRlcmVkGAkgASgJEisKC3N0YWxlX2VkaXRzGAogAygLMhYubWVzaHBsYW4udjEuU3RhbGVFZGl0EikKCHdhcm5pbmdzGAsgAygLMhcubWVzaHBsYW4udjEuRGlhZ25vc3RpYxIWCg53aXRob3V0X2NvbnN1bBgMIAEoCBIrCgpjb25jbHVzaW9uGA0gASgOMhcubWVzaHBsYW4udjEuQ29uY2x1c2lvbhIaChJjb25jbHVzaW9uX3JlYXNvbnMYDiADKAkSLAoLbm90X2NoZWNrZWQYDyADKAsyFy5tZXNocGxhbi52MS5Ob3RDaGVja2VkEjcKFnN1cHByZXNzZWRfbm90X2NoZWNrZWQYECADKAsyFy5tZXNocGxhbi52MS5Ob3RDaGVja2VkIm8KC0F1ZGl0Q291bnRzEhMKC2FsbG9jYXRpb25zGAEgASgNEhAKCHNlcnZpY2VzGAIgASgNEg4KBmNoZWNrcxgDIAEoDRIWCg5jb25maWdfZW50cmllcxgEIAEoDRIRCgloaXN0b3JpZXMYBSABKA0iSgoIT21pc3Npb24SDAoEY29kZRgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEg0KBWNvdW50GAMgASgNEhAKCGV4YW1wbGVzGAQgAygJIt8CCgVEcmlmdBIKCgJpZBgBIAEoCRIkCgRraW5kGAIgASgOMhYubWVzaHBsYW4udjEuRHJpZnRLaW5kEisKCGV4cGVjdGVkGAMgASgLMhkubWVzaHBsYW4udjEuUmVnaXN0cmF0aW9uEicKBGhlbGQYBCABKAsyGS5tZXNocGxhbi52MS5SZWdpc3RyYXRpb24SKAoGZmllbGRzGAUgAygLMhgubWVzaHBsYW4udjEuRmllbGRDaGFuZ2USDgoGam9iX2lkGAYgASgJEhUKDWpvYl9uYW1lc3BhY2UYByABKAkSFQoNYWxsb2NhdGlvbl9pZBgIIAEoCRITCgtjb25zdWxfbm9kZRgJIAEoCRINCgVjYXVzZRgKIAEoCRIPCgdtZXNzYWdlGAsgASgJEgsKA2ZpeBgMIAEoCRIPCgdjb21tYW5kGA0gASgJEhMKC3J1bl9vbl9ub2RlGA4gASgIKmoKD0FsbG9jYXRpb25TY29wZRIgChxBTExPQ0FUSU9OX1NDT1BFX1VOU1BFQ0lGSUVEEAASGAoUQUxMT0NBVElPTl9TQ09QRV9BTEwQARIbChdBTExPQ0FUSU9OX1NDT1BFX0NIT1NFThACKn8KDEF1ZGl0VmVyZGljdBIdChlBVURJVF9WRVJESUNUX1VOU1BFQ0lGSUVEEAASFwoTQVVESVRfVkVSRElDVF9DTEVBThABEhkKFUFVRElUX1ZFUkRJQ1RfRFJJRlRFRBACEhwKGEFVRElUX1ZFUkRJQ1RfSU5DT01QTEVURRADKoUBCglEcmlmdEtpbmQSGgoWRFJJRlRfS0lORF9VTlNQRUNJRklFRBAAEhUKEURSSUZUX0tJTkRfTEVBS0VEEAESFgoSRFJJRlRfS0lORF9NSVNTSU5HEAISFAoQRFJJRlRfS0lORF9TVEFMRRADEhcKE0RSSUZUX0tJTkRfU1RSQU5ERUQQBGIGcHJvdG8z", [file_meshplan_v1_conclusion, file_meshplan_v1_diagnostic, file_meshplan_v1_input, file_meshplan_v1_registration, file_meshplan_v1_report, file_meshplan_v1_runbook]);
 
 /**
  * The request of AuditRegistrations.
@@ -53,14 +53,15 @@ export type AuditRegistrationsRequest = Message<"meshplan.v1.AuditRegistrationsR
    * The allocations, with their resources and stopped ones too, and their nodes. Allocations are
    * required. To find edits that never took effect, put the versions of any number of jobs into
    * `versions_json`, as one array. For one that is also in `jobs`, its ID, Namespace, Version,
-   * JobModifyIndex and SubmitTime are enough.
+   * JobModifyIndex and SubmitTime are enough. What could not be read goes into `unread`.
    *
    * @generated from field: meshplan.v1.Cluster cluster = 3;
    */
   cluster?: Cluster | undefined;
 
   /**
-   * What Consul holds. It may be unset if versions or Nomad's own services are given.
+   * What Consul holds. It may be unset if versions or Nomad's own services are given. The reply's
+   * `not_checked` then has an entry, unless `cluster.unread` says that Consul was not asked.
    *
    * @generated from field: meshplan.v1.ConsulState consul = 4;
    */
@@ -110,18 +111,26 @@ export type AuditRegistrationsRequest = Message<"meshplan.v1.AuditRegistrationsR
   nomadServicesJson: string;
 
   /**
-   * Findings to leave out of `stale_edits`.
+   * What to leave out of `stale_edits`, `warnings` and `not_checked`.
    *
    * @generated from field: repeated meshplan.v1.Suppression suppressions = 11;
    */
   suppressions: Suppression[];
 
   /**
-   * How the conclusion is decided.
+   * How the conclusion is decided. Drift trips every gate but NEVER.
    *
    * @generated from field: meshplan.v1.Gate gate = 12;
    */
   gate?: Gate | undefined;
+
+  /**
+   * The `drifts` of an audit a few seconds earlier. If there are any, only drift that both audits
+   * find is reported, since Consul follows Nomad with a delay.
+   *
+   * @generated from field: repeated meshplan.v1.Drift first_look_drifts = 13;
+   */
+  firstLookDrifts: Drift[];
 };
 
 /**
@@ -234,7 +243,7 @@ export type AuditRegistrationsResponse = Message<"meshplan.v1.AuditRegistrations
   drifts: Drift[];
 
   /**
-   * The outcome. An empty `drifts` alone does not mean that all is well.
+   * What was found, whatever the gate. An empty `drifts` alone does not mean that all is well.
    *
    * @generated from field: meshplan.v1.AuditVerdict verdict = 2;
    */
@@ -325,7 +334,7 @@ export type AuditRegistrationsResponse = Message<"meshplan.v1.AuditRegistrations
   conclusionReasons: string[];
 
   /**
-   * What was not looked at.
+   * What was not looked at and could hide drift. Each gap is here too, as a required entry.
    *
    * @generated from field: repeated meshplan.v1.NotChecked not_checked = 15;
    */
