@@ -161,6 +161,7 @@ def test_one_file_is_planned_against_the_live_job(shell, monkeypatch):
     replies = {
         "/v1/job/api": stored(API, Version=0, JobModifyIndex=1),
         "/v1/job/api/allocations": "[]",
+        "/v1/job/api/deployment": "null",
     }
 
     class Nomad(http.server.BaseHTTPRequestHandler):
@@ -183,7 +184,7 @@ def test_one_file_is_planned_against_the_live_job(shell, monkeypatch):
         nomad.shutdown()
     assert '"app:1" → "app:2"' in update.out
     assert "place 1" in new.out
-    assert (update.code, new.code, broken.code) == (0, 0, 2)
+    assert (update.code, new.code, broken.code) == (0, 0, 2), update.err
 
 
 @pytest.mark.parametrize(
