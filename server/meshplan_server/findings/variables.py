@@ -35,7 +35,6 @@ _USUAL_ON_A_CLIENT = re.compile(
 _MOST_LISTED = 6
 _FOR_A_SHELL = 'for a shell, write $NAME with no braces, or "$$${" for each "${" that it needs'
 _BARE_NAME = re.compile(r"(?<![$\\])\$([A-Za-z_][A-Za-z0-9_]*)")
-_BARE_NAME_START = re.compile(r"\$[A-Za-z_]")
 _SHELLS = (
     "sh",
     "bash",
@@ -194,7 +193,7 @@ def unexpanded_variable(group: GroupStartup) -> Iterator[Concern]:
     the task's own variables, unless the command line has a shell in it.
     """
     for task in group.tasks:
-        if _BARE_NAME_START.search(task.data.decode("latin-1")) and "args" in task.task.config:
+        if "args" in task.task.config:
             yield from _unexpanded(task)
 
 
