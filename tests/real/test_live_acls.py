@@ -14,6 +14,7 @@ from tests.lab.nomad_lab import simulated_node
 from tests.lab.polling import wait_for
 from tests.lab.secured_lab import POLICIES, SecuredLab, call
 from tests.lab.shell import Shell, causes, gaps
+from tests.live.site import ageless
 from tests.support import job_input, replace_once
 
 CONSUL_LOGIN = "nomad:made-up-consul-password"
@@ -221,7 +222,8 @@ def test_no_saved_file_holds_a_credential_and_a_replay_is_the_same(lab, auditor,
     live = shell.meshplan(*plan, f"--save-replies={tmp_path}/plan")
     assert live[1]["groups"][0]["fit"]["verdict"]
     for folder in ("snapshot", "plan"):
-        assert Shell().meshplan(*plan, f"--replies={tmp_path}/{folder}") == live
+        code, replayed = Shell().meshplan(*plan, f"--replies={tmp_path}/{folder}")
+        assert (code, ageless(replayed)) == live
     audited = shell.audit(f"--save-replies={tmp_path}/audit")
     assert (audited[0], Shell().audit(f"--replies={tmp_path}/audit")) == (0, audited)
 

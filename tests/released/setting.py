@@ -53,16 +53,18 @@ class Site(ExitStack):
             }
             self.push(held.pop_all())
         self.environment["NOMAD_ADDR"] = f"http://{self.addresses['nobody']}"
-        self.environment["CONSUL_HTTP_ADDR"] = self.addresses["nobody"]
         return self
 
     def run(self, line):
         """A line of the shell, in which `{server}` and the like stand for addresses."""
         script = f'meshplan() {{ command {shlex.join(self._command)} "$@"; }}; '
+        # An audit would try Consul's default address. A plan reads only a Consul that is named, and
+        # is INCOMPLETE if that does not answer.
+        consul = {"CONSUL_HTTP_ADDR": self.addresses["nobody"]} if "meshplan audit" in line else {}
         return subprocess.run(
             ["sh", "-c", script + line.format(**self.addresses)],
             cwd=self.folder,
-            env=self.environment,
+            env=self.environment | consul,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
