@@ -11,6 +11,7 @@ from meshplan_server.base.patterns import compile_re2
 from meshplan_server.findings import catalog
 from meshplan_server.intake import Intake
 from meshplan_server.masking import Masker
+from meshplan_server.pipeline import not_checked
 from meshplan_server.schema import durations
 
 __all__ = [
@@ -23,11 +24,22 @@ __all__ = [
     "first_look",
     "is_key_pattern",
     "job_as_written",
+    "suppressible_codes",
 ]
 
 
 def finding_codes() -> Iterator[str]:
     return (rule.code for rule in catalog.all_rules())
+
+
+def suppressible_codes() -> Iterator[str]:
+    """The codes of the findings, and then those of the entries of `not_checked`."""
+    yield from finding_codes()
+    yield from not_checked.CODES
+    from meshplan_server.cluster import facts  # a search that has ended never loads the table
+
+    for row in facts.FACTS.values():
+        yield from (row.code, *(row.code_by_cause or {}).values())
 
 
 def first_look(given: JobInput) -> tuple[Job, bool]:

@@ -15,6 +15,14 @@ from meshplan_server.jobspec.unknowns import in_words
 JOB_NOT_PLANNED = "job-not-planned"
 OLD_VERSION_BROKEN = "old-version-broken"
 START_NOT_KNOWN = "start-not-known"
+# Every code that an entry can have, beside those of the cluster's facts. The rules' inputs give the
+# second row, and the command line gives the others for what it did not send.
+CODES = (
+    *(JOB_NOT_PLANNED, OLD_VERSION_BROKEN, START_NOT_KNOWN, "stand-ins"),
+    *("driver-not-checked", "fit-not-known", "incomplete-mesh"),
+    *("submodule", "nested-repository", "linked-folder", "looks-like-a-job"),
+    *("own-copies", "other-region", "unknown-until-apply"),
+)
 
 
 def of_stand_ins(admitted: AdmittedJob) -> Iterator[NotChecked]:
