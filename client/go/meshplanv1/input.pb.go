@@ -290,7 +290,7 @@ type JobFile_Text struct {
 }
 
 type JobFile_Data struct {
-	// The file as it was saved. The server works out the encoding.
+	// The file as it was saved. It is UTF-8, or UTF-16 with a byte order mark.
 	Data []byte `protobuf:"bytes,6,opt,name=data,proto3,oneof"`
 }
 

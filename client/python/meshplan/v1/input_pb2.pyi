@@ -119,7 +119,7 @@ class JobFile(_message.Message):
     text: _builtins.str
     """The file's text."""
     data: _builtins.bytes
-    """The file as it was saved. The server works out the encoding."""
+    """The file as it was saved. It is UTF-8, or UTF-16 with a byte order mark."""
     working_directory: _builtins.str
     """The absolute path of the working directory. Only `abspath()` reads it."""
     home_directory: _builtins.str

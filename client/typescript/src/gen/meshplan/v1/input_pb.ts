@@ -83,7 +83,7 @@ export type JobFile = Message<"meshplan.v1.JobFile"> & {
     case: "text";
   } | {
     /**
-     * The file as it was saved. The server works out the encoding.
+     * The file as it was saved. It is UTF-8, or UTF-16 with a byte order mark.
      *
      * @generated from field: bytes data = 6;
      */
