@@ -32,7 +32,7 @@ lint: $(INSTALLED)
 PROTOC = PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iprotos
 
 generate: generate-python
-	$(BIN)/python -m meshplan_server.render.findings_page > docs/findings.md
+	$(BIN)/python scripts/findings_page.py > docs/findings.md
 
 generate-python: $(INSTALLED)
 	$(PROTOC) --python_out=$(GENERATED) --mypy_out=quiet:$(GENERATED) $$(find protos -name '*.proto')

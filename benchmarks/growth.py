@@ -26,7 +26,7 @@ from meshplan.v1.input_pb2 import JobFile, JobInput
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT, RenderOptions
 from meshplan_server.api import methods, wording
 from meshplan_server.api.process import collect_rarely
-from meshplan_server.api.sarif import SarifLog
+from meshplan_server.render.sarif import SarifLog
 
 GOAL = 15
 NAMES = [*SHAPES, *INVALID, *FLEETS]

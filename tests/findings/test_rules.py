@@ -7,7 +7,7 @@ import pytest
 from meshplan.v1.diagnostic_pb2 import Severity
 from meshplan.v1.input_pb2 import Target
 from meshplan_server.findings import catalog
-from meshplan_server.render import findings_page
+from scripts import findings_page
 from tests.plan.jobs import DB, NEW_IMAGE, WEB, web
 from tests.support import parse, plan
 

@@ -8,18 +8,17 @@ from contextlib import contextmanager
 from meshplan_cli import output, plaintext
 from meshplan_cli.exits import UsageError
 from meshplan_cli.progress import Progress
-from meshplan_server.api import reader
+from meshplan_server.reader.errors import PlaintextError, ReadError
+from meshplan_server.reader.settings import Settings
 
 
 @contextmanager
-def reader_settings(
-    args: argparse.Namespace, *, with_consul: bool = False
-) -> Iterator[reader.Settings]:
+def reader_settings(args: argparse.Namespace, *, with_consul: bool = False) -> Iterator[Settings]:
     """Shows the reader's progress while the block runs."""
     may_use_plaintext = plaintext.switch(os.environ, plaintext.VARIABLE)
     try:
         with Progress() as progress:
-            yield reader.Settings(
+            yield Settings(
                 environ=os.environ,
                 nomad_address=args.address or "",
                 consul_address=args.consul_address or "",
@@ -34,7 +33,7 @@ def reader_settings(
                 show_progress=progress.show,
                 warn=lambda text: output.complain(f"warning: {text}"),
             )
-    except reader.PlaintextError as error:
+    except PlaintextError as error:
         raise plaintext.PlaintextError(*error.args) from None
-    except reader.ReadError as error:
+    except ReadError as error:
         raise UsageError(str(error)) from None

@@ -49,10 +49,10 @@ def add_live_entries(args: argparse.Namespace, request: PlanUpdateRequest | Flee
     if not is_asked_for(args):
         return
     from meshplan_cli.cluster_reading import reader_settings
-    from meshplan_server.api import reader
+    from meshplan_server.reader.reading import read_consul
 
     with reader_settings(args, with_consul=True) as settings:
-        reading = reader.read_consul(settings)
+        reading = read_consul(settings)
     request.consul.live_entries.extend(reading.config_entries)
     if reading.cluster.ByteSize():
         request.cluster.MergeFrom(reading.cluster)
@@ -124,8 +124,8 @@ def _entries(
     tree: Tree, paths: Iterable[str], known: ConsulKnowledge
 ) -> Iterator[tuple[str, ConfigEntryText]]:
     """Notes in `known` the files that cannot be read."""
+    from meshplan._text import decoded_text
     from meshplan_server.api.config_entries import holds_config_entries
-    from meshplan_server.api.reading import decoded_text
 
     for path in paths:
         try:

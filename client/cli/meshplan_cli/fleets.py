@@ -13,7 +13,8 @@ from meshplan_cli.backend import Backend
 from meshplan_cli.config import Config
 from meshplan_cli.exits import UsageError
 from meshplan_cli.progress import Progress
-from meshplan_server.api.wording import render_fleet, without_repeats
+from meshplan_server.render import render_fleet
+from meshplan_server.render.diagnostics import without_repeats
 
 _COUNTS = ("unchanged", "changed", "added", "removed", "invalid", "tolerated", "unmanaged")
 

@@ -6,7 +6,7 @@ from meshplan.v1 import conclusion_pb2 as pb
 from meshplan_cli import output
 from meshplan_cli.config import Config
 from meshplan_cli.exits import BAD_INPUT, GATE_TRIPPED, OK
-from meshplan_server.api.wording import ConcludedReply
+from meshplan_server.render.conclusion import ConcludedReply
 
 _EXIT_CODES = {pb.CONCLUSION_PASS: OK, pb.CONCLUSION_FAIL: GATE_TRIPPED}
 _NO_CONCLUSION = "the reply has no conclusion; upgrade the server to this release of meshplan"

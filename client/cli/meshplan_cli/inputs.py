@@ -19,6 +19,7 @@ from meshplan._files import (
     may_declare,
     read_file,
 )
+from meshplan._text import decoded_text
 from meshplan.v1.diagnostic_pb2 import Diagnostic
 from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput, Masking, StandIns, Target
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
@@ -29,7 +30,6 @@ from meshplan_cli.exits import UsageError
 from meshplan_cli.lookups import Lookups
 from meshplan_cli.publicity import SideFiles, mark_job_file, shown_path
 from meshplan_cli.refusals import LoadedJob, unreadable
-from meshplan_server.api.reading import decoded_text
 
 
 def target(args: argparse.Namespace, config: Config) -> Target:

@@ -16,10 +16,13 @@ from meshplan import InvalidInputError
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic, InvalidInput
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT, RenderOptions
 from meshplan_cli.annotations import Locations
-from meshplan_server.api.wording import diagnostics_text, inert, printable, render_refusal
+from meshplan_server.render import render_refusal
+from meshplan_server.render.diagnostics import diagnostics_text
+from meshplan_server.render.lines import inert
+from meshplan_server.render.words import printable
 
 if TYPE_CHECKING:
-    from meshplan_server.api.sarif import SarifLog
+    from meshplan_server.render.sarif import SarifLog
 
 
 class _InertStream:
@@ -67,7 +70,7 @@ def sarif(locations: Locations | None = None) -> Iterator["SarifLog"]:
     """Gives an empty SARIF log, and writes it out once the caller has filled it."""
     from importlib.metadata import version
 
-    from meshplan_server.api.sarif import SarifLog
+    from meshplan_server.render.sarif import SarifLog
 
     log = SarifLog((locations or Locations()).locate)
     yield log

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Set
 from typing import Protocol
 
 from meshplan._files import Folder
+from meshplan._text import decoded_text
 from meshplan.v1.input_pb2 import JobFile
-from meshplan_server.api.reading import decoded_text
-from meshplan_server.api.wording import MASK, WORD
+from meshplan_server.base.text import MASK, WORD
 
 _LARGEST_FILE, _MOST_BYTES = 2**20, 64 * 2**20
 

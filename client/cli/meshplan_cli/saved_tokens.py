@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from meshplan._text import decoded_text
 from meshplan_cli import output
-from meshplan_server.api.reading import decoded_text
 
 
 class _Place(NamedTuple):

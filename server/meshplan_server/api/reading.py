@@ -6,26 +6,10 @@ from meshplan import InvalidInputError
 from meshplan.v1.input_pb2 import JobInput, Masking
 from meshplan.v1.job_pb2 import Job
 from meshplan_server import jobspec
-from meshplan_server.base.encoding import REPLACEMENT, DecodedFile, decoded_text
-from meshplan_server.base.patterns import compile_re2
 from meshplan_server.findings import catalog
 from meshplan_server.intake import Intake
 from meshplan_server.masking import Masker
 from meshplan_server.pipeline import not_checked
-from meshplan_server.schema import durations
-
-__all__ = [
-    "REPLACEMENT",
-    "DecodedFile",
-    "compile_re2",
-    "decoded_text",
-    "durations",
-    "finding_codes",
-    "first_look",
-    "is_key_pattern",
-    "job_as_written",
-    "suppressible_codes",
-]
 
 
 def finding_codes() -> Iterator[str]:

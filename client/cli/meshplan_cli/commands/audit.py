@@ -13,9 +13,9 @@ from meshplan_cli import config, inputs, output
 from meshplan_cli.backend import Backend
 from meshplan_cli.cluster_reading import reader_settings
 from meshplan_cli.exits import BAD_INPUT, GATE_TRIPPED, OK, UsageError
-from meshplan_server.api import reader
 from meshplan_server.api.auditing import omission, verdict_of
-from meshplan_server.api.wording import render_audit
+from meshplan_server.reader.survey import AuditScope, surveying
+from meshplan_server.render import render_audit
 
 _EXIT_CODES = {pb.AUDIT_VERDICT_CLEAN: OK, pb.AUDIT_VERDICT_DRIFTED: GATE_TRIPPED}
 _UNCONFIRMED = "differences that only the second look found, most likely changes under way"
@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--no-consul cannot go with --agent or a --consul- flag")
     backend, configured = Backend(args), config.load(args)
     masking = inputs.masking(args, configured)
-    scope = reader.AuditScope(
+    scope = AuditScope(
         nomad_version=args.nomad_version,
         may_lack_consul=not _names_consul(args, os.environ),
         of_agent=args.agent,
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     )
     with (
         reader_settings(args, with_consul=_looks_for_consul(args)) as settings,
-        reader.surveying(settings, scope) as survey,
+        surveying(settings, scope) as survey,
     ):
 
         def look() -> pb.AuditRegistrationsResponse:

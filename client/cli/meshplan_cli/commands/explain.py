@@ -8,7 +8,7 @@ from meshplan.v1.plan_service_pb2 import ExplainFindingRequest
 from meshplan_cli import output
 from meshplan_cli.backend import Backend
 from meshplan_cli.exits import OK, UsageError
-from meshplan_server.api.wording import severities
+from meshplan_server.render.words import severities
 
 
 def run(args: argparse.Namespace) -> int:

@@ -17,7 +17,7 @@ from meshplan_cli.paths import is_inside, repository_top
 from meshplan_cli.progress import Progress
 from meshplan_cli.repository.listing import Listing
 from meshplan_cli.repository.trees import STRAY_LINK, files_below
-from meshplan_server.api.wording import printable
+from meshplan_server.render.words import printable
 
 _GENERATED = "If a tool generates your jobs, plan them with --render-with COMMAND."
 

@@ -11,7 +11,7 @@ from meshplan_cli.annotations import Locations
 from meshplan_cli.backend import Backend
 from meshplan_cli.config import stricter
 from meshplan_cli.exits import UsageError
-from meshplan_server.api.wording import render_plan
+from meshplan_server.render import render_plan
 
 _SHARED_FILES = (
     "both versions read their files from the one working directory, so an edit to such a file is"

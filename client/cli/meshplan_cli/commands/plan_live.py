@@ -26,9 +26,10 @@ from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
 from meshplan_cli.repository.render_command import Command
 from meshplan_cli.repository.rendering import rendered
-from meshplan_server.api import reader
 from meshplan_server.api.reading import first_look, job_as_written
-from meshplan_server.api.wording import quote
+from meshplan_server.base.text import quote
+from meshplan_server.reader.jobs import FoundJob
+from meshplan_server.reader.reading import Reading, read_cluster
 
 _STAND_INS = (
     "meshplan.toml stands in for some of its values, and only the true ones can be compared with"
@@ -124,10 +125,10 @@ def _plan_many(args: argparse.Namespace) -> int:
 
 def _read(
     args: argparse.Namespace, request: PlanUpdateRequest | FleetOptions, jobs: Sequence[Job]
-) -> reader.Reading:
+) -> Reading:
     """Reads the cluster, and adds its target and Consul's entries to the request."""
     with reader_settings(args, with_consul=consul_knowledge.goes_with_nomad(args)) as settings:
-        reading = reader.read_cluster(settings, request.target, jobs)
+        reading = read_cluster(settings, request.target, jobs)
     request.target.CopyFrom(reading.target)
     request.consul.live_entries.extend(reading.config_entries)
     planned, running = reading.target.nomad_version, reading.servers_version
@@ -143,8 +144,8 @@ def _submission(
     args: argparse.Namespace,
     path: str,
     settings: config.JobSettings,
-    found: reader.FoundJob,
-    reading: reader.Reading,
+    found: FoundJob,
+    reading: Reading,
 ) -> Submission:
     """Tells the planner how the user would submit a job, for the runbook."""
     folder = os.path.realpath(settings.working_directory)
@@ -212,7 +213,7 @@ def _comparable(files: Iterable[FleetFile], notes: FleetNotes) -> Iterator[tuple
         )
 
 
-def _note_as_unplanned(name: str, found: reader.FoundJob, notes: FleetNotes) -> None:
+def _note_as_unplanned(name: str, found: FoundJob, notes: FleetNotes) -> None:
     if found.other_region:
         message = f"in region {quote(found.other_region)}; plan it with --region"
         notes.passed_over.add(

@@ -8,7 +8,7 @@ from meshplan.v1.plan_service_pb2 import ListRegistrationsRequest
 from meshplan_cli import config, inputs, output
 from meshplan_cli.backend import Backend
 from meshplan_cli.exits import OK
-from meshplan_server.api.wording import registrations_text
+from meshplan_server.render.registrations import registrations_text
 
 
 def run(args: argparse.Namespace) -> int:

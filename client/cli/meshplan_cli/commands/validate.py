@@ -24,7 +24,8 @@ from meshplan_cli.refusals import unreadable
 from meshplan_cli.repository.folders import of_folders
 from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.sniffing import NAMED_AS_A_JOB, is_job
-from meshplan_server.api.wording import has_errors, not_checked_text, validation_text
+from meshplan_server.base.problems import has_errors
+from meshplan_server.render.text import not_checked_text, validation_text
 
 # A validation has no change to weigh, so these values of meshplan.toml's fail_on mean "error".
 _ABOUT_CHANGES = ("change", "replace")

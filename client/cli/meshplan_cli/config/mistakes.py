@@ -12,8 +12,9 @@ import msgspec
 
 from meshplan_cli.config import schema
 from meshplan_cli.config.settings import Pattern, Text, compiled
-from meshplan_server.api.reading import durations
-from meshplan_server.api.wording import did_you_mean, member
+from meshplan_server.base.spelling import did_you_mean
+from meshplan_server.schema import durations
+from meshplan_server.schema.paths import member
 
 Keys = tuple[str | int, ...]
 

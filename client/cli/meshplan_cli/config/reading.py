@@ -18,8 +18,11 @@ from meshplan.v1.report_pb2 import Suppression
 from meshplan_cli.config import schema
 from meshplan_cli.config.mistakes import Keys, Mistake, decode, mistakes_in
 from meshplan_cli.config.settings import Config, Environment, PlainKeys
-from meshplan_server.api.reading import REPLACEMENT, DecodedFile, durations, finding_codes
-from meshplan_server.api.wording import did_you_mean, quote
+from meshplan_server.api.reading import finding_codes
+from meshplan_server.base.encoding import REPLACEMENT, DecodedFile
+from meshplan_server.base.spelling import did_you_mean
+from meshplan_server.base.text import quote
+from meshplan_server.schema import durations
 
 _SEVERITIES = {"warning": SEVERITY_WARNING, "error": SEVERITY_ERROR}
 _PLACE = r" \(at (?:line (\d+), column (\d+)|end of document)\)"

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from meshplan.v1.diagnostic_pb2 import Severity
 from meshplan.v1.input_pb2 import Masking, Target
 from meshplan.v1.report_pb2 import Suppression
-from meshplan_server.api.reading import compile_re2
+from meshplan_server.base.patterns import compile_re2
 
 if TYPE_CHECKING:
     from meshplan_cli.config import schema

@@ -13,7 +13,8 @@ from meshplan_cli.config import Config
 from meshplan_cli.disk import Disks
 from meshplan_cli.inputs import JobLoader
 from meshplan_server.api.reading import is_key_pattern
-from meshplan_server.api.wording import SETTINGS_CHANGED, quote
+from meshplan_server.base.text import quote
+from meshplan_server.render.diagnostics import SETTINGS_CHANGED
 
 if TYPE_CHECKING:
     from meshplan_cli.repository.comparison import Base

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from meshplan._files import display_name
 from meshplan_cli.init.jobs import FoundJob
 from meshplan_cli.repository.sniffing import SUFFIXES
-from meshplan_server.api.wording import first_few, plural, printable
+from meshplan_server.base.text import first_few, plural
+from meshplan_server.render.words import printable
 
 _WIDEST_LINE, _MOST_NAMES = 100, 6
 _HEAD = """\

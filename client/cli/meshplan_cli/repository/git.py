@@ -25,7 +25,7 @@ from meshplan_cli.repository.git_commands import (
     run,
 )
 from meshplan_cli.repository.trees import DiskTree
-from meshplan_server.api.wording import quote
+from meshplan_server.base.text import quote
 
 _MOST_LINKS = 40
 _CONVERSIONS = ("eol", "filter", "ident", "working-tree-encoding")

@@ -15,7 +15,7 @@ from meshplan_cli.publicity import SideFiles, withheld, words_of
 from meshplan_cli.repository import git_commands
 from meshplan_cli.repository.sniffing import looks_like_a_job, may_be_a_job
 from meshplan_cli.repository.trees import files_below
-from meshplan_server.api.wording import printable
+from meshplan_server.render.words import printable
 
 _PRINTED = "rendered.nomad.hcl"  # the name of a job that the command prints
 _COLOR = r"\x1b\[[\d;]*m"

@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from meshplan_server.api.reading import decoded_text
+from meshplan._text import decoded_text
 
 NAMED_AS_A_JOB = (".nomad", ".nomad.hcl", ".nomad.json")
 SUFFIXES = (".nomad", ".hcl", ".json")

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from meshplan._text import decoded_text
 from meshplan_cli.exits import UsageError
-from meshplan_server.api.reading import decoded_text
 
 _HOW = "write it with `terraform show -json PLAN`, after `terraform plan -out PLAN`"
 

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from meshplan._text import decoded_text
 from meshplan.v1.diagnostic_pb2 import SourceRange
 from meshplan_cli.disk import Disk
 from meshplan_cli.terraform.plan_file import Plan, Resource, member
-from meshplan_server.api.reading import decoded_text
 
 _MODULE = re.compile(r'module\.([\w-]+)(?:\[(?:"(?:[^"\\]|\\.)*"|\d+)\])?')
 
