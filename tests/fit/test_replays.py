@@ -100,13 +100,13 @@ def test_jobs_that_fit_alone_and_not_together_name_the_resource_and_the_rival():
     pairs = [(None, job(group(memory=600), name=name)) for name in "ab"]
     assert together(1200, *pairs) == []
     [found] = together(1199, *pairs)
-    assert (found.job, found.group, found.resource, found.rivals) == (1, "web", "memory", (0,))
+    assert (found.job, found.group, found.resource, found.competitors) == (1, "web", "memory", (0,))
     assert found.reason == "memory: needs 600 MB; the most free is 599, on node-0"
 
 
 def test_a_system_job_takes_a_port_from_a_service():
     pairs = [(None, job(group(more=PORT), name=kind, kind=kind)) for kind in ("service", "system")]
-    assert [(one.job, one.resource, one.rivals) for one in together(1000, *pairs)] == [
+    assert [(one.job, one.resource, one.competitors) for one in together(1000, *pairs)] == [
         (0, "ports", (1,))
     ]
 

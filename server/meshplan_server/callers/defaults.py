@@ -11,7 +11,7 @@ from meshplan_server.callers.entries import Entries
 from meshplan_server.callers.entry_text import Body, block_of, blocks_of, text_of, value_of
 from meshplan_server.callers.model import Tenancy
 from meshplan_server.plan.analysis import GroupAnalysis
-from meshplan_server.plan.needs import Need, Reader, level_of
+from meshplan_server.plan.needs import Consumer, Need, level_of
 from meshplan_server.registrations.entry import Entry
 from meshplan_server.schema.paths import Path
 
@@ -61,7 +61,7 @@ def without_what_is_supplied(group: GroupAnalysis, entries: Entries) -> GroupAna
     needs = [need for need in group.needs if not _is_supplied(need, entries)]
     if len(needs) == len(group.needs):
         return group
-    needs.append(Need(ACTION_IN_PLACE, Reader.REGISTRATION))
+    needs.append(Need(ACTION_IN_PLACE, Consumer.REGISTRATION))
     return group._replace(needs=needs, level=level_of(group.update, needs))
 
 
@@ -76,7 +76,7 @@ def exposes_every_path(entries: Entries, job: Job, inside_a_service: Path) -> bo
 
 
 def _is_supplied(need: Need, entries: Entries) -> bool:
-    if need.reader is Reader.BOOTSTRAP and need.entry:
+    if need.consumer is Consumer.BOOTSTRAP and need.entry:
         defaults = _defaults(need.entry, entries)
         return all(
             _same(*(defaults.config(key) if value is None else value for value in pair))

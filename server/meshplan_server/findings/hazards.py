@@ -192,10 +192,10 @@ def canary_does_harm(side: GroupVersion) -> bool:
 
 def canaries_under_way(job: JobUpdate, group: GroupUpdate) -> int:
     """How many canaries a deployment that goes on has yet to promote, placed or not."""
-    ruling = job.ruling
-    if not (ruling and ruling.is_active and group.new and job.job.type == "service"):
+    controlling = job.controlling_deployment
+    if not (controlling and controlling.is_active and group.new and job.job.type == "service"):
         return 0
-    state = ruling.groups.get(group.name)
+    state = controlling.groups.get(group.name)
     return group.new.group.update.canary if state and state.awaits_promotion else 0
 
 

@@ -10,7 +10,7 @@ from meshplan_server.findings.not_in_effect import unmet
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.checks import nomad_check_key, nomad_check_request
 from meshplan_server.plan.analysis import GroupAnalysis
-from meshplan_server.plan.needs import Reader
+from meshplan_server.plan.needs import Consumer
 from meshplan_server.plan.needs.nomad_checks import SERVICE_NAME
 from meshplan_server.registrations.delta import SKIP_NOTES
 from meshplan_server.registrations.placement import readable
@@ -51,7 +51,7 @@ def stale_nomad_check(group: GroupAnalysis) -> Iterator[Concern]:
     path, method or timing changes. It overlooks `header`, `body` and all of the service, and a
     restart does not help. It is information where the results only keep the service's old name.
     """
-    for need in unmet(group, Reader.CHECK_RUNNER):
+    for need in unmet(group, Consumer.CHECK_RUNNER):
         assert need.entry
         name, kept = quote(readable(need.entry.name)), [*need.values]
         if harmless := kept == [SERVICE_NAME]:
@@ -72,7 +72,7 @@ def check_restart_disarmed(group: GroupAnalysis) -> Iterator[Concern]:
     both, removing the old service ends the watch on it, until the allocation is restarted or
     updated again.
     """
-    for need in unmet(group, Reader.DISARMED_WATCHER):
+    for need in unmet(group, Consumer.DISARMED_WATCHER):
         assert need.entry
         message = (
             f"check_restart of check {quote(readable(need.entry.name))} is turned off, so a failure"
@@ -90,7 +90,7 @@ def nomad_catalog_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
     The server keeps an entry if it has as many tags as the new one, and the new one has them all.
     It is a warning where that hides a new tag, which takes a tag that was written twice.
     """
-    for need in unmet(group, Reader.NOMAD_CATALOG):
+    for need in unmet(group, Consumer.NOMAD_CATALOG):
         assert need.delta
         before, after = need.delta.before, need.delta.after
         assert before

@@ -10,7 +10,7 @@ from meshplan_server.findings import inputs, remedies
 from meshplan_server.findings.rules import At, Concern, rule
 from meshplan_server.nomad import environment
 from meshplan_server.plan.analysis import GroupAnalysis
-from meshplan_server.plan.needs import Need, Reader
+from meshplan_server.plan.needs import Consumer, Need
 from meshplan_server.registrations.delta import FROZEN_ENVIRONMENT, SKIP_NOTES
 from meshplan_server.registrations.fields import changed_fields
 from meshplan_server.registrations.placement import readable
@@ -32,12 +32,12 @@ _CONSEQUENCES = {
 }
 
 
-def unmet(group: GroupAnalysis, *readers: Reader) -> list[Need]:
-    """The needs of these readers that Nomad's update in place leaves unmet."""
+def unmet(group: GroupAnalysis, *consumers: Consumer) -> list[Need]:
+    """The needs of these consumers that Nomad's update in place leaves unmet."""
     if group.level <= ACTION_IN_PLACE or not group.update.in_place:
         return []
     needs = (need for need in group.needs if need.level > ACTION_IN_PLACE)
-    return [need for need in needs if need.reader in readers and not _is_about_place(need)]
+    return [need for need in needs if need.consumer in consumers and not _is_about_place(need)]
 
 
 def _is_about_place(need: Need) -> bool:
@@ -70,7 +70,7 @@ def stale_task_setting(group: GroupAnalysis) -> Iterator[Concern]:
     `kill_signal` and `logs` when the task does. Nomad updates them in place all the same.
     """
     tasks: dict[str, dict[str, Need]] = defaultdict(dict)
-    for need in unmet(group, Reader.FIELD):
+    for need in unmet(group, Consumer.FIELD):
         path, side = (
             _path(need),
             group.update.new if need.difference and need.difference.new_path else group.update.old,
@@ -107,7 +107,7 @@ def task_never_starts(group: GroupAnalysis) -> Iterator[Concern]:
     The allocation goes on holding the task back until the others stop, and never becomes healthy.
     """
     new = group.update.new
-    if new and unmet(group, Reader.FIELD):
+    if new and unmet(group, Consumer.FIELD):
         for index, name in enumerate(new.tasks):
             if _never_starts(group, name):
                 message = f"task {quote(name)} will never start, and a deployment will fail"
@@ -125,7 +125,7 @@ def stale_allocation_setup(group: GroupAnalysis) -> Iterator[Concern]:
     created, so adding, editing or removing `transparent_proxy` does nothing to them. Likewise a
     service's `identity` is exchanged for a Consul token only once.
     """
-    needs = [need for need in unmet(group, Reader.FIELD) if not _path(need).task]
+    needs = [need for need in unmet(group, Consumer.FIELD) if not _path(need).task]
     by_subject = {"transparent_proxy" in _path(need): need for need in reversed(needs)}
     for is_proxy, need in by_subject.items():
         assert need.difference
@@ -149,7 +149,7 @@ def stale_environment(group: GroupAnalysis) -> Iterator[Concern]:
     the variable.
     """
     side = group.update.new
-    needs = unmet(group, Reader.ENVIRONMENT)
+    needs = unmet(group, Consumer.ENVIRONMENT)
     # Most tasks share their values.
     names_in = {
         key: dict.fromkeys(n for n in values if not n.startswith(environment.UPSTREAM_PREFIX))
@@ -182,7 +182,7 @@ def consul_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
     `expose`, sidecar `meta` and others. An edit to a compared field, such as a tag, takes the
     others along. It is information where only an order or a check's first status differs.
     """
-    for need in unmet(group, Reader.REGISTRATION):
+    for need in unmet(group, Consumer.REGISTRATION):
         delta = need.delta
         if not delta or not delta.before or not delta.after or delta.skipped == FROZEN_ENVIRONMENT:
             continue
@@ -206,7 +206,7 @@ def stale_envoy_bootstrap(group: GroupAnalysis) -> Iterator[Concern]:
     from Consul's copy of the proxy when its task starts. If Consul has not been sent the edit
     either, a restart may write the file before it is, so the fix is then a replacement.
     """
-    needs = unmet(group, Reader.BOOTSTRAP)
+    needs = unmet(group, Consumer.BOOTSTRAP)
     skipped = {delta.entry.key for delta in (group.deltas if needs else ()) if delta.skipped}
     for need in needs:
         assert need.entry
@@ -227,7 +227,7 @@ def proxy_identity_lost(group: GroupAnalysis) -> Iterator[Concern]:
     deregistered, and the next restart of the sidecar fails the allocation.
     """
     new = group.update.new
-    for need in unmet(group, Reader.PROXY_IDENTITY):
+    for need in unmet(group, Consumer.PROXY_IDENTITY):
         assert new
         who = f"task {quote(need.task)}" if need.task else "the proxy"
         at = need.entry.path if need.entry else new.task_at(need.task)
@@ -245,7 +245,7 @@ def stale_native_setup(group: GroupAnalysis) -> Iterator[Concern]:
     native when its allocation started.
     """
     new = group.update.new
-    for need in unmet(group, Reader.NATIVE):
+    for need in unmet(group, Consumer.NATIVE):
         assert new
         state = "will not be given" if need.level == ACTION_REPLACE else "keeps"
         message = (
@@ -262,7 +262,7 @@ def stale_check_restart(group: GroupAnalysis) -> Iterator[Concern]:
 
     The client starts watching a check at every update, but stops only when the check is gone.
     """
-    for need in unmet(group, Reader.CHECK_WATCHER):
+    for need in unmet(group, Consumer.CHECK_WATCHER):
         assert need.entry
         message = (
             f"check {quote(readable(need.entry.name))} will still restart the task when it fails"

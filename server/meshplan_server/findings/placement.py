@@ -15,7 +15,7 @@ from meshplan_server.cluster.refusals import strongest
 from meshplan_server.findings import inputs
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.fit import wording
-from meshplan_server.fit.outcome import Outcome
+from meshplan_server.fit.outcome import GroupFit
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.group_version import GroupVersion
@@ -28,9 +28,9 @@ _MOST_NODES = 3  # that a finding names
 
 class Replayed(NamedTuple):
     update: JobUpdate
-    outcomes: dict[str, Outcome]
+    outcomes: dict[str, GroupFit]
 
-    def groups(self) -> Iterator[tuple[GroupVersion, Outcome]]:
+    def groups(self) -> Iterator[tuple[GroupVersion, GroupFit]]:
         for group in self.update.groups:
             if group.new and group.name in self.outcomes:
                 yield group.new, self.outcomes[group.name]
@@ -176,13 +176,13 @@ def _unmet(
         yield Concern(At(demand.at), message, fix, details, SEVERITY_WARNING)
 
 
-def _shrinking(name: str, outcome: Outcome) -> str:
+def _shrinking(name: str, outcome: GroupFit) -> str:
     after = f"only {outcome.nodes_after}" if outcome.nodes_after else "NONE"
     before = plural(outcome.nodes_before, "node")
     return f"group {name} runs on {before} now, and WILL END UP ON {after.upper()}"
 
 
-def _concern(side: GroupVersion, outcome: Outcome, message: str) -> Concern:
+def _concern(side: GroupVersion, outcome: GroupFit, message: str) -> Concern:
     edits = [one.text for one in outcome.edits]
     if edits:
         fix = f"{'; or '.join(edits)}; a replay then finishes"

@@ -16,7 +16,7 @@ from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.findings.rules import At, Concern, Fix
 from meshplan_server.nomad import mesh
 from meshplan_server.plan.analysis import GroupAnalysis
-from meshplan_server.plan.needs import Reader
+from meshplan_server.plan.needs import Consumer
 from meshplan_server.plan.stale import Timeline
 from meshplan_server.schema.paths import ROOT
 
@@ -59,7 +59,7 @@ def find_stale(
     cohorts: dict[Start, list[str]],
     last: int | None = None,
     *,
-    leaving_out: Collection[Reader] = (),
+    leaving_out: Collection[Consumer] = (),
 ) -> StaleGroup:
     """Up to version `last`, or else to the one that each allocation runs."""
     result = StaleGroup()
@@ -68,7 +68,7 @@ def find_stale(
         if not timeline.knows(start, end, group):
             result.not_known += ids
         for held, analysis in timeline.lacks(start, end, group):
-            needs = [need for need in analysis.needs if need.reader not in leaving_out]
+            needs = [need for need in analysis.needs if need.consumer not in leaving_out]
             result.level = max([result.level, *(need.level for need in needs)])
             findings = list(_findings(analysis._replace(needs=needs)))
             if findings and held == start.allocation:

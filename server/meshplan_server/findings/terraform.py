@@ -7,7 +7,7 @@ from meshplan_server.base.advice import STOP_THE_OLD_JOB
 from meshplan_server.base.text import quote
 from meshplan_server.findings.remedies import commands
 from meshplan_server.findings.rules import At, Concern, Fix, rule
-from meshplan_server.plan.terraform import Apply, Outcome
+from meshplan_server.plan.terraform import Apply, ApplyEffect
 from meshplan_server.schema.paths import ROOT
 
 _THE_JOB = At(ROOT, in_current=True)
@@ -26,9 +26,9 @@ def terraform_recreates_job(apply: Apply) -> Iterator[Concern]:
     that is renamed with no `moved` block is worse: nothing orders its delete and its create, and if
     the delete comes last the job ends stopped.
     """
-    job, outcome = quote(apply.job.id), apply.outcome
+    job, effect = quote(apply.job.id), apply.effect
     is_replaced = apply.old and apply.old.stops_its_job
-    if outcome is Outcome.UNORDERED:
+    if effect is ApplyEffect.UNORDERED:
         assert apply.new
         message = (
             f"job {job} is deleted as {_address(apply)} and created as {quote(apply.new.address)},"
@@ -38,7 +38,7 @@ def terraform_recreates_job(apply: Apply) -> Iterator[Concern]:
         yield Concern(
             _THE_JOB, message, fix, ["nothing says which of the two Terraform does first"]
         )
-    elif outcome is Outcome.RECREATED or (outcome is Outcome.UNKNOWN and is_replaced):
+    elif effect is ApplyEffect.RECREATED or (effect is ApplyEffect.UNKNOWN and is_replaced):
         message = (
             f"Terraform replaces {_address(apply)}, so all allocations of job {job} stop at once,"
             " with no rolling update"
@@ -56,7 +56,7 @@ def terraform_stops_job(apply: Apply) -> Iterator[Concern]:
     The new resource and the old one are the same job to Nomad, so the delete that comes last stops
     it.
     """
-    if apply.outcome is Outcome.ENDS_STOPPED:
+    if apply.effect is ApplyEffect.ENDS_STOPPED:
         message = (
             f"job {quote(apply.job.id)} ends stopped: with create_before_destroy, {_address(apply)}"
             " is submitted first and deleted after"
@@ -72,14 +72,14 @@ def terraform_keeps_job(apply: Apply) -> Iterator[Concern]:
     It is information when its resource is deleted or forgotten, since a setting asks for that. It
     is a warning when the resource becomes another job, so that the two run side by side.
     """
-    if not apply.old or apply.outcome not in (Outcome.KEPT, Outcome.ORPHANED):
+    if not apply.old or apply.effect not in (ApplyEffect.KEPT, ApplyEffect.ORPHANED):
         return
     job, actions = quote(apply.job.id), apply.old.facts.actions
     setting = "deregister_on_id_change" if "update" in actions else "deregister_on_destroy"
     why = "Terraform only forgets it" if "forget" in actions else f"{setting} is false"
     stop = commands.on_job("stop", apply.job)
     fix = Fix(f"if it should not run on, {STOP_THE_OLD_JOB} `{stop}`")
-    if apply.outcome is Outcome.KEPT:
+    if apply.effect is ApplyEffect.KEPT:
         yield Concern(_THE_JOB, f"job {job} runs on without {_address(apply)}: {why}", fix)
     else:
         message = f"{_address(apply)} becomes another job, and job {job} runs on beside it: {why}"
@@ -92,7 +92,7 @@ def unknown_until_apply(apply: Apply) -> Iterator[Concern]:
 
     One unknown value inside `templatefile()` or `hcl2.vars` makes the whole unknown.
     """
-    if apply.outcome is Outcome.UNKNOWN:
+    if apply.effect is ApplyEffect.UNKNOWN:
         message = (
             f"it is not known until apply what {_address(apply)} makes of job {quote(apply.job.id)}"
         )

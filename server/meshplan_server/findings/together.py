@@ -34,8 +34,8 @@ def no_room_together(rollouts: Sequence[Rollout]) -> Iterator[Concern]:
         by_resource[_RESOURCES.get(one.resource, one.resource)].append(one)
     for resource, short in by_resource.items():
         sites = [rollouts[one.job].groups[one.group] for one in short]
-        rivals = (rollouts[rival].job for one in short for rival in one.rivals)
-        jobs = distinct([*(site.job for site in sites), *rivals])
+        competitors = (rollouts[competitor].job for one in short for competitor in one.competitors)
+        jobs = distinct([*(site.job for site in sites), *competitors])
         yield Concern(
             sites[0],
             f"{name_jobs(sorted(jobs))} each fit alone, but together they run out of {resource}",

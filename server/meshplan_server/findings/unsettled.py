@@ -94,13 +94,13 @@ def deployment_blocks_rollout(group: GroupAnalysis) -> Iterator[Concern]:
     or been cancelled, as by `nomad job stop`, even a new version gets no other. Nomad then replaces
     one batch of `max_parallel`, and nothing sets off the next.
     """
-    update, ruling = group.update, group.job.ruling
-    if not ruling or not update.allocs.wanted:
+    update, latest = group.update, group.job.controlling_deployment
+    if not latest or not update.allocs.wanted:
         return
     name, at, allocs = quote(update.name), At(update.side.at), update.allocs
     if behind := total(allocs.because(Reason.NO_NEW_DEPLOYMENT)):
         message = f"the rollout of group {name} stops with {behind} still on an old version"
-        why = f"its last deployment is {ruling.status}, and Nomad starts no other for a system job"
+        why = f"its last deployment is {latest.status}, and Nomad starts no other for a system job"
         again = commands.on_job("eval", group.job.job)
         text = f"each time that the new ones are healthy, run `{again}` for the next batch"
         yield Concern(at, message, Fix(text, remedy=REMEDY_AFTERWARDS), [why])
@@ -109,11 +109,11 @@ def deployment_blocks_rollout(group: GroupAnalysis) -> Iterator[Concern]:
     if runs_on_every_node(group.job.job) or not (held or is_short):
         return
     details = ["the job is unchanged, so Nomad makes no new version and no new deployment"]
-    if ruling.has_failed:
+    if latest.has_failed:
         message = f"this does not retry the failed deployment of group {name}"
         fix = remedies.replace_now(group).after(remedies.UNLESS_GOING_BACK)
         yield Concern(at, message, fix, details)
-    elif ruling.status == "paused":
+    elif latest.status == "paused":
         message = f"this does not resume the paused deployment of group {name}"
         yield Concern(at, message, remedies.resume(group.job), details)
 

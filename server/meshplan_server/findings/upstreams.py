@@ -13,7 +13,7 @@ from meshplan_server.findings.rules import At, Concern, rule
 from meshplan_server.nomad import environment
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.plan.needs import Reader
+from meshplan_server.plan.needs import Consumer
 from meshplan_server.schema.paths import Path
 from meshplan_server.startup.mentions import Mention, mentions
 
@@ -67,7 +67,7 @@ def _tasks(names: list[str]) -> str:
 
 
 def _is_frozen(group: GroupAnalysis) -> bool:
-    return any(unmet(group, Reader.ENVIRONMENT))
+    return any(unmet(group, Consumer.ENVIRONMENT))
 
 
 @rule("stale-upstream-address", SEVERITY_WARNING, SEVERITY_ERROR, inputs=[inputs.versions])

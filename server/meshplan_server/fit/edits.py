@@ -9,7 +9,7 @@ from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.advice import LOOSEN_A_CONSTRAINT
 from meshplan_server.cluster.qualification import constraint_text
-from meshplan_server.fit.outcome import Edit, Outcome
+from meshplan_server.fit.outcome import Edit, GroupFit
 from meshplan_server.fit.search import BUDGET
 from meshplan_server.fit.verdicts import outcomes
 from meshplan_server.fit.work import GroupWork, JobWork
@@ -20,13 +20,13 @@ _MOST_EDITS = 3
 _LEAST = {"cpu": 1, "memory": 10, "disk": 10}  # that Nomad accepts
 
 
-def edits_for(job: JobWork, work: GroupWork, outcome: Outcome, written: Job) -> list[Edit]:
+def edits_for(job: JobWork, work: GroupWork, outcome: GroupFit, written: Job) -> list[Edit]:
     """Up to three edits. `written` tells the author's constraints from those that Nomad adds."""
     return list(islice(_Trials(job, work, outcome).edits(written), _MOST_EDITS))
 
 
 class _Trials:
-    def __init__(self, job: JobWork, work: GroupWork, outcome: Outcome) -> None:
+    def __init__(self, job: JobWork, work: GroupWork, outcome: GroupFit) -> None:
         self._job, self._work = job, work
         self._refusals = [one.refusal for one in outcome.ruled_out]
 

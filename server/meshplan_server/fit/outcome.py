@@ -52,7 +52,7 @@ class Edit(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class GroupFit:
     verdict: FitVerdict.ValueType = FIT_VERDICT_UNSPECIFIED
     wanted: int = 0
     reached: int = 0

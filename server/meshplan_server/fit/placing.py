@@ -92,7 +92,7 @@ class Layout:
             self.vacated.add(running.room)
 
 
-class Placement(NamedTuple):
+class TrialPlacement(NamedTuple):
     """The result of trying one allocation on one node.
 
     It fits if there is only a `usage`, and does not if there is only a `refusal`. If there are
@@ -123,7 +123,7 @@ class GroupFitter:
         # Groups whose network test Nomad may apply to this one, which has none of its own.
         self.network_peers: list[GroupFitter] = []
         self._disqualifications: dict[NodeRoom, Refusal | None] = {}
-        self._first_tries: list[tuple[Running, Placement | None]] | None = None
+        self._first_tries: list[tuple[Running, TrialPlacement | None]] | None = None
 
     def _limits(self) -> Iterator[Limit]:
         is_system = runs_on_every_node(self.job.job)
@@ -175,7 +175,7 @@ class GroupFitter:
 
     def try_on(
         self, layout: Layout, room: NodeRoom, number: int, old: Running | None = None
-    ) -> Placement:
+    ) -> TrialPlacement:
         """Tries a new allocation. The caller has taken its predecessor `old` out of the layout."""
         against = self.disqualification(room, number)
         if against and room in layout.vacated and against.text.startswith(AT_THE_LIMIT):
@@ -186,18 +186,18 @@ class GroupFitter:
                 against, self.of_limits(layout, room), self._overcount(layout, room)
             )
         if against and against.is_certain:
-            return Placement(None, against)
+            return TrialPlacement(None, against)
         if self._is_sticky and not (old and old.room is room):
             against = against or not_given("volume", "the claims on the group's sticky volumes")
         load = layout.load(room)
         usage, refusal = room.try_beside(load, self.ask)
         if usage or not refusal or not (victims := self._evictions.on(room)):
-            return Placement(usage, (against or refusal) if usage else refusal)
+            return TrialPlacement(usage, (against or refusal) if usage else refusal)
         usage, doubt = room.try_beside(minus(load, victims[0]), self.ask)
         if not usage:
-            return Placement(None, doubt)
+            return TrialPlacement(None, doubt)
         is_sure = refusal.kind in _AMOUNTS and self._evicts_surely(room, load, victims[1])
-        return Placement(usage, against or doubt or (None if is_sure else victims[1]), True)
+        return TrialPlacement(usage, against or doubt or (None if is_sure else victims[1]), True)
 
     @cached_property
     def _counted_twice(self) -> Counter[object]:
@@ -240,7 +240,7 @@ class GroupFitter:
         is_only_one = len(self.job.groups) == 1 and self.work.wanted == 1
         return load.allocations == others and (runs_on_every_node(job) or is_only_one)
 
-    def first_tries(self, start: Layout) -> list[tuple[Running, Placement | None]]:
+    def first_tries(self, start: Layout) -> list[tuple[Running, TrialPlacement | None]]:
         """Each outdated allocation, with its node's answer if it may be updated in place."""
         if self._first_tries is None:
             self._first_tries = [
@@ -249,10 +249,10 @@ class GroupFitter:
             ]
         return self._first_tries
 
-    def in_place(self, layout: Layout, old: Running) -> Placement:
+    def in_place(self, layout: Layout, old: Running) -> TrialPlacement:
         """Tries the new version on the allocation's own node, as if the old one had left."""
         if not (room := old.room):
-            return Placement(old.usage, None)
+            return TrialPlacement(old.usage, None)
         against = self.qualification.for_update(room.node)
         if self.qualification.volumes:
             against = strongest(against, self.qualification.of_volumes(room.node, old.number))
@@ -261,12 +261,12 @@ class GroupFitter:
             against = strongest(against, self.of_limits(layout, room))
             layout.count(self.name, room, 1)
         if against and against.is_certain:
-            return Placement(None, against)
+            return TrialPlacement(None, against)
         usage, refusal = room.try_beside(minus(layout.load(room), old.usage), self.ask)
         if not usage:
-            return Placement(None, refusal)
+            return TrialPlacement(None, refusal)
         kept = old.usage.with_amounts(usage.cpu, usage.memory, usage.disk)
-        return Placement(kept, against or refusal)
+        return TrialPlacement(kept, against or refusal)
 
     def of_limits(self, layout: Layout, room: NodeRoom) -> Refusal | None:
         doubt = None

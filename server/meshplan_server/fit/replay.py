@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from meshplan.v1.fit_pb2 import FIT_STEP_CANARY, FIT_STEP_PLACE, FIT_STEP_REPLACE, FitStep
 from meshplan_server.cluster.refusals import Refusal
-from meshplan_server.fit.placing import GroupFitter, Layout, Placement, layout_of
+from meshplan_server.fit.placing import GroupFitter, Layout, TrialPlacement, layout_of
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import PLENTY, NodeRoom
 from meshplan_server.fit.work import JobWork, Running
@@ -143,12 +143,12 @@ class Replay:
         )
         return progress, frozenset(self.layout.loads.items()), frozenset(self.layout.counts.items())
 
-    def accepts(self, placement: Placement) -> bool:
+    def accepts(self, placement: TrialPlacement) -> bool:
         if placement.usage and placement.refusal:
             self.doubts[placement.refusal] = None
         return bool(placement.usage and (self.optimistic or not placement.refusal))
 
-    def _update(self, group: GroupReplay, old: Running, placement: Placement) -> bool:
+    def _update(self, group: GroupReplay, old: Running, placement: TrialPlacement) -> bool:
         if not self.accepts(placement) or not placement.usage:
             return False
         if placement.usage != old.usage:
@@ -173,14 +173,16 @@ class Replay:
 
     def try_turn(
         self, group: GroupReplay, turn: Turn, rooms: list[NodeRoom]
-    ) -> list[tuple[NodeRoom, Placement]]:
+    ) -> list[tuple[NodeRoom, TrialPlacement]]:
         fitter, layout, old = group.fitter, self.layout, turn.old
         if old and old.room:
             layout = layout.copy()
             layout.remove(fitter.name, old)
         return [(room, fitter.try_on(layout, room, turn.number, old)) for room in rooms]
 
-    def move(self, group: GroupReplay, turn: Turn, room: NodeRoom, placement: Placement) -> None:
+    def move(
+        self, group: GroupReplay, turn: Turn, room: NodeRoom, placement: TrialPlacement
+    ) -> None:
         assert placement.usage
         name = group.fitter.name
         if turn.old:
@@ -242,7 +244,7 @@ class Replay:
 
     def _first_placement(
         self, fitter: GroupFitter, turn: Turn, untried: list[NodeRoom]
-    ) -> tuple[NodeRoom, Placement] | None:
+    ) -> tuple[NodeRoom, TrialPlacement] | None:
         """Finds the first node in `untried` that takes the allocation.
 
         A node that refuses is dropped from the list. It would refuse again until an allocation

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from meshplan.v1.fit_pb2 import FIT_STEP_PLACE, FIT_STEP_REPLACE
 from meshplan_server.cluster.refusals import Certainty, Refusal
-from meshplan_server.fit.outcome import Outcome, tally
+from meshplan_server.fit.outcome import GroupFit, tally
 from meshplan_server.fit.placing import GroupFitter, Layout, fitters_of, layout_of
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import NodeRoom, rooms_of
@@ -43,7 +43,7 @@ _STALLING = Refusal(
 
 class _SystemGroup:
     def __init__(self, fitter: GroupFitter) -> None:
-        self.fitter, self.outcome = fitter, Outcome()
+        self.fitter, self.outcome = fitter, GroupFit()
         self.olds: dict[NodeRoom | None, list[Running]] = defaultdict(list)
         self.currents: dict[NodeRoom | None, list[Running]] = defaultdict(list)
         for one in fitter.work.outdated:
@@ -73,7 +73,7 @@ class _Pending(NamedTuple):
     old: Running | None
 
 
-def outcomes(job: JobWork, loads: dict[NodeRoom, Usage] | None = None) -> dict[str, Outcome]:
+def outcomes(job: JobWork, loads: dict[NodeRoom, Usage] | None = None) -> dict[str, GroupFit]:
     fitters = fitters_of(job)
     layout = layout_of(job, fitters, {} if loads is None else loads)
     groups = [_SystemGroup(one) for one in fitters]
@@ -191,7 +191,7 @@ def _may_be_overcounted(job: JobWork, layout: Layout, fitter: GroupFitter) -> bo
     return False
 
 
-def _concluded(job: JobWork, group: _SystemGroup) -> Outcome:
+def _concluded(job: JobWork, group: _SystemGroup) -> GroupFit:
     outcome, work = group.outcome, group.fitter.work
     outcome.wanted = outcome.reached + len(group.short)
     before = {one.room for one in (*work.outdated, *work.current) if one.room}

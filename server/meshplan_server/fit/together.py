@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from meshplan_server.fit import system
-from meshplan_server.fit.outcome import Outcome, RuledOut
+from meshplan_server.fit.outcome import GroupFit, RuledOut
 from meshplan_server.fit.placing import fitters_of
 from meshplan_server.fit.replay import Replay
 from meshplan_server.fit.resources import Usage
@@ -21,7 +21,7 @@ class Shortage(NamedTuple):
     group: str
     resource: str  # as in RuledOut.kind
     reason: str
-    rivals: tuple[int, ...]  # the jobs that took more room on the nodes that lack it
+    competitors: tuple[int, ...]  # the jobs that took more room on the nodes that lack it
 
 
 def shortages(rollouts: Sequence[JobWork]) -> list[Shortage]:
@@ -56,7 +56,7 @@ def shortages(rollouts: Sequence[JobWork]) -> list[Shortage]:
     for position, replay in replays.items():
         for group in replay.groups:
             if group.turn():
-                explain(replay, group, outcome := Outcome())
+                explain(replay, group, outcome := GroupFit())
                 stuck.append((position, group.fitter.name, outcome.ruled_out))
     return sorted(_named(stuck, loads))
 
@@ -91,12 +91,12 @@ def _named(stuck: list[tuple[int, str, list[RuledOut]]], loads: _Loads) -> Itera
         for one in ruled_out:
             if (kind := one.refusal.kind) not in kinds:
                 continue
-            rivals = {
-                rival
+            competitors = {
+                competitor
                 for room in one.rooms
-                for rival, taken in loads.taken.get(room, {}).items()
-                if rival != position and (taken[kinds.index(kind)] > 0 or kind == "ports")
+                for competitor, taken in loads.taken.get(room, {}).items()
+                if competitor != position and (taken[kinds.index(kind)] > 0 or kind == "ports")
             }
-            if rivals:
-                yield Shortage(position, name, kind, one.text, tuple(sorted(rivals)))
+            if competitors:
+                yield Shortage(position, name, kind, one.text, tuple(sorted(competitors)))
                 break

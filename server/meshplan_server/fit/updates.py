@@ -16,7 +16,7 @@ from meshplan.v1.plan_pb2 import (
 from meshplan_server.base.remembered import remembered
 from meshplan_server.cluster.volumes import source_of
 from meshplan_server.fit.edits import edits_for
-from meshplan_server.fit.outcome import Outcome, RuledOut
+from meshplan_server.fit.outcome import GroupFit, RuledOut
 from meshplan_server.fit.placing import GroupFitter, fitters_of, layout_of
 from meshplan_server.fit.resources import Usage, ask_of
 from meshplan_server.fit.room import NodeRoom, rooms_of
@@ -34,13 +34,13 @@ _BY_ITS_NODE = (Reason.NODE_INFEASIBLE, Reason.NODE_REFUSES)
 _LEAVING_ITS_NODE = (Reason.NODE_INFEASIBLE, Reason.NODE_EXCLUDED, Reason.NODE_INELIGIBLE)
 
 
-def replay(update: JobUpdate) -> dict[str, Outcome]:
+def replay(update: JobUpdate) -> dict[str, GroupFit]:
     """The outcome of each group that is to run any allocation, by the group's name."""
     if update.will_stop or launches_children(update.job) or not update.cluster.nodes:
         return {}
     if not (job := work_of(update)):
         notes = [f"it is not replayed, because {_obstacle(update)}"]
-        return {one.name: Outcome(notes=notes) for one in update.groups if one.allocs.wanted}
+        return {one.name: GroupFit(notes=notes) for one in update.groups if one.allocs.wanted}
     assert update.after
     found = outcomes(job, fitters=_fitters(update))
     stuck = (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS)
@@ -82,7 +82,9 @@ def _obstacle(update: JobUpdate) -> str:
         return "its node pool does not exist"
     if sum(one.allocs.wanted + one.allocs.running for one in update.groups) > _MOST_ALLOCATIONS:
         return f"it has more than {_MOST_ALLOCATIONS:,} allocations"
-    if update.ruling and (update.ruling.is_paused or update.ruling.has_failed):
+    if update.controlling_deployment and (
+        update.controlling_deployment.is_paused or update.controlling_deployment.has_failed
+    ):
         return "its deployment is paused or has failed"
     for group in update.groups:
         fates, progress = group.allocs, group.allocs.progress

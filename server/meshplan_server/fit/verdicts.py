@@ -5,7 +5,7 @@ from __future__ import annotations
 from meshplan.v1.fit_pb2 import FIT_STEP_PROMOTION, FIT_VERDICT_DEPENDS, FIT_VERDICT_UNSPECIFIED
 from meshplan_server.base.text import quote
 from meshplan_server.fit import system
-from meshplan_server.fit.outcome import Outcome, tally
+from meshplan_server.fit.outcome import GroupFit, tally
 from meshplan_server.fit.placing import GroupFitter, fitters_of
 from meshplan_server.fit.replay import GroupReplay, Replay
 from meshplan_server.fit.search import BUDGET, EndSearch
@@ -20,7 +20,7 @@ def outcomes(
     *,
     explained: bool = True,
     fitters: list[GroupFitter] | None = None,
-) -> dict[str, Outcome]:
+) -> dict[str, GroupFit]:
     """The outcome of each group that is to run any allocation, or at least of the group `only`."""
     if runs_on_every_node(job.job):
         return system.outcomes(job)
@@ -32,10 +32,10 @@ def outcomes(
     }
 
 
-def _outcome(job: JobWork, search: EndSearch, position: int, *, explained: bool) -> Outcome:
+def _outcome(job: JobWork, search: EndSearch, position: int, *, explained: bool) -> GroupFit:
     end = search.blocking.get(position) or search.finishing[position]
     group, is_open = end.groups[position], position in search.undecided
-    outcome = Outcome(wanted=group.fitter.work.wanted)
+    outcome = GroupFit(wanted=group.fitter.work.wanted)
     outcome.decide(
         job,
         may_finish=is_open or position in search.finishing,
@@ -57,7 +57,7 @@ def _outcome(job: JobWork, search: EndSearch, position: int, *, explained: bool)
     return outcome
 
 
-def explain(end: Replay, group: GroupReplay, outcome: Outcome) -> None:
+def explain(end: Replay, group: GroupReplay, outcome: GroupFit) -> None:
     """Writes where a group that has not finished stands, and what rules each node out."""
     if not (turn := group.turn()):
         outcome.step = FIT_STEP_PROMOTION

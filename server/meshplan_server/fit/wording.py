@@ -7,14 +7,14 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import ORIGIN_INJECTED
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.text import plural
-from meshplan_server.fit.outcome import Outcome, RuledOut
+from meshplan_server.fit.outcome import GroupFit, RuledOut
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.plan.group_version import GroupVersion
 
 MOST_KINDS = 12
 
 
-def stop(job: Job, outcome: Outcome) -> str:
+def stop(job: Job, outcome: GroupFit) -> str:
     """Names the step at which the rollout stops."""
     if runs_on_every_node(job):
         short = outcome.wanted - outcome.reached
@@ -27,7 +27,7 @@ def stop(job: Job, outcome: Outcome) -> str:
     }[outcome.step]
 
 
-def reasons(side: GroupVersion, outcome: Outcome) -> list[str]:
+def reasons(side: GroupVersion, outcome: GroupFit) -> list[str]:
     """Says what runs when the rollout stops, why nodes are ruled out, and what is in doubt."""
     lines = []
     if outcome.step and outcome.verdict != pb.FIT_VERDICT_UNSPECIFIED:

@@ -32,7 +32,7 @@ from meshplan_server.pipeline.job import Context, plan_job
 from meshplan_server.pipeline.plan import Plan
 from meshplan_server.pipeline.roster import Roster
 from meshplan_server.plan.standing import open_deployment
-from meshplan_server.plan.terraform import Outcome
+from meshplan_server.plan.terraform import ApplyEffect
 from meshplan_server.reply.plan import write_plan
 from meshplan_server.reply.runbook import Runbook, Submitting
 
@@ -73,7 +73,7 @@ class JobPlanner:
     def salvage(self, broken: JobVersion) -> JobVersion:
         return self._noted(mending.salvaged(broken, self._options.target))
 
-    def settle(self, pair: PairedVersions, outcome: Outcome) -> SettledJob:
+    def settle(self, pair: PairedVersions, outcome: ApplyEffect) -> SettledJob:
         old, new = pair.current, pair.desired
         versions = [version for version in (new, old) if version]
         job = FleetJob(

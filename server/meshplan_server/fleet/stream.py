@@ -67,7 +67,7 @@ class _Fleet:
         for pair in pairs:
             stop_if_cancelled()
             self._of_terraform += terraform.findings_of(pair)
-            outcome = terraform.apply_of(pair).outcome
+            outcome = terraform.apply_of(pair).effect
             settled = self._jobs.settle(terraform.as_carried_out(pair), outcome)
             self._ending.add_job(settled, pair.cluster)
             if settled.runbook:

@@ -12,7 +12,7 @@ from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.findings.of_a_job import worst_first
 from meshplan_server.fleet.pairing import PairedVersions
 from meshplan_server.pipeline.plan import Plan, PlannedGroup
-from meshplan_server.plan.terraform import Apply, Outcome, Resource
+from meshplan_server.plan.terraform import Apply, ApplyEffect, Resource
 
 
 def apply_of(pair: PairedVersions) -> Apply:
@@ -26,24 +26,24 @@ def apply_of(pair: PairedVersions) -> Apply:
 
 def as_carried_out(pair: PairedVersions) -> PairedVersions:
     """The versions that run before and after, as far as that is known."""
-    outcome = apply_of(pair).outcome
-    if outcome in (Outcome.KEPT, Outcome.ORPHANED, Outcome.UNKNOWN):
+    outcome = apply_of(pair).effect
+    if outcome in (ApplyEffect.KEPT, ApplyEffect.ORPHANED, ApplyEffect.UNKNOWN):
         return pair._replace(desired=pair.current)
-    return pair._replace(desired=None) if outcome is Outcome.ENDS_STOPPED else pair
+    return pair._replace(desired=None) if outcome is ApplyEffect.ENDS_STOPPED else pair
 
 
 def plan_of(
-    outcome: Outcome, pair: PairedVersions, plan: Callable[[PairedVersions], Plan]
+    outcome: ApplyEffect, pair: PairedVersions, plan: Callable[[PairedVersions], Plan]
 ) -> Plan | None:
     """For versions as they are carried out. None where their texts alone decide."""
-    if outcome is Outcome.SUBMITTED_AGAIN:
+    if outcome is ApplyEffect.SUBMITTED_AGAIN:
         return plan(pair)
-    if outcome is Outcome.UNKNOWN:
+    if outcome is ApplyEffect.UNKNOWN:
         stop = plan(pair._replace(desired=None))  # it names the groups that run
         return Plan(
             job=stop.job, update=stop.update, job_changes=True, groups=stop.groups
         ).without_a_verdict()
-    if outcome in (Outcome.RECREATED, Outcome.UNORDERED):
+    if outcome in (ApplyEffect.RECREATED, ApplyEffect.UNORDERED):
         stopped = Cluster(node_count=pair.cluster.node_count, job_stopped=True)
         return _one_after_the_other(
             plan(pair._replace(desired=None)), plan(pair._replace(cluster=stopped))

@@ -18,7 +18,7 @@ from meshplan_server.plan.assumptions import assumptions_of
 from meshplan_server.startup import drivers
 
 if TYPE_CHECKING:
-    from meshplan_server.fit.outcome import Outcome
+    from meshplan_server.fit.outcome import GroupFit
 
 # A replay on the whole cluster shows these, so they need not be assumed.
 _SHOWN_BY_A_REPLAY = ("same-nodes", "nodes-still-feasible")
@@ -26,7 +26,7 @@ _UNITS_IN_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
 def of_the_plan(
-    update: JobUpdate, groups: list[GroupAnalysis], fits: Mapping[str, Outcome]
+    update: JobUpdate, groups: list[GroupAnalysis], fits: Mapping[str, GroupFit]
 ) -> Iterator[Assumption]:
     is_replayed = fits and all(fit.verdict != FIT_VERDICT_UNSPECIFIED for fit in fits.values())
     for assumed in assumptions_of(update, [delta for group in groups for delta in group.deltas]):

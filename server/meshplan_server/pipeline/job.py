@@ -23,7 +23,7 @@ from meshplan_server.plan import JobUpdate, reconcile
 from meshplan_server.plan.analysis import GroupAnalysis, analyse
 
 if TYPE_CHECKING:
-    from meshplan_server.fit.outcome import Outcome
+    from meshplan_server.fit.outcome import GroupFit
 
 
 class Context(NamedTuple):
@@ -118,7 +118,7 @@ def _by_group(analysed: list[GroupAnalysis]) -> list[list[GroupAnalysis]]:
 
 def _on_the_cluster(
     loop: RuleLoop, update: JobUpdate
-) -> tuple[Mapping[str, Outcome], list[Finding]]:
+) -> tuple[Mapping[str, GroupFit], list[Finding]]:
     """How each group's rollout ends on the cluster's nodes, and the findings about that."""
     if not (update.cluster.has_inventory or update.cluster.unread) or not update.after:
         return {}, []
@@ -130,7 +130,7 @@ def _on_the_cluster(
 
 
 def _planned_group(
-    versions: list[GroupAnalysis], fits: Mapping[str, Outcome], hidden_edits: list[Change]
+    versions: list[GroupAnalysis], fits: Mapping[str, GroupFit], hidden_edits: list[Change]
 ) -> PlannedGroup:
     update = versions[0].update
     own_edits = []

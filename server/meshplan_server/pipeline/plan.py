@@ -27,7 +27,7 @@ from meshplan_server.plan.cohorts import Cohort
 from meshplan_server.plan.reasons import Reason
 
 if TYPE_CHECKING:
-    from meshplan_server.fit.outcome import Outcome
+    from meshplan_server.fit.outcome import GroupFit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class PlannedGroup:
     action: Action.ValueType  # what Nomad does
     needs: Action.ValueType  # the least that brings its allocations up to date
     is_unchanged: bool
-    fit: Outcome | None  # unset if its rollout was not replayed
+    fit: GroupFit | None  # unset if its rollout was not replayed
     hidden_edits: Sequence[Change]  # the edits behind stand-ins that make its action unknown
     stopped_first: PlannedGroup | None = None  # the stop, if Terraform stops it and starts it again
 

@@ -94,7 +94,7 @@ def _groups_that_may_skip_a_canary(update: JobUpdate) -> Iterator[str]:
     takes no new allocations, only the groups that run on it enter the deployment. At the next node
     the other groups are missing from the deployment, and so get no canary.
     """
-    if update.job.type != "system" or update.ruling:
+    if update.job.type != "system" or update.controlling_deployment:
         return
     closed = {group.name: _closed_nodes(group) for group in update.groups}
     starters = set().union(

@@ -43,7 +43,7 @@ class Situation(NamedTuple):
     is_new_version: bool
     job_stops: bool
     deployment: Deployment | None  # the latest
-    ruling: Deployment | None  # the same, if it still controls the rollout
+    controlling_deployment: Deployment | None  # the same, if it still controls the rollout
     target: Target
 
     def updated(self, cohort: Cohort) -> Cohort:

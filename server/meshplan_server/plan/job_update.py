@@ -43,7 +43,7 @@ class JobUpdate(NamedTuple):
     target: Target
     cluster: ClusterState
     history: History
-    ruling: Deployment | None  # the latest deployment, if it still controls the rollout
+    controlling_deployment: Deployment | None  # the latest, if it still controls the rollout
     differences: list[Difference]  # from the current job
     groups: list[GroupUpdate]  # each holds the updates from earlier versions
     changes: bool  # whether Nomad may store a new version, or stops the job
@@ -95,7 +95,7 @@ def reconcile(
     job = after.job if after else latest.job
     compared = JobComparison(before, after.job if after else None, differences, hidden)
     comparisons = Comparisons(history, after, compared, target)
-    ruling = _ruling(history, is_new_version=compared.version.certain)
+    controlling = _controlling_deployment(history, is_new_version=compared.version.certain)
     situations = [
         Situation(
             name=name,
@@ -106,7 +106,7 @@ def reconcile(
             is_new_version=compared.version.certain,
             job_stops=populations.will_stop,
             deployment=history.deployment,
-            ruling=ruling,
+            controlling_deployment=controlling,
             target=target,
         )
         for name in comparisons.news | compared.olds
@@ -119,7 +119,7 @@ def reconcile(
         target=target,
         cluster=cluster,
         history=history,
-        ruling=ruling,
+        controlling_deployment=controlling,
         differences=differences,
         groups=groups,
         changes=compared.version.possible,
@@ -151,7 +151,7 @@ def _decided(
     return groups, rollouts
 
 
-def _ruling(history: History, *, is_new_version: bool) -> Deployment | None:
+def _controlling_deployment(history: History, *, is_new_version: bool) -> Deployment | None:
     """The latest deployment, if it still controls the rollout after this submission."""
     latest = history.deployment
     if not (latest and history.current) or latest.status == "successful":

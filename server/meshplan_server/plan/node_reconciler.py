@@ -91,12 +91,12 @@ def _progress(cohorts: list[Cohort], situation: Situation) -> RolloutState:
         former_canaries=total(one for one in renewed if one.fate == FATE_REPLACED),
         failed_canaries=total(one for one in renewed if one.fate == FATE_RESCHEDULED),
     )
-    if not (ruling := situation.ruling):
+    if not (controlling := situation.controlling_deployment):
         return progress
-    state = ruling.groups.get(situation.name)
+    state = controlling.groups.get(situation.name)
     own = (one for one in left if one.condition.in_deployment)
     return progress._replace(
         promoted=bool(state and state.promoted),
         in_flight=total(cohort for cohort in own if cohort.condition.healthy is None),
-        halted=not ruling.is_active,  # a pause does not hold a system job back
+        halted=not controlling.is_active,  # a pause does not hold a system job back
     )

@@ -55,13 +55,17 @@ def decide(situation: Situation) -> Fates:
 class _Reconciler:
     def __init__(self, situation: Situation) -> None:
         self._situation, self._count = situation, situation.population.wanted
-        latest, ruling = situation.deployment, situation.ruling
-        self._state = ruling.groups.get(situation.name, _NOT_DEPLOYED) if ruling else _NOT_DEPLOYED
+        latest, controlling = situation.deployment, situation.controlling_deployment
+        self._state = (
+            controlling.groups.get(situation.name, _NOT_DEPLOYED) if controlling else _NOT_DEPLOYED
+        )
         self._halt = None
-        if ruling and (ruling.is_paused or ruling.has_failed):
-            self._halt = Reason.DEPLOYMENT_FAILED if ruling.has_failed else Reason.DEPLOYMENT_PAUSED
+        if controlling and (controlling.is_paused or controlling.has_failed):
+            self._halt = (
+                Reason.DEPLOYMENT_FAILED if controlling.has_failed else Reason.DEPLOYMENT_PAUSED
+            )
         was = latest.groups.get(situation.name, _NOT_DEPLOYED) if latest else _NOT_DEPLOYED
-        self._drops_canaries = not was.promoted and (not ruling or ruling.has_failed)
+        self._drops_canaries = not was.promoted and (not controlling or controlling.has_failed)
 
         self._decided: list[Cohort] = []
         self._holding: list[Cohort] = []  # these count towards the group, even if they have ended
@@ -119,7 +123,7 @@ class _Reconciler:
         return cohorts
 
     def _is_canary(self, condition: Condition) -> bool:
-        return condition.canary and bool(self._situation.ruling)
+        return condition.canary and bool(self._situation.controlling_deployment)
 
     def _is_outdated(self, condition: Condition) -> bool:
         comparison = self._situation.compared(condition.version)
@@ -182,9 +186,11 @@ class _Reconciler:
             self._holding.append(cohort._replace(reason=Reason.RESCHEDULE_NOT_DUE))
 
     def _is_held_by_deployment(self, condition: Condition) -> bool:
-        ruling = self._situation.ruling
+        controlling = self._situation.controlling_deployment
         return (
-            bool(ruling and ruling.is_active) and condition.in_deployment and not condition.released
+            bool(controlling and controlling.is_active)
+            and condition.in_deployment
+            and not condition.released
         )
 
     def _stop_surplus(self, canaries: list[Cohort], waiting: list[Cohort]) -> None:
@@ -262,7 +268,7 @@ class _Reconciler:
 
     def _in_flight(self, cohorts: list[Cohort]) -> int:
         """How much of `max_parallel` the deployment's allocations take while not yet healthy."""
-        if not self._situation.ruling:
+        if not self._situation.controlling_deployment:
             return 0
         own = [
             cohort

@@ -1,6 +1,6 @@
 """Finds the edits that updates in place have handed to an allocation, and that are not in effect.
 
-Each reader of the job, such as a task's environment, holds the version at which it was last
+Each consumer of the job, such as a task's environment, holds the version at which it was last
 refreshed. It lacks whatever an update from that version to the last one would need.
 """
 
@@ -18,16 +18,16 @@ from meshplan_server.cluster.history import History
 from meshplan_server.cluster.starts import COLLECTED, Start, Submissions
 from meshplan_server.plan.analysis import GroupAnalysis, analyse
 from meshplan_server.plan.job_update import JobUpdate, reconcile
-from meshplan_server.plan.needs import Need, Reader
+from meshplan_server.plan.needs import Consumer, Need
 from meshplan_server.registrations.entry import Entry
 
-_CATALOGS = (Reader.REGISTRATION, Reader.NOMAD_CATALOG)
+_CATALOGS = (Consumer.REGISTRATION, Consumer.NOMAD_CATALOG)
 
 
 class Lack(NamedTuple):
-    """What the readers that hold one version lack of the last version."""
+    """What the consumers that hold one version lack of the last version."""
 
-    held: int  # the version that the readers hold
+    held: int  # the version that the consumers hold
     group: GroupAnalysis  # from that version to the last, with only their needs
 
 
@@ -74,13 +74,13 @@ class Timeline:
         """What an allocation lacks of `last`, the version that it runs or is about to be handed."""
         if start.allocation == last:
             return
-        readers = _Readers(self, start, last, group)
-        for held in readers.versions():
+        consumers = _Consumers(self, start, last, group)
+        for held in consumers.versions():
             update = self.in_place(held, last, group)
             unmet = (
                 (need for need in update.needs if need.level > ACTION_IN_PLACE) if update else ()
             )
-            if update and (needs := [one for one in unmet if readers.holds(one, update) == held]):
+            if update and (needs := [one for one in unmet if consumers.holds(one, update) == held]):
                 level = max(need.level for need in needs)
                 yield Lack(held, update._replace(needs=needs, level=level))
 
@@ -93,8 +93,8 @@ class Timeline:
         return {one.update.name: one._replace(job=told) for one in self._settled(analyse(update))}
 
 
-class _Readers:
-    """The version at which each reader in one allocation was last refreshed."""
+class _Consumers:
+    """The version at which each consumer in one allocation was last refreshed."""
 
     def __init__(self, timeline: Timeline, start: Start, last: int, group: str) -> None:
         self._start, self._tasks = start, dict(start.tasks)
@@ -116,16 +116,16 @@ class _Readers:
         return sorted(held - {COLLECTED, self._last})
 
     def holds(self, need: Need, update: GroupAnalysis) -> int | None:
-        """The version that the need's reader holds. None if that is unknown, or it does not run."""
+        """The version that the need's consumer holds. None if unknown, or if it does not run."""
         if need.level == ACTION_REPLACE:
             return self._start.allocation
         started = self._started(_task_of(need, update))
         if started is None:
             return None
-        if need.reader is Reader.DISARMED_WATCHER:
+        if need.consumer is Consumer.DISARMED_WATCHER:
             # Any later update arms it again.
             return self._previous if started <= self._previous else None
-        if need.reader in _CATALOGS and need.delta:
+        if need.consumer in _CATALOGS and need.delta:
             held = max(started, self._sent.get(_sent_as(need.delta.entry), COLLECTED))
             return held if held >= self._first_known else None
         return started
@@ -149,7 +149,7 @@ def _task_of(need: Need, update: GroupAnalysis) -> str:
     assert new
     if entry := need.entry or (need.delta and need.delta.entry):
         service = entry.service or entry
-        if need.reader is not Reader.BOOTSTRAP:
+        if need.consumer is not Consumer.BOOTSTRAP:
             return service.task
         proxies = (n for n, task in new.tasks.items() if task.kind.endswith(f":{service.name}"))
         return next(proxies, "")

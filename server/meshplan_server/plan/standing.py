@@ -53,12 +53,16 @@ def state_of(update: JobUpdate, counts: dict[int | None, Counter[str]]) -> pb.Jo
 
 
 def effect_of(update: JobUpdate) -> pb.DeploymentEffect.ValueType:
-    if (ruling := update.ruling) and not ruling.is_active and not update.will_stop:
-        has_say = ruling.has_failed or update.job.type == "system"
+    if (
+        (controlling := update.controlling_deployment)
+        and not controlling.is_active
+        and not update.will_stop
+    ):
+        has_say = controlling.has_failed or update.job.type == "system"
         return pb.DEPLOYMENT_EFFECT_CONTINUES if has_say else pb.DEPLOYMENT_EFFECT_UNSPECIFIED
     if not (deployment := open_deployment(update)):
         return pb.DEPLOYMENT_EFFECT_UNSPECIFIED
-    if ruling and not update.will_stop:
+    if controlling and not update.will_stop:
         is_sure = not update.changes  # else it rests on a field that meshplan does not know
         return pb.DEPLOYMENT_EFFECT_CONTINUES if is_sure else pb.DEPLOYMENT_EFFECT_UNSPECIFIED
     is_over = deployment.has_failed

@@ -7,7 +7,7 @@ from meshplan.v1.plan_pb2 import JobSummary
 from meshplan.v1.terraform_pb2 import TerraformResource
 
 
-class Outcome(enum.Enum):
+class ApplyEffect(enum.Enum):
     AS_SUBMITTED = enum.auto()  # what the two texts say
     SUBMITTED_AGAIN = enum.auto()  # the same, even if they are equal
     UNKNOWN = enum.auto()
@@ -35,19 +35,19 @@ class Apply(NamedTuple):
     new: Resource | None
 
     @property
-    def outcome(self) -> Outcome:
+    def effect(self) -> ApplyEffect:
         old, new = self.old, self.new
         if not old:
-            return Outcome.AS_SUBMITTED
+            return ApplyEffect.AS_SUBMITTED
         actions = list(old.facts.actions)
         if not new and old.facts.desired_unknown:
-            return Outcome.UNKNOWN
+            return ApplyEffect.UNKNOWN
         if not new and not old.stops_its_job:
-            return Outcome.ORPHANED if {"create", "update"} & set(actions) else Outcome.KEPT
+            return ApplyEffect.ORPHANED if {"create", "update"} & set(actions) else ApplyEffect.KEPT
         if not new or actions == ["no-op"]:
-            return Outcome.AS_SUBMITTED
+            return ApplyEffect.AS_SUBMITTED
         if not old.stops_its_job:
-            return Outcome.SUBMITTED_AGAIN
+            return ApplyEffect.SUBMITTED_AGAIN
         if old.address != new.address:
-            return Outcome.UNORDERED
-        return Outcome.RECREATED if actions[0] == "delete" else Outcome.ENDS_STOPPED
+            return ApplyEffect.UNORDERED
+        return ApplyEffect.RECREATED if actions[0] == "delete" else ApplyEffect.ENDS_STOPPED

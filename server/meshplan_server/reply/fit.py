@@ -3,11 +3,11 @@
 from meshplan.v1.fit_pb2 import FIT_VERDICT_UNSPECIFIED, Fit
 from meshplan_server.base.source import export_span
 from meshplan_server.fit import wording
-from meshplan_server.fit.outcome import Outcome
+from meshplan_server.fit.outcome import GroupFit
 from meshplan_server.plan.group_version import GroupVersion
 
 
-def write_fit(side: GroupVersion, outcome: Outcome, out: Fit) -> None:
+def write_fit(side: GroupVersion, outcome: GroupFit, out: Fit) -> None:
     out.verdict = outcome.verdict
     out.reasons.extend(wording.reasons(side, outcome))
     if outcome.verdict == FIT_VERDICT_UNSPECIFIED:

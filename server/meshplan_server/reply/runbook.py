@@ -174,7 +174,9 @@ class Submitting:
 
     def _awaits_an_operator(self) -> bool:
         """Whether the deployment has canaries to promote by hand, even if it is paused for now."""
-        states = self.update.ruling.groups if self.update.ruling else {}
+        states = (
+            self.update.controlling_deployment.groups if self.update.controlling_deployment else {}
+        )
         return any(
             group.name in states
             and states[group.name].awaits_promotion

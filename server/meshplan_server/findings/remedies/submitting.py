@@ -71,10 +71,10 @@ def _first(reasons: dict[str, str]) -> str:
 
 def resume(job: JobUpdate) -> Fix:
     """How to go on with a paused deployment, which sets the rollout of every group going."""
-    assert job.ruling
+    assert job.controlling_deployment
     if obstacle := against_going_on(job) or _against_promoting(job):
         return Fix(f"do not resume it, but {obstacle}", remedy=REMEDY_EDIT_FIRST)
-    command = commands.resume(job.job, job.ruling.id)
+    command = commands.resume(job.job, job.controlling_deployment.id)
     return Fix(f"if it is to go on, run `{command}`", command, REMEDY_AFTERWARDS)
 
 

@@ -19,7 +19,7 @@ from meshplan_server.nomad import mesh
 from meshplan_server.nomad.ports import is_reserved
 from meshplan_server.plan.group_update import GroupUpdate
 from meshplan_server.plan.group_version import shared_tasks
-from meshplan_server.plan.needs.need import Need, Reader
+from meshplan_server.plan.needs.need import Consumer, Need
 from meshplan_server.plan.needs.registrations import of_registrations
 from meshplan_server.plan.needs.tasks import of_environments, of_task, shared_variables
 from meshplan_server.plan.registration_changes import InPlaceUpdate
@@ -47,20 +47,22 @@ def needs_of(
     old, new = group.old, group.new
     if not (old and new and group.allocs.running and group.allocs.wanted):
         return []
-    needs = [Need(ACTION_IN_PLACE, Reader.REGISTRATION, delta=one) for one in entries if one.after]
+    needs = [
+        Need(ACTION_IN_PLACE, Consumer.REGISTRATION, delta=one) for one in entries if one.after
+    ]
     viewed: set[str | int] = set()
     for difference, effect in group.judged:
         read = difference.declared.read
         if effect == ACTION_REPLACE and difference.declared.rule in _RULES_OF_PLACE:
-            needs.append(Need(ACTION_REPLACE, Reader.FIELD, difference=difference))
+            needs.append(Need(ACTION_REPLACE, Consumer.FIELD, difference=difference))
         elif difference.kind == CHANGE_KIND_REORDERED and difference.field.unordered:
             viewed.update(difference.path)
         elif read in _LEVELS:
-            needs.append(Need(_LEVELS[read], Reader.FIELD, difference=difference))  # type: ignore[index]
+            needs.append(Need(_LEVELS[read], Consumer.FIELD, difference=difference))  # type: ignore[index]
         elif read == options_pb2.READ_THROUGH_VIEW:
             viewed.update(difference.path)
     if "networks" in viewed and _network(old.group) != _network(new.group):
-        needs.append(Need(ACTION_REPLACE, Reader.NETWORK))
+        needs.append(Need(ACTION_REPLACE, Consumer.NETWORK))
     if "meta" in viewed or (viewed and shared_variables(old) != shared_variables(new)):
         edited = {str(one.keys[0]) for one, _ in group.judged if one.declared.rule == "meta"}
         needs += of_environments(old, new, edited)

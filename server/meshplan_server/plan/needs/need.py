@@ -1,4 +1,4 @@
-"""Who reads a job, and what one of them needs to see an edit."""
+"""The consumers of a job, and what one of them needs in order to see an edit."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from meshplan_server.registrations.entry import Entry
 from meshplan_server.schema import values
 
 
-class Reader(enum.Enum):
+class Consumer(enum.Enum):
     FIELD = "whatever reads one plain field"
     NETWORK = "the allocation's network"
     ENVIRONMENT = "a task's environment"
@@ -36,7 +36,7 @@ class Need:
     """One view that differs, and what refreshes it."""
 
     level: Action.ValueType
-    reader: Reader
+    consumer: Consumer
     task: str = ""
     difference: Difference | None = None
     delta: Delta | None = None

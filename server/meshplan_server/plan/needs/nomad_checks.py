@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_REPLACE, ACTION_RESTART
 from meshplan.v1.service_pb2 import Check, CheckRestart
 from meshplan_server.nomad.checks import nomad_check_key, nomad_check_request
-from meshplan_server.plan.needs.need import Need, Reader, changed_values
+from meshplan_server.plan.needs.need import Consumer, Need, changed_values
 from meshplan_server.registrations.delta import WorkloadServices
 from meshplan_server.registrations.entry import Entry
 from meshplan_server.registrations.services import WorkloadService
@@ -44,20 +44,20 @@ def of_nomad_checks(old: WorkloadServices, new: WorkloadServices) -> Iterator[Ne
         return
     running, wanted = _first_of_each(before), _first_of_each(after)
     if running.keys() != wanted.keys():
-        yield Need(ACTION_IN_PLACE, Reader.CHECK_RUNNER)
+        yield Need(ACTION_IN_PLACE, Consumer.CHECK_RUNNER)
     was_armed, should_be_armed = _armed(before), _armed(after)
     armed = _armed_after_update(before, after, new)
     for key, check in wanted.items():
         task = check.spec.task
         if key in running and (kept := changed_values(running[key].settings, check.settings)):
-            yield Need(ACTION_REPLACE, Reader.CHECK_RUNNER, task, entry=check.entry, values=kept)
+            yield Need(ACTION_REPLACE, Consumer.CHECK_RUNNER, task, entry=check.entry, values=kept)
         # A restart lets go of every check, and watches those that the job then says.
         if key in should_be_armed and key not in armed:
-            yield Need(ACTION_RESTART, Reader.DISARMED_WATCHER, task, entry=check.entry)
+            yield Need(ACTION_RESTART, Consumer.DISARMED_WATCHER, task, entry=check.entry)
         elif key in armed and key not in should_be_armed:
-            yield Need(ACTION_RESTART, Reader.CHECK_WATCHER, task, entry=check.entry)
+            yield Need(ACTION_RESTART, Consumer.CHECK_WATCHER, task, entry=check.entry)
         elif was_armed.get(key) != should_be_armed.get(key):
-            yield Need(ACTION_IN_PLACE, Reader.CHECK_WATCHER, task, entry=check.entry)
+            yield Need(ACTION_IN_PLACE, Consumer.CHECK_WATCHER, task, entry=check.entry)
 
 
 def _checks(units: WorkloadServices) -> list[_Check]:

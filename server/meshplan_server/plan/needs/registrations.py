@@ -11,7 +11,7 @@ from meshplan.v1.plan_pb2 import (
     ACTION_RESTART,
 )
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_NOMAD_SERVICE
-from meshplan_server.plan.needs.need import Need, Reader, changed_values
+from meshplan_server.plan.needs.need import Consumer, Need, changed_values
 from meshplan_server.plan.needs.nomad_checks import of_nomad_checks
 from meshplan_server.plan.registration_changes import InPlaceUpdate
 from meshplan_server.registrations import comparisons
@@ -39,13 +39,13 @@ def of_registrations(in_place: InPlaceUpdate, *, is_in_place: bool) -> Iterator[
     notes_only = _checks_that_only_change_id(in_place.deltas)
     for delta in in_place.deltas:
         if delta.skipped == FROZEN_ENVIRONMENT:
-            yield Need(ACTION_REPLACE, Reader.REGISTRATION, delta.entry.task, delta=delta)
+            yield Need(ACTION_REPLACE, Consumer.REGISTRATION, delta.entry.task, delta=delta)
         elif id(delta) not in notes_only and not _only_spells_out_a_default(delta):
             level = ACTION_RESTART if delta.skipped and is_in_place else ACTION_IN_PLACE
             in_nomad = delta.entry.kind == REGISTRATION_KIND_NOMAD_SERVICE
-            reader = Reader.NOMAD_CATALOG if in_nomad else Reader.REGISTRATION
+            consumer = Consumer.NOMAD_CATALOG if in_nomad else Consumer.REGISTRATION
             caveats = _caveats(in_place, delta)
-            yield Need(level, reader, delta.entry.task, delta=delta, caveats=caveats)
+            yield Need(level, consumer, delta.entry.task, delta=delta, caveats=caveats)
     for need in of_nomad_checks(in_place.held, in_place.reachable):
         need.level = need.level if is_in_place else ACTION_IN_PLACE
         yield need
@@ -55,7 +55,7 @@ def of_registrations(in_place: InPlaceUpdate, *, is_in_place: bool) -> Iterator[
         old = held.get(key)
         if not old:
             if _has_proxy(new) and new.service.name in by_name:  # its port, and so its ID, changed
-                yield Need(ACTION_REPLACE, Reader.PROXY_IDENTITY, entry=new.service)
+                yield Need(ACTION_REPLACE, Consumer.PROXY_IDENTITY, entry=new.service)
             continue
         proxy_may_differ, checks_may_differ = new.may_differ_from(old)
         if checks_may_differ and not new.in_nomad:
@@ -78,7 +78,7 @@ def _has_proxy(unit: WorkloadService) -> bool:
 def _of_bootstrap(old: Entry, new: Entry) -> Iterator[Need]:
     changed = changed_values(old.body["proxy"]["config"], new.body["proxy"]["config"])
     if read_once := {key: pair for key, pair in changed.items() if _BOOTSTRAP_KEY.fullmatch(key)}:
-        yield Need(ACTION_RESTART, Reader.BOOTSTRAP, entry=new, values=read_once)
+        yield Need(ACTION_RESTART, Consumer.BOOTSTRAP, entry=new, values=read_once)
 
 
 def _only_spells_out_a_default(delta: Delta) -> bool:
@@ -118,9 +118,9 @@ def _of_checks(old: WorkloadService, new: WorkloadService) -> Iterator[Need]:
         if before and before.client_side != check.client_side:
             # The client starts watching a check again at each update, but never stops.
             dropped = "restart" in before.client_side and "restart" not in check.client_side
-            level, reader = (
-                (ACTION_REPLACE, Reader.CHECK_WATCHER)
+            level, consumer = (
+                (ACTION_REPLACE, Consumer.CHECK_WATCHER)
                 if dropped
-                else (ACTION_IN_PLACE, Reader.CHECK_RUNNER)
+                else (ACTION_IN_PLACE, Consumer.CHECK_RUNNER)
             )
-            yield Need(level, reader, check.task, entry=check)
+            yield Need(level, consumer, check.task, entry=check)

@@ -15,7 +15,7 @@ from meshplan.v1.task_pb2 import Task, Template
 from meshplan_server.nomad import environment, mesh
 from meshplan_server.nomad.meta import Meta, meta_names
 from meshplan_server.plan.group_version import GroupVersion, shared_tasks
-from meshplan_server.plan.needs.need import Need, Reader, changed_values
+from meshplan_server.plan.needs.need import Consumer, Need, changed_values
 from meshplan_server.schema import block_of, values
 
 _MOST_INHERITED = 20
@@ -41,7 +41,7 @@ def of_environments(old: GroupVersion, new: GroupVersion, edited: set[str]) -> I
             own = _changed_meta(was.under(before.meta), now.under(after.meta), names)
             changed = ChainMap(own, shared) if own else shared
         if changed:
-            yield Need(ACTION_REPLACE, Reader.ENVIRONMENT, after.name, values=changed)
+            yield Need(ACTION_REPLACE, Consumer.ENVIRONMENT, after.name, values=changed)
 
 
 def _changed_meta(old: Meta, new: Meta, names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
@@ -51,17 +51,17 @@ def _changed_meta(old: Meta, new: Meta, names: Iterable[str]) -> dict[str, tuple
 
 def of_task(old: GroupVersion, new: GroupVersion, before: Task, after: Task) -> Iterator[Need]:
     if before.templates != after.templates and _templates(old, before) != _templates(new, after):
-        yield Need(ACTION_REPLACE, Reader.TEMPLATES, after.name)
+        yield Need(ACTION_REPLACE, Consumer.TEMPLATES, after.name)
     if before.kind != after.kind:
         was_native, is_native = (task.kind.startswith(mesh.NATIVE) for task in (before, after))
         if was_native != is_native:
             # What sets a native task up is chosen when the allocation starts, and runs each time
             # the task does.
-            yield Need(ACTION_REPLACE if is_native else ACTION_RESTART, Reader.NATIVE, after.name)
+            yield Need(ACTION_REPLACE if is_native else ACTION_RESTART, Consumer.NATIVE, after.name)
         elif mesh.is_proxy(before) or mesh.is_proxy(after):
             yield Need(
                 ACTION_REPLACE,
-                Reader.PROXY_IDENTITY,
+                Consumer.PROXY_IDENTITY,
                 after.name,
                 values={"kind": (before.kind, after.kind)},
             )
