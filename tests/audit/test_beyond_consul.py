@@ -11,7 +11,6 @@ from meshplan.v1 import audit_pb2 as pb
 from meshplan.v1.report_pb2 import RENDER_FORMAT_TEXT, RenderOptions, Suppression
 from meshplan_cli import arguments
 from meshplan_cli.commands import audit
-from meshplan_cli.exits import UsageError
 from meshplan_server.audit import audit_registrations
 from meshplan_server.render import render_audit
 from tests.audit.world import WEB, World, assert_clean, codes, found, stored
@@ -117,7 +116,7 @@ def test_only_certain_breakage_is_drift():
 
     reply = without_consul(Edited(*edits(JOB, ('"5s"', '"9s"'))).running(0))
     assert_clean(reply)
-    assert text_of(reply).startswith("clean: no drift, with 1 warning (Consul was not read)")
+    assert text_of(reply).startswith("clean: no drift as far as checked, with 1 warning")
 
 
 def test_what_is_suppressed_or_cannot_be_traced_is_passed_over():
@@ -206,14 +205,30 @@ def run(job, *words, **variables):
         return audit.run(arguments.parse(["audit", "--confirm-after=0", *map(str, words)]))
 
 
-def test_consul_may_be_absent_only_if_nothing_names_it(capsys, tmp_path):
-    assert run(upstream_edit(), "--save-replies", tmp_path) == 1
-    live = capsys.readouterr().out
-    assert live.startswith("DRIFT: 1 edit not in effect (Consul was not read)")
-    assert run(upstream_edit(), "--replies", tmp_path) == 1
-    assert capsys.readouterr().out == live.replace(" -address=http://nomad:4646", "")
-    with pytest.raises(UsageError, match="no connection to Consul"):
-        run(upstream_edit(), CONSUL_HTTP_ADDR="consul:8500")
+def test_consul_may_be_absent_only_if_nothing_names_it_and_no_job_uses_it(own, capsys, tmp_path):
+    for flag in ("--save-replies", "--replies"):
+        assert run(own, flag, tmp_path / "own") == 0
+        assert "(Consul was not read) · 1 thing not checked" in capsys.readouterr().out
+        assert run(upstream_edit(), flag, tmp_path / "shop") == 2
+        said = capsys.readouterr().out
+        assert said.startswith("DRIFT: 1 edit not in effect (Consul was not read)")
+        assert "give --no-consul" in said
+        assert ("saved less than a minute ago" in said) == (flag == "--replies")
+    assert run(own, CONSUL_HTTP_ADDR="consul:8500") == 2
+    assert "no connection to Consul" in capsys.readouterr().out
+    assert [run(own, "--strict"), run(own, "--strict", "--no-consul")] == [2, 0]
+    assert run(upstream_edit(), "--no-consul") == 1
+
+
+def test_the_gate_of_the_settings_applies(own, tmp_path):
+    settings = tmp_path / "meshplan.toml"
+    settings.write_text("version = 1\nstrict = true")
+    assert run(own, "--config", settings) == 2
+    job = Edited(*edits(JOB, ('"5s"', '"9s"'))).running(0)
+    [edit] = without_consul(job).stale_edits
+    raised = f'{edit.finding.code} = "error"\nshared-consul-agent = "error"'
+    settings.write_text(f"version = 1\n[severity]\n{raised}")
+    assert run(job, "--no-consul", "--config", settings) == 1
 
 
 def test_a_warning_fails_the_audit_only_if_asked_to(own):

@@ -250,9 +250,9 @@ def test_the_text_leads_with_the_verdict_and_cannot_steer_a_terminal(world):
     )
     world.plant(f"{PREFIX}-app-\x1b[2J-", Service="\x1b[2J")
     text = render_audit(world.audit(), RenderOptions(format=RENDER_FORMAT_TEXT))
-    assert text.startswith("DRIFT: 1 leaked\n")
+    assert text.startswith("DRIFT: 1 leaked · 1 thing not checked · FAIL\n")
     assert "\x1b" not in text
     world.jobs.clear()
     assert render_audit(world.audit(), RenderOptions(format=RENDER_FORMAT_TEXT)).startswith(
-        "INCOMPLETE: "
+        "not all audited: no drift in the rest · 2 things not checked · INCOMPLETE\n"
     )

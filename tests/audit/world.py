@@ -195,6 +195,7 @@ class World:
                 for job in jobs.values()
             ],
             "/v1/nodes": self.nodes,
+            "/v1/services": [],
             **{f"/v1/job/{id_}": job for id_, job in jobs.items()},
             **{f"/v1/node/{one['ID']}": one for one in self.nodes},
         }

@@ -106,12 +106,22 @@ def test_a_partial_read_is_2_and_no_drift(world, run, product, path, gap):
     assert gap in gaps(reply)
 
 
-def test_without_the_services_there_is_no_audit(world, run):
+def test_without_consuls_services_the_audit_is_incomplete(world, run):
     cluster = Cluster(world.replies())
     cluster.consul["/v1/catalog/node-services/n2"] = status(
         403, f"token {CONSUL_TOKEN} lacks permission"
     )
-    assert re.search(r"token \(masked\) lacks.*CONSUL_HTTP_TOKEN.*node_prefix", run(cluster)[1])
+    code, reply = run(cluster)
+    [gap] = reply["gaps"]
+    assert (code, gap["code"], causes(reply)) == (2, "consul-not-read", [])
+    assert re.search(r"token \(masked\) lacks.*Consul token.*node_prefix", gap["message"])
+
+
+def test_a_nomad_from_before_its_own_catalog_is_not_asked_for_it(world, run):
+    cluster = Cluster(world.replies())
+    cluster.nomad["/v1/agent/members"]["Members"][0]["Tags"]["build"] = "1.2.6"
+    cluster.nomad["/v1/services"] = status(404)
+    assert "gaps" not in run(cluster)[1]
 
 
 @pytest.mark.parametrize(
@@ -171,7 +181,7 @@ def test_only_drift_that_lasts_is_reported(world, run):
     cluster.consul["/v1/catalog/node-services/n1"] = node
     code, reply = run(cluster, "--confirm-after=0.01")
     assert (code, causes(reply)) == (1, [("allocation-gone", lasting)])
-    assert reply["passed_over"][-1]["examples"] == [late]
+    assert [one["examples"] for one in reply["passed_over"]] == [[late]]
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

@@ -144,6 +144,7 @@ def test_an_audit_saves_no_unread_field_and_needs_none(site, shell, with_consul)
     replayed = shell.run("audit --format json --replies saved").json
     for drift in (*live["drifts"], *replayed["drifts"]):
         del drift["command"]  # the live one names Consul's address
+    assert [one["code"] for one in replayed.pop("assumptions")] == ["snapshot-age"]
     assert (replayed, len(live["drifts"])) == (live, 1)
 
 

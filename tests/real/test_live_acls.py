@@ -225,7 +225,8 @@ def test_no_saved_file_holds_a_credential_and_a_replay_is_the_same(lab, auditor,
         code, replayed = Shell().meshplan(*plan, f"--replies={tmp_path}/{folder}")
         assert (code, ageless(replayed)) == live
     audited = shell.audit(f"--save-replies={tmp_path}/audit")
-    assert (audited[0], Shell().audit(f"--replies={tmp_path}/audit")) == (0, audited)
+    code, replayed = Shell().audit(f"--replies={tmp_path}/audit")
+    assert (audited[0], (code, ageless(replayed))) == (0, audited)
 
     assert len(list(tmp_path.glob("*/nomad/acl.token.self.json"))) == 3
     hidden = (token, shell.variables["CONSUL_HTTP_TOKEN"], CONSUL_LOGIN, "SecretID")

@@ -1,7 +1,5 @@
 """Reads files and values as the planner does, for a caller that must look before it asks."""
 
-from collections.abc import Iterator
-
 from meshplan import InvalidInputError
 from meshplan.v1.input_pb2 import JobInput, Masking
 from meshplan.v1.job_pb2 import Job
@@ -12,8 +10,8 @@ from meshplan_server.masking import Masker
 from meshplan_server.pipeline import not_checked
 
 
-def finding_codes() -> Iterator[str]:
-    return (rule.code for rule in catalog.all_rules())
+def finding_codes() -> list[str]:
+    return catalog.all_codes()
 
 
 def suppressible_codes() -> Iterator[str]:

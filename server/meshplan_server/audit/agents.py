@@ -10,6 +10,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING, Diagnostic
 from meshplan_server.audit.consul_state import ConsulRegistrations
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import Allocation, Node
+from meshplan_server.findings.catalog import SHARED_CONSUL_AGENT
 
 
 class Agents:
@@ -55,7 +56,7 @@ class Agents:
             agent = quote(self._attributes(clients[0].id)["unique.consul.name"])
             yield Diagnostic(
                 severity=SEVERITY_WARNING,
-                code="shared-consul-agent",
+                code=SHARED_CONSUL_AGENT,
                 message=(
                     f"Nomad clients {names} share Consul agent {agent}, and remove each other's"
                     " services"
@@ -64,7 +65,7 @@ class Agents:
             )
 
     def _shared_agents(self) -> list[list[Node]]:
-        """A node that is down may be an earlier life of one that is up."""
+        """The ready nodes that share each agent. A down node may be an earlier life of one."""
         clients: dict[tuple[str, ...], list[Node]] = defaultdict(list)
         for id_, node in self._nodes.items():
             if (name := self._agent_name(id_)) and (node.status or "ready") == "ready":

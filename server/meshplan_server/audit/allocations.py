@@ -10,7 +10,7 @@ from meshplan.v1 import registration_pb2 as kinds
 from meshplan_server.audit import compare
 from meshplan_server.audit.agents import Agents
 from meshplan_server.audit.consul_state import CHECK_PREFIX, AllocRegistrations
-from meshplan_server.audit.replies import CheckReply, ServiceReply
+from meshplan_server.audit.records import HeldCheck, HeldService
 from meshplan_server.audit.report import DriftReport, Owner
 from meshplan_server.cluster import Allocation
 from meshplan_server.nomad.job_types import is_batch
@@ -61,7 +61,7 @@ def is_settled(placement: Placement, allocation: Allocation) -> bool:
 def report_all(
     report: DriftReport, code: str, owner: Owner, registered: AllocRegistrations
 ) -> None:
-    """For an allocation that calls for nothing."""
+    """Reports all that Consul holds for an allocation that calls for nothing."""
     for service in _sidecars_first(registered.services):
         report.drift(code, owner, held=_held_service(service, owner))
     for service_id, checks in registered.checks.items():
@@ -83,13 +83,8 @@ class RunningAllocation:
     ) -> None:
         """`once_exposed` gives the paths that any version of the job exposes."""
         self._once_exposed = once_exposed
-        self._report, self._agents, self._owner, self._has_checks = (
-            report,
-            agents,
-            owner,
-            has_checks,
-        )
-        self._registrations_of = registered
+        self._report, self._agents, self._owner = report, agents, owner
+        self._has_checks, self._held_checks = has_checks, registered.checks
         self._left = dict(registered.services)
         self._why_missing = (
             "shared-consul-agent" if agents.is_shared(owner.node) else "not-registered"
@@ -100,7 +95,7 @@ class RunningAllocation:
         for unit in sorted(units, key=lambda unit: compare.is_open(unit.service.id)):
             self._unit(unit, presence_of(placement, unit))
         for service in _sidecars_first(self._left):
-            parent = service["ID"].removesuffix(SIDECAR_SUFFIX)
+            parent = service.id.removesuffix(SIDECAR_SUFFIX)
             code = "removed-from-job" if parent in self._left else "orphan-sidecar"
             self._report.drift(code, self._owner, held=_held_service(service, self._owner))
 
@@ -109,7 +104,7 @@ class RunningAllocation:
         if unit.in_nomad:
             return
         held = self._take(service.id)
-        sidecar_id = (held["ID"] if held else service.id) + SIDECAR_SUFFIX
+        sidecar_id = (held.id if held else service.id) + SIDECAR_SUFFIX
         held_sidecar = self._take(sidecar_id) if unit.sidecar else None
         if presence is Presence.OVER:
             for one in filter(None, (held_sidecar, held)):
@@ -123,16 +118,16 @@ class RunningAllocation:
             if unit.sidecar:
                 self._service(unit, unit.sidecar, held_sidecar)
             if held and self._has_checks:
-                self._checks(unit, held["ID"])
+                self._checks(unit, held.id)
 
-    def _take(self, id_: str) -> ServiceReply | None:
+    def _take(self, id_: str) -> HeldService | None:
         if id_ not in self._left and compare.is_open(id_):
             # A service's ID is shorter than its sidecar's, which the same pattern may fit.
             fitting = (held for held in self._left if compare.fits(id_, held))
             id_ = min(fitting, key=len, default=id_)
         return self._left.pop(id_, None)
 
-    def _service(self, unit: WorkloadService, entry: Entry, service: ServiceReply | None) -> None:
+    def _service(self, unit: WorkloadService, entry: Entry, service: HeldService | None) -> None:
         report = self._report
         report.audited.services += 1
         if not service:
@@ -161,8 +156,8 @@ class RunningAllocation:
             self._report.omit("maybe-central", [held.id])
 
     def _add_default_checks(self, sidecar: Entry, held: Entry, was: Body, wanted: Body) -> None:
-        """Consul numbers them by position, so they count as a field of their sidecar."""
-        names = [check.get("Name", "") for check in self._registrations_of.checks.get(held.id, ())]
+        """A sidecar's default checks count as one of its fields, since Consul only numbers them."""
+        names = [check.name for check in self._held_checks.get(held.id, ())]
         expected = [check["name"] for check in sidecar.body["checks"]]
         self._report.audited.checks += len(expected)
         was["checks"], wanted["checks"] = (
@@ -173,13 +168,10 @@ class RunningAllocation:
     def _checks(self, unit: WorkloadService, service_id: str) -> None:
         report, owner = self._report, self._owner
         report.audited.checks += len(unit.checks)
-        left = {
-            c["CheckID"]: c
-            for c in self._registrations_of.checks.get(service_id, ())
-            if _is_nomads(c)
-        }
+        held_checks = filter(_is_nomads, self._held_checks.get(service_id, ()))
+        left = {check.check_id: check for check in held_checks}
         for entry in [check for check in unit.checks if not left.pop(check.id, None)]:
-            namesakes = (i for i, c in left.items() if compare.fits(entry.name, c.get("Name", "")))
+            namesakes = (id_ for id_, check in left.items() if compare.fits(entry.name, check.name))
             if not (namesake := next(namesakes, None)):
                 report.drift(self._why_missing, owner, expected=entry)
                 continue
@@ -219,32 +211,28 @@ def _why_stale(unit: WorkloadService, entry: Entry, was: Body, wanted: Body) -> 
     return "silent-update" if is_silent else "not-synced"
 
 
-def _is_nomads(check: CheckReply) -> bool:
-    return check["CheckID"].startswith(CHECK_PREFIX)
+def _is_nomads(check: HeldCheck) -> bool:
+    return check.check_id.startswith(CHECK_PREFIX)
 
 
-def _sidecars_first(services: dict[str, ServiceReply]) -> Iterator[ServiceReply]:
+def _sidecars_first(services: dict[str, HeldService]) -> Iterator[HeldService]:
     """Removing a service takes its sidecar with it, and the sidecar's command would then fail."""
     return (services[id_] for id_ in sorted(services, reverse=True))
 
 
-def _held_service(service: ServiceReply, owner: Owner, expected: Entry | None = None) -> Entry:
-    is_sidecar = service.get("Kind") == "connect-proxy" and service["ID"].endswith(SIDECAR_SUFFIX)
+def _held_service(service: HeldService, owner: Owner, expected: Entry | None = None) -> Entry:
+    is_sidecar = service.kind == "connect-proxy" and service.id.endswith(SIDECAR_SUFFIX)
     if expected:
         is_sidecar = expected.kind == kinds.REGISTRATION_KIND_SIDECAR
     kind = kinds.REGISTRATION_KIND_SIDECAR if is_sidecar else kinds.REGISTRATION_KIND_SERVICE
     body = compare.service_body(service, is_sidecar=is_sidecar)
-    return _held(kind, service["ID"], service["Service"], body, service, owner)
+    return _held(kind, service.id, service.service, body, service, owner)
 
 
-def _held_check(check: CheckReply, owner: Owner) -> Entry:
-    name = check.get("Name", "")
-    kind = kinds.REGISTRATION_KIND_CHECK
-    entry = _held(kind, check["CheckID"], name, body_of(name=name), check, owner)
-    service_id, service_name = check.get("ServiceID", ""), check.get("ServiceName", "")
-    entry.service = _held(
-        kinds.REGISTRATION_KIND_SERVICE, service_id, service_name, {}, check, owner
-    )
+def _held_check(check: HeldCheck, owner: Owner) -> Entry:
+    kind, of_service = kinds.REGISTRATION_KIND_CHECK, kinds.REGISTRATION_KIND_SERVICE
+    entry = _held(kind, check.check_id, check.name, body_of(name=check.name), check, owner)
+    entry.service = _held(of_service, check.service_id, check.service_name, {}, check, owner)
     return entry
 
 
@@ -253,9 +241,9 @@ def _held(
     id_: str,
     name: str,
     body: Body,
-    reply: ServiceReply | CheckReply,
+    reply: HeldService | HeldCheck,
     owner: Owner,
 ) -> Entry:
     group = owner.allocation.task_group if owner.allocation else ""
-    namespace, partition = reply.get("Namespace", ""), reply.get("Partition", "")
+    namespace, partition = reply.namespace, reply.partition
     return Entry(kind, id_, id_, name, body, group, ROOT, namespace=namespace, partition=partition)

@@ -1,4 +1,4 @@
-"""The words of an audit: likely causes with their fixes, and reasons for leaving something out."""
+"""The likely causes of drift, each with its fix."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -139,48 +139,4 @@ CAUSES = {
         "someone, or another job with a gateway of this name, wrote it after the job was submitted",
         "write it, or submit the version that runs again; either undoes the other change",
     ),
-}
-
-GAPS = {
-    "job-not-given": "allocations whose job was not given, or may not be read",
-    "version-not-given": "allocations that run a version of their job that was not given",
-    "allocation-not-given": (
-        "services of allocations that were not given: leaks, or jobs that may not be read"
-    ),
-    "ports-not-given": "allocations given without their resources, so their ports are unchecked",
-    "agent-not-named": "allocations on nodes that this agent may or may not serve: name its node",
-    "node-not-matched": "allocations on nodes whose Consul node is not known",
-    "node-not-in-catalog": (
-        "allocations on nodes that are not in the catalog: their Consul agent has left, or the"
-        " token may not read the node"
-    ),
-    "no-node-in-view": "no node of the cluster uses the Consul agent or datacenter that was read",
-    "consul-filtered": "Consul's ACLs hid part of its state, so nothing is reported as missing",
-    "namespace-not-read": "registrations in a Consul namespace that was not read",
-}
-
-PASSED_OVER = {
-    "not-nomads": "services that no Nomad job registered",
-    "other-cluster": "services on Consul nodes that this cluster does not use",
-    "dead-node": "services on dead Consul nodes whose cluster cannot be told",
-    "not-chosen": "services of allocations outside those chosen",
-    "other-agent": "allocations on nodes that have another Consul agent",
-    "other-datacenter": "allocations in another Consul datacenter or partition",
-    "other-namespace": "registrations in another Consul namespace",
-    "other-consul-cluster": "services in a Consul cluster other than the default one",
-    "in-transition": "allocations that are starting, restarting or stopping",
-    "nomad-provider": "services in Nomad's own catalog, which was not read",
-    "maybe-central": "exposed paths that the job never had, which a config entry may supply",
-    "consul-not-given": "all that is in Consul, which was not read",
-    "versions-not-given": "edits that never took effect, since no versions were given",
-    "start-not-known": (
-        "earlier edits to allocations whose first version Nomad no longer has, or was not read"
-    ),
-    "earlier-version": "earlier edits to allocations that are not on their job's latest version",
-    "suppressed": "edits without effect whose finding is suppressed",
-    "values-not-known": "values that only the client knows, such as a driver's address",
-    "config-entry-not-claimed": "config entries that no job of this cluster can be tied to",
-    "services-not-given": "services were not given",
-    "checks-not-given": "checks were not given",
-    "config-entries-not-given": "config entries were not given",
 }

@@ -31,6 +31,10 @@ def _line(*words: str, **flags: str) -> str:
     return " ".join((*words, *given))
 
 
+def _first_argument(name: str) -> str:
+    return f"-- {word(name)}" if name.startswith("-") else word(name)
+
+
 class Commands:
     def __init__(self, request: AuditRegistrationsRequest) -> None:
         self._nomad, self._region = request.nomad_address, request.target.region
@@ -43,19 +47,17 @@ class Commands:
         if verb != "stop":
             return line
         # A system job's allocation is not replaced until the next evaluation, which harms no other.
-        return (
-            f"{line} && {_line('nomad job eval', **scope)} {'-- ' * job.startswith('-')}{word(job)}"
-        )
+        return f"{line} && {_line('nomad job eval', **scope)} {_first_argument(job)}"
 
     def at_the_nomad_read(self, command: str) -> str:
-        """For a finding's command, in which every call of `nomad` names a namespace."""
+        """Adds Nomad's address to a finding's command, whose calls each name a namespace."""
         address = f" -address={word(self._nomad)}" if self._nomad else ""
         return _CALL.sub(lambda call: call[0] + address, command)
 
     def delete_service(self, held: Entry) -> str:
-        """From Nomad's own catalog."""
+        """The command that deletes a service from Nomad's own catalog."""
         scope = {"address": self._nomad, "region": self._region, "namespace": held.namespace}
-        names = f"{'-- ' * held.name.startswith('-')}{word(held.name)} {word(held.id)}"
+        names = f"{_first_argument(held.name)} {word(held.id)}"
         return f"{_line('nomad service delete', **scope)} {names}"
 
     def deregister_at_agent(self, held: Entry, *, is_the_agent_read: bool) -> str:
@@ -71,8 +73,8 @@ class Commands:
             )
         scope = {"ns": held.namespace, "partition": held.partition}
         query = urlencode({name: value for name, value in scope.items() if value})
-        path = f"/v1/agent/check/deregister/{quote(held.id, safe='')}{'?' * bool(query)}{query}"
-        return _put(address, path)
+        path = f"/v1/agent/check/deregister/{quote(held.id, safe='')}"
+        return _put(address, f"{path}?{query}" if query else path)
 
     def deregister_in_catalog(self, held: Entry, node: str) -> str:
         body = {
@@ -105,7 +107,7 @@ class Commands:
 
 
 def _put(address: str, path: str) -> str:
-    """For what the `consul` command cannot do."""
+    """A `curl` command, for what the `consul` command cannot do."""
     line = f'curl -fsS -X PUT -H "X-Consul-Token: {_TOKEN}"'
     if address.startswith("unix://"):
         socket = word(address.removeprefix("unix://"))

@@ -1,11 +1,12 @@
 """Compares what Nomad sends with what Consul gives back, allowing for what Consul fills in."""
 
 import re
-from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
-from meshplan_server.audit.replies import ConfigEntryReply, ServiceReply
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from meshplan_server.audit.records import GatewayEntry, HeldService
 from meshplan_server.registrations.entry import Body, Entry, body_of
 from meshplan_server.registrations.placement import UNKNOWN, is_unknown
 from meshplan_server.registrations.services import WorkloadService
@@ -13,7 +14,6 @@ from meshplan_server.registrations.wire import FREE_FORM
 
 # A reference that is left may still have been filled in from the client's own environment.
 _OPEN_VALUE = re.compile(rf"{UNKNOWN}\$\{{[^}}]*\}}|\$\{{[\w.-]+\}}")
-_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _CONSULS_OWN_ADDRESS = re.compile(r"[lw]an_ipv[46]|consul-virtual(?::.*)?")
 _FROZEN_VARIABLES = (b"${NOMAD_UPSTREAM_", b"${NOMAD_JOB_NAME}")
 _EVEN_WEIGHTS = {"passing": 1, "warning": 1}
@@ -44,8 +44,8 @@ def fits(pattern: str, text: str) -> bool:
     return text.startswith(first) and text[position:].endswith(others[-1])
 
 
-def service_body(held: ServiceReply, *, is_sidecar: bool) -> Body:
-    """In the planner's form, less what is Consul's own."""
+def service_body(held: HeldService, *, is_sidecar: bool) -> Body:
+    """A service that Consul holds, in the planner's form and without what Consul adds itself."""
     body = _planners_form(held)
     kept = {name: body.get(name) for name in (_SIDECAR_FIELDS if is_sidecar else _SERVICE_FIELDS)}
     proxy = body.get("proxy", {})
@@ -66,7 +66,7 @@ def _is_central(upstream: Body) -> bool:
 
 
 def is_frozen(unit: WorkloadService) -> bool:
-    """Whether it is filled in from variables that a task keeps from its allocation's start."""
+    """Whether a service reads variables that a task keeps from its allocation's start."""
     spec = unit.spec.SerializeToString() if unit.service.task else b""
     return any(variable in spec for variable in _FROZEN_VARIABLES)
 
@@ -79,8 +79,8 @@ def nomad_service_sides(entry: Entry, held: Body) -> tuple[Body, Body]:
     return held, _resolved(wanted, held)
 
 
-def config_entry_body(held: ConfigEntryReply) -> Body:
-    body, kind = _planners_form(held), held["Kind"].removesuffix("-gateway")
+def config_entry_body(held: GatewayEntry) -> Body:
+    body, kind = _planners_form(held), held.kind.removesuffix("-gateway")
     names = ("tls", "listeners") if kind == "ingress" else ("services",)
     return {kind: {name: body[name] for name in names if name in body}}
 
@@ -207,26 +207,13 @@ def _resolved(wanted: Any, held: Any) -> Any:
     return held if is_unknown(wanted) and isinstance(held, int) else wanted
 
 
-def _planners_form(reply: Mapping[str, Any]) -> Body:
-    body = {}
-    for key, value in reply.items():
-        if not value:
-            continue
-        name = _field_name(key)
-        if name == "tagged_addresses":
-            value = {tag: _planners_form(address) for tag, address in value.items()}
-        elif isinstance(value, dict) and name not in FREE_FORM:
-            value = _planners_form(value)
-        elif isinstance(value, list) and isinstance(value[0], dict):
-            value = [_planners_form(item) for item in value]
-        if value:
-            body[name] = value
-    return body
-
-
-@cache
-def _field_name(key: str) -> str:
-    return _WORD_START.sub("_", key).lower()
+def _planners_form(held: Any) -> Any:
+    """A record as the body of a planned registration, which leaves out what is empty."""
+    if isinstance(held, Struct):
+        return body_of(**{name: _planners_form(value) for name, value in asdict(held).items()})
+    if isinstance(held, dict):
+        return {key: _planners_form(value) for key, value in held.items()}
+    return list(map(_planners_form, held)) if isinstance(held, list) else held
 
 
 def _pruned(value: Any) -> Any:

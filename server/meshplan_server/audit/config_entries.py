@@ -7,7 +7,7 @@ from meshplan_server.audit import compare
 from meshplan_server.audit.agents import Agents
 from meshplan_server.audit.consul_state import ConsulRegistrations
 from meshplan_server.audit.jobs import Jobs
-from meshplan_server.audit.replies import ConfigEntryReply
+from meshplan_server.audit.records import GatewayEntry
 from meshplan_server.audit.report import DriftReport, Owner
 from meshplan_server.registrations.config_entries import config_entries
 from meshplan_server.registrations.entry import Entry
@@ -73,16 +73,16 @@ def _key(entry: Entry) -> _Key:
     return entry.namespace or "default", entry.id
 
 
-def _held_entry(reply: ConfigEntryReply) -> Entry:
-    id_ = f"{reply['Kind']}/{reply['Name']}"
+def _held_entry(reply: GatewayEntry) -> Entry:
+    id_ = f"{reply.kind}/{reply.name}"
     return Entry(
         REGISTRATION_KIND_CONFIG_ENTRY,
         id_,
         id_,
-        reply["Name"],
+        reply.name,
         compare.config_entry_body(reply),
         "",
         ROOT,
-        namespace=reply.get("Namespace", ""),
-        partition=reply.get("Partition", ""),
+        namespace=reply.namespace,
+        partition=reply.partition,
     )

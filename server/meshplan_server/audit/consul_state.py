@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from meshplan.v1.audit_pb2 import ConsulState
-from meshplan_server.audit import replies
-from meshplan_server.audit.replies import SERVICE_PREFIX, CheckReply, ConfigEntryReply, ServiceReply
+from meshplan_server.audit import records
+from meshplan_server.audit.records import SERVICE_PREFIX, GatewayEntry, HeldCheck, HeldService
 from meshplan_server.base.problems import bad_input
 from meshplan_server.cluster.decoding import problem_in
 from meshplan_server.cluster.shapes import DECODING_ERRORS, Shape
@@ -26,8 +26,8 @@ class AllocRegistrations:
 
     node: str
     allocation_id: str
-    services: dict[str, ServiceReply] = field(default_factory=dict)
-    checks: dict[str, list[CheckReply]] = field(default_factory=dict)  # by their service's ID
+    services: dict[str, HeldService] = field(default_factory=dict)
+    checks: dict[str, list[HeldCheck]] = field(default_factory=dict)  # by their service's ID
 
 
 class ConsulRegistrations:
@@ -50,47 +50,45 @@ class ConsulRegistrations:
         self.by_allocation: dict[str, dict[str, AllocRegistrations]] = defaultdict(dict)
         self.not_nomads: list[str] = []
         self.running_gateways: set[str] = set()  # as the IDs of their config entries
-        self.config_entries: list[ConfigEntryReply] = []
+        self.config_entries: list[GatewayEntry] = []
         self._live_agents: set[str] = set()
         self._allocation_ids = allocation_ids
         self._id_lengths = sorted({len(id_) for id_ in allocation_ids}, reverse=True)
 
         agent = state.node_name
         if services:
-            self._add_node(agent, _parsed(replies.SERVICES, services, "services_json").values())
-        for node in filter(None, _parsed(replies.CATALOG, catalog or "[]", "catalog_json")):
-            held = node["Services"] or []
-            if node["Node"]:
-                self._add_node(
-                    node["Node"]["Node"], held.values() if isinstance(held, dict) else held
-                )
+            self._add_node(agent, parsed(records.SERVICES, services, "services_json").values())
+        for node in filter(None, parsed(records.CATALOG, catalog or "[]", "catalog_json")):
+            held = node.services or []
+            if node.node:
+                self._add_node(node.node.node, held.values() if isinstance(held, dict) else held)
         if checks and catalog:
-            for check in _parsed(replies.CATALOG_CHECKS, checks, "checks_json"):
-                self._add_check(check.get("Node", ""), check)
+            for check in parsed(records.CATALOG_CHECKS, checks, "checks_json"):
+                self._add_check(check.node, check)
         elif checks:
-            for check in _parsed(replies.AGENT_CHECKS, checks, "checks_json").values():
+            for check in parsed(records.AGENT_CHECKS, checks, "checks_json").values():
                 self._add_check(agent, check)
         if entries:
-            listed = _parsed(replies.CONFIG_ENTRIES, entries, "config_entries_json")
-            self.config_entries = [entry for entry in listed if entry["Kind"] in GATEWAY_ENTRIES]
+            listed = parsed(records.CONFIG_ENTRIES, entries, "config_entries_json")
+            self.config_entries = [entry for entry in listed if entry.kind in GATEWAY_ENTRIES]
 
     def agent_is_gone(self, node: str) -> bool:
         return self.is_catalog and self.has_checks and node not in self._live_agents
 
-    def _add_node(self, node: str, services: Iterable[ServiceReply]) -> None:
+    def _add_node(self, node: str, services: Iterable[HeldService]) -> None:
         self.nodes.add(node)
         for service in services:
             _refuse_deep_settings(service)
-            if (kind := service.get("Kind")) in GATEWAY_ENTRIES:
-                self.running_gateways.add(f"{kind}/{service['Service']}")
-            if service["ID"].startswith(SERVICE_PREFIX):
-                self._registrations_of(node, service["ID"]).services[service["ID"]] = service
+            if service.kind in GATEWAY_ENTRIES:
+                self.running_gateways.add(f"{service.kind}/{service.service}")
+            if service.id.startswith(SERVICE_PREFIX):
+                self._registrations_of(node, service.id).services[service.id] = service
             else:
-                self.not_nomads.append(service["ID"])
+                self.not_nomads.append(service.id)
 
-    def _add_check(self, node: str, check: CheckReply) -> None:
-        owner = check.get("ServiceID", "")
-        if check["CheckID"] == "serfHealth" and check.get("Status") == "passing":
+    def _add_check(self, node: str, check: HeldCheck) -> None:
+        owner = check.service_id
+        if check.check_id == "serfHealth" and check.status == "passing":
             self._live_agents.add(node)
         elif owner.startswith(SERVICE_PREFIX) and node in self.nodes:
             self._registrations_of(node, owner).checks.setdefault(owner, []).append(check)
@@ -105,10 +103,10 @@ class ConsulRegistrations:
         return on_nodes[node]
 
 
-def _refuse_deep_settings(service: ServiceReply) -> None:
-    proxy = service.get("Proxy") or {}
-    level: list[Any] = [proxy.get("Config")]
-    level += [upstream.get("Config") for upstream in proxy.get("Upstreams") or ()]
+def _refuse_deep_settings(service: HeldService) -> None:
+    if not (proxy := service.proxy):
+        return
+    level: list[Any] = [proxy.config, *(upstream.config for upstream in proxy.upstreams or ())]
     for _ in range(MAX_DEPTH):
         nested = [item for item in level if isinstance(item, dict | list)]
         if not nested:
@@ -118,9 +116,11 @@ def _refuse_deep_settings(service: ServiceReply) -> None:
     raise bad_input("consul", "invalid-consul", cause, "send it as Consul's API returns it")
 
 
-def _parsed(shape: Shape[_Parsed], text: str, name: str) -> _Parsed:
+def parsed(shape: Shape[_Parsed], text: str, name: str, *, source: str = "Consul") -> _Parsed:
+    """Decodes the request's field `name`. Raises InvalidInputError."""
     try:
         return shape.decode(text)
     except DECODING_ERRORS as error:
-        fix = "send it as Consul's API returns it"
-        raise bad_input("consul", "invalid-consul", problem_in(name, error), fix) from None
+        place = ("consul", "invalid-consul") if source == "Consul" else (name, "invalid-cluster")
+        fix = f"send it as {source}'s API returns it"
+        raise bad_input(*place, problem_in(name, error), fix) from None

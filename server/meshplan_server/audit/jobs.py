@@ -9,6 +9,7 @@ from typing import NamedTuple
 from meshplan.v1.audit_pb2 import AuditRegistrationsRequest
 from meshplan.v1.input_pb2 import Target as TargetMessage
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.unread_pb2 import FACT_CONSUL_SERVICES, FACT_NOMAD_SERVICES, Fact
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
@@ -84,11 +85,23 @@ class Jobs:
             }
         return self._exposed[key]
 
+    def catalogs_in_use(self) -> set[Fact.ValueType]:
+        """The fact of each catalog in which a running job registers a service."""
+        return {
+            FACT_NOMAD_SERVICES if service.provider == "nomad" else FACT_CONSUL_SERVICES
+            for history in self.histories()
+            for given in history
+            if self.still_runs(given) or (given is history[0] and not given.job.stop)
+            for group in given.job.groups
+            for services in (group.services, *(task.services for task in group.tasks))
+            for service in services
+        }
+
     def still_runs(self, given: GivenJob) -> bool:
         return ((given.job.namespace, given.job.id), given.version) in self._running
 
     def run_by(self, allocation: Allocation) -> GivenJob | str:
-        """The job, or else the code of the reason why it is not known."""
+        """The job that an allocation runs, or else the code of the reason why it is not known."""
         key, version = self._key(allocation), allocation.version
         if not (versions := self._versions.get(key)):
             return "job-not-given"
@@ -104,7 +117,7 @@ class Jobs:
         return "version-not-given"
 
     def client_target(self, given: GivenJob, node: Node | None) -> Target:
-        """It is the client that registers, and it may run another version than the servers."""
+        """The release of the node's client, which registers services and may lag the servers."""
         version = ((node.attributes if node else None) or {}).get("nomad.version", "")
         if version not in self._client_targets:
             self._client_targets[version] = self._target_of(version)

@@ -5,34 +5,28 @@ from __future__ import annotations
 from collections import defaultdict
 
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_NOMAD_SERVICE
-from meshplan_server.audit import compare, replies
+from meshplan_server.audit import compare, records
 from meshplan_server.audit.allocations import Presence, presence_of
-from meshplan_server.audit.replies import NomadServiceReply
+from meshplan_server.audit.consul_state import parsed
+from meshplan_server.audit.records import NomadService
 from meshplan_server.audit.report import DriftReport, Owner
-from meshplan_server.base.problems import bad_input
-from meshplan_server.cluster.decoding import problem_in
-from meshplan_server.cluster.shapes import DECODING_ERRORS
 from meshplan_server.registrations.entry import Entry, body_of
 from meshplan_server.registrations.placement import Placement, has_unknown
 from meshplan_server.registrations.services import WorkloadService
 from meshplan_server.schema.paths import ROOT
 
 
-def by_allocation(services_json: str) -> dict[str, list[NomadServiceReply]]:
-    try:
-        services = replies.NOMAD_SERVICES.decode(services_json or "[]")
-    except DECODING_ERRORS as error:
-        name, fix = "nomad_services_json", "send it as Nomad's API returns it"
-        raise bad_input(name, "invalid-cluster", problem_in(name, error), fix) from None
+def by_allocation(services_json: str) -> dict[str, list[NomadService]]:
+    shape, name = records.NOMAD_SERVICES, "nomad_services_json"
     found = defaultdict(list)
-    for service in services:
-        found[service["AllocID"]].append(service)
+    for service in parsed(shape, services_json or "[]", name, source="Nomad"):
+        found[service.alloc_id].append(service)
     return found
 
 
-def report_leaks(report: DriftReport, owner: Owner, services: list[NomadServiceReply]) -> None:
+def report_leaks(report: DriftReport, owner: Owner, services: list[NomadService]) -> None:
     for service in services:
-        whose = owner._replace(job_namespace=service["Namespace"], job_id=service["JobID"])
+        whose = owner._replace(job_namespace=service.namespace, job_id=service.job_id)
         report.drift("nomad-service-leaked", whose, held=_held(service, owner))
 
 
@@ -41,10 +35,10 @@ def audit_nomad_services(
     owner: Owner,
     placement: Placement,
     units: list[WorkloadService],
-    held: list[NomadServiceReply],
+    held: list[NomadService],
 ) -> None:
-    """For one running allocation."""
-    left = {service["ID"]: service for service in held}
+    """Holds what Nomad's catalog has for one running allocation against what that calls for."""
+    left = {service.id: service for service in held}
     # An ID that is only partly known must not take a service that another names exactly.
     for unit in sorted(units, key=lambda unit: compare.is_open(unit.service.id)):
         presence, wanted = presence_of(placement, unit), unit.service
@@ -68,15 +62,15 @@ def audit_nomad_services(
     report_leaks(report, owner, list(left.values()))
 
 
-def _held(service: NomadServiceReply, owner: Owner) -> Entry:
+def _held(service: NomadService, owner: Owner) -> Entry:
     return Entry(
         REGISTRATION_KIND_NOMAD_SERVICE,
-        service["ID"],
-        service["ID"],
-        service["ServiceName"],
-        body_of(address=service.get("Address"), port=service.get("Port"), tags=service.get("Tags")),
+        service.id,
+        service.id,
+        service.service_name,
+        body_of(address=service.address, port=service.port, tags=service.tags),
         owner.allocation.task_group if owner.allocation else "",
         ROOT,
-        namespace=service["Namespace"],
-        client_side={"job_id": service["JobID"], "datacenter": service.get("Datacenter", "")},
+        namespace=service.namespace,
+        client_side={"job_id": service.job_id, "datacenter": service.datacenter},
     )

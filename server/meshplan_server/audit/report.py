@@ -1,36 +1,35 @@
-"""Collects what an audit finds, and writes it into the reply, masked."""
+"""Collects what an audit finds, puts it through the gate, and writes the reply."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from meshplan.v1 import audit_pb2 as pb
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
+from meshplan.v1.plan_pb2 import Finding, JobSummary
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_NOMAD_SERVICE
 from meshplan.v1.runbook_pb2 import StaleEdit
 from meshplan_server.audit import remedies
-from meshplan_server.audit.causes import CAUSES, GAPS, PASSED_OVER, Remedy
+from meshplan_server.audit.causes import CAUSES, Remedy
 from meshplan_server.audit.commands import Commands
 from meshplan_server.audit.consul_state import ConsulRegistrations
 from meshplan_server.audit.jobs import Jobs
+from meshplan_server.audit.omissions import Omissions
 from meshplan_server.cluster import Allocation
 from meshplan_server.masking import Masker
 from meshplan_server.masking.registrations import EntryMasker, note_what_a_catalog_holds
+from meshplan_server.pipeline.gate import Gate, Tally
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.entry import Body, Entry
-from meshplan_server.registrations.placement import readable
 from meshplan_server.reply.registrations import export_entry, export_fields
 
-_EXAMPLES = 5
 _SECRET_IN_COMMAND = (
     "; the command to write it holds a secret, so it is given only if secrets are shown"
 )
 
 
 class Owner(NamedTuple):
-    """Whose a registration is, and where."""
+    """The job and the allocation that a registration belongs to, and its Consul node."""
 
     job_namespace: str = ""
     job_id: str = ""
@@ -40,38 +39,28 @@ class Owner(NamedTuple):
     side: GroupVersion | None = None  # the group, if the allocation runs
 
 
-def omission(code: str, message: str, names: list[str]) -> pb.Omission:
-    examples = map(readable, sorted(set(names))[:_EXAMPLES])
-    return pb.Omission(code=code, message=message, count=len(names), examples=examples)
-
-
-def verdict_of(reply: pb.AuditRegistrationsResponse) -> pb.AuditVerdict.ValueType:
-    if reply.gaps:
-        return pb.AUDIT_VERDICT_INCOMPLETE
-    is_broken = any(one.finding.severity == SEVERITY_ERROR for one in reply.stale_edits)
-    return pb.AUDIT_VERDICT_DRIFTED if reply.drifts or is_broken else pb.AUDIT_VERDICT_CLEAN
-
-
 class DriftReport:
     def __init__(
-        self, request: pb.AuditRegistrationsRequest, in_consul: ConsulRegistrations, masker: Masker
+        self,
+        request: pb.AuditRegistrationsRequest,
+        jobs: Jobs,
+        in_consul: ConsulRegistrations,
+        masker: Masker,
     ) -> None:
         self._in_consul, self._masker, self._commands = in_consul, masker, Commands(request)
+        self._jobs, self._gate = jobs, Gate(request.gate, request.suppressions)
         self._filtered = request.consul.filtered
         self._namespace_was_chosen = bool(request.consul.namespace)
+        self._first_look = set(map(_identity, request.first_look_drifts))
         self._drifts: list[pb.Drift] = []
         self._ailing: list[remedies.Ailing] = []
         self._stale_edits: list[StaleEdit] = []
-        self._omitted: dict[str, list[str]] = defaultdict(list)
+        self._warnings: list[Diagnostic] = []
+        self._omissions = Omissions(request.cluster.unread, jobs.catalogs_in_use())
+        self.omit = self._omissions.add
         self.audited = pb.AuditCounts()
         if self._filtered:
             self.omit("consul-filtered")
-
-    def omit(self, code: str, names: Iterable[str] | None = None) -> None:
-        """With no names, for what cannot be counted."""
-        listed = list(names or ())
-        if listed or names is None:
-            self._omitted[code] += listed
 
     def omit_for_namespace(self, id_: str) -> None:
         self.omit("other-namespace" if self._namespace_was_chosen else "namespace-not-read", [id_])
@@ -111,6 +100,9 @@ class DriftReport:
         if sides:
             export_fields(*sides, EntryMasker(self._masker, subject), drift.fields)
         drift.id = drift.held.id or drift.expected.id
+        if self._first_look and _identity(drift) not in self._first_look:
+            self.omit("not-confirmed", [drift.id or drift.allocation_id])
+            return
         self._add_command(drift, cause.remedy, owner, subject)
         self._drifts.append(drift)
         if owner.allocation and owner.side and "{remedy}" in cause.fix:
@@ -123,22 +115,40 @@ class DriftReport:
             finding.fix = finding.fix.replace(command, finding.command)
         self._stale_edits.append(edit)
 
-    def write(self, reply: pb.AuditRegistrationsResponse, jobs: Jobs) -> None:
-        remedies.complete(self._ailing, self._stale_edits, jobs, self._commands)
-        reply.stale_edits.extend(
-            sorted(
-                self._stale_edits, key=lambda e: (-e.finding.severity, e.job.namespace, e.job.id)
-            )
+    def warn(self, warning: Diagnostic) -> None:
+        finding = Finding(code=warning.code, severity=warning.severity)
+        if self.stands(finding, JobSummary()):
+            warning.severity = finding.severity
+            self._warnings.append(warning)
+
+    def stands(self, finding: Finding, job: JobSummary) -> bool:
+        """Raises the finding's severity as the gate asks, and tells whether it is to be shown."""
+        self._gate.raise_severity(finding)
+        if is_suppressed := bool(self._gate.reason_to_suppress(finding, job)):
+            self.omit("suppressed", [finding.code])
+        return not is_suppressed
+
+    def reply(self) -> pb.AuditRegistrationsResponse:
+        drifts, edits = self._drifts, self._stale_edits
+        remedies.complete(self._ailing, edits, self._jobs, self._commands)
+        drifts.sort(key=lambda drift: (drift.job_namespace, drift.job_id, drift.allocation_id))
+        edits.sort(key=lambda edit: (-edit.finding.severity, edit.job.namespace, edit.job.id))
+        gaps, passed_over, not_checked = self._omissions.left_out()
+        tally = Tally(drifts=len(drifts))
+        tally.add_findings(edit.finding for edit in edits)
+        has_drifted = drifts or tally.severities[SEVERITY_ERROR]
+        verdict = pb.AUDIT_VERDICT_DRIFTED if has_drifted else pb.AUDIT_VERDICT_CLEAN
+        tally.severities.update(warning.severity for warning in self._warnings)
+        return pb.AuditRegistrationsResponse(
+            verdict=pb.AUDIT_VERDICT_INCOMPLETE if gaps else verdict,
+            drifts=drifts,
+            stale_edits=edits,
+            warnings=self._warnings,
+            gaps=gaps,
+            passed_over=passed_over,
+            audited=self.audited,
+            **self._gate.conclude(tally, self._gate.marked(not_checked, JobSummary()))._asdict(),
         )
-        reply.drifts.extend(
-            sorted(self._drifts, key=lambda d: (d.job_namespace, d.job_id, d.allocation_id))
-        )
-        for messages, out in ((GAPS, reply.gaps), (PASSED_OVER, reply.passed_over)):
-            for code, message in messages.items():
-                if (names := self._omitted.get(code)) is not None:
-                    out.append(omission(code, message, names))
-        reply.audited.CopyFrom(self.audited)
-        reply.verdict = verdict_of(reply)
 
     def _add_command(self, drift: pb.Drift, remedy: Remedy, owner: Owner, subject: Entry) -> None:
         commands, in_catalog = self._commands, self._in_consul.is_catalog
@@ -155,3 +165,8 @@ class DriftReport:
             drift.fix += _SECRET_IN_COMMAND
         elif remedy is Remedy.WRITE_ENTRY:
             drift.command = commands.write_entry(subject, drift.expected.body_json)
+
+
+def _identity(drift: pb.Drift) -> tuple[object, ...]:
+    """What tells a drift from the others. No part of it is masked in a reply."""
+    return drift.kind, drift.id, drift.allocation_id, drift.consul_node

@@ -18,7 +18,7 @@ from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.cluster.statuses import ENDED
 from meshplan_server.intake import Intake
 from meshplan_server.masking import Masker
-from meshplan_server.pipeline.gate import Gate
+from meshplan_server.pipeline import assumptions
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.needs import Reader
 from meshplan_server.registrations.placement import Placement
@@ -39,17 +39,17 @@ _AGENT_GUESSED = (
 
 
 def audit_registrations(request: pb.AuditRegistrationsRequest) -> pb.AuditRegistrationsResponse:
-    """Raises InvalidInputError."""
+    """Audits what the request holds. Raises InvalidInputError."""
     masker = Masker(request.show_secrets, request.masking)
     intake = Intake(masker)
     audit = _Audit(request, intake, masker)
     audit.run()
-    reply = pb.AuditRegistrationsResponse(diagnostics=intake.diagnostics)
-    audit.report.write(reply, audit.jobs)
-    reply.warnings.extend(audit.agents.warnings())
+    reply = audit.report.reply()
+    reply.diagnostics.extend(intake.diagnostics)
     reply.without_consul = audit.is_without_consul
     audit.jobs.target.export(reply.target)
     reply.assumptions.extend(audit.jobs.target.assumptions())
+    reply.assumptions.extend(assumptions.of_its_age(request.cluster))
     if audit.agents.is_guessed:
         reply.assumptions.add(code="agent-guessed", message=_AGENT_GUESSED)
     masker.scrub(reply)
@@ -68,7 +68,6 @@ class _Audit:
         self, request: pb.AuditRegistrationsRequest, intake: Intake, masker: Masker
     ) -> None:
         self._scope, self._masker = request.scope, masker
-        self._gate = Gate(request.gate, request.suppressions)
         self._has_versions = bool(request.cluster.versions_json)
         self._has_nomads_catalog = bool(request.nomad_services_json)
         self._in_nomad = nomad_catalog.by_allocation(request.nomad_services_json)
@@ -91,7 +90,7 @@ class _Audit:
         self.agents = Agents(
             request.consul, self._in_consul, self._allocations, self._cluster.nodes
         )
-        self.report = DriftReport(request, self._in_consul, masker)
+        self.report = DriftReport(request, self.jobs, self._in_consul, masker)
 
     def run(self) -> None:
         in_consul, report = self._in_consul, self.report
@@ -105,16 +104,14 @@ class _Audit:
         self._nomads_catalog()
         report.audited.allocations = len(self._compared)
         if self._has_versions:
-            seen = [Reader.REGISTRATION] * in_consul.has_services
-            seen += [Reader.NOMAD_CATALOG] * self._has_nomads_catalog
-            audit_stale_edits(
-                self.jobs,
-                self._cluster,
-                report,
-                self._masker,
-                self._gate,
-                seen_directly=seen,
-            )
+            catalogs = {
+                Reader.REGISTRATION: in_consul.has_services,
+                Reader.NOMAD_CATALOG: self._has_nomads_catalog,
+            }
+            seen = [reader for reader, is_given in catalogs.items() if is_given]
+            audit_stale_edits(self.jobs, self._cluster, report, self._masker, seen_directly=seen)
+        for warning in self.agents.warnings():
+            report.warn(warning)
         parts = {
             "services-not-given": in_consul.has_services,
             "checks-not-given": in_consul.has_checks,
@@ -149,7 +146,7 @@ class _Audit:
             if id_ in self._allocations:
                 continue
             if self._scope == pb.ALLOCATION_SCOPE_UNSPECIFIED:
-                report.omit("allocation-not-given", (service["ID"] for service in held))
+                report.omit("allocation-not-given", (service.id for service in held))
             else:
                 nomad_catalog.report_leaks(report, Owner(allocation_id=id_), held)
 
@@ -185,7 +182,7 @@ class _Audit:
             self._running(allocation, running, own_node, reason, on_nodes)
 
     def _as_it_runs(self, allocation: Allocation) -> _Running | None:
-        """None if it cannot be audited, which is reported once."""
+        """What an allocation runs. If that is not known, the reason is reported once."""
         id_ = allocation.id
         if id_ not in self._running_as:
             found = self._look_up(allocation)

@@ -10,7 +10,6 @@ from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.history import History
 from meshplan_server.findings import stale
 from meshplan_server.masking import Masker
-from meshplan_server.pipeline.gate import Gate
 from meshplan_server.pipeline.plan import EarlierEdit, summary_of
 from meshplan_server.plan.needs import Reader
 from meshplan_server.plan.stale import Timeline
@@ -22,11 +21,10 @@ def audit_stale_edits(
     cluster: ClusterState,
     report: DriftReport,
     masker: Masker,
-    gate: Gate,
     *,
     seen_directly: Collection[Reader],
 ) -> None:
-    """`seen_directly` is the catalogs that are audited, which need no inferring."""
+    """`seen_directly` has the catalogs that were read, so that their state need not be inferred."""
     for newest, *_ in jobs.histories():
         if newest.version is None or newest.job.stop:
             continue
@@ -46,11 +44,8 @@ def audit_stale_edits(
             if found.found:
                 masker.learn_versions(history)
             for one in found.found.values():
-                gate.raise_severity(one.finding)
                 masker.scrub(one.finding)
-                if gate.reason_to_suppress(one.finding, summary):
-                    report.omit("suppressed", [one.finding.code])
-                else:
+                if report.stands(one.finding, summary):
                     one.finding.details.insert(0, stale.since(one))
                     standing.append(one)
             if found.analysis:

@@ -204,15 +204,15 @@ def is_outage(unread: pb.Unread) -> bool:
     return unread.cause not in _BECAUSE
 
 
-def not_checked(unread: pb.Unread) -> NotChecked:
+def not_checked(unread: pb.Unread, *, in_audit: bool = False) -> NotChecked:
     """The entry of a reply's `not_checked` for a fact that is missing."""
     row = FACTS.get(unread.fact, _UNKNOWN)
     why = _cause(row, unread)
     return NotChecked(
         code=_code(row, unread),
-        what=row.check,
+        what=row.audit_check if in_audit and row.audit_check else row.check,
         why=f"{why}: {unread.detail}" if unread.detail else why,
-        fix=_fix(row, unread),
+        fix=_fix(row, unread, in_audit),
         required=is_outage(unread),
     )
 
@@ -237,11 +237,13 @@ def _cause(row: Row, unread: pb.Unread) -> str:
     return _BECAUSE.get(unread.cause, "{} could not be read").format(subject)
 
 
-def _fix(row: Row, unread: pb.Unread) -> str:
+def _fix(row: Row, unread: pb.Unread, in_audit: bool) -> str:
     if unread.fact == pb.FACT_SNAPSHOT:
         return "copy the whole snapshot, or take it again"
     if is_outage(unread):
         return f"try again once {row.source} answers; saved replies must be saved again"
+    if unread.cause == pb.UNREAD_CAUSE_NOT_SAVED and in_audit:
+        return f"save them with `meshplan audit --save-replies` where {row.source} can be read"
     if unread.cause == pb.UNREAD_CAUSE_NOT_SAVED:
         return "plan from a snapshot, which `meshplan snapshot` takes"
     if unread.cause in (pb.UNREAD_CAUSE_NOT_ASKED, pb.UNREAD_CAUSE_NO_SOURCE):

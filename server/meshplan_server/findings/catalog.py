@@ -142,6 +142,8 @@ TERRAFORM_RULES: tuple[Rule[Apply], ...] = (
     terraform.terraform_keeps_job,
     terraform.unknown_until_apply,
 )
+# The one warning of an audit that no rule gives, since it is about no job.
+SHARED_CONSUL_AGENT = "shared-consul-agent"
 
 
 def placement_rules() -> tuple[Rule[Replayed], ...]:
@@ -172,6 +174,11 @@ def all_rules() -> Iterator[Rule[Any]]:
     yield from MESH_RULES
     yield from TERRAFORM_RULES
     yield from shared_room_rules()
+
+
+def all_codes() -> list[str]:
+    """The codes whose severity a gate may raise."""
+    return [*(rule.code for rule in all_rules()), SHARED_CONSUL_AGENT]
 
 
 def explanation(rule: Rule[Any]) -> Explanation:

@@ -64,13 +64,17 @@ def of_unknown_starts(group: str, count: int) -> Assumption:
 
 def of_the_cluster(cluster: Cluster) -> Iterator[Assumption]:
     """What stands in for each fact that could not be read, and how old the rest is."""
-    if cluster.HasField("age"):
-        message = f"the cluster is still as it was saved {_ago(cluster.age.seconds)}"
-        yield Assumption(code="snapshot-age", message=message)
+    yield from of_its_age(cluster)
     if unread := [one for one in cluster.unread if one.cause != UNREAD_CAUSE_NOT_ASKED]:
         from meshplan_server.cluster import facts  # a plan with no cluster does not load the table
 
         yield from map(facts.assumed, unread)
+
+
+def of_its_age(cluster: Cluster) -> Iterator[Assumption]:
+    if cluster.HasField("age"):
+        message = f"the cluster is still as it was saved {_ago(cluster.age.seconds)}"
+        yield Assumption(code="snapshot-age", message=message)
 
 
 def _ago(seconds: int) -> str:

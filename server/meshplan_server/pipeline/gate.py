@@ -37,6 +37,7 @@ class Tally:
     severities: Counter[int] = field(default_factory=Counter)  # of the findings that stand
     actions: Counter[int] = field(default_factory=Counter)  # of the groups
     changed_jobs: int = 0
+    drifts: int = 0
     unread_changes: int = 0  # changes that were not read, and may change jobs
 
     def add_findings(self, findings: Iterable[Finding]) -> None:
@@ -66,7 +67,7 @@ class Gate:
             raise bad_input("suppressions", "invalid-suppression", cause)
         if not set(given.fail_on) <= set(pb.FailOn.values()):
             raise bad_input("gate", "invalid-gate", "fail_on has a value that this server lacks")
-        known = [rule.code for rule in catalog.all_rules()] if given.severities else []
+        known = catalog.all_codes() if given.severities else []
         for code in sorted(given.severities):
             if code not in known:
                 cause = f"no finding has the code {quote(code[:_LONGEST_CODE])}"
@@ -142,7 +143,7 @@ class Gate:
     def _tripped(self, tally: Tally) -> list[str]:
         """Why the first gate that trips does so. An unknown action counts as the worst."""
         for gate in self._given.fail_on or [pb.FAIL_ON_ERROR]:
-            counts = [(tally.severities[SEVERITY_ERROR], "error", "")]
+            counts = [(tally.severities[SEVERITY_ERROR], "error", ""), (tally.drifts, "drift", "")]
             if gate == pb.FAIL_ON_WARNING:
                 counts.append((tally.severities[SEVERITY_WARNING], "warning", ""))
             elif gate == pb.FAIL_ON_REPLACE:

@@ -7,7 +7,7 @@ import msgspec
 
 from meshplan.v1.consul_pb2 import ConfigEntryText
 from meshplan.v1.unread_pb2 import FACT_CONFIG_ENTRIES, UNREAD_CAUSE_HIDDEN
-from meshplan_server.audit.replies import ConfigEntryReply
+from meshplan_server.audit.records import GatewayEntry
 from meshplan_server.callers.entry_kinds import KINDS
 from meshplan_server.callers.replies import PlannedEntry
 from meshplan_server.cluster import requests
@@ -29,16 +29,13 @@ class _Intention(Record):
 
 
 # An audit reads terminating gateways too, and both commands save them in the same file.
-_SHAPE = or_null(list[dict[str, Any]], list[PlannedEntry], list[ConfigEntryReply])
+_SHAPE = or_null(list[dict[str, Any]], list[PlannedEntry], list[GatewayEntry])
 _ENTRIES = replace(requests.CONFIG_ENTRIES, shape=_SHAPE)
 _INTENTIONS = Request("/v1/connect/intentions", Shape(list[_Intention]), requests.READ_SERVICES)
 
 
 def read_config_entries(api: Api, log: UnreadLog) -> list[ConfigEntryText]:
-    environ, texts = api.settings.environ, []
-    consul = Consul(
-        api, "", environ.get("CONSUL_NAMESPACE", ""), environ.get("CONSUL_PARTITION", "")
-    )
+    consul, texts = Consul(api), []
     for kind in KINDS:
         with log.noting(FACT_CONFIG_ENTRIES, kind):
             if entries := _entries_of(consul, kind):

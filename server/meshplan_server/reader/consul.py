@@ -4,10 +4,10 @@ from typing import TypeVar
 
 from meshplan.v1.audit_pb2 import ConsulState
 from meshplan.v1.unread_pb2 import UNREAD_CAUSE_REFUSED
-from meshplan_server.audit import replies
+from meshplan_server.audit import records
 from meshplan_server.audit.consul_state import GATEWAY_ENTRIES
 from meshplan_server.cluster.records import Record
-from meshplan_server.cluster.requests import READ_SERVICES, Request
+from meshplan_server.cluster.requests import CONSUL_NODES, READ_CATALOG, READ_SERVICES, Request
 from meshplan_server.cluster.shapes import Shape, or_null
 from meshplan_server.reader.api import Api, as_json
 from meshplan_server.reader.errors import NotFoundError, UnreadError
@@ -25,26 +25,23 @@ class _Agent(Record):
     config: _AgentConfig
 
 
-class _NodeStub(Record):
-    node: str
-    datacenter: str = ""
-
-
-_READ_CATALOG = f'node_prefix "" {{ policy = "read" }} and {READ_SERVICES}'
 _AGENT = Request("/v1/agent/self", Shape(_Agent), 'agent_prefix "" { policy = "read" }')
-_AGENT_SERVICES = Request("/v1/agent/services", replies.SERVICES, READ_SERVICES)
-_AGENT_CHECKS = Request("/v1/agent/checks", replies.AGENT_CHECKS, _READ_CATALOG)
-_NODES = Request("/v1/catalog/nodes", Shape(list[_NodeStub]), _READ_CATALOG)
-_NODE = Request("/v1/catalog/node-services/{}", or_null(replies.CatalogNodeReply), _READ_CATALOG)
-_CHECKS = Request("/v1/health/state/any", replies.CATALOG_CHECKS, _READ_CATALOG)
-_ENTRIES = Request("/v1/config/{}", replies.CONFIG_ENTRIES, READ_SERVICES)
+_AGENT_SERVICES = Request("/v1/agent/services", records.SERVICES, READ_SERVICES)
+_AGENT_CHECKS = Request("/v1/agent/checks", records.AGENT_CHECKS, READ_CATALOG)
+_NODE = Request("/v1/catalog/node-services/{}", or_null(records.CatalogNode), READ_CATALOG)
+_CHECKS = Request("/v1/health/state/any", records.CATALOG_CHECKS, READ_CATALOG)
+_ENTRIES = Request("/v1/config/{}", records.CONFIG_ENTRIES, READ_SERVICES)
 
 
 class Consul:
     """One reading of Consul. `state` fills up as its parts are read."""
 
-    def __init__(self, api: Api, datacenter: str, namespace: str, partition: str) -> None:
-        self._api = api
+    def __init__(
+        self, api: Api, datacenter: str = "", namespace: str = "", partition: str = ""
+    ) -> None:
+        namespace = namespace or api.settings.environ.get("CONSUL_NAMESPACE", "")
+        partition = partition or api.settings.environ.get("CONSUL_PARTITION", "")
+        self._api, self.has_answered = api, False
         self._is_anonymous = api.is_replaying or not api.endpoint.has_token
         self._scope = {"dc": datacenter, "ns": namespace, "partition": partition}
         self.state = ConsulState(
@@ -53,11 +50,10 @@ class Consul:
             partition=partition,
             address="" if api.is_replaying else api.endpoint.url,
         )
-        self.config_entry_names: set[str] = set()
 
     def read(self, request: Request[_Result], name: str = "", **query: str) -> _Result:
         value, response = self._api.get(request, name, **self._scope | query)
-        headers = response.headers
+        headers, self.has_answered = response.headers, True
         # Consul does not tell a caller with no token that it has filtered the answer.
         if headers.get("X-Consul-Results-Filtered-By-ACLs") == "true" or (
             headers.get("X-Consul-Default-ACL-Policy") == "deny" and self._is_anonymous
@@ -65,8 +61,41 @@ class Consul:
             self.state.filtered = True
         return value
 
-    def read_agent_services(self) -> None:
-        self.state.services_json = as_json(self.read(_AGENT_SERVICES))
+    def read_services(self, *, of_agent: bool) -> None:
+        if of_agent:
+            self.state.services_json = as_json(self.read(_AGENT_SERVICES))
+            self._read_agents_name()
+            return
+        nodes = self.read(CONSUL_NODES, ns="")
+        held = self._api.each("Consul's nodes", lambda stub: self.read(_NODE, stub.node), nodes)
+        self.state.catalog_json = as_json(held)
+        if nodes and not self.state.datacenter:
+            self.state.datacenter = nodes[0].datacenter
+
+    def read_checks(self) -> None:
+        """Reads the checks of the services that have been read."""
+        if self.state.catalog_json:
+            self.state.checks_json = as_json(self.read(_CHECKS))
+            return
+        checks = self.read(_AGENT_CHECKS)
+        self.state.checks_json = as_json(checks)
+        if not self.state.node_name:
+            self.state.node_name = next((check.node for check in checks.values()), "")
+
+    def read_gateway_entries(self) -> set[str]:
+        """Reads the config entries of gateways, and returns their names."""
+        entries: list[records.GatewayEntry] = []
+        for kind in GATEWAY_ENTRIES:
+            try:
+                entries += self.read(_ENTRIES, kind)
+            except UnreadError as error:
+                # A Consul from before gateways holds none.
+                if Phrase.UNKNOWN_KIND not in error.answer:
+                    raise
+        self.state.config_entries_json = as_json(entries)
+        return {entry.name for entry in entries}
+
+    def _read_agents_name(self) -> None:
         try:
             config = self._api.get(_AGENT).value.config
         except UnreadError as error:
@@ -77,31 +106,3 @@ class Consul:
             self.state.filtered |= error.cause == UNREAD_CAUSE_REFUSED and self._is_anonymous
         else:
             self.state.node_name, self.state.datacenter = config.node_name, config.datacenter
-
-    def read_agent_checks(self) -> None:
-        checks = self.read(_AGENT_CHECKS)
-        self.state.checks_json = as_json(checks)
-        if not self.state.node_name:
-            self.state.node_name = next((check.get("Node", "") for check in checks.values()), "")
-
-    def read_catalog_services(self) -> None:
-        nodes = self.read(_NODES, ns="")
-        held = self._api.each("Consul's nodes", lambda stub: self.read(_NODE, stub.node), nodes)
-        self.state.catalog_json = as_json(held)
-        if nodes and not self.state.datacenter:
-            self.state.datacenter = nodes[0].datacenter
-
-    def read_catalog_checks(self) -> None:
-        self.state.checks_json = as_json(self.read(_CHECKS))
-
-    def read_config_entries(self) -> None:
-        entries: list[replies.ConfigEntryReply] = []
-        for kind in GATEWAY_ENTRIES:
-            try:
-                entries += self.read(_ENTRIES, kind)
-            except UnreadError as error:
-                # A Consul from before gateways holds none.
-                if Phrase.UNKNOWN_KIND not in error.answer:
-                    raise
-        self.state.config_entries_json = as_json(entries)
-        self.config_entry_names = {entry["Name"] for entry in entries}

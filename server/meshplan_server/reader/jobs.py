@@ -122,7 +122,7 @@ def _read_state(nomad: Nomad, found: FoundJob, stored: StoredJob) -> int:
     namespace, state, log = found.namespace, found.state, UnreadLog()
     listed, response = nomad.get(requests.JOB_ALLOCATIONS, stored.id, namespace=namespace)
     found.allocations = listed or []
-    if now := _date(response) or (not nomad.api.is_replaying and datetime.now(UTC)):
+    if now := date_of(response) or (not nomad.api.is_replaying and datetime.now(UTC)):
         state.now.FromDatetime(now)
     nomad.fill(state, log, stored.id, namespace)
 
@@ -144,7 +144,7 @@ def _read_state(nomad: Nomad, found: FoundJob, stored: StoredJob) -> int:
     return max([*versions, *(allocation.version or 0 for allocation in found.allocations)])
 
 
-def _date(response: httpx.Response) -> datetime | None:
+def date_of(response: httpx.Response) -> datetime | None:
     """Nomad's clock, and not this machine's, decides when a reschedule is due."""
     with suppress(ValueError):
         return parsedate_to_datetime(response.headers.get("Date", ""))

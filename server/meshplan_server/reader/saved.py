@@ -139,8 +139,8 @@ class Saver:
             self._write(_REGION_FILE, region.encode(errors="replace"))
         given = response.headers
         headers = {name: given[name] for name in self._kept_headers if name in given}
-        if path.startswith("/v1/job/") and path.endswith("/allocations"):
-            # What becomes of a failed allocation depends on when it was looked at.
+        if path.endswith("/allocations") and "filter" not in query:
+            # The date decides the fate of a failed allocation, and gives the age of an audit.
             headers["date"] = given.setdefault("date", formatdate(usegmt=True))
         self._save(_stem(path, query), body, _Head(response.status_code, headers))
 

@@ -15,7 +15,7 @@ from meshplan_server.registrations.entry import Body, Entry, body_of
 
 # Their keys are the user's own.
 FREE_FORM = frozenset({"meta", "config", "header", "add", "set"})
-_ACRONYMS = {"http", "tcp", "grpc", "ttl", "tls", "sds", "ca", "sni"}
+_ACRONYMS = {"id", "http", "tcp", "grpc", "ttl", "tls", "sds", "ca", "sni"}
 
 
 def wire_form(entry: Entry, body: Body, allocation: Allocation | None) -> dict[str, Any]:
@@ -55,6 +55,10 @@ def _renamed(body: Body) -> dict[str, Any]:
             value = _renamed(value)
         elif isinstance(value, list):
             value = [_renamed(item) if isinstance(item, dict) else item for item in value]
-        words = (word.upper() if word in _ACRONYMS else word.title() for word in name.split("_"))
-        fields["".join(words)] = value
+        fields[wire_name(name)] = value
     return fields
+
+
+def wire_name(name: str) -> str:
+    """A field's name in JSON, such as "CAFile" for "ca_file"."""
+    return "".join(word.upper() if word in _ACRONYMS else word.title() for word in name.split("_"))

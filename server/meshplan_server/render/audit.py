@@ -1,14 +1,15 @@
 """An audit as text: the verdict, each drift with its cause and command, then what was left out."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from meshplan.v1 import audit_pb2 as pb
 from meshplan.v1 import registration_pb2
+from meshplan.v1.conclusion_pb2 import CONCLUSION_PASS
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.runbook_pb2 import StaleEdit
-from meshplan_server.base.text import quote
-from meshplan_server.render import words
+from meshplan_server.base.text import plural, quote
+from meshplan_server.render import conclusion, text, words
 from meshplan_server.render.lines import Line, Tone
 
 _KINDS = {
@@ -26,82 +27,94 @@ _THINGS = {
 
 
 def audit_lines(reply: pb.AuditRegistrationsResponse) -> Iterator[Line]:
-    is_clean = reply.verdict == pb.AUDIT_VERDICT_CLEAN
-    yield [(headline(reply), Tone.ADDED if is_clean else Tone.ERROR)]
+    tone = Tone.ADDED if reply.conclusion == CONCLUSION_PASS else Tone.ERROR
+    yield from conclusion.headline_lines([(headline(reply), tone)], reply)
+    yield from ([(age, Tone.WARNING)] for age in text.snapshot_ages(reply.assumptions))
     yield [extent(reply.audited)]
     for title, *facts in entries(reply):
         yield []
         yield [(title, Tone.STRONG)]
         yield from ([fact] for fact in facts)
-    yield from ([line] for line in left_out(reply))
+    yield from conclusion.not_checked_lines(reply)
+    yield from footnotes(reply)
 
 
 def entries(reply: pb.AuditRegistrationsResponse) -> Iterator[list[str]]:
     """The lines of each thing that was found. A command that mends several is given once."""
     for warning in reply.warnings:
-        yield [f"warning[{warning.code}] {warning.message}", f"  fix:   {warning.fix}"]
+        title = f"{words.severity(warning.severity)}[{warning.code}] {warning.message}"
+        yield [title, f"  fix:   {warning.fix}"]
     given: set[tuple[str, str]] = set()
 
-    def command_lines(command: str, node: str = "") -> list[str]:
+    def command_lines(command: str, node: str = "") -> Iterator[str]:
         if (command, node) in given:
-            return ["    (the command above mends this too)"]
-        given.update([(command, node)] if command else [])
-        where = [f"  run this on node {quote(node)}, against its own Consul agent:"] * bool(node)
-        return where + [f"    {command}"] * bool(command)
+            yield "    (the command above mends this too)"
+        elif command:
+            given.add((command, node))
+            if node:
+                yield f"  run this on node {quote(node)}, against its own Consul agent:"
+            yield f"    {command}"
 
     for edit in reply.stale_edits:
         yield [*_stale_edit_lines(edit), *command_lines(edit.finding.command)]
     for drift in reply.drifts:
-        node = drift.consul_node * drift.run_on_node
+        node = drift.consul_node if drift.run_on_node else ""
         yield [*_drift_lines(drift), *command_lines(drift.command, node)]
 
 
-def left_out(reply: pb.AuditRegistrationsResponse) -> Iterator[str]:
-    yield from _omissions("NOT AUDITED", reply.gaps, with_examples=True)
-    yield from _omissions("passed over", reply.passed_over, with_examples=False)
-    if reply.assumptions:
-        yield from ("", "assumed", *(f"  {one.message}" for one in reply.assumptions))
+def footnotes(reply: pb.AuditRegistrationsResponse) -> Iterator[Line]:
+    """What was passed over and is not shown as not checked, and what was suppressed or assumed."""
+    shown = {entry.code for entry in (*reply.not_checked, *reply.suppressed_not_checked)}
+    if others := [omission for omission in reply.passed_over if omission.code not in shown]:
+        yield from ([], ["passed over"])
+    for omission in others:
+        yield [f"  {omission.message}", f" ({omission.count})" if omission.count else ""]
+    assumed = text.assumption_texts(reply.assumptions)
+    yield from text.footnotes(conclusion.suppressed_entries(reply), (), assumed)
 
 
 def headline(reply: pb.AuditRegistrationsResponse) -> str:
+    """What the audit found. The conclusion is added to this."""
     counts = Counter(_KINDS.get(drift.kind, "other") for drift in reply.drifts)
-    found = ", ".join(f"{count} {kind}" for kind, count in sorted(counts.items()))
+    found = [f"{count} {kind}" for kind, count in sorted(counts.items())]
     severities = Counter(edit.finding.severity for edit in reply.stale_edits)
-    if broken := severities[SEVERITY_ERROR]:
-        found += f"{', ' * bool(found)}{words.plural(broken, 'edit')} not in effect"
-    warnings = severities[SEVERITY_WARNING] + len(reply.warnings)
-    rest = f", with {words.plural(warnings, 'warning')}" * bool(warnings)
-    rest += " (Consul was not read)" * reply.without_consul
-    if reply.verdict == pb.AUDIT_VERDICT_CLEAN:
-        said = "no drift" if reply.without_consul else "Consul holds what the jobs call for"
-        return f"clean: {said}{rest}"
-    if reply.verdict == pb.AUDIT_VERDICT_DRIFTED:
-        return f"DRIFT: {found}{rest}"
-    return f"INCOMPLETE: {found or 'no drift'} in the part that could be audited{rest}"
+    if severities[SEVERITY_ERROR]:
+        found.append(f"{plural(severities[SEVERITY_ERROR], 'edit')} not in effect")
+    if found:
+        said = f"DRIFT: {', '.join(found)}"
+    elif reply.gaps:
+        said = "not all audited: no drift in the rest"
+    elif reply.without_consul or reply.not_checked:
+        said = conclusion.qualified("clean: no drift", bool(reply.not_checked))
+    else:
+        said = "clean: Consul holds what the jobs call for"
+    if warnings := severities[SEVERITY_WARNING] + len(reply.warnings):
+        said += f", with {plural(warnings, 'warning')}"
+    return f"{said} (Consul was not read)" if reply.without_consul else said
 
 
 def extent(audited: pb.AuditCounts) -> str:
     config = f"{audited.config_entries} config entr{'y' if audited.config_entries == 1 else 'ies'}"
-    return (
-        f"compared {words.plural(audited.services, 'service')} and"
-        f" {words.plural(audited.checks, 'check')} of"
-        f" {words.plural(audited.allocations, 'allocation')}, and {config}"
-    ) + f"; traced the edits of {words.plural(audited.histories, 'allocation')}" * bool(
-        audited.histories
+    said = (
+        f"compared {plural(audited.services, 'service')} and {plural(audited.checks, 'check')} of"
+        f" {plural(audited.allocations, 'allocation')}, and {config}"
     )
+    if audited.histories:
+        said += f"; traced the edits of {plural(audited.histories, 'allocation')}"
+    return said
 
 
 def _stale_edit_lines(edit: StaleEdit) -> Iterator[str]:
     finding, job = edit.finding, edit.job
     yield f"{words.severity(finding.severity)}[{finding.code}] {finding.message}"
-    namespace = f" · namespace {quote(job.namespace)}" * (job.namespace != "default")
+    namespace = f" · namespace {quote(job.namespace)}" if job.namespace != "default" else ""
     yield f"  job {quote(job.id)}{namespace} · group {quote(finding.group)}"
     yield from (f"  {detail}" for detail in finding.details)
     yield _fix_line(finding.fix, finding.command)
 
 
 def _fix_line(fix: str, command: str) -> str:
-    """The command follows on a line of its own."""
+    """The fix without its command, which follows on a line of its own."""
     return "  fix:   " + fix.replace(f"run `{command}`", "run this")
 
 
@@ -130,15 +143,3 @@ def _drift_lines(drift: pb.Drift) -> Iterator[str]:
         yield f"  ~ {' › '.join(words.trail(change.field))}: {holder} has {held}, the job {wanted}"
     yield f"  cause: {drift.message}"
     yield _fix_line(drift.fix, drift.command)
-
-
-def _omissions(
-    heading: str, omissions: Iterable[pb.Omission], *, with_examples: bool
-) -> Iterator[str]:
-    for position, omission in enumerate(omissions):
-        if not position:
-            yield from ("", heading)
-        yield f"  {omission.message}" + (f" ({omission.count})" if omission.count else "")
-        if with_examples and omission.examples:
-            more = ", …" * (omission.count > len(omission.examples))
-            yield f"    {', '.join(omission.examples)}{more}"

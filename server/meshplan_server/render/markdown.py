@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from meshplan.v1 import fleet_pb2 as pb
-from meshplan.v1.audit_pb2 import AUDIT_VERDICT_CLEAN, AuditRegistrationsResponse
+from meshplan.v1.audit_pb2 import AuditRegistrationsResponse
 from meshplan.v1.conclusion_pb2 import CONCLUSION_PASS
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import CHANGE_KIND_ADDED, Finding
@@ -66,12 +66,15 @@ def audit_markdown(reply: AuditRegistrationsResponse, max_bytes: int) -> str:
     def block(lines: Iterable[str]) -> str:
         return fenced(map(words.printable, lines), "text")
 
-    mark = "" if reply.verdict == AUDIT_VERDICT_CLEAN else f"{_MARKS[SEVERITY_ERROR]} "
-    head = f"### {mark}meshplan audit · {audit.headline(reply)}\n\n{audit.extent(reply.audited)}"
-    left_out = list(audit.left_out(reply))[1:]
+    mark = "" if reply.conclusion == CONCLUSION_PASS else f"{_MARKS[SEVERITY_ERROR]} "
+    facts = [audit.headline(reply), *(fact for fact, _ in conclusion.headline_facts(reply))]
+    head = f"### {mark}meshplan audit · {' · '.join(facts)}\n\n{audit.extent(reply.audited)}"
+    footnotes = list(map(plain, audit.footnotes(reply)))[1:]
     sections = [
+        _Section("age of the replies", list(map(prose, text.snapshot_ages(reply.assumptions))), 0),
+        *_conclusion_sections(reply),
         _Section("drift", list(map(block, audit.entries(reply))), 1),
-        _Section("list of what was not audited", [block(left_out)] if left_out else [], 0),
+        _Section("list of what was passed over", [block(footnotes)] if footnotes else [], 2),
     ]
     return _fitted(head, sections, max_bytes)
 
