@@ -224,6 +224,9 @@ def test_the_gate_of_the_settings_applies(own, tmp_path):
     settings = tmp_path / "meshplan.toml"
     settings.write_text("version = 1\nstrict = true")
     assert run(own, "--config", settings) == 2
+    accepted = [f'{{code = "{code}", reason = "x"}}' for code in ("consul-not-read", "dead-node")]
+    settings.write_text(f"version = 1\nstrict = true\nsuppress = [{', '.join(accepted)}]")
+    assert run(own, "--config", settings) == 0
     job = Edited(*edits(JOB, ('"5s"', '"9s"'))).running(0)
     [edit] = without_consul(job).stale_edits
     raised = f'{edit.finding.code} = "error"\nshared-consul-agent = "error"'

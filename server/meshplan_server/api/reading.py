@@ -1,5 +1,7 @@
 """Reads files and values as the planner does, for a caller that must look before it asks."""
 
+from collections.abc import Iterator
+
 from meshplan import InvalidInputError
 from meshplan.v1.input_pb2 import JobInput, Masking
 from meshplan.v1.job_pb2 import Job
@@ -22,6 +24,9 @@ def suppressible_codes() -> Iterator[str]:
 
     for row in facts.FACTS.values():
         yield from (row.code, *(row.code_by_cause or {}).values())
+    from meshplan_server.audit import omissions
+
+    yield from omissions.SUPPRESSIBLE_CODES
 
 
 def first_look(given: JobInput) -> tuple[Job, bool]:

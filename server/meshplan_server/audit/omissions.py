@@ -103,6 +103,7 @@ _INTENDED = {
     "values-not-known": "values that only the client knows, such as a driver's address",
     "config-entry-not-claimed": "config entries that no job of this cluster can be tied to",
 }
+SUPPRESSIBLE_CODES = (*_BLIND_SPOTS, *_NOT_GIVEN)
 
 
 class LeftOut(NamedTuple):

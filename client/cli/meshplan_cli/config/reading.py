@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -18,7 +18,7 @@ from meshplan.v1.report_pb2 import Suppression
 from meshplan_cli.config import schema
 from meshplan_cli.config.mistakes import Keys, Mistake, decode, mistakes_in
 from meshplan_cli.config.settings import Config, Environment, PlainKeys
-from meshplan_server.api.reading import finding_codes
+from meshplan_server.api.reading import finding_codes, suppressible_codes
 from meshplan_server.base.encoding import REPLACEMENT, DecodedFile
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
@@ -70,15 +70,15 @@ def _mistakes(document: dict[str, Any]) -> Iterator[Mistake]:
         if "" in document.get("environments", ()):
             yield Mistake(("environments",), "an environment needs a name")
         for code in document.get("severity", ()):
-            yield from _unknown_code(code, finding_codes(), ("severity", code))
+            yield from _unknown_code(code, finding_codes, ("severity", code))
         for index, table in enumerate(document.get("suppress", ())):
             keys = ("suppress", index, "code")
-            yield from _unknown_code(table["code"].strip(), finding_codes(), keys)
+            yield from _unknown_code(table["code"].strip(), suppressible_codes, keys)
 
 
-def _unknown_code(code: str, codes: Iterable[str], keys: Keys) -> Iterator[Mistake]:
-    if code not in (known := list(codes)):
-        fix = did_you_mean(code, known) or "`meshplan explain` lists the codes"
+def _unknown_code(code: str, codes: Callable[[], Iterable[str]], keys: Keys) -> Iterator[Mistake]:
+    if code not in codes():
+        fix = did_you_mean(code, list(codes())) or "`meshplan explain` lists the codes"
         yield Mistake(keys, f"no finding has the code {quote(code)}", fix)
 
 
