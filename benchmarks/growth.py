@@ -24,9 +24,13 @@ from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.input_pb2 import JobFile, JobInput
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT, RenderOptions
-from meshplan_server.api import methods, wording
+from meshplan_server.api import methods
 from meshplan_server.api.process import collect_rarely
+from meshplan_server.render import render_fleet, render_plan
+from meshplan_server.render.diagnostics import diagnostics_text
+from meshplan_server.render.registrations import registrations_text
 from meshplan_server.render.sarif import SarifLog
+from meshplan_server.render.text import validation_text
 
 GOAL = 15
 NAMES = [*SHAPES, *INVALID, *FLEETS]
@@ -48,16 +52,16 @@ def write(reply, render, add_to_log) -> None:
 def use(old: JobInput, new: JobInput) -> None:
     for current in (old, None):
         plan = methods.plan_update(api.PlanUpdateRequest(current=current, desired=new))
-        write(plan, wording.render_plan, SarifLog.add_plan)
-    wording.validation_text("job", methods.parse_job(api.ParseJobRequest(job=new)))
-    wording.registrations_text(methods.list_registrations(api.ListRegistrationsRequest(job=new)))
+        write(plan, render_plan, SarifLog.add_plan)
+    validation_text("job", methods.parse_job(api.ParseJobRequest(job=new)))
+    registrations_text(methods.list_registrations(api.ListRegistrationsRequest(job=new)))
 
 
 def refuse(old: JobInput, new: JobInput) -> None:
     try:
         methods.plan_update(api.PlanUpdateRequest(current=old, desired=new))
     except InvalidInputError as error:
-        wording.diagnostics_text(error.diagnostics)
+        diagnostics_text(error.diagnostics)
     else:
         raise AssertionError("the job was not refused")
 
@@ -67,7 +71,7 @@ def use_together(files: list[FleetFile]) -> None:
     for reply in Planner().plan_fleet(files):
         whole.MergeFrom(reply)
     assert not whole.summary.invalid
-    write(whole, wording.render_fleet, SarifLog.add_fleet)
+    write(whole, render_fleet, SarifLog.add_fleet)
 
 
 def workload(name: str, size: int) -> Callable[[], None]:

@@ -44,13 +44,14 @@ def test_a_shallow_clone_is_named(shell, tmp_path, monkeypatch):
 @pytest.fixture
 def on_windows(tmp_path, monkeypatch):
     """The repository code sees the test's folder as C:\\repo, and git answers as it does there."""
-    real_run, top = git_commands.run, os.path.realpath(tmp_path)
+    real_run, top = git_commands.Git.run, os.path.realpath(tmp_path)
 
     def here(text):
         return text.replace("C:\\repo", top).replace("\\", "/")
 
-    def run(folder, *words, stdin=b"", **more):
-        done = real_run(here(folder), *words, stdin=here(stdin.decode()).encode(), **more)
+    def run(self, *words, stdin=b""):
+        there = git_commands.Git(here(self.top), self.settings, self.index)
+        done = real_run(there, *words, stdin=here(stdin.decode()).encode())
         for name in stdin.split(b"\0")[:-1]:  # check-attr repeats each name as it was given
             done.stdout = done.stdout.replace(here(name.decode()).encode(), name)
         done.stdout = done.stdout.replace(top.encode(), b"C:/repo")
@@ -63,8 +64,7 @@ def on_windows(tmp_path, monkeypatch):
     windows = SimpleNamespace(**vars(os) | {"path": path, "sep": "\\"})
     for module in (filters, git, git_commands, listing, paths, trees):
         monkeypatch.setattr(module, "os", windows)
-    for module in (git, git_commands):
-        monkeypatch.setattr(module, "run", run)
+    monkeypatch.setattr(git_commands.Git, "run", run)
     for module in (filters, trees):
         monkeypatch.setattr(module, "read_file", lambda name: read_file(here(name)))
     monkeypatch.setattr(git_commands, "_own_environment", lambda _: git_commands.environment())

@@ -17,13 +17,11 @@ class Locations:
         self._pinned: dict[str, SourceRange] = {}
 
     def note(self, old_name: str, before: bytes, new_name: str, after: bytes | None) -> None:
+        """`after` is None if the file is gone. `new_name` is empty if the job never had one."""
         if after is None:
             self._gone[old_name] = new_name
         else:
             self._old_files[old_name] = (new_name, *((before, after), (b"", b""))[before == after])
-
-    def note_fileless(self, name: str) -> None:
-        self._gone[name] = ""
 
     def pin(self, name: str, at: SourceRange | None) -> None:
         """For a job whose text is in no file: the line that stands for all of it."""

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from meshplan_cli import live_flags, render_flags, server_flags
+from meshplan_cli.exits import UsageError
+from meshplan_server.nomad import versions
 
 _EXIT_CODES = (
     "exit codes: 0 PASS; 1 FAIL, a gate tripped; 2 INCOMPLETE, something could not be read or"
@@ -22,31 +24,21 @@ _PLAN_USAGE = """\
        %(prog)s --new PATH | --stop FILE"""
 
 
-class BadArgumentsError(Exception):
-    """The arguments cannot be parsed. `usable` holds the format in which to say so."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(message)
-        self.usable = argparse.Namespace(format="", max_bytes=0)
-
-
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.print_usage(sys.stderr)
         # It may quote a -var that stands in the wrong place, up to the end of the message.
-        raise BadArgumentsError(re.sub(r"(?s)=.*", "=...", message))
+        raise UsageError(re.sub(r"(?s)=.*", "=...", message))
+
+
+def format_only(argv: Sequence[str] | None) -> argparse.Namespace:
+    """The format that is asked for, in which to say that the arguments cannot be parsed."""
+    words = " ".join(sys.argv[1:] if argv is None else argv)
+    formats = re.findall(r"(?<!\S)--format[= ](\S+)", words)
+    return argparse.Namespace(format=formats[-1] if formats else "", max_bytes=0)
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    try:
-        return _parse(argv)
-    except BadArgumentsError as error:
-        words = " ".join(sys.argv[1:] if argv is None else argv)
-        error.usable.format = (re.findall(r"(?<!\S)--format[= ](\S+)", words) or [""])[-1]
-        raise
-
-
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(
         prog="meshplan",
         description="Says what Nomad will do with a job update, and what changes in Consul.",
@@ -104,9 +96,7 @@ def _other_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> N
     render_flags.secrets(registrations)
     explain = command("explain", "explain a finding's code, or list them all")
     explain.add_argument("code", nargs="?", metavar="CODE")
-    explain.add_argument(
-        "--format", choices=("text", "json"), default="text", help="json is the RPC's reply"
-    )
+    render_flags.formats(explain)
     server_flags.client(explain)
     live_flags.audit(command("audit", "compare Consul with what Nomad's jobs call for"))
     live_flags.snapshot(command("snapshot", "save the cluster, for plans with no token"))
@@ -164,7 +154,7 @@ def _job_flags(parser: argparse.ArgumentParser, *more_formats: str) -> None:
         metavar="FILE",
         help="set variables from a file",
     )
-    add("--nomad-version", default="", metavar="VERSION", help="default: 1.11.3")
+    add("--nomad-version", default="", metavar="VERSION", help=f"default: {versions.DEFAULT}")
     add("--enterprise", action="store_true", help="the target is Nomad Enterprise")
     add("--config", metavar="FILE", help="default: the nearest meshplan.toml")
     add(
@@ -174,8 +164,7 @@ def _job_flags(parser: argparse.ArgumentParser, *more_formats: str) -> None:
         metavar="NAME",
         help="only this environment of meshplan.toml",
     )
-    formats = ("text", "json", *more_formats)
-    add("--format", choices=formats, default="text", help="json is the RPC's reply")
+    render_flags.formats(parser, *more_formats)
     server_flags.client(parser)
 
 

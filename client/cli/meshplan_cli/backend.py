@@ -2,13 +2,14 @@
 
 import argparse
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import meshplan
+from meshplan._addresses import PlaintextTokenError
 from meshplan_cli import plaintext
 from meshplan_cli.exits import UsageError
-
-if TYPE_CHECKING:
-    from meshplan import Client
+from meshplan_server.api.methods import METHODS, plan_fleet
+from meshplan_server.api.token_files import tokens_in
 
 
 class Backend:
@@ -24,31 +25,24 @@ class Backend:
         """PlanFleet takes an iterable of requests and gives an iterator of replies."""
         if self._client:
             return self._client.call(method, request)
-        from meshplan_server.api.methods import METHODS, plan_fleet
-
         if method == "PlanFleet":
             return plan_fleet(request, read_ahead=True)
         return METHODS[method](request)
 
 
-def _connect(args: argparse.Namespace) -> "Client":
+def _connect(args: argparse.Namespace) -> "meshplan.Client":
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own messages would repeat ours
-    from meshplan import TLS, Client
-    from meshplan._addresses import PlaintextTokenError
-
     files = {"ca": args.server_ca, "cert": args.server_client_cert, "key": args.server_client_key}
     token = os.environ.get("MESHPLAN_SERVER_TOKEN") or None
     if args.server_token_file:
         token = _first_token(args.server_token_file)
     try:
-        return Client(
+        return meshplan.Client(
             args.server,
             timeout=args.server_timeout or 60,
-            tls=TLS(**files) if args.server_tls or any(files.values()) else None,
+            tls=meshplan.TLS(**files) if args.server_tls or any(files.values()) else None,
             token=token,
-            allow_plaintext_token=(
-                args.allow_plaintext_token or plaintext.switch(os.environ, plaintext.VARIABLE)
-            ),
+            allow_plaintext_token=plaintext.is_allowed(args),
         )
     except PlaintextTokenError:
         receiver, fix = f"the server at {args.server}", "give --server-tls or --server-ca"
@@ -58,8 +52,6 @@ def _connect(args: argparse.Namespace) -> "Client":
 
 
 def _first_token(path: str) -> str:
-    from meshplan_server.api.token_files import tokens_in
-
     with open(path, "rb") as file:
         try:
             return tokens_in(file.read())[0]

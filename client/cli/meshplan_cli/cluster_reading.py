@@ -15,7 +15,6 @@ from meshplan_server.reader.settings import Settings
 @contextmanager
 def reader_settings(args: argparse.Namespace, *, with_consul: bool = False) -> Iterator[Settings]:
     """Shows the reader's progress while the block runs."""
-    may_use_plaintext = plaintext.switch(os.environ, plaintext.VARIABLE)
     try:
         with Progress() as progress:
             yield Settings(
@@ -25,7 +24,7 @@ def reader_settings(args: argparse.Namespace, *, with_consul: bool = False) -> I
                 namespace=args.namespace or "",
                 region=args.region or "",
                 timeout=args.read_timeout,
-                allow_plaintext_token=args.allow_plaintext_token or may_use_plaintext,
+                allow_plaintext_token=plaintext.is_allowed(args),
                 with_consul=with_consul,
                 with_fit=not args.no_fit,
                 replies=args.replies or "",

@@ -119,13 +119,15 @@ class Disk:
 
     def is_public(self, path: str) -> bool:
         """Whether git tracks the file that the path leads to, and stores it as it is."""
-        return self._is_public(os.path.realpath(path))
+        real = os.path.realpath(path)
+        is_tracked = os.path.isfile(real) and any(one.tracks(real) for one in self._checkouts(real))
+        return is_tracked and not self.is_filtered(real)
 
     def is_public_job(self, path: str) -> bool:
         """A job file need not be tracked yet. It is enough that it was named, or could be added."""
         real = os.path.realpath(path)
         if real != os.path.abspath(path) and self._follows_a_link_of_a_repository(path):
-            return self._is_public(real)
+            return self.is_public(real)
         if self.is_named(path):
             may_be_filtered = self.filtered_before or _may_have_a_filter(real)
             return not (may_be_filtered and self.is_filtered(real))
@@ -149,20 +151,16 @@ class Disk:
     @functools.cached_property
     def public_words(self) -> Set[str]:
         files = (path for top in self._tops for path in self._disks.checkout(top).files())
-        return words_of_files(_content(path) for path in files if self._is_plain(path))
+        return words_of_files(content(path) for path in files if self._is_plain(path))
 
     def committed(self, path: str) -> bytes | None:
         """The file as HEAD has it."""
         real = os.path.realpath(path)
         return next((one.committed(real) for one in self._checkouts(real)), None)
 
-    def _is_public(self, real: str) -> bool:
-        is_tracked = os.path.isfile(real) and any(one.tracks(real) for one in self._checkouts(real))
-        return is_tracked and not self.is_filtered(real)
-
     def _is_plain(self, path: str) -> bool:
         """Whether a tracked path is still a file that is what it seems."""
-        return os.path.realpath(path) == path and self._is_public(path)
+        return os.path.realpath(path) == path and self.is_public(path)
 
     def _checkouts(self, real: str) -> Iterator[Checkout]:
         around = (top for top in self._tops if real.startswith(top.rstrip(os.sep) + os.sep))
@@ -198,13 +196,14 @@ def _repositories(folders: Iterable[str]) -> tuple[str, ...]:
 def _may_have_a_filter(path: str) -> bool:
     """A look at the files of attributes, which spares most plans of a file the start of git."""
     return any(
-        b"filter=" in _content(os.path.join(folder, name))
+        b"filter=" in content(os.path.join(folder, name))
         for folder in ancestry(os.path.dirname(path))
         for name in (".gitattributes", ".git/info/attributes")
     )
 
 
-def _content(path: str) -> bytes:
+def content(path: str) -> bytes:
+    """A file's bytes, which are empty if it cannot be read."""
     with suppress(OSError):
         return read_file(path) if os.path.isfile(path) else b""
     return b""

@@ -11,26 +11,23 @@ from collections.abc import Sequence
 from meshplan import InvalidInputError, ServiceError
 from meshplan_cli import arguments, output
 from meshplan_cli.exits import BAD_INPUT, UsageError, is_interruption
+from meshplan_cli.saved_tokens import warn_of_credentials
 
 
 def dispatch(argv: Sequence[str] | None) -> int:
     atexit.register(gc.freeze)  # spares the last pass, over memory that is about to go anyway
-    try:
-        args = arguments.parse(argv)
-    except arguments.BadArgumentsError as error:
-        with output.inert_streams():
-            output.failure(str(error), error.usable)
-        return BAD_INPUT
-
     with output.inert_streams():
+        try:
+            args = arguments.parse(argv)
+        except UsageError as error:
+            output.failure(str(error), arguments.format_only(argv))
+            return BAD_INPUT
         return _run(args)
 
 
 def _run(args: argparse.Namespace) -> int:
     try:
         if folder := getattr(args, "replies", None) or getattr(args, "save_replies", None):
-            from meshplan_cli.saved_tokens import warn_of_credentials
-
             warn_of_credentials(folder)
         code: int = importlib.import_module(f"meshplan_cli.commands.{args.command}").run(args)
         sys.stdout.flush()

@@ -27,7 +27,7 @@ from meshplan_cli.backend import Backend
 from meshplan_cli.config import Config, JobSettings
 from meshplan_cli.disk import Disk, Disks
 from meshplan_cli.exits import UsageError
-from meshplan_cli.lookups import Lookups
+from meshplan_cli.lookups import Lookups, Watched
 from meshplan_cli.publicity import SideFiles, mark_job_file, shown_path
 from meshplan_cli.refusals import LoadedJob, unreadable
 
@@ -99,11 +99,9 @@ class JobLoader:
     A `-var` goes only to the jobs that declare it, so that one flag can serve many jobs.
     """
 
-    def __init__(
-        self, args: argparse.Namespace, config: Config, backend: Backend, *, stand_ins: bool = True
-    ) -> None:
+    def __init__(self, args: argparse.Namespace, config: Config, *, stand_ins: bool = True) -> None:
         """Without `stand_ins`, every value must be there."""
-        self._args, self.config, self._backend = args, config, backend
+        self._args, self.config, self.backend = args, config, Backend(args)
         self._uses_stand_ins = stand_ins
         if not all("=" in assignment for assignment in args.var):
             raise UsageError("-var takes NAME=VALUE")
@@ -186,14 +184,14 @@ class JobLoader:
         if source.path:
             mark_job_file(job.file, source.side.is_public_job(source.path), source.side)
         if refused:
-            reply = self._backend.call("ParseJob", ParseJobRequest(job=job))
+            reply = self.backend.call("ParseJob", ParseJobRequest(job=job))
             refused = {k: v for k, v in refused.items() if k not in reply.stand_ins.files}
         return LoadedJob(job, self.refusals(job, refused))
 
     def add_files(self, job: JobInput, side: SideFiles, working_directory: str) -> dict[str, str]:
         """Adds what the job's file functions read. Returns the refused paths, with the causes."""
         folder = side.folder(working_directory)
-        watched = self.lookups.watch(job.file.name, folder)
+        watched = Watched(folder, self.lookups, job.file.name)
         if gather_files(job, watched, self._probe):
             self.folders_read.append(folder.absolute())
         for file in job.file.files:
@@ -229,5 +227,5 @@ class JobLoader:
         return self._ask(request.SerializeToString(deterministic=True))
 
     def _ask_the_planner(self, request: bytes) -> list[FileQuery]:
-        reply = self._backend.call("ParseJob", ParseJobRequest.FromString(request))
+        reply = self.backend.call("ParseJob", ParseJobRequest.FromString(request))
         return list(reply.file_queries)

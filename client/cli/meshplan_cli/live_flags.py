@@ -46,8 +46,7 @@ def _config_entries(parser: argparse.ArgumentParser, verb: str) -> None:
 def audit(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(no_fit=False)
     add = parser.add_argument
-    formats = ("text", "json", "markdown")
-    add("--format", choices=formats, default="text", help="json is the RPC's reply")
+    render_flags.formats(parser, "markdown")
     render_flags.add(parser)
     add(
         "--confirm-after",

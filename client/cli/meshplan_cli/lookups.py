@@ -19,20 +19,12 @@ class Lookups:
     def __init__(self, disks: Disks, offers_stand_ins: bool) -> None:
         self._disks, self._offers_stand_ins = disks, offers_stand_ins
         self.paths: set[str] = set()  # absolute, whether found or not
-        self._missing: dict[str, list[str]] = {}  # as written, by the name of the job's file
-
-    def watch(self, job_name: str, folder: Folder) -> "Watched":
-        return Watched(folder, self, job_name)
-
-    def note(self, job_name: str, working_directory: str, path: str, is_found: bool) -> None:
-        self.paths.add(os.path.normpath(os.path.join(working_directory, path)))
-        if not is_found:
-            self._missing.setdefault(job_name, []).append(path)
+        self.missing: dict[str, list[str]] = {}  # as written, by the name of the job's file
 
     def advise(self, diagnostics: Iterable[Diagnostic]) -> None:
         """Adds to each error's fix what only the disk tells, such as where a missing file is."""
         for one in diagnostics:
-            if one.code == "missing-file" and (missing := self._missing.get(one.range.file)):
+            if one.code == "missing-file" and (missing := self.missing.get(one.range.file)):
                 own = [path for path in missing if path in one.source_line] or missing
                 if elsewhere := _where_it_is(one.range.file, own, self._disks.allow):
                     one.fix = elsewhere
@@ -62,7 +54,9 @@ class Watched:
             data = self._folder.read(path)
         except OutOfBoundsError as error:
             self.refused[path], data = str(error.strerror), None
-        self._lookups.note(self._job_name, self.absolute(), path, data is not None)
+        self._lookups.paths.add(os.path.normpath(os.path.join(self.absolute(), path)))
+        if data is None:
+            self._lookups.missing.setdefault(self._job_name, []).append(path)
         return data
 
     def walk(self, path: str, depth: int | None) -> Iterable[str]:

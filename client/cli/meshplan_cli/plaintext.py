@@ -1,7 +1,7 @@
 """The one switch that lets the command send a token without TLS, on any of its connections."""
 
 import argparse
-from collections.abc import Mapping
+import os
 
 from meshplan_cli.exits import UsageError
 
@@ -26,9 +26,9 @@ def add_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def switch(environ: Mapping[str, str], name: str, *, default: bool = False) -> bool:
-    """Reads a variable that is true or false, as Nomad and Consul spell those."""
-    text = environ.get(name, "").lower()
-    if text and text not in _TRUE + _FALSE:
-        raise UsageError(f"{name} must be true or false")
-    return text in _TRUE if text else default
+def is_allowed(args: argparse.Namespace) -> bool:
+    """Whether the flag is given, or the variable is true as Nomad and Consul spell that."""
+    text = os.environ.get(VARIABLE, "").lower()
+    if text and text not in _TRUE + _FALSE and not args.allow_plaintext_token:
+        raise UsageError(f"{VARIABLE} must be true or false")
+    return args.allow_plaintext_token or text in _TRUE

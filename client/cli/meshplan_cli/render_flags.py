@@ -4,6 +4,11 @@ import argparse
 from collections.abc import Callable
 
 
+def formats(parser: argparse.ArgumentParser, *more: str) -> None:
+    choices = ("text", "json", *more)
+    parser.add_argument("--format", choices=choices, default="text", help="json is the RPC's reply")
+
+
 def add(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--color",

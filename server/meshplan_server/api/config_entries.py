@@ -3,16 +3,15 @@
 import re
 
 from meshplan_server.callers.entry_kinds import KINDS
+from meshplan_server.callers.entry_text import UnreadableError, bodies_in, text_of
 
 _KIND = rf'(?i:kind)"?\s*[=:]\s*"(?:{"|".join(KINDS)})"'
 
 
 def holds_config_entries(text: str) -> bool:
-    """Also if it is a broken one, so that the plan can say that it was not read."""
-    if not any(kind in text for kind in KINDS) or not re.search(_KIND, text):
+    """Whether a file holds config entries. A broken one counts, so that the plan can name it."""
+    if not re.search(_KIND, text):
         return False
-    from meshplan_server.callers.entry_text import UnreadableError, bodies_in, text_of
-
     try:
         return any(text_of(body, "Kind") in KINDS for body in bodies_in(text))
     except UnreadableError:

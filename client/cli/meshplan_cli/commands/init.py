@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from meshplan_cli import config, inputs
-from meshplan_cli.backend import Backend
 from meshplan_cli.disk import Disk
 from meshplan_cli.exits import OK, UsageError
 from meshplan_cli.init.jobs import FoundJob, JobFinder
@@ -26,12 +25,11 @@ def run(args: argparse.Namespace) -> int:
     if not args.print:
         _refuse_to_overwrite()
     plain = argparse.Namespace(server=None, may_read=[], config=None, files=[], var=[], var_file=[])
-    backend = Backend(plain)
     # The file is for all who use the repository, whatever this shell happens to have set.
-    loader = inputs.JobLoader(plain, config.Config(), backend)
+    loader = inputs.JobLoader(plain, config.Config())
     loader.environment_variables.clear()
     files, passed_over = _files(loader.disks.for_folders("."))
-    finder = JobFinder(files, loader, backend)
+    finder = JobFinder(files, loader)
     jobs: list[FoundJob] = []
     with Progress() as progress:
         for path in finder.paths:

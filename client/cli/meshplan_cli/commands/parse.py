@@ -5,18 +5,16 @@ import json
 
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
 from meshplan_cli import config, inputs, output
-from meshplan_cli.backend import Backend
 from meshplan_cli.exits import BAD_INPUT, OK
 
 
 def run(args: argparse.Namespace) -> int:
-    backend = Backend(args)
     settings = config.for_one_job(config.load(args), args.environment, args.file)
-    loader = inputs.JobLoader(args, settings, backend, stand_ins=False)
+    loader = inputs.JobLoader(args, settings, stand_ins=False)
     job = loader.load(args.file)
     loader.refuse_unused_variables()
     target = inputs.target(args, settings)
-    reply = backend.call(
+    reply = loader.backend.call(
         "ParseJob", ParseJobRequest(job=job, target=target, masking=settings.masking)
     )
     loader.lookups.advise(reply.diagnostics)

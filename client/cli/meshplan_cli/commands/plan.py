@@ -4,11 +4,10 @@ import argparse
 import os
 import sys
 
-from meshplan.v1.input_pb2 import JobInput
-from meshplan.v1.plan_service_pb2 import PlanUpdateRequest, PlanUpdateResponse
+from meshplan.v1.input_pb2 import Cluster
+from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
 from meshplan_cli import config, consul_knowledge, gates, inputs, output, own_copies
 from meshplan_cli.annotations import Locations
-from meshplan_cli.backend import Backend
 from meshplan_cli.config import stricter
 from meshplan_cli.exits import UsageError
 from meshplan_server.render import render_plan
@@ -72,35 +71,31 @@ def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
 
 
 def _plan_one(args: argparse.Namespace) -> int:
-    backend, path = Backend(args), args.files[-1]
-    loader = inputs.JobLoader(args, config.load(args), backend)
-    in_force = stricter.apply(args, loader)
+    loader = inputs.JobLoader(args, config.load(args))
+    request = request_for(args, loader)
+    consul_knowledge.add_live_entries(args, request)
+    if len(set(loader.folders_read)) < len(loader.folders_read):
+        request.assumptions.add(code="shared-working-directory", message=_SHARED_FILES)
+        disk = loader.disks.for_files(*args.files)
+        request.not_checked.extend(
+            own_copies.not_compared(args, request, loader.folders_read[0], disk)
+        )
+    return conclude(args, loader, request)
+
+
+def request_for(args: argparse.Namespace, loader: inputs.JobLoader) -> PlanUpdateRequest:
+    """A request for the plan of one job, with all that its files, flags and settings say."""
+    path, in_force = args.files[-1], stricter.apply(args, loader, is_live=_is_live(args))
     settings = loader.config = config.for_one_job(in_force.settings, args.environment, path)
     disk = loader.disks.for_files(*args.files)
     jobs = [loader.load(file, path, disk) for file in args.files]
     loader.refuse_unused_variables()
-    request = request_for(args, settings)
-    if len(jobs) == 2 or args.stop:
-        request.current.CopyFrom(jobs[0])
-    if not args.stop:
-        request.desired.CopyFrom(jobs[-1])
-    request.consul.CopyFrom(consul_knowledge.for_one_job(args, settings, disk))
-    consul_knowledge.add_live_entries(args, request)
-    request.cluster.node_count = loader.nodes(loader.settings(path))
-    request.cluster.job_stopped = args.stopped
-    request.assumptions.extend(in_force.assumptions)
-    if len(set(loader.folders_read)) < len(loader.folders_read):
-        request.assumptions.add(code="shared-working-directory", message=_SHARED_FILES)
-        request.not_checked.extend(
-            own_copies.not_compared(args, request, loader.folders_read[0], disk)
-        )
-    with loader.lookups.advising():
-        return conclude(args, request, backend.call("PlanUpdate", request))
-
-
-def request_for(args: argparse.Namespace, settings: config.Config) -> PlanUpdateRequest:
-    """A request for the plan of one job, with all that the flags and the settings say."""
     return PlanUpdateRequest(
+        current=jobs[0] if len(jobs) == 2 or args.stop else None,
+        desired=None if args.stop else jobs[-1],
+        cluster=Cluster(node_count=loader.nodes(loader.settings(path)), job_stopped=args.stopped),
+        consul=consul_knowledge.for_one_job(args, settings, disk),
+        assumptions=in_force.assumptions,
         target=inputs.target(args, settings),
         show_secrets=args.show_secrets,
         masking=inputs.masking(args, settings),
@@ -110,22 +105,19 @@ def request_for(args: argparse.Namespace, settings: config.Config) -> PlanUpdate
     )
 
 
-def conclude(args: argparse.Namespace, request: PlanUpdateRequest, plan: PlanUpdateResponse) -> int:
-    """Writes the plan of one job in the format that is asked for, and gives the exit code."""
+def conclude(args: argparse.Namespace, loader: inputs.JobLoader, request: PlanUpdateRequest) -> int:
+    """Plans one job, writes the plan in the format that is asked for, and gives the exit code."""
+    with loader.lookups.advising():
+        plan = loader.backend.call("PlanUpdate", request)
     if args.format == "json":
         output.write_json(output.as_dict(plan))
     elif args.format == "sarif":
-        last = request.current if args.stop else request.desired
-        with output.sarif(_locations(request.current, last)) as log:
+        locations, old, new = Locations(), request.current.file, request.desired.file
+        if old.name and new.name and old.name != new.name:
+            locations.note(old.name, old.data or old.text.encode(), new.name, new.data)
+        with output.sarif(locations) as log:
             log.add_plan(plan)
     else:
         output.diagnostics(plan.diagnostics)
         sys.stdout.write(render_plan(plan, output.render_options(args)))
     return gates.exit_code(plan)
-
-
-def _locations(current: JobInput, desired: JobInput) -> Locations:
-    locations, old, new = Locations(), current.file, desired.file
-    if old.name and old.name != new.name:
-        locations.note(old.name, old.data or old.text.encode(), new.name, new.data)
-    return locations

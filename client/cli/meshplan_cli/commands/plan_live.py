@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
@@ -13,18 +12,13 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_service_pb2 import FleetNotes, PlanUpdateRequest
 from meshplan.v1.runbook_pb2 import Submission
 from meshplan_cli import config, consul_knowledge, fleets, inputs, output
-from meshplan_cli.annotations import Locations
-from meshplan_cli.backend import Backend
 from meshplan_cli.cluster_reading import reader_settings
 from meshplan_cli.commands.plan import conclude, request_for
 from meshplan_cli.config import stricter
-from meshplan_cli.consul_knowledge import RepositoryEntries
 from meshplan_cli.exits import UsageError
-from meshplan_cli.repository.comparison import Base, Comparison
+from meshplan_cli.repository.config_entries import RepositoryEntries
 from meshplan_cli.repository.folders import of_folders, of_paths
-from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
-from meshplan_cli.repository.render_command import Command
 from meshplan_cli.repository.rendering import rendered
 from meshplan_server.api.reading import first_look, job_as_written
 from meshplan_server.base.text import quote
@@ -42,51 +36,40 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _plan_one(args: argparse.Namespace) -> int:
-    backend, path = Backend(args), args.files[0]
     # The job that runs has the true values, which no stand-in equals.
-    loader = inputs.JobLoader(args, config.load(args), backend, stand_ins=False)
-    in_force = stricter.apply(args, loader, is_live=True)
-    settings = loader.config = config.for_one_job(in_force.settings, args.environment, path)
+    loader = inputs.JobLoader(args, config.load(args), stand_ins=False)
+    path, request = args.files[0], request_for(args, loader)
     disk, own = loader.disks.for_files(path), loader.settings(path)
-    request = request_for(args, settings)
-    request.desired.CopyFrom(loader.load(path, path, disk))
-    loader.refuse_unused_variables()
-    request.consul.CopyFrom(consul_knowledge.for_one_job(args, settings, disk))
-    request.assumptions.extend(in_force.assumptions)
+    inputs.add_committed_texts(request.desired.file, disk, path, own, args.var_file)
     with loader.lookups.advising():
-        inputs.add_committed_texts(request.desired.file, disk, path, own, args.var_file)
         # Only read, since whether the job is valid depends on the Nomad that is about to be asked.
         written = job_as_written(request.desired, "desired", request.show_secrets, request.masking)
-        reading = _read(args, request, [written])
-        [found] = reading.jobs
-        if found.stored:
-            request.current.CopyFrom(found.stored.as_input())
-        request.other_jobs.extend(job.as_input() for job in reading.other_jobs)
-        request.submission.CopyFrom(_submission(args, path, own, found, reading))
-        request.cluster.CopyFrom(found.state)
-        request.cluster.MergeFrom(reading.cluster)  # its allocations include the job's own
-        request.cluster.node_count, request.cluster.job_stopped = loader.nodes(own), args.stopped
-        return conclude(args, request, backend.call("PlanUpdate", request))
+    reading = _read(args, request, [written])
+    [found] = reading.jobs
+    if found.stored:
+        request.current.CopyFrom(found.stored.as_input())
+    request.other_jobs.extend(job.as_input() for job in reading.other_jobs)
+    request.submission.CopyFrom(_submission(args, path, own, found, reading))
+    request.cluster.MergeFrom(found.state)
+    request.cluster.MergeFrom(reading.cluster)  # its allocations include the job's own
+    return conclude(args, loader, request)
 
 
 def _plan_many(args: argparse.Namespace) -> int:
-    backend, locations = Backend(args), Locations()
-    jobs = inputs.JobLoader(args, config.load(args, args.files[0]), backend)
+    jobs = inputs.JobLoader(args, config.load(args, args.files[0]))
     settings, about_settings, base = stricter.apply(args, jobs, args.files[0], is_live=True)
     with ExitStack() as cleanup:
-        compared = _comparison(args, settings, jobs, base, cleanup)
-        loader = FleetLoader(compared, jobs, locations, is_live=args.render_with is None)
+        if args.render_with is None:
+            compared = of_paths(args.files, settings, args.var_file, jobs.disks, base)
+        else:
+            sources = of_folders(None, args.files[0], settings, args.var_file, jobs.disks)
+            compared = rendered(sources, args, cleanup)
+        loader = FleetLoader(compared, jobs, is_live=args.render_with is None)
         settings, files = _one_environment(args, settings, loader)
         options = fleets.options(args, settings, is_live=True)
         options.consul.MergeFrom(RepositoryEntries(compared).of(settings))
-        read = loader.read | jobs.lookups.paths
-        others = (path for path in compared.others if path not in loader.held)
-        unread = [path for path in others if os.path.abspath(path) not in read]
-        notes = FleetNotes(
-            invalid_jobs=loader.unreadable,
-            passed_over=[*compared.passed_over, *unplanned_jobs(compared._replace(others=unread))],
-            assumptions=[*about_settings, *stricter.still_planned(loader.held)],
-        )
+        notes = FleetNotes(invalid_jobs=loader.unreadable, assumptions=about_settings)
+        loader.add_closing_notes(notes, has_every_environment=False)
     if not files and not loader.unreadable:
         fleets.refuse_empty("no job file was found", notes.passed_over)
 
@@ -96,7 +79,7 @@ def _plan_many(args: argparse.Namespace) -> int:
     # A generated file is gone by now, and one that the settings leave out is not to be submitted.
     submittable = set(compared.paths) - loader.held if args.render_with is None else ()
     paths = {compared.new.tree.name(path): path for path in submittable}
-    sent, answers = [], iter(reading.jobs)
+    sent, answers, locations = [], iter(reading.jobs), loader.locations
     for file, written in local:
         file.tolerate_old_errors = False  # only a revision tells which errors are old
         name, found = file.desired.file.name, next(answers) if written.id else None
@@ -114,9 +97,9 @@ def _plan_many(args: argparse.Namespace) -> int:
         sent.append(file)
     for stored in reading.other_jobs:
         sent.append(FleetFile(current=stored.as_input(), unmanaged=True))
-        locations.note_fileless(sent[-1].current.file.name)
+        locations.note(sent[-1].current.file.name, stored.json, "", None)
 
-    fleet = fleets.plan(backend, options, sent, lambda: notes)
+    fleet = fleets.plan(jobs.backend, options, sent, lambda: notes)
     if not fleet.summary.invalid:
         jobs.refuse_unused_variables()
     jobs.lookups.advise(error for job in fleet.jobs for error in job.diagnostics)
@@ -163,21 +146,6 @@ def _submission(
         working_directory="" if is_here else display_name(settings.working_directory),
         nomad_address=reading.nomad_address if args.address else "",
     )
-
-
-def _comparison(
-    args: argparse.Namespace,
-    settings: config.Config,
-    jobs: inputs.JobLoader,
-    base: Base | None,
-    cleanup: ExitStack,
-) -> Comparison:
-    if args.render_with is None:
-        return of_paths(args.files, settings, args.var_file, jobs.disks, base)
-
-    compared = of_folders(None, args.files[0], settings, args.var_file, jobs.disks)
-    scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-    return rendered(compared, Command(args), [], scratch)
 
 
 def _one_environment(

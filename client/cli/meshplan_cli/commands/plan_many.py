@@ -1,60 +1,47 @@
 """meshplan plan, for two folders or against a git revision."""
 
 import argparse
-import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 
-from meshplan.v1.fleet_pb2 import FleetFile, PassedOver
+from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.plan_service_pb2 import FleetNotes, PlanFleetResponse
 from meshplan_cli import config, fleets, inputs
-from meshplan_cli.annotations import Locations
-from meshplan_cli.backend import Backend
 from meshplan_cli.config import stricter
-from meshplan_cli.consul_knowledge import RepositoryEntries
 from meshplan_cli.repository.against import against_revision
 from meshplan_cli.repository.comparison import Comparison
+from meshplan_cli.repository.config_entries import RepositoryEntries
 from meshplan_cli.repository.folders import of_folders
-from meshplan_cli.repository.leftovers import generator_inputs, unplanned_jobs
 from meshplan_cli.repository.loading import FleetLoader
-from meshplan_cli.repository.render_command import Command
 from meshplan_cli.repository.rendering import rendered
-
-_ENVIRONMENT_GONE = "an environment that meshplan.toml no longer has; its jobs may still run"
 
 
 def run(args: argparse.Namespace) -> int:
     given = config.load(args, args.files[-1] if args.against is None else ".")
     environments = config.chosen(given, args.environment)
-    backend, locations = Backend(args), Locations()
-    jobs = inputs.JobLoader(args, given, backend)
+    jobs = inputs.JobLoader(args, given)
     is_tolerant = (args.fail_on_broken or given.fail_on_broken) == "touched"
     plans: dict[str, PlanFleetResponse] = {}
     with ExitStack() as cleanup:
         compared = _comparison(args, given, jobs, cleanup)
         settings, about_settings, _ = stricter.apply(args, jobs, former=compared.former or given)
-        loader = FleetLoader(compared, jobs, locations, is_tolerant=is_tolerant)
+        loader = FleetLoader(compared, jobs, is_tolerant=is_tolerant)
         entries = RepositoryEntries(compared)
 
         def notes(environment: str) -> FleetNotes:
             own = [job for job in loader.unreadable if job.job.environment == environment]
             learnt = FleetNotes(invalid_jobs=own)
             if environment == environments[-1]:  # only then is it known what no job has read
-                learnt.assumptions.extend([*about_settings, *stricter.still_planned(loader.held)])
-                others = [path for path in compared.others if path not in loader.held]
-                read = loader.read | jobs.lookups.paths
-                learnt.passed_over.extend(
-                    _passed_over(compared._replace(others=others), read, args)
-                )
+                learnt.assumptions.extend(about_settings)
+                loader.add_closing_notes(learnt, has_every_environment=not args.environment)
             return learnt
 
         for name in environments:
             options = fleets.options(args, settings.in_environment(name))
             options.consul.MergeFrom(entries.of(settings.in_environment(name)))
             files = _as_stopped(loader.files(name, environments), args.stopped)
-            part = fleets.plan(backend, options, files, partial(notes, name))
+            part = fleets.plan(jobs.backend, options, files, partial(notes, name))
             if part.jobs or name or not settings.environments:
                 plans[name] = part
 
@@ -64,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     if not fleet.summary.invalid:
         jobs.refuse_unused_variables()
     jobs.lookups.advise(one for job in fleet.jobs for one in job.diagnostics)
-    return fleets.conclude(args, fleet, locations)
+    return fleets.conclude(args, fleet, loader.locations)
 
 
 def _comparison(
@@ -78,34 +65,10 @@ def _comparison(
         # The paths of a generator's jobs are there only once it has run.
         named = args.files if args.render_with is None else ["."]
         compared = against_revision(args.against, named, settings, args.var_file, jobs.disks)
-    if args.render_with is None:
-        return compared
-
-    scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-    within = args.files if args.against is not None else []
-    return rendered(compared, Command(args), within, scratch)
+    return compared if args.render_with is None else rendered(compared, args, cleanup)
 
 
 def _as_stopped(files: Iterable[FleetFile], is_stopped: bool) -> Iterator[FleetFile]:
     for file in files:
         file.cluster.job_stopped = is_stopped
         yield file
-
-
-def _passed_over(
-    compared: Comparison, read: set[str], args: argparse.Namespace
-) -> Iterator[PassedOver]:
-    yield from compared.passed_over
-    unplanned = list(unplanned_jobs(compared._replace(others=_unread(compared, read))))
-    yield from unplanned
-    if args.environment:
-        return  # what the others read is not known
-    yield from generator_inputs(compared, [*read, *(one.name for one in unplanned)])
-    for name in compared.former.environments if compared.former else ():
-        if name not in compared.new.config.environments:
-            yield PassedOver(name=name, code="environment-removed", message=_ENVIRONMENT_GONE)
-
-
-def _unread(compared: Comparison, read: set[str]) -> list[str]:
-    """The other files that no job reads. A job may read another, as the text of a template."""
-    return [path for path in compared.others if os.path.abspath(path) not in read]

@@ -9,7 +9,6 @@ from meshplan.v1.input_pb2 import JobInput
 from meshplan.v1.plan_service_pb2 import FleetJob, FleetNotes
 from meshplan_cli import config, fleets, inputs
 from meshplan_cli.annotations import Locations
-from meshplan_cli.backend import Backend
 from meshplan_cli.config import stricter
 from meshplan_cli.exits import UsageError
 from meshplan_cli.publicity import mark_job_file
@@ -31,8 +30,7 @@ def run(args: argparse.Namespace) -> int:
     given = config.load(args)
     plan = plan_file.read_plan(args.terraform)
     resources = list(plan_file.jobs_of(plan))
-    backend = Backend(args)
-    loader = inputs.JobLoader(args, given, backend)
+    loader = inputs.JobLoader(args, given)
     settings, assumed, _ = stricter.apply(args, loader)
     settings = loader.config = config.for_one_job(settings, args.environment, args.terraform)
 
@@ -59,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
             learnt.assumptions.add(code="terraform-has-no-jobs", message=_NO_JOBS)
         return learnt
 
-    fleet = fleets.plan(backend, options, _files(resources, loader, args.nodes, refused), notes)
+    files = _files(resources, loader, args.nodes, refused)
+    fleet = fleets.plan(loader.backend, options, files, notes)
     locations, disk = Locations(), loader.disks.for_folders(".")
     for resource, _ in resources if args.format == "sarif" else ():
         locations.pin(_name(resource), sources.declaration(plan, resource, disk))

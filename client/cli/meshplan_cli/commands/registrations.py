@@ -6,15 +6,13 @@ import sys
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_service_pb2 import ListRegistrationsRequest
 from meshplan_cli import config, inputs, output
-from meshplan_cli.backend import Backend
 from meshplan_cli.exits import OK
 from meshplan_server.render.registrations import registrations_text
 
 
 def run(args: argparse.Namespace) -> int:
-    backend = Backend(args)
     settings = config.for_one_job(config.load(args), args.environment, args.file)
-    loader = inputs.JobLoader(args, settings, backend)
+    loader = inputs.JobLoader(args, settings)
     request = ListRegistrationsRequest(
         job=loader.load(args.file),
         target=inputs.target(args, settings),
@@ -24,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     )
     loader.refuse_unused_variables()
     with loader.lookups.advising():
-        reply = backend.call("ListRegistrations", request)
+        reply = loader.backend.call("ListRegistrations", request)
     if args.format == "json":
         output.write_json(output.as_dict(reply))
     else:

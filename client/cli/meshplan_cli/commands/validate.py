@@ -32,16 +32,16 @@ _ABOUT_CHANGES = ("change", "replace")
 
 
 def run(args: argparse.Namespace) -> int:
-    backend, common = Backend(args), config.load(args)
+    common = config.load(args)
     if common.fail_on in _ABOUT_CHANGES:
         common = replace(common, fail_on="error")
-    loader = inputs.JobLoader(args, common, backend)
+    loader = inputs.JobLoader(args, common)
     # The replies of ParseJob for all the files, without the jobs, which hold their secrets.
     found = ParseJobResponse(conclusion=CONCLUSION_PASS)
     not_read: list[PassedOver] = []
     for path, disk, settings in _in_each_environment(args, common, loader, not_read):
         loader.config = settings
-        reply = _validated(args, path, disk, loader, backend)
+        reply = _validated(args, path, disk, loader)
         name = display_name(path)
         if settings.environment:
             name += f" in {settings.environment}"
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
             if not has_errors(reply.diagnostics):
                 sys.stdout.write(validation_text(name, reply))
     if not_read:
-        judged = _judged(args, common, backend, not_read)
+        judged = _judged(args, common, loader.backend, not_read)
         gates.merge_conclusion(found, judged, "")
         if args.format == "text":
             sys.stdout.write(not_checked_text(judged))
@@ -70,11 +70,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _validated(
-    args: argparse.Namespace,
-    path: str,
-    disk: Disk | None,
-    loader: inputs.JobLoader,
-    backend: Backend,
+    args: argparse.Namespace, path: str, disk: Disk | None, loader: inputs.JobLoader
 ) -> ParseJobResponse:
     """The planner's reply for one file, or a reply that says why the file could not be sent."""
     try:
@@ -91,7 +87,7 @@ def _validated(
         suppressions=loader.config.suppressions,
         gate=gates.gate(args, loader.config),
     )
-    reply: ParseJobResponse = backend.call("ParseJob", request)
+    reply: ParseJobResponse = loader.backend.call("ParseJob", request)
     loader.lookups.advise(reply.diagnostics)
     return reply
 

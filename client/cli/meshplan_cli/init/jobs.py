@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from meshplan._files import display_name, read_file
+from meshplan._files import display_name
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
 from meshplan.v1.input_pb2 import StandIns
 from meshplan.v1.plan_service_pb2 import ParseJobRequest, ParseJobResponse
-from meshplan_cli.backend import Backend
 from meshplan_cli.config import JobSettings
-from meshplan_cli.disk import Disk
+from meshplan_cli.disk import Disk, content
 from meshplan_cli.init.var_files import VarFiles
 from meshplan_cli.inputs import JobLoader, JobSource
 from meshplan_cli.publicity import SideFolder
@@ -51,13 +50,13 @@ class FoundJob:
 
 
 class JobFinder:
-    def __init__(self, files: Sequence[str], loader: JobLoader, backend: Backend) -> None:
+    def __init__(self, files: Sequence[str], loader: JobLoader) -> None:
         """`files` are relative to the working directory."""
-        self._files, self._loader, self._backend = files, loader, backend
+        self._files, self._loader = files, loader
         self._disk = loader.disks.for_folders(".")
         self._clone = _FreshClone(self._disk, files)
         self.paths = [p for p in files if may_be_a_job(p) and looks_like_a_job(p, content(p))]
-        self._var_files = VarFiles(files, self.paths, content)
+        self._var_files = VarFiles(files, self.paths)
         modules = (content(path) for path in files if path.endswith(".tf"))
         self._filled_in = {os.fsdecode(one) for tf in modules for one in _TEMPLATEFILE.findall(tf)}
 
@@ -149,7 +148,7 @@ class JobFinder:
             job, refusals = loader.from_source(source, settings, lambda: False)
         except OSError as error:
             return ParseJobResponse(diagnostics=[unreadable(error, name)])
-        reply: ParseJobResponse = self._backend.call("ParseJob", ParseJobRequest(job=job))
+        reply: ParseJobResponse = loader.backend.call("ParseJob", ParseJobRequest(job=job))
         reply.diagnostics.extend(refusals)
         return reply
 
@@ -173,13 +172,6 @@ class _FolderOfAClone:
     def read(self, path: str) -> bytes | None:
         data, full = self._folder.read(path), os.path.join(self.absolute(), path)
         return data if data is not None and os.path.realpath(full) in self._kept else None
-
-
-def content(path: str) -> bytes:
-    try:
-        return read_file(path) if os.path.isfile(path) else b""
-    except OSError:
-        return b""
 
 
 def _may_be(language: str, data: bytes, plain: ParseJobResponse) -> bool:

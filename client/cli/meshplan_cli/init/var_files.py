@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+
+from meshplan_cli.disk import content
 
 _NAMED_SO = re.compile(r"(?i)\.(?:hcl|nomadvars|vars?)$|(?:vars?\b|variables).*\.json$")
 _NOT_FOR_USE = frozenset(("dist", "example", "examples", "sample", "template"))
@@ -16,9 +18,7 @@ _DECLARATION = re.compile(rb'(?m)^[ \t]*variable[ \t]+"?([\w-]+)')
 
 
 class VarFiles:
-    def __init__(
-        self, files: Sequence[str], jobs: Sequence[str], content: Callable[[str], bytes]
-    ) -> None:
+    def __init__(self, files: Sequence[str], jobs: Sequence[str]) -> None:
         self._keys: dict[str, set[bytes]] = {}
         for path in sorted(set(files) - set(jobs)):
             if _NAMED_SO.search(path) and _NOT_FOR_USE.isdisjoint(_words(posixpath.basename(path))):

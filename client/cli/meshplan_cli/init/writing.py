@@ -10,6 +10,7 @@ from meshplan._files import display_name
 from meshplan_cli.init.jobs import FoundJob
 from meshplan_cli.repository.sniffing import SUFFIXES
 from meshplan_server.base.text import first_few, plural
+from meshplan_server.nomad.versions import DEFAULT
 from meshplan_server.render.words import printable
 
 _WIDEST_LINE, _MOST_NAMES = 100, 6
@@ -20,7 +21,7 @@ version = 1
 # A job that cannot be planned fails the run only if the change touched or broke it.
 fail_on_broken = "touched"
 """
-_TARGET = '# [target]\n# nomad_version = "1.11.3"  # the version that your servers run\n'
+_TARGET = f'# [target]\n# nomad_version = "{DEFAULT}"  # the version that your servers run\n'
 
 
 def settings_text(jobs: Sequence[FoundJob]) -> str:
@@ -68,14 +69,11 @@ def _other_names(jobs: Sequence[FoundJob]) -> list[str]:
 
 
 def _job_tables(jobs: Sequence[FoundJob]) -> Iterator[str]:
-    def alike(value_of: Callable[[FoundJob], str]) -> Iterator[tuple[str, list[FoundJob]]]:
-        groups: dict[str, list[FoundJob]] = defaultdict(list)
-        for job in jobs:
-            groups[value_of(job)].append(job)
-        return ((lines, members) for lines, members in groups.items() if lines)
-
     def tables(comment: str, value_of: Callable[[FoundJob], str]) -> Iterator[str]:
-        for index, (lines, members) in enumerate(alike(value_of)):
+        alike: dict[str, list[FoundJob]] = defaultdict(list)
+        for job in filter(value_of, jobs):
+            alike[value_of(job)].append(job)
+        for index, (lines, members) in enumerate(alike.items()):
             head = "" if index else f"# {comment}\n"
             yield f"{head}[[jobs]]\n{_line('files', _patterns(members, jobs))}{lines}"
 

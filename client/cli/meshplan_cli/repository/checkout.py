@@ -10,14 +10,7 @@ from contextlib import suppress
 from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import is_inside
 from meshplan_cli.repository.filters import NO_FILTER
-from meshplan_cli.repository.git_commands import (
-    LINK,
-    SUBMODULE,
-    Blobs,
-    Dialogue,
-    native_path,
-    records,
-)
+from meshplan_cli.repository.git_commands import LINK, SUBMODULE, Blobs, Dialogue, Git, native_path
 
 
 class Checkout:
@@ -76,13 +69,12 @@ class Checkout:
     def _filtered(self) -> set[str]:
         """Those of the tracked files that have a filter."""
         without = (":(exclude,attr:!filter)", ":(exclude,attr:-filter)")
-        names = records(self.top, "ls-files", "-z", "--", ".", *without)
-        return {native_path(self.top, name) for name in names}
+        return set(Git(self.top).paths("ls-files", "-z", "--", ".", *without))
 
     @functools.cached_property
     def _modes(self) -> dict[str, str]:
         with suppress(UsageError):
-            entries = (one.partition("\t") for one in records(self.top, "ls-files", "-z", "-s"))
+            entries = (one.partition("\t") for one in Git(self.top).records("ls-files", "-z", "-s"))
             return {native_path(self.top, path): facts.split()[0] for facts, _, path in entries}
         return {}
 

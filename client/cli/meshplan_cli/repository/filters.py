@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 
 from meshplan._files import read_file
-from meshplan_cli.repository.git_commands import native_path, output, records
+from meshplan_cli.repository.git_commands import Git
 
 _OF_LFS = ".lfsconfig"  # it names the server from which the filter "lfs" fetches
 FILE_NAMES = (".gitattributes", _OF_LFS)
@@ -15,8 +15,7 @@ NO_FILTER = ("unspecified", "unset")
 
 def attribute_files(root: str) -> dict[str, bytes]:
     """The work tree's files that steer filters, by path. Git follows no link to one."""
-    names = records(root, "ls-files", "-z", "--", *(f":(glob)**/{name}" for name in FILE_NAMES))
-    paths = (native_path(root, name) for name in names)
+    paths = Git(root).paths("ls-files", "-z", "--", *(f":(glob)**/{name}" for name in FILE_NAMES))
     return {p: read_file(p) for p in paths if os.path.isfile(p) and not os.path.islink(p)}
 
 
@@ -36,9 +35,8 @@ def filters(files: Mapping[str, bytes]) -> set[str]:
 
 def filtered_in(root: str, commit: str, paths: Iterable[str]) -> set[str]:
     """The paths that have a filter by the commit's own attributes."""
-    names = b"".join(os.fsencode(path) + b"\0" for path in paths)
     with tempfile.TemporaryDirectory() as scratch:
-        output(root, "read-tree", commit, index=(index := os.path.join(scratch, "index")))
-        words = ("check-attr", "--cached", "-z", "--stdin", "filter")
-        found = records(root, *words, stdin=names, index=index)
-    return {p for p, value in zip(found[::3], found[2::3], strict=True) if value not in NO_FILTER}
+        git = Git(root, index=os.path.join(scratch, "index"))
+        git.output("read-tree", commit)
+        found = git.attributes(paths, "--cached", "filter")
+    return {path for path, value in found if value not in NO_FILTER}

@@ -15,15 +15,7 @@ from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import ancestry, is_inside, repository_top
 from meshplan_cli.publicity import SideFolder, words_of_files
 from meshplan_cli.repository import filters
-from meshplan_cli.repository.git_commands import (
-    LINK,
-    SUBMODULE,
-    Blobs,
-    native_path,
-    output,
-    records,
-    run,
-)
+from meshplan_cli.repository.git_commands import LINK, SUBMODULE, Blobs, Git, native_path
 from meshplan_cli.repository.trees import DiskTree
 from meshplan_server.base.text import quote
 
@@ -37,19 +29,19 @@ class _Entry(NamedTuple):
     object_id: str
 
 
-def _commit(root: str, reference: str) -> str:
+def _commit(git: Git, reference: str) -> str:
     name = reference.removesuffix("...")
-    done = run(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    done = git.run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     cause = f"git has no revision {quote(display_name(name))}"
     if done.returncode and ".." in name:
         cause = f"one revision is needed, and {quote(display_name(reference))} is a range"
         raise UsageError(f"{cause}; the new side is the work tree, so give REF or REF...")
     if not done.returncode and name != reference:
-        done = run(root, "merge-base", done.stdout.decode().strip(), "HEAD")
+        done = git.run("merge-base", done.stdout.decode().strip(), "HEAD")
         cause = f"{quote(display_name(name))} and HEAD have no commit in common"
     if not done.returncode:
         return done.stdout.decode().strip()
-    if run(root, "rev-parse", "--is-shallow-repository").stdout.strip() == b"true":
+    if git.run("rev-parse", "--is-shallow-repository").stdout.strip() == b"true":
         cause += "; this is a shallow clone, so fetch it and its history first"
     raise UsageError(cause)
 
@@ -60,12 +52,12 @@ class Revision:
     def __init__(self, start: str, reference: str, disk: Disk) -> None:
         if not (nearest := repository_top(os.path.realpath(start))):
             raise UsageError(f"a revision is asked for, and {start} is not a git repository")
-        top = os.fsdecode(output(nearest, "rev-parse", "--show-toplevel")).removesuffix("\n")
+        top = os.fsdecode(Git(nearest).output("rev-parse", "--show-toplevel")).removesuffix("\n")
         self.root = os.path.normpath(top)
-        self._commit, self._disk = _commit(self.root, reference), disk
+        self._commit, self._disk = _commit(Git(self.root), reference), disk
         self._label = reference[:8] if reference == self._commit else reference
         self._entries: dict[str, _Entry] = {}
-        for record in records(self.root, "ls-tree", "-r", "-z", "--full-tree", self._commit):
+        for record in Git(self.root).records("ls-tree", "-r", "-z", "--full-tree", self._commit):
             facts, _, path = record.partition("\t")
             mode, _, object_id = facts.split()
             self._entries[native_path(self.root, path)] = _Entry(mode, object_id)
@@ -76,7 +68,7 @@ class Revision:
         own = (path for path in self._entries if path.endswith(filters.FILE_NAMES))
         old = {path: self._stored(path) for path in own if self._holds_a_file(path)}
         new = filters.attribute_files(self.root)
-        self._settings = filters.settings_without_new_filters(old, new)
+        self._git = Git(self.root, filters.settings_without_new_filters(old, new))
         if old != new and filters.filters(old):
             disk.filtered_before |= filters.filtered_in(self.root, self._commit, self._entries)
 
@@ -102,23 +94,15 @@ class Revision:
     def changed(self) -> set[str]:
         """The tracked paths that differ in the work tree."""
         words = ("diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=none")
-        names = records(self.root, *words, self._commit, "--", settings=self._settings)
-        return {native_path(self.root, name) for name in names}
+        return set(self._git.paths(*words, self._commit, "--"))
 
     def copy(self, root: str, destination: str) -> None:
         """`root` is its own. An index of its own leaves the repository's alone."""
         os.makedirs(destination, exist_ok=True)
-        index = f"{destination}.index"
-        output(self.root, "read-tree", self._commit, index=index)
-        output(
-            self.root,
-            "checkout-index",
-            "-a",
-            f"--prefix={destination}/",
-            index=index,
-            settings=self._settings,
-        )
-        os.remove(index)
+        git = Git(self.root, self._git.settings, index=f"{destination}.index")
+        git.output("read-tree", self._commit)
+        git.output("checkout-index", "-a", f"--prefix={destination}/")
+        os.remove(git.index)
         for inner in self.submodules():
             if os.path.exists(os.path.join(inner, ".git")):
                 place = os.path.join(destination, os.path.relpath(inner, self.root))
@@ -127,10 +111,7 @@ class Revision:
     def moves(self) -> Iterator[tuple[str, str]]:
         """The files that git takes to have been renamed since."""
         words = ("diff", "-z", "--name-status", "-M", "--diff-filter=R", self._commit, "--")
-        paths = [
-            native_path(self.root, path)
-            for path in records(self.root, *words, settings=self._settings)
-        ]
+        paths = self._git.paths(*words)
         return zip(paths[1::3], paths[2::3], strict=True)
 
     def read(self, path: str) -> bytes | None:
@@ -211,19 +192,15 @@ class Revision:
         if path in self._stored_as_they_are:
             return self._stored(path)[:READ_LIMIT]
         inside = os.path.relpath(path, self.root).replace(os.sep, "/")
-        words = ("cat-file", "--filters", f"{self._commit}:{inside}")
-        return output(self.root, *words, settings=self._settings)[:READ_LIMIT]
+        return self._git.output("cat-file", "--filters", f"{self._commit}:{inside}")[:READ_LIMIT]
 
     @functools.cached_property
     def _stored_as_they_are(self) -> set[str]:
         """The changed files that a checkout does not convert. These one process can read."""
-        said = run(self.root, "config", "--get-regexp", r"^core\.(autocrlf|eol)$").stdout.split()
+        said = self._git.run("config", "--get-regexp", r"^core\.(autocrlf|eol)$").stdout.split()
         if not set(said[1::2]) <= {b"false", b"input", b"lf", b"native"}:
             return set()
-        names = b"".join(os.fsencode(path) + b"\0" for path in self.changed)
-        words = ("check-attr", "-z", "--stdin", *_CONVERSIONS)
-        found = records(self.root, *words, stdin=names)
-        answers = zip(found[::3], found[2::3], strict=True)
+        answers = self._git.attributes(self.changed, *_CONVERSIONS)
         return self.changed - {path for path, value in answers if value not in _NO_CONVERSION}
 
     def followed(self, path: str) -> str:
@@ -255,7 +232,7 @@ class Revision:
     @functools.cached_property
     def _ignored(self) -> set[str]:
         words = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        return {native_path(self.root, path.rstrip("/")) for path in records(self.root, *words)}
+        return {path.rstrip(os.sep) for path in self._git.paths(*words)}
 
 
 class _RevisionFolder:

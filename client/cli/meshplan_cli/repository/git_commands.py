@@ -3,8 +3,9 @@
 import os
 import subprocess
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import IO
 
 from meshplan_cli.exits import UsageError
@@ -15,6 +16,7 @@ LINK, SUBMODULE = "120000", "160000"  # the modes that git gives them
 _OF_THE_OUTER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 # A user's settings may point these into the work tree, where a change can put its own programs.
 _NO_PROGRAMS = (f"core.hooksPath={os.devnull}", "core.fsmonitor=", "safe.bareRepository=explicit")
+_NO_GIT = "--against needs a git that is installed outside the repository"
 
 
 def environment() -> dict[str, str]:
@@ -22,38 +24,43 @@ def environment() -> dict[str, str]:
     return kept | {"GIT_OPTIONAL_LOCKS": "0"}
 
 
-def run(
-    folder: str, *words: str, stdin: bytes = b"", index: str = "", settings: Sequence[str] = ()
-) -> subprocess.CompletedProcess[bytes]:
-    """`folder` is the top of a repository. Each of the `settings` is KEY=VALUE."""
-    variables = _own_environment(folder) | ({"GIT_INDEX_FILE": index} if index else {})
-    command = _command(folder, words, settings)
-    try:
-        return subprocess.run(command, input=stdin, capture_output=True, env=variables, check=False)
-    except FileNotFoundError:
-        raise UsageError("--against needs a git that is installed outside the repository") from None
+@dataclass
+class Git:
+    """Runs git at the top of a repository."""
 
+    top: str
+    settings: Sequence[str] = ()  # each is KEY=VALUE
+    index: str = ""  # a file to use in place of the repository's index
 
-def output(
-    folder: str, *words: str, stdin: bytes = b"", index: str = "", settings: Sequence[str] = ()
-) -> bytes:
-    done = run(folder, *words, stdin=stdin, index=index, settings=settings)
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise UsageError(f"git {words[0]} failed: {said.removeprefix('fatal: ')}")
-    return done.stdout
+    def command(self, *words: str) -> list[str]:
+        flags = [word for setting in (*_NO_PROGRAMS, *self.settings) for word in ("-c", setting)]
+        return ["git", "-C", self.top, *flags, *words]
 
+    def run(self, *words: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        env = _own_environment(self.top) | ({"GIT_INDEX_FILE": self.index} if self.index else {})
+        try:
+            return subprocess.run(self.command(*words), input=stdin, capture_output=True, env=env)
+        except FileNotFoundError:
+            raise UsageError(_NO_GIT) from None
 
-def records(
-    folder: str, *words: str, stdin: bytes = b"", index: str = "", settings: Sequence[str] = ()
-) -> list[str]:
-    said = output(folder, *words, stdin=stdin, index=index, settings=settings)
-    return os.fsdecode(said).split("\0")[:-1]
+    def output(self, *words: str, stdin: bytes = b"") -> bytes:
+        done = self.run(*words, stdin=stdin)
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+            raise UsageError(f"git {words[0]} failed: {said.removeprefix('fatal: ')}")
+        return done.stdout
 
+    def records(self, *words: str, stdin: bytes = b"") -> list[str]:
+        return os.fsdecode(self.output(*words, stdin=stdin)).split("\0")[:-1]
 
-def _command(folder: str, words: Sequence[str], settings: Sequence[str] = ()) -> list[str]:
-    flags = [word for setting in (*_NO_PROGRAMS, *settings) for word in ("-c", setting)]
-    return ["git", "-C", folder, *flags, *words]
+    def paths(self, *words: str) -> list[str]:
+        return [native_path(self.top, name) for name in self.records(*words)]
+
+    def attributes(self, paths: Iterable[str], *words: str) -> Iterable[tuple[str, str]]:
+        """Each path with its value, once for each attribute that `check-attr` is asked for."""
+        names = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        found = self.records("check-attr", "-z", "--stdin", *words, stdin=names)
+        return zip(found[::3], found[2::3], strict=True)
 
 
 def _own_environment(folder: str) -> dict[str, str]:
@@ -86,7 +93,7 @@ class Dialogue:
         try:
             if not self._process:
                 self._process = subprocess.Popen(
-                    _command(self._folder, self._words),
+                    Git(self._folder).command(*self._words),
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,

@@ -11,6 +11,7 @@ from meshplan_cli.repository.sniffing import SUFFIXES, looks_like_a_job, may_be_
 
 _OTHER_NAME = "looks like a job; name it in `include` in meshplan.toml, as `meshplan init` does"
 _OTHER_PLACE = "a job that changed, outside the `paths` of meshplan.toml"
+_ENVIRONMENT_GONE = "an environment that meshplan.toml no longer has; its jobs may still run"
 _GENERATOR_INPUT = (
     "changed, and no job reads it; if jobs are made from it, see --render-with, and var_files in"
     " meshplan.toml"
@@ -26,6 +27,23 @@ _OF_A_TOOL = re.compile(r"(?:^|/)\.(?!env)")  # hidden files, such as those of C
 _CODE = (".bash", ".go", ".js", ".py", ".rb", ".rs", ".sh", ".ts", ".yaml", ".yml")
 
 
+def left_over(
+    compared: Comparison, read: set[str], has_every_environment: bool
+) -> Iterator[PassedOver]:
+    """All that a plan passed over. `read` holds the files that its jobs read."""
+    yield from compared.passed_over
+    # A job may read another, as the text of a template.
+    unread = [path for path in compared.others if os.path.abspath(path) not in read]
+    unplanned = list(unplanned_jobs(compared._replace(others=unread)))
+    yield from unplanned
+    if not has_every_environment:
+        return  # what the others read is not known
+    yield from _generator_inputs(compared, [*read, *(one.name for one in unplanned)])
+    for name in compared.former.environments if compared.former else ():
+        if name not in compared.new.config.environments:
+            yield PassedOver(name=name, code="environment-removed", message=_ENVIRONMENT_GONE)
+
+
 def unplanned_jobs(compared: Comparison, cause: str = "") -> Iterator[PassedOver]:
     for path in filter(may_be_a_job, compared.others):
         has_a_usual_name = path.endswith(SUFFIXES) or compared.new.config.includes(path)
@@ -37,29 +55,21 @@ def unplanned_jobs(compared: Comparison, cause: str = "") -> Iterator[PassedOver
             yield PassedOver(name=name, code="looks-like-a-job", message=message)
 
 
-def generator_inputs(compared: Comparison, read: Iterable[str]) -> Iterator[PassedOver]:
+def _generator_inputs(compared: Comparison, read: Iterable[str]) -> Iterator[PassedOver]:
     """The changed files from which jobs may be generated, except those that are in `read`."""
-    candidates = [
-        path
-        for path in sorted({*compared.paths, *compared.others})
-        if (compared.changed is None or path in compared.changed)
-        and (_GENERATOR_FILE.search(_inside(compared, path)) or path.endswith(_CODE))
-        and not _OF_A_TOOL.search(_inside(compared, path))
-    ]
-    known = set(map(os.path.realpath, read)) if candidates else set()
-    for path in candidates:
+    known = set(map(os.path.realpath, read))
+    for path in sorted({*compared.paths, *compared.others}):
+        if compared.changed is not None and path not in compared.changed:
+            continue
+        inside = os.path.relpath(path, compared.root)
+        is_named_so = _GENERATOR_FILE.search(inside)
+        if not (is_named_so or path.endswith(_CODE)) or _OF_A_TOOL.search(inside):
+            continue
         if os.path.realpath(path) in known or not _has_changed(compared, path):
             continue
-        if (
-            _GENERATOR_FILE.search(_inside(compared, path))
-            or b"nomad" in _content(compared, path).lower()
-        ):
+        if is_named_so or b"nomad" in _content(compared, path).lower():
             name = compared.new.tree.name(path)
             yield PassedOver(name=name, code="generator-input", message=_GENERATOR_INPUT)
-
-
-def _inside(compared: Comparison, path: str) -> str:
-    return os.path.relpath(path, compared.root)
 
 
 def _has_changed(compared: Comparison, path: str) -> bool:

@@ -11,7 +11,7 @@ from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import is_inside
 from meshplan_cli.repository.git import Revision
-from meshplan_cli.repository.git_commands import native_path, records
+from meshplan_cli.repository.git_commands import Git, native_path
 from meshplan_cli.repository.trees import STRAY_LINK, DiskTree
 
 _NOT_CHECKED_OUT = "a submodule that is not checked out; run `git submodule update --init`"
@@ -33,7 +33,7 @@ class Listing:
 
     def add(self, root: str, revision: Revision | None) -> None:
         """A repository, and its submodules. Without `revision`, all its files are new."""
-        listed = records(root, "ls-files", "-z", "-t", "-co", "--exclude-standard")
+        listed = Git(root).records("ls-files", "-z", "-t", "-co", "--exclude-standard")
         tagged = [(record[0], native_path(root, record[2:])) for record in listed]
         sparse = {path for tag, path in tagged if tag == "S" and not os.path.exists(path)}
         now = {path for _, path in tagged} - sparse

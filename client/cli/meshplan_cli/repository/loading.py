@@ -8,17 +8,13 @@ from dataclasses import replace
 from meshplan._confinement import OutOfBoundsError
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile
 from meshplan.v1.input_pb2 import File
-from meshplan.v1.plan_service_pb2 import FleetJob
+from meshplan.v1.plan_service_pb2 import FleetJob, FleetNotes
 from meshplan_cli.annotations import Locations
-from meshplan_cli.config import JobSettings
-from meshplan_cli.inputs import (
-    JobLoader,
-    JobSource,
-    add_committed_texts,
-    less_what_is_missing,
-)
+from meshplan_cli.config import JobSettings, stricter
+from meshplan_cli.inputs import JobLoader, JobSource, add_committed_texts, less_what_is_missing
 from meshplan_cli.refusals import LoadedJob, is_untouched, refused_job, unreadable
 from meshplan_cli.repository.comparison import Comparison, Side
+from meshplan_cli.repository.leftovers import left_over
 from meshplan_cli.repository.sniffing import NAMED_AS_A_JOB, SUFFIXES, is_job, looks_like_a_job
 from meshplan_cli.repository.trees import read_if_allowed
 
@@ -28,7 +24,6 @@ class FleetLoader:
         self,
         comparison: Comparison,
         loader: JobLoader,
-        locations: Locations,
         *,
         is_tolerant: bool = False,
         is_live: bool = False,
@@ -36,10 +31,10 @@ class FleetLoader:
         self._compared, self._old, self._new = comparison, comparison.old, comparison.new
         if base := comparison.base:
             self._old = self._new._replace(tree=base.tree, config=base.config)
-        self._loader, self._locations, self._is_tolerant = loader, locations, is_tolerant
-        self._is_live = is_live
+        self._loader, self._is_tolerant, self._is_live = loader, is_tolerant, is_live
+        self.locations = Locations()
         self.unreadable: list[FleetJob] = []
-        self.read: set[str] = set()  # the job files and their var files
+        self._read: set[str] = set()  # the job files and their var files
         self.held: set[str] = set()  # the jobs that are planned because of the former settings
 
     def files(self, environment: str, chosen: Sequence[str]) -> Iterator[FleetFile]:
@@ -57,6 +52,14 @@ class FleetLoader:
                 if environment:
                     loaded.job.environment = environment
                 self.unreadable.append(loaded)
+
+    def add_closing_notes(self, notes: FleetNotes, *, has_every_environment: bool) -> None:
+        """Adds what is known only once all files are loaded, such as what no job has read."""
+        notes.assumptions.extend(stricter.still_planned(self.held))
+        others = [path for path in self._compared.others if path not in self.held]
+        compared = self._compared._replace(others=others)
+        read = self._read | self._loader.lookups.paths
+        notes.passed_over.extend(left_over(compared, read, has_every_environment))
 
     def _attempt(
         self, path: str, old: JobSettings | None, new: JobSettings | None, is_left_out: bool = False
@@ -146,7 +149,7 @@ class FleetLoader:
         # A job that no longer looks like one is broken. It must not pass for a removal.
         if not (was_job or (after is not None and after != before and holds_a_job(path, after))):
             return None
-        self.read.add(path)
+        self._read.add(path)
         file = FleetFile(tolerate_old_errors=is_tolerant)
         name, newest = self._new.tree.name(path), new or old
         assert newest
@@ -161,7 +164,7 @@ class FleetLoader:
                 old.template = newest.template
             current = self._job(self._old, path, before, old, is_left_out)
             file.current.CopyFrom(current.job)
-            self._locations.note(file.current.file.name, before, name, after)
+            self.locations.note(file.current.file.name, before, name, after)
         if is_left_out and is_untouched(current, desired):
             return None
         if self._compared.base:  # its version was read only to learn whether the job is touched
@@ -172,7 +175,7 @@ class FleetLoader:
     def _job(
         self, side: Side, path: str, data: bytes, settings: JobSettings, is_left_out: bool
     ) -> LoadedJob:
-        self.read.update(settings.var_files, side.var_files)
+        self._read.update(settings.var_files, side.var_files)
         settings = less_what_is_missing(settings, lambda one: side.tree.read(one) is not None)
         found = (self._values(side, one) for one in (*settings.var_files, *side.var_files))
         values = [one for one in found if one is not None]

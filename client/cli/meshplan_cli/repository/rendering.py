@@ -1,7 +1,10 @@
 """`--render-with`: gives each side a copy of itself, with the jobs that the command writes."""
 
+import argparse
 import os
+import tempfile
 from collections.abc import Iterable, Set
+from contextlib import ExitStack
 
 from meshplan._files import read_file
 from meshplan_cli.disk import Disk
@@ -16,8 +19,10 @@ from meshplan_cli.repository.trees import Standing, Tree
 _NOT_WRITTEN = "a job that changed, and that the command of --render-with did not write"
 
 
-def rendered(compared: Comparison, command: Command, within: list[str], scratch: str) -> Comparison:
-    """The same comparison, of the job files that are written. `within` limits them, if given."""
+def rendered(compared: Comparison, args: argparse.Namespace, cleanup: ExitStack) -> Comparison:
+    """The same comparison, of the job files that are written. `cleanup` removes the copies."""
+    scratch = cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+    within = args.files if args.against is not None else []
     disk = compared.disk.with_folder(scratch)
     jobs: set[str] = set()
     sides: list[Side | None] = []
@@ -28,7 +33,7 @@ def rendered(compared: Comparison, command: Command, within: list[str], scratch:
             side.tree.copy(compared.root, work)
             start = os.path.relpath(side.working_directory, compared.root)
             start = os.path.normpath(os.path.join(work, start))
-            written = command.run(work, start, disk, side.tree, label)
+            written = Command(args).run(work, start, disk, side.tree, label)
             os.rename(work, kept)
             jobs.update(os.path.relpath(os.path.join(compared.root, path)) for path in written)
             tree = _Rendered(side.tree, compared.root, kept, jobs, disk)

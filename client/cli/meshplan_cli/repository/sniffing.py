@@ -39,11 +39,9 @@ def looks_like_a_job(path: str, data: bytes) -> bool:
     """For a file of any name, which must then be a job from its first line on."""
     if path.endswith(SUFFIXES):
         return is_job(path, data)
-    if b"job" not in data.replace(b"\0", b"").lower():
-        return False
     text = decoded_text(data)
     if _is_json(text):
-        return bool(_JSON_JOB.search(text)) and _is_json_job(path, text)
+        return _is_json_job(path, text)
     code = _without_prose(text)
     return bool(_OPENING.match(code) and _has_a_job_block(code))
 
