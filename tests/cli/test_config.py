@@ -78,6 +78,32 @@ def test_patterns_are_those_of_gitignore(patterns, path, expected):
     assert read.excludes(path) is expected
 
 
+@pytest.mark.parametrize(
+    ("pattern", "path", "expected"),
+    [
+        ("job[1].hcl", "a/job[1].hcl", True),
+        ("/job[1].hcl", "a/job[1].hcl", False),
+        ("jobs[eu]/*.hcl", "jobs[eu]/web.hcl", True),
+        ("[z-a]", "[z-a]/web.hcl", True),
+        ("[z-a]", "b/web.hcl", False),
+        ("job[1.hcl", "job[1.hcl", True),
+        ("jobs\\", "jobs\\/web.hcl", True),
+        ("a\\b c.hcl", "a\\b c.hcl", True),
+        ("!web.hcl", "!web.hcl", True),
+        ("!web.hcl", "web.hcl", False),
+        ("a**/x", "ax", True),
+        ("a**/x", "ab/x", True),
+        ("a**/x", "a/b/c/x/web.hcl", True),
+        ("a**/x", "b/a/x", False),
+        ("a**b", "c/a/d/b", True),
+        ("web.hcl/", "web.hcl", True),
+    ],
+)
+def test_a_pattern_of_a_stored_file_keeps_its_meaning(pattern, path, expected):
+    read = config.parse(f"exclude = {json.dumps([pattern])}".encode(), "meshplan.toml")
+    assert read.excludes(path) is expected
+
+
 def test_the_manuals_example_is_valid():
     page = (EXAMPLES.parent / "docs/configuration.md").read_text()
     blocks = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
@@ -104,8 +130,6 @@ def test_the_manuals_example_is_valid():
         ("strict = 1", 1, "strict must be true or false"),
         ('[severity]\nupstream-cut = "info"', 2, "must be 'warning' or 'error'"),
         ('[severity]\nupstream-cat = "error"', 2, 'did you mean "upstream-cut"'),
-        ("exclude = ['jobs\\']", 1, "exclude[0] must be a pattern"),
-        ("exclude = ['[z-a]']", 1, "exclude[0] must be a pattern"),
         ('strict = true\npaths = ["døgn"]'.encode("cp1252"), 2, "this is not UTF-8"),
         ("strict = true".encode("utf-16-le"), 1, "no byte order mark"),
         ("version = 2\nfuture = true", 1, "upgrade meshplan"),

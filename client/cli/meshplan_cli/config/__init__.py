@@ -11,18 +11,7 @@ from meshplan_cli.disk import refuse_committed_links
 from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import ancestry, is_inside, repository_top
 
-__all__ = [
-    "FILE_NAME",
-    "Config",
-    "JobSettings",
-    "chosen",
-    "first_of",
-    "for_one_job",
-    "load",
-    "nearest",
-    "parse",
-    "places",
-]
+__all__ = ["Config", "JobSettings"]
 
 FILE_NAME = "meshplan.toml"
 

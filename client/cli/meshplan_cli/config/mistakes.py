@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 import msgspec
 
 from meshplan_cli.config import schema
-from meshplan_cli.config.settings import Pattern, Text, compiled
+from meshplan_cli.config.settings import Text
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.schema import durations
 from meshplan_server.schema.paths import member
@@ -23,7 +23,6 @@ _EXPECTED: dict[object, str] = {
     bool: "true or false",
     int: "a number from 1 to 9999999",
     Text: "a string with no null character",
-    Pattern: "a pattern as in .gitignore",
     schema.Duration: 'a duration such as "1h"',
     Sequence: "a list",
 }
@@ -41,13 +40,11 @@ def decode(value: object, declared: Any) -> Any:
 
 
 def _checked_string(kind: type[str], value: object) -> str:
-    """Decodes a `Text`, a `Pattern` or a `Duration`."""
+    """Decodes a `Text` or a `Duration`."""
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError
-    if kind is schema.Duration and durations.parse(value) not in durations.RANGE:
-        raise ValueError
-    if kind is Pattern:
-        compiled(value.strip())
+    if kind is schema.Duration:
+        durations.parse(value)
     return kind(value.strip())
 
 
@@ -84,7 +81,7 @@ def _in_entries(value: Any, declared: Any, keys: Keys) -> Iterator[Mistake]:
 def _of_value(value: object, declared: Any, keys: Keys) -> Mistake:
     kind = get_origin(declared) or declared
     is_blank = isinstance(value, str) and not value.strip()
-    if (kind is Sequence and value == []) or (kind in (Text, Pattern) and is_blank):
+    if (kind is Sequence and value == []) or (kind is Text and is_blank):
         return _missing(keys)
     if kind is Literal:
         *others, last = map(repr, get_args(declared))

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from meshplan_cli.config.settings import Pattern, PlainKeys, Text
+from meshplan_cli.config.settings import PlainKeys, Text
 
 FORMAT_VERSION = 1
 
@@ -58,7 +58,7 @@ class Secrets(Table):
 class JobRule(Table):
     """One `[[jobs]]` table."""
 
-    files: Annotated[Sequence[Pattern], msgspec.Meta(min_length=1)]
+    files: Annotated[Sequence[Text], msgspec.Meta(min_length=1)]
     var_files: Sequence[Text] = ()
     vars: Mapping[str, str] = {}
     working_directory: Text | None = None
@@ -70,8 +70,8 @@ class JobRule(Table):
 
 
 class Environment(Table):
-    files: Sequence[Pattern] = (Pattern("**"),)
-    exclude: Sequence[Pattern] = ()
+    files: Sequence[Text] = (Text("**"),)
+    exclude: Sequence[Text] = ()
     var_files: Sequence[Text] = ()
     vars: Mapping[str, str] = {}
     target: Target = msgspec.field(default_factory=Target)

@@ -27,17 +27,14 @@ else:
         """A string that is not blank. The spaces around it are dropped when the file is read."""
 
 
+# The wildcards that format 1 has always had, as regular expressions.
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 # What format 1 allows in a pattern beyond .gitignore, and how .gitignore says the same.
 _SPELLINGS = (
     (r"^\./", "/"),  # "./jobs"
-    (r"^#", r"\\#"),  # which starts no comment here
     (r"(?<=/)\*{2,}(?=[^*/])", "**/*"),  # "jobs/**.hcl"
     (r"/\*$", "/**"),  # "jobs/*", which also matches what its folders hold
 )
-
-
-class Pattern(str):
-    """A pattern of paths, as in .gitignore."""
 
 
 class Environment(NamedTuple):
@@ -70,8 +67,8 @@ class PlainKeys:
     """The keys at the top of meshplan.toml that the commands use just as they are written."""
 
     paths: Sequence[Text] = ()
-    include: Sequence[Pattern] = ()
-    exclude: Sequence[Pattern] = ()
+    include: Sequence[Text] = ()
+    exclude: Sequence[Text] = ()
     fail_on: Literal["change", "replace", "warning", "error", "never"] = "error"
     fail_on_broken: Literal["any", "touched"] = "any"
     strict: bool = False
@@ -175,21 +172,36 @@ def _matches(patterns: Sequence[str], path: str) -> bool:
     """Whether the last of the patterns that matches the path, if any, is no negation."""
     valid_unicode = path.encode(errors="replace").decode()  # RE2 takes nothing else
     for pattern in reversed(patterns):
-        expression, includes = compiled(pattern)
-        if expression.search(valid_unicode):
+        if _as_spelt(pattern).fullmatch(valid_unicode):
+            return True
+        expression, includes = _as_in_git(pattern)
+        if expression and expression.search(valid_unicode):
             return includes
     return False
 
 
 @functools.cache
-def compiled(pattern: str) -> tuple[Any, bool]:
-    """A pattern's regular expression, and False if it is a negation. Raises ValueError."""
+def _as_spelt(pattern: str) -> Any:
+    """A pattern's expression if only `*` and `?` are special, as when a path is written as it is.
+
+    RE2 never backtracks, so a pattern with many stars is as quick as any other.
+    """
+    pattern = re.sub(r"\*{3,}", "**", pattern).rstrip("/")
+    anywhere = "" if "/" in pattern else _WILDCARDS["**/"]
+    pieces = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removeprefix("./").lstrip("/"))
+    body = "".join(_WILDCARDS.get(piece) or re.escape(piece) for piece in pieces)
+    return compile_re2(f"(?s){anywhere}{body}(?:/.*)?")
+
+
+@functools.cache
+def _as_in_git(pattern: str) -> tuple[Any, bool]:
+    """A pattern's expression in .gitignore, if it has one there, and False if it is a negation."""
     from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
     for ours, as_in_git in _SPELLINGS:
         pattern = re.sub(ours, as_in_git, pattern)
-    expression, includes = GitIgnoreBasicPattern.pattern_to_regex(pattern)
-    if expression is None:
-        raise ValueError("the pattern matches nothing")
-    # RE2 never backtracks, so a pattern with many stars is as quick as any other.
-    return compile_re2(expression), bool(includes)
+    try:
+        expression, includes = GitIgnoreBasicPattern.pattern_to_regex(pattern)
+        return expression and compile_re2(expression), bool(includes)
+    except ValueError:
+        return None, False
