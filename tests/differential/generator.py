@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
 from meshplan_server.jobspec.empties import EMPTY_FIELDS
-from meshplan_server.schema import JOB, Kind, Shape
+from meshplan_server.schema import JOB, Kind
 from tests import support
 from tests.differential import spelling
 from tests.differential.vocabulary import BLOCKS, BY_KIND, DRAWN_TOGETHER, MAP_KEYS, VALUES, ZEROS
@@ -151,14 +151,14 @@ class Generator:
         """The block that holds the route's field, with whatever is missing on the way added."""
         here, added = draft, False
         for field, onward in pairwise(route):
-            if field.name not in here or (field.shape is not Shape.SINGLE and not here[field.name]):
+            if field.name not in here or not (field.is_single and not here[field.name]):
                 here[field.name], added = self._another(field, None, may_be_empty=False), True
                 fresh = True
             else:
                 fresh = False
             here = here[field.name]
-            if field.shape is not Shape.SINGLE:
-                items = list(here.values()) if field.shape is Shape.MAP else here
+            if not field.is_single:
+                items = list(here.values()) if field.is_map else here
                 having = [item for item in items if onward.name in item]
                 here = self.rng.choice(having if having and self.rng.random() < 0.8 else items)
             is_role = field.name == "connect" and onward.name in ("sidecar_service", "gateway")
@@ -170,7 +170,7 @@ class Generator:
 
     def _another(self, field, old, may_be_empty=True):
         rng = self.rng
-        if field.shape is Shape.SINGLE:
+        if field.is_single:
             if field.kind is Kind.BLOCK:
                 return {} if may_be_empty and rng.random() < 0.2 else self._new_block(field, [])
             if rng.random() < 0.15:
@@ -179,8 +179,8 @@ class Generator:
                 return field.default
             return self._item(field, [])
         if may_be_empty and rng.random() < 0.12:
-            return [] if field.shape is Shape.LIST else {}
-        if field.shape is Shape.MAP:
+            return [] if field.is_list else {}
+        if field.is_map:
             entries = dict(old or {})
             if entries and rng.random() < 0.25:
                 del entries[rng.choice(sorted(entries))]
@@ -205,7 +205,7 @@ class Generator:
             return self._new_block(field, siblings)
         kind = BY_KIND[field.kind]
         choices = VALUES.get(field.full_name) or VALUES.get(field.name) or kind
-        if field.kind is Kind.STRING and field.shape is Shape.MAP:
+        if field.kind is Kind.STRING and field.is_map:
             choices = [*choices, ""]
         return copy.deepcopy(self.rng.choice(choices))
 

@@ -2,7 +2,7 @@
 
 import json
 
-from meshplan_server.schema import JOB, Kind, Shape, durations
+from meshplan_server.schema import JOB, Kind, durations
 
 _SHORTHANDS = ("regexp", "version", "semver", "set_contains")
 
@@ -33,11 +33,11 @@ def _body(block, draft, rng):
             continue
         if field.kind is Kind.BLOCK:
             lines += _blocks(field, value, rng)
-        elif field.shape is Shape.MAP and not (field.as_attribute and _either(field, rng)):
+        elif field.is_map and not (field.as_attribute and _either(field, rng)):
             lines += _block(field.hcl, [], [f"{k} = {_literal(v)}" for k, v in value.items()])
         elif field.kind is Kind.DURATION and rng.random() < 0.8:
             lines.append(f'{field.hcl} = "{durations.text(durations.message(value))}"')
-        elif field.kind is Kind.INT and field.shape is Shape.SINGLE and rng.random() < 0.1:
+        elif field.kind is Kind.INT and field.is_single and rng.random() < 0.1:
             lines.append(f'{field.hcl} = "{value}"')
         else:
             lines.append(f"{field.hcl} = {_literal(value)}")
@@ -50,12 +50,12 @@ def _either(field, rng):
 
 def _blocks(field, value, rng):
     label = field.block.label
-    if field.shape is Shape.MAP:
+    if field.is_map:
         labelled = [([key], item) for key, item in value.items()]
     elif field.full_name == "Task.scaling_policies":
         labelled = [([item.get("type", "cpu").removeprefix("vertical_")], item) for item in value]
     else:
-        items = value if field.shape is Shape.LIST else [value]
+        items = value if field.is_list else [value]
         labelled = [([item.get(label.name, "")] if label else [], item) for item in items]
     return [
         line
@@ -85,8 +85,8 @@ def _members(block, draft, rng):
 
 
 def _member(field, value, rng):
-    if field.shape is Shape.LIST:
+    if field.is_list:
         return [_members(field.block, item, rng) for item in value]
-    if field.shape is Shape.MAP:
+    if field.is_map:
         return {key: _members(field.block, item, rng) for key, item in value.items()}
     return _members(field.block, value, rng)

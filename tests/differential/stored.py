@@ -2,7 +2,7 @@
 
 import re
 
-from meshplan_server.schema import JOB, Kind, Shape
+from meshplan_server.schema import JOB, Kind
 
 _STATE = {"Status", "StatusDescription", "Stable", "Version"}
 _RANDOM_NAME = re.compile(r"(connect-proxy-.*)-[0-9a-f]{6}")
@@ -44,9 +44,9 @@ def _of_blocks(field, mine, real, unsteady, at):
 def _by_position(field, value):
     if value is None:
         return {}
-    if field.shape is Shape.SINGLE:
+    if field.is_single:
         return {"": value}
-    items = value.items() if field.shape is Shape.MAP else enumerate(value)
+    items = value.items() if field.is_map else enumerate(value)
     return {f"[{key}]": item for key, item in items}
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from meshplan import InvalidInputError
 from meshplan.v1.input_pb2 import JobFile, JobInput
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.schema import JOB, Kind, Shape, values
+from meshplan_server.schema import JOB, Kind, values
 from meshplan_server.schema.table import all_blocks
 from tests import support
 from tests.differential.generator import THEMES, Generator
@@ -132,8 +132,7 @@ def _messages(block, message):
     for descriptor, value in message.ListFields():
         field = block.by_name[descriptor.name]
         if field.kind is Kind.BLOCK:
-            items = {Shape.SINGLE: lambda v: [v], Shape.LIST: list, Shape.MAP: lambda v: v.values()}
-            for item in items[field.shape](value):
+            for item in [value] if field.is_single else value.values() if field.is_map else value:
                 yield from _messages(field.block, item)
 
 
@@ -142,7 +141,7 @@ def _spoil(data, field, message):
     scalars = {Kind.STRING: TEXT, Kind.INT: INTEGERS, Kind.BOOL: st.booleans()}
     if data.draw(st.integers(0, 4)) == 0:
         message.ClearField(field.name)
-    elif field.shape is Shape.MAP:
+    elif field.is_map:
         key = data.draw(TEXT)
         if field.kind is Kind.STRING:
             held[key] = data.draw(TEXT)
@@ -150,7 +149,7 @@ def _spoil(data, field, message):
             values.store(held[key], data.draw(PLAIN))
         else:
             held[key].SetInParent()
-    elif field.shape is Shape.LIST:
+    elif field.is_list:
         if field.kind is not Kind.BLOCK:
             held.append(data.draw(scalars[field.kind]))
         elif held and data.draw(st.booleans()):

@@ -8,7 +8,7 @@ from meshplan.v1.input_pb2 import Masking
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.registration_pb2 import Registration
 from meshplan_server import jobspec
-from meshplan_server.schema import JOB, Kind, Shape, values
+from meshplan_server.schema import JOB, Kind, values
 from tests.fleet.jobs import fleet
 from tests.masking.planting import CLOSED, IMAGE, everything, job, planned, template
 from tests.support import job_input, parse
@@ -56,9 +56,9 @@ def planted(path, text):
     stored.MergeFrom(STORED)
     for field in path[:-1]:
         here = getattr(here, field.name)
-        if field.shape is Shape.LIST:
+        if field.is_list:
             here = here[0] if here else here.add()
-        elif field.shape is Shape.MAP:
+        elif field.is_map:
             here = here["k"]
     field = path[-1]
     held = getattr(here, field.name)
@@ -66,9 +66,9 @@ def planted(path, text):
         values.store(held["k"], text)
     elif field.kind is Kind.STRING_LIST:
         held["k"].values.append(text)
-    elif field.shape is Shape.MAP:
+    elif field.is_map:
         held["k"] = text
-    elif field.shape is Shape.LIST:
+    elif field.is_list:
         held.append(text)
     else:
         setattr(here, field.name, text)

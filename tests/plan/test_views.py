@@ -14,7 +14,7 @@ from meshplan_server.plan import reconcile
 from meshplan_server.plan.analysis import analyse
 from meshplan_server.registrations.placement import Placement
 from meshplan_server.registrations.services import workload_services
-from meshplan_server.schema import Kind, Shape, block_of, values
+from meshplan_server.schema import Kind, block_of, values
 from meshplan_server.schema.paths import ROOT
 from tests.plan.test_declarations import paths
 from tests.support import job_input
@@ -105,10 +105,10 @@ def blocks_at(message, names):
     if not names:
         return [message]
     field, value = block_of(message).by_name[names[0]], getattr(message, names[0])
-    if field.shape is Shape.SINGLE:
+    if field.is_single:
         value.SetInParent()
         inner = [value]
-    elif field.shape is Shape.LIST:
+    elif field.is_list:
         inner = list(value) or [value.add()]
     else:
         inner = list(value.values()) or [value["made"]]
@@ -119,13 +119,13 @@ def edit(message, name):
     field, value = block_of(message).by_name[name], getattr(message, name)
     if field.full_name in WORDS:
         setattr(message, name, WORDS[field.full_name])
-    elif field.shape is Shape.LIST:
+    elif field.is_list:
         value.append(7 if field.kind is Kind.INT else "edited")
     elif field.kind is Kind.FREE_FORM:
         values.store(value["edited"], "edited")
     elif field.kind is Kind.STRING_LIST:
         value["edited"].values.append("edited")
-    elif field.shape is Shape.MAP:
+    elif field.is_map:
         value["edited"] = "edited"
     elif field.kind is Kind.DURATION:
         value.seconds += 7

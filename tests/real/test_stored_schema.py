@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from meshplan_server.schema import JOB, Kind, Shape
+from meshplan_server.schema import JOB, Kind
 from meshplan_server.schema.table import all_blocks
 from tests.differential import stored
 from tests.differential.generator import ROUTES, Generator
@@ -20,8 +20,8 @@ def _blocks_in(block, members):
     for key, value in members.items():
         field = block.by_name["ports"] if key == "DynamicPorts" else block.by_json.get(key.lower())
         if field and field.kind is Kind.BLOCK and value is not None:
-            items = {Shape.SINGLE: lambda v: [v], Shape.LIST: list, Shape.MAP: dict.values}
-            for item in filter(lambda item: item is not None, items[field.shape](value)):
+            items = [value] if field.is_single else value.values() if field.is_map else value
+            for item in filter(lambda item: item is not None, items):
                 yield from _blocks_in(field.block, item)
 
 

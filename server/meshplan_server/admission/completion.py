@@ -81,7 +81,7 @@ def complete_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
         _complete_service(job, group, _NO_TASK, service)
     for index, task in enumerate(group.tasks):
         _complete_written_task(job, group, task, target)
-        if task.secrets and target.has(Trait.NESTED_SECRET_CONFIG_CRASHES_SCHEDULER):
+        if target.has(Trait.NESTED_SECRET_CONFIG_CRASHES_SCHEDULER):
             _warn_of_nested_secret_config(admitted, task, at.child("tasks", index))
     if not target.has(Trait.TASK_SCALING_HAS_DEFAULT_TYPE):
         for index, written in enumerate(at.group.read(admitted.written.job).tasks):
@@ -97,10 +97,8 @@ def _warn_of_nested_secret_config(admitted: AdmittedJob, task: Task, at: Path) -
     for index, secret in enumerate(task.secrets):
         for key in sorted(secret.config):
             if secret.config[key].WhichOneof("kind") in ("list_value", "map_value"):
-                path, fix = (
-                    at.child("secrets", index, "config", key),
-                    "give it a string or a number",
-                )
+                path = at.child("secrets", index, "config", key)
+                fix = "give it a string or a number"
                 admitted.problems.append(
                     Problem("crashes-scheduler", path, cause, fix, SEVERITY_WARNING)
                 )

@@ -47,19 +47,15 @@ def _envoy_task(role: str, version: Version) -> Task:
     if role == "sidecar":
         task.lifecycle.hook, task.lifecycle.sidecar = "prestart", True
     target = Target(input_pb2.Target(nomad_version=str(version)))
-    defaults.apply_to(AdmittedJob(WrittenJob(), target), task, ROOT)
-    task.constraints.extend(constraints.for_proxy(""))
+    defaults.apply(AdmittedJob(WrittenJob(), target), task, ROOT)
     return task
 
 
 def inject(admitted: AdmittedJob, group: Group, at: Path) -> None:
     if not group.networks:
         return  # validation refuses a sidecar or a gateway here, and a native service gets nothing
-    roster = None
+    roster = _Roster(admitted, group)
     for index, service in enumerate(group.services):
-        if not service.HasField("connect"):
-            continue
-        roster = roster or _Roster(group)
         injection = _Injection(admitted, roster, service, at.child("services", index))
         if service.connect.HasField("sidecar_service"):
             injection.sidecar()
@@ -78,13 +74,13 @@ def add_port(admitted: AdmittedJob, group: Group, label: str, cause: Path) -> No
 class _Roster:
     """What a group has so far, so that no service has to search through it."""
 
-    def __init__(self, group: Group) -> None:
+    def __init__(self, admitted: AdmittedJob, group: Group) -> None:
         self.group = group
         self.positions: dict[str, int] = {}  # of tasks, by name
         self.by_kind: dict[str, Task] = {}
         self.drivers: set[str] = set()
         self.dynamic_ports = {p.label for p in group.networks[0].ports if not is_reserved(p)}
-        self.names: _Names | None = None
+        self.names = _Names(admitted, group)
         for index, task in enumerate(group.tasks):
             self.enrol(task, index)
 
@@ -116,8 +112,8 @@ class _Injection:
         self._group, self._service, self._at = roster.group, service, at
 
     def sidecar(self) -> None:
-        self._interpolate_name()
         service, roster = self._service, self._roster
+        service.name = roster.names.fill(service.name)
         cause = self._at.child("connect", "sidecar_service")
         if (task := roster.by_kind.get(f"{mesh.SIDECAR}:{service.name}")) is not None:
             self._admitted.stock_proxies.clear()  # it may be one that another service added
@@ -153,8 +149,8 @@ class _Injection:
         self._admitted.injected(kind_at, self._at.child("connect", "native"))
 
     def gateway(self) -> None:
-        self._interpolate_name()
         service, gateway = self._service, self._service.connect.gateway
+        service.name = self._roster.names.fill(service.name)
         cause, mode = self._at.child("connect", "gateway"), self._group.networks[0].mode
         self._bind(gateway, mode)
         if gateway.HasField("terminating") and not service.port:
@@ -184,11 +180,6 @@ class _Injection:
     def _cluster(self) -> str:
         return self._service.cluster if self._target.enterprise else ""
 
-    def _interpolate_name(self) -> None:
-        if "${" in self._service.name:
-            names = self._roster.names = self._roster.names or _Names(self._admitted, self._group)
-            self._service.name = names.fill(self._service.name)
-
     def _add_task(self, model: str, role: str, podman: Trait, cause: Path) -> Task:
         tasks, name = self._group.tasks, self._service.name
         drivers = self._roster.drivers
@@ -199,9 +190,7 @@ class _Injection:
         task.name, task.kind = f"{role}-{name}", f"{role}:{name}"
         only_podman = "podman" in drivers and "docker" not in drivers
         task.driver = "podman" if only_podman and self._target.has(podman) else "docker"
-        if cluster := self._cluster():
-            del task.constraints[:]
-            task.constraints.extend(constraints.for_proxy(cluster))
+        task.constraints.extend(constraints.for_proxy(self._cluster()))
         task.restart.CopyFrom(self._group.restart)
         if model == "sidecar" and not self._service.connect.HasField("sidecar_task"):
             self._admitted.stock_proxies.add(at)
@@ -254,7 +243,7 @@ class _Injection:
         """Envoy cannot bind the host's address from inside a network namespace."""
         proxy = gateway.proxy
         if not proxy.HasField("connect_timeout"):
-            defaults.apply_to(self._admitted, proxy, self._at.child("connect", "gateway", "proxy"))
+            defaults.apply(self._admitted, proxy, self._at.child("connect", "gateway", "proxy"))
         on_cni = mode.startswith("cni/") and self._target.has(Trait.CONNECT_ON_CNI_NETWORKS)
         kind = mesh.gateway_kind(self._service)
         binds_itself = (

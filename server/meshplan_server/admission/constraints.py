@@ -56,9 +56,8 @@ class _Need(NamedTuple):
 def append(
     admitted: AdmittedJob, owner: Group | Task, at: Path, rule: Constraint, cause: Path
 ) -> None:
-    constraints = owner.constraints
-    admitted.injected((*at, "constraints", len(constraints)), cause)
-    constraints.append(rule)
+    admitted.injected((*at, "constraints", len(owner.constraints)), cause)
+    owner.constraints.append(rule)
 
 
 def add_partitions(admitted: AdmittedJob, group: Group, at: Path) -> None:
@@ -91,10 +90,8 @@ def add_implied(admitted: AdmittedJob) -> None:
         _meet(admitted, group, at, list(_needs_of(group, tasks, at, target, secrets)))
         if target.has(Trait.CONSUL_CONSTRAINT_ON_TASKS):
             for position, task in enumerate(tasks):
-                if task.services:
-                    task_at = at.child("tasks", position)
-                    needs = _consul_needs(_services_of(task, task_at), target)
-                    _meet(admitted, task, task_at, needs)
+                task_at = at.child("tasks", position)
+                _meet(admitted, task, task_at, _consul_needs(_services_of(task, task_at), target))
 
 
 def _meet(admitted: AdmittedJob, owner: Group | Task, at: Path, needs: list[_Need]) -> None:

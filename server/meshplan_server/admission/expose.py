@@ -16,21 +16,19 @@ from meshplan_server.schema.paths import Path
 def inject(admitted: AdmittedJob, group: Group, at: Path) -> None:
     if len(group.networks) != 1:
         return  # validation refuses an exposed check here
-    static_ports: dict[str, int] | None = None
+    ports = reversed(group.networks[0].ports)
+    static_ports = {port.label: port.static for port in ports if port.static > 0}
     for index, service in enumerate(group.services):
-        if not service.checks or not service.connect.HasField("sidecar_service"):
+        if not service.connect.HasField("sidecar_service"):
             continue
-        if exposed := [n for n, check in enumerate(service.checks) if _is_exposed(check)]:
-            if static_ports is None:
-                ports = reversed(group.networks[0].ports)
-                static_ports = {port.label: port.static for port in ports if port.static > 0}
-            local_port = static_ports.get(service.port) or _number(service.port)
-            paths = service.connect.sidecar_service.proxy.expose.paths
-            known = {(p.path, p.protocol, p.local_path_port, p.listener_port) for p in paths}
-            for position in exposed:
+        local_port = static_ports.get(service.port) or _number(service.port)
+        paths = service.connect.sidecar_service.proxy.expose.paths
+        known = {(p.path, p.protocol, p.local_path_port, p.listener_port) for p in paths}
+        for position, check in enumerate(service.checks):
+            if _is_exposed(check):
                 check_at = at.child("services", index, "checks", position)
                 _give_port(admitted, group, service, position, check_at)
-                _add_path(admitted, service, service.checks[position], check_at, local_port, known)
+                _add_path(admitted, service, check, check_at, local_port, known)
 
 
 def _is_exposed(check: Check) -> bool:

@@ -1,7 +1,5 @@
 """Passes settings down from job to group to task, before any default can hide their absence."""
 
-from typing import Any
-
 from meshplan.v1.common_pb2 import RestartPolicy
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.group_pb2 import Group, ReschedulePolicy
@@ -48,9 +46,8 @@ def hand_down(admitted: AdmittedJob) -> None:
     for index, group in enumerate(job.groups):
         _to_group(admitted, group, ROOT.child("groups", index))
     if job.HasField("vault"):
-        defaults.apply_to(
-            admitted, job.vault, ROOT.child("vault")
-        )  # refuses fields that the target lacks
+        # This refuses the fields that the target lacks.
+        defaults.apply(admitted, job.vault, ROOT.child("vault"))
     for name in ("migrate", "reschedule", "vault", "secrets"):
         job.ClearField(name)
 
@@ -66,31 +63,23 @@ def _to_group(admitted: AdmittedJob, group: Group, at: Path) -> None:
         job.type != "system" and admitted.target.has(Trait.SYSBATCH_HAS_RESCHEDULE_BLOCK)
     )
     if always or group.HasField("reschedule"):
-        _default(group, "reschedule", _RESCHEDULE.get(job.type, _NO_RESCHEDULE))
+        fill(group.reschedule, _RESCHEDULE.get(job.type, _NO_RESCHEDULE))
     if job.type == "service":
         group.migrate.SetInParent()
     is_long_running = job.type in ("service", "system")
-    _default(group, "restart", _LONG_RUNNING_RESTART if is_long_running else _BATCH_RESTART)
+    fill(group.restart, _LONG_RUNNING_RESTART if is_long_running else _BATCH_RESTART)
 
     if admitted.target.has(Trait.EVERY_GROUP_HAS_CONSUL_BLOCK):
         group.consul.SetInParent()
     if job.consul_namespace and group.HasField("consul") and not group.consul.namespace:
         group.consul.namespace = job.consul_namespace
-    if group.HasField("vault"):
-        _drop_what_the_target_ignores(admitted, group, at)
+    _drop_what_the_target_ignores(admitted, group, at)
     for index, service in enumerate(group.services):
         _to_checks(admitted, service, at.child("services", index))
     for index, task in enumerate(group.tasks):
         _to_task(admitted, group, task, at.child("tasks", index))
     group.ClearField("vault")
     group.ClearField("secrets")
-
-
-def _default(group: Any, name: str, policy: RestartPolicy | ReschedulePolicy) -> None:
-    if group.HasField(name):
-        fill(getattr(group, name), policy)
-    else:
-        getattr(group, name).CopyFrom(policy)
 
 
 def _is_blank(job: Job) -> bool:

@@ -39,7 +39,7 @@ def enforce(admitted: AdmittedJob) -> None:
         for position, task in enumerate(tasks):
             services += _shorten_names(admitted, task, (*at, "tasks", position))
     # Each group gets a constraint for every secret provider in the job.
-    providers = {secret.provider for owner in owners if owner.secrets for secret in owner.secrets}
+    providers = {secret.provider for owner in owners for secret in owner.secrets}
     size += len(job.groups) * sum(map(len, providers))
     blocks += len(job.groups) * len(providers)
     services = [one for one in services if one.HasField("check_restart")]
@@ -62,8 +62,7 @@ def enforce(admitted: AdmittedJob) -> None:
 
 
 def _handed_down(owner: Any) -> int:
-    size = owner.vault.ByteSize() if owner.HasField("vault") else 0
-    return size + sum(secret.ByteSize() for secret in owner.secrets) if owner.secrets else size
+    return sum(block.ByteSize() for block in (owner.vault, *owner.secrets))
 
 
 def _shorten_names(admitted: AdmittedJob, owner: Any, at: Steps) -> list[Service]:

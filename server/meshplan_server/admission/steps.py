@@ -24,7 +24,7 @@ def admit(written: WrittenJob, target: Target, submission: int = 0) -> AdmittedJ
     job.CopyFrom(written.job)
     limits.enforce(admitted)
     inheritance.hand_down(admitted)
-    defaults.apply(admitted)
+    defaults.apply(admitted, job, ROOT)
     completion.complete_job(admitted)
     for index, group in enumerate(job.groups):
         at = ROOT.child("groups", index)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from functools import cached_property
 from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SourceRange
@@ -15,34 +16,27 @@ IN_NOMAD = " (in Nomad)"
 class Source:
     """A named text. Offsets into it count code points."""
 
-    __slots__ = ("_line_starts", "name", "text")
-
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self.text = text
-        self._line_starts: list[int] = []
-
-    def __repr__(self) -> str:
-        return f"Source({self.name!r})"
 
     def position(self, offset: int) -> tuple[int, int]:
         """The line and column of an offset, both counted from 1."""
-        starts = self._starts()
+        starts = self._line_starts
         line = bisect_right(starts, offset)
         return line, offset - starts[line - 1] + 1
 
     def line(self, number: int) -> str:
         """The text of a line without its ending; empty if there is no such line."""
-        starts = self._starts()
+        starts = self._line_starts
         if not 1 <= number <= len(starts):
             return ""
         end = starts[number] - 1 if number < len(starts) else len(self.text)
         return self.text[starts[number - 1] : end].removesuffix("\r")
 
-    def _starts(self) -> list[int]:
-        if not self._line_starts:
-            self._line_starts = [0, *map(re.Match.end, re.finditer("\n", self.text))]
-        return self._line_starts
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *map(re.Match.end, re.finditer("\n", self.text))]
 
 
 class Span(NamedTuple):

@@ -10,7 +10,7 @@ from meshplan.v1.input_pb2 import JobFile, JobInput
 from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob, as_kept
 from meshplan_server.cluster import Allocation, ClusterState
-from meshplan_server.jobspec.positions import Nowhere
+from meshplan_server.jobspec.positions import NOWHERE
 
 # A deployment of several regions is pending or initializing until the others are ready.
 _PAUSED = ("paused", "pending", "initializing")
@@ -131,5 +131,5 @@ class History:
         written = jobspec.read(JobInput(file=JobFile(data=text, public=False)))
         if not (written.is_readable and written.job.groups):
             return None
-        written.positions = Nowhere()  # the caller has no file that they could point into
+        written.positions = NOWHERE  # the caller has no file that they could point into
         return as_kept(written, self.current.target)

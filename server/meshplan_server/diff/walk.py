@@ -14,20 +14,18 @@ from meshplan_server.diff.difference import EMPTY_OR_UNSET, Declared, Difference
 from meshplan_server.diff.pairing import pair
 from meshplan_server.jobspec.empties import EMPTY_FIELDS
 from meshplan_server.nomad.ports import is_reserved
-from meshplan_server.schema import JOB, Block, Field, Kind, block_of, values
+from meshplan_server.schema import Block, Field, Kind, block_of, values
 from meshplan_server.schema.paths import ROOT, Path, Steps, name_of
 
 _ABSENT: Any = object()
 
 
 def compare_jobs(old: Job, new: Job) -> list[Difference]:
-    walk = _Walk()
-    walk.block(JOB, old, new, ROOT, ROOT, Declared())
-    return walk.found
+    return compare_blocks(old, new, ROOT, ROOT)
 
 
 def compare_blocks(old: Any, new: Any, old_at: Path, new_at: Path) -> list[Difference]:
-    """For two blocks that are not counterparts in their jobs."""
+    """The differences of two blocks, which need not be counterparts in their jobs."""
     walk = _Walk()
     walk.block(block_of(old), old, new, old_at, new_at, Declared())
     return walk.found

@@ -8,7 +8,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_server import hcl
 from meshplan_server.base.problems import FileProblem
 from meshplan_server.base.text import quote
-from meshplan_server.jobspec.hcl_decoder import Decoder, Dialect, Grammar, Reader
+from meshplan_server.jobspec.hcl_decoder import Decoder, Dialect, Reader
 from meshplan_server.jobspec.positions import Place
 from meshplan_server.schema import JOB, block_of
 
@@ -22,7 +22,7 @@ _LONE_TASKS, _RESERVED_PORTS = "#tasks", "#reserved_ports"
 
 def decode(block: hcl.Block, problems: list[FileProblem]) -> tuple[Job, Place, bool]:
     """The job, its positions, and whether any of its values differs on every run."""
-    decoder, job = Decoder(_GRAMMAR, problems), Job()
+    decoder, job = Decoder(_DIALECTS, problems), Job()
     place = decoder.block(JOB, block, job)
     for name in ("id", "name"):
         if not job.HasField(name):
@@ -192,27 +192,23 @@ def _affinity_weight(decoder: Decoder, attribute: hcl.Attribute, rule: Any, plac
 
 _MATCHERS = ["version", "semver", "regexp"]
 _DEAD_SHORTHANDS = ["set_contains_all", "set_contains_any", "is_set", "is_not_set"]
-_GRAMMAR = Grammar(
-    {
-        "Job": Dialect(blocks={"task": (1, _lone_task)}, finish=_group_lone_tasks),
-        "Group": Dialect(
-            blocks={"vault": (0, _carelessly("vault")), "secret": (1, _carelessly("secrets"))},
-            finish=_check_group_scaling,
-        ),
-        "Task": Dialect(
-            blocks={"scaling": (1, _task_scaling)}, finish=_single_out_default_identity
-        ),
-        "Network": Dialect(
-            blocks={"reserved_ports": (1, _reserved_port)}, finish=_settle_reserved_ports
-        ),
-        "SidecarTask": Dialect(finish=_leave_ports_unsorted),
-        "Constraint": _shorthands(
-            [*_MATCHERS, "set_contains", "distinct_hosts", "distinct_property"],
-            dict.fromkeys(_DEAD_SHORTHANDS, _drop_shorthand),
-        ),
-        "Affinity": _shorthands(
-            [*_MATCHERS, "set_contains_any", "set_contains_all", "set_contains"],
-            {"weight": _affinity_weight},
-        ),
-    }
-)
+_DIALECTS = {
+    "Job": Dialect(blocks={"task": (1, _lone_task)}, finish=_group_lone_tasks),
+    "Group": Dialect(
+        blocks={"vault": (0, _carelessly("vault")), "secret": (1, _carelessly("secrets"))},
+        finish=_check_group_scaling,
+    ),
+    "Task": Dialect(blocks={"scaling": (1, _task_scaling)}, finish=_single_out_default_identity),
+    "Network": Dialect(
+        blocks={"reserved_ports": (1, _reserved_port)}, finish=_settle_reserved_ports
+    ),
+    "SidecarTask": Dialect(finish=_leave_ports_unsorted),
+    "Constraint": _shorthands(
+        [*_MATCHERS, "set_contains", "distinct_hosts", "distinct_property"],
+        dict.fromkeys(_DEAD_SHORTHANDS, _drop_shorthand),
+    ),
+    "Affinity": _shorthands(
+        [*_MATCHERS, "set_contains_any", "set_contains_all", "set_contains"],
+        {"weight": _affinity_weight},
+    ),
+}

@@ -10,7 +10,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severit
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
-from meshplan_server.base.spelling import suggest
+from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.hcl import HclError
 from meshplan_server.jobspec.empties import NULL_IDENTITY, note_if_empty
@@ -21,7 +21,6 @@ from meshplan_server.schema import JOB, Block, Field, Kind, durations, values
 from meshplan_server.schema.paths import Steps
 
 _PYTHON_TYPES = {Kind.STRING: str, Kind.INT: int, Kind.BOOL: bool, Kind.DURATION: int}
-_TEXT_TYPES = {Kind.STRING: str, Kind.BOOL: bool}  # which need no check but of their type
 _TYPE_NAMES = {
     str: "a string",
     int: "a whole number",
@@ -135,12 +134,7 @@ class JsonDecoder:
             elif value is not None and not (field in chosen and _is_alias(field, chosen[field])):
                 chosen[field] = key
         for field, key in chosen.items():
-            value = members[key]
-            if field.is_single and type(value) is _TEXT_TYPES.get(field.kind):
-                if value or field.keeps_zero:
-                    setattr(message, field.name, value)
-            else:
-                self._field(field, value, message, (*at, key))
+            self._field(field, members[key], message, (*at, key))
         if block.name == "Network":
             self._ports(block.by_name["ports"], members, message, at)
         elif block.name == "Expose" and not chosen:
@@ -216,9 +210,8 @@ class JsonDecoder:
         if self._stored:
             self._free_form(value, message.unrecognized[key], (*at, key))
         elif value and len(self.problems) < _MAX_PROBLEMS:
-            nearest = suggest(key, [field.json for field in block.fields if field.json])
             cause = f"Nomad has no field {quote(key)} here, and drops it without a word"
-            fix = f"did you mean {quote(nearest)}?" if nearest else ""
+            fix = did_you_mean(key, [field.json for field in block.fields if field.json])
             self._report("unknown-field", cause, (*at, key), fix, SEVERITY_WARNING)
 
     def _is_scalar(self, field: Field, value: Any, at: Steps) -> bool:

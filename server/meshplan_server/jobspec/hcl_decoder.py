@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Severity
 from meshplan_server import hcl
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Span
-from meshplan_server.base.spelling import suggest
+from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.hcl import HclError
 from meshplan_server.jobspec.empties import note_if_empty
@@ -27,39 +28,19 @@ class Dialect(NamedTuple):
     finish: Callable[[Decoder, Any, Place], None] | None = None
 
 
-_PLAIN = Dialect()
-_TEXT_TYPES = {Kind.STRING: str, Kind.BOOL: bool}
-
-
-class _Form(NamedTuple):
-    """What reading one kind of block needs."""
-
-    dialect: Dialect
-    required: list[Field]
-    labels: dict[str, int]  # how many each of its blocks takes
-
-
-class Grammar(dict[Block, _Form]):
-    """The table and the dialects, joined when a file first has such a block."""
-
-    def __init__(self, dialects: Mapping[str, Dialect]) -> None:
-        self._dialects = dialects
-
-    def __missing__(self, block: Block) -> _Form:
-        dialect = self._dialects.get(block.name, _PLAIN)
-        labels = {name: _label_count(f) for name, f in block.by_hcl.items() if f.as_block}
-        labels |= {name: count for name, (count, _) in dialect.blocks.items()}
-        required = [field for field in block.fields if field.required]
-        return self.setdefault(block, _Form(dialect, required, labels))
-
-
-def _label_count(field: Field) -> int:
-    return int(field.is_block and bool(field.block.label_name or field.is_map))
+@functools.cache
+def _declared_labels(block: Block) -> dict[str, int]:
+    """How many labels each of the blocks inside a block takes."""
+    return {
+        name: int(field.is_block and bool(field.block.label or field.is_map))
+        for name, field in block.by_hcl.items()
+        if field.as_block
+    }
 
 
 class Decoder:
-    def __init__(self, grammar: Grammar, problems: list[FileProblem]) -> None:
-        self._grammar, self.problems = grammar, problems
+    def __init__(self, dialects: Mapping[str, Dialect], problems: list[FileProblem]) -> None:
+        self._dialects, self.problems = dialects, problems
         self.saw_volatile = False
 
     def report(
@@ -75,7 +56,7 @@ class Decoder:
     def block(self, schema: Block, block: hcl.Block, message: Any) -> Place:
         place = Place(block)
         message.SetInParent()
-        dialect, required, labels = self._grammar[schema]
+        dialect, labels = self._grammar(schema)
         if block.body.is_json:  # there a map that may be an attribute always is one
             either = {name for name, field in schema.by_hcl.items() if field.as_attribute}
             labels = {name: count for name, count in labels.items() if name not in either}
@@ -101,11 +82,18 @@ class Decoder:
                 dialect.blocks[inner.type][1](self, inner, message, place)
             else:
                 self.nested(schema.by_hcl[inner.type], inner, message, place)
-        for field in required:
-            self.require(field.name, place)
+        for field in schema.fields:
+            if field.required:
+                self.require(field.name, place)
         if dialect.finish:
             dialect.finish(self, message, place)
         return place
+
+    def _grammar(self, schema: Block) -> tuple[Dialect, dict[str, int]]:
+        """A block's dialect, and the number of labels of each block that it may hold."""
+        dialect = self._dialects.get(schema.name, Dialect())
+        own = {name: count for name, (count, _) in dialect.blocks.items()}
+        return dialect, _declared_labels(schema) | own
 
     def require(self, name: str, place: Place) -> None:
         if name not in place.inside:
@@ -116,11 +104,8 @@ class Decoder:
         """Raises HclError."""
         place.inside[field.name] = attribute
         value: Any = attribute.value()
-        if attribute.volatile:
-            self.saw_volatile = True
-        if field.is_single and type(value) is _TEXT_TYPES.get(field.kind):
-            setattr(message, field.name, value)
-        elif value is None:
+        self.saw_volatile |= attribute.volatile
+        if value is None:
             if not field.accepts_null:
                 raise _wrong_type("it cannot be null", "leave it out to get the default")
         elif field.is_map:
@@ -201,16 +186,15 @@ class Decoder:
         self.problems.append(problem)
 
     def _unknown(self, schema: Block, owner: hcl.Block, name: str, at: Span, block: bool) -> None:
-        blocks = self._grammar[schema].labels
+        dialect, blocks = self._grammar(schema)
         attributes = [hcl_name for hcl_name, f in schema.by_hcl.items() if f.as_attribute]
-        attributes += self._grammar[schema].dialect.attributes
+        attributes += dialect.attributes
         if name in blocks:
             fix = f"write it as a block: {name} {{ ... }}"
         elif name in attributes:
             fix = f"write it with an equals sign: {name} = ..."
         else:
-            nearest = suggest(name, [*attributes, *blocks])
-            fix = f"did you mean {quote(nearest)}?" if nearest else ""
+            fix = did_you_mean(name, [*attributes, *blocks])
         what = "block" if block else "argument"
         self.report("unknown-field", f"{owner.type} has no {what} named {quote(name)}", at, fix)
 

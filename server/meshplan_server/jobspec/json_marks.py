@@ -21,4 +21,4 @@ class Trace(enum.Enum):
 
 
 def looks_like_json(text: str) -> bool:
-    return not text[:1].isalpha() and bool(_OPENING.match(text))
+    return bool(_OPENING.match(text))

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from meshplan_server.base.escapes import Alignment, word_at
 from meshplan_server.base.source import Source, Span
-from meshplan_server.schema import JOB, Kind, Shape
+from meshplan_server.jobspec.positions import Positions
+from meshplan_server.schema import JOB, Kind
 from meshplan_server.schema.paths import Steps
 
 _SEPARATORS = re.compile(r"[\s,:]*")
@@ -15,16 +16,13 @@ _skip_value = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode
 Member = tuple[int, int, int]  # where it starts, where its value starts, where it ends
 
 
-class JsonPositions:
+class JsonPositions(Positions):
     def __init__(self, source: Source, root: Steps) -> None:
         """`root` is the way to the job: through its wrapper, if it has one."""
         self._source, self._root = source, root
         self._scanned: dict[int, dict[str | int, Member]] = {}
         self._lowered: dict[int, dict[str, Member]] = {}
         self._aligned: dict[int, Alignment] = {}
-
-    def is_volatile(self, path: Steps) -> bool:
-        return False
 
     def span_of_keys(self, keys: Steps) -> Span:
         """The position of a member, by the JSON's own keys."""
@@ -57,7 +55,7 @@ class JsonPositions:
             if not names:
                 break
             here = members[names[0]]
-            if field.shape is not Shape.SINGLE:
+            if not field.is_single:
                 here = self._members(here).get(next(steps, -1), here)
             if field.kind is not Kind.BLOCK:
                 here = self._descend(here, steps)

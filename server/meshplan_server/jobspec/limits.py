@@ -19,7 +19,6 @@ MAX_PARTS = 15_000
 # What a job or group says for all its tasks, counted once for each of them.
 MAX_INHERITED = 2_000_000
 
-_FEWEST_BYTES = 2  # of a field on the wire
 _TOO_MANY_PARTS = f"the job has more than {MAX_PARTS:,} groups, tasks, proxies, services and checks"
 _PART_BLOCKS = ("group", "task", "service", "check", "sidecar_service", "gateway")
 _AROUND_PARTS = ("group", "task", "service", "connect")
@@ -27,11 +26,10 @@ _AROUND_PARTS = ("group", "task", "service", "connect")
 
 def excess_of_message(job: Job) -> str:
     """Holds a typed job to what its JSON could hold. Empty if it is within that."""
-    size = job.ByteSize()
-    if size > MAX_FILE_BYTES:
+    if job.ByteSize() > MAX_FILE_BYTES:
         return f"the job is larger than {MAX_FILE_BYTES // 2**20} MiB"
     values = objects = 0
-    pending: list[Any] = [job] if size > MAX_OBJECTS * _FEWEST_BYTES else []
+    pending: list[Any] = [job]
     while pending:
         for count, blocks, are_objects in _fields(pending.pop()):
             values += count

@@ -1,22 +1,30 @@
 """The side table that says where in its file each field of a job is written."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from meshplan_server.base.source import Span
 from meshplan_server.hcl import Attribute
 from meshplan_server.schema.paths import Steps
 
 
-class Positions(Protocol):
+class Positions:
+    """Where a job's fields are written. This class itself knows no place, as for a typed job."""
+
     def span(self, path: Steps) -> Span | None:
         """Where the field is written, or else the nearest thing around it that is."""
+        return None
 
     def span_in_text(self, path: Steps, offset: int) -> Span | None:
         """Where a character of the field's text is written, if that can be known."""
+        return None
 
     def is_volatile(self, path: Steps) -> bool:
         """Whether the field's value differs each time the file is read."""
+        return False
+
+
+NOWHERE = Positions()
 
 
 class Anchor(NamedTuple):
@@ -26,10 +34,8 @@ class Anchor(NamedTuple):
     volatile: bool = False
 
 
-class Place:
+class Place(Positions):
     """A block, list or map in an HCL file. What is inside is a Place, or else an attribute."""
-
-    __slots__ = ("anchor", "inside")
 
     def __init__(self, anchor: Any) -> None:
         self.anchor = anchor  # anything with a span, which is only worked out on demand
@@ -62,16 +68,3 @@ class Place:
                 break
             here = here.inside[step]
         return here.anchor if type(here) is Place else here
-
-
-class Nowhere:
-    """The positions of a job that came as a message."""
-
-    def span(self, path: Steps) -> None:
-        return None
-
-    def span_in_text(self, path: Steps, offset: int) -> None:
-        return None
-
-    def is_volatile(self, path: Steps) -> bool:
-        return False

@@ -13,7 +13,7 @@ from meshplan_server.base.source import Source, Span
 from meshplan_server.hcl.context import Context
 from meshplan_server.jobspec import from_hcl, from_json, limits
 from meshplan_server.jobspec.json_marks import Trace, looks_like_json
-from meshplan_server.jobspec.positions import Nowhere, Positions
+from meshplan_server.jobspec.positions import NOWHERE, Positions
 from meshplan_server.jobspec.unknowns import Unknowns
 from meshplan_server.nomad.services import restore_namespaces
 from meshplan_server.schema.paths import ROOT, Path
@@ -24,7 +24,7 @@ class WrittenJob:
     """A job before admission. If any problem is an error, `job` is incomplete."""
 
     job: Job = field(default_factory=Job)
-    positions: Positions = field(default_factory=Nowhere)
+    positions: Positions = NOWHERE
     problems: list[FileProblem] = field(default_factory=list)
     file_queries: list[FileQuery] = field(default_factory=list)
     is_api_json: bool = False

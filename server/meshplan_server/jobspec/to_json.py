@@ -9,7 +9,7 @@ from meshplan_server.jobspec.json_marks import PORT_LISTS
 from meshplan_server.nomad.ports import is_reserved
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
-from meshplan_server.schema import JOB, Block, Field, Kind, Shape, durations, values
+from meshplan_server.schema import JOB, Block, Field, Kind, durations, values
 
 
 def to_json(job: Job, target: Target) -> str:
@@ -31,8 +31,8 @@ class _Writer:
             key = field.json_aliases[0] if self._by_alias and field.json_aliases else field.json
             if field.name in present:
                 members[key] = self._field(field, present[field.name])
-            elif field.name in present.get(EMPTY_FIELDS, ()) and field.shape is not Shape.SINGLE:
-                members[key] = [] if field.shape is Shape.LIST else {}
+            elif field.name in present.get(EMPTY_FIELDS, ()) and not field.is_single:
+                members[key] = [] if field.is_list else {}
             elif not field.dropped:
                 members[key] = self._zero(field, message)
         if block.name == "Network":
@@ -43,9 +43,9 @@ class _Writer:
         return values.load_all(message.unrecognized) | members
 
     def _field(self, field: Field, value: Any) -> Any:
-        if field.shape is Shape.LIST:
+        if field.is_list:
             return [self._value(field, item) for item in value]
-        if field.shape is Shape.MAP:
+        if field.is_map:
             return {key: self._value(field, value[key]) for key in sorted(value)}
         return self._value(field, value)
 
@@ -58,6 +58,6 @@ class _Writer:
         return values.describe(field, value)
 
     def _zero(self, field: Field, message: Any) -> Any:
-        if field.kind is Kind.BLOCK or field.nullable or field.shape is not Shape.SINGLE:
+        if field.is_block or field.nullable or not field.is_single:
             return None
         return self._value(field, getattr(message, field.name))

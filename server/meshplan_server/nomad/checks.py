@@ -7,7 +7,7 @@ from typing import Any
 from meshplan.v1.service_pb2 import Check, Service
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
-from meshplan_server.schema import Field, Kind, Shape, block_of, values
+from meshplan_server.schema import Field, Kind, block_of, values
 
 Fill = Callable[[str], str]
 
@@ -17,7 +17,6 @@ _SENT = sorted(
     ((f, f.check.sent_as, frozenset(f.check.types)) for f in _FIELDS if f.check.sent_as),
     key=lambda sent: bool(sent[2]),
 )
-_INTERPOLATED = frozenset(field for field in _FIELDS if field.check.interpolated)
 _IN_NOMAD_ID = [field for field in _FIELDS if field.check.in_nomad_id]
 
 
@@ -60,9 +59,9 @@ def nomad_check_request(check: Check, service: Service, fill: Fill = str) -> dic
 
 def _value(check: Check, field: Field, fill: Fill) -> Any:
     value = getattr(check, field.name)
-    if field.kind is Kind.DURATION or (value and field.shape is not Shape.SINGLE):
+    if field.kind is Kind.DURATION or (value and not field.is_single):
         value = values.describe_whole(field, value)
-    return _filled(value, fill) if value and field in _INTERPOLATED else value
+    return _filled(value, fill) if value and field.check.interpolated else value
 
 
 def _filled(value: Any, fill: Fill) -> Any:

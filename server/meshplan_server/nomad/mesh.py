@@ -30,8 +30,6 @@ def is_proxy(task: Task) -> bool:
 
 def gateway_kind(service: Service) -> str:
     """One of GATEWAY_KINDS, or empty."""
-    if not service.connect.HasField("gateway"):
-        return ""
     gateway = service.connect.gateway
     return next((kind for kind in GATEWAY_KINDS if gateway.HasField(kind)), "")  # type: ignore[arg-type]
 

@@ -7,7 +7,7 @@ from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CONFIG_ENTRY
 from meshplan_server.nomad import mesh
 from meshplan_server.nomad.target import Target
 from meshplan_server.registrations.entry import Body, Entry, body_of
-from meshplan_server.schema import Kind, Shape, block_of, values
+from meshplan_server.schema import Kind, block_of, values
 from meshplan_server.schema.paths import ROOT
 
 
@@ -48,7 +48,7 @@ def _settings(message: Any) -> Body:
         if field.kind is not Kind.BLOCK:
             value = values.describe_whole(field, value)
         else:
-            value = [*map(_settings, value)] if field.shape is Shape.LIST else _settings(value)
+            value = [*map(_settings, value)] if field.is_list else _settings(value)
         if (value or field.nullable) and field is not block.unrecognized:
             body[field.name] = value
     return body

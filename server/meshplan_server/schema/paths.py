@@ -24,8 +24,6 @@ class Path(Steps):
     false, where it is in none.
     """
 
-    __slots__ = ()
-
     def child(self, *steps: str | int) -> Path:
         return Path(self + steps)
 

@@ -7,7 +7,7 @@ import functools
 from functools import cached_property
 from typing import Any
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from meshplan.options.v1 import options_pb2
@@ -28,16 +28,6 @@ class Kind(enum.Enum):
     FREE_FORM = "value"
     BLOCK = "block"
 
-    __hash__ = object.__hash__  # an enum's own is written in Python
-
-
-class Shape(enum.Enum):
-    """How many values a field holds."""
-
-    SINGLE = enum.auto()
-    LIST = enum.auto()
-    MAP = enum.auto()
-
 
 _SCALAR_KINDS = {
     FieldDescriptor.TYPE_STRING: Kind.STRING,
@@ -52,22 +42,18 @@ _MESSAGE_KINDS = {
 
 
 class Field:
-    """One field of the jobspec. `options.proto` says what each fact means.
-
-    The `is_` flags repeat `shape` and `kind`, since Python 3.11 is slow to get an enum's members.
-    """
+    """One field of the jobspec. `options.proto` says what each fact means."""
 
     block: Block  # only where the kind is BLOCK
 
     def __init__(self, owner: str, descriptor: Any) -> None:
-        facts = _facts(descriptor)
+        facts = descriptor.GetOptions().Extensions[options_pb2.field]
         self.name: str = descriptor.name
         self.full_name = f"{owner}.{self.name}"
-        self.is_single, self.is_map = not descriptor.is_repeated, False
-        self.shape = Shape.SINGLE if self.is_single else Shape.LIST
         message = descriptor.message_type
-        if message and not self.is_single and message.GetOptions().map_entry:
-            self.shape, self.is_map = Shape.MAP, True
+        self.is_single: bool = not descriptor.is_repeated
+        self.is_map: bool = bool(message) and message.GetOptions().map_entry
+        if self.is_map:
             descriptor = message.fields_by_name["value"]
             message = descriptor.message_type
         self.is_list = not (self.is_single or self.is_map)
@@ -142,12 +128,7 @@ class Block:
 
     @cached_property
     def label(self) -> Field | None:
-        return self.by_name[self.label_name] if self.label_name else None
-
-    @cached_property
-    def label_name(self) -> str:
-        """A parent asks this of all its blocks, so it compiles no field."""
-        return next((one.name for one in self._descriptor.fields if _facts(one).label), "")
+        return next((field for field in self.fields if field.label), None)
 
     @cached_property
     def by_hcl(self) -> dict[str, Field]:
@@ -173,11 +154,9 @@ class Block:
         return self.name
 
 
-_blocks: dict[str, Block] = {}
-
-
-def _compiled(descriptor: Descriptor | Any) -> Block:
-    return _blocks.get(descriptor.name) or _blocks.setdefault(descriptor.name, Block(descriptor))
+@functools.cache
+def _compiled(descriptor: Any) -> Block:
+    return Block(descriptor)
 
 
 def block_of(message: Message) -> Block:
@@ -198,15 +177,10 @@ def all_blocks() -> list[Block]:
     return list(found)
 
 
-def _facts(field: Any) -> Any:
-    return field.GetOptions().Extensions[options_pb2.field]
-
-
 def _pascal_case(name: str) -> str:
     return name.title().replace("_", "")
 
 
-@functools.cache
 def _integer_range(go_type: str) -> range:
     bits = int(go_type.lstrip("uint"))
     if go_type.startswith("u"):

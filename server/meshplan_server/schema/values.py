@@ -23,9 +23,8 @@ def store(value: Value, plain: Plain) -> None:
         value.bool_value = plain
     elif isinstance(plain, list):
         value.list_value.SetInParent()
-        add = value.list_value.values.add
         for item in plain:
-            store(add(), item)
+            store(value.list_value.values.add(), item)
     elif isinstance(plain, dict):
         value.map_value.SetInParent()
         store_all(value.map_value.entries, plain)
@@ -45,8 +44,6 @@ def store_all(entries: Mapping[str, Value], plain: Mapping[str, Plain]) -> None:
 def load(value: Value) -> Plain:
     """The value as a server holds it: Nomad's HTTP API reads every number as a double."""
     kind = value.WhichOneof("kind")
-    if kind == "string_value":
-        return value.string_value
     if kind == "list_value":
         return [load(item) for item in value.list_value.values]
     if kind == "map_value":
@@ -62,8 +59,6 @@ def load_all(entries: Mapping[str, Value]) -> dict[str, Plain]:
 
 def same(a: Plain, b: Plain) -> bool:
     """Equality that, unlike Python's, does not take True for 1."""
-    if type(a) is str:
-        return bool(a == b)
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, dict) and isinstance(b, dict):
@@ -75,8 +70,6 @@ def describe(field: Field, value: Any) -> Plain:
     """One of a field's values in a job file's words."""
     if field.is_block:
         return describe_block(field.block, value)
-    if type(value) is str:
-        return value
     if field.kind is Kind.DURATION:
         return durations.text(value)
     if field.kind is Kind.FREE_FORM:

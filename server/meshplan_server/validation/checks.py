@@ -97,7 +97,7 @@ def _check_for_consul(report: Report, service: Service, check: Check, at: Path) 
             if getattr(check, field):
                 cause = f'{field} is only for checks of type "http", "tcp" and "grpc"'
                 report.error(CONFLICT, at.child(field), cause, "remove it")
-    if check.notes and len(check.notes.encode()) > _LONGEST_NOTES:
+    if len(check.notes.encode()) > _LONGEST_NOTES:
         fix = f"shorten them to {_LONGEST_NOTES} bytes"
         report.error(INVALID, at.child("notes"), "the check's notes are too long", fix)
 

@@ -27,7 +27,7 @@ _Listeners = dict[str | tuple[str, int], str]  # a socket or an address, and the
 
 
 def check_mesh(report: Report, scope: GroupScope) -> None:
-    members = [pair for pair in enumerate(scope.services) if pair[1].HasField("connect")]
+    members = [pair for pair in enumerate(scope.group.services) if pair[1].HasField("connect")]
     listeners: _Listeners = {}
     for index, service in members:
         service_at, connect = scope.at.child("services", index), service.connect
@@ -66,12 +66,14 @@ def _check_network(
     report: Report, scope: GroupScope, at: Path, what: str, modes: tuple[str, ...]
 ) -> None:
     """An exposed check needs the same network as the sidecar that it cannot do without."""
-    if len(scope.networks) != 1:
-        cause = f"{what} needs exactly one network in its group, which has {len(scope.networks)}"
-        path = scope.at.child("networks", 1) if scope.networks else at
+    if len(scope.group.networks) != 1:
+        cause = (
+            f"{what} needs exactly one network in its group, which has {len(scope.group.networks)}"
+        )
+        path = scope.at.child("networks", 1) if scope.group.networks else at
         report.error(UNSUITABLE_NETWORK, path, cause, 'give it one network { mode = "bridge" }')
         return
-    mode = scope.networks[0].mode
+    mode = scope.group.networks[0].mode
     if mode in modes:
         return
     if report.has(Trait.CONNECT_ON_CNI_NETWORKS):
@@ -137,13 +139,15 @@ def _check_transparent_proxy(report: Report, proxy: TransparentProxy, at: Path) 
 def _check_transparent_network(
     report: Report, scope: GroupScope, proxy: TransparentProxy, at: Path
 ) -> None:
-    for index, network in enumerate(scope.networks):
+    for index, network in enumerate(scope.group.networks):
         dns = network.dns
         if (dns.servers or dns.searches or dns.options) and not proxy.no_dns:
             cause = "the transparent proxy sends DNS queries to Consul, so these settings clash"
             fix = "remove the dns block, or set no_dns = true in transparent_proxy"
             report.error(CONFLICT, scope.at.child("networks", index, "dns"), cause, fix)
-    static = {p.label: None for network in scope.networks for p in network.ports if is_reserved(p)}
+    static = {
+        p.label: None for network in scope.group.networks for p in network.ports if is_reserved(p)
+    }
     for index, label in enumerate(proxy.exclude_inbound_ports):
         if label not in static and formats.unsigned(label, 16) is None:
             cause = f"{named(label)} is neither a port number nor the label of a static port"

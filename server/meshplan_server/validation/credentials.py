@@ -31,16 +31,14 @@ def check_cluster(report: Report, product: str, cluster: str, at: Path) -> None:
 
 
 def check_access(report: Report, group: Group, task: Task, at: Path) -> None:
-    if task.HasField("consul"):
-        check_cluster(report, "Consul", task.consul.cluster, at.child("consul"))
-        own, shared = task.consul.partition, group.consul.partition
-        if own and shared and own != shared:
-            cause = f"the task's partition is {named(own)}, and its group's is {named(shared)}"
-            report.error(CONFLICT, at.child("consul", "partition"), cause, "remove the task's")
+    check_cluster(report, "Consul", task.consul.cluster, at.child("consul"))
+    own, shared = task.consul.partition, group.consul.partition
+    if own and shared and own != shared:
+        cause = f"the task's partition is {named(own)}, and its group's is {named(shared)}"
+        report.error(CONFLICT, at.child("consul", "partition"), cause, "remove the task's")
     if task.HasField("vault"):
         _check_vault(report, task, at.child("vault"))
-    if task.secrets:
-        _check_secrets(report, task, at)
+    _check_secrets(report, task, at)
 
 
 def _check_vault(report: Report, task: Task, at: Path) -> None:
@@ -121,7 +119,7 @@ def _check_identity(report: Report, identity: Identity, at: Path) -> None:
         report.name(at.child("name"), "an identity", identity.name)
         if not all(identity.aud):
             report.error(INVALID, at.child("aud"), "an audience is empty", "name it, or remove it")
-    expires = identity.HasField("ttl") and report.lasts(at, "ttl", identity.ttl) > 0
+    expires = report.lasts(at, "ttl", identity.ttl) > 0
     if expires and identity.name == "default":
         cause = "the default identity cannot expire"
         report.error(NOT_ALLOWED, at.child("ttl"), cause, "remove ttl, or name the identity")

@@ -25,10 +25,8 @@ def check_disconnect(report: Report, scope: GroupScope) -> None:
         written.HasField("stop_after_client_disconnect"),
         written.prevent_reschedule_on_lost,
     )
-    if not any(in_use):
-        return
     older = [field for field, is_used in zip(_SUCCESSORS, in_use, strict=True) if is_used]
-    if report.has(Trait.OLDER_DISCONNECT_FIELDS):
+    if older and report.has(Trait.OLDER_DISCONNECT_FIELDS):
         _check_older_fields(report, group, older, at)
         return
     for field in older:

@@ -15,15 +15,13 @@ _DIGEST_DIGITS = {"md5": 32, "sha1": 40, "sha256": 64, "sha512": 128}
 
 
 def check_files(report: Report, task: Task, at: Path) -> None:
-    if templates := task.templates:
-        report.unique(at, "templates", templates, "a template for", key="destination")
-    for index, template in enumerate(templates):
+    report.unique(at, "templates", task.templates, "a template for", key="destination")
+    for index, template in enumerate(task.templates):
         _check_template(report, template, at.child("templates", index))
     for index, artifact in enumerate(task.artifacts):
         _check_artifact(report, artifact, at.child("artifacts", index))
-    if task.HasField("dispatch_payload"):
-        path = at.child("dispatch_payload", "file")
-        _check_destination(report, "task/local", task.dispatch_payload.file, path)
+    path = at.child("dispatch_payload", "file")
+    _check_destination(report, "task/local", task.dispatch_payload.file, path)
 
 
 def _check_destination(report: Report, directory: str, destination: str, path: Path) -> None:

@@ -20,9 +20,8 @@ def check_group(report: Report, scope: GroupScope) -> None:
         cause = "the group's name has a null character"
         report.error(INVALID_NAME, at.child("name"), cause, "remove it")
     _check_count(report, scope)
-    report.at_least(at.child("ephemeral_disk"), "size", scope.disk_size, _SMALLEST_DISK)
-    if group.HasField("shutdown_delay"):
-        report.lasts(at, "shutdown_delay", group.shutdown_delay)
+    report.at_least(at.child("ephemeral_disk"), "size", group.ephemeral_disk.size, _SMALLEST_DISK)
+    report.lasts(at, "shutdown_delay", group.shutdown_delay)
     if group.HasField("max_run_duration"):
         report.lasts(at, "max_run_duration", group.max_run_duration, 1)
         if not is_batch(report.job):
@@ -32,8 +31,7 @@ def check_group(report: Report, scope: GroupScope) -> None:
     placement.check_preferences(report, group, at)
     policies.check_policies(report, scope)
     disconnect.check_disconnect(report, scope)
-    if group.HasField("consul"):
-        credentials.check_cluster(report, "Consul", group.consul.cluster, at.child("consul"))
+    credentials.check_cluster(report, "Consul", group.consul.cluster, at.child("consul"))
     check_volumes(report, group, at)
     check_networks(report, scope)
     check_services(report, scope)
@@ -69,11 +67,11 @@ def _check_count(report: Report, scope: GroupScope) -> None:
 
 def _check_tasks(report: Report, scope: GroupScope) -> None:
     at, leader = scope.at, None
-    if not scope.tasks:
+    if not scope.group.tasks:
         cause = f"group {named(scope.group.name)} has no task"
         report.error(MISSING, at.child("tasks"), cause, "add a task")
-    report.unique(at, "tasks", scope.tasks, "a task")
-    for index, task in enumerate(scope.tasks):
+    report.unique(at, "tasks", scope.group.tasks, "a task")
+    for index, task in enumerate(scope.group.tasks):
         if task.leader:
             if leader is not None:
                 cause = f"task {named(leader)} is already the group's leader"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.problems import Problem
-from meshplan_server.jobspec.positions import Nowhere
+from meshplan_server.jobspec.positions import NOWHERE
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import ROOT, Path
 from meshplan_server.validation import launches, placement
@@ -31,7 +31,7 @@ _LONGEST_DESCRIPTION = 1000
 
 def validate(admitted: AdmittedJob) -> Iterator[Problem[Path]]:
     """Every reason for which the target would refuse the job, and a few warnings."""
-    if isinstance(admitted.written.positions, Nowhere):
+    if admitted.written.positions is NOWHERE:
         yield from validate_message(admitted.written.job)
     report = Report(admitted)
     job = report.job

@@ -18,7 +18,7 @@ _HIGHEST_PORT = 65535
 
 def check_networks(report: Report, scope: GroupScope) -> None:
     ports, cni_arguments = _Ports(report), set[str]()
-    for index, network in enumerate(scope.networks):
+    for index, network in enumerate(scope.group.networks):
         at = scope.at.child("networks", index)
         for position, port in enumerate(network.ports):
             ports.add_to_group(network, port, at.child("ports", position))
@@ -28,7 +28,7 @@ def check_networks(report: Report, scope: GroupScope) -> None:
             report.error(INVALID, at.child("hostname"), "the hostname is not a DNS name", fix)
         if network.HasField("cni"):
             _check_cni_arguments(report, network, cni_arguments, at.child("cni", "args"))
-    for number, task in enumerate(scope.tasks):
+    for number, task in enumerate(scope.group.tasks):
         for index, network in enumerate(task.resources.networks):
             at = scope.at.child("tasks", number, "resources", "networks", index)
             for position, port in enumerate(network.ports):

@@ -40,11 +40,8 @@ def check_constraints(
 ) -> None:
     """`within` names the owner if it is one that is not placed by itself, such as "a task"."""
     for index, constraint in enumerate(constraints):
-        here, operator, value = (
-            at.child("constraints", index),
-            constraint.operator,
-            constraint.value,
-        )
+        here = at.child("constraints", index)
+        operator, value = constraint.operator, constraint.value
         report.one_of(here, "operator", operator, _CONSTRAINT_OPERATORS)
         if within and operator in _DISTINCT:
             cause = f"{operator} cannot constrain {within}"
@@ -100,8 +97,7 @@ def _check_operand(report: Report, operator: str, value: str, at: Path, owner: s
 
 
 def check_preferences(report: Report, owner: Job | Group, at: Path) -> None:
-    if owner.affinities:
-        check_node_affinities(report, owner.affinities, at)
+    check_node_affinities(report, owner.affinities, at)
     for index, spread in enumerate(owner.spreads):
         if report.job_type == "system":
             report.not_for_job_type(at.child("spreads", index), "a spread block")

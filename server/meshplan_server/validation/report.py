@@ -125,7 +125,7 @@ class Report:
 
     def lasts(self, at: Path, field: str, duration: Duration, least: int = 0) -> int:
         """Checks that a duration is `least` nanoseconds or more, and returns it in that unit."""
-        total = duration.seconds * durations.SECOND + duration.nanos
+        total = durations.nanoseconds(duration)
         if total < least:
             bound = {0: "zero or more", 1: "more than zero"}.get(least)
             bound = bound or f"at least {time_text(least)}"

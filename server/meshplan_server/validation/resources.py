@@ -34,11 +34,8 @@ def check_resources(report: Report, resources: Resources, at: Path) -> None:
 def _check_memory(report: Report, resources: Resources, at: Path) -> None:
     memory, most, secrets = resources.memory, resources.memory_max, resources.secrets
     report.at_least(at, "memory", memory, _LEAST_MEMORY)
-    if (
-        most
-        and most < memory
-        and not (most == _UNLIMITED and report.has(Trait.UNLIMITED_MEMORY_MAX))
-    ):
+    is_unlimited = most == _UNLIMITED and report.has(Trait.UNLIMITED_MEMORY_MAX)
+    if most and most < memory and not is_unlimited:
         cause = f"memory_max is {most} MB, which is less than the task's memory of {memory} MB"
         report.error(CONFLICT, at.child("memory_max"), cause, "raise memory_max, or lower memory")
     if secrets:
@@ -50,10 +47,8 @@ def _check_memory(report: Report, resources: Resources, at: Path) -> None:
 
 def _check_numa(report: Report, resources: Resources, at: Path) -> None:
     affinity = resources.numa.affinity
-    if (
-        report.one_of(at, "affinity", affinity, ("none", "prefer", "require"))
-        and affinity != "none"
-    ):
+    report.one_of(at, "affinity", affinity, ("none", "prefer", "require"))
+    if affinity in ("prefer", "require"):
         report.needs_enterprise(at.child("affinity"), "NUMA scheduling")
     if not report.has(Trait.CHECKS_NUMA_DEVICES):
         return
@@ -69,13 +64,14 @@ def check_logs(report: Report, scope: GroupScope, logs: Logs, at: Path) -> None:
     files, size = logs.max_files, logs.max_file_size
     report.at_least(at, "max_files", files, 1)
     report.at_least(at, "max_file_size", size, 1)
-    if files * size >= scope.disk_size and files > 0:
+    disk_size = scope.group.ephemeral_disk.size
+    if files * size >= disk_size and files > 0:
         path = report.blame(at, "max_file_size", "max_files")
         if path == at and scope.written.ephemeral_disk.HasField("size"):
             path = scope.at.child("ephemeral_disk", "size")
         cause = (
             f"a task's logs can take {files * size} MB ({files} files of {size} MB), which leaves"
-            f" no room on an ephemeral disk of {scope.disk_size} MB"
+            f" no room on an ephemeral disk of {disk_size} MB"
         )
         fix = f"make the disk larger than {files * size} MB, or keep fewer or smaller logs"
         report.error(CONFLICT, path, cause, fix)

@@ -12,23 +12,23 @@ class GroupScope:
 
     def __init__(self, group: Group, written: Group, at: Path) -> None:
         self.group, self.written, self.at = group, written, at
-        self.tasks = group.tasks
-        self.networks = group.networks
-        self.services = group.services
-        self.disk_size = group.ephemeral_disk.size
 
     @cached_property
     def task_names(self) -> dict[str, None]:
-        return dict.fromkeys(task.name for task in self.tasks)
+        return dict.fromkeys(task.name for task in self.group.tasks)
 
     @cached_property
     def port_labels(self) -> dict[str, None]:
         """Those that a task's service can use, which come from the first network alone."""
-        return dict.fromkeys(port.label for network in self.networks[:1] for port in network.ports)
+        return dict.fromkeys(
+            port.label for network in self.group.networks[:1] for port in network.ports
+        )
 
     @cached_property
     def sidecar_services(self) -> dict[str, None]:
-        return dict.fromkeys(s.name for s in self.services if s.connect.HasField("sidecar_service"))
+        return dict.fromkeys(
+            s.name for s in self.group.services if s.connect.HasField("sidecar_service")
+        )
 
     @cached_property
     def volume_names(self) -> dict[str, None]:

@@ -30,16 +30,15 @@ _USE_A_LABEL = "declare a port with that number in the group's network block, an
 
 def check_services(report: Report, scope: GroupScope) -> None:
     roster = _Roster(report)
-    for index, service in enumerate(scope.services):
+    for index, service in enumerate(scope.group.services):
         at = scope.at.child("services", index)
         roster.add(service, _NO_TASK, at)
         _check_service(report, service, at)
         checks.check_address_mode(report, service.address_mode, at, in_task=False)
         checks.check_group_checks(report, scope, service, at)
     connect.check_mesh(report, scope)
-    for index, task in enumerate(scope.tasks):
-        if task.services:
-            _check_task_services(report, scope, roster, task, scope.at.child("tasks", index))
+    for index, task in enumerate(scope.group.tasks):
+        _check_task_services(report, scope, roster, task, scope.at.child("tasks", index))
 
 
 class _Roster:
@@ -87,7 +86,7 @@ def _check_service(report: Report, service: Service, at: Path) -> None:
 
 def _check_name(report: Report, name: str, at: Path) -> None:
     # Nomad takes each variable for seven good characters, and looks again when the task starts.
-    if _DNS_LABEL.fullmatch(environment.REFERENCE.sub("x" * 7, name) if "${" in name else name):
+    if _DNS_LABEL.fullmatch(environment.REFERENCE.sub("x" * 7, name)):
         return
     cause = f"{named(name)} cannot be the name of a service"
     if not report.is_written(at.child("name")):
@@ -136,7 +135,7 @@ def _check_task_services(
 
 def _has_own_address(scope: GroupScope, task: Task) -> bool:
     """Whether address_mode "driver" finds an address. A task in its group's network has none."""
-    is_shared = any(network.mode not in ("", "host") for network in scope.networks)
+    is_shared = any(network.mode not in ("", "host") for network in scope.group.networks)
     return task.driver not in DRIVERS_WITHOUT_ADDRESS and not is_shared
 
 

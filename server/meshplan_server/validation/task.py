@@ -50,14 +50,12 @@ def _check_written_task(
 ) -> None:
     """What `sidecar_task` has no way to set."""
     placement.check_constraints(report, written.constraints, at, within="a task")
-    if task.affinities:
-        placement.check_node_affinities(report, task.affinities, at)
+    placement.check_node_affinities(report, task.affinities, at)
     files.check_files(report, task, at)
     credentials.check_access(report, scope.group, task, at)
     if task.kind.startswith(_PROXY_KIND) and task.kind != _PROXY_KIND:
         _check_own_proxy(report, scope, task, at)
-    if task.actions:
-        _check_actions(report, task, at)
+    _check_actions(report, task, at)
     if task.HasField("csi_plugin"):
         check_csi_plugin(report, task.csi_plugin, at.child("csi_plugin"))
     if task.schedule.HasField("cron"):  # without one, Nomad drops the schedule
@@ -75,8 +73,7 @@ def _check_name(report: Report, name: str, at: Path) -> None:
 
 
 def _check_stopping(report: Report, scope: GroupScope, task: Task, at: Path) -> None:
-    if task.HasField("shutdown_delay"):
-        report.lasts(at, "shutdown_delay", task.shutdown_delay)
+    report.lasts(at, "shutdown_delay", task.shutdown_delay)
     timeout = report.lasts(at, "kill_timeout", task.kill_timeout)
     deadline = nanoseconds(scope.group.update.progress_deadline)
     if timeout <= deadline or report.job_type != "service" or deadline < 0:
