@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from meshplan_server import gotemplate
-from meshplan_server.gotemplate import catalogue, rehearsal
+from meshplan_server.gotemplate import analyses, catalogue, rehearsal
 from meshplan_server.gotemplate.functions import functions_of
 from meshplan_server.nomad.versions import Version
 
@@ -75,7 +75,7 @@ def compare(case, verdict, version, tally):
     tally["accepted"] += 1
     runs = verdict["Runs"] or []
     finished = [run for run in runs if not run["Error"]]
-    failures = gotemplate.failures(template, error_on_missing_key=case.error_on_missing_key)
+    failures = analyses.failures(template, error_on_missing_key=case.error_on_missing_key)
     if certain := [failure for failure in failures if failure.certain]:
         tally["fails for certain"] += 1
         return f"Go runs it in spite of {certain[0]}" if finished else None
@@ -87,7 +87,7 @@ def compare(case, verdict, version, tally):
 
 def _compare_rehearsal(template, output, tally):
     """Go's other functions here are stand-ins, so only the built-in ones can be compared."""
-    if any(call.function not in BUILT_IN for call in gotemplate.calls(template)):
+    if any(call.function not in BUILT_IN for call in template.trace.calls):
         return None
     run = rehearsal.Run(template, lambda _: None)
     if run.failure:
@@ -100,14 +100,14 @@ def _compare_rehearsal(template, output, tally):
 
 def _compare_run(template, run):
     made = run["Calls"] or []
-    calls = [call for call in gotemplate.calls(template) if call.function not in BUILT_IN]
+    calls = [call for call in template.trace.calls if call.function not in BUILT_IN]
     for call in calls:
         if call.certain and not any(_is_same(call, real) for real in made):
             return f"Go did not make {call}"
     for real in made:
         if not any(_is_same(call, real) for call in calls):
             return f"we missed {real}"
-    for piece in gotemplate.texts(template):
+    for piece in template.trace.texts:
         if piece.certain and piece.text not in run["Output"]:
             return f"Go did not write {piece}"
     return None

@@ -3,16 +3,17 @@
 import pytest
 
 from meshplan_server import gotemplate
+from meshplan_server.gotemplate import analyses
 from meshplan_server.nomad.versions import Version
 
 ANALYSES = (
-    gotemplate.calls,
-    gotemplate.failures,
-    gotemplate.fields_of_nothing,
+    lambda template: template.trace.calls,
+    analyses.failures,
+    lambda template: template.trace.fields_of_nothing,
     gotemplate.reads,
-    gotemplate.texts,
-    gotemplate.written_actions,
-    gotemplate.written_interpolations,
+    lambda template: template.trace.texts,
+    analyses.written_actions,
+    analyses.written_interpolations,
 )
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from meshplan_server import gotemplate
-from meshplan_server.gotemplate import Source
+from meshplan_server.gotemplate import Source, analyses
 from tests.gotemplate.reading import marked, parse
 
 
@@ -36,7 +36,7 @@ from tests.gotemplate.reading import marked, parse
 )
 def test_fails(text, words):
     text, offset = marked(text)
-    [failure] = gotemplate.failures(parse(text))
+    [failure] = analyses.failures(parse(text))
     assert (failure.offset, failure.certain) == (offset, True)
     assert words in failure.message
 
@@ -66,12 +66,12 @@ def test_fails(text, words):
     ],
 )
 def test_whether_a_failure_is_reached(text, certain):
-    assert [failure.certain for failure in gotemplate.failures(parse(text))] == certain
+    assert [failure.certain for failure in analyses.failures(parse(text))] == certain
 
 
 @pytest.mark.parametrize(("nomad", "count"), [("1.9.6", 1), ("1.9.7", 0)])
 def test_range_over_a_number(nomad, count):
-    assert len(gotemplate.failures(parse("{{ range 3 }}{{ end }}", nomad))) == count
+    assert len(analyses.failures(parse("{{ range 3 }}{{ end }}", nomad))) == count
 
 
 @pytest.mark.parametrize(
@@ -133,15 +133,15 @@ def test_reading_the_cluster():
 )
 def test_fields_of_nothing(text, fields):
     template = parse(text)
-    assert [field.text for field in gotemplate.fields_of_nothing(template)] == fields
-    assert gotemplate.failures(template) == ()
-    strict = gotemplate.failures(template, error_on_missing_key=True)
+    assert [field.text for field in template.trace.fields_of_nothing] == fields
+    assert analyses.failures(template) == ()
+    strict = analyses.failures(template, error_on_missing_key=True)
     assert len(strict) == len([field for field in fields if field != "."])
 
 
 def test_literal_text():
     text = 'a {{- if key "k" -}} b {{ end }}c{{/* d */}}{{ if false }}e{{ end }}'
-    assert gotemplate.texts(parse(text)) == (
+    assert parse(text).trace.texts == (
         (0, "a", True),
         (text.index("b"), "b ", False),
         (text.index("c"), "c", True),
@@ -150,7 +150,7 @@ def test_literal_text():
 
 def test_interpolations_written_as_text():
     template = parse('a ${NOMAD_DC} {{ "${B}" }} ${C:-d} {{/* ${E} */}}')
-    assert gotemplate.written_interpolations(template) == ((2, "NOMAD_DC", True),)
+    assert analyses.written_interpolations(template) == ((2, "NOMAD_DC", True),)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_interpolations_written_as_text():
     ],
 )
 def test_actions_written_as_text(text, left, right, functions):
-    found = gotemplate.written_actions(parse(text, left=left, right=right))
+    found = analyses.written_actions(parse(text, left=left, right=right))
     assert [action.text for action in found] == functions
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from meshplan_server import gotemplate
+from meshplan_server.gotemplate.env_file import env_file
 from tests.gotemplate.reading import marked, parse
 
 
 def read(text, nomad="1.11.3"):
-    return gotemplate.env_file(parse(text, nomad))
+    return env_file(parse(text, nomad))
 
 
 @pytest.mark.parametrize(

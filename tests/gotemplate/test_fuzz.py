@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from meshplan_server import gotemplate
 from meshplan_server.gotemplate import limits
+from meshplan_server.gotemplate.env_file import env_file
 from meshplan_server.gotemplate.rehearsal import env_refusal, failure
 from tests.gotemplate.mutations import PIECES, mutants
 from tests.gotemplate.reading import ANALYSES, parse
@@ -24,7 +25,7 @@ def offsets(text, left="", right=""):
         return [error.offset]
     assert gotemplate.canonical(template)
     found = [item for analysis in ANALYSES for item in analysis(template)]
-    found += gotemplate.env_file(template).refusals
+    found += env_file(template).refusals
     for value in ("a", None):
         met = (run(template, lambda _, value=value: value) for run in (failure, env_refusal))
         found += filter(None, met)
@@ -63,5 +64,5 @@ def test_mutated_templates():
     ],
 )
 def test_large_but_within_the_limits(text):
-    assert gotemplate.texts(parse(text + "end"))[-1].text.endswith("end")
+    assert parse(text + "end").trace.texts[-1].text.endswith("end")
     assert offsets(text)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from meshplan_server import gotemplate
-from meshplan_server.gotemplate import limits
+from meshplan_server.gotemplate import analyses, limits
+from meshplan_server.gotemplate.functions import disabled_by_default
 from meshplan_server.nomad.versions import Version
 from tests.gotemplate.reading import marked, parse, refusal
 
@@ -74,7 +74,7 @@ def test_refused(text, message, fix):
     ],
 )
 def test_literal(spelling, value):
-    [call] = gotemplate.calls(parse(f"{{{{ print {spelling} }}}}"))
+    [call] = parse(f"{{{{ print {spelling} }}}}").trace.calls
     assert call.arguments == (value,)
 
 
@@ -92,19 +92,19 @@ def test_literal(spelling, value):
     ],
 )
 def test_differs_by_release(text, lacks, has, words):
-    assert gotemplate.failures(parse(text, has)) == ()
+    assert analyses.failures(parse(text, has)) == ()
     error = refusal(text, nomad=lacks)
     assert words in error.message + error.fix
 
 
 def test_functions_that_clients_disable():
-    assert gotemplate.disabled_by_default(Version(1, 9, 3)) == {"plugin", "writeToFile"}
-    assert "executeTemplate" in gotemplate.disabled_by_default(Version(1, 9, 4))
+    assert disabled_by_default(Version(1, 9, 3)) == {"plugin", "writeToFile"}
+    assert "executeTemplate" in disabled_by_default(Version(1, 9, 4))
 
 
 def test_other_delimiters():
     template = parse('{{ $labels.job }} [[- env "A" -]] b', left="[[", right="]]")
-    assert [piece.text for piece in gotemplate.texts(template)] == ["{{ $labels.job }}", "b"]
+    assert [piece.text for piece in template.trace.texts] == ["{{ $labels.job }}", "b"]
     assert '"servers"' in refusal("[[servers]]", left="[[", right="]]").message
 
 

@@ -4,7 +4,11 @@ from typing import Any
 
 from meshplan_server.base.problems import Problem
 from meshplan_server.base.source import Source
-from meshplan_server.hcl import Attribute, Body, Document, HclError, load, to_plain, to_string
+from meshplan_server.hcl import Attribute, HclError, load
+from meshplan_server.hcl.bodies import Body
+from meshplan_server.hcl.conversion import to_string
+from meshplan_server.hcl.document import Document
+from meshplan_server.hcl.plain import to_plain
 
 BLOCK_LABELS = {"group": 1, "task": 1, "config": 0, "env": 0, "meta": 0}
 
@@ -19,7 +23,7 @@ def job_with(expression: str, prelude: str = "") -> str:
 
 def first_attribute(document: Document) -> Attribute:
     if document.job is None:
-        raise HclError(next(problem for problem in document.problems if problem.is_error))
+        raise HclError(next(problem for problem in document.context.problems if problem.is_error))
     return document.job.body.content({})[0][0]
 
 
@@ -30,8 +34,8 @@ def value_of(expression: str, prelude: str = "", **options: Any) -> Any:
 def read_job(text: str, **options: Any) -> tuple[dict[str, Any], list[Problem]]:
     """Evaluates a whole job. Blocks are listed under their type, with `label` as a key."""
     document = load_text(text, **options)
-    content = _read_body(document.job.body, document.problems) if document.job else {}
-    return content, document.problems
+    content = _read_body(document.job.body, document.context.problems) if document.job else {}
+    return content, document.context.problems
 
 
 def errors_in(text: str, **options: Any) -> list[Problem]:

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from meshplan_server import hcl
+from meshplan_server.hcl.conversion import to_bool, to_int, to_string
+from meshplan_server.hcl.plain import to_int_list, to_plain, to_string_list, to_string_map
 from tests.hcl.reading import errors_in, first_attribute, job_with, load_text, marked, read_job
 
 
@@ -130,15 +132,15 @@ def test_mistakes_in_the_json_syntax(text, code, place):
 @pytest.mark.parametrize(
     ("convert", "expression", "result"),
     [
-        (hcl.to_string, "0644", "644"),
-        (hcl.to_string, "true", "true"),
-        (hcl.to_int, '"256.0"', 256),
-        (hcl.to_int, "-0", 0),
-        (hcl.to_bool, '"1"', True),
-        (hcl.to_string_list, 'setunion(["b", 1])', ["1", "b"]),
-        (hcl.to_int_list, '["1", 2]', [1, 2]),
-        (hcl.to_string_map, "{a = 1.50}", {"a": "1.5"}),
-        (hcl.to_plain, "[4 / 2, 0.1, 9223372036854775808]", [2, 0.1, 2.0**63]),
+        (to_string, "0644", "644"),
+        (to_string, "true", "true"),
+        (to_int, '"256.0"', 256),
+        (to_int, "-0", 0),
+        (to_bool, '"1"', True),
+        (to_string_list, 'setunion(["b", 1])', ["1", "b"]),
+        (to_int_list, '["1", 2]', [1, 2]),
+        (to_string_map, "{a = 1.50}", {"a": "1.5"}),
+        (to_plain, "[4 / 2, 0.1, 9223372036854775808]", [2, 0.1, 2.0**63]),
     ],
 )
 def test_conversion(convert, expression, result):
@@ -149,16 +151,16 @@ def test_conversion(convert, expression, result):
 @pytest.mark.parametrize(
     ("convert", "expression"),
     [
-        (hcl.to_string, "null"),
-        (hcl.to_string, "[]"),
-        (hcl.to_int, "1000 / 3"),
-        (hcl.to_int, "true"),
-        (hcl.to_int, "9223372036854775808"),
-        (hcl.to_int, "NOMAD_PORT_http"),
-        (hcl.to_bool, "1"),
-        (hcl.to_string_list, '"a"'),
-        (hcl.to_string_list, "[null]"),
-        (hcl.to_string_map, "[{}]"),
+        (to_string, "null"),
+        (to_string, "[]"),
+        (to_int, "1000 / 3"),
+        (to_int, "true"),
+        (to_int, "9223372036854775808"),
+        (to_int, "NOMAD_PORT_http"),
+        (to_bool, "1"),
+        (to_string_list, '"a"'),
+        (to_string_list, "[null]"),
+        (to_string_map, "[{}]"),
     ],
 )
 def test_a_refused_conversion_leaves_the_place_to_the_caller(convert, expression):

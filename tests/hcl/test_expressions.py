@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from meshplan_server.hcl import HclError
-from meshplan_server.hcl.functions import NAMES, find
+from meshplan_server.hcl import HclError, functions
 from tests.hcl.reading import value_of
 from tests.hcl.recorded import ANSWERS
 
@@ -27,8 +26,14 @@ def test_refuses_what_nomad_refuses(expression):
 
 
 def test_every_function_exists_and_has_a_recorded_answer():
-    assert all(find(name) for name in NAMES)
-    assert len([*NAMES, "try", "can", "convert"]) == 83
+    assert all(functions.find(name) for name in functions.names())
+    assert len([*functions.names(), "try", "can", "convert"]) == 83
     called = {name for expression, _ in VALUES for name in re.findall(r"(\w+)\(", expression)}
     # These need a file or a key, and have tests of their own.
-    assert set(NAMES) - called == {"file", "filebase64", "fileexists", "fileset", "rsadecrypt"}
+    assert set(functions.names()) - called == {
+        "file",
+        "filebase64",
+        "fileexists",
+        "fileset",
+        "rsadecrypt",
+    }

@@ -64,8 +64,8 @@ def test_all_that_was_looked_for_is_recorded_once():
     files = Files(CONTENTS)
     expression = '[try(file("./x"), 0), fileexists("x"), file("a.txt"), fileset("conf/", "*.z")]'
     value_of(expression, files=files)
-    assert files.paths_wanted == ["x", "a.txt"]
-    assert files.globs_wanted == [("conf", "*.z")]
+    assert list(files.paths_wanted) == ["x", "a.txt"]
+    assert list(files.globs_wanted) == [("conf", "*.z")]
 
 
 def test_rsadecrypt():

@@ -11,8 +11,7 @@ from collections.abc import Callable
 
 import pytest
 
-from meshplan_server.hcl import Files
-from meshplan_server.hcl.functions import NAMES, find
+from meshplan_server.hcl import Files, functions
 from tests.hcl.reading import job_with, read_job
 from tests.hcl.recorded import ANSWERS
 
@@ -126,8 +125,8 @@ def random_expression(rng: random.Random, depth: int) -> str:
         return rng.choice(ATOMS)
     form = rng.choice(FORMS)
     if rng.random() < 0.6:
-        name = rng.choice(list(NAMES))
-        function = find(name)
+        name = rng.choice(list(functions.names()))
+        function = functions.find(name)
         assert function is not None
         count = len(function.parameters) + (rng.randrange(3) if function.rest else 0)
         form = f"{name}({', '.join('@' * count)})"

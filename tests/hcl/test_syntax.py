@@ -141,7 +141,7 @@ def test_labels_may_be_bare_or_hold_escapes():
 def test_a_file_with_no_usable_job(text, codes):
     document = load_text(text)
     assert document.job is None
-    assert [problem.code for problem in document.problems] == codes
+    assert [problem.code for problem in document.context.problems] == codes
 
 
 def test_positions_count_code_points_from_one():

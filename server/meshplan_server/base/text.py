@@ -6,6 +6,12 @@ from json.encoder import encode_basestring
 
 MASK = "(masked)"
 WORD = re.compile(r"[^\W_]+")  # text is shown or withheld word by word
+# Go's idea of white space. Python's also takes in four control characters.
+BLANKS = (
+    "\t\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
+WHITE_SPACE = BLANKS + "\n"
 
 
 def quote(text: str) -> str:

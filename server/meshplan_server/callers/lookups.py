@@ -54,10 +54,10 @@ def lookups_in(template: gotemplate.Template) -> Iterator[Lookup]:
 
 def dns_names_in(template: gotemplate.Template) -> Iterator[dns.Name]:
     """In its literal text, and in the strings that it passes to functions."""
-    for piece in gotemplate.texts(template):
+    for piece in template.trace.texts:
         for name in dns.names_in(piece.text, follows_a_value=piece.offset > 0):
             yield name._replace(offset=piece.offset + name.offset)
-    for call in gotemplate.calls(template):
+    for call in template.trace.calls:
         for argument in call.arguments if call.function not in _KINDS else ():
             # The path of a key or a secret, or a certificate's `common_name=`, calls nobody.
             if isinstance(argument, str) and not _names_something_else(call, argument):

@@ -33,37 +33,20 @@ def failures(template: Template, *, error_on_missing_key: bool = False) -> tuple
     fix = "Nomad gives a template no data; read it with a function such as env, key or nomadVar"
     missing = (
         Failure(offset, f"{named('field', name)} is asked of nothing", fix, certain)
-        for offset, name, certain in fields_of_nothing(template)
+        for offset, name, certain in template.trace.fields_of_nothing
         if name != "."
     )
     return tuple(sorted((*found, *missing)))
 
 
-def calls(template: Template) -> tuple[Call, ...]:
-    return template.trace.calls
-
-
 def reads(template: Template) -> tuple[Read, ...]:
     found = []
-    for call in calls(template):
+    for call in template.trace.calls:
         if lookup := LOOKUPS.get(call.function):
             argument = call.arguments[lookup.argument] if call.arguments else None
             name = argument if isinstance(argument, str) else None
             found.append(Read(lookup.source, name, lookup.waits, call))
     return tuple(found)
-
-
-def fields_of_nothing(template: Template) -> tuple[Mention, ...]:
-    """Each `.Name`, and each `.` that is written out, where dot is still the absent top-level data.
-
-    It is written as "<no value>" and is false. With `error_on_missing_key` a field fails instead.
-    """
-    return template.trace.fields_of_nothing
-
-
-def texts(template: Template) -> tuple[Mention, ...]:
-    """The literal text. A character's offset is that of its piece plus its index in it."""
-    return template.trace.texts
 
 
 def written_interpolations(template: Template) -> tuple[Mention, ...]:
@@ -80,6 +63,6 @@ def written_actions(template: Template) -> tuple[Mention, ...]:
 def _in_texts(template: Template, pattern: re.Pattern[str]) -> tuple[Mention, ...]:
     return tuple(
         Mention(offset + found.start(), found[1], certain)
-        for offset, text, certain in texts(template)
+        for offset, text, certain in template.trace.texts
         for found in pattern.finditer(text)
     )

@@ -8,10 +8,10 @@ unless what it writes is known.
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
+from ..base.text import WHITE_SPACE
 from . import catalogue
 from .env_lines import Line, read_line
 from .functions import holds
-from .literals import UNICODE_SPACE
 from .nodes import (
     MAIN,
     Action,
@@ -210,7 +210,7 @@ def _continued(now: _Beginnings, text: str, offset: int) -> _Beginnings:
     continued: _Beginnings = {}
     for line, start in now.items():
         if line == "":
-            stripped = text.lstrip(UNICODE_SPACE)
+            stripped = text.lstrip(WHITE_SPACE)
             continued[stripped] = offset + len(text) - len(stripped)
         else:
             continued[line and line + text] = start

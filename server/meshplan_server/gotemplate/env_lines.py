@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from ..base.patterns import any_number_of
+from ..base.text import WHITE_SPACE
 from .errors import named
-from .literals import UNICODE_SPACE
 
 _LONGEST_LINE = 65_535  # bytes
 _EXPORT = "export "
@@ -37,7 +37,7 @@ def read_line(line: str, *, is_whole: bool, allows_slash: bool) -> Line:
     """Reads a line, or its start. A start is refused only if nothing after it can mend it."""
     if len(line.encode(errors="replace")) > _LONGEST_LINE:
         return Line(refusal="this line is longer than the 64 KiB that Nomad reads")
-    line = line.strip(UNICODE_SPACE)
+    line = line.strip(WHITE_SPACE)
     if not line:
         return Line(name_is_open=not is_whole)
     if line[0] == "#":
@@ -45,7 +45,7 @@ def read_line(line: str, *, is_whole: bool, allows_slash: bool) -> Line:
     key, equals, value = line.partition("=")
     if not equals and is_whole:
         return Line(refusal='this line has no "="', fix=_FORM)
-    name = key.rstrip(UNICODE_SPACE).removeprefix(_EXPORT)
+    name = key.rstrip(WHITE_SPACE).removeprefix(_EXPORT)
     if not _NAME.fullmatch(name) or ("/" in name and not allows_slash):
         if not equals:
             return Line(refusal='this line does not start with a name and "="', fix=_FORM)
@@ -55,7 +55,7 @@ def read_line(line: str, *, is_whole: bool, allows_slash: bool) -> Line:
         return Line(refusal=f"{named('name', shown)} is not valid for a variable", fix=fix)
     if not equals:
         return Line(name_is_open=True)
-    refusal, fix = _value_fault(value.lstrip(UNICODE_SPACE), is_whole)
+    refusal, fix = _value_fault(value.lstrip(WHITE_SPACE), is_whole)
     return Line(name, False, refusal and f"the value of {named('variable', name)} {refusal}", fix)
 
 

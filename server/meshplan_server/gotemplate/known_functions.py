@@ -23,8 +23,6 @@ class UnknownError(Exception):
 class Sample(str):
     """Stands for a value such as a port: one word, with no `=`, `#`, quote or backslash."""
 
-    __slots__ = ()
-
 
 def _only_if(condition: object, value: Any) -> Any:
     if not condition:
@@ -55,13 +53,8 @@ def _print(*values: object) -> str:
 
 
 def _printf(form: str, *values: object) -> str:
-    verbs = ["%s" if isinstance(one, str) else "%d" for one in values if type(one) is not bool]
-    fits = re.findall("%.?", form, re.DOTALL) == verbs and len(verbs) == len(values)
-    return str(_only_if(fits, form) % tuple(map(_plain, values)))
-
-
-def _plain(value: object) -> object:
-    return _only_if(isinstance(value, str | int), value)
+    verbs = ["%s" if isinstance(value, str) else "%d" for value in values]
+    return str(_only_if(re.findall("%.?", form, re.DOTALL) == verbs, form) % values)
 
 
 def _to_json(value: object) -> str:

@@ -5,12 +5,6 @@ import re
 
 from ..base.patterns import any_number_of
 
-# What Go counts as white space outside actions. Python's own list is longer.
-UNICODE_SPACE = (
-    "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
-    "\u2028\u2029\u202f\u205f\u3000"
-)
-
 _ESCAPE = re.compile(r"(\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2}|.))")
 _SIMPLE_ESCAPES = dict(zip("abfnrtv\\", b"\a\b\f\n\r\t\v\\", strict=True))
 _DIGITS = "[0-9]" + any_number_of("_?[0-9]")
@@ -25,8 +19,6 @@ def string_value(spelling: str) -> str | None:
     inside = spelling[1:-1]
     if spelling[0] == "`":
         return inside.replace("\r", "")
-    if "\\" not in inside:
-        return inside
     encoded = bytearray()
     for index, piece in enumerate(_ESCAPE.split(inside)):
         if index % 2 == 0:

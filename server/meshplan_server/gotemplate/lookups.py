@@ -16,9 +16,8 @@ class Source(enum.Enum):
     CONSUL_KEY = enum.auto()
     CONSUL_KEY_PREFIX = enum.auto()
     CONSUL_SERVICE = enum.auto()
-    CONSUL_CATALOG = (
-        enum.auto()
-    )  # lists of services, nodes and the like, and Connect's certificates
+    # Lists of services, nodes and the like, and Connect's certificates.
+    CONSUL_CATALOG = enum.auto()
 
 
 class Lookup(NamedTuple):

@@ -1,11 +1,11 @@
 """Parses the structure of a template: its blocks and definitions."""
 
+from ..base.text import WHITE_SPACE
 from ..nomad.versions import Version
 from . import catalogue
 from .errors import TemplateError, named
 from .functions import holds
 from .lexer import Lexer, Token
-from .literals import UNICODE_SPACE
 from .nodes import MAIN, Action, Arm, Body, Choice, Include, Jump, Node, Range, Text, Tree
 from .pipelines import PipelineParser
 from .scope import Scope
@@ -150,7 +150,7 @@ class Parser(PipelineParser):
 
     def _define(self, offset: int, name: str, body: Body) -> None:
         """A blank body neither replaces another nor clashes with it."""
-        blank = all(isinstance(node, Text) and not node.text.strip(UNICODE_SPACE) for node in body)
+        blank = all(isinstance(node, Text) and not node.text.strip(WHITE_SPACE) for node in body)
         if name not in self._bodies or name in self._blank:
             self._bodies[name] = body
             self._blank.discard(name)

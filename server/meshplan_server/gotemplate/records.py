@@ -41,7 +41,9 @@ class Trace(NamedTuple):
 
     calls: tuple[Call, ...]
     failures: tuple[Failure, ...]
+    # Each `.Name`, and each `.` that is written out, where dot is still the absent top-level data.
+    # It is written as "<no value>" and is false. With `error_on_missing_key` a field fails instead.
     fields_of_nothing: tuple[Mention, ...]
-    texts: tuple[Mention, ...]
+    texts: tuple[Mention, ...]  # the literal text, in which offsets run on from that of its piece
     conditions: Mapping[int, bool]  # by offset, the main template's arms whose outcome is known
     outputs: Mapping[int, tuple[str, ...]]  # likewise, all that an action can write

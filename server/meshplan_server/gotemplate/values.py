@@ -14,8 +14,6 @@ _KINDS = {bool: Kind.BOOL, int: Kind.INT, float: Kind.FLOAT}
 class Origin:
     """A call or variable that a value came from. A test of the value counts for all behind it."""
 
-    __slots__ = ("_inputs", "tested")
-
     def __init__(self, inputs: Iterable[Value] = ()) -> None:
         self._inputs = [value.origin for value in inputs if value.origin]
         self.tested = False

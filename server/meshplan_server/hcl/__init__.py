@@ -4,30 +4,9 @@
 fields, `Body.attributes` for a map, and `Body.free_form` for a driver's configuration.
 """
 
-from .bodies import Attribute, Block, Body
-from .conversion import to_bool, to_int, to_string
-from .document import Document, load
+from .bodies import Attribute, Block
+from .document import load
 from .files import Files
-from .plain import Plain, to_int_list, to_plain, to_string_list, to_string_map
 from .problems import HclError
-from .values import Value, describe
 
-__all__ = [
-    "Attribute",
-    "Block",
-    "Body",
-    "Document",
-    "Files",
-    "HclError",
-    "Plain",
-    "Value",
-    "describe",
-    "load",
-    "to_bool",
-    "to_int",
-    "to_int_list",
-    "to_plain",
-    "to_string",
-    "to_string_list",
-    "to_string_map",
-]
+__all__ = ["Attribute", "Block", "Files", "HclError", "load"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from meshplan_server.base.source import Span
 
@@ -22,8 +23,6 @@ _STEPS_PER_GENERATED_ITEM = 14
 
 class Attribute:
     """`name = expression`. After `value()`, `volatile` says whether it differs on every run."""
-
-    __slots__ = ("_node", "name", "scope", "volatile")
 
     def __init__(self, node: AttributeNode, scope: Scope) -> None:
         self._node = node
@@ -78,8 +77,6 @@ class Attribute:
 class Block:
     """`type "label" { body }`. `volatile` says whether a computed label differs on every run."""
 
-    __slots__ = ("_end", "_start", "body", "labels", "type", "volatile")
-
     def __init__(self, type_: str, labels: Sequence[str], start: int, end: int, body: Body) -> None:
         self.type = type_
         self.labels = labels
@@ -96,9 +93,11 @@ class Block:
 class Body:
     """The inside of a block. Its methods append problems to the document and never raise."""
 
-    __slots__ = ("scope",)
-    scope: Scope
     is_json = False
+
+    def __init__(self, node: Any, scope: Scope) -> None:
+        self._node = node
+        self.scope = scope
 
     def written(self, block_labels: Mapping[str, int]) -> tuple[list[Attribute], list[Block]]:
         """The attributes and blocks as they stand in the file."""
@@ -110,11 +109,11 @@ class Body:
 
     def attributes(self) -> Sequence[Attribute]:
         """The body as a map. A nested block or an object literal is a list of objects."""
-        raise NotImplementedError
+        return self.assignments()
 
     def within(self, scope: Scope) -> Body:
         """The same text in another scope."""
-        raise NotImplementedError
+        return type(self)(self._node, scope)
 
     def content(
         self, block_labels: Mapping[str, int]
@@ -125,10 +124,7 @@ class Body:
         names are returned too; a `dynamic` block of another type comes back as one block.
         """
         attributes, blocks = self.written(block_labels)
-        for block in blocks:
-            if block.type == "dynamic":
-                return attributes, self._expanded(blocks, block_labels)
-        return attributes, blocks
+        return attributes, self._expanded(blocks, block_labels)
 
     def free_form(self) -> list[tuple[str, Plain, Span, bool]]:
         """Key, value, place and volatility of each entry. A null entry is left out."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from meshplan_server.base.patterns import any_number_of
 from meshplan_server.base.source import Source
@@ -29,27 +29,21 @@ _SIMPLE_LINE = re.compile(
 _STRING, _INTEGER, _BOOL, _LABEL, _OPENING, _CLOSING = range(2, 8)  # the groups above
 
 
-class AttributeNode:
-    __slots__ = ("expression", "name", "name_end", "start")
-
-    def __init__(self, name: str, start: int, name_end: int, expression: Expression) -> None:
-        self.name = name
-        self.start = start
-        self.name_end = name_end
-        self.expression = expression
+class AttributeNode(NamedTuple):
+    name: str
+    start: int
+    name_end: int
+    expression: Expression
 
 
-class BlockNode:
+class BlockNode(NamedTuple):
     """`start` and `end` enclose the header: the type and the labels."""
 
-    __slots__ = ("body", "end", "labels", "start", "type")
-
-    def __init__(self, type_: str, labels: list[str], start: int, end: int, body: BodyNode) -> None:
-        self.type = type_
-        self.labels = labels
-        self.start = start
-        self.end = end
-        self.body = body
+    type: str
+    labels: list[str]
+    start: int
+    end: int
+    body: BodyNode
 
 
 BodyNode: TypeAlias = tuple[dict[str, AttributeNode], list[BlockNode]]

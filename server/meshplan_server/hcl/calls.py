@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from meshplan_server.base.problems import Problem
-
 from ..base.text import plural
 from . import functions, limits
 from .context import Expression, Scope
@@ -33,8 +31,6 @@ _TERRAFORM_ONLY = {
 
 
 class Call(Expression):
-    __slots__ = ("arguments", "expands_last", "name")
-
     def __init__(
         self, start: int, end: int, name: str, arguments: list[Expression], expands_last: bool
     ) -> None:
@@ -52,7 +48,7 @@ class Call(Expression):
             function = functions.find(self.name)
             if function is None:
                 fix = _TERRAFORM_ONLY.get(self.name) or scope.context.did_you_mean(
-                    self.name, [*functions.NAMES, *_SPECIAL_FORMS]
+                    self.name, [*functions.names(), *_SPECIAL_FORMS]
                 )
                 raise error(
                     "unknown-function", f"Nomad has no function {quoted(self.name)}", fix=fix
@@ -117,8 +113,8 @@ class Call(Expression):
     def _named(self, failure: HclError) -> HclError:
         if isinstance(failure, LimitError):
             return failure
-        old = failure.problem
-        return HclError(Problem(old.code, old.at, f"{self.name}(): {old.message}", old.fix))
+        problem = failure.problem
+        return HclError(problem._replace(message=f"{self.name}(): {problem.message}"))
 
     def _special_form(self, arguments: list[Expression], scope: Scope) -> Value:
         if self.name == "convert":

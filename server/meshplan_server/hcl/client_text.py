@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,8 +14,6 @@ from .limits import Budget
 
 Name = tuple[str, ...]  # a.b["c"] is ("a", "b", "c")
 
-_PLAIN_NAME = re.compile(r"(?<!\$)\$\{([A-Za-z_][\w-]*(?>(?:\.[A-Za-z_][\w-]*){0,16}))\}", re.ASCII)
-
 
 class ClientText(NamedTuple):
     # Literal text and the names between it; None if it computes anything.
@@ -28,11 +25,6 @@ class ClientText(NamedTuple):
 
 def parse_client_text(text: str) -> ClientText:
     """Raises HclError."""
-    pieces = _PLAIN_NAME.split(text)
-    if not any("${" in literal or "%{" in literal for literal in pieces[::2]):
-        names = [tuple(name.split(".")) for name in pieces[1::2]]
-        parts = [names[i // 2] if i % 2 else piece for i, piece in enumerate(pieces)]
-        return ClientText(parts, names, [])
     tree = ExpressionParser(Source("", text), Budget(), text, 0).bare_template()
     nodes = list(_always_evaluated(tree))
     return ClientText(

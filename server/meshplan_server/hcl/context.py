@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -24,21 +25,17 @@ if TYPE_CHECKING:
 _SUGGESTIONS = 25  # each can take milliseconds
 
 
+@dataclass(eq=False, repr=False)
 class Varying:
     """A value that may be another when the job is submitted, as it came out in two trial runs.
 
     It differs from run to run, or it rests on stand-ins, or both.
     """
 
-    __slots__ = ("first", "guess", "is_random", "second")
-
-    def __init__(
-        self, first: Value, second: Value, guess: Guess | None = None, is_random: bool = True
-    ) -> None:
-        self.first = first
-        self.second = second
-        self.guess = guess
-        self.is_random = is_random
+    first: Value
+    second: Value
+    guess: Guess | None = None
+    is_random: bool = True
 
 
 class Context(Budget):
@@ -112,8 +109,6 @@ class Scope:
     A constant scope, such as that of a variable's default, has no functions and no other names.
     """
 
-    __slots__ = ("context", "is_constant", "names", "source")
-
     def __init__(self, context: Context, source: Source, *, is_constant: bool = False) -> None:
         self.context = context
         self.source = source
@@ -132,12 +127,17 @@ class Scope:
 class Expression:
     """A node of the syntax tree that has a value."""
 
-    __slots__ = ("end", "start")
     start: int
     end: int
 
     def evaluate(self, scope: Scope) -> Value:
         raise NotImplementedError
+
+
+def members_of(node: object) -> list[object]:
+    """What a node of the syntax tree is made of, without its place, its spelling and its caches."""
+    passed_over = ("start", "end", "written", "members", "_template")
+    return [member for name, member in sorted(vars(node).items()) if name not in passed_over]
 
 
 def evaluate(expression: Expression, scope: Scope) -> Value | Varying:

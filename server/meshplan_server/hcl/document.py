@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
+from typing import NamedTuple
 
 from meshplan_server.base.source import Source, Span
 
@@ -25,15 +26,11 @@ _STEPS_PER_ITEM = 4  # so that parsing and evaluation cannot each take the whole
 _TOP_LEVEL_BLOCKS = {"job": 1, "variable": 1, "variables": 0, "locals": 0}
 
 
-class Document:
-    """A job file. Reading the job's bodies may append more problems."""
+class Document(NamedTuple):
+    """A job file. Reading the job's bodies may append more problems to its context."""
 
-    __slots__ = ("context", "job", "problems")
-
-    def __init__(self, context: Context, job: Block | None) -> None:
-        self.context = context
-        self.problems = context.problems
-        self.job = job  # None if an error stopped the loading
+    context: Context
+    job: Block | None  # None if an error stopped the loading
 
 
 def load(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
 from . import limits
@@ -26,8 +27,6 @@ def evaluate_as(convert: Callable[[Value], _T], expression: Expression, scope: S
 
 
 class Literal(Expression):
-    __slots__ = ("value",)
-
     def __init__(self, start: int, end: int, value: Value) -> None:
         self.start = start
         self.end = end
@@ -40,8 +39,6 @@ class Literal(Expression):
 class Wrapped(Expression):
     """`(x)` or `"${x}"`: the same value, but no longer a bare name or a literal."""
 
-    __slots__ = ("inner",)
-
     def __init__(self, start: int, end: int, inner: Expression) -> None:
         self.start, self.end, self.inner = start, end, inner
 
@@ -53,8 +50,6 @@ class Wrapped(Expression):
 class Invalid(Expression):
     """A mistake that Nomad notices only if it evaluates the expression."""
 
-    __slots__ = ("fix", "message")
-
     def __init__(self, start: int, end: int, message: str, fix: str) -> None:
         self.start, self.end, self.message, self.fix = start, end, message, fix
 
@@ -63,8 +58,6 @@ class Invalid(Expression):
 
 
 class TupleLiteral(Expression):
-    __slots__ = ("items",)
-
     def __init__(self, start: int, end: int, items: list[Expression]) -> None:
         self.start, self.end, self.items = start, end, items
 
@@ -74,8 +67,6 @@ class TupleLiteral(Expression):
 
 
 class ObjectLiteral(Expression):
-    __slots__ = ("pairs",)
-
     def __init__(self, start: int, end: int, pairs: list[tuple[Expression, Expression]]) -> None:
         self.start, self.end, self.pairs = start, end, pairs
 
@@ -88,8 +79,6 @@ class ObjectLiteral(Expression):
 
 class Loop:
     """The `for key, value in collection` that begins a for expression or directive."""
-
-    __slots__ = ("collection", "key_name", "value_name")
 
     def __init__(self, key_name: str | None, value_name: str, collection: Expression) -> None:
         self.key_name, self.value_name, self.collection = key_name, value_name, collection
@@ -108,23 +97,17 @@ class Loop:
             yield scope
 
 
+@dataclass(eq=False, repr=False)
 class For(Expression):
     """`[for ... : item if condition]`, or with a `key`, `{for ... : key => item}`."""
 
-    __slots__ = ("condition", "groups", "item", "key", "loop")
-
-    def __init__(
-        self,
-        start: int,
-        end: int,
-        loop: Loop,
-        key: Expression | None,
-        item: Expression,
-        groups: bool,
-        condition: Expression | None,
-    ) -> None:
-        self.start, self.end, self.loop = start, end, loop
-        self.key, self.item, self.groups, self.condition = key, item, groups, condition
+    start: int
+    end: int
+    loop: Loop
+    key: Expression | None
+    item: Expression
+    groups: bool
+    condition: Expression | None
 
     def evaluate(self, scope: Scope) -> Value:
         scopes = self.loop.scopes(scope)
@@ -146,8 +129,6 @@ class For(Expression):
 class Template(Expression):
     """Text with interpolations and directives. Its value is always a string."""
 
-    __slots__ = ("parts",)
-
     def __init__(self, start: int, end: int, parts: list[str | Expression]) -> None:
         self.start, self.end, self.parts = start, end, parts
 
@@ -161,8 +142,6 @@ class Template(Expression):
 
 
 class ForDirective(Expression):
-    __slots__ = ("content", "loop")
-
     def __init__(self, start: int, end: int, loop: Loop, content: Template) -> None:
         self.start, self.end, self.loop, self.content = start, end, loop, content
 
@@ -171,8 +150,6 @@ class ForDirective(Expression):
 
 
 class IfDirective(Expression):
-    __slots__ = ("condition", "otherwise", "then")
-
     def __init__(
         self, start: int, end: int, condition: Expression, then: Template, otherwise: Template
     ) -> None:

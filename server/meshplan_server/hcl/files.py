@@ -33,21 +33,14 @@ class Files:
         self.working_directory = working_directory
         self.home_directory = home_directory
         self._contents = {clean_path(name): data for name, data in (contents or {}).items()}
-        self._wanted: set[str | tuple[str, str]] = set()
-        self.paths_wanted: list[str] = []
-        self.globs_wanted: list[tuple[str, str]] = []
+        self.paths_wanted: dict[str, None] = {}
+        self.globs_wanted: dict[tuple[str, str], None] = {}
 
     def read(self, path: str) -> bytes | None:
-        path = clean_path(path)
-        if path not in self._wanted:
-            self._wanted.add(path)
-            self.paths_wanted.append(path)
-        return self._contents.get(path)
+        self.paths_wanted[clean_path(path)] = None
+        return self._contents.get(clean_path(path))
 
     def candidates(self, folder: str, pattern: str) -> Iterable[str]:
         """Notes a `fileset` call and gives every name that there is to match."""
-        wanted = (clean_path(folder), pattern)
-        if wanted not in self._wanted:
-            self._wanted.add(wanted)
-            self.globs_wanted.append(wanted)
+        self.globs_wanted[clean_path(folder), pattern] = None
         return self._contents.keys()

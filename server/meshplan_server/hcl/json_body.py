@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from .bodies import Attribute, Block, Body
 from .body_parser import AttributeNode
-from .context import Expression, Scope
+from .context import Expression
 from .expressions import Literal, TupleLiteral
 from .json_parser import JsonObject, JsonString
 from .problems import quoted
@@ -15,15 +15,9 @@ _COMMENT = "//"
 
 
 class JsonBody(Body):
-    __slots__ = ("_node",)
     is_json = True
 
-    def __init__(self, node: Expression, scope: Scope) -> None:
-        self._node = node
-        self.scope = scope
-
-    def within(self, scope: Scope) -> Body:
-        return JsonBody(self._node, scope)
+    _node: Expression
 
     def written(self, block_labels: Mapping[str, int]) -> tuple[list[Attribute], list[Block]]:
         attributes: dict[str, Attribute] = {}
@@ -44,9 +38,6 @@ class JsonBody(Body):
             for key, node in self._members(self._node):
                 self._add(attributes, key, node)
         return list(attributes.values())
-
-    def attributes(self) -> Sequence[Attribute]:
-        return self.assignments()
 
     def _add(self, attributes: dict[str, Attribute], key: JsonString, node: Expression) -> None:
         if key.text in attributes:

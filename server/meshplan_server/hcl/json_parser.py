@@ -29,15 +29,11 @@ _TOKEN = (
 
 def decode_string(token: str) -> str:
     """The text of a well-formed JSON string. As in Go, half a surrogate pair becomes U+FFFD."""
-    if "\\" not in token:
-        return token[1:-1]
     return re.sub("[\ud800-\udfff]", "\ufffd", json.loads(token))
 
 
 class JsonString(Expression):
     """A template, except where only constants are allowed. It is parsed when first needed."""
-
-    __slots__ = ("_template", "depth", "text")
 
     def __init__(self, start: int, end: int, text: str, depth: int) -> None:
         self.start, self.end, self.text, self.depth = start, end, text, depth
@@ -63,8 +59,6 @@ class JsonString(Expression):
 
 class JsonObject(ObjectLiteral):
     """Either a value, in which a key may not repeat, or a body, in which it may."""
-
-    __slots__ = ("members",)
 
     def __init__(self, start: int, end: int, members: list[tuple[JsonString, Expression]]) -> None:
         super().__init__(start, end, list(members))

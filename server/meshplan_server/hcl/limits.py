@@ -21,8 +21,6 @@ PROBLEMS = 200  # errors and warnings kept for one document, each
 class Budget:
     """Counts work. Whatever is not constant in time or memory is paid for before it is done."""
 
-    __slots__ = ("_exhausted", "items_left", "steps_left")
-
     def __init__(self) -> None:
         self.steps_left = STEPS
         self.items_left = SYNTAX_ITEMS

@@ -8,21 +8,14 @@ from meshplan_server.base.source import Span
 
 from .bodies import Attribute, Block, Body
 from .body_parser import AttributeNode, BlockNode, BodyNode
-from .context import Expression, Scope
+from .context import Expression
 from .expressions import Literal, ObjectLiteral, TupleLiteral
 from .problems import HclError, quoted
 from .text import normalized
 
 
 class NativeBody(Body):
-    __slots__ = ("_node",)
-
-    def __init__(self, node: BodyNode, scope: Scope) -> None:
-        self._node = node
-        self.scope = scope
-
-    def within(self, scope: Scope) -> Body:
-        return NativeBody(self._node, scope)
+    _node: BodyNode
 
     def written(self, block_labels: Mapping[str, int]) -> tuple[list[Attribute], list[Block]]:
         scope = self.scope
@@ -53,8 +46,6 @@ class NativeBody(Body):
         attributes, blocks = body
         if blocks or self.scope.names:
             self.scope.context.spend(10 * len(attributes) + 20 * len(blocks))
-        if not blocks:
-            return [_wrapped(node) for node in attributes.values()]
         by_type: dict[str, list[BlockNode]] = {}
         for block in blocks:
             by_type.setdefault(block.type, []).append(block)
@@ -102,4 +93,4 @@ def _wrapped(node: AttributeNode) -> AttributeNode:
     if not isinstance(literal, ObjectLiteral):
         return node
     wrapper = TupleLiteral(literal.start, literal.end, [literal])
-    return AttributeNode(node.name, node.start, node.name_end, wrapper)
+    return node._replace(expression=wrapper)

@@ -16,7 +16,6 @@ from . import limits
 from .problems import HclError, error, limit_exceeded
 
 PRECISION = 512
-_EXACT = 1 << PRECISION
 _MAX_BINARY_EXPONENT = math.ceil(limits.NUMBER_DIGITS * math.log2(10))
 _DECIMAL = r"([+-]?)(?=\.?[0-9])([0-9]*+)\.?([0-9]*+)(?:([eEpP])([+-]?[0-9]++))?"
 _INFINITIES = {
@@ -64,8 +63,6 @@ def rounded(numerator: int, denominator: int = 1, precision: int = PRECISION) ->
 
 def parse(text: str) -> Number | None:
     """The number that a string spells, or None."""
-    if len(text) < 20 and text.isascii() and text.isdigit():
-        return int(text)
     found = re.fullmatch(_DECIMAL, text[: limits.NUMBER_DIGITS + 1])
     if not found:
         return _INFINITIES.get(text)
@@ -183,8 +180,6 @@ def negate(number: Number) -> Number:
 
 
 def add(left: Number, right: Number) -> Number:
-    if type(left) is int and type(right) is int and -_EXACT < left + right < _EXACT:
-        return left + right
     if is_infinite(left) or is_infinite(right) or not (left or right):
         return _on_outlines(operator.add, left, right)
     (a, b), (c, d) = ratio(left), ratio(right)
@@ -199,8 +194,6 @@ def multiply(left: Number, right: Number) -> Number:
     if is_infinite(left) or is_infinite(right) or not (left and right):
         return _on_outlines(operator.mul, left, right)
     (a, b), (c, d) = ratio(left), ratio(right)
-    if b == d == 1 and -_EXACT < a * c < _EXACT:
-        return a * c
     product = rounded(a * c, b * d)
     if isinstance(product, int):
         return product

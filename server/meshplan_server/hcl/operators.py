@@ -36,12 +36,11 @@ _ORDERINGS: dict[str, Callable[[int, int], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_LOGIC: dict[str, Callable[[bool, bool], bool]] = {"&&": operator.and_, "||": operator.or_}
 STEPS_PER_FAILURE = 20
 
 
 class Unary(Expression):
-    __slots__ = ("operand", "symbol")
-
     def __init__(self, start: int, symbol: str, operand: Expression) -> None:
         self.start, self.end, self.symbol, self.operand = start, operand.end, symbol, operand
 
@@ -54,8 +53,6 @@ class Unary(Expression):
 
 class Chain(Expression):
     """Binary operators applied from left to right. Being flat, a long sum needs no recursion."""
-
-    __slots__ = ("first", "rest")
 
     def __init__(self, first: Expression, rest: list[tuple[str, Expression]]) -> None:
         self.start, self.end, self.first, self.rest = first.start, rest[-1][1].end, first, rest
@@ -75,20 +72,13 @@ class Chain(Expression):
             scope.context.spend(3 * (size_of(left) + size_of(right)))
             same = equal(left, right)
             # Comparing with "" or null only asks whether something was given.
-            if (
-                not same
-                and left
-                and right
-                and (references_in(left, scope) or references_in(right, scope))
-            ):
+            is_a_choice = not same and left and right
+            if is_a_choice and (references_in(left, scope) or references_in(right, scope)):
                 warn_computed("this comparison", self, scope)
             return same == (symbol == "==")
-        if symbol == "&&":
+        if symbol in _LOGIC:
             scope.context.spend(2)
-            return to_bool(left) & to_bool(right)
-        if symbol == "||":
-            scope.context.spend(2)
-            return to_bool(left) | to_bool(right)
+            return _LOGIC[symbol](to_bool(left), to_bool(right))
         first, second = to_number(left), to_number(right)
         is_cheap = type(left) is int and type(right) is int and symbol != "/"
         scope.context.spend(5 if is_cheap else 25 + (size_of(first) + size_of(second)) // 2)
@@ -98,8 +88,6 @@ class Chain(Expression):
 
 
 class Conditional(Expression):
-    __slots__ = ("condition", "otherwise", "then")
-
     def __init__(self, condition: Expression, then: Expression, otherwise: Expression) -> None:
         self.start, self.end = condition.start, otherwise.end
         self.condition, self.then, self.otherwise = condition, then, otherwise

@@ -17,9 +17,8 @@ class HclError(Exception):
 
     def at(self, span: Span | None) -> HclError:
         """This error, placed at `span` unless it already has a place."""
-        old = self.problem
-        if old.at is None:
-            self.problem = Problem(old.code, span, old.message, old.fix)
+        if self.problem.at is None:
+            self.problem = self.problem._replace(at=span)
         return self
 
 

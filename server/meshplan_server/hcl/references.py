@@ -15,7 +15,6 @@ from .values import Keyed, List, Object, Series, Set, Tuple, Value, describe, si
 
 
 class Step:
-    __slots__ = ("end", "start")
     start: int
     end: int
 
@@ -27,8 +26,6 @@ class Step:
 
 
 class GetAttribute(Step):
-    __slots__ = ("name",)
-
     def __init__(self, start: int, end: int, name: str) -> None:
         self.start, self.end, self.name = start, end, name
 
@@ -44,8 +41,6 @@ class GetAttribute(Step):
 
 
 class Index(Step):
-    __slots__ = ("key",)
-
     def __init__(self, start: int, end: int, key: Expression) -> None:
         self.start, self.end, self.key = start, end, key
 
@@ -74,8 +69,6 @@ def _element(value: Value, key: Value) -> Value:
 
 class Splat(Step):
     """Applies steps to every element. A value that is not a sequence counts as one element."""
-
-    __slots__ = ("steps",)
 
     def __init__(self, start: int, end: int, steps: list[Step]) -> None:
         self.start, self.end, self.steps = start, end, steps
@@ -113,8 +106,6 @@ def follow(value: Value, steps: list[Step], scope: Scope) -> Value:
 class Traversal(Expression):
     """Steps applied to any expression."""
 
-    __slots__ = ("steps", "target")
-
     def __init__(self, target: Expression, steps: list[Step]) -> None:
         self.start, self.end, self.target, self.steps = target.start, steps[-1].end, target, steps
 
@@ -124,8 +115,6 @@ class Traversal(Expression):
 
 class Reference(Expression):
     """A name with the constant steps that follow it: all that an undefined name keeps as text."""
-
-    __slots__ = ("root", "steps", "written")
 
     def __init__(self, start: int, written: str, root: str, steps: list[Step]) -> None:
         self.start, self.end = start, start + len(written)

@@ -15,7 +15,7 @@ from meshplan_server.base import wildcards
 from meshplan_server.base.source import Source, Span
 
 from . import unrendered
-from .context import Expression, Scope, Varying, try_out
+from .context import Expression, Scope, Varying, members_of, try_out
 from .conversion import to_string
 from .expressions import Literal, Loop, ObjectLiteral, Template, TupleLiteral, Wrapped
 from .json_parser import JsonString
@@ -191,8 +191,7 @@ def _of_type(type_: Type, shown: str) -> Value:
 
 def _members(node: object) -> Sequence[object]:
     if isinstance(node, (Expression, Step, Loop)):
-        slots = type(node).__slots__
-        return [getattr(node, slot) for slot in slots if slot not in ("written", "_template")]
+        return members_of(node)
     if isinstance(node, dict):
         return sorted(node.items(), key=lambda item: item[0])
     return node if isinstance(node, (list, tuple)) else ()

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from meshplan_server.base.patterns import any_number_of
+from meshplan_server.base.text import BLANKS, WHITE_SPACE
 
 from .context import Expression
 from .expressions import ForDirective, IfDirective, Literal, Loop, Template, Wrapped
 from .problems import HclError, error
 from .scanner import NAME, Scanner
-from .text import BLANKS, WHITE_SPACE, normalized
+from .text import normalized
 
 _SEQUENCE = r"\$(?<!\$\$)\{|%(?<!%%)\{"  # doubling the first character escapes it
 # A sequence, a lone carriage return, or a line with one word on it.

@@ -8,13 +8,6 @@ import unicodedata
 from . import limits
 from .problems import error, limit_exceeded
 
-# Go's idea of white space. Python's also takes in four control characters.
-BLANKS = (
-    "\t\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
-    "\u2028\u2029\u202f\u205f\u3000"
-)
-WHITE_SPACE = BLANKS + "\n"
-
 _GO_ESCAPES = dict(zip('\a\b\f\n\r\t\v"\\', 'abfnrtv"\\', strict=True))
 # Three Tibetan vowels that are not combining marks themselves but decompose into them.
 _HIDDEN_MARKS = "[\u0f73\u0f75\u0f81]"
@@ -22,12 +15,10 @@ _HIDDEN_MARKS = "[\u0f73\u0f75\u0f81]"
 
 def check_text(text: str) -> None:
     """Refuses an input that is too large, or that was not valid UTF-8."""
-    size = len(text)
-    if size <= limits.FILE_BYTES and not text.isascii():
-        try:
-            size = len(text.encode())
-        except UnicodeEncodeError:
-            raise error("syntax", "the text is not valid UTF-8") from None
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise error("syntax", "the text is not valid UTF-8") from None
     if size > limits.FILE_BYTES:
         raise limit_exceeded(f"the text is larger than {limits.FILE_BYTES >> 20} MiB")
 
@@ -52,8 +43,6 @@ def is_identifier(name: str) -> bool:
 
 def go_quote(text: str) -> str:
     """The string as a Go literal."""
-    if text.isprintable():
-        return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
     return '"' + text.translate({ord(char): _go_escape(char) for char in set(text)}) + '"'
 
 
@@ -63,10 +52,6 @@ def _go_escape(char: str) -> str:
     if char.isprintable():
         return char
     code = ord(char)
-    return (
-        f"\\x{code:02x}"
-        if code < 0x80
-        else f"\\u{code:04x}"
-        if code < 1 << 16
-        else f"\\U{code:08x}"
-    )
+    if code < 0x80:
+        return f"\\x{code:02x}"
+    return f"\\u{code:04x}" if code < 1 << 16 else f"\\U{code:08x}"

@@ -30,14 +30,9 @@ COLLECTION_KINDS = ("list", "set", "map")
 
 def composite(kind: str, parts: Iterable[Type], names: tuple[str, ...] = ()) -> Type:
     parts = tuple(parts)
-    size, depth, is_exact = 1, 0, True
-    for part in parts:
-        size += part.size
-        if part.depth > depth:
-            depth = part.depth
-        if not part.is_exact:
-            is_exact = False
-    return Type(kind, parts, names, size, depth + 1, is_exact)
+    size = 1 + sum(part.size for part in parts)
+    depth = 1 + max((part.depth for part in parts), default=0)
+    return Type(kind, parts, names, size, depth, all(part.is_exact for part in parts))
 
 
 def list_of(element: Type) -> Type:

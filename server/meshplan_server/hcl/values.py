@@ -35,8 +35,6 @@ _REAL_SIZE = 80  # printing one takes as long as this many steps
 class Series(list[Value]):
     """A tuple, list or set."""
 
-    __slots__ = ("depth", "element", "size")
-
     def __init__(self, items: Iterable[Value] = (), element: Type = ANY) -> None:
         list.__init__(self, items)
         self.element = element
@@ -46,19 +44,13 @@ class Series(list[Value]):
 class Tuple(Series):
     """What `[...]` makes: each element has a type of its own."""
 
-    __slots__ = ()
-
 
 class List(Series):
     """Elements of one type."""
 
-    __slots__ = ()
-
 
 class Set(Series):
     """Distinct elements of one type, in the order in which they are iterated."""
-
-    __slots__ = ()
 
     def __init__(self, items: Iterable[Value], element: Type) -> None:
         distinct = {identity(item): item for item in items}
@@ -73,8 +65,6 @@ class Set(Series):
 class Keyed(dict[str, Value]):
     """An object or map. The language iterates these in sorted order, whatever the dict's is."""
 
-    __slots__ = ("depth", "element", "size")
-
     def __init__(self, items: Mapping[str, Value], element: Type = ANY) -> None:
         dict.__init__(self, items)
         self.element = element
@@ -84,13 +74,9 @@ class Keyed(dict[str, Value]):
 class Object(Keyed):
     """What `{...}` makes: each attribute has a type of its own."""
 
-    __slots__ = ()
-
 
 class Map(Keyed):
     """Named elements of one type."""
-
-    __slots__ = ()
 
 
 def size_of(value: Value) -> int:
@@ -107,12 +93,9 @@ def size_of(value: Value) -> int:
 def _measure(items: Iterable[Value], element: Type, size: int) -> tuple[int, int]:
     depth = element.depth
     for item in items:
+        size += size_of(item)
         if isinstance(item, (Series, Keyed)):
-            size += item.size
-            if item.depth > depth:
-                depth = item.depth
-        else:
-            size += size_of(item)
+            depth = max(depth, item.depth)
     if depth >= limits.NESTING:
         raise limits.too_deep()
     limits.check_value_size(size)

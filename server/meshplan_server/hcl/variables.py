@@ -9,7 +9,7 @@ from meshplan_server.base.source import Source, Span
 
 from .bodies import Attribute, Block, Body
 from .calls import read_type
-from .context import Context, Expression, Scope, Varying, evaluate
+from .context import Context, Expression, Scope, Varying, evaluate, members_of
 from .conversion import convert, paid_type_of, to_bool, to_string
 from .expression_parser import ExpressionParser
 from .expressions import Loop
@@ -235,5 +235,4 @@ def _free_references(node: object, scope: Scope, bound: frozenset[str]) -> Itera
         if isinstance(loop, Loop):
             yield from _free_references(loop.collection, scope, bound)
             bound |= {loop.key_name or loop.value_name, loop.value_name}
-        for slot in type(node).__slots__:
-            yield from _free_references(getattr(node, slot), scope, bound)
+        yield from _free_references(members_of(node), scope, bound)

@@ -16,8 +16,6 @@ from .text import normalized
 class WrittenText(Expression):
     """Literal text between two sequences, as it comes out and as it is spelt."""
 
-    __slots__ = ("_alignment", "_spelling", "_text")
-
     def __init__(self, start: int, end: int, text: str, spelling: _Spelling) -> None:
         self.start, self.end, self._text, self._spelling = start, end, text, spelling
         self._alignment: Alignment | None = None

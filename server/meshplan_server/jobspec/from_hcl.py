@@ -8,6 +8,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_server import hcl
 from meshplan_server.base.problems import FileProblem
 from meshplan_server.base.text import quote
+from meshplan_server.hcl.conversion import to_bool, to_string
 from meshplan_server.jobspec.hcl_decoder import Decoder, Dialect, Reader
 from meshplan_server.jobspec.positions import Place
 from meshplan_server.schema import JOB, block_of
@@ -143,7 +144,7 @@ def _keep_shorthand(decoder: Decoder, attribute: hcl.Attribute, message: Any, pl
         is_flag = attribute.name == "distinct_hosts"
         if is_flag:
             place.inside.setdefault("value", attribute)  # also if it is not known
-        text = str(hcl.to_bool(value)).lower() if is_flag else hcl.to_string(value)
+        text = str(to_bool(value)).lower() if is_flag else to_string(value)
         decoder.saw_volatile |= attribute.volatile
         if text:
             place.inside[f"#{attribute.name}"] = (attribute, text)
@@ -151,7 +152,7 @@ def _keep_shorthand(decoder: Decoder, attribute: hcl.Attribute, message: Any, pl
 
 def _drop_shorthand(decoder: Decoder, attribute: hcl.Attribute, message: Any, place: Place) -> None:
     if (value := attribute.value()) is not None:
-        hcl.to_string(value)
+        to_string(value)
         cause = f"Nomad accepts {attribute.name} in a constraint, and then ignores it"
         fix = f"write operator = {quote(attribute.name)}"
         decoder.report("ignored-field", cause, attribute.name_span, fix, SEVERITY_WARNING)
@@ -179,7 +180,7 @@ def _affinity_weight(decoder: Decoder, attribute: hcl.Attribute, rule: Any, plac
         decoder.attribute(block_of(rule).by_name["weight"], attribute, rule, place)
     except hcl.HclError as error:
         try:
-            number = float(hcl.to_string(value))
+            number = float(to_string(value))
         except ValueError:
             raise error from None
         if not math.isfinite(number):

@@ -13,6 +13,8 @@ from meshplan_server.base.source import Span
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.hcl import HclError
+from meshplan_server.hcl.conversion import to_bool, to_int, to_string
+from meshplan_server.hcl.plain import to_int_list, to_string_list, to_string_map
 from meshplan_server.jobspec.empties import note_if_empty
 from meshplan_server.jobspec.positions import Anchor, Place
 from meshplan_server.schema import Block, Field, Kind, durations, values
@@ -109,21 +111,21 @@ class Decoder:
             if not field.accepts_null:
                 raise _wrong_type("it cannot be null", "leave it out to get the default")
         elif field.is_map:
-            getattr(message, field.name).update(hcl.to_string_map(value))
+            getattr(message, field.name).update(to_string_map(value))
             note_if_empty(field, message)
         elif field.is_list:
             if field.kind is Kind.INT:
-                items: Any = [_in_range(field, number) for number in hcl.to_int_list(value)]
+                items: Any = [_in_range(field, number) for number in to_int_list(value)]
             else:
-                items = hcl.to_string_list(value)
+                items = to_string_list(value)
             getattr(message, field.name).extend(items)
             note_if_empty(field, message)
         elif field.kind is Kind.DURATION:
             durations.store(getattr(message, field.name), _duration(value))
         elif field.kind is Kind.INT:
-            setattr(message, field.name, _in_range(field, hcl.to_int(value)))
+            setattr(message, field.name, _in_range(field, to_int(value)))
         else:
-            convert = hcl.to_bool if field.kind is Kind.BOOL else hcl.to_string
+            convert = to_bool if field.kind is Kind.BOOL else to_string
             setattr(message, field.name, convert(value))
 
     def nested(self, field: Field, block: hcl.Block, message: Any, place: Place) -> Any:
@@ -168,9 +170,9 @@ class Decoder:
                 value = attribute.value()
                 self.saw_volatile |= attribute.volatile
                 if field.kind is Kind.STRING:
-                    entries[attribute.name] = hcl.to_string(value)
+                    entries[attribute.name] = to_string(value)
                 else:
-                    strings = [] if value is None else hcl.to_string_list(value)
+                    strings = [] if value is None else to_string_list(value)
                     entries[attribute.name].values.extend(strings)
             except HclError as error:
                 self._failed(error, attribute)
@@ -214,7 +216,7 @@ def _duration(value: Any) -> int:
     try:
         if isinstance(value, str):
             return durations.parse(value)
-        if not isinstance(value, bool) and (total := hcl.to_int(value)) in durations.RANGE:
+        if not isinstance(value, bool) and (total := to_int(value)) in durations.RANGE:
             return total
     except (ValueError, HclError):
         pass

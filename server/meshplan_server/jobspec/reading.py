@@ -139,9 +139,9 @@ def _read_hcl(
     if document.job:
         if excess := limits.excess_of_text(document.job):
             raise hcl.HclError(limits.refusal(excess, document.job.span))
-        decoded = from_hcl.decode(document.job, document.problems)
+        decoded = from_hcl.decode(document.job, document.context.problems)
         written.job, written.positions, written.has_volatile_values = decoded
-    written.problems += document.problems
+    written.problems += document.context.problems
     written.file_queries = [FileQuery(path=path) for path in files.paths_wanted]
     written.file_queries += [
         FileQuery(path=path, pattern=glob) for path, glob in files.globs_wanted

@@ -63,7 +63,7 @@ def _in_template(side: GroupVersion, template: Template) -> Iterator[Mention]:
         is_env = read.source is gotemplate.Source.ENV
         if is_env and read.name and not is_on_a_comment_line(template.data, read.call.offset):
             yield Mention(read.name, where, True)
-    for piece in gotemplate.texts(tree):
+    for piece in tree.trace.texts:
         for found in _NAME.finditer(piece.text):
             if not is_on_a_comment_line(template.data, piece.offset + found.start()):
                 yield Mention(found[0], where, False)

@@ -9,7 +9,10 @@ from collections.abc import Iterable, Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan_server import gotemplate
 from meshplan_server.base.text import first_few, quote
-from meshplan_server.gotemplate import rehearsal
+from meshplan_server.gotemplate import analyses, rehearsal
+from meshplan_server.gotemplate.env_file import env_file
+from meshplan_server.gotemplate.functions import disabled_by_default
+from meshplan_server.gotemplate.records import Failure, Mention
 from meshplan_server.nomad.versions import NEWEST
 from meshplan_server.startup.template_environment import environment_of
 from meshplan_server.startup.templates import Fault, TaskTemplate
@@ -46,30 +49,28 @@ def failures(template: TaskTemplate) -> Iterator[Fault]:
             )
     elif parsed:
         strict = template.block.error_on_missing_key
-        found = gotemplate.failures(parsed, error_on_missing_key=strict)
+        found = analyses.failures(parsed, error_on_missing_key=strict)
         for failure in _settled(found, rehearsal.failure(parsed, environment_of(template))):
             yield _failure(template, failure, "fails when it is rendered")
 
 
 def env_refusals(template: TaskTemplate) -> Iterator[Fault]:
     if template.block.env and (tree := template.tree):
-        found = gotemplate.env_file(tree).refusals
+        found = env_file(tree).refusals
         if (template.block.left_delimiter or "{{") in template.block.data:
             found = _settled(found, rehearsal.env_refusal(tree, environment_of(template)))
         for refusal in found:
             yield _failure(template, refusal, "writes a line that env = true cannot read")
 
 
-def _settled(
-    found: tuple[gotemplate.Failure, ...], met: gotemplate.Failure | None
-) -> tuple[gotemplate.Failure, ...]:
+def _settled(found: tuple[Failure, ...], met: Failure | None) -> tuple[Failure, ...]:
     """With what a run on the job's own values is sure to meet, if nothing was sure yet."""
     if not met or any(one.certain for one in found):
         return found
     return met, *(one for one in found if one.message != met.message)
 
 
-def _failure(template: TaskTemplate, failure: gotemplate.Failure, what: str) -> Fault:
+def _failure(template: TaskTemplate, failure: Failure, what: str) -> Fault:
     fix = failure.fix or "correct it, or the task fails"
     if failure.certain:
         return template.fault(failure.offset, f"{what}: {failure.message}", fix)
@@ -87,8 +88,8 @@ def unchecked(template: TaskTemplate) -> Iterator[Fault]:
 def disabled_functions(template: TaskTemplate) -> Iterator[Fault]:
     if not (tree := template.tree):
         return
-    disabled = gotemplate.disabled_by_default(tree.version)
-    for call in gotemplate.calls(tree):
+    disabled = disabled_by_default(tree.version)
+    for call in tree.trace.calls:
         if call.function in disabled:
             what = f"calls {quote(call.function)}, which fails on a client with default settings"
             fix = "check that the clients' template.function_denylist leaves it out"
@@ -101,7 +102,7 @@ def misrenderings(template: TaskTemplate) -> Iterator[Fault]:
     block = template.block
     left, right = block.left_delimiter or "{{", block.right_delimiter or "}}"
 
-    fields = _outside_comments(block.data, gotemplate.fields_of_nothing(tree))
+    fields = _outside_comments(block.data, tree.trace.fields_of_nothing)
     if fields and not block.error_on_missing_key:
         yield template.fault(
             fields[0].offset,
@@ -111,7 +112,7 @@ def misrenderings(template: TaskTemplate) -> Iterator[Fault]:
             'it counts as false, and is written as "<no value>"',
         )
 
-    actions = _outside_comments(block.data, gotemplate.written_actions(tree))
+    actions = _outside_comments(block.data, analyses.written_actions(tree))
     if actions and not _is_rendered_again(template):
         yield template.fault(
             actions[0].offset,
@@ -119,7 +120,7 @@ def misrenderings(template: TaskTemplate) -> Iterator[Fault]:
             f"put it between this template's delimiters, {quote(left)} and {quote(right)}",
         )
 
-    written = _outside_comments(block.data, gotemplate.written_interpolations(tree))
+    written = _outside_comments(block.data, analyses.written_interpolations(tree))
     names = [one for one in written if one.text.startswith(RUN_TIME_NAMES)]
     # Other names in the same form show that the author counts on something to fill them in.
     if names and len(names) == len(written) and not _is_expanded(template):
@@ -131,14 +132,12 @@ def misrenderings(template: TaskTemplate) -> Iterator[Fault]:
         )
 
 
-def _listed(mentions: list[gotemplate.Mention]) -> str:
+def _listed(mentions: list[Mention]) -> str:
     names = list(dict.fromkeys(one.text[:64] for one in mentions))
     return first_few([quote(name) for name in names], _NAMES_SHOWN)
 
 
-def _outside_comments(
-    data: str, mentions: Iterable[gotemplate.Mention]
-) -> list[gotemplate.Mention]:
+def _outside_comments(data: str, mentions: Iterable[Mention]) -> list[Mention]:
     def is_comment(offset: int) -> bool:
         before = data[max(offset - _LONGEST_INDENT, 0) : offset]
         return before.rpartition("\n")[2].lstrip().startswith(("#", "//", ";"))

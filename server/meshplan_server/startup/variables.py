@@ -9,6 +9,7 @@ from typing import NamedTuple
 from meshplan.v1.task_pb2 import Task
 from meshplan_server import gotemplate
 from meshplan_server.base.remembered import remembered
+from meshplan_server.gotemplate.env_file import env_file
 from meshplan_server.nomad import mesh
 from meshplan_server.nomad.job_types import launches_children
 from meshplan_server.nomad.meta import Meta
@@ -112,7 +113,7 @@ class Variables:
         if not templates:
             return _FromTemplates(frozenset(), False)
         trees = [self._side.parsed(one) for one in templates if not one.source]
-        files = [gotemplate.env_file(one) for one in trees if isinstance(one, gotemplate.Template)]
+        files = [env_file(one) for one in trees if isinstance(one, gotemplate.Template)]
         has_others = len(files) < len(templates) or any(one.sets_unknown_names for one in files)
         names = frozenset(cleaned(name) for one in files for name in one.names)
         return _FromTemplates(names, has_others)

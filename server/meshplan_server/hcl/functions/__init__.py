@@ -14,28 +14,9 @@ from ..problems import HclError, error
 from ..types import Type
 from ..values import Value
 
-_FAMILIES = {
-    "arithmetic": "abs ceil floor log max min parseint pow signum",
-    "containers": (
-        "chunklist coalesce coalescelist compact concat contains distinct element flatten index "
-        "keys length lookup merge range setintersection setproduct setunion slice sort values "
-        "zipmap"
-    ),
-    "crypto": "bcrypt md5 rsadecrypt sha1 sha256 sha512 uuidv4 uuidv5",
-    "dates": "formatdate timeadd",
-    "encoding": "base64decode base64encode csvdecode jsondecode jsonencode urlencode",
-    "filesystem": "abspath basename dirname file filebase64 fileexists fileset pathexpand",
-    "formatting": "format formatlist",
-    "networks": "cidrhost cidrnetmask cidrsubnet cidrsubnets",
-    "patterns": "regex_replace",
-    "strings": (
-        "chomp indent join lower replace reverse split strlen strrev substr title trim "
-        "trimprefix trimspace trimsuffix upper"
-    ),
-    "yaml_reader": "yamldecode",
-    "yaml_writer": "yamlencode",
-}
-NAMES = {name: family for family, names in _FAMILIES.items() for name in names.split()}
+# A name is sought in this order, so the families that are slow to import come last.
+_FAMILIES = """strings containers filesystem encoding formatting arithmetic patterns networks dates
+    crypto yaml_writer yaml_reader"""
 
 
 class Function(NamedTuple):
@@ -50,7 +31,11 @@ class Function(NamedTuple):
 
 
 def find(name: str) -> Function | None:
-    return _family(NAMES[name])[name] if name in NAMES else None
+    return next((table[name] for table in map(_family, _FAMILIES.split()) if name in table), None)
+
+
+def names() -> list[str]:
+    return [name for family in _FAMILIES.split() for name in _family(family)]
 
 
 @cache

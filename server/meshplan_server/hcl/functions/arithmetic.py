@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import string
-from functools import cmp_to_key
+from collections.abc import Callable
+from functools import cmp_to_key, partial
 
 from .. import limits, numbers
 from ..conversion import mismatch, to_int
@@ -38,16 +39,10 @@ def signum(number: Number) -> int:
     return (whole > 0) - (whole < 0)
 
 
-def smallest(*candidates: Number) -> Number:
+def extreme(choose: Callable[..., Number], *candidates: Number) -> Number:
     if not candidates:
         raise invalid("at least one number is needed")
-    return min(candidates, key=cmp_to_key(numbers.compare))
-
-
-def largest(*candidates: Number) -> Number:
-    if not candidates:
-        raise invalid("at least one number is needed")
-    return max(candidates, key=cmp_to_key(numbers.compare))
+    return choose(candidates, key=cmp_to_key(numbers.compare))
 
 
 def log(number: Number, base: Number) -> Number:
@@ -117,8 +112,8 @@ FUNCTIONS = {
     "ceil": Function(ceil, (NUMBER,), cost=8),
     "floor": Function(floor, (NUMBER,), cost=4),
     "log": Function(log, (NUMBER, NUMBER), cost=4),
-    "max": Function(largest, (), rest=NUMBER, cost=3),
-    "min": Function(smallest, (), rest=NUMBER, cost=3),
+    "max": Function(partial(extreme, max), (), rest=NUMBER, cost=3),
+    "min": Function(partial(extreme, min), (), rest=NUMBER, cost=3),
     "parseint": Function(parseint, (ANY, NUMBER), cost=30),
     "pow": Function(power, (NUMBER, NUMBER), cost=12),
     "signum": Function(signum, (NUMBER,)),

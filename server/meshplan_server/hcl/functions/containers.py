@@ -79,8 +79,6 @@ def lookup(context: Context, collection: Value, key: str, default: Value) -> Val
 
 
 def contains(items: Value, wanted: Value) -> bool:
-    if isinstance(wanted, str):
-        return wanted in _series(items)
     return identity(wanted) in map(identity, _series(items))
 
 

@@ -111,11 +111,8 @@ def _sign(verb: _Verb, is_negative: bool) -> str:
 def _aligned(verb: _Verb, sign: str, digits: str, with_zeros: bool) -> str:
     if with_zeros:
         return sign + digits.rjust(verb.width - len(sign), "0")
-    return (
-        (sign + digits).ljust(verb.width)
-        if "-" in verb.flags
-        else (sign + digits).rjust(verb.width)
-    )
+    pad = str.ljust if "-" in verb.flags else str.rjust
+    return pad(sign + digits, verb.width)
 
 
 def _integer(verb: _Verb, number: Number) -> str:

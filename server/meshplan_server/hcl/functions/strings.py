@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ...base.text import WHITE_SPACE
 from .. import limits
 from ..context import Context
 from ..conversion import to_int, to_string
 from ..numbers import Number
-from ..text import WHITE_SPACE
 from ..types import NUMBER, STRING, list_of
 from ..values import List
 from . import Function, invalid
@@ -26,23 +26,19 @@ def graphemes(context: Context, text: str) -> Sequence[str]:
     return regex.findall(r"\X", text)
 
 
-def _joined(characters: Sequence[str]) -> str:
-    return characters if isinstance(characters, str) else "".join(characters)
-
-
 def strlen(context: Context, text: str) -> int:
     return len(graphemes(context, text))
 
 
 def strrev(context: Context, text: str) -> str:
-    return _joined(graphemes(context, text)[::-1])
+    return "".join(graphemes(context, text)[::-1])
 
 
 def substr(context: Context, text: str, written_offset: Number, written_length: Number) -> str:
     offset, length = to_int(written_offset), to_int(written_length)
     rest = graphemes(context, text)[offset:]
     # From a negative offset, Nomad reads a length of zero as "to the end".
-    return _joined(rest if length < 0 or (length == 0 and offset < 0) else rest[:length])
+    return "".join(rest if length < 0 or (length == 0 and offset < 0) else rest[:length])
 
 
 def _each_character(context: Context, text: str, change: Callable[[str], str]) -> str:

@@ -2,8 +2,7 @@
 
 import re
 
-from meshplan_server.base.text import quote
-from meshplan_server.hcl.text import WHITE_SPACE
+from meshplan_server.base.text import WHITE_SPACE, quote
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.startup.drivers import formats
 from meshplan_server.startup.drivers.subject import (
