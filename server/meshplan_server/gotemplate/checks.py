@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..nomad.versions import Version
+from ..nomad.versions import Version, holds
 from . import catalogue
-from .functions import Kind, Signature, holds
+from .functions import Kind, Signature
 from .values import Value
 
 SCALARS = (Kind.STRING, Kind.BOOL, Kind.INT, Kind.FLOAT)

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from ..base.text import WHITE_SPACE
+from ..nomad.versions import holds
 from . import catalogue
 from .env_lines import Line, read_line
-from .functions import holds
 from .nodes import (
     MAIN,
     Action,

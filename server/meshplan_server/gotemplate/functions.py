@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from ..nomad.versions import OLDEST_WITH_OWN_RULES, Version
+from ..nomad.versions import Version, holds
 from . import catalogue
 
 
@@ -26,10 +26,6 @@ class Signature(NamedTuple):
     required: tuple[Kind, ...]
     repeated: Kind | None  # of any further arguments
     result: Kind
-
-
-def holds(releases: str, version: Version) -> bool:
-    return max(version, OLDEST_WITH_OWN_RULES).within(releases)
 
 
 @functools.lru_cache(maxsize=64)

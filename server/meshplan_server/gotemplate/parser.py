@@ -1,10 +1,9 @@
 """Parses the structure of a template: its blocks and definitions."""
 
 from ..base.text import WHITE_SPACE
-from ..nomad.versions import Version
+from ..nomad.versions import Version, holds
 from . import catalogue
 from .errors import TemplateError, named
-from .functions import holds
 from .lexer import Lexer, Token
 from .nodes import MAIN, Action, Arm, Body, Choice, Include, Jump, Node, Range, Text, Tree
 from .pipelines import PipelineParser

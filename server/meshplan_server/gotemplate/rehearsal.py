@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from ..base.cancellation import stop_if_cancelled
+from ..nomad.versions import holds
 from . import catalogue
 from .env_lines import read_line
 from .folding import RefusedError
-from .functions import holds
 from .known_functions import ARITHMETIC, Sample, UnknownError, apply, truth, written
 from .nodes import (
     MAIN,

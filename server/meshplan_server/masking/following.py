@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from meshplan.options.v1.options_pb2 import SENSITIVITY_SECRET
+from meshplan.options.v1.options_pb2 import SENSITIVITY_PAYLOAD, SENSITIVITY_SECRET
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.text import MASK
 from meshplan_server.hcl.context import Context
-from meshplan_server.masking.fields import FieldWalk, texts_in
+from meshplan_server.masking.fields import field_values, texts_in
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
 from meshplan_server.masking.names import Part, Rank
 from meshplan_server.masking.structure import Structure, is_image
@@ -27,17 +27,16 @@ class Following:
 
     def __init__(self, structure: Structure, own_names: Container[str]) -> None:
         self._structure, self._own_names = structure, own_names
-        self._walk = FieldWalk(only_payloads=True)
         self.met: set[str] = set()  # every secret, also those that are too common to be followed
 
     def of_job(self, job: Job, known: KnownSecrets) -> None:
-        for field, value, block in self._walk.of(job):
+        for field, value, block in field_values(job):
             if field.sensitivity == SENSITIVITY_SECRET:
                 self._note_all(((text, False) for text in texts_in(value)), known)
             elif field.full_name == "Template.data":
                 self._structure.delimiters[value] = block.left_delimiter, block.right_delimiter
                 self._note_all(self._in_file(block.destination, value), known)
-            else:
+            elif field.sensitivity == SENSITIVITY_PAYLOAD:
                 self._note_all(self._in_value(value, ()), known)
 
     def of_inputs(self, context: Context, known: KnownSecrets) -> None:

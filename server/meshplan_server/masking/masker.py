@@ -63,7 +63,6 @@ class Masker:
         self._jobs: list[WrittenJob] = []
         self._learnt: set[int] = set()  # the identities of those jobs
         self._jobs_searched = self._inputs_searched = 0
-        self._sentences: dict[str, str] = {}
         # The cache of `registrations.py`. Its key is the id() of a task's variables, and each entry
         # holds those variables so that no other object can take their id.
         self.filled_in: dict[int, tuple[object, KnownSecrets, KnownSecrets]] = {}
@@ -141,12 +140,10 @@ class Masker:
         """Masks one of our messages, in which whatever comes from the job is in quotes."""
         if self.is_off or not message:
             return message
-        if (shown := self._sentences.get(message)) is None:
-            pieces = _QUOTED.split(message)
-            pieces[1::2] = [self._in_quotes(piece, is_path) for piece in pieces[1::2]]
-            pieces[::2] = [self._prose(piece, is_path) for piece in pieces[::2]]
-            shown = self._sentences[message] = "".join(pieces)
-        return shown
+        pieces = _QUOTED.split(message)
+        pieces[1::2] = [self._in_quotes(piece, is_path) for piece in pieces[1::2]]
+        pieces[::2] = [self._prose(piece, is_path) for piece in pieces[::2]]
+        return "".join(pieces)
 
     def quoted(self, text: str, *, is_label: bool = False) -> str:
         """Masks a text that a message quotes, or that a path has as a label."""
@@ -173,7 +170,6 @@ class Masker:
         return is_shown and (value not in self._following.met or value in ("", "true", "false"))
 
     def _note_names(self, job: Job) -> None:
-        self._sentences.clear()
         ids, others = [job.id, job.name, job.namespace], []
         for group in job.groups:
             ids.append(group.name)
@@ -182,8 +178,7 @@ class Masker:
             for task in group.tasks:
                 ids.append(task.name)
                 others.append(task.driver)
-                if services := task.services:
-                    others += [service.name for service in services]
+                others += [service.name for service in task.services]
         self._ids.update(ids)
         self._names.update(ids, others)
 

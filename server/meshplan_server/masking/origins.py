@@ -13,7 +13,7 @@ from meshplan_server.base.text import WORD
 from meshplan_server.hcl.context import Context, Varying
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking.actions import looked_up
-from meshplan_server.masking.fields import FieldWalk, texts_in
+from meshplan_server.masking.fields import field_values, texts_in
 from meshplan_server.masking.spans import Span
 from meshplan_server.masking.structure import is_image
 from meshplan_server.masking.vocabulary import Vocabulary
@@ -125,7 +125,7 @@ class _TextsOfJob:
         self.names_outside: set[str] = set()
         self.settings: set[str] = set()
         self.free: set[str] = set()
-        for field, value, block in FieldWalk(only_payloads=False).of(written.job):
+        for field, value, block in field_values(written.job):
             if field.kind is Kind.INT or field.sensitivity == SENSITIVITY_NAME:
                 self.names |= set(map(str, value)) if field.is_list else {str(value)}
             elif field.sensitivity == SENSITIVITY_HARMLESS:

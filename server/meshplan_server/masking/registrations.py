@@ -81,8 +81,6 @@ def _filled_in(masker: Masker, entry: Entry) -> tuple[KnownSecrets, KnownSecrets
 
 
 def _without(known: list[KnownSecrets], value: Any) -> Any:
-    if not known:
-        return value
     if isinstance(value, dict):
         return {key: _without(known, item) for key, item in value.items()}
     if isinstance(value, list):

@@ -30,7 +30,7 @@ def scrub(message: Any, masker: Masker) -> None:
         if field not in wanted:
             continue
         if inner := field.message_type:
-            if inner.name.endswith("Entry") and inner.GetOptions().map_entry:
+            if inner.GetOptions().map_entry:
                 _scrub_map(value, masker)
             else:
                 for item in value if field.is_repeated else [value]:
@@ -42,8 +42,7 @@ def scrub(message: Any, masker: Masker) -> None:
         else:
             command = message.command if "command" in kind.fields_by_name else ""
             pieces = value.split(command) if command else [value]
-            if (shown := command.join(map(masker.sentence, pieces))) != value:
-                setattr(message, field.name, shown)
+            setattr(message, field.name, command.join(map(masker.sentence, pieces)))
 
 
 @functools.cache

@@ -240,6 +240,11 @@ class Rules(NamedTuple):
     unsteady_lists: frozenset[str]
 
 
+def holds(releases: str, version: Version) -> bool:
+    """Whether a row of these releases applies to a version, which may be older than all rows."""
+    return max(version, OLDEST_WITH_OWN_RULES).within(releases)
+
+
 def names_enterprise(text: str) -> bool:
     """Whether a version is an Enterprise build's: "+ent", "+ent.hsm", "+ent.fips1402"."""
     return text.partition("+")[2].partition(".")[0] == "ent"
@@ -247,13 +252,11 @@ def names_enterprise(text: str) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def rules_of(version: Version) -> Rules:
-    version = max(version, OLDEST_WITH_OWN_RULES)
-
     def names(table: dict[str, str], holding: bool) -> frozenset[str]:
-        rows = (row for releases, row in table.items() if version.within(releases) == holding)
+        rows = (row for releases, row in table.items() if holds(releases, version) == holding)
         return frozenset(name for row in rows for name in row.split())
 
-    traits = frozenset(trait for trait in Trait if version.within(trait.releases))
+    traits = frozenset(trait for trait in Trait if holds(trait.releases, version))
     missing = names(_FIELDS, holding=False)
     return Rules(traits, missing, *(names(t, holding=True) for t in (_STORED, _LOST, _UNSTEADY)))
 

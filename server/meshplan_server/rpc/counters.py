@@ -4,9 +4,11 @@ Each worker writes only its own row, and its replacement carries on from there. 
 so this works on a read-only file system.
 """
 
+import math
 import mmap
 import threading
 from bisect import bisect_left
+from itertools import product
 
 from meshplan.v1 import plan_service_pb2
 
@@ -20,15 +22,13 @@ CODES = (
     "DEADLINE_EXCEEDED",
     "INTERNAL",
 )
-BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+# The upper bounds of the buckets of duration, in seconds. A call is counted in only one.
+BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, math.inf)
 
 # A row starts with the number of calls in flight. Then, for each method, come the number of calls
 # with each status code, the number in each bucket of duration, and the total seconds.
-_BUCKETS_AT = len(CODES)
-_SECONDS_AT = _BUCKETS_AT + len(BUCKET_SECONDS) + 1
-_METHOD_AT = {name: 1 + i * (_SECONDS_AT + 1) for i, name in enumerate(METHODS)}
-_ROW_CELLS = 1 + len(METHODS) * (_SECONDS_AT + 1)
-ROW_BYTES = 8 * _ROW_CELLS
+_CELLS = {key: at for at, key in enumerate(product(METHODS, (*CODES, *BUCKETS, "seconds")), 1)}
+ROW_BYTES = 8 * (1 + len(_CELLS))
 
 
 class Counters:
@@ -51,22 +51,12 @@ class Counters:
             self._cells[0] += 1
 
     def record(self, method: str, code: str, seconds: float, *, admitted: bool) -> None:
-        at, cells = _METHOD_AT[method], self._cells
         with self._lock:
-            cells[0] -= admitted
-            cells[at + CODES.index(code)] += 1
-            cells[at + _BUCKETS_AT + bisect_left(BUCKET_SECONDS, seconds)] += 1
-            cells[at + _SECONDS_AT] += seconds
+            self._cells[0] -= admitted
+            self._cells[_CELLS[method, code]] += 1
+            self._cells[_CELLS[method, BUCKETS[bisect_left(BUCKETS, seconds)]]] += 1
+            self._cells[_CELLS[method, "seconds"]] += seconds
 
-    def calls(self, method: str, code: str) -> float:
-        return self._cells[_METHOD_AT[method] + CODES.index(code)]
-
-    def bucket(self, method: str, index: int) -> float:
-        """The number of calls in one bucket of duration, without those of the earlier buckets.
-
-        The bucket after the last of BUCKET_SECONDS holds all slower calls.
-        """
-        return self._cells[_METHOD_AT[method] + _BUCKETS_AT + index]
-
-    def seconds(self, method: str) -> float:
-        return self._cells[_METHOD_AT[method] + _SECONDS_AT]
+    def read(self, method: str, counter: str | float) -> float:
+        """The value of a counter, which is one of CODES, one of BUCKETS, or "seconds"."""
+        return self._cells[_CELLS[method, counter]]

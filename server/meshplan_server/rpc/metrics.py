@@ -12,8 +12,9 @@ from prometheus_client.core import (
     Metric,
 )
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
-from meshplan_server.rpc.counters import BUCKET_SECONDS, CODES, METHODS, Counters
+from meshplan_server.rpc.counters import BUCKETS, CODES, METHODS, Counters
 from meshplan_server.rpc.listening import Endpoint, resolve
 from meshplan_server.rpc.settings import StartError
 
@@ -47,13 +48,13 @@ class _Totals(Collector):
         durations = HistogramMetricFamily(
             "meshplan_call_duration_seconds", "How long calls took.", labels=["method"]
         )
-        bounds = [*(str(float(bound)) for bound in BUCKET_SECONDS), "+Inf"]
         for method in METHODS:
             for code in CODES:
-                calls.add_metric([method, code], sum(row.calls(method, code) for row in rows))
-            counts = (sum(row.bucket(method, i) for row in rows) for i in range(len(bounds)))
-            buckets = list(zip(bounds, accumulate(counts), strict=True))
-            durations.add_metric([method], buckets, sum(row.seconds(method) for row in rows))
+                calls.add_metric([method, code], sum(row.read(method, code) for row in rows))
+            counts = (sum(row.read(method, bound) for row in rows) for bound in BUCKETS)
+            buckets = list(zip(map(floatToGoString, BUCKETS), accumulate(counts), strict=True))
+            seconds = sum(row.read(method, "seconds") for row in rows)
+            durations.add_metric([method], buckets, seconds)
         yield from (calls, durations)
 
         in_flight, (pids, restarts) = sum(row.in_flight for row in rows), self._worker_status()

@@ -46,24 +46,17 @@ class _Place:
             stdout=subprocess.PIPE,
             pass_fds=[self._shared_memory],
         )
-        os.set_blocking(self.input(), False)
-        self.unsent = pickle.dumps((orders, self._shared_memory, self._row))
-
-    def input(self) -> int:
-        assert self.process
         assert self.process.stdin
-        return self.process.stdin.fileno()
+        assert self.process.stdout
+        self.input, self.output = self.process.stdin.fileno(), self.process.stdout.fileno()
+        os.set_blocking(self.input, False)
+        self.unsent = pickle.dumps((orders, self._shared_memory, self._row))
 
     def send_some(self) -> None:
         try:
-            self.unsent = self.unsent[os.write(self.input(), self.unsent) :]
+            self.unsent = self.unsent[os.write(self.input, self.unsent) :]
         except BrokenPipeError:
             self.unsent = b""
-
-    def fileno(self) -> int:
-        assert self.process
-        assert self.process.stdout
-        return self.process.stdout.fileno()
 
     def reap(self, deadline: float) -> int:
         """Waits for the worker to end, kills it at `deadline`, and returns its exit status."""
@@ -113,20 +106,23 @@ class Supervisor:
         """Starts any missing worker and handles the next event. Returns False if asked to stop."""
         for place in self._places:
             if not place.process and time.monotonic() >= place.next_start:
-                self._start(place)
+                try:
+                    place.start(self._orders)
+                except OSError as error:
+                    self._failed(error.strerror or "")
         running = [place for place in self._places if place.process]
         timeout = None if running == self._places else _START_INTERVAL_SECONDS / 10
-        outputs = [one.fileno() for one in running] + [signals.fileno()]
-        inputs = [one.input() for one in running if one.unsent]
+        outputs = [one.output for one in running] + [signals.fileno()]
+        inputs = [one.input for one in running if one.unsent]
         news, ready, _ = select.select(outputs, inputs, [], timeout)
         if signals.fileno() in news:
             if not signals.next_is_reload():
                 return False
             self._reload()
         for place in running:
-            if place.input() in ready:
+            if place.input in ready:
                 place.send_some()
-            if place.fileno() in news:
+            if place.output in news:
                 self._hear(place)
         return True
 
@@ -136,15 +132,9 @@ class Supervisor:
             for place in self._places:
                 place.unsent += pickle.dumps(access)
 
-    def _start(self, place: _Place) -> None:
-        try:
-            place.start(self._orders)
-        except OSError as error:
-            self._failed(error.strerror or "")
-
     def _hear(self, place: _Place) -> None:
         assert place.process
-        pid, said = place.process.pid, os.read(place.fileno(), 4096)
+        pid, said = place.process.pid, os.read(place.output, 4096)
         if said == worker.READY:
             place.serving_pid = pid
             return

@@ -31,11 +31,6 @@ class TaskStartup:
         return list(drivers.check_config(side.anywhere, task, self.at, side.target, self._resolve))
 
     @cached_property
-    def data(self) -> bytes:
-        """The task as bytes, of which one search clears most tasks of most faults."""
-        return self.task.SerializeToString()
-
-    @cached_property
     def config_texts(self) -> list[ConfigText]:
         return [] if self._is_stock else references.config_texts(self.task, self.at)
 

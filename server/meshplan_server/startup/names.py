@@ -31,14 +31,6 @@ class Names:
     def __init__(self, names: Iterable[str]) -> None:
         self.as_labelled = dict.fromkeys(names)
 
-    def has(self, name: str, *, in_env: bool) -> bool:
-        """Cleans the names only if this one could be the result."""
-        if in_env or not name.startswith(_CLEANED):
-            return name in self.as_labelled
-        if name in self.as_labelled:
-            return name == cleaned(name)
-        return name in self._cleaned
-
     def spelt(self, *, in_env: bool) -> dict[str, None]:
         return self.as_labelled if in_env else self._cleaned
 

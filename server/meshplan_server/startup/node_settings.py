@@ -69,11 +69,8 @@ def _may_set_itself(task: TaskStartup, name: str) -> bool:
 
 def _lacks_variable(kind: str, key: str, node: Node) -> bool:
     """A name that others continue, as "os" in "os.name", is an object and so is there."""
-    read, known = (
-        (node_values.meta, node.meta)
-        if kind == "meta"
-        else (node_values.attribute, node.attributes)
-    )
+    read = node_values.meta if kind == "meta" else node_values.attribute
+    known = node.meta if kind == "meta" else node.attributes
     return read(node, key) is None and not any(one.startswith(f"{key}.") for one in known or ())
 
 

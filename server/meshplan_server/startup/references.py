@@ -74,11 +74,8 @@ def in_config(config: Iterable[ConfigText], variables: Variables) -> Iterator[Un
         if isinstance(parsed, HclError):
             continue
         for name in parsed.names:
-            presence = _presence_in_config(
-                name,
-                variables,
-                as_text=at.in_task[1] in _ONLY_TEXT and name in (parsed.parts or ()),
-            )
+            as_text = at.in_task[1] in _ONLY_TEXT and name in (parsed.parts or ())
+            presence = _presence_in_config(name, variables, as_text=as_text)
             if presence in (Presence.UNSET, Presence.CLIENT):
                 outcome = Outcome.FAILS if presence is Presence.UNSET else Outcome.MAY_FAIL
                 yield Unknown(_spelt(name), where, at, outcome, variables)
@@ -88,7 +85,7 @@ def in_texts(
     given: Iterable[Text], variables: Variables, *, in_env: bool = False
 ) -> Iterator[Unknown]:
     for where, at, text in given:
-        for name in REFERENCE.findall(text) if "${" in text else ():
+        for name in REFERENCE.findall(text):
             if variables.presence(name, in_env=in_env) is not Presence.UNSET:
                 continue
             # A script's shell expands what Nomad has left.
@@ -104,22 +101,16 @@ def in_templates(
         tree = side.parsed(template)
         for read in gotemplate.reads(tree) if isinstance(tree, gotemplate.Template) else ():
             name, call = read.name, read.call
-            if read.source is not gotemplate.Source.ENV or not name or call.handles_empty:
-                continue
-            if call.function not in ("env", "mustEnv"):
+            if call.function not in ("env", "mustEnv") or not name or call.handles_empty:
                 continue
             if variables.presence(name) is not Presence.UNSET:
                 continue
             must = call.function == "mustEnv" and call.certain
             if must or not is_on_a_comment_line(template.data, call.offset):
-                where, place = (
-                    f"template {quote(template.destination)}",
-                    at.child("templates", index),
-                )
+                where = f"template {quote(template.destination)}"
+                place = at.child("templates", index, "data")
                 outcome = Outcome.FAILS if must else Outcome.IS_EMPTY
-                yield Unknown(
-                    name, where, place.child("data"), outcome, variables, False, call.offset
-                )
+                yield Unknown(name, where, place, outcome, variables, offset=call.offset)
 
 
 def _parsed(text: str) -> ClientText | HclError:

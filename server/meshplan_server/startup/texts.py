@@ -78,10 +78,8 @@ def _of_script_checks(side: GroupVersion) -> dict[str, list[Text]]:
         for position, check in enumerate(service.checks):
             if check.type == "script":
                 at = side.at.child("services", index, "checks", position)
-                where, found = (
-                    f"script check {quote(check.name)}",
-                    by_task.setdefault(check.task, []),
-                )
+                where = f"script check {quote(check.name)}"
+                found = by_task.setdefault(check.task, [])
                 found.append(Text(where, at.child("command"), check.command))
                 found += (Text(where, at.child("args"), word) for word in check.args)
     return by_task

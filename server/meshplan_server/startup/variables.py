@@ -110,8 +110,6 @@ class Variables:
     @cached_property
     def from_templates(self) -> _FromTemplates:
         templates = [one for one in self._task.templates if one.env] if self._task else []
-        if not templates:
-            return _FromTemplates(frozenset(), False)
         trees = [self._side.parsed(one) for one in templates if not one.source]
         files = [env_file(one) for one in trees if isinstance(one, gotemplate.Template)]
         has_others = len(files) < len(templates) or any(one.sets_unknown_names for one in files)
@@ -129,7 +127,7 @@ class Variables:
 
     def _is_listed(self, name: str, in_env: bool) -> bool:
         for layer in self._layers if in_env else (*self._layers, self._of_env):
-            if layer.has(name, in_env=in_env):
+            if name in layer.spelt(in_env=in_env):
                 return True
         is_a_tasks = name in of_old_ports(self._side).spelt(in_env=in_env)
         return is_a_tasks and name not in self._only_for_others.spelt(in_env=in_env)

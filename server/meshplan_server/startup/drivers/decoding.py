@@ -10,7 +10,7 @@ from typing import TypeAlias
 from meshplan_server.base.problems import Problem
 from meshplan_server.base.text import quote
 from meshplan_server.hcl import HclError, numbers
-from meshplan_server.nomad.versions import HOW_FAR_KNOWN, NEWEST, Version
+from meshplan_server.nomad.versions import HOW_FAR_KNOWN, NEWEST, Version, holds
 from meshplan_server.schema.paths import Path, Steps
 from meshplan_server.schema.values import Plain
 from meshplan_server.startup.drivers import hints
@@ -51,7 +51,7 @@ class Decoder:
         seen: set[str] = set()
         for here, name, value in _entries(parts):
             key = schema.get(name)
-            if key is None or (key.releases and not self._subject.runs_on(key.releases)):
+            if key is None or not holds(key.releases, self._subject.version):
                 if name != _COMMENT:
                     self._unknown_key(here, name, schema)
             elif name in seen and key.kind not in _BLOCKS:
@@ -154,11 +154,7 @@ class Decoder:
             cause = f"the {driver} driver has no key {quote(name)} {place}"
             if driver in PLUGINS:
                 cause += ", in the plugin's newest release that meshplan knows"
-            usable = {
-                other: key
-                for other, key in schema.items()
-                if not key.releases or self._subject.runs_on(key.releases)
-            }
+            usable = {other: key for other, key in schema.items() if holds(key.releases, version)}
             fix, certain = hints.for_key(driver, at, usable), version <= NEWEST
             if not certain and driver not in PLUGINS:
                 cause += f"; {HOW_FAR_KNOWN}"

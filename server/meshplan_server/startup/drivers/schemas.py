@@ -28,11 +28,11 @@ Schema: TypeAlias = Mapping[str, "Key"]
 class Key(NamedTuple):
     kind: Kind
     inside: Schema = MappingProxyType({})
-    releases: str = ""  # empty if all have it
+    releases: str = "-"
     required: bool = False
 
 
-def _keys(releases: str = "", /, **names_by_kind: str) -> Schema:
+def _keys(releases: str = "-", /, **names_by_kind: str) -> Schema:
     return {
         name: Key(Kind[kind.upper()], releases=releases)
         for kind, names in names_by_kind.items()

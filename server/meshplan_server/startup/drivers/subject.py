@@ -60,9 +60,6 @@ class Subject(NamedTuple):
     resolve: Resolve
     labels: Collection[str] = ()  # of the ports in the group's first network
 
-    def runs_on(self, releases: str) -> bool:
-        return max(self.version, OLDEST_WITH_OWN_RULES).within(releases)
-
     def has(self, trait: Trait) -> bool:
         return trait in rules_of(self.version).traits
 
@@ -90,11 +87,8 @@ class Subject(NamedTuple):
     ) -> Problem[Path]:
         """An error if it is certain, and if we know the rules of the driver's release."""
         known = self.version >= OLDEST_WITH_OWN_RULES and self.task.driver not in PLUGINS
-        verdict, severity = (
-            ("cannot start", SEVERITY_ERROR)
-            if certain and known
-            else ("may not start", SEVERITY_WARNING)
-        )
+        verdict = "cannot start" if certain and known else "may not start"
+        severity = SEVERITY_ERROR if certain and known else SEVERITY_WARNING
         message = f"task {quote(self.task.name)} {verdict}: {cause}"
         return Problem(code, self.at.child(*at), message, fix, severity)
 
