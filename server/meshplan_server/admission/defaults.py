@@ -1,7 +1,5 @@
 """Applies what the schema declares: constant defaults, implied blocks and dropped fields."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -4,8 +4,6 @@ The trace covers every way through a template, and so must often say "may". What
 certain. It never shows that a template is sound.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 

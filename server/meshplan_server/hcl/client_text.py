@@ -1,7 +1,5 @@
 """A string of a driver's `config`, which the client reads once more as an HCL template."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

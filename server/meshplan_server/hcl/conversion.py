@@ -1,7 +1,5 @@
 """Converting a value to a type. Errors have no span; the caller knows the place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from . import numbers

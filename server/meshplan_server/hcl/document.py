@@ -1,7 +1,5 @@
 """From the text of a job file to its job block."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple

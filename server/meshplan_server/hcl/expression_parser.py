@@ -1,7 +1,5 @@
 """Expressions of the native syntax. Each method is one rule of the grammar."""
 
-from __future__ import annotations
-
 from . import numbers
 from .calls import Call, keyword
 from .context import Expression

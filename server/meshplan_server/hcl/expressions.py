@@ -1,7 +1,5 @@
 """Literals, collections, loops and templates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """The files that a job may read."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterable, Mapping
 

@@ -1,7 +1,5 @@
 """A body in HCL's JSON syntax, where only the reader's schema tells a block from an attribute."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from .bodies import Attribute, Block, Body

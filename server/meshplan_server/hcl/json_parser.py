@@ -1,7 +1,5 @@
 """JSON with positions and repeated keys, which HCL's JSON syntax needs and `json` drops."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -1,7 +1,5 @@
 """Every limit on input, and the budget of work that one document may use."""
 
-from __future__ import annotations
-
 from ..base.cancellation import stop_if_cancelled
 from .problems import LimitError, limit_exceeded
 

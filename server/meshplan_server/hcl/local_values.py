@@ -1,7 +1,5 @@
 """Local values, which may refer to one another in any order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from heapq import heappop, heappush
 

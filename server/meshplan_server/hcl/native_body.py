@@ -1,7 +1,5 @@
 """A body in the native syntax."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from meshplan_server.base.source import Span

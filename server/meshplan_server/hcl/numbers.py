@@ -4,8 +4,6 @@ A whole number is a plain `int`, so the usual case costs nothing. Any other fini
 `Real`. Python's `float` stands only for the infinities and for negative zero.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 import re

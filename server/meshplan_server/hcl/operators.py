@@ -1,7 +1,5 @@
 """Unary, binary and conditional operators."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Follows a character of a string back to where it is written, in whichever file that is."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """Values as plain Python data, converted as Nomad converts them for the fields of a job."""
 
-from __future__ import annotations
-
 from typing import TypeAlias
 
 from . import limits, numbers

@@ -1,7 +1,5 @@
 """Names, and the steps that reach into a value: `.name`, `[key]` and splats."""
 
-from __future__ import annotations
-
 from meshplan_server.base.source import Span
 
 from . import numbers

@@ -5,8 +5,6 @@ starts. From then on it is an ordinary string, which is seldom what an author wh
 it expects.
 """
 
-from __future__ import annotations
-
 import re
 
 from . import limits

@@ -1,7 +1,5 @@
 """Tokens of the native syntax, read one at a time as the parser asks for them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import cast

@@ -1,7 +1,5 @@
 """Quoted strings, heredocs and the `${...}` and `%{...}` sequences within them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias

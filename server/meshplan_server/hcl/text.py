@@ -1,7 +1,5 @@
 """Strings as Go and HCL treat them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 

@@ -1,7 +1,5 @@
 """Which types convert to which, and the one type that several can share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from .types import ANY, COLLECTION_KINDS, PRIMITIVE_KINDS, STRING, Type, composite

@@ -4,8 +4,6 @@ A placeholder becomes a bare word, which is text within a string and a name outs
 becomes a comment, so all that it may or may not put out stays. Every line keeps its number.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 

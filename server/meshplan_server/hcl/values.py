@@ -4,8 +4,6 @@ Containers are never changed once built. Each knows its size and depth, so shari
 cannot hide an exponential value, and a walk can be paid for before it starts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cmp_to_key
 from typing import TypeAlias, TypeGuard, cast

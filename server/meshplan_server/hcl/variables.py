@@ -1,7 +1,5 @@
 """Input variables: their declarations, the values given for them, and their validation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 from meshplan_server.base.problems import FileProblem

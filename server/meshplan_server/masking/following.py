@@ -1,7 +1,5 @@
 """Gathers the secrets that a job names as such, so that they are masked wherever they reach."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 

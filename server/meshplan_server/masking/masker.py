@@ -1,7 +1,5 @@
 """Masks the values, names and messages of a reply, with what is known of the request's jobs."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence

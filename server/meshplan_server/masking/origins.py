@@ -1,7 +1,5 @@
 """Sorts the text of a request's jobs by its origin: what the reader has, and what is withheld."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any

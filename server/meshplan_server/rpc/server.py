@@ -1,7 +1,5 @@
 """One process's gRPC server: starts it, and drains it."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable

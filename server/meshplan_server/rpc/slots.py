@@ -1,7 +1,5 @@
 """Limits how many calls a worker holds, and for how long. Each held call takes a thread."""
 
-from __future__ import annotations
-
 import math
 import threading
 import time

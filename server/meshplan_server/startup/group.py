@@ -1,7 +1,5 @@
 """One version of a group as a client sets it up. Each answer is worked out once, on demand."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 from meshplan.v1.task_pb2 import Task

@@ -1,7 +1,5 @@
 """The names of Nomad's variables, in layers that the tasks of a group or of a job share."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What a task needs of its node that the scheduler does not look for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Finds the references to variables that will not be there."""
 
-from __future__ import annotations
-
 import enum
 import re
 from collections.abc import Iterable, Iterator

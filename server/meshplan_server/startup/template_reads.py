@@ -1,7 +1,5 @@
 """What a template asks Nomad, Consul and Vault for, and will not get."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

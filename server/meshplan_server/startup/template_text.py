@@ -1,7 +1,5 @@
 """What is wrong with a template's own text: it fails, or writes what was not meant."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Every name that a task, or a group's services, can refer to: what `taskenv.Builder` builds."""
 
-from __future__ import annotations
-
 import enum
 from functools import cached_property
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 `try`, `can` and `convert` take expressions, so they live with the call itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module

@@ -1,7 +1,5 @@
 """Functions on numbers."""
 
-from __future__ import annotations
-
 import math
 import string
 from collections.abc import Callable

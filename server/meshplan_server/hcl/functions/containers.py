@@ -1,7 +1,5 @@
 """Functions on lists, sets and maps."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from typing import cast

@@ -5,8 +5,6 @@ on how many came before it, so a request always gets the same reply. On the seco
 random character of it is different.
 """
 
-from __future__ import annotations
-
 import hashlib
 import re
 import string

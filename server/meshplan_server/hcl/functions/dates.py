@@ -1,7 +1,5 @@
 """Functions on RFC 3339 timestamps."""
 
-from __future__ import annotations
-
 import re
 from datetime import datetime, timedelta
 

@@ -1,7 +1,5 @@
 """Base64, URL, JSON and CSV encodings."""
 
-from __future__ import annotations
-
 import base64
 import json
 import re

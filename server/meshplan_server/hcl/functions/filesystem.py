@@ -1,7 +1,5 @@
 """Functions on paths and files. They see only what the caller put in `Files`."""
 
-from __future__ import annotations
-
 import binascii
 import posixpath
 

@@ -1,7 +1,5 @@
 """`format` and `formatlist`, whose verbs follow Go's."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ They are translated for RE2, since `fnmatch` knows neither `**` nor braces and a
 matcher could be made to run for ever.
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterable

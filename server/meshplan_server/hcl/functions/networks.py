@@ -1,7 +1,5 @@
 """Functions on CIDR prefixes."""
 
-from __future__ import annotations
-
 import re
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 

@@ -1,7 +1,5 @@
 """Regular expressions. RE2 has Go's syntax, and searches in linear time."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any

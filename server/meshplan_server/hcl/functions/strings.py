@@ -1,7 +1,5 @@
 """Functions on strings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from ...base.text import WHITE_SPACE

@@ -1,7 +1,5 @@
 """`yamldecode`. PyYAML supplies the events; what a scalar means follows Nomad."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """`yamlencode`. Nomad's writer descends from libyaml, so libyaml folds and indents alike."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import yaml
