@@ -54,7 +54,12 @@ def measure(size: int) -> tuple[float, float, float]:
         subprocess.run([sys.executable, __file__, "--save", str(size), folder], check=True)
         command = [sys.executable, "-m", "meshplan_cli", "audit", "--format=json"]
         start = time.perf_counter()
-        audit = subprocess.Popen([*command, "--replies", folder], stdout=subprocess.PIPE, env={})
+        audit = subprocess.Popen(
+            [*command, "--replies", folder],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env={},
+        )
         assert audit.stdout
         reply = json.load(audit.stdout)
         usage = os.wait4(audit.pid, 0)[2]

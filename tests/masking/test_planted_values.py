@@ -10,11 +10,10 @@ import string
 
 import pytest
 
-from meshplan_cli.commands import audit
 from tests.audit.world import UNKNOWN_SERVICE, WEB, World
 from tests.cli.shell import needs_git
 from tests.cli.test_terraform import resource
-from tests.live.cluster import ENVIRONMENT, Cluster, flags
+from tests.live.cluster import ENVIRONMENT
 
 pytestmark = needs_git
 
@@ -211,14 +210,15 @@ def test_the_same_value_is_shown_if_the_job_has_it(shell, kind):
 
 @pytest.mark.parametrize("field", ["Tags", "Meta"])
 @pytest.mark.parametrize("form", ["text", "json"])
-def test_no_audit_shows_what_only_consul_holds(capsys, field, form):
+def test_no_audit_shows_what_only_consul_holds(shell, site, monkeypatch, field, form):
     value, world = random_value(random.Random(field + form)), World("n1")
     world.run(WEB)
     planted = {"Tags": [f"route={value}"], "Meta": {"note": value}}[field]
     world.plant(UNKNOWN_SERVICE, **{field: planted})
     for service in world.services.values():
         service[field] = planted
-    for more, is_shown in ((["--show-secrets"], True), ([], False)):
-        args = flags("audit", f"--format={form}", "--confirm-after=0", *more)
-        audit.run(args, transport=Cluster(world.replies()).transport, environ=ENVIRONMENT)
-        assert (value in "".join(capsys.readouterr())) == is_shown
+    site.nomad, site.consul = world.replies()["nomad"], world.replies()["consul"]
+    monkeypatch.setenv("CONSUL_HTTP_ADDR", ENVIRONMENT["CONSUL_HTTP_ADDR"])
+    for more, is_shown in (("--show-secrets", True), ("", False)):
+        done = shell.run(f"audit --format={form} --confirm-after=0.01 {more}")
+        assert (done.code, value in done.out + done.err) == (1, is_shown)

@@ -103,9 +103,9 @@ class RunningAllocation:
         report, service = self._report, unit.service
         if unit.in_nomad:
             return
-        held = self._take(service.id)
+        held = compare.take(self._left, service.id)
         sidecar_id = (held.id if held else service.id) + SIDECAR_SUFFIX
-        held_sidecar = self._take(sidecar_id) if unit.sidecar else None
+        held_sidecar = compare.take(self._left, sidecar_id) if unit.sidecar else None
         if presence is Presence.OVER:
             for one in filter(None, (held_sidecar, held)):
                 report.drift("task-finished", self._owner, held=_held_service(one, self._owner))
@@ -119,13 +119,6 @@ class RunningAllocation:
                 self._service(unit, unit.sidecar, held_sidecar)
             if held and self._has_checks:
                 self._checks(unit, held.id)
-
-    def _take(self, id_: str) -> HeldService | None:
-        if id_ not in self._left and compare.is_open(id_):
-            # A service's ID is shorter than its sidecar's, which the same pattern may fit.
-            fitting = (held for held in self._left if compare.fits(id_, held))
-            id_ = min(fitting, key=len, default=id_)
-        return self._left.pop(id_, None)
 
     def _service(self, unit: WorkloadService, entry: Entry, service: HeldService | None) -> None:
         report = self._report

@@ -1,7 +1,7 @@
 """Compares what Nomad sends with what Consul gives back, allowing for what Consul fills in."""
 
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -11,6 +11,8 @@ from meshplan_server.registrations.entry import Body, Entry, body_of
 from meshplan_server.registrations.placement import UNKNOWN, is_unknown
 from meshplan_server.registrations.services import WorkloadService
 from meshplan_server.registrations.wire import FREE_FORM
+
+_Held = TypeVar("_Held")
 
 # A reference that is left may still have been filled in from the client's own environment.
 _OPEN_VALUE = re.compile(rf"{UNKNOWN}\$\{{[^}}]*\}}|\$\{{[\w.-]+\}}")
@@ -42,6 +44,14 @@ def fits(pattern: str, text: str) -> bool:
             return False
         position = found + len(piece)
     return text.startswith(first) and text[position:].endswith(others[-1])
+
+
+def take(held: dict[str, _Held], id_: str) -> _Held | None:
+    """Removes and returns the service with an ID, which may be only partly known."""
+    if id_ not in held and is_open(id_):
+        # A service's ID is shorter than its sidecar's, which the same pattern may fit.
+        id_ = min((other for other in held if fits(id_, other)), key=len, default=id_)
+    return held.pop(id_, None)
 
 
 def service_body(held: HeldService, *, is_sidecar: bool) -> Body:
@@ -210,7 +220,8 @@ def _resolved(wanted: Any, held: Any) -> Any:
 def _planners_form(held: Any) -> Any:
     """A record as the body of a planned registration, which leaves out what is empty."""
     if isinstance(held, Struct):
-        return body_of(**{name: _planners_form(value) for name, value in asdict(held).items()})
+        given = body_of(**asdict(held))
+        return body_of(**_planners_form(given))
     if isinstance(held, dict):
         return {key: _planners_form(value) for key, value in held.items()}
     return list(map(_planners_form, held)) if isinstance(held, list) else held

@@ -42,10 +42,9 @@ def audit_nomad_services(
     # An ID that is only partly known must not take a service that another names exactly.
     for unit in sorted(units, key=lambda unit: compare.is_open(unit.service.id)):
         presence, wanted = presence_of(placement, unit), unit.service
-        if not unit.in_nomad or presence is Presence.OVER:
+        if presence is Presence.OVER:
             continue
-        fitting = (id_ for id_ in left if compare.fits(wanted.id, id_))
-        service = left.pop(wanted.id if wanted.id in left else next(fitting, ""), None)
+        service = compare.take(left, wanted.id)
         if not service and presence is Presence.OPTIONAL:
             continue
         report.audited.services += 1

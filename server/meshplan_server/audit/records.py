@@ -3,20 +3,24 @@
 A field has the name that it has in the body of a planned registration, so the two can be compared.
 """
 
+from types import GenericAlias
 from typing import Annotated, Any
 
 import msgspec
 
+from meshplan.v1.gateway_pb2 import IngressGateway, TerminatingGateway
 from meshplan_server.callers.replies import PlannedEntry
 from meshplan_server.cluster.allow_list import WHOLE, AllowList, KeptBy
 from meshplan_server.cluster.lookup_records import ConsulNode
 from meshplan_server.cluster.records import Record
 from meshplan_server.cluster.shapes import Shape
 from meshplan_server.registrations.wire import wire_name
+from meshplan_server.schema import Block, Kind, block_of
 
 SERVICE_PREFIX = "_nomad-task-"
 
 _Number = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
+_SCALARS = {Kind.STRING: str, Kind.INT: _Number, Kind.BOOL: bool}
 _Settings = Annotated[dict[str, Any], WHOLE]
 
 
@@ -128,58 +132,29 @@ class CatalogNode(_Held):
     services: list[_Service] | dict[str, _Service] | None
 
 
-class _Sds(_Held):
-    cluster_name: str = ""
-    cert_resource: str = ""
-
-
-class _Tls(_Held):
-    enabled: bool = False
-    tls_min_version: str = ""
-    tls_max_version: str = ""
-    cipher_suites: list[str] | None = None
-    sds: _Sds | None = None
-
-
-class _Headers(_Held):
-    add: dict[str, str] | None = None
-    set: dict[str, str] | None = None
-    remove: list[str] | None = None
-
-
-class _IngressService(_Held):
-    name: str = ""
-    hosts: list[str] | None = None
-    tls: _Tls | None = None
-    request_headers: _Headers | None = None
-    response_headers: _Headers | None = None
-    max_connections: _Number | None = None
-    max_pending_requests: _Number | None = None
-    max_concurrent_requests: _Number | None = None
-
-
-class _Listener(_Held):
-    port: _Number = 0
-    protocol: str = ""
-    services: list[_IngressService] | None = None
-
-
-class _LinkedService(_Held):
-    name: str = ""
-    ca_file: str = ""
-    cert_file: str = ""
-    key_file: str = ""
-    sni: str = ""
-
-
 class GatewayEntry(_Held):
+    """A gateway's config entry. Its settings are those that the job's schema declares."""
+
     kind: str
     name: str
     namespace: str = ""
     partition: str = ""
-    tls: _Tls | None = None
-    listeners: list[_Listener] | None = None
-    services: list[_LinkedService] | None = None
+
+
+def _record_of(*blocks: Block, base: type[_Held] = _Held) -> Any:
+    """A record with the fields of these blocks of a job, which Nomad hands on to Consul."""
+    fields = []
+    for field in (field for block in blocks for field in block.by_name.values()):
+        if field.name in ("unrecognized", "empty_fields"):  # these are meshplan's own
+            continue
+        item: Any = _record_of(field.block) if field.kind is Kind.BLOCK else _SCALARS[field.kind]
+        whole = {"SINGLE": item, "LIST": list[item], "MAP": dict[str, item]}[field.shape.name]
+        fields.append((field.name, whole | None, None))
+    return msgspec.defstruct("Settings", fields, bases=(base,))
+
+
+_GATEWAYS = block_of(IngressGateway()), block_of(TerminatingGateway())
+GATEWAY_ENTRY_LIST: Any = GenericAlias(list, _record_of(*_GATEWAYS, base=GatewayEntry))
 
 
 class NomadService(_Held):
@@ -201,4 +176,4 @@ AGENT_CHECKS = Shape(dict[str, HeldCheck])
 CATALOG = Shape(list[CatalogNode | None])
 CATALOG_CHECKS = Shape(list[HeldCheck])
 # A plan reads terminating gateways too, and both commands save them in the same file.
-CONFIG_ENTRIES = Shape(list[GatewayEntry], list[PlannedEntry])
+CONFIG_ENTRIES: Shape[list[GatewayEntry]] = Shape(GATEWAY_ENTRY_LIST, list[PlannedEntry])

@@ -112,15 +112,15 @@ class _Audit:
             audit_stale_edits(self.jobs, self._cluster, report, self._masker, seen_directly=seen)
         for warning in self.agents.warnings():
             report.warn(warning)
-        parts = {
-            "services-not-given": in_consul.has_services,
-            "checks-not-given": in_consul.has_checks,
-            "config-entries-not-given": in_consul.has_config_entries,
-        }
-        parts = {"consul-not-given": False} if self.is_without_consul else parts
-        for code, given in (*parts.items(), ("versions-not-given", self._has_versions)):
-            if not given:
-                report.omit(code)
+        parts = {"versions-not-given": self._has_versions}
+        if self.is_without_consul:
+            parts["consul-not-given"] = False
+        else:
+            parts["services-not-given"] = in_consul.has_services
+            parts["checks-not-given"] = in_consul.has_checks
+            parts["config-entries-not-given"] = in_consul.has_config_entries
+        for code in (code for code, is_given in parts.items() if not is_given):
+            report.omit(code)
 
     def _nomads_catalog(self) -> None:
         report = self.report

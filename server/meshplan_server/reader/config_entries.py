@@ -7,7 +7,7 @@ import msgspec
 
 from meshplan.v1.consul_pb2 import ConfigEntryText
 from meshplan.v1.unread_pb2 import FACT_CONFIG_ENTRIES, UNREAD_CAUSE_HIDDEN
-from meshplan_server.audit.records import GatewayEntry
+from meshplan_server.audit.records import GATEWAY_ENTRY_LIST
 from meshplan_server.callers.entry_kinds import KINDS
 from meshplan_server.callers.replies import PlannedEntry
 from meshplan_server.cluster import requests
@@ -29,7 +29,7 @@ class _Intention(Record):
 
 
 # An audit reads terminating gateways too, and both commands save them in the same file.
-_SHAPE = or_null(list[dict[str, Any]], list[PlannedEntry], list[GatewayEntry])
+_SHAPE = or_null(list[dict[str, Any]], list[PlannedEntry], GATEWAY_ENTRY_LIST)
 _ENTRIES = replace(requests.CONFIG_ENTRIES, shape=_SHAPE)
 _INTENTIONS = Request("/v1/connect/intentions", Shape(list[_Intention]), requests.READ_SERVICES)
 
