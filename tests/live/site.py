@@ -76,7 +76,9 @@ def codes(reply, field="findings"):
 
 
 def ageless(reply):
-    """A plan of one job or of many, without what only a plan from a snapshot says."""
+    """A plan or an audit, without what it says of the age of saved replies."""
     whole = reply.get("summary", reply)
     whole["assumptions"] = [one for one in whole["assumptions"] if one["code"] != "snapshot-age"]
+    if not whole["assumptions"]:
+        del whole["assumptions"]  # JSON leaves out an empty list
     return reply

@@ -12,6 +12,7 @@ from tests.lab.consul_stand_in import REAL_CONSUL_URL
 from tests.lab.mesh_lab import NOMAD_URL, MeshLab
 from tests.lab.polling import fetch, wait_for
 from tests.lab.shell import Shell, causes
+from tests.live.site import ageless
 from tests.support import job_input, replace_once
 
 SLEEP = """
@@ -222,4 +223,5 @@ def test_a_silent_update_is_found_and_a_restart_mends_it(lab):
 def test_saved_replies_give_the_same_audit(lab, tmp_path):
     live = SHELL.audit(f"--save-replies={tmp_path}")
     assert live[1]["audited"]["allocations"] == 1
-    assert SHELL.audit(f"--replies={tmp_path}") == live
+    code, replayed = SHELL.audit(f"--replies={tmp_path}")
+    assert (code, ageless(replayed)) == live

@@ -144,12 +144,11 @@ class GatewayEntry(_Held):
 def _record_of(*blocks: Block, base: type[_Held] = _Held) -> Any:
     """A record with the fields of these blocks of a job, which Nomad hands on to Consul."""
     fields = []
-    for field in (field for block in blocks for field in block.by_name.values()):
-        if field.name in ("unrecognized", "empty_fields"):  # these are meshplan's own
-            continue
-        item: Any = _record_of(field.block) if field.kind is Kind.BLOCK else _SCALARS[field.kind]
-        whole = {"SINGLE": item, "LIST": list[item], "MAP": dict[str, item]}[field.shape.name]
-        fields.append((field.name, whole | None, None))
+    for field in (field for block in blocks for field in block.fields if field.json):
+        declared: Any = _record_of(field.block) if field.is_block else _SCALARS[field.kind]
+        if not field.is_single:
+            declared = dict[str, declared] if field.is_map else list[declared]
+        fields.append((field.name, declared | None, None))
     return msgspec.defstruct("Settings", fields, bases=(base,))
 
 

@@ -87,7 +87,7 @@ class Replies:
             detail = f"no reply to GET {path} is saved as {self._folder / body}"
             if later_pages or "next_token" in query:
                 raise UnreadError(f"{detail}, although other pages of that list are")
-            advice = "`meshplan snapshot` saves what any job needs"
+            advice = "`meshplan snapshot` saves what any plan needs, but not what an audit needs"
             raise UnreadError(detail, UNREAD_CAUSE_NOT_SAVED, advice=advice)
         head = self._head(beside)
         if head.failure:
