@@ -78,12 +78,8 @@ def _other_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> N
     validate.add_argument(
         "files", nargs="+", metavar="PATH", help="job files or folders; - is standard input"
     )
-    validate.add_argument(
-        "--fail-on",
-        choices=("warning", "error", "never"),
-        help="which findings make the exit code 1 (default: error; an invalid job is always 2)",
-    )
-    render_flags.strict(validate)
+    purpose = "which findings make the exit code 1 (default: error; an invalid job is always 2)"
+    render_flags.gate(validate, ("warning", "error", "never"), purpose)
     _job_flags(validate, "sarif")
     render_flags.secrets(validate)
     parse_job = command("parse", "print a job as the server would store it")
@@ -115,12 +111,8 @@ def _plan(parser: argparse.ArgumentParser) -> None:
     only("--stop", action="store_true", help="plan to stop the job")
     add("--stopped", action="store_true", help="the old job has been stopped")
     add("--preserve-counts", action="store_true", help="groups keep their current counts")
-    add(
-        "--fail-on",
-        choices=("change", "replace", "warning", "error", "never"),
-        help="what makes the exit code 1 (default: error)",
-    )
-    render_flags.strict(parser)
+    fail_on = ("change", "replace", "warning", "error", "never")
+    render_flags.gate(parser, fail_on, "what makes the exit code 1 (default: error)")
     add(
         "--fail-on-broken",
         choices=("any", "touched"),

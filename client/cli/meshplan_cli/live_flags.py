@@ -44,7 +44,7 @@ def _config_entries(parser: argparse.ArgumentParser, verb: str) -> None:
 
 
 def audit(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(no_fit=False)
+    parser.set_defaults(no_fit=False, fail_on="error")
     add = parser.add_argument
     render_flags.formats(parser, "markdown")
     render_flags.add(parser)
@@ -56,13 +56,7 @@ def audit(parser: argparse.ArgumentParser) -> None:
         help="look again after this long, and report the drift that lasts; 0: look once"
         " (default: 3)",
     )
-    add(
-        "--fail-on",
-        choices=("error", "warning"),
-        default="error",
-        help="what exits 1 beside drift (default: error)",
-    )
-    render_flags.strict(parser)
+    render_flags.gate(parser, ("error", "warning"), "what exits 1 beside drift (default: error)")
     add("--nomad-version", default="", metavar="VERSION", help="default: the servers' own")
     add(
         "--config",

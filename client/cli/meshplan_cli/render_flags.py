@@ -1,7 +1,7 @@
 """The flags that say how a reply is judged and written out."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 
 def formats(parser: argparse.ArgumentParser, *more: str) -> None:
@@ -25,7 +25,8 @@ def add(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def strict(parser: argparse.ArgumentParser) -> None:
+def gate(parser: argparse.ArgumentParser, fail_on: Sequence[str], purpose: str) -> None:
+    parser.add_argument("--fail-on", choices=fail_on, help=purpose)
     parser.add_argument(
         "--strict", action="store_true", help="exit 2, INCOMPLETE, if anything was not checked"
     )

@@ -1,6 +1,5 @@
 """Changed fields, with what Nomad derives from an edit folded under that edit."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -112,7 +111,7 @@ def _port(port: dict[str, Plain]) -> str:
 
 def _task(task: dict[str, Plain]) -> str:
     config, resources = task.get("config", {}), task.get("resources", {})
-    runs = [words.shortened(_json(config[key]), 200) for key in _RUNS if key in config]
+    runs = [words.shortened(words.literal(config[key]), 200) for key in _RUNS if key in config]
     needs = [text.format(resources[key]) for key, text in _RESOURCES.items() if resources.get(key)]
     return f"{' '.join([task.get('driver', ''), *runs])}   {', '.join(needs)}".rstrip()
 
@@ -126,13 +125,9 @@ def _large_block(change: pb.Change) -> Iterator[Line]:
         rows = [_task(block)]
     else:
         shown = (pair for pair in block.items() if pair[1] not in (field.key, "", {}, [], 0))
-        rows = [f"{key} = {words.shortened(_json(item), 200)}" for key, item in shown]
+        rows = [f"{key} = {words.shortened(words.literal(item), 200)}" for key, item in shown]
     if change.origin != pb.ORIGIN_INJECTED:
         yield from ([(f"      + {row}", Tone.ADDED)] for row in rows)
-
-
-def _json(value: Plain) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _lists_to_compare(change: pb.Change) -> tuple[list[str], list[str]] | None:
@@ -140,7 +135,7 @@ def _lists_to_compare(change: pb.Change) -> tuple[list[str], list[str]] | None:
     sides = [change.before, change.after]
     if change.unknown or any(side.WhichOneof("kind") not in (None, "list_value") for side in sides):
         return None
-    old, new = ([_json(item) for item in values.load(side) or ()] for side in sides)
+    old, new = ([words.literal(item) for item in values.load(side) or ()] for side in sides)
     is_short = max(len(", ".join(one)) for one in (old, new)) <= _LONGEST_LIST
     is_hidden = change.masked_edits and old != new
     return None if is_short and not is_hidden else (old, new)
@@ -167,7 +162,8 @@ def _values(change: pb.Change) -> str:
         return ": (another value at every submission)" if is_random else f": ({change.note})"
     if change.kind in (pb.CHANGE_KIND_MODIFIED, pb.CHANGE_KIND_REORDERED):
         order = " (order)" if change.kind == pb.CHANGE_KIND_REORDERED else ""
-        old, new = contrast(_json(values.load(change.before)), _json(values.load(change.after)))
+        before, after = values.load(change.before), values.load(change.after)
+        old, new = contrast(words.literal(before), words.literal(after))
         return f"{order}: {old} → {new}"
     shown = change.before if change.kind == pb.CHANGE_KIND_REMOVED else change.after
     if not change.path.text or not shown.WhichOneof("kind"):

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from copy import copy
+from typing import TypeAlias
 
 from meshplan.v1.audit_pb2 import AuditRegistrationsResponse
 from meshplan.v1.conclusion_pb2 import CONCLUSION_FAIL, CONCLUSION_INCOMPLETE, NotChecked
@@ -19,17 +20,6 @@ ConcludedReply: TypeAlias = (
 
 _BAD_CONCLUSIONS = {CONCLUSION_FAIL: "FAIL", CONCLUSION_INCOMPLETE: "INCOMPLETE"}
 _MOST_PLACES, _MOST_SUBJECTS = 3, 5
-
-
-class LikeEntries(NamedTuple):
-    """Entries of `not_checked` that have one cause, and so are shown together."""
-
-    code: str
-    what: str  # what the entries are about, each with its jobs and groups
-    why: str
-    fix: str
-    required: bool
-    suppression_reason: str
 
 
 class Coverage:
@@ -80,20 +70,13 @@ def headline_lines(start: Line, reply: ConcludedReply) -> Iterator[Line]:
     yield from ([(reason, Tone.ERROR)] for reason in reply.conclusion_reasons)
 
 
-def like_entries(entries: Iterable[NotChecked]) -> list[LikeEntries]:
-    """The entries grouped by their cause. Those that make the reply INCOMPLETE come first."""
-    causes: dict[LikeEntries, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+def like_entries(entries: Iterable[NotChecked]) -> list[NotChecked]:
+    """One entry for all that have one cause. Those that make the reply INCOMPLETE come first."""
+    causes: dict[tuple[object, ...], list[NotChecked]] = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: not entry.required):
-        cause = LikeEntries(
-            code=entry.code,
-            what="",
-            why=entry.why,
-            fix=entry.fix,
-            required=entry.required,
-            suppression_reason=entry.suppression_reason,
-        )
-        causes[cause][entry.what][_place_of(entry)] = None
-    return [cause._replace(what=_subjects(places)) for cause, places in causes.items()]
+        cause = entry.code, entry.why, entry.fix, entry.required, entry.suppression_reason
+        causes[cause].append(entry)
+    return list(map(_merged, causes.values()))
 
 
 def not_checked_lines(reply: ConcludedReply) -> Iterator[Line]:
@@ -125,9 +108,15 @@ def _place_of(entry: NotChecked) -> str:
     return f"job {quote(job)} group {quote(entry.group)}" if job else f"group {quote(entry.group)}"
 
 
-def _subjects(places_by_subject: dict[str, dict[str, None]]) -> str:
+def _merged(alike: list[NotChecked]) -> NotChecked:
+    """The first entry, with a `what` that names every subject with its jobs and groups."""
+    places_by_subject: dict[str, dict[str, None]] = defaultdict(dict)
+    for entry in alike:
+        places_by_subject[entry.what][_place_of(entry)] = None
     subjects = []
     for subject, places in places_by_subject.items():
         named = first_few([place for place in places if place], _MOST_PLACES)
         subjects.append(f"{subject} ({named})" if named else subject)
-    return first_few(subjects, _MOST_SUBJECTS)
+    merged = copy(alike[0])
+    merged.what = first_few(subjects, _MOST_SUBJECTS)
+    return merged

@@ -43,7 +43,3 @@ def fenced(lines: Iterable[str], language: str) -> str:
     body = "\n".join(lines)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
     return f"{fence}{language}\n{body}\n{fence}"
-
-
-def mermaid_label(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9 -]", lambda found: f"#{ord(found[0])};", printable(text))

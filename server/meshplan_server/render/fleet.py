@@ -49,7 +49,8 @@ def fleet_lines(fleet: PlanFleetResponse, with_errors: bool) -> Iterator[Line]:
         outcome = _outcome(job, coverage.is_partial(job.job))
         yield ["  ", sign(STATUSES[job.status][0]), f" {name:<{width}}   ", *outcome]
     if fleet.summary.order:
-        yield [("  Order", Tone.INFO), f"  {' → '.join(stages(fleet.summary))}"]
+        stages = (", ".join(map(words.job, stage.jobs)) for stage in fleet.summary.order)
+        yield [("  Order", Tone.INFO), f"  {' → '.join(stages)}"]
     if names := unmanaged(fleet):
         yield [("  Left alone", Tone.INFO), f"  {first_few(names, MOST_UNMANAGED)}: {UNMANAGED}"]
     for names, cause in not_read(fleet):
@@ -163,10 +164,6 @@ def versions(summary: pb.FleetSummary) -> str:
     targets = (summary.target, *(target for _, target in sorted(summary.environments.items())))
     known = dict.fromkeys(words.release(target) for target in targets if target.nomad_version)
     return f"Nomad {', '.join(known)}" if known else ""
-
-
-def stages(summary: pb.FleetSummary) -> list[str]:
-    return [", ".join(map(words.job, stage.jobs)) for stage in summary.order]
 
 
 def all_findings(fleet: PlanFleetResponse) -> list[tuple[str, Finding]]:

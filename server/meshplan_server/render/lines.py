@@ -45,7 +45,8 @@ def plain(line: Line) -> str:
 
 
 def written(lines: Iterable[Line], color: bool = False) -> str:
-    return inert("".join(f"{_colored(line) if color else plain(line)}\n" for line in lines))
+    texts = ("".join(map(_colored, line)).rstrip(" ") if color else plain(line) for line in lines)
+    return inert("".join(f"{text}\n" for text in texts))
 
 
 def inert(text: str) -> str:
@@ -60,12 +61,9 @@ def inert(text: str) -> str:
     return text.replace("##[", "##\\u005b")
 
 
-def _colored(line: Line) -> str:
-    def paint(part: Part) -> str:
-        text, tone = (part, Tone.PLAIN) if isinstance(part, str) else part
-        if tone is Tone.PLAIN or not text:
-            return printable(text)
-        style: Any = tone.value
-        return colored(printable(text), style[0], attrs=style[1], force_color=True)
-
-    return "".join(map(paint, line)).rstrip(" ")
+def _colored(part: Part) -> str:
+    text, tone = (part, Tone.PLAIN) if isinstance(part, str) else part
+    if tone is Tone.PLAIN or not text:
+        return printable(text)
+    style: Any = tone.value
+    return colored(printable(text), style[0], attrs=style[1], force_color=True)

@@ -1,5 +1,6 @@
 """The affected part of the mesh as a Mermaid flowchart."""
 
+import re
 from collections.abc import Iterable
 
 from meshplan.v1 import consul_pb2
@@ -13,7 +14,7 @@ from meshplan.v1.plan_pb2 import (
 )
 from meshplan_server.base.text import plural
 from meshplan_server.render import words
-from meshplan_server.render.escapes import fenced, mermaid_label
+from meshplan_server.render.escapes import fenced
 
 _MOST_LINKS, _LONGEST_NAME = 40, 40
 # What matters most first.
@@ -87,4 +88,6 @@ def _node(name: str, end: pb.MeshEndpoint) -> list[str]:
 
 
 def _label(text: str) -> str:
-    return mermaid_label(words.shortened(text, _LONGEST_NAME))
+    """A user's text, in which nothing reads as Mermaid's syntax or as HTML."""
+    shown = words.printable(words.shortened(text, _LONGEST_NAME))
+    return re.sub(r"[^A-Za-z0-9 -]", lambda found: f"#{ord(found[0])};", shown)

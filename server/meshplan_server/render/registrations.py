@@ -1,6 +1,5 @@
 """Registrations and their changes, a line each."""
 
-import json
 from collections.abc import Iterable, Iterator
 
 from meshplan.v1 import registration_pb2 as pb
@@ -67,11 +66,10 @@ def _field(change: pb.FieldChange) -> str:
     before, after = values.load(change.before), values.load(change.after)
     if change.masked and before == after:
         return f"{name}: a masked part changes"
-    old, new = (json.dumps(side, ensure_ascii=False) for side in (before, after))
+    old, new = words.literal(before), words.literal(after)
     if isinstance(before, list) and isinstance(after, list) and max(len(old), len(new)) > 60:
-        sides = ([json.dumps(item, ensure_ascii=False) for item in one] for one in (before, after))
-        edits = (f"{mark}{text}" for mark, text in changed_rows(next(sides), next(sides)))
-        return f"{name}: {', '.join(edits)}"
+        rows = changed_rows(list(map(words.literal, before)), list(map(words.literal, after)))
+        return f"{name}: {', '.join(mark + text for mark, text in rows)}"
     return f"{name}: {' → '.join(contrast(old, new, 60))}"
 
 
@@ -100,7 +98,7 @@ def _facts(registration: pb.Registration) -> Iterator[str]:
         known = service.address and "address" not in registration.unknown
         yield f"{service.address} port {port}" if known else f"port {port}"
         if service.tags:
-            yield f"tags {words.names(list(service.tags))}"
+            yield f"tags {words.names(service.tags)}"
         for upstream in service.proxy.upstreams:
             bind = upstream.local_bind_socket_path or f":{upstream.local_bind_port}"
             yield f"→ {upstream.destination_name} {bind}"

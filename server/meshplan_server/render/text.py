@@ -142,7 +142,7 @@ class Verdicts:
         self._is_partial = is_partial
         self._is_idle = not plan.job_changes and not any(group.rollout for group in plan.groups)
         self._launches = plan.job.launches_children
-        self._is_stopped = self._launches and any(map(_stops, plan.changes))
+        self._is_stopped = any(c.path.text == "stop" and c.after.bool_value for c in plan.changes)
         self._with_gap = {one.group for one in plan.findings if is_said_in_brief(one)}
         self._lacking = {
             one.group
@@ -233,10 +233,6 @@ def footnotes(
     if notes:
         yield []
         yield from ([(note, Tone.QUIET)] for note in notes)
-
-
-def _stops(change: pb.Change) -> bool:
-    return change.path.text == "stop" and change.after.bool_value
 
 
 def _from_earlier_versions(group: pb.GroupPlan) -> Iterator[Line]:

@@ -10,8 +10,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Path, S
 from meshplan.v1.input_pb2 import Target
 from meshplan.v1.value_pb2 import Value
 from meshplan_server.base.source import IN_NOMAD
-from meshplan_server.base.text import plural as plural
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import plural, quote
 from meshplan_server.schema import values
 
 # Control characters, and those that reorder or hide the text around them.
@@ -22,15 +21,6 @@ _STEP = re.compile(r'\.?([A-Za-z_][\w-]*)|\[("(?:[^"\\]|\\.)*")\]|(\[\d+\])')
 _ONE_OF_MANY = re.compile(r"^(upstream|exposed_path)s ")
 _LONGEST_VALUE = 100
 
-_ACTIONS = {
-    pb.ACTION_NONE: "nothing",
-    pb.ACTION_IN_PLACE: "in place",
-    pb.ACTION_RESTART: "restart",
-    pb.ACTION_REPLACE: "replace",
-    pb.ACTION_CREATE: "create",
-    pb.ACTION_STOP: "stop",
-    pb.ACTION_UNKNOWN: "unknown",
-}
 _FATES = {
     pb.FATE_UNTOUCHED: "left alone",
     pb.FATE_IN_PLACE: "updated in place",
@@ -61,13 +51,7 @@ SIGNS = {
 
 def printable(text: str) -> str:
     """One line in which a user's text cannot steer a terminal."""
-    if text.isprintable():
-        return text
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def action(value: pb.Action.ValueType) -> str:
-    return _ACTIONS.get(value, "unknown")
 
 
 def severity(value: Severity.ValueType) -> str:
@@ -91,15 +75,15 @@ def position(at: SourceRange) -> str:
 
 
 def value(given: Value, longest: int = _LONGEST_VALUE) -> str:
-    return shortened(_literal(given), longest)
+    return shortened(literal(values.load(given)), longest)
 
 
 def shortened(text: str, longest: int) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
-def _literal(given: Value) -> str:
-    return json.dumps(values.load(given), ensure_ascii=False)
+def literal(given: values.Plain) -> str:
+    return json.dumps(given, ensure_ascii=False)
 
 
 def trail(text: str) -> list[str]:
@@ -204,7 +188,7 @@ def rollout(group: pb.GroupPlan) -> str:
     return " → ".join(steps)
 
 
-def names(items: list[str]) -> str:
+def names(items: Iterable[str]) -> str:
     return ", ".join(map(quote, items))
 
 

@@ -85,8 +85,8 @@ def _plan_one(args: argparse.Namespace) -> int:
 
 def request_for(args: argparse.Namespace, loader: inputs.JobLoader) -> PlanUpdateRequest:
     """A request for the plan of one job, with all that its files, flags and settings say."""
-    path, in_force = args.files[-1], stricter.apply(args, loader, is_live=_is_live(args))
-    settings = loader.config = config.for_one_job(in_force.settings, args.environment, path)
+    path, assumptions = args.files[-1], stricter.apply(args, loader, is_live=_is_live(args))
+    settings = loader.config = config.for_one_job(loader.config, args.environment, path)
     disk = loader.disks.for_files(*args.files)
     jobs = [loader.load(file, path, disk) for file in args.files]
     loader.refuse_unused_variables()
@@ -95,7 +95,7 @@ def request_for(args: argparse.Namespace, loader: inputs.JobLoader) -> PlanUpdat
         desired=None if args.stop else jobs[-1],
         cluster=Cluster(node_count=loader.nodes(loader.settings(path)), job_stopped=args.stopped),
         consul=consul_knowledge.for_one_job(args, settings, disk),
-        assumptions=in_force.assumptions,
+        assumptions=assumptions,
         target=inputs.target(args, settings),
         show_secrets=args.show_secrets,
         masking=inputs.masking(args, settings),

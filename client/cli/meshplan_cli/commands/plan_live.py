@@ -16,6 +16,7 @@ from meshplan_cli.cluster_reading import reader_settings
 from meshplan_cli.commands.plan import conclude, request_for
 from meshplan_cli.config import stricter
 from meshplan_cli.exits import UsageError
+from meshplan_cli.repository.against import base_revision
 from meshplan_cli.repository.config_entries import RepositoryEntries
 from meshplan_cli.repository.folders import of_folders, of_paths
 from meshplan_cli.repository.loading import FleetLoader
@@ -56,16 +57,20 @@ def _plan_one(args: argparse.Namespace) -> int:
 
 
 def _plan_many(args: argparse.Namespace) -> int:
-    jobs = inputs.JobLoader(args, config.load(args, args.files[0]))
-    settings, about_settings, base = stricter.apply(args, jobs, args.files[0], is_live=True)
+    start, base = args.files[0], None
+    jobs = inputs.JobLoader(args, config.load(args, start))
+    if args.settings_against is not None:
+        base = base_revision(args, jobs.config, start, jobs.disks)
+    former = base.config if base else None
+    about_settings = stricter.apply(args, jobs, start, former=former, is_live=True)
     with ExitStack() as cleanup:
         if args.render_with is None:
-            compared = of_paths(args.files, settings, args.var_file, jobs.disks, base)
+            compared = of_paths(args.files, jobs.config, args.var_file, jobs.disks, base)
         else:
-            sources = of_folders(None, args.files[0], settings, args.var_file, jobs.disks)
+            sources = of_folders(None, start, jobs.config, args.var_file, jobs.disks)
             compared = rendered(sources, args, cleanup)
         loader = FleetLoader(compared, jobs, is_live=args.render_with is None)
-        settings, files = _one_environment(args, settings, loader)
+        settings, files = _one_environment(args, jobs.config, loader)
         options = fleets.options(args, settings, is_live=True)
         options.consul.MergeFrom(RepositoryEntries(compared).of(settings))
         notes = FleetNotes(invalid_jobs=loader.unreadable, assumptions=about_settings)

@@ -9,7 +9,7 @@ from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.plan_service_pb2 import FleetNotes, PlanFleetResponse
 from meshplan_cli import config, fleets, inputs
 from meshplan_cli.config import stricter
-from meshplan_cli.repository.against import against_revision
+from meshplan_cli.repository.against import against_revision, base_revision
 from meshplan_cli.repository.comparison import Comparison
 from meshplan_cli.repository.config_entries import RepositoryEntries
 from meshplan_cli.repository.folders import of_folders
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     plans: dict[str, PlanFleetResponse] = {}
     with ExitStack() as cleanup:
         compared = _comparison(args, given, jobs, cleanup)
-        settings, about_settings, _ = stricter.apply(args, jobs, former=compared.former or given)
+        about_settings = stricter.apply(args, jobs, former=compared.former or given)
         loader = FleetLoader(compared, jobs, is_tolerant=is_tolerant)
         entries = RepositoryEntries(compared)
 
@@ -38,11 +38,12 @@ def run(args: argparse.Namespace) -> int:
             return learnt
 
         for name in environments:
-            options = fleets.options(args, settings.in_environment(name))
-            options.consul.MergeFrom(entries.of(settings.in_environment(name)))
+            settings = jobs.config.in_environment(name)
+            options = fleets.options(args, settings)
+            options.consul.MergeFrom(entries.of(settings))
             files = _as_stopped(loader.files(name, environments), args.stopped)
             part = fleets.plan(jobs.backend, options, files, partial(notes, name))
-            if part.jobs or name or not settings.environments:
+            if part.jobs or name or not given.environments:
                 plans[name] = part
 
     fleet = fleets.merged(plans)
@@ -59,7 +60,8 @@ def _comparison(
 ) -> Comparison:
     if args.against is None:
         old_root, new_root = None if args.new else args.files[0], args.files[-1]
-        base = stricter.named_base(args, settings, new_root, jobs.disks) if args.new else None
+        has_base = args.new and args.settings_against is not None
+        base = base_revision(args, settings, new_root, jobs.disks) if has_base else None
         compared = of_folders(old_root, new_root, settings, args.var_file, jobs.disks, base=base)
     else:
         # The paths of a generator's jobs are there only once it has run.

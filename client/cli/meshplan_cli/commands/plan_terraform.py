@@ -31,8 +31,8 @@ def run(args: argparse.Namespace) -> int:
     plan = plan_file.read_plan(args.terraform)
     resources = list(plan_file.jobs_of(plan))
     loader = inputs.JobLoader(args, given)
-    settings, assumed, _ = stricter.apply(args, loader)
-    settings = loader.config = config.for_one_job(settings, args.environment, args.terraform)
+    assumed = stricter.apply(args, loader)
+    settings = loader.config = config.for_one_job(loader.config, args.environment, args.terraform)
 
     options = fleets.options(args, settings)
     options.target.ClearField("namespace")  # the provider sends a job that names none to "default"

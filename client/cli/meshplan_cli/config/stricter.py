@@ -3,29 +3,16 @@
 import argparse
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
 
 from meshplan._files import display_name
 from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.input_pb2 import Masking
 from meshplan_cli import config
 from meshplan_cli.config import Config
-from meshplan_cli.disk import Disks
 from meshplan_cli.inputs import JobLoader
 from meshplan_server.api.reading import is_key_pattern
 from meshplan_server.base.text import quote
 from meshplan_server.render.diagnostics import SETTINGS_CHANGED
-
-if TYPE_CHECKING:
-    from meshplan_cli.repository.comparison import Base
-
-
-class InForce(NamedTuple):
-    """The settings that a plan obeys."""
-
-    settings: Config
-    assumptions: list[Assumption]  # what the plan says about the settings that the change edits
-    base: "Base | None"  # the revision of --settings-against, if the old settings came from it
 
 
 def apply(
@@ -35,31 +22,26 @@ def apply(
     *,
     former: Config | None = None,
     is_live: bool = False,
-) -> InForce:
+) -> list[Assumption]:
     """Makes the loader's settings as strict as those from before the change.
 
     Those are `former`, or else those of --settings-against. A live plan with neither still masks
-    what HEAD's meshplan.toml masks. `start` is as for `config.load`.
+    what HEAD's meshplan.toml masks. `start` is as for `config.load`. Returns what the plan says
+    about the settings that the change edits.
     """
     settings, disks = loader.config, loader.disks
-    base = None if former else named_base(args, settings, start, disks)
+    if not former and args.settings_against is not None:
+        from meshplan_cli.repository.against import base_revision
+
+        former = base_revision(args, settings, start, disks).config
     gate_notes: list[str] = []
-    if old := base.config if base else former:
-        settings, gate_notes = _with_gate_of(args, settings, old)
+    if former:
+        settings, gate_notes = _with_gate_of(args, settings, former)
     elif is_live:
         places = [args.config] if args.config else config.places(start)
-        old = config.first_of(places, lambda place: disks.for_files(place).committed(place))
-    loader.config, masking_notes = _with_masking_of(args, settings, old or settings)
-    return InForce(loader.config, list(map(_note, masking_notes + gate_notes)), base)
-
-
-def named_base(args: argparse.Namespace, new: Config, start: str, disks: Disks) -> "Base | None":
-    """The revision of --settings-against, if it is given. `start` is as for `config.load`."""
-    if args.settings_against is None:
-        return None
-    from meshplan_cli.repository.against import base_revision
-
-    return base_revision(args, new, start, disks)
+        former = config.first_of(places, lambda place: disks.for_files(place).committed(place))
+    loader.config, masking_notes = _with_masking_of(args, settings, former or settings)
+    return list(map(_note, masking_notes + gate_notes))
 
 
 def still_planned(paths: Iterable[str]) -> Iterator[Assumption]:

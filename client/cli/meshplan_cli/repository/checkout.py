@@ -1,7 +1,5 @@
 """Asks git which files of a work tree everyone who has the repository can read."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Iterator
@@ -61,7 +59,7 @@ class Checkout:
         for submodule in self._submodules:
             yield from submodule.files()
 
-    def _owner(self, path: str) -> Checkout:
+    def _owner(self, path: str) -> "Checkout":
         inner = (one for one in self._submodules if is_inside(os.path.dirname(path), one.top))
         return next((one._owner(path) for one in inner), self)
 
@@ -79,6 +77,6 @@ class Checkout:
         return {}
 
     @functools.cached_property
-    def _submodules(self) -> list[Checkout]:
+    def _submodules(self) -> list["Checkout"]:
         tops = (path for path, mode in self._modes.items() if mode == SUBMODULE)
         return [Checkout(top) for top in tops if os.path.exists(os.path.join(top, ".git"))]

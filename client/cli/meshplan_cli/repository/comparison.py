@@ -73,7 +73,6 @@ def no_longer_planned(
     found: Iterable[str], wanted: Sequence[str], former: Config, paths: Sequence[str]
 ) -> list[str]:
     """The files that the former settings plan in `wanted`, and that are not among the `paths`."""
-    if not (left := sorted_out(set(found) - set(paths), wanted, (), [former])[0]):
-        return []
+    left, _ = sorted_out(set(found) - set(paths), wanted, (), [former])
     planned = set(map(os.path.realpath, paths))  # a link may lead to one under another name
     return [path for path in left if os.path.realpath(path) not in planned]

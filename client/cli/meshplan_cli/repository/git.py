@@ -1,7 +1,5 @@
 """Reads the files of a git revision, without touching the work tree or the index."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 import os
@@ -82,7 +80,7 @@ class Revision:
     def submodules(self) -> list[str]:
         return [path for path, entry in self._entries.items() if entry.mode == SUBMODULE]
 
-    def submodule(self, root: str) -> Revision:
+    def submodule(self, root: str) -> "Revision":
         """Raises UsageError if its old commit cannot be read."""
         if root not in self._submodules:
             if os.path.realpath(root) != root or not os.path.exists(os.path.join(root, ".git")):
@@ -212,7 +210,7 @@ class Revision:
             path = os.path.normpath(beside + path[len(link) :])
         return path
 
-    def _submodule_around(self, path: str) -> Revision | None:
+    def _submodule_around(self, path: str) -> "Revision | None":
         root = self._outermost(SUBMODULE, os.path.dirname(path))
         return self.submodule(root) if root else None
 
