@@ -13,6 +13,7 @@ CANNOT_START = API.replace("image =", 'port = ["http"]\n image =')
 UNKNOWN_DRIVER = API.replace("docker", "firecracker")
 TEMPLATE = 'template {\ndestination = "local/a"\ndata = file("conf/app.tpl")\n}\nconfig {'
 READS = job("shop", task=TASK.replace("config {", TEMPLATE))
+SUPPRESSED = '[[suppress]]\ncode = "{}"\nreason = "we know"'
 
 
 @pytest.mark.parametrize("command", ["plan --new jobs/a.hcl", "plan --new jobs", "validate jobs"])
@@ -27,6 +28,7 @@ READS = job("shop", task=TASK.replace("config {", TEMPLATE))
         (UNKNOWN_DRIVER, "", "", "PASS"),
         (UNKNOWN_DRIVER, "", "--strict --fail-on never", "INCOMPLETE"),
         (UNKNOWN_DRIVER, "strict = true", "", "INCOMPLETE"),
+        (UNKNOWN_DRIVER, SUPPRESSED.format("driver-not-checked"), "--strict", "PASS"),
     ],
 )
 def test_the_exit_code_is_the_conclusions(shell, command, text, settings, flags, conclusion):
@@ -92,6 +94,9 @@ def test_what_validate_did_not_read_is_not_checked(shell):
     assert (done.code, entry["code"], entry["what"]) == (0, "looks-like-a-job", "jobs/b.job")
     done = shell.run("validate jobs --strict")
     assert (done.code, "not checked[looks-like-a-job] jobs/b.job" in done.out) == (2, True)
+    shell.write({"meshplan.toml": SUPPRESSED.format("looks-like-a-job")})
+    done = shell.run("validate jobs --strict")
+    assert (done.code, "jobs/b.job: we know" in done.out) == (0, True)
 
 
 @needs_git
@@ -125,6 +130,20 @@ def test_two_files_with_their_own_copies_are_never_no_change(shell, old, new, ol
     shell.write({f"{new_copy}/app.tpl": "workers 4"})
     done = shell.run(f"plan {old} {new} --fail-on never")
     assert (done.code, "not checked[own-copies] an edit to conf/app.tpl" in done.out) == (2, True)
+
+
+@pytest.mark.parametrize("extra", ["old/conf/b.tpl", "new/conf/b.tpl"])
+@pytest.mark.parametrize("folder", ["old", "new"])
+def test_a_file_that_only_one_copy_of_a_fileset_has(shell, monkeypatch, extra, folder):
+    lists = job("shop", top='meta {\n x = join(",", fileset("conf", "*.tpl"))\n}')
+    for side in ("old", "new"):
+        shell.write({"shop.hcl": lists, "conf/a.tpl": "", f"conf/{side}.txt": ""}, side)
+    monkeypatch.chdir(folder)
+    command = "plan ../old/shop.hcl ../new/shop.hcl"
+    assert shell.run(command).code == 0
+    shell.write({extra: ""}, "..")
+    done = shell.run(command)
+    assert (done.code, "not checked[own-copies] an edit to conf/*.tpl" in done.out) == (2, True)
 
 
 def test_one_copy_for_two_files_is_no_alarm(shell):

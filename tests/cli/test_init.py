@@ -81,6 +81,13 @@ def test_the_files_that_a_job_needs_are_found(shell, files, edited, row):
     assert ("1 changed" in done.headline, row in done.out) == (True, True)
 
 
+@pytest.mark.parametrize("path", ["job[1].hcl", "!x.hcl", "#x.hcl", "!a/x.hcl", "a[1]/x.hcl", "!x"])
+def test_a_name_that_is_special_in_a_pattern_is_still_matched(shell, path):
+    initialised(shell, {path: TAGGED, "values.vars": 'tag = "1"'})
+    shell.write({"values.vars": 'tag = "2"'})
+    assert shell.run("plan --against HEAD").headline == "1 job: 1 changed"
+
+
 def test_it_suits_a_fresh_clone(shell, monkeypatch):
     monkeypatch.setenv("NOMAD_VAR_tag", "1")
     files = {"a.hcl": TAGGED.replace('"api"', '"a"'), "api.hcl": reading("mine.env")}

@@ -192,7 +192,7 @@ class JobLoader:
         """Adds what the job's file functions read. Returns the refused paths, with the causes."""
         folder = side.folder(working_directory)
         watched = Watched(folder, self.lookups, job.file.name)
-        if gather_files(job, watched, self._probe):
+        if gather_files(job, watched, self.file_queries):
             self.folders_read.append(folder.absolute())
         for file in job.file.files:
             file.public = folder.is_public(file.name)
@@ -219,7 +219,8 @@ class JobLoader:
         self._read_standard_input = True
         return sys.stdin.buffer.read(READ_LIMIT)
 
-    def _probe(self, job: JobInput) -> list[FileQuery]:
+    def file_queries(self, job: JobInput) -> list[FileQuery]:
+        """What the job's file functions look for. Versions that are alike share one answer."""
         request = ParseJobRequest(job=job)
         request.job.file.name = ""
         for values in request.job.file.variable_files:

@@ -8,10 +8,12 @@ import argparse
 import os
 from collections.abc import Iterator
 
-from meshplan._files import read_file
+from meshplan._files import Gatherer, read_file
 from meshplan.v1.conclusion_pb2 import NotChecked
+from meshplan.v1.input_pb2 import FileQuery, JobInput
 from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
 from meshplan_cli.disk import Disk
+from meshplan_cli.inputs import JobLoader
 from meshplan_cli.paths import is_inside
 from meshplan_cli.publicity import shown_path
 
@@ -24,14 +26,18 @@ _FIX = (
 
 
 def not_compared(
-    args: argparse.Namespace, request: PlanUpdateRequest, working_directory: str, disk: Disk
+    args: argparse.Namespace, request: PlanUpdateRequest, loader: JobLoader
 ) -> Iterator[NotChecked]:
     """An entry for each file that both jobs read, if their copies differ or cannot be compared."""
     old_top, new_top = tops = _tops(*args.files)
     if old_top == new_top or not all(map(os.path.isfile, args.files)):
         return
     old, new = request.current.file, request.desired.file
-    for name in sorted({file.name for file in old.files} & {file.name for file in new.files}):
+    working_directory, disk = loader.folders_read[0], loader.disks.for_files(*args.files)
+    names = {file.name for file in old.files} & {file.name for file in new.files}
+    queries = (query for query in loader.file_queries(request.desired) if query.pattern)
+    patterns = {os.path.normpath(f"{query.path or '.'}/{query.pattern}") for query in queries}
+    for name in sorted(names | patterns):
         # The file that was read may be either job's copy, or a third one.
         read = os.path.join(working_directory, name)
         beside = os.path.join(os.path.dirname(args.files[1]), name)
@@ -42,7 +48,8 @@ def not_compared(
             (os.path.join(new_top, name), new_top),
         )
         copies = {os.path.relpath(path, top) for path, top in places if is_inside(path, top)}
-        if why := max((_difference(copy, tops, disk) for copy in copies), default=""):
+        compare = _other_matches if name in patterns else _difference
+        if why := max((compare(copy, tops, disk) for copy in copies), default=""):
             what = f"an edit to {name if args.show_secrets else shown_path(name, new)}"
             yield NotChecked(code="own-copies", what=what, why=why, fix=_FIX, required=True)
 
@@ -64,6 +71,18 @@ def _difference(path: str, tops: tuple[str, str], disk: Disk) -> str:
     except OSError:
         return _UNREADABLE
     return "" if old == new else _DIFFERENT
+
+
+def _other_matches(pattern: str, tops: tuple[str, str], disk: Disk) -> str:
+    """As `_difference`, for the names that a pattern of `fileset()` finds in the two folders."""
+    jobs = JobInput(), JobInput()
+    try:
+        for job, top in zip(jobs, tops, strict=True):
+            Gatherer(job, disk.folder(top)).add([FileQuery(pattern=pattern)])
+    except OSError:
+        return ""  # each file that was read has its own entry
+    old, new = ({file.name for file in job.file.files} for job in jobs)
+    return _DIFFERENT if old and new and old != new else ""
 
 
 def _may_hold(top: str, name: str, disk: Disk) -> bool:

@@ -76,10 +76,7 @@ def _plan_one(args: argparse.Namespace) -> int:
     consul_knowledge.add_live_entries(args, request)
     if len(set(loader.folders_read)) < len(loader.folders_read):
         request.assumptions.add(code="shared-working-directory", message=_SHARED_FILES)
-        disk = loader.disks.for_files(*args.files)
-        request.not_checked.extend(
-            own_copies.not_compared(args, request, loader.folders_read[0], disk)
-        )
+        request.not_checked.extend(own_copies.not_compared(args, request, loader))
     return conclude(args, loader, request)
 
 
