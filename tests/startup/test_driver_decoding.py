@@ -4,12 +4,10 @@ import json
 
 import pytest
 
-from meshplan_server.startup.drivers import driver_variables, is_checked
+from meshplan_server.startup.drivers import is_checked
 from tests.startup.driver_support import (
     BRIDGE,
     SIDECAR,
-    TASK_PORT,
-    admitted,
     docker,
     job,
     only_problem,
@@ -211,17 +209,3 @@ def test_an_unknown_driver_is_not_checked():
     assert is_checked("docker")
     assert not is_checked("containerd-driver")
     assert problems(job("containerd-driver", "anything = [[1]]")) == []
-
-
-@pytest.mark.parametrize(
-    ("driver", "config", "variables"),
-    [
-        ("docker", 'port_map { order-db = "5432" }', {"NOMAD_PORT_order_db": "5432"}),
-        ("qemu", 'port_map { db = "${meta.port}" }', {"NOMAD_PORT_db": None}),
-        ("docker", "", {}),
-        ("raw_exec", "port_map { db = 5432 }", {}),
-    ],
-)
-def test_variables_from_the_driver(driver, config, variables):
-    [task] = admitted(job(driver, config, task=TASK_PORT)).job.groups[0].tasks
-    assert driver_variables(task, lambda text: None) == variables

@@ -192,10 +192,9 @@ def name_identity(identity: Identity) -> None:
 def _complete_service(job: Job, group: Group, task: str, service: Service) -> None:
     if not service.task and task != _NO_TASK:
         service.task = task
-    if "${" in service.name:
-        base = f"{job.name}-{group.name}-{task}"
-        names = {"JOB": job.name, "TASKGROUP": group.name, "TASK": task, "BASE": base}
-        service.name = environment.interpolate(service.name, names.get, LONGEST_NAME)
+    base = f"{job.name}-{group.name}-{task}"
+    names = {"JOB": job.name, "TASKGROUP": group.name, "TASK": task, "BASE": base}
+    service.name = environment.interpolate(service.name, names.get, LONGEST_NAME)
     set_namespace(job, service)
     if service.HasField("weights"):
         weights = service.weights

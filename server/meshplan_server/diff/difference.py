@@ -1,7 +1,5 @@
 """One difference between two jobs, with what the schema declares about its place."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,7 +18,7 @@ class Declared(NamedTuple):
     rule: str = ""
     read: int = 0
 
-    def entering(self, field: Field) -> Declared:
+    def entering(self, field: Field) -> "Declared":
         """The outermost `update` rules all below it; the innermost `read` does."""
         return Declared(
             self.update or field.update,

@@ -80,13 +80,11 @@ def _whole_lines(pieces: list[tuple[int, str]]) -> Iterator[tuple[int, str, bool
 
 
 class _FailedError(Exception):
-    def __init__(self, met: Failure) -> None:
-        self.met = met._replace(certain=True)
+    """Its argument is the Failure that the run has met."""
 
 
 class _JumpError(Exception):
-    def __init__(self, keyword: str) -> None:
-        self.keyword = keyword
+    """Its argument is "break" or "continue"."""
 
 
 class Run:
@@ -101,7 +99,7 @@ class Run:
             try:
                 self._body((node,), _NOTHING)
             except _FailedError as error:
-                self.failure = error.met
+                self.failure = error.args[0]._replace(certain=True)
                 return
             except (UnknownError, RecursionError):
                 # Every rendering goes on from here, but may have assigned to any variable.
@@ -172,7 +170,7 @@ class Run:
             try:
                 self._body(node.body, pair[1])
             except _JumpError as jump:
-                if jump.keyword == "break":
+                if jump.args[0] == "break":
                     break
         if is_empty:
             self._variables += ([name, items] for name in names)

@@ -58,6 +58,7 @@ class Attribute:
         result = evaluate(expression, self.scope)
         if isinstance(result, Varying):
             self.volatile = result.is_random
+            self.scope.context.saw_volatile |= result.is_random
             return result.first
         return result
 

@@ -1,7 +1,5 @@
 """Attributes and blocks of the native syntax."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple, TypeAlias
 
@@ -43,7 +41,7 @@ class BlockNode(NamedTuple):
     labels: list[str]
     start: int
     end: int
-    body: BodyNode
+    body: "BodyNode"
 
 
 BodyNode: TypeAlias = tuple[dict[str, AttributeNode], list[BlockNode]]

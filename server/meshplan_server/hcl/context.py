@@ -59,6 +59,7 @@ class Context(Budget):
         self.discarding = 0  # enclosing branches whose value is not used
         self.random_values = 0  # stand-ins handed out so far
         self.random_uses = 0  # those, and reads of names that hold one
+        self.saw_volatile = False  # whether an attribute has differed between the two runs
         self.is_second_run = False
         self.is_later_submission = False
         self.stand_ins: StandIns | None = None

@@ -1,7 +1,5 @@
 """Errors and warnings."""
 
-from __future__ import annotations
-
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Span
 
@@ -15,7 +13,7 @@ class HclError(Exception):
         super().__init__(problem.message)
         self.problem = problem
 
-    def at(self, span: Span | None) -> HclError:
+    def at(self, span: Span | None) -> "HclError":
         """This error, placed at `span` unless it already has a place."""
         if self.problem.at is None:
             self.problem = self.problem._replace(at=span)

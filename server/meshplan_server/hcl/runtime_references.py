@@ -52,8 +52,6 @@ def _closing(text: str, end: int, scope: Scope) -> str:
     found = _BRACES_AND_SPACES.match(text, end + 1)
     run = found[0] if found else ""
     last = "}" if end + 1 + len(run) < len(text) else ""
-    if not run:
-        return last
     scope.context.spend(len(run))
     stops = [end + 1 + index for index, char in enumerate(run) if char == "}"]
     limits.check_string_length(sum(stop - end for stop in stops))

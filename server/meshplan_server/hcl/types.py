@@ -1,21 +1,19 @@
 """The types of values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 
 class Type(NamedTuple):
     kind: str
-    parts: tuple[Type, ...] = ()  # a collection's element type; a tuple's or object's members
+    parts: tuple["Type", ...] = ()  # a collection's element type; a tuple's or object's members
     names: tuple[str, ...] = ()  # an object's attributes, sorted, in step with `parts`
     size: int = 1
     depth: int = 0
     is_exact: bool = True  # false if ANY occurs at any depth
 
     @property
-    def element(self) -> Type:
+    def element(self) -> "Type":
         return self.parts[0]
 
 

@@ -1,7 +1,5 @@
 """Reads a string again, this time keeping where each stretch of its text is written."""
 
-from __future__ import annotations
-
 from meshplan_server.base.escapes import Alignment
 from meshplan_server.base.source import Span
 
@@ -11,6 +9,9 @@ from .expressions import Literal, Template
 from .json_parser import JsonString
 from .template_parser import Piece
 from .text import normalized
+
+# The text that was parsed, whether a backslash escapes in it, and the JSON string that it is from.
+_Spelling = tuple[str, bool, Alignment | None]
 
 
 class WrittenText(Expression):
@@ -32,10 +33,6 @@ class WrittenText(Expression):
             )
         found = self._alignment.position(offset)
         return outer.position(found) if outer and found is not None else found
-
-
-# The text that was parsed, whether a backslash escapes in it, and the JSON string that it is from.
-_Spelling = tuple[str, bool, Alignment | None]
 
 
 def reread(node: Literal | Template | JsonString, scope: Scope) -> Expression | None:

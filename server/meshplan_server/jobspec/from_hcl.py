@@ -21,14 +21,14 @@ _PORTS = _GROUP.by_name["networks"].block.by_name["ports"]
 _LONE_TASKS, _RESERVED_PORTS = "#tasks", "#reserved_ports"
 
 
-def decode(block: hcl.Block, problems: list[FileProblem]) -> tuple[Job, Place, bool]:
-    """The job, its positions, and whether any of its values differs on every run."""
+def decode(block: hcl.Block, problems: list[FileProblem]) -> tuple[Job, Place]:
+    """The job, and where its fields are written."""
     decoder, job = Decoder(_DIALECTS, problems), Job()
     place = decoder.block(JOB, block, job)
     for name in ("id", "name"):
         if not job.HasField(name):
             setattr(job, name, block.labels[0])
-    return job, place, decoder.saw_volatile
+    return job, place
 
 
 def _renumber(place: Place, name: str, members: list[Any]) -> None:
@@ -145,7 +145,6 @@ def _keep_shorthand(decoder: Decoder, attribute: hcl.Attribute, message: Any, pl
         if is_flag:
             place.inside.setdefault("value", attribute)  # also if it is not known
         text = str(to_bool(value)).lower() if is_flag else to_string(value)
-        decoder.saw_volatile |= attribute.volatile
         if text:
             place.inside[f"#{attribute.name}"] = (attribute, text)
 

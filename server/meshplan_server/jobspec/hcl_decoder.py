@@ -1,7 +1,5 @@
 """Fills messages from HCL bodies by walking the schema's table."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -27,7 +25,7 @@ class Dialect(NamedTuple):
 
     attributes: Mapping[str, Reader] = {}
     blocks: Mapping[str, tuple[int, Reader]] = {}  # with the number of labels
-    finish: Callable[[Decoder, Any, Place], None] | None = None
+    finish: Callable[["Decoder", Any, Place], None] | None = None
 
 
 @functools.cache
@@ -43,7 +41,6 @@ def _declared_labels(block: Block) -> dict[str, int]:
 class Decoder:
     def __init__(self, dialects: Mapping[str, Dialect], problems: list[FileProblem]) -> None:
         self._dialects, self.problems = dialects, problems
-        self.saw_volatile = False
 
     def report(
         self,
@@ -106,7 +103,6 @@ class Decoder:
         """Raises HclError."""
         place.inside[field.name] = attribute
         value: Any = attribute.value()
-        self.saw_volatile |= attribute.volatile
         if value is None:
             if not field.accepts_null:
                 raise _wrong_type("it cannot be null", "leave it out to get the default")
@@ -162,13 +158,11 @@ class Decoder:
             for key, plain, span, volatile in block.body.free_form():
                 values.store(entries[key], plain)
                 place.inside[key] = Anchor(span, volatile)
-                self.saw_volatile |= volatile
             return place
         for attribute in block.body.attributes():
             place.inside[attribute.name] = attribute
             try:
                 value = attribute.value()
-                self.saw_volatile |= attribute.volatile
                 if field.kind is Kind.STRING:
                     entries[attribute.name] = to_string(value)
                 else:

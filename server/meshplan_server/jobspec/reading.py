@@ -139,8 +139,8 @@ def _read_hcl(
     if document.job:
         if excess := limits.excess_of_text(document.job):
             raise hcl.HclError(limits.refusal(excess, document.job.span))
-        decoded = from_hcl.decode(document.job, document.context.problems)
-        written.job, written.positions, written.has_volatile_values = decoded
+        written.job, written.positions = from_hcl.decode(document.job, document.context.problems)
+    written.has_volatile_values = document.context.saw_volatile
     written.problems += document.context.problems
     written.file_queries = [FileQuery(path=path) for path in files.paths_wanted]
     written.file_queries += [

@@ -19,8 +19,6 @@ def interpolate(text: str, look_up: Callable[[str], str | None], room: int = MOS
 
     The values put in are cut off at `room` characters in all, since they can double at each step.
     """
-    if "${" not in text:
-        return text
 
     def value_of(found: re.Match[str]) -> str:
         nonlocal room

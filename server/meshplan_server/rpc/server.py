@@ -75,6 +75,7 @@ class Server:
     def replace_access(self, access: Access) -> None:
         """Uses new tokens from the next call, and new certificates from the next connection."""
         self._service.access = access
+        self._service.log.write("info", "reloaded")
 
     def _listen(self, address: str) -> None:
         try:

@@ -66,11 +66,7 @@ def serving(orders: Orders, counters: Counters, log: Log) -> Iterator[Callable[[
     gc.freeze()  # the schema and the modules live for good, so collections need not visit them
     collect_rarely()
 
-    def replace_access(access: Access) -> None:
-        server.replace_access(access)
-        log.write("info", "reloaded")
-
-    yield replace_access
+    yield server.replace_access
     log.write("info", "draining", calls=int(counters.in_flight))
     server.drain()
 

@@ -64,7 +64,8 @@ class Field:
             self.kind = _MESSAGE_KINDS[message.name] if message else _SCALAR_KINDS[descriptor.type]
 
         self.hcl: str = "" if facts.hcl == "-" else facts.hcl or self.name
-        self.json: str = "" if facts.json == "-" else facts.json or _pascal_case(self.name)
+        in_pascal_case = self.name.title().replace("_", "")
+        self.json: str = "" if facts.json == "-" else facts.json or in_pascal_case
         self.json_aliases: tuple[str, ...] = tuple(facts.json_aliases or ())
         self.label: bool = facts.label
         self.required: bool = facts.required
@@ -175,10 +176,6 @@ def all_blocks() -> list[Block]:
 
     add(JOB)
     return list(found)
-
-
-def _pascal_case(name: str) -> str:
-    return name.title().replace("_", "")
 
 
 def _integer_range(go_type: str) -> range:

@@ -149,10 +149,9 @@ class Config(PlainKeys):
                 settings.stand_in_vars += rule.stand_in_vars
                 settings.stand_in_files += map(posixpath.normpath, rule.stand_in_files)
                 optional += map(filled, rule.stand_in_files)
-        if optional:
-            settings.optional_var_files = [
-                one for one in settings.var_files if any(fnmatchcase(one, o) for o in optional)
-            ]
+        settings.optional_var_files = [
+            one for one in settings.var_files if any(fnmatchcase(one, o) for o in optional)
+        ]
         return settings
 
     def for_no_file(self) -> JobSettings:

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 
-from meshplan.v1.group_pb2 import Group
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.nomad.environment import variable_name
 from meshplan_server.nomad.target import Target
-from meshplan_server.nomad.versions import DEFAULT
 from meshplan_server.registrations.placement import Placement
 from meshplan_server.schema import values
-from meshplan_server.schema.paths import ROOT, Path
+from meshplan_server.schema.paths import Path
 from meshplan_server.startup.drivers import (
     capabilities,
     docker,
@@ -20,7 +17,7 @@ from meshplan_server.startup.drivers import (
 )
 from meshplan_server.startup.drivers.decoding import Decoder
 from meshplan_server.startup.drivers.schemas import SCHEMAS
-from meshplan_server.startup.drivers.subject import Problems, Resolve, Settings, Subject, mapped
+from meshplan_server.startup.drivers.subject import Problems, Resolve, Settings, Subject
 
 _CHECKS: dict[str, tuple[Callable[[Subject, Settings], Problems], ...]] = {
     "docker": (
@@ -81,20 +78,3 @@ def check_config(
     yield from decoder.problems
     for check in _CHECKS.get(task.driver, ()):
         yield from check(subject, settings)
-
-
-def driver_variables(task: Task, resolve: Resolve) -> dict[str, str | None]:
-    """The variables that the driver sets in the running task; None for an unknown value.
-
-    The driver adds them last, so `config`, `env` and templates cannot count on them.
-    """
-    schema = SCHEMAS.get(task.driver, {})
-    if "port_map" not in schema or "port_map" not in task.config:
-        return {}
-    subject = Subject(Group(), task, ROOT, DEFAULT, resolve)
-    settings = Decoder(subject).decode({"port_map": values.load(task.config["port_map"])}, schema)
-    return {
-        variable_name(f"NOMAD_PORT_{label}"): None if port.value is None else str(port.value)
-        for name, port in mapped(settings, "port_map").items()
-        if (label := subject.filled(name)) is not None
-    }
