@@ -130,6 +130,8 @@ def test_two_files_with_their_own_copies_are_never_no_change(shell, old, new, ol
     shell.write({f"{new_copy}/app.tpl": "workers 4"})
     done = shell.run(f"plan {old} {new} --fail-on never")
     assert (done.code, "not checked[own-copies] an edit to conf/app.tpl" in done.out) == (2, True)
+    assert "no change" not in done.out
+    assert "nothing changes" not in done.out
 
 
 @pytest.mark.parametrize("extra", ["old/conf/b.tpl", "new/conf/b.tpl"])

@@ -54,6 +54,13 @@ def qualified(good_news: str, is_partial: bool) -> str:
     return f"{good_news} as far as checked" if is_partial else good_news
 
 
+def no_change(plan: PlanUpdateResponse, is_partial: bool, in_words: str = "no change") -> str:
+    """Says that a job stays as it is, unless the plan lacks something that it should have had."""
+    if any(entry.required for entry in plan.not_checked):
+        return "not known to stay as it is"
+    return qualified(in_words, is_partial)
+
+
 def headline_facts(reply: ConcludedReply) -> list[tuple[str, Tone]]:
     """What a headline ends with. A reply that passes with everything checked adds nothing."""
     facts = []

@@ -53,7 +53,7 @@ def plan_markdown(plan: PlanUpdateResponse, max_bytes: int) -> str:
     )
     status = summaries.STATUSES[job.status][1]
     if not plan.job_changes:
-        status = conclusion.qualified("no change", bool(plan.not_checked))
+        status = conclusion.no_change(plan, bool(plan.not_checked))
     name = code(words.shortened(words.job(plan.job), 60))
     return _document(f"job {name}: {status}", fleet, max_bytes)
 

@@ -97,7 +97,7 @@ def heading(plan: PlanUpdateResponse, facts: Iterable[str], is_partial: bool) ->
     if plan.counts_per_node:
         notes.append("counts are per node")
     if not plan.job_changes:
-        notes.append(conclusion.qualified("no change", is_partial))
+        notes.append(conclusion.no_change(plan, is_partial))
     return [(f"job {quote(plan.job.id)}", Tone.STRONG), *(f" · {note}" for note in notes)]
 
 
@@ -139,7 +139,7 @@ class Verdicts:
     """What is said beside each group's name."""
 
     def __init__(self, plan: PlanUpdateResponse, is_partial: bool) -> None:
-        self._is_partial = is_partial
+        self._plan, self._is_partial = plan, is_partial
         self._is_idle = not plan.job_changes and not any(group.rollout for group in plan.groups)
         self._launches = plan.job.launches_children
         self._is_stopped = any(c.path.text == "stop" and c.after.bool_value for c in plan.changes)
@@ -156,7 +156,9 @@ class Verdicts:
         verdict = words.verdict(group)
         if group.name in self._with_gap:
             return f"{verdict}, with a gap in service"
-        return conclusion.qualified(verdict, self._is_partial and self._is_idle)
+        if self._is_idle:
+            return conclusion.no_change(self._plan, self._is_partial, verdict)
+        return verdict
 
     def not_in_effect(self, group: pb.GroupPlan) -> str:
         """The warning that a change is not in effect, if a finding shows that it matters."""
