@@ -128,5 +128,5 @@ def test_it_can_be_suppressed():
 
 def test_every_rule_about_an_unmet_need_is_run_over_the_past():
     sources = {rule: inspect.getsource(rule.check) for rule in catalog.UPDATE_RULES}
-    about_needs = {r for r, text in sources.items() if "unmet(" in text or "_is_frozen(" in text}
+    about_needs = {r for r, text in sources.items() if "unmet(" in text or "_unmet_fields(" in text}
     assert about_needs | {old_ports.old_upstream_port} == set(catalog.STALE_RULES)

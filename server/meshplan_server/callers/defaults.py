@@ -1,7 +1,5 @@
 """Tells which settings that a job takes off its proxy are supplied by config entries."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +24,7 @@ _OF_A_SERVICE = (
 
 
 class Defaults:
-    """What Consul lays under one service's proxy. Its own entry counts for more than the mesh's."""
+    """The settings that config entries give a service's proxy. Its own entry overrides the rest."""
 
     def __init__(self, entries: Entries, service: str, namespace: str, partition: str) -> None:
         self._entries = entries
@@ -57,7 +55,7 @@ class Defaults:
 
 
 def without_what_is_supplied(group: GroupAnalysis, entries: Entries) -> GroupAnalysis:
-    """A proxy that keeps a removed setting needs nothing if an entry gives it the same."""
+    """The group without its needs for removed settings that a config entry supplies anyway."""
     needs = [need for need in group.needs if not _is_supplied(need, entries)]
     if len(needs) == len(group.needs):
         return group
@@ -96,7 +94,7 @@ def _defaults(proxy: Entry, entries: Entries) -> Defaults:
 
 
 def _refilled_proxy(was: Body, now: Body, defaults: Defaults) -> Body:
-    """The new settings, with each that only the old ones have put back if it is supplied."""
+    """The proxy's new settings, with each removed one put back if a config entry supplies it."""
     proxy = dict(now)
     proxy["config"] = _refilled(was.get("config", {}), proxy.get("config", {}), defaults.config)
     central = defaults.exposed_paths()
@@ -124,5 +122,5 @@ def _refilled(old: Body, new: Body, supplied: Callable[[str], Any]) -> Body:
 
 
 def _same(one: Any, other: Any) -> bool:
-    """Consul reads "5000" and 5000 alike."""
+    """Whether two settings are equal to Consul, which reads "5000" and 5000 alike."""
     return one is not None and (one == other or str(one).lower() == str(other).lower())

@@ -29,7 +29,7 @@ class Name(NamedTuple):
 
 
 def names_in(text: str, *, follows_a_value: bool = False) -> Iterator[Name]:
-    """With any domain. `follows_a_value`: something unknown comes right before the text."""
+    """Finds DNS names with any domain. `follows_a_value` says that unknown text comes before."""
     for marker in _MARKER.finditer(text):
         window = text[max(marker.start() - _LONGEST_NAME, 0) : marker.start()]
         lead = window.rstrip(_HOST_CHARACTERS)

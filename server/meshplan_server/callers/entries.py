@@ -1,7 +1,5 @@
 """What the caller knows of Consul: its config entries before and after, and outside names."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -34,7 +32,7 @@ class Entry(NamedTuple):
 
 
 class Entries(dict[Key, Entry]):
-    """Those of one side of the change."""
+    """The config entries that Consul holds before the change, or after it."""
 
     def find(self, kind: str, tenancy: Tenancy, name: str) -> Entry | None:
         return self.get(Key(kind, tenancy.partition, tenancy.namespace, name))

@@ -22,7 +22,7 @@ _DEEPEST = 40
 
 
 class UnreadableError(Exception):
-    """Its text says why, and quotes nothing of the entry."""
+    """A config entry cannot be read. The message says why, and quotes nothing of the entry."""
 
 
 def bodies_in(text: str) -> list[Body]:
@@ -40,13 +40,13 @@ def bodies_in(text: str) -> list[Body]:
 
 
 def _unwrapped(body: Body) -> list[Body]:
-    """An agent's settings may hold the entries that its cluster starts with."""
+    """The entries that an agent's settings bootstrap, or else the body itself as one entry."""
     holders = blocks_of(body, "config_entries")
     return [entry for one in holders for entry in blocks_of(one, "bootstrap")] or [body]
 
 
 def value_of(body: Body, key: str) -> Any:
-    """Consul takes `ServiceSubset` and `service_subset` alike."""
+    """The value of a key, where `ServiceSubset` and `service_subset` are one key, as to Consul."""
     wanted = _plain(key)
     return next((value for name, value in body.items() if _plain(name) == wanted), None)
 

@@ -21,7 +21,7 @@ from meshplan_server.callers.text_calls import TextCalls
 from meshplan_server.nomad import mesh
 from meshplan_server.nomad.environment import REFERENCE
 from meshplan_server.nomad.job_types import runs_on_every_node
-from meshplan_server.plan.group_version import GroupVersion
+from meshplan_server.plan.group_version import GroupVersion, groups_of
 from meshplan_server.schema.paths import Path, Steps
 
 _BEHIND = {
@@ -38,8 +38,7 @@ def footprint_of(admitted: AdmittedJob) -> Footprint:
         idle_groups=frozenset(group.name for group in counted if not group.count),
         is_stopped=job.stop,
     )
-    for index in range(len(job.groups)):
-        side = GroupVersion(job, index, admitted.target, admitted)
+    for side in groups_of(admitted).values():
         readers = list(_readers(side))
         for reader in readers:
             reader.add_to(footprint)
@@ -131,10 +130,9 @@ class _ServiceReader:
         for position, listener in enumerate(gateway.ingress.listeners):
             for index, behind in enumerate(listener.services):
                 yield behind.name, ("listeners", position, "services", index)
-        for index, linked in enumerate(
-            gateway.terminating.services if kind == "terminating" else ()
-        ):
-            yield linked.name, ("services", index)
+        if kind == "terminating":  # an invalid job may have a gateway of both kinds
+            for index, linked in enumerate(gateway.terminating.services):
+                yield linked.name, ("services", index)
 
     def _site(self, *inside: str | int) -> Site:
         return self._workload.site(self._at.child(*inside))

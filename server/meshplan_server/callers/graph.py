@@ -1,7 +1,5 @@
 """Who offers which service and who calls it, across a fleet, before and after a change."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -45,7 +43,7 @@ MOST_PROVIDERS = 10  # of a service that very many groups offer, these stand for
 
 
 class Catalog:
-    """One side of the change. Its calls are those that are left once config entries led them."""
+    """The offers and calls before the change, or after it. Config entries have routed the calls."""
 
     def __init__(
         self, footprints: Iterable[Footprint | None], entries: Entries, domains: Iterable[str]
@@ -73,7 +71,7 @@ class Catalog:
         self.answers: dict[object, Resolution] = {}
 
     def may_become(self, name: str) -> list[str]:
-        """The unsettled names that placement may turn into this one."""
+        """The offered names with variables in them that placement may turn into this name."""
         ends = {(name[:head], name[len(name) - tail :]) for head, tail in self._lengths}
         near = sorted(pair for key in ends for pair in self._by_ends.get(key, ()))
         return [one for _, one in near if wildcards.matches(self.unsettled[one], name)]
@@ -121,7 +119,7 @@ class Mesh:
         return self.members[site.job].actions.get(site.group, ACTION_NONE)
 
     def offers_under(self, catalog: Catalog, call: Call, action: Action.ValueType) -> list[Offer]:
-        """Of those that answer the call, the first few whose groups have this action."""
+        """The first few offers that answer the call, and whose groups have this action."""
         offers = self.resolve(catalog, call).offers
         if (key := (id(offers), action)) not in self.answers:  # the catalog keeps the offers
             found = (offer for offer in offers if self.action(offer.site) == action)
@@ -150,7 +148,7 @@ class Mesh:
         return (call for call in self.before.calls if call.identity not in self._new_calls)
 
     def loss(self, call: Call) -> Loss | None:
-        """How the change takes the destination away, seen from where that is worst."""
+        """How the change takes a call's destination away, in the datacenter where that is worst."""
         if call.kind is Kind.TERMINATING and self.is_new(call):
             return None  # the service is on its way out of Nomad
         losses = []
@@ -163,7 +161,7 @@ class Mesh:
         return max(losses, key=lambda loss: loss.is_certain, default=None)
 
     def _is_still_answered(self, call: Call, losses: list[Loss]) -> bool:
-        """Two jobs that still share a datacenter most likely have one Consul for all of theirs."""
+        """Whether a doubtful loss is none: jobs that share a datacenter likely share a Consul."""
         only_in_doubt = all(loss.now.sure is Certainty.MAYBE for loss in losses)
         return only_in_doubt and self.resolve(self.after, call).sure is Certainty.YES
 

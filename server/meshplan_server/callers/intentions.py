@@ -24,7 +24,7 @@ class Ruling(NamedTuple):
 
 
 def ruling_on(call: Call, entries: Entries) -> Ruling:
-    """One intention decides: that with the most exact destination, and then source."""
+    """Finds the intention that decides a call: by the most exact destination, and then source."""
     home = call.home or call.tenancy
     for namespace, name in _most_exact_first(call.tenancy, call.name):
         entry = entries.find("service-intentions", call.tenancy._replace(namespace=namespace), name)

@@ -8,13 +8,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from meshplan_server.base.spelling import suggest
+
 _LONGEST_NAME = 64
 _SHORTEST_TO_MISTYPE = 5  # "api" and "app" are two words
 _SHORTEST_STEM = 5  # as in "postgres" and "postgresql"
 
 
 class Names:
-    """An index, so that a fleet's every call need not be compared with its every service."""
+    """An index of service names, so that not every call is compared with every service."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._by_variant: dict[str, list[str]] = defaultdict(list)
@@ -29,8 +31,7 @@ class Names:
 
 
 def is_related(name: str, other: str) -> bool:
-    """Looser, for a name that takes the other's place in a job."""
-    from meshplan_server.base.spelling import suggest
+    """Whether two names are loosely alike, which suffices if one replaces the other in a job."""
 
     return name.startswith(other) or other.startswith(name) or bool(suggest(name, [other]))
 

@@ -37,7 +37,7 @@ class Lookup(NamedTuple):
 
 
 def lookups_in(template: gotemplate.Template) -> Iterator[Lookup]:
-    """Each is written `tag.name?options@place~near|filter`, with all but the name optional."""
+    """A template's lookups, each written `tag.name?options@place~near|filter` or just `name`."""
     shown: dict[int, frozenset[str]] = {}
     for read in gotemplate.reads(template):
         if not (read.name and (kind := _KINDS.get(read.call.function))):
@@ -53,7 +53,7 @@ def lookups_in(template: gotemplate.Template) -> Iterator[Lookup]:
 
 
 def dns_names_in(template: gotemplate.Template) -> Iterator[dns.Name]:
-    """In its literal text, and in the strings that it passes to functions."""
+    """The DNS names in a template's literal text, and in the strings that it gives functions."""
     for piece in template.trace.texts:
         for name in dns.names_in(piece.text, follows_a_value=piece.offset > 0):
             yield name._replace(offset=piece.offset + name.offset)
@@ -71,7 +71,11 @@ def _names_something_else(call: gotemplate.Call, argument: str) -> bool:
 
 
 def _shown_by_offset(template: gotemplate.Template) -> dict[int, frozenset[str]]:
-    """For each function at the head of a `range` or `with`, what that block shows; at -1, all."""
+    """The fields of a service that a template shows, by the offset of the lookup.
+
+    A lookup at the head of a `range` or `with` shows what that block does. The key -1 holds what
+    the whole template shows.
+    """
     shown: dict[int, frozenset[str]] = {}
 
     def walk(node: tuple[object, ...], functions: list[int]) -> set[str]:

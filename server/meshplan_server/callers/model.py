@@ -1,7 +1,5 @@
 """What is kept of a job for the graph: its offers, its calls and the entries that it writes."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -94,7 +92,7 @@ class Offer(NamedTuple):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """The same for two offers that the same calls reach, apart from calls by tag."""
+        """A key that is equal for offers that the same calls reach, apart from calls by tag."""
         return self.name, self.way, self.tenancy, self.datacenters
 
 
@@ -122,7 +120,7 @@ class Call(NamedTuple):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """The same for the same call in two versions of a job."""
+        """A key that is equal for the same call in two versions of a job."""
         is_known_by_name = self.kind in PROXIED or self.kind is Kind.TERMINATING
         return self.site.job, self.caller if is_known_by_name else "", self.question
 

@@ -64,7 +64,7 @@ class Order:
 
 
 def _leaders(waits: list[Wait], firsts: dict[JobKey, list[JobKey]]) -> dict[JobKey, JobKey]:
-    """For each job, one that stands for all in its circle. This is Kosaraju's two searches."""
+    """Maps each job to one that stands for all in its circle, by Kosaraju's algorithm."""
     thens: dict[JobKey, list[JobKey]] = defaultdict(list)
     for wait in waits:
         thens[wait.first].append(wait.then)
@@ -119,6 +119,6 @@ def _before_it_is_answered(mesh: Mesh, call: Call) -> Iterator[Wait]:
 
 
 def _submitted(mesh: Mesh, resolution: Resolution) -> Iterator[Site]:
-    """One provider is enough to answer a call, so of very many only a few are put in order."""
+    """The first few offers of jobs that are submitted. One is enough to answer a call."""
     sites = (offer.site for offer in resolution.offers if mesh.members[offer.site.job].is_submitted)
     return itertools.islice(sites, _MOST_PROVIDERS)

@@ -17,7 +17,7 @@ _LONGEST_CHAIN = 20
 
 
 def followed(call: Call, entries: Entries) -> list[Call]:
-    """One call for each destination. One that a peer gets is left out."""
+    """The call as it reaches each of its destinations. One that goes to a peer is left out."""
     if not entries or call.kind not in PROXIED:
         return [call]
     seen: set[object] = set()
@@ -34,7 +34,7 @@ def followed(call: Call, entries: Entries) -> list[Call]:
 
 
 def matches_every_request(http: Body) -> bool:
-    """Of a route's `Match.HTTP`, or a permission's `HTTP`."""
+    """Whether a route's `Match.HTTP`, or a permission's `HTTP`, sets no condition."""
     conditions = settings_of(http) - {"caseinsensitive"}
     return not conditions or (conditions == {"pathprefix"} and text_of(http, "PathPrefix") == "/")
 

@@ -28,7 +28,6 @@ def _datacenters(admitted: AdmittedJob) -> tuple[str, ...]:
 
 class Workload:
     def __init__(self, side: GroupVersion, task: Task | None) -> None:
-        assert side.admitted
         self._side, self._admitted = side, side.admitted
         self.job, self.group, self.task = side.job, side.group, task
         self.datacenters = _datacenters(side.admitted)
@@ -52,7 +51,7 @@ class Workload:
         return environment.interpolate(environment.interpolate(text, self._known), self._known)
 
     def is_unknown(self, text: str) -> bool:
-        """Whether it holds a stand-in."""
+        """Whether the text holds a stand-in for a value that is not known."""
         unknowns = self._admitted.written.unknowns
         return any(one in text for one in unknowns.stand_ins.shown) if unknowns else False
 
@@ -69,7 +68,7 @@ class Workload:
         return self._side.anywhere.meta.under(self.task.meta if self.task else {})
 
     def site(self, at: Path, offset: int | None = None) -> Site:
-        """`offset` is that of a character within the field's text."""
+        """The site of a field. `offset` is that of a character within the field's text."""
         path, source = diagnostic_pb2.Path(), diagnostic_pb2.SourceRange()
         paths.export(self.job, at, path)
         written_at = self._admitted.provenance(at).written_at if at.task else at

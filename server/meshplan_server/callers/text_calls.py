@@ -5,8 +5,9 @@ from functools import cached_property
 from itertools import chain
 
 from meshplan.v1.task_pb2 import Task, Template
+from meshplan_server import gotemplate
 from meshplan_server.base.text import quote
-from meshplan_server.callers import dns
+from meshplan_server.callers import dns, lookups
 from meshplan_server.callers.model import Call, JobKey, Kind, Site
 from meshplan_server.callers.sites import Workload
 from meshplan_server.plan.group_version import GroupVersion
@@ -19,7 +20,7 @@ _NOT_YET_PLACED = Site(JobKey("", "", ""), "", b"", b"")
 
 
 class TextCalls:
-    """Those of one group. Of several that are alike, the first stands for all."""
+    """Finds the calls in one group's texts. Of several that are alike, only the first is kept."""
 
     def __init__(self, side: GroupVersion, caller: str) -> None:
         self._side, self._caller = side, caller
@@ -62,7 +63,7 @@ class TextCalls:
 
     @cached_property
     def _own_names(self) -> tuple[set[str], set[str]]:
-        """Of the group's services: in lower case, and those that have to be filled in."""
+        """The names of the group's services: plain ones in lower case, and those with variables."""
         names = {service.name for service, _ in self._side.all_services()}
         computed = {name for name in names if "${" in name}
         return {name.lower() for name in names - computed}, computed
@@ -78,10 +79,7 @@ class TextCalls:
     def _in_tree(
         self, workload: Workload, template: Template, at: Path, where: str
     ) -> Iterator[dns.Name]:
-        """Notes its lookups, and gives its DNS names."""
-        # A job with no template does not load the template language.
-        from meshplan_server import gotemplate
-        from meshplan_server.callers import lookups
+        """Notes the lookups of a template, and yields its DNS names."""
 
         tree = self._side.parsed(template)
         if not isinstance(tree, gotemplate.Template):
@@ -128,5 +126,5 @@ def _may_give_a_name(text: str) -> bool:
 
 
 def _dns_names(text: str) -> Iterator[dns.Name]:
-    """A value may be a script, with comments."""
+    """The DNS names in a value, which may be a script, apart from those in its comments."""
     return (name for name in dns.names_in(text) if not is_on_a_comment_line(text, name.offset))

@@ -1,7 +1,5 @@
 """Works out why no job answers a new call, where the given jobs show a likely cause."""
 
-from __future__ import annotations
-
 import enum
 from collections import defaultdict
 from collections.abc import Iterator
@@ -56,7 +54,7 @@ class Misses:
         return call.kind is not Kind.NOMAD_LOOKUP and name.lower() in _OF_THE_PLATFORM
 
     def _by_its_name(self, call: Call) -> Miss | None:
-        """The name is offered, but not in the way in which it is asked for."""
+        """Finds an offer of the same name that does not answer this kind of call."""
         if call.tag and (offer := self._answer(call._replace(tag=""))):
             return Miss(call, Cause.NO_SUCH_TAG, offer)
         plain = call._replace(kind=Kind.SERVICE_DNS, tag="")
@@ -112,7 +110,7 @@ class Misses:
 
     @cached_property
     def _dropped(self) -> dict[tuple[JobKey, str, str | None], list[Call]]:
-        """By group: all under None, and again under the name that they asked for."""
+        """The calls that each group drops: all under None, and again by the name they asked for."""
         by_group = defaultdict(list)
         for call in self._mesh.dropped_calls():
             for asked in (None, call.asked):

@@ -1,7 +1,5 @@
 """A job's past as the cluster shows it: its allocations, their versions, and its deployment."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple

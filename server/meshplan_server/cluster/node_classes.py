@@ -1,7 +1,5 @@
 """Sorts the nodes into classes, so that a group is judged once for all the nodes that are alike."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from functools import cached_property
 

@@ -14,7 +14,6 @@ class NodeFilter:
         self._datacenters = set(job.datacenters)
         has_wildcards = target.has(Trait.WILDCARD_DATACENTERS)
         self._patterns = [name for name in self._datacenters if has_wildcards and "*" in name]
-        self._answers = dict.fromkeys(self._datacenters, True)
         self._pool = job.node_pool or "default"
 
     def disjoint_from(self, other: NodeFilter) -> set[str]:
@@ -41,9 +40,7 @@ class NodeFilter:
         return {field for field, admitted in admits.items() if not admitted}
 
     def _has(self, name: str) -> bool:
-        if name not in self._answers:
-            self._answers[name] = any(wildcards.matches(one, name) for one in self._patterns)
-        return self._answers[name]
+        return name in self._datacenters or any(wildcards.matches(p, name) for p in self._patterns)
 
     def _has_a_pattern_for(self, other: NodeFilter) -> bool:
         names = other._datacenters

@@ -1,7 +1,5 @@
 """Whether two values satisfy a constraint's operator."""
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Callable

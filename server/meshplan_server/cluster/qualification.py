@@ -1,7 +1,5 @@
 """The one test of whether a node qualifies for a group. The room on the node plays no part."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from msgspec import UNSET

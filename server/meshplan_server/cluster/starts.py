@@ -1,7 +1,5 @@
 """Tells which version of its job an allocation, and each of its tasks, started from."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -25,7 +23,7 @@ class Submissions:
     """When the given versions of one job were submitted. There can be gaps between them."""
 
     def __init__(self, job: Job, cluster: ClusterState) -> None:
-        headers = cluster.version_headers(job)
+        headers = [header for header, _ in cluster.history_of(job)]
         self._versions = {header.version for header in headers}
         self._indexes = {
             header.version: at for header in headers if (at := header.job_modify_index)

@@ -118,12 +118,9 @@ class ClusterState:
 
     def versions_of(self, job: Job) -> dict[int, bytes]:
         """The JSON text of each given version of the job, by its number."""
-        return {header.version: text for header, text in self._history_of(job)}
+        return {header.version: text for header, text in self.history_of(job)}
 
-    def version_headers(self, job: Job) -> list[records.VersionHeader]:
-        return [header for header, _ in self._history_of(job)]
-
-    def _history_of(self, job: Job) -> list[tuple[records.VersionHeader, bytes]]:
+    def history_of(self, job: Job) -> list[tuple[records.VersionHeader, bytes]]:
         given = self._versions.get(job.id, ())
         return [(header, text) for header, text in given if header.namespace in (job.namespace, "")]
 

@@ -1,7 +1,5 @@
 """Tells when a failed allocation is rescheduled, and when a disconnected one counts as lost."""
 
-from __future__ import annotations
-
 import enum
 from datetime import UTC, datetime, timedelta
 

@@ -1,1 +1,1 @@
-"""Weighs the harm of an update. Each rule is a small pure function, and `catalog` lists them."""
+"""Weighs the harm of an update. Each rule is a small pure function, and `catalog` gathers them."""

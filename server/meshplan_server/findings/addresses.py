@@ -10,7 +10,7 @@ from meshplan_server.registrations.client_faults import client_faults, name_faul
 from meshplan_server.registrations.declared import Declared, Fault
 from meshplan_server.startup.group import GroupStartup
 from meshplan_server.startup.network import network_faults
-from meshplan_server.startup.variables import Presence, Variables
+from meshplan_server.startup.variables import Presence
 
 _IN_PLACE = "an update in place succeeds and keeps the old registrations, so do not restart it"
 
@@ -24,10 +24,11 @@ def _concerns(
 
 
 def _name_fault(group: GroupStartup, service: Declared) -> Fault | None:
-    variables = (
-        group.tasks[int(service.at.task[-1])].variables if service.task else Variables(group.side)
-    )
-    return name_fault(service, lambda name: variables.presence(name) is Presence.UNSET)
+    def is_unset(name: str) -> bool:
+        task = group.tasks[int(service.at.task[-1])]
+        return task.variables.presence(name) is Presence.UNSET
+
+    return name_fault(service, is_unset)
 
 
 @rule("network-setup-fails", SEVERITY_ERROR)
@@ -61,7 +62,7 @@ def service_cannot_register(group: GroupStartup) -> Iterator[Concern]:
             )
             message = f"{service.title} cannot be registered: {fault.cause}"
             yield Concern(At(fault.at), message, Fix(fault.fix), [f"{harm}; {_IN_PLACE}"])
-        if "${" in service.spec.name and (invalid := _name_fault(group, service)):
+        if invalid := _name_fault(group, service):
             message = f"{service.title} fails its task: {invalid.cause}"
             yield Concern(At(invalid.at), message, Fix(invalid.fix))
 

@@ -46,10 +46,6 @@ def _replaced_only_by(group: GroupAnalysis, test: Callable[[Difference], bool]) 
     return At.of(causes[0]) if only else None
 
 
-def _edits(group: GroupAnalysis, step: str) -> Iterator[Difference]:
-    return (difference for difference in group.update.own if step in difference.path)
-
-
 def upstreams_change(group: GroupAnalysis) -> At | None:
     """Unless the service changes too, in a field that takes the upstreams along."""
     if not _in_place(group):
@@ -100,10 +96,8 @@ def expose_goes_through_json(group: GroupAnalysis) -> At | None:
 
 
 def ports_are_updated_in_place(group: GroupAnalysis) -> At | None:
+    labels = {port.label for network in group.update.side.group.networks for port in network.ports}
     new = _in_place(group)
-    labels = (
-        {port.label for network in new.group.networks for port in network.ports} if new else set()
-    )
     return _service_where(new, lambda s: labels & {s.port, *(check.port for check in s.checks)})
 
 
@@ -169,7 +163,7 @@ def only_volumes_replace(group: GroupAnalysis) -> At | None:
 
 
 def only_cni_changes(group: GroupAnalysis) -> At | None:
-    edit = next(_edits(group, "cni"), None)
+    edit = next((difference for difference in group.update.own if "cni" in difference.path), None)
     return At.of(edit) if edit and _in_place(group) else None
 
 

@@ -12,7 +12,7 @@ from meshplan_server.callers.graph import MOST_PROVIDERS, Catalog, Mesh
 from meshplan_server.callers.intentions import Ruling, Verdict, ruling_on
 from meshplan_server.callers.model import ANY, PROXIED, Call, JobKey, Kind, Offer, Site, Way
 from meshplan_server.callers.unanswered import Cause, Miss, Misses
-from meshplan_server.findings import inputs, remedies
+from meshplan_server.findings import inputs
 from meshplan_server.findings.mesh_words import (
     capped,
     describe,
@@ -21,6 +21,7 @@ from meshplan_server.findings.mesh_words import (
     stakes_left_running,
     stakes_of_jobs,
 )
+from meshplan_server.findings.remedies import costs
 from meshplan_server.findings.rules import Concern, Fix, rule
 
 
@@ -36,9 +37,9 @@ def unanswered_call(mesh: Mesh) -> Iterator[Concern]:
     for miss in Misses(mesh):
         call, offer = miss.call, miss.offer
         problem, fix = _explained(miss)
-        fix = remedies.weighed(fix, stakes_of_jobs(mesh, (call.site.job, offer.site.job)))
+        fix = costs.weighed(fix, stakes_of_jobs(mesh, (call.site.job, offer.site.job)))
         edited = [call.site, offer.site] if miss.cause is Cause.NO_SIDECAR else [call.site]
-        fix = remedies.with_a_replacement(fix, stakes_left_running(mesh, edited))
+        fix = costs.with_a_replacement(fix, stakes_left_running(mesh, edited))
         if miss.cause is not Cause.INGRESS_GATEWAY:
             fix += "; if something else answers it, list it in outside_services"
         message = f"{name_jobs([call.site.job])} calls {quote(call.name)}, {problem}"
@@ -48,7 +49,6 @@ def unanswered_call(mesh: Mesh) -> Iterator[Concern]:
             message,
             Fix(fix),
             [describe(call)],
-            SEVERITY_WARNING,
             related_jobs=others,
             related_sites=[offer.site],
         )
@@ -93,7 +93,7 @@ def upstream_denied(mesh: Mesh) -> Iterator[Concern]:
     known, and if a wildcard denies the call while some entries could not be read.
     """
     seen = set()
-    for call in mesh.after.calls if mesh.after.entries or mesh.before.entries else ():
+    for call in mesh.after.calls:
         if call.kind not in PROXIED or not call.caller or "${" in call.caller + call.name:
             continue
         now, was = (ruling_on(call, side.entries) for side in (mesh.after, mesh.before))
@@ -145,17 +145,17 @@ def service_edit_restarts_task(mesh: Mesh) -> Iterator[Concern]:
     ten jobs or groups that edit one service, the first ten are named.
     """
     readers: dict[tuple[Site, str], list[Call]] = defaultdict(list)
-    edits: dict[object, dict[JobKey, list[Site]]] = {}
+    edited_by: dict[object, dict[JobKey, list[Site]]] = {}
     for call in mesh.after.calls:
         if call.restarts_on is None or mesh.is_new(call) or mesh.loss(call):
             continue
         if mesh.action(call.site) not in (ACTION_NONE, ACTION_IN_PLACE):
             continue
         key = (call.question, call.site.job.region, call.datacenters, call.restarts_on)
-        if key not in edits:
-            edits[key] = _edited_by_job(mesh, call)
-        others = islice(edits[key].values(), MOST_PROVIDERS)
-        for edited in dict.fromkeys(chain(*others, edits[key].get(call.site.job, ()))):
+        if key not in edited_by:
+            edited_by[key] = _edited_by_job(mesh, call)
+        others = islice(edited_by[key].values(), MOST_PROVIDERS)
+        for edited in dict.fromkeys(chain(*others, edited_by[key].get(call.site.job, ()))):
             readers[edited, call.name].append(call)
     for (site, name), calls in readers.items():
         jobs = distinct(call.site.job for call in calls)
@@ -165,7 +165,7 @@ def service_edit_restarts_task(mesh: Mesh) -> Iterator[Concern]:
             f"{name_jobs([site.job])} edits service {quote(name)} in place, which restarts"
             f" {whose} whose templates read it",
             Fix(
-                remedies.with_a_replacement(
+                costs.with_a_replacement(
                     'if the program can reload the file, change_mode = "signal" with a'
                     " change_signal avoids such restarts; that edit replaces its group once",
                     stakes_left_running(mesh, (call.site for call in calls)),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_REPLACE, CHANGE_KIND_REMOVED, REMEDY_AFTERWARDS
 from meshplan_server.base.text import quote
-from meshplan_server.findings import remedies
+from meshplan_server.findings.remedies import refreshing
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.checks import check_identity
 from meshplan_server.nomad.versions import Trait
@@ -38,7 +38,7 @@ def never_reaches_consul(group: GroupAnalysis) -> Iterator[Concern]:
                 else "remove it; Envoy gets Nomad's own tags"
             )
             if key == "bind_port" and group.update.action != ACTION_REPLACE:
-                fix = remedies.replacing_edit(group, f"{fix}, which replaces the group")
+                fix = refreshing.replacing_edit(group, f"{fix}, which replaces the group")
             yield Concern(
                 at, f"Nomad overwrites {key}, so this value never reaches Consul", Fix(fix)
             )
@@ -90,18 +90,10 @@ def config_entry_left_behind(group: GroupAnalysis) -> Iterator[Concern]:
     for delta in group.deltas:
         if delta.skipped == CONFIG_ENTRY_KEPT:
             entry = delta.entry
-            words = [
-                "consul",
-                "config",
-                "delete",
-                "-kind",
-                entry.id.partition("/")[0],
-                "-name",
-                entry.name,
-            ]
-            words += ["-namespace", entry.namespace] if entry.namespace else []
-            words += ["-partition", entry.partition] if entry.partition else []
-            command = shlex.join(words)
+            flags = ["-kind", entry.id.partition("/")[0], "-name", entry.name]
+            flags += ["-namespace", entry.namespace] if entry.namespace else []
+            flags += ["-partition", entry.partition] if entry.partition else []
+            command = f"consul config delete {shlex.join(flags)}"
             fix = Fix(f"{_ONCE_UNUSED}, run `{command}`", command, REMEDY_AFTERWARDS)
             severity = SEVERITY_INFO if group.job.will_stop else SEVERITY_WARNING
             message = f"config entry {quote(entry.id)} stays in Consul"
@@ -176,7 +168,7 @@ def duplicate_check(group: GroupStartup) -> Iterator[Concern]:
     if group.job.type != "service" or not group.group.count:
         return
     for service, at in group.side.all_services():
-        if len(service.checks) < 2 or service.provider != "consul":
+        if service.provider != "consul":
             continue
         seen: dict[str, int] = {}
         for index, check in enumerate(service.checks):

@@ -83,13 +83,7 @@ def _concern(mesh: Mesh, offer: Offer, name: str, losses: list[Loss], fix: str) 
     )
     sites = [call.site for call in calls]
     return Concern(
-        offer.site,
-        message,
-        Fix(fix),
-        details,
-        SEVERITY_WARNING,
-        related_jobs=callers,
-        related_sites=sites,
+        offer.site, message, Fix(fix), details, related_jobs=callers, related_sites=sites
     )
 
 

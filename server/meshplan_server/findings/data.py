@@ -9,7 +9,8 @@ from meshplan.v1.group_pb2 import Volume
 from meshplan_server.base.advice import ONE_GROUP, ONE_NODE
 from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import plural, quote
-from meshplan_server.findings import hazards, remedies
+from meshplan_server.findings import hazards
+from meshplan_server.findings.remedies import edits
 from meshplan_server.findings.rollout import KEEP_THE_NAME, heir_of
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad import mesh
@@ -32,7 +33,7 @@ def _canaries(group: GroupAnalysis) -> int:
 
 
 def _no_canary(group: GroupAnalysis) -> Fix:
-    return Fix(remedies.without_a_canary(group))
+    return Fix(edits.without_a_canary(group))
 
 
 @rule("sticky-data-lost", SEVERITY_WARNING, SEVERITY_INFO, does_harm=True)
@@ -112,7 +113,7 @@ def _replaced_disk(group: GroupAnalysis, old: GroupVersion, new: GroupVersion) -
         verb = "moves" if group.update.allocs.displaced else "may move"
         message = f"group {name} {verb} to other nodes, and its ephemeral_disk stays behind"
         detail = "with other datacenters or another node pool, Nomad does not prefer the old node"
-        yield Concern(at, message, Fix(remedies.MIGRATE_THE_DISK), [detail])
+        yield Concern(at, message, Fix(edits.MIGRATE_THE_DISK), [detail])
     yield from _renamed_tasks(old, new)
 
 
@@ -178,7 +179,7 @@ def single_writer_volume(group: GroupAnalysis) -> Iterator[Concern]:
     canary, and information for a higher count.
     """
     new = group.update.new
-    if not new or not new.group.volumes or not group.update.allocs.wanted:
+    if not new or not group.update.allocs.wanted:
         return
     old = group.update.old if group.update.allocs.running else None
     for name, volume in hazards.volumes(new):

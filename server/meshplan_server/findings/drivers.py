@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan_server.findings import inputs
-from meshplan_server.findings.rules import Concern, rule
+from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.startup.drivers import subject
 from meshplan_server.startup.group import GroupStartup
 
@@ -13,7 +13,8 @@ def _with_code(group: GroupStartup, code: str) -> Iterator[Concern]:
     for task in group.tasks:
         for problem in task.driver_problems:
             if problem.code == code:
-                yield Concern.of(problem)
+                at, fix = At(problem.at), Fix(problem.fix)
+                yield Concern(at, problem.message, fix, problem.details, problem.severity)
 
 
 @rule(

@@ -1,6 +1,4 @@
-"""What a group holds that a second allocation cannot share, what a new one does not get, and
-what keeps a new one from starting.
-"""
+"""What a group risks when its allocations are duplicated, stopped, moved or started afresh."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -50,15 +48,11 @@ def blocks(held: Volume, wanted: Volume) -> bool:
 
     The first claim sets the volume's mode, so the mode that the second asks for does not count.
     """
-    if not (held.type == wanted.type == "csi" and is_same(held, wanted)):
+    if not (held.type == wanted.type == "csi" and identity(held) == identity(wanted)):
         return False
     if wanted.read_only:
         return held.access_mode in _ONE_READER
     return held.access_mode in _ONE_WRITER and not held.read_only
-
-
-def is_same(one: Volume, other: Volume) -> bool:
-    return identity(one) == identity(other)
 
 
 def identity(volume: Volume) -> tuple[str, str, bool]:
@@ -67,7 +61,7 @@ def identity(volume: Volume) -> tuple[str, str, bool]:
 
 @remembered
 def volumes_by_identity(side: GroupVersion) -> dict[object, list[Volume]]:
-    """Of those that make the same claim, the first stands for all."""
+    """The group's volumes by their identity. Of those with the same claim, one is kept."""
     claims: dict[object, dict[object, Volume]] = {}
     for _, one in volumes(side):
         claims.setdefault(identity(one), {}).setdefault((one.access_mode, one.read_only), one)
@@ -79,7 +73,7 @@ def has_one_claim(volume: Volume) -> bool:
 
 
 def has_one_writer_per_node(volume: Volume) -> bool:
-    """A host volume's "single-node-writer" admits any number, despite its name."""
+    """Whether a host volume admits one writer. Its "single-node-writer" admits any number."""
     is_single = volume.access_mode == "single-node-single-writer"
     return volume.type == "host" and is_single and not volume.read_only
 
@@ -120,7 +114,7 @@ def against_a_neighbour(side: GroupVersion) -> str:
     """Why a further allocation needs a node of its own. Empty if it does not."""
     if ports := static_ports(side):
         return f"static port {ports[0]} admits one allocation on a node"
-    if _job_wants_distinct_hosts(side.whole) or _wants_distinct_hosts(side.group):
+    if _job_wants_distinct_hosts(side.admitted) or _wants_distinct_hosts(side.group):
         return "distinct_hosts admits one allocation on a node"
     return ""
 
@@ -132,8 +126,8 @@ def _wants_distinct_hosts(owner: Job | Group) -> bool:
 
 
 @remembered
-def _job_wants_distinct_hosts(whole: AdmittedJob | GroupVersion) -> bool:
-    return _wants_distinct_hosts(whole.job)
+def _job_wants_distinct_hosts(admitted: AdmittedJob) -> bool:
+    return _wants_distinct_hosts(admitted.job)
 
 
 def against_overlap(side: GroupVersion) -> str:
@@ -220,7 +214,7 @@ def _host_volumes(side: GroupVersion) -> list[tuple[str, Volume]]:
 
 
 def _written_host_paths(task: Task) -> Iterator[str]:
-    """Of a container's own mounts. A relative path is inside the allocation."""
+    """The host paths and named volumes to which a container's own mounts write."""
     config = task.config
     for key in ("volumes", "mount", "mounts") if task.driver in ("docker", "podman") else ():
         listed = values.load(config[key]) if key in config else None

@@ -3,8 +3,6 @@
 Every row is confirmed by the commit that fixed it. Releases are written as in `versions.py`.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -12,7 +10,8 @@ from typing import NamedTuple
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_REPLACE
 from meshplan_server.findings import bug_triggers as when
-from meshplan_server.findings import hazards, remedies
+from meshplan_server.findings import hazards
+from meshplan_server.findings.remedies import refreshing
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.versions import Version
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -43,7 +42,7 @@ def _into_a_task(group: GroupAnalysis) -> Fix:
 def _cure(bug: Bug, group: GroupAnalysis) -> Fix:
     if callable(bug.workaround):
         return bug.workaround(group)
-    return Fix(bug.workaround) if bug.workaround else remedies.refresh(group, ACTION_REPLACE)
+    return Fix(bug.workaround) if bug.workaround else refreshing.refresh(group, ACTION_REPLACE)
 
 
 _LEFT_IN_PLACE = "Nomad will update in place instead of replacing, and "
@@ -62,7 +61,7 @@ BUGS = (
         "-1.0.2",
         when.system_job_loses_a_service,
         "the removed service will stay in Consul, even after the job stops",
-        remedies.replace_now,
+        refreshing.replace_now,
     ),
     Bug(
         15871,
@@ -228,4 +227,4 @@ def known_nomad_bug(group: GroupAnalysis) -> Iterator[Concern]:
         if at := bug.trigger(group):
             cure = _cure(bug, group)
             detail = f"this is Nomad issue {bug.issue}, first fixed in {fixed_in}"
-            yield Concern(at, bug.outcome, cure.after(remedies.UNLESS_UPGRADING), [detail])
+            yield Concern(at, bug.outcome, cure.after(refreshing.UNLESS_UPGRADING), [detail])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.diagnostic_pb2 import Severity
@@ -10,7 +10,7 @@ from meshplan.v1.plan_pb2 import Finding
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.base.source import export_span
-from meshplan_server.findings import remedies
+from meshplan_server.findings.remedies import costs
 from meshplan_server.findings.rules import Concern, Rule, Subject
 from meshplan_server.schema import paths
 
@@ -21,16 +21,15 @@ class Raised(NamedTuple):
     rule: Rule[Any]
     concern: Concern
 
-    def with_fix_text(self, text: str) -> "Raised":
-        return self._replace(
-            concern=self.concern._replace(fix=self.concern.fix._replace(text=text))
-        )
+    def with_fix_text(self, text: str) -> Self:
+        fix = self.concern.fix._replace(text=text)
+        return self._replace(concern=self.concern._replace(fix=fix))
 
     def in_job(self, side: AdmittedJob, group: str) -> Finding:
         """The finding for a concern about a field of this version of a job."""
         at = self.concern.field
-        fix = remedies.weighed(self.concern.fix.text, remedies.stakes_at(side, at.path))
-        finding = self.with_fix_text(fix)._finding(group)
+        finding = self._finding(group)
+        finding.fix = costs.weighed(finding.fix, costs.stakes_at(side, at.path))
         # For what the server added, point at the field that the author can edit.
         written, written_at = side.written, side.provenance(at.path).written_at
         was_dropped = paths.is_set(written.job, written_at) and not paths.is_set(

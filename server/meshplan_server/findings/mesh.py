@@ -9,7 +9,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import Call, Claim, Site
 from meshplan_server.callers.order import Wait, Why, order_of
-from meshplan_server.findings import inputs, remedies
+from meshplan_server.findings import inputs
 from meshplan_server.findings.mesh_words import (
     capped,
     describe,
@@ -19,6 +19,7 @@ from meshplan_server.findings.mesh_words import (
     position,
     stakes_left_running,
 )
+from meshplan_server.findings.remedies import costs
 from meshplan_server.findings.rules import Concern, Fix, rule
 
 
@@ -57,7 +58,7 @@ def _conflict(mesh: Mesh, own: Claim, others: list[Claim]) -> Concern:
         f"{name_jobs([own.site.job])} writes the config entry {quote(own.id)}, and so"
         f" {'does' if len(jobs) == 1 else 'do'} {name_jobs(jobs)}",
         Fix(
-            remedies.with_a_replacement(
+            costs.with_a_replacement(
                 "give each gateway's service a name of its own",
                 stakes_left_running(mesh, [own.site]),
             )
@@ -110,9 +111,7 @@ def submission_order(mesh: Mesh) -> Iterator[Concern]:
             firsts = distinct(wait.first for wait in waits)
             message = f"roll out {name_jobs(firsts)} before {name_jobs([job])}"
             details = capped([_reason(wait) for wait in waits])
-            yield Concern(
-                waits[0].site, message, Fix(""), details, SEVERITY_INFO, related_jobs=firsts
-            )
+            yield Concern(waits[0].site, message, Fix(""), details, related_jobs=firsts)
 
 
 @rule("replaced-service-has-callers", SEVERITY_INFO)
@@ -135,15 +134,8 @@ def replaced_service_has_callers(mesh: Mesh) -> Iterator[Concern]:
             f" {name_jobs(jobs)} {'calls' if len(jobs) == 1 else 'call'}"
         )
         details = capped([describe(call) for call in made])
-        yield Concern(
-            site,
-            message,
-            Fix(""),
-            details,
-            SEVERITY_INFO,
-            related_jobs=jobs,
-            related_sites=[c.site for c in made],
-        )
+        sites = [call.site for call in made]
+        yield Concern(site, message, Fix(""), details, related_jobs=jobs, related_sites=sites)
 
 
 def _reason(wait: Wait) -> str:

@@ -33,7 +33,7 @@ def stakes_of_jobs(mesh: Mesh, jobs: Iterable[JobKey]) -> Iterator[Stakes]:
 
 
 def stakes_left_running(mesh: Mesh, sites: Iterable[Site]) -> Iterator[Stakes]:
-    """Those of the groups with these blocks, unless the change replaces them anyway."""
+    """The stakes of the groups that hold these sites, unless the change replaces them anyway."""
     for site in {site.workload: site for site in sites}.values():
         if mesh.action(site) != ACTION_REPLACE:
             yield from (one for one in stakes_of_jobs(mesh, [site.job]) if one.group == site.group)

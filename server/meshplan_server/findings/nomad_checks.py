@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.service_pb2 import Check, Service
 from meshplan_server.base.text import quote
-from meshplan_server.findings import inputs, remedies
+from meshplan_server.findings import inputs
 from meshplan_server.findings.not_in_effect import unmet
+from meshplan_server.findings.remedies import refreshing
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.checks import nomad_check_key, nomad_check_request
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -60,7 +61,7 @@ def stale_nomad_check(group: GroupAnalysis) -> Iterator[Concern]:
             fields = " and ".join(field for field in kept if field != SERVICE_NAME)
             message = f"check {name} goes on using the old {fields}, even after a restart"
         severity = SEVERITY_INFO if harmless else SEVERITY_WARNING
-        fix = remedies.refresh(group, need.level)
+        fix = refreshing.refresh(group, need.level)
         yield Concern(At(need.entry.path), message, fix, [_START_ANEW], severity)
 
 
@@ -79,7 +80,7 @@ def check_restart_disarmed(group: GroupAnalysis) -> Iterator[Concern]:
             " no longer restarts the task"
         )
         details = ["the client stops watching the check when it removes the old service"]
-        fix = remedies.refresh(group, need.level)
+        fix = refreshing.refresh(group, need.level)
         yield Concern(At(need.entry.path), message, fix, [*details, _START_ANEW])
 
 
@@ -99,5 +100,5 @@ def nomad_catalog_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
         what = "order of the tags" if reordered else "tags"
         message = f"Nomad's catalog keeps the old {what} of {quote(readable(after.name))}"
         severity = SEVERITY_INFO if reordered else SEVERITY_WARNING
-        fix, details = remedies.refresh(group, need.level), [SKIP_NOTES[need.delta.skipped]]
+        fix, details = refreshing.refresh(group, need.level), [SKIP_NOTES[need.delta.skipped]]
         yield Concern(At(after.path.child("tags")), message, fix, details, severity)

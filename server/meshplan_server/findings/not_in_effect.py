@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
-from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_REPLACE, ACTION_RESTART
+from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_REPLACE, ACTION_RESTART, Action
 from meshplan_server.base.text import quote
-from meshplan_server.findings import inputs, remedies
+from meshplan_server.diff import Difference
+from meshplan_server.findings import inputs
+from meshplan_server.findings.remedies import refreshing
 from meshplan_server.findings.rules import At, Concern, rule
 from meshplan_server.nomad import environment
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -16,7 +18,7 @@ from meshplan_server.registrations.fields import changed_fields
 from meshplan_server.registrations.placement import readable
 from meshplan_server.registrations.services import runs_to_completion
 from meshplan_server.schema import JOB
-from meshplan_server.schema.paths import ROOT, Path
+from meshplan_server.schema.paths import ROOT
 from meshplan_server.startup.mentions import mentions
 
 _TASK = JOB.by_name["groups"].block.by_name["tasks"].block
@@ -32,12 +34,12 @@ _CONSEQUENCES = {
 }
 
 
-def unmet(group: GroupAnalysis, *consumers: Consumer) -> list[Need]:
-    """The needs of these consumers that Nomad's update in place leaves unmet."""
+def unmet(group: GroupAnalysis, consumer: Consumer) -> list[Need]:
+    """The needs of this consumer that Nomad's update in place leaves unmet."""
     if group.level <= ACTION_IN_PLACE or not group.update.in_place:
         return []
     needs = (need for need in group.needs if need.level > ACTION_IN_PLACE)
-    return [need for need in needs if need.consumer in consumers and not _is_about_place(need)]
+    return [need for need in needs if need.consumer is consumer and not _is_about_place(need)]
 
 
 def _is_about_place(need: Need) -> bool:
@@ -45,8 +47,10 @@ def _is_about_place(need: Need) -> bool:
     return bool(need.difference and need.difference.declared.rule in ("datacenters", "node_pool"))
 
 
-def _path(need: Need) -> Path:
-    return need.difference.path if need.difference else ROOT
+def _unmet_fields(group: GroupAnalysis) -> list[tuple[Difference, Action.ValueType]]:
+    """The edits of plain fields that stay without effect, each with the action that it needs."""
+    needs = unmet(group, Consumer.FIELD)
+    return [(need.difference, need.level) for need in needs if need.difference]
 
 
 def _never_starts(group: GroupAnalysis, task: str) -> bool:
@@ -69,19 +73,15 @@ def stale_task_setting(group: GroupAnalysis) -> Iterator[Concern]:
     `restart`, `leader` and `lifecycle` are read when the allocation starts; `kill_timeout`,
     `kill_signal` and `logs` when the task does. Nomad updates them in place all the same.
     """
-    tasks: dict[str, dict[str, Need]] = defaultdict(dict)
-    for need in unmet(group, Consumer.FIELD):
-        path, side = (
-            _path(need),
-            group.update.new if need.difference and need.difference.new_path else group.update.old,
-        )
+    tasks: dict[str, dict[str, tuple[Difference, Action.ValueType]]] = defaultdict(dict)
+    for edit, level in _unmet_fields(group):
+        path, side = edit.path, group.update.new if edit.new_path else group.update.old
         if side and path.in_task:
             name, field = path.task.read(side.job).name, str(path.in_task[0])
             if not (field == "lifecycle" and _never_starts(group, name)):
-                tasks[field].setdefault(name, need)
+                tasks[field].setdefault(name, (edit, level))
     for field, needs in tasks.items():
-        first = next(iter(needs.values()))
-        assert first.difference
+        edit, level = next(iter(needs.values()))
         consequence, severity = _CONSEQUENCES.get(field, ("", SEVERITY_INFO))
         who = (
             f"task {quote(next(iter(needs)))} keeps its"
@@ -89,15 +89,9 @@ def stale_task_setting(group: GroupAnalysis) -> Iterator[Concern]:
             else f"tasks {', '.join(map(quote, needs))} keep their"
         )
         what = "service identity" if field == "services" else _TASK.by_name[field].title
-        message = f"{who} old {what} until {_UNTIL[first.level]}"
+        message = f"{who} old {what} until {_UNTIL[level]}"
         details = [consequence] if consequence else []
-        yield Concern(
-            At.of(first.difference),
-            message,
-            remedies.refresh(group, first.level),
-            details,
-            severity,
-        )
+        yield Concern(At.of(edit), message, refreshing.refresh(group, level), details, severity)
 
 
 @rule("task-never-starts", SEVERITY_ERROR, inputs=[inputs.versions])
@@ -106,15 +100,14 @@ def task_never_starts(group: GroupAnalysis) -> Iterator[Concern]:
 
     The allocation goes on holding the task back until the others stop, and never becomes healthy.
     """
-    new = group.update.new
-    if new and unmet(group, Consumer.FIELD):
-        for index, name in enumerate(new.tasks):
-            if _never_starts(group, name):
-                message = f"task {quote(name)} will never start, and a deployment will fail"
-                detail = "the running allocation still holds it back as a poststop task"
-                yield Concern(
-                    At(new.at.child("tasks", index)), message, remedies.replace_now(group), [detail]
-                )
+    if not unmet(group, Consumer.FIELD):
+        return
+    side = group.update.side
+    for name in side.tasks:
+        if _never_starts(group, name):
+            message = f"task {quote(name)} will never start, and a deployment will fail"
+            detail = "the running allocation still holds it back as a poststop task"
+            yield Concern(At(side.task_at(name)), message, refreshing.replace_now(group), [detail])
 
 
 @rule("stale-allocation-setup", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.versions])
@@ -125,19 +118,17 @@ def stale_allocation_setup(group: GroupAnalysis) -> Iterator[Concern]:
     created, so adding, editing or removing `transparent_proxy` does nothing to them. Likewise a
     service's `identity` is exchanged for a Consul token only once.
     """
-    needs = [need for need in unmet(group, Consumer.FIELD) if not _path(need).task]
-    by_subject = {"transparent_proxy" in _path(need): need for need in reversed(needs)}
-    for is_proxy, need in by_subject.items():
-        assert need.difference
-        at, fix = At.of(need.difference), remedies.refresh(group, need.level)
+    edits = [(edit, level) for edit, level in _unmet_fields(group) if not edit.path.task]
+    by_subject = {
+        "transparent_proxy" in edit.path: (edit, level) for edit, level in reversed(edits)
+    }
+    for is_proxy, (edit, level) in by_subject.items():
+        at, fix = At.of(edit), refreshing.refresh(group, level)
         if is_proxy:
             message = "traffic is still redirected as before, whatever transparent_proxy now says"
             yield Concern(at, message, fix, ["consul-cni runs only when the network is created"])
         else:
-            message = (
-                f"running allocations keep the old {need.difference.field.title} until"
-                f" {_UNTIL[need.level]}"
-            )
+            message = f"running allocations keep the old {edit.field.title} until {_UNTIL[level]}"
             yield Concern(at, message, fix, severity=SEVERITY_INFO)
 
 
@@ -148,7 +139,7 @@ def stale_environment(group: GroupAnalysis) -> Iterator[Concern]:
     A task's environment is fixed when its allocation starts. It is a warning if the job mentions
     the variable.
     """
-    side = group.update.new
+    side = group.update.side
     needs = unmet(group, Consumer.ENVIRONMENT)
     # Most tasks share their values.
     names_in = {
@@ -156,7 +147,7 @@ def stale_environment(group: GroupAnalysis) -> Iterator[Concern]:
         for key, values in {id(need.values): need.values for need in needs}.items()
     }
     stale = {need.task: names for need in needs if (names := names_in[id(need.values)])}
-    if not side or not stale:
+    if not stale:
         return
     details = [
         f"{mention.where} of task {quote(task)} reads ${{{hit}}}"
@@ -167,7 +158,7 @@ def stale_environment(group: GroupAnalysis) -> Iterator[Concern]:
     variables = ", ".join(dict.fromkeys(name for names in names_in.values() for name in names))
     at = At(ROOT.child("name") if "NOMAD_JOB_NAME" in variables else side.at)
     severity = SEVERITY_WARNING if details else SEVERITY_INFO
-    fix = remedies.refresh(group, ACTION_REPLACE)
+    fix = refreshing.refresh(group, ACTION_REPLACE)
     yield Concern(
         at, f"running tasks keep the old {variables}", fix, list(dict.fromkeys(details)), severity
     )
@@ -193,7 +184,7 @@ def consul_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
         fields = ", ".join(readable(name).removeprefix("proxy.") for name, *_ in changed)
         message = f"Consul keeps the old {fields} of {quote(readable(delta.after.name))}"
         severity = SEVERITY_INFO if harmless else SEVERITY_WARNING
-        fix = remedies.refresh(group, group.level)
+        fix = refreshing.refresh(group, group.level)
         details = [SKIP_NOTES[delta.skipped], *need.caveats]
         yield Concern(At(delta.after.path), message, fix, details, severity)
 
@@ -206,16 +197,15 @@ def stale_envoy_bootstrap(group: GroupAnalysis) -> Iterator[Concern]:
     from Consul's copy of the proxy when its task starts. If Consul has not been sent the edit
     either, a restart may write the file before it is, so the fix is then a replacement.
     """
-    needs = unmet(group, Consumer.BOOTSTRAP)
-    skipped = {delta.entry.key for delta in (group.deltas if needs else ()) if delta.skipped}
-    for need in needs:
+    skipped = {delta.entry.key for delta in group.deltas if delta.skipped}
+    for need in unmet(group, Consumer.BOOTSTRAP):
         assert need.entry
         unsent = need.entry.key in skipped
         message = (
             f"the Envoy of {quote(readable(need.entry.name))} keeps its old"
             f" {', '.join(need.values)}"
         )
-        fix = remedies.refresh(group, ACTION_REPLACE if unsent else group.level)
+        fix = refreshing.refresh(group, ACTION_REPLACE if unsent else group.level)
         yield Concern(At(need.entry.path), message, fix, ["Envoy reads this only when it starts"])
 
 
@@ -226,15 +216,13 @@ def proxy_identity_lost(group: GroupAnalysis) -> Iterator[Concern]:
     With the sidecar's task name and port both fixed, nothing forces a replacement. The old proxy is
     deregistered, and the next restart of the sidecar fails the allocation.
     """
-    new = group.update.new
     for need in unmet(group, Consumer.PROXY_IDENTITY):
-        assert new
         who = f"task {quote(need.task)}" if need.task else "the proxy"
-        at = need.entry.path if need.entry else new.task_at(need.task)
+        at = need.entry.path if need.entry else group.update.side.task_at(need.task)
         message = (
             f"{who} keeps a proxy ID that is removed from Consul, so its next restart will fail"
         )
-        yield Concern(At(at), message, remedies.replace_now(group))
+        yield Concern(At(at), message, refreshing.replace_now(group))
 
 
 @rule("stale-native-setup", SEVERITY_WARNING, inputs=[inputs.versions])
@@ -244,16 +232,14 @@ def stale_native_setup(group: GroupAnalysis) -> Iterator[Concern]:
     A native task is given Consul's address and certificates when it starts, and only if it was
     native when its allocation started.
     """
-    new = group.update.new
     for need in unmet(group, Consumer.NATIVE):
-        assert new
         state = "will not be given" if need.level == ACTION_REPLACE else "keeps"
         message = (
             f"task {quote(need.task)} {state} a native service's Consul settings, such as"
             " CONSUL_HTTP_ADDR"
         )
-        at = new.task_at(need.task).child("kind")
-        yield Concern(At(at), message, remedies.refresh(group, need.level))
+        at = group.update.side.task_at(need.task).child("kind")
+        yield Concern(At(at), message, refreshing.refresh(group, need.level))
 
 
 @rule("stale-check-restart", SEVERITY_WARNING, inputs=[inputs.versions])
@@ -267,4 +253,4 @@ def stale_check_restart(group: GroupAnalysis) -> Iterator[Concern]:
         message = (
             f"check {quote(readable(need.entry.name))} will still restart the task when it fails"
         )
-        yield Concern(At(need.entry.path), message, remedies.refresh(group, need.level))
+        yield Concern(At(need.entry.path), message, refreshing.refresh(group, need.level))

@@ -12,9 +12,10 @@ from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.remembered import remembered
 from meshplan_server.callers.defaults import exposes_every_path
 from meshplan_server.callers.entries import Entries
-from meshplan_server.findings import catalog, remedies
+from meshplan_server.findings import catalog
 from meshplan_server.findings.consul import expose_vanished
 from meshplan_server.findings.loop import Raised, RuleLoop
+from meshplan_server.findings.remedies import costs, refreshing
 from meshplan_server.findings.rules import Concern, Rule
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -43,7 +44,7 @@ def in_job(loop: RuleLoop, admitted: AdmittedJob) -> list[Finding]:
 
 
 def in_group(side: GroupVersion) -> Iterable[Raised]:
-    """The same for one group."""
+    """What the rules say of how one group is written."""
     return _as_written(RuleLoop(), [GroupStartup(side)]).values()
 
 
@@ -81,9 +82,10 @@ def of_the_update(
                 continue
             if (raised.rule.code, raised.concern.message) not in said:
                 found.append((raised, side))
-    concerns = remedies.one_for_all(versions[0], [raised.concern for raised, _ in found])
-    for (raised, side), concern in zip(found, concerns, strict=True):
-        yield raised._replace(concern=concern).in_job(side, versions[0].update.name)
+    name = versions[0].update.name
+    given = [(raised.concern.fix, raised.concern.severity) for raised, _ in found]
+    for (raised, side), fix in zip(found, refreshing.one_for_all(versions[0], given), strict=True):
+        yield Raised(raised.rule, raised.concern._replace(fix=fix)).in_job(side, name)
 
 
 def on_the_cluster(loop: RuleLoop, replayed: Replayed) -> Iterator[Finding]:
@@ -126,8 +128,7 @@ def _held_before(update: JobUpdate, found: dict[_Fault, Raised]) -> dict[_Fault,
 
 
 def _text_rests_on_a_stand_in(group: GroupStartup, concern: Concern) -> bool:
-    admitted = group.side.admitted
-    return bool(admitted and admitted.rests_on_a_stand_in(concern.field.path, concern.message))
+    return group.side.admitted.rests_on_a_stand_in(concern.field.path, concern.message)
 
 
 def _update_rests_on_a_stand_in(group: GroupAnalysis, concern: Concern) -> bool:
@@ -146,9 +147,9 @@ def _with_cost_of_replacing(raised: Raised, update: JobUpdate) -> Raised:
     concern, running = raised.concern, _left_running(update)
     if not (running and update.after and concern.fix.text) or concern.severity < SEVERITY_WARNING:
         return raised
-    stakes = remedies.stakes_at(update.after, concern.field.path)
+    stakes = costs.stakes_at(update.after, concern.field.path)
     at_stake = (one for one in stakes if one.group in running)
-    return raised.with_fix_text(remedies.with_a_replacement(concern.fix.text, at_stake))
+    return raised.with_fix_text(costs.with_a_replacement(concern.fix.text, at_stake))
 
 
 @remembered

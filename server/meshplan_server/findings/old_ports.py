@@ -6,7 +6,8 @@ from meshplan.v1.connect_pb2 import Upstream
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_REPLACE, REMEDY_MEND
 from meshplan_server.base.text import quote
-from meshplan_server.findings import inputs, remedies
+from meshplan_server.findings import inputs
+from meshplan_server.findings.remedies import refreshing
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.findings.upstreams import upstreams_of
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -59,7 +60,7 @@ def _concern(
         message = f"upstream {name} is removed"
         edit = f"keep the upstream, or take that address out of {places}"
     if group.update.action != ACTION_REPLACE:
-        edit = remedies.replacing_edit(group, f"{edit}, which makes Nomad replace the group")
+        edit = refreshing.replacing_edit(group, f"{edit}, which makes Nomad replace the group")
     return Concern(
         At(kept[0].at),
         f"{message}, but port {port} is still written in {places}",

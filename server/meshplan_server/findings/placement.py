@@ -1,7 +1,5 @@
 """Rules about the cluster that a job is submitted to. They run only if some of it is given."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +8,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_W
 from meshplan_server.base.advice import ADD_A_CONSTRAINT
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import first_few, plural, quote
+from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.qualification import Qualification
 from meshplan_server.cluster.refusals import strongest
 from meshplan_server.findings import inputs
@@ -72,18 +71,21 @@ def rollout_blocks(job: Replayed) -> Iterator[Concern]:
             yield _concern(side, outcome, message)._replace(severity=severity)
 
 
-@rule("rollout-may-block", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.room, inputs.preemption])
-def rollout_may_block(job: Replayed) -> Iterator[Concern]:
-    """Whether a group's rollout finishes depends on Nomad's choices.
+@rule(
+    "node-cannot-start-task", SEVERITY_ERROR, SEVERITY_WARNING, inputs=[inputs.room], does_harm=True
+)
+def node_cannot_start_task(job: Replayed) -> Iterator[Concern]:
+    """A task needs something of its node that the scheduler does not look for, and nodes lack it.
 
-    Groups may want the same room, or nodes that Nomad takes to be alike may differ. It is
-    information if no replay blocked, but there were too many choices to try them all.
+    That is a `${meta.x}` or `${attr.x}` in `config`, or a Docker driver that allows privileged
+    containers or host paths. It is an error if every node that can be chosen lacks it, and a
+    warning if some do.
     """
-    for side, outcome in job.groups():
-        if outcome.verdict == pb.FIT_VERDICT_DEPENDS:
-            message = f"the rollout of group {quote(side.group.name)} may block, as Nomad chooses"
-            concern = _concern(side, outcome, message)
-            yield concern._replace(severity=SEVERITY_INFO) if outcome.none_blocked else concern
+    update = job.update
+    for group in update.groups if update.cluster.nodes and not update.will_stop else ():
+        starts = group.counts.place or group.counts.destructive
+        if group.new and (starts or (launches_children(update.job) and update.changes)):
+            yield from unmet_demands(update, group.new)
 
 
 @rule("fewer-nodes", SEVERITY_WARNING, inputs=[inputs.room])
@@ -107,8 +109,21 @@ def fewer_nodes(job: Replayed) -> Iterator[Concern]:
         if is_fewer and outcome.verdict != pb.FIT_VERDICT_BLOCKS and side.job.type == "system":
             details = [wording.ruled_out(one, side.admitted) for one in outcome.left]
             fix = Fix("if it should go on running there, make those nodes qualify first")
-            at = At(side.at)
-            yield Concern(at, _shrinking(quote(side.group.name), outcome), fix, details)
+            yield Concern(At(side.at), _shrinking(quote(side.group.name), outcome), fix, details)
+
+
+@rule("rollout-may-block", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.room, inputs.preemption])
+def rollout_may_block(job: Replayed) -> Iterator[Concern]:
+    """Whether a group's rollout finishes depends on Nomad's choices.
+
+    Groups may want the same room, or nodes that Nomad takes to be alike may differ. It is
+    information if no replay blocked, but there were too many choices to try them all.
+    """
+    for side, outcome in job.groups():
+        if outcome.verdict == pb.FIT_VERDICT_DEPENDS:
+            message = f"the rollout of group {quote(side.group.name)} may block, as Nomad chooses"
+            concern = _concern(side, outcome, message)
+            yield concern._replace(severity=SEVERITY_INFO) if outcome.none_blocked else concern
 
 
 @rule("preempts-other-jobs", SEVERITY_WARNING, inputs=[inputs.room, inputs.preemption])
@@ -123,32 +138,14 @@ def preempts_other_jobs(job: Replayed) -> Iterator[Concern]:
             yield Concern(At(side.at), message, fix)
 
 
-@rule(
-    "node-cannot-start-task", SEVERITY_ERROR, SEVERITY_WARNING, inputs=[inputs.room], does_harm=True
-)
-def node_cannot_start_task(job: Replayed) -> Iterator[Concern]:
-    """A task needs something of its node that the scheduler does not look for, and nodes lack it.
-
-    That is a `${meta.x}` or `${attr.x}` in `config`, or a Docker driver that allows privileged
-    containers or host paths. It is an error if every node that can be chosen lacks it, and a
-    warning if some do.
-    """
-    update = job.update
-    for group in update.groups if update.cluster.nodes and not update.will_stop else ():
-        starts = group.counts.place or group.counts.destructive
-        if group.new and (starts or (launches_children(update.job) and update.changes)):
-            yield from unmet_demands(update, group.new)
-
-
 def unmet_demands(update: JobUpdate, side: GroupVersion) -> Iterator[Concern]:
     for demand in node_settings.demands(GroupStartup(side)):
-        yield from _unmet(update, side, demand)
+        yield from _unmet(update.cluster, side, demand)
 
 
 def _unmet(
-    update: JobUpdate, side: GroupVersion, demand: node_settings.Demand
+    cluster: ClusterState, side: GroupVersion, demand: node_settings.Demand
 ) -> Iterator[Concern]:
-    cluster = update.cluster
     rules = Qualification(cluster, side.job, side.at, side.target)
     lacking, others = [], 0
     for node in cluster.nodes.values():

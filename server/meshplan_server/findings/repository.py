@@ -8,9 +8,8 @@ from meshplan_server.base.advice import STOP_THE_OLD_JOB
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import JobKey, Site
-from meshplan_server.findings import remedies
 from meshplan_server.findings.mesh_words import stakes_of_jobs
-from meshplan_server.findings.remedies import commands
+from meshplan_server.findings.remedies import commands, costs
 from meshplan_server.findings.rules import Concern, Fix, rule
 
 
@@ -38,8 +37,7 @@ def job_left_running(mesh: Mesh) -> Iterator[Concern]:
                 Site(new, "", b"", b""),
                 f"job {quote(new.id)} moves from {part} {was} to {now}, and submitting it leaves"
                 f" the one in {was} running",
-                Fix(remedies.weighed(fix, stakes_of_jobs(mesh, [old]))),
+                Fix(costs.weighed(fix, stakes_of_jobs(mesh, [old]))),
                 [f"a job in another {part} is another job, with allocations of its own"],
-                SEVERITY_WARNING,
                 related_jobs=[old],
             )

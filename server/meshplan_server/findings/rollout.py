@@ -12,7 +12,8 @@ from meshplan.v1.plan_pb2 import (
 )
 from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import plural, quote
-from meshplan_server.findings import hazards, remedies, trials
+from meshplan_server.findings import hazards, trials
+from meshplan_server.findings.remedies import edits, submitting
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import (
     is_batch,
@@ -22,6 +23,7 @@ from meshplan_server.nomad.job_types import (
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
+from meshplan_server.plan.rollout import max_parallel
 
 KEEP_THE_NAME = "keep the group's name"
 
@@ -103,7 +105,7 @@ def service_gap(group: GroupAnalysis) -> Iterator[Concern]:
     if not update.old.service_names and not any(n.ports for n in update.old.group.networks):
         return
     per_node = group.job.counts_per_node
-    if per_node and remedies.max_parallel(update.side) and _is_rolled(group):
+    if per_node and max_parallel(update.side) and _is_rolled(group):
         return  # how many nodes there are decides it
     name, at = quote(update.name), At(update.side.at.child("update"))
     if running == 1 and not per_node:
@@ -127,11 +129,11 @@ def _for_one_instance(group: GroupAnalysis) -> str:
         return _for_no_roll(group)
     # In this same update, the one old allocation could stop before the added one is up.
     more = "first raise its count in an update of its own"
-    if remedies.max_parallel(side) != 1:
+    if max_parallel(side) != 1:
         more += ", and keep max_parallel at 1"
     if obstacle := hazards.against_a_neighbour(side):
         return f"if the gap matters, {more}, with a node for each: {obstacle}"
-    canary, no_room = remedies.a_canary(group), trials.against(group, "count")
+    canary, no_room = edits.a_canary(group), trials.against(group, "count")
     if no_room and not canary:
         return f"if the gap matters, first make room for a second allocation ({no_room})"
     return f"if the gap matters, {', or '.join(filter(None, (canary, '' if no_room else more)))}"
@@ -143,13 +145,13 @@ def _is_rolled(group: GroupAnalysis) -> bool:
 
 
 def _for_a_roll(group: GroupAnalysis) -> str:
-    fix = "; ".join(remedies.against_a_gap(group)) or remedies.one_at_a_time(group.update.side)
-    return f"{fix}; or {canary}" if (canary := remedies.a_canary(group)) else fix
+    fix = "; ".join(edits.against_a_gap(group)) or edits.one_at_a_time(group.update.side)
+    return f"{fix}; or {canary}" if (canary := edits.a_canary(group)) else fix
 
 
 def _for_no_roll(group: GroupAnalysis) -> str:
     fix = "undo it, or run the new job under another ID before stopping this one"
-    if obstacle := remedies.against_two_jobs(group):
+    if obstacle := submitting.against_two_jobs(group):
         fix = f"undo it, or accept the gap; two jobs should not overlap, as {obstacle}"
     elif obstacle := trials.against(group, "overlap"):
         fix = f"undo it, or accept the gap; there is no room for two jobs ({obstacle})"
@@ -167,11 +169,11 @@ def rollout_stalls(group: GroupAnalysis) -> Iterator[Concern]:
         message = (
             f"group {quote(update.name)} gains allocations, and its old ones are never replaced"
         )
-        fix = Fix(remedies.one_at_a_time(update.side))
+        fix = Fix(edits.one_at_a_time(update.side))
         if obstacle := hazards.against_overlap(update.side):
-            no_canary = f"{remedies.canary_off(update.side)}, as {obstacle}"
-            edits = dict.fromkeys([fix.text, no_canary, *remedies.against_a_gap(group)])
-            fix = Fix("; ".join(edits))
+            no_canary = f"{edits.canary_off(update.side)}, as {obstacle}"
+            steps = dict.fromkeys([fix.text, no_canary, *edits.against_a_gap(group)])
+            fix = Fix("; ".join(steps))
         yield Concern(At(update.side.at.child("update", "max_parallel")), message, fix)
 
 
@@ -194,10 +196,10 @@ def autoscaled_count_reset(group: GroupAnalysis) -> Iterator[Concern]:
         now = old.group.count if old.job.status else group.update.allocs.running
         if now != count:
             message = f"autoscaled group {name} is put back from {now} to {to}"
-            yield Concern(at, message, remedies.keep_count(group, now))
+            yield Concern(at, message, submitting.keep_count(group, now))
     elif old.group.count == count:
         message = f"if an autoscaler has moved the count of group {name}, this puts it back to {to}"
-        yield Concern(at, message, remedies.keep_count(group, None), severity=SEVERITY_INFO)
+        yield Concern(at, message, submitting.keep_count(group, None), severity=SEVERITY_INFO)
 
 
 @rule("finished-work-runs-again", SEVERITY_WARNING, SEVERITY_INFO)
@@ -215,10 +217,8 @@ def finished_work_runs_again(group: GroupAnalysis) -> Iterator[Concern]:
     replaces = any(effect == ACTION_REPLACE for _, effect in update.judged)
     if not allocs.wanted or not (replaces or job.job.type == "batch"):
         return
-    at, fix = (
-        At(update.side.at),
-        Fix("if the work must not be repeated, do not submit the job again"),
-    )
+    at = At(update.side.at)
+    fix = Fix("if the work must not be repeated, do not submit the job again")
     if job.cluster.has_allocations and allocs.finished:
         count = plural(allocs.finished, "finished allocation")
         yield Concern(at, f"{count} of group {name} will run again", fix)

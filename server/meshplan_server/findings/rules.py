@@ -1,19 +1,17 @@
 """What a rule is, what it needs, and what it yields."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar, get_type_hints
 
 from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
 from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST, REMEDY_UNSPECIFIED, Remedy
-from meshplan_server.base.problems import Problem
 from meshplan_server.callers.model import JobKey, Site
 from meshplan_server.diff import Difference
 from meshplan_server.schema.paths import Path
+from meshplan_server.startup.templates import Fault
 
-# What a rule looks at, such as one group of an update or the mesh. `catalog.py` lists them.
+# What a rule looks at, such as one group of an update or the mesh.
 Subject = TypeVar("Subject")
 
 
@@ -22,7 +20,7 @@ class Fix(NamedTuple):
     command: str = ""
     remedy: Remedy.ValueType = REMEDY_UNSPECIFIED
 
-    def after(self, opening: str) -> Fix:
+    def after(self, opening: str) -> Self:
         return self._replace(text=opening + self.text)
 
 
@@ -34,7 +32,7 @@ class At(NamedTuple):
     offset: int | None = None  # of a character within the field's text
 
     @classmethod
-    def of(cls, difference: Difference) -> At:
+    def of(cls, difference: Difference) -> Self:
         return cls(difference.path, difference.new_path is None)
 
 
@@ -50,9 +48,9 @@ class Concern(NamedTuple):
     related_sites: Sequence[Site] = ()
 
     @classmethod
-    def of(cls, problem: Problem[Path]) -> Concern:
-        at, fix = At(problem.at), Fix(problem.fix)
-        return cls(at, problem.message, fix, problem.details, problem.severity)
+    def of(cls, fault: Fault) -> Self:
+        at = At(fault.at, offset=fault.offset)
+        return cls(at, fault.message, Fix(fault.fix), fault.details, fault.severity)
 
     @property
     def field(self) -> At:
@@ -73,7 +71,7 @@ Input = Callable[[Subject], Iterable[NotChecked]]
 
 
 class Rule(NamedTuple, Generic[Subject]):
-    """A check with a code. It runs only if `catalog.py` lists it."""
+    """A check with a code. The type of the check's one parameter is the rule's subject."""
 
     code: str
     severities: tuple[Severity.ValueType, ...]  # the usual one first
@@ -82,6 +80,9 @@ class Rule(NamedTuple, Generic[Subject]):
     inputs: tuple[Input[Subject], ...]
     # Whether its warnings mean that data is lost or that a start fails, as any error does.
     does_harm: bool
+
+    def is_about(self, subject: object) -> bool:
+        return subject in get_type_hints(self.check).values()
 
     def remedy(self, severity: int, fix: Fix) -> Remedy.ValueType:
         """What a finding of this rule asks for, unless its fix says that itself."""

@@ -9,8 +9,6 @@ from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.text import quote
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.versions import Trait
-from meshplan_server.plan import ignored_updates
-from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.schema import durations
 from meshplan_server.schema.paths import ROOT, Path, is_set
 from meshplan_server.startup.group import GroupStartup, TaskStartup
@@ -18,12 +16,6 @@ from meshplan_server.startup.group import GroupStartup, TaskStartup
 _DEFAULT_MAX_KILL_TIMEOUT = 30 * durations.SECOND
 _EVERY_VALUE = ("*", "?", "*/1", "0/1", "0-59")
 _DEFAULT_AUDIENCE = "nomadproject.io"
-
-
-def _written_tasks(group: GroupStartup) -> Iterator[tuple[Task, Path]]:
-    if admitted := group.side.admitted:
-        for index, task in enumerate(group.at.read(admitted.written.job).tasks):
-            yield task, group.at.child("tasks", index)
 
 
 @rule("ignored-setting", SEVERITY_WARNING, SEVERITY_INFO)
@@ -36,21 +28,20 @@ def ignored_setting(group: GroupStartup) -> Iterator[Concern]:
     that promise nothing, such as `mbits`, are passed over.
     """
     yield from _vault_policies(group)
-    for task, at in _written_tasks(group):
-        yield from _in_task(group, task, at)
-    if admitted := group.side.admitted:
-        for index, network in enumerate(group.at.read(admitted.written.job).networks):
-            if network.device:
-                fix = Fix("remove it; a port chooses its interface with host_network")
-                at = group.at.child("networks", index, "device")
-                message = "Nomad ignores the device of a network"
-                yield Concern(At(at), message, fix, severity=SEVERITY_INFO)
+    written = group.at.read(group.side.admitted.written.job)
+    for index, task in enumerate(written.tasks):
+        yield from _in_task(group, task, group.at.child("tasks", index))
+    for index, network in enumerate(written.networks):
+        if network.device:
+            fix = Fix("remove it; a port chooses its interface with host_network")
+            at = At(group.at.child("networks", index, "device"))
+            yield Concern(at, "Nomad ignores the device of a network", fix, severity=SEVERITY_INFO)
 
 
 def _vault_policies(group: GroupStartup) -> Iterator[Concern]:
     admitted = group.side.admitted
     for one in group.tasks:
-        if not admitted or not one.task.HasField("vault"):
+        if not one.task.HasField("vault"):
             continue
         if not group.target.has(Trait.VAULT_POLICIES):
             if admitted.is_from_an_older_release:  # on which they still counted
@@ -142,18 +133,3 @@ def cron_every_second(group: GroupStartup) -> Iterator[Concern]:
                 details.append("prohibit_overlap only waits for each run to end before the next")
             fix = Fix("for one launch in each such minute, make the first field 0")
             yield Concern(At(path), message, fix, details)
-
-
-@rule(ignored_updates.CODE, SEVERITY_WARNING)
-def ignored_in_rollout(group: GroupAnalysis) -> Iterator[Concern]:
-    """A rollout goes faster, or with fewer safeguards, than its `update` block says.
-
-    `stagger` paces only a system job before Nomad 1.11. Elsewhere the next allocation is replaced
-    once the last has been healthy for `min_healthy_time`. Before 1.11 a system job has no
-    deployment: it reads only `max_parallel` and `stagger`, and only in the job's own block. With
-    `max_parallel = 0` a service job has none either, so `auto_revert` does nothing.
-
-    It is said when the update replaces allocations, or edits the setting. A service job's
-    `stagger` of 30s or less, which is common and harmless, is passed over until it is edited.
-    """
-    return map(Concern.of, ignored_updates.ignored_update_settings(group.job, group.update))

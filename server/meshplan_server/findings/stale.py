@@ -1,7 +1,5 @@
 """Runs the rules about updates without effect over the updates that allocations have had."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,14 +9,14 @@ from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, Action, Finding
 from meshplan_server.base.text import first_few
 from meshplan_server.cluster import Allocation
 from meshplan_server.cluster.starts import COLLECTED, Start
-from meshplan_server.findings import catalog, remedies
+from meshplan_server.findings import catalog
 from meshplan_server.findings.loop import RuleLoop
-from meshplan_server.findings.rules import At, Concern, Fix
+from meshplan_server.findings.remedies import refreshing
+from meshplan_server.findings.rules import Fix
 from meshplan_server.nomad import mesh
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.needs import Consumer
 from meshplan_server.plan.stale import Timeline
-from meshplan_server.schema.paths import ROOT
 
 _RESTARTED = (
     "a task has started since the edit, which mends this only if its Nomad agent was restarted"
@@ -90,13 +88,10 @@ def give_one_remedy(
     analysis: GroupAnalysis, findings: Sequence[Finding], *, is_behind: bool = False
 ) -> None:
     """For one group's findings, which may come from different versions."""
-    concerns = [
-        Concern(At(ROOT), one.message, Fix(one.fix, one.command, one.remedy), (), one.severity)
-        for one in findings
-    ]
-    unified = remedies.one_for_all(analysis, concerns, is_behind=is_behind)
-    for finding, concern in zip(findings, unified, strict=True):
-        finding.fix, finding.command, finding.remedy = concern.fix
+    given = [(Fix(one.fix, one.command, one.remedy), one.severity) for one in findings]
+    unified = refreshing.one_for_all(analysis, given, is_behind=is_behind)
+    for finding, fix in zip(findings, unified, strict=True):
+        finding.fix, finding.command, finding.remedy = fix
 
 
 def since(stale: Stale) -> str:

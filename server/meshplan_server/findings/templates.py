@@ -1,8 +1,4 @@
-"""Rules about what a template does when the client renders it.
-
-The checks of a template's text are imported only for a group that has some, since they bring the
-template language with them.
-"""
+"""Rules about what a template does when the client renders it."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -12,7 +8,8 @@ from meshplan_server.base.text import quote
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.plan.analysis import GroupAnalysis
-from meshplan_server.startup import template_files
+from meshplan_server.plan.group_version import shared_tasks
+from meshplan_server.startup import template_files, template_reads, template_text
 from meshplan_server.startup.group import GroupStartup
 from meshplan_server.startup.templates import Fault, TaskTemplate, templates_of
 
@@ -21,11 +18,6 @@ _SIGNALS = """ABRT ALRM BUS CHLD CONT FPE HUP ILL INT IO IOT KILL NULL PIPE PROF
     TERM TRAP TSTP TTIN TTOU URG USR1 USR2 WINCH XCPU XFSZ"""
 _SIGNAL_NAMES = tuple(f"SIG{name}" for name in _SIGNALS.split())
 _SPREAD_ENOUGH = 60  # seconds of splay, which an author sets only to keep restarts apart
-
-
-def _concern(fault: Fault) -> Concern:
-    at = At(fault.at, offset=fault.offset)
-    return Concern(at, fault.message, Fix(fault.fix), fault.details, fault.severity)
 
 
 def _with_text(group: GroupStartup) -> list[TaskTemplate]:
@@ -41,7 +33,7 @@ def _each(
         for fault in check(template):
             if fault.message not in seen:
                 seen.add(fault.message)
-                yield _concern(fault)
+                yield Concern.of(fault)
 
 
 @rule("invalid-template", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
@@ -52,10 +44,7 @@ def invalid_template(group: GroupStartup) -> Iterator[Concern]:
     unknown function or variable fails even in a branch that never runs. A wrong argument fails only
     when it is reached, and is a warning if that depends on data.
     """
-    if templates := _with_text(group):
-        from meshplan_server.startup import template_text
-
-        yield from _each(templates, template_text.failures)
+    return _each(_with_text(group), template_text.failures)
 
 
 @rule("invalid-env-template", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
@@ -65,10 +54,7 @@ def invalid_env_template(group: GroupStartup) -> Iterator[Concern]:
     Each line must be `NAME=value`, a comment or blank. A dash in a name and an unmatched quote
     fail. It is a warning if only some renderings write the line.
     """
-    if templates := _with_text(group):
-        from meshplan_server.startup import template_text
-
-        yield from _each(templates, template_text.env_refusals)
+    return _each(_with_text(group), template_text.env_refusals)
 
 
 @rule("unusable-template-path", SEVERITY_ERROR)
@@ -78,7 +64,7 @@ def unusable_template_path(group: GroupStartup) -> Iterator[Concern]:
     A source is a file on the client, not one beside the job. It is reported if no artifact,
     payload, other task or sticky disk can have put it there, and if `data` is set as well.
     """
-    return map(_concern, template_files.unusable_paths(group.side) if group.templates else ())
+    return map(Concern.of, template_files.unusable_paths(group.side))
 
 
 @rule("template-read-fails", SEVERITY_WARNING, SEVERITY_ERROR, does_harm=True)
@@ -88,10 +74,7 @@ def template_read_fails(group: GroupStartup) -> Iterator[Concern]:
     It reads Vault without a `vault` block, or a name with `${NOMAD_...}` left in it, or a Nomad
     variable at a path that no variable can have. The last is an error if it is sure to be read.
     """
-    if templates := _with_text(group):
-        from meshplan_server.startup import template_reads
-
-        yield from _each(templates, template_reads.never_answered)
+    return _each(_with_text(group), template_reads.never_answered)
 
 
 @rule("template-renders-wrongly", SEVERITY_WARNING)
@@ -102,10 +85,7 @@ def template_renders_wrongly(group: GroupStartup) -> Iterator[Concern]:
     in the wrong delimiters and `${NOMAD_...}` are written as they stand. Those two are not reported
     in scripts, or for programs that are known to fill them in.
     """
-    if templates := _with_text(group):
-        from meshplan_server.startup import template_text
-
-        yield from _each(templates, template_text.misrenderings)
+    return _each(_with_text(group), template_text.misrenderings)
 
 
 @rule("vault-token-expires", SEVERITY_WARNING)
@@ -115,10 +95,7 @@ def vault_token_expires(group: GroupStartup) -> Iterator[Concern]:
     `allow_token_expiration` suits a task that needs Vault only at its start. A template reads again
     for as long as the task runs, unless it has `once = true`.
     """
-    if templates := _with_text(group):
-        from meshplan_server.startup import template_reads
-
-        yield from _each(templates, template_reads.expiring_token)
+    return _each(_with_text(group), template_reads.expiring_token)
 
 
 @rule("template-needs-permission", SEVERITY_INFO, SEVERITY_WARNING)
@@ -130,20 +107,14 @@ def template_needs_permission(group: GroupStartup) -> Iterator[Concern]:
     looks like a slip.
     """
     yield from _each(group.templates, template_files.outside_sandbox)
-    if templates := _with_text(group):
-        from meshplan_server.startup import template_reads, template_text
-
-        yield from _each(templates, template_text.disabled_functions)
-        yield from _each(templates, template_reads.variables_of_others)
+    yield from _each(_with_text(group), template_text.disabled_functions)
+    yield from _each(_with_text(group), template_reads.variables_of_others)
 
 
 @rule("template-not-checked", SEVERITY_INFO)
 def template_not_checked(group: GroupStartup) -> Iterator[Concern]:
     """A template is too large or too deeply nested for meshplan, which says nothing else of it."""
-    if templates := _with_text(group):
-        from meshplan_server.startup import template_text
-
-        yield from _each(templates, template_text.unchecked)
+    return _each(_with_text(group), template_text.unchecked)
 
 
 @rule("unknown-signal", SEVERITY_WARNING, does_harm=True)
@@ -184,20 +155,16 @@ def template_restarts_all(group: GroupAnalysis) -> Iterator[Concern]:
         return
     if new.group.count < 2 and new.job.type != "system":
         return
-    edited = [
-        template
-        for template in templates_of(new)
-        if template.task.name in old.tasks and template.block.splay.seconds < _SPREAD_ENOUGH
-    ]
-    names = {template.task.name for template in edited}
-    names = {name for name in names if old.tasks[name].templates != new.tasks[name].templates}
-    if not (edited := [one for one in edited if one.task.name in names and one.parsed]):
-        return
-    from meshplan_server.startup.template_reads import restarting_read
+    names = {now.name for was, now in shared_tasks(old, new) if was.templates != now.templates}
 
-    names -= {one.task.name for one in templates_of(old) if restarting_read(one)}
-    for template in edited:
-        if template.task.name in names and (read := restarting_read(template)):
+    names -= {one.task.name for one in templates_of(old) if template_reads.restarting_read(one)}
+    for template in templates_of(new):
+        is_sudden = template.block.splay.seconds < _SPREAD_ENOUGH
+        if (
+            template.task.name in names
+            and is_sudden
+            and (read := template_reads.restarting_read(template))
+        ):
             names.remove(template.task.name)
             what = (
                 f"restarts all instances together when what {quote(read.call.function)} reads "
@@ -209,4 +176,4 @@ def template_restarts_all(group: GroupAnalysis) -> Iterator[Concern]:
                     ', or set change_mode = "signal" and a change_signal if the program can reload'
                     " the file"
                 )
-            yield _concern(template.fault(read.call.offset, what, fix))
+            yield Concern.of(template.fault(read.call.offset, what, fix))

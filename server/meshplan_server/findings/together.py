@@ -46,7 +46,6 @@ def no_room_together(rollouts: Sequence[Rollout]) -> Iterator[Concern]:
                     for site, one in zip(sites, short, strict=True)
                 ]
             ),
-            SEVERITY_WARNING,
             related_jobs=jobs[1:],
             related_sites=sites[1:],
         )

@@ -1,4 +1,4 @@
-"""Holds advice against the cluster before it is given."""
+"""Tries a piece of advice on the cluster's nodes before it is given."""
 
 from typing import Literal
 
@@ -14,7 +14,10 @@ Advice = Literal["canary", "count", "replace", "reschedule", "overlap"]
 
 
 def against(group: GroupAnalysis, advice: Advice, name: str = "") -> str:
-    """Why the rollout would then surely block, or nothing. `name` is that of another group."""
+    """Why the rollout would surely block if the advice were taken. Empty if it would not.
+
+    The advice is for the group called `name`, if that is given.
+    """
     if not group.job.cluster.nodes:
         return ""
     from meshplan_server.fit import advice as replays

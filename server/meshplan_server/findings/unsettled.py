@@ -12,8 +12,8 @@ from meshplan.v1.plan_pb2 import (
     STEP_KIND_MANUAL_PROMOTION,
 )
 from meshplan_server.base.text import first_few, plural, quote
-from meshplan_server.findings import inputs, remedies
-from meshplan_server.findings.remedies import commands
+from meshplan_server.findings import inputs
+from meshplan_server.findings.remedies import commands, edits, refreshing, submitting
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -111,11 +111,11 @@ def deployment_blocks_rollout(group: GroupAnalysis) -> Iterator[Concern]:
     details = ["the job is unchanged, so Nomad makes no new version and no new deployment"]
     if latest.has_failed:
         message = f"this does not retry the failed deployment of group {name}"
-        fix = remedies.replace_now(group).after(remedies.UNLESS_GOING_BACK)
+        fix = refreshing.replace_now(group).after(refreshing.UNLESS_GOING_BACK)
         yield Concern(at, message, fix, details)
     elif latest.status == "paused":
         message = f"this does not resume the paused deployment of group {name}"
-        yield Concern(at, message, remedies.resume(group.job), details)
+        yield Concern(at, message, submitting.resume(group.job), details)
 
 
 @rule("only-canaries-start", SEVERITY_WARNING)
@@ -135,25 +135,22 @@ def only_canaries_start(group: GroupAnalysis) -> Iterator[Concern]:
             f"nothing of group {quote(update.name)} runs, and only canaries start until they are"
             " promoted"
         )
-        fix = Fix(
-            f"promote them as soon as they are healthy, or {remedies.canary_off(update.side)}"
-        )
+        fix = Fix(f"promote them as soon as they are healthy, or {edits.canary_off(update.side)}")
         yield Concern(At(update.side.at.child("update", "canary")), message, fix)
 
 
 def _revival(group: GroupAnalysis) -> Fix:
-    policy, edit = group.update.side.group.reschedule, remedies.replace_now(group)
+    policy, edit = group.update.side.group.reschedule, refreshing.replace_now(group)
     # With no attempts in its policy, Nomad refuses to be forced.
     if edit.remedy == REMEDY_MEND or not (policy.attempts or policy.unlimited):
         return edit
     command = commands.on_job("eval -force-reschedule", group.job.job)
     text = f"to run all that has failed in this job again, afterwards run `{command}`"
-    return remedies.or_an_edit(group, Fix(text, remedy=REMEDY_AFTERWARDS))
+    return refreshing.or_an_edit(group, Fix(text, remedy=REMEDY_AFTERWARDS))
 
 
 def _failed(cohorts: list[Cohort]) -> str:
-    count = total(cohorts)
-    return plural(count, "failed allocation")
+    return plural(total(cohorts), "failed allocation")
 
 
 def _nodes(group: GroupAnalysis, cohorts: list[Cohort]) -> str:

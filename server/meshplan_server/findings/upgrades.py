@@ -11,6 +11,7 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema.paths import is_set
+from meshplan_server.startup.template_reads import first_of_consul
 from meshplan_server.startup.templates import templates_of
 
 _BRIDGE_PLUGIN = "plugins.cni.version.bridge"
@@ -26,7 +27,7 @@ def clients_must_report_cni(group: GroupAnalysis) -> Iterator[Concern]:
     nodes are given and all of them report their plugins.
     """
     old, new = group.update.old, group.update.new
-    if not (old and new and old.admitted and old.admitted.written.is_stored):
+    if not (old and new and old.admitted.written.is_stored):
         return
     if _bridge_of(old.group) is None or (index := _bridge_of(new.group)) is None:
         return
@@ -71,9 +72,6 @@ def consul_identity_lost(group: GroupAnalysis) -> Iterator[Concern]:
         and not _has_consul_identity(task)
         and not new.target.consul_identity(new.group, task)
     }
-    if not losing:
-        return
-    from meshplan_server.startup.template_reads import first_of_consul
 
     for template in templates_of(new):
         if template.task.name in losing and (read := first_of_consul(template)):
@@ -86,8 +84,7 @@ def consul_identity_lost(group: GroupAnalysis) -> Iterator[Concern]:
                 "from Nomad 1.10 a template alone no longer brings one",
                 "unless the client's own token may read it, the task will not start",
             )
-            at = At(fault.at, offset=fault.offset)
-            yield Concern(at, fault.message, Fix(fault.fix), fault.details)
+            yield Concern.of(fault)
 
 
 def _has_consul_identity(task: Task) -> bool:
@@ -101,7 +98,7 @@ def system_count_zero(group: GroupAnalysis) -> Iterator[Concern]:
     From Nomad 1.5.2 to 1.9.3 that count is read as 1. Before and after, the group runs nowhere.
     """
     old, new, after = group.update.old, group.update.new, group.job.after
-    if not (old and new and after and old.admitted and old.admitted.written.is_stored):
+    if not (old and new and after and old.admitted.written.is_stored):
         return
     at = new.at.child("count")
     if new.job.type != "system" or old.group.count == new.group.count:

@@ -7,8 +7,9 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_W
 from meshplan.v1.plan_pb2 import ACTION_REPLACE
 from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
-from meshplan_server.findings import inputs, remedies
+from meshplan_server.findings import inputs
 from meshplan_server.findings.not_in_effect import unmet
+from meshplan_server.findings.remedies import refreshing
 from meshplan_server.findings.rules import At, Concern, rule
 from meshplan_server.nomad import environment
 from meshplan_server.plan.analysis import GroupAnalysis
@@ -53,21 +54,17 @@ def _readers(side: GroupVersion, names: set[str]) -> dict[str, list[tuple[str, M
 
 
 def _read_by(readers: dict[str, list[tuple[str, Mention]]], state: str) -> list[str]:
-    named = len(readers) > 1
-    lines = (
-        f"{f'task {quote(task)}: ' * named}{mention.where} reads ${{{name}}}, which {state}"
-        for task, hits in readers.items()
-        for name, mention in hits
-    )
+    lines = []
+    for task, hits in readers.items():
+        owner = f"task {quote(task)}: " if len(readers) > 1 else ""
+        lines += [
+            f"{owner}{mention.where} reads ${{{name}}}, which {state}" for name, mention in hits
+        ]
     return list(dict.fromkeys(lines))
 
 
 def _tasks(names: list[str]) -> str:
     return f"{'tasks' if len(names) > 1 else 'task'} {', '.join(map(quote, names))}"
-
-
-def _is_frozen(group: GroupAnalysis) -> bool:
-    return any(unmet(group, Consumer.ENVIRONMENT))
 
 
 @rule("stale-upstream-address", SEVERITY_WARNING, SEVERITY_ERROR, inputs=[inputs.versions])
@@ -79,7 +76,7 @@ def stale_upstream_address(group: GroupAnalysis) -> Iterator[Concern]:
     an error if the job mentions a variable that goes stale, and a warning otherwise, since the
     program may still read one. An edit of the group's `meta` in the same update ends it.
     """
-    if not _is_frozen(group) or not (side := group.update.new):
+    if not unmet(group, Consumer.ENVIRONMENT) or not (side := group.update.new):
         return
     olds, news = upstreams_of(group.update.old), upstreams_of(side)
     by_port = {one.local_bind_port: name for name, (one, _) in reversed(news.items())}
@@ -91,7 +88,7 @@ def stale_upstream_address(group: GroupAnalysis) -> Iterator[Concern]:
         port = olds[name][0].local_bind_port
         heir = by_port.get(port)
         there = f"which now leads to {quote(heir)}" if heir else "where nothing listens any more"
-        fix = remedies.refresh(group, ACTION_REPLACE)
+        fix = refreshing.refresh(group, ACTION_REPLACE)
         place = At(at.child("local_bind_port"))
         if readers:
             message = f"{_tasks(list(readers))} will keep calling 127.0.0.1:{port}, {there}"
@@ -117,7 +114,7 @@ def missing_upstream_variable(group: GroupAnalysis) -> Iterator[Concern]:
     new allocation, which matters only to a task that reads them. It is a warning if the job
     mentions one.
     """
-    if not _is_frozen(group) or not (side := group.update.new):
+    if not unmet(group, Consumer.ENVIRONMENT) or not (side := group.update.new):
         return
     olds = upstreams_of(group.update.old)
     for name, (upstream, at) in upstreams_of(side).items():
@@ -128,13 +125,13 @@ def missing_upstream_variable(group: GroupAnalysis) -> Iterator[Concern]:
                 f"the proxy gains upstream {quote(name)}, but running tasks will not have"
                 f" {next(iter(variables))}"
             )
-            fix = remedies.refresh(group, ACTION_REPLACE)
+            fix = refreshing.refresh(group, ACTION_REPLACE)
             if readers:
                 yield Concern(
                     At(at), message, fix, _read_by(readers, "stays unset"), SEVERITY_WARNING
                 )
             else:
-                yield Concern(At(at), message, fix.after(remedies.IF_A_TASK_NEEDS_IT))
+                yield Concern(At(at), message, fix.after(refreshing.IF_A_TASK_NEEDS_IT))
 
 
 @rule("leftover-upstream-variable", SEVERITY_INFO, inputs=[inputs.versions])
@@ -143,12 +140,12 @@ def leftover_upstream_variable(group: GroupAnalysis) -> Iterator[Concern]:
 
     They go on naming a port on which nothing listens, which matters only to a task that uses them.
     """
-    if not _is_frozen(group):
+    if not unmet(group, Consumer.ENVIRONMENT):
         return
     news = upstreams_of(group.update.new)
     for name, (upstream, at) in upstreams_of(group.update.old).items():
         if name not in news:
             variable = next(iter(environment.upstream_variables(upstream)))
             message = f"the proxy loses upstream {quote(name)}, but running tasks keep {variable}"
-            fix = remedies.refresh(group, ACTION_REPLACE)
-            yield Concern(At(at, True), message, fix.after(remedies.IF_A_TASK_ACTS_ON_IT))
+            fix = refreshing.refresh(group, ACTION_REPLACE)
+            yield Concern(At(at, True), message, fix.after(refreshing.IF_A_TASK_ACTS_ON_IT))

@@ -15,7 +15,6 @@ from meshplan_server.hcl import HclError
 from meshplan_server.hcl.problems import LimitError
 from meshplan_server.nomad import environment
 from meshplan_server.nomad.versions import NEWEST, OLDEST_WITH_OWN_RULES
-from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.startup import texts
 from meshplan_server.startup.group import GroupStartup, TaskStartup
 from meshplan_server.startup.references import CONFIG_FUNCTIONS, Outcome, Unknown
@@ -67,13 +66,13 @@ def _knows_the_client(group: GroupStartup) -> bool:
 
 
 @remembered
-def _guesses(_: AdmittedJob | GroupVersion) -> Guesses:
+def _guesses(_: AdmittedJob) -> Guesses:
     return Guesses()
 
 
 def _nearest(unknown: Unknown, group: GroupStartup) -> str:
     """A name that shares a long prefix such as NOMAD_PORT_ is near only if the rest is."""
-    if not _guesses(group.side.whole).allow((unknown.at, unknown.name)):
+    if not _guesses(group.side.admitted).allow((unknown.at, unknown.name)):
         return ""
     names = unknown.variables.names(in_env=unknown.in_env)
     family = re.match(r"NOMAD_(?:[A-Z]+_)*(?:ADDR|IP|PORT|META)_", unknown.name)
@@ -93,8 +92,8 @@ def _nearest(unknown: Unknown, group: GroupStartup) -> str:
 
 
 def _remedy(unknown: Unknown, group: GroupStartup) -> str:
-    name, variables = unknown.name, unknown.variables
-    if unknown.in_env and name in variables.from_templates.names:
+    name = unknown.name
+    if _is_set_later(unknown):
         return "env is filled in before templates are rendered: set this value in the template too"
     if not unknown.at.task and name in ("NOMAD_TASK_NAME", "NOMAD_TASK_DIR", "NOMAD_SECRETS_DIR"):
         return "a group's service has no task: write the value out"
@@ -108,11 +107,9 @@ def _remedy(unknown: Unknown, group: GroupStartup) -> str:
         return "declare the port or meta key that it stands for, or remove the reference"
     if "config" in unknown.at.in_task[:1]:
         return f"set it in the task's env; {_FOR_A_SHELL}"
-    return (
-        "set it in the task's env, or write the value out"
-        if unknown.at.task
-        else "write the value out"
-    )
+    if unknown.at.task:
+        return "set it in the task's env, or write the value out"
+    return "write the value out"
 
 
 @rule("unknown-variable-reference", SEVERITY_ERROR, SEVERITY_WARNING)
@@ -200,7 +197,7 @@ def unexpanded_variable(group: GroupStartup) -> Iterator[Concern]:
 def _unexpanded(task: TaskStartup) -> Iterator[Concern]:
     words = list(texts.of_config(task.task, task.at, ("entrypoint", "command", "args")))
     bare = [(word, name) for word in words for name in _BARE_NAME.findall(word.text)]
-    if not bare or any(map(_may_be_a_shell, (word.text for word in words))):
+    if any(map(_may_be_a_shell, (word.text for word in words))):
         return
     for word, name in bare:
         variables = task.variables

@@ -1,7 +1,5 @@
 """Replays the rollout as it would be if a finding's advice were taken."""
 
-from __future__ import annotations
-
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS
 from meshplan_server.fit.search import BUDGET
 from meshplan_server.fit.updates import replay, work_of

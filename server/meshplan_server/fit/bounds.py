@@ -1,7 +1,5 @@
 """Proofs that a group finishes whatever nodes are picked, for it and for the job's other groups."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable
 

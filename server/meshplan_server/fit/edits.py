@@ -1,7 +1,5 @@
 """The smallest edits with which a blocked rollout finishes. Each is replayed before it is given."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import islice
 

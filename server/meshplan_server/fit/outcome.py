@@ -1,7 +1,5 @@
 """What a replay says of one group."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple

@@ -1,12 +1,10 @@
 """Tries one allocation on one node, given where the job's others are at that moment."""
 
-from __future__ import annotations
-
 import copy
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from msgspec import UNSET
 
@@ -51,7 +49,7 @@ class Layout:
         self.counts: dict[object, int] = {}  # by the key of a limit
         self.vacated: set[NodeRoom] = set()  # the nodes on which an allocation has stopped
 
-    def copy(self) -> Layout:
+    def copy(self) -> Self:
         clone = copy.copy(self)
         clone.loads, clone.counts = dict(self.loads), dict(self.counts)
         clone.vacated = set(self.vacated)
@@ -61,7 +59,7 @@ class Layout:
         return self.loads.get(room) or room.load
 
     def count(self, group: str, room: NodeRoom | None, change: int) -> None:
-        for limit in self._limits if room else ():
+        for limit in self._limits:
             if room and limit.group in (None, group):
                 key = limit.key(room)
                 self.counts[key] = self.counts.get(key, 0) + change
@@ -80,10 +78,10 @@ class Layout:
         """Applies an update in place, which changes only CPU, memory and disk."""
         if running.room:
             load, held = self.load(running.room), running.usage
-            self.loads[running.room] = load.with_amounts(
-                load.cpu + resized.cpu - held.cpu,
-                load.memory + resized.memory - held.memory,
-                load.disk + resized.disk - held.disk,
+            self.loads[running.room] = load._replace(
+                cpu=load.cpu + resized.cpu - held.cpu,
+                memory=load.memory + resized.memory - held.memory,
+                disk=load.disk + resized.disk - held.disk,
             )
 
     def stop(self, group: str, running: Running) -> None:
@@ -265,7 +263,7 @@ class GroupFitter:
         usage, refusal = room.try_beside(minus(layout.load(room), old.usage), self.ask)
         if not usage:
             return TrialPlacement(None, refusal)
-        kept = old.usage.with_amounts(usage.cpu, usage.memory, usage.disk)
+        kept = old.usage._replace(cpu=usage.cpu, memory=usage.memory, disk=usage.disk)
         return TrialPlacement(kept, against or refusal)
 
     def of_limits(self, layout: Layout, room: NodeRoom) -> Refusal | None:

@@ -4,12 +4,10 @@ Groups move in any order, since they turn healthy at their own pace. One that ca
 again whenever another has, as Nomad's blocked evaluations are.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator
 from itertools import chain, combinations, count, islice
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from meshplan.v1.fit_pb2 import FIT_STEP_CANARY, FIT_STEP_PLACE, FIT_STEP_REPLACE, FitStep
 from meshplan_server.cluster.refusals import Refusal
@@ -44,7 +42,7 @@ class GroupReplay:
         # Whether some of `olds` are there only because their node refused an update in place.
         self.may_yet_stay = False
 
-    def copy(self) -> GroupReplay:
+    def copy(self) -> Self:
         clone = copy.copy(self)
         clone.olds, clone.missing = list(self.olds), list(self.missing)
         clone.canaries_due, clone.canaries = list(self.canaries_due), list(self.canaries)
@@ -124,7 +122,7 @@ class Replay:
         for group in self.groups:
             self._retry_in_place(group)
 
-    def copy(self) -> Replay:
+    def copy(self) -> Self:
         clone = copy.copy(self)
         clone.layout, clone.groups = self.layout.copy(), [one.copy() for one in self.groups]
         return clone
@@ -268,7 +266,7 @@ class Replay:
             self.layout.add(fitter.name, old.room, old.usage)
         return found
 
-    def run(self, *, promoting: bool = True) -> Replay:
+    def run(self, *, promoting: bool = True) -> Self:
         """Runs the replay to one of its possible ends, or only up to the promotion."""
         while True:
             moved = [self.advance(group) for group in self.groups]

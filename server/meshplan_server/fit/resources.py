@@ -1,7 +1,5 @@
 """What one allocation asks of a node, and what it holds once it is there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
@@ -55,9 +53,6 @@ class Usage(NamedTuple):
     ports: tuple[HeldPort, ...] = ()
     cores: tuple[int, ...] = ()
     devices: tuple[str, ...] = ()
-
-    def with_amounts(self, cpu: int, memory: int, disk: int) -> Usage:
-        return Usage(cpu, memory, disk, self.allocations, self.ports, self.cores, self.devices)
 
 
 _NOT_GIVEN = Usage(allocations=1)

@@ -1,7 +1,5 @@
 """What each node has to give, and whether one more allocation fits beside its load."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property

@@ -4,8 +4,6 @@ If only one group moves, the choice of nodes does not matter, and one replay is 
 proofs of bounds.py are tried, and then every order and choice of nodes, within a budget.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import islice
 

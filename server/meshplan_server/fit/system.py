@@ -3,8 +3,6 @@
 Each node is decided on its own, and an old allocation stops whether or not its successor fits.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from itertools import permutations
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Whether rollouts that each fit alone still fit when they are all submitted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Turns a planned update into the work of a replay, and replays it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import count, islice
 
@@ -23,10 +21,10 @@ from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.verdicts import outcomes
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
-from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.cohorts import Cohort
 from meshplan_server.plan.reasons import Reason
+from meshplan_server.plan.rollout import max_parallel
 
 _MOST_ALLOCATIONS = 100_000
 _MOST_GROUPS_EDITED = 5
@@ -156,12 +154,9 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
     held.update(one.number for one in (*outdated, *current))
     missing = tuple(islice((n for n in count() if n not in held), group.allocs.place))
     strategy = side.group.update
-    limit, canaries = strategy.max_parallel, strategy.canary if strategy.max_parallel else 0
+    canaries = strategy.canary if strategy.max_parallel else 0
     if per_node:
         missing = tuple(range(side.group.count if group.new else 0))
-        limit = (
-            limit if update.target.has(Trait.SYSTEM_DEPLOYMENTS) else 0
-        ) or job.update.max_parallel
     return GroupWork(
         name=group.name,
         at=side.at if group.new else None,
@@ -171,7 +166,7 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
         surplus=tuple(surplus),
         missing=missing,
         canaries=0 if group.allocs.progress.promoted else canaries,
-        max_parallel=limit if job.type in ("service", "system") else 0,
+        max_parallel=max_parallel(side) if job.type in ("service", "system") else 0,
         finished=frozenset(finished if job.type == "sysbatch" else ()),
     )
 

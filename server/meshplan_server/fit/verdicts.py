@@ -1,7 +1,5 @@
 """Each group's outcome, whatever the job's type."""
 
-from __future__ import annotations
-
 from meshplan.v1.fit_pb2 import FIT_STEP_PROMOTION, FIT_VERDICT_DEPENDS, FIT_VERDICT_UNSPECIFIED
 from meshplan_server.base.text import quote
 from meshplan_server.fit import system

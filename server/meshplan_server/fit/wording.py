@@ -1,7 +1,5 @@
 """Puts the outcome of a replay into words."""
 
-from __future__ import annotations
-
 from meshplan.v1 import fit_pb2 as pb
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import ORIGIN_INJECTED
@@ -44,9 +42,9 @@ def reasons(side: GroupVersion, outcome: GroupFit) -> list[str]:
     return lines + outcome.notes[:MOST_KINDS]
 
 
-def ruled_out(kind: RuledOut, admitted: AdmittedJob | None) -> str:
+def ruled_out(kind: RuledOut, admitted: AdmittedJob) -> str:
     refusal, where = kind.refusal, ""
-    if refusal.at and admitted and (span := admitted.span(refusal.at)):
+    if refusal.at and (span := admitted.span(refusal.at)):
         is_added = admitted.provenance(refusal.at).origin == ORIGIN_INJECTED
         line = span.source.position(span.start)[0]
         where = f" (Nomad adds it for line {line})" if is_added else f" (line {line})"

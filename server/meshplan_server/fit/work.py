@@ -1,9 +1,7 @@
 """The input of a replay: what an update asks of the scheduler, before any node is chosen."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster.state import ClusterState
@@ -42,7 +40,7 @@ class GroupWork(NamedTuple):
     def wanted(self) -> int:
         return len(self.outdated) + len(self.current) + len(self.missing)
 
-    def all_replaced(self) -> GroupWork:
+    def all_replaced(self) -> Self:
         """The same work after an edit that forces a replacement."""
         olds = (one._replace(in_place=False) for one in (*self.outdated, *self.current))
         return self._replace(outdated=tuple(sorted(olds, key=lambda one: one.number)), current=())
@@ -59,6 +57,6 @@ class JobWork(NamedTuple):
     is_whole: bool  # all that holds room is known, so a fit can be proved
     attached: Mapping[str, set[str]]  # by node ID, the CSI volumes that the job uses there now
 
-    def with_group(self, edited: GroupWork) -> JobWork:
+    def with_group(self, edited: GroupWork) -> Self:
         groups = (edited if one.name == edited.name else one for one in self.groups)
         return self._replace(groups=tuple(groups))

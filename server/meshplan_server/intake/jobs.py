@@ -10,7 +10,7 @@ from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob, admit, as_kept
 from meshplan_server.base.problems import Problem, bad_input, has_errors
 from meshplan_server.base.source import Span, export_span
-from meshplan_server.findings.remedies import weighed_problem
+from meshplan_server.findings.remedies.costs import weighed_problem
 from meshplan_server.intake.packs import keep_pack_meta
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking import Masker

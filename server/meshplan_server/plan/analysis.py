@@ -1,7 +1,5 @@
 """An update with everything that follows from it worked out: the input of findings and replies."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, FATE_REPLACED, Action

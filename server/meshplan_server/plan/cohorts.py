@@ -1,10 +1,8 @@
 """Allocations that the scheduler tells apart only by name, and ways to pick among them."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from meshplan.v1.plan_pb2 import FATE_UNSPECIFIED, FATE_UNTOUCHED, Fate
 from meshplan_server.cluster import Allocation
@@ -58,12 +56,17 @@ class Cohort(NamedTuple):
     def size(self) -> int:
         return len(self.indexes)
 
-    def meets(self, fate: Fate.ValueType, reason: Reason) -> Cohort:
+    def meets(self, fate: Fate.ValueType, reason: Reason) -> Self:
         """Gives the cohort its fate. That comes in the first pass, unless turns.py puts it off."""
         return self._replace(fate=fate, reason=reason, first_pass=fate != FATE_UNTOUCHED)
 
-    def part(self, start: int, end: int | None = None) -> Cohort:
+    def part(self, start: int, end: int | None = None) -> Self:
         return self._replace(indexes=self.indexes[start:end], members=self.members[start:end])
+
+    def only(self, test: Callable[[Allocation], bool]) -> Self:
+        """The part whose allocations pass the test. They must be given, and not assumed."""
+        members = list(filter(test, self.members))
+        return self._replace(indexes=[member.index for member in members], members=members)
 
 
 Split = tuple[list[Cohort], list[Cohort]]  # those that are picked, and the others
@@ -115,14 +118,9 @@ def lowest(cohorts: list[Cohort], count: int) -> Split:
 
 def named(cohorts: list[Cohort], indexes: Collection[int]) -> Split:
     """Picks the allocations that have these indexes. They must be given, and not assumed."""
-    split: Split = [], []
-    for cohort in cohorts:
-        for side, wanted in zip(split, (True, False), strict=True):
-            pairs = zip(cohort.indexes, cohort.members, strict=True)
-            if chosen := [pair for pair in pairs if (pair[0] in indexes) == wanted]:
-                numbers, members = zip(*chosen, strict=True)
-                side.append(cohort._replace(indexes=numbers, members=members))
-    return split
+    picked = (cohort.only(lambda one: one.index in indexes) for cohort in cohorts)
+    others = (cohort.only(lambda one: one.index not in indexes) for cohort in cohorts)
+    return _filled(picked), _filled(others)
 
 
 def names_of(cohorts: list[Cohort], *, distinct: bool = False) -> Sequence[int]:

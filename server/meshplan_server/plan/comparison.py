@@ -1,7 +1,5 @@
 """Compares the desired job with each version that an allocation runs, once for each version."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import NamedTuple
 

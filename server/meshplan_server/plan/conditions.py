@@ -1,25 +1,21 @@
 """Reads the condition of each allocation that a caller gives, and so sorts them into cohorts."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from operator import itemgetter
-from typing import Any
 
 from msgspec import UNSET
 
 from meshplan.v1.group_pb2 import Group
-from meshplan_server.cluster import Allocation, timing
+from meshplan_server.cluster import timing
 from meshplan_server.cluster.history import History
-from meshplan_server.cluster.records import DeploymentStatus, DesiredTransition
+from meshplan_server.cluster.records import Allocation, DeploymentStatus, DesiredTransition
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.cohorts import Cohort, Condition
 from meshplan_server.plan.hosts import Host
 
 _NO_MARKS, _NO_PROGRESS = DesiredTransition(), DeploymentStatus()
-_PLAIN = {("run", "running", "ready"), ("run", "pending", "ready")}
 
 
 class CohortSorter:
@@ -37,39 +33,15 @@ class CohortSorter:
         """For a job that runs on every node, `names_wanted` is the group's count on each."""
         per_node = names_wanted is not None
         counted = self._latest_on_each_node() if per_node else self._still_counted()
-        canaries, has_reconnected_pair = self._canaries, bool(self._gives_way)
-        hosts, unlisted = self._hosts, self._unlisted
-        # There may be thousands, and most run plainly. Those are told apart by a few raw values,
-        # and the condition of only the first of each kind is read.
-        plain: dict[tuple[Any, ...], list[tuple[int, Allocation]]] = {}
         alike: dict[Condition, list[tuple[int, Allocation]]] = defaultdict(list)
         for allocation in counted:
-            index, host = allocation.index, hosts.get(allocation.node_id, unlisted)
+            index = allocation.index
             unwanted = names_wanted is not None and index >= names_wanted
-            progress = allocation.deployment_status or _NO_PROGRESS
-            if (
-                (allocation.desired_status, allocation.client_status, host.status) not in _PLAIN
-                or (allocation.desired_transition or _NO_MARKS) != _NO_MARKS
-                or has_reconnected_pair
-                or allocation.next_allocation
-                or allocation.alloc_states
-                or allocation.id in canaries
-            ):
-                known = self._outline(allocation, host, per_node=per_node, unwanted=unwanted)
-                alike[self._in_full(allocation, known)].append((index, allocation))
-                continue
-            health = allocation.deployment_id, progress.healthy, progress.canary
-            kind = allocation.version, allocation.client_status, id(host), unwanted, health
-            if (pairs := plain.get(kind)) is None:
-                known = self._outline(allocation, host, per_node=per_node, unwanted=unwanted)
-                pairs = plain[kind] = alike[known]
-            pairs.append((index, allocation))
+            condition = self._condition(allocation, per_node=per_node, unwanted=unwanted)
+            alike[condition].append((index, allocation))
         return [_cohort(condition, pairs) for condition, pairs in alike.items()]
 
-    def _outline(
-        self, allocation: Allocation, host: Host, *, per_node: bool, unwanted: bool
-    ) -> Condition:
-        """The part of the condition that suffices for an allocation that simply runs."""
+    def _condition(self, allocation: Allocation, *, per_node: bool, unwanted: bool) -> Condition:
         deployment, version = self._history.deployment, self._history.version_of(allocation)
         progress = allocation.deployment_status or _NO_PROGRESS
         # A stub names no deployment, but a deployment includes every allocation of its version.
@@ -78,15 +50,16 @@ class CohortSorter:
             if allocation.deployment_id is not UNSET and deployment.id
             else version == deployment.version
         )
-        return Condition(
+        condition = Condition(
             version,
-            host,
+            self._hosts.get(allocation.node_id, self._unlisted),
             status=allocation.client_status if allocation.desired_status == "run" else "stopped",
             healthy=progress.healthy,
             canary=progress.canary if per_node else allocation.id in self._canaries,
             in_deployment=is_inside,
             unwanted_name=unwanted,
         )
+        return self._with_troubles(allocation, condition)
 
     @cached_property
     def _canaries(self) -> frozenset[str]:
@@ -119,15 +92,15 @@ class CohortSorter:
             (allocation.node_id, allocation.name): allocation
             for allocation in sorted(ended, key=lambda allocation: allocation.create_index)
         }
-        for allocation in live if last else ():
+        for allocation in live:
             last.pop((allocation.node_id, allocation.name), None)
         # To a sysbatch job, even a stopped allocation is work that has been done.
         if self._type == "sysbatch":
             return [*live, *last.values()]
         return live + [newest for newest in last.values() if newest.desired_status == "run"]
 
-    def _in_full(self, allocation: Allocation, condition: Condition) -> Condition:
-        """Adds to the outline what failures, marks and disconnected nodes decide."""
+    def _with_troubles(self, allocation: Allocation, condition: Condition) -> Condition:
+        """Adds to a condition what failures, marks and disconnected nodes decide."""
         marks = allocation.desired_transition or _NO_MARKS
         needs_policy = condition.status in ("failed", "unknown") or condition.host.is_out_of_touch
         group = self._group(condition.version) if needs_policy else None
@@ -157,10 +130,8 @@ class CohortSorter:
         if not (overruled or timing.is_replaced_when_silent(group)):
             return False
         # A stub does not say since when, but it was no later than its last change.
-        since, now = (
-            timing.silent_since(allocation) or allocation.modify_time,
-            self._history.cluster.now,
-        )
+        since = timing.silent_since(allocation) or allocation.modify_time
+        now = self._history.cluster.now
         return not patience or bool(since and now is not None and since + patience <= now)
 
     def _reconnects(self, allocation: Allocation) -> bool:
@@ -225,6 +196,5 @@ def _is_lost(condition: Condition, group: Group | None) -> bool:
 
 
 def _cohort(condition: Condition, pairs: list[tuple[int, Allocation]]) -> Cohort:
-    pairs.sort(key=itemgetter(0))
-    indexes, members = zip(*pairs, strict=True)
+    indexes, members = zip(*sorted(pairs, key=itemgetter(0)), strict=True)
     return Cohort(condition, indexes, members)

@@ -3,8 +3,6 @@
 Most fields declare that in `protos/`. Those whose effect depends on the context name a rule here.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -181,7 +179,7 @@ def affinities(difference: Difference, context: Context) -> bool:
 @remembered
 def _affinities_differ(context: Context) -> bool:
     (job_was, job_set), (job_now, _) = (
-        _job_affinities(side.whole) for side in (context.old, context.new)
+        _job_affinities(side.admitted) for side in (context.old, context.new)
     )
     old, new = (
         equality.terms(chain(group.affinities, *(task.affinities for task in group.tasks)))
@@ -196,8 +194,8 @@ def _affinities_differ(context: Context) -> bool:
 
 
 @remembered
-def _job_affinities(whole: AdmittedJob | GroupVersion) -> tuple[list[Hashable], set[Hashable]]:
-    terms = equality.terms(whole.job.affinities)
+def _job_affinities(admitted: AdmittedJob) -> tuple[list[Hashable], set[Hashable]]:
+    terms = equality.terms(admitted.job.affinities)
     return terms, set(terms)
 
 
@@ -208,15 +206,15 @@ def spreads(difference: Difference, context: Context) -> bool:
 @remembered
 def _spreads_differ(context: Context) -> bool:
     old, new = (
-        _job_spreads(side.whole) + _spread_terms(side.group.spreads)
+        _job_spreads(side.admitted) + _spread_terms(side.group.spreads)
         for side in (context.old, context.new)
     )
     return old != new
 
 
 @remembered
-def _job_spreads(whole: AdmittedJob | GroupVersion) -> list[object]:
-    return _spread_terms(whole.job.spreads)
+def _job_spreads(admitted: AdmittedJob) -> list[object]:
+    return _spread_terms(admitted.job.spreads)
 
 
 def _spread_terms(blocks: Any) -> list[object]:

@@ -1,7 +1,5 @@
 """The input and the result of the two reconcilers, which decide each allocation's fate."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple

@@ -70,7 +70,7 @@ class GroupUpdate:
     def is_count_unknown(self) -> bool:
         """Whether a version's count rests on a stand-in, so that the numbers here are made up."""
         return any(
-            version.admitted and version.at in version.admitted.groups_of_unknown_count
+            version.at in version.admitted.groups_of_unknown_count
             for version in filter(None, (self.old, self.new))
         )
 

@@ -4,42 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.service_pb2 import Service
 from meshplan.v1.task_pb2 import Task, Template
+from meshplan_server import gotemplate
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.cluster import Allocation, Node
 from meshplan_server.nomad.target import Target
 from meshplan_server.registrations.placement import Placement
 from meshplan_server.schema.paths import ROOT, Path
 
-if TYPE_CHECKING:
-    from meshplan_server import gotemplate
-
-ParsedTemplate: TypeAlias = "gotemplate.Template | gotemplate.TemplateError"
+ParsedTemplate: TypeAlias = gotemplate.Template | gotemplate.TemplateError
 
 
 class GroupVersion:
-    def __init__(
-        self, job: Job, index: int, target: Target, admitted: AdmittedJob | None = None
-    ) -> None:
+    def __init__(self, job: Job, index: int, target: Target, admitted: AdmittedJob) -> None:
         """`admitted` tells what the author wrote, including what the server drops."""
         self.job, self.target, self.admitted = job, target, admitted
         self._index = index
         self.group: Group = job.groups[index]
         self.at: Path = ROOT.child("groups", index)
         self.answers: dict[object, Any] = {}
-        self._templates: dict[tuple[str, str, str], ParsedTemplate] = (
-            admitted.templates if admitted else {}
-        )
+        self._templates: dict[tuple[str, str, str], ParsedTemplate] = admitted.templates
 
     def before_the_upgrade(self) -> GroupVersion:
         """The same group on the Nomad that stored it."""
         previous = self.target.previous
-        if not (previous and self.admitted and self.admitted.written.is_stored):
+        if not (previous and self.admitted.written.is_stored):
             return self
         earlier = GroupVersion(self.job, self._index, previous, self.admitted)
         earlier._templates = {}  # that release has other functions
@@ -49,14 +43,11 @@ class GroupVersion:
         """The tree of the template's `data`, or its syntax error. Each text is parsed once."""
         key = template.data, template.left_delimiter, template.right_delimiter
         if key not in self._templates:
-            from meshplan_server import gotemplate  # slow to import, and many jobs have none
-
             try:
                 self._templates[key] = gotemplate.parse(key[0], self.target.version, *key[1:])
             except gotemplate.TemplateError as error:
                 self._templates[key] = error
-        found: ParsedTemplate = self._templates[key]
-        return found
+        return self._templates[key]
 
     def all_services(self) -> Iterator[tuple[Service, Path]]:
         """The services of the group and of its tasks, each with its path."""
@@ -96,13 +87,12 @@ class GroupVersion:
         return self.placed(None, None)
 
     def placed(self, allocation: Allocation | None, node: Node | None) -> Placement:
-        job_meta = self.admitted.meta if self.admitted else None
-        return Placement(self.job, self.group, allocation, node, job_meta)
+        return Placement(self.job, self.group, allocation, node, self.admitted.meta)
 
     @property
-    def whole(self) -> AdmittedJob | GroupVersion:
+    def whole(self) -> AdmittedJob:
         """The object on which to remember an answer that holds for all the job's groups."""
-        return self.admitted or self
+        return self.admitted
 
 
 def groups_of(admitted: AdmittedJob | None) -> dict[str, GroupVersion]:

@@ -1,7 +1,5 @@
 """Puts the verdicts on a job's groups together, as Nomad's reconciler does."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping
 from functools import partial

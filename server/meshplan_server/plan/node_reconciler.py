@@ -1,7 +1,5 @@
 """Decides the fate of each allocation of a system or sysbatch group, node by node."""
 
-from __future__ import annotations
-
 from meshplan.v1.plan_pb2 import (
     FATE_REPLACED,
     FATE_RESCHEDULED,

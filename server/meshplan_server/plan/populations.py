@@ -1,10 +1,8 @@
 """Finds the allocations of each group. If none are given, it assumes `count` healthy ones."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.problems import bad_input
@@ -26,7 +24,7 @@ class Population(NamedTuple):
     nodes: int = 1  # how many nodes take allocations of such a job
     doubtful_nodes: int = 0  # further nodes whose records leave open whether they do
 
-    def refusing(self, refused: Mapping[str, str] | None) -> Population:
+    def refusing(self, refused: Mapping[str, str] | None) -> Self:
         """Splits off the allocations whose nodes refuse an update in place.
 
         `refused` gives the reason by allocation ID. In each cohort, the first reason stands for
@@ -36,12 +34,11 @@ class Population(NamedTuple):
             return self
         cohorts = []
         for cohort in self.cohorts:
-            for is_refused in (False, True):
-                pairs = zip(cohort.indexes, cohort.members, strict=True)
-                if chosen := [one for one in pairs if (one[1].id in refused) == is_refused]:
-                    indexes, members = zip(*chosen, strict=True)
-                    condition = cohort.condition._replace(refusal=refused.get(members[0].id, ""))
-                    cohorts.append(Cohort(condition, indexes, members))
+            if (accepted := cohort.only(lambda one: one.id not in refused)).members:
+                cohorts.append(accepted)
+            if (rest := cohort.only(lambda one: one.id in refused)).members:
+                condition = cohort.condition._replace(refusal=refused[rest.members[0].id])
+                cohorts.append(rest._replace(condition=condition))
         return self._replace(cohorts=cohorts)
 
 
@@ -68,7 +65,9 @@ class Populations:
         count = new.group.count if new and not self.will_stop else 0
         side = new or old
         assert side
-        listed = self._hosts.listed(side)
+        # Most jobs run on few of the nodes, and only those few decide their fates.
+        own = {allocation.node_id for allocation in self._history.allocations.get(name, ())}
+        listed = self._hosts.listed(side, self._history.cluster.nodes if self._per_node else own)
         if self._history.is_given:
             found = self._given(name, count, listed)
         else:
@@ -103,7 +102,11 @@ class Populations:
         cohorts = sorter.cohorts(0 if self._renamed else count)
         if listed:
             # A node that has left the list has left the cluster, unless something runs on it.
-            cohorts = [c for c in (_on_known_nodes(c, listed) for c in cohorts) if c.indexes]
+            known = (
+                c if c.condition.is_live else c.only(lambda one: one.node_id in listed)
+                for c in cohorts
+            )
+            cohorts = [cohort for cohort in known if cohort.members]
         own = {one.node_id for cohort in cohorts for one in cohort.members}
         # Where the job runs shows which nodes qualify, if their records do not.
         if not (shown := own or self._occupied):
@@ -136,15 +139,6 @@ class Populations:
         """How many nodes a system job runs on, when no allocation shows that."""
         open_nodes = sum(host.takes_allocations for host in listed.values())
         return self._history.cluster.node_count or (open_nodes if listed else 1)
-
-
-def _on_known_nodes(cohort: Cohort, listed: Mapping[str, Host]) -> Cohort:
-    if cohort.condition.is_live:
-        return cohort
-    known = [n for n, one in enumerate(cohort.members) if one.node_id in listed]
-    return cohort._replace(
-        indexes=[cohort.indexes[n] for n in known], members=[cohort.members[n] for n in known]
-    )
 
 
 def _check(count: int) -> None:

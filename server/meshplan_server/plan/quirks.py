@@ -110,8 +110,6 @@ def _partial_dns(context: Context) -> Iterator[Difference]:
 
 def services_of_one_name(context: Context) -> Iterator[Difference]:
     old, new = context.old, context.new
-    if len(old.group.services) < 2 and len(new.group.services) < 2:
-        return
     uses = Counter(s.name for s in old.group.services) | Counter(s.name for s in new.group.services)
     first = {s.name: index for index, s in reversed(list(enumerate(old.group.services)))}
     for index, service in enumerate(new.group.services):

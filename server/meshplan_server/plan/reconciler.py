@@ -1,7 +1,5 @@
 """Decides the fate of each allocation of a service or batch group, so that it reaches its count."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from meshplan.v1.plan_pb2 import (

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from meshplan.options.v1.options_pb2 import READ_NEVER
 from meshplan.v1.plan_pb2 import FATE_IN_PLACE, FATE_UNKNOWN, FATE_UNTOUCHED
+from meshplan_server.base.remembered import remembered
 from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.cluster.history import History
-from meshplan_server.nomad.target import Target
 from meshplan_server.plan.cohorts import Cohort, total
 from meshplan_server.plan.group_update import GroupUpdate
 from meshplan_server.plan.group_version import GroupVersion, groups_of
@@ -26,19 +26,15 @@ from meshplan_server.registrations.placement import Placement
 from meshplan_server.registrations.services import has_variables, workload_services
 
 
-class _Services:
-    """Builds a group's services. Those that name no particular allocation are built only once."""
+@remembered
+def _services_anywhere(side: GroupVersion) -> WorkloadServices:
+    return workload_services(side.anywhere, side.at, side.target)
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
-        self._anywhere: dict[GroupVersion, WorkloadServices] = {}
 
-    def of(self, side: GroupVersion, placement: Placement) -> WorkloadServices:
-        if placement.allocation:
-            return workload_services(placement, side.at, self.target)
-        if side not in self._anywhere:
-            self._anywhere[side] = workload_services(placement, side.at, self.target)
-        return self._anywhere[side]
+def _services(side: GroupVersion, placement: Placement) -> WorkloadServices:
+    if not placement.allocation:
+        return _services_anywhere(side)
+    return workload_services(placement, side.at, side.target)
 
 
 class InPlaceUpdate:
@@ -49,18 +45,17 @@ class InPlaceUpdate:
     register it either.
     """
 
-    def __init__(
-        self, old: GroupVersion, new: GroupVersion, placement: Placement, services: _Services
-    ) -> None:
-        allocation, target = placement.allocation, services.target
+    def __init__(self, old: GroupVersion, new: GroupVersion, placement: Placement) -> None:
+        allocation, target = placement.allocation, new.target
         updated = new.placed(allocation, placement.node) if allocation else new.anywhere
-        self.held, self.wanted = services.of(old, placement), services.of(new, updated)
+        self.held, self.wanted = _services(old, placement), _services(new, updated)
         self.reachable = self.wanted
         if any(has_variables(s) for task in new.group.tasks for s in task.services):
             self.reachable = workload_services(updated, new.at, target, started_as=placement)
         self.deltas = delta.in_place(self.held, self.reachable, self.wanted)
         self.outcome = self.deltas
-        if self.deltas and (failures := Failures(self.wanted, self.held, target)):
+        if self.deltas:
+            failures = Failures(self.wanted, self.held, target)
             self.outcome = failures.marked(self.deltas)
             self.deltas = [
                 replace(one, skipped="") if failures.concern(one.entry) else one
@@ -77,8 +72,7 @@ class RegistrationChanges:
     """Works out, once, the changes to the registrations of each group and version."""
 
     def __init__(self, update: JobUpdate) -> None:
-        self._cluster, self._target = update.cluster, update.target
-        self._services = _Services(update.target)
+        self._cluster = update.cluster
         self._in_place: dict[tuple[str, int | None], InPlaceUpdate | None] = {}
         old, new = (
             config_entries(job, update.target) if job else {}
@@ -94,11 +88,7 @@ class RegistrationChanges:
         if key not in self._in_place:
             old, new = group.old, group.new
             read = any(d.declared.read not in (0, READ_NEVER) for d, _ in group.judged)
-            result = (
-                InPlaceUpdate(old, new, old.anywhere, self._services)
-                if old and new and read
-                else None
-            )
+            result = InPlaceUpdate(old, new, old.anywhere) if old and new and read else None
             self._in_place[key] = result
         return self._in_place[key]
 
@@ -109,8 +99,7 @@ class RegistrationChanges:
         if updated and (in_place := self.in_place(group)):
             deltas += _for(updated, in_place.outcome)
         if stopped and group.old:
-            units = self._services.of(group.old, group.old.anywhere)
-            deltas += _for(stopped, delta.stopping(units))
+            deltas += _for(stopped, delta.stopping(_services_anywhere(group.old)))
         return deltas
 
     def of_allocations(self, group: GroupUpdate) -> list[Delta]:
@@ -125,10 +114,9 @@ class RegistrationChanges:
         if new and self.in_place(group):
             for allocation in updated:
                 placement = _placement(old, allocation, self._cluster)
-                changes = InPlaceUpdate(old, new, placement, self._services).outcome
-                deltas += _naming(allocation, changes)
+                deltas += _naming(allocation, InPlaceUpdate(old, new, placement).outcome)
         for allocation in stopped:
-            units = self._services.of(old, _placement(old, allocation, self._cluster))
+            units = _services(old, _placement(old, allocation, self._cluster))
             deltas += _naming(allocation, delta.stopping(units))
         return deltas
 
@@ -142,9 +130,8 @@ class RegistrationChanges:
         started = group.allocs.started
         if not started or not group.new:
             return []
-        units = self._services.of(group.new, group.new.anywhere)
-        deltas, failures = delta.starting(units), Failures(units, None, self._target)
-        return _for(started, failures.marked(deltas) if failures else deltas)
+        units = _services_anywhere(group.new)
+        return _for(started, Failures(units, None, group.new.target).marked(delta.starting(units)))
 
 
 def standing(history: History) -> Iterator[tuple[Entry, Allocation | None, int]]:
@@ -177,12 +164,12 @@ def _placement(side: GroupVersion, allocation: Allocation, cluster: ClusterState
 def _updated_and_stopped(group: GroupUpdate) -> tuple[list[Cohort], list[Cohort]]:
     """The running allocations that the whole rollout updates in place, and those that it stops."""
     updated, stopped = [], []
-    for cohort in group.cohorts:
+    for cohort in (cohort for cohort in group.cohorts if cohort.condition.is_live):
         if cohort.fate in (FATE_IN_PLACE, FATE_UNKNOWN):
             updated.append(cohort)
         elif cohort.fate != FATE_UNTOUCHED and cohort.reason is not Reason.NODE_DISCONNECTED:
             stopped.append(cohort)
-    return [c for c in updated if c.condition.is_live], [c for c in stopped if c.condition.is_live]
+    return updated, stopped
 
 
 def _for(instances: int, deltas: list[Delta]) -> list[Delta]:

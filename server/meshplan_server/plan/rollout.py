@@ -1,7 +1,5 @@
 """Plays out the scheduler's passes for one group, taking every new allocation to become healthy."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from meshplan.v1.plan_pb2 import (
@@ -50,6 +48,14 @@ class RolloutState(NamedTuple):
     promoted: bool = False
     in_flight: int = 0  # how much of max_parallel is taken by allocations that are not healthy yet
     halted: bool = False  # nothing will set off another pass
+
+
+def max_parallel(side: GroupVersion) -> int:
+    """How many of the group's allocations are replaced at once. 0 is all."""
+    job, own = side.job, side.group.update.max_parallel
+    if not runs_on_every_node(job):
+        return own
+    return (own if side.target.has(Trait.SYSTEM_DEPLOYMENTS) else 0) or job.update.max_parallel
 
 
 class Rollouts:
@@ -140,9 +146,7 @@ class Rollouts:
         self, counts: DesiredUpdates, progress: RolloutState, side: GroupVersion
     ) -> list[Step]:
         update, evictions = side.group.update, progress.evictions
-        limit = (
-            update.max_parallel or side.job.update.max_parallel or counts.destructive + evictions
-        )
+        limit = max_parallel(side) or counts.destructive + evictions
         free = limit - progress.in_flight
         if not (update.canary and update.max_parallel) or progress.promoted:
             return _in_batches(counts, free, limit, evictions)

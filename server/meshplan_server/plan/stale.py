@@ -4,10 +4,7 @@ Each consumer of the job, such as a task's environment, holds the version at whi
 refreshed. It lacks whatever an update from that version to the last one would need.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_NONE, ACTION_REPLACE
@@ -22,13 +19,6 @@ from meshplan_server.plan.needs import Consumer, Need
 from meshplan_server.registrations.entry import Entry
 
 _CATALOGS = (Consumer.REGISTRATION, Consumer.NOMAD_CATALOG)
-
-
-class Lack(NamedTuple):
-    """What the consumers that hold one version lack of the last version."""
-
-    held: int  # the version that the consumers hold
-    group: GroupAnalysis  # from that version to the last, with only their needs
 
 
 class Timeline:
@@ -70,19 +60,20 @@ class Timeline:
     def knows(self, start: Start, last: int, group: str) -> bool:
         return start.allocation == last or bool(self.in_place(start.allocation, last, group))
 
-    def lacks(self, start: Start, last: int, group: str) -> Iterator[Lack]:
-        """What an allocation lacks of `last`, the version that it runs or is about to be handed."""
+    def lacks(self, start: Start, last: int, group: str) -> Iterator[tuple[int, GroupAnalysis]]:
+        """What an allocation lacks of `last`, the version that it runs or is about to be handed.
+
+        It yields each version that some consumers hold, and their needs from there to `last`.
+        """
         if start.allocation == last:
             return
         consumers = _Consumers(self, start, last, group)
         for held in consumers.versions():
-            update = self.in_place(held, last, group)
-            unmet = (
-                (need for need in update.needs if need.level > ACTION_IN_PLACE) if update else ()
-            )
-            if update and (needs := [one for one in unmet if consumers.holds(one, update) == held]):
-                level = max(need.level for need in needs)
-                yield Lack(held, update._replace(needs=needs, level=level))
+            if not (update := self.in_place(held, last, group)):
+                continue
+            unmet = (need for need in update.needs if need.level > ACTION_IN_PLACE)
+            if needs := [need for need in unmet if consumers.holds(need, update) == held]:
+                yield held, update._replace(needs=needs, level=max(need.level for need in needs))
 
     def _analysed(self, old: int, new: int) -> dict[str, GroupAnalysis]:
         if not (before := self._job(old)) or not (after := self._job(new)):

@@ -1,7 +1,5 @@
 """Where a job stands before the submission, and what that does to its deployment."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 
 from meshplan.v1 import plan_pb2 as pb

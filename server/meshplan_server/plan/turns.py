@@ -1,7 +1,5 @@
 """Which of the allocations that a rollout replaces have their turn in the first pass."""
 
-from __future__ import annotations
-
 from meshplan.v1.plan_pb2 import FATE_REPLACED, FATE_UNTOUCHED, STEP_KIND_STALL
 from meshplan_server.plan.cohorts import Cohort, Split, any_of, lowest, total, where
 from meshplan_server.plan.fates import Fates, Situation

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.registrations.placement import Number, Placement, Port, is_unknown, unknown
+from meshplan_server.registrations.placement import Number, Placement, is_unknown, unknown
 
 _NUMBER = re.compile(r"\+?[0-9]{1,9}")
 _HOST_AND_PORT = re.compile(r"(?:\[(.*)\]|([^:]*)):([^:]*)", re.DOTALL)
@@ -18,11 +18,6 @@ class Endpoint(NamedTuple):
     port: Number = 0
 
 
-def find_port(placement: Placement, task: Task | None, label: str) -> Port | None:
-    port = placement.ports.get(label)
-    return port or (placement.task_ports(task).get(label) if task and label else None)
-
-
 def number(label: str) -> Number:
     """A port that is no label of the job. If it is no number either, registering it fails."""
     if _NUMBER.fullmatch(label):
@@ -33,7 +28,9 @@ def number(label: str) -> Number:
 def endpoint(
     placement: Placement, task: Task | None, address: str, mode: str, label: str
 ) -> Endpoint:
-    port = find_port(placement, task, label)
+    port = placement.ports.get(label)
+    if not port and task and label:
+        port = placement.task_ports(task).get(label)
     if mode == "auto":
         if address:
             return Endpoint(address, port.value if port else number(label))

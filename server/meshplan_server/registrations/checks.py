@@ -1,21 +1,17 @@
 """Builds the checks of one service."""
 
 import re
+from dataclasses import replace
 from urllib.parse import quote
 
 from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CHECK
-from meshplan.v1.service_pb2 import Check, Service
-from meshplan.v1.task_pb2 import Task
+from meshplan.v1.service_pb2 import Check
 from meshplan_server.nomad.checks import check_digest, check_identity, sent_fields
 from meshplan_server.nomad.target import Target
 from meshplan_server.registrations import addresses
+from meshplan_server.registrations.declared import Declared
 from meshplan_server.registrations.entry import URL_PATH_CHARACTERS, Body, Entry, body_of
-from meshplan_server.registrations.placement import (
-    Placement,
-    host_port,
-    is_unknown,
-    unknown,
-)
+from meshplan_server.registrations.placement import host_port, is_unknown, unknown
 from meshplan_server.registrations.task_env import TaskEnv
 from meshplan_server.schema import block_of, durations, values
 
@@ -25,35 +21,24 @@ _PATH_AND_REST = re.compile(r"([^?#]*)(.*)", re.DOTALL)
 _ABSOLUTE_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 
 
-def checks_of(
-    service: Entry,
-    spec: Service,
-    placement: Placement,
-    task: Task | None,
-    env: TaskEnv,
-    target: Target,
-) -> list[Entry]:
+def checks_of(service: Entry, declared: Declared, target: Target) -> list[Entry]:
     checks = {}
-    for index, check in enumerate(spec.checks):
-        identity = check_identity(check, env.fill)
+    for index, check in enumerate(declared.spec.checks):
+        identity = check_identity(check, declared.env.fill)
         known = not is_unknown(service.id) and not is_unknown(identity)
         digest = check_digest(service.id, identity, target) if known else unknown("hash")
-        body = _body(check, spec, placement, task, env)
+        body = _body(check, declared)
         # Two checks that are alike share one ID, and so one registration.
-        checks[identity] = Entry(
-            REGISTRATION_KIND_CHECK,
-            (service.key, identity),
-            f"_nomad-check-{digest}",
-            body.get("name", ""),
-            body,
-            service.group,
-            service.path.child("checks", index),
-            service.task,
-            service.namespace,
-            service.partition,
+        checks[identity] = replace(
             service,
-            _client_side(check, env),
-            service.filled_from,
+            kind=REGISTRATION_KIND_CHECK,
+            key=(service.key, identity),
+            id=f"_nomad-check-{digest}",
+            name=body.get("name", ""),
+            body=body,
+            path=service.path.child("checks", index),
+            service=service,
+            client_side=_client_side(check, declared.env),
         )
     return list(checks.values())
 
@@ -68,19 +53,15 @@ def _client_side(check: Check, env: TaskEnv) -> Body:
     )
 
 
-def _body(
-    check: Check, spec: Service, placement: Placement, task: Task | None, env: TaskEnv
-) -> Body:
-    kind = env.fill(check.type).lower()
+def _body(check: Check, declared: Declared) -> Body:
+    kind = declared.env.fill(check.type).lower()
     kind = kind if kind in ("script", "tcp", "grpc") else "http"
-    shared, own = sent_fields(check, kind, env.fill)
-    return body_of(**shared, **_destination(check, kind, spec, placement, task, env), **own)
+    shared, own = sent_fields(check, kind, declared.env.fill)
+    return body_of(**shared, **_destination(check, kind, declared), **own)
 
 
-def _destination(
-    check: Check, kind: str, spec: Service, placement: Placement, task: Task | None, env: TaskEnv
-) -> Body:
-    fill = env.fill
+def _destination(check: Check, kind: str, declared: Declared) -> Body:
+    spec, fill = declared.spec, declared.env.fill
     if kind == "script":
         ttl = durations.message(durations.nanoseconds(check.interval) + _SCRIPT_GRACE)
         return {"ttl": durations.text(ttl)}
@@ -88,9 +69,8 @@ def _destination(
     # A check does not take its service's address mode, only an address that is spelled out.
     address = fill(spec.address)
     mode = check.address_mode or ("auto" if address else "host")
-    host = host_port(
-        *addresses.endpoint(placement, task, address, mode, fill(check.port or spec.port))
-    )
+    label = fill(check.port or spec.port)
+    host = host_port(*addresses.endpoint(declared.placement, declared.task, address, mode, label))
     if kind == "http":
         return {"http": _url(fill(check.protocol) or "http", host, fill(check.path))}
     return {kind: f"{host}/{fill(check.grpc_service)}" if kind == "grpc" else host}

@@ -1,7 +1,5 @@
 """Why a Nomad client cannot build a service's registration, although the server took the job."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 
@@ -31,10 +29,8 @@ def client_faults(service: Declared) -> Iterator[Fault]:
         yield own
     if service.in_nomad:
         return  # the rest is Consul's, and Nomad's own checks find their address as they run
-    if spec.tagged_addresses:
-        yield from _tagged_addresses(service)
-    if spec.HasField("connect"):
-        yield from _exposed_paths(service)
+    yield from _tagged_addresses(service)
+    yield from _exposed_paths(service)
     for index, check in enumerate(spec.checks):
         if check.type != check.type.lower():
             cause = f"the type of {check_title(check)} is {quote(check.type)}"
@@ -103,7 +99,7 @@ def _mode_fault(service: Declared, mode: str) -> tuple[str, str] | None:
 
 def _port_fault(service: Declared, written: str, mode: str, at: Path, subject: str) -> Fault | None:
     placement, task = service.placement, service.task
-    if not written or written in placement.labels:
+    if written in placement.labels:
         return None
     at, label = at.child("port"), service.certain(written)
     if label is None:

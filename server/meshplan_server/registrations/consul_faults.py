@@ -1,7 +1,5 @@
 """Why Consul refuses a registration that Nomad sends it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 
@@ -25,32 +23,25 @@ def consul_faults(service: Declared, *, as_canary: bool) -> Iterator[Fault]:
     if service.in_nomad:
         return
     field = "canary_meta" if as_canary and spec.canary_meta else "meta"
-    if written := getattr(spec, field):
-        yield from _service_meta(service, written, at.child(field))
-    if spec.address and service.certain(spec.address) in _ANY_ADDRESS:
+    yield from _service_meta(service, getattr(spec, field), at.child(field))
+    if service.certain(spec.address) in _ANY_ADDRESS:
         cause = f"its address is {quote(spec.address)}, which no one can call"
         yield Fault(at.child("address"), cause, 'remove "address" to register the host\'s own')
-    if spec.HasField("weights") and max(spec.weights.passing, spec.weights.warning) > _HEAVIEST:
+    if max(spec.weights.passing, spec.weights.warning) > _HEAVIEST:
         yield Fault(at.child("weights"), f"a weight is over {_HEAVIEST}", "scale the weights down")
-    if spec.tagged_addresses:
-        yield from _tagged_addresses(service)
+    yield from _tagged_addresses(service)
     if spec.connect.HasField("sidecar_service"):
         sidecar, at = spec.connect.sidecar_service, at.child("connect", "sidecar_service")
-        if sidecar.meta:  # nothing is filled into it
-            pairs = {key: (key, value) for key, value in sidecar.meta.items()}
-            yield from _meta(pairs, "its sidecar's meta", at.child("meta"), _MOST_KEYS)
+        pairs = {key: (key, value) for key, value in sidecar.meta.items()}  # nothing is filled in
+        yield from _meta(pairs, "its sidecar's meta", at.child("meta"), _MOST_KEYS)
         yield from _upstreams(sidecar.proxy, at.child("proxy"))
         yield from _exposed_paths(service, sidecar.proxy, at.child("proxy"))
 
 
 def _service_meta(service: Declared, written: Mapping[str, str], at: Path) -> Iterator[Fault]:
-    def known_part(text: str) -> str:
-        if "${" not in text:
-            return text
-        return environment.REFERENCE.sub("", readable(service.filled(text)))
-
+    """Only the known part of each value counts."""
     pairs = {
-        key: (filled, known_part(value))
+        key: (filled, environment.REFERENCE.sub("", readable(service.filled(value))))
         for key, value in written.items()
         if (filled := service.certain(key)) is not None and filled != "external-source"
     }

@@ -1,7 +1,5 @@
 """A service as its job declares it, with all that a client needs to register it."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

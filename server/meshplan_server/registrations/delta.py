@@ -50,13 +50,11 @@ class Delta:
 
 
 def starting(units: WorkloadServices) -> list[Delta]:
-    entries = (entry for unit in units.values() for entry in unit.entries)
-    return [Delta(None, entry, with_allocation=True) for entry in entries]
+    return [Delta(None, entry, with_allocation=True) for entry in _entries(units)]
 
 
 def stopping(units: WorkloadServices) -> list[Delta]:
-    entries = [entry for unit in units.values() for entry in unit.entries]
-    return [Delta(entry, None, with_allocation=True) for entry in entries]
+    return [Delta(entry, None, with_allocation=True) for entry in _entries(units)]
 
 
 def in_place(
@@ -66,7 +64,7 @@ def in_place(
     deltas = []
     for key, new in reachable.items():
         old = held.get(key)
-        changes = _between(*_comparable(old, new)) if old else _between((), new.entries)
+        changes = _between(old.entries if old else (), new.entries)
         updates = [delta for delta in changes if delta.before and delta.after]
         if old and updates and (reason := _why_not_sent(old, new)):
             for delta in updates:
@@ -100,11 +98,6 @@ def in_safe_order(deltas: Iterable[Delta]) -> list[Delta]:
     for delta in deltas:
         (additions if delta.after else early if delta.goes_first else removals).append(delta)
     return [*reversed(early), *additions, *reversed(removals)]
-
-
-def _comparable(old: WorkloadService, new: WorkloadService) -> tuple[list[Entry], list[Entry]]:
-    sidecar, checks = new.may_differ_from(old)
-    return old.parts(sidecar=sidecar, checks=checks), new.parts(sidecar=sidecar, checks=checks)
 
 
 def _entries(units: WorkloadServices) -> list[Entry]:

@@ -1,7 +1,5 @@
 """Which of an allocation's registration changes are lost to a fault in one of its services."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -39,9 +37,6 @@ class Failures:
                 self._refused.add(key)
             if held is None and ("" in self._owners or name_fault(declared)):
                 self._allocation_fails = True
-
-    def __bool__(self) -> bool:
-        return bool(self._allocation_fails or self._owners or self._refused)
 
     def concern(self, entry: Entry) -> bool:
         """Whether a restart would leave it unregistered."""

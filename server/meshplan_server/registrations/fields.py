@@ -31,11 +31,8 @@ def changed_fields(
             yield from changed_fields(before or {}, after or {}, here, inner, name in FREE_FORM)
         elif not free and (named := _by_name(name, before or [], after or [])):
             for label in dict.fromkeys([*named[0], *named[1]]):
-                was, now, place = (
-                    named[0].get(label),
-                    named[1].get(label),
-                    f"{here}[{quote(label)}]",
-                )
+                was, now = named[0].get(label), named[1].get(label)
+                place = f"{here}[{quote(label)}]"
                 if was and now:
                     yield from changed_fields(was, now, place, inner)
                 else:

@@ -1,7 +1,5 @@
 """Registrations that arrive, and then send their callers where nothing of the job listens."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import islice
 
@@ -58,7 +56,8 @@ def _way_in(service: Declared, check: Check, number: int) -> str:
         if port.to == number and not mesh.is_generated_port(label):
             return f"set port = {quote(label)} on the check"
     if service.spec.connect.HasField("sidecar_service") and check.type in ("http", "grpc"):
-        return "set expose = true on the check" + ', and remove its "port"' * bool(check.port)
+        fix = "set expose = true on the check"
+        return f'{fix}, and remove its "port"' if check.port else fix
     return 'set address_mode = "alloc" on the check, and have the task listen on every address'
 
 

@@ -1,8 +1,7 @@
 """Builds the services, sidecars and checks that one allocation registers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -38,10 +37,7 @@ def filled_map(entries: Mapping[str, str], env: TaskEnv) -> dict[str, str]:
 
 
 class WorkloadService:
-    """A service with its sidecar and checks, which Nomad sends to Consul in one piece.
-
-    The sidecar and the checks are built on demand, since most edits leave them as they were.
-    """
+    """A service with its sidecar and checks, which Nomad sends to Consul in one piece."""
 
     def __init__(self, declared: Declared, target: Target) -> None:
         self.declared, self.target = declared, target
@@ -55,48 +51,26 @@ class WorkloadService:
         if not self.has_sidecar:
             return None
         service, id_ = self.service, self.service.id + SIDECAR_SUFFIX
-        return Entry(
-            REGISTRATION_KIND_SIDECAR,
-            (REGISTRATION_KIND_SIDECAR, id_),
-            id_,
-            service.name + SIDECAR_SUFFIX,
-            proxies.sidecar_body(service, self.spec, self._placement, self.env),
-            service.group,
-            service.path.child("connect", "sidecar_service"),
-            namespace=service.namespace,
-            partition=service.partition,
+        return replace(
+            service,
+            kind=REGISTRATION_KIND_SIDECAR,
+            key=(REGISTRATION_KIND_SIDECAR, id_),
+            id=id_,
+            name=service.name + SIDECAR_SUFFIX,
+            body=proxies.sidecar_body(service, self.spec, self._placement, self.env),
+            path=service.path.child("connect", "sidecar_service"),
             service=service,
-            filled_from=service.filled_from,
         )
 
     @cached_property
     def checks(self) -> list[Entry]:
-        return checks.checks_of(
-            self.service, self.spec, self._placement, self._task, self.env, self.target
-        )
+        return checks.checks_of(self.service, self.declared, self.target)
 
     @property
     def entries(self) -> list[Entry]:
-        return self.parts(sidecar=True, checks=True)
-
-    def parts(self, *, sidecar: bool, checks: bool) -> list[Entry]:
         """What is registered. Nomad runs the checks of its own services and registers none."""
-        entries = [self.service]
-        if sidecar and self.sidecar:
-            entries.append(self.sidecar)
-        return entries + self.checks if checks and not self.in_nomad else entries
-
-    def may_differ_from(self, old: WorkloadService) -> tuple[bool, bool]:
-        """For the same service in one allocation: whether its sidecar may, and its checks may."""
-        spec, was = self.spec, old.spec
-        if self._task or self._placement.group.networks != old._placement.group.networks:
-            return self.has_sidecar or old.has_sidecar, True
-        own_checks = spec.checks
-        same_checks = own_checks == was.checks and spec.address == was.address
-        return (
-            spec.connect != was.connect or has_variables(spec.connect),
-            not same_checks or "${" in spec.address or any(map(has_variables, own_checks)),
-        )
+        entries = [self.service, self.sidecar] if self.sidecar else [self.service]
+        return entries if self.in_nomad else entries + self.checks
 
     def _service(self, at: Path) -> Entry:
         placement, task, spec = self._placement, self._task, self.spec
@@ -136,14 +110,11 @@ class WorkloadService:
                 tag: body_of(**addresses.tagged(text, endpoint.port)._asdict())
                 for tag, text in filled_map(spec.tagged_addresses, env).items()
             }
-        if spec.HasField("weights"):
-            body |= body_of(
-                weights=body_of(passing=spec.weights.passing, warning=spec.weights.warning)
-            )
-        if spec.enable_tag_override:
-            body["enable_tag_override"] = True
-        if spec.connect.native:
-            body["native"] = True
+        body |= body_of(
+            weights=body_of(passing=spec.weights.passing, warning=spec.weights.warning),
+            enable_tag_override=spec.enable_tag_override,
+            native=spec.connect.native,
+        )
         if gateway:
             body["proxy"] = proxies.gateway_proxy(service.name, spec, placement, env)
 

@@ -1,7 +1,5 @@
 """What `${...}` stands for in a group's services or in one task: Nomad's `TaskEnv`."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 
@@ -138,7 +136,6 @@ def _ports_of_tasks(placement: Placement) -> dict[str, tuple[str, Port]]:
     return {
         _in_a_name(f"{task.name}_{label}"): (task.name, port)
         for task in placement.group.tasks
-        if task.resources.networks
         for label, port in placement.task_ports(task).items()
     }
 

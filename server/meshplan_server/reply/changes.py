@@ -1,7 +1,5 @@
 """Writes differences into a reply, with their positions and origins, and secrets withheld."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

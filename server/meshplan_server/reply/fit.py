@@ -24,7 +24,7 @@ def write_fit(side: GroupVersion, outcome: GroupFit, out: Fit) -> None:
             needed=min(refusal.needed, 2**63 - 1),
             most_free=refusal.free,
         )
-        if refusal.at and side.admitted:
+        if refusal.at:
             export_span(side.admitted.span(refusal.at), written.range)
     for edit in outcome.edits:
         out.edits.add(setting=edit.setting, value=edit.value, message=edit.text)

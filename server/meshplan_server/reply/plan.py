@@ -26,7 +26,7 @@ from meshplan_server.plan.analysis import deltas_of
 from meshplan_server.plan.fates import Fates
 from meshplan_server.plan.job_update import JobUpdate
 from meshplan_server.plan.reasons import Reason
-from meshplan_server.plan.rollout import DesiredUpdates, for_display
+from meshplan_server.plan.rollout import for_display
 from meshplan_server.plan.tasks import task_plans
 from meshplan_server.reply.changes import ChangeWriter
 from meshplan_server.reply.outline import write_outline
@@ -95,8 +95,7 @@ def _strongest_effects(update: JobUpdate) -> dict[int, Action.ValueType]:
                 effect = ACTION_STOP if difference.after else ACTION_CREATE
             so_far = effects.get(id(difference), ACTION_NONE)
             effects[id(difference)] = max(so_far, effect, key=_MILDEST_FIRST.index)
-    if any(group.left_out for group in update.groups):
-        _add_those_left_out(update, effects)
+    _add_those_left_out(update, effects)
     return effects
 
 
@@ -159,11 +158,11 @@ def _write_rollout(group: PlannedGroup, masker: Masker, out: GroupPlan) -> None:
         for task in tasks:
             if task.name in stopped:
                 task.action = group.action if task.action == ACTION_CREATE else ACTION_STOP
-    _write_counts(first_pass, out.first_pass)
+    out.first_pass.CopyFrom(Counts(**first_pass._asdict()))
     for kind, counts, times in steps:
         step = out.rollout.add(kind=kind, times=times)
         if kind == STEP_KIND_SCHEDULE:
-            _write_counts(counts, step.counts)
+            step.counts.CopyFrom(Counts(**counts._asdict()))
     out.tasks.extend(tasks)
     export_deltas(deltas, masker, out.registrations)
 
@@ -187,7 +186,3 @@ def _write_fates(fates: Fates, out: GroupPlan) -> None:
             first_pass=first_pass,
             by_chance=by_chance,
         )
-
-
-def _write_counts(counts: DesiredUpdates, out: Counts) -> None:
-    out.place, out.stop, out.in_place, out.destructive, out.ignore, out.canary = counts

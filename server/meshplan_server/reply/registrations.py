@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +13,10 @@ from meshplan.v1 import registration_pb2 as pb
 from meshplan_server.cluster import Allocation
 from meshplan_server.masking import Masker
 from meshplan_server.masking.registrations import EntryMasker
-from meshplan_server.registrations.delta import SKIP_NOTES, Delta, bodies_differ
+from meshplan_server.registrations.delta import SKIP_NOTES, Delta
 from meshplan_server.registrations.entry import Body, Entry
 from meshplan_server.registrations.fields import changed_fields
-from meshplan_server.registrations.placement import UNKNOWN, is_unknown, readable
+from meshplan_server.registrations.placement import is_unknown, readable
 from meshplan_server.registrations.wire import FREE_FORM, wire_form
 from meshplan_server.schema import durations, values
 from meshplan_server.schema.paths import Steps, member
@@ -48,10 +48,8 @@ def export_entry(
     if is_unknown(entry.name):
         writer.unknown.append("name")
     shown = writer.write(entry.body, getattr(out, _BODY_FIELDS.get(entry.kind, "service")), "")
-    if writer.unknown:
-        out.unknown.extend(list(dict.fromkeys(writer.unknown)))
-    if writer.masked:
-        out.masked.extend(writer.masked)
+    out.unknown.extend(dict.fromkeys(writer.unknown))
+    out.masked.extend(writer.masked)
     if out.id and not writer.unknown:
         named = entry if out.name == entry.name else replace(entry, name=out.name)
         text = json.dumps(wire_form(named, shown, allocation), ensure_ascii=False)
@@ -63,8 +61,6 @@ def export_deltas(
     masker: Masker,
     changes: RepeatedCompositeFieldContainer[pb.RegistrationChange],
 ) -> None:
-    # A replacement mostly removes what it registers, which is then written only once.
-    registered: dict[Hashable, tuple[Entry, pb.Registration]] = {}
     for delta in deltas:
         before, after, allocation = delta.before, delta.after, delta.allocation
         out = changes.add(instances=delta.instances, with_allocation=delta.with_allocation)
@@ -73,24 +69,12 @@ def export_deltas(
         if before and after:
             out.operation = pb.OPERATION_UPDATE
             export_fields(before.body, after.body, EntryMasker(masker, before, after), out.fields)
+        else:
+            out.operation = pb.OPERATION_REGISTER if after else pb.OPERATION_DEREGISTER
+        if before:
             export_entry(before, allocation, masker, out.before)
+        if after:
             export_entry(after, allocation, masker, out.after)
-        elif after:
-            out.operation = pb.OPERATION_REGISTER
-            export_entry(after, allocation, masker, out.after)
-            if not allocation:
-                registered[after.key] = after, out.after
-        elif before:
-            out.operation = pb.OPERATION_DEREGISTER
-            twin = None if allocation else registered.get(before.key)
-            if twin and _are_shown_alike(before, twin[0]):
-                out.before.CopyFrom(twin[1])
-            else:
-                export_entry(before, allocation, masker, out.before)
-
-
-def _are_shown_alike(one: Entry, other: Entry) -> bool:
-    return one == other and one.filled_from == other.filled_from and not bodies_differ(one, other)
 
 
 def export_fields(
@@ -176,7 +160,7 @@ class _BodyWriter:
         return shown
 
     def _shown(self, value: Any, name: str, at: str, keys: Steps = ()) -> Any:
-        known = value.replace(UNKNOWN, "") if type(value) is str else _readable_value(value)
+        known = _readable_value(value)
         if known != value:
             self.unknown.append(at)
         shown = self._masker.plain(known, name, keys)

@@ -14,8 +14,9 @@ from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
 from meshplan.v1.runbook_pb2 import RunbookStep, Submission
 from meshplan_server.base.shell import word
 from meshplan_server.base.text import quote
-from meshplan_server.findings import remedies
 from meshplan_server.findings.remedies import commands
+from meshplan_server.findings.remedies.refreshing import has_deployment
+from meshplan_server.findings.remedies.submitting import against_going_on
 from meshplan_server.masking import Masker
 from meshplan_server.nomad.job_types import is_batch, launches_children
 from meshplan_server.plan import JobUpdate
@@ -42,9 +43,9 @@ class Runbook(NamedTuple):
     @classmethod
     def of(cls, submitting: Submitting, masker: Masker) -> Runbook:
         update = submitting.update
-        edit = remedies.against_going_on(update) if submitting.resumes() else ""
+        edit = against_going_on(update) if submitting.resumes() else ""
         preparations, rollout = list(submitting.preparations()), list(submitting.rollout())
-        return cls(preparations, rollout, masker.sentence(edit or ""), is_batch(update.job))
+        return cls(preparations, rollout, masker.sentence(edit), is_batch(update.job))
 
     def steps(self, findings: Iterable[Finding]) -> list[RunbookStep]:
         """`findings` are all that stand for the job, and have been masked."""
@@ -187,7 +188,7 @@ class Submitting:
     def _deploys(self) -> bool:
         job = self._job
         runs = not (job.stop or launches_children(job))
-        return runs and remedies.has_deployment(job, self._desired.target)
+        return runs and has_deployment(job, self._desired.target)
 
     def _preserves_counts(self) -> bool:
         alarms = (one for one in self._plan.findings if one.severity >= SEVERITY_WARNING)

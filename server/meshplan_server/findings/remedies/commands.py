@@ -1,17 +1,11 @@
 """Spells the `nomad` commands of fixes and runbooks. It does not weigh them."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from meshplan.v1.job_pb2 import Job
+from meshplan.v1.plan_pb2 import JobSummary
 from meshplan_server.base.shell import word
 from meshplan_server.base.text import quote
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
-
-if TYPE_CHECKING:
-    from meshplan.v1.job_pb2 import Job
-    from meshplan.v1.plan_pb2 import JobSummary
 
 
 def scope(job: Job | JobSummary) -> str:

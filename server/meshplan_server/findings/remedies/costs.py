@@ -82,17 +82,17 @@ def weighed(fix: str, touched: Iterable[Stakes]) -> str:
 
 
 def with_a_replacement(fix: str, touched: Iterable[Stakes]) -> str:
-    """The same for an edit that may replace groups which the update would leave running."""
+    """The fix, with what must go with it if it replaces groups that would keep running."""
     return _with_costs(fix, [_replacement_does_harm], list(touched))
 
 
 def weighed_problem(problem: Problem[Path], job: AdmittedJob) -> Problem[Path]:
-    """For what a server refuses. A problem outside every group touches them all."""
+    """A server's refusal, with the costs added to its fix."""
     return problem._replace(fix=weighed(problem.fix, stakes_at(job, problem.at)))
 
 
 def stakes_at(job: AdmittedJob, path: Path) -> Iterator[Stakes]:
-    """Those of the group that holds a field, or of every group for a field of the job itself."""
+    """The stakes of the group that holds a field, or of every group for a field of the job."""
     every = _stakes_of_job(job)
     for index in path.group[1:] or every:
         if index in every:
@@ -101,7 +101,7 @@ def stakes_at(job: AdmittedJob, path: Path) -> Iterator[Stakes]:
 
 @remembered
 def _stakes_of_job(job: AdmittedJob) -> dict[object, Stakes]:
-    """By the group's position. A group with nothing at stake is left out."""
+    """The stakes of each group, by its position. A group with nothing at stake is left out."""
     found = {side.at[-1]: _stakes(side) for side in groups_of(job).values()}
     return {index: one for index, one in found.items() if any(one[1:])}
 

@@ -8,16 +8,9 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
+from meshplan_server.plan.rollout import max_parallel
 
 MIGRATE_THE_DISK = "set migrate = true in its ephemeral_disk"
-
-
-def max_parallel(side: GroupVersion) -> int:
-    """How many of the group's allocations are replaced at once. 0 is all."""
-    job, own = side.job, side.group.update.max_parallel
-    if not runs_on_every_node(job):
-        return own
-    return (own if side.target.has(Trait.SYSTEM_DEPLOYMENTS) else 0) or job.update.max_parallel
 
 
 def one_at_a_time(side: GroupVersion) -> str:
@@ -50,13 +43,9 @@ def _promotes_automatically(job: JobUpdate) -> bool:
 
 def canary_off(side: GroupVersion) -> str:
     """The edit that takes the group's canary away, and leaves those of other groups."""
-    admitted = side.admitted
-    if admitted and not admitted.written.is_stored:
-        shared = admitted.written.job.update
-        is_inherited = bool(shared.canary or shared.auto_promote)
-    else:  # a server has filled each group's block in, so the file is not known
-        is_inherited = True
-    if is_inherited:
+    written = side.admitted.written
+    # In a stored job a server has filled each group's block in, so the canary may be inherited.
+    if written.is_stored or written.job.update.canary or written.job.update.auto_promote:
         return NO_CANARY
     return "remove canary and auto_promote from the group's update block"
 
@@ -79,7 +68,7 @@ def against_a_gap(group: GroupAnalysis) -> list[str]:
 
 
 def _against_a_gap(side: GroupVersion, running: int | None) -> list[str]:
-    """`running` is None for a system job whose nodes are not known."""
+    """The edit that keeps `running` allocations from all stopping at once. None is any number."""
     limit = max_parallel(side)
     stops_all = not limit if running is None else running > 1 and not 0 < limit < running
     return [one_at_a_time(side)] if stops_all and side.job.type in ("service", "system") else []
@@ -99,7 +88,7 @@ def before_replacing(group: GroupAnalysis) -> list[str]:
 
 
 def before_replacing_any(side: GroupVersion) -> list[str]:
-    """The same for a group of which only the job is known. The edits come with no reasons."""
+    """What else to edit before a group is replaced, if only its job is known and no update."""
     pace = _against_a_gap(side, None if runs_on_every_node(side.job) else side.group.count)
     if not _has_a_canary(side):
         return pace
@@ -107,7 +96,7 @@ def before_replacing_any(side: GroupVersion) -> list[str]:
 
 
 def _has_a_canary(side: GroupVersion) -> bool:
-    """A system job's canary replaces an allocation, and does not run beside it."""
+    """Whether canaries run beside the old allocations. A system job's replace them instead."""
     return side.job.type == "service" and bool(side.group.update.canary)
 
 

@@ -1,5 +1,7 @@
 """How a group's running allocations are brought up to date, safely and on the target's version."""
 
+from collections.abc import Sequence
+
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import (
@@ -16,7 +18,7 @@ from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards, trials
 from meshplan_server.findings.remedies import commands, edits
-from meshplan_server.findings.rules import Concern, Fix
+from meshplan_server.findings.rules import Fix
 from meshplan_server.nomad.job_types import is_batch, launches_children
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
@@ -83,7 +85,7 @@ def replacing_edit(group: GroupAnalysis, edit: str) -> str:
 
 
 def or_an_edit(group: GroupAnalysis, fix: Fix) -> Fix:
-    """A command is run after the gate has been passed, so this adds an edit that passes it."""
+    """Adds an edit to a fix that is a command, since only an edit lets the plan pass the gate."""
     edit = replace_now(group)
     if edit.remedy == REMEDY_MEND:
         return fix
@@ -91,17 +93,17 @@ def or_an_edit(group: GroupAnalysis, fix: Fix) -> Fix:
 
 
 def one_for_all(
-    group: GroupAnalysis, concerns: list[Concern], *, is_behind: bool = False
-) -> list[Concern]:
-    """The concerns, with the strongest of their remedies in place of the weaker ones.
+    group: GroupAnalysis, given: Sequence[tuple[Fix, int]], *, is_behind: bool = False
+) -> list[Fix]:
+    """The fixes of a group's findings, with the strongest remedy in place of the weaker ones.
 
-    Each concern must have its severity. `is_behind` says that some of the group's allocations run
-    an earlier version, and that no plan tells what becomes of them.
+    Each fix is given with its finding's severity. `is_behind` says that some of the group's
+    allocations run an earlier version, and that no plan tells what becomes of them.
     """
-    lacking = [one for one in concerns if one.fix.remedy in NOT_IN_EFFECT]
+    lacking = [(fix, severity) for fix, severity in given if fix.remedy in NOT_IN_EFFECT]
     if not lacking:
-        return concerns
-    shared = max((one.fix for one in lacking), key=lambda fix: NOT_IN_EFFECT.index(fix.remedy))
+        return [fix for fix, _ in given]
+    shared = max((fix for fix, _ in lacking), key=lambda fix: NOT_IN_EFFECT.index(fix.remedy))
     if shared.remedy == REMEDY_MEND:
         shared = _without_opening(shared)
     elif is_behind and shared.remedy != REMEDY_RESTART:
@@ -112,11 +114,11 @@ def one_for_all(
         shared = refresh(
             group, ACTION_RESTART if shared.remedy == REMEDY_RESTART else ACTION_REPLACE
         )
-    trips_a_gate = any(one.severity >= SEVERITY_WARNING for one in lacking)
+    trips_a_gate = any(severity >= SEVERITY_WARNING for _, severity in lacking)
     if trips_a_gate and shared.remedy in (REMEDY_RESTART, REMEDY_RESCHEDULE) and not is_behind:
         shared = or_an_edit(group, shared)
     # One finding that plainly needs the remedy settles the doubts of the others.
-    is_needed = not all(_opening(one.fix) for one in lacking)
+    is_needed = not all(_opening(fix) for fix, _ in lacking)
 
     def unified(fix: Fix) -> Fix:
         if fix.remedy not in NOT_IN_EFFECT:
@@ -125,7 +127,7 @@ def one_for_all(
             return _without_opening(fix)
         return shared if is_needed else shared.after(_opening(fix))
 
-    return [one._replace(fix=unified(one.fix)) for one in concerns]
+    return [unified(fix) for fix, _ in given]
 
 
 def for_one_allocation(side: GroupVersion, *, replace: bool, is_behind: bool) -> Fix:
@@ -154,7 +156,7 @@ def for_one_allocation(side: GroupVersion, *, replace: bool, is_behind: bool) ->
 
 
 def has_deployment(job: Job, target: Target) -> bool:
-    """`nomad job restart` is refused while one runs, whichever of the job's groups it is for."""
+    """Whether submitting the job starts a deployment, during which Nomad refuses a restart."""
     deploys = job.type == "service" or (
         job.type == "system" and target.has(Trait.SYSTEM_DEPLOYMENTS)
     )
@@ -177,7 +179,7 @@ def _mend_first(failure: hazards.StartFailure | None) -> Fix | None:
 
 
 def _edit_of_meta(side: GroupVersion) -> str:
-    """A change of a key that every task overrides reaches no task, and so replaces nothing."""
+    """An edit of `meta` that replaces the group, unlike one of a key that every task overrides."""
     group = side.group
     if any(all(key in task.meta for task in group.tasks) for key in group.meta):
         return f"add a new key to the meta of group {quote(group.name)}"
@@ -185,7 +187,7 @@ def _edit_of_meta(side: GroupVersion) -> str:
 
 
 def _if_work_may_repeat(job: Job, *, is_submitted: bool) -> str:
-    """Any new version of a batch job runs the finished work of all its groups again."""
+    """The condition on editing a batch job, whose new version runs all finished work again."""
     if job.type == "batch" and len(job.groups) > 1 and not is_submitted:
         return "if the work of all the job's groups may start over, "
     return _IF_WORK_MAY_REPEAT if is_batch(job) else ""

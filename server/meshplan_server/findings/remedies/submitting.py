@@ -35,7 +35,7 @@ def keep_count(group: GroupAnalysis, running: int | None) -> Fix:
 
 @remembered
 def _against_preserving(job: JobUpdate) -> str:
-    """Nomad preserves the counts of all groups or of none, and that makes another rollout."""
+    """Why the counts should not be preserved, which Nomad does for all groups or for none."""
     for group in job.groups:
         old, new = group.old, group.new
         if not (old and new and old.group.count != new.group.count):

@@ -1,7 +1,5 @@
 """Gathers a group's needs, building only the views that its differences can reach."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from meshplan.options.v1 import options_pb2

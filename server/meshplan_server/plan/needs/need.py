@@ -1,7 +1,5 @@
 """The consumers of a job, and what one of them needs in order to see an edit."""
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -40,8 +40,6 @@ class _Check(NamedTuple):
 
 def of_nomad_checks(old: WorkloadServices, new: WorkloadServices) -> Iterator[Need]:
     before, after = _checks(old), _checks(new)
-    if not before and not after:
-        return
     running, wanted = _first_of_each(before), _first_of_each(after)
     if running.keys() != wanted.keys():
         yield Need(ACTION_IN_PLACE, Consumer.CHECK_RUNNER)

@@ -1,7 +1,5 @@
 """What the catalogs, the proxies and Consul's checks are given."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 
@@ -57,10 +55,9 @@ def of_registrations(in_place: InPlaceUpdate, *, is_in_place: bool) -> Iterator[
             if _has_proxy(new) and new.service.name in by_name:  # its port, and so its ID, changed
                 yield Need(ACTION_REPLACE, Consumer.PROXY_IDENTITY, entry=new.service)
             continue
-        proxy_may_differ, checks_may_differ = new.may_differ_from(old)
-        if checks_may_differ and not new.in_nomad:
+        if not new.in_nomad:
             yield from _of_checks(old, new)
-        if proxy_may_differ and _has_proxy(old) and _has_proxy(new):
+        if _has_proxy(old) and _has_proxy(new):
             yield from _of_bootstrap(old.sidecar or old.service, new.sidecar or new.service)
 
 
@@ -117,10 +114,7 @@ def _of_checks(old: WorkloadService, new: WorkloadService) -> Iterator[Need]:
         before = was.get(check.key)
         if before and before.client_side != check.client_side:
             # The client starts watching a check again at each update, but never stops.
-            dropped = "restart" in before.client_side and "restart" not in check.client_side
-            level, consumer = (
-                (ACTION_REPLACE, Consumer.CHECK_WATCHER)
-                if dropped
-                else (ACTION_IN_PLACE, Consumer.CHECK_RUNNER)
-            )
-            yield Need(level, consumer, check.task, entry=check)
+            if "restart" in before.client_side and "restart" not in check.client_side:
+                yield Need(ACTION_REPLACE, Consumer.CHECK_WATCHER, check.task, entry=check)
+            else:
+                yield Need(ACTION_IN_PLACE, Consumer.CHECK_RUNNER, check.task, entry=check)

@@ -1,7 +1,5 @@
 """What a task is given: its environment, its rendered files and its Connect set-up."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -12,6 +10,7 @@ from meshplan.v1.plan_pb2 import (
     ACTION_RESTART,
 )
 from meshplan.v1.task_pb2 import Task, Template
+from meshplan_server import gotemplate
 from meshplan_server.nomad import environment, mesh
 from meshplan_server.nomad.meta import Meta, meta_names
 from meshplan_server.plan.group_version import GroupVersion, shared_tasks
@@ -59,12 +58,7 @@ def of_task(old: GroupVersion, new: GroupVersion, before: Task, after: Task) -> 
             # the task does.
             yield Need(ACTION_REPLACE if is_native else ACTION_RESTART, Consumer.NATIVE, after.name)
         elif mesh.is_proxy(before) or mesh.is_proxy(after):
-            yield Need(
-                ACTION_REPLACE,
-                Consumer.PROXY_IDENTITY,
-                after.name,
-                values={"kind": (before.kind, after.kind)},
-            )
+            yield Need(ACTION_REPLACE, Consumer.PROXY_IDENTITY, after.name)
 
 
 def _templates(side: GroupVersion, task: Task) -> list[Any]:
@@ -84,7 +78,6 @@ def _templates(side: GroupVersion, task: Task) -> list[Any]:
 
 
 def _without_comments(side: GroupVersion, template: Template) -> str:
-    from meshplan_server import gotemplate  # slow to import, and many jobs have no template
 
     tree = side.parsed(template)
     return gotemplate.canonical(tree) if isinstance(tree, gotemplate.Template) else template.data

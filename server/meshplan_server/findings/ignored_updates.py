@@ -1,4 +1,4 @@
-"""The settings of an `update` block that have no part in the rollout that follows from it."""
+"""A rule about the settings of an `update` block that have no part in the rollout."""
 
 from collections.abc import Iterator
 
@@ -6,16 +6,15 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.group_pb2 import UpdateStrategy
 from meshplan.v1.plan_pb2 import ORIGIN_DEFAULT
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.problems import Problem
 from meshplan_server.base.text import quote
+from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.versions import Trait
-from meshplan_server.plan.group_update import GroupUpdate
-from meshplan_server.plan.job_update import JobUpdate
+from meshplan_server.plan import GroupUpdate, JobUpdate
+from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.schema import block_of, durations
 from meshplan_server.schema.durations import nanoseconds
-from meshplan_server.schema.paths import ROOT, Path
+from meshplan_server.schema.paths import ROOT
 
-CODE = "ignored-in-rollout"
 _FIELDS = block_of(UpdateStrategy()).by_name
 # Nomad's examples write this in service jobs, from where it is widely copied.
 _USUAL_STAGGER = 30 * durations.SECOND
@@ -26,27 +25,39 @@ _SAFEGUARDS = (
 )
 
 
-def ignored_update_settings(job: JobUpdate, group: GroupUpdate) -> Iterator[Problem[Path]]:
-    """Reports a group's ignored settings. One of the whole job comes with its first group only."""
-    for problem in _of_group(job, group):
-        position = 0 if problem.at.group else int(group.side.at[-1])
+@rule("ignored-in-rollout", SEVERITY_WARNING)
+def ignored_in_rollout(group: GroupAnalysis) -> Iterator[Concern]:
+    """A rollout goes faster, or with fewer safeguards, than its `update` block says.
+
+    `stagger` paces only a system job before Nomad 1.11. Elsewhere the next allocation is replaced
+    once the last has been healthy for `min_healthy_time`. Before 1.11 a system job has no
+    deployment: it reads only `max_parallel` and `stagger`, and only in the job's own block. With
+    `max_parallel = 0` a service job has none either, so `auto_revert` does nothing.
+
+    It is said when the update replaces allocations, or edits the setting. A service job's
+    `stagger` of 30s or less, which is common and harmless, is passed over until it is edited.
+    """
+    job = group.job
+    for concern in _of_group(job, group.update):
+        # A setting of the whole job is reported with the first group that ignores it.
+        position = 0 if concern.field.path.group else int(group.update.side.at[-1])
         earlier = (job.groups[index] for index in reversed(range(position)))
-        if not any(one.at == problem.at for other in earlier for one in _of_group(job, other)):
-            yield problem
+        if not any(one.at == concern.at for other in earlier for one in _of_group(job, other)):
+            yield concern
 
 
-def _of_group(job: JobUpdate, group: GroupUpdate) -> Iterator[Problem[Path]]:
-    admitted, old, new = job.after, group.old, group.new
-    if not (admitted and old and new and group.allocs.wanted):
+def _of_group(job: JobUpdate, group: GroupUpdate) -> Iterator[Concern]:
+    old, new = group.old, group.new
+    if not (old and new and group.allocs.wanted):
         return
     if not group.counts.destructive and old.group.update == new.group.update:
         return
     if new.job.type == "system" and not job.target.has(Trait.SYSTEM_DEPLOYMENTS):
-        yield from _without_deployments(admitted, group)
+        yield from _without_deployments(group)
     elif new.group.update.max_parallel:
-        yield from _stagger(admitted, group, is_per_node=job.counts_per_node)
+        yield from _stagger(group, is_per_node=job.counts_per_node)
     elif new.job.type == "service":
-        yield from _auto_revert(admitted, group)
+        yield from _auto_revert(group)
 
 
 def _is_edited(group: GroupUpdate, name: str) -> bool:
@@ -62,9 +73,8 @@ def _is_chosen(admitted: AdmittedJob, block: UpdateStrategy, name: str) -> bool:
     return value != _FIELDS[name].default or not (written.is_api_json or written.is_stored)
 
 
-def _stagger(
-    admitted: AdmittedJob, group: GroupUpdate, *, is_per_node: bool
-) -> Iterator[Problem[Path]]:
+def _stagger(group: GroupUpdate, *, is_per_node: bool) -> Iterator[Concern]:
+    admitted = group.side.admitted
     update, is_service = group.side.group.update, group.side.job.type == "service"
     origin, at = admitted.provenance(group.side.at.child("update", "stagger"))
     if origin == ORIGIN_DEFAULT or update.health_check == "manual":
@@ -91,21 +101,21 @@ def _stagger(
         f" {durations.text(update.min_healthy_time)}"
     )
     cause = f"stagger is ignored {where}, so the rollout does not wait {text} between rounds"
-    yield Problem(CODE, at, cause, fix, SEVERITY_WARNING, [detail])
+    yield Concern(At(at), cause, Fix(fix), [detail])
 
 
-def _auto_revert(admitted: AdmittedJob, group: GroupUpdate) -> Iterator[Problem[Path]]:
+def _auto_revert(group: GroupUpdate) -> Iterator[Concern]:
     matters = group.counts.destructive or _is_edited(group, "auto_revert")
     if matters and group.side.group.update.auto_revert:
-        at = admitted.provenance(group.side.at.child("update", "auto_revert")).written_at
+        _, at = group.side.admitted.provenance(group.side.at.child("update", "auto_revert"))
         cause = "auto_revert does nothing: with max_parallel = 0 there is no deployment to fail"
         fix = "for a deployment that still replaces all at once, set max_parallel to the count"
-        yield Problem(CODE, at, cause, fix, SEVERITY_WARNING)
+        yield Concern(At(at), cause, Fix(fix))
 
 
-def _without_deployments(admitted: AdmittedJob, group: GroupUpdate) -> Iterator[Problem[Path]]:
+def _without_deployments(group: GroupUpdate) -> Iterator[Concern]:
     """Reports each `update` block once, since all its settings are ignored for the same reason."""
-    shared = admitted.job.update
+    admitted, shared = group.side.admitted, group.side.job.update
     for at in (ROOT.child("update"), group.side.at.child("update")):
         block = at.read(admitted.written.job)
         # A group's own pace is ignored too, which shows only where the job's is another.
@@ -124,4 +134,4 @@ def _without_deployments(admitted: AdmittedJob, group: GroupUpdate) -> Iterator[
             "in the job's own update block, set max_parallel, and a stagger that leaves time to see"
             " a failure and run `nomad job revert`"
         )
-        yield Problem(CODE, at.child(names[0]), cause, fix, SEVERITY_WARNING, [detail])
+        yield Concern(At(at.child(names[0])), cause, Fix(fix), [detail])
