@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from meshplan_server.base.source import Span
 
@@ -26,17 +26,13 @@ class Attribute:
 
     def __init__(self, node: AttributeNode, scope: Scope) -> None:
         self._node = node
-        self.name = node.name
+        self.name, self.expression = node.name, node.expression
         self.scope = scope
         self.volatile = False
 
     @property
-    def expression(self) -> Expression:
-        return self._node.expression
-
-    @property
     def span(self) -> Span:
-        return Span(self.scope.source, self._node.start, self._node.expression.end)
+        return Span(self.scope.source, self._node.start, self.expression.end)
 
     @property
     def name_span(self) -> Span:
@@ -44,18 +40,17 @@ class Attribute:
 
     @property
     def value_span(self) -> Span:
-        return self.scope.span(self._node.expression)
+        return self.scope.span(self.expression)
 
     def span_in_value(self, offset: int) -> Span | None:
         """Where a character of its text is written, if that can be known."""
-        return self.scope.context.origins.span(self._node.expression, self.scope, offset)
+        return self.scope.context.origins.span(self.expression, self.scope, offset)
 
     def value(self) -> Value:
         """Evaluates the expression. Raises HclError."""
-        expression = self._node.expression
-        if type(expression) is Literal and not self.scope.names:
-            return expression.value
-        result = evaluate(expression, self.scope)
+        if type(self.expression) is Literal and not self.scope.names:
+            return self.expression.value
+        result = evaluate(self.expression, self.scope)
         if isinstance(result, Varying):
             self.volatile = result.is_random
             self.scope.context.saw_volatile |= result.is_random
@@ -69,26 +64,19 @@ class Attribute:
 
     def unquoted(self) -> Expression:
         """The expression of a type or keyword, which the JSON syntax writes as a string."""
-        expression = self._node.expression
-        if isinstance(expression, JsonString):
-            return expression.parser(self.scope).whole_expression()
-        return expression
+        if isinstance(self.expression, JsonString):
+            return self.expression.parser(self.scope).whole_expression()
+        return self.expression
 
 
-class Block:
+class Block(NamedTuple):
     """`type "label" { body }`. `volatile` says whether a computed label differs on every run."""
 
-    def __init__(self, type_: str, labels: Sequence[str], start: int, end: int, body: Body) -> None:
-        self.type = type_
-        self.labels = labels
-        self._start = start
-        self._end = end
-        self.body = body
-        self.volatile = False
-
-    @property
-    def span(self) -> Span:
-        return Span(self.body.scope.source, self._start, self._end)
+    type: str
+    labels: Sequence[str]
+    span: Span  # of its header
+    body: Body
+    volatile: bool = False
 
 
 class Body:
@@ -199,9 +187,8 @@ def _generate(dynamic: Block, block_labels: Mapping[str, int]) -> Iterator[Block
     if len(dynamic.labels) != 1:
         raise _wrong_labels("dynamic", 1, dynamic.span)
     type_, outer = dynamic.labels[0], dynamic.body.scope
-    _, start, end = dynamic.span
     if type_ not in block_labels:
-        yield Block(type_, (), start, end, dynamic.body)
+        yield Block(type_, (), dynamic.span, dynamic.body)
         return
     names = ("for_each", "iterator", "labels") if block_labels[type_] else ("for_each", "iterator")
     settings, contents = dynamic.body.known_content(names, {"content": 0})
@@ -228,9 +215,7 @@ def _generate(dynamic: Block, block_labels: Mapping[str, int]) -> Iterator[Block
                 labels.append(to_string(label))
             except HclError as failure:
                 raise failure.at(scope.span(expression)) from None
-        block = Block(type_, labels, start, end, contents[0].body.within(scope))
-        block.volatile = volatile
-        yield block
+        yield Block(type_, labels, dynamic.span, contents[0].body.within(scope), volatile)
 
 
 def _label_expressions(labels: Attribute | None, type_: str, wanted: int) -> list[Expression]:

@@ -19,7 +19,9 @@ from .problems import HclError, LimitError
 from .values import Value, equal, size_of
 
 if TYPE_CHECKING:
+    from .body_parser import BlockNode
     from .origins import Origins
+    from .references import Step
     from .stand_ins import Guess, StandIns
 
 _SUGGESTIONS = 25  # each can take milliseconds
@@ -121,7 +123,7 @@ class Scope:
         scope.names.update(self.names)
         return scope
 
-    def span(self, node: Expression) -> Span:
+    def span(self, node: Expression | Step | BlockNode) -> Span:
         return Span(self.source, node.start, node.end)
 
 

@@ -66,7 +66,7 @@ class JsonBody(Body):
         """Each label is one level of keys. After the last, an array stands for several blocks."""
         if len(labels) == wanted:
             for body in self._alternatives(node):
-                yield Block(type_, labels, key.start, key.end, JsonBody(body, self.scope))
+                yield Block(type_, labels, self.scope.span(key), JsonBody(body, self.scope))
             return
         members = self._members(node)
         if not members:

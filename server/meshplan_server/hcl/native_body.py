@@ -22,7 +22,7 @@ class NativeBody(Body):
             return [], []
         return (
             [Attribute(node, scope) for node in attributes.values()],
-            [Block(b.type, b.labels, b.start, b.end, NativeBody(b.body, scope)) for b in blocks],
+            [Block(b.type, b.labels, scope.span(b), NativeBody(b.body, scope)) for b in blocks],
         )
 
     def assignments(self) -> Sequence[Attribute]:
@@ -73,7 +73,7 @@ class NativeBody(Body):
             context.warn(
                 "dynamic-not-expanded",
                 'Nomad does not expand a dynamic block here; it passes on a key named "dynamic"',
-                Span(source, block.start, block.end),
+                self.scope.span(block),
                 "build the value with a for expression: name = [for x in ... : { ... }]",
             )
         if hidden:

@@ -1,7 +1,5 @@
 """Names, and the steps that reach into a value: `.name`, `[key]` and splats."""
 
-from meshplan_server.base.source import Span
-
 from . import numbers
 from .context import Expression, Scope
 from .conversion import paid_type_of, to_number, to_string
@@ -19,9 +17,6 @@ class Step:
     def apply(self, value: Value, scope: Scope) -> Value:
         raise NotImplementedError
 
-    def span(self, scope: Scope) -> Span:
-        return Span(scope.source, self.start, self.end)
-
 
 class GetAttribute(Step):
     def __init__(self, start: int, end: int, name: str) -> None:
@@ -35,7 +30,7 @@ class GetAttribute(Step):
         else:
             fix = "pick an element with [0], or all with [*]" if isinstance(value, Series) else ""
         message = f"the value is {describe(value)} and has no attribute {quoted(self.name)}"
-        raise error("unknown-attribute", message, self.span(scope), fix)
+        raise error("unknown-attribute", message, scope.span(self), fix)
 
 
 class Index(Step):
@@ -48,7 +43,7 @@ class Index(Step):
             scope.context.spend(1 + size_of(key))
             return _element(value, key)
         except HclError as failure:
-            raise failure.at(self.span(scope)) from None
+            raise failure.at(scope.span(self)) from None
 
 
 def _element(value: Value, key: Value) -> Value:

@@ -1,6 +1,6 @@
 """One version of a group as a client sets it up. Each answer is worked out once, on demand."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.problems import Problem
@@ -18,6 +18,7 @@ class TaskStartup:
     def __init__(self, side: GroupVersion, index: int, task: Task) -> None:
         self.side, self.task, self.at = side, task, side.at.child("tasks", index)
         self.variables = Variables(side, task)
+        self.resolve = partial(references.resolve, variables=self.variables)
         # Nomad's own `config` for a proxy, which a test holds to be sound.
         self._is_stock = bool(side.admitted and self.at in side.admitted.stock_proxies)
 
@@ -26,7 +27,7 @@ class TaskStartup:
         if self._is_stock:
             return []
         side, task = self.side, self.task
-        return list(drivers.check_config(side.anywhere, task, self.at, side.target, self._resolve))
+        return list(drivers.check_config(side.anywhere, task, self.at, side.target, self.resolve))
 
     @cached_property
     def config_texts(self) -> list[ConfigText]:
@@ -44,9 +45,6 @@ class TaskStartup:
             *references.in_texts(texts.of_artifacts(task, at), variables),
             *references.in_templates(self.side, task, at, variables),
         ]
-
-    def _resolve(self, text: str) -> str | None:
-        return references.resolve(text, self.variables)
 
 
 class GroupStartup:

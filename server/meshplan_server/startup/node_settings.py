@@ -11,7 +11,6 @@ from meshplan_server.cluster import node_values
 from meshplan_server.cluster.records import Node
 from meshplan_server.hcl import HclError
 from meshplan_server.schema.paths import Path
-from meshplan_server.startup import references
 from meshplan_server.startup.drivers import permissions
 from meshplan_server.startup.group import GroupStartup, TaskStartup
 
@@ -73,7 +72,7 @@ def _lacks_variable(kind: str, key: str, node: Node) -> bool:
 
 
 def _of_docker(task: TaskStartup) -> Iterator[Demand]:
-    side, resolve = task.side, partial(references.resolve, variables=task.variables)
+    side, resolve = task.side, task.resolve
     for asked in permissions.of_docker(side.group, task.task, task.at, side.target, resolve):
         yield Demand(
             task.task.name,

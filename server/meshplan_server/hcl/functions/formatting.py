@@ -1,5 +1,6 @@
 """`format` and `formatlist`, whose verbs follow Go's."""
 
+import decimal
 import math
 import re
 from collections.abc import Sequence
@@ -163,14 +164,8 @@ def _fixed(numerator: int, denominator: int, decimals: int) -> str:
 
 def _significant(numerator: int, denominator: int, count: int) -> tuple[str, int]:
     """So many leading digits, rounded, and the power of ten of the first."""
-    if not numerator:
-        return "0" * count, 0
-    exponent = len(str(numerator)) - len(str(denominator))
-    exponent -= numerator * 10 ** max(-exponent, 0) < denominator * 10 ** max(exponent, 0)
-    shift = count - 1 - exponent
-    scaled = numerator * 10 ** max(shift, 0), denominator * 10 ** max(-shift, 0)
-    digits = str(numbers.divide_to_even(*scaled))
-    return digits[:count], exponent + len(digits) - count
+    rounded = decimal.Context(count, decimal.ROUND_HALF_EVEN).divide(numerator, denominator)
+    return "".join(map(str, rounded.as_tuple().digits)).ljust(count, "0"), rounded.adjusted()
 
 
 def _scientific(digits: str, exponent: int, marker: str) -> str:
