@@ -8,6 +8,7 @@ same on any machine, but blind to what C code does.
 """
 
 import argparse
+import gc
 import json
 import re
 import sys
@@ -98,11 +99,13 @@ def steps(work: Callable[[], object]) -> int:
         return note
 
     earlier = sys.gettrace()
+    gc.disable()  # a collection runs callbacks, such as that of Hypothesis, whose lines would count
     sys.settrace(note)
     try:
         work()
     finally:
         sys.settrace(earlier)
+        gc.enable()
     return count
 
 
