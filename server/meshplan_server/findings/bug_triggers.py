@@ -143,10 +143,8 @@ def group_check_threshold_is_set(group: GroupAnalysis) -> At | None:
 
 
 def datacenter_is_left(group: GroupAnalysis) -> At | None:
-    moves = group.update.allocs.displaced
-    return (
-        _replaced_only_by(group, lambda cause: cause.field.name == "datacenters") if moves else None
-    )
+    at = _replaced_only_by(group, lambda cause: cause.field.name == "datacenters")
+    return at if group.update.allocs.displaced else None
 
 
 def only_csi_plugin_replaces(group: GroupAnalysis) -> At | None:
@@ -236,19 +234,17 @@ def config_entry_has_partition(group: GroupAnalysis) -> At | None:
 
 
 def group_script_check_reads_task_variable(group: GroupAnalysis) -> At | None:
-    envs: dict[str, tuple[TaskEnv, TaskEnv]] = {}
-    new = _submitted(group)
-    for index, service in enumerate(new.group.services if new else ()):
-        for position, check in enumerate(service.checks):
-            if new and check.type == "script" and check.task in new.tasks:
-                if check.task not in envs:
-                    envs[check.task] = (
-                        TaskEnv(new.anywhere),
-                        TaskEnv(new.anywhere, new.tasks[check.task]),
-                    )
-                if len({check_identity(check, env.fill) for env in envs[check.task]}) > 1:
-                    return At(new.at.child("services", index, "checks", position))
-    return None
+    if not (new := _submitted(group)):
+        return None
+    of_the_group = TaskEnv(new.anywhere)
+    of_task = {name: TaskEnv(new.anywhere, task) for name, task in new.tasks.items()}
+    return _first(
+        new.at.child("services", index, "checks", position)
+        for index, service in enumerate(new.group.services)
+        for position, check in enumerate(service.checks)
+        if check.type == "script" and (env := of_task.get(check.task))
+        if check_identity(check, env.fill) != check_identity(check, of_the_group.fill)
+    )
 
 
 def secret_in_tags_or_check(group: GroupAnalysis) -> At | None:

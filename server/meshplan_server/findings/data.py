@@ -54,8 +54,7 @@ def sticky_data_lost(group: GroupAnalysis) -> Iterator[Concern]:
         yield _stopped_disk(group, old)
     if new and group.update.counts.destructive:
         yield from _replaced_disk(group, old, new)
-    if any(volume.sticky for volume in old.group.volumes.values()):
-        yield from _sticky_volumes(group, old)
+    yield from _sticky_volumes(group, old)
 
 
 def _stopped(group: GroupAnalysis) -> int:

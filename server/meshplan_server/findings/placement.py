@@ -180,7 +180,7 @@ def _shrinking(name: str, outcome: GroupFit) -> str:
 
 
 def _concern(side: GroupVersion, outcome: GroupFit, message: str) -> Concern:
-    edits = [one.text for one in outcome.edits]
+    edits = [edit.message for edit in outcome.edits]
     if edits:
         fix = f"{'; or '.join(edits)}; a replay then finishes"
     elif outcome.step == pb.FIT_STEP_PROMOTION:

@@ -10,6 +10,7 @@ from meshplan.v1.fit_pb2 import (
     FIT_VERDICT_DEPENDS,
     FIT_VERDICT_FITS,
     FIT_VERDICT_UNSPECIFIED,
+    FitEdit,
     FitStep,
     FitVerdict,
 )
@@ -43,12 +44,6 @@ class RuledOut(NamedTuple):
         return f"{refusal.text}: needs {needs}; the most free is {refusal.free}, on {self.example}"
 
 
-class Edit(NamedTuple):
-    setting: str
-    value: int | None
-    text: str
-
-
 @dataclass
 class GroupFit:
     verdict: FitVerdict.ValueType = FIT_VERDICT_UNSPECIFIED
@@ -59,7 +54,7 @@ class GroupFit:
     number: int | None = None  # the index of the allocation at that step
     ruled_out: list[RuledOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # why it is not certain, or what it costs
-    edits: list[Edit] = field(default_factory=list)
+    edits: list[FitEdit] = field(default_factory=list)
     evicts: bool = False
     none_blocked: bool = False  # no replay blocked, but the search ran out of its budget
     is_a_ceiling: bool = False  # the load is known only in part, so `reached` may be lower

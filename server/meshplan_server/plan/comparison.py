@@ -1,6 +1,7 @@
 """Compares the desired job with each version that an allocation runs, once for each version."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from meshplan.v1.job_pb2 import Job
@@ -41,12 +42,13 @@ class NewVersion(NamedTuple):
     differences: list[Difference]
 
 
-class Comparison(NamedTuple):
+@dataclass
+class Comparison:
     """The comparison of one group in one version with the same group in the desired job."""
 
     old: GroupVersion | None
     new: GroupVersion | None
-    own: list[Difference]  # those inside the group
+    own: list[Difference]  # the differences inside the group
     version: NewVersion
     context: Context | None  # None unless both versions have the group
     judged: list[Judged]

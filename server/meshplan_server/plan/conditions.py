@@ -27,7 +27,6 @@ class CohortSorter:
         self._history, self._name, self._type = history, name, job_type
         self._hosts, self._unlisted = hosts, unlisted
         self._all = history.allocations.get(name, [])
-        self._groups: dict[int | None, Group | None] = {}
 
     def cohorts(self, names_wanted: int | None = None) -> list[Cohort]:
         """For a job that runs on every node, `names_wanted` is the group's count on each."""
@@ -178,11 +177,9 @@ class CohortSorter:
         return None
 
     def _group(self, version: int | None) -> Group | None:
-        if version not in self._groups:
-            admitted = self._history.job(version)
-            groups = admitted.job.groups if admitted else ()
-            self._groups[version] = next((g for g in groups if g.name == self._name), None)
-        return self._groups[version]
+        admitted = self._history.job(version)
+        groups = admitted.job.groups if admitted else ()
+        return next((group for group in groups if group.name == self._name), None)
 
 
 def _is_lost(condition: Condition, group: Group | None) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from meshplan.options.v1.options_pb2 import READ_NEVER
@@ -22,11 +22,9 @@ from meshplan.v1.plan_pb2 import (
 from meshplan_server.diff import Difference
 from meshplan_server.plan import quirks
 from meshplan_server.plan.cohorts import Cohort, total
-from meshplan_server.plan.comparison import Comparison, Judged, NewVersion, sets_the_count
-from meshplan_server.plan.effects import Context
+from meshplan_server.plan.comparison import Comparison, Judged, sets_the_count
 from meshplan_server.plan.fates import Fates, Situation
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.plan.job_edits import LeftOut
 from meshplan_server.plan.reasons import Reason
 from meshplan_server.plan.rollout import DesiredUpdates, Step
 
@@ -39,17 +37,11 @@ _STRONGEST_FIRST = (
 
 
 @dataclass
-class GroupUpdate:
+class GroupUpdate(Comparison):
     """What Nomad does to a group's allocations that run one version of the job."""
 
     name: str
-    old: GroupVersion | None
-    new: GroupVersion | None
     side: GroupVersion  # the new one, or else the old
-    own: list[Difference]  # the differences inside the group
-    version: NewVersion
-    context: Context | None  # None unless both versions have the group
-    judged: list[Judged]
     cohorts: list[Cohort]  # the allocations that run `old`
     action: Action.ValueType  # what is done to them
 
@@ -58,8 +50,6 @@ class GroupUpdate:
     overall: Action.ValueType
     counts: DesiredUpdates  # over the whole rollout
     steps: list[Step]
-
-    left_out: list[tuple[LeftOut, Action.ValueType]]  # the job's differences that `judged` lacks
 
     # The version of `old`, if that is not the current job. If that version was not given, the
     # current job stands in for it.
@@ -169,21 +159,15 @@ def group_update(
         if action is None:
             action = overall if is_current and staying is None else ACTION_NONE
         return GroupUpdate(
+            **vars(replace(compared, judged=_with_the_nodes(compared, cohorts))),
             name=situation.name,
-            old=compared.old,
-            new=compared.new,
             side=side,
-            own=compared.own,
-            version=compared.version,
-            context=compared.context,
-            judged=_with_the_nodes(compared, cohorts),
             cohorts=cohorts,
             action=action,
             allocs=fates,
             overall=overall,
             counts=counts,
             steps=steps,
-            left_out=compared.left_out,
             earlier_version=None if is_current else version,
         )
 

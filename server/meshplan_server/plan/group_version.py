@@ -78,8 +78,7 @@ class GroupVersion:
 
     @cached_property
     def service_names(self) -> set[str]:
-        owners = (self.group.services, *(task.services for task in self.tasks.values()))
-        return {service.name for services in owners for service in services}
+        return {service.name for service, _ in self.all_services()}
 
     @cached_property
     def anywhere(self) -> Placement:

@@ -26,5 +26,4 @@ def write_fit(side: GroupVersion, outcome: GroupFit, out: Fit) -> None:
         )
         if refusal.at:
             export_span(side.admitted.span(refusal.at), written.range)
-    for edit in outcome.edits:
-        out.edits.add(setting=edit.setting, value=edit.value, message=edit.text)
+    out.edits.extend(outcome.edits)

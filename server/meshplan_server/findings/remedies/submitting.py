@@ -50,23 +50,19 @@ def _against_preserving(job: JobUpdate) -> str:
 
 def against_two_jobs(group: GroupAnalysis) -> str:
     """Why the new version should not run under another ID beside the old one. Empty if it may."""
+    anywhere, on_one_node = _obstacles_to_two_jobs(group.job)
     # A job that leaves its nodes has no neighbour to collide with.
-    moves = group.update.allocs.excluded_by
-    return _against_a_second_job(group.job) or ("" if moves else _against_neighbours(group.job))
+    return anywhere or ("" if group.update.allocs.excluded_by else on_one_node)
 
 
 @remembered
-def _against_a_second_job(job: JobUpdate) -> str:
-    return _first({one.name: hazards.against_a_second(one.side) for one in job.groups})
-
-
-@remembered
-def _against_neighbours(job: JobUpdate) -> str:
-    return _first({one.name: hazards.against_a_neighbour(one.side) for one in job.groups})
-
-
-def _first(reasons: dict[str, str]) -> str:
-    return next((f"in group {quote(name)} {why}" for name, why in reasons.items() if why), "")
+def _obstacles_to_two_jobs(job: JobUpdate) -> list[str]:
+    """The first reason against a second allocation anywhere, and the first against a neighbour."""
+    found = []
+    for against in (hazards.against_a_second, hazards.against_a_neighbour):
+        reasons = ((group.name, against(group.side)) for group in job.groups)
+        found.append(next((f"in group {quote(name)} {why}" for name, why in reasons if why), ""))
+    return found
 
 
 def resume(job: JobUpdate) -> Fix:
