@@ -70,8 +70,5 @@ def located(call: Call, domains: Iterable[str]) -> Call | None:
         place = {"ns": labels[0], "dc": labels[1]}
     elif len(labels) % 2 or not place.keys() <= {"ns", "ap", "dc"}:
         return None
-    tenancy = call.tenancy._replace(
-        partition=place.get("ap", call.tenancy.partition),
-        namespace=place.get("ns", call.tenancy.namespace),
-    )
+    tenancy = call.tenancy.within(place.get("ap", ""), place.get("ns", ""))
     return call._replace(tenancy=tenancy, home=call.tenancy, consul_datacenter=place.get("dc", ""))

@@ -13,7 +13,6 @@ from meshplan_server.callers.model import (
     Listing,
     Offer,
     Site,
-    Tenancy,
     Way,
 )
 from meshplan_server.callers.sites import Workload
@@ -107,10 +106,8 @@ class _ServiceReader:
             # Another cluster answers for a peer, and a query may lead anywhere.
             if upstream.destination_peer or upstream.destination_type == "prepared_query":
                 continue
-            tenancy = Tenancy(
-                self._tenancy.cluster,
-                filled(upstream.destination_partition) or self._tenancy.partition,
-                filled(upstream.destination_namespace) or self._tenancy.namespace,
+            tenancy = self._tenancy.within(
+                filled(upstream.destination_partition), filled(upstream.destination_namespace)
             )
             name, datacenter = map(filled, (upstream.destination_name, upstream.datacenter))
             site = self._site("connect", "sidecar_service", "proxy", "upstreams", index)

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from meshplan.v1 import consul_pb2 as pb
 from meshplan.v1.plan_pb2 import Action, JobSummary
@@ -38,6 +38,12 @@ class Tenancy(NamedTuple):
     cluster: str
     partition: str
     namespace: str
+
+    def within(self, partition: str, namespace: str) -> Self:
+        """The same cluster with the partition and namespace that a call names, if it names any."""
+        return self._replace(
+            partition=partition or self.partition, namespace=namespace or self.namespace
+        )
 
 
 class Way(enum.Enum):

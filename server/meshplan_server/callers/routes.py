@@ -81,12 +81,8 @@ def _resolved(call: Call, entries: Entries) -> Call | None:
 
 
 def _led(call: Call, to: Body) -> Call:
-    tenancy = call.tenancy._replace(
-        partition=text_of(to, "Partition") or call.tenancy.partition,
-        namespace=text_of(to, "Namespace") or call.tenancy.namespace,
-    )
     return call._replace(
         name=text_of(to, "Service") or call.name,
-        tenancy=tenancy,
+        tenancy=call.tenancy.within(text_of(to, "Partition"), text_of(to, "Namespace")),
         consul_datacenter=text_of(to, "Datacenter") or call.consul_datacenter,
     )

@@ -94,10 +94,8 @@ class TextCalls:
             if one.kind is Kind.NOMAD_LOOKUP:
                 call = call._replace(tenancy=workload.in_nomad(one.place))
             else:
-                tenancy = call.tenancy._replace(
-                    partition=one.options.get("partition") or call.tenancy.partition,
-                    namespace=one.options.get("ns") or call.tenancy.namespace,
-                )
+                partition, namespace = one.options.get("partition", ""), one.options.get("ns", "")
+                tenancy = call.tenancy.within(partition, namespace)
                 call = call._replace(tenancy=tenancy, consul_datacenter=one.place)
             call = call._replace(restarts_on=one.shows if restarts else None)
             self._add(workload, call, (where, call.restarts_on), at, one.offset)
