@@ -12,8 +12,14 @@ from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions, PassedOver
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_pb2 import JOB_STATE_DEPLOYING, JOB_STATE_FAILED
 from meshplan.v1.plan_service_pb2 import FleetJob, FleetNotes, ParseJobRequest, PlanFleetRequest
-from meshplan.v1.runbook_pb2 import RUNBOOK_STEP_KIND_EDIT, RUNBOOK_STEP_KIND_SUBMIT, Submission
+from meshplan.v1.runbook_pb2 import (
+    RUNBOOK_STEP_KIND_EDIT,
+    RUNBOOK_STEP_KIND_PLAN_AGAIN,
+    RUNBOOK_STEP_KIND_SUBMIT,
+    Submission,
+)
 from meshplan_server.api.methods import parse_job, plan_fleet
+from meshplan_server.pipeline.not_checked import CODES
 from tests.fleet.jobs import API, WEB, job, merged, meshed, requests
 from tests.live.history import JOB, Edited
 from tests.support import EXAMPLES, example, job_input, plan
@@ -250,6 +256,20 @@ def test_a_sound_change_has_the_same_runbook_in_both_views():
     alone, fleet = with_a_runbook(PLAIN, NEW_IMAGE)
     assert alone.runbook[0].kind == RUNBOOK_STEP_KIND_SUBMIT
     assert "-check-index 7" in fleet.jobs[0].plan.runbook[0].command
+
+
+def test_an_incomplete_plan_gives_no_command():
+    outage = lacking(unread.FACT_VERSIONS, unread.UNREAD_CAUSE_FAILED)
+    alone, fleet = with_a_runbook(PLAIN, NEW_IMAGE, cluster=outage)
+    assert alone.runbook == fleet.jobs[0].plan.runbook
+    assert [(one.kind, one.command) for one in alone.runbook] == [
+        (RUNBOOK_STEP_KIND_PLAN_AGAIN, "")
+    ]
+
+
+def test_the_manual_lists_each_code_of_not_checked_that_can_be_suppressed():
+    manual = (EXAMPLES.parent / "docs/command-line.md").read_text(encoding="utf-8")
+    assert [code for code in CODES if f"`{code}`" not in manual] == []
 
 
 @pytest.mark.parametrize(

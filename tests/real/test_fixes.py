@@ -6,11 +6,13 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import msgspec
 import pytest
 
 from meshplan.v1.audit_pb2 import AuditRegistrationsRequest
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_REPLACE, ACTION_RESTART
 from meshplan_server.audit.commands import Commands
+from meshplan_server.cluster import records
 from tests.lab import tools
 from tests.lab.mesh_lab import NOMAD_URL, MeshLab
 from tests.lab.polling import fetch, wait_for
@@ -246,7 +248,7 @@ def renamed_in_two_updates(lab, id_):
 def replaced_as_an_audit_says(lab, id_):
     before = job(id_, "system")
     submit(lab, before, replace_once(before, *MOVED))
-    [allocation] = running(lab, id_)
+    [allocation] = msgspec.convert(running(lab, id_), list[records.Allocation])
     run_command(Commands(AuditRegistrationsRequest()).on_allocation("stop", allocation))
     expect_starts(lab, id_, "5433")
 

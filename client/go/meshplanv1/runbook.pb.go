@@ -46,21 +46,24 @@ const (
 	RunbookStepKind_RUNBOOK_STEP_KIND_DECIDE RunbookStepKind = 8
 	// Follow a fix that can only be followed once the job has been submitted.
 	RunbookStepKind_RUNBOOK_STEP_KIND_FOLLOW_UP RunbookStepKind = 9
+	// The plan is INCOMPLETE: get what it lacks checked, and plan again. It is the only step.
+	RunbookStepKind_RUNBOOK_STEP_KIND_PLAN_AGAIN RunbookStepKind = 10
 )
 
 // Enum value maps for RunbookStepKind.
 var (
 	RunbookStepKind_name = map[int32]string{
-		0: "RUNBOOK_STEP_KIND_UNSPECIFIED",
-		1: "RUNBOOK_STEP_KIND_EDIT",
-		2: "RUNBOOK_STEP_KIND_PREPARE",
-		3: "RUNBOOK_STEP_KIND_SUBMIT",
-		4: "RUNBOOK_STEP_KIND_WAIT",
-		5: "RUNBOOK_STEP_KIND_PROMOTE",
-		6: "RUNBOOK_STEP_KIND_RESUME",
-		7: "RUNBOOK_STEP_KIND_RESTART",
-		8: "RUNBOOK_STEP_KIND_DECIDE",
-		9: "RUNBOOK_STEP_KIND_FOLLOW_UP",
+		0:  "RUNBOOK_STEP_KIND_UNSPECIFIED",
+		1:  "RUNBOOK_STEP_KIND_EDIT",
+		2:  "RUNBOOK_STEP_KIND_PREPARE",
+		3:  "RUNBOOK_STEP_KIND_SUBMIT",
+		4:  "RUNBOOK_STEP_KIND_WAIT",
+		5:  "RUNBOOK_STEP_KIND_PROMOTE",
+		6:  "RUNBOOK_STEP_KIND_RESUME",
+		7:  "RUNBOOK_STEP_KIND_RESTART",
+		8:  "RUNBOOK_STEP_KIND_DECIDE",
+		9:  "RUNBOOK_STEP_KIND_FOLLOW_UP",
+		10: "RUNBOOK_STEP_KIND_PLAN_AGAIN",
 	}
 	RunbookStepKind_value = map[string]int32{
 		"RUNBOOK_STEP_KIND_UNSPECIFIED": 0,
@@ -73,6 +76,7 @@ var (
 		"RUNBOOK_STEP_KIND_RESTART":     7,
 		"RUNBOOK_STEP_KIND_DECIDE":      8,
 		"RUNBOOK_STEP_KIND_FOLLOW_UP":   9,
+		"RUNBOOK_STEP_KIND_PLAN_AGAIN":  10,
 	}
 )
 
@@ -365,7 +369,7 @@ const file_meshplan_v1_runbook_proto_rawDesc = "" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x18\n" +
 	"\acommand\x18\x03 \x01(\tR\acommand\x12\x14\n" +
 	"\x05group\x18\x04 \x01(\tR\x05group\x12'\n" +
-	"\x0fshell_variables\x18\x05 \x03(\tR\x0eshellVariables*\xc4\x02\n" +
+	"\x0fshell_variables\x18\x05 \x03(\tR\x0eshellVariables*\xe6\x02\n" +
 	"\x0fRunbookStepKind\x12!\n" +
 	"\x1dRUNBOOK_STEP_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16RUNBOOK_STEP_KIND_EDIT\x10\x01\x12\x1d\n" +
@@ -376,7 +380,9 @@ const file_meshplan_v1_runbook_proto_rawDesc = "" +
 	"\x18RUNBOOK_STEP_KIND_RESUME\x10\x06\x12\x1d\n" +
 	"\x19RUNBOOK_STEP_KIND_RESTART\x10\a\x12\x1c\n" +
 	"\x18RUNBOOK_STEP_KIND_DECIDE\x10\b\x12\x1f\n" +
-	"\x1bRUNBOOK_STEP_KIND_FOLLOW_UP\x10\tb\x06proto3"
+	"\x1bRUNBOOK_STEP_KIND_FOLLOW_UP\x10\t\x12 \n" +
+	"\x1cRUNBOOK_STEP_KIND_PLAN_AGAIN\x10\n" +
+	"b\x06proto3"
 
 var (
 	file_meshplan_v1_runbook_proto_rawDescOnce sync.Once

@@ -91,7 +91,7 @@ def plan_update(request: api.PlanUpdateRequest) -> api.PlanUpdateResponse:
     if request.HasField("submission") and plan.update.after:
         file, masking = request.desired.file, request.masking
         submitting = Submitting(plan.update, reply, request.submission, file, masking)
-        reply.runbook.extend(Runbook.of(submitting, masker).steps(reply.findings))
+        reply.runbook.extend(Runbook.of(submitting, masker).steps(reply.findings, reply.conclusion))
     reply.rendered = render.render_plan(reply, request.render)
     return reply
 

@@ -13,7 +13,7 @@ from meshplan_server.audit.causes import Remedy
 from meshplan_server.audit.commands import Commands
 from meshplan_server.audit.jobs import Jobs
 from meshplan_server.cluster import Allocation
-from meshplan_server.findings import remedies
+from meshplan_server.findings.remedies import refreshing
 from meshplan_server.findings.rules import Fix
 from meshplan_server.plan.group_version import GroupVersion
 
@@ -47,7 +47,7 @@ def complete(
         replace = id_ in to_replace or not is_own
         fix = of_the_group.get(id_)
         if not fix or (replace and fix.remedy == REMEDY_RESTART):
-            fix = remedies.for_one_allocation(
+            fix = refreshing.for_one_allocation(
                 sides[id(side.job), side.at], replace=replace, is_behind=id(side.job) not in newest
             )
             if fix.remedy in _VERBS:

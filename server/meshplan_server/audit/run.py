@@ -20,7 +20,7 @@ from meshplan_server.intake import Intake
 from meshplan_server.masking import Masker
 from meshplan_server.pipeline import assumptions
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.plan.needs import Reader
+from meshplan_server.plan.needs import Consumer
 from meshplan_server.registrations.placement import Placement
 from meshplan_server.registrations.services import WorkloadService, workload_services
 from meshplan_server.schema.paths import ROOT
@@ -105,8 +105,8 @@ class _Audit:
         report.audited.allocations = len(self._compared)
         if self._has_versions:
             catalogs = {
-                Reader.REGISTRATION: in_consul.has_services,
-                Reader.NOMAD_CATALOG: self._has_nomads_catalog,
+                Consumer.REGISTRATION: in_consul.has_services,
+                Consumer.NOMAD_CATALOG: self._has_nomads_catalog,
             }
             seen = [reader for reader, is_given in catalogs.items() if is_given]
             audit_stale_edits(self.jobs, self._cluster, report, self._masker, seen_directly=seen)

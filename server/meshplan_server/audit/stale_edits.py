@@ -11,7 +11,7 @@ from meshplan_server.cluster.history import History
 from meshplan_server.findings import stale
 from meshplan_server.masking import Masker
 from meshplan_server.pipeline.plan import EarlierEdit, summary_of
-from meshplan_server.plan.needs import Reader
+from meshplan_server.plan.needs import Consumer
 from meshplan_server.plan.stale import Timeline
 from meshplan_server.reply.plan import stale_edit
 
@@ -22,7 +22,7 @@ def audit_stale_edits(
     report: DriftReport,
     masker: Masker,
     *,
-    seen_directly: Collection[Reader],
+    seen_directly: Collection[Consumer],
 ) -> None:
     """`seen_directly` has the catalogs that were read, so that their state need not be inferred."""
     for newest, *_ in jobs.histories():

@@ -15,10 +15,10 @@ from meshplan_server.callers.model import (
     DECLARED,
     INTO_THE_MESH,
     Call,
-    Certainty,
     Footprint,
     JobKey,
     Kind,
+    Likelihood,
     Loss,
     Member,
     Offer,
@@ -162,8 +162,8 @@ class Mesh:
 
     def _is_still_answered(self, call: Call, losses: list[Loss]) -> bool:
         """Whether a doubtful loss is none: jobs that share a datacenter likely share a Consul."""
-        only_in_doubt = all(loss.now.sure is Certainty.MAYBE for loss in losses)
-        return only_in_doubt and self.resolve(self.after, call).sure is Certainty.YES
+        only_in_doubt = all(loss.now.sure is Likelihood.MAYBE for loss in losses)
+        return only_in_doubt and self.resolve(self.after, call).sure is Likelihood.YES
 
     def resolve(self, catalog: Catalog, call: Call) -> Resolution:
         found = (self._resolve(catalog, call, origin) for origin in self._origins(call))
@@ -177,28 +177,28 @@ class Mesh:
         key = call.question, call.site.job.region, origin
         if key not in catalog.answers:
             rated = [pair for pair in self._candidates(catalog, call, origin) if pair[0]]
-            best = max((sure for sure, _ in rated), default=Certainty.NO)
+            best = max((sure for sure, _ in rated), default=Likelihood.NO)
             catalog.answers[key] = Resolution(best, tuple(o for sure, o in rated if sure is best))
         return catalog.answers[key]
 
     def _candidates(
         self, catalog: Catalog, call: Call, origin: str
-    ) -> Iterator[tuple[Certainty, Offer]]:
-        def rate(side: Catalog, name: str, *ways: Way) -> list[tuple[Certainty, Offer]]:
+    ) -> Iterator[tuple[Likelihood, Offer]]:
+        def rate(side: Catalog, name: str, *ways: Way) -> list[tuple[Likelihood, Offer]]:
             offers = [offer for offer in side.named(name) if offer.way in ways]
             if call.kind in _CASE_MATTERS and name not in side.unsettled:
                 offers = [offer for offer in offers if offer.name == name]
             return [(self._answers(offer, call, origin), offer) for offer in offers]
 
-        def best(side: Catalog, *ways: Way) -> Certainty:
-            return max((sure for sure, _ in rate(side, call.name, *ways)), default=Certainty.NO)
+        def best(side: Catalog, *ways: Way) -> Likelihood:
+            return max((sure for sure, _ in rate(side, call.name, *ways)), default=Likelihood.NO)
 
         ways = _WAYS[call.kind]
         if call.kind in INTO_THE_MESH and catalog.entries.has_gateway_for(call.name):
             ways = _REGISTERED
         yield from rate(catalog, call.name, *ways)
         for name in catalog.may_become(call.name.lower()):
-            yield from ((min(sure, Certainty.MAYBE), o) for sure, o in rate(catalog, name, *ways))
+            yield from ((min(sure, Likelihood.MAYBE), o) for sure, o in rate(catalog, name, *ways))
         if call.kind is Kind.INGRESS_DNS:
             yield from rate(catalog, ANY, *ways)
         elif Way.IN_THE_CATALOG in ways and call.name.endswith(SIDECAR_SUFFIX):
@@ -209,64 +209,64 @@ class Mesh:
         # that it takes over from a job, is registered outside Nomad.
         backing, had_backing = best(catalog, *_REGISTERED), best(self.before, *_REGISTERED)
         listed_all_along = best(self.before, Way.THROUGH_A_GATEWAY)
-        limit = backing if had_backing and listed_all_along else Certainty.YES
+        limit = backing if had_backing and listed_all_along else Likelihood.YES
         for sure, offer in rate(catalog, call.name, Way.THROUGH_A_GATEWAY):
             yield min(sure, limit), offer
         if had_backing or backing:
             for sure, offer in rate(catalog, ANY, Way.THROUGH_A_GATEWAY):
                 yield min(sure, backing), offer
 
-    def _answers(self, offer: Offer, call: Call, origin: str) -> Certainty:
+    def _answers(self, offer: Offer, call: Call, origin: str) -> Likelihood:
         if offer.way is Way.IN_NOMAD:
             return min(_same_in_nomad(offer.tenancy, call.tenancy), _has_tag(offer, call))
         places = (self._same_datacenter(call, origin, offer, name) for name in offer.datacenters)
         tenancy = self.same_tenancy(offer.tenancy, call.tenancy)
         return min(tenancy, max(places), _has_tag(offer, call))
 
-    def same_tenancy(self, one: Tenancy, other: Tenancy) -> Certainty:
+    def same_tenancy(self, one: Tenancy, other: Tenancy) -> Likelihood:
         if (one.cluster, one.partition) != (other.cluster, other.partition):
-            return Certainty.NO
+            return Likelihood.NO
         if one.namespace == other.namespace:
-            return Certainty.YES
+            return Likelihood.YES
         # Only Enterprise has namespaces, so jobs that name two cast doubt on the target.
-        return Certainty.NO if self._enterprise else Certainty.MAYBE
+        return Likelihood.NO if self._enterprise else Likelihood.MAYBE
 
-    def _same_datacenter(self, call: Call, origin: str, offer: Offer, pattern: str) -> Certainty:
+    def _same_datacenter(self, call: Call, origin: str, offer: Offer, pattern: str) -> Likelihood:
         wanted = call.consul_datacenter or self._consul.get(origin)
         mapped = {
             consul for name, consul in self._consul.items() if wildcards.overlap(pattern, name)
         }
         if wanted and mapped:
-            return Certainty.YES if wanted in mapped else Certainty.NO
+            return Likelihood.YES if wanted in mapped else Likelihood.NO
         if not call.consul_datacenter:
             together = call.site.job.region == offer.site.job.region and wildcards.overlap(
                 pattern, origin
             )
-            return Certainty.YES if together else Certainty.MAYBE
+            return Likelihood.YES if together else Likelihood.MAYBE
         if pattern == wanted:
-            return Certainty.YES
+            return Likelihood.YES
         # Where jobs run in a datacenter of that name, Nomad's names are taken to be Consul's.
         named_alike = wanted in self._nomad_datacenters
-        return Certainty.NO if named_alike and ANY not in pattern else Certainty.MAYBE
+        return Likelihood.NO if named_alike and ANY not in pattern else Likelihood.MAYBE
 
 
-def _same_in_nomad(one: Tenancy, other: Tenancy) -> Certainty:
+def _same_in_nomad(one: Tenancy, other: Tenancy) -> Likelihood:
     if one == other:
-        return Certainty.YES
+        return Likelihood.YES
     # A job that is submitted to "global" goes to the agent's region, whatever that is called.
     may_meet = one.namespace == other.namespace and "global" in (one.partition, other.partition)
-    return Certainty.MAYBE if may_meet else Certainty.NO
+    return Likelihood.MAYBE if may_meet else Likelihood.NO
 
 
-def _has_tag(offer: Offer, call: Call) -> Certainty:
+def _has_tag(offer: Offer, call: Call) -> Likelihood:
     if not call.tag:
-        return Certainty.YES
+        return Likelihood.YES
     fold = str if call.kind in _CASE_MATTERS else str.lower
     wanted = fold(call.tag)
     if wanted in map(fold, offer.listing.tags):
-        return Certainty.YES
+        return Likelihood.YES
     # A sidecar may have tags of its own.
     may_have = call.kind in INTO_THE_MESH or call.name.endswith(SIDECAR_SUFFIX)
     if may_have or any(wildcards.matches(fold(one), wanted) for one in offer.possible_tags):
-        return Certainty.MAYBE
-    return Certainty.NO
+        return Likelihood.MAYBE
+    return Likelihood.NO

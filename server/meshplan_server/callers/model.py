@@ -177,7 +177,7 @@ class Member(NamedTuple):
         return self.before is not self.after
 
 
-class Certainty(enum.IntEnum):
+class Likelihood(enum.IntEnum):
     NO = 0
     MAYBE = 1
     YES = 2
@@ -186,7 +186,7 @@ class Certainty(enum.IntEnum):
 class Resolution(NamedTuple):
     """The offers that answer a call best, and how sure it is that they do."""
 
-    sure: Certainty
+    sure: Likelihood
     offers: tuple[Offer, ...]
 
 
@@ -197,5 +197,5 @@ class Loss(NamedTuple):
 
     @property
     def is_certain(self) -> bool:
-        is_gone = (self.was.sure, self.now.sure) == (Certainty.YES, Certainty.NO)
+        is_gone = (self.was.sure, self.now.sure) == (Likelihood.YES, Likelihood.NO)
         return is_gone and not self.call.is_one_of_several

@@ -13,8 +13,8 @@ from meshplan_server.callers.sites import Workload
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.services import runs_to_completion
 from meshplan_server.schema.paths import Path
-from meshplan_server.startup import texts
-from meshplan_server.startup.mentions import is_on_a_comment_line
+from meshplan_server.task_start import texts
+from meshplan_server.task_start.mentions import is_on_a_comment_line
 
 _NOT_YET_PLACED = Site(JobKey("", "", ""), "", b"", b"")
 

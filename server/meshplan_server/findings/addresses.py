@@ -8,22 +8,20 @@ from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.registrations import misdirected
 from meshplan_server.registrations.client_faults import client_faults, name_fault
 from meshplan_server.registrations.declared import Declared, Fault
-from meshplan_server.startup.group import GroupStartup
-from meshplan_server.startup.network import network_faults
-from meshplan_server.startup.variables import Presence
+from meshplan_server.task_start.group import GroupStart
+from meshplan_server.task_start.network import network_faults
+from meshplan_server.task_start.variables import Presence
 
 _IN_PLACE = "an update in place succeeds and keeps the old registrations, so do not restart it"
 
 
-def _concerns(
-    group: GroupStartup, find: Callable[[Declared], Iterator[Fault]]
-) -> Iterator[Concern]:
+def _concerns(group: GroupStart, find: Callable[[Declared], Iterator[Fault]]) -> Iterator[Concern]:
     for service in group.services:
         for fault in find(service):
             yield Concern(At(fault.at), fault.cause, Fix(fault.fix))
 
 
-def _name_fault(group: GroupStartup, service: Declared) -> Fault | None:
+def _name_fault(group: GroupStart, service: Declared) -> Fault | None:
     def is_unset(name: str) -> bool:
         task = group.tasks[int(service.at.task[-1])]
         return task.variables.presence(name) is Presence.UNSET
@@ -32,7 +30,7 @@ def _name_fault(group: GroupStartup, service: Declared) -> Fault | None:
 
 
 @rule("network-setup-fails", SEVERITY_ERROR)
-def network_setup_fails(group: GroupStartup) -> Iterator[Concern]:
+def network_setup_fails(group: GroupStart) -> Iterator[Concern]:
     """The client cannot set up a group's network, so the allocation fails.
 
     A `hostname` needs a bridge or CNI network, and a driver that supports it, such as docker. From
@@ -44,7 +42,7 @@ def network_setup_fails(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("service-cannot-register", SEVERITY_ERROR)
-def service_cannot_register(group: GroupStartup) -> Iterator[Concern]:
+def service_cannot_register(group: GroupStart) -> Iterator[Concern]:
     """The Nomad client cannot work out a service's registration.
 
     A service, Consul check or exposed path names a port that the group lacks, an `address_mode` has
@@ -68,7 +66,7 @@ def service_cannot_register(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("check-cannot-pass", SEVERITY_WARNING)
-def check_cannot_pass(group: GroupStartup) -> Iterator[Concern]:
+def check_cannot_pass(group: GroupStart) -> Iterator[Concern]:
     """A check is aimed where nothing of its allocation listens.
 
     On a bridge, a numeric port is a port of the host unless the check has `address_mode = "alloc"`
@@ -79,7 +77,7 @@ def check_cannot_pass(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("wrong-service-port", SEVERITY_WARNING)
-def wrong_service_port(group: GroupStartup) -> Iterator[Concern]:
+def wrong_service_port(group: GroupStart) -> Iterator[Concern]:
     """A service is registered, and calls to it go to the wrong port or address.
 
     A sidecar forwards to the host's side of its service's port label, not to the label's `to`. That
@@ -91,7 +89,7 @@ def wrong_service_port(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("ingress-listener-unmapped", SEVERITY_WARNING)
-def ingress_listener_unmapped(group: GroupStartup) -> Iterator[Concern]:
+def ingress_listener_unmapped(group: GroupStart) -> Iterator[Concern]:
     """An ingress gateway listens on a port that no port of its group stands for.
 
     On a bridge, the listener can then be reached only from inside the bridge network. On the host's

@@ -39,7 +39,7 @@ from meshplan_server.findings import (
 from meshplan_server.findings.rules import Rule
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.terraform import Apply
-from meshplan_server.startup.group import GroupStartup
+from meshplan_server.task_start.group import GroupStart
 
 
 def _rules_about(subject: object, *modules: ModuleType) -> list[Rule[Any]]:
@@ -49,7 +49,7 @@ def _rules_about(subject: object, *modules: ModuleType) -> list[Rule[Any]]:
 
 # About how one group of one job is written. They run for `validate` too.
 JOB_RULES = _rules_about(
-    GroupStartup, drivers, variables, templates, addresses, consul, settings, nomad_checks
+    GroupStart, drivers, variables, templates, addresses, consul, settings, nomad_checks
 )
 # About what an update does to one group.
 UPDATE_RULES = _rules_about(

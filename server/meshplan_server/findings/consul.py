@@ -14,7 +14,7 @@ from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.registrations.consul_faults import consul_faults
 from meshplan_server.registrations.delta import CONFIG_ENTRY_KEPT
 from meshplan_server.registrations.entry import Entry
-from meshplan_server.startup.group import GroupStartup
+from meshplan_server.task_start.group import GroupStart
 
 _ONCE_UNUSED = "once this gateway has stopped, and if no other job has one of its name"
 
@@ -136,7 +136,7 @@ def _protocols(gateway: Entry) -> dict[str, str]:
 
 
 @rule("consul-refuses-service", SEVERITY_ERROR)
-def consul_refuses_service(group: GroupStartup) -> Iterator[Concern]:
+def consul_refuses_service(group: GroupStart) -> Iterator[Concern]:
     """Consul refuses a service's registration, and only the Nomad client's log says so.
 
     A meta key has other characters than letters, digits, `_` and `-`, or starts with `consul-`;
@@ -157,7 +157,7 @@ def consul_refuses_service(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("duplicate-check", SEVERITY_ERROR)
-def duplicate_check(group: GroupStartup) -> Iterator[Concern]:
+def duplicate_check(group: GroupStart) -> Iterator[Concern]:
     """Two checks of a service are alike, so the deployment never becomes healthy.
 
     They share one ID, and Consul holds one of them, while Nomad waits to hear from both.

@@ -7,7 +7,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
-from meshplan_server.callers.model import DECLARED, Certainty, JobKey, Loss, Offer, Way
+from meshplan_server.callers.model import DECLARED, JobKey, Likelihood, Loss, Offer, Way
 from meshplan_server.findings import inputs
 from meshplan_server.findings.mesh_words import (
     capped,
@@ -153,7 +153,7 @@ def _new_offers_by_group(mesh: Mesh) -> dict[tuple[JobKey, str], list[Offer]]:
 def _doubt(loss: Loss) -> str:
     if loss.call.is_one_of_several:
         return "config entries give these calls another destination too"
-    if loss.now.sure is Certainty.MAYBE:
+    if loss.now.sure is Likelihood.MAYBE:
         rest = name_jobs(distinct(offer.site.job for offer in loss.now.offers))
         on = "its tags" if loss.call.tag else "Consul's datacenters and namespaces"
         return f"{rest} may still answer: that depends on {on}"

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan_server.findings import inputs
 from meshplan_server.findings.rules import At, Concern, Fix, rule
-from meshplan_server.startup.drivers import subject
-from meshplan_server.startup.group import GroupStartup
+from meshplan_server.task_start.drivers import subject
+from meshplan_server.task_start.group import GroupStart
 
 
-def _with_code(group: GroupStartup, code: str) -> Iterator[Concern]:
+def _with_code(group: GroupStart, code: str) -> Iterator[Concern]:
     for task in group.tasks:
         for problem in task.driver_problems:
             if problem.code == code:
@@ -24,7 +24,7 @@ def _with_code(group: GroupStartup, code: str) -> Iterator[Concern]:
     inputs=[inputs.driver_schemas],
     does_harm=True,
 )
-def invalid_driver_config(group: GroupStartup) -> Iterator[Concern]:
+def invalid_driver_config(group: GroupStart) -> Iterator[Concern]:
     """The client cannot decode a task's `config`, so the task fails.
 
     A key is unknown, missing, repeated or of the wrong type. The server accepts the job, and in a
@@ -35,7 +35,7 @@ def invalid_driver_config(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule(subject.REFUSED, SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
-def driver_refuses_task(group: GroupStartup) -> Iterator[Concern]:
+def driver_refuses_task(group: GroupStart) -> Iterator[Concern]:
     """A task's `config` decodes, and its driver then refuses to start it.
 
     The usual causes are an image name that cannot be, a port label that the group lacks, a bad
@@ -46,7 +46,7 @@ def driver_refuses_task(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule(subject.DOCKER_CONFLICT, SEVERITY_WARNING, does_harm=True)
-def docker_conflict(group: GroupStartup) -> Iterator[Concern]:
+def docker_conflict(group: GroupStart) -> Iterator[Concern]:
     """Nomad passes Docker a setting that clashes with what Nomad itself sets up.
 
     Docker refuses `dns_servers`, `hostname` or `mac_address` on a group's network, and a second
@@ -57,7 +57,7 @@ def docker_conflict(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule(subject.COMMAND_IN_SECRETS, SEVERITY_WARNING, does_harm=True)
-def command_in_secrets(group: GroupStartup) -> Iterator[Concern]:
+def command_in_secrets(group: GroupStart) -> Iterator[Concern]:
     """A task's program is in `secrets/`, from where nothing can be run.
 
     A Linux client that runs as root mounts that folder `noexec`. A script there can still be passed

@@ -15,8 +15,8 @@ from meshplan_server.callers.model import PROXIED, Way
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
-from meshplan_server.startup import drivers
-from meshplan_server.startup.group import GroupStartup
+from meshplan_server.task_start import drivers
+from meshplan_server.task_start.group import GroupStart
 
 if TYPE_CHECKING:
     from meshplan_server.findings.placement import Replayed
@@ -36,7 +36,7 @@ def whatever_the_change(unread: Sequence[pb.Unread]) -> list[NotChecked]:
     return [entry for given, entry in entries if entry.required or given.fact not in _DECLARED]
 
 
-def driver_schemas(group: GroupStartup) -> Iterator[NotChecked]:
+def driver_schemas(group: GroupStart) -> Iterator[NotChecked]:
     """What each driver accepts. The `config` of a task that already runs has been accepted."""
     running = {task.name: task for task in group.previous.group.tasks} if group.previous else {}
 

@@ -15,13 +15,13 @@ from meshplan_server.plan.needs import Consumer
 from meshplan_server.plan.needs.nomad_checks import SERVICE_NAME
 from meshplan_server.registrations.delta import SKIP_NOTES
 from meshplan_server.registrations.placement import readable
-from meshplan_server.startup.group import GroupStartup
+from meshplan_server.task_start.group import GroupStart
 
 _START_ANEW = "give the check a new name or interval in the same edit, and it takes effect in place"
 
 
 @rule("shadowed-nomad-check", SEVERITY_WARNING)
-def shadowed_nomad_check(group: GroupStartup) -> Iterator[Concern]:
+def shadowed_nomad_check(group: GroupStart) -> Iterator[Concern]:
     """Two checks of Nomad's own services look alike to the client, so only the first runs.
 
     The client tells a group's checks apart without their service's name, port and address, and

@@ -19,7 +19,7 @@ from meshplan_server.registrations.placement import readable
 from meshplan_server.registrations.services import runs_to_completion
 from meshplan_server.schema import JOB
 from meshplan_server.schema.paths import ROOT
-from meshplan_server.startup.mentions import mentions
+from meshplan_server.task_start.mentions import mentions
 
 _TASK = JOB.by_name["groups"].block.by_name["tasks"].block
 _UNTIL = {ACTION_RESTART: "restarted", ACTION_REPLACE: "replaced"}

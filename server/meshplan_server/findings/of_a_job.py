@@ -20,7 +20,7 @@ from meshplan_server.findings.rules import Concern, Rule
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion, groups_of
-from meshplan_server.startup.group import GroupStartup
+from meshplan_server.task_start.group import GroupStart
 
 if TYPE_CHECKING:
     from meshplan_server.findings.placement import Replayed
@@ -39,13 +39,13 @@ class _Fault(NamedTuple):
 
 def in_job(loop: RuleLoop, admitted: AdmittedJob) -> list[Finding]:
     """What the rules say of how a job is written, with no update in view."""
-    found = _as_written(loop, map(GroupStartup, groups_of(admitted).values()))
+    found = _as_written(loop, map(GroupStart, groups_of(admitted).values()))
     return worst_first(raised.in_job(admitted, fault.group) for fault, raised in found.items())
 
 
 def in_group(side: GroupVersion) -> Iterable[Raised]:
     """What the rules say of how one group is written."""
-    return _as_written(RuleLoop(), [GroupStartup(side)]).values()
+    return _as_written(RuleLoop(), [GroupStart(side)]).values()
 
 
 def in_desired_job(loop: RuleLoop, update: JobUpdate) -> tuple[list[Finding], list[Finding]]:
@@ -54,7 +54,7 @@ def in_desired_job(loop: RuleLoop, update: JobUpdate) -> tuple[list[Finding], li
     preexisting: list[Finding] = []
     if not update.after:
         return new, preexisting
-    found = _as_written(loop, (GroupStartup(g.new, g.old) for g in update.groups if g.new))
+    found = _as_written(loop, (GroupStart(g.new, g.old) for g in update.groups if g.new))
     held_before = _held_before(update, found)
     starting = {group.name for group in update.groups if _starts_allocations(group)}
     for fault, raised in found.items():
@@ -104,8 +104,8 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
 
 def _as_written(
     loop: RuleLoop,
-    groups: Iterable[GroupStartup],
-    rules: Sequence[Rule[GroupStartup]] = catalog.JOB_RULES,
+    groups: Iterable[GroupStart],
+    rules: Sequence[Rule[GroupStart]] = catalog.JOB_RULES,
 ) -> dict[_Fault, Raised]:
     """A rule sees one group at a time, so what it says of the job itself is kept only once."""
     found: dict[_Fault, Raised] = {}
@@ -124,10 +124,10 @@ def _held_before(update: JobUpdate, found: dict[_Fault, Raised]) -> dict[_Fault,
     rules = list(dict.fromkeys(raised.rule for raised in found.values()))
     names = {fault.group for fault in found}
     olds = (one.old for one in update.groups if one.old and (one.name in names or "" in names))
-    return _as_written(RuleLoop(), (GroupStartup(old.before_the_upgrade()) for old in olds), rules)
+    return _as_written(RuleLoop(), (GroupStart(old.before_the_upgrade()) for old in olds), rules)
 
 
-def _text_rests_on_a_stand_in(group: GroupStartup, concern: Concern) -> bool:
+def _text_rests_on_a_stand_in(group: GroupStart, concern: Concern) -> bool:
     return group.side.admitted.rests_on_a_stand_in(concern.field.path, concern.message)
 
 

@@ -12,7 +12,7 @@ from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.findings.upstreams import upstreams_of
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.startup.local_ports import Spelt, spelt_ports
+from meshplan_server.task_start.local_ports import Spelt, spelt_ports
 
 _MOST_PLACES = 5
 

@@ -19,8 +19,8 @@ from meshplan_server.nomad.job_types import launches_children, runs_on_every_nod
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema.paths import ROOT
-from meshplan_server.startup import node_settings
-from meshplan_server.startup.group import GroupStartup
+from meshplan_server.task_start import node_settings
+from meshplan_server.task_start.group import GroupStart
 
 _MOST_NODES = 3  # that a finding names
 
@@ -139,7 +139,7 @@ def preempts_other_jobs(job: Replayed) -> Iterator[Concern]:
 
 
 def unmet_demands(update: JobUpdate, side: GroupVersion) -> Iterator[Concern]:
-    for demand in node_settings.demands(GroupStartup(side)):
+    for demand in node_settings.demands(GroupStart(side)):
         yield from _unmet(update.cluster, side, demand)
 
 

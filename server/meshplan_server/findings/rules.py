@@ -9,7 +9,7 @@ from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST, REMEDY_UNSPECIFIED, Remedy
 from meshplan_server.callers.model import JobKey, Site
 from meshplan_server.diff import Difference
 from meshplan_server.schema.paths import Path
-from meshplan_server.startup.templates import Fault
+from meshplan_server.task_start.templates import TemplateFault
 
 # What a rule looks at, such as one group of an update or the mesh.
 Subject = TypeVar("Subject")
@@ -48,7 +48,7 @@ class Concern(NamedTuple):
     related_sites: Sequence[Site] = ()
 
     @classmethod
-    def of(cls, fault: Fault) -> Self:
+    def of(cls, fault: TemplateFault) -> Self:
         at = At(fault.at, offset=fault.offset)
         return cls(at, fault.message, Fix(fault.fix), fault.details, fault.severity)
 

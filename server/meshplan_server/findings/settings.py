@@ -11,7 +11,7 @@ from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema import durations
 from meshplan_server.schema.paths import ROOT, Path, is_set
-from meshplan_server.startup.group import GroupStartup, TaskStartup
+from meshplan_server.task_start.group import GroupStart, TaskStart
 
 _DEFAULT_MAX_KILL_TIMEOUT = 30 * durations.SECOND
 _EVERY_VALUE = ("*", "?", "*/1", "0/1", "0-59")
@@ -19,7 +19,7 @@ _DEFAULT_AUDIENCE = "nomadproject.io"
 
 
 @rule("ignored-setting", SEVERITY_WARNING, SEVERITY_INFO)
-def ignored_setting(group: GroupStartup) -> Iterator[Concern]:
+def ignored_setting(group: GroupStart) -> Iterator[Concern]:
     """The target accepts a setting, and nothing reads it.
 
     `vault.policies` does nothing from Nomad 1.10, nor before in a task that writes a Vault
@@ -38,7 +38,7 @@ def ignored_setting(group: GroupStartup) -> Iterator[Concern]:
             yield Concern(at, "Nomad ignores the device of a network", fix, severity=SEVERITY_INFO)
 
 
-def _vault_policies(group: GroupStartup) -> Iterator[Concern]:
+def _vault_policies(group: GroupStart) -> Iterator[Concern]:
     admitted = group.side.admitted
     for one in group.tasks:
         if not one.task.HasField("vault"):
@@ -67,7 +67,7 @@ def _vault_policies(group: GroupStartup) -> Iterator[Concern]:
         yield Concern(At(at), message, fix, [detail])
 
 
-def _has_own_vault_identity(admitted: AdmittedJob, one: TaskStartup) -> bool:
+def _has_own_vault_identity(admitted: AdmittedJob, one: TaskStart) -> bool:
     """The servers' default identity does not count: that they have one is often only assumed."""
     if not is_set(admitted.written.job, one.at):
         return False
@@ -75,7 +75,7 @@ def _has_own_vault_identity(admitted: AdmittedJob, one: TaskStartup) -> bool:
     return any(identity.name == name for identity in one.at.read(admitted.written.job).identities)
 
 
-def _in_task(group: GroupStartup, task: Task, at: Path) -> Iterator[Concern]:
+def _in_task(group: GroupStart, task: Task, at: Path) -> Iterator[Concern]:
     if task.resources.disk:
         message = f"Nomad ignores the disk in the resources of task {quote(task.name)}"
         fix = Fix("remove it; the group's ephemeral_disk reserves the space")
@@ -96,7 +96,7 @@ def _in_task(group: GroupStartup, task: Task, at: Path) -> Iterator[Concern]:
 
 
 @rule("kill-timeout-capped", SEVERITY_INFO)
-def kill_timeout_capped(group: GroupStartup) -> Iterator[Concern]:
+def kill_timeout_capped(group: GroupStart) -> Iterator[Concern]:
     """A `kill_timeout` is above the 30s at which a client caps it by default.
 
     The task is killed after 30s, unless `max_kill_timeout` is raised in the client's own settings.
@@ -114,7 +114,7 @@ def kill_timeout_capped(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("cron-every-second", SEVERITY_WARNING)
-def cron_every_second(group: GroupStartup) -> Iterator[Concern]:
+def cron_every_second(group: GroupStart) -> Iterator[Concern]:
     """A schedule has seven fields, so its first is seconds, and it matches every one of them.
 
     `* */10 * * * * *` launches the job 60 times in every tenth minute. A schedule that picks its

@@ -9,9 +9,9 @@ from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import shared_tasks
-from meshplan_server.startup import template_files, template_reads, template_text
-from meshplan_server.startup.group import GroupStartup
-from meshplan_server.startup.templates import Fault, TaskTemplate, templates_of
+from meshplan_server.task_start import template_files, template_reads, template_text
+from meshplan_server.task_start.group import GroupStart
+from meshplan_server.task_start.templates import TaskTemplate, TemplateFault, templates_of
 
 # Those that a client of any release and system reports in `os.signals`.
 _SIGNALS = """ABRT ALRM BUS CHLD CONT FPE HUP ILL INT IO IOT KILL NULL PIPE PROF QUIT SEGV STOP SYS
@@ -20,12 +20,12 @@ _SIGNAL_NAMES = tuple(f"SIG{name}" for name in _SIGNALS.split())
 _SPREAD_ENOUGH = 60  # seconds of splay, which an author sets only to keep restarts apart
 
 
-def _with_text(group: GroupStartup) -> list[TaskTemplate]:
+def _with_text(group: GroupStart) -> list[TaskTemplate]:
     return [template for template in group.templates if template.parsed]
 
 
 def _each(
-    templates: Iterable[TaskTemplate], check: Callable[[TaskTemplate], Iterator[Fault]]
+    templates: Iterable[TaskTemplate], check: Callable[[TaskTemplate], Iterator[TemplateFault]]
 ) -> Iterator[Concern]:
     """A fault that a template repeats is given once, so that it crowds out no other."""
     for template in templates:
@@ -37,7 +37,7 @@ def _each(
 
 
 @rule("invalid-template", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
-def invalid_template(group: GroupStartup) -> Iterator[Concern]:
+def invalid_template(group: GroupStart) -> Iterator[Concern]:
     """A template cannot be parsed or rendered, so its task fails.
 
     The usual cause is another language's braces, such as Prometheus's `{{ $labels.job }}`. An
@@ -48,7 +48,7 @@ def invalid_template(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("invalid-env-template", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
-def invalid_env_template(group: GroupStartup) -> Iterator[Concern]:
+def invalid_env_template(group: GroupStart) -> Iterator[Concern]:
     """A template with `env = true` writes a line that Nomad cannot read, so its task fails.
 
     Each line must be `NAME=value`, a comment or blank. A dash in a name and an unmatched quote
@@ -58,7 +58,7 @@ def invalid_env_template(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("unusable-template-path", SEVERITY_ERROR)
-def unusable_template_path(group: GroupStartup) -> Iterator[Concern]:
+def unusable_template_path(group: GroupStart) -> Iterator[Concern]:
     """A template's `source` cannot be read or its `destination` written, so its task fails.
 
     A source is a file on the client, not one beside the job. It is reported if no artifact,
@@ -68,7 +68,7 @@ def unusable_template_path(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("template-read-fails", SEVERITY_WARNING, SEVERITY_ERROR, does_harm=True)
-def template_read_fails(group: GroupStartup) -> Iterator[Concern]:
+def template_read_fails(group: GroupStart) -> Iterator[Concern]:
     """A template asks for something that it will not get, and its task may wait for ever.
 
     It reads Vault without a `vault` block, or a name with `${NOMAD_...}` left in it, or a Nomad
@@ -78,7 +78,7 @@ def template_read_fails(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("template-renders-wrongly", SEVERITY_WARNING)
-def template_renders_wrongly(group: GroupStartup) -> Iterator[Concern]:
+def template_renders_wrongly(group: GroupStart) -> Iterator[Concern]:
     """The task starts, with a file that does not hold what its template meant.
 
     A field such as `{{ .Name }}` outside `with` and `range` is written as `<no value>`. An action
@@ -89,7 +89,7 @@ def template_renders_wrongly(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("vault-token-expires", SEVERITY_WARNING)
-def vault_token_expires(group: GroupStartup) -> Iterator[Concern]:
+def vault_token_expires(group: GroupStart) -> Iterator[Concern]:
     """A template keeps reading Vault with a token that Nomad does not renew.
 
     `allow_token_expiration` suits a task that needs Vault only at its start. A template reads again
@@ -99,7 +99,7 @@ def vault_token_expires(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("template-needs-permission", SEVERITY_INFO, SEVERITY_WARNING)
-def template_needs_permission(group: GroupStartup) -> Iterator[Concern]:
+def template_needs_permission(group: GroupStart) -> Iterator[Concern]:
     """A template works only if the cluster has been set up to allow it.
 
     With ACLs, a variable of another job, group or task needs a policy. By default a client refuses
@@ -112,13 +112,13 @@ def template_needs_permission(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("template-not-checked", SEVERITY_INFO)
-def template_not_checked(group: GroupStartup) -> Iterator[Concern]:
+def template_not_checked(group: GroupStart) -> Iterator[Concern]:
     """A template is too large or too deeply nested for meshplan, which says nothing else of it."""
     return _each(_with_text(group), template_text.unchecked)
 
 
 @rule("unknown-signal", SEVERITY_WARNING, does_harm=True)
-def unknown_signal(group: GroupStartup) -> Iterator[Concern]:
+def unknown_signal(group: GroupStart) -> Iterator[Concern]:
     """A `change_signal` or `kill_signal` names no signal, so no node qualifies for the group.
 
     The server turns every signal of a group into a constraint on the node's `os.signals`.

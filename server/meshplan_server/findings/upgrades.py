@@ -11,8 +11,8 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema.paths import is_set
-from meshplan_server.startup.template_reads import first_of_consul
-from meshplan_server.startup.templates import templates_of
+from meshplan_server.task_start.template_reads import first_of_consul
+from meshplan_server.task_start.templates import templates_of
 
 _BRIDGE_PLUGIN = "plugins.cni.version.bridge"
 

@@ -16,7 +16,7 @@ from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.needs import Consumer
 from meshplan_server.schema.paths import Path
-from meshplan_server.startup.mentions import Mention, mentions
+from meshplan_server.task_start.mentions import Mention, mentions
 
 _FIXED = "is fixed when the allocation starts"
 _OPEN_ISSUE = "this is Nomad issue 6459, which no release fixes"

@@ -15,10 +15,10 @@ from meshplan_server.hcl import HclError
 from meshplan_server.hcl.problems import LimitError
 from meshplan_server.nomad import environment
 from meshplan_server.nomad.versions import NEWEST, OLDEST_WITH_OWN_RULES
-from meshplan_server.startup import texts
-from meshplan_server.startup.group import GroupStartup, TaskStartup
-from meshplan_server.startup.references import CONFIG_FUNCTIONS, Outcome, Unknown
-from meshplan_server.startup.variables import Presence
+from meshplan_server.task_start import texts
+from meshplan_server.task_start.group import GroupStart, TaskStart
+from meshplan_server.task_start.references import CONFIG_FUNCTIONS, Outcome, Unknown
+from meshplan_server.task_start.variables import Presence
 
 _CONSEQUENCES = {
     Outcome.FAILS: "so the task cannot start",
@@ -49,7 +49,7 @@ _SHELLS = (
 )
 
 
-def _concern(unknown: Unknown, group: GroupStartup, why: str, fix: str) -> Concern:
+def _concern(unknown: Unknown, group: GroupStart, why: str, fix: str) -> Concern:
     task = unknown.at.task
     owner = f" of task {quote(task.read(group.job).name)}" if task else ""
     consequence = _CONSEQUENCES[unknown.outcome]
@@ -61,7 +61,7 @@ def _concern(unknown: Unknown, group: GroupStartup, why: str, fix: str) -> Conce
     return Concern(at, message, Fix(fix, remedy=remedy), severity=severity)
 
 
-def _knows_the_client(group: GroupStartup) -> bool:
+def _knows_the_client(group: GroupStart) -> bool:
     return OLDEST_WITH_OWN_RULES <= group.target.version <= NEWEST
 
 
@@ -70,7 +70,7 @@ def _guesses(_: AdmittedJob) -> Guesses:
     return Guesses()
 
 
-def _nearest(unknown: Unknown, group: GroupStartup) -> str:
+def _nearest(unknown: Unknown, group: GroupStart) -> str:
     """A name that shares a long prefix such as NOMAD_PORT_ is near only if the rest is."""
     if not _guesses(group.side.admitted).allow((unknown.at, unknown.name)):
         return ""
@@ -91,7 +91,7 @@ def _nearest(unknown: Unknown, group: GroupStartup) -> str:
     return did_you_mean(unknown.name, names)
 
 
-def _remedy(unknown: Unknown, group: GroupStartup) -> str:
+def _remedy(unknown: Unknown, group: GroupStart) -> str:
     name = unknown.name
     if _is_set_later(unknown):
         return "env is filled in before templates are rendered: set this value in the template too"
@@ -113,7 +113,7 @@ def _remedy(unknown: Unknown, group: GroupStartup) -> str:
 
 
 @rule("unknown-variable-reference", SEVERITY_ERROR, SEVERITY_WARNING)
-def unknown_variable_reference(group: GroupStartup) -> Iterator[Concern]:
+def unknown_variable_reference(group: GroupStart) -> Iterator[Concern]:
     """The job refers to a variable that the client will not have.
 
     A task has Nomad's own variables, its `env`, and what an `env = true` template sets. In `config`
@@ -137,7 +137,7 @@ def _is_set_later(unknown: Unknown) -> bool:
 
 
 @rule("unknown-upstream-variable", SEVERITY_WARNING, SEVERITY_ERROR)
-def unknown_upstream_variable(group: GroupStartup) -> Iterator[Concern]:
+def unknown_upstream_variable(group: GroupStart) -> Iterator[Concern]:
     """The job uses a `NOMAD_UPSTREAM_*` variable, and its group has no such upstream.
 
     In `config` that fails the task. Elsewhere Nomad leaves the reference as it is written, and a
@@ -157,7 +157,7 @@ def unknown_upstream_variable(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("invalid-interpolation", SEVERITY_ERROR)
-def invalid_interpolation(group: GroupStartup) -> Iterator[Concern]:
+def invalid_interpolation(group: GroupStart) -> Iterator[Concern]:
     """A string in `config` has a `${...}` or `%{...}` that the client cannot read.
 
     The client takes every string there for an HCL template once more. So a shell's
@@ -183,7 +183,7 @@ def invalid_interpolation(group: GroupStartup) -> Iterator[Concern]:
 
 
 @rule("unexpanded-variable", SEVERITY_WARNING)
-def unexpanded_variable(group: GroupStartup) -> Iterator[Concern]:
+def unexpanded_variable(group: GroupStart) -> Iterator[Concern]:
     """An argument has a `$NAME` with no braces, and no shell is there to expand it.
 
     Nomad fills in only `${NAME}`, and starts the command directly. It is reported for the names of
@@ -194,7 +194,7 @@ def unexpanded_variable(group: GroupStartup) -> Iterator[Concern]:
             yield from _unexpanded(task)
 
 
-def _unexpanded(task: TaskStartup) -> Iterator[Concern]:
+def _unexpanded(task: TaskStart) -> Iterator[Concern]:
     words = list(texts.of_config(task.task, task.at, ("entrypoint", "command", "args")))
     bare = [(word, name) for word in words for name in _BARE_NAME.findall(word.text)]
     if any(map(_may_be_a_shell, (word.text for word in words))):

@@ -17,8 +17,7 @@ from meshplan_server.findings.mesh_words import name_jobs
 from meshplan_server.fleet.jobs import SettledJob
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline import assumptions, not_checked
-from meshplan_server.pipeline.gate import Gate, Tally
-from meshplan_server.pipeline.mesh import MeshPlan
+from meshplan_server.pipeline.gate import Concluded, Gate, Tally
 from meshplan_server.pipeline.roster import Roster
 
 _ONLY_THESE_JOBS = "only the given jobs offer and call services"
@@ -61,17 +60,19 @@ class Ending:
         self._add([*map(not_checked.of_passed_over, unread), *notes.not_checked])
         self._assumptions += notes.assumptions
 
+    def conclude(self, across_jobs: Iterable[NotChecked]) -> Concluded:
+        self._add(across_jobs)
+        return self._gate.conclude(self._tally, self._not_checked)
+
     def replies(
-        self, target: Target, roster: Roster, across: MeshPlan
+        self, concluded: Concluded, target: Target, roster: Roster, mesh: Mesh
     ) -> Iterator[PlanFleetResponse]:
-        self._add(across.not_checked)
-        concluded = self._gate.conclude(self._tally, self._not_checked)
         for name in ("not_checked", "suppressed_not_checked"):
             entries = getattr(concluded, name)
             for start in range(0, len(entries), _ENTRIES_PER_MESSAGE):
                 yield PlanFleetResponse(**{name: entries[start : start + _ENTRIES_PER_MESSAGE]})
         yield PlanFleetResponse(
-            summary=self._summary(target, roster, across.mesh),
+            summary=self._summary(target, roster, mesh),
             conclusion=concluded.conclusion,
             conclusion_reasons=concluded.conclusion_reasons,
         )

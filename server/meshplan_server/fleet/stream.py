@@ -124,12 +124,14 @@ class _Fleet:
             if not found.suppression_reason:
                 standing[key_of(found.job)].append(found.finding)
                 jobs.tally.add_findings([found.finding])
+        for entry in across.not_checked:
+            jobs.across.scrub(entry)
+        concluded = self._ending.conclude(across.not_checked)
         for settled in self._awaiting_the_mesh:
             assert settled.runbook
             plan = settled.job.plan
-            plan.runbook.extend(
-                settled.runbook.steps([*plan.findings, *standing[key_of(plan.job)]])
-            )
+            findings = [*plan.findings, *standing[key_of(plan.job)]]
+            plan.runbook.extend(settled.runbook.steps(findings, concluded.conclusion))
             yield api.PlanFleetResponse(jobs=[settled.job])
         for found in across.findings:
             reply = api.PlanFleetResponse()
@@ -139,6 +141,4 @@ class _Fleet:
         while batch := list(itertools.islice(links, _LINKS_PER_MESSAGE)):
             jobs.across.scrub(reply := api.PlanFleetResponse(links=batch))
             yield reply
-        for entry in across.not_checked:
-            jobs.across.scrub(entry)
-        yield from self._ending.replies(self._target, jobs.roster, across)
+        yield from self._ending.replies(concluded, self._target, jobs.roster, across.mesh)

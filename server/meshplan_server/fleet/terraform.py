@@ -7,9 +7,10 @@ from meshplan.v1 import plan_pb2 as pb
 from meshplan.v1.fleet_pb2 import MeshFinding
 from meshplan.v1.input_pb2 import Cluster
 from meshplan_server.callers.model import Site
-from meshplan_server.findings import catalog, remedies
+from meshplan_server.findings import catalog
 from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.findings.of_a_job import worst_first
+from meshplan_server.findings.remedies import costs
 from meshplan_server.fleet.pairing import PairedVersions
 from meshplan_server.pipeline.plan import Plan, PlannedGroup
 from meshplan_server.plan.terraform import Apply, ApplyEffect, Resource
@@ -56,7 +57,7 @@ def findings_of(pair: PairedVersions) -> Iterator[MeshFinding]:
         return
     the_job = Site(seen.key, "", b"", seen.at.SerializeToString())
     for raised in RuleLoop().run(catalog.TERRAFORM_RULES, apply_of(pair)):
-        fix = remedies.weighed(raised.concern.fix.text, seen.footprint.stakes)
+        fix = costs.weighed(raised.concern.fix.text, seen.footprint.stakes)
         placed = raised._replace(concern=raised.concern._replace(at=the_job))
         yield MeshFinding(finding=placed.with_fix_text(fix).at_site(), job=seen.summary)
 

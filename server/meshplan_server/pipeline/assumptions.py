@@ -15,7 +15,7 @@ from meshplan_server.pipeline.not_checked import START_NOT_KNOWN
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.assumptions import assumptions_of
-from meshplan_server.startup import drivers
+from meshplan_server.task_start import drivers
 
 if TYPE_CHECKING:
     from meshplan_server.fit.outcome import GroupFit

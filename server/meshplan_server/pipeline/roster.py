@@ -12,7 +12,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.callers.footprint import footprint_of
 from meshplan_server.callers.model import Claim, Footprint, JobKey, Member
 from meshplan_server.callers.sites import key_of
-from meshplan_server.findings.remedies import stakes_at
+from meshplan_server.findings.remedies.costs import stakes_at
 from meshplan_server.pipeline.plan import Plan, summary_of
 from meshplan_server.plan.job_update import Submitter
 from meshplan_server.schema.paths import ROOT

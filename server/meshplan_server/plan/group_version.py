@@ -88,11 +88,6 @@ class GroupVersion:
     def placed(self, allocation: Allocation | None, node: Node | None) -> Placement:
         return Placement(self.job, self.group, allocation, node, self.admitted.meta)
 
-    @property
-    def whole(self) -> AdmittedJob:
-        """The object on which to remember an answer that holds for all the job's groups."""
-        return self.admitted
-
 
 def groups_of(admitted: AdmittedJob | None) -> dict[str, GroupVersion]:
     if not admitted:

@@ -8,7 +8,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Assumpt
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_FITS
 from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanUpdateResponse
 from meshplan_server.base.text import plural, quote
-from meshplan_server.findings.remedies import NOT_IN_EFFECT
+from meshplan_server.findings.remedies.refreshing import NOT_IN_EFFECT
 from meshplan_server.render import conclusion, registrations, words
 from meshplan_server.render.changes import change_lines, outline_lines
 from meshplan_server.render.lines import Line, Tone, sign, tone_of, written

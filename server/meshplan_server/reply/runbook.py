@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from meshplan.v1 import plan_pb2
 from meshplan.v1 import runbook_pb2 as pb
+from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.input_pb2 import JobFile, Masking
 from meshplan.v1.plan_pb2 import Finding
@@ -47,7 +48,7 @@ class Runbook(NamedTuple):
         preparations, rollout = list(submitting.preparations()), list(submitting.rollout())
         return cls(preparations, rollout, masker.sentence(edit), is_batch(update.job))
 
-    def steps(self, findings: Iterable[Finding]) -> list[RunbookStep]:
+    def steps(self, findings: Iterable[Finding], conclusion: int) -> list[RunbookStep]:
         """`findings` are all that stand for the job, and have been masked."""
         alarms = [one for one in findings if one.severity >= SEVERITY_WARNING]
         # An edit makes another plan, so no command of this one may follow it.
@@ -59,6 +60,9 @@ class Runbook(NamedTuple):
             ]
         steps = [*self.rollout, *_restarts(alarms, self.is_batch)]
         steps += _follow_ups(alarms, {step.command for step in steps})
+        if steps and conclusion == CONCLUSION_INCOMPLETE:
+            words = "stop: this plan is incomplete; get what it lacks checked, and plan again"
+            return [_step(pb.RUNBOOK_STEP_KIND_PLAN_AGAIN, words)]
         return [*_decisions(alarms), *self.preparations, *steps] if steps else []
 
 

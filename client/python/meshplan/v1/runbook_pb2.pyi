@@ -45,6 +45,8 @@ class _RunbookStepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Runbo
     """Follow the fixes of some warnings, or accept what they warn of, before going on."""
     RUNBOOK_STEP_KIND_FOLLOW_UP: _RunbookStepKind.ValueType  # 9
     """Follow a fix that can only be followed once the job has been submitted."""
+    RUNBOOK_STEP_KIND_PLAN_AGAIN: _RunbookStepKind.ValueType  # 10
+    """The plan is INCOMPLETE: get what it lacks checked, and plan again. It is the only step."""
 
 class RunbookStepKind(_RunbookStepKind, metaclass=_RunbookStepKindEnumTypeWrapper):
     """What a step of a runbook is for."""
@@ -68,6 +70,8 @@ RUNBOOK_STEP_KIND_DECIDE: RunbookStepKind.ValueType  # 8
 """Follow the fixes of some warnings, or accept what they warn of, before going on."""
 RUNBOOK_STEP_KIND_FOLLOW_UP: RunbookStepKind.ValueType  # 9
 """Follow a fix that can only be followed once the job has been submitted."""
+RUNBOOK_STEP_KIND_PLAN_AGAIN: RunbookStepKind.ValueType  # 10
+"""The plan is INCOMPLETE: get what it lacks checked, and plan again. It is the only step."""
 Global___RunbookStepKind: _TypeAlias = RunbookStepKind  # noqa: Y015
 
 @_typing.final

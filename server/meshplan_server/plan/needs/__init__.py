@@ -9,6 +9,4 @@ versions, and compared.
 from meshplan_server.plan.needs.group import level_of, needs_of
 from meshplan_server.plan.needs.need import Consumer, Need
 
-Reader = Consumer  # the name by which audit/ imports it
-
-__all__ = ["Consumer", "Need", "Reader", "level_of", "needs_of"]
+__all__ = ["Consumer", "Need", "level_of", "needs_of"]

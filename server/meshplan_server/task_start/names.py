@@ -59,7 +59,7 @@ def family_of(name: str) -> str:
 
 def layers(side: GroupVersion, task: Task | None) -> list[Names]:
     """All but those of `of_old_ports`. With no task, what the group's services see."""
-    shared = [_of_the_job(side.whole), _of_the_group(side)]
+    shared = [_of_the_job(side.admitted), _of_the_group(side)]
     return [*shared, _only_for_tasks(side), Names(_of_the_task(side, task))] if task else shared
 
 

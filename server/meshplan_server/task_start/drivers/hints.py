@@ -4,7 +4,7 @@ from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.schema.paths import Steps
 from meshplan_server.schema.values import Plain
-from meshplan_server.startup.drivers.schemas import SCHEMAS, Kind, Schema
+from meshplan_server.task_start.drivers.schemas import SCHEMAS, Kind, Schema
 
 # What docker-compose, Docker's command line or another driver calls a key, if it is spelt too
 # differently to be found as a slip. A row holds wherever its key exists.

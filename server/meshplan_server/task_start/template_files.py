@@ -13,7 +13,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.text import quote
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.startup.templates import Fault, TaskTemplate, templates_of
+from meshplan_server.task_start.templates import TaskTemplate, TemplateFault, templates_of
 
 _TASK, _SHARED = "/allocation/task", "/allocation/alloc"
 _VARIABLES = {
@@ -56,7 +56,7 @@ def _folders_above(path: str) -> Iterator[str]:
         yield path
 
 
-def outside_sandbox(template: TaskTemplate) -> Iterator[Fault]:
+def outside_sandbox(template: TaskTemplate) -> Iterator[TemplateFault]:
     block = template.block
     for field, written in (("source", block.source), ("destination", block.destination)):
         path = written and _resolve(written, is_destination=field == "destination")
@@ -74,7 +74,7 @@ def outside_sandbox(template: TaskTemplate) -> Iterator[Fault]:
             yield template.fault(field, what, _SANDBOX)
 
 
-def unusable_paths(side: GroupVersion) -> Iterator[Fault]:
+def unusable_paths(side: GroupVersion) -> Iterator[TemplateFault]:
     group, files = _GroupFiles(side), None
     for template in templates_of(side):
         if files is None or files.task is not template.task:
@@ -88,7 +88,7 @@ def unusable_paths(side: GroupVersion) -> Iterator[Fault]:
             yield from _unreadable(template, files)
 
 
-def _unwritable(template: TaskTemplate, files: _TaskFiles) -> Iterator[Fault]:
+def _unwritable(template: TaskTemplate, files: _TaskFiles) -> Iterator[TemplateFault]:
     path = _resolve(template.block.destination)
     if path in _FOLDERS:
         fix = "add the name of a file to the destination"
@@ -101,7 +101,7 @@ def _unwritable(template: TaskTemplate, files: _TaskFiles) -> Iterator[Fault]:
                 yield template.fault("destination", what, "give one of the two another path")
 
 
-def _unreadable(template: TaskTemplate, files: _TaskFiles) -> Iterator[Fault]:
+def _unreadable(template: TaskTemplate, files: _TaskFiles) -> Iterator[TemplateFault]:
     source = template.block.source
     path = _resolve(source, is_destination=False)
     if not path or not _is_in(path, _TASK, _SHARED):

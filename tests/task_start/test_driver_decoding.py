@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from meshplan_server.startup.drivers import is_checked
-from tests.startup.driver_support import (
+from meshplan_server.task_start.drivers import is_checked
+from tests.support import replace_once
+from tests.task_start.driver_support import (
     BRIDGE,
     SIDECAR,
     docker,
@@ -14,7 +15,6 @@ from tests.startup.driver_support import (
     place,
     problems,
 )
-from tests.support import replace_once
 
 
 @pytest.mark.parametrize(

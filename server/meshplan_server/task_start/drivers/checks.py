@@ -7,7 +7,7 @@ from meshplan_server.nomad.target import Target
 from meshplan_server.registrations.placement import Placement
 from meshplan_server.schema import values
 from meshplan_server.schema.paths import Path
-from meshplan_server.startup.drivers import (
+from meshplan_server.task_start.drivers import (
     capabilities,
     docker,
     docker_mounts,
@@ -15,9 +15,9 @@ from meshplan_server.startup.drivers import (
     processes,
     secrets_folder,
 )
-from meshplan_server.startup.drivers.decoding import Decoder
-from meshplan_server.startup.drivers.schemas import SCHEMAS
-from meshplan_server.startup.drivers.subject import Problems, Resolve, Settings, Subject
+from meshplan_server.task_start.drivers.decoding import Decoder
+from meshplan_server.task_start.drivers.schemas import SCHEMAS
+from meshplan_server.task_start.drivers.subject import Problems, Resolve, Settings, Subject
 
 _CHECKS: dict[str, tuple[Callable[[Subject, Settings], Problems], ...]] = {
     "docker": (

@@ -8,13 +8,13 @@ from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.declared import Declared
 from meshplan_server.registrations.services import declared_services
 from meshplan_server.schema.paths import Path
-from meshplan_server.startup import drivers, references, texts
-from meshplan_server.startup.references import ConfigText, Unknown
-from meshplan_server.startup.templates import TaskTemplate, templates_of
-from meshplan_server.startup.variables import Variables
+from meshplan_server.task_start import drivers, references, texts
+from meshplan_server.task_start.references import ConfigText, Unknown
+from meshplan_server.task_start.templates import TaskTemplate, templates_of
+from meshplan_server.task_start.variables import Variables
 
 
-class TaskStartup:
+class TaskStart:
     def __init__(self, side: GroupVersion, index: int, task: Task) -> None:
         self.side, self.task, self.at = side, task, side.at.child("tasks", index)
         self.variables = Variables(side, task)
@@ -47,13 +47,13 @@ class TaskStartup:
         ]
 
 
-class GroupStartup:
+class GroupStart:
     """`previous` is the version that this one is submitted over."""
 
     def __init__(self, side: GroupVersion, previous: GroupVersion | None = None) -> None:
         self.side, self.previous, self.at = side, previous, side.at
         self.job, self.group, self.target = side.job, side.group, side.target
-        self.tasks = [TaskStartup(side, index, task) for index, task in enumerate(side.group.tasks)]
+        self.tasks = [TaskStart(side, index, task) for index, task in enumerate(side.group.tasks)]
 
     @cached_property
     def services(self) -> list[Declared]:

@@ -9,7 +9,7 @@ from meshplan.v1.task_pb2 import Task, Template
 from meshplan_server import gotemplate
 from meshplan_server.base.text import quote
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.startup import texts
+from meshplan_server.task_start import texts
 
 _NAME = re.compile(r"(?<![A-Za-z0-9_])NOMAD_[A-Za-z0-9_.-]*[A-Za-z0-9_]")
 _LONGEST_LINE = 1000

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
 from meshplan_server.base.text import quote
 from meshplan_server.gotemplate import Read, Source
-from meshplan_server.startup.template_text import RUN_TIME_NAMES
-from meshplan_server.startup.templates import Fault, TaskTemplate
+from meshplan_server.task_start.template_text import RUN_TIME_NAMES
+from meshplan_server.task_start.templates import TaskTemplate, TemplateFault
 
 _VAULT = (Source.VAULT_SECRET, Source.VAULT_FOLDER)
 _CONSUL = (
@@ -24,7 +24,7 @@ _INTERPOLATION = r"\$\{([\w.-]{1,200})\}"
 _USE_PRINTF = 'Nomad does not replace ${...} here; build the name, as in (printf "a/%s" (env "B"))'
 
 
-def never_answered(template: TaskTemplate) -> Iterator[Fault]:
+def never_answered(template: TaskTemplate) -> Iterator[TemplateFault]:
     reads = template.reads
     if not template.task.HasField("vault") and (read := _first_of_vault(template)):
         yield template.fault(
@@ -88,7 +88,7 @@ def _other_path(path: str) -> str:
     return fix
 
 
-def variables_of_others(template: TaskTemplate) -> Iterator[Fault]:
+def variables_of_others(template: TaskTemplate) -> Iterator[TemplateFault]:
     """A path outside `nomad/jobs` is shared on purpose. One inside is meant to need no policy."""
     job, group = template.side.job, template.side.group
     of_job = f"{_JOBS}/{job.parent_id or job.id}"
@@ -105,7 +105,7 @@ def variables_of_others(template: TaskTemplate) -> Iterator[Fault]:
             )
 
 
-def expiring_token(template: TaskTemplate) -> Iterator[Fault]:
+def expiring_token(template: TaskTemplate) -> Iterator[TemplateFault]:
     expires = template.task.vault.allow_token_expiration and not template.block.once
     if expires and (read := _first_of_vault(template)):
         yield template.fault(

@@ -12,7 +12,7 @@ from meshplan_server.nomad import mesh
 from meshplan_server.nomad.job_types import launches_children
 from meshplan_server.nomad.meta import Meta
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.startup.names import (
+from meshplan_server.task_start.names import (
     Names,
     as_others_know_them,
     cleaned,

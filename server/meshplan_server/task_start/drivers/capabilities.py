@@ -2,7 +2,7 @@
 
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
-from meshplan_server.startup.drivers.subject import Problems, Settings, Subject, listed
+from meshplan_server.task_start.drivers.subject import Problems, Settings, Subject, listed
 
 _OF_LINUX = """
     all audit_control audit_read audit_write block_suspend bpf checkpoint_restore chown dac_override

@@ -11,8 +11,8 @@ from meshplan_server.cluster import node_values
 from meshplan_server.cluster.records import Node
 from meshplan_server.hcl import HclError
 from meshplan_server.schema.paths import Path
-from meshplan_server.startup.drivers import permissions
-from meshplan_server.startup.group import GroupStartup, TaskStartup
+from meshplan_server.task_start.drivers import permissions
+from meshplan_server.task_start.group import GroupStart, TaskStart
 
 _MOST_OF_A_TASK = 20
 _SET_BY_EVERY_CLIENT = tuple(
@@ -31,13 +31,13 @@ class Demand(NamedTuple):
     is_lacking_on: Callable[[Node], bool]  # false if the node's record does not tell
 
 
-def demands(group: GroupStartup) -> Iterator[Demand]:
+def demands(group: GroupStart) -> Iterator[Demand]:
     for task in group.tasks:
         found = {one.constraint: one for one in reversed([*_in_config(task), *_of_docker(task)])}
         yield from list(reversed(found.values()))[:_MOST_OF_A_TASK]
 
 
-def _in_config(task: TaskStartup) -> Iterator[Demand]:
+def _in_config(task: TaskStart) -> Iterator[Demand]:
     for (where, at, _), parsed in task.config_texts:
         for name in () if isinstance(parsed, HclError) else parsed.names:
             kind, *steps = name[1:] if name[0] == "node" and name[1:] else name
@@ -59,7 +59,7 @@ def _in_config(task: TaskStartup) -> Iterator[Demand]:
             )
 
 
-def _may_set_itself(task: TaskStartup, name: str) -> bool:
+def _may_set_itself(task: TaskStart, name: str) -> bool:
     """A task's own variable with dots in its name is found the same way."""
     return name in task.task.env or name in task.variables.from_templates.names
 
@@ -71,7 +71,7 @@ def _lacks_variable(kind: str, key: str, node: Node) -> bool:
     return read(node, key) is None and not any(one.startswith(f"{key}.") for one in known or ())
 
 
-def _of_docker(task: TaskStartup) -> Iterator[Demand]:
+def _of_docker(task: TaskStart) -> Iterator[Demand]:
     side, resolve = task.side, task.resolve
     for asked in permissions.of_docker(side.group, task.task, task.at, side.target, resolve):
         yield Demand(

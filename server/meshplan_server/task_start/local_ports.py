@@ -12,8 +12,8 @@ from meshplan_server.base.text import quote
 from meshplan_server.nomad import mesh
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema.paths import Path
-from meshplan_server.startup import texts
-from meshplan_server.startup.mentions import is_on_a_comment_line
+from meshplan_server.task_start import texts
+from meshplan_server.task_start.mentions import is_on_a_comment_line
 
 _HOST = (
     r"(?:(?<![\w.-])(?:127(?:\.\d{1,3}){3}|localhost)(?![\w.-])|\[::1\]"

@@ -4,8 +4,8 @@ import posixpath
 
 from meshplan_server.base.text import quote
 from meshplan_server.nomad.versions import Trait
-from meshplan_server.startup.drivers import formats
-from meshplan_server.startup.drivers.subject import Problems, Settings, Subject, mapped, value_of
+from meshplan_server.task_start.drivers import formats
+from meshplan_server.task_start.drivers.subject import Problems, Settings, Subject, mapped, value_of
 
 _QEMU_MEMORY = range(128, 4_000_001)
 _DRIVE_INTERFACES = ("floppy", "ide", "mtd", "none", "pflash", "scsi", "sd", "virtio")

@@ -4,8 +4,8 @@ import re
 
 from meshplan_server.gotemplate.known_functions import Sample, UnknownError
 from meshplan_server.gotemplate.rehearsal import Environment
-from meshplan_server.startup.templates import TaskTemplate
-from meshplan_server.startup.variables import Variables
+from meshplan_server.task_start.templates import TaskTemplate
+from meshplan_server.task_start.variables import Variables
 
 _NODE_ADDRESS = "attr.unique.network.ip-address"
 # One word each, and never empty. The namespace and the region are up to whoever submits the job.

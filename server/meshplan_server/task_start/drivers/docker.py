@@ -4,8 +4,8 @@ import re
 
 from meshplan_server.base.text import WHITE_SPACE, quote
 from meshplan_server.nomad.versions import Trait
-from meshplan_server.startup.drivers import formats
-from meshplan_server.startup.drivers.subject import (
+from meshplan_server.task_start.drivers import formats
+from meshplan_server.task_start.drivers.subject import (
     Problems,
     Settings,
     Subject,

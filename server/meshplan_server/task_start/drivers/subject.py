@@ -12,7 +12,7 @@ from meshplan_server.hcl import HclError
 from meshplan_server.hcl.client_text import parse_client_text
 from meshplan_server.nomad.versions import OLDEST_WITH_OWN_RULES, Trait, Version, rules_of
 from meshplan_server.schema.paths import Path, Steps
-from meshplan_server.startup.drivers.schemas import PLUGINS
+from meshplan_server.task_start.drivers.schemas import PLUGINS
 
 INVALID_CONFIG = "invalid-driver-config"
 REFUSED = "driver-refuses-task"

@@ -47,7 +47,7 @@ def of_meta(
     for key in shared(side, group, side.at):
         if key not in own:
             yield Text(f"meta {key}", side.at.child("meta", key), group[key])
-    for key in shared(side.whole, job, ROOT):
+    for key in shared(side.admitted, job, ROOT):
         if key not in own and key not in group:
             yield Text(f"meta {key}", ROOT.child("meta", key), job[key])
 

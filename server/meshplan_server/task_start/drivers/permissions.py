@@ -10,9 +10,9 @@ from meshplan_server.base.text import quote
 from meshplan_server.nomad.target import Target
 from meshplan_server.schema import values
 from meshplan_server.schema.paths import Path, Steps
-from meshplan_server.startup.drivers.decoding import Decoder
-from meshplan_server.startup.drivers.schemas import SCHEMAS
-from meshplan_server.startup.drivers.subject import Resolve, Settings, Subject, listed, value_of
+from meshplan_server.task_start.drivers.decoding import Decoder
+from meshplan_server.task_start.drivers.schemas import SCHEMAS
+from meshplan_server.task_start.drivers.subject import Resolve, Settings, Subject, listed, value_of
 
 _KEYS = ("privileged", "volumes", "volume_driver", "mount", "mounts")
 _FOR_VOLUMES = "use a host volume, or set volumes { enabled = true } in the clients' docker plugin"

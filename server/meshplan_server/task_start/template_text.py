@@ -12,8 +12,8 @@ from meshplan_server.gotemplate.env_file import env_file
 from meshplan_server.gotemplate.functions import disabled_by_default
 from meshplan_server.gotemplate.records import Failure, Mention
 from meshplan_server.nomad.versions import NEWEST
-from meshplan_server.startup.template_environment import environment_of
-from meshplan_server.startup.templates import Fault, TaskTemplate
+from meshplan_server.task_start.template_environment import environment_of
+from meshplan_server.task_start.templates import TaskTemplate, TemplateFault
 
 # Names that Nomad replaces in other fields, and that no other language is likely to use.
 RUN_TIME_NAMES = ("NOMAD_", "attr.", "node.unique.", "node.datacenter", "node.region", "node.class")
@@ -33,7 +33,7 @@ _EXPANDS = """envsubst expand-env expand-external-labels grafana telegraf vector
 _RENDERS = r"consul-template|gomplate|levant|traefik|\b(vault|openbao|bao|nomad)\b(?![_/.])"
 
 
-def failures(template: TaskTemplate) -> Iterator[Fault]:
+def failures(template: TaskTemplate) -> Iterator[TemplateFault]:
     parsed = template.parsed
     is_known = template.side.target.version <= NEWEST
     if isinstance(parsed, gotemplate.TemplateError):
@@ -52,7 +52,7 @@ def failures(template: TaskTemplate) -> Iterator[Fault]:
             yield _failure(template, failure, "fails when it is rendered")
 
 
-def env_refusals(template: TaskTemplate) -> Iterator[Fault]:
+def env_refusals(template: TaskTemplate) -> Iterator[TemplateFault]:
     if template.block.env and (tree := template.tree):
         found = env_file(tree).refusals
         if (template.block.left_delimiter or "{{") in template.block.data:
@@ -68,7 +68,7 @@ def _settled(found: tuple[Failure, ...], met: Failure | None) -> tuple[Failure, 
     return met, *(one for one in found if one.message != met.message)
 
 
-def _failure(template: TaskTemplate, failure: Failure, what: str) -> Fault:
+def _failure(template: TaskTemplate, failure: Failure, what: str) -> TemplateFault:
     fix = failure.fix or "correct it, or the task fails"
     if failure.certain:
         return template.fault(failure.offset, f"{what}: {failure.message}", fix)
@@ -76,14 +76,14 @@ def _failure(template: TaskTemplate, failure: Failure, what: str) -> Fault:
     return template.fault(failure.offset, what, fix, _CONDITIONAL, severity=SEVERITY_WARNING)
 
 
-def unchecked(template: TaskTemplate) -> Iterator[Fault]:
+def unchecked(template: TaskTemplate) -> Iterator[TemplateFault]:
     error = template.parsed
     if isinstance(error, gotemplate.TemplateError) and error.is_limit:
         fix = "Nomad has no such limit; split the template to have it checked"
         yield template.fault("data", f"was not checked: {error.message}", fix)
 
 
-def disabled_functions(template: TaskTemplate) -> Iterator[Fault]:
+def disabled_functions(template: TaskTemplate) -> Iterator[TemplateFault]:
     if not (tree := template.tree):
         return
     disabled = disabled_by_default(tree.version)
@@ -94,7 +94,7 @@ def disabled_functions(template: TaskTemplate) -> Iterator[Fault]:
             yield template.fault(call.offset, what, fix)
 
 
-def misrenderings(template: TaskTemplate) -> Iterator[Fault]:
+def misrenderings(template: TaskTemplate) -> Iterator[TemplateFault]:
     if not (tree := template.tree):
         return
     block = template.block

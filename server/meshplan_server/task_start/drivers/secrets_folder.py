@@ -3,7 +3,7 @@
 import posixpath
 
 from meshplan_server.base.text import quote
-from meshplan_server.startup.drivers.subject import (
+from meshplan_server.task_start.drivers.subject import (
     COMMAND_IN_SECRETS,
     Problems,
     Setting,

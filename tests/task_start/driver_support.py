@@ -7,7 +7,7 @@ from meshplan_server.nomad.environment import interpolate, job_variables
 from meshplan_server.nomad.target import Target
 from meshplan_server.registrations.placement import Placement
 from meshplan_server.schema.paths import ROOT
-from meshplan_server.startup.drivers import check_config
+from meshplan_server.task_start.drivers import check_config
 from tests.support import job_input
 
 BRIDGE = 'network {\n mode = "bridge"\n port "http" {}\n}\n'

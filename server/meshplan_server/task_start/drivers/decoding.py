@@ -13,9 +13,9 @@ from meshplan_server.hcl import HclError, numbers
 from meshplan_server.nomad.versions import HOW_FAR_KNOWN, NEWEST, Version, holds
 from meshplan_server.schema.paths import Path, Steps
 from meshplan_server.schema.values import Plain
-from meshplan_server.startup.drivers import hints
-from meshplan_server.startup.drivers.schemas import PLUGINS, Key, Kind, Schema
-from meshplan_server.startup.drivers.subject import INVALID_CONFIG, Setting, Settings, Subject
+from meshplan_server.task_start.drivers import hints
+from meshplan_server.task_start.drivers.schemas import PLUGINS, Key, Kind, Schema
+from meshplan_server.task_start.drivers.subject import INVALID_CONFIG, Setting, Settings, Subject
 
 _MOST_PROBLEMS = 50
 _COMMENT = "//"

@@ -12,7 +12,7 @@ from meshplan_server.plan.group_version import GroupVersion, ParsedTemplate
 from meshplan_server.schema.paths import Path
 
 
-class Fault(NamedTuple):
+class TemplateFault(NamedTuple):
     at: Path
     offset: int | None
     message: str
@@ -43,16 +43,16 @@ class TaskTemplate(NamedTuple):
 
     def fault(
         self, place: int | str, what: str, fix: str, *details: str, severity: int = 0
-    ) -> Fault:
+    ) -> TemplateFault:
         """`place` is an offset in the template's text, or one of its fields."""
         message = f"template {quote(self.block.destination)} of task {quote(self.task.name)} {what}"
         if isinstance(place, str):
-            return Fault(self.at.child(place), None, message, fix, details, severity)
+            return TemplateFault(self.at.child(place), None, message, fix, details, severity)
         # Nomad's own messages count these lines, and a computed text has no other position.
         data = self.block.data
         line = data.count("\n", 0, min(place, len(data) - 1)) + 1
         details = (*details, f"on line {line} of the template")
-        return Fault(self.at.child("data"), place, message, fix, details, severity)
+        return TemplateFault(self.at.child("data"), place, message, fix, details, severity)
 
 
 def templates_of(side: GroupVersion) -> Iterator[TaskTemplate]:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from meshplan_server.startup.drivers import formats
-from tests.startup.driver_support import (
+from meshplan_server.task_start.drivers import formats
+from tests.task_start.driver_support import (
     BRIDGE,
     HOST_PORT,
     SIDECAR,

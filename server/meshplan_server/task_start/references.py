@@ -13,10 +13,10 @@ from meshplan_server.hcl.client_text import ClientText, Name, parse_client_text
 from meshplan_server.nomad.environment import REFERENCE
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema.paths import Path
-from meshplan_server.startup import texts
-from meshplan_server.startup.mentions import is_on_a_comment_line
-from meshplan_server.startup.texts import Text
-from meshplan_server.startup.variables import Presence, Variables
+from meshplan_server.task_start import texts
+from meshplan_server.task_start.mentions import is_on_a_comment_line
+from meshplan_server.task_start.texts import Text
+from meshplan_server.task_start.variables import Presence, Variables
 
 # The functions that a client offers in `config`.
 CONFIG_FUNCTIONS = (

@@ -11,8 +11,8 @@ from meshplan_server.base.problems import Problem
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
 from meshplan_server.nomad.versions import Trait
-from meshplan_server.startup.drivers import formats
-from meshplan_server.startup.drivers.subject import (
+from meshplan_server.task_start.drivers import formats
+from meshplan_server.task_start.drivers.subject import (
     DOCKER_CONFLICT,
     Problems,
     Settings,

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from meshplan_server.base.text import quote
 from meshplan_server.schema.paths import Steps
-from meshplan_server.startup.drivers import formats
-from meshplan_server.startup.drivers.subject import Problems, Setting, Settings, Subject, listed
+from meshplan_server.task_start.drivers import formats
+from meshplan_server.task_start.drivers.subject import Problems, Setting, Settings, Subject, listed
 
 _MOUNTED_BY_NOMAD = ("/alloc", "/local", "/secrets")
 
