@@ -12,7 +12,7 @@ _KINDS = {
     "ingress": Kind.INGRESS_DNS,
     "virtual": Kind.VIRTUAL,
 }
-_MARKER = re.compile(r"\.(service|connect|ingress|virtual)\.")
+MARKER = re.compile(r"\.(service|connect|ingress|virtual)\.")
 _SUFFIX = re.compile(r"(?:[A-Za-z0-9_.-]|\$\{[\w.-]{1,100}\}){1,253}")
 _HOST_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
 _LONGEST_NAME = 253
@@ -30,7 +30,7 @@ class Name(NamedTuple):
 
 def names_in(text: str, *, follows_a_value: bool = False) -> Iterator[Name]:
     """Finds DNS names with any domain. `follows_a_value` says that unknown text comes before."""
-    for marker in _MARKER.finditer(text):
+    for marker in MARKER.finditer(text):
         window = text[max(marker.start() - _LONGEST_NAME, 0) : marker.start()]
         lead = window.rstrip(_HOST_CHARACTERS)
         head, suffix = window[len(lead) :], _SUFFIX.match(text, marker.end())

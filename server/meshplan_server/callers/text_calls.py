@@ -1,5 +1,6 @@
 """The calls that no block declares: lookups in templates, and DNS names in any text."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
@@ -10,6 +11,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.callers import dns, lookups
 from meshplan_server.callers.model import Call, JobKey, Kind, Site
 from meshplan_server.callers.sites import Workload
+from meshplan_server.nomad.environment import REFERENCE
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.services import runs_to_completion
 from meshplan_server.schema.paths import Path
@@ -17,6 +19,7 @@ from meshplan_server.task_start import texts
 from meshplan_server.task_start.mentions import is_on_a_comment_line
 
 _NOT_YET_PLACED = Site(JobKey("", "", ""), "", b"", b"")
+_NAME_OR_REFERENCE = re.compile(f"{dns.MARKER.pattern}|{REFERENCE.pattern}")
 
 
 class TextCalls:
@@ -29,7 +32,8 @@ class TextCalls:
     def all(self) -> list[Call]:
         side = self._side
         for index, task in enumerate(side.group.tasks):
-            self._in_task(task, side.at.child("tasks", index))
+            if (at := side.at.child("tasks", index)) not in side.admitted.stock_proxies:
+                self._in_task(task, at)
         self._in_services(Workload(side, None), side.at)
         return list(self._found.values())
 
@@ -56,7 +60,7 @@ class TextCalls:
         # A service that gives its own address, as in a tag for a load balancer, calls nobody.
         plain, computed = self._own_names
         filled = {workload.filled(name).lower() for name in computed}
-        for where, path, text in texts.of_services(owner, at):
+        for where, path, text in texts.of_services(owner, at, _NAME_OR_REFERENCE):
             for name in _dns_names(workload.filled(text)):
                 if name.service.lower() not in plain and name.service.lower() not in filled:
                     self._add_name(workload, name, path, where)
@@ -80,7 +84,6 @@ class TextCalls:
         self, workload: Workload, template: Template, at: Path, where: str
     ) -> Iterator[dns.Name]:
         """Notes the lookups of a template, and yields its DNS names."""
-
         tree = self._side.parsed(template)
         if not isinstance(tree, gotemplate.Template):
             return

@@ -26,10 +26,11 @@ _AROUND_PARTS = ("group", "task", "service", "connect")
 
 def excess_of_message(job: Job) -> str:
     """Holds a typed job to what its JSON could hold. Empty if it is within that."""
-    if job.ByteSize() > MAX_FILE_BYTES:
+    if (size := job.ByteSize()) > MAX_FILE_BYTES:
         return f"the job is larger than {MAX_FILE_BYTES // 2**20} MiB"
     values = objects = 0
-    pending: list[Any] = [job]
+    # Each value takes at least two bytes, so a small job need not be counted.
+    pending: list[Any] = [job] if size > 2 * MAX_OBJECTS else []
     while pending:
         for count, blocks, are_objects in _fields(pending.pop()):
             values += count

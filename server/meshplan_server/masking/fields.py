@@ -3,22 +3,32 @@
 from collections.abc import Iterator
 from typing import Any
 
-from meshplan_server.schema import Field, Kind, block_of, values
+from meshplan.v1.job_pb2 import Job
+from meshplan_server.schema import JOB, Block, Field, Kind, values
 from meshplan_server.schema.values import Plain
 
 FieldValue = tuple[Field, Plain, Any]
 
 
-def field_values(message: Any) -> Iterator[FieldValue]:
+def field_values(job: Job) -> list[FieldValue]:
     """Each text and number that is set at any depth, with its field and the block that holds it."""
-    block = block_of(message)
-    for descriptor, value in message.ListFields():
-        field = block.by_name[descriptor.name]
-        if field.is_block:
-            for inner in [value] if field.is_single else value.values() if field.is_map else value:
-                yield from field_values(inner)
-        elif field.kind not in (Kind.BOOL, Kind.DURATION):
-            yield field, values.describe_whole(field, value), message
+    found: list[FieldValue] = []
+
+    def walk(block: Block, message: Any) -> None:
+        for descriptor, value in message.ListFields():
+            field = block.by_name[descriptor.name]
+            if field.is_block and field.is_single:
+                walk(field.block, value)
+            elif field.is_block:
+                for inner in value.values() if field.is_map else value:
+                    walk(field.block, inner)
+            elif type(value) is str:
+                found.append((field, value, message))
+            elif field.kind not in (Kind.BOOL, Kind.DURATION):
+                found.append((field, values.describe_whole(field, value), message))
+
+    walk(JOB, job)
+    return found
 
 
 def texts_in(value: Plain) -> Iterator[str]:

@@ -4,6 +4,7 @@ from functools import cached_property, partial
 
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.problems import Problem
+from meshplan_server.nomad.environment import REFERENCE
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.declared import Declared
 from meshplan_server.registrations.services import declared_services
@@ -41,7 +42,7 @@ class TaskStart:
         return [
             *references.in_config(self.config_texts, variables),
             *references.in_texts(texts.of_env(task, at), variables, in_env=True),
-            *references.in_texts(texts.of_services(task, at), variables),
+            *references.in_texts(texts.of_services(task, at, REFERENCE), variables),
             *references.in_texts(texts.of_artifacts(task, at), variables),
             *references.in_templates(self.side, task, at, variables),
         ]
@@ -67,7 +68,7 @@ class GroupStart:
     @cached_property
     def unknown_variables(self) -> list[Unknown]:
         """The variables that nothing sets, in the group's services and then in its tasks."""
-        in_services = texts.of_services(self.group, self.at)
+        in_services = texts.of_services(self.group, self.at, REFERENCE)
         own = [text for text in in_services if not self._is_script(text)]
         found = list(references.in_texts(own, Variables(self.side)))
         # A script check is filled in from the variables of the task that it runs in.

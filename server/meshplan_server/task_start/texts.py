@@ -1,5 +1,6 @@
 """The texts of a job that the client fills in from a task's variables."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from meshplan_server.base.text import quote
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema import block_of, values
 from meshplan_server.schema.paths import ROOT, Path
+
+_ANY = re.compile("")
 
 
 class Text(NamedTuple):
@@ -54,14 +57,17 @@ def of_meta(
 
 def of_artifacts(task: Task, at: Path) -> Iterator[Text]:
     for index, artifact in enumerate(task.artifacts):
-        for path, text in _within(artifact, at.child("artifacts", index)):
+        for path, text in _within(artifact, at.child("artifacts", index), _ANY):
             yield Text("an artifact", path, text)
 
 
-def of_services(owner: Any, at: Path) -> Iterator[Text]:
-    """Of a group or a task. A `sidecar_task` is a task of its own by now."""
+def of_services(owner: Any, at: Path, sought: re.Pattern[str] = _ANY) -> Iterator[Text]:
+    """The texts of a group's or a task's services. A `sidecar_task` is a task of its own by now.
+
+    A service has many texts, so a block or a field is passed over if `sought` is nowhere in it.
+    """
     for index, service in enumerate(owner.services):
-        for path, text in _within(service, at.child("services", index)):
+        for path, text in _within(service, at.child("services", index), sought):
             if "sidecar_task" not in path.in_service[:2]:
                 yield Text(f"service {quote(service.name)}", path, text)
 
@@ -85,17 +91,19 @@ def _of_script_checks(side: GroupVersion) -> dict[str, list[Text]]:
     return by_task
 
 
-def _within(message: Any, at: Path) -> Iterator[tuple[Path, str]]:
+def _within(message: Any, at: Path, sought: re.Pattern[str]) -> Iterator[tuple[Path, str]]:
+    if not sought.search(message.SerializeToString().decode(errors="replace")):
+        return
     block = block_of(message)
     for descriptor, value in message.ListFields():
-        field, here = block.by_name[descriptor.name], at.child(descriptor.name)
-        if not field.is_block:
-            yield from _strings(values.describe_whole(field, value), here)
-        elif field.is_single:
-            yield from _within(value, here)
-        else:
+        field = block.by_name[descriptor.name]
+        if field.is_block and field.is_single:
+            yield from _within(value, at.child(field.name), sought)
+        elif field.is_block:
             for key in sorted(value) if field.is_map else range(len(value)):
-                yield from _within(value[key], here.child(key))
+                yield from _within(value[key], at.child(field.name, key), sought)
+        elif type(value) is not str or sought.search(value):
+            yield from _strings(values.describe_whole(field, value), at.child(field.name))
 
 
 def _strings(value: Any, at: Path) -> Iterator[tuple[Path, str]]:
