@@ -11,7 +11,7 @@ TEMPLATE = """template {
   data        = "{{ range service \\"cache\\" }}CACHE={{ .Address }}{{ end }}"
 }
 env {"""
-HEAVY_LIBRARIES = "cryptography grpc httpx pathspec prometheus_client pydantic re2 regex yaml"
+HEAVY_LIBRARIES = "cryptography grpc httpx prometheus_client pydantic re2 regex yaml"
 FEATURES_OF_THE_SERVER = "audit fit reader rpc"
 FEATURES_OF_THE_COMMAND = "repository init terraform"
 

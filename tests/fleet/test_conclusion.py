@@ -80,7 +80,13 @@ def test_of_several_gates_any_trips():
 
 
 def test_a_severity_is_raised_and_never_lowered():
-    raised = pb.Gate(severities={"stale-task-setting": SEVERITY_ERROR})
+    raised = pb.Gate(
+        severities={
+            "stale-task-setting": SEVERITY_ERROR,
+            "upstream-cut": SEVERITY_ERROR,
+            "fewer-nodes": SEVERITY_ERROR,
+        }
+    )
     assert conclusions(PLAIN, IN_PLACE, gate=raised) == {FAIL}
     lowered = pb.Gate(severities={"invalid-driver-config": SEVERITY_INFO})
     assert conclusions(PLAIN, BAD_KEY, gate=lowered) == {FAIL}

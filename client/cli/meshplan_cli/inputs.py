@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from meshplan_cli.exits import UsageError
 from meshplan_cli.lookups import Lookups, Watched
 from meshplan_cli.publicity import SideFiles, mark_job_file, shown_path
 from meshplan_cli.refusals import LoadedJob, unreadable
+from meshplan_server.api.reading import file_queries
 
 
 def target(args: argparse.Namespace, config: Config) -> Target:
@@ -113,7 +115,9 @@ class JobLoader:
         self._read_standard_input = False
         # A pipe can be read only once, and the two sides of a job mostly ask for the same files.
         self._var_file = functools.cache(read_file)
-        self._ask = functools.lru_cache(maxsize=8)(self._ask_the_planner)
+        self._file_queries = functools.lru_cache(maxsize=8)(
+            lambda job: file_queries(JobInput.FromString(job))
+        )
         self.disks = Disks(args)
         self.folders_read: list[str] = []
         self.lookups = Lookups(self.disks, stand_ins)
@@ -221,12 +225,8 @@ class JobLoader:
 
     def file_queries(self, job: JobInput) -> list[FileQuery]:
         """What the job's file functions look for. Versions that are alike share one answer."""
-        request = ParseJobRequest(job=job)
-        request.job.file.name = ""
-        for values in request.job.file.variable_files:
+        nameless = copy(job)
+        nameless.file.name = ""
+        for values in nameless.file.variable_files:
             values.name, values.public = "", False
-        return self._ask(request.SerializeToString(deterministic=True))
-
-    def _ask_the_planner(self, request: bytes) -> list[FileQuery]:
-        reply = self.backend.call("ParseJob", ParseJobRequest.FromString(request))
-        return list(reply.file_queries)
+        return self._file_queries(nameless.SerializeToString(deterministic=True))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from meshplan import InvalidInputError
-from meshplan.v1.input_pb2 import JobInput, Masking
+from meshplan.v1.input_pb2 import FileQuery, JobInput, Masking
 from meshplan.v1.job_pb2 import Job
 from meshplan_server import jobspec
 from meshplan_server.findings import catalog
@@ -12,7 +12,7 @@ from meshplan_server.masking import Masker
 from meshplan_server.pipeline import not_checked
 
 
-def finding_codes() -> list[str]:
+def finding_codes() -> Iterator[str]:
     return catalog.all_codes()
 
 
@@ -33,6 +33,11 @@ def first_look(given: JobInput) -> tuple[Job, bool]:
     """As much of the job as can be read, errors or not, and whether it rests on a stand-in."""
     written = jobspec.read(given)
     return written.job, bool(written.unknowns)
+
+
+def file_queries(given: JobInput) -> list[FileQuery]:
+    """The files that the job looks for, found or not, as ParseJob would list them."""
+    return list(jobspec.read(given).file_queries)
 
 
 def is_key_pattern(pattern: str) -> bool:

@@ -4,7 +4,7 @@ Findings of one severity are given in the order of the modules here, and of the 
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -93,14 +93,16 @@ def shared_room_rules() -> list[Rule[Any]]:
     return _rules_about(Sequence[together.Rollout], together)
 
 
-def all_rules() -> list[Rule[Any]]:
-    offline = JOB_RULES + UPDATE_RULES + MESH_RULES + TERRAFORM_RULES
-    return offline + placement_rules() + shared_room_rules()
+def all_rules() -> Iterator[Rule[Any]]:
+    """Those that bring the replay come last, so a search that ends sooner does not load it."""
+    yield from JOB_RULES + UPDATE_RULES + MESH_RULES + TERRAFORM_RULES
+    yield from placement_rules() + shared_room_rules()
 
 
-def all_codes() -> list[str]:
+def all_codes() -> Iterator[str]:
     """The codes whose severity a gate may raise."""
-    return [*(rule.code for rule in all_rules()), SHARED_CONSUL_AGENT]
+    yield from (rule.code for rule in all_rules())
+    yield SHARED_CONSUL_AGENT
 
 
 def explanation(rule: Rule[Any]) -> Explanation:

@@ -8,44 +8,45 @@ from meshplan_server.masking.names import Part, Rank, looks_random, secret_in
 _BEFORE_THE_HOST = r"@(?!sha256:)(?=[^\s@/?,\"']{0,256}(?:[/?,\s\"']|$))"
 _HASHES = r"2[abxy]?|apr1|argon2\w{1,2}|scrypt|pbkdf2[\w-]{0,8}|[1567y]"
 _ARGUMENT = r"[\"']?([^\s\"']{1,256})"
-# Places where a secret may stand. The pattern's group is judged as the value of a name of that
-# rank would be. Every repeat is bounded, since the patterns run on users' text.
-_PLACES = [
-    (rank, re.compile(source))
-    for rank, source in (
-        # A password may hold a slash or an `@`, and a user may be a mail address.
-        (
-            Rank.NAMED,
-            rf"://[^\s/:\"']{{0,256}}:(?![\d\x01]+[/,?])([^\s\"]{{1,512}}?){_BEFORE_THE_HOST}",
-        ),
-        (Rank.NAMED, r"(?<![\w.-])[\w.\x01-]{1,64}:(\S{1,256})@(?:tcp|unix)\("),
-        (Rank.POSSIBLE, r"://([^\s/:@\"']{8,512}):?@"),
-        (Rank.POSSIBLE, r"(?:\w:|:\w{1,64}/)(?!//)([^\s@/:\"']{8,256})@(?!sha256:)[a-z\d]"),
-        (Rank.LIKELY, r"https?://[^\s\"']{0,128}?hook[^\s\"'/]{0,64}/([\w/@.-]{12,})"),
-        (Rank.NAMED, r"/bot\d{1,16}:([\w-]+)"),
-        (Rank.POSSIBLE, r"https?://[\w.-]{0,64}ping[\w.-]{0,64}/([\w-]{16,})"),
-        (Rank.NAMED, rf"(?i)\bidentified (?:with \w{{1,64}} )?(?:by|as) {_ARGUMENT}"),
-        (Rank.POSSIBLE, r"(?i)\bbearer ([\w.~+/=-]{8,})"),
-        (Rank.POSSIBLE, r"\bBasic ([A-Za-z0-9+/]{8,}=*)"),
-        (Rank.NAMED, rf"(\$\$?(?:{_HASHES})\$[\w$./+=,-]{{8,}})"),
-        (Rank.NAMED, r"(?:\{S?SHA\d{0,3}\}|SCRAM-SHA-256\$)([\w+/=$:]{8,})"),
-        (Rank.NAMED, r"(?m)^user \S{1,64} [^\n>]{0,256}>(\S+)"),  # a Redis ACL
-        # A line of a .pgpass file ends in the password.
-        (Rank.NAMED, r"(?m)^[^\s:]{1,256}:(?:\d{4,5}|\*)(?::[\w*-]{1,64}){2}:(\S+)$"),
-        # On a command line, these are where programs take a password.
-        (Rank.LIKELY, rf"(?<![^\s\"'])-[pPaw]\"?,? +(?![\"']?-){_ARGUMENT}"),
-        (Rank.POSSIBLE, r"(?<![^\s\"'])-p(?![a-z._-]++(?![A-Z\d]))([^\s\"'=]{8,256})"),
-        (Rank.CERTAIN, rf"(?:mysql|mariadb)[^\n]{{0,256}}?[ \"]-p(?![\"]){_ARGUMENT}"),
-        (
-            Rank.LIKELY,
-            rf"(?<![^\s\"'])(?:-[uU]|--user)[=\" ]+[^\s:]{{1,64}}:(?!//){_ARGUMENT}",
-        ),
-        (
-            Rank.CERTAIN,
-            rf"\becho (?:-n )?{_ARGUMENT}[\"']? *[|>][^\n]{{0,128}}(?:pass|secret|token)",
-        ),
-    )
-]
+# Places where a secret may stand. Each row has a text, in lower case, that is part of the place.
+# Its pattern is compiled and run only where that text occurs. The pattern's group is judged as the
+# value of a name of the row's rank would be. Every repeat is bounded, as it runs on users' text.
+_PLACES = (
+    # A password may hold a slash or an `@`, and a user may be a mail address.
+    (
+        "@",
+        Rank.NAMED,
+        rf"://[^\s/:\"']{{0,256}}:(?![\d\x01]+[/,?])([^\s\"]{{1,512}}?){_BEFORE_THE_HOST}",
+    ),
+    ("@", Rank.NAMED, r"(?<![\w.-])[\w.\x01-]{1,64}:(\S{1,256})@(?:tcp|unix)\("),
+    ("@", Rank.POSSIBLE, r"://([^\s/:@\"']{8,512}):?@"),
+    ("@", Rank.POSSIBLE, r"(?:\w:|:\w{1,64}/)(?!//)([^\s@/:\"']{8,256})@(?!sha256:)[a-z\d]"),
+    ("hook", Rank.LIKELY, r"https?://[^\s\"']{0,128}?hook[^\s\"'/]{0,64}/([\w/@.-]{12,})"),
+    ("/bot", Rank.NAMED, r"/bot\d{1,16}:([\w-]+)"),
+    ("ping", Rank.POSSIBLE, r"https?://[\w.-]{0,64}ping[\w.-]{0,64}/([\w-]{16,})"),
+    ("identified", Rank.NAMED, rf"(?i)\bidentified (?:with \w{{1,64}} )?(?:by|as) {_ARGUMENT}"),
+    ("bearer ", Rank.POSSIBLE, r"(?i)\bbearer ([\w.~+/=-]{8,})"),
+    ("basic ", Rank.POSSIBLE, r"\bBasic ([A-Za-z0-9+/]{8,}=*)"),
+    ("$", Rank.NAMED, rf"(\$\$?(?:{_HASHES})\$[\w$./+=,-]{{8,}})"),
+    ("sha", Rank.NAMED, r"(?:\{S?SHA\d{0,3}\}|SCRAM-SHA-256\$)([\w+/=$:]{8,})"),
+    (" >", Rank.NAMED, r"(?m)^user \S{1,64} [^\n>]{0,256}>(\S+)"),  # a Redis ACL
+    # A line of a .pgpass file ends in the password.
+    (":", Rank.NAMED, r"(?m)^[^\s:]{1,256}:(?:\d{4,5}|\*)(?::[\w*-]{1,64}){2}:(\S+)$"),
+    # On a command line, these are where programs take a password.
+    ("-", Rank.LIKELY, rf"(?<![^\s\"'])-[pPaw]\"?,? +(?![\"']?-){_ARGUMENT}"),
+    ("-p", Rank.POSSIBLE, r"(?<![^\s\"'])-p(?![a-z._-]++(?![A-Z\d]))([^\s\"'=]{8,256})"),
+    ("-p", Rank.CERTAIN, rf"(?:mysql|mariadb)[^\n]{{0,256}}?[ \"]-p(?![\"]){_ARGUMENT}"),
+    (
+        ":",
+        Rank.LIKELY,
+        rf"(?<![^\s\"'])(?:-[uU]|--user)[=\" ]+[^\s:]{{1,64}}:(?!//){_ARGUMENT}",
+    ),
+    (
+        "echo",
+        Rank.CERTAIN,
+        rf"\becho (?:-n )?{_ARGUMENT}[\"']? *[|>][^\n]{{0,128}}(?:pass|secret|token)",
+    ),
+)
 _TOKEN = re.compile(
     r"(?<![\w-])(eyJ[\w-]{8,}\.[\w.-]{8,}|hv[sbr]\.[\w-]{20,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
     r"|(?:AGE-SECRET-KEY-1|tskey-[a-z]{3,8}-|GOCSPX-)[\w-]{8,}"
@@ -66,8 +67,9 @@ _ARMOUR = re.compile(r"-----BEGIN ([A-Za-z0-9 ]{1,48})-----")
 
 
 def parts(text: str) -> Iterator[Part]:
-    for rank, shape in _PLACES:
-        for found in shape.finditer(text):
+    lower = text.lower()
+    for part_of_it, rank, shape in _PLACES:
+        for found in re.finditer(shape, text) if part_of_it in lower else ():
             if part := secret_in(found[1], rank, found.start(1)):
                 yield part
     yield from (Part(*found.span(1)) for found in _TOKEN.finditer(text))

@@ -67,7 +67,7 @@ class Gate:
             raise bad_input("suppressions", "invalid-suppression", cause)
         if not set(given.fail_on) <= set(pb.FailOn.values()):
             raise bad_input("gate", "invalid-gate", "fail_on has a value that this server lacks")
-        known = catalog.all_codes() if given.severities else []
+        known = list(catalog.all_codes()) if given.severities else []
         for code in sorted(given.severities):
             if code not in known:
                 cause = f"no finding has the code {quote(code[:_LONGEST_CODE])}"

@@ -1,6 +1,6 @@
 """What meshplan.toml says, in the form that the commands use.
 
-A run with no meshplan.toml needs only the defaults here, and imports neither msgspec nor pathspec.
+A run with no meshplan.toml needs only the defaults here, and does not import msgspec.
 """
 
 import functools
@@ -27,14 +27,8 @@ else:
         """A string that is not blank. The spaces around it are dropped when the file is read."""
 
 
-# The wildcards that format 1 has always had, as regular expressions.
+# The wildcards of a pattern, as regular expressions.
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-# What format 1 allows in a pattern beyond .gitignore, and how .gitignore says the same.
-_SPELLINGS = (
-    (r"^\./", "/"),  # "./jobs"
-    (r"(?<=/)\*{2,}(?=[^*/])", "**/*"),  # "jobs/**.hcl"
-    (r"/\*$", "/**"),  # "jobs/*", which also matches what its folders hold
-)
 
 
 class Environment(NamedTuple):
@@ -168,20 +162,13 @@ def short_name(file_name: str) -> str:
 
 
 def _matches(patterns: Sequence[str], path: str) -> bool:
-    """Whether the last of the patterns that matches the path, if any, is no negation."""
     valid_unicode = path.encode(errors="replace").decode()  # RE2 takes nothing else
-    for pattern in reversed(patterns):
-        if _as_spelt(pattern).fullmatch(valid_unicode):
-            return True
-        expression, includes = _as_in_git(pattern)
-        if expression and expression.search(valid_unicode):
-            return includes
-    return False
+    return any(_compiled(pattern).fullmatch(valid_unicode) for pattern in patterns)
 
 
 @functools.cache
-def _as_spelt(pattern: str) -> Any:
-    """A pattern's expression if only `*` and `?` are special, as when a path is written as it is.
+def _compiled(pattern: str) -> Any:
+    """A pattern's expression in RE2. Only `*` and `?` are special in a pattern.
 
     RE2 never backtracks, so a pattern with many stars is as quick as any other.
     """
@@ -190,17 +177,3 @@ def _as_spelt(pattern: str) -> Any:
     pieces = re.split(r"(\*\*/|\*\*|\*|\?)", pattern.removeprefix("./").lstrip("/"))
     body = "".join(_WILDCARDS.get(piece) or re.escape(piece) for piece in pieces)
     return compile_re2(f"(?s){anywhere}{body}(?:/.*)?")
-
-
-@functools.cache
-def _as_in_git(pattern: str) -> tuple[Any, bool]:
-    """A pattern's expression in .gitignore, if it has one there, and False if it is a negation."""
-    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
-
-    for ours, as_in_git in _SPELLINGS:
-        pattern = re.sub(ours, as_in_git, pattern)
-    try:
-        expression, includes = GitIgnoreBasicPattern.pattern_to_regex(pattern)
-        return expression and compile_re2(expression), bool(includes)
-    except ValueError:
-        return None, False
