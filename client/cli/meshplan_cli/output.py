@@ -7,9 +7,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from itertools import islice
-from typing import Any, TextIO, cast
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
-from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 from meshplan import InvalidInputError
@@ -19,8 +18,10 @@ from meshplan_cli.annotations import Locations
 from meshplan_server.render import render_refusal
 from meshplan_server.render.diagnostics import diagnostics_text
 from meshplan_server.render.lines import inert
-from meshplan_server.render.sarif import SarifLog
 from meshplan_server.render.words import printable
+
+if TYPE_CHECKING:
+    from meshplan_server.render.sarif import SarifLog
 
 
 class _InertStream:
@@ -43,6 +44,8 @@ def inert_streams() -> Iterator[None]:
 
 
 def as_dict(message: Message) -> dict[str, Any]:
+    from google.protobuf.json_format import MessageToDict
+
     return MessageToDict(message, preserving_proto_field_name=True)
 
 
@@ -64,9 +67,11 @@ def render_options(args: argparse.Namespace) -> RenderOptions:
 
 
 @contextmanager
-def sarif(locations: Locations | None = None) -> Iterator[SarifLog]:
+def sarif(locations: Locations | None = None) -> Iterator["SarifLog"]:
     """Gives an empty SARIF log, and writes it out once the caller has filled it."""
     from importlib.metadata import version
+
+    from meshplan_server.render.sarif import SarifLog
 
     log = SarifLog((locations or Locations()).locate)
     yield log

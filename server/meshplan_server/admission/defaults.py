@@ -45,7 +45,10 @@ def apply(admitted: AdmittedJob, message: Any, at: Steps) -> None:
         for name in map(str, place.names_in(at)):
             if name in recipe.missing and not is_set(admitted.written.job, Path((*at, name))):
                 _not_in_this_version(admitted, block.by_name[name], None, Path((*at, name)))
-    for descriptor, value in message.ListFields():
+    if not (written := message.ListFields()) and block.name != "Port":
+        message.MergeFromString(_defaults_alone(recipe, message.__class__))
+        return
+    for descriptor, value in written:
         field = block.by_name[name := descriptor.name]
         if name in recipe.missing:
             _not_in_this_version(admitted, field, value, Path((*at, name)))
@@ -63,6 +66,15 @@ def apply(admitted: AdmittedJob, message: Any, at: Steps) -> None:
     if block.name != "Port" or "sidecar_task" not in at:
         for field in recipe.with_defaults:
             _give_default(message, field)
+
+
+@functools.lru_cache(maxsize=1024)
+def _defaults_alone(recipe: _Recipe, kind: Any) -> bytes:
+    """Most blocks that have defaults are not written at all, and so come out alike."""
+    message = kind()
+    for field in recipe.with_defaults:
+        _give_default(message, field)
+    return bytes(message.SerializeToString())
 
 
 def _give_default(message: Any, field: Field) -> None:

@@ -14,7 +14,6 @@ from meshplan_server.cluster.history import History
 from meshplan_server.findings import inputs, of_a_job
 from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.intake import Intake, target_of, updates
-from meshplan_server.jobspec.to_json import to_json
 from meshplan_server.masking import Masker
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline import assumptions, not_checked
@@ -30,7 +29,6 @@ from meshplan_server.plan.registration_changes import RegistrationChanges, stand
 from meshplan_server.registrations.delta import in_safe_order
 from meshplan_server.reply.plan import write_plan
 from meshplan_server.reply.registrations import export_deltas, export_entry
-from meshplan_server.reply.runbook import Runbook, Submitting
 
 
 def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
@@ -73,6 +71,8 @@ def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
     masker.scrub(reply)
     reply.job.CopyFrom(written.job)
     if not written.unknowns:
+        from meshplan_server.jobspec.to_json import to_json
+
         reply.nomad_json = to_json(admitted.job, target)
     return reply
 
@@ -89,6 +89,8 @@ def plan_update(request: api.PlanUpdateRequest) -> api.PlanUpdateResponse:
     reply.conclusion = concluded.conclusion
     reply.conclusion_reasons.extend(concluded.conclusion_reasons)
     if request.HasField("submission") and plan.update.after:
+        from meshplan_server.reply.runbook import Runbook, Submitting
+
         file, masking = request.desired.file, request.masking
         submitting = Submitting(plan.update, reply, request.submission, file, masking)
         reply.runbook.extend(Runbook.of(submitting, masker).steps(reply.findings, reply.conclusion))

@@ -1,5 +1,6 @@
 """Sets the garbage collector for a process that does nothing but plan."""
 
+import atexit
 import gc
 
 
@@ -9,3 +10,4 @@ def collect_rarely() -> None:
     The threshold is above the number of objects that imports create, so a small plan has no pass.
     """
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # which spares the pass at the exit, when all memory goes anyway

@@ -12,6 +12,7 @@ _KINDS = {
     "ingress": Kind.INGRESS_DNS,
     "virtual": Kind.VIRTUAL,
 }
+# Every name has this in its middle.
 MARKER = re.compile(r"\.(service|connect|ingress|virtual)\.")
 _SUFFIX = re.compile(r"(?:[A-Za-z0-9_.-]|\$\{[\w.-]{1,100}\}){1,253}")
 _HOST_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"

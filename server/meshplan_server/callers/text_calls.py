@@ -1,6 +1,5 @@
 """The calls that no block declares: lookups in templates, and DNS names in any text."""
 
-import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
@@ -11,7 +10,6 @@ from meshplan_server.base.text import quote
 from meshplan_server.callers import dns, lookups
 from meshplan_server.callers.model import Call, JobKey, Kind, Site
 from meshplan_server.callers.sites import Workload
-from meshplan_server.nomad.environment import REFERENCE
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.services import runs_to_completion
 from meshplan_server.schema.paths import Path
@@ -19,7 +17,6 @@ from meshplan_server.task_start import texts
 from meshplan_server.task_start.mentions import is_on_a_comment_line
 
 _NOT_YET_PLACED = Site(JobKey("", "", ""), "", b"", b"")
-_NAME_OR_REFERENCE = re.compile(f"{dns.MARKER.pattern}|{REFERENCE.pattern}")
 
 
 class TextCalls:
@@ -43,12 +40,10 @@ class TextCalls:
             where = f"template {quote(template.destination)} of task {of_task}"
             self._in_template(workload, template, at.child("templates", index, "data"), where)
         self._in_services(workload, at)
-        found = chain(
-            texts.of_env(task, at),
-            texts.of_config(task, at),
-            texts.of_artifacts(task, at),
-            texts.of_meta(self._side, task, at, _may_give_a_name),
-        )
+        found = texts.of_meta(self._side, task, at, _may_give_a_name)
+        if dns.MARKER.search(task.SerializeToString().decode(errors="replace")):
+            own = texts.of_env(task, at), texts.of_config(task, at), texts.of_artifacts(task, at)
+            found = chain(*own, found)
         for where, path, text in found:
             for name in _dns_names(workload.filled(text) if "." in text else ""):
                 self._add_name(workload, name, path, f"{where} of task {of_task}")
@@ -60,7 +55,7 @@ class TextCalls:
         # A service that gives its own address, as in a tag for a load balancer, calls nobody.
         plain, computed = self._own_names
         filled = {workload.filled(name).lower() for name in computed}
-        for where, path, text in texts.of_services(owner, at, _NAME_OR_REFERENCE):
+        for where, path, text in texts.of_services(owner, at, dns.MARKER):
             for name in _dns_names(workload.filled(text)):
                 if name.service.lower() not in plain and name.service.lower() not in filled:
                     self._add_name(workload, name, path, where)

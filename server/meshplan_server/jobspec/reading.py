@@ -11,7 +11,7 @@ from meshplan_server.base.encoding import REPLACEMENT, DecodedFile
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
 from meshplan_server.hcl.context import Context
-from meshplan_server.jobspec import from_hcl, from_json, limits
+from meshplan_server.jobspec import from_hcl, limits
 from meshplan_server.jobspec.json_marks import Trace, looks_like_json
 from meshplan_server.jobspec.positions import NOWHERE, Positions
 from meshplan_server.jobspec.unknowns import Unknowns
@@ -96,6 +96,8 @@ def _read_file(
         written.unknowns = Unknowns(file.stand_ins)
         source = written.unknowns.stand_ins.fill_in(source)
     if looks_like_json(source.text):
+        from meshplan_server.jobspec import from_json
+
         document = from_json.load(source)
         if decoded[0].data.startswith(codecs.BOM_UTF8):
             cause = "the file starts with a byte order mark, which Nomad refuses in JSON"

@@ -109,12 +109,12 @@ def _between(old: Iterable[Entry], new: Iterable[Entry]) -> list[Delta]:
     deltas = []
     for after in new:
         before = left.pop(after.key, None)
-        if not before or _bodies_differ(before, after):
+        if not before or bodies_differ(before, after):
             deltas.append(Delta(before, after))
     return deltas + [Delta(before, None) for before in left.values()]
 
 
-def _bodies_differ(before: Entry, after: Entry) -> bool:
+def bodies_differ(before: Entry, after: Entry) -> bool:
     if before.body != after.body:
         return True
     # Python takes True for 1, which matters only in a proxy's free-form settings.

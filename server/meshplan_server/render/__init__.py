@@ -1,4 +1,7 @@
-"""Turns replies into text for people. It reads nothing but the replies."""
+"""Turns replies into text for people. It reads nothing but the replies.
+
+Markdown, and the text of fleets and audits, are imported on first use.
+"""
 
 from collections.abc import Iterable
 
@@ -14,10 +17,7 @@ from meshplan.v1.report_pb2 import (
     RenderOptions,
 )
 from meshplan_server.base.problems import bad_input
-from meshplan_server.render.audit import audit_lines
-from meshplan_server.render.fleet import fleet_lines
 from meshplan_server.render.lines import written
-from meshplan_server.render.markdown import audit_markdown, fleet_markdown, plan_markdown
 from meshplan_server.render.text import plan_lines
 
 _DEFAULT_BYTES, _FEWEST_BYTES = 65_000, 1_000
@@ -32,11 +32,16 @@ def check_options(options: RenderOptions) -> None:
 
 def render_plan(plan: PlanUpdateResponse, options: RenderOptions) -> str:
     if options.format == RENDER_FORMAT_MARKDOWN:
+        from meshplan_server.render.markdown import plan_markdown
+
         return plan_markdown(plan, options.max_bytes or _DEFAULT_BYTES)
     return written(plan_lines(plan), options.color) if options.format == RENDER_FORMAT_TEXT else ""
 
 
 def render_audit(audit: AuditRegistrationsResponse, options: RenderOptions) -> str:
+    from meshplan_server.render.audit import audit_lines
+    from meshplan_server.render.markdown import audit_markdown
+
     if options.format == RENDER_FORMAT_MARKDOWN:
         return audit_markdown(audit, options.max_bytes or _DEFAULT_BYTES)
     return written(audit_lines(audit), options.color) if options.format else ""
@@ -59,6 +64,9 @@ def render_fleet(
 
     Without `with_errors`, the text leaves out why a job could not be planned.
     """
+    from meshplan_server.render.fleet import fleet_lines
+    from meshplan_server.render.markdown import fleet_markdown
+
     if options.format == RENDER_FORMAT_MARKDOWN:
         return fleet_markdown(fleet, options.max_bytes or _DEFAULT_BYTES)
     return written(fleet_lines(fleet, with_errors), options.color)

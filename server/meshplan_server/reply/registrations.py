@@ -13,7 +13,7 @@ from meshplan.v1 import registration_pb2 as pb
 from meshplan_server.cluster import Allocation
 from meshplan_server.masking import Masker
 from meshplan_server.masking.registrations import EntryMasker
-from meshplan_server.registrations.delta import SKIP_NOTES, Delta
+from meshplan_server.registrations.delta import SKIP_NOTES, Delta, bodies_differ
 from meshplan_server.registrations.entry import Body, Entry
 from meshplan_server.registrations.fields import changed_fields
 from meshplan_server.registrations.placement import is_unknown, readable
@@ -61,6 +61,8 @@ def export_deltas(
     masker: Masker,
     changes: RepeatedCompositeFieldContainer[pb.RegistrationChange],
 ) -> None:
+    # A replacement mostly removes what it registers, which is then masked only once.
+    written: dict[object, tuple[Entry, pb.Registration]] = {}
     for delta in deltas:
         before, after, allocation = delta.before, delta.after, delta.allocation
         out = changes.add(instances=delta.instances, with_allocation=delta.with_allocation)
@@ -71,10 +73,18 @@ def export_deltas(
             export_fields(before.body, after.body, EntryMasker(masker, before, after), out.fields)
         else:
             out.operation = pb.OPERATION_REGISTER if after else pb.OPERATION_DEREGISTER
-        if before:
-            export_entry(before, allocation, masker, out.before)
-        if after:
-            export_entry(after, allocation, masker, out.after)
+        for entry, side in ((before, out.before), (after, out.after)):
+            if entry and allocation:
+                export_entry(entry, allocation, masker, side)
+            elif entry and (twin := written.get(entry.key)) and _are_shown_alike(entry, twin[0]):
+                side.CopyFrom(twin[1])
+            elif entry:
+                export_entry(entry, None, masker, side)
+                written[entry.key] = entry, side
+
+
+def _are_shown_alike(one: Entry, other: Entry) -> bool:
+    return one == other and one.filled_from == other.filled_from and not bodies_differ(one, other)
 
 
 def export_fields(

@@ -1,7 +1,6 @@
 """The rules for jobs that launch other jobs: `periodic` and `parameterized`."""
 
 import functools
-from importlib import resources
 
 from meshplan.v1.job_pb2 import Parameterized, Periodic
 from meshplan_server.nomad.job_types import is_batch
@@ -63,6 +62,8 @@ def _check_time_zone(report: Report, name: str, path: Path) -> None:
 @functools.cache
 def _time_zones() -> dict[str, None]:
     """From the tzdata package and not the system, so that every host gives the same answer."""
+    from importlib import resources  # only a periodic job names a time zone
+
     return dict.fromkeys(resources.files("tzdata").joinpath("zones").read_text().split())
 
 
