@@ -141,6 +141,7 @@ def save(folder: Path, nodes: int) -> None:
         write(f"saved/nomad/{name}.json", body if isinstance(body, str) else json.dumps(body))
 
     reply("acl.token.self", {"Type": "management"})
+    reply("agent.self", {"config": {}})
     reply("operator.scheduler.configuration", _SCHEDULER)
     reply("nodes", joined(one | {"Attributes": None} for one in node_records(nodes)))
     reply("allocations~running", joined(a for one in members(nodes) for a in one.allocations))

@@ -5,6 +5,7 @@ printed too.
 """
 
 import argparse
+import contextvars
 import itertools
 import json
 import os
@@ -210,7 +211,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "token").write_text(TOKEN)
-        guards(folder)
+        contextvars.copy_context().run(guards, folder)  # as gRPC runs each call
         print("PlanUpdate of examples/upstream-port, from typed jobs")
         throughput(1, 1, args.seconds, folder)
         one, two = (throughput(n, args.connections, args.seconds, folder) for n in (1, 2))
