@@ -5,7 +5,7 @@ import json
 import pytest
 
 from meshplan_server.task_start.drivers import is_checked
-from tests.support import replace_once
+from tests.support import parse, replace_once
 from tests.task_start.driver_support import (
     BRIDGE,
     SIDECAR,
@@ -209,3 +209,9 @@ def test_an_unknown_driver_is_not_checked():
     assert is_checked("docker")
     assert not is_checked("containerd-driver")
     assert problems(job("containerd-driver", "anything = [[1]]")) == []
+
+
+@pytest.mark.parametrize(("name", "is_unknown"), [("true", False), ("false", False), ("yes", True)])
+def test_a_constant_in_a_config_is_no_variable(name, is_unknown):
+    findings = parse(docker(f'hostname = "$${{{name}}}"')).findings
+    assert ("unknown-variable-reference" in [one.code for one in findings]) is is_unknown
