@@ -15,13 +15,8 @@ from meshplan_server.api.one_job import (
     parse_job,
     plan_update,
 )
-from meshplan_server.base.problems import bad_input
-from meshplan_server.base.spelling import did_you_mean
-from meshplan_server.base.text import quote
 from meshplan_server.findings import catalog
 from meshplan_server.nomad import versions
-
-_LONGEST_CODE = 80
 
 
 def audit_registrations(request: AuditRegistrationsRequest) -> AuditRegistrationsResponse:
@@ -43,9 +38,8 @@ def plan_fleet(
 
 def explain_finding(request: api.ExplainFindingRequest) -> api.ExplainFindingResponse:
     known = catalog.explanations()
-    if request.code and request.code not in known:
-        cause = f"no finding has the code {quote(request.code[:_LONGEST_CODE])}"
-        raise bad_input("code", "unknown-code", cause, did_you_mean(request.code, known))
+    if request.code:
+        catalog.require_known(request.code, known, "code")
     chosen = [known[request.code]] if request.code else known.values()
     return api.ExplainFindingResponse(explanations=chosen)
 

@@ -13,7 +13,7 @@ from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.history import History
 from meshplan_server.findings import inputs, of_a_job
 from meshplan_server.findings.loop import RuleLoop
-from meshplan_server.intake import Intake, target_of, updates
+from meshplan_server.intake import Intake, updates
 from meshplan_server.masking import Masker
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline import assumptions, not_checked
@@ -47,7 +47,7 @@ def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
         reply.stand_ins.CopyFrom(written.unknowns.used)
     if not admitted or has_errors(intake.diagnostics):
         reply.conclusion = CONCLUSION_INCOMPLETE
-        reply.conclusion_reasons.append("incomplete: a job has errors")
+        reply.conclusion_reasons.append("incomplete: the job has errors")
         return reply
 
     job, loop, tally = summary_of(admitted.job), RuleLoop(), Tally()
@@ -182,17 +182,16 @@ def _in_its_mesh(plan: Plan, request: api.PlanUpdateRequest, context: Context) -
 
 
 def _add_other_jobs(roster: Roster, request: api.PlanUpdateRequest, update: JobUpdate) -> Masker:
-    """Returns a masker that knows their text, which the planned job's own masker does not."""
+    """Adds the request's other jobs to the roster, and returns a masker that knows their text."""
     masker, planned = Masker(request.show_secrets, request.masking), set(roster.members)
     for version in filter(None, (update.before, update.after)):
         masker.meet(version.written)
     for given in request.other_jobs:
         stop_if_cancelled()
         intake = Intake(Masker(request.show_secrets, request.masking))
-        written = intake.read(given, "other_jobs")
-        running = intake.running(written, target_of(request.target, written, None), "other_jobs")
+        running = intake.read_running(given, request.target, "other_jobs")
         roster.has_unreadable_jobs |= has_errors(intake.diagnostics)
         if running and key_of(running.job) not in planned:
-            masker.meet(written)
+            masker.meet(running.written)
             roster.add_running(SeenJob.of(running))
     return masker

@@ -4,12 +4,15 @@ Findings of one severity are given in the order of the modules here, and of the 
 """
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from types import ModuleType
 from typing import Any
 
 from meshplan.v1.plan_pb2 import Explanation
+from meshplan_server.base.problems import bad_input
+from meshplan_server.base.spelling import did_you_mean
+from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.findings import (
     addresses,
@@ -40,6 +43,8 @@ from meshplan_server.findings.rules import Rule
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.terraform import Apply
 from meshplan_server.task_start.group import GroupStart
+
+_LONGEST_CODE = 80  # of those that a message repeats
 
 
 def _rules_about(subject: object, *modules: ModuleType) -> list[Rule[Any]]:
@@ -103,6 +108,13 @@ def all_codes() -> Iterator[str]:
     """The codes whose severity a gate may raise."""
     yield from (rule.code for rule in all_rules())
     yield SHARED_CONSUL_AGENT
+
+
+def require_known(code: str, known: Collection[str], field: str) -> None:
+    """Raises InvalidInputError about the request's `field` unless the code is a known one."""
+    if code not in known:
+        cause = f"no finding has the code {quote(code[:_LONGEST_CODE])}"
+        raise bad_input(field, "unknown-code", cause, did_you_mean(code, known))
 
 
 def explanation(rule: Rule[Any]) -> Explanation:

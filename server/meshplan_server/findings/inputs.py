@@ -1,4 +1,8 @@
-"""The inputs that rules declare. Each tells what of it is missing, if that bears on the change."""
+"""The inputs that rules declare.
+
+Each function stands for one input. It gives an entry of `not_checked` for every part of the input
+that is missing and that bears on the change.
+"""
 
 from __future__ import annotations
 
@@ -94,7 +98,7 @@ def room(job: Replayed) -> Iterator[NotChecked]:
 
 
 def preemption(job: Replayed) -> list[NotChecked]:
-    """Whom the job may evict. That is no question if it fits, or if its room is not known."""
+    """The scheduler's settings and the jobs' priorities. They matter only if room is short."""
     is_short = any(
         outcome.evicts or outcome.verdict not in (FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED)
         for outcome in job.outcomes.values()
@@ -124,7 +128,7 @@ def config_entries(mesh: Mesh) -> Iterator[NotChecked]:
     kept = {offer.identity for offer in mesh.after.every_offer()}
     is_edited = any(call.kind in PROXIED for call in mesh.new_calls()) or any(
         offer.way is Way.DIRECTLY and offer.identity not in kept
-        for offer in mesh.withdrawn_offers()
+        for offer in mesh.before.every_offer()
     )
     yield from _missing(mesh.unread, [pb.FACT_CONFIG_ENTRIES], is_edited)
     for entry in mesh.consul.unreadable if is_edited or mesh.consul.is_edited else ():

@@ -73,7 +73,7 @@ class JobPlanner:
     def salvage(self, broken: JobVersion) -> JobVersion:
         return self._noted(mending.salvaged(broken, self._options.target))
 
-    def settle(self, pair: PairedVersions, outcome: ApplyEffect) -> SettledJob:
+    def settle(self, pair: PairedVersions, effect: ApplyEffect) -> SettledJob:
         old, new = pair.current, pair.desired
         versions = [version for version in (new, old) if version]
         job = FleetJob(
@@ -98,7 +98,7 @@ class JobPlanner:
                 job.tolerated = pair.is_tolerant and _brings_no_error(old, new)
                 raise InvalidInputError(one for version in broken for one in version.diagnostics)
             else:
-                plan = terraform.plan_of(outcome, pair, partial(self._plan, intake))
+                plan = terraform.plan_of(effect, pair, partial(self._plan, intake))
                 if not plan and not (old and new and give_the_same_job(old, new)):
                     plan = self._plan(intake, pair)
         except InvalidInputError as error:
@@ -160,7 +160,7 @@ class JobPlanner:
         for finding in plan.entries_left:
             masker.scrub(finding)  # the roster holds it until the end of the plan
         settled = SettledJob(job, [*written.not_checked, *written.suppressed_not_checked])
-        if job.status == pb.FLEET_JOB_STATUS_UNCHANGED and not _is_worth_a_word(plan):
+        if job.status == pb.FLEET_JOB_STATUS_UNCHANGED and not _is_shown(plan):
             return settled
         job.plan.CopyFrom(written)
         self.tally.add_plan(plan)
@@ -182,7 +182,7 @@ class JobPlanner:
         return version
 
 
-def _is_worth_a_word(unchanged: Plan) -> bool:
+def _is_shown(unchanged: Plan) -> bool:
     """An unchanged job is shown if it has a finding, or if its deployment has failed or hangs."""
     update = unchanged.update
     return bool(unchanged.findings or (open_deployment(update) and not update.was_stopped))

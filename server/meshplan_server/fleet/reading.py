@@ -42,13 +42,13 @@ def read_version(
     given: JobInput, side: str, given_target: GivenTarget, masker: Masker
 ) -> JobVersion:
     """`side` is "current" or "desired"."""
-    intake, submission = Intake(masker), int(side == "desired")
-    written = intake.read(given, side, submission)
-    target = target_of(given_target, written, None)
+    intake = Intake(masker)
     if side == "current":
-        admitted = intake.running(written, target, side)
+        admitted = intake.read_running(given, given_target, side)
     else:
-        admitted = intake.submitted(written, target, side, submission)
+        written = intake.read(given, side, submission=1)
+        target = target_of(given_target, written, None)
+        admitted = intake.submitted(written, target, side, submission=1)
     return version_of(given, admitted, intake.diagnostics)
 
 

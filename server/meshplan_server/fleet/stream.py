@@ -67,8 +67,8 @@ class _Fleet:
         for pair in pairs:
             stop_if_cancelled()
             self._of_terraform += terraform.findings_of(pair)
-            outcome = terraform.apply_of(pair).effect
-            settled = self._jobs.settle(terraform.as_carried_out(pair), outcome)
+            effect = terraform.apply_of(pair).effect
+            settled = self._jobs.settle(terraform.as_carried_out(pair), effect)
             self._ending.add_job(settled, pair.cluster)
             if settled.runbook:
                 self._awaiting_the_mesh.append(settled)

@@ -77,11 +77,17 @@ class Intake:
             return as_kept(written, target)
         return self.submitted(written, target, name)
 
+    def read_running(
+        self, given: input_pb2.JobInput, target: input_pb2.Target, name: str
+    ) -> AdmittedJob | None:
+        """Reads a job that runs now, on its own. See `diagnostics` for errors."""
+        written = self.read(given, name)
+        return self.running(written, target_of(target, written, None), name)
+
     def one_running(
         self, given: input_pb2.JobInput, target: input_pb2.Target, name: str
     ) -> AdmittedJob:
-        written = self.read(given, name)
-        admitted = self.running(written, target_of(target, written, None), name)
+        admitted = self.read_running(given, target, name)
         self.raise_errors()
         assert admitted
         return admitted

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -19,7 +20,6 @@ from meshplan.v1.plan_pb2 import (
 from meshplan.v1.report_pb2 import SuppressedFinding, Suppression
 from meshplan_server.base import wildcards
 from meshplan_server.base.problems import bad_input
-from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import plural, quote
 from meshplan_server.findings import catalog
 from meshplan_server.findings.of_a_job import worst_first
@@ -27,7 +27,6 @@ from meshplan_server.pipeline.not_checked import JOB_NOT_PLANNED
 from meshplan_server.pipeline.plan import Plan
 
 _DISRUPTIVE = {ACTION_REPLACE: "replaced", ACTION_STOP: "stopped", ACTION_UNKNOWN: "unknown"}
-_LONGEST_CODE = 80
 
 
 @dataclass
@@ -69,9 +68,7 @@ class Gate:
             raise bad_input("gate", "invalid-gate", "fail_on has a value that this server lacks")
         known = list(catalog.all_codes()) if given.severities else []
         for code in sorted(given.severities):
-            if code not in known:
-                cause = f"no finding has the code {quote(code[:_LONGEST_CODE])}"
-                raise bad_input("gate", "unknown-code", cause, did_you_mean(code, known))
+            catalog.require_known(code, known, "gate")
             if given.severities[code] not in range(SEVERITY_ERROR + 1):
                 raise bad_input("gate", "invalid-gate", f"{quote(code)} has no known severity")
         self._given, self._suppressions = given, suppressions
@@ -111,7 +108,7 @@ class Gate:
 
     def marked(self, entries: Iterable[pb.NotChecked], job: JobSummary) -> list[pb.NotChecked]:
         """Copies of the entries, each once. One that is set aside has its `suppression_reason`."""
-        copies = [pb.NotChecked.FromString(data) for data in _distinct(entries)]
+        copies = [copy(entry) for entry in _distinct(entries)]
         for entry in copies:
             owner = entry.job if entry.HasField("job") else job
             entry.suppression_reason = (
@@ -120,8 +117,8 @@ class Gate:
         return copies
 
     def conclude(self, tally: Tally, entries: Iterable[pb.NotChecked]) -> Concluded:
-        """`entries` have been through `marked`."""
-        every = [pb.NotChecked.FromString(data) for data in _distinct(entries)]
+        """Gives the conclusion. `marked` must have told which of the entries are set aside."""
+        every = _distinct(entries)
         standing = [entry for entry in every if not entry.suppression_reason]
         suppressed = [entry for entry in every if entry.suppression_reason]
         missing, tripped = self._missing(standing), self._tripped(tally)
@@ -161,5 +158,5 @@ class Gate:
         return []
 
 
-def _distinct(entries: Iterable[pb.NotChecked]) -> Iterable[bytes]:
-    return dict.fromkeys(entry.SerializeToString(deterministic=True) for entry in entries)
+def _distinct(entries: Iterable[pb.NotChecked]) -> list[pb.NotChecked]:
+    return list({entry.SerializeToString(deterministic=True): entry for entry in entries}.values())
