@@ -53,6 +53,16 @@ class Site(Cluster):
         ]
         return job
 
+    def run_edited(self, edited):
+        """Runs the job "shop" with the versions and allocations of an `Edited`."""
+        self.run(edited.texts[-1])
+        self.load.clear()
+        self.nomad |= {
+            "/v1/job/shop": edited.current,
+            "/v1/job/shop/versions": {"Versions": edited.versions[::-1]},
+            "/v1/job/shop/allocations": edited.allocations,
+        }
+
     def grant(self, **rules):
         """From now on the token has one policy, with these capabilities by namespace pattern."""
         namespaces = [{"Name": name, "Capabilities": given} for name, given in rules.items()]

@@ -31,13 +31,7 @@ def cut_caller(site):
 
 def stale_edit(site):
     edited = upstream_edit()
-    site.run(edited.texts[-1])
-    site.load.clear()
-    site.nomad |= {
-        "/v1/job/shop": edited.current,
-        "/v1/job/shop/versions": {"Versions": edited.versions[::-1]},
-        "/v1/job/shop/allocations": edited.allocations,
-    }
+    site.run_edited(edited)
     return edited.texts[-1], "stale-upstream-address"
 
 

@@ -66,13 +66,7 @@ def test_a_job_that_is_left_alone_trips_no_gate(site, plan):
 
 def test_an_unchanged_job_shows_an_edit_that_never_took_effect(site, plan, shell):
     edited = upstream_edit()
-    site.run(edited.texts[-1])
-    site.load.clear()
-    site.nomad |= {
-        "/v1/job/shop": edited.current,
-        "/v1/job/shop/versions": {"Versions": edited.versions[::-1]},
-        "/v1/job/shop/allocations": edited.allocations,
-    }
+    site.run_edited(edited)
     code, fleet = plan({"shop": edited.texts[-1]})
     [edit] = plan_of(fleet, "shop")["stale_edits"]
     assert (code, statuses(fleet)) == (1, {"shop": "unchanged"})
