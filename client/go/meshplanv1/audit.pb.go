@@ -231,8 +231,11 @@ type AuditRegistrationsRequest struct {
 	// The `drifts` of an audit a few seconds earlier. If there are any, only drift that both audits
 	// find is reported, since Consul follows Nomad with a delay.
 	FirstLookDrifts []*Drift `protobuf:"bytes,13,rep,name=first_look_drifts,json=firstLookDrifts,proto3" json:"first_look_drifts,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Audit the cluster that the server reads. Leave `jobs`, `cluster`, `consul`, `scope` and
+	// `nomad_services_json` unset.
+	Live          *LiveAudit `protobuf:"bytes,14,opt,name=live,proto3" json:"live,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuditRegistrationsRequest) Reset() {
@@ -352,6 +355,13 @@ func (x *AuditRegistrationsRequest) GetGate() *Gate {
 func (x *AuditRegistrationsRequest) GetFirstLookDrifts() []*Drift {
 	if x != nil {
 		return x.FirstLookDrifts
+	}
+	return nil
+}
+
+func (x *AuditRegistrationsRequest) GetLive() *LiveAudit {
+	if x != nil {
+		return x.Live
 	}
 	return nil
 }
@@ -523,8 +533,10 @@ type AuditRegistrationsResponse struct {
 	NotChecked []*NotChecked `protobuf:"bytes,15,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
 	// The entries that were set aside, and so are not in `not_checked`.
 	SuppressedNotChecked []*NotChecked `protobuf:"bytes,16,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// The request's `Cluster.index`, or with `live` that of the server's reading.
+	ClusterIndex  uint64 `protobuf:"varint,17,opt,name=cluster_index,json=clusterIndex,proto3" json:"cluster_index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuditRegistrationsResponse) Reset() {
@@ -667,6 +679,13 @@ func (x *AuditRegistrationsResponse) GetSuppressedNotChecked() []*NotChecked {
 		return x.SuppressedNotChecked
 	}
 	return nil
+}
+
+func (x *AuditRegistrationsResponse) GetClusterIndex() uint64 {
+	if x != nil {
+		return x.ClusterIndex
+	}
+	return 0
 }
 
 // How much an audit compared.
@@ -994,7 +1013,7 @@ var File_meshplan_v1_audit_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x17meshplan/v1/audit.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\x8a\x05\n" +
+	"\x17meshplan/v1/audit.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x16meshplan/v1/live.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\xb6\x05\n" +
 	"\x19AuditRegistrationsRequest\x12)\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x15.meshplan.v1.JobInputR\x04jobs\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
@@ -1009,7 +1028,8 @@ const file_meshplan_v1_audit_proto_rawDesc = "" +
 	" \x01(\tR\x11nomadServicesJson\x12<\n" +
 	"\fsuppressions\x18\v \x03(\v2\x18.meshplan.v1.SuppressionR\fsuppressions\x12%\n" +
 	"\x04gate\x18\f \x01(\v2\x11.meshplan.v1.GateR\x04gate\x12>\n" +
-	"\x11first_look_drifts\x18\r \x03(\v2\x12.meshplan.v1.DriftR\x0ffirstLookDrifts\"\xd5\x02\n" +
+	"\x11first_look_drifts\x18\r \x03(\v2\x12.meshplan.v1.DriftR\x0ffirstLookDrifts\x12*\n" +
+	"\x04live\x18\x0e \x01(\v2\x16.meshplan.v1.LiveAuditR\x04live\"\xd5\x02\n" +
 	"\vConsulState\x12#\n" +
 	"\rservices_json\x18\x01 \x01(\tR\fservicesJson\x12!\n" +
 	"\fcatalog_json\x18\x02 \x01(\tR\vcatalogJson\x12\x1f\n" +
@@ -1024,7 +1044,7 @@ const file_meshplan_v1_audit_proto_rawDesc = "" +
 	"\tpartition\x18\b \x01(\tR\tpartition\x12\x1a\n" +
 	"\bfiltered\x18\t \x01(\bR\bfiltered\x12\x18\n" +
 	"\aaddress\x18\n" +
-	" \x01(\tR\aaddress\"\xd9\x06\n" +
+	" \x01(\tR\aaddress\"\xfe\x06\n" +
 	"\x1aAuditRegistrationsResponse\x12*\n" +
 	"\x06drifts\x18\x01 \x03(\v2\x12.meshplan.v1.DriftR\x06drifts\x123\n" +
 	"\averdict\x18\x02 \x01(\x0e2\x19.meshplan.v1.AuditVerdictR\averdict\x12)\n" +
@@ -1047,7 +1067,8 @@ const file_meshplan_v1_audit_proto_rawDesc = "" +
 	"\x12conclusion_reasons\x18\x0e \x03(\tR\x11conclusionReasons\x128\n" +
 	"\vnot_checked\x18\x0f \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12M\n" +
-	"\x16suppressed_not_checked\x18\x10 \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xa8\x01\n" +
+	"\x16suppressed_not_checked\x18\x10 \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\x12#\n" +
+	"\rcluster_index\x18\x11 \x01(\x04R\fclusterIndex\"\xa8\x01\n" +
 	"\vAuditCounts\x12 \n" +
 	"\vallocations\x18\x01 \x01(\rR\vallocations\x12\x1a\n" +
 	"\bservices\x18\x02 \x01(\rR\bservices\x12\x16\n" +
@@ -1123,13 +1144,14 @@ var file_meshplan_v1_audit_proto_goTypes = []any{
 	(*RenderOptions)(nil),              // 13: meshplan.v1.RenderOptions
 	(*Suppression)(nil),                // 14: meshplan.v1.Suppression
 	(*Gate)(nil),                       // 15: meshplan.v1.Gate
-	(*Assumption)(nil),                 // 16: meshplan.v1.Assumption
-	(*Diagnostic)(nil),                 // 17: meshplan.v1.Diagnostic
-	(*StaleEdit)(nil),                  // 18: meshplan.v1.StaleEdit
-	(Conclusion)(0),                    // 19: meshplan.v1.Conclusion
-	(*NotChecked)(nil),                 // 20: meshplan.v1.NotChecked
-	(*Registration)(nil),               // 21: meshplan.v1.Registration
-	(*FieldChange)(nil),                // 22: meshplan.v1.FieldChange
+	(*LiveAudit)(nil),                  // 16: meshplan.v1.LiveAudit
+	(*Assumption)(nil),                 // 17: meshplan.v1.Assumption
+	(*Diagnostic)(nil),                 // 18: meshplan.v1.Diagnostic
+	(*StaleEdit)(nil),                  // 19: meshplan.v1.StaleEdit
+	(Conclusion)(0),                    // 20: meshplan.v1.Conclusion
+	(*NotChecked)(nil),                 // 21: meshplan.v1.NotChecked
+	(*Registration)(nil),               // 22: meshplan.v1.Registration
+	(*FieldChange)(nil),                // 23: meshplan.v1.FieldChange
 }
 var file_meshplan_v1_audit_proto_depIdxs = []int32{
 	9,  // 0: meshplan.v1.AuditRegistrationsRequest.jobs:type_name -> meshplan.v1.JobInput
@@ -1142,28 +1164,29 @@ var file_meshplan_v1_audit_proto_depIdxs = []int32{
 	14, // 7: meshplan.v1.AuditRegistrationsRequest.suppressions:type_name -> meshplan.v1.Suppression
 	15, // 8: meshplan.v1.AuditRegistrationsRequest.gate:type_name -> meshplan.v1.Gate
 	8,  // 9: meshplan.v1.AuditRegistrationsRequest.first_look_drifts:type_name -> meshplan.v1.Drift
-	8,  // 10: meshplan.v1.AuditRegistrationsResponse.drifts:type_name -> meshplan.v1.Drift
-	1,  // 11: meshplan.v1.AuditRegistrationsResponse.verdict:type_name -> meshplan.v1.AuditVerdict
-	7,  // 12: meshplan.v1.AuditRegistrationsResponse.gaps:type_name -> meshplan.v1.Omission
-	7,  // 13: meshplan.v1.AuditRegistrationsResponse.passed_over:type_name -> meshplan.v1.Omission
-	6,  // 14: meshplan.v1.AuditRegistrationsResponse.audited:type_name -> meshplan.v1.AuditCounts
-	10, // 15: meshplan.v1.AuditRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	16, // 16: meshplan.v1.AuditRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	17, // 17: meshplan.v1.AuditRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	18, // 18: meshplan.v1.AuditRegistrationsResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
-	17, // 19: meshplan.v1.AuditRegistrationsResponse.warnings:type_name -> meshplan.v1.Diagnostic
-	19, // 20: meshplan.v1.AuditRegistrationsResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	20, // 21: meshplan.v1.AuditRegistrationsResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	20, // 22: meshplan.v1.AuditRegistrationsResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	2,  // 23: meshplan.v1.Drift.kind:type_name -> meshplan.v1.DriftKind
-	21, // 24: meshplan.v1.Drift.expected:type_name -> meshplan.v1.Registration
-	21, // 25: meshplan.v1.Drift.held:type_name -> meshplan.v1.Registration
-	22, // 26: meshplan.v1.Drift.fields:type_name -> meshplan.v1.FieldChange
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	16, // 10: meshplan.v1.AuditRegistrationsRequest.live:type_name -> meshplan.v1.LiveAudit
+	8,  // 11: meshplan.v1.AuditRegistrationsResponse.drifts:type_name -> meshplan.v1.Drift
+	1,  // 12: meshplan.v1.AuditRegistrationsResponse.verdict:type_name -> meshplan.v1.AuditVerdict
+	7,  // 13: meshplan.v1.AuditRegistrationsResponse.gaps:type_name -> meshplan.v1.Omission
+	7,  // 14: meshplan.v1.AuditRegistrationsResponse.passed_over:type_name -> meshplan.v1.Omission
+	6,  // 15: meshplan.v1.AuditRegistrationsResponse.audited:type_name -> meshplan.v1.AuditCounts
+	10, // 16: meshplan.v1.AuditRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	17, // 17: meshplan.v1.AuditRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	18, // 18: meshplan.v1.AuditRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	19, // 19: meshplan.v1.AuditRegistrationsResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
+	18, // 20: meshplan.v1.AuditRegistrationsResponse.warnings:type_name -> meshplan.v1.Diagnostic
+	20, // 21: meshplan.v1.AuditRegistrationsResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	21, // 22: meshplan.v1.AuditRegistrationsResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	21, // 23: meshplan.v1.AuditRegistrationsResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	2,  // 24: meshplan.v1.Drift.kind:type_name -> meshplan.v1.DriftKind
+	22, // 25: meshplan.v1.Drift.expected:type_name -> meshplan.v1.Registration
+	22, // 26: meshplan.v1.Drift.held:type_name -> meshplan.v1.Registration
+	23, // 27: meshplan.v1.Drift.fields:type_name -> meshplan.v1.FieldChange
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_audit_proto_init() }
@@ -1174,6 +1197,7 @@ func file_meshplan_v1_audit_proto_init() {
 	file_meshplan_v1_conclusion_proto_init()
 	file_meshplan_v1_diagnostic_proto_init()
 	file_meshplan_v1_input_proto_init()
+	file_meshplan_v1_live_proto_init()
 	file_meshplan_v1_registration_proto_init()
 	file_meshplan_v1_report_proto_init()
 	file_meshplan_v1_runbook_proto_init()

@@ -182,7 +182,10 @@ type FleetOptions struct {
 	// and then all of them together. Its `job_stopped` and `deployment_json` are not used.
 	Cluster *Cluster `protobuf:"bytes,10,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// How the conclusion is decided.
-	Gate          *Gate `protobuf:"bytes,11,opt,name=gate,proto3" json:"gate,omitempty"`
+	Gate *Gate `protobuf:"bytes,11,opt,name=gate,proto3" json:"gate,omitempty"`
+	// Plan against the cluster that the server reads. Each file then has only `desired`, or to stop a
+	// job only `current`. The other running jobs are unmanaged. Replies come after the last request.
+	Live          *Live `protobuf:"bytes,12,opt,name=live,proto3" json:"live,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -297,6 +300,13 @@ func (x *FleetOptions) GetCluster() *Cluster {
 func (x *FleetOptions) GetGate() *Gate {
 	if x != nil {
 		return x.Gate
+	}
+	return nil
+}
+
+func (x *FleetOptions) GetLive() *Live {
+	if x != nil {
+		return x.Live
 	}
 	return nil
 }
@@ -796,7 +806,9 @@ type FleetSummary struct {
 	// The target of each named environment.
 	Environments map[string]*Target `protobuf:"bytes,10,rep,name=environments,proto3" json:"environments,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// How many are unmanaged.
-	Unmanaged     uint32 `protobuf:"varint,11,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
+	Unmanaged uint32 `protobuf:"varint,11,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
+	// The options' `Cluster.index`, or with `live` that of the server's reading.
+	ClusterIndex  uint64 `protobuf:"varint,12,opt,name=cluster_index,json=clusterIndex,proto3" json:"cluster_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -908,11 +920,18 @@ func (x *FleetSummary) GetUnmanaged() uint32 {
 	return 0
 }
 
+func (x *FleetSummary) GetClusterIndex() uint64 {
+	if x != nil {
+		return x.ClusterIndex
+	}
+	return 0
+}
+
 var File_meshplan_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x17meshplan/v1/fleet.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x16meshplan/v1/plan.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\x1a\x1bmeshplan/v1/terraform.proto\"\xb9\x05\n" +
+	"\x17meshplan/v1/fleet.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x16meshplan/v1/live.proto\x1a\x16meshplan/v1/plan.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\x1a\x1bmeshplan/v1/terraform.proto\"\xe0\x05\n" +
 	"\fFleetOptions\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12!\n" +
 	"\fshow_secrets\x18\x02 \x01(\bR\vshowSecrets\x12.\n" +
@@ -927,7 +946,8 @@ const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"passedOver\x12.\n" +
 	"\acluster\x18\n" +
 	" \x01(\v2\x14.meshplan.v1.ClusterR\acluster\x12%\n" +
-	"\x04gate\x18\v \x01(\v2\x11.meshplan.v1.GateR\x04gate\x1aD\n" +
+	"\x04gate\x18\v \x01(\v2\x11.meshplan.v1.GateR\x04gate\x12%\n" +
+	"\x04live\x18\f \x01(\v2\x11.meshplan.v1.LiveR\x04live\x1aD\n" +
 	"\x16ConsulDatacentersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x94\x01\n" +
@@ -966,7 +986,7 @@ const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\x05state\x18\x03 \x01(\x0e2\x1a.meshplan.v1.MeshLinkStateR\x05state\x12)\n" +
 	"\x04kind\x18\x04 \x01(\x0e2\x15.meshplan.v1.CallKindR\x04kind\">\n" +
 	"\x0fSubmissionStage\x12+\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x17.meshplan.v1.JobSummaryR\x04jobs\"\x8f\x04\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x17.meshplan.v1.JobSummaryR\x04jobs\"\xb4\x04\n" +
 	"\fFleetSummary\x12\x1c\n" +
 	"\tunchanged\x18\x01 \x01(\rR\tunchanged\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\rR\achanged\x12\x14\n" +
@@ -979,7 +999,8 @@ const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\ttolerated\x18\t \x01(\rR\ttolerated\x12O\n" +
 	"\fenvironments\x18\n" +
 	" \x03(\v2+.meshplan.v1.FleetSummary.EnvironmentsEntryR\fenvironments\x12\x1c\n" +
-	"\tunmanaged\x18\v \x01(\rR\tunmanaged\x1aT\n" +
+	"\tunmanaged\x18\v \x01(\rR\tunmanaged\x12#\n" +
+	"\rcluster_index\x18\f \x01(\x04R\fclusterIndex\x1aT\n" +
 	"\x11EnvironmentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x05value:\x028\x01*\xe8\x01\n" +
@@ -1032,15 +1053,16 @@ var file_meshplan_v1_fleet_proto_goTypes = []any{
 	(*ConsulKnowledge)(nil),   // 16: meshplan.v1.ConsulKnowledge
 	(*Cluster)(nil),           // 17: meshplan.v1.Cluster
 	(*Gate)(nil),              // 18: meshplan.v1.Gate
-	(*JobInput)(nil),          // 19: meshplan.v1.JobInput
-	(*TerraformResource)(nil), // 20: meshplan.v1.TerraformResource
-	(*Submission)(nil),        // 21: meshplan.v1.Submission
-	(*Finding)(nil),           // 22: meshplan.v1.Finding
-	(*JobSummary)(nil),        // 23: meshplan.v1.JobSummary
-	(*SourceRange)(nil),       // 24: meshplan.v1.SourceRange
-	(Action)(0),               // 25: meshplan.v1.Action
-	(CallKind)(0),             // 26: meshplan.v1.CallKind
-	(*Assumption)(nil),        // 27: meshplan.v1.Assumption
+	(*Live)(nil),              // 19: meshplan.v1.Live
+	(*JobInput)(nil),          // 20: meshplan.v1.JobInput
+	(*TerraformResource)(nil), // 21: meshplan.v1.TerraformResource
+	(*Submission)(nil),        // 22: meshplan.v1.Submission
+	(*Finding)(nil),           // 23: meshplan.v1.Finding
+	(*JobSummary)(nil),        // 24: meshplan.v1.JobSummary
+	(*SourceRange)(nil),       // 25: meshplan.v1.SourceRange
+	(Action)(0),               // 26: meshplan.v1.Action
+	(CallKind)(0),             // 27: meshplan.v1.CallKind
+	(*Assumption)(nil),        // 28: meshplan.v1.Assumption
 }
 var file_meshplan_v1_fleet_proto_depIdxs = []int32{
 	12, // 0: meshplan.v1.FleetOptions.target:type_name -> meshplan.v1.Target
@@ -1052,32 +1074,33 @@ var file_meshplan_v1_fleet_proto_depIdxs = []int32{
 	3,  // 6: meshplan.v1.FleetOptions.passed_over:type_name -> meshplan.v1.PassedOver
 	17, // 7: meshplan.v1.FleetOptions.cluster:type_name -> meshplan.v1.Cluster
 	18, // 8: meshplan.v1.FleetOptions.gate:type_name -> meshplan.v1.Gate
-	19, // 9: meshplan.v1.FleetFile.current:type_name -> meshplan.v1.JobInput
-	19, // 10: meshplan.v1.FleetFile.desired:type_name -> meshplan.v1.JobInput
-	17, // 11: meshplan.v1.FleetFile.cluster:type_name -> meshplan.v1.Cluster
-	20, // 12: meshplan.v1.FleetFile.terraform:type_name -> meshplan.v1.TerraformResource
-	21, // 13: meshplan.v1.FleetFile.submission:type_name -> meshplan.v1.Submission
-	22, // 14: meshplan.v1.MeshFinding.finding:type_name -> meshplan.v1.Finding
-	23, // 15: meshplan.v1.MeshFinding.job:type_name -> meshplan.v1.JobSummary
-	23, // 16: meshplan.v1.MeshFinding.related_jobs:type_name -> meshplan.v1.JobSummary
-	24, // 17: meshplan.v1.MeshFinding.related_ranges:type_name -> meshplan.v1.SourceRange
-	23, // 18: meshplan.v1.MeshEndpoint.job:type_name -> meshplan.v1.JobSummary
-	25, // 19: meshplan.v1.MeshEndpoint.action:type_name -> meshplan.v1.Action
-	6,  // 20: meshplan.v1.MeshLink.caller:type_name -> meshplan.v1.MeshEndpoint
-	6,  // 21: meshplan.v1.MeshLink.destination:type_name -> meshplan.v1.MeshEndpoint
-	1,  // 22: meshplan.v1.MeshLink.state:type_name -> meshplan.v1.MeshLinkState
-	26, // 23: meshplan.v1.MeshLink.kind:type_name -> meshplan.v1.CallKind
-	23, // 24: meshplan.v1.SubmissionStage.jobs:type_name -> meshplan.v1.JobSummary
-	8,  // 25: meshplan.v1.FleetSummary.order:type_name -> meshplan.v1.SubmissionStage
-	12, // 26: meshplan.v1.FleetSummary.target:type_name -> meshplan.v1.Target
-	27, // 27: meshplan.v1.FleetSummary.assumptions:type_name -> meshplan.v1.Assumption
-	11, // 28: meshplan.v1.FleetSummary.environments:type_name -> meshplan.v1.FleetSummary.EnvironmentsEntry
-	12, // 29: meshplan.v1.FleetSummary.EnvironmentsEntry.value:type_name -> meshplan.v1.Target
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	19, // 9: meshplan.v1.FleetOptions.live:type_name -> meshplan.v1.Live
+	20, // 10: meshplan.v1.FleetFile.current:type_name -> meshplan.v1.JobInput
+	20, // 11: meshplan.v1.FleetFile.desired:type_name -> meshplan.v1.JobInput
+	17, // 12: meshplan.v1.FleetFile.cluster:type_name -> meshplan.v1.Cluster
+	21, // 13: meshplan.v1.FleetFile.terraform:type_name -> meshplan.v1.TerraformResource
+	22, // 14: meshplan.v1.FleetFile.submission:type_name -> meshplan.v1.Submission
+	23, // 15: meshplan.v1.MeshFinding.finding:type_name -> meshplan.v1.Finding
+	24, // 16: meshplan.v1.MeshFinding.job:type_name -> meshplan.v1.JobSummary
+	24, // 17: meshplan.v1.MeshFinding.related_jobs:type_name -> meshplan.v1.JobSummary
+	25, // 18: meshplan.v1.MeshFinding.related_ranges:type_name -> meshplan.v1.SourceRange
+	24, // 19: meshplan.v1.MeshEndpoint.job:type_name -> meshplan.v1.JobSummary
+	26, // 20: meshplan.v1.MeshEndpoint.action:type_name -> meshplan.v1.Action
+	6,  // 21: meshplan.v1.MeshLink.caller:type_name -> meshplan.v1.MeshEndpoint
+	6,  // 22: meshplan.v1.MeshLink.destination:type_name -> meshplan.v1.MeshEndpoint
+	1,  // 23: meshplan.v1.MeshLink.state:type_name -> meshplan.v1.MeshLinkState
+	27, // 24: meshplan.v1.MeshLink.kind:type_name -> meshplan.v1.CallKind
+	24, // 25: meshplan.v1.SubmissionStage.jobs:type_name -> meshplan.v1.JobSummary
+	8,  // 26: meshplan.v1.FleetSummary.order:type_name -> meshplan.v1.SubmissionStage
+	12, // 27: meshplan.v1.FleetSummary.target:type_name -> meshplan.v1.Target
+	28, // 28: meshplan.v1.FleetSummary.assumptions:type_name -> meshplan.v1.Assumption
+	11, // 29: meshplan.v1.FleetSummary.environments:type_name -> meshplan.v1.FleetSummary.EnvironmentsEntry
+	12, // 30: meshplan.v1.FleetSummary.EnvironmentsEntry.value:type_name -> meshplan.v1.Target
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_fleet_proto_init() }
@@ -1089,6 +1112,7 @@ func file_meshplan_v1_fleet_proto_init() {
 	file_meshplan_v1_consul_proto_init()
 	file_meshplan_v1_diagnostic_proto_init()
 	file_meshplan_v1_input_proto_init()
+	file_meshplan_v1_live_proto_init()
 	file_meshplan_v1_plan_proto_init()
 	file_meshplan_v1_report_proto_init()
 	file_meshplan_v1_runbook_proto_init()

@@ -748,7 +748,9 @@ type Cluster struct {
 	// What the caller tried to read, and could not.
 	Unread []*Unread `protobuf:"bytes,15,rep,name=unread,proto3" json:"unread,omitempty"`
 	// How long ago all this was read, if it comes from saved replies. The reply says so.
-	Age           *durationpb.Duration `protobuf:"bytes,16,opt,name=age,proto3" json:"age,omitempty"`
+	Age *durationpb.Duration `protobuf:"bytes,16,opt,name=age,proto3" json:"age,omitempty"`
+	// The highest `X-Nomad-Index` of the replies that all this was read from. The reply repeats it.
+	Index         uint64 `protobuf:"varint,17,opt,name=index,proto3" json:"index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -895,6 +897,13 @@ func (x *Cluster) GetAge() *durationpb.Duration {
 	return nil
 }
 
+func (x *Cluster) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
 // What to withhold beyond the default. By default a reply withholds the text that its reader does
 // not have (see `JobFile.public`), and the values whose name or shape says that they are secret.
 type Masking struct {
@@ -907,9 +916,13 @@ type Masking struct {
 	// Also these values, wherever they appear, such as those that Terraform marks as sensitive. They
 	// are never sent back. IDs and commands stay whole, and a value of fewer than six characters is
 	// withheld only where it stands as a word of its own.
-	SecretValues  []string `protobuf:"bytes,3,rep,name=secret_values,json=secretValues,proto3" json:"secret_values,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SecretValues []string `protobuf:"bytes,3,rep,name=secret_values,json=secretValues,proto3" json:"secret_values,omitempty"`
+	// The caller may not read the cluster. A text that came from it is then withheld whole, whatever
+	// words the request holds or marks as public, and `show_secrets` has no effect. A server that reads
+	// with its own token always sets this.
+	ClusterIsPrivate bool `protobuf:"varint,4,opt,name=cluster_is_private,json=clusterIsPrivate,proto3" json:"cluster_is_private,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Masking) Reset() {
@@ -961,6 +974,13 @@ func (x *Masking) GetSecretValues() []string {
 		return x.SecretValues
 	}
 	return nil
+}
+
+func (x *Masking) GetClusterIsPrivate() bool {
+	if x != nil {
+		return x.ClusterIsPrivate
+	}
+	return false
 }
 
 var File_meshplan_v1_input_proto protoreflect.FileDescriptor
@@ -1026,7 +1046,7 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x05vault\x18\x01 \x01(\v2\x15.meshplan.v1.IdentityR\x05vault\x12<\n" +
 	"\x0econsul_service\x18\x02 \x01(\v2\x15.meshplan.v1.IdentityR\rconsulService\x126\n" +
 	"\vconsul_task\x18\x03 \x01(\v2\x15.meshplan.v1.IdentityR\n" +
-	"consulTask\"\xf2\x04\n" +
+	"consulTask\"\x88\x05\n" +
 	"\aCluster\x12\x1d\n" +
 	"\n" +
 	"node_count\x18\x01 \x01(\rR\tnodeCount\x12\x1f\n" +
@@ -1047,11 +1067,13 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x0fnamespaces_json\x18\r \x01(\tR\x0enamespacesJson\x12&\n" +
 	"\x0fnode_pools_json\x18\x0e \x01(\tR\rnodePoolsJson\x12+\n" +
 	"\x06unread\x18\x0f \x03(\v2\x13.meshplan.v1.UnreadR\x06unread\x12+\n" +
-	"\x03age\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\x03age\"\x84\x01\n" +
+	"\x03age\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x14\n" +
+	"\x05index\x18\x11 \x01(\x04R\x05index\"\xb2\x01\n" +
 	"\aMasking\x121\n" +
 	"\x15all_env_and_templates\x18\x01 \x01(\bR\x12allEnvAndTemplates\x12!\n" +
 	"\fkey_patterns\x18\x02 \x03(\tR\vkeyPatterns\x12#\n" +
-	"\rsecret_values\x18\x03 \x03(\tR\fsecretValuesb\x06proto3"
+	"\rsecret_values\x18\x03 \x03(\tR\fsecretValues\x12,\n" +
+	"\x12cluster_is_private\x18\x04 \x01(\bR\x10clusterIsPrivateb\x06proto3"
 
 var (
 	file_meshplan_v1_input_proto_rawDescOnce sync.Once

@@ -304,8 +304,12 @@ type PlanUpdateRequest struct {
 	NotChecked []*NotChecked `protobuf:"bytes,14,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
 	// The Consul datacenter of each Nomad datacenter, as in `FleetOptions`.
 	ConsulDatacenters map[string]string `protobuf:"bytes,16,rep,name=consul_datacenters,json=consulDatacenters,proto3" json:"consul_datacenters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Plan against the cluster that the server reads. Give only `desired`, or to stop a job only
+	// `current`, of which the ID, namespace and region are enough. The reply has a runbook, also with
+	// no `submission`.
+	Live          *Live `protobuf:"bytes,17,opt,name=live,proto3" json:"live,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlanUpdateRequest) Reset() {
@@ -450,6 +454,13 @@ func (x *PlanUpdateRequest) GetConsulDatacenters() map[string]string {
 	return nil
 }
 
+func (x *PlanUpdateRequest) GetLive() *Live {
+	if x != nil {
+		return x.Live
+	}
+	return nil
+}
+
 // The reply of PlanUpdate.
 type PlanUpdateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -494,8 +505,11 @@ type PlanUpdateResponse struct {
 	NotChecked []*NotChecked `protobuf:"bytes,16,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
 	// The entries that were set aside, and so are not in `not_checked`.
 	SuppressedNotChecked []*NotChecked `protobuf:"bytes,17,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// The request's `Cluster.index`, or with `live` that of the server's reading. A fleet gives it
+	// once, in its summary.
+	ClusterIndex  uint64 `protobuf:"varint,18,opt,name=cluster_index,json=clusterIndex,proto3" json:"cluster_index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlanUpdateResponse) Reset() {
@@ -659,6 +673,13 @@ func (x *PlanUpdateResponse) GetSuppressedNotChecked() []*NotChecked {
 		return x.SuppressedNotChecked
 	}
 	return nil
+}
+
+func (x *PlanUpdateResponse) GetClusterIndex() uint64 {
+	if x != nil {
+		return x.ClusterIndex
+	}
+	return 0
 }
 
 // The request of ListRegistrations.
@@ -1573,8 +1594,10 @@ type GetVersionResponse struct {
 	NewestNomadVersion string `protobuf:"bytes,4,opt,name=newest_nomad_version,json=newestNomadVersion,proto3" json:"newest_nomad_version,omitempty"`
 	// The releases against which the verdicts are measured, the oldest first.
 	MeasuredNomadVersions []string `protobuf:"bytes,5,rep,name=measured_nomad_versions,json=measuredNomadVersions,proto3" json:"measured_nomad_versions,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// Whether it reads a cluster, and so answers requests that set `live`.
+	Live          bool `protobuf:"varint,6,opt,name=live,proto3" json:"live,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetVersionResponse) Reset() {
@@ -1642,11 +1665,18 @@ func (x *GetVersionResponse) GetMeasuredNomadVersions() []string {
 	return nil
 }
 
+func (x *GetVersionResponse) GetLive() bool {
+	if x != nil {
+		return x.Live
+	}
+	return false
+}
+
 var File_meshplan_v1_plan_service_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\x9f\x02\n" +
+	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/live.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\x9f\x02\n" +
 	"\x0fParseJobRequest\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\x03job\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
@@ -1674,7 +1704,7 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\x12conclusion_reasons\x18\v \x03(\tR\x11conclusionReasons\x128\n" +
 	"\vnot_checked\x18\f \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12M\n" +
-	"\x16suppressed_not_checked\x18\r \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xad\a\n" +
+	"\x16suppressed_not_checked\x18\r \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xd4\a\n" +
 	"\x11PlanUpdateRequest\x12/\n" +
 	"\acurrent\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\acurrent\x12/\n" +
 	"\adesired\x18\x02 \x01(\v2\x15.meshplan.v1.JobInputR\adesired\x12+\n" +
@@ -1696,10 +1726,11 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\vassumptions\x18\r \x03(\v2\x17.meshplan.v1.AssumptionR\vassumptions\x128\n" +
 	"\vnot_checked\x18\x0e \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12d\n" +
-	"\x12consul_datacenters\x18\x10 \x03(\v25.meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntryR\x11consulDatacenters\x1aD\n" +
+	"\x12consul_datacenters\x18\x10 \x03(\v25.meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntryR\x11consulDatacenters\x12%\n" +
+	"\x04live\x18\x11 \x01(\v2\x11.meshplan.v1.LiveR\x04live\x1aD\n" +
 	"\x16ConsulDatacentersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\a\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\b\n" +
 	"\x12PlanUpdateResponse\x12.\n" +
 	"\x06groups\x18\x01 \x03(\v2\x16.meshplan.v1.GroupPlanR\x06groups\x12-\n" +
 	"\achanges\x18\x02 \x03(\v2\x13.meshplan.v1.ChangeR\achanges\x120\n" +
@@ -1727,7 +1758,8 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\x12conclusion_reasons\x18\x0f \x03(\tR\x11conclusionReasons\x128\n" +
 	"\vnot_checked\x18\x10 \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12M\n" +
-	"\x16suppressed_not_checked\x18\x11 \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xf3\x01\n" +
+	"\x16suppressed_not_checked\x18\x11 \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\x12#\n" +
+	"\rcluster_index\x18\x12 \x01(\x04R\fclusterIndex\"\xf3\x01\n" +
 	"\x18ListRegistrationsRequest\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\x03job\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
@@ -1799,13 +1831,14 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\x04code\x18\x01 \x01(\tR\x04code\"V\n" +
 	"\x16ExplainFindingResponse\x12<\n" +
 	"\fexplanations\x18\x01 \x03(\v2\x18.meshplan.v1.ExplanationR\fexplanations\"\x13\n" +
-	"\x11GetVersionRequest\"\xfe\x01\n" +
+	"\x11GetVersionRequest\"\x92\x02\n" +
 	"\x12GetVersionResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x122\n" +
 	"\x15default_nomad_version\x18\x02 \x01(\tR\x13defaultNomadVersion\x120\n" +
 	"\x14oldest_nomad_version\x18\x03 \x01(\tR\x12oldestNomadVersion\x120\n" +
 	"\x14newest_nomad_version\x18\x04 \x01(\tR\x12newestNomadVersion\x126\n" +
-	"\x17measured_nomad_versions\x18\x05 \x03(\tR\x15measuredNomadVersions2\xf6\x05\n" +
+	"\x17measured_nomad_versions\x18\x05 \x03(\tR\x15measuredNomadVersions\x12\x12\n" +
+	"\x04live\x18\x06 \x01(\bR\x04live2\xf6\x05\n" +
 	"\vPlanService\x12L\n" +
 	"\bParseJob\x12\x1c.meshplan.v1.ParseJobRequest\x1a\x1d.meshplan.v1.ParseJobResponse\"\x03\x90\x02\x01\x12R\n" +
 	"\n" +
@@ -1867,24 +1900,25 @@ var file_meshplan_v1_plan_service_proto_goTypes = []any{
 	(*RenderOptions)(nil),              // 32: meshplan.v1.RenderOptions
 	(*Submission)(nil),                 // 33: meshplan.v1.Submission
 	(*ConsulKnowledge)(nil),            // 34: meshplan.v1.ConsulKnowledge
-	(*GroupPlan)(nil),                  // 35: meshplan.v1.GroupPlan
-	(*Change)(nil),                     // 36: meshplan.v1.Change
-	(*JobSummary)(nil),                 // 37: meshplan.v1.JobSummary
-	(*Standing)(nil),                   // 38: meshplan.v1.Standing
-	(*StaleEdit)(nil),                  // 39: meshplan.v1.StaleEdit
-	(*RunbookStep)(nil),                // 40: meshplan.v1.RunbookStep
-	(*Registration)(nil),               // 41: meshplan.v1.Registration
-	(*RegistrationChange)(nil),         // 42: meshplan.v1.RegistrationChange
-	(*FleetOptions)(nil),               // 43: meshplan.v1.FleetOptions
-	(*FleetFile)(nil),                  // 44: meshplan.v1.FleetFile
-	(*PassedOver)(nil),                 // 45: meshplan.v1.PassedOver
-	(*MeshFinding)(nil),                // 46: meshplan.v1.MeshFinding
-	(*MeshLink)(nil),                   // 47: meshplan.v1.MeshLink
-	(*FleetSummary)(nil),               // 48: meshplan.v1.FleetSummary
-	(FleetJobStatus)(0),                // 49: meshplan.v1.FleetJobStatus
-	(*Explanation)(nil),                // 50: meshplan.v1.Explanation
-	(*AuditRegistrationsRequest)(nil),  // 51: meshplan.v1.AuditRegistrationsRequest
-	(*AuditRegistrationsResponse)(nil), // 52: meshplan.v1.AuditRegistrationsResponse
+	(*Live)(nil),                       // 35: meshplan.v1.Live
+	(*GroupPlan)(nil),                  // 36: meshplan.v1.GroupPlan
+	(*Change)(nil),                     // 37: meshplan.v1.Change
+	(*JobSummary)(nil),                 // 38: meshplan.v1.JobSummary
+	(*Standing)(nil),                   // 39: meshplan.v1.Standing
+	(*StaleEdit)(nil),                  // 40: meshplan.v1.StaleEdit
+	(*RunbookStep)(nil),                // 41: meshplan.v1.RunbookStep
+	(*Registration)(nil),               // 42: meshplan.v1.Registration
+	(*RegistrationChange)(nil),         // 43: meshplan.v1.RegistrationChange
+	(*FleetOptions)(nil),               // 44: meshplan.v1.FleetOptions
+	(*FleetFile)(nil),                  // 45: meshplan.v1.FleetFile
+	(*PassedOver)(nil),                 // 46: meshplan.v1.PassedOver
+	(*MeshFinding)(nil),                // 47: meshplan.v1.MeshFinding
+	(*MeshLink)(nil),                   // 48: meshplan.v1.MeshLink
+	(*FleetSummary)(nil),               // 49: meshplan.v1.FleetSummary
+	(FleetJobStatus)(0),                // 50: meshplan.v1.FleetJobStatus
+	(*Explanation)(nil),                // 51: meshplan.v1.Explanation
+	(*AuditRegistrationsRequest)(nil),  // 52: meshplan.v1.AuditRegistrationsRequest
+	(*AuditRegistrationsResponse)(nil), // 53: meshplan.v1.AuditRegistrationsResponse
 }
 var file_meshplan_v1_plan_service_proto_depIdxs = []int32{
 	17, // 0: meshplan.v1.ParseJobRequest.job:type_name -> meshplan.v1.JobInput
@@ -1917,83 +1951,84 @@ var file_meshplan_v1_plan_service_proto_depIdxs = []int32{
 	27, // 27: meshplan.v1.PlanUpdateRequest.assumptions:type_name -> meshplan.v1.Assumption
 	30, // 28: meshplan.v1.PlanUpdateRequest.not_checked:type_name -> meshplan.v1.NotChecked
 	16, // 29: meshplan.v1.PlanUpdateRequest.consul_datacenters:type_name -> meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntry
-	35, // 30: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
-	36, // 31: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
-	25, // 32: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
-	37, // 33: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
-	18, // 34: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
-	27, // 35: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
-	23, // 36: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	26, // 37: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	25, // 38: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
-	38, // 39: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
-	39, // 40: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
-	40, // 41: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
-	29, // 42: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	30, // 43: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	30, // 44: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	17, // 45: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
-	18, // 46: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	31, // 47: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	19, // 48: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	41, // 49: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
-	37, // 50: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	18, // 51: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	27, // 52: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	23, // 53: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	17, // 54: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
-	17, // 55: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
-	18, // 56: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	31, // 57: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	19, // 58: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	42, // 59: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
-	37, // 60: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	18, // 61: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	27, // 62: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	23, // 63: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	43, // 64: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
-	44, // 65: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
-	9,  // 66: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
-	11, // 67: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
-	45, // 68: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
-	27, // 69: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
-	30, // 70: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
-	11, // 71: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
-	46, // 72: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
-	46, // 73: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
-	47, // 74: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
-	48, // 75: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
-	45, // 76: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
-	29, // 77: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	30, // 78: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	30, // 79: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	37, // 80: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
-	49, // 81: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
-	3,  // 82: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
-	23, // 83: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
-	28, // 84: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
-	50, // 85: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
-	0,  // 86: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
-	2,  // 87: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
-	4,  // 88: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
-	6,  // 89: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
-	51, // 90: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
-	8,  // 91: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
-	12, // 92: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
-	14, // 93: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
-	1,  // 94: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
-	3,  // 95: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
-	5,  // 96: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
-	7,  // 97: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
-	52, // 98: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
-	10, // 99: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
-	13, // 100: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
-	15, // 101: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
-	94, // [94:102] is the sub-list for method output_type
-	86, // [86:94] is the sub-list for method input_type
-	86, // [86:86] is the sub-list for extension type_name
-	86, // [86:86] is the sub-list for extension extendee
-	0,  // [0:86] is the sub-list for field type_name
+	35, // 30: meshplan.v1.PlanUpdateRequest.live:type_name -> meshplan.v1.Live
+	36, // 31: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
+	37, // 32: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
+	25, // 33: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
+	38, // 34: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
+	18, // 35: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
+	27, // 36: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
+	23, // 37: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	26, // 38: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	25, // 39: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
+	39, // 40: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
+	40, // 41: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
+	41, // 42: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
+	29, // 43: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	30, // 44: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	30, // 45: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	17, // 46: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
+	18, // 47: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	31, // 48: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19, // 49: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	42, // 50: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
+	38, // 51: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18, // 52: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	27, // 53: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	23, // 54: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	17, // 55: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
+	17, // 56: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
+	18, // 57: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	31, // 58: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19, // 59: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	43, // 60: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
+	38, // 61: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18, // 62: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	27, // 63: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	23, // 64: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	44, // 65: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
+	45, // 66: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
+	9,  // 67: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
+	11, // 68: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
+	46, // 69: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
+	27, // 70: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
+	30, // 71: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
+	11, // 72: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
+	47, // 73: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
+	47, // 74: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
+	48, // 75: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
+	49, // 76: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
+	46, // 77: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
+	29, // 78: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	30, // 79: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	30, // 80: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	38, // 81: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
+	50, // 82: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
+	3,  // 83: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
+	23, // 84: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
+	28, // 85: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
+	51, // 86: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
+	0,  // 87: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
+	2,  // 88: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
+	4,  // 89: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
+	6,  // 90: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
+	52, // 91: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
+	8,  // 92: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
+	12, // 93: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
+	14, // 94: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
+	1,  // 95: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
+	3,  // 96: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
+	5,  // 97: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
+	7,  // 98: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
+	53, // 99: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
+	10, // 100: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
+	13, // 101: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
+	15, // 102: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
+	95, // [95:103] is the sub-list for method output_type
+	87, // [87:95] is the sub-list for method input_type
+	87, // [87:87] is the sub-list for extension type_name
+	87, // [87:87] is the sub-list for extension extendee
+	0,  // [0:87] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_plan_service_proto_init() }
@@ -2008,6 +2043,7 @@ func file_meshplan_v1_plan_service_proto_init() {
 	file_meshplan_v1_fleet_proto_init()
 	file_meshplan_v1_input_proto_init()
 	file_meshplan_v1_job_proto_init()
+	file_meshplan_v1_live_proto_init()
 	file_meshplan_v1_plan_proto_init()
 	file_meshplan_v1_registration_proto_init()
 	file_meshplan_v1_report_proto_init()

@@ -33,8 +33,8 @@ const (
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Says what Nomad will do with a job, from what the request tells of the job and its cluster. It
-// keeps no state, and the same request always gives the same reply.
+// Says what Nomad will do with a job. The request tells of the job's cluster, or with `live` has
+// the server read it. The same request, on the same cluster, always gives the same reply.
 //
 // Except in ParseJob, a bad job is INVALID_ARGUMENT, so that it can never pass for "no change".
 // The status then carries an InvalidInput as its detail.
@@ -154,8 +154,8 @@ func (c *planServiceClient) GetVersion(ctx context.Context, in *GetVersionReques
 // All implementations must embed UnimplementedPlanServiceServer
 // for forward compatibility.
 //
-// Says what Nomad will do with a job, from what the request tells of the job and its cluster. It
-// keeps no state, and the same request always gives the same reply.
+// Says what Nomad will do with a job. The request tells of the job's cluster, or with `live` has
+// the server read it. The same request, on the same cluster, always gives the same reply.
 //
 // Except in ParseJob, a bad job is INVALID_ARGUMENT, so that it can never pass for "no change".
 // The status then carries an InvalidInput as its detail.

@@ -177,6 +177,10 @@ from meshplan.v1.job_pb2 import (
     Periodic,
     VersionTag,
 )
+from meshplan.v1.live_pb2 import (
+    Live,
+    LiveAudit,
+)
 from meshplan.v1.network_pb2 import (
     Cni,
     Dns,
@@ -588,6 +592,8 @@ __all__ = [
     "LinkedService",
     "ListRegistrationsRequest",
     "ListRegistrationsResponse",
+    "Live",
+    "LiveAudit",
     "Logs",
     "MESH_LINK_STATE_ADDED",
     "MESH_LINK_STATE_CUT",

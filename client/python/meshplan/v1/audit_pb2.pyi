@@ -13,6 +13,7 @@ from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from meshplan.v1 import conclusion_pb2 as _conclusion_pb2
 from meshplan.v1 import diagnostic_pb2 as _diagnostic_pb2
 from meshplan.v1 import input_pb2 as _input_pb2
+from meshplan.v1 import live_pb2 as _live_pb2
 from meshplan.v1 import registration_pb2 as _registration_pb2
 from meshplan.v1 import report_pb2 as _report_pb2
 from meshplan.v1 import runbook_pb2 as _runbook_pb2
@@ -130,6 +131,7 @@ class AuditRegistrationsRequest(_message.Message):
     SUPPRESSIONS_FIELD_NUMBER: _builtins.int
     GATE_FIELD_NUMBER: _builtins.int
     FIRST_LOOK_DRIFTS_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     scope: Global___AllocationScope.ValueType
@@ -187,6 +189,12 @@ class AuditRegistrationsRequest(_message.Message):
         find is reported, since Consul follows Nomad with a delay.
         """
 
+    @_builtins.property
+    def live(self) -> _live_pb2.LiveAudit:
+        """Audit the cluster that the server reads. Leave `jobs`, `cluster`, `consul`, `scope` and
+        `nomad_services_json` unset.
+        """
+
     def __init__(
         self,
         *,
@@ -203,10 +211,11 @@ class AuditRegistrationsRequest(_message.Message):
         suppressions: _abc.Iterable[_report_pb2.Suppression] | None = ...,
         gate: _conclusion_pb2.Gate | None = ...,
         first_look_drifts: _abc.Iterable[Global___Drift] | None = ...,
+        live: _live_pb2.LiveAudit | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "live", b"live", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "first_look_drifts", b"first_look_drifts", "gate", b"gate", "jobs", b"jobs", "masking", b"masking", "nomad_address", b"nomad_address", "nomad_services_json", b"nomad_services_json", "render", b"render", "scope", b"scope", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "first_look_drifts", b"first_look_drifts", "gate", b"gate", "jobs", b"jobs", "live", b"live", "masking", b"masking", "nomad_address", b"nomad_address", "nomad_services_json", b"nomad_services_json", "render", b"render", "scope", b"scope", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -300,6 +309,7 @@ class AuditRegistrationsResponse(_message.Message):
     CONCLUSION_REASONS_FIELD_NUMBER: _builtins.int
     NOT_CHECKED_FIELD_NUMBER: _builtins.int
     SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    CLUSTER_INDEX_FIELD_NUMBER: _builtins.int
     verdict: Global___AuditVerdict.ValueType
     """What was found, whatever the gate. An empty `drifts` alone does not mean that all is well."""
     rendered: _builtins.str
@@ -308,6 +318,8 @@ class AuditRegistrationsResponse(_message.Message):
     """Whether nothing of Consul was given."""
     conclusion: _conclusion_pb2.Conclusion.ValueType
     """Whether the cluster passes the gate."""
+    cluster_index: _builtins.int
+    """The request's `Cluster.index`, or with `live` that of the server's reading."""
     @_builtins.property
     def drifts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Drift]:
         """By job and allocation, in an order in which their commands can be run. Those that one restart
@@ -377,10 +389,11 @@ class AuditRegistrationsResponse(_message.Message):
         conclusion_reasons: _abc.Iterable[_builtins.str] | None = ...,
         not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
+        cluster_index: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["audited", b"audited", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "audited", b"audited", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "diagnostics", b"diagnostics", "drifts", b"drifts", "gaps", b"gaps", "not_checked", b"not_checked", "passed_over", b"passed_over", "rendered", b"rendered", "stale_edits", b"stale_edits", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target", "verdict", b"verdict", "warnings", b"warnings", "without_consul", b"without_consul"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "audited", b"audited", "cluster_index", b"cluster_index", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "diagnostics", b"diagnostics", "drifts", b"drifts", "gaps", b"gaps", "not_checked", b"not_checked", "passed_over", b"passed_over", "rendered", b"rendered", "stale_edits", b"stale_edits", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target", "verdict", b"verdict", "warnings", b"warnings", "without_consul", b"without_consul"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -14,6 +14,7 @@ from meshplan.v1 import conclusion_pb2 as _conclusion_pb2
 from meshplan.v1 import consul_pb2 as _consul_pb2
 from meshplan.v1 import diagnostic_pb2 as _diagnostic_pb2
 from meshplan.v1 import input_pb2 as _input_pb2
+from meshplan.v1 import live_pb2 as _live_pb2
 from meshplan.v1 import plan_pb2 as _plan_pb2
 from meshplan.v1 import report_pb2 as _report_pb2
 from meshplan.v1 import runbook_pb2 as _runbook_pb2
@@ -139,6 +140,7 @@ class FleetOptions(_message.Message):
     PASSED_OVER_FIELD_NUMBER: _builtins.int
     CLUSTER_FIELD_NUMBER: _builtins.int
     GATE_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     preserve_counts: _builtins.bool
@@ -187,6 +189,12 @@ class FleetOptions(_message.Message):
     def gate(self) -> _conclusion_pb2.Gate:
         """How the conclusion is decided."""
 
+    @_builtins.property
+    def live(self) -> _live_pb2.Live:
+        """Plan against the cluster that the server reads. Each file then has only `desired`, or to stop a
+        job only `current`. The other running jobs are unmanaged. Replies come after the last request.
+        """
+
     def __init__(
         self,
         *,
@@ -202,10 +210,11 @@ class FleetOptions(_message.Message):
         passed_over: _abc.Iterable[Global___PassedOver] | None = ...,
         cluster: _input_pb2.Cluster | None = ...,
         gate: _conclusion_pb2.Gate | None = ...,
+        live: _live_pb2.Live | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "live", b"live", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "environment", b"environment", "gate", b"gate", "masking", b"masking", "passed_over", b"passed_over", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "environment", b"environment", "gate", b"gate", "live", b"live", "masking", b"masking", "passed_over", b"passed_over", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -503,6 +512,7 @@ class FleetSummary(_message.Message):
     TOLERATED_FIELD_NUMBER: _builtins.int
     ENVIRONMENTS_FIELD_NUMBER: _builtins.int
     UNMANAGED_FIELD_NUMBER: _builtins.int
+    CLUSTER_INDEX_FIELD_NUMBER: _builtins.int
     unchanged: _builtins.int
     """How many jobs are unchanged."""
     changed: _builtins.int
@@ -517,6 +527,8 @@ class FleetSummary(_message.Message):
     """How many of the invalid jobs are `tolerated`."""
     unmanaged: _builtins.int
     """How many are unmanaged."""
+    cluster_index: _builtins.int
+    """The options' `Cluster.index`, or with `live` that of the server's reading."""
     @_builtins.property
     def order(self) -> _containers.RepeatedCompositeFieldContainer[Global___SubmissionStage]:
         """The order in which to submit or stop the jobs whose order matters."""
@@ -547,10 +559,11 @@ class FleetSummary(_message.Message):
         tolerated: _builtins.int = ...,
         environments: _abc.Mapping[_builtins.str, _input_pb2.Target] | None = ...,
         unmanaged: _builtins.int = ...,
+        cluster_index: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "assumptions", b"assumptions", "changed", b"changed", "environments", b"environments", "invalid", b"invalid", "order", b"order", "removed", b"removed", "target", b"target", "tolerated", b"tolerated", "unchanged", b"unchanged", "unmanaged", b"unmanaged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "assumptions", b"assumptions", "changed", b"changed", "cluster_index", b"cluster_index", "environments", b"environments", "invalid", b"invalid", "order", b"order", "removed", b"removed", "target", b"target", "tolerated", b"tolerated", "unchanged", b"unchanged", "unmanaged", b"unmanaged"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -417,6 +417,7 @@ class Cluster(_message.Message):
     NODE_POOLS_JSON_FIELD_NUMBER: _builtins.int
     UNREAD_FIELD_NUMBER: _builtins.int
     AGE_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
     node_count: _builtins.int
     """How many nodes a system job runs on, when no allocations are given. 0: counts are per node."""
     job_stopped: _builtins.bool
@@ -453,6 +454,8 @@ class Cluster(_message.Message):
     """A JSON array of all the cluster's namespaces. Leave it unset if a token may hide some."""
     node_pools_json: _builtins.str
     """A JSON array of all the cluster's node pools. Leave it unset if a token may hide some."""
+    index: _builtins.int
+    """The highest `X-Nomad-Index` of the replies that all this was read from. The reply repeats it."""
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
         """When these were read. It decides whether a failed allocation is due to be rescheduled."""
@@ -484,10 +487,11 @@ class Cluster(_message.Message):
         node_pools_json: _builtins.str = ...,
         unread: _abc.Iterable[_unread_pb2.Unread] | None = ...,
         age: _duration_pb2.Duration | None = ...,
+        index: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "unread", b"unread", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "index", b"index", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "unread", b"unread", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -504,9 +508,15 @@ class Masking(_message.Message):
     ALL_ENV_AND_TEMPLATES_FIELD_NUMBER: _builtins.int
     KEY_PATTERNS_FIELD_NUMBER: _builtins.int
     SECRET_VALUES_FIELD_NUMBER: _builtins.int
+    CLUSTER_IS_PRIVATE_FIELD_NUMBER: _builtins.int
     all_env_and_templates: _builtins.bool
     """Fail closed: withhold every text of a job, environment values and templates among them, but
     those of the fields that are declared harmless, such as names and ports.
+    """
+    cluster_is_private: _builtins.bool
+    """The caller may not read the cluster. A text that came from it is then withheld whole, whatever
+    words the request holds or marks as public, and `show_secrets` has no effect. A server that reads
+    with its own token always sets this.
     """
     @_builtins.property
     def key_patterns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -525,10 +535,11 @@ class Masking(_message.Message):
         all_env_and_templates: _builtins.bool = ...,
         key_patterns: _abc.Iterable[_builtins.str] | None = ...,
         secret_values: _abc.Iterable[_builtins.str] | None = ...,
+        cluster_is_private: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_env_and_templates", b"all_env_and_templates", "key_patterns", b"key_patterns", "secret_values", b"secret_values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_env_and_templates", b"all_env_and_templates", "cluster_is_private", b"cluster_is_private", "key_patterns", b"key_patterns", "secret_values", b"secret_values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

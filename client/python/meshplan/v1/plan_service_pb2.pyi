@@ -13,6 +13,7 @@ from meshplan.v1 import diagnostic_pb2 as _diagnostic_pb2
 from meshplan.v1 import fleet_pb2 as _fleet_pb2
 from meshplan.v1 import input_pb2 as _input_pb2
 from meshplan.v1 import job_pb2 as _job_pb2
+from meshplan.v1 import live_pb2 as _live_pb2
 from meshplan.v1 import plan_pb2 as _plan_pb2
 from meshplan.v1 import registration_pb2 as _registration_pb2
 from meshplan.v1 import report_pb2 as _report_pb2
@@ -220,6 +221,7 @@ class PlanUpdateRequest(_message.Message):
     ASSUMPTIONS_FIELD_NUMBER: _builtins.int
     NOT_CHECKED_FIELD_NUMBER: _builtins.int
     CONSUL_DATACENTERS_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     preserve_counts: _builtins.bool
@@ -280,6 +282,13 @@ class PlanUpdateRequest(_message.Message):
     def consul_datacenters(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The Consul datacenter of each Nomad datacenter, as in `FleetOptions`."""
 
+    @_builtins.property
+    def live(self) -> _live_pb2.Live:
+        """Plan against the cluster that the server reads. Give only `desired`, or to stop a job only
+        `current`, of which the ID, namespace and region are enough. The reply has a runbook, also with
+        no `submission`.
+        """
+
     def __init__(
         self,
         *,
@@ -299,10 +308,11 @@ class PlanUpdateRequest(_message.Message):
         assumptions: _abc.Iterable[_diagnostic_pb2.Assumption] | None = ...,
         not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         consul_datacenters: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        live: _live_pb2.Live | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "masking", b"masking", "render", b"render", "submission", b"submission", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "render", b"render", "submission", b"submission", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "current", b"current", "desired", b"desired", "gate", b"gate", "masking", b"masking", "not_checked", b"not_checked", "other_jobs", b"other_jobs", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "not_checked", b"not_checked", "other_jobs", b"other_jobs", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -333,6 +343,7 @@ class PlanUpdateResponse(_message.Message):
     CONCLUSION_REASONS_FIELD_NUMBER: _builtins.int
     NOT_CHECKED_FIELD_NUMBER: _builtins.int
     SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    CLUSTER_INDEX_FIELD_NUMBER: _builtins.int
     job_changes: _builtins.bool
     """Whether Nomad stores a new version of the job, or stops it."""
     counts_per_node: _builtins.bool
@@ -342,6 +353,10 @@ class PlanUpdateResponse(_message.Message):
     conclusion: _conclusion_pb2.Conclusion.ValueType
     """Whether the change may go ahead. Unset in the plan of one job of a fleet, which has one
     conclusion for all its jobs.
+    """
+    cluster_index: _builtins.int
+    """The request's `Cluster.index`, or with `live` that of the server's reading. A fleet gives it
+    once, in its summary.
     """
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[_plan_pb2.GroupPlan]:
@@ -429,10 +444,11 @@ class PlanUpdateResponse(_message.Message):
         conclusion_reasons: _abc.Iterable[_builtins.str] | None = ...,
         not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
+        cluster_index: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "standing", b"standing", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "changes", b"changes", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "not_checked", b"not_checked", "preexisting", b"preexisting", "rendered", b"rendered", "runbook", b"runbook", "stale_edits", b"stale_edits", "standing", b"standing", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "changes", b"changes", "cluster_index", b"cluster_index", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "not_checked", b"not_checked", "preexisting", b"preexisting", "rendered", b"rendered", "runbook", b"runbook", "stale_edits", b"stale_edits", "standing", b"standing", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -937,6 +953,7 @@ class GetVersionResponse(_message.Message):
     OLDEST_NOMAD_VERSION_FIELD_NUMBER: _builtins.int
     NEWEST_NOMAD_VERSION_FIELD_NUMBER: _builtins.int
     MEASURED_NOMAD_VERSIONS_FIELD_NUMBER: _builtins.int
+    LIVE_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     """meshplan's own, such as "0.1.0"."""
     default_nomad_version: _builtins.str
@@ -945,6 +962,8 @@ class GetVersionResponse(_message.Message):
     """An older target is refused."""
     newest_nomad_version: _builtins.str
     """A newer target is planned by this one's rules."""
+    live: _builtins.bool
+    """Whether it reads a cluster, and so answers requests that set `live`."""
     @_builtins.property
     def measured_nomad_versions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The releases against which the verdicts are measured, the oldest first."""
@@ -957,10 +976,11 @@ class GetVersionResponse(_message.Message):
         oldest_nomad_version: _builtins.str = ...,
         newest_nomad_version: _builtins.str = ...,
         measured_nomad_versions: _abc.Iterable[_builtins.str] | None = ...,
+        live: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_nomad_version", b"default_nomad_version", "measured_nomad_versions", b"measured_nomad_versions", "newest_nomad_version", b"newest_nomad_version", "oldest_nomad_version", b"oldest_nomad_version", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_nomad_version", b"default_nomad_version", "live", b"live", "measured_nomad_versions", b"measured_nomad_versions", "newest_nomad_version", b"newest_nomad_version", "oldest_nomad_version", b"oldest_nomad_version", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,8 +27,8 @@ if _version_not_supported:
 
 
 class PlanServiceStub:
-    """Says what Nomad will do with a job, from what the request tells of the job and its cluster. It
-    keeps no state, and the same request always gives the same reply.
+    """Says what Nomad will do with a job. The request tells of the job's cluster, or with `live` has
+    the server read it. The same request, on the same cluster, always gives the same reply.
 
     Except in ParseJob, a bad job is INVALID_ARGUMENT, so that it can never pass for "no change".
     The status then carries an InvalidInput as its detail.
@@ -83,8 +83,8 @@ class PlanServiceStub:
 
 
 class PlanServiceServicer:
-    """Says what Nomad will do with a job, from what the request tells of the job and its cluster. It
-    keeps no state, and the same request always gives the same reply.
+    """Says what Nomad will do with a job. The request tells of the job's cluster, or with `live` has
+    the server read it. The same request, on the same cluster, always gives the same reply.
 
     Except in ParseJob, a bad job is INVALID_ARGUMENT, so that it can never pass for "no change".
     The status then carries an InvalidInput as its detail.
@@ -200,8 +200,8 @@ def add_PlanServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class PlanService:
-    """Says what Nomad will do with a job, from what the request tells of the job and its cluster. It
-    keeps no state, and the same request always gives the same reply.
+    """Says what Nomad will do with a job. The request tells of the job's cluster, or with `live` has
+    the server read it. The same request, on the same cluster, always gives the same reply.
 
     Except in ParseJob, a bad job is INVALID_ARGUMENT, so that it can never pass for "no change".
     The status then carries an InvalidInput as its detail.

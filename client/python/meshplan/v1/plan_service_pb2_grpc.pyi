@@ -28,8 +28,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class PlanServiceStub:
-    """Says what Nomad will do with a job, from what the request tells of the job and its cluster. It
-    keeps no state, and the same request always gives the same reply.
+    """Says what Nomad will do with a job. The request tells of the job's cluster, or with `live` has
+    the server read it. The same request, on the same cluster, always gives the same reply.
 
     Except in ParseJob, a bad job is INVALID_ARGUMENT, so that it can never pass for "no change".
     The status then carries an InvalidInput as its detail.
@@ -61,8 +61,8 @@ class PlanServiceStub:
 
 @_typing.type_check_only
 class PlanServiceAsyncStub(PlanServiceStub):
-    """Says what Nomad will do with a job, from what the request tells of the job and its cluster. It
-    keeps no state, and the same request always gives the same reply.
+    """Says what Nomad will do with a job. The request tells of the job's cluster, or with `live` has
+    the server read it. The same request, on the same cluster, always gives the same reply.
 
     Except in ParseJob, a bad job is INVALID_ARGUMENT, so that it can never pass for "no change".
     The status then carries an InvalidInput as its detail.
@@ -90,8 +90,8 @@ class PlanServiceAsyncStub(PlanServiceStub):
     """Says which meshplan this is, and which releases of Nomad it knows."""
 
 class PlanServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Says what Nomad will do with a job, from what the request tells of the job and its cluster. It
-    keeps no state, and the same request always gives the same reply.
+    """Says what Nomad will do with a job. The request tells of the job's cluster, or with `live` has
+    the server read it. The same request, on the same cluster, always gives the same reply.
 
     Except in ParseJob, a bad job is INVALID_ARGUMENT, so that it can never pass for "no change".
     The status then carries an InvalidInput as its detail.
