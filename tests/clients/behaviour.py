@@ -37,6 +37,20 @@ job "files" {
 
 
 @contextmanager
+def bare_server(answer):
+    """Yields the address of a server that gives every method's bytes to `answer`."""
+    methods = dict.fromkeys(METHODS, grpc.stream_stream_rpc_method_handler(answer))
+    handler = grpc.method_handlers_generic_handler("meshplan.v1.PlanService", methods)
+    server = grpc.server(ThreadPoolExecutor(2), [handler])
+    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    server.start()
+    try:
+        yield address
+    finally:
+        server.stop(0).wait()
+
+
+@contextmanager
 def flaky_server(failures, code=grpc.StatusCode.UNAVAILABLE, replies_first=0):
     """Fails so many calls, then answers each request with an empty reply."""
     tries = []
@@ -48,15 +62,8 @@ def flaky_server(failures, code=grpc.StatusCode.UNAVAILABLE, replies_first=0):
             context.abort(code, "not now")
         yield from [b""] * len(tries[-1])
 
-    methods = dict.fromkeys(METHODS, grpc.stream_stream_rpc_method_handler(answer))
-    handler = grpc.method_handlers_generic_handler("meshplan.v1.PlanService", methods)
-    server = grpc.server(ThreadPoolExecutor(2), [handler])
-    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    server.start()
-    try:
+    with bare_server(answer) as address:
         yield address, tries
-    finally:
-        server.stop(0).wait()
 
 
 def write(folder, files):

@@ -1,7 +1,7 @@
 """One way to drive every client, so that all are held to the same tests.
 
 A driver takes a Script and gives an Outcome for each of its calls. If the client refuses the
-script's settings, the driver raises ValueError.
+script's settings or a call's token, the driver raises ValueError.
 """
 
 import asyncio
@@ -15,6 +15,7 @@ from meshplan.v1.diagnostic_pb2 import InvalidInput
 class Rpc(NamedTuple):
     method: str
     requests: list
+    nomad_token: str | None = None  # for this call alone
 
 
 class Load(NamedTuple):
@@ -32,6 +33,7 @@ class Script:
     cert: str | None = None
     key: str | None = None
     allow_plaintext_token: bool = False
+    nomad_token: str | None = None
 
 
 @dataclass
@@ -60,6 +62,7 @@ def _connect(kind, script):
         script.address,
         timeout=script.timeout,
         token=script.token,
+        nomad_token=script.nomad_token,
         tls=tls,
         allow_plaintext_token=script.allow_plaintext_token,
     )
@@ -68,6 +71,8 @@ def _connect(kind, script):
 def _start(client, call):
     if isinstance(call, Load):
         return client.load_job(call.path, **call.options)
+    if call.nomad_token is not None:
+        client = client.with_nomad_token(call.nomad_token)
     return client.call(call.method, call.requests if _streams(call) else call.requests[0])
 
 

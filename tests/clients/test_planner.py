@@ -25,7 +25,9 @@ def public_methods(kind):
 
 
 def test_it_has_the_clients_methods():
-    assert public_methods(Planner) == public_methods(Client)
+    methods = public_methods(Client)
+    del methods["with_nomad_token"]  # it is about a connection, and a Planner has none
+    assert public_methods(Planner) == methods
 
 
 def test_every_rpc_is_served_wrapped_and_called_by_every_client():

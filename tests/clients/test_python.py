@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from google.protobuf.empty_pb2 import Empty
 
 from meshplan import TLS, AsyncClient, Client, InvalidInputError, ServiceError
+from meshplan.v1 import Live
 from meshplan.v1.audit_pb2 import ALLOCATION_SCOPE_ALL, AuditRegistrationsRequest
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import Target
@@ -13,7 +15,7 @@ from meshplan_server.api import methods
 from tests.clients import drivers
 from tests.clients.behaviour import ClientBehaviour
 from tests.clients.calls import AUDIT, BAD
-from tests.clients.tokens import TokenBehaviour, is_refused
+from tests.clients.tokens import TokenBehaviour, header_server, is_refused
 from tests.rpc.running import AFTER, BEFORE, LocalServer, eventually
 from tests.support import EXAMPLES, job_input, parse, plan
 
@@ -88,6 +90,63 @@ def test_methods_take_typed_jobs_and_options(client):
     assert (last.summary.added, last.summary.target.nomad_version) == (1, "1.9.7")
 
 
+def test_a_live_call_sends_only_what_it_was_given():
+    def record(request):
+        received.append({field.name for field, _ in request.ListFields()})
+        return Empty()
+
+    received = []
+    with (
+        LocalServer(PlanUpdate=record, AuditRegistrations=record) as server,
+        Client(server.address) as client,
+    ):
+        client.plan_update(desired=AFTER, live=True)
+        client.plan_update(BEFORE, None, live=Live())
+        client.audit_registrations(live=True)
+        client.plan_update(None, AFTER, live=False)
+    assert received == [{"desired", "live"}, {"current", "live"}, {"live"}, {"desired"}]
+
+
+@pytest.mark.parametrize(
+    ("live", "given", "sent"),
+    [
+        (False, None, []),
+        (True, None, [{"live": {}}]),
+        (True, {"show_secrets": True}, [{"show_secrets": True, "live": {}}]),
+        (Live(without_fit=True), {}, [{"live": {"without_fit": True}}]),
+        (True, {"live": {"without_fit": True}}, [{"live": {"without_fit": True}}]),
+        (False, {"live": {}}, [{"live": {}}]),
+    ],
+)
+def test_live_goes_into_a_copy_of_a_fleets_options(live, given, sent):
+    def record(requests):
+        received.extend(request.options for request in requests)
+        return []
+
+    received = []
+    options = None if given is None else FleetOptions(**given)
+    with LocalServer(PlanFleet=record) as server, Client(server.address) as client:
+        list(client.plan_fleet([], live=live, options=options))
+    assert received == [FleetOptions(**one) for one in sent]
+    assert given is None or options == FleetOptions(**given)
+
+
+@pytest.mark.parametrize(
+    ("method", "positional", "named", "missing"),
+    [
+        pytest.param("plan_update", [AFTER], {}, "desired", id="no stop"),
+        pytest.param("plan_update", [AFTER], {"live": True}, "desired", id="no live stop"),
+        pytest.param("plan_update", [], {"desired": AFTER}, "current", id="no new job"),
+        pytest.param("audit_registrations", [], {}, "jobs", id="no empty audit"),
+        pytest.param("audit_registrations", [[]], {"consul": AUDIT["consul"]}, "cluster"),
+        pytest.param("audit_registrations", [[]], {"cluster": AUDIT["cluster"]}, "consul"),
+    ],
+)
+def test_a_forgotten_argument_is_an_error(client, method, positional, named, missing):
+    with pytest.raises(TypeError, match=f"`{missing}`"):
+        getattr(client, method)(*positional, **named)
+
+
 def test_an_error_names_the_place_and_counts_what_did_not_fit(client):
     with pytest.raises(InvalidInputError, match=r"^schön\.hcl:2:3: .*gruop"):
         client.plan_update(None, BAD)
@@ -114,6 +173,16 @@ def test_bad_credentials_are_refused_at_once_and_not_quoted():
         Client("127.0.0.1:1", token="hunter2\nhunter3")
     with pytest.raises(ValueError, match="go together"):
         TLS(cert="client.pem")
+
+
+def test_a_client_for_one_caller_leaves_the_shared_one_as_it_was():
+    with header_server() as (address, seen), Client(address, nomad_token="shared") as client:
+        with client.with_nomad_token("own") as for_one_caller:
+            for_one_caller.get_version()
+        client.get_version()
+        with pytest.raises(ValueError, match="a Nomad token is one word"):
+            client.with_nomad_token(None)
+    assert seen == [{"x-nomad-token": ["own"]}, {"x-nomad-token": ["shared"]}]
 
 
 def python(*arguments):

@@ -1,13 +1,14 @@
-"""Where every client sends a token without TLS. A subclass gives the `drive` fixture."""
+"""Which tokens every client sends, and where. A subclass gives the `drive` fixture."""
 
 import os
 import select
 import socket
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
-from tests.clients.behaviour import PARSE, codes
+from tests.clients.behaviour import FLEET, PARSE, bare_server, codes
 from tests.clients.drivers import Script
 from tests.rpc.certificates import make_credentials
 from tests.rpc.running import LocalServer
@@ -62,6 +63,29 @@ def unvisited():
         assert select.select([listener], [], [], 0)[0] == [], "a connection was made"
 
 
+@contextmanager
+def header_server():
+    """Yields an address, and a list that gets the values of each call's token headers."""
+    seen = []
+
+    def answer(requests, context):
+        seen.append({})
+        for name, value in context.invocation_metadata():
+            if name in ("authorization", "x-nomad-token"):
+                seen[-1].setdefault(name, []).append(value)
+        yield from [b"" for _ in requests]
+
+    with bare_server(answer) as address:
+        yield address, seen
+
+
+def with_nomad_token(scope, address, token, **settings):
+    """A script of one call, with a Nomad token that is the client's or that call's own."""
+    if scope == "client":
+        return Script(address, [PARSE], nomad_token=token, **settings)
+    return Script(address, [PARSE._replace(nomad_token=token)], **settings)
+
+
 class TokenBehaviour:
     @pytest.fixture
     def guarded(self, tmp_path, monkeypatch):
@@ -86,6 +110,35 @@ class TokenBehaviour:
         allowed = Script(address, [PARSE], token="a-token", allow_plaintext_token=True)
         assert codes(drive(allowed)) == ["OK"]
         assert codes(drive(Script(address, [PARSE]))) == ["UNAUTHENTICATED"]
+
+    @pytest.mark.parametrize("call", [PARSE, FLEET], ids=["unary", "stream"])
+    @pytest.mark.parametrize("shared", [None, "shared"])
+    def test_a_calls_nomad_token_replaces_the_clients_for_that_call(self, drive, call, shared):
+        calls = [call, call._replace(nomad_token=" own\n"), call]
+        with header_server() as (address, seen):
+            assert codes(drive(Script(address, calls, token="a", nomad_token=shared))) == ["OK"] * 3
+        usual = {"authorization": ["Bearer a"]} | ({"x-nomad-token": [shared]} if shared else {})
+        assert seen == [usual, usual | {"x-nomad-token": ["own"]}, usual]
+
+    @pytest.mark.parametrize("scope", ["client", "call"])
+    @pytest.mark.parametrize("token", ["", " \n", "hunter2\nhunter3", "hunter2é"])
+    def test_an_empty_or_malformed_nomad_token_is_refused_and_not_quoted(self, drive, scope, token):
+        """With no token in its place, the server would read with its own."""
+        with header_server() as (address, seen):
+            with pytest.raises(ValueError, match="a Nomad token is one word of ASCII") as caught:
+                drive(with_nomad_token(scope, address, token))
+            assert (seen, "hunter2" in str(caught.value)) == ([], False)
+
+    @pytest.mark.parametrize("scope", ["client", "call"])
+    def test_a_nomad_token_needs_tls_or_the_option_too(self, drive, scope, monkeypatch):
+        without_proxies(monkeypatch)
+        with header_server() as (address, seen):
+            script = partial(with_nomad_token, scope, as_another_machine(address), "hunter2")
+            with pytest.raises(ValueError, match="without TLS") as caught:
+                drive(script())
+            assert (seen, "hunter2" in str(caught.value)) == ([], False)
+            assert codes(drive(script(allow_plaintext_token=True))) == ["OK"]
+        assert seen == [{"x-nomad-token": ["hunter2"]}]
 
     def test_a_call_to_this_machine_goes_through_no_proxy(self, drive, guarded, monkeypatch):
         with unvisited() as proxy:

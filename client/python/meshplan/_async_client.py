@@ -15,6 +15,7 @@ from meshplan._connection import Attempts, Connection
 from meshplan._files import Gatherer, StrPath, load_job
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import JobInput
+from meshplan.v1.live_pb2 import Live
 from meshplan.v1.plan_service_pb2 import (
     FleetNotes,
     ParseJobRequest,
@@ -56,12 +57,13 @@ class AsyncClient(Connection):
         self,
         files: Iterable[FleetFile],
         *,
+        live: Live | bool = False,
         options: FleetOptions | None = None,
         notes: FleetNotes | None = None,
         timeout: float | None = None,
     ) -> AsyncIterator[PlanFleetResponse]:
         """As `Client.plan_fleet`, for `async for`."""
-        requests = _calls.fleet_requests(files, options, notes)
+        requests = _calls.fleet_requests(files, options, notes, live)
         return self._stream(self._attempts("PlanFleet", timeout), requests)
 
     async def load_job(
@@ -128,7 +130,8 @@ class AsyncClient(Connection):
                 pass
 
     async def close(self) -> None:
-        await self._channel.close()
+        if self._owns_channel:
+            await self._channel.close()
 
     async def __aenter__(self) -> Self:
         return self

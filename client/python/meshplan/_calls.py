@@ -14,10 +14,23 @@ from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import Cluster, JobInput, Masking, Target
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.live_pb2 import Live, LiveAudit
 from meshplan.v1.report_pb2 import RenderOptions, Suppression
 from meshplan.v1.runbook_pb2 import Submission
 
 _Reply = TypeVar("_Reply")
+_Value = TypeVar("_Value")
+_Live = TypeVar("_Live", Live, LiveAudit)
+
+
+class _Omitted:
+    """The default of an argument for which None has a meaning, such as "stop the job"."""
+
+    def __repr__(self) -> str:
+        return "<omitted>"
+
+
+_OMITTED: Any = _Omitted()
 
 
 class Call(NamedTuple, Generic[_Reply]):
@@ -61,9 +74,10 @@ def parse_job(
 
 
 def plan_update(
-    current: JobInput | Job | None,
-    desired: JobInput | Job | None,
+    current: JobInput | Job | None = _OMITTED,
+    desired: JobInput | Job | None = _OMITTED,
     *,
+    live: Live | bool = False,
     target: Target | None = None,
     cluster: Cluster | None = None,
     preserve_counts: bool = False,
@@ -80,10 +94,19 @@ def plan_update(
     not_checked: Iterable[NotChecked] = (),
     timeout: float | None = None,
 ) -> Call[api.PlanUpdateResponse]:
-    """What Nomad will do. With no `current` the job is new; with no `desired` it is stopped."""
+    """What Nomad will do. If `current` is None the job is new; if `desired` is None it is stopped.
+
+    With `live` the server reads the running job and its cluster:
+    `plan_update(desired=job, live=True)`.
+    """
+    if desired is _OMITTED:
+        raise TypeError(
+            "plan_update() needs `desired`: write desired=job, or desired=None to plan a stop"
+        )
     request = api.PlanUpdateRequest(
-        current=_input(current),
+        current=_input(_required_unless_live("current", current, live)),
         desired=_input(desired),
+        live=_live_message(live, Live),
         target=target,
         cluster=cluster,
         preserve_counts=preserve_counts,
@@ -143,10 +166,11 @@ def diff_registrations(
 
 
 def audit_registrations(
-    jobs: Iterable[JobInput | Job],
+    jobs: Iterable[JobInput | Job] = _OMITTED,
     *,
-    cluster: Cluster,
-    consul: audit.ConsulState,
+    cluster: Cluster = _OMITTED,
+    consul: audit.ConsulState = _OMITTED,
+    live: LiveAudit | bool = False,
     scope: audit.AllocationScope.ValueType = audit.ALLOCATION_SCOPE_UNSPECIFIED,
     nomad_address: str = "",
     nomad_services_json: str = "",
@@ -159,11 +183,15 @@ def audit_registrations(
     gate: Gate | None = None,
     timeout: float | None = None,
 ) -> Call[audit.AuditRegistrationsResponse]:
-    """What Consul holds and should not, lacks, or holds with old values."""
+    """What Consul holds and should not, lacks, or holds with old values.
+
+    Give `jobs`, `cluster` and `consul`, or give `live` to have the server read all three.
+    """
     request = audit.AuditRegistrationsRequest(
-        jobs=filter(None, map(_input, jobs)),
-        cluster=cluster,
-        consul=consul,
+        jobs=filter(None, map(_input, _required_unless_live("jobs", jobs, live) or ())),
+        cluster=_required_unless_live("cluster", cluster, live),
+        consul=_required_unless_live("consul", consul, live),
+        live=_live_message(live, LiveAudit),
         scope=scope,
         nomad_address=nomad_address,
         nomad_services_json=nomad_services_json,
@@ -191,14 +219,36 @@ def get_version(*, timeout: float | None = None) -> Call[api.GetVersionResponse]
 
 
 def fleet_requests(
-    files: Iterable[FleetFile], options: FleetOptions | None, notes: api.FleetNotes | None
+    files: Iterable[FleetFile],
+    options: FleetOptions | None,
+    notes: api.FleetNotes | None,
+    live: Live | bool,
 ) -> list[api.PlanFleetRequest]:
     """A list, so that the call can be tried again, and a failing iterable fails in its caller."""
-    requests = [] if options is None else [api.PlanFleetRequest(options=options)]
+    first = api.PlanFleetRequest(
+        options=options
+    )  # a copy, so the caller's options stay as they are
+    if live:
+        first.options.MergeFrom(FleetOptions(live=_live_message(live, Live)))
+    requests = [first] if first.HasField("options") else []
     requests += [api.PlanFleetRequest(file=file) for file in files]
     if notes is not None:
         requests.append(api.PlanFleetRequest(notes=notes))
     return requests
+
+
+def _live_message(live: _Live | bool, kind: type[_Live]) -> _Live | None:
+    if isinstance(live, bool):
+        return kind() if live else None
+    return live
+
+
+def _required_unless_live(name: str, value: _Value, live: Message | bool) -> _Value | None:
+    if value is not _OMITTED:
+        return value
+    if not live:
+        raise TypeError(f"`{name}` is required, unless `live` has the server read the cluster")
+    return None
 
 
 def _input(job: JobInput | Job | None) -> JobInput | None:

@@ -47,4 +47,5 @@ class Client(Connection, Methods):
                 replies.cancel()
 
     def close(self) -> None:
-        self._channel.close()
+        if self._owns_channel:
+            self._channel.close()

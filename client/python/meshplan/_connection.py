@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import random
 import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import grpc
 from google.rpc import status_pb2  # type: ignore[import-untyped]
@@ -62,26 +63,28 @@ class Connection:
         retries: int = 4,
         tls: TLS | None = None,
         token: str | None = None,
+        nomad_token: str | None = None,
         allow_plaintext_token: bool = False,
     ) -> None:
         """Connects on the first call. `address` is HOST:PORT or any gRPC target.
 
         `timeout` is a call's deadline in seconds, and includes its `retries`.
 
-        Without `tls`, a `token` is sent only to loopback or a Unix socket. Any other address raises
+        `token` admits the caller to the server. `nomad_token` is the one with which a live server
+        reads Nomad for these calls; with None, it reads with its own.
+
+        Without `tls`, a token is sent only to loopback or a Unix socket. Any other address raises
         ValueError, unless `allow_plaintext_token` says that something else encrypts the connection.
         """
-        if token is not None and not re.fullmatch(r"[!-~]+", token.strip()):
-            raise ValueError("a token is one word of ASCII")
         is_local = is_local_target(address)
-        if token and tls is None and not (is_local or allow_plaintext_token):
-            raise PlaintextTokenError(
-                "a token is not sent to another machine without TLS: give tls=TLS(), or"
-                " allow_plaintext_token=True if something else encrypts the connection"
-            )
+        self._may_send_tokens = tls is not None or is_local or allow_plaintext_token
+        self._headers: dict[str, str] = {}
+        if token is not None:
+            self._headers["authorization"] = f"Bearer {self._sendable(token, 'a token')}"
+        if nomad_token is not None:
+            self._set_nomad_token(nomad_token)
         options = [*_CHANNEL_OPTIONS, *(_NO_PROXY if is_local else ())]
         self._timeout, self._retries = timeout, retries
-        self._metadata = (("authorization", f"Bearer {token.strip()}"),) if token else None
         if tls is None:
             self._channel = self._grpc.insecure_channel(address, options)
         else:
@@ -91,10 +94,40 @@ class Connection:
                 address, grpc.ssl_channel_credentials(*files), [*options, *name]
             )
         self._stub = PlanServiceStub(self._channel)
+        self._owns_channel = True
+
+    def with_nomad_token(self, nomad_token: str) -> Self:
+        """A client that shares this one's connection, and whose calls bring this Nomad token.
+
+        It costs next to nothing, so make one for each person that a service acts for. Closing it
+        leaves the connection open. None or an empty token raises ValueError, since the server
+        would read with its own.
+        """
+        client = copy.copy(self)
+        client._owns_channel = False
+        client._set_nomad_token(nomad_token)
+        return client
+
+    def _set_nomad_token(self, nomad_token: str) -> None:
+        header = {"x-nomad-token": self._sendable(nomad_token, "a Nomad token")}
+        self._headers = self._headers | header  # a new dict, since copies share the old one
+
+    def _sendable(self, token: str | None, name: str) -> str:
+        """The token without the space around it. Raises ValueError if it may not be sent."""
+        word = (token or "").strip()
+        if not re.fullmatch(r"[!-~]+", word):
+            raise ValueError(f"{name} is one word of ASCII")
+        if not self._may_send_tokens:
+            raise PlaintextTokenError(
+                f"{name} is not sent to another machine without TLS: give tls=TLS(), or"
+                " allow_plaintext_token=True if something else encrypts the connection"
+            )
+        return word
 
     def _attempts(self, method: str, timeout: float | None) -> Attempts:
         seconds = self._timeout if timeout is None else timeout
-        return Attempts(getattr(self._stub, method), self._metadata, seconds, self._retries)
+        metadata = tuple(self._headers.items())
+        return Attempts(getattr(self._stub, method), metadata, seconds, self._retries)
 
 
 class Attempts:

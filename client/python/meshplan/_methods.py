@@ -11,6 +11,7 @@ from meshplan._confinement import Bounds, ConfinedFolder
 from meshplan._files import StrPath, gather_files, load_job
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import JobInput
+from meshplan.v1.live_pb2 import Live
 from meshplan.v1.plan_service_pb2 import FleetNotes, PlanFleetResponse
 
 _P = ParamSpec("_P")
@@ -39,12 +40,16 @@ class Methods(ABC):
         self,
         files: Iterable[FleetFile],
         *,
+        live: Live | bool = False,
         options: FleetOptions | None = None,
         notes: FleetNotes | None = None,
         timeout: float | None = None,
     ) -> Iterator[PlanFleetResponse]:
-        """Plans many jobs. The last reply has the conclusion; a bad job raises no error."""
-        requests = _calls.fleet_requests(files, options, notes)
+        """Plans many jobs. The last reply has the conclusion; a bad job raises no error.
+
+        With `live` the server reads the running jobs and their cluster. It sets `options.live`.
+        """
+        requests = _calls.fleet_requests(files, options, notes, live)
         replies: Iterator[PlanFleetResponse] = self.call("PlanFleet", requests, timeout=timeout)
         return replies
 
