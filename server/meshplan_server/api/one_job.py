@@ -14,7 +14,7 @@ from meshplan_server.cluster.history import History
 from meshplan_server.findings import inputs, of_a_job
 from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.intake import Intake, updates
-from meshplan_server.masking import Masker
+from meshplan_server.masking import JobWords, Masker
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline import assumptions, not_checked
 from meshplan_server.pipeline.gate import Gate, Tally
@@ -185,13 +185,13 @@ def _add_other_jobs(roster: Roster, request: api.PlanUpdateRequest, update: JobU
     """Adds the request's other jobs to the roster, and returns a masker that knows their text."""
     masker, planned = Masker(request.show_secrets, request.masking), set(roster.members)
     for version in filter(None, (update.before, update.after)):
-        masker.meet(version.written)
+        masker.learn(version.written)
     for given in request.other_jobs:
         stop_if_cancelled()
         intake = Intake(Masker(request.show_secrets, request.masking))
         running = intake.read_running(given, request.target, "other_jobs")
         roster.has_unreadable_jobs |= has_errors(intake.diagnostics)
         if running and key_of(running.job) not in planned:
-            masker.meet(running.written)
+            masker.meet_words(JobWords.of(running.written))
             roster.add_running(SeenJob.of(running))
     return masker

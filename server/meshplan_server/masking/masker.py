@@ -12,7 +12,6 @@ from meshplan.options.v1.options_pb2 import (
     SENSITIVITY_SECRET,
 )
 from meshplan.v1.input_pb2 import Masking
-from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.patterns import any_number_of, compile_re2
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import MASK, quote
@@ -20,6 +19,7 @@ from meshplan_server.cluster.history import History
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking import replies, source_lines
 from meshplan_server.masking.following import Following
+from meshplan_server.masking.job_words import JobNames, JobWords
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
 from meshplan_server.masking.names import Names, Rank
 from meshplan_server.masking.origins import Origins
@@ -40,8 +40,8 @@ _BETWEEN_SEPARATORS = re.compile(r"[^:/= ]+")
 class Masker:
     """Masks the reply to one request, or to one job of a fleet.
 
-    Give it every job with `learn` or `meet` first. Then mask values as they are written to the
-    reply, and call `scrub` last for the messages, names and paths.
+    Give it every job with `learn`, `meet` or `meet_words` first. Then mask values as they are
+    written to the reply, and call `scrub` last for the messages, names and paths.
     """
 
     def __init__(self, show_secrets: bool = False, options: Masking | None = None) -> None:
@@ -71,7 +71,7 @@ class Masker:
             self._learnt.add(id(written))
             self._jobs.append(written)
             self.origins.add(written)
-            self._note_names(written.job)
+            self._note_names(JobNames.of(written.job))
 
     def learn_versions(self, history: History) -> None:
         """Learns those of a job's earlier versions that have been read so far."""
@@ -82,7 +82,13 @@ class Masker:
         """Takes in a job's words without keeping the job, which is enough for a fleet's summary."""
         if not self.is_off:
             self.origins.add_and_let_go(written)
-            self._note_names(written.job)
+            self._note_names(JobNames.of(written.job))
+
+    def meet_words(self, words: JobWords) -> None:
+        """Takes in the words of a job that was read before. They are sorted only when needed."""
+        if not self.is_off:
+            self.origins.add_words(words)
+            self._note_names(words.names)
 
     def scrub(self, reply: Message) -> None:
         """Masks the messages, names and paths of a finished reply, but no ID and no command."""
@@ -167,18 +173,9 @@ class Masker:
         is_shown = self._plain(value, [variable]) == value
         return is_shown and (value not in self._following.met or value in ("", "true", "false"))
 
-    def _note_names(self, job: Job) -> None:
-        ids, others = [job.id, job.name, job.namespace], []
-        for group in job.groups:
-            ids.append(group.name)
-            others += [port.label for one in group.networks for port in one.ports]
-            others += [service.name for service in group.services]
-            for task in group.tasks:
-                ids.append(task.name)
-                others.append(task.driver)
-                others += [service.name for service in task.services]
-        self._ids.update(ids)
-        self._names.update(ids, others)
+    def _note_names(self, names: JobNames) -> None:
+        self._ids |= names.ids
+        self._names |= names.every
 
     def _plain(self, value: Plain, keys: Sequence[str | int], more: Iterable[Span] = ()) -> Plain:
         structure = self._structure

@@ -1,60 +1,34 @@
 """Sorts the text of a request's jobs by its origin: what the reader has, and what is withheld."""
 
-import re
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
-from meshplan._text import decoded_text
-from meshplan.options.v1.options_pb2 import SENSITIVITY_HARMLESS, SENSITIVITY_NAME
-from meshplan.v1.input_pb2 import File, JobFile
-from meshplan_server.base.text import WORD
-from meshplan_server.hcl.context import Context, Varying
 from meshplan_server.jobspec import WrittenJob
-from meshplan_server.masking.actions import looked_up
-from meshplan_server.masking.fields import field_values, texts_in
+from meshplan_server.masking.job_words import JobWords, has_private_inputs
 from meshplan_server.masking.spans import Span
-from meshplan_server.masking.structure import is_image
-from meshplan_server.masking.vocabulary import Vocabulary
-from meshplan_server.schema import Field, Kind
-from meshplan_server.schema.values import Plain
-
-# A reference to something that a client provides is the name of that thing.
-_REFERENCE = re.compile(r"\bNOMAD_\w+|\$\{(?:attr|meta|node|secret)\.[\w.-]+\}")
-_ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")
-_NAME_IN_A_VARIABLE_FILE = re.compile(r"(?m)^([A-Za-z_][\w-]*)(?: += |=[\"\[{])")
-# These fields name something outside the job. Like an image, they are shown unless all is masked.
-_NAMES_OUTSIDE = ("Volume.source", "Secret.path")
-_LARGEST_SHOWN_NUMBER = 65_535  # enough for a count or a port, and too small for most codes
-
-
-def has_private_inputs(written: WrittenJob) -> bool:
-    """Whether the job is made from anything that the reader does not have."""
-    if not written.is_public or not (file := written.file):
-        return not written.is_public
-    variables = {*file.variables, *file.environment_variables}
-    return bool(
-        variables.difference(file.public_variables)
-        or not all(one.public for one in (*file.variable_files, *file.files))
-        or file.working_directory
-        or file.home_directory
-    )
+from meshplan_server.masking.vocabulary import Pieces, Vocabulary, words_in
 
 
 class Origins:
     """Says which parts of a text the reader does not have.
 
     With `masks_all`, the reader is taken to have only names and settings. The jobs' words are
-    sorted only once there is something to withhold, so a plan of public files costs nothing here.
+    sorted only once there is something to withhold and a text is asked about, so a plan of public
+    files costs nothing here.
     """
 
     def __init__(self, *, masks_all: bool) -> None:
         self._masks_all = self._withholds_anything = masks_all
         self._vocabulary = Vocabulary(shows_versions=not masks_all)
-        self._waiting: list[WrittenJob] = []
+        self._waiting_jobs: list[WrittenJob] = []
+        self._waiting_words: list[JobWords] = []
 
     def add(self, written: WrittenJob) -> None:
-        self._waiting.append(written)
+        self._waiting_jobs.append(written)
         self._withholds_anything = self._withholds_anything or has_private_inputs(written)
+
+    def add_words(self, words: JobWords) -> None:
+        self._waiting_words.append(words)
+        self._withholds_anything = self._withholds_anything or words.has_private_inputs
 
     def add_and_let_go(self, written: WrittenJob) -> None:
         """Notes a job's words without keeping the job.
@@ -62,138 +36,37 @@ class Origins:
         If nothing is withheld yet, it notes none.
         """
         self.add(written)
-        self._sort_waiting_jobs()
-        self._waiting.clear()
+        self._sort_what_waits()
+        self._waiting_jobs.clear()
 
     def add_from_the_cluster(self, names: Iterable[str], texts: Iterable[str]) -> None:
         """Notes what Consul or a node holds, as far as it may reach the reply."""
         self._withholds_anything = True
-        self._sort_waiting_jobs()
-        self._vocabulary.allow(names)
-        self._vocabulary.withhold(texts)
+        self._sort_what_waits()
+        self._vocabulary.allow([words_in(names)])
+        self._vocabulary.withhold([Pieces.of(texts)])
 
     def spans(self, text: str) -> list[Span]:
-        self._sort_waiting_jobs()
+        self._sort_what_waits()
         return self._vocabulary.spans(text)
 
     def spans_in_prose(self, text: str) -> list[Span]:
-        self._sort_waiting_jobs()
+        self._sort_what_waits()
         return self._vocabulary.spans_in_prose(text)
 
-    def _sort_waiting_jobs(self) -> None:
+    def _sort_what_waits(self) -> None:
         """Sorts the words of the jobs added since the last call into allowed and withheld.
 
         All public words are allowed first, because one job may hold the words of another.
         """
-        if not (self._withholds_anything and self._waiting):
+        if not (self._withholds_anything and (self._waiting_jobs or self._waiting_words)):
             return
-        jobs, self._waiting = self._waiting, []
-        texts = [self._allow_what_is_public(written) for written in jobs]
-        for written, own in zip(jobs, texts, strict=True):
-            self._vocabulary.withhold(own)
-            for value in written.inputs.variables.values() if written.inputs else ():
-                for text in texts_in(value):
-                    self._vocabulary.withhold_whole(text)
-
-    def _allow_what_is_public(self, written: WrittenJob) -> set[str]:
-        """Allows a job's public words.
-
-        Returns all its texts, with those that arose as it was read.
-        """
-        allow, texts = self._vocabulary.allow, _TextsOfJob(written)
-        public, has_private = _public_texts(written), has_private_inputs(written)
-        settings = texts.settings
-        if written.is_public and has_private:
-            public_words = set(WORD.findall(" ".join(public)))
-            settings = {one for one in settings if public_words.issuperset(WORD.findall(one))}
-        allow([*texts.names, *settings])
-        every = texts.settings | texts.free | set(_intermediate_texts(written))
+        jobs = [*self._waiting_words, *map(JobWords.of, self._waiting_jobs)]
+        self._waiting_jobs, self._waiting_words = [], []
+        self._vocabulary.allow(job.harmless for job in jobs)
         if not self._masks_all:
-            allow([*public, *texts.names_outside, *_REFERENCE.findall(" ".join(every))])
-            if not has_private:
-                allow(every)  # whatever was computed, the reader can compute too
-        return every
-
-
-class _TextsOfJob:
-    """The texts of one job's fields, sorted into names, settings and free text."""
-
-    def __init__(self, written: WrittenJob) -> None:
-        self.names: set[str] = set(_variable_names(written))  # with keys and typed numbers
-        self.names_outside: set[str] = set()
-        self.settings: set[str] = set()
-        self.free: set[str] = set()
-        for field, value, block in field_values(written.job):
-            if field.kind is Kind.INT or field.sensitivity == SENSITIVITY_NAME:
-                self.names |= set(map(str, value)) if field.is_list else {str(value)}
-            elif field.sensitivity == SENSITIVITY_HARMLESS:
-                self.settings |= set(value) if field.is_list else {value}
-            else:
-                self._add_payload(field, value, block)
-
-    def _add_payload(self, field: Field, value: Plain, block: Any) -> None:
-        self._add_free(value)
-        if field.full_name in _NAMES_OUTSIDE:
-            self.names_outside.add(value)
-        elif field.full_name == "Template.data":
-            self.names_outside.update(looked_up(value, block.left_delimiter, block.right_delimiter))
-        elif field.name == "config":
-            self.names_outside.update(one for key, one in value.items() if is_image(key, one))
-
-    def _add_free(self, value: Plain) -> None:
-        if isinstance(value, dict):
-            self.names.update(value)
-            self._add_free(list(value.values()))
-        elif isinstance(value, list):
-            for item in value:
-                self._add_free(item)
-        elif isinstance(value, str):
-            self.free.add(value)
-        else:
-            self.names_outside.add(str(value))
-            self.free.add(str(value))
-
-
-def _public_texts(written: WrittenJob) -> list[str]:
-    """The texts that the request marks as public, and the values of public or numeric variables."""
-    if not (file := written.file):
-        return []
-    sources: list[File | JobFile] = [*file.variable_files, *file.files]
-    sources = [one for one in sources if one.public] + ([file] if written.is_public else [])
-    texts = [*file.public_texts, *(one.name for one in sources), *map(_text_of, sources)]
-    texts += [_ESCAPE.sub(" ", text) for text in texts if "\\" in text]
-    for name, value in written.inputs.variables.items() if written.inputs else ():
-        if name in file.public_variables:
-            texts.append(_ESCAPE.sub(" ", str(value)))
-        elif isinstance(value, int) and abs(value) <= _LARGEST_SHOWN_NUMBER:
-            texts.append(str(value))
-    if written.unknowns:
-        # The stand-in for a file holds its path, which may be made from a variable.
-        texts += [one for one in written.unknowns.stand_ins.shown if not one.startswith("<file ")]
-    return texts
-
-
-def _variable_names(written: WrittenJob) -> Iterator[str]:
-    if file := written.file:
-        yield from (*file.variables, *(written.inputs.variables if written.inputs else ()))
-        for values in file.variable_files:
-            yield from _NAME_IN_A_VARIABLE_FILE.findall(_text_of(values))
-
-
-def _intermediate_texts(written: WrittenJob) -> Iterator[str]:
-    """The texts that an error may quote although they reached no field of the job."""
-    if file := written.file:
-        yield from (*file.variables.values(), *file.environment_variables.values())
-    yield from (source.text for source in {one.at.source for one in written.problems if one.at})
-    if written.inputs:
-        yield from texts_in(_results(written.inputs))
-
-
-def _results(context: Context) -> list[Plain]:
-    results = [*context.variables.values(), *context.locals.values()]
-    results += [result for *_, result in (*context.evaluated, *context.calls)]
-    return [one.first if isinstance(one, Varying) else one for one in results]
-
-
-def _text_of(file: File | JobFile) -> str:
-    return file.text or decoded_text(file.data)
+            self._vocabulary.allow(job.public for job in jobs)
+        self._vocabulary.withhold(job.pieces for job in jobs)
+        for job in jobs:
+            for text in job.variables:
+                self._vocabulary.withhold_whole(text)

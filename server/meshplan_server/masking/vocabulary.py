@@ -7,6 +7,7 @@ of URLs and settings, such as `web-2.example.com`. It is withheld whole if one o
 import functools
 import re
 from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 from meshplan_server.base.text import MASK, WORD
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
@@ -31,6 +32,24 @@ _STEM = 6
 _SHORTEST_ALONE = 4  # a shorter word, such as the `10` of an address, counts only in its own piece
 
 
+def words_in(texts: Iterable[str]) -> frozenset[str]:
+    return frozenset(WORD.findall(" ".join(texts)))
+
+
+class Pieces(NamedTuple):
+    """The pieces of some texts, and their words, but for those that Nomad itself uses."""
+
+    whole: frozenset[str]
+    words: frozenset[str]
+    words_outside_versions: frozenset[str]
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> Self:
+        whole = frozenset(_PIECE.findall(" ".join(texts)))
+        without_versions, own = _VERSION.sub(" ", " ".join(whole)), _own_words()
+        return cls(whole, words_in(whole) - own, words_in([without_versions]) - own)
+
+
 class Vocabulary:
     """The allowed and the withheld words. An allowed word is shown wherever it stands."""
 
@@ -41,19 +60,22 @@ class Vocabulary:
         self._withheld_stems: set[str] = set()
         self._withheld_values = KnownSecrets()
 
-    def allow(self, texts: Iterable[str]) -> None:
-        self._allowed.update(WORD.findall(" ".join(texts)))
+    def allow(self, sets_of_words: Iterable[frozenset[str]]) -> None:
+        self._allowed.update(*sets_of_words)
 
-    def withhold(self, texts: Iterable[str]) -> None:
-        """Withholds those words of the texts that are not allowed."""
-        for piece in set(_PIECE.findall(" ".join(texts))) - self._withheld_pieces:
-            if words := self._unknown_words(piece):
-                self._withheld_pieces.add(piece)
-                self._withheld_stems.update(
-                    word[:_STEM].lower()
-                    for word in words
-                    if len(word) >= (_STEM if word.isdigit() else _SHORTEST_ALONE)
-                )
+    def withhold(self, sets_of_pieces: Iterable[Pieces]) -> None:
+        """Withholds those words of the pieces that are not allowed."""
+        words: set[str] = set()
+        for pieces in sets_of_pieces:
+            own = pieces.words_outside_versions if self._shows_versions else pieces.words
+            if not own <= self._allowed:
+                self._withheld_pieces |= pieces.whole
+                words |= own
+        self._withheld_stems.update(
+            word[:_STEM].lower()
+            for word in words - self._allowed
+            if len(word) >= (_STEM if word.isdigit() else _SHORTEST_ALONE)
+        )
 
     def withhold_whole(self, value: str) -> None:
         """Withholds a value with its punctuation and its common words, if any of it is withheld."""
@@ -114,4 +136,4 @@ class Vocabulary:
 @functools.cache
 def _own_words() -> frozenset[str]:
     titles = (title for block in all_blocks() for title in block.by_title)
-    return frozenset(WORD.findall(" ".join([*titles, _NOMADS_WORDS, MASK])))
+    return words_in([*titles, _NOMADS_WORDS, MASK])
