@@ -3,6 +3,7 @@ import os
 import pytest
 
 from meshplan_cli.backend import Backend
+from meshplan_cli.live_backend import LiveBackend
 from tests.cli.shell import Shell, needs_git
 from tests.rpc.running import LocalServer
 
@@ -46,14 +47,14 @@ def compare(request, shell):
 @pytest.fixture
 def sent(shell, monkeypatch):
     """Runs a command, and gives the job files of its requests that are more than probes."""
-    real, files = Backend.call, []
+    real, files = {kind: kind.call for kind in (Backend, LiveBackend)}, []
 
     def call(self, method, request):
         request = list(request) if method == "PlanFleet" else request
         for one in [one.file for one in request] if method == "PlanFleet" else [request]:
             jobs = (getattr(one, side, None) for side in ("current", "desired", "job"))
             files.extend(given.file for given in jobs if given and given.file.name)
-        return real(self, method, request)
+        return real[type(self)](self, method, request)
 
     def run(line, stdin=""):
         files.clear()
@@ -61,5 +62,6 @@ def sent(shell, monkeypatch):
         assert done.code == 0, done.err
         return list(files)
 
-    monkeypatch.setattr(Backend, "call", call)
+    for kind in real:
+        monkeypatch.setattr(kind, "call", call)
     return run

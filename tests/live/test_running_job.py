@@ -58,6 +58,7 @@ def members(*builds, region="global"):
 
 def test_an_unchanged_file_plans_as_unchanged(cluster):
     running = fetch(cluster)
+    running.write_inventory(running.cluster)
     reply = plan(
         running.jobs[0].stored.as_input(), WEB, target=running.target, cluster=running.cluster
     )
@@ -69,9 +70,9 @@ def test_an_unchanged_file_plans_as_unchanged(cluster):
 @pytest.mark.parametrize("name", ["namespace", "region"])
 @pytest.mark.parametrize("winner", ["file", "flag", "variable"])
 def test_the_file_wins_over_the_flag_and_that_over_the_variable(cluster, name, winner):
-    flags = {name: "flag"} if winner != "variable" else {}
+    target = Target(**{name: "flag"} if winner != "variable" else {})
     job = {name: "file"} if winner == "file" else {}
-    running = fetch(cluster, job, variables={f"NOMAD_{name.upper()}": "variable"}, **flags)
+    running = fetch(cluster, job, target, variables={f"NOMAD_{name.upper()}": "variable"})
     assert getattr(running.target, name) == cluster.asked(JOB)[0].url.params[name] == winner
 
 
@@ -191,20 +192,20 @@ def test_a_login_in_the_address_is_sent_and_never_shown(cluster):
 
 
 def test_saved_replies_stand_in_for_the_cluster(cluster, tmp_path):
-    live = fetch(cluster, namespace="prod", save_replies=str(tmp_path))
+    live = fetch(cluster, {"namespace": "prod"}, save_replies=str(tmp_path))
     saved = tmp_path / "nomad" / "job.web@prod.json"
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
     assert not any(NOMAD_TOKEN in path.read_text() for path in saved.parent.iterdir())
 
     cluster.requests.clear()
-    replayed = fetch(cluster, namespace="prod", replies=str(tmp_path))
+    replayed = fetch(cluster, {"namespace": "prod"}, replies=str(tmp_path))
     assert (replayed.target, replayed.jobs[0].stored) == (live.target, live.jobs[0].stored)
     assert missing(replayed.cluster) == missing(live.cluster)
     assert not cluster.requests
     saved.unlink()
     (saved.parent / "jobs.json").unlink()
 
-    assert saved.name in failure(cluster, namespace="prod", replies=str(tmp_path))
+    assert saved.name in failure(cluster, {"namespace": "prod"}, replies=str(tmp_path))
 
 
 def test_versions_the_deployment_and_nomads_time_are_read_and_replayed(cluster, tmp_path):

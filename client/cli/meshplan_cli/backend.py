@@ -36,12 +36,18 @@ def _connect(args: argparse.Namespace) -> "meshplan.Client":
     token = os.environ.get("MESHPLAN_SERVER_TOKEN") or None
     if args.server_token_file:
         token = _first_token(args.server_token_file)
+    nomad_token = None
+    if getattr(args, "send_nomad_token", False):
+        nomad_token = os.environ.get("NOMAD_TOKEN", "").strip()
+        if not nomad_token:
+            raise UsageError("--send-nomad-token needs a token in NOMAD_TOKEN")
     try:
         return meshplan.Client(
             args.server,
             timeout=args.server_timeout or 60,
             tls=meshplan.TLS(**files) if args.server_tls or any(files.values()) else None,
             token=token,
+            nomad_token=nomad_token,
             allow_plaintext_token=plaintext.is_allowed(args),
         )
     except PlaintextTokenError:

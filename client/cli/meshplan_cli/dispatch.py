@@ -34,7 +34,8 @@ def _run(args: argparse.Namespace) -> int:
     except InvalidInputError as error:
         output.invalid_input(error, args)
     except ServiceError as error:
-        cause = "cannot be reached" if error.code == "UNAVAILABLE" else "failed"
+        # A live server also answers UNAVAILABLE while it cannot read its cluster.
+        cause = "cannot answer" if error.code == "UNAVAILABLE" else "failed"
         output.failure(f"the server at {args.server} {cause}: {error}", args)
     except UsageError as error:
         output.failure(str(error), args)

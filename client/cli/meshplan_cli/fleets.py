@@ -9,7 +9,6 @@ from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOpti
 from meshplan.v1.plan_service_pb2 import FleetNotes, PlanFleetRequest, PlanFleetResponse
 from meshplan_cli import consul_knowledge, gates, inputs, output
 from meshplan_cli.annotations import Locations
-from meshplan_cli.backend import Backend
 from meshplan_cli.config import Config
 from meshplan_cli.exits import UsageError
 from meshplan_cli.progress import Progress
@@ -37,7 +36,7 @@ def options(args: argparse.Namespace, settings: Config, *, is_live: bool = False
 
 
 def plan(
-    backend: Backend,
+    call: Callable[[str, Iterable[PlanFleetRequest]], Iterable[PlanFleetResponse]],
     given: FleetOptions,
     files: Iterable[FleetFile],
     notes: Callable[[], FleetNotes] = FleetNotes,
@@ -56,7 +55,7 @@ def plan(
 
     fleet = PlanFleetResponse()
     with Progress() as progress:
-        for reply in backend.call("PlanFleet", requests()):
+        for reply in call("PlanFleet", requests()):
             fleet.MergeFrom(reply)
             progress.show(f"planning job {len(fleet.jobs)}")
     if not fleet.HasField("summary"):

@@ -23,11 +23,12 @@ def plan(parser: argparse.ArgumentParser) -> None:
         help="do not read each node and its load; the plan then cannot say that a rollout fits",
     )
     _config_entries(parser, "weigh")
+    _live_server(parser)
 
 
 def snapshot(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("save_replies", metavar="DIR", help="a new folder, for `plan --replies`")
-    parser.set_defaults(replies=None, namespace=None, no_fit=False)
+    parser.set_defaults(replies=None)
     plaintext.add_flag(parser)
     _nomad(parser)
     _config_entries(parser, "save")
@@ -44,14 +45,13 @@ def _config_entries(parser: argparse.ArgumentParser, verb: str) -> None:
 
 
 def audit(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(no_fit=False, fail_on="error")
+    parser.set_defaults(fail_on="error")
     add = parser.add_argument
     render_flags.formats(parser, "markdown")
     render_flags.add(parser)
     add(
         "--confirm-after",
         type=_seconds,
-        default=3.0,
         metavar="SECONDS",
         help="look again after this long, and report the drift that lasts; 0: look once"
         " (default: 3)",
@@ -76,6 +76,20 @@ def audit(parser: argparse.ArgumentParser) -> None:
     add("--consul-namespace", metavar="NAME", help="* is all (default: CONSUL_NAMESPACE)")
     add("--consul-partition", metavar="NAME", help="default: CONSUL_PARTITION")
     server_flags.client(parser)
+    _live_server(parser)
+
+
+def _live_server(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "having a server read the cluster",
+        "A --server that was started with --live reads it, unless NOMAD_ADDR or a flag names one.",
+    ).add_argument
+    add("--server-live", action="store_true", help="have it read, even if NOMAD_ADDR is set")
+    add(
+        "--send-nomad-token",
+        action="store_true",
+        help="have it read with your NOMAD_TOKEN, instead of its own token",
+    )
 
 
 def _nomad(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:

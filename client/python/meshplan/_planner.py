@@ -8,10 +8,22 @@ from meshplan._methods import Methods
 class Planner(Methods):
     """Client's methods and replies, with no server. Safe to share between threads.
 
-    A call runs to its end, whatever its `timeout`, and raises only InvalidInputError.
+    A call runs to its end, whatever its `timeout`. Bad input raises InvalidInputError, and a
+    cluster that cannot be read raises ServiceError.
     """
 
+    def __init__(self, *, live: bool = False, allow_plaintext_token: bool = False) -> None:
+        """With `live`, a live call reads the cluster that NOMAD_ADDR and its relatives name.
+
+        `allow_plaintext_token` lets it send their tokens to another machine without TLS.
+        """
+        self._is_live, self._allow_plaintext_token = live, allow_plaintext_token
+
     def call(self, method: str, request: Any, *, timeout: float | None = None) -> Any:
+        if self._is_live:
+            from meshplan_server.api.served import call_in_process
+
+            return call_in_process(method, request, self._allow_plaintext_token)
         from meshplan_server.api.methods import METHODS
 
         return METHODS[method](request)

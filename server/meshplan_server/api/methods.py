@@ -1,6 +1,7 @@
 """The service's methods as pure functions, for the gRPC server and for in-process use alike.
 
-They raise InvalidInputError. What only one method needs is imported when it is called.
+They read no cluster, and raise ServiceError for a request that sets `live`; see `live.py`. Bad
+input raises InvalidInputError. What only one method needs is imported when it is called.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -16,24 +17,30 @@ from meshplan_server.api.one_job import (
     plan_update,
 )
 from meshplan_server.findings import catalog
+from meshplan_server.intake.others import Decoded, refuse_live
 from meshplan_server.nomad import versions
 
 
 def audit_registrations(request: AuditRegistrationsRequest) -> AuditRegistrationsResponse:
     from meshplan_server import audit
 
+    refuse_live(request)
     render.check_options(request.render)
     reply = audit.audit_registrations(request)
+    reply.cluster_index = request.cluster.index
     reply.rendered = render.render_audit(reply, request.render)
     return reply
 
 
 def plan_fleet(
-    requests: Iterable[api.PlanFleetRequest], *, read_ahead: bool = False
+    requests: Iterable[api.PlanFleetRequest],
+    *,
+    read_ahead: bool = False,
+    decoded: Decoded | None = None,
 ) -> Iterator[api.PlanFleetResponse]:
     from meshplan_server import fleet
 
-    return fleet.plan_fleet(requests, read_ahead=read_ahead)
+    return fleet.plan_fleet(requests, read_ahead=read_ahead, decoded=decoded)
 
 
 def explain_finding(request: api.ExplainFindingRequest) -> api.ExplainFindingResponse:

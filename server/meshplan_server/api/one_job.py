@@ -1,5 +1,7 @@
 """The methods about one job, as views of the pipeline."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 
 from meshplan.v1 import plan_service_pb2 as api
@@ -8,13 +10,14 @@ from meshplan_server import render
 from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.base.problems import has_errors
 from meshplan_server.callers.entries import Consul
-from meshplan_server.callers.sites import key_of
 from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.history import History
+from meshplan_server.cluster.inventory import Inventory
 from meshplan_server.findings import inputs, of_a_job
 from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.intake import Intake, updates
-from meshplan_server.masking import JobWords, Masker
+from meshplan_server.intake.others import Decoded, OtherJob, refuse_live
+from meshplan_server.masking import Masker
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline import assumptions, not_checked
 from meshplan_server.pipeline.gate import Gate, Tally
@@ -77,16 +80,21 @@ def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
     return reply
 
 
-def plan_update(request: api.PlanUpdateRequest) -> api.PlanUpdateResponse:
+def plan_update(
+    request: api.PlanUpdateRequest, decoded: Decoded | None = None
+) -> api.PlanUpdateResponse:
+    refuse_live(request)
+    inventory, other_jobs = decoded or Decoded()
     gate = Gate(request.gate, request.suppressions)
     render.check_options(request.render)
     masker = Masker(request.show_secrets, request.masking)
     intake, context = Intake(masker), Context(gate, Consul(request.consul, request.cluster.unread))
-    plan = _in_its_mesh(plan_job(_update(request, intake), context), request, context)
+    plan = plan_job(_update(request, intake, inventory), context)
+    plan = _in_its_mesh(plan, request, context, other_jobs)
     reply, tally = write_plan(plan, intake.diagnostics, masker), Tally()
     tally.add_plan(plan)
     concluded = gate.conclude(tally, reply.not_checked)
-    reply.conclusion = concluded.conclusion
+    reply.conclusion, reply.cluster_index = concluded.conclusion, request.cluster.index
     reply.conclusion_reasons.extend(concluded.conclusion_reasons)
     if request.HasField("submission") and plan.update.after:
         from meshplan_server.reply.runbook import Runbook, Submitting
@@ -138,18 +146,22 @@ def diff_registrations(request: api.DiffRegistrationsRequest) -> api.DiffRegistr
 
 
 def _update(
-    request: api.PlanUpdateRequest | api.DiffRegistrationsRequest, intake: Intake
+    request: api.PlanUpdateRequest | api.DiffRegistrationsRequest,
+    intake: Intake,
+    inventory: Inventory | None = None,
 ) -> JobUpdate:
     pair = intake.pair(
         request.current if request.HasField("current") else None,
         request.desired if request.HasField("desired") else None,
         request.target,
     )
-    cluster = ClusterState(request.cluster)
+    cluster = ClusterState(request.cluster, inventory)
     return updates.plan(*pair, cluster, preserve_counts=request.preserve_counts)
 
 
-def _in_its_mesh(plan: Plan, request: api.PlanUpdateRequest, context: Context) -> Plan:
+def _in_its_mesh(
+    plan: Plan, request: api.PlanUpdateRequest, context: Context, decoded: Sequence[OtherJob]
+) -> Plan:
     """The plan, with all that the end of a fleet's plan would add for this one job."""
     update, cluster, roster = plan.update, request.cluster, Roster()
     if plan.job_changes:
@@ -157,7 +169,9 @@ def _in_its_mesh(plan: Plan, request: api.PlanUpdateRequest, context: Context) -
         roster.add_submitted(old, new, plan, was_stopped=update.was_stopped)
     elif running := update.after or update.before:
         roster.add_running(SeenJob.of(running), is_stopped=update.was_stopped)
-    masker_of_others = _add_other_jobs(roster, request, update) if request.other_jobs else None
+    masker_of_others = (
+        _add_other_jobs(roster, request, update, decoded) if request.other_jobs or decoded else None
+    )
     across = plan_mesh(
         roster, context, update.target, cluster, consul_datacenters=request.consul_datacenters
     )
@@ -181,17 +195,18 @@ def _in_its_mesh(plan: Plan, request: api.PlanUpdateRequest, context: Context) -
     )
 
 
-def _add_other_jobs(roster: Roster, request: api.PlanUpdateRequest, update: JobUpdate) -> Masker:
-    """Adds the request's other jobs to the roster, and returns a masker that knows their text."""
+def _add_other_jobs(
+    roster: Roster, request: api.PlanUpdateRequest, update: JobUpdate, decoded: Sequence[OtherJob]
+) -> Masker:
+    """Adds the other jobs to the roster, and returns a masker that knows their text."""
     masker, planned = Masker(request.show_secrets, request.masking), set(roster.members)
     for version in filter(None, (update.before, update.after)):
-        masker.learn(version.written)
-    for given in request.other_jobs:
+        masker.meet(version.written)
+    in_request = (OtherJob.of(given, request.target) for given in request.other_jobs)
+    for other in itertools.chain(decoded, in_request):
         stop_if_cancelled()
-        intake = Intake(Masker(request.show_secrets, request.masking))
-        running = intake.read_running(given, request.target, "other_jobs")
-        roster.has_unreadable_jobs |= has_errors(intake.diagnostics)
-        if running and key_of(running.job) not in planned:
-            masker.meet_words(JobWords.of(running.written))
-            roster.add_running(SeenJob.of(running))
+        roster.has_unreadable_jobs |= other.is_broken
+        if other.seen and other.words and other.seen.key not in planned:
+            masker.meet_words(other.words)
+            roster.add_running(other.seen)
     return masker

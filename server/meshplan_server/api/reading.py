@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 from meshplan import InvalidInputError
 from meshplan.v1.input_pb2 import FileQuery, JobInput, Masking
-from meshplan.v1.job_pb2 import Job
 from meshplan_server import jobspec
 from meshplan_server.findings import catalog
-from meshplan_server.intake import Intake
 from meshplan_server.masking import Masker
 from meshplan_server.pipeline import not_checked
 
@@ -29,12 +27,6 @@ def suppressible_codes() -> Iterator[str]:
     yield from omissions.SUPPRESSIBLE_CODES
 
 
-def first_look(given: JobInput) -> tuple[Job, bool]:
-    """As much of the job as can be read, errors or not, and whether it rests on a stand-in."""
-    written = jobspec.read(given)
-    return written.job, bool(written.unknowns)
-
-
 def file_queries(given: JobInput) -> list[FileQuery]:
     """The files that the job looks for, found or not, as ParseJob would list them."""
     return list(jobspec.read(given).file_queries)
@@ -47,11 +39,3 @@ def is_key_pattern(pattern: str) -> bool:
     except InvalidInputError:
         return False
     return True
-
-
-def job_as_written(given: JobInput, name: str, show_secrets: bool, masking: Masking) -> Job:
-    """Not validated, since that needs a target. Raises InvalidInputError about `name`."""
-    intake = Intake(Masker(show_secrets, masking))
-    written = intake.read(given, name)
-    intake.raise_errors()
-    return written.job

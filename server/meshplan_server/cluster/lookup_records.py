@@ -2,7 +2,7 @@
 
 import msgspec
 
-from meshplan_server.cluster.records import JobStub, Record
+from meshplan_server.cluster.records import Allocation, JobStub, Record
 from meshplan_server.cluster.shapes import WholeJob
 
 
@@ -33,6 +33,21 @@ class Versions(Record):
 
 class AllocationsJob(Record):
     job: WholeJob
+
+
+class EventPayload(Record):
+    allocation: Allocation | None = None
+
+
+class Event(Record):
+    payload: EventPayload
+
+
+class EventBatch(Record):
+    """One line of the event stream: the events of one write, or nothing as a sign of life."""
+
+    index: int = 0
+    events: list[Event] | None = None
 
 
 class VolumeStub(Record):

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import UnsetType
 
 from meshplan_server.base.remembered import remembered
+from meshplan_server.cluster.inventory import Nodes
 from meshplan_server.cluster.records import Address, Node, NodeNetwork, NodeResources
-from meshplan_server.cluster.state import ClusterState
 
 _Texts = dict[str, str] | UnsetType | None
 
@@ -45,8 +45,8 @@ class NodeClasses:
 
 
 @remembered
-def classes_of(cluster: ClusterState) -> NodeClasses:
-    return NodeClasses(cluster.nodes)
+def classes_of(nodes: Nodes) -> NodeClasses:
+    return NodeClasses(dict(nodes))  # a copy, so that the two do not keep each other alive
 
 
 def _outside_the_hash(node: Node) -> object:

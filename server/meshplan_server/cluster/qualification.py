@@ -61,7 +61,7 @@ class Qualification:
         """`at` is the group's path, and `waived` that of a constraint to pass over."""
         group: Group = at.read(job)
         self._cluster, self._job, self._group, self._at = cluster, job, group, at
-        self._node_classes = classes_of(cluster)
+        self._node_classes = classes_of(cluster.nodes)
         self._filter = NodeFilter(job, target)
         tasks = [(task, at.child("tasks", index)) for index, task in enumerate(group.tasks)]
         owners: list[tuple[Job | Group | Task, Path]] = [(job, ROOT), (group, at), *tasks]
@@ -161,7 +161,7 @@ class Qualification:
         if not kinds or not self._is_judged_by_class:
             return None
         if node.computed_class not in self._by_class:
-            own = self._cluster.on_node
+            own = self._cluster.load.on_node
             tried = [
                 kind
                 for kind in kinds

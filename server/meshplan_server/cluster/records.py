@@ -162,6 +162,7 @@ class Node(Record):
     drain: bool = False
     drain_strategy: Record | None = None  # a full node has this where a stub has `drain`
     node_max_allocs: int = 0
+    modify_index: int = 0
     attributes: dict[str, str] | UnsetType | None = UNSET
     meta: dict[str, str] | UnsetType | None = UNSET
     drivers: dict[str, Driver | None] | UnsetType | None = UNSET

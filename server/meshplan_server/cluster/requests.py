@@ -51,6 +51,14 @@ LOAD = Request(
     READ_EVERY_JOB,
     _EVERY_NAMESPACE | {"resources": "true", "task_states": "false", "filter": _NOT_ENDED},
 )
+# Only allocations are taken from the stream. The other topics show how far it has come when a write
+# moves the allocations' index without changing one.
+EVENTS = Request(
+    "/v1/event/stream?topic=Allocation&topic=Evaluation&topic=Deployment",
+    Shape(lookups.EventBatch),
+    READ_EVERY_JOB,
+    _EVERY_NAMESPACE,
+)
 SCHEDULER = Request(
     "/v1/operator/scheduler/configuration",
     Shape(records.SchedulerReply),

@@ -11,6 +11,7 @@ from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
+from meshplan_server.cluster.inventory import Inventory, Load, Nodes
 from meshplan_server.schema.durations import SECOND, nanoseconds
 
 if TYPE_CHECKING:
@@ -20,8 +21,12 @@ if TYPE_CHECKING:
 class ClusterState:
     """All that a request tells of the cluster. A list that the request leaves out is None."""
 
-    def __init__(self, given: Cluster) -> None:
-        """Raises InvalidInputError if one of the JSON strings is not as Nomad writes it."""
+    def __init__(self, given: Cluster, inventory: Inventory | None = None) -> None:
+        """Raises InvalidInputError if one of the JSON strings is not as Nomad writes it.
+
+        An `inventory` has been decoded already. The request then lists only the planned job's own
+        allocations, and no node.
+        """
         self.node_count, self.job_stopped = given.node_count, given.job_stopped
         # In nanoseconds since 1970, as Nomad gives its own times.
         self.now = given.now.seconds * SECOND + given.now.nanos if given.HasField("now") else None
@@ -37,9 +42,7 @@ class ClusterState:
         # Whether everything that takes up room is known, so that a fit can be proved.
         self.is_whole = given.whole_cluster and self.has_allocations
 
-        self.nodes: dict[str, records.Node] = {}
-        # By node ID, the allocations of any job that take up room there.
-        self.on_node: dict[str, list[records.Allocation]] = defaultdict(list)
+        self.nodes, self.load = inventory or (Nodes(), Load())
         self.preemption: records.Preemption | None = None
         # These three are keyed by namespace and ID.
         self.priorities: dict[tuple[str, str], int | None] = {}
@@ -52,13 +55,13 @@ class ClusterState:
         self._deployment: records.Deployment | None = None
         self._allocations_json = given.allocations_json
         if any(name.endswith("_json") for name in sent):
-            self._decode(given)
+            self._decode(given, with_inventory=inventory is None)
         # An allocation on a node that is not listed shows that the list is only a part.
-        self.has_every_node = bool(self.nodes) and self.on_node.keys() <= self.nodes.keys()
-        # What `remembered` functions have worked out from the nodes. A fleet's jobs share it.
+        self.has_every_node = bool(self.nodes) and self.load.on_node.keys() <= self.nodes.keys()
+        # What `remembered` functions have worked out from all this. A fleet's jobs share it.
         self.answers: dict[object, Any] = {}
 
-    def _decode(self, given: Cluster) -> None:
+    def _decode(self, given: Cluster, *, with_inventory: bool) -> None:
         # A plan without a cluster needs no msgspec.
         from meshplan_server.cluster import decoding, records
 
@@ -71,11 +74,12 @@ class ClusterState:
             """Every cluster has some, so an empty list is one that the token could not read."""
             return [item.name for item in decoding.listed(given, field, records.Named)] or None
 
-        self.nodes = {node.id: node for node in decoding.listed(given, "nodes_json", records.Node)}
-        for allocation in decoding.listed(given, "allocations_json", records.Allocation):
+        nodes = decoding.listed(given, "nodes_json", records.Node)
+        allocations = decoding.listed(given, "allocations_json", records.Allocation)
+        if with_inventory:
+            self.nodes, self.load = Nodes(nodes), Load(allocations)
+        for allocation in allocations:
             self._by_job[allocation.job_id].append(allocation)
-            if allocation.holds_room:
-                self.on_node[allocation.node_id].append(allocation)
         self._deployment = decoding.deployment(given) if self.knows_deployment else None
         for header, text in decoding.versions(given):
             self._versions[header.id].append((header, text))

@@ -10,6 +10,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import records
+from meshplan_server.cluster.inventory import Nodes
 from meshplan_server.cluster.records import Node
 from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
 from meshplan_server.cluster.state import ClusterState
@@ -121,10 +122,10 @@ class VolumeRequest:
 
 
 @remembered
-def nodes_by_host_volume(cluster: ClusterState) -> dict[str, list[Node]] | None:
+def nodes_by_host_volume(nodes: Nodes) -> dict[str, list[Node]] | None:
     """The nodes that offer each host volume. None if some node's record leaves its volumes out."""
     found: dict[str, list[Node]] = {}
-    for node in cluster.nodes.values():
+    for node in nodes.values():
         if node.host_volumes is UNSET:
             return None
         for name in node.host_volumes or ():

@@ -149,7 +149,7 @@ class GroupFitter:
 
     def candidates(self, number: int) -> list[NodeRoom]:
         """The nodes worth trying for the allocation with this index in its name."""
-        offering = nodes_by_host_volume(self.job.cluster)
+        offering = nodes_by_host_volume(self.job.cluster.nodes)
         for request in self.qualification.volumes:
             if request.volume.type == "host" and offering is not None:
                 nodes = offering.get(source_of(request.volume, number), ())

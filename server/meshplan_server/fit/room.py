@@ -1,7 +1,7 @@
 """What each node has to give, and whether one more allocation fits beside its load."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from msgspec import UNSET
@@ -28,9 +28,14 @@ class NodeRoom:
     """A node's capacity and its present load. A replay never edits it, but keeps its own loads."""
 
     def __init__(
-        self, node: records.Node, allocations: list[records.Allocation], target: Target
+        self,
+        node: records.Node,
+        allocations: Sequence[records.Allocation],
+        traits: frozenset[Trait],
     ) -> None:
-        self.node, self.allocations, self._has = node, allocations, target.has
+        self.node, self.allocations = node, allocations
+        # A room can outlive the request, so it keeps nothing else of the target.
+        self._has = traits.__contains__
         self._resources = has = node.node_resources or records.NodeResources()
         self._reserved = kept = node.reserved_resources or records.Reserved()
         self._topology = (has.processors and has.processors.topology) or records.Topology()
@@ -226,13 +231,15 @@ class NodeRoom:
 
 
 def rooms_of(cluster: ClusterState, target: Target) -> dict[str, NodeRoom]:
-    """The room of each node, by its ID. They are built once, however many jobs are replayed."""
-    key = NodeRoom, *map(target.has, _TRAITS)
-    if key not in cluster.answers:
-        cluster.answers[key] = {
-            node_id: NodeRoom(node, cluster.on_node.get(node_id, []), target)
-            for node_id, node in cluster.nodes.items()
-        }
+    """The room of each node, by its ID. Each is built once, however many jobs are replayed."""
+    traits = frozenset(filter(target.has, _TRAITS))
+    if (key := (NodeRoom, traits)) not in cluster.answers:
+        earlier, built = cluster.nodes.rooms.get(key, {}), {}
+        for node_id, node in cluster.nodes.items():
+            room, allocations = earlier.get(node_id), cluster.load.on_node.get(node_id, ())
+            is_unchanged = room and room.node is node and room.allocations is allocations
+            built[node_id] = room if is_unchanged else NodeRoom(node, allocations, traits)
+        cluster.answers[key] = cluster.nodes.rooms[key] = built
     rooms: dict[str, NodeRoom] = cluster.answers[key]
     return rooms
 

@@ -93,6 +93,7 @@ class Ending:
             invalid=self._statuses[pb.FLEET_JOB_STATUS_INVALID],
             unmanaged=self._statuses[pb.FLEET_JOB_STATUS_UNMANAGED],
             tolerated=self._tolerated,
+            cluster_index=self._options.cluster.index,
             assumptions=distinct.values(),
         )
         target.export(summary.target)

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 from meshplan import InvalidInputError
 from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.conclusion_pb2 import NotChecked
-from meshplan.v1.input_pb2 import JobInput
+from meshplan.v1.input_pb2 import Cluster, JobFile, JobInput
+from meshplan.v1.plan_pb2 import JobSummary
 from meshplan.v1.plan_service_pb2 import FleetJob
 from meshplan.v1.terraform_pb2 import TerraformResource
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.callers.entries import Consul
 from meshplan_server.cluster import ClusterState
+from meshplan_server.cluster.inventory import Inventory
 from meshplan_server.fleet import mending, terraform
 from meshplan_server.fleet.pairing import PairedVersions
 from meshplan_server.fleet.reading import (
@@ -26,6 +28,7 @@ from meshplan_server.fleet.reading import (
     read_version,
 )
 from meshplan_server.intake import Intake, updates
+from meshplan_server.intake.others import OtherJob
 from meshplan_server.masking import Masker
 from meshplan_server.pipeline.gate import Gate, Tally
 from meshplan_server.pipeline.job import Context, plan_job
@@ -53,7 +56,7 @@ class SettledJob:
 class JobPlanner:
     """Plans each job of a fleet, and keeps what the end of the plan needs of it."""
 
-    def __init__(self, options: pb.FleetOptions) -> None:
+    def __init__(self, options: pb.FleetOptions, inventory: Inventory | None) -> None:
         self._options = options
         # For what is said across jobs. It refuses a bad pattern before any job is read.
         self.across = self._new_masker()
@@ -65,13 +68,23 @@ class JobPlanner:
         if options.HasField("cluster"):
             from meshplan_server.fleet import room  # only a plan on a cluster loads the replay
 
-            self.room = room.SharedRoom(options.cluster)
+            self.room = room.SharedRoom(options.cluster, inventory)
 
     def read(self, given: JobInput, side: str) -> JobVersion:
         return self._noted(read_version(given, side, self._options.target, self._new_masker()))
 
     def salvage(self, broken: JobVersion) -> JobVersion:
         return self._noted(mending.salvaged(broken, self._options.target))
+
+    def as_unmanaged(self, other: OtherJob) -> PairedVersions:
+        assert other.seen
+        assert other.words
+        self.across.meet_words(other.words)
+        summary = JobSummary()
+        summary.CopyFrom(other.seen.summary)  # other requests share the original
+        given = JobInput(file=JobFile(name=other.file_name))
+        version = self._noted(JobVersion(given, other.seen._replace(summary=summary)))
+        return PairedVersions(version, None, Cluster(), is_unmanaged=True)
 
     def settle(self, pair: PairedVersions, effect: ApplyEffect) -> SettledJob:
         old, new = pair.current, pair.desired

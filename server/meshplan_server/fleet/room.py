@@ -7,6 +7,7 @@ from meshplan.v1.input_pb2 import Cluster
 from meshplan_server.callers.model import JobKey
 from meshplan_server.callers.sites import Workload, key_of
 from meshplan_server.cluster import ClusterState
+from meshplan_server.cluster.inventory import Inventory
 from meshplan_server.findings import catalog
 from meshplan_server.findings.loop import Raised, RuleLoop
 from meshplan_server.findings.together import Rollout
@@ -15,9 +16,9 @@ from meshplan_server.pipeline.plan import Plan
 
 
 class SharedRoom:
-    def __init__(self, given: Cluster) -> None:
+    def __init__(self, given: Cluster, inventory: Inventory | None) -> None:
         """Raises InvalidInputError, so that a bad cluster is not blamed on each job."""
-        self.cluster = ClusterState(given)
+        self.cluster = ClusterState(given, inventory)
         self._rollouts: dict[JobKey, Rollout] = {}
 
     def enter(self, plan: Plan) -> None:

@@ -19,6 +19,7 @@ from meshplan_server.fleet.ending import Ending
 from meshplan_server.fleet.jobs import JobPlanner, SettledJob
 from meshplan_server.fleet.links import affected_links
 from meshplan_server.fleet.pairing import PairedVersions, Pairing
+from meshplan_server.intake.others import Decoded, refuse_live
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline.mesh import plan_mesh
 
@@ -27,14 +28,20 @@ _LINKS_PER_MESSAGE, _CHARACTERS_PER_MESSAGE = 500, 2**18
 
 
 def plan_fleet(
-    requests: Iterable[api.PlanFleetRequest], *, read_ahead: bool = False
+    requests: Iterable[api.PlanFleetRequest],
+    *,
+    read_ahead: bool = False,
+    decoded: Decoded | None = None,
 ) -> Iterator[api.PlanFleetResponse]:
     """`read_ahead` is faster, and only for a caller that waits for no reply before it sends on."""
     stream = iter(requests)
     first = list(itertools.islice(stream, 1))
     options = first.pop().options if first and first[0].HasField("options") else pb.FleetOptions()
+    refuse_live(options)
     whole = api.PlanFleetResponse()
-    for reply in _Fleet(options).replies(itertools.chain(first, stream), read_ahead):
+    for reply in _Fleet(options, decoded or Decoded()).replies(
+        itertools.chain(first, stream), read_ahead
+    ):
         if options.render.format:
             whole.MergeFrom(reply)
             if reply.HasField("summary"):
@@ -46,10 +53,11 @@ def plan_fleet(
 
 
 class _Fleet:
-    def __init__(self, options: pb.FleetOptions) -> None:
+    def __init__(self, options: pb.FleetOptions, decoded: Decoded) -> None:
         render.check_options(options.render)
         self._options, self._target = options, Target(options.target)
-        self._jobs = JobPlanner(options)
+        self._jobs = JobPlanner(options, decoded.inventory)
+        self._other_jobs = decoded.other_jobs
         self._ending = Ending(options, self._jobs.context.gate, self._jobs.tally)
         self._of_terraform: list[pb.MeshFinding] = []
         self._awaiting_the_mesh: list[SettledJob] = []  # those with a runbook
@@ -94,6 +102,7 @@ class _Fleet:
                 cause = "an unmanaged job has `current`, and no `desired`"
                 raise bad_input("file", "unexpected-message", cause)
             yield from pairing.add(file)
+        yield from map(self._jobs.as_unmanaged, self._other_jobs)
         yield from pairing.unpaired()
 
     def _noted(self, notes: api.FleetNotes) -> Iterator[api.PlanFleetResponse]:

@@ -36,6 +36,11 @@ class Access:
             detail = f"its policies are not seen to grant {capability} everywhere"
             raise UnreadError(detail, UNREAD_CAUSE_HIDDEN)
 
+    @property
+    def grants(self) -> object:
+        """A value that is equal for as long as the token sees the same, or else an UnreadError."""
+        return self._policies
+
     @cached_property
     def _policies(self) -> list[PolicyRules] | UnreadError | None:
         """None if nothing is withheld. A token may always read itself and its own policies."""

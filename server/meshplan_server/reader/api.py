@@ -2,8 +2,7 @@
 
 import ssl
 import time
-import urllib.request
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Generic, NamedTuple, Self, TypeVar
@@ -13,11 +12,13 @@ import httpx
 import msgspec
 
 from meshplan.v1.unread_pb2 import UNREAD_CAUSE_REFUSED
+from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.base.text import MASK
 from meshplan_server.cluster.decoding import problem_in
 from meshplan_server.cluster.requests import Request
 from meshplan_server.cluster.shapes import DECODING_ERRORS
 from meshplan_server.reader import saved
+from meshplan_server.reader.connections import Connections
 from meshplan_server.reader.endpoints import Endpoint
 from meshplan_server.reader.errors import NotFoundError, ReadError, UnreachableError, UnreadError
 from meshplan_server.reader.phrases import REFUSALS, Phrase, known_phrases_of
@@ -41,8 +42,14 @@ def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def index_of(response: httpx.Response) -> int:
+    """The index of the last write that one of Nomad's replies rests on, or 0 if it gives none."""
+    text = response.headers.get("X-Nomad-Index", "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else 0
+
+
 class Api:
-    """One connection to Nomad or to Consul, or their saved replies."""
+    """One reading of Nomad or of Consul, with one token, or their saved replies."""
 
     def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
         self.endpoint, self.settings = endpoint, settings
@@ -52,17 +59,19 @@ class Api:
         self._saver: saved.Saver | None = None
         # Once the source has stopped answering, no later request waits for it again.
         self._silence: httpx.RequestError | None = None
+        self._connections = settings.connections or Connections()
+        self._address = "http://localhost" if endpoint.socket else endpoint.url.rstrip("/")
+        self._extensions = {"sni_hostname": endpoint.server_name} if endpoint.server_name else {}
+        self._indexes = {0}
         if settings.replies:
             self._where = f"{endpoint.product}, as saved in {settings.replies},"
             self._source = saved.Replies(Path(settings.replies), endpoint.product)
             return
         if settings.save_replies:
             self._saver = saved.Saver(Path(settings.save_replies), endpoint, settings.warn)
+        pool = self._connections.to(endpoint)
         self._source = httpx.Client(
-            transport=settings.transport
-            or httpx.HTTPTransport(
-                verify=endpoint.tls, uds=endpoint.socket, proxy=_proxy(endpoint)
-            ),
+            transport=settings.transport or pool,
             headers={"User-Agent": "meshplan", **endpoint.headers},
             timeout=settings.timeout,
             follow_redirects=False,  # the token would go with the request
@@ -73,18 +82,26 @@ class Api:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if isinstance(self._source, httpx.Client):
-            self._source.close()
+        if not self.settings.connections:
+            self._connections.close()
+
+    @property
+    def index(self) -> int:
+        """The highest index among the replies so far."""
+        return max(self._indexes.copy())
 
     def get(self, request: Request[_Result], name: str = "", **query: str) -> Reply[_Result]:
         """Raises UnreadError. Only here is a reply saved, and only what its shape names."""
+        stop_if_cancelled()
         path = request.path.format(_segment(name))
         query = {key: value for key, value in {**request.query, **query}.items() if value}
         # Nomad takes several times as long to compress one item as to send it.
-        encoding = "identity" if name and self.endpoint.product == "Nomad" else "gzip"
+        is_short = name or "per_page" in query
+        encoding = "identity" if is_short and self.endpoint.product == "Nomad" else "gzip"
         try:
             response = self._answer(path, query, encoding)
         except httpx.RequestError as error:
+            self._connections.forget(self.endpoint)
             failure = self._no_answer(path, error)
             if self._saver:
                 self._saver.save_failure(path, query, failure)
@@ -97,13 +114,34 @@ class Api:
             value = request.shape.decode(response.content)
             kept = request.shape.kept(response.content) if self._saver else b""
         except DECODING_ERRORS as error:
-            problem = self._quotable(problem_in("reply", error))
-            detail = f"{self._where} answered GET {path} with something unexpected: {problem}"
-            raise UnreadError(detail) from None
+            raise self._unexpected(path, error) from None
         finally:
             if self._saver:
                 self._saver.save(path, query, response, kept)
+        self._indexes.add(index_of(response))
         return Reply(value, response)
+
+    def stream(self, request: Request[_Result], region: str, timeout: float) -> Iterator[bytes]:
+        """Yields a reply that does not end, piece by piece. Raises UnreadError when it breaks."""
+        assert isinstance(self._source, httpx.Client)
+        query = {**request.query, "region": region} if region else request.query
+        url = f"{self._address}{request.path}&{urlencode(query)}"
+        headers = {"Accept-Encoding": "identity"}  # a compressor would hold the events back
+        try:
+            with self._source.stream(
+                "GET", url, headers=headers, timeout=timeout, extensions=self._extensions
+            ) as response:
+                if response.status_code == httpx.codes.OK:
+                    yield from response.iter_bytes()
+        except httpx.RequestError as error:
+            raise self._no_answer(request.path, error) from None
+
+    def decoded(self, request: Request[_Result], text: bytes) -> _Result:
+        """One message of a stream. Raises UnreadError."""
+        try:
+            return request.shape.decode(text)
+        except DECODING_ERRORS as error:
+            raise self._unexpected(request.path, error) from None
 
     def each(
         self, what: str, read: Callable[[_Item], _Result], items: Sequence[_Item]
@@ -112,7 +150,9 @@ class Api:
         results: list[_Result] = []
         pool = ThreadPoolExecutor(_AT_ONCE)
         try:
-            for result in (map if self.is_replaying else pool.map)(read, items):
+            in_turn = self.is_replaying or len(items) < 2
+            for result in (map if in_turn else pool.map)(read, items):
+                stop_if_cancelled()
                 results.append(result)
                 self.settings.show_progress(f"reading {what}: {len(results)} of {len(items)}")
         finally:
@@ -124,14 +164,12 @@ class Api:
             return self._source.answer(path, query)
         if self._silence:
             raise self._silence
-        endpoint, pauses = self.endpoint, list(PAUSES)
-        url = ("http://localhost" if endpoint.socket else endpoint.url.rstrip("/")) + path
+        url, pauses = self._address + path, list(PAUSES)
         url += f"?{urlencode(query, errors='replace')}" if query else ""
         headers = {"Accept-Encoding": encoding}
-        extensions = {"sni_hostname": endpoint.server_name} if endpoint.server_name else {}
         while True:
             try:
-                response = self._source.get(url, headers=headers, extensions=extensions)
+                response = self._source.get(url, headers=headers, extensions=self._extensions)
                 if not (pauses and _is_worth_retrying(response)):
                     return response
             except (httpx.InvalidURL, UnicodeError):
@@ -163,6 +201,12 @@ class Api:
                 f"{self._where} has no {path} {said}", advice=advice, answer=answer
             )
         return UnreadError(f"{self._where} failed to answer GET {path} {said}", answer=answer)
+
+    def _unexpected(self, path: str, error: Exception) -> UnreadError:
+        problem = self._quotable(problem_in("reply", error))
+        return UnreadError(
+            f"{self._where} answered GET {path} with something unexpected: {problem}"
+        )
 
     def _no_answer(self, path: str, error: httpx.RequestError) -> UnreadError:
         where, prefix = self._where, self.endpoint.product.upper()
@@ -211,14 +255,3 @@ def _is_about_tls(error: BaseException | None) -> bool:
     while error and not isinstance(error, ssl.SSLError):
         error = error.__cause__ or error.__context__
     return error is not None
-
-
-def _proxy(endpoint: Endpoint) -> str | None:
-    """HTTP_PROXY and its relatives apply, but as in Go never to this machine."""
-    if endpoint.is_local:
-        return None
-    url = httpx.URL(endpoint.url)
-    if urllib.request.proxy_bypass(url.host):
-        return None
-    proxy = urllib.request.getproxies().get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy

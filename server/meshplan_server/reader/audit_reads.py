@@ -1,14 +1,16 @@
 """Reads Nomad, and Consul if there is one, into the request of an audit."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from meshplan.v1 import audit_pb2 as pb
 from meshplan.v1 import unread_pb2 as facts
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.live_pb2 import LiveAudit
 from meshplan_server.audit.records import NomadService
 from meshplan_server.cluster import requests
 from meshplan_server.cluster.lookup_records import AllocationsJob
@@ -17,11 +19,11 @@ from meshplan_server.cluster.requests import READ_JOB, Request
 from meshplan_server.cluster.shapes import Shape, or_null
 from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.nomad.versions import Version
-from meshplan_server.reader import endpoints, servers
+from meshplan_server.reader import callers, endpoints, servers
 from meshplan_server.reader.access import Access
 from meshplan_server.reader.api import Api, as_json
 from meshplan_server.reader.consul import Consul
-from meshplan_server.reader.errors import NotFoundError, UnreachableError, UnreadError, UnreadLog
+from meshplan_server.reader.errors import NotFoundError, UnreachableError, UnreadError
 from meshplan_server.reader.jobs import (
     StoredJob,
     as_array,
@@ -33,6 +35,7 @@ from meshplan_server.reader.jobs import (
 from meshplan_server.reader.nomad import Nomad
 from meshplan_server.reader.reading import add_snapshots_state
 from meshplan_server.reader.settings import Settings
+from meshplan_server.reader.shared import Source, unchanged_node
 
 _Version = tuple[str, str, int | None]  # a namespace, a job's ID and its version
 
@@ -47,29 +50,29 @@ _ALLOCATIONS = Request("/v1/allocations", Shape(list[Allocation]), READ_JOB, {"r
 _ALLOCATION = Request("/v1/allocation/{}", Shape(Allocation, AllocationsJob), READ_JOB)
 
 
-@dataclass(frozen=True, kw_only=True)
-class AuditScope:
-    """What an audit reads, beyond what the reader's settings say."""
+def read_for_audit(
+    settings: Settings,
+    given: pb.AuditRegistrationsRequest,
+    source: Source,
+    *,
+    may_lack_consul: bool,
+) -> pb.AuditRegistrationsRequest:
+    """A copy of a live request, with what was read in place of `live`.
 
-    nomad_version: str = ""
-    may_lack_consul: bool = False  # no Consul was named, so it is no outage if none listens
-    of_agent: bool = False  # one Consul agent's view is read in place of the catalog
-    consul_datacenter: str = ""
-    consul_namespace: str = ""
-    consul_partition: str = ""
-
-
-def read_for_audit(settings: Settings, scope: AuditScope) -> pb.AuditRegistrationsRequest:
-    """Raises ReadError if the allocations cannot be read. Any other failure goes into `unread`."""
+    With `may_lack_consul`, it is no outage if none listens. Raises ReadError if the allocations
+    cannot be read. Any other failure goes into `unread`.
+    """
     environ, request = settings.environ, pb.AuditRegistrationsRequest()
-    namespace = settings.namespace or environ.get("NOMAD_NAMESPACE") or "*"
-    with Api(endpoints.nomad(settings), settings) as api:
-        nomad = Nomad(api, settings.region or environ.get("NOMAD_REGION", ""))
+    request.CopyFrom(given)
+    request.ClearField("live")
+    namespace = given.live.namespace or environ.get("NOMAD_NAMESPACE") or "*"
+    with source.reading_apart(), Api(endpoints.nomad(settings), settings) as api:
+        nomad = Nomad(api, given.target.region or environ.get("NOMAD_REGION", ""))
         log, cluster, target = nomad.unread, request.cluster, request.target
         # The catalogs come first, so that every entry seen has an allocation that is seen too.
-        gateways = _read_consul(settings, scope, log, request)
-        target.nomad_version, target.region = scope.nomad_version, nomad.region
-        target.enterprise = request.consul.namespace not in ("", "default")
+        gateways = _read_consul(nomad, given.live, may_lack_consul, request)
+        target.region = nomad.region
+        target.enterprise |= request.consul.namespace not in ("", "default")
         version = servers.complete(target, nomad, with_settings=False) or _FIRST_WITH_A_CATALOG
         with log.noting(facts.FACT_NOMAD_SERVICES):
             held = _nomads_services(nomad, namespace) if version >= _FIRST_WITH_A_CATALOG else []
@@ -83,34 +86,37 @@ def read_for_audit(settings: Settings, scope: AuditScope) -> pb.AuditRegistratio
         _add_inner_addresses(nomad, running, jobs)
         cluster.allocations_json = as_json(list(map(_with_last_events, allocations)))
         with log.noting(facts.FACT_NODES):
-            cluster.nodes_json = as_json(_whole_nodes(nomad))
+            cluster.nodes_json = as_json(_whole_nodes(nomad, source.nodes_in(target.region)))
         request.scope = _allocation_scope(nomad, namespace)
         if api.is_replaying:
             _add_age(nomad, namespace, cluster)
-        else:
-            request.nomad_address = api.endpoint.url
+        cluster.index = api.index
     cluster.unread.extend(log.entries())
     return request
 
 
 def _read_consul(
-    settings: Settings, scope: AuditScope, log: UnreadLog, request: pb.AuditRegistrationsRequest
+    nomad: Nomad, scope: LiveAudit, may_lack_consul: bool, request: pb.AuditRegistrationsRequest
 ) -> set[str]:
     """Fills in the request's `consul`, and returns the names of the gateways' config entries."""
-    if not settings.with_consul:
+    if scope.without_consul:
         request.cluster.unread.add(
             fact=facts.FACT_CONSUL_SERVICES, cause=facts.UNREAD_CAUSE_NOT_ASKED
         )
+        return set()
+    settings, log = nomad.api.settings, nomad.unread
+    if withheld := callers.why_consul_is_withheld(Access(nomad), settings):
+        log.note(facts.FACT_CONSUL_SERVICES, withheld)
         return set()
     with Api(endpoints.consul(settings), settings) as api:
         consul = Consul(
             api, scope.consul_datacenter, scope.consul_namespace, scope.consul_partition
         )
         try:
-            consul.read_services(of_agent=scope.of_agent)
+            consul.read_services(of_agent=scope.of_consul_agent)
         except UnreadError as error:
             is_silent = isinstance(error, UnreachableError) and not consul.has_answered
-            if is_silent and scope.may_lack_consul:
+            if is_silent and may_lack_consul:
                 error.cause = facts.UNREAD_CAUSE_NO_SOURCE
             log.note(facts.FACT_CONSUL_SERVICES, error)
             return set()
@@ -120,6 +126,8 @@ def _read_consul(
         with log.noting(facts.FACT_CONFIG_ENTRIES):
             names = consul.read_gateway_entries()
     request.consul.CopyFrom(consul.state)
+    # No Nomad token is a right to read values that only Consul holds.
+    request.masking.cluster_is_private |= settings.callers_token is not None
     return names
 
 
@@ -210,11 +218,17 @@ def _add_inner_addresses(
     nomad.read_each(facts.FACT_ALLOCATIONS, lacking, add, lambda stub: stub.id)
 
 
-def _whole_nodes(nomad: Nomad) -> list[Node]:
+def _whole_nodes(nomad: Nomad, known: Mapping[str, Node]) -> list[Node]:
     """Only a whole node, and not its stub, has the attribute that names its Consul agent."""
     stubs = nomad.whole_list(requests.NODES)
-    replies = nomad.api.each("nodes", lambda stub: nomad.find(requests.NODE, stub.id), stubs)
-    return [reply.value for reply in replies if reply]
+
+    def read(stub: Node) -> Node | None:
+        if node := unchanged_node(stub, known):
+            return node
+        reply = nomad.find(requests.NODE, stub.id)
+        return reply.value if reply else None
+
+    return [node for node in nomad.api.each("nodes", read, stubs) if node]
 
 
 def _allocation_scope(nomad: Nomad, namespace: str) -> pb.AllocationScope.ValueType:
@@ -236,7 +250,7 @@ def _add_age(nomad: Nomad, namespace: str, cluster: Cluster) -> None:
 def _header(namespace: str, job: StoredJob) -> StoredJob:
     """A short stand-in for a version that the request has whole among its jobs."""
     fields = {"ID": job.id, "Namespace": namespace, "Version": job.version}
-    return job._replace(json=as_json(fields | {"JobModifyIndex": job.modify_index}).encode())
+    return replace(job, json=as_json(fields | {"JobModifyIndex": job.modify_index}).encode())
 
 
 def _version_of(allocation: Allocation) -> _Version:

@@ -24,9 +24,9 @@ class Directory:
 
     def jobs(self) -> list[ListedJob]:
         """The jobs of every namespace that the token may list. Raises UnreadError."""
-        if isinstance(self._jobs, UnreadError):
-            raise self._jobs
-        return self._jobs
+        if isinstance(self.listed_jobs, UnreadError):
+            raise self.listed_jobs
+        return self.listed_jobs
 
     @cached_property
     def namespaces(self) -> list[str]:
@@ -37,9 +37,9 @@ class Directory:
         return self._names(pb.FACT_NODE_POOLS, requests.NODE_POOLS)
 
     def lacks_job(self, namespace: str, job_id: str) -> bool:
-        if isinstance(self._jobs, UnreadError):
+        if isinstance(self.listed_jobs, UnreadError):
             return False
-        return self._lacks(pb.FACT_OTHER_JOBS, self._jobs, namespace, job_id)
+        return self._lacks(pb.FACT_OTHER_JOBS, self.listed_jobs, namespace, job_id)
 
     def lacks_csi_volume(self, namespace: str, volume_id: str) -> bool:
         if self._csi_volumes is None:
@@ -67,7 +67,8 @@ class Directory:
             return False
 
     @cached_property
-    def _jobs(self) -> list[ListedJob] | UnreadError:
+    def listed_jobs(self) -> list[ListedJob] | UnreadError:
+        """Whoever has the list already, as it is now, sets this."""
         try:
             return self.nomad.whole_list(requests.JOBS)
         except UnreadError as error:

@@ -2,7 +2,9 @@
 
 import base64
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -25,7 +27,7 @@ class Endpoint:
     has_token: bool
     headers: dict[str, str] = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
-    tls: ssl.SSLContext
+    load_tls: Callable[[], ssl.SSLContext]  # it raises ReadError
     server_name: str
 
     @property
@@ -39,13 +41,14 @@ class Endpoint:
 
 def nomad(settings: Settings) -> Endpoint:
     environ = settings.environ
+    token_variable, token = _nomad_token(settings)
     return _endpoint(
         "Nomad",
         settings.nomad_address or environ.get("NOMAD_ADDR") or "http://127.0.0.1:4646",
         settings,
         address_variable="NOMAD_ADDR",
-        token_variable="NOMAD_TOKEN",
-        token=environ.get("NOMAD_TOKEN", ""),
+        token_variable=token_variable,
+        token=token,
         demands_tls=False,
         verify=not _switch(environ, "NOMAD_SKIP_VERIFY"),
     )
@@ -74,15 +77,30 @@ def _switch(environ: Environment, name: str, *, default: bool = False) -> bool:
     return text in ("1", "t", "true") if text else default
 
 
+def _nomad_token(settings: Settings) -> tuple[str, str]:
+    """The name of the token's source, and the token."""
+    if settings.callers_token is not None:
+        return "x-nomad-token", settings.callers_token
+    if settings.nomad_token_file:
+        if token := _token_in(settings.nomad_token_file, "--nomad-token-file"):
+            return "--nomad-token-file", token
+        raise ReadError("--nomad-token-file is empty")
+    return "NOMAD_TOKEN", settings.environ.get("NOMAD_TOKEN", "")
+
+
 def _consul_token(environ: Environment) -> tuple[str, str]:
     """The variable that gives the token, and the token. As for `consul`, the file comes first."""
-    if path := environ.get("CONSUL_HTTP_TOKEN_FILE"):
-        try:
-            if token := decoded_text(Path(path).read_bytes()).strip():
-                return "CONSUL_HTTP_TOKEN_FILE", token
-        except OSError as error:
-            raise ReadError(f"CONSUL_HTTP_TOKEN_FILE cannot be read: {error.strerror}") from None
+    variable = "CONSUL_HTTP_TOKEN_FILE"
+    if environ.get(variable) and (token := _token_in(environ[variable], variable)):
+        return variable, token
     return "CONSUL_HTTP_TOKEN", environ.get("CONSUL_HTTP_TOKEN", "")
+
+
+def _token_in(path: str, setting: str) -> str:
+    try:
+        return decoded_text(Path(path).read_bytes()).strip()
+    except OSError as error:
+        raise ReadError(f"{setting} cannot be read: {error.strerror}") from None
 
 
 def _endpoint(
@@ -125,7 +143,7 @@ def _endpoint(
         has_token=bool(token),
         headers=headers,
         secrets=tuple(filter(None, secrets)),
-        tls=_tls(prefix, environ, verify) if uses_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        load_tls=partial(_tls, prefix, environ, verify) if uses_tls else _unused_tls,
         server_name=environ.get(f"{prefix}_TLS_SERVER_NAME", ""),
     )
     is_safe = uses_tls or endpoint.is_local or settings.replies
@@ -155,6 +173,11 @@ def _split(address: str) -> tuple[str, str]:
         return "", ""
     login, _, host = parts.netloc.rpartition("@")
     return f"{parts.scheme}://{host}{parts.path.rstrip('/')}", unquote(login)
+
+
+def _unused_tls() -> ssl.SSLContext:
+    """Without one, httpx would load the system's authorities, which takes longer than a plan."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _tls(prefix: str, environ: Environment, verify: bool) -> ssl.SSLContext:

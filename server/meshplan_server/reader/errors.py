@@ -15,6 +15,10 @@ class PlaintextError(ReadError):
     """A credential would be sent without TLS. The arguments name it, its receiver and the fix."""
 
 
+class NoSuchPlaceError(ReadError):
+    """A job names a namespace that it cannot be in."""
+
+
 class UnreadError(ReadError):
     """One thing could not be read. Whoever can do without it notes that in an UnreadLog."""
 
@@ -67,6 +71,9 @@ class UnreadLog:
         except UnreadError as error:
             if error.is_outage or not only_outage:
                 self.note(fact, error, name)
+
+    def extend(self, other: "UnreadLog") -> None:
+        self._noted += other._noted
 
     def entries(self) -> list[pb.Unread]:
         """One entry for each fact and cause, in an order that does not depend on the threads."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import httpx
 
@@ -19,13 +19,21 @@ from meshplan_server.cluster.lookup_records import GroupCount
 from meshplan_server.cluster.records import Allocation
 from meshplan_server.reader.api import as_json
 from meshplan_server.reader.directory import Directory
-from meshplan_server.reader.errors import NotFoundError, ReadError, UnreadError, UnreadLog
+from meshplan_server.reader.errors import (
+    NoSuchPlaceError,
+    NotFoundError,
+    ReadError,
+    UnreadError,
+    UnreadLog,
+)
 from meshplan_server.reader.nomad import Nomad
 
 _ATTEMPTS = 3
+JobName = tuple[str, str]  # a namespace and a job's ID
 
 
-class StoredJob(NamedTuple):
+@dataclass(frozen=True)
+class StoredJob:
     """One version of a job, as Nomad stores it."""
 
     id: str
@@ -34,6 +42,8 @@ class StoredJob(NamedTuple):
     region: str = ""
     modify_index: int | None = None
     counts: Sequence[GroupCount] = ()
+    # What has been worked out from the text. It lasts for as long as a server keeps the job.
+    answers: dict[object, Any] = field(default_factory=dict, compare=False)
 
     def as_input(self) -> JobInput:
         return JobInput(file=JobFile(name=self.id + IN_NOMAD, data=self.json))
@@ -52,7 +62,7 @@ class FoundJob:
     other_region: str = ""  # set if the job is in one, and so was not looked for
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> JobName:
         return self.namespace, self.written.id
 
 
@@ -94,7 +104,7 @@ def find_job(directory: Directory, written: Job, namespace: str) -> FoundJob:
             if not found.stored:
                 # A misspelt namespace must not make a running job look new.
                 if directory.lacks_namespace(namespace):
-                    found.failure = ReadError(f"Nomad has no namespace {quote(namespace)}")
+                    found.failure = NoSuchPlaceError(f"Nomad has no namespace {quote(namespace)}")
                 return found
             if _read_state(directory.nomad, found, found.stored) <= found.stored.version:
                 return found

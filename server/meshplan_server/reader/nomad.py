@@ -9,7 +9,7 @@ from meshplan_server.cluster.facts import FACTS
 from meshplan_server.cluster.lookup_records import ListedJob
 from meshplan_server.cluster.records import Allocation, Node
 from meshplan_server.cluster.requests import Request
-from meshplan_server.reader.api import Api, Reply, as_json
+from meshplan_server.reader.api import Api, Reply, as_json, index_of
 from meshplan_server.reader.errors import NotFoundError, UnreadError, UnreadLog
 from meshplan_server.reader.saved import NEXT_PAGE
 
@@ -58,6 +58,10 @@ class Nomad:
             if not (token := response.headers.get(NEXT_PAGE, "")):
                 return list(items.values())
         raise UnreadError(f"Nomad's list {request.path} does not end: it gave the same page twice")
+
+    def index_of_table(self, request: Request[list[_Listed]]) -> int:
+        """The index of the last write to a list, which Nomad tells with the list's first item."""
+        return index_of(self.get(request, per_page="1", filter="", resources="").response)
 
     def read_each(
         self,

@@ -10,17 +10,18 @@ from meshplan.v1.consul_pb2 import ConfigEntryText
 from meshplan.v1.input_pb2 import Cluster, Target
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster import requests
-from meshplan_server.cluster.lookup_records import ListedJob
+from meshplan_server.cluster.inventory import Inventory, Load, Nodes
+from meshplan_server.cluster.records import Allocation
 from meshplan_server.nomad.versions import Version
-from meshplan_server.reader import endpoints, manifest, servers, volumes
-from meshplan_server.reader.api import Api
+from meshplan_server.reader import callers, endpoints, manifest, room, servers, volumes
+from meshplan_server.reader.api import Api, as_json
 from meshplan_server.reader.config_entries import read_config_entries
 from meshplan_server.reader.directory import Directory
-from meshplan_server.reader.errors import ReadError, UnreadLog
-from meshplan_server.reader.jobs import FoundJob, StoredJob, changed_meanwhile, find_job, stored_job
+from meshplan_server.reader.errors import NoSuchPlaceError, UnreadLog
+from meshplan_server.reader.jobs import FoundJob, StoredJob, changed_meanwhile, find_job
 from meshplan_server.reader.nomad import Nomad
-from meshplan_server.reader.room import Room
 from meshplan_server.reader.settings import Settings
+from meshplan_server.reader.shared import Shared, Source
 
 # An older Nomad answers a request for these with a 500 or an empty body, as in an outage.
 _FIRST_WITH_POOLS, _FIRST_WITH_HOST_VOLUMES = Version.parse("1.6.0"), Version.parse("1.10.0")
@@ -30,15 +31,24 @@ _FIRST_WITH_POOLS, _FIRST_WITH_HOST_VOLUMES = Version.parse("1.6.0"), Version.pa
 class Reading:
     """All that was read of a cluster."""
 
-    # What the jobs share. Its `unread` has each of those facts that is missing.
+    # What the jobs share, but for the inventory. Its lists of nodes and allocations are empty if
+    # they were read and unset if not, and its `unread` has each shared fact that is missing.
     cluster: Cluster = field(default_factory=Cluster)
+    inventory: Inventory = field(default_factory=lambda: Inventory(Nodes(), Load()))
     config_entries: list[ConfigEntryText] = field(default_factory=list)
     target: Target = field(default_factory=Target)
     jobs: list[FoundJob] = field(default_factory=list)  # in the order in which they were asked for
     other_jobs: list[StoredJob] = field(default_factory=list)  # those that run besides
-    node_count: int = 0
     servers_version: Version | None = None
-    nomad_address: str = ""  # it holds no login
+
+    def write_inventory(self, cluster: Cluster) -> None:
+        """Puts the nodes and all allocations into a request that is to be sent elsewhere."""
+        if self.cluster.nodes_json:
+            cluster.nodes_json = as_json(list(self.inventory.nodes.values()))
+        if self.cluster.allocations_json:
+            lists = [*self.inventory.load.of_job.values(), *(job.allocations for job in self.jobs)]
+            by_id = {allocation.id: allocation for listed in lists for allocation in listed}
+            cluster.allocations_json = as_json(list(by_id.values()))
 
 
 def read_consul(settings: Settings) -> Reading:
@@ -67,17 +77,27 @@ def add_snapshots_state(folder: str, cluster: Cluster) -> None:
         )
 
 
-def read_cluster(settings: Settings, given: Target, jobs: Sequence[Job] | None) -> Reading:
+def read_cluster(
+    settings: Settings,
+    given: Target,
+    jobs: Sequence[Job] | None,
+    source: Source | None = None,
+) -> Reading:
     """Reads what a plan of these jobs needs, or with None what a plan of any job may need.
 
     The jobs are as written. Raises ReadError if none of them can be planned.
     """
     target = _scoped(settings, given, jobs)
     endpoint = endpoints.nomad(settings)  # this may refuse the token, so it precedes any request
-    reading = read_consul(settings)
-    reading.target, reading.nomad_address = target, endpoint.url
     with Api(endpoint, settings) as api:
         directory = Directory(nomad := Nomad(api, target.region))
+        withheld = settings.with_consul and callers.why_consul_is_withheld(
+            directory.access, settings
+        )
+        if withheld:
+            nomad.unread.note(pb.FACT_CONFIG_ENTRIES, withheld)
+        reading = Reading() if withheld else read_consul(settings)
+        reading.target = target
         names_global = target.region and any(job.region == "global" for job in jobs or ())
         agents_region = servers.agents_region(nomad) if names_global else ""
         reading.servers_version = servers.complete(target, nomad, with_settings=True)
@@ -88,25 +108,45 @@ def read_cluster(settings: Settings, given: Target, jobs: Sequence[Job] | None) 
         here = _plannable(reading.jobs, is_any_required=jobs is not None)
         regions = (job.stored.region for job in here if job.stored)
         target.region = target.region or next(regions, "")
-        reading.other_jobs = _other_jobs(directory, {job.key for job in here})
+        planned = {job.key for job in here}
+        shared = (source or Source()).shared_for(directory, planned)
+        directory.listed_jobs = shared.listed_jobs
+        if shared.unread is not nomad.unread:
+            nomad.unread.extend(shared.unread)
+        others = shared.running_jobs.items()
+        reading.other_jobs = [job for name, job in others if name not in planned]
 
-        nomad.fill(reading.cluster, nomad.unread)
-        room = Room(directory, reading.cluster)
-        room.read(here)
-        if (reading.servers_version or _FIRST_WITH_POOLS) >= _FIRST_WITH_POOLS:
-            room.read_pools(here)
+        _read_room(directory, here, shared, reading)
         if jobs is None:
             _read_for_any_job(directory, reading)
+        load = shared.load or Load()
         if not reading.cluster.HasField("age"):  # a snapshot has done this when it was taken
-            reading.jobs = _up_to_date(directory, reading.jobs, room)
-    room.add_allocations(_plannable(reading.jobs, is_any_required=jobs is not None))
-    reading.node_count = len(room.nodes)
+            reading.jobs = [_up_to_date(directory, job, load) for job in reading.jobs]
+        reading.cluster.index = max(api.index, shared.index)
+    here = _plannable(reading.jobs, is_any_required=jobs is not None)
+    reading.inventory = Inventory(shared.nodes or Nodes(), room.join_allocations(here, load))
+    if shared.load or any(job.allocations for job in here):
+        reading.cluster.allocations_json = "[]"
     reading.cluster.unread.extend(nomad.unread.entries())
     return reading
 
 
+def _read_room(
+    directory: Directory, jobs: Sequence[FoundJob], shared: Shared, reading: Reading
+) -> None:
+    cluster, nodes = reading.cluster, (shared.nodes or Nodes()).values()
+    directory.nomad.fill(cluster, directory.nomad.unread)
+    if shared.nodes is not None:
+        cluster.nodes_json, cluster.whole_cluster = "[]", shared.is_whole
+        if directory.nomad.api.settings.with_fit:
+            room.read_priorities(directory, jobs, cluster)
+            volumes.read_volumes(directory, volumes.named_by(jobs, nodes), cluster)
+    if (reading.servers_version or _FIRST_WITH_POOLS) >= _FIRST_WITH_POOLS:
+        room.read_pools(directory, jobs, nodes, cluster)
+
+
 def _scoped(settings: Settings, given: Target, jobs: Sequence[Job] | None) -> Target:
-    """As with `nomad job run`, the files win over the settings, and those over the environment."""
+    """As with `nomad job run`, the files win over the request, and that over the environment."""
 
     def chosen(in_files: set[str], *otherwise: str | None) -> str:
         return next(filter(None, (in_files.pop() if len(in_files) == 1 else "", *otherwise)), "")
@@ -115,11 +155,11 @@ def _scoped(settings: Settings, given: Target, jobs: Sequence[Job] | None) -> Ta
     target.CopyFrom(given)
     namespaces, regions = {job.namespace for job in jobs or ()}, {job.region for job in jobs or ()}
     target.namespace = chosen(
-        namespaces, settings.namespace, environ.get("NOMAD_NAMESPACE"), given.namespace, "default"
+        namespaces, given.namespace, environ.get("NOMAD_NAMESPACE"), "default"
     )
     if target.namespace == "*" and jobs is not None:
-        raise ReadError("a job is in one namespace: name it in the file or with --namespace")
-    region = chosen(regions, settings.region, environ.get("NOMAD_REGION"), given.region)
+        raise NoSuchPlaceError("a job is in one namespace: name it in the file or with --namespace")
+    region = chosen(regions, given.region, environ.get("NOMAD_REGION"))
     # A job that is submitted to "global" goes to the agent's region, whatever that is called.
     target.region = "" if region == "global" else region
     return target
@@ -167,37 +207,20 @@ def _plannable(jobs: Sequence[FoundJob], *, is_any_required: bool) -> list[Found
     return here
 
 
-def _other_jobs(directory: Directory, planned: set[tuple[str, str]]) -> list[StoredJob]:
-    nomad, stubs = directory.nomad, list[ListedJob]()
-    with nomad.unread.noting(pb.FACT_OTHER_JOBS):
-        # A launched job makes the calls of its parent, which is listed too.
-        running = (stub for stub in directory.jobs() if stub.status != "dead")
-        stubs = [s for s in running if not s.parent_id and (s.namespace, s.id) not in planned]
-        directory.access.require_everywhere("list-jobs")
-
-    def read(stub: ListedJob) -> StoredJob | None:
-        return stored_job(nomad, stub.namespace, stub.id)
-
-    results = nomad.read_each(pb.FACT_OTHER_JOBS, stubs, read, lambda stub: stub.id)
-    return [result for result in results if isinstance(result, StoredJob)]
-
-
-def _up_to_date(directory: Directory, jobs: Sequence[FoundJob], room: Room) -> list[FoundJob]:
-    """Reads a job again if the nodes' load, which was read after it, has a newer version of it.
+def _up_to_date(directory: Directory, job: FoundJob, load: Load) -> FoundJob:
+    """Reads a job again if the nodes' load, which was read after it, shows that it has changed.
 
     The second read is believed, since the load can also have allocations of a purged job.
     """
-    newest: dict[tuple[str, str], int] = {}
-    for placed in (room.load or {}).values():
-        key = placed.namespace, placed.job_id
-        newest[key] = max(newest.get(key, 0), placed.version or 0)
+    version = job.stored.version if job.stored else -1
+    listed = {allocation.id for allocation in job.allocations}
 
-    def refreshed(job: FoundJob) -> FoundJob:
-        is_current = newest.get(job.key, -1) <= (job.stored.version if job.stored else -1)
-        if is_current or job.failure or job.other_region:
-            return job
-        if job.stored and directory.nomad.api.is_replaying:
-            return FoundJob(job.written, job.namespace, failure=changed_meanwhile(job.written.id))
-        return find_job(directory, job.written, job.namespace)
+    def is_newer(placed: Allocation) -> bool:
+        # An allocation that came by the event stream does not tell its version.
+        return placed.id not in listed if placed.version is None else placed.version > version
 
-    return list(map(refreshed, jobs))
+    if job.failure or job.other_region or not any(map(is_newer, load.of_job.get(job.key, ()))):
+        return job
+    if job.stored and directory.nomad.api.is_replaying:
+        return FoundJob(job.written, job.namespace, failure=changed_meanwhile(job.written.id))
+    return find_job(directory, job.written, job.namespace)

@@ -1,9 +1,15 @@
 """What the reader is told by whoever runs it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import httpx
+
+if TYPE_CHECKING:
+    from meshplan_server.reader.connections import Connections
 
 Environment = Mapping[str, str]
 
@@ -19,8 +25,9 @@ class Settings:
     environ: Environment = field(repr=False)  # tokens and TLS settings come only from here
     nomad_address: str = ""
     consul_address: str = ""
-    namespace: str = ""
-    region: str = ""
+    nomad_token_file: str = ""  # it replaces NOMAD_TOKEN, and is read for each reading
+    # The Nomad token that came with a call to a server. It replaces the server's own.
+    callers_token: str | None = field(default=None, repr=False)
     timeout: float = 30.0  # in seconds, for each answer
     allow_plaintext_token: bool = False
     with_consul: bool = False  # whether Consul's config entries are read
@@ -29,4 +36,5 @@ class Settings:
     save_replies: str = ""  # a folder in which to save the replies
     show_progress: Callable[[str], None] = _ignore
     warn: Callable[[str], None] = _ignore
+    connections: Connections | None = None  # to be shared; otherwise each reading has its own
     transport: httpx.BaseTransport | None = None  # replaces the network

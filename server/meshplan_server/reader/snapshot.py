@@ -24,17 +24,21 @@ class Taken(NamedTuple):
     unread: list[pb.Unread]  # what the token may not read; an outage fails the snapshot
 
 
-def take_snapshot(settings: Settings, folder: Path) -> Taken:
+def take_snapshot(settings: Settings, region: str, folder: Path) -> Taken:
     """Raises ReadError at an outage, or if the jobs cannot be listed, and then leaves nothing."""
     with _appearing_whole(folder) as scratch:
         started = datetime.now(UTC)
-        reading = read_cluster(replace(settings, save_replies=str(scratch)), Target(), None)
+        reading = read_cluster(
+            replace(settings, save_replies=str(scratch)), Target(region=region), None
+        )
         unread = _all_unread(reading)
         for outage in filter(facts.is_outage, unread):
             raise ReadError(f"no snapshot was taken, since {facts.not_checked(outage).why}")
         manifest.write(scratch, started, unread)
     unread = [entry for entry in unread if entry.cause != pb.UNREAD_CAUSE_NOT_ASKED]
-    return Taken(sum(bool(job.stored) for job in reading.jobs), reading.node_count, unread)
+    return Taken(
+        sum(bool(job.stored) for job in reading.jobs), len(reading.inventory.nodes), unread
+    )
 
 
 def _all_unread(reading: Reading) -> list[pb.Unread]:

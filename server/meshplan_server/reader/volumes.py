@@ -1,6 +1,6 @@
 """Reads the CSI volumes and the dynamic host volumes that jobs name."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from meshplan.v1.input_pb2 import Cluster
@@ -23,7 +23,7 @@ class VolumeName(NamedTuple):
     id: str
 
 
-def named_by(jobs: Iterable[FoundJob], nodes: Sequence[Node]) -> list[VolumeName]:
+def named_by(jobs: Iterable[FoundJob], nodes: Collection[Node]) -> list[VolumeName]:
     """A job names a host volume by its name, which on each node stands for one of its own."""
     sources = {name for job in jobs for name in _sources(job)}
     found = {source for source in sources if source.is_csi}

@@ -227,11 +227,11 @@ class Submitting:
         if self._preserves_counts():
             words.append("-preserve-counts")
         written = self._desired.written
-        if written.is_api_json:
+        if written.is_api_json or not self._file.ByteSize():  # a typed job has no text
             words.append("-json")
         else:
             words += variable_flags(self._file, given.variable_files, written, self._masking, step)
-        file = given.file or self._file.name
+        file = given.file or self._file.name or "-"
         if file == "-":
             step.description += "; give it the job on standard input"
         words.append(word(f"./{file}" if file.startswith("-") and file != "-" else file))

@@ -1,56 +1,38 @@
 """meshplan audit: reads Nomad and Consul, and prints what has drifted between them."""
 
 import argparse
-import os
 import sys
-import time
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from datetime import timedelta
 
-from meshplan.v1.audit_pb2 import AuditRegistrationsResponse, Drift
+from meshplan._files import display_name
+from meshplan.v1.audit_pb2 import AuditRegistrationsRequest, AuditRegistrationsResponse
+from meshplan.v1.input_pb2 import Target
+from meshplan.v1.live_pb2 import LiveAudit
 from meshplan_cli import config, gates, inputs, output
 from meshplan_cli.backend import Backend
-from meshplan_cli.cluster_reading import reader_settings
 from meshplan_cli.exits import UsageError
-from meshplan_server.reader.audit_reads import AuditScope, read_for_audit
+from meshplan_cli.live_backend import LiveBackend, scope_from_environment
 from meshplan_server.render import render_audit
 
 
 def run(args: argparse.Namespace) -> int:
     if args.agent and args.consul_datacenter:
         raise UsageError("--consul-datacenter chooses a catalog, so it cannot go with --agent")
-    if args.no_consul and _names_consul(args, {}):
+    places = (args.consul_datacenter, args.consul_namespace, args.consul_partition)
+    if args.no_consul and (args.agent or args.consul_address or any(places)):
         raise UsageError("--no-consul cannot go with --agent or a --consul- flag")
-    backend, configured = Backend(args), config.load(args)
-    masking = inputs.masking(args, configured)
-    scope = AuditScope(
-        nomad_version=args.nomad_version,
-        may_lack_consul=not _names_consul(args, os.environ),
-        of_agent=args.agent,
-        consul_datacenter=args.consul_datacenter or "",
-        consul_namespace=args.consul_namespace or "",
-        consul_partition=args.consul_partition or "",
+    backend, configured = LiveBackend(args, Backend(args)), config.load(args)
+    region = scope_from_environment(args.region, "NOMAD_REGION")
+    request = AuditRegistrationsRequest(
+        live=_what_to_read(args),
+        target=Target(nomad_version=display_name(args.nomad_version), region=region),
+        nomad_address=backend.nomad_address(),
+        show_secrets=args.show_secrets,
+        masking=inputs.masking(args, configured),
+        gate=gates.gate(args, configured),
+        suppressions=configured.suppressions,
     )
-
-    def look(scope: AuditScope, first: Iterable[Drift] = ()) -> AuditRegistrationsResponse:
-        with reader_settings(args, with_consul=not args.no_consul) as settings:
-            request = read_for_audit(settings, scope)
-            request.show_secrets = args.show_secrets
-            request.masking.CopyFrom(masking)
-            request.gate.CopyFrom(gates.gate(args, configured))
-            request.suppressions.extend(configured.suppressions)
-            request.first_look_drifts.extend(first)
-            settings.show_progress("comparing")
-            reply: AuditRegistrationsResponse = backend.call("AuditRegistrations", request)
-        return reply
-
-    reply = look(scope)
-    # Nomad and Consul cannot be read at one instant, and Consul follows Nomad with a delay.
-    if reply.drifts and args.confirm_after and not args.replies:
-        time.sleep(args.confirm_after)
-        # A Consul that was there at the first look must be there at the second.
-        may_lack_consul = scope.may_lack_consul and reply.without_consul
-        reply = look(replace(scope, may_lack_consul=may_lack_consul), reply.drifts)
+    reply: AuditRegistrationsResponse = backend.call("AuditRegistrations", request)
     if args.format == "json":
         output.write_json(output.as_dict(reply))
     else:
@@ -59,13 +41,15 @@ def run(args: argparse.Namespace) -> int:
     return gates.exit_code(reply)
 
 
-def _names_consul(args: argparse.Namespace, environ: Mapping[str, str]) -> bool:
-    """Whether a flag or a variable says that there is a Consul to audit."""
-    flags = (
-        args.consul_address,
-        args.consul_datacenter,
-        args.consul_namespace,
-        args.consul_partition,
+def _what_to_read(args: argparse.Namespace) -> LiveAudit:
+    live = LiveAudit(
+        namespace=scope_from_environment(args.namespace, "NOMAD_NAMESPACE"),
+        without_consul=args.no_consul,
+        of_consul_agent=args.agent,
+        consul_datacenter=display_name(args.consul_datacenter or ""),
+        consul_namespace=scope_from_environment(args.consul_namespace, "CONSUL_NAMESPACE"),
+        consul_partition=scope_from_environment(args.consul_partition, "CONSUL_PARTITION"),
     )
-    is_set = any(value and name.startswith("CONSUL_") for name, value in environ.items())
-    return args.agent or any(flags) or is_set
+    if args.confirm_after is not None:
+        live.confirm_after.FromTimedelta(timedelta(seconds=args.confirm_after))
+    return live

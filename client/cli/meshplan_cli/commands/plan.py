@@ -5,7 +5,7 @@ import os
 import sys
 
 from meshplan.v1.input_pb2 import Cluster
-from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
+from meshplan.v1.plan_service_pb2 import PlanUpdateRequest, PlanUpdateResponse
 from meshplan_cli import config, consul_knowledge, gates, inputs, output, own_copies
 from meshplan_cli.annotations import Locations
 from meshplan_cli.config import stricter
@@ -43,7 +43,8 @@ def _is_live(args: argparse.Namespace) -> bool:
 
 def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
     saved = (args.replies or args.save_replies) and not consul_knowledge.is_asked_for(args)
-    if not _is_live(args) and (args.address or args.no_fit or saved):
+    of_the_server = args.server_live or args.send_nomad_token
+    if not _is_live(args) and (args.address or args.no_fit or saved or of_the_server):
         raise UsageError("Nomad is read only for a plan of one path, or with --live")
     if args.live:
         if not args.files or "-" in args.files:
@@ -77,7 +78,12 @@ def _plan_one(args: argparse.Namespace) -> int:
     if len(set(loader.folders_read)) < len(loader.folders_read):
         request.assumptions.add(code="shared-working-directory", message=_SHARED_FILES)
         request.not_checked.extend(own_copies.not_compared(args, request, loader))
-    return conclude(args, loader, request)
+    with loader.lookups.advising():
+        plan = loader.backend.call("PlanUpdate", request)
+    locations, old, new = Locations(), request.current.file, request.desired.file
+    if old.name and new.name and old.name != new.name:
+        locations.note(old.name, old.data or old.text.encode(), new.name, new.data)
+    return conclude(args, plan, locations)
 
 
 def request_for(args: argparse.Namespace, loader: inputs.JobLoader) -> PlanUpdateRequest:
@@ -102,16 +108,11 @@ def request_for(args: argparse.Namespace, loader: inputs.JobLoader) -> PlanUpdat
     )
 
 
-def conclude(args: argparse.Namespace, loader: inputs.JobLoader, request: PlanUpdateRequest) -> int:
-    """Plans one job, writes the plan in the format that is asked for, and gives the exit code."""
-    with loader.lookups.advising():
-        plan = loader.backend.call("PlanUpdate", request)
+def conclude(args: argparse.Namespace, plan: PlanUpdateResponse, locations: Locations) -> int:
+    """Writes the plan of one job in the format that is asked for, and gives the exit code."""
     if args.format == "json":
         output.write_json(output.as_dict(plan))
     elif args.format == "sarif":
-        locations, old, new = Locations(), request.current.file, request.desired.file
-        if old.name and new.name and old.name != new.name:
-            locations.note(old.name, old.data or old.text.encode(), new.name, new.data)
         with output.sarif(locations) as log:
             log.add_plan(plan)
     else:

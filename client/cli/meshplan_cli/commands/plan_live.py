@@ -2,34 +2,24 @@
 
 import argparse
 import os
-from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
 from meshplan._files import display_name
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
-from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOptions
-from meshplan.v1.job_pb2 import Job
+from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.plan_service_pb2 import FleetNotes, PlanUpdateRequest
 from meshplan.v1.runbook_pb2 import Submission
-from meshplan_cli import config, consul_knowledge, fleets, inputs, output
-from meshplan_cli.cluster_reading import reader_settings
+from meshplan_cli import config, fleets, inputs
+from meshplan_cli.annotations import Locations
 from meshplan_cli.commands.plan import conclude, request_for
 from meshplan_cli.config import stricter
 from meshplan_cli.exits import UsageError
+from meshplan_cli.live_backend import LiveBackend, scope_from_environment
 from meshplan_cli.repository.against import base_revision
 from meshplan_cli.repository.config_entries import RepositoryEntries
 from meshplan_cli.repository.folders import of_folders, of_paths
 from meshplan_cli.repository.loading import FleetLoader
 from meshplan_cli.repository.rendering import rendered
-from meshplan_server.api.reading import first_look, job_as_written
-from meshplan_server.base.text import quote
-from meshplan_server.reader.jobs import FoundJob
-from meshplan_server.reader.reading import Reading, read_cluster
-
-_STAND_INS = (
-    "meshplan.toml stands in for some of its values, and only the true ones can be compared with"
-    " what runs"
-)
+from meshplan_server.base.source import IN_NOMAD
 
 
 def run(args: argparse.Namespace) -> int:
@@ -42,18 +32,15 @@ def _plan_one(args: argparse.Namespace) -> int:
     path, request = args.files[0], request_for(args, loader)
     disk, own = loader.disks.for_files(path), loader.settings(path)
     inputs.add_committed_texts(request.desired.file, disk, path, own, args.var_file)
+    backend = LiveBackend(args, loader.backend)
+    _ask_for_the_cluster(args, request)
+    request.submission.CopyFrom(_submission(args, path, own, _named_address(args, backend)))
     with loader.lookups.advising():
-        # Only read, since whether the job is valid depends on the Nomad that is about to be asked.
-        written = job_as_written(request.desired, "desired", request.show_secrets, request.masking)
-    reading = _read(args, request, [written])
-    [found] = reading.jobs
-    if found.stored:
-        request.current.CopyFrom(found.stored.as_input())
-    request.other_jobs.extend(job.as_input() for job in reading.other_jobs)
-    request.submission.CopyFrom(_submission(args, path, own, found, reading))
-    request.cluster.MergeFrom(found.state)
-    request.cluster.MergeFrom(reading.cluster)  # its allocations include the job's own
-    return conclude(args, loader, request)
+        plan = backend.call("PlanUpdate", request)
+    backend.warn_of_another_version(plan.assumptions)
+    locations, file = Locations(), request.desired.file
+    locations.note(plan.job.id + IN_NOMAD, b"", file.name, file.data)
+    return conclude(args, plan, locations)
 
 
 def _plan_many(args: argparse.Namespace) -> int:
@@ -78,62 +65,49 @@ def _plan_many(args: argparse.Namespace) -> int:
     if not files and not loader.unreadable:
         fleets.refuse_empty("no job file was found", notes.passed_over)
 
-    local = list(_comparable(files, notes))
-    reading = _read(args, options, [written for _, written in local if written.id])
-    options.cluster.CopyFrom(reading.cluster)
+    backend = LiveBackend(args, jobs.backend)
+    _ask_for_the_cluster(args, options)
     # A generated file is gone by now, and one that the settings leave out is not to be submitted.
     submittable = set(compared.paths) - loader.held if args.render_with is None else ()
     paths = {compared.new.tree.name(path): path for path in submittable}
-    sent, answers, locations = [], iter(reading.jobs), loader.locations
-    for file, written in local:
-        file.tolerate_old_errors = False  # only a revision tells which errors are old
-        name, found = file.desired.file.name, next(answers) if written.id else None
-        if found and (found.failure or found.other_region):
-            _note_as_unplanned(name, found, notes)
-            continue
-        if found and found.stored:
-            file.current.CopyFrom(found.stored.as_input())
-            file.cluster.MergeFrom(found.state)
-            file.cluster.job_stopped = args.stopped
-            locations.note(file.current.file.name, found.stored.json, name, file.desired.file.data)
-        if found and (path := paths.get(name)):
+    address = _named_address(args, backend)
+    for file in files:
+        file.cluster.job_stopped = args.stopped
+        if path := paths.get(name := file.desired.file.name):
             own = settings.for_job(path, compared.new.working_directory)
-            file.submission.CopyFrom(_submission(args, name, own, found, reading))
-        sent.append(file)
-    for stored in reading.other_jobs:
-        sent.append(FleetFile(current=stored.as_input(), unmanaged=True))
-        locations.note(sent[-1].current.file.name, stored.json, "", None)
+            file.submission.CopyFrom(_submission(args, name, own, address))
 
-    fleet = fleets.plan(jobs.backend, options, sent, lambda: notes)
+    fleet = fleets.plan(backend.call, options, files, lambda: notes)
+    backend.warn_of_another_version(fleet.summary.assumptions)
+    texts = {file.desired.file.name: file.desired.file.data for file in files}
+    for job in fleet.jobs:
+        if job.current_file:
+            text = texts.get(job.desired_file)
+            loader.locations.note(job.current_file, b"", job.desired_file, text)
+        if job.plan.runbook and job.desired_file not in paths:
+            job.plan.ClearField("runbook")
     if not fleet.summary.invalid:
         jobs.refuse_unused_variables()
     jobs.lookups.advise(error for job in fleet.jobs for error in job.diagnostics)
-    return fleets.conclude(args, fleet, locations)
+    return fleets.conclude(args, fleet, loader.locations)
 
 
-def _read(
-    args: argparse.Namespace, request: PlanUpdateRequest | FleetOptions, jobs: Sequence[Job]
-) -> Reading:
-    """Reads the cluster, and adds its target and Consul's entries to the request."""
-    with reader_settings(args, with_consul=consul_knowledge.goes_with_nomad(args)) as settings:
-        reading = read_cluster(settings, request.target, jobs)
-    request.target.CopyFrom(reading.target)
-    request.consul.live_entries.extend(reading.config_entries)
-    planned, running = reading.target.nomad_version, reading.servers_version
-    if running and not args.nomad_version and planned != str(running):
-        output.complain(
-            f"warning: this plan is for Nomad {planned}, as configured, but the servers run"
-            f" {running}"
-        )
-    return reading
+def _ask_for_the_cluster(
+    args: argparse.Namespace, request: PlanUpdateRequest | FleetOptions
+) -> None:
+    request.live.SetInParent()
+    request.live.without_fit, target = args.no_fit, request.target
+    target.namespace = scope_from_environment(args.namespace, "NOMAD_NAMESPACE") or target.namespace
+    target.region = scope_from_environment(args.region, "NOMAD_REGION") or target.region
+
+
+def _named_address(args: argparse.Namespace, backend: LiveBackend) -> str:
+    """The runbook's commands go by NOMAD_ADDR, unless a flag has named another Nomad."""
+    return backend.nomad_address() if args.address else ""
 
 
 def _submission(
-    args: argparse.Namespace,
-    path: str,
-    settings: config.JobSettings,
-    found: FoundJob,
-    reading: Reading,
+    args: argparse.Namespace, path: str, settings: config.JobSettings, nomad_address: str
 ) -> Submission:
     """Tells the planner how the user would submit a job, for the runbook."""
     folder = os.path.realpath(settings.working_directory)
@@ -145,11 +119,10 @@ def _submission(
         return display_name(name)
 
     return Submission(
-        check_index=found.stored.modify_index if found.stored else 0,
         file=from_there(path),
         variable_files=map(from_there, (*settings.var_files, *args.var_file)),
         working_directory="" if is_here else display_name(settings.working_directory),
-        nomad_address=reading.nomad_address if args.address else "",
+        nomad_address=nomad_address,
     )
 
 
@@ -168,31 +141,3 @@ def _one_environment(
     name, files = next(iter(found.items()), ("", []))
     args.environment = [name]
     return settings.in_environment(name), files
-
-
-def _comparable(files: Iterable[FleetFile], notes: FleetNotes) -> Iterator[tuple[FleetFile, Job]]:
-    """Each file with its job as written. A file that needs stand-ins is noted instead."""
-    for file in files:
-        written, has_stand_ins = first_look(file.desired)
-        if not has_stand_ins:
-            yield file, written
-            continue
-        notes.passed_over.add(
-            name=file.desired.file.name,
-            code="stand-ins",
-            message=_STAND_INS,
-            may_hide_changes=True,
-            required=True,
-        )
-
-
-def _note_as_unplanned(name: str, found: FoundJob, notes: FleetNotes) -> None:
-    if found.other_region:
-        message = f"in region {quote(found.other_region)}; plan it with --region"
-        notes.passed_over.add(
-            name=name, code="other-region", message=message, may_hide_changes=True
-        )
-    else:
-        job = notes.invalid_jobs.add(status=FLEET_JOB_STATUS_INVALID, desired_file=name)
-        cause = f"{name}: {found.failure}"
-        job.diagnostics.add(severity=SEVERITY_ERROR, code="not-run", message=cause, input=name)

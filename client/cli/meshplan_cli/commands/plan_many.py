@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
             options = fleets.options(args, settings)
             options.consul.MergeFrom(entries.of(settings))
             files = _as_stopped(loader.files(name, environments), args.stopped)
-            part = fleets.plan(jobs.backend, options, files, partial(notes, name))
+            part = fleets.plan(jobs.backend.call, options, files, partial(notes, name))
             if part.jobs or name or not given.environments:
                 plans[name] = part
 

@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         return learnt
 
     files = _files(resources, loader, args.nodes, refused)
-    fleet = fleets.plan(loader.backend, options, files, notes)
+    fleet = fleets.plan(loader.backend.call, options, files, notes)
     locations, disk = Locations(), loader.disks.for_folders(".")
     for resource, _ in resources if args.format == "sarif" else ():
         locations.pin(_name(resource), sources.declaration(plan, resource, disk))

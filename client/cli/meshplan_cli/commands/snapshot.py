@@ -14,7 +14,7 @@ from meshplan_server.render.words import printable
 
 def run(args: argparse.Namespace) -> int:
     with reader_settings(args, with_consul=consul_knowledge.goes_with_nomad(args)) as settings:
-        taken = take_snapshot(settings, Path(args.save_replies))
+        taken = take_snapshot(settings, args.region or "", Path(args.save_replies))
     for gap in map(not_checked, taken.unread):
         output.complain(
             f"warning: plans from it cannot check {gap.what}, since {gap.why}; {gap.fix}"

@@ -106,7 +106,7 @@ def _judged(
     """The planner's conclusion on the files that were not read, as a plan of no jobs."""
     options = FleetOptions(suppressions=settings.suppressions, gate=gates.gate(args, settings))
     entries = [NotChecked(code=file.code, what=file.name, why=file.message) for file in not_read]
-    return fleets.plan(backend, options, (), lambda: FleetNotes(not_checked=entries))
+    return fleets.plan(backend.call, options, (), lambda: FleetNotes(not_checked=entries))
 
 
 def _in_each_environment(

@@ -1,0 +1,196 @@
+"""Turns a request that sets `live` into one that tells of the cluster, by reading the cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+
+from meshplan.v1 import plan_service_pb2 as api
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Assumption
+from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOptions
+from meshplan.v1.input_pb2 import Cluster, JobInput, Target
+from meshplan.v1.job_pb2 import Job
+from meshplan.v1.live_pb2 import Live
+from meshplan.v1.runbook_pb2 import Submission
+from meshplan_server import jobspec
+from meshplan_server.base.cancellation import stop_if_cancelled
+from meshplan_server.base.problems import bad_input
+from meshplan_server.base.text import quote
+from meshplan_server.intake import Intake
+from meshplan_server.masking import Masker
+from meshplan_server.reader.jobs import FoundJob
+from meshplan_server.reader.reading import Reading
+
+# It reads the cluster for jobs as they are written. It raises ReadError.
+Read = Callable[[Live, Target, Sequence[Job]], Reading]
+
+_STAND_INS = (
+    "stand-ins take the place of some of its values, and only the true ones can be compared with"
+    " what runs"
+)
+
+
+class _File(NamedTuple):
+    """A file of a fleet, with as much of its job as could be read."""
+
+    given: FleetFile
+    written: Job
+
+    @property
+    def name(self) -> str:
+        return _named_job(self.given).file.name
+
+
+def complete_update(request: api.PlanUpdateRequest, read: Read) -> Reading:
+    """Fills in the request, but for the reading's inventory and other jobs."""
+    _check_jobs(request, "request")
+    refuse_fields(request, "other_jobs")
+    side = "desired" if request.HasField("desired") else "current"
+    # The job is only read, since whether it is valid depends on the Nomad that will be asked.
+    intake = Intake(Masker(request.show_secrets, request.masking))
+    written = intake.read(_named_job(request), side)
+    intake.raise_errors()
+    if written.unknowns:
+        raise bad_input(side, "stand-ins", _STAND_INS, "give the true values")
+    if not written.job.id:
+        raise bad_input(side, "missing-job", "the job has no ID by which to find it in Nomad")
+
+    reading = read(request.live, request.target, [written.job])
+    [found] = reading.jobs
+    if side == "current" and not found.stored:
+        raise bad_input(side, "missing-job", _nothing_to_stop(found))
+    _add_job(request, found)
+    _add_cluster(request, reading)
+    request.assumptions.extend(_about_the_version(reading))
+    return reading
+
+
+def complete_fleet(
+    options: FleetOptions, requests: Iterable[api.PlanFleetRequest], read: Read
+) -> tuple[Reading, list[FleetFile], api.FleetNotes]:
+    """Fills in the options as `complete_update` does, and gives the files that can be planned."""
+    _check_cluster(options.cluster)
+    notes = api.FleetNotes()
+    local = list(_comparable(requests, notes))
+    reading = read(options.live, options.target, [one.written for one in local if one.written.id])
+    _add_cluster(options, reading)
+    notes.assumptions.extend(_about_the_version(reading))
+    files, answers = [], iter(reading.jobs)
+    for file in local:
+        file.given.tolerate_old_errors = False  # only a revision tells which errors are old
+        is_to_stop = not file.given.HasField("desired")
+        if not file.written.id:
+            if is_to_stop:
+                _note_as_invalid(file, "the job has no ID by which to find it in Nomad", notes)
+            else:
+                files.append(file.given)  # the plan says what is wrong with it
+        elif (found := next(answers)).other_region:
+            message = f"in region {quote(found.other_region)}; plan it with --region"
+            notes.passed_over.add(
+                name=file.name, code="other-region", message=message, may_hide_changes=True
+            )
+        elif found.failure or (is_to_stop and not found.stored):
+            _note_as_invalid(file, str(found.failure or _nothing_to_stop(found)), notes)
+        else:
+            _add_job(file.given, found)
+            files.append(file.given)
+    return reading, files, notes
+
+
+def refuse_fields(request: Message, *names: str) -> None:
+    """Raises InvalidInputError if a request sets a field that the reading is to fill in."""
+    for field, _ in request.ListFields():
+        if field.name in names:
+            cause = f"`{field.name}` cannot be set together with `live`, which reads the cluster"
+            raise bad_input(field.name, "not-with-live", cause, "leave it out")
+
+
+def _check_jobs(request: api.PlanUpdateRequest | FleetFile, name: str) -> None:
+    if request.HasField("current") == request.HasField("desired"):
+        cause = "with `live`, give only `desired`, or to stop a job only `current`"
+        code = "not-with-live" if request.HasField("current") else "missing-job"
+        raise bad_input(name, code, cause)
+    _check_cluster(request.cluster)
+
+
+def _check_cluster(cluster: Cluster) -> None:
+    """A request may still suppose that the job is stopped, and say how many nodes it expects."""
+    read = set(cluster.DESCRIPTOR.fields_by_name) - {"job_stopped", "node_count"}
+    refuse_fields(cluster, *read)
+
+
+def _named_job(request: api.PlanUpdateRequest | FleetFile) -> JobInput:
+    return request.desired if request.HasField("desired") else request.current
+
+
+def _comparable(requests: Iterable[api.PlanFleetRequest], notes: api.FleetNotes) -> Iterator[_File]:
+    """The files of a fleet. One that needs stand-ins is noted instead."""
+    for request in requests:
+        stop_if_cancelled()
+        if request.HasField("notes"):
+            notes.MergeFrom(request.notes)
+            continue
+        if not request.HasField("file"):
+            cause = "only the first message may hold options; each of the others holds a file"
+            raise bad_input("options", "unexpected-message", cause)
+        given = FleetFile()
+        given.CopyFrom(request.file)
+        _check_jobs(given, "file")
+        refuse_fields(given, "terraform", "unmanaged")
+        written = jobspec.read(_named_job(given))
+        file = _File(given, written.job)
+        if written.unknowns:
+            notes.passed_over.add(
+                name=file.name,
+                code="stand-ins",
+                message=_STAND_INS,
+                may_hide_changes=True,
+                required=True,
+            )
+        else:
+            yield file
+
+
+def _add_job(request: api.PlanUpdateRequest | FleetFile, found: FoundJob) -> None:
+    if found.stored:
+        request.current.CopyFrom(found.stored.as_input())
+        request.cluster.MergeFrom(found.state)
+    if request.HasField("desired"):
+        if not request.HasField("submission"):
+            names = [values.name for values in request.desired.file.variable_files]
+            request.submission.CopyFrom(Submission(variable_files=names))
+        request.submission.ClearField("check_index")
+        if (index := found.stored.modify_index if found.stored else 0) is not None:
+            request.submission.check_index = index
+
+
+def _add_cluster(request: api.PlanUpdateRequest | FleetOptions, reading: Reading) -> None:
+    request.ClearField("live")
+    request.target.CopyFrom(reading.target)
+    request.consul.live_entries.extend(reading.config_entries)
+    own_allocations = request.cluster.allocations_json
+    request.cluster.MergeFrom(reading.cluster)
+    request.cluster.allocations_json = own_allocations or reading.cluster.allocations_json
+
+
+def _about_the_version(reading: Reading) -> Iterator[Assumption]:
+    planned, running = reading.target.nomad_version, reading.servers_version
+    if running and planned != str(running):
+        message = f"this plan is for Nomad {planned}, as configured, but the servers run {running}"
+        yield Assumption(code="other-nomad-version", message=message)
+
+
+def _nothing_to_stop(found: FoundJob) -> str:
+    return (
+        f"Nomad has no job {quote(found.written.id)} in namespace {quote(found.namespace)} to stop"
+    )
+
+
+def _note_as_invalid(file: _File, cause: str, notes: api.FleetNotes) -> None:
+    job = notes.invalid_jobs.add(status=FLEET_JOB_STATUS_INVALID)
+    if file.given.HasField("desired"):
+        job.desired_file = file.name
+    else:
+        job.current_file = file.name
+    message = f"{file.name}: {cause}" if file.name else cause
+    job.diagnostics.add(severity=SEVERITY_ERROR, code="not-run", message=message, input=file.name)

@@ -1,0 +1,108 @@
+"""Answers live requests for other programs: whose token reads, and which status a failure has."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+from meshplan import ServiceError
+from meshplan.v1.unread_pb2 import UNREAD_CAUSE_REFUSED
+from meshplan_server.api.live import LiveMethods
+from meshplan_server.base.problems import bad_input
+from meshplan_server.reader import callers, endpoints
+from meshplan_server.reader.connections import Connections
+from meshplan_server.reader.errors import NoSuchPlaceError, ReadError, UnreadError
+from meshplan_server.reader.kept import KeptCluster, Status
+from meshplan_server.reader.settings import Settings
+
+
+@dataclass(frozen=True)
+class Caller:
+    nomad_token: str | None = None  # None: the server's own token is used
+    # It wraps the time that the call spends waiting for Nomad or Consul.
+    while_waiting: Callable[[], AbstractContextManager[object]] = nullcontext
+
+
+class ServedCluster:
+    """The cluster behind one worker of `meshplan serve --live`. Any thread may call it."""
+
+    def __init__(self, settings: Settings, on_change: Callable[[], None]) -> None:
+        """Raises ReadError if the settings are unusable. It makes no connection.
+
+        `on_change` is called after each check of Nomad, which may have changed the status.
+        """
+        # Nomad sets NOMAD_NAMESPACE for a task, and that must not become the callers' default.
+        environ = {
+            key: value for key, value in settings.environ.items() if key != "NOMAD_NAMESPACE"
+        }
+        self._connections = Connections()
+        self._settings = _with_consul_if_named(
+            replace(settings, environ=environ, connections=self._connections)
+        )
+        endpoints.nomad(self._settings).load_tls()
+        if self._settings.with_consul:
+            endpoints.consul(self._settings).load_tls()
+        self._kept = KeptCluster(self._settings, on_change)
+
+    def start(self) -> None:
+        self._kept.start()
+
+    def status(self) -> Status:
+        return self._kept.status
+
+    def close(self) -> None:
+        self._kept.close()
+
+    def call(self, method: str, request: Any, caller: Caller) -> Any:
+        """Answers any method, as `METHODS` does. Raises InvalidInputError and ServiceError."""
+        settings = replace(self._settings, callers_token=caller.nomad_token)
+        live = LiveMethods(
+            settings,
+            self._kept,
+            is_private=lambda: not callers.has_own_rights(settings),
+            while_waiting=caller.while_waiting,
+        )
+
+        def why_unreadable() -> str:
+            with caller.while_waiting():
+                return self._kept.why_unreadable() if caller.nomad_token is None else ""
+
+        return _answered(live, method, request, why_unreadable)
+
+
+def call_in_process(method: str, request: Any, allow_plaintext_token: bool) -> Any:
+    """Reads the cluster that this process's variables name, for this call alone."""
+    given = Settings(environ=os.environ, allow_plaintext_token=allow_plaintext_token)
+    return _answered(LiveMethods(_with_consul_if_named(given)), method, request, lambda: "")
+
+
+def _with_consul_if_named(settings: Settings) -> Settings:
+    return replace(settings, with_consul=bool(settings.environ.get("CONSUL_HTTP_ADDR")))
+
+
+def _answered(
+    live: LiveMethods, method: str, request: Any, why_unreadable: Callable[[], str]
+) -> Any:
+    def replies() -> Iterator[Any]:
+        with _statuses(why_unreadable):
+            yield from live.call(method, request)
+
+    if method == "PlanFleet":
+        return replies()
+    with _statuses(why_unreadable):
+        return live.call(method, request)
+
+
+@contextmanager
+def _statuses(why_unreadable: Callable[[], str]) -> Iterator[None]:
+    """A refusal is an outage if it is because the server's own token has stopped working."""
+    try:
+        yield
+    except NoSuchPlaceError as error:
+        raise bad_input("target", "no-such-namespace", str(error)) from None
+    except ReadError as error:
+        is_refusal = isinstance(error, UnreadError) and error.cause == UNREAD_CAUSE_REFUSED
+        if is_refusal and not why_unreadable():
+            raise ServiceError("PERMISSION_DENIED", str(error)) from None
+        raise ServiceError("UNAVAILABLE", str(error)) from None

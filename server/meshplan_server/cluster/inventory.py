@@ -1,0 +1,71 @@
+"""The nodes and what takes up room on them. Many plans can share these, so none edits them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from meshplan_server.cluster.records import Allocation, Node
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+class Nodes(dict[str, "Node"]):
+    """The nodes by their IDs, with what has been worked out from them."""
+
+    def __init__(self, nodes: Iterable[Node] = (), earlier: Nodes | None = None) -> None:
+        """`earlier` are the same cluster's nodes before some of them changed."""
+        super().__init__((node.id, node) for node in nodes)
+        self.answers: dict[object, Any] = {}  # for `remembered` functions
+        # The rooms that `fit/room.py` built last. It builds anew only those that have changed.
+        self.rooms: dict[object, Any] = {} if earlier is None else earlier.rooms
+
+
+class Load:
+    """The allocations that take up room, of every job."""
+
+    def __init__(self, allocations: Iterable[Allocation] = ()) -> None:
+        self.on_node: dict[str, list[Allocation]] = {}
+        self.of_job: dict[tuple[str, str], list[Allocation]] = {}  # by namespace and ID
+        for allocation in allocations:
+            if allocation.holds_room:
+                self.on_node.setdefault(allocation.node_id, []).append(allocation)
+                self.of_job.setdefault(_job_of(allocation), []).append(allocation)
+
+    def updated(self, allocations: Iterable[Allocation]) -> Load:
+        """The load with newer records of some allocations. It shares the lists that stay."""
+        if not (newer := list(allocations)):
+            return self
+        load = Load()
+        load.on_node = _updated(self.on_node, newer, attrgetter("node_id"))
+        load.of_job = _updated(self.of_job, newer, _job_of)
+        return load
+
+
+class Inventory(NamedTuple):
+    nodes: Nodes
+    load: Load
+
+
+def _job_of(allocation: Allocation) -> tuple[str, str]:
+    return allocation.namespace, allocation.job_id
+
+
+def _updated(
+    lists: dict[_Key, list[Allocation]],
+    newer: list[Allocation],
+    key_of: Callable[[Allocation], _Key],
+) -> dict[_Key, list[Allocation]]:
+    touched: dict[_Key, dict[str, Allocation]] = {}
+    for allocation in newer:
+        if (key := key_of(allocation)) not in touched:
+            touched[key] = {held.id: held for held in lists.get(key, ())}
+        touched[key][allocation.id] = allocation
+    result = dict(lists)
+    for key, by_id in touched.items():
+        result[key] = [held for held in by_id.values() if held.holds_room]
+        if not result[key]:
+            del result[key]
+    return result

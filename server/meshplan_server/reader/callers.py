@@ -1,0 +1,42 @@
+"""Finds out what a server may show to a caller that has brought a Nomad token."""
+
+from meshplan.v1.unread_pb2 import UNREAD_CAUSE_REFUSED
+from meshplan_server.cluster import requests
+from meshplan_server.reader import endpoints
+from meshplan_server.reader.access import Access
+from meshplan_server.reader.api import Api
+from meshplan_server.reader.errors import UnreadError
+from meshplan_server.reader.settings import Settings
+
+# Nomad gives these accessors for any token if it has no ACLs, and for the one that everybody has.
+_NOBODYS = ("", "acls-disabled", "anonymous")
+
+
+def has_own_rights(settings: Settings) -> bool:
+    """Whether the caller's token is a credential.
+
+    Any other token borrows from the server, which may reach Nomad only by its certificate or by
+    where it runs.
+    """
+    if settings.callers_token is None:
+        return False
+    with Api(endpoints.nomad(settings), settings) as api:
+        try:
+            token = api.get(requests.TOKEN).value
+        except UnreadError as error:
+            if error.is_outage and not error.answer:
+                raise  # Nomad is silent, and the call need not wait for it a second time
+            return False
+    return token is not None and token.accessor_id not in _NOBODYS
+
+
+def why_consul_is_withheld(access: Access, settings: Settings) -> UnreadError | None:
+    """A server reads Consul as itself, and Consul has the services of all Nomad's namespaces."""
+    if settings.callers_token is None:
+        return None
+    try:
+        access.require_everywhere("read-job")
+    except UnreadError as error:
+        detail = "the server shows Consul only to a Nomad token with read-job in every namespace"
+        return error if error.is_outage else UnreadError(detail, UNREAD_CAUSE_REFUSED)
+    return None
