@@ -28,12 +28,12 @@ from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.audit_pb2 import AuditRegistrationsRequest
 from meshplan_server.api import methods
 from meshplan_server.api.methods import METHODS
+from meshplan_server.rpc import grpc_calls
 from meshplan_server.rpc.access import read_access
 from meshplan_server.rpc.counters import Counters
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.service import Service
 from meshplan_server.rpc.settings import Settings
-from meshplan_server.rpc.slots import Slots
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 PAIRS = [
@@ -171,6 +171,9 @@ class Context:
     def invocation_metadata(self) -> object:
         return HEADERS
 
+    def auth_context(self) -> dict[str, list[bytes]]:
+        return {}
+
     def peer(self) -> str:
         return "ipv4:127.0.0.1:1"
 
@@ -187,8 +190,8 @@ def guards(folder: Path, calls: int = 10_000) -> None:
     with (folder / "log").open("w") as file:
         log, context = Log("info", file.fileno()), Context()
         access = read_access(Settings(token_file=folder / "token"))
-        service = Service(methods, access, Slots(64, Settings()), Counters(), log)
-        handler = service.handlers["PlanUpdate"].stream_unary
+        service = Service(methods, Settings(), access, Counters(), log)
+        handler = grpc_calls.handlers(service)["PlanUpdate"].stream_unary
         whole, own = time.process_time(), time.thread_time()
         for _ in range(calls):
             handler(iter([b""]), context)

@@ -19,7 +19,7 @@ from meshplan.v1.plan_service_pb2_grpc import PlanServiceStub
 from meshplan_server.api.methods import METHODS
 from meshplan_server.rpc.access import read_access
 from meshplan_server.rpc.counters import Counters
-from meshplan_server.rpc.listening import reserve, resolve
+from meshplan_server.rpc.listening import Endpoints, reserve, resolve
 from meshplan_server.rpc.server import Server
 from meshplan_server.rpc.settings import Settings
 from tests.support import example, job_input
@@ -73,11 +73,13 @@ class LocalServer:
         methods = {name: given.pop(name, real) for name, real in METHODS.items()}
         settings = Settings(**{"listen": "127.0.0.1:0", "grace": 0, **given})
         self._held = contextlib.ExitStack()
-        endpoint = reserve(resolve(settings.listen), self._held)
-        self.address, self.records, self.counters = endpoint.addresses[0], [], Counters()
+        addresses = filter(None, (settings.listen, settings.http_listen))
+        endpoints = Endpoints(*(reserve(resolve(one), self._held) for one in addresses))
+        self.address, self.records, self.counters = endpoints.grpc.addresses[0], [], Counters()
+        self.http = endpoints.http and endpoints.http.addresses[0]
         access = read_access(settings)
-        self._server = Server(settings, endpoint, access, self.counters, self, methods)
-        self.drain = self._server.drain
+        self._server = Server(settings, endpoints, access, self.counters, self, methods)
+        self.drain, self.replace_access = self._server.drain, self._server.replace_access
         self.channel = self._held.enter_context(new_channel(self.address))
         self.stub = PlanServiceStub(self.channel)
 
@@ -103,7 +105,7 @@ class ServerProcess:
         eventually(lambda: self.lines or not self.reader.is_alive())
         assert b'"listening"' in b"".join(self.lines), self.lines
         [self.listening] = self.events("listening")
-        self.address = self.listening["address"]
+        self.address, self.http = self.listening["address"], self.listening["http"]
 
     def _read(self):
         with self.process.stderr as log:

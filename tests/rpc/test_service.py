@@ -26,6 +26,7 @@ from tests.support import job_input, plan
 
 Code = grpc.StatusCode
 UPDATE = api.PlanUpdateRequest(current=BEFORE, desired=AFTER)
+TOO_LARGE = "the request is larger than the server's --max-message-mib of {}"
 
 
 @pytest.fixture(scope="module")
@@ -141,8 +142,15 @@ def test_messages_up_to_64_mib_are_read_and_larger_ones_refused():
         server.stub.PlanUpdate(of_size(64 * 2**20))
         assert server.records[-1]["request_bytes"] == 64 * 2**20
         error = failure(server.stub.PlanUpdate, of_size(64 * 2**20 + 1))
-        assert error.code() == Code.RESOURCE_EXHAUSTED
+        assert (error.code(), error.details()) == (Code.RESOURCE_EXHAUSTED, TOO_LARGE.format(64))
         server.stub.PlanUpdate(UPDATE)
+
+
+def test_a_message_of_over_twice_the_limit_is_not_even_read():
+    with LocalServer(max_message_mib=1) as server:
+        request = api.PlanUpdateRequest(cluster={"nodes_json": " " * 2**21})
+        assert failure(server.stub.PlanUpdate, request).code() == Code.RESOURCE_EXHAUSTED
+    assert sum(record["request_bytes"] for record in server.records) == 0
 
 
 def test_the_65th_call_is_refused_while_health_still_answers(monkeypatch):

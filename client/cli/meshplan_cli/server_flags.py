@@ -7,6 +7,8 @@ from meshplan_cli import plaintext
 # Values stay text here: meshplan_server.rpc.settings checks flags and variables alike.
 _SETTINGS = (
     ("listen", "HOST:PORT", "default: 127.0.0.1:50051"),
+    ("http-listen", "HOST:PORT", "also serve HTTP and JSON, by the Connect protocol"),
+    ("http-hosts", "NAME,...", "names by which HTTP may be called without TLS or tokens"),
     ("workers", "N", "processes that share the port (default: 1)"),
     ("max-calls", "N", "calls that a worker holds at once (default: 64)"),
     ("max-message-mib", "N", "the largest request (default: 64)"),

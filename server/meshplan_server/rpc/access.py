@@ -31,11 +31,16 @@ class Access(NamedTuple):
     def accepts(self, authorization: str) -> bool:
         if not self.token_digests:
             return True
-        scheme, _, token = authorization.partition(" ")
         # Digests have one length, so the time taken tells nothing of a token, nor which matched.
-        digest = _digest(token.strip().encode(errors="replace"))
-        matches = sum(hmac.compare_digest(digest, known) for known in self.token_digests)
-        return matches > 0 and scheme.lower() == "bearer"
+        digest = self.digest_of(authorization)
+        return sum(hmac.compare_digest(digest, known) for known in self.token_digests) > 0
+
+    def digest_of(self, authorization: str) -> bytes:
+        """The digest of the header's bearer token. Empty if it has none, or none is required."""
+        scheme, _, token = authorization.partition(" ")
+        if self.token_digests and scheme.lower() == "bearer":
+            return _digest(token.strip().encode(errors="replace"))
+        return b""
 
 
 def read_access(settings: Settings) -> Access:

@@ -16,10 +16,13 @@ METHODS = tuple(plan_service_pb2.DESCRIPTOR.services_by_name["PlanService"].meth
 CODES = (
     "OK",
     "INVALID_ARGUMENT",
+    "FAILED_PRECONDITION",
     "UNAUTHENTICATED",
+    "PERMISSION_DENIED",
     "RESOURCE_EXHAUSTED",
     "CANCELLED",
     "DEADLINE_EXCEEDED",
+    "UNAVAILABLE",
     "INTERNAL",
 )
 # The upper bounds of the buckets of duration, in seconds. A call is counted in only one.

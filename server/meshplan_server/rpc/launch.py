@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 from meshplan_server.rpc.access import read_access, reread_access, warn_of_dates
 from meshplan_server.rpc.counters import Counters
-from meshplan_server.rpc.listening import reserve, resolve
+from meshplan_server.rpc.listening import Endpoints, reserve, resolve
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.metrics import serve_metrics
 from meshplan_server.rpc.settings import Settings, StartError
@@ -15,14 +15,18 @@ from meshplan_server.rpc.worker import Orders, Signals, serving
 
 def serve(settings: Settings) -> None:
     """Serves until SIGTERM or SIGINT, and returns once the calls have ended. Raises StartError."""
-    signals, access, wanted = Signals(), read_access(settings), resolve(settings.listen)
-    if not (wanted.is_loopback or access.authenticates or settings.allow_unauthenticated):
+    signals, access = Signals(), read_access(settings)
+    addresses = [one for one in (settings.listen, settings.http_listen) if one is not None]
+    wanted = [resolve(address) for address in addresses]
+    exposed = [one.addresses[0] for one in wanted if not one.is_loopback]
+    if exposed and not (access.authenticates or settings.allow_unauthenticated):
         raise StartError(
-            f"anyone who reaches {settings.listen} could call this server: give --token-file or"
+            f"anyone who reaches {exposed[0]} could call this server: give --token-file or"
             " --tls-client-ca, or accept that with --allow-unauthenticated"
         )
     with ExitStack() as held:
-        orders = Orders(settings, reserve(wanted, held), access)
+        endpoints = Endpoints(*(reserve(one, held) for one in wanted))
+        orders = Orders(settings, endpoints, access)
         log = held.enter_context(closing(Log(settings.log_level)))
         supervisor = Supervisor(orders, log) if settings.workers > 1 else None
         rows = supervisor.rows if supervisor else [Counters()]
@@ -35,13 +39,14 @@ def serve(settings: Settings) -> None:
             log.write(
                 "info",
                 "listening",
-                address=orders.endpoint.addresses[0],
+                address=endpoints.grpc.addresses[0],
+                http=endpoints.http.addresses[0] if endpoints.http else None,
                 metrics=metrics_address,
                 workers=settings.workers,
                 tls=bool(access.certificate),
                 authenticates=access.authenticates,
             )
-            if access.token_digests and not (access.certificate or wanted.is_loopback):
+            if exposed and access.token_digests and not access.certificate:
                 log.write("warning", "tokens-without-tls")
             warn_of_dates(access, log)
 

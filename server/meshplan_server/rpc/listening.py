@@ -23,6 +23,11 @@ class Endpoint(NamedTuple):
         return all(ipaddress.ip_address(ip).is_loopback for ip in self.ips)
 
 
+class Endpoints(NamedTuple):
+    grpc: Endpoint
+    http: Endpoint | None = None
+
+
 def resolve(address: str) -> Endpoint:
     """The addresses of HOST:PORT, with IPv4 first. An empty host means every interface."""
     host, colon, port = address.rpartition(":")
@@ -56,8 +61,28 @@ def reserve(wanted: Endpoint, held: ExitStack) -> Endpoint:
     return Endpoint(tuple(ips), port)
 
 
+def listen(endpoint: Endpoint, *, is_shared: bool) -> list[socket.socket]:
+    """Listens on a reserved endpoint, which other workers may share."""
+    try:
+        return [
+            socket.create_server(
+                (ip, endpoint.port),
+                family=_family(ip),
+                reuse_port=is_shared,
+                dualstack_ipv6=ip == "::",  # as gRPC does
+            )
+            for ip in endpoint.ips
+        ]
+    except OSError as error:
+        raise StartError(f"cannot listen on {endpoint.addresses[0]}: {error.strerror}") from None
+
+
+def _family(ip: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in ip else socket.AF_INET
+
+
 def _bind(ip: str, port: int, held: ExitStack) -> int:
-    holder = held.enter_context(socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET))
+    holder = held.enter_context(socket.socket(_family(ip)))
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind((ip, port))
     port = int(holder.getsockname()[1])

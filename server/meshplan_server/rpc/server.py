@@ -1,4 +1,4 @@
-"""One process's gRPC server: starts it, and drains it."""
+"""One process's server, for gRPC and HTTP: starts it, and drains it."""
 
 import threading
 import time
@@ -10,9 +10,10 @@ from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection_pb2_grpc
 
 from meshplan_server.api import methods
+from meshplan_server.rpc import grpc_calls
 from meshplan_server.rpc.access import Access
 from meshplan_server.rpc.counters import Counters
-from meshplan_server.rpc.listening import Endpoint
+from meshplan_server.rpc.listening import Endpoints
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.service import SERVICE, Methods, Service
 from meshplan_server.rpc.settings import Settings, StartError
@@ -31,7 +32,7 @@ class Server:
     def __init__(
         self,
         settings: Settings,
-        endpoint: Endpoint,
+        endpoints: Endpoints,
         access: Access,
         counters: Counters,
         log: Log,
@@ -39,21 +40,21 @@ class Server:
     ) -> None:
         """Builds the server, which starts to listen at once."""
         self._settings = settings
-        self._slots = [
-            Slots(count, settings) for count in (settings.max_calls, *[_STANDARD_SLOTS] * 3)
-        ]
-        plans, checks, watches, reflections = self._slots
-        self._service = Service(methods, access, plans, counters, log)
+        self._service = Service(methods, settings, access, counters, log)
+        checks, watches, reflections = (Slots(_STANDARD_SLOTS, settings) for _ in range(3))
+        self._slots = [self._service.slots, checks, watches, reflections]
         self._health = Health(checks, watches)
         most_held = settings.max_calls + 3 * _STANDARD_SLOTS
+        threads = ThreadPoolExecutor(most_held + _SPARE_THREADS)
+        plans = grpc_calls.handlers(self._service)
         self._server = grpc.server(
-            ThreadPoolExecutor(most_held + _SPARE_THREADS),
+            threads,
             [
-                grpc.method_handlers_generic_handler(SERVICE.full_name, self._service.handlers),
+                grpc.method_handlers_generic_handler(SERVICE.full_name, plans),
                 grpc.method_handlers_generic_handler(health.SERVICE_NAME, self._health.handlers),
             ],
             options=[
-                ("grpc.max_receive_message_length", settings.max_message_mib * 2**20),
+                ("grpc.max_receive_message_length", _most_received(settings)),
                 ("grpc.so_reuseport", int(settings.workers > 1)),
                 # Frees the calls of a client that vanished without closing its connection.
                 ("grpc.keepalive_time_ms", 60_000),
@@ -66,14 +67,21 @@ class Server:
         reflection_pb2_grpc.add_ServerReflectionServicer_to_server(  # type: ignore[no-untyped-call]
             Reflection(lambda: self._service.access, reflections), self._server
         )
-        for address in endpoint.addresses:
+        for address in endpoints.grpc.addresses:
             self._listen(address)
+        self._http = None
+        if endpoints.http:
+            from meshplan_server.rpc.http_server import HttpServer
+
+            self._http = HttpServer(endpoints.http, self._service, threads)
         self._server.start()
         self._stopped = threading.Event()
         threading.Thread(target=self._keep_watch, daemon=True).start()
 
     def replace_access(self, access: Access) -> None:
         """Uses new tokens from the next call, and new certificates from the next connection."""
+        if self._http:
+            self._http.replace_access(access)
         self._service.access = access
         self._service.log.write("info", "reloaded")
 
@@ -123,10 +131,26 @@ class Server:
         in_flight = open_calls.copy()
         _wait_until(lambda: in_flight.isdisjoint(open_calls), deadline)
         stopped = self._server.stop(max(deadline - time.monotonic(), 0))
+        if self._http:
+            self._http.close()
         stopped.wait(_CLOSING_SECONDS)
+        if self._http:
+            self._http.wait(deadline - time.monotonic())
         _wait_until(lambda: not open_calls, deadline)
-        self._server.stop(0 if open_calls else _CLOSING_SECONDS / 5).wait()
+        for hold in open_calls.copy():
+            hold.dismiss("UNAVAILABLE", "the server stopped before the call had ended")
+        self._server.stop(_CLOSING_SECONDS / 5).wait()
+        if self._http:
+            self._http.wait(_CLOSING_SECONDS)
         self._stopped.set()
+
+
+def _most_received(settings: Settings) -> int:
+    """The size above which gRPC's core refuses a message unread, in words that name no setting.
+
+    It is twice the limit, so that a request that has just outgrown the limit is told of the flag.
+    """
+    return min(2 * settings.max_message_bytes, 2**31 - 1)
 
 
 def _wait_until(done: Callable[[], bool], deadline: float) -> None:

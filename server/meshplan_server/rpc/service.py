@@ -1,6 +1,4 @@
-"""Serves the planner's methods, each with the same authentication, limits, log and metrics."""
-
-from __future__ import annotations
+"""The one path of a call, over gRPC or HTTP: authentication, limits, turns, log and metrics."""
 
 import itertools
 import os
@@ -9,167 +7,159 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
-import grpc
 from google.protobuf import message_factory
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import DecodeError
+from google.protobuf.message import Message
 
-from meshplan import InvalidInputError
+from meshplan import InvalidInputError, ServiceError
 from meshplan.v1 import plan_service_pb2
 from meshplan_server.base.cancellation import Cancelled, is_cancelled
-from meshplan_server.base.problems import bad_input
 from meshplan_server.rpc import statuses
 from meshplan_server.rpc.access import Access
-from meshplan_server.rpc.counters import Counters
+from meshplan_server.rpc.counters import CODES, Counters
+from meshplan_server.rpc.encodings import Encoding
 from meshplan_server.rpc.logs import Log
-from meshplan_server.rpc.slots import Hold, RefusedError, Slots
-from meshplan_server.rpc.turns import CALLS_COMPUTING, Turn
+from meshplan_server.rpc.settings import Settings
+from meshplan_server.rpc.shares import circles_of
+from meshplan_server.rpc.slots import Hold, Slots
+from meshplan_server.rpc.statuses import Status
+from meshplan_server.rpc.turns import Turn, Turns
+from meshplan_server.rpc.wire import Wire
 
 SERVICE = plan_service_pb2.DESCRIPTOR.services_by_name["PlanService"]
 NEEDS_TOKEN = "this server needs a valid bearer token"
+REQUEST_ID = "x-request-id"
 Methods = Mapping[str, Callable[[Any], Any]]
 
-_REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
-_LEVELS = {"INTERNAL": "error", "UNAUTHENTICATED": "warning", "RESOURCE_EXHAUSTED": "warning"}
-# A client's own timer can cancel the call just before the server's copy of the deadline.
-_DEADLINE_SLACK_SECONDS = 0.05
+_PLAIN_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
+_LEVELS = {
+    "INTERNAL": "error",
+    **dict.fromkeys(("UNAUTHENTICATED", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED"), "warning"),
+}
 
 
 class Service:
+    """What the calls of one worker share."""
+
     def __init__(
-        self, methods: Methods, access: Access, slots: Slots, counters: Counters, log: Log
+        self, methods: Methods, settings: Settings, access: Access, counters: Counters, log: Log
     ) -> None:
-        self.access, self.slots, self.counters, self.log = access, slots, counters, log
-        self.free_turns = threading.Semaphore(CALLS_COMPUTING)
+        self.methods, self.settings, self.access = methods, settings, access
+        self.counters, self.log = counters, log
+        self.slots, self.turns = Slots(settings.max_calls, settings), Turns()
         self.request_ids = map(f"{os.urandom(6).hex()}-{{}}".format, itertools.count(1))
-        self.handlers = {one.name: self._handler(one, methods[one.name]) for one in SERVICE.methods}
 
-    def _handler(
-        self, descriptor: MethodDescriptor, method: Callable[[Any], Any]
-    ) -> grpc.RpcMethodHandler[Any, Any]:
-        name, request_type = descriptor.name, message_factory.GetMessageClass(descriptor.input_type)
-
-        def decode(data: bytes) -> Any:
-            try:
-                return request_type.FromString(data)
-            except DecodeError:
-                cause = f"the message is not a {request_type.__name__}, or is nested too deeply"
-                raise bad_input("request", "malformed-request", cause) from None
-
-        def unary(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            with _Call(self, name, context) as call:
-                call.admit()
-                if (data := next(call.received(messages), None)) is None:
-                    raise RefusedError("CANCELLED", "the call ended with no request")
-                return method(decode(data)).SerializeToString(deterministic=True)
-
-        def streaming(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[Any]:
-            with _Call(self, name, context) as call:
-                call.admit()
-                for reply in method(map(decode, call.received(messages))):
-                    data = reply.SerializeToString(deterministic=True)
-                    call.turn.give_back()
-                    call.hold.idle()
-                    yield data
-                    call.hold.busy()
-                    call.turn.take()
-
-        if descriptor.server_streaming:
-            return grpc.stream_stream_rpc_method_handler(streaming)
-        # The same on the wire as a unary handler, but it can refuse a call before reading it.
-        return grpc.stream_unary_rpc_method_handler(unary)
+    def too_large(self) -> ServiceError:
+        limit = f"--max-message-mib of {self.settings.max_message_mib}"
+        return ServiceError(
+            "RESOURCE_EXHAUSTED", f"the request is larger than the server's {limit}"
+        )
 
 
-class _Call:
-    """Admits one call, and on the way out counts it, logs it and sets its status."""
+class Call:
+    """One call. Its protocol admits it, sends its replies, and finishes it with a status.
 
-    def __init__(self, service: Service, method: str, context: grpc.ServicerContext) -> None:
+    The protocol also calls `ended`, as soon as nobody waits for the call any more.
+    """
+
+    def __init__(self, service: Service, method: MethodDescriptor, wire: Wire) -> None:
         self._started = time.perf_counter()
-        self._service, self._method, self._context = service, method, context
-        self._headers: dict[str, Any] = dict(context.invocation_metadata())
-        given = self._headers.get("x-request-id")
-        self._id = given if given and _REQUEST_ID.fullmatch(given) else next(service.request_ids)
-        self._peer = context.peer()  # gRPC forgets it once the call is cancelled
+        self._service, self._method, self._wire = service, method, wire
+        given = wire.last_value_of(REQUEST_ID)
+        self.id = given if _PLAIN_ID.fullmatch(given) else next(service.request_ids)
         self._admitted = False
         self._request_bytes = 0
-        self.hold = Hold(context)
+        self.hold = Hold(circles_of(wire, service.access), wire.cut)
+        self._turn = Turn(service.turns, self.hold.circles)
         self._has_ended = threading.Event()
-        self.turn = Turn(service.free_turns)
-
-    def __enter__(self) -> Self:
-        is_cancelled.set(self._has_ended.is_set)  # gRPC runs each call in a context of its own
-        return self
 
     def admit(self) -> None:
+        """Takes a slot before the request is read, or raises ServiceError. It never waits."""
         service = self._service
-        if not service.access.accepts(self._headers.get("authorization", "")):
-            raise RefusedError("UNAUTHENTICATED", NEEDS_TOKEN)
+        if not service.access.accepts(self._wire.last_value_of("authorization")):
+            raise ServiceError("UNAUTHENTICATED", NEEDS_TOKEN)
         service.slots.take(self.hold)
         service.counters.admit()
         self._admitted = True
-        if not self._context.add_callback(self._ended):
-            self._ended()
 
-    def received(self, messages: Iterator[bytes]) -> Iterator[bytes]:
-        """Yields the caller's messages. The call has a turn unless it is waiting for one."""
-        self.turn.give_back()
+    def replies(self, messages: Iterator[bytes], encoding: Encoding) -> Iterator[bytes]:
+        """Computes the replies. Iterate in a context that is the call's own, as gRPC does."""
+        is_cancelled.set(self._has_ended.is_set)
+        method, requests = self._service.methods[self._method.name], self._read(messages, encoding)
+        if self._method.server_streaming:
+            replies = method(requests)
+        elif (request := next(requests, None)) is None:
+            raise ServiceError("CANCELLED", "the call ended with no request")
+        else:
+            replies = iter([method(request)])
+        for data in encoding.encode(replies):
+            self._turn.give_back()
+            self.hold.idle()
+            yield data
+            if self._method.server_streaming:
+                self.hold.busy()
+                self._turn.take()
+
+    def _read(self, messages: Iterator[bytes], encoding: Encoding) -> Iterator[Message]:
+        """Yields the caller's requests. The call has a turn unless it is waiting for one."""
+        kind = message_factory.GetMessageClass(self._method.input_type)
+        self._turn.give_back()
         for data in self.hold.received(messages):
             self._request_bytes += len(data)
-            self.turn.take()
-            yield data
-            self.turn.give_back()
-        self.turn.take()
+            if len(data) > self._service.settings.max_message_bytes:
+                raise self._service.too_large()
+            self._turn.take()
+            for request in encoding.decode(data, kind):
+                yield request
+                self._turn.give_back()  # so that other calls pass a long fleet
+                self._turn.take()
+            self._turn.give_back()
+        self._turn.take()
 
-    def _ended(self) -> None:
-        """gRPC calls this on completion, on cancellation, at the deadline and at shutdown."""
+    def ended(self) -> None:
+        """Notes that the reply was sent, or that the call was cancelled. Any work then stops."""
         self._service.slots.open.discard(self.hold)
         self._has_ended.set()
 
-    def __exit__(self, _: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        self.turn.give_back()
-        self._service.slots.give_back(self.hold)
-        self.hold.idle()  # until the caller has read the reply
-        code, message, fault = "OK", "", {}
-        trailers: tuple[tuple[str, str | bytes], ...] = (("x-request-id", self._id),)
+    def status_after(self, error: BaseException | None) -> Status:
         if self.hold.dismissal:
-            code, message = self.hold.dismissal
-        elif error is None:
-            pass
-        elif isinstance(error, InvalidInputError):
-            status = statuses.invalid_argument(error)
-            code, message = status.code.name, status.details
-            trailers += status.trailing_metadata
-        elif isinstance(error, RefusedError):
-            code, message = error.args
-        elif isinstance(error, Cancelled | GeneratorExit):
-            is_late = self._context.time_remaining() < _DEADLINE_SLACK_SECONDS
-            code = "DEADLINE_EXCEEDED" if is_late else "CANCELLED"
-        else:
-            code, message = "INTERNAL", f"meshplan failed on request {self._id}; this is a bug"
-            # The exception's text may quote the job, so only its type and place are logged.
-            fault = {"fault": type(error).__name__, "at": _places(trace)}
+            return Status(*self.hold.dismissal)
+        if error is None:
+            return Status("OK")
+        if isinstance(error, InvalidInputError):
+            return statuses.invalid_argument(error)
+        if isinstance(error, ServiceError) and error.code in CODES:
+            return statuses.refusal(error.code, error.message)
+        if isinstance(error, Cancelled):
+            return Status("CANCELLED")
+        message = f"meshplan failed on request {self.id}; this is a bug"
+        return Status("INTERNAL", message, fault=error)
 
-        seconds = time.perf_counter() - self._started
-        self._service.counters.record(self._method, code, seconds, admitted=self._admitted)
-        self._service.log.write(
-            _LEVELS.get(code, "info"),
+    def finish(self, status: Status) -> None:
+        """Frees the slot once the work has stopped, and counts and logs the call."""
+        service, seconds = self._service, time.perf_counter() - self._started
+        self._turn.give_back()
+        service.slots.give_back(self.hold)
+        self.hold.idle()  # until the caller has read the reply
+        service.counters.record(self._method.name, status.code, seconds, admitted=self._admitted)
+        service.log.write(
+            _LEVELS.get(status.code, "info"),
             "call",
-            request_id=self._id,
-            method=self._method,
-            code=code,
+            request_id=self.id,
+            method=self._method.name,
+            code=status.code,
             ms=round(seconds * 1000, 2),
             request_bytes=self._request_bytes,
-            peer=self._peer,
-            **fault,
+            peer=self._wire.peer,
+            protocol=self._wire.protocol,
+            **(_type_and_place(status.fault) if status.fault else {}),
         )
-        self._context.set_trailing_metadata(trailers)
-        if error is not None and not isinstance(error, GeneratorExit):
-            self._context.abort(grpc.StatusCode[code], message)
 
 
-def _places(trace: TracebackType | None) -> list[str]:
-    frames = list(traceback.walk_tb(trace))[-5:]
-    return [f"{frame.f_globals.get('__name__')}:{line}" for frame, line in frames]
+def _type_and_place(fault: BaseException) -> dict[str, object]:
+    """All that may be logged of an exception, since its text may quote the job."""
+    frames = list(traceback.walk_tb(fault.__traceback__))[-5:]
+    places = [f"{frame.f_globals.get('__name__')}:{line}" for frame, line in frames]
+    return {"fault": type(fault).__name__, "at": places}

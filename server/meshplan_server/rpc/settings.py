@@ -17,6 +17,8 @@ class Settings(BaseSettings):
     )
 
     listen: str = "127.0.0.1:50051"
+    http_listen: str | None = None
+    http_hosts: str = Field("", pattern=r"^[\w., -]*$")
     workers: int = Field(1, ge=1, le=256)
     max_calls: int = Field(64, ge=1, le=4096)
     max_message_mib: int = Field(64, ge=1, le=1024)
@@ -31,6 +33,14 @@ class Settings(BaseSettings):
     drain_delay: float = Field(0, ge=0, le=3600)
     grace: float = Field(10, ge=0, le=3600)
     log_level: Literal["info", "warning", "error"] = "info"
+
+    @property
+    def max_message_bytes(self) -> int:
+        return self.max_message_mib * 2**20
+
+    @property
+    def http_host_names(self) -> list[str]:
+        return self.http_hosts.lower().replace(",", " ").split()
 
     @model_validator(mode="after")
     def _tls_is_whole(self) -> Self:

@@ -13,22 +13,26 @@ from grpc_health.v1 import health
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_reflection.v1alpha import reflection
 
+from meshplan import ServiceError
 from meshplan_server.base.cancellation import Cancelled
 from meshplan_server.rpc.access import Access
+from meshplan_server.rpc.grpc_calls import until_cancelled, wire_of
 from meshplan_server.rpc.service import NEEDS_TOKEN, SERVICE
-from meshplan_server.rpc.slots import Hold, RefusedError, Slots
+from meshplan_server.rpc.shares import circles_of
+from meshplan_server.rpc.slots import Hold, Slots
 
 
 @contextmanager
 def _held(slots: Slots, context: grpc.ServicerContext) -> Iterator[Hold]:
-    hold = Hold(context)
+    wire = wire_of(context)
+    hold = Hold(circles_of(wire, Access()), wire.cut)  # a token that nobody checks marks no caller
     try:
         slots.take(hold)
         if not context.add_callback(lambda: slots.open.discard(hold)):
             slots.open.discard(hold)
         yield hold
-    except RefusedError as error:
-        context.abort(grpc.StatusCode[error.args[0]], error.args[1])
+    except ServiceError as error:
+        context.abort(grpc.StatusCode[error.code], error.message)
     except Cancelled:
         context.abort(grpc.StatusCode.CANCELLED, "")
     finally:
@@ -60,15 +64,16 @@ class Health:
 
     def _check(self, requests: Iterator[Any], context: grpc.ServicerContext) -> HealthCheckResponse:
         with _held(self._checks, context) as hold:
-            if not _asks_for_ours(hold.received(requests)):
-                raise RefusedError("NOT_FOUND", "")
+            if not _asks_for_ours(hold.received(until_cancelled(requests))):
+                raise ServiceError("NOT_FOUND", "")
             return HealthCheckResponse(status=self._status)
 
     def _watch(
         self, requests: Iterator[Any], context: grpc.ServicerContext
     ) -> Iterator[HealthCheckResponse]:
         with _held(self._watches, context) as hold:
-            is_ours, news = _asks_for_ours(hold.received(requests)), threading.Event()
+            is_ours = _asks_for_ours(hold.received(until_cancelled(requests)))
+            news = threading.Event()
             hold.may_idle = True
             hold.idle()
             self._watchers.add(news)
@@ -91,7 +96,7 @@ def _asks_for_ours(requests: Iterator[bytes]) -> bool:
     try:
         return HealthCheckRequest.FromString(data).service in ("", SERVICE.full_name)
     except DecodeError:
-        raise RefusedError("INVALID_ARGUMENT", "the message is not a HealthCheckRequest") from None
+        raise ServiceError("INVALID_ARGUMENT", "the message is not a HealthCheckRequest") from None
 
 
 class Reflection(reflection.ReflectionServicer):
@@ -103,6 +108,7 @@ class Reflection(reflection.ReflectionServicer):
         if not self._access().accepts(dict(context.invocation_metadata()).get("authorization", "")):
             context.abort(grpc.StatusCode.UNAUTHENTICATED, NEEDS_TOKEN)
         with _held(self._slots, context) as hold:
-            for reply in super().ServerReflectionInfo(hold.received(requests), context):
+            received = hold.received(until_cancelled(requests))
+            for reply in super().ServerReflectionInfo(received, context):
                 hold.idle()
                 yield reply

@@ -1,17 +1,27 @@
-"""Turns bad input into a status that every client can receive."""
+"""How a call ends, in a form that every client can receive."""
 
-import grpc
-from google.rpc import code_pb2, status_pb2  # type: ignore[import-untyped]
-from grpc_status import rpc_status
+from typing import NamedTuple
 
 from meshplan import InvalidInputError
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic, InvalidInput
 
 # A status travels in headers, in base64, and clients refuse 8 KiB of those by default.
 _DETAIL_BYTES, _TEXT_BYTES = 4400, 300
+_MESSAGE_BYTES = 2000  # of a status with no detail; each byte may take three in a header
 
 
-def invalid_argument(error: InvalidInputError) -> grpc.Status:
+class Status(NamedTuple):
+    code: str  # gRPC's name for it
+    message: str = ""
+    detail: InvalidInput | None = None
+    fault: BaseException | None = None  # the bug behind INTERNAL, which is only for the log
+
+
+def refusal(code: str, message: str) -> Status:
+    return Status(code, _cut(message, _MESSAGE_BYTES))
+
+
+def invalid_argument(error: InvalidInputError) -> Status:
     detail = InvalidInput(omitted=error.omitted)
     ordered = sorted(error.diagnostics, key=lambda one: one.severity != SEVERITY_ERROR)
     for diagnostic in ordered:
@@ -20,9 +30,7 @@ def invalid_argument(error: InvalidInputError) -> grpc.Status:
             del detail.diagnostics[-1]
             break
     detail.omitted += len(ordered) - len(detail.diagnostics)
-    status = status_pb2.Status(code=code_pb2.INVALID_ARGUMENT, message=_cut(str(error)))
-    status.details.add().Pack(detail)
-    return rpc_status.to_status(status)
+    return Status("INVALID_ARGUMENT", _cut(str(error)), detail)
 
 
 def _shortened(diagnostic: Diagnostic) -> Diagnostic:
@@ -43,6 +51,6 @@ def _shortened(diagnostic: Diagnostic) -> Diagnostic:
     return short
 
 
-def _cut(text: str) -> str:
+def _cut(text: str, most: int = _TEXT_BYTES) -> str:
     data = text.encode()
-    return text if len(data) <= _TEXT_BYTES else data[:_TEXT_BYTES].decode(errors="ignore") + "..."
+    return text if len(data) <= most else data[:most].decode(errors="ignore") + "..."

@@ -5,27 +5,68 @@ answer health checks and notice cancellation, and every call would hold its memo
 """
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from meshplan_server.base.cancellation import stop_if_cancelled
+from meshplan_server.rpc.shares import Circles, Shares
 
 CALLS_COMPUTING = 4
 _RETRY_SECONDS = 0.1
 
 
 class Turn:
-    """One call's right to compute. The call gives it back whenever it waits for its caller."""
+    """One call's right to compute. The call gives it back whenever it waits for someone else."""
 
-    def __init__(self, free_turns: threading.Semaphore) -> None:
-        self._free_turns = free_turns
-        self._is_held = False
+    def __init__(self, turns: "Turns", circles: Circles) -> None:
+        self._turns, self.circles = turns, circles
+        self.granted = threading.Event()
 
     def take(self) -> None:
-        """Waits until a turn is free. Raises Cancelled if the call ends first."""
-        while not self._is_held:
-            self._is_held = self._free_turns.acquire(timeout=_RETRY_SECONDS)
+        """Waits until the turn is granted. Raises Cancelled if the call ends first."""
+        self._turns.ask(self)
+        while not self.granted.wait(_RETRY_SECONDS):
             stop_if_cancelled()
+        stop_if_cancelled()
 
     def give_back(self) -> None:
-        if self._is_held:
-            self._is_held = False
-            self._free_turns.release()
+        self._turns.withdraw(self)
+
+    @contextmanager
+    def given_back(self) -> Iterator[None]:
+        """Lets other calls compute during the block."""
+        self.give_back()
+        try:
+            yield
+        finally:
+            self.take()
+
+
+class Turns:
+    """Grants a free turn to the caller that has the fewest, and there to the oldest request."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._computing: set[Turn] = set()
+        self._waiting: dict[Turn, None] = {}  # in the order of asking
+
+    def ask(self, turn: Turn) -> None:
+        with self._lock:
+            if turn not in self._computing:
+                self._waiting[turn] = None
+                self._grant()
+
+    def withdraw(self, turn: Turn) -> None:
+        with self._lock:
+            self._waiting.pop(turn, None)
+            self._computing.discard(turn)
+            turn.granted.clear()
+            self._grant()
+
+    def _grant(self) -> None:
+        if self._waiting and len(self._computing) < CALLS_COMPUTING:
+            shares = Shares(one.circles for one in self._computing)
+            chosen = min(self._waiting, key=lambda one: shares.of(one.circles))
+            del self._waiting[chosen]
+            self._computing.add(chosen)
+            chosen.granted.set()

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from meshplan_server.api.process import collect_rarely
 from meshplan_server.rpc.access import Access
 from meshplan_server.rpc.counters import Counters
-from meshplan_server.rpc.listening import Endpoint
+from meshplan_server.rpc.listening import Endpoints
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.settings import Settings, StartError
 
@@ -26,7 +26,7 @@ class Orders(NamedTuple):
     """All that a worker needs in order to start serving."""
 
     settings: Settings
-    endpoint: Endpoint
+    endpoints: Endpoints
     access: Access
 
 
