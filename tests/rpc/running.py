@@ -80,6 +80,7 @@ class LocalServer:
         access = read_access(settings)
         self._server = Server(settings, endpoints, access, self.counters, self, methods)
         self.drain, self.replace_access = self._server.drain, self._server.replace_access
+        self._server.follow_cluster()
         self.channel = self._held.enter_context(new_channel(self.address))
         self.stub = PlanServiceStub(self.channel)
 
@@ -102,7 +103,8 @@ class ServerProcess:
         self.lines = []
         self.reader = threading.Thread(target=self._read, daemon=True)
         self.reader.start()
-        eventually(lambda: self.lines or not self.reader.is_alive())
+        # A worker may log before its supervisor does.
+        eventually(lambda: b'"listening"' in b"".join(self.lines) or not self.reader.is_alive())
         assert b'"listening"' in b"".join(self.lines), self.lines
         [self.listening] = self.events("listening")
         self.address, self.http = self.listening["address"], self.listening["http"]

@@ -14,6 +14,9 @@ _SETTINGS = (
     ("max-message-mib", "N", "the largest request (default: 64)"),
     ("call-timeout", "SECONDS", "the longest that a call may last (default: 600)"),
     ("idle-timeout", "SECONDS", "the longest wait for a caller to send or read (default: 60)"),
+    ("frozen-timeout", "SECONDS", "when one of several workers counts as frozen (default: 10)"),
+    ("nomad-token-file", "FILE", "with --live: the server's Nomad token, read anew each time"),
+    ("read-timeout", "SECONDS", "with --live: the wait for each answer of Nomad's (default: 30)"),
     ("tls-cert", "FILE", "serve TLS with this PEM certificate chain"),
     ("tls-key", "FILE", "its key"),
     ("tls-client-ca", "FILE", "require client certificates from these authorities"),
@@ -22,6 +25,14 @@ _SETTINGS = (
     ("drain-delay", "SECONDS", "how long to go on serving after SIGTERM (default: 0)"),
     ("grace", "SECONDS", "how long calls may then take to finish (default: 10)"),
     ("log-level", "LEVEL", "info, warning or error (default: info)"),
+)
+_SWITCHES = (
+    ("--live", "answer requests that set `live`, from the cluster that NOMAD_* and CONSUL_* name"),
+    (plaintext.FLAG, "with --live: send tokens to Nomad or Consul on other machines without TLS"),
+    (
+        "--allow-unauthenticated",
+        "listen beyond loopback with neither tokens nor client certificates",
+    ),
 )
 
 
@@ -34,12 +45,8 @@ def serve(parser: argparse.ArgumentParser) -> None:
     )
     for name, metavar, purpose in _SETTINGS:
         settings.add_argument(f"--{name}", metavar=metavar, help=purpose)
-    settings.add_argument(
-        "--allow-unauthenticated",
-        action="store_const",
-        const=True,
-        help="listen beyond loopback with neither tokens nor client certificates",
-    )
+    for flag, purpose in _SWITCHES:
+        settings.add_argument(flag, action="store_const", const=True, help=purpose)
 
 
 def client(parser: argparse.ArgumentParser) -> None:

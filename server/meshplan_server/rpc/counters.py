@@ -28,10 +28,17 @@ CODES = (
 # The upper bounds of the buckets of duration, in seconds. A call is counted in only one.
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, math.inf)
 
-# A row starts with the number of calls in flight. Then, for each method, come the number of calls
-# with each status code, the number in each bucket of duration, and the total seconds.
-_CELLS = {key: at for at, key in enumerate(product(METHODS, (*CODES, *BUCKETS, "seconds")), 1)}
-ROW_BYTES = 8 * (1 + len(_CELLS))
+# How the worker stands now, and with --live the cluster that it keeps. They end with the worker.
+_GAUGES = (
+    *("in_flight", "beats", "serving"),
+    *("readable", "read_at", "index", "nodes", "allocations", "jobs"),
+)
+
+# A row starts with the gauges. Then, for each method, come the number of calls with each status
+# code, the number in each bucket of duration, and the total seconds.
+_KEYS = (*_GAUGES, *product(METHODS, (*CODES, *BUCKETS, "seconds")))
+_CELLS = {key: at for at, key in enumerate(_KEYS)}
+ROW_BYTES = 8 * len(_CELLS)
 
 
 class Counters:
@@ -44,18 +51,25 @@ class Counters:
 
     @property
     def in_flight(self) -> float:
-        return self._cells[0]
+        return self.get("in_flight")
 
-    def clear_in_flight(self) -> None:
-        self._cells[0] = 0
+    def get(self, gauge: str) -> float:
+        return self._cells[_CELLS[gauge]]
+
+    def set(self, **gauges: float) -> None:
+        for gauge, value in gauges.items():
+            self._cells[_CELLS[gauge]] = value
+
+    def clear_gauges(self) -> None:
+        self.set(**dict.fromkeys(_GAUGES, 0))
 
     def admit(self) -> None:
         with self._lock:
-            self._cells[0] += 1
+            self._cells[_CELLS["in_flight"]] += 1
 
     def record(self, method: str, code: str, seconds: float, *, admitted: bool) -> None:
         with self._lock:
-            self._cells[0] -= admitted
+            self._cells[_CELLS["in_flight"]] -= admitted
             self._cells[_CELLS[method, code]] += 1
             self._cells[_CELLS[method, BUCKETS[bisect_left(BUCKETS, seconds)]]] += 1
             self._cells[_CELLS[method, "seconds"]] += seconds

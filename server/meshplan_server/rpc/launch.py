@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from meshplan_server.rpc.access import read_access, reread_access, warn_of_dates
 from meshplan_server.rpc.counters import Counters
 from meshplan_server.rpc.listening import Endpoints, reserve, resolve
+from meshplan_server.rpc.local_health import tell_health
 from meshplan_server.rpc.logs import Log
 from meshplan_server.rpc.metrics import serve_metrics
 from meshplan_server.rpc.settings import Settings, StartError
@@ -19,11 +20,9 @@ def serve(settings: Settings) -> None:
     addresses = [one for one in (settings.listen, settings.http_listen) if one is not None]
     wanted = [resolve(address) for address in addresses]
     exposed = [one.addresses[0] for one in wanted if not one.is_loopback]
-    if exposed and not (access.authenticates or settings.allow_unauthenticated):
-        raise StartError(
-            f"anyone who reaches {exposed[0]} could call this server: give --token-file or"
-            " --tls-client-ca, or accept that with --allow-unauthenticated"
-        )
+    is_open_to_all = bool(exposed) and not access.authenticates
+    if is_open_to_all:
+        _require_consent(settings, exposed[0])
     with ExitStack() as held:
         endpoints = Endpoints(*(reserve(one, held) for one in wanted))
         orders = Orders(settings, endpoints, access)
@@ -33,7 +32,9 @@ def serve(settings: Settings) -> None:
         metrics_address = None
         if settings.metrics_listen:
             worker_status = supervisor.worker_status if supervisor else lambda: ([os.getpid()], 0)
-            metrics_address = serve_metrics(settings.metrics_listen, rows, worker_status, held)
+            metrics_address = serve_metrics(settings, rows, worker_status, held)
+        if access.certificate:
+            tell_health(endpoints.grpc, rows, held)
 
         def announce() -> None:
             log.write(
@@ -45,17 +46,37 @@ def serve(settings: Settings) -> None:
                 workers=settings.workers,
                 tls=bool(access.certificate),
                 authenticates=access.authenticates,
+                live=settings.live,
             )
-            if exposed and access.token_digests and not access.certificate:
+            if exposed and (access.token_digests or settings.live) and not access.certificate:
                 log.write("warning", "tokens-without-tls")
+            if is_open_to_all and settings.live:
+                log.write("warning", "live-without-authentication")
             warn_of_dates(access, log)
 
         if supervisor:
             supervisor.run(signals, announce)
         else:
-            with serving(orders, rows[0], log) as replace_access:
-                announce()
+            with serving(orders, rows[0], log, announce) as replace_access:
                 while signals.next_is_reload():
                     if renewed := reread_access(settings, log):
                         replace_access(renewed)
         log.write("info", "stopped")
+
+
+def _require_consent(settings: Settings, address: str) -> None:
+    """Raises StartError unless the server may answer anyone beyond loopback."""
+    if settings.live:
+        from meshplan_server.rpc.live import has_credentials
+
+        if has_credentials(settings):
+            raise StartError(
+                f"anyone who reaches {address} could ask about the cluster with this server's own"
+                " credentials for Nomad or Consul: give --token-file or --tls-client-ca, or listen"
+                " on loopback behind a sidecar"
+            )
+    if not settings.allow_unauthenticated:
+        raise StartError(
+            f"anyone who reaches {address} could call this server: give --token-file or"
+            " --tls-client-ca, or accept that with --allow-unauthenticated"
+        )

@@ -1,10 +1,12 @@
 """Serves the sum of all workers' counters to Prometheus."""
 
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
+from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -16,19 +18,22 @@ from prometheus_client.utils import floatToGoString
 
 from meshplan_server.rpc.counters import BUCKETS, CODES, METHODS, Counters
 from meshplan_server.rpc.listening import Endpoint, resolve
-from meshplan_server.rpc.settings import StartError
+from meshplan_server.rpc.processes import resident_bytes
+from meshplan_server.rpc.settings import Settings, StartError
 
 # The process IDs of the live workers, and how many workers have been replaced.
 WorkerStatus = Callable[[], tuple[Sequence[int], int]]
 
 
 def serve_metrics(
-    address: str, rows: Sequence[Counters], worker_status: WorkerStatus, held: ExitStack
+    settings: Settings, rows: Sequence[Counters], worker_status: WorkerStatus, held: ExitStack
 ) -> str:
     """Serves the metrics until `held` closes. Returns the address, with port 0 filled in."""
     registry = CollectorRegistry()
     registry.register(_Totals(rows, worker_status))
-    endpoint = resolve(address)
+    if settings.live:
+        registry.register(_KeptCluster(rows))
+    endpoint = resolve(address := settings.metrics_listen or "")
     try:
         server, _ = start_http_server(endpoint.port, endpoint.ips[0], registry)
     except OSError as error:
@@ -64,10 +69,29 @@ class _Totals(Collector):
         yield GaugeMetricFamily(
             "meshplan_resident_memory_bytes",
             "Resident memory of all workers; 0 except on Linux.",
-            sum(map(_resident_bytes, pids)),
+            sum(map(resident_bytes, pids)),
         )
 
 
-def _resident_bytes(pid: int) -> float:
-    families = ProcessCollector(pid=lambda: pid, registry=None).collect()
-    return sum(one.samples[0].value for one in families if "resident" in one.name)
+class _KeptCluster(Collector):
+    """Each worker keeps its own copy of the cluster. These are the figures of the worst."""
+
+    def __init__(self, rows: Sequence[Counters]) -> None:
+        self._rows = rows
+
+    def collect(self) -> Iterator[Metric]:
+        worst = min(self._rows, key=lambda row: (row.get("readable"), row.get("read_at")))
+        read_at = min(row.get("read_at") for row in self._rows)
+        yield GaugeMetricFamily(
+            "meshplan_cluster_age_seconds",
+            "How long ago the kept cluster was last found up to date.",
+            max(time.time() - read_at, 0) if read_at else math.inf,
+        )
+        for gauge, meaning in (
+            ("readable", "1 if every worker can read the cluster."),
+            ("index", "Nomad's index, on which the kept cluster rests."),
+            ("nodes", "Nodes that are kept."),
+            ("allocations", "Allocations that are kept."),
+            ("jobs", "Jobs that are kept."),
+        ):
+            yield GaugeMetricFamily(f"meshplan_cluster_{gauge}", meaning, worst.get(gauge))

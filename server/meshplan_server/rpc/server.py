@@ -1,5 +1,6 @@
 """One process's server, for gRPC and HTTP: starts it, and drains it."""
 
+import itertools
 import threading
 import time
 from collections.abc import Callable
@@ -40,10 +41,17 @@ class Server:
     ) -> None:
         """Builds the server, which starts to listen at once."""
         self._settings = settings
-        self._service = Service(methods, settings, access, counters, log)
         checks, watches, reflections = (Slots(_STANDARD_SLOTS, settings) for _ in range(3))
+        self._health = Health(checks, watches, counters)
+        self._cluster = None
+        if settings.live:
+            from meshplan_server.rpc.live import LiveCluster
+
+            self._cluster = LiveCluster(settings, counters, log, self._health.say_ready)
+        else:
+            self._health.say_ready(True)
+        self._service = Service(methods, settings, access, counters, log, self._cluster)
         self._slots = [self._service.slots, checks, watches, reflections]
-        self._health = Health(checks, watches)
         most_held = settings.max_calls + 3 * _STANDARD_SLOTS
         threads = ThreadPoolExecutor(most_held + _SPARE_THREADS)
         plans = grpc_calls.handlers(self._service)
@@ -77,6 +85,11 @@ class Server:
         self._server.start()
         self._stopped = threading.Event()
         threading.Thread(target=self._keep_watch, daemon=True).start()
+
+    def follow_cluster(self) -> None:
+        """Starts to read the cluster, if there is one. Until then the server is not ready."""
+        if self._cluster:
+            self._cluster.start()
 
     def replace_access(self, access: Access) -> None:
         """Uses new tokens from the next call, and new certificates from the next connection."""
@@ -115,16 +128,20 @@ class Server:
         )
 
     def _keep_watch(self) -> None:
-        while not self._stopped.wait(_WATCH_SECONDS):
+        for beat in itertools.count(1):
+            if not self._service.turns.are_jammed():
+                self._service.counters.set(beats=beat)
             for slots in self._slots:
                 slots.end_overdue()
+            if self._stopped.wait(_WATCH_SECONDS):
+                return
 
     def drain(self) -> None:
         """Stops the server once the calls in flight have ended, or the grace period is over.
 
         Until then the port stays open, and health checks get NOT_SERVING.
         """
-        self._health.say_not_serving()
+        self._health.say_draining()
         time.sleep(self._settings.drain_delay)
         deadline = time.monotonic() + self._settings.grace
         open_calls = self._service.slots.open
@@ -142,6 +159,8 @@ class Server:
         self._server.stop(_CLOSING_SECONDS / 5).wait()
         if self._http:
             self._http.wait(_CLOSING_SECONDS)
+        if self._cluster:
+            self._cluster.close()
         self._stopped.set()
 
 

@@ -1,13 +1,14 @@
 """The one path of a call, over gRPC or HTTP: authentication, limits, turns, log and metrics."""
 
+from __future__ import annotations
+
 import itertools
 import os
 import re
-import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.protobuf import message_factory
 from google.protobuf.descriptor import MethodDescriptor
@@ -28,12 +29,17 @@ from meshplan_server.rpc.statuses import Status
 from meshplan_server.rpc.turns import Turn, Turns
 from meshplan_server.rpc.wire import Wire
 
+if TYPE_CHECKING:  # a server without --live never loads the reader
+    from meshplan_server.rpc.live import LiveCluster
+
 SERVICE = plan_service_pb2.DESCRIPTOR.services_by_name["PlanService"]
 NEEDS_TOKEN = "this server needs a valid bearer token"
 REQUEST_ID = "x-request-id"
 Methods = Mapping[str, Callable[[Any], Any]]
 
 _PLAIN_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
+# A proxy or a library may join repeated headers with a comma.
+_NOMAD_TOKEN = re.compile(r"(?!.*,)[!-~]+")
 _LEVELS = {
     "INTERNAL": "error",
     **dict.fromkeys(("UNAUTHENTICATED", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED"), "warning"),
@@ -44,10 +50,16 @@ class Service:
     """What the calls of one worker share."""
 
     def __init__(
-        self, methods: Methods, settings: Settings, access: Access, counters: Counters, log: Log
+        self,
+        methods: Methods,
+        settings: Settings,
+        access: Access,
+        counters: Counters,
+        log: Log,
+        cluster: LiveCluster | None = None,
     ) -> None:
         self.methods, self.settings, self.access = methods, settings, access
-        self.counters, self.log = counters, log
+        self.counters, self.log, self.cluster = counters, log, cluster
         self.slots, self.turns = Slots(settings.max_calls, settings), Turns()
         self.request_ids = map(f"{os.urandom(6).hex()}-{{}}".format, itertools.count(1))
 
@@ -73,27 +85,28 @@ class Call:
         self._request_bytes = 0
         self.hold = Hold(circles_of(wire, service.access), wire.cut)
         self._turn = Turn(service.turns, self.hold.circles)
-        self._has_ended = threading.Event()
+        self._nomad_token: str | None = None
 
     def admit(self) -> None:
         """Takes a slot before the request is read, or raises ServiceError. It never waits."""
         service = self._service
         if not service.access.accepts(self._wire.last_value_of("authorization")):
             raise ServiceError("UNAUTHENTICATED", NEEDS_TOKEN)
+        self._nomad_token = _nomad_token_in(self._wire)
         service.slots.take(self.hold)
         service.counters.admit()
         self._admitted = True
 
     def replies(self, messages: Iterator[bytes], encoding: Encoding) -> Iterator[bytes]:
         """Computes the replies. Iterate in a context that is the call's own, as gRPC does."""
-        is_cancelled.set(self._has_ended.is_set)
-        method, requests = self._service.methods[self._method.name], self._read(messages, encoding)
+        is_cancelled.set(lambda: self._turn.is_abandoned)
+        requests = self._read(messages, encoding)
         if self._method.server_streaming:
-            replies = method(requests)
+            replies = self._answer(requests)
         elif (request := next(requests, None)) is None:
             raise ServiceError("CANCELLED", "the call ended with no request")
         else:
-            replies = iter([method(request)])
+            replies = iter([self._answer(request)])
         for data in encoding.encode(replies):
             self._turn.give_back()
             self.hold.idle()
@@ -101,6 +114,12 @@ class Call:
             if self._method.server_streaming:
                 self.hold.busy()
                 self._turn.take()
+
+    def _answer(self, request: Any) -> Any:
+        name = self._method.name
+        if cluster := self._service.cluster:
+            return cluster.call(name, request, self._nomad_token, self._turn.given_back)
+        return self._service.methods[name](request)
 
     def _read(self, messages: Iterator[bytes], encoding: Encoding) -> Iterator[Message]:
         """Yields the caller's requests. The call has a turn unless it is waiting for one."""
@@ -121,7 +140,7 @@ class Call:
     def ended(self) -> None:
         """Notes that the reply was sent, or that the call was cancelled. Any work then stops."""
         self._service.slots.open.discard(self.hold)
-        self._has_ended.set()
+        self._turn.is_abandoned = True
 
     def status_after(self, error: BaseException | None) -> Status:
         if self.hold.dismissal:
@@ -156,6 +175,17 @@ class Call:
             protocol=self._wire.protocol,
             **(_type_and_place(status.fault) if status.fault else {}),
         )
+
+
+def _nomad_token_in(wire: Wire) -> str | None:
+    """None only without the header: a caller whose token got lost must not get the server's."""
+    tokens = wire.values_of("x-nomad-token")
+    if len(tokens) > 1 or not all(map(_NOMAD_TOKEN.fullmatch, tokens)):
+        raise ServiceError(
+            "INVALID_ARGUMENT",
+            "the header x-nomad-token must hold one token, and be sent once or not at all",
+        )
+    return tokens[0] if tokens else None
 
 
 def _type_and_place(fault: BaseException) -> dict[str, object]:

@@ -24,6 +24,11 @@ class Settings(BaseSettings):
     max_message_mib: int = Field(64, ge=1, le=1024)
     call_timeout: float = Field(600, gt=0, le=86_400)
     idle_timeout: float = Field(60, gt=0, le=86_400)
+    frozen_timeout: float = Field(10, gt=0, le=3600)
+    live: bool = False
+    nomad_token_file: Path | None = None
+    read_timeout: float = Field(30, gt=0, le=86_400)
+    allow_plaintext_token: bool = False
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
@@ -43,11 +48,13 @@ class Settings(BaseSettings):
         return self.http_hosts.lower().replace(",", " ").split()
 
     @model_validator(mode="after")
-    def _tls_is_whole(self) -> Self:
+    def _has_what_goes_together(self) -> Self:
         if bool(self.tls_cert) != bool(self.tls_key):
             raise ValueError("--tls-cert and --tls-key go together")
         if self.tls_client_ca and not self.tls_cert:
             raise ValueError("--tls-client-ca needs --tls-cert and --tls-key")
+        if self.nomad_token_file and not self.live:
+            raise ValueError("--nomad-token-file needs --live")
         return self
 
 

@@ -16,10 +16,14 @@ from grpc_reflection.v1alpha import reflection
 from meshplan import ServiceError
 from meshplan_server.base.cancellation import Cancelled
 from meshplan_server.rpc.access import Access
+from meshplan_server.rpc.counters import Counters
 from meshplan_server.rpc.grpc_calls import until_cancelled, wire_of
 from meshplan_server.rpc.service import NEEDS_TOKEN, SERVICE
 from meshplan_server.rpc.shares import circles_of
 from meshplan_server.rpc.slots import Hold, Slots
+
+# The health of this name says only that the process works. Restarting it would not mend Nomad.
+LIVENESS = "liveness"
 
 
 @contextmanager
@@ -47,9 +51,10 @@ class Health:
     writes to watchers under the lock that every check needs.
     """
 
-    def __init__(self, checks: Slots, watches: Slots) -> None:
-        self._checks, self._watches = checks, watches
-        self._status: Any = HealthCheckResponse.SERVING
+    def __init__(self, checks: Slots, watches: Slots, counters: Counters) -> None:
+        self._checks, self._watches, self._counters = checks, watches, counters
+        self._lock = threading.Lock()
+        self._is_ready = self._is_draining = False
         self._watchers: set[threading.Event] = set()
         encode = HealthCheckResponse.SerializeToString
         self.handlers: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
@@ -57,23 +62,39 @@ class Health:
             "Watch": grpc.stream_stream_rpc_method_handler(self._watch, None, encode),
         }
 
-    def say_not_serving(self) -> None:
-        self._status = HealthCheckResponse.NOT_SERVING
+    def say_ready(self, is_ready: bool) -> None:
+        self._is_ready = is_ready
+        self._announce()
+
+    def say_draining(self) -> None:
+        self._is_draining = True
+        self._announce()
+
+    def _announce(self) -> None:
+        with self._lock:
+            self._counters.set(serving=self._is_ready and not self._is_draining)
         for news in self._watchers.copy():
             news.set()
 
+    def _status_of(self, name: str) -> Any:
+        if name not in ("", SERVICE.full_name, LIVENESS):
+            return HealthCheckResponse.SERVICE_UNKNOWN
+        if name == LIVENESS or self._counters.get("serving"):
+            return HealthCheckResponse.SERVING
+        return HealthCheckResponse.NOT_SERVING
+
     def _check(self, requests: Iterator[Any], context: grpc.ServicerContext) -> HealthCheckResponse:
         with _held(self._checks, context) as hold:
-            if not _asks_for_ours(hold.received(until_cancelled(requests))):
+            status = self._status_of(_name_asked(hold, requests))
+            if status == HealthCheckResponse.SERVICE_UNKNOWN:
                 raise ServiceError("NOT_FOUND", "")
-            return HealthCheckResponse(status=self._status)
+            return HealthCheckResponse(status=status)
 
     def _watch(
         self, requests: Iterator[Any], context: grpc.ServicerContext
     ) -> Iterator[HealthCheckResponse]:
         with _held(self._watches, context) as hold:
-            is_ours = _asks_for_ours(hold.received(until_cancelled(requests)))
-            news = threading.Event()
+            name, news = _name_asked(hold, requests), threading.Event()
             hold.may_idle = True
             hold.idle()
             self._watchers.add(news)
@@ -81,7 +102,7 @@ class Health:
                 context.add_callback(news.set)
                 said = None
                 while context.is_active():
-                    status = self._status if is_ours else HealthCheckResponse.SERVICE_UNKNOWN
+                    status = self._status_of(name)
                     if status != said:
                         yield HealthCheckResponse(status=(said := status))
                     news.wait()
@@ -90,11 +111,11 @@ class Health:
                 self._watchers.discard(news)
 
 
-def _asks_for_ours(requests: Iterator[bytes]) -> bool:
-    if (data := next(requests, None)) is None:
+def _name_asked(hold: Hold, requests: Iterator[bytes]) -> str:
+    if (data := next(hold.received(until_cancelled(requests)), None)) is None:
         raise Cancelled
     try:
-        return HealthCheckRequest.FromString(data).service in ("", SERVICE.full_name)
+        return HealthCheckRequest.FromString(data).service
     except DecodeError:
         raise ServiceError("INVALID_ARGUMENT", "the message is not a HealthCheckRequest") from None
 

@@ -15,10 +15,13 @@ from meshplan_server.rpc import worker
 from meshplan_server.rpc.access import reread_access
 from meshplan_server.rpc.counters import ROW_BYTES, Counters
 from meshplan_server.rpc.logs import Log
+from meshplan_server.rpc.processes import cpu_seconds
+from meshplan_server.rpc.pulse import Pulse
 from meshplan_server.rpc.settings import StartError
 
 _START_INTERVAL_SECONDS = 1  # so that a worker that cannot start is not retried in a tight loop
 _EXIT_SECONDS = 3
+_LOOK_SECONDS = 0.25  # between two looks at the workers' pulses
 
 
 class _Place:
@@ -38,6 +41,7 @@ class _Place:
 
     def start(self, orders: worker.Orders) -> None:
         self.next_start = time.monotonic() + _START_INTERVAL_SECONDS
+        self.pulse = Pulse()
         # A new interpreter, since neither gRPC nor our own threads survive a fork.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", worker.__name__],
@@ -66,7 +70,7 @@ class _Place:
                 process.wait(max(deadline - time.monotonic(), 0))
             process.kill()
         self.process, self.serving_pid = None, 0
-        self.counters.clear_in_flight()
+        self.counters.clear_gauges()
         return process.returncode
 
 
@@ -88,6 +92,7 @@ class Supervisor:
         self._places = [_Place(shared_memory, i) for i in range(self._settings.workers)]
         self.rows = [place.counters for place in self._places]
         self._restarts = 0
+        self._next_look = 0.0
         self._has_served = False
 
     def worker_status(self) -> tuple[list[int], int]:
@@ -111,10 +116,9 @@ class Supervisor:
                 except OSError as error:
                     self._failed(error.strerror or "")
         running = [place for place in self._places if place.process]
-        timeout = None if running == self._places else _START_INTERVAL_SECONDS / 10
         outputs = [one.output for one in running] + [signals.fileno()]
         inputs = [one.input for one in running if one.unsent]
-        news, ready, _ = select.select(outputs, inputs, [], timeout)
+        news, ready, _ = select.select(outputs, inputs, [], _LOOK_SECONDS)
         if signals.fileno() in news:
             if not signals.next_is_reload():
                 return False
@@ -124,7 +128,20 @@ class Supervisor:
                 place.send_some()
             if place.output in news:
                 self._hear(place)
+        if time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + _LOOK_SECONDS
+            for place in self._places:
+                self._kill_if_frozen(place)
         return True
+
+    def _kill_if_frozen(self, place: _Place) -> None:
+        if place.process:
+            pid = place.process.pid
+            place.pulse.look(_LOOK_SECONDS, place.counters.get("beats"), cpu_seconds(pid))
+            if place.pulse.silence > self._settings.frozen_timeout:
+                place.reap(deadline=0)
+                self._restarts += 1
+                self._failed(f"worker {pid} was frozen for longer than --frozen-timeout allows")
 
     def _reload(self) -> None:
         if access := reread_access(self._settings, self._log):

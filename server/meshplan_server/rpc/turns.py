@@ -21,6 +21,7 @@ class Turn:
     def __init__(self, turns: "Turns", circles: Circles) -> None:
         self._turns, self.circles = turns, circles
         self.granted = threading.Event()
+        self.is_abandoned = False  # whether the call has ended, so that its work should stop
 
     def take(self) -> None:
         """Waits until the turn is granted. Raises Cancelled if the call ends first."""
@@ -62,6 +63,11 @@ class Turns:
             self._computing.discard(turn)
             turn.granted.clear()
             self._grant()
+
+    def are_jammed(self) -> bool:
+        """Whether all turns are held by work that was told to stop, and has not stopped yet."""
+        with self._lock:
+            return sum(one.is_abandoned for one in self._computing) == CALLS_COMPUTING
 
     def _grant(self) -> None:
         if self._waiting and len(self._computing) < CALLS_COMPUTING:

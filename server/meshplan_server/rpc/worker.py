@@ -56,7 +56,9 @@ class Signals:
 
 
 @contextmanager
-def serving(orders: Orders, counters: Counters, log: Log) -> Iterator[Callable[[Access], None]]:
+def serving(
+    orders: Orders, counters: Counters, log: Log, on_ready: Callable[[], object]
+) -> Iterator[Callable[[Access], None]]:
     """Serves until the block ends, and then drains. Yields a function that replaces the Access."""
     # gRPC's own messages are not JSON, and it reads this when it is imported.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -65,6 +67,8 @@ def serving(orders: Orders, counters: Counters, log: Log) -> Iterator[Callable[[
     server = Server(*orders, counters, log)
     gc.freeze()  # the schema and the modules live for good, so collections need not visit them
     collect_rarely()
+    on_ready()
+    server.follow_cluster()
 
     yield server.replace_access
     log.write("info", "draining", calls=int(counters.in_flight))
@@ -89,9 +93,9 @@ def main() -> None:
 
     log = Log(orders.settings.log_level)
     try:
-        with serving(orders, Counters(mmap.mmap(shared_memory, 0), row), log) as replace_access:
+        counters = Counters(mmap.mmap(shared_memory, 0), row)
+        with serving(orders, counters, log, lambda: os.write(1, READY)) as replace_access:
             threading.Thread(target=hear_supervisor, args=[replace_access], daemon=True).start()
-            os.write(1, READY)
             while signals.next_is_reload():
                 pass  # the supervisor reads the files, and sends the new Access
     except StartError as error:
