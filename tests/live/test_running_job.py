@@ -205,7 +205,7 @@ def test_saved_replies_stand_in_for_the_cluster(cluster, tmp_path):
     saved.unlink()
     (saved.parent / "jobs.json").unlink()
 
-    assert saved.name in failure(cluster, {"namespace": "prod"}, replies=str(tmp_path))
+    assert saved.name in failure(cluster, job={"namespace": "prod"}, replies=str(tmp_path))
 
 
 def test_versions_the_deployment_and_nomads_time_are_read_and_replayed(cluster, tmp_path):

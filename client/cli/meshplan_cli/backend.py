@@ -10,6 +10,7 @@ from meshplan_cli import plaintext
 from meshplan_cli.exits import UsageError
 from meshplan_server.api.methods import METHODS, plan_fleet
 from meshplan_server.api.token_files import tokens_in
+from meshplan_server.base.plaintext import refusal
 
 
 class Backend:
@@ -52,7 +53,7 @@ def _connect(args: argparse.Namespace) -> "meshplan.Client":
         )
     except PlaintextTokenError:
         receiver, fix = f"the server at {args.server}", "give --server-tls or --server-ca"
-        raise plaintext.PlaintextError("the token", receiver, fix) from None
+        raise UsageError(refusal("the token", receiver, fix)) from None
     except ValueError as error:
         raise UsageError(f"cannot call {args.server}: {error}") from None
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from meshplan_cli import output, plaintext
 from meshplan_cli.exits import UsageError
 from meshplan_cli.progress import Progress
-from meshplan_server.reader.errors import PlaintextError, ReadError
+from meshplan_server.reader.errors import ReadError
 from meshplan_server.reader.settings import Settings
 
 
@@ -29,7 +29,5 @@ def reader_settings(args: argparse.Namespace, *, with_consul: bool = False) -> I
                 show_progress=progress.show,
                 warn=lambda text: output.complain(f"warning: {text}"),
             )
-    except PlaintextError as error:
-        raise plaintext.PlaintextError(*error.args) from None
     except ReadError as error:
         raise UsageError(str(error)) from None

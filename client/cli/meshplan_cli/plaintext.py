@@ -1,21 +1,12 @@
-"""The one switch that lets the command send a token without TLS, on any of its connections."""
+"""The flag that lets the command send a token without TLS, on any of its connections."""
 
 import argparse
 import os
 
 from meshplan_cli.exits import UsageError
+from meshplan_server.base.plaintext import FLAG, VARIABLE
 
-FLAG, VARIABLE = "--allow-plaintext-token", "MESHPLAN_ALLOW_PLAINTEXT_TOKEN"
 _TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
-
-
-class PlaintextError(UsageError):
-    def __init__(self, credential: str, receiver: str, how_to_use_tls: str) -> None:
-        super().__init__(
-            f"{credential} was not sent to {receiver}, since without TLS anyone on the way could"
-            f" read it. To use TLS, {how_to_use_tls}. If something else encrypts the connection,"
-            f" give {FLAG} or set {VARIABLE}=true."
-        )
 
 
 def add_flag(parser: argparse.ArgumentParser) -> None:

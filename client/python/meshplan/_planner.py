@@ -12,18 +12,15 @@ class Planner(Methods):
     cluster that cannot be read raises ServiceError.
     """
 
-    def __init__(self, *, live: bool = False, allow_plaintext_token: bool = False) -> None:
-        """With `live`, a live call reads the cluster that NOMAD_ADDR and its relatives name.
-
-        `allow_plaintext_token` lets it send their tokens to another machine without TLS.
-        """
-        self._is_live, self._allow_plaintext_token = live, allow_plaintext_token
+    def __init__(self, *, live: bool = False) -> None:
+        """With `live`, each live call reads the cluster that NOMAD_ADDR and its relatives name."""
+        self._is_live = live
 
     def call(self, method: str, request: Any, *, timeout: float | None = None) -> Any:
         if self._is_live:
             from meshplan_server.api.served import call_in_process
 
-            return call_in_process(method, request, self._allow_plaintext_token)
+            return call_in_process(method, request)
         from meshplan_server.api.methods import METHODS
 
         return METHODS[method](request)

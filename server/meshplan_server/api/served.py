@@ -12,8 +12,9 @@ from meshplan_server.api.live import LiveMethods
 from meshplan_server.base.problems import bad_input
 from meshplan_server.reader import callers, endpoints
 from meshplan_server.reader.connections import Connections
-from meshplan_server.reader.errors import NoSuchPlaceError, ReadError, UnreadError
+from meshplan_server.reader.errors import NoSuchPlaceError, PlaintextError, ReadError, UnreadError
 from meshplan_server.reader.kept import KeptCluster, Status
+from meshplan_server.reader.phrases import Phrase
 from meshplan_server.reader.settings import Settings
 
 
@@ -64,45 +65,54 @@ class ServedCluster:
             while_waiting=caller.while_waiting,
         )
 
-        def why_unreadable() -> str:
+        def is_denied(error: UnreadError) -> bool:
+            """Whether the call lacks a right, as opposed to the server being unable to read."""
+            has_token = caller.nomad_token is not None
+            if has_token and _is_refusal(error):
+                return True
+            if not (_is_refusal(error) or (has_token and Phrase.NOT_AUTHENTICATED in error.answer)):
+                return False
             with caller.while_waiting():
-                return self._kept.why_unreadable() if caller.nomad_token is None else ""
+                return not self._kept.why_unreadable()
 
-        return _answered(live, method, request, why_unreadable)
+        return _answered(live, method, request, is_denied)
 
 
-def call_in_process(method: str, request: Any, allow_plaintext_token: bool) -> Any:
+def call_in_process(method: str, request: Any) -> Any:
     """Reads the cluster that this process's variables name, for this call alone."""
-    given = Settings(environ=os.environ, allow_plaintext_token=allow_plaintext_token)
-    return _answered(LiveMethods(_with_consul_if_named(given)), method, request, lambda: "")
+    live = LiveMethods(_with_consul_if_named(Settings(environ=os.environ)))
+    return _answered(live, method, request, _is_refusal)
 
 
 def _with_consul_if_named(settings: Settings) -> Settings:
     return replace(settings, with_consul=bool(settings.environ.get("CONSUL_HTTP_ADDR")))
 
 
+def _is_refusal(error: UnreadError) -> bool:
+    return error.cause == UNREAD_CAUSE_REFUSED
+
+
 def _answered(
-    live: LiveMethods, method: str, request: Any, why_unreadable: Callable[[], str]
+    live: LiveMethods, method: str, request: Any, is_denied: Callable[[UnreadError], bool]
 ) -> Any:
     def replies() -> Iterator[Any]:
-        with _statuses(why_unreadable):
+        with _statuses(is_denied):
             yield from live.call(method, request)
 
     if method == "PlanFleet":
         return replies()
-    with _statuses(why_unreadable):
+    with _statuses(is_denied):
         return live.call(method, request)
 
 
 @contextmanager
-def _statuses(why_unreadable: Callable[[], str]) -> Iterator[None]:
-    """A refusal is an outage if it is because the server's own token has stopped working."""
+def _statuses(is_denied: Callable[[UnreadError], bool]) -> Iterator[None]:
     try:
         yield
     except NoSuchPlaceError as error:
         raise bad_input("target", "no-such-namespace", str(error)) from None
+    except PlaintextError as error:
+        raise ServiceError("FAILED_PRECONDITION", str(error)) from None
     except ReadError as error:
-        is_refusal = isinstance(error, UnreadError) and error.cause == UNREAD_CAUSE_REFUSED
-        if is_refusal and not why_unreadable():
-            raise ServiceError("PERMISSION_DENIED", str(error)) from None
-        raise ServiceError("UNAVAILABLE", str(error)) from None
+        is_final = isinstance(error, UnreadError) and is_denied(error)
+        raise ServiceError("PERMISSION_DENIED" if is_final else "UNAVAILABLE", str(error)) from None

@@ -2,6 +2,7 @@
 
 import base64
 import ssl
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,11 +12,13 @@ from urllib.parse import unquote, urlsplit
 import httpx
 
 from meshplan._addresses import is_loopback
+from meshplan_server.base import plaintext
 from meshplan_server.base.encoding import decoded_text
 from meshplan_server.reader.errors import PlaintextError, ReadError
 from meshplan_server.reader.settings import Environment, Settings
 
 _TOKEN_VARIABLES = ("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN")
+_RENEWAL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,11 @@ def _nomad_token(settings: Settings) -> tuple[str, str]:
     if settings.callers_token is not None:
         return "x-nomad-token", settings.callers_token
     if settings.nomad_token_file:
-        if token := _token_in(settings.nomad_token_file, "--nomad-token-file"):
-            return "--nomad-token-file", token
+        # Nomad renews a workload identity by emptying its file and then writing to it.
+        for pause in (0, _RENEWAL_SECONDS):
+            time.sleep(pause)
+            if token := _token_in(settings.nomad_token_file, "--nomad-token-file"):
+                return "--nomad-token-file", token
         raise ReadError("--nomad-token-file is empty")
     return "NOMAD_TOKEN", settings.environ.get("NOMAD_TOKEN", "")
 
@@ -147,12 +153,11 @@ def _endpoint(
         server_name=environ.get(f"{prefix}_TLS_SERVER_NAME", ""),
     )
     is_safe = uses_tls or endpoint.is_local or settings.replies
-    if headers and not (is_safe or settings.allow_plaintext_token):
-        raise PlaintextError(
-            f"the token in {token_variable}" if token else "the login",
-            f"{product} at {url}",
-            f"give an https:// address in {address_variable} or its flag",
-        )
+    is_allowed = settings.allow_plaintext_token or _switch(environ, plaintext.VARIABLE)
+    if headers and not (is_safe or is_allowed):
+        credential = f"the token in {token_variable}" if token else "the login"
+        fix = f"give an https:// address in {address_variable} or its flag"
+        raise PlaintextError(plaintext.refusal(credential, f"{product} at {url}", fix))
     return endpoint
 
 

@@ -12,7 +12,7 @@ class ReadError(Exception):
 
 
 class PlaintextError(ReadError):
-    """A credential would be sent without TLS. The arguments name it, its receiver and the fix."""
+    """A credential would be sent without TLS."""
 
 
 class NoSuchPlaceError(ReadError):

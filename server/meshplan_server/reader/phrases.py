@@ -11,6 +11,8 @@ class Phrase(StrEnum):
     TOKEN_EXPIRED = "ACL token expired"
     ACL_NOT_FOUND = "ACL not found"
     ACLS_DISABLED = "ACL support disabled"
+    # A task's API socket says this of a bad token, and also when the servers do not answer.
+    NOT_AUTHENTICATED = "Server error authenticating request"
     UNKNOWN_KIND = "invalid config entry kind"
 
 
