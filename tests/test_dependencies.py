@@ -1,4 +1,4 @@
-"""pyproject.toml declares what the source imports, and the lock files follow it."""
+"""Each pyproject.toml declares what its source imports, and the lock files follow the root's."""
 
 import ast
 import re
@@ -12,14 +12,15 @@ from packaging.version import Version
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+CLIENT = tomllib.loads((ROOT / "client/python/pyproject.toml").read_text())
 DECLARED = [Requirement(line) for line in PROJECT["project"]["dependencies"]]
 PACKAGES = [
     ROOT / path for path in PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 ]
 
 
-def imported():
-    for path in (path for package in PACKAGES for path in package.rglob("*.py")):
+def imported(packages):
+    for path in (path for package in packages for path in package.rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -38,12 +39,29 @@ def locked(name):
     return {name: Version(version) for name, version in re.findall(r"(?m)^(\S+)==(\S+)", text)}
 
 
+def undeclared(project, packages):
+    """What the packages import from outside themselves, and the project's dependencies lack."""
+    names = [Requirement(line).name for line in project["project"]["dependencies"]]
+    provided = {owner(".".join(file.parts)) for name in names for file in files(name)}
+    own = {package.name for package in packages}
+    foreign = set(map(owner, imported(packages))) - own - sys.stdlib_module_names
+    assert "google.protobuf" in foreign
+    return foreign - provided
+
+
 def test_whatever_is_imported_is_declared():
-    provided = {owner(".".join(file.parts)) for one in DECLARED for file in files(one.name)}
-    own = {package.name for package in PACKAGES}
-    foreign = set(map(owner, imported())) - own - sys.stdlib_module_names
-    assert "google.rpc" in foreign
-    assert foreign - provided == set()
+    assert undeclared(PROJECT, PACKAGES) == set()
+
+
+def test_the_client_alone_lacks_only_the_planner():
+    assert undeclared(CLIENT, [ROOT / "client/python/meshplan"]) == {"meshplan_server"}
+
+
+def test_the_client_alone_has_the_version_and_the_floors_of_the_whole():
+    client, whole = CLIENT["project"], PROJECT["project"]
+    for key in ("version", "requires-python"):
+        assert client[key] == whole[key]
+    assert set(client["dependencies"]) <= set(whole["dependencies"])
 
 
 def test_the_lowest_lock_holds_exactly_the_floors():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import random
 import re
 import time
@@ -12,7 +13,9 @@ from types import ModuleType
 from typing import Any, Self
 
 import grpc
-from google.rpc import status_pb2  # type: ignore[import-untyped]
+from google.protobuf.any_pb2 import Any as AnyMessage
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from meshplan._addresses import PlaintextTokenError, is_local_target
 from meshplan._errors import InvalidInputError, MeshplanError, ServiceError
@@ -36,6 +39,9 @@ _CHANNEL_OPTIONS = [
 ]
 # A proxy from the environment would carry a call to this machine, and its token, somewhere else.
 _NO_PROXY = [("grpc.enable_http_proxy", 0), ("grpc.address_http_proxy_enabled_addresses", "")]
+# A request far over the server's limit is refused by gRPC itself, in words that name no setting.
+_TOO_LARGE = re.compile(r"SERVER: Received message larger than max \((?P<bytes>\d+) vs")
+_DETAILS_FIELD = 3  # of google.rpc.Status
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +173,17 @@ def _may_pass(error: Any) -> bool:
 def _decoded(error: Any) -> MeshplanError:
     for name, value in error.trailing_metadata() or ():
         if name == "grpc-status-details-bin":
-            for detail in status_pb2.Status.FromString(value).details:
+            for detail in _status_details(value):
                 if detail.Unpack(invalid := InvalidInput()):
                     return InvalidInputError(invalid.diagnostics, invalid.omitted)
-    return ServiceError(error.code().name, error.details() or "")
+    message = error.details() or ""
+    if too_large := _TOO_LARGE.search(message):
+        mib = math.ceil(int(too_large["bytes"]) / 2**20)
+        message = f"the request is too large: raise the server's --max-message-mib to {mib} or more"
+    return ServiceError(error.code().name, message)
+
+
+def _status_details(status: bytes) -> list[AnyMessage]:
+    """The details of a google.rpc.Status, read without the package that has its schema."""
+    fields: Any = UnknownFieldSet(Empty.FromString(status))  # its stubs omit that it is iterable
+    return [AnyMessage.FromString(one.data) for one in fields if one.field_number == _DETAILS_FIELD]

@@ -1,6 +1,8 @@
 """The one place where the bytes of a user's file become text."""
 
-import webencodings  # type: ignore[import-untyped]
+import codecs
+
+_MARKED_ENCODINGS = {codecs.BOM_UTF16_LE: "UTF-16LE", codecs.BOM_UTF16_BE: "UTF-16BE"}
 
 
 def decode(data: bytes) -> tuple[str, str]:
@@ -8,8 +10,8 @@ def decode(data: bytes) -> tuple[str, str]:
 
     The mark is dropped, and U+FFFD takes the place of bytes that cannot be decoded.
     """
-    text, encoding = webencodings.decode(data, webencodings.UTF8)
-    return text, encoding.name.upper()
+    encoding = _MARKED_ENCODINGS.get(data[:2], "UTF-8")
+    return data.decode(encoding, "replace").removeprefix("\N{BYTE ORDER MARK}"), encoding
 
 
 def decoded_text(data: bytes) -> str:
