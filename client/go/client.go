@@ -38,8 +38,11 @@ type Client struct {
 	stub    meshplanv1.PlanServiceClient
 	timeout time.Duration
 	retries int
-	bearer  bearer
 	dial    []grpc.DialOption
+
+	token         string
+	nomadToken    *string // nil if none was given, since an empty one is an error
+	tokensNeedTLS bool
 }
 
 // An Option sets up a [Client].
@@ -59,13 +62,19 @@ func WithRetries(retries int) Option {
 // WithToken sends a bearer token with every call. Without TLS it is sent only to loopback or a Unix
 // socket, and for any other address [NewClient] returns [ErrPlaintextToken].
 func WithToken(token string) Option {
-	return func(c *Client) { c.bearer.token = strings.TrimSpace(token) }
+	return func(c *Client) { c.token = strings.TrimSpace(token) }
 }
 
-// WithPlaintextTokenAllowed sends the token to any address without TLS. Use it only if something
+// WithNomadToken has a live server read Nomad with this token, instead of its own. It needs TLS as
+// [WithToken] does. If it is empty, [NewClient] returns [ErrMalformedNomadToken].
+func WithNomadToken(token string) Option {
+	return func(c *Client) { c.nomadToken = &token }
+}
+
+// WithPlaintextTokenAllowed sends tokens to any address without TLS. Use it only if something
 // else encrypts the connection.
 func WithPlaintextTokenAllowed() Option {
-	return func(c *Client) { c.bearer.needsTLS = false }
+	return func(c *Client) { c.tokensNeedTLS = false }
 }
 
 // WithTLS uses TLS. A nil config trusts the system's authorities.
@@ -95,15 +104,19 @@ func NewClient(address string, options ...Option) (*Client, error) {
 		// A proxy from the environment would carry the call, and its token, somewhere else.
 		c.dial = append(c.dial, grpc.WithNoProxy())
 	} else {
-		c.bearer.needsTLS = true
+		c.tokensNeedTLS = true
 	}
 	for _, option := range options {
 		option(c)
 	}
-	if c.bearer.token != "" {
-		c.dial = append(c.dial, grpc.WithPerRPCCredentials(c.bearer))
+	headers, err := c.tokenHeaders(context.Background())
+	if err != nil {
+		return nil, err
 	}
-	var err error
+	if len(headers.values) > 0 {
+		// Each call brings its own headers. These hold none, and only have gRPC check for TLS now.
+		c.dial = append(c.dial, grpc.WithPerRPCCredentials(tokenHeaders{needTLS: headers.needTLS}))
+	}
 	if c.conn, err = grpc.NewClient(address, c.dial...); lacksTLS(err) {
 		return nil, ErrPlaintextToken
 	} else if err != nil {
@@ -166,9 +179,9 @@ func (c *Client) PlanFleet(ctx context.Context, files []*meshplanv1.FleetFile, o
 		requests = append(requests, &meshplanv1.PlanFleetRequest{Part: &meshplanv1.PlanFleetRequest_Notes{Notes: note}})
 	}
 	return func(yield func(*meshplanv1.PlanFleetResponse, error) bool) {
-		err := c.attempt(ctx, func(ctx context.Context) (repeatable bool, err error) {
+		err := c.attempt(ctx, func(ctx context.Context, tokens grpc.CallOption) (repeatable bool, err error) {
 			repeatable = true
-			err = c.exchange(ctx, requests, func(reply *meshplanv1.PlanFleetResponse) bool {
+			err = c.exchange(ctx, tokens, requests, func(reply *meshplanv1.PlanFleetResponse) bool {
 				repeatable = false // the caller would see this reply twice
 				return yield(reply, nil)
 			})
@@ -181,10 +194,10 @@ func (c *Client) PlanFleet(ctx context.Context, files []*meshplanv1.FleetFile, o
 }
 
 // exchange reads while it writes, because the server answers before it has read everything.
-func (c *Client) exchange(ctx context.Context, requests []*meshplanv1.PlanFleetRequest, receive func(*meshplanv1.PlanFleetResponse) bool) error {
+func (c *Client) exchange(ctx context.Context, tokens grpc.CallOption, requests []*meshplanv1.PlanFleetRequest, receive func(*meshplanv1.PlanFleetResponse) bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := c.stub.PlanFleet(ctx)
+	stream, err := c.stub.PlanFleet(ctx, tokens)
 	if err != nil {
 		return err
 	}
@@ -211,8 +224,8 @@ func (c *Client) exchange(ctx context.Context, requests []*meshplanv1.PlanFleetR
 }
 
 func unary[Request, Reply any](ctx context.Context, c *Client, method func(context.Context, *Request, ...grpc.CallOption) (*Reply, error), request *Request) (reply *Reply, err error) {
-	err = c.attempt(ctx, func(ctx context.Context) (bool, error) {
-		reply, err = method(ctx, request)
+	err = c.attempt(ctx, func(ctx context.Context, tokens grpc.CallOption) (bool, error) {
+		reply, err = method(ctx, request, tokens)
 		return true, err
 	})
 	return reply, err
@@ -226,8 +239,12 @@ func (c *Client) mayPass(ctx context.Context, err error) bool {
 	return status.Code(err) == codes.Unavailable
 }
 
-// attempt makes a call with the client's deadline and retries.
-func (c *Client) attempt(ctx context.Context, call func(context.Context) (repeatable bool, err error)) error {
+// attempt makes a call with the client's tokens, deadline and retries.
+func (c *Client) attempt(ctx context.Context, call func(ctx context.Context, tokens grpc.CallOption) (repeatable bool, err error)) error {
+	headers, err := c.tokenHeaders(ctx)
+	if err != nil {
+		return err
+	}
 	if _, has := ctx.Deadline(); !has {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, c.timeout)
@@ -235,7 +252,7 @@ func (c *Client) attempt(ctx context.Context, call func(context.Context) (repeat
 	}
 	deadline, _ := ctx.Deadline()
 	for retries, pause := 0, firstPause; ; retries, pause = retries+1, min(2*pause, longestPause) {
-		repeatable, err := call(ctx)
+		repeatable, err := call(ctx, grpc.PerRPCCredentials(headers))
 		wait := pause*4/5 + rand.N(pause*2/5)
 		if !c.mayPass(ctx, err) || !repeatable || retries >= c.retries || wait >= time.Until(deadline) {
 			return decoded(err)

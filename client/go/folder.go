@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"meshplan.invalid/meshplan/meshplanv1"
@@ -45,7 +46,8 @@ func withoutLinks(full string) string {
 	return full
 }
 
-// resolve refuses a path that leads outside, since passing over it would make fileexists() lie.
+// resolve refuses a path that leads outside, or into a .git, which can hold a token. Passing over it
+// would make fileexists() lie.
 func (f *folder) resolve(name string) (string, error) {
 	full := filepath.Join(f.root, name)
 	if name == "~" || strings.HasPrefix(name, "~/") {
@@ -55,12 +57,16 @@ func (f *folder) resolve(name string) (string, error) {
 	}
 	full = withoutLinks(full)
 	for _, allowed := range f.allowed {
-		if inside, err := filepath.Rel(allowed, full); err == nil && filepath.IsLocal(inside) {
+		if inside, err := filepath.Rel(allowed, full); err == nil && filepath.IsLocal(inside) && !isOfGit(inside) {
 			return full, nil
 		}
 	}
-	return "", fmt.Errorf("%w: the server asks for %q, which is outside the working directory; if the job needs it, name its folder in MayRead",
+	return "", fmt.Errorf("%w: the server asks for %q, which is outside the working directory or in .git; if the job needs it, name its folder in MayRead",
 		os.ErrPermission, name)
+}
+
+func isOfGit(relative string) bool {
+	return slices.Contains(strings.Split(strings.ToLower(relative), string(filepath.Separator)), ".git")
 }
 
 func (f *folder) read(name string) (data []byte, found bool, err error) {
@@ -112,6 +118,9 @@ func (f *folder) candidates(queries []*meshplanv1.FileQuery) ([]string, error) {
 func walk(top, below string, depth int) (files []string) {
 	entries, _ := os.ReadDir(filepath.Join(top, below)) // a missing folder holds nothing
 	for _, entry := range entries {
+		if entry.Name() == ".git" {
+			continue
+		}
 		name := path.Join(below, entry.Name())
 		if info, err := os.Stat(filepath.Join(top, name)); err != nil || !info.IsDir() {
 			files = append(files, name)

@@ -21,17 +21,18 @@ from google.protobuf import json_format, message_factory
 
 from meshplan.v1.diagnostic_pb2 import InvalidInput
 from meshplan.v1.input_pb2 import JobInput
-from meshplan.v1.plan_service_pb2 import ParseJobResponse
+from meshplan.v1.plan_service_pb2 import ParseJobRequest, ParseJobResponse, PlanFleetRequest
 from meshplan_server.rpc.service import SERVICE
 from tests.clients import drivers
 from tests.clients.behaviour import PARSE, ClientBehaviour, codes
 from tests.clients.calls import BAD_CALLS, GOOD_CALLS
-from tests.clients.drivers import Load, Outcome, Script
+from tests.clients.drivers import Load, Outcome, Rpc, Script
 from tests.clients.freezing import Relay
 from tests.clients.tokens import TokenBehaviour, is_refused
 from tests.lab import tools
 from tests.rpc.certificates import make_credentials
 from tests.rpc.running import PATIENCE, LocalServer, ServerProcess
+from tests.support import job_input
 
 ROOT = Path(__file__).parents[2]
 GO, TYPESCRIPT = ROOT / "client/go/dist", ROOT / "client/typescript/dist"
@@ -51,7 +52,7 @@ def reply_type(call):
 def encoded(call):
     if not isinstance(call, Load):
         requests = [base64.b64encode(one.SerializeToString()).decode() for one in call.requests]
-        return {"method": call.method, "requests": requests}
+        return {"method": call.method, "requests": requests, "nomad_token": call.nomad_token}
     options = {re.sub("_(.)", lambda x: x[1].upper(), k): v for k, v in call.options.items()}
     options["environment"] = [f"{k}={v}" for k, v in options.get("environment", {}).items()]
     return {"method": "LoadJob", "requests": [], "path": call.path, "options": options}
@@ -63,12 +64,13 @@ def decoded(call, line):
         [reply_type(call).FromString(base64.b64decode(one)) for one in told["replies"]],
         "REFUSED" if told.get("refused") else CODE_NAMES[told["code"]],
         InvalidInput.FromString(base64.b64decode(told["invalid"])) if "invalid" in told else None,
+        told.get("message", ""),
     )
 
 
-def replay(command, script):
+def replay(command, script, **settings):
     given = vars(replace(script, calls=[encoded(call) for call in script.calls]))
-    done = run(*command, given=json.dumps(given))
+    done = run(*command, given=json.dumps(given | settings))
     if done.returncode == 3:
         raise ValueError(done.stderr)
     assert (done.returncode, done.stderr) == (0, "")
@@ -119,6 +121,24 @@ def test_a_scheme_is_local_only_for_a_client_that_knows_it(address, known_to):
     """Another would look the scheme up as the name of a host."""
     for drive in (go, typescript):
         assert is_refused(drive, address) == (drive is not known_to)
+
+
+@pytest.mark.parametrize(
+    ("option", "setting"),
+    [
+        ({"max_send": 10}, "grpc.MaxCallSendMsgSize"),
+        ({"max_receive": 10}, "grpc.MaxCallRecvMsgSize"),
+        ({"compress": True}, "--max-message-mib"),
+    ],
+)
+def test_go_names_the_setting_also_under_its_own_dial_options(option, setting):
+    job = job_input("#" * 3 * 2**20 if "compress" in option else "#" * 20)
+    calls = [Rpc("ParseJob", [ParseJobRequest(job=job)])]
+    calls += [Rpc("PlanFleet", [PlanFleetRequest(file={"desired": job})])]
+    with LocalServer(max_message_mib=1) as server:
+        outcomes = go(Script(server.address, calls), **option)
+    assert codes(outcomes) == ["RESOURCE_EXHAUSTED"] * 2
+    assert all(setting in outcome.message for outcome in outcomes), outcomes
 
 
 def test_every_client_gets_the_same_answers_from_a_real_server(tmp_path):

@@ -100,6 +100,24 @@ class ClientBehaviour:
             [outcome] = drive(Script(server.address, [call]))
         assert [len(reply.rendered[0]) for reply in outcome.replies] == [len(text)] * 4
 
+    def test_a_request_that_is_too_large_names_the_setting_that_admits_it(self, drive):
+        def calls(mib):
+            job = job_input("#" * mib * 2**20)  # the request around it adds a few bytes
+            stream = [*FLEET.requests, api.PlanFleetRequest(file={"desired": job}), *FLEET.requests]
+            return [Rpc("ParseJob", [api.ParseJobRequest(job=job)]), Rpc("PlanFleet", stream)]
+
+        methods = {
+            "ParseJob": lambda _: api.ParseJobResponse(),
+            "PlanFleet": lambda requests: (api.PlanFleetResponse() for _ in requests),
+        }
+        with LocalServer(max_message_mib=1, **methods) as server:
+            outcomes = drive(Script(server.address, calls(1) + calls(2)))
+        assert codes(outcomes) == ["RESOURCE_EXHAUSTED"] * 4
+        assert all("--max-message-mib" in one.message for one in outcomes)
+        assert all(one.message.endswith("-mib to 3 or more") for one in outcomes[2:])
+        with LocalServer(max_message_mib=3, **methods) as server:
+            assert codes(drive(Script(server.address, calls(2)))) == ["OK"] * 2
+
     def test_mutual_tls_and_token(self, drive, tmp_path):
         files = make_credentials(tmp_path)
 
@@ -211,3 +229,20 @@ class ClientBehaviour:
             assert b"hunter2" not in b"".join(received)
             for outcome in load_each(may_read=[str(outside)]):
                 assert b"hunter2" in outcome.replies[0].SerializeToString()
+
+    def test_a_server_gets_nothing_from_git(self, drive, tmp_path):
+        secrets = dict.fromkeys([".git/config", "module/.git", "other/.git/config"], "hunter2")
+        write(tmp_path, secrets | {"job.hcl": "a = file(var.x)", "module/a.txt": ""})
+        (tmp_path / "other" / "link").symlink_to(tmp_path / ".git" / "config")
+
+        def load(**query):
+            with LocalServer(ParseJob=lambda _: api.ParseJobResponse(file_queries=[query])) as one:
+                call = Load(str(tmp_path / "job.hcl"), {"working_directory": str(tmp_path)})
+                [outcome] = drive(Script(one.address, [call]))
+            return outcome.code, [file.name for job in outcome.replies for file in job.file.files]
+
+        for path in (".git/config", ".GIT/absent", "module/.git", "other/link"):
+            assert load(path=path) == ("REFUSED", []), path
+        assert load(path=".git", pattern="*") == ("REFUSED", [])
+        assert load(path="module", pattern="**") == ("OK", ["module/a.txt"])
+        assert load(path=".", pattern="**/config") == ("OK", [])

@@ -41,6 +41,7 @@ class Outcome:
     replies: list = field(default_factory=list)
     code: str = "OK"  # or a gRPC code's name, or "REFUSED" for a file that may not be read
     invalid: InvalidInput | None = None
+    message: str = field(default="", compare=False)  # of a failed call
 
     def __enter__(self):
         return self
@@ -50,7 +51,7 @@ class Outcome:
             self.code = "INVALID_ARGUMENT"
             self.invalid = InvalidInput(diagnostics=error.diagnostics, omitted=error.omitted)
         elif isinstance(error, ServiceError):
-            self.code = error.code
+            self.code, self.message = error.code, error.message
         elif isinstance(error, PermissionError):
             self.code = "REFUSED"
         return self.code != "OK"

@@ -45,6 +45,14 @@ def test_a_refused_stream_keeps_its_status_under_asyncio(tmp_path):
         assert asyncio.run(all_codes(server.address)) == {"UNAUTHENTICATED"}
 
 
+def test_a_stream_with_too_large_a_file_keeps_its_status_under_asyncio():
+    files = [job_input("#" * 2**20), *[AFTER] * 200]
+    requests = [methods.api.PlanFleetRequest(file={"desired": file}) for file in files]
+    with LocalServer(max_message_mib=1) as server:
+        script = drivers.Script(server.address, [drivers.Rpc("PlanFleet", requests)] * 15)
+        assert {one.code for one in drivers.python_asyncio(script)} == {"RESOURCE_EXHAUSTED"}
+
+
 class TestBothClients(ClientBehaviour, TokenBehaviour):
     @pytest.fixture(params=[drivers.python, drivers.python_asyncio], ids=["sync", "asyncio"])
     def drive(self, request):

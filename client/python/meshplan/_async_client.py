@@ -18,7 +18,7 @@ from meshplan.v1.input_pb2 import JobInput
 from meshplan.v1.live_pb2 import Live
 from meshplan.v1.plan_service_pb2 import (
     FleetNotes,
-    ParseJobRequest,
+    GetVersionRequest,
     PlanFleetRequest,
     PlanFleetResponse,
 )
@@ -124,7 +124,9 @@ class AsyncClient(Connection):
 
     async def _raise_refusal(self, requests: list[PlanFleetRequest]) -> None:
         """Asks why a stream was refused, in calls that have written all before any answer."""
-        await self.call("ParseJob", ParseJobRequest())
+        # GetVersion ignores what it is sent, so this tries only the token and the size.
+        largest = max((one.SerializeToString() for one in requests), key=len, default=b"")
+        await self.call("GetVersion", GetVersionRequest.FromString(largest))
         if len(requests) > 1 and requests[0].HasField("options"):
             async for _ in self.call("PlanFleet", requests[:1]):
                 pass

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from meshplan._files import DiskFolder, StrPath
 
 _NOT_FOR_A_SERVER = (
-    "the server asks for this, and it is outside the working directory; if the job needs it, name"
-    " its folder in may_read"
+    "the server asks for this, and it is outside the working directory or in .git; if the job"
+    " needs it, name its folder in may_read"
 )
 
 

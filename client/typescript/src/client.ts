@@ -35,13 +35,20 @@ export interface ClientOptions {
   tls?: TlsOptions;
   /** A bearer token. Without `tls`, an address other than loopback or a Unix socket throws. */
   token?: string;
-  /** Sends the token to any address without TLS, for when something else encrypts it. */
+  /** Has a live server read Nomad with this token, not its own. It needs `tls` as `token` does. */
+  nomadToken?: string;
+  /** Sends tokens to any address without TLS, for when something else encrypts the connection. */
   allowPlaintextToken?: boolean;
 }
 
 export interface CallOptions {
   /** Replaces the client's, for this call. */
   timeoutMs?: number;
+  /**
+   * Replaces the client's, for a service that passes on its own callers' tokens. If the key is there
+   * and its value is undefined or empty, the call throws, since it would be read with another token.
+   */
+  nomadToken?: string;
   /** Cancels the call, which then throws the signal's reason. */
   signal?: AbortSignal;
 }
@@ -60,23 +67,16 @@ export class Client {
   readonly #metadata = new grpc.Metadata();
   readonly #timeoutMs: number;
   readonly #retries: number;
+  readonly #maySendTokens: boolean;
 
   /** Connects on the first call. `address` is HOST:PORT or any gRPC target. */
   constructor(address: string, options: ClientOptions = {}) {
-    const { timeoutMs, retries, tls, token, allowPlaintextToken } = options;
+    const { timeoutMs, retries, tls, token, nomadToken, allowPlaintextToken } = options;
     this.#timeoutMs = timeoutMs ?? 60_000;
     this.#retries = retries ?? 4;
-    if (token) {
-      // gRPC's own complaint would quote the token.
-      if (!/^[!-~]+$/.test(token.trim())) throw new TypeError("a token is one word of ASCII");
-      if (!(tls || isLocal(address) || allowPlaintextToken)) {
-        throw new TypeError(
-          "a token is not sent to another machine without TLS: give tls, or " +
-            "allowPlaintextToken if something else encrypts the connection",
-        );
-      }
-      this.#metadata.set("authorization", `Bearer ${token.trim()}`);
-    }
+    this.#maySendTokens = Boolean(tls || isLocal(address) || allowPlaintextToken);
+    if (token) this.#metadata.set("authorization", `Bearer ${this.#sendable(token, "a token")}`);
+    if (nomadToken !== undefined) this.#setNomadToken(this.#metadata, nomadToken);
     const pem = (content?: Buffer | string) => (content ? Buffer.from(content) : null);
     const credentials = tls
       ? grpc.credentials.createSsl(pem(tls.ca), pem(tls.key), pem(tls.cert))
@@ -116,7 +116,10 @@ export class Client {
     return this.#unary(methods.parseJob, request, options);
   }
 
-  /** What Nomad will do. With no `current` the job is new; with no `desired` it is stopped. */
+  /**
+   * What Nomad will do. With no `current` the job is new; with no `desired` it is stopped. With
+   * `{ desired, live: {} }` the server reads the running job and its cluster.
+   */
   planUpdate(request: Init<typeof api.PlanUpdateRequestSchema>, options?: CallOptions) {
     return this.#unary(methods.planUpdate, request, options);
   }
@@ -171,6 +174,24 @@ export class Client {
     return this.#call(methods.planFleet, requests, options);
   }
 
+  #setNomadToken(metadata: grpc.Metadata, token: string | undefined): void {
+    metadata.set("x-nomad-token", this.#sendable(token, "a Nomad token"));
+  }
+
+  /** The token without the space around it. Throws if it may not be sent. */
+  #sendable(token: string | undefined, name: string): string {
+    const word = token?.trim() ?? "";
+    // gRPC's own complaint would quote the token.
+    if (!/^[!-~]+$/.test(word)) throw new TypeError(`${name} is one word of ASCII`);
+    if (!this.#maySendTokens) {
+      throw new TypeError(
+        `${name} is not sent to another machine without TLS: give tls, or ` +
+          "allowPlaintextToken if something else encrypts the connection",
+      );
+    }
+    return word;
+  }
+
   async #unary<In extends DescMessage, Out extends DescMessage>(
     method: Method<In, Out>,
     request: Init<In>,
@@ -186,8 +207,11 @@ export class Client {
   async *#call<In extends DescMessage, Out extends DescMessage>(
     method: Method<In, Out>,
     requests: Init<In>[],
-    { timeoutMs = this.#timeoutMs, signal }: CallOptions = {},
+    options: CallOptions = {},
   ): AsyncGenerator<MessageShape<Out>, void> {
+    const { timeoutMs = this.#timeoutMs, signal } = options;
+    const metadata = this.#metadata.clone();
+    if ("nomadToken" in options) this.#setNomadToken(metadata, options.nomadToken);
     const path = `/${method.parent.typeName}/${method.name}`;
     const input: In = method.input;
     const output: Out = method.output;
@@ -196,7 +220,7 @@ export class Client {
     let retries = this.#retries;
     for (let pause = firstPauseMs; ; pause = Math.min(2 * pause, longestPauseMs)) {
       signal?.throwIfAborted();
-      const call = this.#channel.makeBidiStreamRequest(path, unchanged, unchanged, this.#metadata, {
+      const call = this.#channel.makeBidiStreamRequest(path, unchanged, unchanged, metadata, {
         deadline,
       });
       const cancel = () => call.cancel();

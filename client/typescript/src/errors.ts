@@ -41,8 +41,8 @@ export class ServiceError extends MeshplanError {
 export class FileAccessError extends MeshplanError {
   constructor(readonly path: string) {
     super(
-      `the server asks for ${JSON.stringify(path)}, which is outside the working directory;` +
-        " if the job needs it, name its folder in mayRead",
+      `the server asks for ${JSON.stringify(path)}, which is outside the working directory` +
+        " or in .git; if the job needs it, name its folder in mayRead",
     );
   }
 }
@@ -50,9 +50,17 @@ export class FileAccessError extends MeshplanError {
 export function decoded(error: grpc.ServiceError): MeshplanError {
   const [status] = error.metadata.get("grpc-status-details-bin");
   const invalid = status instanceof Uint8Array ? invalidInputIn(status) : undefined;
-  return invalid
-    ? new InvalidInputError(error.details, invalid.diagnostics, invalid.omitted)
-    : new ServiceError(grpc.status[error.code] as ServiceError["code"], error.details);
+  if (invalid) return new InvalidInputError(error.details, invalid.diagnostics, invalid.omitted);
+  const code = grpc.status[error.code] as ServiceError["code"];
+  return new ServiceError(code, tooLarge(error.details) ?? error.details);
+}
+
+/** A request far over the server's limit is refused by gRPC itself, in words that name no setting. */
+function tooLarge(message: string): string | undefined {
+  const bytes = message.match(/SERVER: Received message larger than max \((\d+) vs/)?.[1];
+  if (!bytes) return undefined;
+  const mib = Math.ceil(Number(bytes) / 2 ** 20);
+  return `the request is too large: raise the server's --max-message-mib to ${mib} or more`;
 }
 
 /** Reads the one field of google.rpc.Status that matters, to spare a dependency on its schema. */

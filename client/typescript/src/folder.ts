@@ -48,7 +48,10 @@ export class Folder {
     }
   }
 
-  /** Refuses a path that leads outside, since passing over it would make `fileexists()` lie. */
+  /**
+   * Refuses a path that leads outside, or into a `.git`, which can hold a token. Passing over it
+   * would make `fileexists()` lie.
+   */
   async #resolve(name: string): Promise<string> {
     const atHome = name === "~" || name.startsWith("~/");
     const full = await withoutLinks(
@@ -56,7 +59,8 @@ export class Folder {
     );
     for (const allowed of await this.#allowed) {
       const inside = path.relative(allowed, full);
-      if (inside.split(path.sep)[0] !== ".." && !path.isAbsolute(inside)) return full;
+      const parts = inside.toLowerCase().split(path.sep);
+      if (parts[0] !== ".." && !parts.includes(".git") && !path.isAbsolute(inside)) return full;
     }
     throw new FileAccessError(name);
   }
@@ -80,6 +84,7 @@ async function withoutLinks(full: string): Promise<string> {
 async function* walk(top: string, below: string, depth: number): AsyncGenerator<string> {
   const entries = await readdir(path.join(top, below), { withFileTypes: true }).catch(() => []);
   for (const entry of entries) {
+    if (entry.name === ".git") continue;
     const name = path.posix.join(below, entry.name);
     if (!(await statIfThere(path.join(top, name)))?.isDirectory()) {
       yield name;

@@ -22,6 +22,7 @@ import {
 interface Call {
   method: string;
   requests: string[];
+  nomad_token: string | null;
   path: string;
   options: Omit<JobOptions, "environment"> & { environment?: string[] };
 }
@@ -35,13 +36,18 @@ function connect() {
     return new Client(script.address, {
       timeoutMs: 1000 * script.timeout,
       token: script.token,
+      nomadToken: script.nomad_token ?? undefined,
       allowPlaintextToken: script.allow_plaintext_token,
       tls: script.ca && { ca: read(script.ca), cert: read(script.cert), key: read(script.key) },
     });
   } catch (error) {
-    console.error(String(error));
-    process.exit(3);
+    exitAsRefused(error);
   }
+}
+
+function exitAsRefused(error: unknown): never {
+  console.error(String(error));
+  process.exit(3);
 }
 
 function encode<Schema extends DescMessage>(schema: Schema, message: MessageShape<Schema>) {
@@ -50,6 +56,7 @@ function encode<Schema extends DescMessage>(schema: Schema, message: MessageShap
 
 async function* perform(call: Call): AsyncGenerator<string> {
   const requests = call.requests.map((text) => Buffer.from(text, "base64"));
+  const ofCall = call.nomad_token === null ? {} : { nomadToken: call.nomad_token };
   if (call.method === "LoadJob") {
     const environment = Object.fromEntries(
       call.options.environment?.map((e) => e.split("=")) ?? [],
@@ -61,20 +68,22 @@ async function* perform(call: Call): AsyncGenerator<string> {
     const files = parts.flatMap((part) => (part.case === "file" ? [part.value] : []));
     const options = parts.find((part) => part.case === "options")?.value;
     const notes = parts.find((part) => part.case === "notes")?.value;
-    for await (const reply of client.planFleet({ files, options, notes })) {
+    for await (const reply of client.planFleet({ files, options, notes }, ofCall)) {
       yield encode(output, reply);
     }
   } else {
     const method = PlanService.methods.find((one) => one.name === call.method);
     if (!method || !requests[0]) throw new Error(`cannot call ${call.method}`);
     const request = fromBinary(method.input, requests[0]);
-    yield encode(method.output, await Reflect.get(client, method.localName).call(client, request));
+    const reply = await Reflect.get(client, method.localName).call(client, request, ofCall);
+    yield encode(method.output, reply);
   }
 }
 
 function failure(error: unknown) {
   if (error instanceof FileAccessError) return { refused: true };
-  if (error instanceof ServiceError) return { code: status[error.code] };
+  if (error instanceof ServiceError) return { code: status[error.code], message: error.message };
+  if (error instanceof TypeError) exitAsRefused(error);
   if (!(error instanceof InvalidInputError)) throw error;
   const { diagnostics, omitted } = error;
   const invalid = encode(InvalidInputSchema, create(InvalidInputSchema, { diagnostics, omitted }));

@@ -12,6 +12,8 @@ import (
 	"os"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding/gzip"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -22,20 +24,26 @@ import (
 type script struct {
 	Address, Token, CA, Cert, Key string
 	Timeout                       float64
-	AllowPlaintextToken           bool `json:"allow_plaintext_token"`
+	AllowPlaintextToken           bool    `json:"allow_plaintext_token"`
+	NomadToken                    *string `json:"nomad_token"`
+	MaxSend                       int     `json:"max_send"`
+	MaxReceive                    int     `json:"max_receive"`
+	Compress                      bool
 	Calls                         []call
 }
 
 type call struct {
-	Method   string
-	Requests [][]byte
-	Path     string
-	Options  meshplan.JobOptions
+	Method     string
+	Requests   [][]byte
+	Path       string
+	Options    meshplan.JobOptions
+	NomadToken *string `json:"nomad_token"`
 }
 
 type outcome struct {
 	Replies [][]byte `json:"replies"`
 	Code    int      `json:"code"`
+	Message string   `json:"message"`
 	Invalid []byte   `json:"invalid,omitempty"`
 	Refused bool     `json:"refused,omitempty"`
 }
@@ -55,26 +63,54 @@ func main() {
 	if s.AllowPlaintextToken {
 		options = append(options, meshplan.WithPlaintextTokenAllowed())
 	}
-	client, err := meshplan.NewClient(s.Address, options...)
-	if errors.Is(err, meshplan.ErrPlaintextToken) {
-		log.Print(err)
-		os.Exit(3)
+	if s.NomadToken != nil {
+		options = append(options, meshplan.WithNomadToken(*s.NomadToken))
 	}
+	if s.MaxSend > 0 {
+		options = append(options, withCallOption(grpc.MaxCallSendMsgSize(s.MaxSend)))
+	}
+	if s.MaxReceive > 0 {
+		options = append(options, withCallOption(grpc.MaxCallRecvMsgSize(s.MaxReceive)))
+	}
+	if s.Compress {
+		options = append(options, withCallOption(grpc.UseCompressor(gzip.Name)))
+	}
+	client, err := meshplan.NewClient(s.Address, options...)
+	exitIfTokenRefused(err)
 	check(err)
 	for _, one := range s.Calls {
 		replies, err := perform(client, one)
+		exitIfTokenRefused(err)
 		result := outcome{Replies: [][]byte{}}
 		for _, reply := range replies {
 			result.Replies = append(result.Replies, must(proto.Marshal(reply)))
 		}
 		if result.Refused = errors.Is(err, os.ErrPermission); !result.Refused {
-			result.Code = int(status.Code(err))
+			result.Code, result.Message = int(status.Code(err)), status.Convert(err).Message()
 		}
 		if invalid := (*meshplan.InvalidInputError)(nil); errors.As(err, &invalid) {
 			result.Invalid = must(proto.Marshal(&meshplanv1.InvalidInput{Diagnostics: invalid.Diagnostics, Omitted: uint32(invalid.Omitted)}))
 		}
 		check(json.NewEncoder(os.Stdout).Encode(result))
 	}
+}
+
+func withCallOption(option grpc.CallOption) meshplan.Option {
+	return meshplan.WithDialOptions(grpc.WithDefaultCallOptions(option))
+}
+
+func exitIfTokenRefused(err error) {
+	if errors.Is(err, meshplan.ErrPlaintextToken) || errors.Is(err, meshplan.ErrMalformedNomadToken) {
+		log.Print(err)
+		os.Exit(3)
+	}
+}
+
+func (c call) context() context.Context {
+	if c.NomadToken == nil {
+		return context.Background()
+	}
+	return meshplan.ContextWithNomadToken(context.Background(), *c.NomadToken)
 }
 
 func perform(client *meshplan.Client, one call) ([]proto.Message, error) {
@@ -96,14 +132,14 @@ func perform(client *meshplan.Client, one call) ([]proto.Message, error) {
 	case "PlanFleet":
 		return fleet(client, one)
 	case "LoadJob":
-		return single(client.LoadJob(context.Background(), one.Path, one.Options))
+		return single(client.LoadJob(one.context(), one.Path, one.Options))
 	}
 	return nil, fmt.Errorf("no method %s", one.Method)
 }
 
 func unary[Request, Reply proto.Message](method func(context.Context, Request) (Reply, error), request Request, one call) ([]proto.Message, error) {
 	check(proto.Unmarshal(one.Requests[0], request))
-	return single(method(context.Background(), request))
+	return single(method(one.context(), request))
 }
 
 func single(reply proto.Message, err error) ([]proto.Message, error) {
@@ -128,7 +164,7 @@ func fleet(client *meshplan.Client, one call) (replies []proto.Message, _ error)
 			options = request.GetOptions()
 		}
 	}
-	for reply, err := range client.PlanFleet(context.Background(), files, options, notes...) {
+	for reply, err := range client.PlanFleet(one.context(), files, options, notes...) {
 		if err != nil {
 			return replies, err
 		}
