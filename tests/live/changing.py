@@ -39,10 +39,24 @@ class ChangingSite(Site):
 
     def run(self, text, memory=256, **fields):
         before = len(self.load)
-        job = super().run(text, memory, JobModifyIndex=self.written(JOBS), **fields)
+        index = self.written(JOBS)
+        job = super().run(text, memory, JobModifyIndex=index, **fields)
+        versions = (one["CreateIndex"] for one in self.jobs[:-1] if one["ID"] == job["ID"])
+        job["CreateIndex"] = next(versions, index)
+        for placed in [*self.load[before:], *self.nomad[f"/v1/job/{job['ID']}/allocations"]]:
+            placed |= {"ID": f"{placed['ID']}-{index}", "CreateIndex": index}
         self.jobs[:] = [one for one in self.jobs if one["ID"] != job["ID"] or one is job]
         self.publish(self.load[before:])
         return job
+
+    def purge(self, name):
+        """As in Nomad, the write has an event, but none for the allocations that it deletes."""
+        self.jobs[:] = [one for one in self.jobs if one["ID"] != name]
+        self.load[:] = [one for one in self.load if one["JobID"] != name]
+        del self.nomad[f"/v1/job/{name}"]
+        self.nomad[f"/v1/job/{name}/allocations"] = []
+        self.written(JOBS)
+        self.publish([])
 
     def end(self, allocation, with_event=True):
         self.load.remove(allocation)

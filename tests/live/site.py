@@ -86,9 +86,9 @@ def codes(reply, field="findings"):
 
 
 def ageless(reply):
-    """A plan or an audit, without what it says of the age of saved replies."""
+    """A plan or an audit, without what it says of when the cluster was read."""
     whole = reply.get("summary", reply)
-    whole["assumptions"] = [one for one in whole["assumptions"] if one["code"] != "snapshot-age"]
-    if not whole["assumptions"]:
-        del whole["assumptions"]  # JSON leaves out an empty list
+    whole.pop("cluster_index", None)
+    if others := [one for one in whole.pop("assumptions", ()) if one["code"] != "snapshot-age"]:
+        whole["assumptions"] = others  # JSON leaves out an empty list
     return reply

@@ -68,6 +68,18 @@ def test_a_write_that_has_no_event_is_seen_too(nomad, served):
     assert fits(served, 600)
 
 
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_purged_job_takes_its_allocations_with_it(nomad, served, comes_back):
+    nomad.run(sized("big", 600, 2), 600)
+    assert not fits(served, 600)
+    nomad.read_whole()
+    nomad.purge("big")
+    if comes_back:
+        nomad.run(sized("big", 600), 600)
+    assert (fits(served, 600), fits(served, 600, 2)) == (True, not comes_back)
+    assert LOAD not in nomad.read_whole()
+
+
 def test_a_write_is_seen_after_the_stream_has_ended(nomad, served):
     nomad.run(sized("big", 600, 2), 600)
     assert not fits(served, 600)
@@ -174,6 +186,8 @@ def test_after_each_random_write_the_plan_is_that_of_a_new_reading(nomad, served
         kind, memory = chance.random(), chance.randrange(100, 500)
         if kind < 0.35:
             nomad.run(sized(f"job-{step}", memory, chance.randint(1, 2)), memory)
+        elif kind < 0.45 and nomad.jobs:
+            nomad.purge(chance.choice(nomad.jobs)["ID"])
         elif kind < 0.8 and nomad.load:
             nomad.end(chance.choice(nomad.load), with_event=kind < 0.75)
         elif kind < 0.95:

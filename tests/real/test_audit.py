@@ -224,4 +224,4 @@ def test_saved_replies_give_the_same_audit(lab, tmp_path):
     live = SHELL.audit(f"--save-replies={tmp_path}")
     assert live[1]["audited"]["allocations"] == 1
     code, replayed = SHELL.audit(f"--replies={tmp_path}")
-    assert (code, ageless(replayed)) == live
+    assert (code, ageless(replayed)) == (live[0], ageless(live[1]))

@@ -223,10 +223,10 @@ def test_no_saved_file_holds_a_credential_and_a_replay_is_the_same(lab, auditor,
     assert live[1]["groups"][0]["fit"]["verdict"]
     for folder in ("snapshot", "plan"):
         code, replayed = Shell().meshplan(*plan, f"--replies={tmp_path}/{folder}")
-        assert (code, ageless(replayed)) == live
+        assert (code, ageless(replayed)) == (live[0], ageless(live[1]))
     audited = shell.audit(f"--save-replies={tmp_path}/audit")
     code, replayed = Shell().audit(f"--replies={tmp_path}/audit")
-    assert (audited[0], (code, ageless(replayed))) == (0, audited)
+    assert (audited[0], code, ageless(replayed)) == (0, 0, ageless(audited[1]))
 
     assert len(list(tmp_path.glob("*/nomad/acl.token.self.json"))) == 3
     hidden = (token, shell.variables["CONSUL_HTTP_TOKEN"], CONSUL_LOGIN, "SecretID")

@@ -108,7 +108,7 @@ def test_a_snapshot_serves_jobs_that_came_after_it(lab, reader, write, tmp_path)
     assert (code, found) == (1, expected | {"web": set(), "hog": set()})
     assert (verdict(plans["db"]), live["summary"]["unmanaged"]) == ("FITS", 1)
     _, replayed = Shell().meshplan("plan", str(tmp_path / "jobs"), f"--replies={saved}")
-    assert ageless(replayed) == live
+    assert ageless(replayed) == ageless(live)
     assert [is_placed(lab, on_volume(name)) for name in ("data", "dta")] == [True, False]
 
 

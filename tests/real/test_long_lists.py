@@ -35,7 +35,7 @@ def plan_live_and_saved(lab, tmp_path, text):
     if not saved.exists():
         assert shell.run("meshplan", "snapshot", str(saved)).stderr == ""
     code, live = shell.meshplan("plan", str(folder))
-    assert ageless(Shell().meshplan("plan", str(folder), f"--replies={saved}")[1]) == live
+    assert ageless(Shell().meshplan("plan", str(folder), f"--replies={saved}")[1]) == ageless(live)
     return code, live
 
 

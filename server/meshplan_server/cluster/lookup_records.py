@@ -10,6 +10,7 @@ class ListedJob(JobStub, kw_only=True):
     status: str
     type: str = ""
     parent_id: str = msgspec.field(name="ParentID", default="")
+    create_index: int = 0
     job_modify_index: int | None = None
 
 

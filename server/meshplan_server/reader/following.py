@@ -4,7 +4,6 @@ Nomad gives each of its tables an index, which is that of the last write to it. 
 first item tells that index. The leader answers, so it covers every write that has finished.
 """
 
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -15,17 +14,15 @@ from meshplan_server.cluster.inventory import Load, Nodes
 from meshplan_server.cluster.records import Node
 from meshplan_server.cluster.requests import Request
 from meshplan_server.reader import endpoints, servers
-from meshplan_server.reader.api import Api, index_of
+from meshplan_server.reader.api import Api
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import UnreadError
-from meshplan_server.reader.events import AllocationEvents
+from meshplan_server.reader.following_load import LoadFollower
 from meshplan_server.reader.nomad import Nomad
 from meshplan_server.reader.settings import Settings
 from meshplan_server.reader.shared import Shared, SharedReader
 
 _FIRST_ANSWER_SECONDS = 5.0  # so that a Nomad that hangs is noticed soon
-# A stream that was refused is asked for again this often, and the load is then listed again too.
-_SUBSCRIPTION_SECONDS = 3600.0
 _TABLES: tuple[Request[Any], ...] = (requests.JOBS, requests.NODES, requests.LOAD)
 
 
@@ -33,17 +30,13 @@ class Follower:
     """All that is remembered of one region. One thread at a time may use it."""
 
     def __init__(self, settings: Settings, on_end_of_events: Callable[[], object]) -> None:
-        self._settings, self._on_end_of_events = settings, on_end_of_events
+        self._settings, self._load = settings, LoadFollower(on_end_of_events)
         self.region = ""
-        self._events: AllocationEvents | None = None
-        self._subscribed_as: object = None
-        self._subscribed_at = 0.0
-        self._grants: object = None
         self.shared: Shared | None = None
+        self._grants: object = None
         # By a list's path, the index of its table when it was last asked.
         self._indexes: dict[str, int] = {}
         self._stubs: list[Node] = []
-        self._load_index = 0  # the load has every write up to this one; 0 if it must be listed
 
     def catch_up(self) -> Shared:
         """Raises ReadError if Nomad does not answer, or does not accept the token."""
@@ -55,9 +48,15 @@ class Follower:
             raise
 
     def forget(self) -> None:
-        if self._events:
-            self._events.abandon()
-        self._events, self.shared, self._indexes, self._stubs = None, None, {}, []
+        self._load.forget()
+        self.shared, self._indexes, self._stubs = None, {}, []
+
+    def list_nodes(self, nomad: Nomad) -> list[Node]:
+        self._stubs = self._stubs or nomad.whole_list(requests.NODES)
+        return self._stubs
+
+    def read_load(self, directory: Directory) -> Load:
+        return self._load.read(directory, self.shared, self._indexes.get(requests.LOAD.path, 0))
 
     def _catch_up(self) -> Shared:
         settings = self._settings
@@ -68,26 +67,14 @@ class Follower:
         if not self.shared:
             named = settings.environ.get("NOMAD_REGION", "")
             self.region = named if named not in ("", "global") else servers.agents_region(first)
-        directory = Directory(Nomad(Api(endpoint, settings), self.region))
-        indexes = _indexes(directory.nomad)
-        has_gone_back = any(indexes.get(path, 0) < was for path, was in self._indexes.items())
+        directory = Directory(nomad := Nomad(Api(endpoint, settings), self.region))
+        indexes = _indexes(nomad)
         if isinstance(grants := directory.access.grants, UnreadError):
             raise grants
-        if has_gone_back or grants != self._grants:
+        if grants != self._grants or self._has_gone_back(indexes):
             self.forget()
         self._grants = grants
-
-        # Nomad fixes a subscription's namespaces when it starts, and ends it with its token.
-        subscriber, events = (endpoint.headers, namespaces), self._events
-        is_over = not events or (events.was_accepted and events.has_ended)
-        is_old = time.monotonic() - self._subscribed_at > _SUBSCRIPTION_SECONDS
-        if is_over or is_old or subscriber != self._subscribed_as:
-            if events:
-                events.abandon()
-            api = Api(endpoint, settings)
-            self._events = AllocationEvents(api, self.region, self._on_end_of_events)
-            self._subscribed_as, self._subscribed_at = subscriber, time.monotonic()
-            self._load_index = 0
+        self._load.stay_subscribed(nomad.api, self.region, namespaces)
 
         earlier = self.shared
         unchanged = {path for path, was in self._indexes.items() if was == indexes.get(path)}
@@ -97,31 +84,12 @@ class Follower:
             self._stubs = []
         self._indexes = indexes
         self.shared = _Catching(directory, self).read()
-        self.shared.index = max(self.shared.index, self._load_index)
+        self.shared.index = max(self.shared.index, self._load.index)
         return self.shared
 
-    def list_nodes(self, nomad: Nomad) -> list[Node]:
-        self._stubs = self._stubs or nomad.whole_list(requests.NODES)
-        return self._stubs
-
-    def read_load(self, nomad: Nomad) -> Load:
-        """The load by the events since it was listed, or else by a new list."""
-        assert self._events
-        path, load = requests.LOAD.path, self.shared.load if self.shared else None
-        wanted = self._indexes.get(path, 0)
-        if not (load and self._has_events_up_to(wanted, self._events)):
-            listed, response = nomad.get(requests.LOAD)
-            load, self._load_index = Load(listed), index_of(response)
-        last_change, changed = self._events.take(after=self._load_index)
-        if self._load_index:
-            self._load_index = self._indexes[path] = max(wanted, last_change)
-        return load.updated(changed)
-
-    def _has_events_up_to(self, index: int, events: AllocationEvents) -> bool:
-        """Whether the events have every write from the last reading of the load to this index."""
-        if not (index and self._load_index):
-            return False
-        return index <= self._load_index or (events.was_accepted and events.reaches(index))
+    def _has_gone_back(self, indexes: dict[str, int]) -> bool:
+        seen = [*self._indexes.items(), (requests.LOAD.path, self._load.index)]
+        return any(indexes.get(path, 0) < was for path, was in seen)
 
 
 class _Catching(SharedReader):
@@ -130,15 +98,14 @@ class _Catching(SharedReader):
     def __init__(self, directory: Directory, follower: Follower) -> None:
         earlier = follower.shared
         self._follower, self._earlier_nodes = follower, earlier.nodes if earlier else None
-        super().__init__(
-            directory, self._earlier_nodes or {}, earlier.running_jobs if earlier else {}
-        )
+        known_jobs = earlier.running_jobs if earlier else {}
+        super().__init__(directory, self._earlier_nodes or {}, known_jobs)
 
     def _list_nodes(self) -> list[Node]:
         return self._follower.list_nodes(self._nomad)
 
     def _read_load(self) -> Load:
-        return self._follower.read_load(self._nomad)
+        return self._follower.read_load(self._directory)
 
     def _as_nodes(self, nodes: list[Node]) -> Nodes:
         earlier = self._earlier_nodes
