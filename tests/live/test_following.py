@@ -129,12 +129,19 @@ def test_a_restored_snapshot_replaces_all_that_was_kept(nomad, served):
     assert fits(served, 1500)
 
 
+def test_nothing_that_was_kept_outlasts_the_stream(nomad, served):
+    """Another Nomad may have come up between two checks, with other writes at the same indexes."""
+    assert not fits(served, 1500)
+    nomad.nomad["/v1/node/id-1"]["NodeResources"]["Memory"]["MemoryMB"] = 2000
+    nomad.end_streams()
+    assert eventually(lambda: fits(served, 1500))
+
+
 def test_nothing_that_was_kept_outlasts_an_outage(nomad, served):
     assert not fits(served, 1500)
     nomad.is_down = True
     with pytest.raises(ServiceError, match="UNAVAILABLE: no connection to Nomad"):
         fits(served, 1500)
-    nomad.end_streams()
     assert "no connection" in eventually(lambda: served.cluster.status().problem)
     nomad.nomad["/v1/node/id-1"]["NodeResources"]["Memory"]["MemoryMB"] = 2000
     nomad.is_down = False

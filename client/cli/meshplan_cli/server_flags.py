@@ -3,6 +3,7 @@
 import argparse
 
 from meshplan_cli import plaintext
+from meshplan_server.base.plaintext import FLAG
 
 # Values stay text here: meshplan_server.rpc.settings checks flags and variables alike.
 _SETTINGS = (
@@ -28,7 +29,7 @@ _SETTINGS = (
 )
 _SWITCHES = (
     ("--live", "answer requests that set `live`, from the cluster that NOMAD_* and CONSUL_* name"),
-    (plaintext.FLAG, "with --live: send tokens to Nomad or Consul on other machines without TLS"),
+    (FLAG, "with --live: send tokens to Nomad or Consul on other machines without TLS"),
     (
         "--allow-unauthenticated",
         "listen beyond loopback with neither tokens nor client certificates",

@@ -71,6 +71,7 @@ class ServedCluster:
             if has_token and _is_refusal(error):
                 return True
             if not (_is_refusal(error) or (has_token and Phrase.NOT_AUTHENTICATED in error.answer)):
+                self._kept.ask_for_a_check()  # so that the status tells of an outage at once
                 return False
             with caller.while_waiting():
                 return not self._kept.why_unreadable()

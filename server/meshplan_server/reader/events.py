@@ -1,7 +1,6 @@
 """Follows the changes of allocations by Nomad's event stream."""
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 
 from meshplan_server.cluster import requests
@@ -18,9 +17,9 @@ _PATIENCE_SECONDS = 0.3
 class AllocationEvents:
     """One subscription, which a thread of its own reads. It is never opened again once it ends."""
 
-    def __init__(self, api: Api, region: str, on_end: Callable[[], object]) -> None:
+    def __init__(self, api: Api, region: str) -> None:
         """Returns once Nomad has accepted the subscription, or has refused it."""
-        self._api, self._region, self._on_end = api, region, on_end
+        self._api, self._region = api, region
         self._news = threading.Condition()
         self._changed: dict[str, tuple[int, Allocation]] = {}  # each with its event's index
         self._reached = 0  # the index of the last event of any topic
@@ -71,10 +70,8 @@ class AllocationEvents:
                     self._note(lines, len(chunk))
         finally:
             with self._news:
-                self.has_ended, is_news = True, self._bytes_received and not self._is_abandoned
+                self.has_ended = True
                 self._news.notify_all()
-            if is_news:
-                self._on_end()
 
     def _note(self, lines: list[bytearray], size: int) -> None:
         with self._news:

@@ -4,7 +4,6 @@ Nomad gives each of its tables an index, which is that of the last write to it. 
 first item tells that index. The leader answers, so it covers every write that has finished.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -29,8 +28,8 @@ _TABLES: tuple[Request[Any], ...] = (requests.JOBS, requests.NODES, requests.LOA
 class Follower:
     """All that is remembered of one region. One thread at a time may use it."""
 
-    def __init__(self, settings: Settings, on_end_of_events: Callable[[], object]) -> None:
-        self._settings, self._load = settings, LoadFollower(on_end_of_events)
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._load = settings, LoadFollower()
         self.region = ""
         self.shared: Shared | None = None
         self._grants: object = None
@@ -71,7 +70,8 @@ class Follower:
         indexes = _indexes(nomad)
         if isinstance(grants := directory.access.grants, UnreadError):
             raise grants
-        if grants != self._grants or self._has_gone_back(indexes):
+        # After either of the last two, an index that is equal may be that of another past.
+        if grants != self._grants or self._has_gone_back(indexes) or self._load.was_cut_off:
             self.forget()
         self._grants = grants
         self._load.stay_subscribed(nomad.api, self.region, namespaces)

@@ -1,7 +1,7 @@
 """Brings the load up to date by the event stream, and lists it again only when that cannot do."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -20,12 +20,16 @@ _SUBSCRIPTION_SECONDS = 3600.0
 
 
 class LoadFollower:
-    def __init__(self, on_end_of_events: Callable[[], object]) -> None:
-        self._on_end_of_events = on_end_of_events
+    def __init__(self) -> None:
         self._events: AllocationEvents | None = None
         self._subscribed_as: object = None
         self._subscribed_at = 0.0
         self.index = 0  # the load has every write up to this one; 0 if it must be listed
+
+    @property
+    def was_cut_off(self) -> bool:
+        """Whether Nomad has ended the stream, as it does when it stops or restores a snapshot."""
+        return bool(self._events and self._events.was_accepted and self._events.has_ended)
 
     def forget(self) -> None:
         if self._events:
@@ -34,13 +38,12 @@ class LoadFollower:
 
     def stay_subscribed(self, api: Api, region: str, namespaces: set[str]) -> None:
         """Nomad fixes a subscription's namespaces when it starts, and ends it with its token."""
-        subscriber, events = (api.endpoint.headers, namespaces), self._events
-        is_over = not events or (events.was_accepted and events.has_ended)
+        subscriber = api.endpoint.headers, namespaces
         is_old = time.monotonic() - self._subscribed_at > _SUBSCRIPTION_SECONDS
-        if is_over or is_old or subscriber != self._subscribed_as:
+        if not self._events or is_old or subscriber != self._subscribed_as:
             self.forget()
             own = Api(api.endpoint, api.settings)
-            self._events = AllocationEvents(own, region, self._on_end_of_events)
+            self._events = AllocationEvents(own, region)
             self._subscribed_as, self._subscribed_at = subscriber, time.monotonic()
 
     def read(self, directory: Directory, earlier: Shared | None, wanted: int) -> Load:

@@ -45,7 +45,7 @@ class KeptCluster(Source):
 
     def __init__(self, settings: Settings, on_change: Callable[[], None]) -> None:
         """`on_change` is called after each check."""
-        self._follower, self._on_change = Follower(settings, self._ask_for_a_check), on_change
+        self._follower, self._on_change = Follower(settings), on_change
         self._news = threading.Condition()
         # Checks are numbered from 1.
         self._last_asked, self._last_started, self._last_ended = 1, 0, 0
@@ -97,22 +97,23 @@ class KeptCluster(Source):
         """Why the server's own token cannot read the cluster now. It is empty if it can."""
         return self._check().problem
 
+    def ask_for_a_check(self) -> int:
+        """Has a check start after this call, and gives its number without waiting for it."""
+        with self._news:
+            self._last_asked = self._last_started + 1
+            self._news.notify_all()
+            return self._last_asked
+
     def _check(self) -> _Checked:
         """Waits for a check that starts after this call, so that it sees every earlier write."""
         with self._news:
-            number = self._ask_for_a_check()
+            number = self.ask_for_a_check()
             while self._last_ended < number:
                 if self._is_closed:
                     return _Checked("", None, "the server is stopping")
                 self._news.wait(_CANCELLATION_SECONDS)
                 stop_if_cancelled()
             return self._checked
-
-    def _ask_for_a_check(self) -> int:
-        with self._news:
-            self._last_asked = self._last_started + 1
-            self._news.notify_all()
-            return self._last_asked
 
     def _keep_checking(self) -> None:
         pause = 0.0
