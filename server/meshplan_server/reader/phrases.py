@@ -10,6 +10,7 @@ class Phrase(StrEnum):
     TOKEN_NOT_FOUND = "ACL token not found"
     TOKEN_EXPIRED = "ACL token expired"
     ACL_NOT_FOUND = "ACL not found"
+    NO_ACL_TOKEN = "acl token lookup failed"
     ACLS_DISABLED = "ACL support disabled"
     # A task's API socket says this of a bad token, and also when the servers do not answer.
     NOT_AUTHENTICATED = "Server error authenticating request"
@@ -21,6 +22,7 @@ REFUSALS = (
     Phrase.TOKEN_NOT_FOUND,
     Phrase.TOKEN_EXPIRED,
     Phrase.ACL_NOT_FOUND,
+    Phrase.NO_ACL_TOKEN,
 )
 _ABSENCES = {request.absent for row in FACTS.values() for request in row.requests if request.absent}
 
