@@ -70,9 +70,13 @@ def _is_read_by_the_server(args: argparse.Namespace, backend: Backend) -> bool:
     if args.server_live and flags:
         flag = flags[0].replace("_", "-")
         raise UsageError(f"--{flag} cannot go with --server-live, which reads nothing here")
-    if args.server_live or not args.server or flags or os.environ.get("NOMAD_ADDR"):
-        return bool(args.server_live)
-    return bool(backend.call("GetVersion", GetVersionRequest()).live)
+    if not args.server_live and (not args.server or flags or os.environ.get("NOMAD_ADDR")):
+        return False
+    # An older server would not know the field `live`, and would plan every job as a new one.
+    is_live: bool = backend.call("GetVersion", GetVersionRequest()).live
+    if args.server_live and not is_live:
+        raise UsageError(f"the server at {args.server} reads no cluster: start it with --live")
+    return is_live
 
 
 def _whole(method: str, reply: Any) -> Any:
