@@ -11,8 +11,10 @@ from tests.lab.nomad_lab import Lab, NomadError
 from tests.lab.polling import DIRECT
 from tests.lab.shell import Shell
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "live-cluster.md").read_text()
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs" / "live-cluster.md").read_text()
 POLICIES = dict(re.findall(r"```hcl\n# (\S+)\.hcl\n(.*?)```", MANUAL, re.DOTALL))
+POLICIES["nomad-plan"] = (ROOT / "deploy" / "read-only.policy.hcl").read_text()
 
 # This closes the lab's consul block and leaves one open, for the lab's own closing brace.
 SERVER_SETTINGS = """
