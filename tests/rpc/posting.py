@@ -54,17 +54,17 @@ def _answer(response):
     return Answer(response.status, response.headers, response.read())
 
 
-def connect(server, source="127.0.0.1"):
+def connect(server):
     host, _, port = server.http.rpartition(":")
-    return socket.create_connection((host, int(port)), PATIENCE, (source, 0))
+    return socket.create_connection((host, int(port)), PATIENCE)
 
 
-def begin(server, method, body=b"", *headers, length=None, source="127.0.0.1"):
+def begin(server, method, body=b"", *headers, length=None):
     """Sends a request, or with `length` only its start, and returns the socket."""
     lines = [f"POST /meshplan.v1.PlanService/{method} HTTP/1.1", f"Host: {server.http}", *headers]
     if not any(line.startswith("Content-Type") for line in lines):
         lines.append("Content-Type: application/json")
-    connection = connect(server, source)
+    connection = connect(server)
     lines += [f"Content-Length: {length or len(body)}", "", ""]
     connection.sendall("\r\n".join(lines).encode() + body)
     return connection

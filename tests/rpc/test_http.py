@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import socket
 
 import pytest
 from google.protobuf import json_format
@@ -10,6 +11,7 @@ from google.protobuf import json_format
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.diagnostic_pb2 import InvalidInput
 from meshplan_server.api.methods import METHODS
+from meshplan_server.rpc.http_connections import Connection
 from tests.rpc.posting import WITH_HTTP, answer_on, as_json, begin, enveloped, opened, post
 from tests.rpc.running import AFTER, BEFORE, LocalServer, eventually
 from tests.rpc.test_cancelling import UPDATE, Spinner
@@ -156,6 +158,17 @@ def test_a_fault_is_internal_and_the_server_lives_on(fault):
         assert post(server, "GetVersion", {}).status == 200
     assert server.records[0]["fault"] == type(fault).__name__
     assert "hunter2" not in repr(server.records)
+
+
+def test_a_reply_is_not_held_back_to_fill_a_packet(server, monkeypatch):
+    sockets = []
+    monkeypatch.setattr(
+        Connection, "has_call", lambda one: sockets.append(one.transport.get_extra_info("socket"))
+    )
+    with begin(server, "GetVersion", b"{", length=2):
+        [accepted] = eventually(lambda: sockets)
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+    eventually(lambda: server.counters.in_flight == 0)
 
 
 def test_gzip_works_both_ways(server):

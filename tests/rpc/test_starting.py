@@ -1,5 +1,6 @@
 """Settings, and each reason not to start."""
 
+import os
 import re
 import socket
 from contextlib import ExitStack
@@ -28,6 +29,9 @@ def start(monkeypatch, tmp_path):
     make_credentials(tmp_path)
     (tmp_path / "empty").write_text("\n")
     (tmp_path / "comments").write_text("#retired-token\n")
+    (tmp_path / "token").write_text("nomad-token\n")
+    for name in [name for name in os.environ if name.startswith(("NOMAD_", "CONSUL_"))]:
+        monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(launch, "Signals", lambda: None)
     monkeypatch.setattr(launch, "reserve", refuse)
@@ -72,6 +76,10 @@ def test_a_bad_variable_is_named(monkeypatch):
         ("--http-listen 0.0.0.0:1", "anyone who reaches 0.0.0.0:1"),
         ("--http-listen 8080", "not HOST:PORT"),
         ("--http-hosts plans.test:80", "--http-hosts: "),
+        ("--live --listen :1", "--allow-unauthenticated"),
+        ("--nomad-token-file token", "needs --live"),
+        ("--live --nomad-token-file missing", "--nomad-token-file cannot be read: No such file"),
+        ("--live --read-timeout 0", "--read-timeout: "),
         ("--tls-cert server", "go together"),
         ("--tls-client-ca ca", "needs --tls-cert"),
         ("--tls-cert server --tls-key client.key", "not a PEM certificate and its"),
@@ -95,12 +103,49 @@ def test_refusals(start, flags, cause):
         "--listen [::1]:1",
         "--listen :1 --allow-unauthenticated",
         "--listen :1 --token-file tokens",
+        "--live --nomad-token-file token",
+        "--live --nomad-token-file token --listen :1 --token-file tokens",
+        "--live --listen :1 --allow-unauthenticated",
         "--listen :1 --tls-cert server --tls-key server.key --tls-client-ca ca",
     ],
 )
 def test_what_may_listen(start, flags):
     with pytest.raises(WouldListenError):
         start(flags)
+
+
+@pytest.mark.parametrize("port", ["--listen", "--http-listen"])
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("NOMAD_TOKEN", "secret"),
+        ("MESHPLAN_NOMAD_TOKEN_FILE", "token"),
+        ("NOMAD_CLIENT_CERT", "client"),
+        ("NOMAD_ADDR", "http://user:secret@127.0.0.1:1"),
+        ("CONSUL_HTTP_TOKEN", "secret"),
+    ],
+)
+def test_the_servers_credentials_are_never_lent_to_anyone(
+    start, monkeypatch, port, variable, value
+):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(StartError, match="with this server's own credentials"):
+        start(f"--live {port} :1 --allow-unauthenticated")
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"NOMAD_ADDR": "ftp://nomad.test"}, "NOMAD_ADDR"),
+        ({"NOMAD_ADDR": "https://nomad.test", "NOMAD_CACERT": "missing"}, "NOMAD_CACERT"),
+        ({"NOMAD_ADDR": "http://nomad.test", "NOMAD_TOKEN": "secret"}, "--allow-plaintext-token"),
+    ],
+)
+def test_bad_settings_for_the_cluster_stop_the_start(start, monkeypatch, variables, cause):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(StartError, match=cause):
+        start("--live")
 
 
 @pytest.mark.parametrize(

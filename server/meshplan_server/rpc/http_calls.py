@@ -8,7 +8,7 @@ import asyncio
 import contextvars
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -79,7 +79,7 @@ class _Exchange:
         if event["type"] == "http.response.start":
             if not (self._is_cut or self._waits_for_consent):
                 await self._discard_body()
-            if self._is_cut or self._has_body_left:
+            if self._has_body_left:
                 event["headers"].append((b"connection", b"close"))
         await self._send(event)
 
@@ -101,6 +101,7 @@ class _Exchange:
         def cancel() -> None:
             if self.task and self.task.cancel():
                 self._is_cut = True
+                self.connection.shutdown()  # after this response
                 self._loop.call_later(_PARTING_SECONDS, self.connection.transport.abort)
 
         self._loop.call_soon_threadsafe(cancel)
@@ -131,7 +132,7 @@ class _ConnectCall(ConnectASGIApplication[None]):
         self._exchange = exchange
         self._call = Call(service, route.method, exchange.wire)
         self._context = contextvars.Context()
-        self._step: asyncio.Future[bytes | BaseException] | None = None
+        self._step: Future[bytes | BaseException] | None = None
         super().__init__(
             service=None,
             endpoints=lambda _: {self.path: self._endpoint()},
@@ -212,8 +213,8 @@ class _ConnectCall(ConnectASGIApplication[None]):
                 return error
 
         self._call.hold.busy()
-        self._step = asyncio.wrap_future(self._threads.submit(self._context.run, step))
-        outcome = await asyncio.shield(self._step)
+        self._step = self._threads.submit(self._context.run, step)
+        outcome = await asyncio.wrap_future(self._step)
         if isinstance(outcome, StopIteration):
             raise StopAsyncIteration
         if isinstance(outcome, BaseException):

@@ -1,6 +1,7 @@
 """Limits the HTTP connections that carry no call. uvicorn sets no time limit for headers."""
 
 import asyncio
+import socket
 from collections import Counter
 from typing import Any
 
@@ -44,6 +45,8 @@ class Connection(H11Protocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
+        # Otherwise each reply's body would wait some 40 ms for its headers to be acknowledged.
+        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.host, port = self.client or ("", 0)
         # As gRPC writes it, so that a host is one caller over both protocols.
         address = f"ipv6:%5B{self.host}%5D" if ":" in self.host else f"ipv4:{self.host}"

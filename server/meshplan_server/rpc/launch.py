@@ -21,8 +21,21 @@ def serve(settings: Settings) -> None:
     wanted = [resolve(address) for address in addresses]
     exposed = [one.addresses[0] for one in wanted if not one.is_loopback]
     is_open_to_all = bool(exposed) and not access.authenticates
-    if is_open_to_all:
-        _require_consent(settings, exposed[0])
+    if settings.live:
+        from meshplan_server.rpc import live
+
+        live.check_settings(settings)
+        if is_open_to_all and live.has_credentials(settings):
+            raise StartError(
+                f"anyone who reaches {exposed[0]} could ask about the cluster with this server's"
+                " own credentials for Nomad or Consul: give --token-file or --tls-client-ca, or"
+                " listen on loopback behind a sidecar"
+            )
+    if is_open_to_all and not settings.allow_unauthenticated:
+        raise StartError(
+            f"anyone who reaches {exposed[0]} could call this server: give --token-file or"
+            " --tls-client-ca, or accept that with --allow-unauthenticated"
+        )
     with ExitStack() as held:
         endpoints = Endpoints(*(reserve(one, held) for one in wanted))
         orders = Orders(settings, endpoints, access)
@@ -62,21 +75,3 @@ def serve(settings: Settings) -> None:
                     if renewed := reread_access(settings, log):
                         replace_access(renewed)
         log.write("info", "stopped")
-
-
-def _require_consent(settings: Settings, address: str) -> None:
-    """Raises StartError unless the server may answer anyone beyond loopback."""
-    if settings.live:
-        from meshplan_server.rpc.live import has_credentials
-
-        if has_credentials(settings):
-            raise StartError(
-                f"anyone who reaches {address} could ask about the cluster with this server's own"
-                " credentials for Nomad or Consul: give --token-file or --tls-client-ca, or listen"
-                " on loopback behind a sidecar"
-            )
-    if not settings.allow_unauthenticated:
-        raise StartError(
-            f"anyone who reaches {address} could call this server: give --token-file or"
-            " --tls-client-ca, or accept that with --allow-unauthenticated"
-        )

@@ -54,6 +54,12 @@ class LiveCluster:
             self._log.write("info", "cluster-readable", index=status.index, nodes=status.nodes)
 
 
+def check_settings(settings: Settings) -> None:
+    """Raises StartError if no worker could read with these settings. It makes no connection."""
+    with _as_start_error():
+        ServedCluster(_for_the_reader(settings), lambda: None).close()
+
+
 def has_credentials(settings: Settings) -> bool:
     """Whether the server shows Nomad or Consul a token, a login or a certificate of its own."""
     given = _for_the_reader(settings)
