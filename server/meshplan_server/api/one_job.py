@@ -37,7 +37,7 @@ from meshplan_server.reply.registrations import export_deltas, export_entry
 def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
     """Raises InvalidInputError only for a bad target or options."""
     gate = Gate(request.gate, request.suppressions)
-    masker = Masker(request.show_secrets, request.masking)
+    masker = Masker(request.show_secrets, request.masking).of_desired
     target, intake = Target(request.target), Intake(masker)
     written = intake.read(request.job, "job")
     if written.is_stored:

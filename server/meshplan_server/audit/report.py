@@ -98,7 +98,8 @@ class DriftReport:
             export_entry(held, owner.allocation, self._masker, drift.held)
             drift.held.body_json = ""  # that is what Nomad sends, which this is not
         if sides:
-            export_fields(*sides, EntryMasker(self._masker, subject), drift.fields)
+            masker = EntryMasker(self._masker, subject)
+            export_fields(sides, (masker, masker), drift.fields)
         drift.id = drift.held.id or drift.expected.id
         if self._first_look and _identity(drift) not in self._first_look:
             self.omit("not-confirmed", [drift.id or drift.allocation_id])

@@ -23,6 +23,9 @@ from meshplan_server.validation import validate, validate_update
 MAX_DIAGNOSTICS = 200
 _LONGEST_QUOTED_LINE = 240
 _UNKNOWN_NAMES = ("unknown-field", "unknown-argument", "unknown-block", "unknown-function")
+_WITHHELD = (
+    "the running job has a problem, whose details are shown only to a caller who may read it"
+)
 _Place = TypeVar("_Place", Span | None, Path)
 
 
@@ -46,6 +49,7 @@ class Intake:
 
     def read(self, given: input_pb2.JobInput, name: str, submission: int = 0) -> WrittenJob:
         written = jobspec.read(given, submission)
+        written.is_desired = name == "desired"
         self.masker.learn(written)
         # A variable file holds nothing but values, any of which may be a secret.
         unquotable = {file.name for file in given.file.variable_files}
@@ -152,41 +156,48 @@ class Intake:
             if found or paths.is_set(admitted.job, written_at.parent):
                 job = admitted.written.job if found else admitted.job
                 paths.export(job, written_at, diagnostic.path)
-                self.masker.scrub(diagnostic.path)
+                self._masker_of(name).scrub(diagnostic.path)
             if len(reported) == MAX_DIAGNOSTICS:
                 return
 
     def _add(self, problem: Problem[Any], span: Span | None, name: str) -> Diagnostic:
         diagnostic = Diagnostic(severity=problem.severity, code=problem.code, input=name)
+        self.diagnostics.append(diagnostic)
+        if (masker := self._masker_of(name)).private:
+            diagnostic.message = _WITHHELD
+            return diagnostic
         if span:
             export_span(span, diagnostic.range)
-            diagnostic.source_line = self._quotable_line(span, diagnostic.range.line)
+            diagnostic.source_line = _quotable_line(span, diagnostic.range.line, masker)
         # After the line, which may tell that a word of the message is a secret.
-        diagnostic.message = self.masker.sentence(problem.message)
-        diagnostic.fix = self.masker.sentence(problem.fix)
-        self.diagnostics.append(diagnostic)
+        diagnostic.message = masker.sentence(problem.message)
+        diagnostic.fix = masker.sentence(problem.fix)
         return diagnostic
 
-    def _quotable_line(self, span: Span, number: int) -> str:
-        line = span.source.line(number)
-        if len(line) > _LONGEST_QUOTED_LINE:
-            return ""
-        # What makes a line secret may be the flag before it or a block around it.
-        context, indent, depth = [], _indent(line), 0
-        for above in range(number - 1, max(number - 200, 0), -1):
-            text = span.source.line(above)[:_LONGEST_QUOTED_LINE]
-            depth += sum(map(text.count, "}]")) - sum(map(text.count, "{["))
-            opens, depth = depth < 0, max(depth, 0)
-            if opens or above == number - 1 or (text.strip() and _indent(text) < indent):
-                context.append(text)
-                indent = min(indent, _indent(text)) if text.strip() else indent
-        return line if self.masker.may_quote(line, context) else ""
+    def _masker_of(self, name: str) -> Masker:
+        return self.masker.of_desired if name == "desired" else self.masker
 
 
 def target_of(given: input_pb2.Target, old: WrittenJob | None, new: WrittenJob | None) -> Target:
     """A current job that came from the server tells what the request leaves unsaid."""
     stored = old.job if old and old.is_stored else None
     return Target(given, stored, new.job if new and not new.is_stored else None)
+
+
+def _quotable_line(span: Span, number: int, masker: Masker) -> str:
+    line = span.source.line(number)
+    if len(line) > _LONGEST_QUOTED_LINE:
+        return ""
+    # What makes a line secret may be the flag before it or a block around it.
+    context, indent, depth = [], _indent(line), 0
+    for above in range(number - 1, max(number - 200, 0), -1):
+        text = span.source.line(above)[:_LONGEST_QUOTED_LINE]
+        depth += sum(map(text.count, "}]")) - sum(map(text.count, "{["))
+        opens, depth = depth < 0, max(depth, 0)
+        if opens or above == number - 1 or (text.strip() and _indent(text) < indent):
+            context.append(text)
+            indent = min(indent, _indent(text)) if text.strip() else indent
+    return line if masker.may_quote(line, context) else ""
 
 
 def _indent(line: str) -> int:

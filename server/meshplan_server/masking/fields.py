@@ -38,3 +38,12 @@ def texts_in(value: Plain) -> Iterator[str]:
     elif isinstance(value, (list, dict)):
         for item in value.values() if isinstance(value, dict) else value:
             yield from texts_in(item)
+
+
+def keys_in(value: Plain) -> Iterator[str]:
+    """The keys of the maps in a value, at any depth."""
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from keys_in(item)

@@ -13,7 +13,8 @@ from meshplan_server.base.text import WORD
 from meshplan_server.hcl.context import Context, Varying
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking.actions import looked_up
-from meshplan_server.masking.fields import field_values, texts_in
+from meshplan_server.masking.fields import FieldValue, field_values, texts_in
+from meshplan_server.masking.labels import labels_of
 from meshplan_server.masking.structure import is_image
 from meshplan_server.masking.vocabulary import Pieces, words_in
 from meshplan_server.schema import Field, Kind
@@ -66,6 +67,7 @@ class JobWords:
     """The words of one job, sorted by whether the reader of a reply has them."""
 
     names: JobNames
+    labels: frozenset[str]  # the texts that are shown even if the cluster is private
     has_private_inputs: bool
     harmless: frozenset[str]  # the words of names and settings, which are always allowed
     public: frozenset[str]  # the other words that the reader has, allowed unless all is masked
@@ -74,7 +76,8 @@ class JobWords:
 
     @classmethod
     def of(cls, written: WrittenJob) -> Self:
-        texts, public = _TextsOfJob(written), _public_texts(written)
+        values = field_values(written.job)
+        texts, public = _TextsOfJob(written, values), _public_texts(written)
         settings, has_private = texts.settings, has_private_inputs(written)
         if written.is_public and has_private:
             public_words = words_in(public)
@@ -86,6 +89,7 @@ class JobWords:
         variables = list(written.inputs.variables.values()) if written.inputs else []
         return cls(
             names=JobNames.of(written.job),
+            labels=labels_of(written.job, values),
             has_private_inputs=has_private,
             harmless=words_in([*texts.names, *settings]),
             public=words_in(public),
@@ -97,12 +101,12 @@ class JobWords:
 class _TextsOfJob:
     """The texts of one job's fields, sorted into names, settings and free text."""
 
-    def __init__(self, written: WrittenJob) -> None:
+    def __init__(self, written: WrittenJob, values: list[FieldValue]) -> None:
         self.names: set[str] = set(_variable_names(written))  # with keys and typed numbers
         self.names_outside: set[str] = set()
         self.settings: set[str] = set()
         self.free: set[str] = set()
-        for field, value, block in field_values(written.job):
+        for field, value, block in values:
             if field.kind is Kind.INT or field.sensitivity == SENSITIVITY_NAME:
                 self.names |= set(map(str, value)) if field.is_list else {str(value)}
             elif field.sensitivity == SENSITIVITY_HARMLESS:

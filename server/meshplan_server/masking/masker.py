@@ -1,8 +1,10 @@
 """Masks the values, names and messages of a reply, with what is known of the request's jobs."""
 
-import json
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from google.protobuf.message import Message
 
@@ -12,24 +14,25 @@ from meshplan.options.v1.options_pb2 import (
     SENSITIVITY_SECRET,
 )
 from meshplan.v1.input_pb2 import Masking
-from meshplan_server.base.patterns import any_number_of, compile_re2
+from meshplan_server.base.patterns import compile_re2
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import MASK, quote
 from meshplan_server.cluster.history import History
 from meshplan_server.jobspec import WrittenJob
-from meshplan_server.masking import replies, source_lines
+from meshplan_server.masking import quotations, replies, source_lines
 from meshplan_server.masking.following import Following
 from meshplan_server.masking.job_words import JobNames, JobWords
 from meshplan_server.masking.known import SHORTEST_IN_A_WORD, KnownSecrets
+from meshplan_server.masking.known_words import is_well_known
+from meshplan_server.masking.labels import holds_names
 from meshplan_server.masking.names import Names, Rank
 from meshplan_server.masking.origins import Origins
+from meshplan_server.masking.private_cluster import PrivateCluster, may_be_lent
 from meshplan_server.masking.spans import Span, without
 from meshplan_server.masking.structure import Structure, is_image
 from meshplan_server.schema import Field, Kind
 from meshplan_server.schema.values import Plain
 
-_IN_QUOTES = any_number_of(r'[^"\\]+|\\.')
-_QUOTED = re.compile(f'("{_IN_QUOTES}")')
 # A text made only of the job's names and these words, addresses and references holds no secret.
 _NOMADS_OWN = re.compile(
     r"nomad(?:\.\w+)?|https?|localhost|health|default|\d{1,5}(?:\.\d{1,3}){0,3}|\$\{[\w.-]+\}"
@@ -42,11 +45,18 @@ class Masker:
 
     Give it every job with `learn`, `meet` or `meet_words` first. Then mask values as they are
     written to the reply, and call `scrub` last for the messages, names and paths.
+
+    If the cluster is private, it takes every value for the cluster's. What is known to come from
+    the desired job goes to `of_desired` instead, which never learns of any other job.
     """
 
     def __init__(self, show_secrets: bool = False, options: Masking | None = None) -> None:
         options = Masking() if options is None else options
-        self.is_off = show_secrets
+        self.private: PrivateCluster | None = None
+        self._of_desired: Masker | None = None
+        if options.cluster_is_private:
+            self.private, self._of_desired = PrivateCluster(), Masker(show_secrets, _open(options))
+        self.is_off = show_secrets and not self.private
         self._masks_all = options.all_env_and_templates
         self.origins = Origins(masks_all=self._masks_all)
         self._structure = Structure(Names([_compiled(one) for one in options.key_patterns]))
@@ -65,9 +75,16 @@ class Masker:
         # holds those variables so that no other object can take their id.
         self.filled_in: dict[int, tuple[object, KnownSecrets, KnownSecrets]] = {}
 
+    @property
+    def of_desired(self) -> Masker:
+        """The masker for what comes from the desired job alone."""
+        return self._of_desired or self
+
     def learn(self, written: WrittenJob) -> None:
         """Takes in a job's names and secrets. Call it before anything of that job is shown."""
-        if not self.is_off and id(written) not in self._learnt:
+        if self.private:
+            self._add_to(self.private, written, self.of_desired.learn)
+        elif not self.is_off and id(written) not in self._learnt:
             self._learnt.add(id(written))
             self._jobs.append(written)
             self.origins.add(written)
@@ -80,13 +97,17 @@ class Masker:
 
     def meet(self, written: WrittenJob) -> None:
         """Takes in a job's words without keeping the job, which is enough for a fleet's summary."""
-        if not self.is_off:
+        if self.private:
+            self._add_to(self.private, written, self.of_desired.meet)
+        elif not self.is_off:
             self.origins.add_and_let_go(written)
             self._note_names(JobNames.of(written.job))
 
     def meet_words(self, words: JobWords) -> None:
         """Takes in the words of a job that was read before. They are sorted only when needed."""
-        if not self.is_off:
+        if self.private:
+            self.private.add_labels(words.labels)
+        elif not self.is_off:
             self.origins.add_words(words)
             self._note_names(words.names)
 
@@ -103,28 +124,45 @@ class Masker:
             return _each_text(value, self.name)
         if sensitivity == SENSITIVITY_HARMLESS:
             return _each_text(value, self.setting)
-        if sensitivity == SENSITIVITY_SECRET or self._masks_all:
+        if sensitivity == SENSITIVITY_SECRET or self._masks_all or self.private:
             return self._withheld(value)
         return self._plain(value, keys)
 
-    def described(self, field: Field, value: Plain, whole_field: bool) -> Plain:
+    def of_field(
+        self, field: Field, value: Plain, keys: Sequence[str | int] = (), *, is_desired: bool
+    ) -> Plain:
+        """Masks the value of a field that is no block, or what lies under `keys` in it."""
+        if not self.private:
+            return self.plain(value, keys, field.sensitivity)
+        if not is_desired:
+            sensitivity = SENSITIVITY_NAME if holds_names(field) else field.sensitivity
+            return self.plain(value, keys, sensitivity)
+        if may_be_lent(field) and field.sensitivity != SENSITIVITY_NAME:
+            value = _each_text(value, lambda text: text if self._is_known(text) else MASK)
+        return self.of_desired.plain(value, keys, field.sensitivity)
+
+    def described(
+        self, field: Field, value: Plain, whole_field: bool, *, is_desired: bool
+    ) -> Plain:
         """Masks a field's value, or one of its items, in the form that `schema.values` gives."""
+        described = partial(self.described, is_desired=is_desired)
         if self.is_off or field.kind in (Kind.INT, Kind.BOOL, Kind.DURATION):
             return value
         if not field.is_block:
-            return self.plain(value, (), field.sensitivity)
+            return self.of_field(field, value, is_desired=is_desired)
         if whole_field and field.is_list:
-            return [self.described(field, item, False) for item in value]
+            return [described(field, item, False) for item in value]
         if whole_field and field.is_map:
-            return {k: self.described(field, v, False) for k, v in value.items()}
+            return {k: described(field, v, False) for k, v in value.items()}
         block = field.block
-        return {key: self.described(block.by_title[key], item, True) for key, item in value.items()}
+        return {key: described(block.by_title[key], item, True) for key, item in value.items()}
 
     def name(self, text: str) -> str:
         """Masks a name, which is shown unless a secret has found its way into it."""
         if self.is_off or text in self._ids:
             return text
-        return without(text, spans) if (spans := self._spans_in_a_name(text)) else text
+        shown = without(text, spans) if (spans := self._spans_in_a_name(text)) else text
+        return self.of_desired.name(shown) if self.private else shown
 
     def is_a_name(self, text: str) -> bool:
         """Whether the job itself, a group, a task, a service or a port is called so."""
@@ -136,6 +174,8 @@ class Masker:
 
     def setting(self, text: str) -> str:
         """Masks the value of a field that is declared harmless."""
+        if self.private:
+            return text if is_well_known(text) else MASK
         if self.is_off or text in self._ids:
             return text
         return without(text, [*self._spans_in_a_name(text), *self.origins.spans(text)])
@@ -144,13 +184,17 @@ class Masker:
         """Masks one of our messages, in which whatever comes from the job is in quotes."""
         if self.is_off or not message:
             return message
-        pieces = _QUOTED.split(message)
+        if self.private:
+            return self._private_sentence(message, is_path)
+        pieces = quotations.QUOTATION.split(message)
         pieces[1::2] = [self._in_quotes(piece, is_path) for piece in pieces[1::2]]
         pieces[::2] = [self._prose(piece, is_path) for piece in pieces[::2]]
         return "".join(pieces)
 
     def quoted(self, text: str, *, is_label: bool = False) -> str:
         """Masks a text that a message quotes, or that a path has as a label."""
+        if self.private:
+            return self.of_desired.quoted(text, is_label=is_label) if self._is_known(text) else MASK
         if self.is_off or text in self._names:
             return self.name(text)
         if self._masks_all and self.origins.spans(text):
@@ -160,7 +204,7 @@ class Masker:
 
     def may_quote(self, line: str, context: Sequence[str]) -> bool:
         """Whether a line of source may be shown. `context` is the lines that lead to it."""
-        if self.is_off or self._masks_all:
+        if self.is_off or self._masks_all or self.private:
             return self.is_off
         for secret in source_lines.secrets(line, self._structure):
             self._following.note(secret, False, self._found)
@@ -172,6 +216,32 @@ class Masker:
         self._found_secrets()
         is_shown = self._plain(value, [variable]) == value
         return is_shown and (value not in self._following.met or value in ("", "true", "false"))
+
+    def _add_to(
+        self, private: PrivateCluster, written: WrittenJob, hand_on: Callable[[WrittenJob], None]
+    ) -> None:
+        private.add(written)
+        self._note_names(JobNames.of(written.job))
+        if written.is_desired:
+            hand_on(written)
+
+    def _is_known(self, text: str) -> bool:
+        """Whether a text of unknown origin tells nothing new of a private cluster, but a name."""
+        assert self.private
+        return (
+            text in self._names
+            or is_well_known(text)
+            or self.private.is_a_label(text)
+            or self.private.is_the_callers(text)
+        )
+
+    def _private_sentence(self, message: str, is_path: bool) -> str:
+        unknown = [
+            (one.start() + 1, one.end() - 1)
+            for one in (quotations.all_that_may_be_values(message) if '"' in message else ())
+            if not self._is_known(quotations.text_of(one[0]))
+        ]
+        return self.of_desired.sentence(without(message, unknown), is_path=is_path)
 
     def _note_names(self, names: JobNames) -> None:
         self._ids |= names.ids
@@ -222,10 +292,7 @@ class Masker:
         return value if value in (None, "") or isinstance(value, bool) else MASK
 
     def _in_quotes(self, piece: str, is_label: bool) -> str:
-        try:
-            text = json.loads(piece, strict=False) if "\\" in piece else piece[1:-1]
-        except ValueError:
-            text = piece[1:-1]
+        text = quotations.text_of(piece)
         shown = self.quoted(text, is_label=is_label)
         return piece if shown == text else quote(shown)
 
@@ -252,7 +319,17 @@ class Masker:
 def _each_text(value: Plain, change: Callable[[str], str]) -> Plain:
     if isinstance(value, list):
         return [_each_text(item, change) for item in value]
+    if isinstance(value, dict):
+        return {key: _each_text(item, change) for key, item in value.items()}
     return change(value) if isinstance(value, str) else value
+
+
+def _open(options: Masking) -> Masking:
+    """The same options, for a cluster that is not private."""
+    copied = Masking()
+    copied.CopyFrom(options)
+    copied.cluster_is_private = False
+    return copied
 
 
 def _compiled(source: str) -> Callable[[str], object]:

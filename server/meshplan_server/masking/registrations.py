@@ -3,17 +3,19 @@
 import functools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from meshplan.options.v1 import options_pb2
 from meshplan.options.v1.options_pb2 import SENSITIVITY_NAME, SENSITIVITY_PAYLOAD
 from meshplan.v1.registration_pb2 import Registration
-from meshplan_server.masking.fields import texts_in
+from meshplan_server.base.text import MASK
+from meshplan_server.masking.fields import keys_in, texts_in
 from meshplan_server.masking.known import KnownSecrets
 from meshplan_server.masking.masker import Masker
 from meshplan_server.masking.spans import without
 from meshplan_server.registrations.entry import Body, Entry
-from meshplan_server.registrations.placement import UNKNOWN
+from meshplan_server.registrations.placement import UNKNOWN, is_unknown
 from meshplan_server.registrations.wire import FREE_FORM
 from meshplan_server.schema.paths import Steps
 
@@ -22,6 +24,8 @@ _ADDRESS = re.compile(
     r"(?:^|(?<=://))(?:\d{1,3}(?:\.\d{1,3}){3}|\[?[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}\]?)"
     r"(?::\d{1,5})?(?=/|$)"
 )
+# The variables for a node's attributes and meta, and for the meta that nomad-pack adds.
+_OF_THE_CLUSTER = ("attr.", "meta.", "nomad_meta_pack")
 _SHORTEST_SOUGHT = 4  # a shorter value would be found inside addresses and other words
 
 
@@ -38,6 +42,10 @@ class EntryMasker:
         ]
         self._secrets = [secrets for secrets, _ in filled if secrets]
         self._withheld = [withheld for _, withheld in filled if withheld]
+
+    def label(self, text: str) -> str:
+        """Masks an ID or a key, which is shown whatever else is withheld."""
+        return text
 
     def name(self, text: str) -> str:
         is_as_written = not self._secrets or self._masker.is_a_name(text)
@@ -58,6 +66,46 @@ class EntryMasker:
         if (sensitivity := _sensitivity(field)) == SENSITIVITY_NAME:
             return self.name(value)
         return self._masker.plain(_without(self._withheld, value), (), sensitivity)
+
+
+class _OfDesiredEntry(EntryMasker):
+    """Masks a registration of the desired job, into which a private cluster's values may be filled.
+
+    The caller chooses where they go, so they are sought in names and keys too.
+    """
+
+    def __init__(self, masker: Masker, entry: Entry) -> None:
+        filled = entry.filled_from
+        lent = {name for name in filled if name.lower().startswith(_OF_THE_CLUSTER)}
+        self._lent = {filled[name] for name in lent if not is_unknown(filled[name])} - {""}
+        own = {name: value for name, value in filled.items() if name not in lent}
+        super().__init__(masker.of_desired, replace(entry, filled_from=own) if lent else entry)
+
+    def label(self, text: str) -> str:
+        return MASK if any(value in text for value in self._lent) else text
+
+    def name(self, text: str) -> str:
+        return super().name(self.label(text))
+
+    def plain(self, value: Any, field: str, keys: Steps = ()) -> Any:
+        return super().plain(self._screened(value) if self._lent else value, field, keys)
+
+    def _screened(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.label(key): self._screened(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._screened(item) for item in value]
+        return self.label(value) if isinstance(value, str) else value
+
+
+def of_each_side(
+    masker: Masker, before: Entry | None, after: Entry | None
+) -> tuple[EntryMasker, EntryMasker]:
+    """The maskers for what stands registered, and for what the desired job registers."""
+    if masker.private and after:
+        return EntryMasker(masker, *filter(None, [before])), _OfDesiredEntry(masker, after)
+    both = EntryMasker(masker, *filter(None, [before, after]))
+    return both, both
 
 
 def _filled_in(masker: Masker, entry: Entry) -> tuple[KnownSecrets, KnownSecrets]:
@@ -92,9 +140,9 @@ def _without(known: list[KnownSecrets], value: Any) -> Any:
 
 def note_what_a_catalog_holds(masker: Masker, body: Body, allocation_id: str) -> None:
     """Withholds the free text of a body read from Consul or Nomad. Call it before showing one."""
-    if not masker.is_off:
+    if not (masker.is_off or masker.private):
         texts = map(_without_address, _free_texts(body, ""))
-        masker.origins.add_from_the_cluster([allocation_id, *_keys(body)], texts)
+        masker.origins.add_from_the_cluster([allocation_id, *keys_in(body)], texts)
 
 
 def _without_address(text: str) -> str:
@@ -110,14 +158,6 @@ def _free_texts(value: Any, field: str) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from _free_texts(item, field)
-
-
-def _keys(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-        value = list(value.values())
-    for item in value if isinstance(value, list) else ():
-        yield from _keys(item)
 
 
 def _sensitivity(field: str) -> int:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
+from meshplan_server.base.source import IN_NOMAD
+
 if TYPE_CHECKING:
     from meshplan_server.masking.masker import Masker
 
@@ -18,6 +20,8 @@ _PASSED_OVER = frozenset(
     {"JobSummary", "Target", "SourceRange", "Counts", "TaskPlan", "Value", "Registration"}
     | {"Job", "FileQuery", "StandIns"}  # these are the caller's own, which ParseJob returns whole
 )
+# These may hold something of a private cluster all the same.
+_OPENED_IF_PRIVATE = frozenset({"Target", "SourceRange"})
 
 
 def scrub(message: Any, masker: Masker) -> None:
@@ -25,7 +29,12 @@ def scrub(message: Any, masker: Masker) -> None:
     if kind.name == "Path":
         _scrub_path(message, masker)
         return
-    wanted = _fields_to_scrub(kind)
+    if kind.name in _OPENED_IF_PRIVATE:
+        (_scrub_target if kind.name == "Target" else _scrub_range)(message, masker)
+        return
+    if kind.name == "Diagnostic" and message.input == "desired":
+        masker = masker.of_desired
+    wanted = _fields_to_scrub(kind, is_private=bool(masker.private))
     for field, value in message.ListFields():
         if field not in wanted:
             continue
@@ -39,6 +48,8 @@ def scrub(message: Any, masker: Masker) -> None:
             value[:] = [masker.sentence(text) for text in value]
         elif field.name == "service":  # it may have been read from a text of the job
             message.service = masker.quoted(value)
+        elif field.name == "suppression_reason":  # the caller wrote it
+            message.suppression_reason = masker.of_desired.sentence(value)
         else:
             command = message.command if "command" in kind.fields_by_name else ""
             pieces = value.split(command) if command else [value]
@@ -46,12 +57,13 @@ def scrub(message: Any, masker: Masker) -> None:
 
 
 @functools.cache
-def _fields_to_scrub(kind: Any) -> frozenset[Any]:
+def _fields_to_scrub(kind: Any, *, is_private: bool) -> frozenset[Any]:
+    passed_over = _PASSED_OVER - _OPENED_IF_PRIVATE if is_private else _PASSED_OVER
     whole = _WHOLE | {"source_line"} | ({"name"} if kind.name == "GroupPlan" else set())
     return frozenset(
         field
         for field in kind.fields
-        if (field.message_type and field.message_type.name not in _PASSED_OVER)
+        if (field.message_type and field.message_type.name not in passed_over)
         or (field.type == field.TYPE_STRING and field.name not in whole)
     )
 
@@ -62,6 +74,24 @@ def _scrub_map(entries: Any, masker: Masker) -> None:
             entries[key] = masker.sentence(item)
         elif hasattr(item, "DESCRIPTOR") and item.DESCRIPTOR.name not in _PASSED_OVER:
             scrub(item, masker)
+
+
+def _scrub_range(at: Any, masker: Masker) -> None:
+    """Leaves of a place in a private cluster's job only the file, as columns tell lengths."""
+    private = masker.private
+    if private and (at.file.endswith(IN_NOMAD) or at.file not in private.files_of_the_caller):
+        at.line = at.column = at.end_line = at.end_column = 0
+
+
+def _scrub_target(target: Any, masker: Masker) -> None:
+    """Masks the default identities, which come from the servers or from the running job."""
+    for _, identity in target.identities.ListFields() if masker.private else ():
+        identity.ClearField("unrecognized")
+        for field, value in identity.ListFields():
+            if field.type == field.TYPE_STRING and field.is_repeated:
+                value[:] = map(masker.quoted, list(value))
+            elif field.type == field.TYPE_STRING:
+                setattr(identity, field.name, masker.quoted(value))
 
 
 def _scrub_path(path: Any, masker: Masker) -> None:

@@ -1,6 +1,7 @@
 """Writes differences into a reply, with their positions and origins, and secrets withheld."""
 
 import copy
+from functools import partial
 from typing import Any
 
 from meshplan.v1.plan_pb2 import (
@@ -91,20 +92,25 @@ class ChangeWriter:
         has_new = difference.kind != CHANGE_KIND_REMOVED and not change.unknown
         old = _plain(difference, difference.before) if has_old else None
         new = _plain(difference, difference.after) if has_new else None
-        shown_old = self._write_value(difference, old, change.before) if has_old else None
-        shown_new = self._write_value(difference, new, change.after) if has_new else None
+        write = partial(self._write_value, difference)
+        shown_old = write(old, change.before, is_desired=False) if has_old else None
+        shown_new = write(new, change.after, is_desired=True) if has_new else None
         if shown_old != old or shown_new != new:
             change.masked = True
-            change.masked_edits.extend(hidden_edits(old, new, shown_old, shown_new))
+            # Which lines are as before would let a caller guess a private text line by line.
+            if not self._masker.private:
+                change.masked_edits.extend(hidden_edits(old, new, shown_old, shown_new))
 
-    def _write_value(self, difference: Difference, value: Any, out: Any) -> Any:
+    def _write_value(
+        self, difference: Difference, value: Any, out: Any, *, is_desired: bool
+    ) -> Any:
         field, masker = difference.field, self._masker
         if difference.kind == CHANGE_KIND_REORDERED and field.is_list_of_blocks:
             shown = [masker.quoted(name) if isinstance(name, str) else name for name in value]
         elif difference.plain or difference.keys:
-            shown = masker.plain(value, difference.keys, field.sensitivity)
+            shown = masker.of_field(field, value, difference.keys, is_desired=is_desired)
         else:
-            shown = masker.described(field, value, difference.whole)
+            shown = masker.described(field, value, difference.whole, is_desired=is_desired)
         values.store(out, shown)
         return shown
 

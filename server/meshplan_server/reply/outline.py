@@ -10,7 +10,8 @@ from meshplan_server.schema import JOB, values
 def write_outline(group: Group, masker: Masker, out: Value) -> None:
     brief = Group(networks=group.networks, tasks=map(_in_brief, group.tasks))
     field = JOB.by_name["groups"]
-    values.store(out, masker.described(field, values.describe(field, brief), False))
+    outline = values.describe(field, brief)
+    values.store(out, masker.described(field, outline, False, is_desired=True))
 
 
 def _in_brief(task: Task) -> Task:

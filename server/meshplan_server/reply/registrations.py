@@ -11,8 +11,8 @@ from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 from meshplan.v1 import registration_pb2 as pb
 from meshplan_server.cluster import Allocation
-from meshplan_server.masking import Masker
-from meshplan_server.masking.registrations import EntryMasker
+from meshplan_server.masking import MASK, Masker
+from meshplan_server.masking.registrations import EntryMasker, of_each_side
 from meshplan_server.registrations.delta import SKIP_NOTES, Delta, bodies_differ
 from meshplan_server.registrations.entry import Body, Entry
 from meshplan_server.registrations.fields import changed_fields
@@ -32,15 +32,20 @@ _PORT_RANGE = range(-(2**31), 2**31)
 def export_entry(
     entry: Entry, allocation: Allocation | None, masker: Masker, out: pb.Registration
 ) -> None:
-    entry_masker = EntryMasker(masker, entry)
+    """For what stands registered, or is called for by a job that runs."""
+    _export(entry, allocation, EntryMasker(masker, entry), out)
+
+
+def _export(
+    entry: Entry, allocation: Allocation | None, entry_masker: EntryMasker, out: pb.Registration
+) -> None:
     out.kind, out.group, out.task = entry.kind, entry.group, entry.task
     out.name = entry_masker.name(readable(entry.name))
     out.namespace, out.partition = entry.namespace, entry.partition
-    if not is_unknown(entry.id):
-        out.id = entry.id
+    out.id = _shown_id(entry, entry_masker)
     if service := entry.service:
         out.service_name = entry_masker.name(readable(service.name))
-        out.service_id = "" if is_unknown(service.id) else service.id
+        out.service_id = _shown_id(service, entry_masker)
     if allocation:
         out.allocation_id, out.node_id = allocation.id, allocation.node_id
 
@@ -54,6 +59,12 @@ def export_entry(
         named = entry if out.name == entry.name else replace(entry, name=out.name)
         text = json.dumps(wire_form(named, shown, allocation), ensure_ascii=False)
         out.body_json = "" if is_unknown(text) else text
+
+
+def _shown_id(entry: Entry, masker: EntryMasker) -> str:
+    """An ID holds the name of its service."""
+    name = (entry.service or entry).name
+    return "" if is_unknown(entry.id) or masker.label(name) != name else entry.id
 
 
 def export_deltas(
@@ -70,9 +81,16 @@ def export_deltas(
             out.skipped, out.skip_reason, out.note = True, delta.skipped, SKIP_NOTES[delta.skipped]
         if before and after:
             out.operation = pb.OPERATION_UPDATE
-            export_fields(before.body, after.body, EntryMasker(masker, before, after), out.fields)
+            maskers = of_each_side(masker, before, after)
+            export_fields((before.body, after.body), maskers, out.fields)
         else:
             out.operation = pb.OPERATION_REGISTER if after else pb.OPERATION_DEREGISTER
+        if masker.private:
+            old, new = of_each_side(masker, before, after)
+            for entry, own, side in ((before, old, out.before), (after, new, out.after)):
+                if entry:
+                    _export(entry, allocation, own, side)
+            continue
         for entry, side in ((before, out.before), (after, out.after)):
             if entry and allocation:
                 export_entry(entry, allocation, masker, side)
@@ -88,21 +106,28 @@ def _are_shown_alike(one: Entry, other: Entry) -> bool:
 
 
 def export_fields(
-    before: Body,
-    after: Body,
-    masker: EntryMasker,
+    bodies: tuple[Body, Body],
+    maskers: tuple[EntryMasker, EntryMasker],
     out: RepeatedCompositeFieldContainer[pb.FieldChange],
 ) -> None:
-    for text, keys, old, new in changed_fields(before, after):
-        change = out.add(field=readable(text))
+    """Each pair has the old side first."""
+    for text, keys, *sides in changed_fields(*bodies):
+        change = out.add(field=_shown_field(readable(text), maskers[1]))
         name = text.rpartition(".")[2]
-        for value, side in ((old, change.before), (new, change.after)):
+        for value, masker, side in zip(sides, maskers, (change.before, change.after), strict=True):
             if value is not None:
                 known = _readable_value(value)
                 shown = masker.plain(known, name, keys)
                 change.unknown |= known != value
                 change.masked |= shown != known
                 values.store(side, shown)
+
+
+def _shown_field(text: str, masker: EntryMasker) -> str:
+    """A field's printed name, without the keys in it if one of them is withheld."""
+    first = text.replace("[", ".").partition(".")[0]
+    rest = text.removeprefix(first)
+    return text if masker.label(rest) == rest else first + member(MASK)
 
 
 def _readable_value(value: Any) -> Any:
@@ -153,9 +178,9 @@ class _BodyWriter:
             return self.write(entries, out, at + ".")
         shown = {}
         for raw_key, value in entries.items():
-            key = readable(raw_key)
+            key = self._masker.label(readable(raw_key))
             here = at + member(key)
-            if key != raw_key:
+            if is_unknown(raw_key):
                 self.unknown.append(here)
             if name == "tagged_addresses":
                 shown[key] = self.write(value, out[key], here + ".")

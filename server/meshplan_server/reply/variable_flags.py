@@ -19,7 +19,7 @@ def variable_flags(
 ) -> Iterator[str]:
     """A withheld value is read from a shell variable, which is added to `step`."""
     yield from (f"-var-file {word(name)}" for name in variable_files)
-    masker = Masker(options=masking)  # a command is masked even if secrets are shown
+    masker = Masker(options=masking).of_desired  # a command is masked even if secrets are shown
     masker.learn(written)
     for name, value in sorted(file.variables.items()):
         if not masker.may_repeat(name, value):

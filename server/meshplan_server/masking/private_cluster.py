@@ -1,0 +1,94 @@
+"""What may be shown to a caller who may not read the cluster.
+
+No value of the cluster is kept here or looked into, so no request can steer how much of one is
+shown. A value is withheld because of where it stands. A text in a message, whose origin is lost by
+then, is withheld unless it is known to be harmless.
+"""
+
+from collections.abc import Iterator
+
+from meshplan.v1.input_pb2 import Target as GivenTarget
+from meshplan.v1.job_pb2 import Job
+from meshplan_server.admission import admit
+from meshplan_server.jobspec import WrittenJob
+from meshplan_server.masking.fields import field_values, texts_in
+from meshplan_server.masking.labels import labels_of
+from meshplan_server.nomad.target import Target
+from meshplan_server.schema import Field
+
+_APART = "\0"  # stands between two texts, so that no quotation runs from one into the next
+
+
+def may_be_lent(field: Field) -> bool:
+    """Whether the desired job may hold a value of the cluster here.
+
+    It gets its default identities from the servers, and nomad-pack's meta from the running job.
+    """
+    return field.full_name.startswith("Identity.") or field.full_name == "Job.meta"
+
+
+class PrivateCluster:
+    """Knows the names in a request's jobs, and the texts of the desired ones.
+
+    A job is searched only once a text is asked about, which most plans never do.
+    """
+
+    def __init__(self) -> None:
+        self.files_of_the_caller: set[str] = set()
+        self._labels: set[str] = set()
+        self._waiting_labels: list[frozenset[str]] = []
+        self._waiting_running: list[Job] = []
+        self._waiting_desired: list[Job] = []
+        self._callers_texts: list[str] = []  # those of each desired job, joined
+
+    def add(self, written: WrittenJob) -> None:
+        if not written.is_desired:
+            self._waiting_running.append(written.job)
+            return
+        if file := written.file:
+            others = (one.name for one in (*file.variable_files, *file.files))
+            self.files_of_the_caller.update([file.name], others)
+        if written.is_readable:
+            self._waiting_desired.append(written.job)
+
+    def add_labels(self, labels: frozenset[str]) -> None:
+        self._waiting_labels.append(labels)
+
+    def is_a_label(self, text: str) -> bool:
+        """Whether a part of any job is called so."""
+        while self._waiting_running:
+            job = self._waiting_running.pop()
+            self._labels |= labels_of(job, field_values(job))
+        while self._waiting_labels:
+            self._labels |= self._waiting_labels.pop()
+        return text in self._labels
+
+    def is_the_callers(self, text: str) -> bool:
+        """Whether a desired job holds the whole of this text, and not only inside a word."""
+        while self._waiting_desired:
+            self._callers_texts.append(_APART.join(_texts_of(self._waiting_desired.pop())))
+        if text in self.files_of_the_caller:
+            return True
+        return _APART not in text and any(_holds(own, text) for own in self._callers_texts)
+
+
+def _texts_of(desired: Job) -> Iterator[str]:
+    """Its texts as written, and as a server that lends it nothing would store them."""
+    for job in (desired, admit(WrittenJob(desired), Target(GivenTarget())).job):
+        values = field_values(job)
+        yield from labels_of(job, values)
+        yield from (text for _, value, _ in values for text in texts_in(value))
+
+
+def _holds(texts: str, text: str) -> bool:
+    start = -1
+    while (start := texts.find(text, start + 1)) >= 0:
+        end = start + len(text)
+        if not (_joins(texts, start) or _joins(texts, end)):
+            return True
+    return False
+
+
+def _joins(text: str, at: int) -> bool:
+    """Whether a word goes on across this position."""
+    return 0 < at < len(text) and text[at - 1 : at + 1].isalnum()
