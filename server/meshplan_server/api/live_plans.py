@@ -47,7 +47,7 @@ def complete_update(request: api.PlanUpdateRequest, read: Read) -> Reading:
     refuse_fields(request, "other_jobs")
     side = "desired" if request.HasField("desired") else "current"
     # The job is only read, since whether it is valid depends on the Nomad that will be asked.
-    intake = Intake(Masker(request.show_secrets, request.masking))
+    intake = Intake(Masker(request.show_secrets, request.masking).of_desired)
     written = intake.read(_named_job(request), side)
     intake.raise_errors()
     if written.unknowns:

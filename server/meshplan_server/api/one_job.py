@@ -17,7 +17,7 @@ from meshplan_server.findings import inputs, of_a_job
 from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.intake import Intake, updates
 from meshplan_server.intake.others import Decoded, OtherJob, refuse_live
-from meshplan_server.masking import Masker
+from meshplan_server.masking import JobWords, Masker
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline import assumptions, not_checked
 from meshplan_server.pipeline.gate import Gate, Tally
@@ -90,7 +90,7 @@ def plan_update(
     masker = Masker(request.show_secrets, request.masking)
     intake, context = Intake(masker), Context(gate, Consul(request.consul, request.cluster.unread))
     plan = plan_job(_update(request, intake, inventory), context)
-    plan = _in_its_mesh(plan, request, context, other_jobs)
+    plan = _in_its_mesh(plan, request, context, other_jobs, masker)
     reply, tally = write_plan(plan, intake.diagnostics, masker), Tally()
     tally.add_plan(plan)
     concluded = gate.conclude(tally, reply.not_checked)
@@ -160,7 +160,11 @@ def _update(
 
 
 def _in_its_mesh(
-    plan: Plan, request: api.PlanUpdateRequest, context: Context, decoded: Sequence[OtherJob]
+    plan: Plan,
+    request: api.PlanUpdateRequest,
+    context: Context,
+    decoded: Sequence[OtherJob],
+    masker: Masker,
 ) -> Plan:
     """The plan, with all that the end of a fleet's plan would add for this one job."""
     update, cluster, roster = plan.update, request.cluster, Roster()
@@ -169,13 +173,16 @@ def _in_its_mesh(
         roster.add_submitted(old, new, plan, was_stopped=update.was_stopped)
     elif running := update.after or update.before:
         roster.add_running(SeenJob.of(running), is_stopped=update.was_stopped)
-    masker_of_others = (
-        _add_other_jobs(roster, request, update, decoded) if request.other_jobs or decoded else None
-    )
+    words_of_others = _add_other_jobs(roster, request, decoded)
     across = plan_mesh(
         roster, context, update.target, cluster, consul_datacenters=request.consul_datacenters
     )
-    if masker_of_others:
+    if across.findings and masker.private:  # it scrubs them with the rest of the reply
+        masker.meet_names(context.consul.names())
+        for words in words_of_others:
+            masker.meet_words(words)
+    elif across.findings and words_of_others:
+        masker_of_others = _masker_of_others(request, update, words_of_others)
         for found in across.findings:
             masker_of_others.scrub(found.finding)
     entries = [
@@ -196,17 +203,26 @@ def _in_its_mesh(
 
 
 def _add_other_jobs(
-    roster: Roster, request: api.PlanUpdateRequest, update: JobUpdate, decoded: Sequence[OtherJob]
-) -> Masker:
-    """Adds the other jobs to the roster, and returns a masker that knows their text."""
-    masker, planned = Masker(request.show_secrets, request.masking), set(roster.members)
-    for version in filter(None, (update.before, update.after)):
-        masker.meet(version.written)
+    roster: Roster, request: api.PlanUpdateRequest, decoded: Sequence[OtherJob]
+) -> list[JobWords]:
+    """Adds the other jobs to the roster, and returns their words."""
+    words, planned = [], set(roster.members)
     in_request = (OtherJob.of(given, request.target) for given in request.other_jobs)
     for other in itertools.chain(decoded, in_request):
         stop_if_cancelled()
         roster.has_unreadable_jobs |= other.is_broken
         if other.seen and other.words and other.seen.key not in planned:
-            masker.meet_words(other.words)
+            words.append(other.words)
             roster.add_running(other.seen)
+    return words
+
+
+def _masker_of_others(
+    request: api.PlanUpdateRequest, update: JobUpdate, others: list[JobWords]
+) -> Masker:
+    masker = Masker(request.show_secrets, request.masking)
+    for version in filter(None, (update.before, update.after)):
+        masker.learn(version.written)
+    for words in others:
+        masker.meet_words(words)
     return masker

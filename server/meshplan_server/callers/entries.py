@@ -92,6 +92,10 @@ class Consul:
     def is_partial(self) -> bool:
         return self._was_not_read or bool(self.unreadable)
 
+    def names(self) -> Iterator[str]:
+        """What the config entries are called, which is mostly after their services."""
+        return (key.name for key in (*self.before, *self.after))
+
     def is_outside(self, name: str) -> bool:
         return any(wildcards.matches(pattern, name.lower()) for pattern in self._outside)
 

@@ -62,6 +62,7 @@ class JobPlanner:
         self.across = self._new_masker()
         gate = Gate(options.gate, options.suppressions)
         consul = Consul(options.consul, options.cluster.unread)
+        self.across.meet_names(consul.names())
         self.context = Context(gate, consul, options.environment)
         self.roster, self.tally = Roster(), Tally()
         self.room: SharedRoom | None = None

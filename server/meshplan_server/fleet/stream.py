@@ -129,7 +129,8 @@ class _Fleet:
         )
         standing: dict[JobKey, list[Finding]] = defaultdict(list)
         for found in across.findings:
-            jobs.across.scrub(found.finding)
+            for part in (found.finding, *found.related_ranges):
+                jobs.across.scrub(part)
             if not found.suppression_reason:
                 standing[key_of(found.job)].append(found.finding)
                 jobs.tally.add_findings([found.finding])
@@ -150,4 +151,8 @@ class _Fleet:
         while batch := list(itertools.islice(links, _LINKS_PER_MESSAGE)):
             jobs.across.scrub(reply := api.PlanFleetResponse(links=batch))
             yield reply
-        yield from self._ending.replies(concluded, self._target, jobs.roster, across.mesh)
+        for reply in self._ending.replies(concluded, self._target, jobs.roster, across.mesh):
+            if reply.HasField("summary"):
+                for target in (reply.summary.target, *reply.summary.environments.values()):
+                    jobs.across.scrub(target)
+            yield reply

@@ -111,6 +111,11 @@ class Masker:
             self.origins.add_words(words)
             self._note_names(words.names)
 
+    def meet_names(self, names: Iterable[str]) -> None:
+        """Takes in names that no job need hold, so that they are shown of a private cluster."""
+        if self.private:
+            self.private.add_labels(frozenset(names))
+
     def scrub(self, reply: Message) -> None:
         """Masks the messages, names and paths of a finished reply, but no ID and no command."""
         if not self.is_off:
