@@ -8,20 +8,18 @@ from meshplan.v1.input_pb2 import Masking
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.registration_pb2 import Registration
 from meshplan_server import jobspec
-from meshplan_server.schema import JOB, Kind, values
 from tests.fleet.jobs import fleet
-from tests.masking.planting import CLOSED, IMAGE, everything, job, planned, template
+from tests.masking.planting import (
+    CLOSED,
+    IMAGE,
+    everything,
+    job,
+    planned,
+    plant,
+    template,
+    text_paths,
+)
 from tests.support import job_input, parse
-
-TEXTS = (Kind.STRING, Kind.STRING_LIST, Kind.FREE_FORM)
-
-
-def text_paths(block=JOB, above=()):
-    for field in block.by_name.values():
-        if field.kind is Kind.BLOCK:
-            yield from text_paths(field.block, (*above, field))
-        elif field.kind in TEXTS:
-            yield (*above, field)
 
 
 def test_every_path_to_a_text_is_classified():
@@ -52,26 +50,9 @@ STORED = jobspec.read(job_input(parse(job()).nomad_json)).job
 
 def planted(path, text):
     """A job as a server holds it, which is taken as it is."""
-    here = stored = Job(status="running")
+    stored = Job(status="running")
     stored.MergeFrom(STORED)
-    for field in path[:-1]:
-        here = getattr(here, field.name)
-        if field.is_list:
-            here = here[0] if here else here.add()
-        elif field.is_map:
-            here = here["k"]
-    field = path[-1]
-    held = getattr(here, field.name)
-    if field.kind is Kind.FREE_FORM:
-        values.store(held["k"], text)
-    elif field.kind is Kind.STRING_LIST:
-        held["k"].values.append(text)
-    elif field.is_map:
-        held["k"] = text
-    elif field.is_list:
-        held.append(text)
-    else:
-        setattr(here, field.name, text)
+    plant(stored, path, text)
     return stored
 
 

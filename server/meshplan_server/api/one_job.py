@@ -89,6 +89,7 @@ def plan_update(
     render.check_options(request.render)
     masker = Masker(request.show_secrets, request.masking)
     intake, context = Intake(masker), Context(gate, Consul(request.consul, request.cluster.unread))
+    masker.meet_names(context.consul.names())
     plan = plan_job(_update(request, intake, inventory), context)
     plan = _in_its_mesh(plan, request, context, other_jobs, masker)
     reply, tally = write_plan(plan, intake.diagnostics, masker), Tally()
@@ -178,7 +179,6 @@ def _in_its_mesh(
         roster, context, update.target, cluster, consul_datacenters=request.consul_datacenters
     )
     if across.findings and masker.private:  # it scrubs them with the rest of the reply
-        masker.meet_names(context.consul.names())
         for words in words_of_others:
             masker.meet_words(words)
     elif across.findings and words_of_others:

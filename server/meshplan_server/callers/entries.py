@@ -93,8 +93,9 @@ class Consul:
         return self._was_not_read or bool(self.unreadable)
 
     def names(self) -> Iterator[str]:
-        """What the config entries are called, which is mostly after their services."""
-        return (key.name for key in (*self.before, *self.after))
+        """What the config entries are called, and the services that they name."""
+        for key, body, _ in (*self.before.values(), *self.after.values()):
+            yield from (key.name, f"{key.kind}/{key.name}", *_services_in(body))
 
     def is_outside(self, name: str) -> bool:
         return any(wildcards.matches(pattern, name.lower()) for pattern in self._outside)
@@ -120,6 +121,13 @@ class Consul:
                     entries[entry.key] = first._replace(body={})
                     self.unreadable[f"{entry.key} (several files hold it, and differ)"] = None
         return entries
+
+
+def _services_in(body: Body) -> Iterator[str]:
+    """Where a resolver, a router or a splitter leads."""
+    routes = (to for route in blocks_of(body, "Routes") for to in blocks_of(route, "Destination"))
+    targets = (*blocks_of(body, "Redirect"), *blocks_of(body, "Splits"), *routes)
+    return (text_of(one, "Service") for one in targets)
 
 
 def _key(body: Body) -> Key:

@@ -1,8 +1,8 @@
-"""Recognises a job that nomad-pack submitted."""
+"""Carries the meta that nomad-pack adds over to the desired job."""
 
 from meshplan.v1.diagnostic_pb2 import Assumption
-from meshplan.v1.job_pb2 import Job
 from meshplan_server.jobspec import WrittenJob
+from meshplan_server.nomad.packs import is_of_a_pack
 
 # `nomad-pack run` adds these to the job's meta, and `nomad-pack render` does not show them.
 _KEYS = tuple(
@@ -12,10 +12,6 @@ _ASSUMED = (
     "the job is submitted with nomad-pack, which adds its pack.* meta again; from another folder"
     " or ref of the pack, or with `nomad job run`, that meta changes and every group is replaced"
 )
-
-
-def is_of_a_pack(job: Job) -> bool:
-    return "pack.name" in job.meta
 
 
 def keep_pack_meta(current: WrittenJob, desired: WrittenJob) -> None:

@@ -2,7 +2,7 @@
 
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.cluster import ClusterState
-from meshplan_server.intake.packs import is_of_a_pack
+from meshplan_server.nomad.packs import is_of_a_pack
 from meshplan_server.plan import JobUpdate, reconcile
 from meshplan_server.plan.job_update import Submitter
 

@@ -7,7 +7,8 @@ from meshplan_server.base.text import MASK
 from meshplan_server.masking.labels import REFERENCE
 from meshplan_server.schema.table import all_blocks
 
-# What the fields that take one of a few words can hold, and what Nomad writes into a job.
+# What the fields that take one of a few words can hold, what Nomad writes into a job, and the words
+# of the policies that meshplan asks for.
 _CHOICES = """service batch system sysbatch pending running dead consul nomad vault default
     restart noop signal script fail delay constant exponential fibonacci checks task_states manual
     prestart poststart poststop optional required forbidden cron UTC fail_all fail_local horizontal
@@ -23,7 +24,8 @@ _CHOICES = """service batch system sysbatch pending running dead consul nomad va
     = == != < <= > >= is not regexp version semver set_contains set_contains_all set_contains_any
     is_set is_not_set distinct_hosts distinct_property {{ }} true false
     SIGHUP SIGINT SIGQUIT SIGKILL SIGTERM SIGUSR1 SIGUSR2 SIGWINCH
-    127.0.0.1 0.0.0.0 localhost consul.io vault.io nomadproject.io"""
+    127.0.0.1 0.0.0.0 localhost consul.io vault.io nomadproject.io
+    * read read-job list-jobs"""
 _VARIABLE_OR_NUMBER = re.compile(
     rf"{REFERENCE.pattern}|\$?NOMAD_\w+|(?:\d{{1,4}}(?:ms|s|m|h)){{1,3}}|0[0-7]{{3}}"
 )

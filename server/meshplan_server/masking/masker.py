@@ -14,6 +14,7 @@ from meshplan.options.v1.options_pb2 import (
     SENSITIVITY_SECRET,
 )
 from meshplan.v1.input_pb2 import Masking
+from meshplan.v1.plan_pb2 import Finding
 from meshplan_server.base.patterns import compile_re2
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import MASK, quote
@@ -112,9 +113,19 @@ class Masker:
             self._note_names(words.names)
 
     def meet_names(self, names: Iterable[str]) -> None:
-        """Takes in names that no job need hold, so that they are shown of a private cluster."""
+        """Takes in names that no job need hold, so that they are shown of a private cluster.
+
+        They are gone through only if a message quotes something that is not known by then.
+        """
         if self.private:
-            self.private.add_labels(frozenset(names))
+            self.private.add_labels(names)
+
+    def meet_callers_own(self, findings: Iterable[Finding]) -> None:
+        """Takes in findings that rest on the desired job alone, whose quotations are shown."""
+        if self.private:
+            messages = (text for one in findings for text in (one.message, one.fix, *one.details))
+            quoted = (one for text in messages for one in quotations.all_that_may_be_values(text))
+            self.private.add_callers_own(quotations.text_of(one[0]) for one in quoted)
 
     def scrub(self, reply: Message) -> None:
         """Masks the messages, names and paths of a finished reply, but no ID and no command."""

@@ -5,7 +5,8 @@ shown. A value is withheld because of where it stands. A text in a message, whos
 then, is withheld unless it is known to be harmless.
 """
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 from meshplan.v1.input_pb2 import Target as GivenTarget
 from meshplan.v1.job_pb2 import Job
@@ -36,45 +37,53 @@ class PrivateCluster:
     def __init__(self) -> None:
         self.files_of_the_caller: set[str] = set()
         self._labels: set[str] = set()
-        self._waiting_labels: list[frozenset[str]] = []
-        self._waiting_running: list[Job] = []
-        self._waiting_desired: list[Job] = []
+        self._unread_labels: deque[Iterable[str]] = deque()
+        self._unread_jobs: list[Job] = []
         self._callers_texts: list[str] = []  # those of each desired job, joined
 
     def add(self, written: WrittenJob) -> None:
-        if not written.is_desired:
-            self._waiting_running.append(written.job)
-            return
-        if file := written.file:
+        if written.is_desired and (file := written.file):
             others = (one.name for one in (*file.variable_files, *file.files))
             self.files_of_the_caller.update([file.name], others)
-        if written.is_readable:
-            self._waiting_desired.append(written.job)
+        if written.is_readable and written.is_desired:
+            self._unread_jobs.append(written.job)
+        elif written.is_readable:
+            self.add_labels(_labels_of_running(written.job))
 
-    def add_labels(self, labels: frozenset[str]) -> None:
-        self._waiting_labels.append(labels)
+    def add_labels(self, labels: Iterable[str]) -> None:
+        self._unread_labels.append(labels)
 
     def is_a_label(self, text: str) -> bool:
-        """Whether a part of any job is called so."""
-        while self._waiting_running:
-            job = self._waiting_running.pop()
-            self._labels |= labels_of(job, field_values(job))
-        while self._waiting_labels:
-            self._labels |= self._waiting_labels.pop()
-        return text in self._labels
+        """Whether something in the cluster is called so. Consul's DNS ignores case."""
+        spellings = text, text.lower()
+        while self._unread_labels and self._labels.isdisjoint(spellings):
+            self._labels.update(self._unread_labels.popleft())
+        return not self._labels.isdisjoint(spellings)
+
+    def add_callers_own(self, texts: Iterable[str]) -> None:
+        self._callers_texts.append(_APART.join(texts))
 
     def is_the_callers(self, text: str) -> bool:
         """Whether a desired job holds the whole of this text, and not only inside a word."""
-        while self._waiting_desired:
-            self._callers_texts.append(_APART.join(_texts_of(self._waiting_desired.pop())))
-        if text in self.files_of_the_caller:
-            return True
-        return _APART not in text and any(_holds(own, text) for own in self._callers_texts)
+        while self._unread_jobs:
+            self.add_callers_own(_texts_of(self._unread_jobs.pop()))
+        return text in self.files_of_the_caller or any(
+            _holds(own, text) for own in self._callers_texts
+        )
+
+
+def _labels_of_running(job: Job) -> Iterator[str]:
+    job = job if job.status else _as_stored(job)
+    yield from labels_of(job, field_values(job))
+
+
+def _as_stored(job: Job) -> Job:
+    """The job with the tasks, ports and names that Nomad adds, and nothing lent by a cluster."""
+    return admit(WrittenJob(job), Target(GivenTarget())).job
 
 
 def _texts_of(desired: Job) -> Iterator[str]:
-    """Its texts as written, and as a server that lends it nothing would store them."""
-    for job in (desired, admit(WrittenJob(desired), Target(GivenTarget())).job):
+    for job in (desired, _as_stored(desired)):
         values = field_values(job)
         yield from labels_of(job, values)
         yield from (text for _, value, _ in values for text in texts_in(value))

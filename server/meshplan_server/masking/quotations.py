@@ -2,15 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from meshplan_server.base.patterns import any_number_of
 
 _IN_QUOTES = any_number_of(r'[^"\\]+|\\.')
 QUOTATION = re.compile(f'("{_IN_QUOTES}")')
-_OPENING = re.compile(r'(?<![^\s(\[])"')
+_OPENING = re.compile(r'(?<!\S)"|(?<=[^"(\[][(\[])"|(?<=^[(\[])"')
 # These things are named by the cluster's records, so no job need hold their names.
-_BEFORE_A_NAME = ("job ", "namespace ", "node pool ", "config entry ", "CSI plugin ")
+_NAMED = re.compile(
+    rf"\b(?:job|namespace|node|node pool|volume|CSI plugin|config entry) {QUOTATION.pattern}"
+    rf"|\bnodes {QUOTATION.pattern}(?:(?:,| and) {QUOTATION.pattern})*"
+)
 
 
 def text_of(quotation: str) -> str:
@@ -20,7 +23,7 @@ def text_of(quotation: str) -> str:
         return quotation[1:-1]
 
 
-def all_that_may_be_values(message: str) -> Iterator[re.Match[str]]:
+def all_that_may_be_values(message: str) -> Iterable[re.Match[str]]:
     """Each stretch that may be a quoted value. Two of them may overlap.
 
     Quotes are not taken in pairs alone. A stray one, as in a key or a file's name that the caller
@@ -28,4 +31,7 @@ def all_that_may_be_values(message: str) -> Iterator[re.Match[str]]:
     """
     openings = (QUOTATION.match(message, one.start()) for one in _OPENING.finditer(message))
     found = {one.start(): one for one in (*QUOTATION.finditer(message), *openings) if one}
-    return (one for start, one in found.items() if not message.endswith(_BEFORE_A_NAME, 0, start))
+    for named in _NAMED.finditer(message):
+        for name in QUOTATION.finditer(message, *named.span()):
+            found.pop(name.start(), None)
+    return found.values()

@@ -6,6 +6,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from meshplan_server.base.source import IN_NOMAD
+from meshplan_server.masking.labels import has_only_names
 
 if TYPE_CHECKING:
     from meshplan_server.masking.masker import Masker
@@ -96,6 +97,8 @@ def _scrub_target(target: Any, masker: Masker) -> None:
 
 def _scrub_path(path: Any, masker: Masker) -> None:
     """Masks a path, because a block such as an exposed path is named by a value that it holds."""
+    if masker.private and has_only_names(path):
+        masker = masker.of_desired
     shown = masker.sentence(path.text, is_path=True)
     if shown != path.text:
         path.text = shown

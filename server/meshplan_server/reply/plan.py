@@ -1,6 +1,7 @@
 """Writes a `Plan` as the reply of PlanUpdate, and masks it. Nothing is decided here."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import Diagnostic
 from meshplan.v1.plan_pb2 import (
@@ -15,12 +16,15 @@ from meshplan.v1.plan_pb2 import (
     Action,
     Counts,
     Fate,
+    Finding,
     GroupPlan,
     JobSummary,
 )
 from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
 from meshplan.v1.runbook_pb2 import StaleEdit
+from meshplan_server.findings import catalog
 from meshplan_server.masking import Masker
+from meshplan_server.nomad.packs import is_of_a_pack
 from meshplan_server.pipeline.plan import EarlierEdit, Plan, PlannedGroup, fate_in_the_end
 from meshplan_server.plan.analysis import deltas_of
 from meshplan_server.plan.fates import Fates
@@ -48,6 +52,8 @@ def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> Pla
     """All but the conclusion, the runbook and `rendered`, which rest on what is written here."""
     update = plan.update
     masker.learn_versions(update.history)
+    masker.meet_names([*(update.cluster.namespaces or ()), *(update.cluster.node_pools or ())])
+    masker.meet_callers_own(_of_the_desired_job_alone(plan))
     reply = PlanUpdateResponse(
         job=plan.job,
         diagnostics=diagnostics,
@@ -84,6 +90,14 @@ def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> Pla
 
 def stale_edit(job: JobSummary, edit: EarlierEdit) -> StaleEdit:
     return StaleEdit(job=job, **edit._asdict())
+
+
+def _of_the_desired_job_alone(plan: Plan) -> Iterator[Finding]:
+    """The findings about how it is written, unless it has the running job's meta of a pack."""
+    if not is_of_a_pack(plan.update.job):
+        codes = {rule.code for rule in catalog.JOB_RULES}
+        every = (*plan.findings, *plan.preexisting, *(one.finding for one in plan.suppressed))
+        yield from (one for one in every if one.code in codes)
 
 
 def _strongest_effects(update: JobUpdate) -> dict[int, Action.ValueType]:
