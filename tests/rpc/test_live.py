@@ -95,9 +95,11 @@ def tokens_that_read_the_job(site):
 
 @over_both
 def test_the_header_says_whose_token_reads(site, server, ask):
-    for sent, used in [((), OWN), ((CALLERS,), CALLERS), ((), OWN)]:
+    for sent in ([], [CALLERS], []):
+        site.requests.clear()
         assert ask(server, *sent) == ("OK", "")
-        assert tokens_that_read_the_job(site)[-1] == used
+        # The server's own token also reads the job, for the copy that is kept.
+        assert set(tokens_that_read_the_job(site)) - {OWN} == set(sent)
 
 
 @over_both
