@@ -71,7 +71,11 @@ class Follower:
         if isinstance(grants := directory.access.grants, UnreadError):
             raise grants
         # After either of the last two, an index that is equal may be that of another past.
-        if grants != self._grants or self._has_gone_back(indexes) or self._load.was_cut_off:
+        if (
+            grants != self._grants
+            or self._has_gone_back(indexes)
+            or self._load.may_be_another_nomad
+        ):
             self.forget()
         self._grants = grants
         self._load.stay_subscribed(nomad.api, self.region, namespaces)

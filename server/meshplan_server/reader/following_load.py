@@ -15,7 +15,7 @@ from meshplan_server.reader.events import AllocationEvents
 from meshplan_server.reader.jobs import JobName
 from meshplan_server.reader.shared import Shared
 
-# A stream that was refused is asked for again this often, and the load is then listed again too.
+# The stream is asked for again this often, and the load is then listed again too.
 _SUBSCRIPTION_SECONDS = 3600.0
 
 
@@ -27,9 +27,15 @@ class LoadFollower:
         self.index = 0  # the load has every write up to this one; 0 if it must be listed
 
     @property
-    def was_cut_off(self) -> bool:
-        """Whether Nomad has ended the stream, as it does when it stops or restores a snapshot."""
-        return bool(self._events and self._events.was_accepted and self._events.has_ended)
+    def may_be_another_nomad(self) -> bool:
+        """Nomad ends the stream when it stops or is restored. With no stream, only age tells."""
+        if self._events and self._events.was_accepted:
+            return self._events.has_ended
+        return self._is_old
+
+    @property
+    def _is_old(self) -> bool:
+        return time.monotonic() - self._subscribed_at > _SUBSCRIPTION_SECONDS
 
     def forget(self) -> None:
         if self._events:
@@ -39,8 +45,7 @@ class LoadFollower:
     def stay_subscribed(self, api: Api, region: str, namespaces: set[str]) -> None:
         """Nomad fixes a subscription's namespaces when it starts, and ends it with its token."""
         subscriber = api.endpoint.headers, namespaces
-        is_old = time.monotonic() - self._subscribed_at > _SUBSCRIPTION_SECONDS
-        if not self._events or is_old or subscriber != self._subscribed_as:
+        if not self._events or self._is_old or subscriber != self._subscribed_as:
             self.forget()
             own = Api(api.endpoint, api.settings)
             self._events = AllocationEvents(own, region)
