@@ -10,6 +10,7 @@ from meshplan import InvalidInputError, Planner
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1 import report_pb2, unread_pb2
 from meshplan.v1.consul_pb2 import ConfigEntryText, ConsulKnowledge
+from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import Cluster, JobFile, JobInput, Masking
 from meshplan.v1.runbook_pb2 import Submission
@@ -22,7 +23,8 @@ from meshplan_server.masking.labels import holds_names
 from meshplan_server.nomad.target import Target
 from meshplan_server.schema.values import load
 from tests.audit.world import GATEWAY, UNKNOWN_SERVICE, WEB, World, allocation, found, node, stored
-from tests.fleet.jobs import merged
+from tests.fit import clusters
+from tests.fleet.jobs import fleet, merged
 from tests.live.history import upstream_edit
 from tests.masking.planting import args, env, everything, job, plant, tag, template, text_paths
 from tests.support import EXAMPLES, example, job_input, parse, plan, replace_once
@@ -342,3 +344,68 @@ def test_the_rights_that_a_token_lacks_are_named(fact):
     unread = unread_pb2.Unread(fact=fact, cause=unread_pb2.UNREAD_CAUSE_REFUSED)
     [entry] = worded([unread])
     assert Masker(options=PRIVATE).sentence(entry.fix) == entry.fix
+
+
+def constrained(attribute, operator, value):
+    rule = f'attribute = "{attribute}"\noperator = "{operator}"\nvalue = "{value}"'
+    return clusters.job(clusters.group(more=f"constraint {{\n{rule}\n}}"))
+
+
+def on_a_node_with(meta, current, desired, masking=PRIVATE):
+    nodes = [clusters.node(0, Meta={"key": meta})]
+    running = [clusters.allocation(0)] if current else []
+    return plan(current, desired, cluster=clusters.cluster(nodes, running), masking=masking)
+
+
+@pytest.mark.parametrize("kind", ["new", "service", "system"])
+@pytest.mark.parametrize(
+    "test",
+    [
+        ("${meta.key}", "regexp", "^1a"),
+        ("${meta.key}", "<", "1m"),
+        ("1m", ">=", "${meta.key}"),
+        ("1apple", "regexp", "${meta.key}"),
+        ("${meta.key}", "semver", "< 1.0.0-m"),
+    ],
+    ids=" ".join,
+)
+def test_a_new_constraint_cannot_read_a_nodes_meta_piece_by_piece(test, kind):
+    current, desired = clusters.job(clusters.group()), constrained(*test)
+    if kind == "system":
+        current, desired = (one.replace('"service"', '"system"') for one in (current, desired))
+    jobs = None if kind == "new" else as_stored(current), desired
+    met, unmet = (on_a_node_with(meta, *jobs, Masking()) for meta in ("1apple", "1pear"))
+    assert met.groups[0].fit.verdict != unmet.groups[0].fit.verdict
+    met, unmet = (on_a_node_with(meta, *jobs) for meta in ("1apple", "1pear"))
+    assert met == unmet
+    [entry] = met.not_checked
+    assert entry.code == "fit-not-known"
+    assert "sends a Nomad token" in entry.why
+
+
+@pytest.mark.parametrize(
+    ("test", "is_running"),
+    [
+        (("${meta.key}", "=", "2.0"), False),
+        (("${meta.key}", "set_contains", "2.0"), False),
+        (("${meta.key}", "version", ">= 2"), False),
+        (("${meta.other}", "regexp", "."), False),
+        (("${attr.cpu.arch}", "regexp", "^arm"), False),
+        (("${meta.key}", "regexp", "^2"), True),
+    ],
+    ids=str,
+)
+def test_any_other_constraint_is_tested(test, is_running):
+    desired = constrained(*test).replace("app:1", "app:2")
+    current = as_stored(constrained(*test)) if is_running else None
+    assert on_a_node_with("1.5", current, desired).groups[0].fit.verdict == FIT_VERDICT_BLOCKS
+
+
+def test_a_fleet_cannot_read_a_nodes_meta_either():
+    desired = {"a": constrained("${meta.key}", "regexp", "^a")}
+    met, unmet = (
+        fleet({}, desired, cluster=clusters.cluster([one]), masking=PRIVATE)
+        for one in (clusters.node(0, Meta={"key": meta}) for meta in ("apple", "pear"))
+    )
+    assert met == unmet
+    assert [entry.code for entry in met.not_checked] == ["fit-not-known"]

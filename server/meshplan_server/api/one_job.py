@@ -157,7 +157,12 @@ def _update(
         request.target,
     )
     cluster = ClusterState(request.cluster, inventory)
-    return updates.plan(*pair, cluster, preserve_counts=request.preserve_counts)
+    return updates.plan(
+        *pair,
+        cluster,
+        preserve_counts=request.preserve_counts,
+        cluster_is_private=request.masking.cluster_is_private,
+    )
 
 
 def _in_its_mesh(

@@ -9,7 +9,7 @@ from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.text import quote
-from meshplan_server.cluster import devices, node_values, operators
+from meshplan_server.cluster import devices, node_values, operators, probing
 from meshplan_server.cluster.node_classes import classes_of
 from meshplan_server.cluster.node_filter import NodeFilter
 from meshplan_server.cluster.records import Node
@@ -21,6 +21,10 @@ from meshplan_server.schema.paths import ROOT, Path
 
 _DISTINCT = ("distinct_hosts", "distinct_property")
 _UNIQUE = ("${node.unique.", "${attr.unique.", "${meta.unique.")
+_WOULD_PROBE = (
+    "could read a node's meta piece by piece, so it is tested only for a call that sends a Nomad"
+    " token"
+)
 
 
 def constraint_text(constraint: Constraint) -> str:
@@ -31,8 +35,10 @@ def constraint_text(constraint: Constraint) -> str:
 class _ConstraintTest:
     """Tests nodes against one constraint. They have few different values, so answers are kept."""
 
-    def __init__(self, constraint: Constraint, at: Path) -> None:
+    def __init__(self, constraint: Constraint, at: Path, cluster: ClusterState) -> None:
         self.constraint, self.at = constraint, at
+        trusted = cluster.trusted_tests
+        self._may_probe = trusted is not None and probing.as_test(constraint) not in trusted
         self.sides = constraint.attribute, constraint.value
         self._left, self._right = map(node_values.getter, self.sides)
         self._answers: dict[tuple[node_values.Value, node_values.Value], Refusal | None] = {}
@@ -44,6 +50,9 @@ class _ConstraintTest:
             if left is UNSET or right is UNSET:
                 side = rule.attribute if left is UNSET else rule.value
                 answer = not_given("constraint", f"the node's {quote(side)}", self.at)
+            elif self._may_probe and probing.tells_of_a_part(rule, left, right):
+                text = f"constraint {constraint_text(rule)} {_WOULD_PROBE}"
+                answer = Refusal("constraint", text, self.at, Certainty.UNKNOWN)
             elif not operators.holds(rule.operator, left, right):
                 answer = Refusal(
                     "constraint", f"constraint {constraint_text(rule)} is not met", self.at
@@ -73,7 +82,7 @@ class Qualification:
         ]
         self.distinct = [pair for pair in constraints if pair[0].operator in _DISTINCT]
         self._constraints = [
-            _ConstraintTest(*one) for one in constraints if one not in self.distinct
+            _ConstraintTest(*one, cluster) for one in constraints if one not in self.distinct
         ]
         self._is_judged_by_class = not any(
             side.startswith(_UNIQUE)

@@ -16,6 +16,7 @@ from meshplan_server.schema.durations import SECOND, nanoseconds
 
 if TYPE_CHECKING:
     from meshplan_server.cluster import records
+    from meshplan_server.cluster.probing import Test
 
 
 class ClusterState:
@@ -33,6 +34,8 @@ class ClusterState:
         # How many nanoseconds ago the cluster was read, if it comes from saved replies.
         self.age = nanoseconds(given.age) if given.HasField("age") else None
         self.unread = list(given.unread)
+        # Set only if the caller may not read the nodes. It has the running job's constraints.
+        self.trusted_tests: frozenset[Test] | None = None
 
         sent = {field.name for field, _ in given.ListFields()}
         self.has_inventory = bool(sent & {"nodes_json", "namespaces_json", "node_pools_json"})
@@ -110,6 +113,16 @@ class ClusterState:
         if own.has_allocations:
             state.has_allocations, state._by_job = True, own._by_job
             state._allocations_json = own._allocations_json
+        return state
+
+    def as_private(self, running: Job | None) -> ClusterState:
+        """This cluster for a caller who may not read it, and who plans an update of that job."""
+        if not self.nodes:
+            return self
+        from meshplan_server.cluster.probing import tests_of  # a plan with no node needs no msgspec
+
+        state = copy(self)
+        state.trusted_tests = frozenset(tests_of(running) if running else ())
         return state
 
     def deployment_of(self, job: Job) -> records.Deployment | None:

@@ -135,6 +135,7 @@ class JobPlanner:
             (self.room.cluster.for_job if self.room else ClusterState)(pair.cluster),
             preserve_counts=options.preserve_counts or new.preserve_counts,
             by_terraform=any(one and one.terraform for one in (pair.current, pair.desired)),
+            cluster_is_private=options.masking.cluster_is_private,
         )
         return plan_job(update, self.context)
 

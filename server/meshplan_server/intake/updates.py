@@ -14,7 +14,10 @@ def plan(
     *,
     preserve_counts: bool = False,
     by_terraform: bool = False,
+    cluster_is_private: bool = False,
 ) -> JobUpdate:
+    if cluster_is_private:
+        cluster = cluster.as_private(before.job if before else None)
     update = reconcile(before, after, cluster, preserve_counts=preserve_counts)
     if cluster.nodes and cluster.has_allocations:
         from meshplan_server.fit.updates import refused_in_place
