@@ -30,6 +30,7 @@ from tests.masking.planting import args, env, everything, job, plant, tag, templ
 from tests.support import EXAMPLES, example, job_input, parse, plan, replace_once
 
 PRIVATE = Masking(cluster_is_private=True)
+CHECK = 'check {\ntype = "http"\npath = "/${KEY}"\ninterval = "9s"\ntimeout = "1s"\n}'
 FORMATS = [
     report_pb2.RenderOptions(format=number) for number in report_pb2.RenderFormat.values() if number
 ]
@@ -266,7 +267,7 @@ def test_the_desired_job_is_not_shown_with_what_the_running_one_lends_it():
     assert "wood" not in withheld
 
 
-@pytest.mark.parametrize("place", ["name", "key", "tag"])
+@pytest.mark.parametrize("place", ["name", "key", "tag of an address", "tag"])
 def test_a_nodes_meta_cannot_be_read_by_having_it_filled_in(place):
     running, desired = stored(WEB), parse(WEB).job
     service = desired.groups[0].tasks[0].services[0]
@@ -274,6 +275,8 @@ def test_a_nodes_meta_cannot_be_read_by_having_it_filled_in(place):
         service.name = "a-${meta.rack}"
     elif place == "key":
         service.meta["a-${meta.rack}"] = "b"
+    elif place == "tag of an address":
+        service.tagged_addresses["a-${meta.rack}"] = "192.0.2.9"
     else:
         service.tags.append("a-${meta.rack}")
     nodes = [node("n1") | {"Meta": {"rack": "quincewood"}}]
@@ -409,3 +412,16 @@ def test_a_fleet_cannot_read_a_nodes_meta_either():
     )
     assert met == unmet
     assert [entry.code for entry in met.not_checked] == ["fit-not-known"]
+
+
+@pytest.mark.parametrize("use", ['tags = ["${KEY}"]', 'meta { a = "b-${KEY}" }', CHECK])
+def test_a_service_is_not_filled_in_from_the_running_tasks_environment(use):
+    """An allocation of a version that Nomad has forgotten may be updated in place."""
+    service = 'service {\nname = "s"\nport = "http"\n@@\n}'
+    running = stored(job('env { KEY = "quince wood" }\n' + service.replace("@@", "")), 9)
+    cluster = Cluster(allocations_json=json.dumps([allocation(running, JobVersion=1)]))
+    jobs = json.dumps(running), job(service.replace("@@", use))
+    assert "quince" in everything(
+        plan(*jobs, cluster=cluster, show_secrets=True).groups[0].registrations[0].after
+    )
+    assert "quince" not in everything(private_plan(*jobs, cluster=cluster))

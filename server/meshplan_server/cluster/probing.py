@@ -18,9 +18,10 @@ def as_test(constraint: Constraint) -> Test:
 
 
 def tests_of(job: Job) -> Iterator[Test]:
-    tasks = (task for group in job.groups for task in group.tasks)
-    for constraints in (job.constraints, *(one.constraints for one in (*job.groups, *tasks))):
-        yield from map(as_test, constraints)
+    yield from map(as_test, job.constraints)
+    for group in job.groups:
+        yield from map(as_test, group.constraints)
+        yield from (as_test(one) for task in group.tasks for one in task.constraints)
 
 
 def tells_of_a_part(constraint: Constraint, left: str | None, right: str | None) -> bool:

@@ -154,7 +154,7 @@ class Masker:
             sensitivity = SENSITIVITY_NAME if holds_names(field) else field.sensitivity
             return self.plain(value, keys, sensitivity)
         if may_be_lent(field) and field.sensitivity != SENSITIVITY_NAME:
-            value = _each_text(value, lambda text: text if self._is_known(text) else MASK)
+            value = _each_text(value, lambda text: text if self.is_known(text) else MASK)
         return self.of_desired.plain(value, keys, field.sensitivity)
 
     def described(
@@ -184,6 +184,16 @@ class Masker:
         """Whether the job itself, a group, a task, a service or a port is called so."""
         return text in self._names
 
+    def is_known(self, text: str) -> bool:
+        """Whether a text of unknown origin tells nothing new of a private cluster, but a name."""
+        assert self.private
+        return (
+            text in self._names
+            or is_well_known(text)
+            or self.private.is_a_label(text)
+            or self.private.is_the_callers(text)
+        )
+
     def says_secret(self, key: str, value: str) -> bool:
         """Whether its key or its shape marks a part of a value as secret."""
         return bool(self._structure.text(value, self._structure.rank_under([key])))
@@ -210,7 +220,7 @@ class Masker:
     def quoted(self, text: str, *, is_label: bool = False) -> str:
         """Masks a text that a message quotes, or that a path has as a label."""
         if self.private:
-            return self.of_desired.quoted(text, is_label=is_label) if self._is_known(text) else MASK
+            return self.of_desired.quoted(text, is_label=is_label) if self.is_known(text) else MASK
         if self.is_off or text in self._names:
             return self.name(text)
         if self._masks_all and self.origins.spans(text):
@@ -241,21 +251,11 @@ class Masker:
         if written.is_desired:
             hand_on(written)
 
-    def _is_known(self, text: str) -> bool:
-        """Whether a text of unknown origin tells nothing new of a private cluster, but a name."""
-        assert self.private
-        return (
-            text in self._names
-            or is_well_known(text)
-            or self.private.is_a_label(text)
-            or self.private.is_the_callers(text)
-        )
-
     def _private_sentence(self, message: str, is_path: bool) -> str:
         unknown = [
             (one.start() + 1, one.end() - 1)
             for one in (quotations.all_that_may_be_values(message) if '"' in message else ())
-            if not self._is_known(quotations.text_of(one[0]))
+            if not self.is_known(quotations.text_of(one[0]))
         ]
         return self.of_desired.sentence(without(message, unknown), is_path=is_path)
 

@@ -15,7 +15,7 @@ from meshplan_server.masking.known import KnownSecrets
 from meshplan_server.masking.masker import Masker
 from meshplan_server.masking.spans import without
 from meshplan_server.registrations.entry import Body, Entry
-from meshplan_server.registrations.placement import UNKNOWN, is_unknown
+from meshplan_server.registrations.placement import UNKNOWN, readable
 from meshplan_server.registrations.wire import FREE_FORM
 from meshplan_server.schema.paths import Steps
 
@@ -26,6 +26,7 @@ _ADDRESS = re.compile(
 )
 # The variables for a node's attributes and meta, and for the meta that nomad-pack adds.
 _OF_THE_CLUSTER = ("attr.", "meta.", "nomad_meta_pack")
+_START_OF_AN_ID = re.compile(r"^_nomad-(?:task-[0-9a-f-]{36}|check-[0-9a-f]{40})")
 _SHORTEST_SOUGHT = 4  # a shorter value would be found inside addresses and other words
 
 
@@ -43,8 +44,11 @@ class EntryMasker:
         self._secrets = [secrets for secrets, _ in filled if secrets]
         self._withheld = [withheld for _, withheld in filled if withheld]
 
-    def label(self, text: str) -> str:
-        """Masks an ID or a key, which is shown whatever else is withheld."""
+    def shows_id(self, id_: str) -> bool:
+        return True
+
+    def key(self, text: str) -> str:
+        """Masks a key of a map, which is a name."""
         return text
 
     def name(self, text: str) -> str:
@@ -71,31 +75,49 @@ class EntryMasker:
 class _OfDesiredEntry(EntryMasker):
     """Masks a registration of the desired job, into which a private cluster's values may be filled.
 
-    The caller chooses where they go, so they are sought in names and keys too.
+    The caller chooses where they go, so no text of such an entry is shown unless it is known.
     """
 
     def __init__(self, masker: Masker, entry: Entry) -> None:
-        filled = entry.filled_from
-        lent = {name for name in filled if name.lower().startswith(_OF_THE_CLUSTER)}
-        self._lent = {filled[name] for name in lent if not is_unknown(filled[name])} - {""}
-        own = {name: value for name, value in filled.items() if name not in lent}
-        super().__init__(masker.of_desired, replace(entry, filled_from=own) if lent else entry)
+        self._is_known = masker.is_known
+        self._lent = {
+            variable: readable(value)
+            for variable, value in entry.filled_from.items()
+            if variable.lower().startswith(_OF_THE_CLUSTER)
+            or (entry.is_filled_as_started and not masker.is_known(value))
+        }
+        own = {name: value for name, value in entry.filled_from.items() if name not in self._lent}
+        super().__init__(
+            masker.of_desired, replace(entry, filled_from=own) if self._lent else entry
+        )
 
-    def label(self, text: str) -> str:
-        return MASK if any(value in text for value in self._lent) else text
+    def shows_id(self, id_: str) -> bool:
+        """A service's ID holds its name and its port's label, each as it is filled in."""
+        filled = _START_OF_AN_ID.sub("", id_)
+        return not any(value and value in filled for value in self._lent.values())
+
+    def key(self, text: str) -> str:
+        return text if not self._lent or self._is_known(text) else MASK
 
     def name(self, text: str) -> str:
-        return super().name(self.label(text))
+        return super().name(self.key(text))
 
     def plain(self, value: Any, field: str, keys: Steps = ()) -> Any:
-        return super().plain(self._screened(value) if self._lent else value, field, keys)
+        if self._lent:
+            value = self._screened(value, is_free_form=bool(keys) or field in FREE_FORM)
+        return super().plain(value, field, keys)
 
-    def _screened(self, value: Any) -> Any:
+    def _screened(self, value: Any, *, is_free_form: bool) -> Any:
         if isinstance(value, dict):
-            return {self.label(key): self._screened(item) for key, item in value.items()}
+            return {
+                self.key(key) if is_free_form else key: self._screened(
+                    item, is_free_form=is_free_form or key in FREE_FORM
+                )
+                for key, item in value.items()
+            }
         if isinstance(value, list):
-            return [self._screened(item) for item in value]
-        return self.label(value) if isinstance(value, str) else value
+            return [self._screened(item, is_free_form=is_free_form) for item in value]
+        return self.key(value) if isinstance(value, str) else value
 
 
 def of_each_side(

@@ -37,3 +37,5 @@ class Entry:
     client_side: Body = field(default_factory=dict)
     # The job's and the node's values that may have been filled into the body, by variable.
     filled_from: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # The job's values among them are those of the version before an update in place.
+    is_filled_as_started: bool = field(default=False, compare=False)

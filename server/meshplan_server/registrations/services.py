@@ -86,6 +86,7 @@ class WorkloadService:
             kind, (kind, id_), id_, name, body, group.name, at, task.name if task else ""
         )
         service.filled_from = self.env.values_read
+        service.is_filled_as_started = self.env.is_as_started
         if self.in_nomad:
             service.namespace = placement.job.namespace
             datacenter = placement.node.datacenter if placement.node else unknown("NOMAD_DC")
@@ -141,7 +142,7 @@ def declared_services(
             continue
         env = TaskEnv(placement, task)
         if started_as:
-            env = TaskEnv(started_as, started.get(task.name, task))
+            env = TaskEnv(started_as, started.get(task.name, task), is_as_started=True)
         for index, service in enumerate(task.services):
             path = at.child("tasks", position, "services", index)
             yield Declared(placement, task, env, service, path)

@@ -20,8 +20,11 @@ _OF_ANY_ALLOCATION = {
 class TaskEnv:
     """Each family of variables is built only when a name in it is asked for."""
 
-    def __init__(self, placement: Placement, task: Task | None = None) -> None:
-        self._placement, self._task = placement, task
+    def __init__(
+        self, placement: Placement, task: Task | None = None, *, is_as_started: bool = False
+    ) -> None:
+        """`is_as_started` says that it is that of the version before an update in place."""
+        self._placement, self._task, self.is_as_started = placement, task, is_as_started
         self._env: dict[str, str] | None = None
         self.values_read: dict[str, str] = {}  # of the job's env and meta, and of the node
 

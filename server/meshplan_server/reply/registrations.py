@@ -11,7 +11,7 @@ from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 from meshplan.v1 import registration_pb2 as pb
 from meshplan_server.cluster import Allocation
-from meshplan_server.masking import MASK, Masker
+from meshplan_server.masking import Masker
 from meshplan_server.masking.registrations import EntryMasker, of_each_side
 from meshplan_server.registrations.delta import SKIP_NOTES, Delta, bodies_differ
 from meshplan_server.registrations.entry import Body, Entry
@@ -62,9 +62,7 @@ def _export(
 
 
 def _shown_id(entry: Entry, masker: EntryMasker) -> str:
-    """An ID holds the name of its service."""
-    name = (entry.service or entry).name
-    return "" if is_unknown(entry.id) or masker.label(name) != name else entry.id
+    return "" if is_unknown(entry.id) or not masker.shows_id(entry.id) else entry.id
 
 
 def export_deltas(
@@ -112,7 +110,8 @@ def export_fields(
 ) -> None:
     """Each pair has the old side first."""
     for text, keys, *sides in changed_fields(*bodies):
-        change = out.add(field=_shown_field(readable(text), maskers[1]))
+        own_keys = (*keys, *bodies[1].get("tagged_addresses", ()))
+        change = out.add(field=_shown_field(readable(text), own_keys, maskers[1]))
         name = text.rpartition(".")[2]
         for value, masker, side in zip(sides, maskers, (change.before, change.after), strict=True):
             if value is not None:
@@ -123,11 +122,11 @@ def export_fields(
                 values.store(side, shown)
 
 
-def _shown_field(text: str, masker: EntryMasker) -> str:
-    """A field's printed name, without the keys in it if one of them is withheld."""
-    first = text.replace("[", ".").partition(".")[0]
-    rest = text.removeprefix(first)
-    return text if masker.label(rest) == rest else first + member(MASK)
+def _shown_field(text: str, keys: Steps, masker: EntryMasker) -> str:
+    """A field's printed name, with the user's keys in it masked."""
+    for key in map(readable, map(str, keys)):
+        text = text.replace(member(key), member(masker.key(key)))
+    return text
 
 
 def _readable_value(value: Any) -> Any:
@@ -178,7 +177,7 @@ class _BodyWriter:
             return self.write(entries, out, at + ".")
         shown = {}
         for raw_key, value in entries.items():
-            key = self._masker.label(readable(raw_key))
+            key = self._masker.key(readable(raw_key))
             here = at + member(key)
             if is_unknown(raw_key):
                 self.unknown.append(here)
