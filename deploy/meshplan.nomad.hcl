@@ -1,4 +1,5 @@
-# meshplan as replicas in the Consul service mesh. See docs/deployment.md.
+# meshplan as replicas in the Consul service mesh, which read the cluster that they run in.
+# docs/deployment.md has the policy and the callers' tokens that the job needs first.
 #
 #   nomad job run -var image=REGISTRY/meshplan:0.1.0 deploy/meshplan.nomad.hcl
 
@@ -10,6 +11,18 @@ variable "image" {
 variable "replicas" {
   type    = number
   default = 2
+}
+
+variable "memory" {
+  description = "Each replica's memory in MiB. It holds the cluster's nodes and allocations."
+  type        = number
+  default     = 1536
+}
+
+variable "consul_address" {
+  description = "Consul's HTTP API, as the container reaches it. If it is empty, Consul is not read."
+  type        = string
+  default     = ""
 }
 
 job "meshplan" {
@@ -57,10 +70,21 @@ job "meshplan" {
         metrics_port = "${NOMAD_HOST_PORT_metrics}"
       }
 
+      # Takes a replica out of the mesh while it cannot read the cluster.
       check {
         name         = "meshplan-health"
         type         = "grpc"
         grpc_service = "meshplan.v1.PlanService"
+        port         = "health"
+        interval     = "5s"
+        timeout      = "3s"
+      }
+
+      # Passes during an outage of Nomad, which a restart would not mend.
+      check {
+        name         = "meshplan-liveness"
+        type         = "grpc"
+        grpc_service = "liveness"
         port         = "health"
         interval     = "5s"
         timeout      = "3s"
@@ -94,6 +118,25 @@ job "meshplan" {
       }
     }
 
+    # The same methods in HTTP and JSON. A sidecar passes calls on to one port only.
+    service {
+      name = "meshplan-http"
+      port = "8080"
+
+      check {
+        name         = "meshplan-http-health"
+        type         = "grpc"
+        grpc_service = "meshplan.v1.PlanService"
+        port         = "health"
+        interval     = "5s"
+        timeout      = "3s"
+      }
+
+      connect {
+        sidecar_service {}
+      }
+    }
+
     task "server" {
       driver = "docker"
 
@@ -107,9 +150,52 @@ job "meshplan" {
         security_opt    = ["no-new-privileges"]
       }
 
+      # Nomad renews the file, and the server reads it anew for each request.
+      identity {
+        name = "reader"
+        aud  = ["nomadproject.io"]
+        ttl  = "1h"
+        file = true
+      }
+
+      # Callers borrow that identity, so each needs a token, whatever the mesh lets through.
+      template {
+        data                 = "{{ with nomadVar \"nomad/jobs/meshplan\" }}{{ .tokens }}{{ end }}"
+        error_on_missing_key = true
+        destination          = "secrets/tokens"
+        change_mode          = "signal"
+        change_signal        = "SIGHUP"
+      }
+
+      template {
+        data        = "{{ with nomadVar \"nomad/jobs/meshplan\" }}{{ .consul_token }}{{ end }}"
+        destination = "secrets/consul-token"
+        change_mode = "noop"
+      }
+
+      template {
+        data        = "{{ with nomadVar \"nomad/jobs/meshplan\" }}{{ .consul_ca }}{{ end }}"
+        destination = "secrets/consul-ca.pem"
+        change_mode = "noop"
+      }
+
       env {
-        # On loopback only the sidecar reaches the server, so Consul's intentions say who may call.
+        MESHPLAN_LIVE             = "true"
+        MESHPLAN_TOKEN_FILE       = "${NOMAD_SECRETS_DIR}/tokens"
+        MESHPLAN_NOMAD_TOKEN_FILE = "${NOMAD_SECRETS_DIR}/nomad_reader.jwt"
+
+        # The node's own Nomad agent, which needs neither a route nor a certificate.
+        NOMAD_ADDR = "unix://${NOMAD_SECRETS_DIR}/api.sock"
+
+        CONSUL_HTTP_ADDR       = var.consul_address
+        CONSUL_HTTP_TOKEN_FILE = "${NOMAD_SECRETS_DIR}/consul-token"
+        CONSUL_CACERT          = "${NOMAD_SECRETS_DIR}/consul-ca.pem"
+        # The certificates that Consul makes for its agents all have this name.
+        CONSUL_TLS_SERVER_NAME = "localhost"
+
+        # On loopback only the sidecars reach the server.
         MESHPLAN_LISTEN         = "127.0.0.1:50051"
+        MESHPLAN_HTTP_LISTEN    = "127.0.0.1:8080"
         MESHPLAN_METRICS_LISTEN = "127.0.0.1:9102"
         MESHPLAN_GRACE          = "10"
 
@@ -119,7 +205,7 @@ job "meshplan" {
 
       resources {
         cpu    = 1000
-        memory = 1024
+        memory = var.memory
       }
     }
   }
