@@ -35,13 +35,34 @@ func newFolder(root string, mayRead []string) (*folder, error) {
 	return f, nil
 }
 
-// withoutLinks follows the symbolic links in as much of a path as exists.
+// withoutLinks follows the symbolic links in a path, also one whose target does not exist. A path
+// with more links than any system follows, as in a loop, is returned as it is: it cannot be opened.
 func withoutLinks(full string) string {
-	if resolved, err := filepath.EvalSymlinks(full); err == nil {
-		return resolved
+	linksLeft := 255
+	var follow func(string) string
+	follow = func(full string) string {
+		if resolved, err := filepath.EvalSymlinks(full); err == nil {
+			return resolved
+		}
+		if filepath.Dir(full) == full {
+			return full
+		}
+		parent := follow(filepath.Dir(full))
+		last := filepath.Join(parent, filepath.Base(full))
+		target, err := os.Readlink(last)
+		if err != nil {
+			return last
+		}
+		if linksLeft--; linksLeft < 0 {
+			return last
+		}
+		if filepath.IsAbs(target) {
+			return follow(filepath.Clean(target))
+		}
+		return follow(filepath.Join(parent, target))
 	}
-	if parent := filepath.Dir(full); parent != full {
-		return filepath.Join(withoutLinks(parent), filepath.Base(full))
+	if resolved := follow(full); linksLeft >= 0 {
+		return resolved
 	}
 	return full
 }
@@ -92,10 +113,6 @@ func (f *folder) candidates(queries []*meshplanv1.FileQuery) ([]string, error) {
 			continue
 		}
 		top, _ := path.Split(whole[:wild])
-		full, err := f.resolve(top)
-		if err != nil {
-			return nil, err
-		}
 		glob := whole[len(top):]
 		matcher, err := regexp.Compile(globToRegexp(glob))
 		if err != nil {
@@ -105,7 +122,11 @@ func (f *folder) candidates(queries []*meshplanv1.FileQuery) ([]string, error) {
 		if strings.Contains(glob, "**") {
 			depth = -1
 		}
-		for _, found := range walk(full, "", depth) {
+		files, err := f.walk(top, "", depth)
+		if err != nil {
+			return nil, err
+		}
+		for _, found := range files {
 			if matcher.MatchString(found) {
 				paths = append(paths, top+found)
 			}
@@ -114,21 +135,40 @@ func (f *folder) candidates(queries []*meshplanv1.FileQuery) ([]string, error) {
 	return paths, nil
 }
 
-// walk lists files. A negative depth is no limit, and then links to folders are not followed.
-func walk(top, below string, depth int) (files []string) {
-	entries, _ := os.ReadDir(filepath.Join(top, below)) // a missing folder holds nothing
+// walk lists files. A negative depth is no limit, and then links to folders are not followed. A link
+// that leads outside is treated alike whatever is there: it is refused if it would be followed, else
+// listed as a file.
+func (f *folder) walk(top, below string, depth int) (files []string, _ error) {
+	full, err := f.resolve(top + below)
+	if err != nil {
+		return nil, err
+	}
+	entries, _ := os.ReadDir(full) // a missing folder holds nothing
 	for _, entry := range entries {
 		if entry.Name() == ".git" {
 			continue
 		}
 		name := path.Join(below, entry.Name())
-		if info, err := os.Stat(filepath.Join(top, name)); err != nil || !info.IsDir() {
+		isFolder := entry.IsDir()
+		if entry.Type() == os.ModeSymlink {
+			if target, err := f.resolve(top + name); err == nil {
+				info, err := os.Stat(target)
+				isFolder = err == nil && info.IsDir()
+			} else if depth > 1 {
+				return nil, err
+			}
+		}
+		if !isFolder {
 			files = append(files, name)
 		} else if depth > 1 || depth < 0 && entry.IsDir() {
-			files = append(files, walk(top, name, depth-1)...)
+			deeper, err := f.walk(top, name, depth-1)
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, deeper...)
 		}
 	}
-	return files
+	return files, nil
 }
 
 var globToken = regexp.MustCompile(`(?s)\\.|\*\*/?|\[(?:\\.|[^\]])*\]|.`)

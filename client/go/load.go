@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// One byte over the server's limit, so that it can refuse a file without us reading it all.
-	readLimit = 4<<20 + 1
+	// One byte over the largest file that the server takes, which is one that file() reads. So it
+	// refuses any file that was cut short, and we need not read it all.
+	readLimit = 8<<20 + 1
 
 	maxFiles, maxTotalBytes, maxRounds = 10_000, 24 << 20, 50
 )

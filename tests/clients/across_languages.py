@@ -28,6 +28,7 @@ from tests.clients.behaviour import PARSE, ClientBehaviour, codes
 from tests.clients.calls import BAD_CALLS, GOOD_CALLS
 from tests.clients.drivers import Load, Outcome, Rpc, Script
 from tests.clients.freezing import Relay
+from tests.clients.gates import GateBehaviour
 from tests.clients.tokens import TokenBehaviour, is_refused
 from tests.lab import tools
 from tests.rpc.certificates import make_credentials
@@ -178,6 +179,14 @@ def test_every_client_leaves_a_frozen_replica():
     with ThreadPoolExecutor(len(cases)) as pool:
         outcomes = list(pool.map(lambda case: calls_while_a_replica_freezes(*case), cases))
     assert outcomes == [["OK"] * 12] * len(cases)
+
+
+class TestGates(GateBehaviour):
+    @pytest.fixture(
+        params=[[GO / "gate"], ["node", TYPESCRIPT / "example/gate.js"]], ids=["go", "typescript"]
+    )
+    def gate(self, request):
+        return request.param
 
 
 def test_the_examples_print_the_same():

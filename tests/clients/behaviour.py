@@ -9,6 +9,7 @@ import pytest
 
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan_server.api.methods import METHODS
+from meshplan_server.hcl.limits import STRING_LENGTH
 from tests.clients.calls import BAD_CALLS, GOOD_CALLS, in_process
 from tests.clients.drivers import Load, Rpc, Script
 from tests.rpc.certificates import make_credentials
@@ -70,6 +71,27 @@ def write(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
+
+
+def load_when_asked(drive, folder, queries):
+    """For each query of a server, the outcome of loading a job and the names of the files sent."""
+
+    def ask(request):
+        return api.ParseJobResponse(file_queries=[queries[int(request.job.file.variables["i"])]])
+
+    write(folder, {"job.hcl": "a = file(var.i)"})
+    calls = [
+        Load(
+            str(folder / "job.hcl"), {"working_directory": str(folder), "variables": {"i": str(i)}}
+        )
+        for i in range(len(queries))
+    ]
+    with LocalServer(ParseJob=ask) as server:
+        outcomes = drive(Script(server.address, calls))
+    return [
+        (one.code, sorted(file.name for job in one.replies for file in job.file.files))
+        for one in outcomes
+    ]
 
 
 def codes(outcomes):
@@ -232,17 +254,59 @@ class ClientBehaviour:
 
     def test_a_server_gets_nothing_from_git(self, drive, tmp_path):
         secrets = dict.fromkeys([".git/config", "module/.git", "other/.git/config"], "hunter2")
-        write(tmp_path, secrets | {"job.hcl": "a = file(var.x)", "module/a.txt": ""})
+        write(tmp_path, secrets | {"module/a.txt": ""})
         (tmp_path / "other" / "link").symlink_to(tmp_path / ".git" / "config")
+        paths = (".git/config", ".GIT/absent", "module/.git", "other/link")
+        refused = [*({"path": path} for path in paths), {"path": ".git", "pattern": "*"}]
+        answered = [{"path": "module", "pattern": "**"}, {"path": ".", "pattern": "**/config"}]
+        assert load_when_asked(drive, tmp_path, refused + answered) == [
+            *[("REFUSED", [])] * len(refused),
+            ("OK", ["module/a.txt"]),
+            ("OK", []),
+        ]
 
-        def load(**query):
-            with LocalServer(ParseJob=lambda _: api.ParseJobResponse(file_queries=[query])) as one:
-                call = Load(str(tmp_path / "job.hcl"), {"working_directory": str(tmp_path)})
-                [outcome] = drive(Script(one.address, [call]))
-            return outcome.code, [file.name for job in outcome.replies for file in job.file.files]
+    @pytest.mark.parametrize("outside", ["a file", "a folder", "absent"])
+    def test_a_server_does_not_learn_what_a_link_to_outside_leads_to(
+        self, drive, tmp_path, outside
+    ):
+        there = {"a file": {"out": ""}, "a folder": {"out/key": ""}, "absent": {}}[outside]
+        write(tmp_path, there | {"work/conf/a.yml": "", "work/conf/deep/b.yml": ""})
+        work = tmp_path / "work"
+        for link, target in {"conf/link": "../../out", "same": "conf/deep", "loop": "loop"}.items():
+            (work / link).symlink_to(target)
+        queries = {
+            ("conf/link", ""): ("REFUSED", []),
+            ("conf/link/key", ""): ("REFUSED", []),
+            ("conf", "l*"): ("REFUSED", []),
+            ("conf", "**"): ("REFUSED", []),
+            ("conf", "*/other"): ("REFUSED", []),
+            ("conf", "**/*.yml"): ("OK", ["conf/a.yml", "conf/deep/b.yml"]),
+            (".", "s*/*.yml"): ("OK", ["same/b.yml"]),
+            ("loop", ""): ("OK", []),
+        }
+        asked = [{"path": path, "pattern": pattern} for path, pattern in queries]
+        assert dict(zip(queries, load_when_asked(drive, work, asked), strict=True)) == queries
 
-        for path in (".git/config", ".GIT/absent", "module/.git", "other/link"):
-            assert load(path=path) == ("REFUSED", []), path
-        assert load(path=".git", pattern="*") == ("REFUSED", [])
-        assert load(path="module", pattern="**") == ("OK", ["module/a.txt"])
-        assert load(path=".", pattern="**/config") == ("OK", [])
+    @pytest.mark.parametrize("links", [1, 255])
+    def test_links_that_cannot_be_followed_are_no_way_out(self, drive, tmp_path, links):
+        """As text, `loop/..` and `absent/..` cancel, and leave a link that was not followed."""
+        write(tmp_path, {"key": "hunter2", "work/in/a.txt": ""})
+        work = tmp_path / "work"
+        chain = {f"hop{i}": f"absent/../hop{i + 1}" for i in range(1, links)}
+        chain |= {f"hop{links}": "absent/../in", "in/out": "../../key"}
+        for link, target in (chain | {"loop": "loop", "past-loop": "loop/../in/out"}).items():
+            (work / link).symlink_to(target)
+        paths = ("loop/../in/out", "past-loop", "hop1/out")
+        outcomes = load_when_asked(drive, work, [{"path": path} for path in paths])
+        assert [names for _, names in outcomes] == [[]] * len(paths)
+
+    def test_a_file_is_cut_short_only_where_the_planner_refuses_it(self, drive, tmp_path):
+        text = (
+            'job "a" {\n meta {\n sum = sha256(file("large"))\n}\n task "t" { driver = "exec" }\n}'
+        )
+        write(tmp_path, {"job.hcl": text, "large": "a" * (STRING_LENGTH + 9)})
+        asks = api.ParseJobResponse(file_queries=[{"path": "large"}])
+        with LocalServer(ParseJob=lambda _: asks) as server:
+            call = Load(str(tmp_path / "job.hcl"), {"working_directory": str(tmp_path)})
+            [outcome] = drive(Script(server.address, [call]))
+        assert [one.code for one in parse(*outcome.replies).diagnostics] == ["limit-exceeded"]

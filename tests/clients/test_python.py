@@ -15,6 +15,7 @@ from meshplan_server.api import methods
 from tests.clients import drivers
 from tests.clients.behaviour import ClientBehaviour
 from tests.clients.calls import AUDIT, BAD
+from tests.clients.gates import GateBehaviour
 from tests.clients.tokens import TokenBehaviour, header_server, is_refused
 from tests.rpc.running import AFTER, BEFORE, LocalServer, eventually
 from tests.support import EXAMPLES, job_input, parse, plan
@@ -200,6 +201,20 @@ def python(*arguments):
 def test_the_package_imports_grpc_only_for_a_client():
     code = "import sys, meshplan, meshplan.v1.plan_service_pb2; print('grpc' in sys.modules)"
     assert python("-c", code) == b"False\n"
+
+
+@pytest.mark.parametrize(
+    "example", ["python/example_gate.py", "go/example/gate/main.go", "typescript/example/gate.ts"]
+)
+def test_the_docs_show_each_gate_as_it_is_run(example):
+    text = (EXAMPLES.parent / "client" / example).read_text()
+    assert f"\n{text}```\n" in (EXAMPLES.parent / "docs/clients.md").read_text()
+
+
+class TestGate(GateBehaviour):
+    @pytest.fixture
+    def gate(self):
+        return [sys.executable, EXAMPLES.parent / "client/python/example_gate.py"]
 
 
 @pytest.mark.parametrize(

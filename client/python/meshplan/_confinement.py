@@ -40,6 +40,10 @@ class Bounds:
         return real
 
     def _hold(self, real: str) -> bool:
+        # Before Python 3.13, realpath gives up at a loop of links, and follows none after it. What
+        # it then makes of `loop/../link` can be opened, and can lead anywhere.
+        if os.path.realpath(real) != real:
+            return False
         real = os.path.join(real, "")
         return any(
             real.startswith(folder) and ".git" not in real[len(folder) :].lower().split(os.sep)

@@ -14,8 +14,9 @@ StrPath = str | os.PathLike[str]
 # Which files a job looks for. Only an evaluation can tell, so a planner has to be asked.
 Prober = Callable[[JobInput], Iterable[FileQuery]]
 
-# One byte over the planner's limit, so that it can refuse the file without us reading it all.
-READ_LIMIT = 4 * 2**20 + 1
+# One byte over the largest file that the planner takes, which is one that `file()` reads. So it
+# refuses any file that was cut short, and we need not read it all.
+READ_LIMIT = 8 * 2**20 + 1
 _FIRST_READ = 2**16
 _MAX_FILES, _MAX_TOTAL_BYTES, _MAX_ROUNDS = 10_000, 24 * 2**20, 50
 _CALLS_A_FILE_FUNCTION = re.compile(r"\bfile(?:base64|exists|set)?\s*\(")

@@ -1,14 +1,17 @@
 import { createReadStream } from "node:fs";
-import { readdir, realpath, stat } from "node:fs/promises";
+import { readdir, readlink, realpath, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import path from "node:path";
 import { buffer } from "node:stream/consumers";
 import { FileAccessError } from "./errors.js";
 import type { FileQuery } from "./gen/meshplan/v1/input_pb.js";
 
-/** Reads one byte over the server's limit, so that it can refuse a file that we never read whole. */
+/**
+ * Reads one byte over the largest file that the server takes, which is one that `file()` reads. So
+ * it refuses any file that was cut short.
+ */
 export function readFile(name: string): Promise<Buffer> {
-  return buffer(createReadStream(name, { end: 4 * 2 ** 20 }));
+  return buffer(createReadStream(name, { end: 8 * 2 ** 20 }));
 }
 
 /**
@@ -42,8 +45,29 @@ export class Folder {
       const glob = whole.slice(top.length);
       const matcher = globToRegExp(glob);
       const depth = glob.includes("**") ? Infinity : glob.split("/").length;
-      for await (const found of walk(await this.#resolve(top), "", depth)) {
+      for await (const found of this.#walk(top, "", depth)) {
         if (matcher.test(found)) yield top + found;
+      }
+    }
+  }
+
+  /**
+   * Lists files. With no limit on depth, links to folders are not followed. A link that leads outside
+   * is treated alike whatever is there: it is refused if it would be followed, else listed as a file.
+   */
+  async *#walk(top: string, below: string, depth: number): AsyncGenerator<string> {
+    const folder = await this.#resolve(top + below);
+    for (const entry of await readdir(folder, { withFileTypes: true }).catch(() => [])) {
+      if (entry.name === ".git") continue;
+      const name = path.posix.join(below, entry.name);
+      const full = path.join(folder, entry.name);
+      if (entry.isSymbolicLink() && !(await this.#allows(await withoutLinks(full)))) {
+        if (depth > 1 && depth < Infinity) throw new FileAccessError(top + name);
+        yield name;
+      } else if (!(await statIfThere(full))?.isDirectory()) {
+        yield name;
+      } else if (depth === Infinity ? entry.isDirectory() : depth > 1) {
+        yield* this.#walk(top, name, depth - 1);
       }
     }
   }
@@ -57,12 +81,16 @@ export class Folder {
     const full = await withoutLinks(
       atHome ? path.join(homedir(), name.slice(1)) : path.resolve(this.root, name),
     );
-    for (const allowed of await this.#allowed) {
-      const inside = path.relative(allowed, full);
+    if (!(await this.#allows(full))) throw new FileAccessError(name);
+    return full;
+  }
+
+  async #allows(resolved: string): Promise<boolean> {
+    return (await this.#allowed).some((allowed) => {
+      const inside = path.relative(allowed, resolved);
       const parts = inside.toLowerCase().split(path.sep);
-      if (parts[0] !== ".." && !parts.includes(".git") && !path.isAbsolute(inside)) return full;
-    }
-    throw new FileAccessError(name);
+      return parts[0] !== ".." && !parts.includes(".git") && !path.isAbsolute(inside);
+    });
   }
 }
 
@@ -70,28 +98,22 @@ function statIfThere(full: string) {
   return stat(full).catch(() => undefined);
 }
 
-/** Follows the symbolic links in as much of a path as exists. */
-async function withoutLinks(full: string): Promise<string> {
-  try {
-    return await realpath(full);
-  } catch {
-    const parent = path.dirname(full);
-    return parent === full ? full : path.join(await withoutLinks(parent), path.basename(full));
+/**
+ * Follows the symbolic links in a path, also one whose target does not exist. A path with more links
+ * than any system follows, as in a loop, is returned as it is: it cannot be opened.
+ */
+async function withoutLinks(given: string): Promise<string> {
+  let linksLeft = 255;
+  async function follow(full: string): Promise<string> {
+    const resolved = await realpath(full).catch(() => undefined);
+    if (resolved || path.dirname(full) === full) return resolved ?? full;
+    const parent = await follow(path.dirname(full));
+    const last = path.join(parent, path.basename(full));
+    const target = await readlink(last).catch(() => undefined);
+    return target && --linksLeft >= 0 ? follow(path.resolve(parent, target)) : last;
   }
-}
-
-/** Lists files. With no limit on depth, links to folders are not followed. */
-async function* walk(top: string, below: string, depth: number): AsyncGenerator<string> {
-  const entries = await readdir(path.join(top, below), { withFileTypes: true }).catch(() => []);
-  for (const entry of entries) {
-    if (entry.name === ".git") continue;
-    const name = path.posix.join(below, entry.name);
-    if (!(await statIfThere(path.join(top, name)))?.isDirectory()) {
-      yield name;
-    } else if (depth === Infinity ? entry.isDirectory() : depth > 1) {
-      yield* walk(top, name, depth - 1);
-    }
-  }
+  const resolved = await follow(given);
+  return linksLeft >= 0 ? resolved : given;
 }
 
 /** Matches at least what the glob does. */
