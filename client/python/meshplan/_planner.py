@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from meshplan._installed import require_planner
 from meshplan._methods import Methods
 
 
@@ -14,6 +15,7 @@ class Planner(Methods):
 
     def __init__(self, *, live: bool = False) -> None:
         """With `live`, each live call reads the cluster that NOMAD_ADDR and its relatives name."""
+        require_planner()
         self._is_live = live
 
     def call(self, method: str, request: Any, *, timeout: float | None = None) -> Any:
