@@ -425,3 +425,27 @@ def test_a_service_is_not_filled_in_from_the_running_tasks_environment(use):
         plan(*jobs, cluster=cluster, show_secrets=True).groups[0].registrations[0].after
     )
     assert "quince" not in everything(private_plan(*jobs, cluster=cluster))
+
+
+def test_what_could_not_be_read_and_what_the_caller_assumes_are_named():
+    unread = unread_pb2.Unread(fact=unread_pb2.FACT_CONFIG_ENTRIES, names=["service-router"])
+    asked = {"cluster": Cluster(unread=[unread]), "assumptions": [{"message": 'see "my note"'}]}
+    reply = private_plan(None, job(), **asked)
+    assert '("service-router")' in reply.not_checked[0].why
+    assert reply.assumptions[-1].message == 'see "my note"'
+
+
+def test_an_audit_names_the_clients_that_share_an_agent():
+    world = World("n1", "n2")
+    world.nodes[1]["Attributes"]["unique.consul.name"] = "n1"
+    world.run(WEB)
+    [warning] = world.audit(masking=PRIVATE).warnings
+    assert warning.message.startswith('Nomad clients "n1" and "n2" share Consul agent "n1"')
+
+
+def test_show_secrets_does_not_show_a_password_in_a_name():
+    check = CHECK.replace("{\n", '{\nname = "https://me:quincewood@db"\n', 1)
+    service = 'service {\nname = "s"\nport = "http"\n@@\n}'
+    jobs = as_stored(job(service.replace("@@", check))), job(service.replace("@@", ""))
+    assert "quincewood" in everything(plan(*jobs, show_secrets=True))
+    assert "quincewood" not in everything(private_plan(*jobs))

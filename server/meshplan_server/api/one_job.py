@@ -90,6 +90,8 @@ def plan_update(
     masker = Masker(request.show_secrets, request.masking)
     intake, context = Intake(masker), Context(gate, Consul(request.consul, request.cluster.unread))
     masker.meet_names(context.consul.names())
+    masker.meet_callers_own(one.message for one in request.assumptions)
+    masker.meet_callers_own(text for one in request.not_checked for text in (one.what, one.why))
     plan = plan_job(_update(request, intake, inventory), context)
     plan = _in_its_mesh(plan, request, context, other_jobs, masker)
     reply, tally = write_plan(plan, intake.diagnostics, masker), Tally()

@@ -74,6 +74,7 @@ class _Audit:
         self._running_as: dict[str, _Running | None] = {}
         self._compared: set[str] = set()
         self._cluster = ClusterState(request.cluster)
+        masker.meet_names(self._cluster.names())
         self._allocations = {one.id: one for one in self._cluster.allocations()}
         self.jobs = Jobs(request, intake, self._allocations.values())
         has_more = self._has_versions or self._has_nomads_catalog

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -124,6 +125,11 @@ class ClusterState:
         state = copy(self)
         state.trusted_tests = frozenset(tests_of(running) if running else ())
         return state
+
+    def names(self) -> Iterator[str]:
+        """What its namespaces and pools are called, and the things that could not be read."""
+        yield from (*(self.namespaces or ()), *(self.node_pools or ()))
+        yield from (name for one in self.unread for name in one.names)
 
     def deployment_of(self, job: Job) -> records.Deployment | None:
         """The job's latest deployment. Raises InvalidInputError if it is another job's."""

@@ -70,6 +70,7 @@ class JobPlanner:
             from meshplan_server.fleet import room  # only a plan on a cluster loads the replay
 
             self.room = room.SharedRoom(options.cluster, inventory)
+            self.across.meet_names(self.room.cluster.names())
 
     def read(self, given: JobInput, side: str) -> JobVersion:
         return self._noted(read_version(given, side, self._options.target, self._new_masker()))

@@ -14,7 +14,6 @@ from meshplan.options.v1.options_pb2 import (
     SENSITIVITY_SECRET,
 )
 from meshplan.v1.input_pb2 import Masking
-from meshplan.v1.plan_pb2 import Finding
 from meshplan_server.base.patterns import compile_re2
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import MASK, quote
@@ -120,10 +119,9 @@ class Masker:
         if self.private:
             self.private.add_labels(names)
 
-    def meet_callers_own(self, findings: Iterable[Finding]) -> None:
-        """Takes in findings that rest on the desired job alone, whose quotations are shown."""
+    def meet_callers_own(self, messages: Iterable[str]) -> None:
+        """Takes in messages that rest on nothing of the cluster, whose quotations are shown."""
         if self.private:
-            messages = (text for one in findings for text in (one.message, one.fix, *one.details))
             quoted = (one for text in messages for one in quotations.all_that_may_be_values(text))
             self.private.add_callers_own(quotations.text_of(one[0]) for one in quoted)
 
@@ -187,12 +185,10 @@ class Masker:
     def is_known(self, text: str) -> bool:
         """Whether a text of unknown origin tells nothing new of a private cluster, but a name."""
         assert self.private
-        return (
-            text in self._names
-            or is_well_known(text)
-            or self.private.is_a_label(text)
-            or self.private.is_the_callers(text)
-        )
+        if is_well_known(text):
+            return True
+        is_a_name = text in self._names or self.private.is_a_label(text)
+        return (is_a_name and self.name(text) == text) or self.private.is_the_callers(text)
 
     def says_secret(self, key: str, value: str) -> bool:
         """Whether its key or its shape marks a part of a value as secret."""

@@ -39,7 +39,8 @@ class PrivateCluster:
         self._labels: set[str] = set()
         self._unread_labels: deque[Iterable[str]] = deque()
         self._unread_jobs: list[Job] = []
-        self._callers_texts: list[str] = []  # those of each desired job, joined
+        self._callers_texts: set[str] = set()
+        self._callers_texts_joined: list[str] = []  # those of each desired job
 
     def add(self, written: WrittenJob) -> None:
         if written.is_desired and (file := written.file):
@@ -61,15 +62,17 @@ class PrivateCluster:
         return not self._labels.isdisjoint(spellings)
 
     def add_callers_own(self, texts: Iterable[str]) -> None:
-        self._callers_texts.append(_APART.join(texts))
+        own = set(texts)
+        self._callers_texts |= own
+        self._callers_texts_joined.append(_APART.join(own))
 
     def is_the_callers(self, text: str) -> bool:
         """Whether a desired job holds the whole of this text, and not only inside a word."""
         while self._unread_jobs:
             self.add_callers_own(_texts_of(self._unread_jobs.pop()))
-        return text in self.files_of_the_caller or any(
-            _holds(own, text) for own in self._callers_texts
-        )
+        if text in self._callers_texts or text in self.files_of_the_caller:
+            return True
+        return _APART not in text and any(_holds(own, text) for own in self._callers_texts_joined)
 
 
 def _labels_of_running(job: Job) -> Iterator[str]:

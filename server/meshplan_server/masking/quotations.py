@@ -10,9 +10,10 @@ _IN_QUOTES = any_number_of(r'[^"\\]+|\\.')
 QUOTATION = re.compile(f'("{_IN_QUOTES}")')
 _OPENING = re.compile(r'(?<!\S)"|(?<=[^"(\[][(\[])"|(?<=^[(\[])"')
 # These things are named by the cluster's records, so no job need hold their names.
+_ONE_THING = "job|namespace|node|node pool|volume|CSI plugin|config entry|Consul agent"
 _NAMED = re.compile(
-    rf"\b(?:job|namespace|node|node pool|volume|CSI plugin|config entry) {QUOTATION.pattern}"
-    rf"|\bnodes {QUOTATION.pattern}(?:(?:,| and) {QUOTATION.pattern})*"
+    rf"\b(?:{_ONE_THING}) {QUOTATION.pattern}"
+    rf"|\b(?:nodes|Nomad clients) {QUOTATION.pattern}(?:(?:,| and) {QUOTATION.pattern})*"
 )
 
 

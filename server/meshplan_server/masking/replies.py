@@ -97,7 +97,8 @@ def _scrub_target(target: Any, masker: Masker) -> None:
 
 def _scrub_path(path: Any, masker: Masker) -> None:
     """Masks a path, because a block such as an exposed path is named by a value that it holds."""
-    if masker.private and has_only_names(path):
+    keys = (segment.key for segment in path.segments)
+    if masker.private and has_only_names(path) and all(masker.name(key) == key for key in keys):
         masker = masker.of_desired
     shown = masker.sentence(path.text, is_path=True)
     if shown != path.text:

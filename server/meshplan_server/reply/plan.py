@@ -16,7 +16,6 @@ from meshplan.v1.plan_pb2 import (
     Action,
     Counts,
     Fate,
-    Finding,
     GroupPlan,
     JobSummary,
 )
@@ -52,7 +51,7 @@ def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> Pla
     """All but the conclusion, the runbook and `rendered`, which rest on what is written here."""
     update = plan.update
     masker.learn_versions(update.history)
-    masker.meet_names([*(update.cluster.namespaces or ()), *(update.cluster.node_pools or ())])
+    masker.meet_names(update.cluster.names())
     masker.meet_callers_own(_of_the_desired_job_alone(plan))
     reply = PlanUpdateResponse(
         job=plan.job,
@@ -92,12 +91,14 @@ def stale_edit(job: JobSummary, edit: EarlierEdit) -> StaleEdit:
     return StaleEdit(job=job, **edit._asdict())
 
 
-def _of_the_desired_job_alone(plan: Plan) -> Iterator[Finding]:
-    """The findings about how it is written, unless it has the running job's meta of a pack."""
+def _of_the_desired_job_alone(plan: Plan) -> Iterator[str]:
+    """What findings say of how it is written, unless it has a running pack's meta."""
     if not is_of_a_pack(plan.update.job):
         codes = {rule.code for rule in catalog.JOB_RULES}
         every = (*plan.findings, *plan.preexisting, *(one.finding for one in plan.suppressed))
-        yield from (one for one in every if one.code in codes)
+        for one in every:
+            if one.code in codes:
+                yield from (one.message, one.fix, *one.details)
 
 
 def _strongest_effects(update: JobUpdate) -> dict[int, Action.ValueType]:
