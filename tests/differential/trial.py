@@ -19,6 +19,7 @@ from tests.differential.generator import THEMES, Generator, text_of
 from tests.lab.nomad_lab import Lab, NomadError
 
 _CONSUL_IDENTITIES = """
+consul {
   service_identity {
     aud = ["consul.io"]
     ttl = "1h"
@@ -27,6 +28,7 @@ _CONSUL_IDENTITIES = """
     aud = ["consul.io"]
     ttl = "1h"
   }
+}
 """
 OTHER_EDITS_A_TRIAL = 2
 _OTHER_EDITS = ("shuffle", "shuffle", "resubmit", "resubmit-stored", "stop", "start", "any", "any")
@@ -45,7 +47,7 @@ class Site(Lab):
     def __init__(self, binary, consul_identities):
         super().__init__(binary, 4, _CONSUL_IDENTITIES if consul_identities else "")
         if self.version_info < (1, 7):
-            self._consul_config, consul_identities = "", False
+            self.config, consul_identities = "", False
         self.unsteady_lists = rules_of(Version(*self.version_info)).unsteady_lists
         self.bare_target = Target(nomad_version=self.version)
         self.target = Target(nomad_version=self.version)

@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -44,14 +45,15 @@ limits {
 server {
   enabled          = true
   bootstrap_expect = 1
-  heartbeat_grace  = "24h" # simulated nodes never send a heartbeat
+  # Simulated nodes never send a heartbeat.
+  heartbeat_grace        = "24h"
+  failover_heartbeat_ttl = "24h"
 }
 consul {
   address          = "127.0.0.1:%(stub)d"
   auto_advertise   = false
   server_auto_join = false
   client_auto_join = false
-  %(consul)s
 }
 vault {
   enabled = true
@@ -98,14 +100,16 @@ def _free_ports(count: int) -> list[int]:
 
 
 class Server:
-    """One throwaway server. `consul_config` is extra HCL for its consul block."""
+    """One throwaway server. `config` is HCL that is laid over its settings when it starts."""
 
-    def __init__(self, binary: str | None = None, consul_config: str = "") -> None:
+    def __init__(self, binary: str | None = None, config: str = "") -> None:
         self.binary = binary or os.environ["NOMAD_BIN"]
         banner = subprocess.check_output([self.binary, "version"], text=True)
         self.version: str = re.findall(r"\d+\.\d+\.\d+", banner)[0]
         self.version_info = tuple(map(int, self.version.split(".")))
-        self._consul_config = consul_config
+        self.config = config
+        self.headers: dict[str, str] = {}  # of every HTTP request
+        self.index_seen = 0  # the highest index that a reply has told
         self._http_port, self._rpc_port, self._serf_port = _free_ports(3)
         self.address = f"http://127.0.0.1:{self._http_port}"  # for NOMAD_ADDR
         self._local = threading.local()  # one HTTP and one RPC connection a thread
@@ -128,7 +132,7 @@ class Server:
         threading.Thread(target=stub.serve_forever, daemon=True).start()
         self._cleanup.callback(stub.server_close)
         self._cleanup.callback(stub.shutdown)
-        self.log = home / "log"
+        self._home, self.log = home, home / "log"
         identity = 'default_identity {\n aud = ["vault.io"]\n ttl = "1h"\n }'
         (home / "server.hcl").write_text(
             SERVER_CONFIG
@@ -138,13 +142,26 @@ class Server:
                 "rpc": self._rpc_port,
                 "serf": self._serf_port,
                 "stub": stub.server_port,
-                "consul": self._consul_config,
                 "vault": identity if self.version_info >= (1, 7) else 'token = "unused"',
             }
         )
+        self.launch()
+
+    def kill(self, *, and_erase: bool = False) -> None:
+        """End the server as a crash would. Erased, it is launched next with no past."""
+        self.process.kill()
+        self.process.wait()
+        self._local, self.index_seen = threading.local(), 0
+        if and_erase:
+            shutil.rmtree(self._home / "data")
+
+    def launch(self) -> None:
+        """Start the server's process, always on the same ports, and wait until it answers."""
+        (self._home / "more.hcl").write_text(self.config)
+        files = [f"-config={self._home / name}" for name in ("server.hcl", "more.hcl")]
         self.process = subprocess.Popen(
-            [self.binary, "agent", "-config", str(home / "server.hcl")],
-            stdout=self._cleanup.enter_context((home / "log").open("w")),
+            [self.binary, "agent", *files],
+            stdout=self._cleanup.enter_context(self.log.open("a")),
             stderr=subprocess.STDOUT,
             # Keep the caller's CONSUL_*, VAULT_* and NOMAD_* settings away from it.
             env={k: v for k, v in os.environ.items() if k == "PATH" or k.startswith("GO")},
@@ -154,7 +171,7 @@ class Server:
 
         def ready() -> bool:
             if self.process.poll() is not None:
-                raise RuntimeError("nomad exited:\n" + (home / "log").read_text())
+                raise RuntimeError("nomad exited:\n" + self.log.read_text())
             try:
                 self.http("GET", "/v1/jobs")  # answers once there is a leader
                 # The keyring signs node and workload identities, and comes up later.
@@ -179,7 +196,7 @@ class Server:
             self._local.http = http.client.HTTPConnection("127.0.0.1", self._http_port)
             self._cleanup.callback(self._local.http.close)
         try:
-            self._local.http.request(method, path, body)
+            self._local.http.request(method, path, body, self.headers)
             response = self._local.http.getresponse()
             data = response.read()
         except OSError:
@@ -187,7 +204,9 @@ class Server:
             raise
         if response.status != 200:
             raise NomadError(data.decode().strip())
-        return data, int(response.getheader("X-Nomad-Index") or 0)
+        index = int(response.getheader("X-Nomad-Index") or 0)
+        self.index_seen = max(self.index_seen, index)
+        return data, index
 
     def rpc(self, method: str, body: Json) -> Any:
         """Call a server RPC: a header and a body each way, both msgpack."""
@@ -202,9 +221,19 @@ class Server:
         error, reply = next(replies)[b"Error"], next(replies)
         if error:
             raise NomadError(error.decode())
+        self.index_seen = max(self.index_seen, (reply or {}).get(b"Index", 0))
         return reply
 
     # The whole cluster
+
+    def last_index(self) -> int:
+        """The index of the last write of any kind. While it stays, the cluster is still."""
+        return int(self.http("GET", "/v1/agent/self")["stats"]["raft"]["last_log_index"])
+
+    def write_until(self, index: int) -> None:
+        """Raise the cluster's index by writes that change no job, node or allocation."""
+        while self.last_index() < index:
+            self.http("POST", "/v1/namespace/filler", {"Name": "filler"})
 
     def save(self) -> bytes:
         """Everything the server knows, for restore()."""

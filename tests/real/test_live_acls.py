@@ -2,23 +2,25 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 
-from meshplan.v1.input_pb2 import Cluster
-from meshplan.v1.plan_service_pb2 import ListRegistrationsRequest
-from meshplan_server.api import methods
-from tests.lab import tools
 from tests.lab.nomad_lab import simulated_node
 from tests.lab.polling import wait_for
-from tests.lab.secured_lab import POLICIES, SecuredLab, call
+from tests.lab.secured_lab import (
+    CONSUL_ROOT,
+    CONSUL_URL,
+    POLICIES,
+    SecuredLab,
+    consul,
+    register_in_consul,
+    secured_consul,
+)
 from tests.lab.shell import Shell, causes, gaps
 from tests.live.site import ageless
-from tests.support import job_input, replace_once
+from tests.support import replace_once
 
 CONSUL_LOGIN = "nomad:made-up-consul-password"
-CONSUL_URL, CONSUL_ROOT = "http://127.0.0.1:18500", "11111111-2222-3333-4444-555555555555"
 
 WEB = """
 job "web" {
@@ -63,10 +65,6 @@ job "plain" {
 """
 
 
-def consul(method, path, body=None):
-    return call(method, CONSUL_URL + path, {"X-Consul-Token": CONSUL_ROOT}, body)
-
-
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jobs")
@@ -97,28 +95,10 @@ def lab(files):
 @pytest.fixture(scope="module")
 def consul_token(lab):
     """Starts Consul, and registers in it what the lab's simulated client would."""
-    settings = (
-        'disable_update_check = true\nacl { enabled = true, default_policy = "deny",'
-        f' tokens {{ master = "{CONSUL_ROOT}", agent = "{CONSUL_ROOT}" }} }}'
-    )
-    flags = ["-dev", "-node=lab-node", "-bind=127.0.0.1", "-http-port=18500", f"-hcl={settings}"]
-    with subprocess.Popen([tools.CONSUL, "agent", *flags], stdout=subprocess.DEVNULL) as agent:
-        try:
-            policy = {"Name": "audit", "Rules": POLICIES["consul-audit"]}
-            wait_for("Consul's ACLs", lambda: consul("PUT", "/v1/acl/policy", policy))
-            allocations = lab.http("GET", "/v1/allocations?namespace=prod&resources=true")
-            request = ListRegistrationsRequest(
-                job=job_input(json.dumps(lab.http("GET", "/v1/job/web?namespace=prod"))),
-                cluster=Cluster(allocations_json=json.dumps(allocations)),
-                show_secrets=True,  # The job comes from Nomad, so its tags would be masked.
-            )
-            for one in methods.list_registrations(request).registrations:
-                path = f"/v1/agent/{one.WhichOneof('body')}/register"
-                consul("PUT", path, json.loads(one.body_json))
-            wait_for("the catalog", lambda: len(consul("GET", "/v1/health/checks/web")) == 2)
-            yield consul("PUT", "/v1/acl/token", {"Policies": [{"Name": "audit"}]})["SecretID"]
-        finally:
-            agent.terminate()
+    with secured_consul() as token:
+        register_in_consul(lab, {"ID": "web", "Namespace": "prod"})
+        wait_for("the catalog", lambda: len(consul("GET", "/v1/health/checks/web")) == 2)
+        yield token
 
 
 @pytest.fixture

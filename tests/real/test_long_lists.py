@@ -64,14 +64,10 @@ def test_one_job_in_prod_and_1010_dispatched_in_prod_batch(lab, tmp_path):
 
 
 def test_1100_allocations(lab, tmp_path):
-    def write_until(index):
-        while lab.exchange("GET", "/v1/namespaces")[1] < index:
-            lab.http("POST", "/v1/namespace/filler", {"Name": "filler"})
-
     # As text, the first allocation's index of about 50 sorts after the others' of about 100.
-    write_until(50)
+    lab.write_until(50)
     lab.run(lab.parse(job(group(memory=10), name="early", more=HERE)))
-    write_until(100)
+    lab.write_until(100)
     lab.register(lab.parse(job(group(count=1100, memory=10), name="many", more=HERE)))
 
     for count, expected in ((99, "FITS"), (100, "BLOCKS")):
