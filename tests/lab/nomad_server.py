@@ -153,7 +153,8 @@ class Server:
         self.process.wait()
         self._local, self.index_seen = threading.local(), 0
         if and_erase:
-            shutil.rmtree(self._home / "data")
+            # The keystore stays, since before 1.9 a snapshot is of no use without it.
+            shutil.rmtree(self._home / "data" / "server" / "raft")
 
     def launch(self) -> None:
         """Start the server's process, always on the same ports, and wait until it answers."""
