@@ -918,8 +918,8 @@ type Masking struct {
 	// withheld only where it stands as a word of its own.
 	SecretValues []string `protobuf:"bytes,3,rep,name=secret_values,json=secretValues,proto3" json:"secret_values,omitempty"`
 	// The caller may not read the cluster. A text that came from it is then withheld whole, whatever
-	// words the request holds or marks as public, and `show_secrets` has no effect. A server that reads
-	// with its own token always sets this.
+	// words the request holds or marks as public, and `show_secrets` applies to the desired job alone.
+	// A server that reads with its own token always sets this.
 	ClusterIsPrivate bool `protobuf:"varint,4,opt,name=cluster_is_private,json=clusterIsPrivate,proto3" json:"cluster_is_private,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache

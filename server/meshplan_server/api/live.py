@@ -107,14 +107,15 @@ class LiveMethods:
         from meshplan_server.reader.audit_reads import read_for_audit
 
         with self.while_waiting():
-            request = read_for_audit(
+            request, inventory = read_for_audit(
                 self.settings, given, self.source, may_lack_consul=may_lack_consul
             )
         self.settings.show_progress("comparing")
         if self.send:
+            inventory.write_into(request.cluster)
             reply: AuditRegistrationsResponse = self.send("AuditRegistrations", request)
             return reply
-        return methods.audit_registrations(request)
+        return methods.audit_registrations(request, inventory)
 
     def _own_copy(self, given: _Request) -> _Request:
         request = type(given)()

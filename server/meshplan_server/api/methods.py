@@ -16,17 +16,20 @@ from meshplan_server.api.one_job import (
     parse_job,
     plan_update,
 )
+from meshplan_server.cluster.inventory import Inventory
 from meshplan_server.findings import catalog
 from meshplan_server.intake.others import Decoded, refuse_live
 from meshplan_server.nomad import versions
 
 
-def audit_registrations(request: AuditRegistrationsRequest) -> AuditRegistrationsResponse:
+def audit_registrations(
+    request: AuditRegistrationsRequest, inventory: Inventory | None = None
+) -> AuditRegistrationsResponse:
     from meshplan_server import audit
 
     refuse_live(request)
     render.check_options(request.render)
-    reply = audit.audit_registrations(request)
+    reply = audit.audit_registrations(request, inventory)
     reply.cluster_index = request.cluster.index
     reply.rendered = render.render_audit(reply, request.render)
     return reply

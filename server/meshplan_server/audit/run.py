@@ -15,6 +15,7 @@ from meshplan_server.audit.report import DriftReport, Owner
 from meshplan_server.audit.stale_edits import audit_stale_edits
 from meshplan_server.base.problems import bad_input
 from meshplan_server.cluster import Allocation, ClusterState
+from meshplan_server.cluster.inventory import Inventory
 from meshplan_server.cluster.statuses import ENDED
 from meshplan_server.intake import Intake
 from meshplan_server.masking import Masker
@@ -38,11 +39,13 @@ _AGENT_GUESSED = (
 )
 
 
-def audit_registrations(request: pb.AuditRegistrationsRequest) -> pb.AuditRegistrationsResponse:
+def audit_registrations(
+    request: pb.AuditRegistrationsRequest, inventory: Inventory | None = None
+) -> pb.AuditRegistrationsResponse:
     """Audits what the request holds. Raises InvalidInputError."""
     masker = Masker(request.show_secrets, request.masking)
     intake = Intake(masker)
-    audit = _Audit(request, intake, masker)
+    audit = _Audit(request, ClusterState(request.cluster, inventory), intake, masker)
     audit.run()
     reply = audit.report.reply()
     reply.diagnostics.extend(intake.diagnostics)
@@ -65,15 +68,20 @@ class _Running(NamedTuple):
 
 class _Audit:
     def __init__(
-        self, request: pb.AuditRegistrationsRequest, intake: Intake, masker: Masker
+        self,
+        request: pb.AuditRegistrationsRequest,
+        cluster: ClusterState,
+        intake: Intake,
+        masker: Masker,
     ) -> None:
         self._scope, self._masker = request.scope, masker
         self._has_versions = bool(request.cluster.versions_json)
         self._has_nomads_catalog = bool(request.nomad_services_json)
         self._in_nomad = nomad_catalog.by_allocation(request.nomad_services_json)
-        self._running_as: dict[str, _Running | None] = {}
+        # For each allocation that has been looked up, the IDs of its services in Nomad's catalog.
+        self._ids_in_nomad: dict[str, list[str]] = {}
         self._compared: set[str] = set()
-        self._cluster = ClusterState(request.cluster)
+        self._cluster = cluster
         masker.meet_names(self._cluster.names())
         self._allocations = {one.id: one for one in self._cluster.allocations()}
         self.jobs = Jobs(request, intake, self._allocations.values())
@@ -130,12 +138,13 @@ class _Audit:
             if status in ENDED:
                 nomad_catalog.report_leaks(report, _owner(allocation, ""), held)
             elif not self._has_nomads_catalog and not self.is_without_consul:
-                units = running.units if (running := self._running_as.get(id_)) else []
-                report.omit("nomad-provider", (one.service.id for one in units if one.in_nomad))
+                report.omit("nomad-provider", self._ids_in_nomad.get(id_, ()))
             elif not allocation.is_running:
                 if self.is_without_consul:
                     report.omit("in-transition", [id_])
-            elif running := self._as_it_runs(allocation):
+            elif (held or self._ids_in_nomad.get(id_) != []) and (
+                running := self._as_it_runs(allocation)
+            ):
                 own = [unit for unit in running.units if unit.in_nomad]
                 if not self._has_nomads_catalog:
                     report.omit("nomad-provider", (unit.service.id for unit in own))
@@ -184,13 +193,14 @@ class _Audit:
 
     def _as_it_runs(self, allocation: Allocation) -> _Running | None:
         """What an allocation runs. If that is not known, the reason is reported once."""
-        id_ = allocation.id
-        if id_ not in self._running_as:
-            found = self._look_up(allocation)
-            if isinstance(found, str):
-                self.report.omit(found, [id_])
-            self._running_as[id_] = None if isinstance(found, str) else found
-        return self._running_as[id_]
+        id_, found = allocation.id, self._look_up(allocation)
+        if not isinstance(found, str):
+            self._ids_in_nomad[id_] = [unit.service.id for unit in found.units if unit.in_nomad]
+            return found
+        if id_ not in self._ids_in_nomad:
+            self._ids_in_nomad[id_] = []
+            self.report.omit(found, [id_])
+        return None
 
     def _look_up(self, allocation: Allocation) -> _Running | str:
         given = self.jobs.run_by(allocation)

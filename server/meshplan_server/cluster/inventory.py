@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
+    from meshplan.v1.input_pb2 import Cluster
     from meshplan_server.cluster.records import Allocation, Node
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -45,8 +46,23 @@ class Load:
 
 
 class Inventory(NamedTuple):
+    """It takes the place of a Cluster's two long lists, which are "[]" if they were read."""
+
     nodes: Nodes
     load: Load
+    # For an audit, all allocations in full. A plan's Cluster still lists those of its own job.
+    listed: Sequence[Allocation] = ()
+
+    def write_into(self, cluster: Cluster, own: Iterable[Allocation] = ()) -> None:
+        """Fills in those lists, for a request that is sent elsewhere. `own` are a plan's."""
+        import msgspec
+
+        if cluster.nodes_json:
+            cluster.nodes_json = msgspec.json.encode(list(self.nodes.values())).decode()
+        if cluster.allocations_json:
+            lists = (self.listed, *self.load.of_job.values(), own)
+            by_id = {allocation.id: allocation for listed in lists for allocation in listed}
+            cluster.allocations_json = msgspec.json.encode(list(by_id.values())).decode()
 
 
 def _job_of(allocation: Allocation) -> tuple[str, str]:

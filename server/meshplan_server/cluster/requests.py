@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from meshplan_server.cluster import lookup_records as lookups
 from meshplan_server.cluster import records
 from meshplan_server.cluster.shapes import Shape, WholeJob, or_null
+from meshplan_server.cluster.sharing import ManyAllocations
 from meshplan_server.cluster.statuses import ENDED
 
 _Reply = TypeVar("_Reply")
@@ -47,7 +48,7 @@ NODES = Request("/v1/nodes", Shape(list[records.Node]), READ_NODES)
 NODE = Request("/v1/node/{}", Shape(records.Node), READ_NODES, absent="node not found")
 LOAD = Request(
     "/v1/allocations",
-    Shape(list[records.Allocation]),
+    ManyAllocations(),
     READ_EVERY_JOB,
     _EVERY_NAMESPACE | {"resources": "true", "task_states": "false", "filter": _NOT_ENDED},
 )

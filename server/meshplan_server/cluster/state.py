@@ -24,11 +24,7 @@ class ClusterState:
     """All that a request tells of the cluster. A list that the request leaves out is None."""
 
     def __init__(self, given: Cluster, inventory: Inventory | None = None) -> None:
-        """Raises InvalidInputError if one of the JSON strings is not as Nomad writes it.
-
-        An `inventory` has been decoded already. The request then lists only the planned job's own
-        allocations, and no node.
-        """
+        """Raises InvalidInputError if one of the JSON strings is not as Nomad writes it."""
         self.node_count, self.job_stopped = given.node_count, given.job_stopped
         # In nanoseconds since 1970, as Nomad gives its own times.
         self.now = given.now.seconds * SECOND + given.now.nanos if given.HasField("now") else None
@@ -46,7 +42,7 @@ class ClusterState:
         # Whether everything that takes up room is known, so that a fit can be proved.
         self.is_whole = given.whole_cluster and self.has_allocations
 
-        self.nodes, self.load = inventory or (Nodes(), Load())
+        self.nodes, self.load, _ = inventory or Inventory(Nodes(), Load())
         self.preemption: records.Preemption | None = None
         # These three are keyed by namespace and ID.
         self.priorities: dict[tuple[str, str], int | None] = {}
@@ -59,13 +55,13 @@ class ClusterState:
         self._deployment: records.Deployment | None = None
         self._allocations_json = given.allocations_json
         if any(name.endswith("_json") for name in sent):
-            self._decode(given, with_inventory=inventory is None)
+            self._decode(given, inventory)
         # An allocation on a node that is not listed shows that the list is only a part.
         self.has_every_node = bool(self.nodes) and self.load.on_node.keys() <= self.nodes.keys()
         # What `remembered` functions have worked out from all this. A fleet's jobs share it.
         self.answers: dict[object, Any] = {}
 
-    def _decode(self, given: Cluster, *, with_inventory: bool) -> None:
+    def _decode(self, given: Cluster, inventory: Inventory | None) -> None:
         # A plan without a cluster needs no msgspec.
         from meshplan_server.cluster import decoding, records
 
@@ -80,7 +76,9 @@ class ClusterState:
 
         nodes = decoding.listed(given, "nodes_json", records.Node)
         allocations = decoding.listed(given, "allocations_json", records.Allocation)
-        if with_inventory:
+        if inventory:
+            allocations += inventory.listed
+        else:
             self.nodes, self.load = Nodes(nodes), Load(allocations)
         for allocation in allocations:
             self._by_job[allocation.job_id].append(allocation)

@@ -66,12 +66,15 @@ class NodeRoom:
     @cached_property
     def usages(self) -> dict[str, Usage]:
         """What each allocation on the node holds, by the allocation's ID."""
-        counts = self._has(Trait.POSTSTART_TASKS_HOLD_ROOM)
-        return {one.id: usage_of(one.allocated_resources, counts) for one in self.allocations}
+        return {one.id: self._usage_of(one) for one in self.allocations}
 
     @cached_property
     def load(self) -> Usage:
-        return total(self.usages.values())
+        """It does not rest on `usages`, which few nodes need and a server would keep for all."""
+        return total(map(self._usage_of, self.allocations))
+
+    def _usage_of(self, allocation: records.Allocation) -> Usage:
+        return usage_of(allocation.allocated_resources, self._has(Trait.POSTSTART_TASKS_HOLD_ROOM))
 
     @cached_property
     def cores(self) -> dict[int, int] | None:

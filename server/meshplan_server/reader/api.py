@@ -1,5 +1,6 @@
 """GET requests to Nomad's or Consul's HTTP API, with timeouts, retries and plain errors."""
 
+import io
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -169,7 +170,7 @@ class Api:
         headers = {"Accept-Encoding": encoding}
         while True:
             try:
-                response = self._source.get(url, headers=headers, extensions=self._extensions)
+                response = self._fetch(self._source, url, headers)
                 if not (pauses and _is_worth_retrying(response)):
                     return response
             except (httpx.InvalidURL, UnicodeError):
@@ -180,6 +181,16 @@ class Api:
                         self._silence = error
                     raise
             time.sleep(pauses.pop(0))
+
+    def _fetch(self, client: httpx.Client, url: str, headers: Mapping[str, str]) -> httpx.Response:
+        """As `client.get`, which would hold a list of 100 MB twice: in pieces, and joined."""
+        body = io.BytesIO()
+        with client.stream("GET", url, headers=headers, extensions=self._extensions) as response:
+            body.writelines(response.iter_bytes())
+        response.headers.pop("Content-Encoding", None)
+        return httpx.Response(
+            response.status_code, headers=response.headers, content=body.getvalue()
+        )
 
     def _bad_status(self, path: str, response: httpx.Response, right: str) -> UnreadError:
         status, answer, endpoint = (

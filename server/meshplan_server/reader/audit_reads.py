@@ -13,10 +13,12 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.live_pb2 import LiveAudit
 from meshplan_server.audit.records import NomadService
 from meshplan_server.cluster import requests
+from meshplan_server.cluster.inventory import Inventory, Load, Nodes
 from meshplan_server.cluster.lookup_records import AllocationsJob
 from meshplan_server.cluster.records import Allocation, Node
 from meshplan_server.cluster.requests import READ_JOB, Request
 from meshplan_server.cluster.shapes import Shape, or_null
+from meshplan_server.cluster.sharing import ManyAllocations
 from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.nomad.versions import Version
 from meshplan_server.reader import callers, endpoints, servers
@@ -45,7 +47,7 @@ _USES_INNER_ADDRESS = re.compile(rb'"AddressMode":\s*"alloc|NOMAD_ALLOC_(?:IP|AD
 _HAS_GATEWAY_ENTRY = re.compile(rb'"(?:Ingress|Terminating)":\s*\{')
 
 _SERVICE = Request("/v1/service/{}", or_null(list[NomadService]), READ_JOB)
-_ALLOCATIONS = Request("/v1/allocations", Shape(list[Allocation]), READ_JOB, {"resources": "true"})
+_ALLOCATIONS = Request("/v1/allocations", ManyAllocations(), READ_JOB, {"resources": "true"})
 # A plan reads the job inside this reply, and saves it in the same file.
 _ALLOCATION = Request("/v1/allocation/{}", Shape(Allocation, AllocationsJob), READ_JOB)
 
@@ -56,8 +58,8 @@ def read_for_audit(
     source: Source,
     *,
     may_lack_consul: bool,
-) -> pb.AuditRegistrationsRequest:
-    """A copy of a live request, with what was read in place of `live`.
+) -> tuple[pb.AuditRegistrationsRequest, Inventory]:
+    """A copy of a live request with what was read in place of `live`, and its two long lists.
 
     With `may_lack_consul`, it is no outage if none listens. Raises ReadError if the allocations
     cannot be read. Any other failure goes into `unread`.
@@ -84,15 +86,16 @@ def read_for_audit(
         cluster.versions_json = as_array(_read_histories(nomad, jobs, running, gateways))
         request.jobs.extend(job.as_input() for job in jobs.values())
         _add_inner_addresses(nomad, running, jobs)
-        cluster.allocations_json = as_json(list(map(_with_last_events, allocations)))
+        cluster.allocations_json, nodes = "[]", Nodes()
         with log.noting(facts.FACT_NODES):
-            cluster.nodes_json = as_json(_whole_nodes(nomad, source.nodes_in(target.region)))
+            nodes = Nodes(_whole_nodes(nomad, source.nodes_in(target.region)))
+            cluster.nodes_json = "[]"
         request.scope = _allocation_scope(nomad, namespace)
         if api.is_replaying:
             _add_age(nomad, namespace, cluster)
         cluster.index = api.index
     cluster.unread.extend(log.entries())
-    return request
+    return request, Inventory(nodes, Load(allocations), list(map(_with_last_events, allocations)))
 
 
 def _read_consul(

@@ -14,7 +14,7 @@ from meshplan_server.cluster.inventory import Inventory, Load, Nodes
 from meshplan_server.cluster.records import Allocation
 from meshplan_server.nomad.versions import Version
 from meshplan_server.reader import callers, endpoints, manifest, room, servers, volumes
-from meshplan_server.reader.api import Api, as_json
+from meshplan_server.reader.api import Api
 from meshplan_server.reader.config_entries import read_config_entries
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import NoSuchPlaceError, UnreadLog
@@ -31,8 +31,7 @@ _FIRST_WITH_POOLS, _FIRST_WITH_HOST_VOLUMES = Version.parse("1.6.0"), Version.pa
 class Reading:
     """All that was read of a cluster."""
 
-    # What the jobs share, but for the inventory. Its lists of nodes and allocations are empty if
-    # they were read and unset if not, and its `unread` has each shared fact that is missing.
+    # What the jobs share, but for the inventory. Its `unread` has each shared fact that is missing.
     cluster: Cluster = field(default_factory=Cluster)
     inventory: Inventory = field(default_factory=lambda: Inventory(Nodes(), Load()))
     config_entries: list[ConfigEntryText] = field(default_factory=list)
@@ -43,12 +42,7 @@ class Reading:
 
     def write_inventory(self, cluster: Cluster) -> None:
         """Puts the nodes and all allocations into a request that is to be sent elsewhere."""
-        if self.cluster.nodes_json:
-            cluster.nodes_json = as_json(list(self.inventory.nodes.values()))
-        if self.cluster.allocations_json:
-            lists = [*self.inventory.load.of_job.values(), *(job.allocations for job in self.jobs)]
-            by_id = {allocation.id: allocation for listed in lists for allocation in listed}
-            cluster.allocations_json = as_json(list(by_id.values()))
+        self.inventory.write_into(cluster, (one for job in self.jobs for one in job.allocations))
 
 
 def read_consul(settings: Settings) -> Reading:

@@ -9,6 +9,7 @@ from meshplan_server.cluster import requests
 from meshplan_server.cluster.inventory import Load, Nodes
 from meshplan_server.cluster.lookup_records import ListedJob
 from meshplan_server.cluster.records import Node
+from meshplan_server.cluster.sharing import Sharing
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import UnreadError, UnreadLog
 from meshplan_server.reader.jobs import JobName, StoredJob, stored_job
@@ -99,9 +100,11 @@ class SharedReader:
             **dict.fromkeys(sorted(joined_since)),
         }
 
+        sharing = Sharing()
+
         def read(node_id: str) -> Node | None:
             reply = self._nomad.find(requests.NODE, node_id)
-            return reply.value if reply else None
+            return sharing.of_node(reply.value) if reply else None
 
         def label(node_id: str) -> str:
             return stubs[node_id].label if node_id in stubs else node_id

@@ -515,8 +515,8 @@ class Masking(_message.Message):
     """
     cluster_is_private: _builtins.bool
     """The caller may not read the cluster. A text that came from it is then withheld whole, whatever
-    words the request holds or marks as public, and `show_secrets` has no effect. A server that reads
-    with its own token always sets this.
+    words the request holds or marks as public, and `show_secrets` applies to the desired job alone.
+    A server that reads with its own token always sets this.
     """
     @_builtins.property
     def key_patterns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -575,8 +575,8 @@ export type Masking = Message<"meshplan.v1.Masking"> & {
 
   /**
    * The caller may not read the cluster. A text that came from it is then withheld whole, whatever
-   * words the request holds or marks as public, and `show_secrets` has no effect. A server that reads
-   * with its own token always sets this.
+   * words the request holds or marks as public, and `show_secrets` applies to the desired job alone.
+   * A server that reads with its own token always sets this.
    *
    * @generated from field: bool cluster_is_private = 4;
    */
