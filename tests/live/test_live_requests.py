@@ -229,6 +229,6 @@ def test_consul_is_not_read_for_a_narrow_token(nomad, monkeypatch):
         audit = narrow.audit_registrations(live=True)
         assert not [one for one in nomad.requests if one.url.host == "consul"]
         for reply in (plan, audit):
-            assert "read-job in every namespace" in str(reply)
+            assert "send a Nomad token that has read-job in every namespace" in str(reply)
         served.with_nomad_token(MANAGER).plan_update(desired=RENAMED, live=True)
         assert nomad.asked("/v1/config/proxy-defaults")

@@ -58,7 +58,7 @@ def members(*builds, region="global"):
 
 def test_an_unchanged_file_plans_as_unchanged(cluster):
     running = fetch(cluster)
-    running.write_inventory(running.cluster)
+    running.inventory.write_into(running.cluster)
     reply = plan(
         running.jobs[0].stored.as_input(), WEB, target=running.target, cluster=running.cluster
     )

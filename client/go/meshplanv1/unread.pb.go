@@ -162,6 +162,8 @@ const (
 	UnreadCause_UNREAD_CAUSE_NOT_ASKED UnreadCause = 5
 	// Nobody named the source, and nothing listens at its default address, so there may be none.
 	UnreadCause_UNREAD_CAUSE_NO_SOURCE UnreadCause = 6
+	// A live server reads the source as itself, and the caller's Nomad token is too narrow to be shown it.
+	UnreadCause_UNREAD_CAUSE_WITHHELD UnreadCause = 7
 )
 
 // Enum value maps for UnreadCause.
@@ -174,6 +176,7 @@ var (
 		4: "UNREAD_CAUSE_NOT_SAVED",
 		5: "UNREAD_CAUSE_NOT_ASKED",
 		6: "UNREAD_CAUSE_NO_SOURCE",
+		7: "UNREAD_CAUSE_WITHHELD",
 	}
 	UnreadCause_value = map[string]int32{
 		"UNREAD_CAUSE_UNSPECIFIED": 0,
@@ -183,6 +186,7 @@ var (
 		"UNREAD_CAUSE_NOT_SAVED":   4,
 		"UNREAD_CAUSE_NOT_ASKED":   5,
 		"UNREAD_CAUSE_NO_SOURCE":   6,
+		"UNREAD_CAUSE_WITHHELD":    7,
 	}
 )
 
@@ -319,7 +323,7 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x11FACT_AUDITED_JOBS\x10\x14\x12\x17\n" +
 	"\x13FACT_NOMAD_SERVICES\x10\x15\x12\x18\n" +
 	"\x14FACT_CONSUL_SERVICES\x10\x16\x12\x16\n" +
-	"\x12FACT_CONSUL_CHECKS\x10\x17*\xcb\x01\n" +
+	"\x12FACT_CONSUL_CHECKS\x10\x17*\xe6\x01\n" +
 	"\vUnreadCause\x12\x1c\n" +
 	"\x18UNREAD_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13UNREAD_CAUSE_FAILED\x10\x01\x12\x18\n" +
@@ -327,7 +331,8 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x13UNREAD_CAUSE_HIDDEN\x10\x03\x12\x1a\n" +
 	"\x16UNREAD_CAUSE_NOT_SAVED\x10\x04\x12\x1a\n" +
 	"\x16UNREAD_CAUSE_NOT_ASKED\x10\x05\x12\x1a\n" +
-	"\x16UNREAD_CAUSE_NO_SOURCE\x10\x06b\x06proto3"
+	"\x16UNREAD_CAUSE_NO_SOURCE\x10\x06\x12\x19\n" +
+	"\x15UNREAD_CAUSE_WITHHELD\x10\ab\x06proto3"
 
 var (
 	file_meshplan_v1_unread_proto_rawDescOnce sync.Once

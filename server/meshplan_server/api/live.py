@@ -134,7 +134,7 @@ class LiveMethods:
     ) -> tuple[Decoded, list[StoredJob]]:
         """What the planner is given in memory, and the other jobs that the request must hold."""
         if self.send:
-            reading.write_inventory(request.cluster)
+            reading.inventory.write_into(request.cluster)
             return Decoded(), reading.other_jobs
         target = Target()
         target.CopyFrom(reading.target)

@@ -168,9 +168,7 @@ def _add_cluster(request: api.PlanUpdateRequest | FleetOptions, reading: Reading
     request.ClearField("live")
     request.target.CopyFrom(reading.target)
     request.consul.live_entries.extend(reading.config_entries)
-    own_allocations = request.cluster.allocations_json
     request.cluster.MergeFrom(reading.cluster)
-    request.cluster.allocations_json = own_allocations or reading.cluster.allocations_json
 
 
 def _about_the_version(reading: Reading) -> Iterator[Assumption]:

@@ -196,6 +196,7 @@ _BECAUSE = {
     pb.UNREAD_CAUSE_NOT_SAVED: "the saved replies lack {}",
     pb.UNREAD_CAUSE_NOT_ASKED: "the command did not ask for {}",
     pb.UNREAD_CAUSE_NO_SOURCE: "no address was given for {}, and none was found",
+    pb.UNREAD_CAUSE_WITHHELD: "the server does not show {} to this Nomad token",
 }
 
 
@@ -248,4 +249,6 @@ def _fix(row: Row, unread: pb.Unread, in_audit: bool) -> str:
         return "plan from a snapshot, which `meshplan snapshot` takes"
     if unread.cause in (pb.UNREAD_CAUSE_NOT_ASKED, pb.UNREAD_CAUSE_NO_SOURCE):
         return row.how_to_ask
+    if unread.cause == pb.UNREAD_CAUSE_WITHHELD:
+        return "send a Nomad token that has read-job in every namespace"
     return f"use a {row.source} token that has {row.right}"

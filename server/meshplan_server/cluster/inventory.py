@@ -50,17 +50,17 @@ class Inventory(NamedTuple):
 
     nodes: Nodes
     load: Load
-    # For an audit, all allocations in full. A plan's Cluster still lists those of its own job.
+    # The allocations of the jobs that are planned or audited, with those that have ended.
     listed: Sequence[Allocation] = ()
 
-    def write_into(self, cluster: Cluster, own: Iterable[Allocation] = ()) -> None:
-        """Fills in those lists, for a request that is sent elsewhere. `own` are a plan's."""
+    def write_into(self, cluster: Cluster) -> None:
+        """Fills in those lists, for a request that is sent elsewhere."""
         import msgspec
 
         if cluster.nodes_json:
             cluster.nodes_json = msgspec.json.encode(list(self.nodes.values())).decode()
         if cluster.allocations_json:
-            lists = (self.listed, *self.load.of_job.values(), own)
+            lists = (*self.load.of_job.values(), self.listed)
             by_id = {allocation.id: allocation for listed in lists for allocation in listed}
             cluster.allocations_json = msgspec.json.encode(list(by_id.values())).decode()
 

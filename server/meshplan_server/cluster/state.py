@@ -146,8 +146,8 @@ class ClusterState:
         return [(header, text) for header, text in given if header.namespace in (job.namespace, "")]
 
     def job_inside(self, allocation: records.Allocation) -> bytes:
-        """The JSON text of a full allocation's own copy of its job."""
-        return bytes(self._jobs_inside[allocation.id])
+        """The JSON text of a full allocation's own copy of its job. An inventory has none."""
+        return bytes(self._jobs_inside.get(allocation.id, b""))
 
     @cached_property
     def _jobs_inside(self) -> dict[str, Any]:

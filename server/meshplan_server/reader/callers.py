@@ -1,6 +1,6 @@
 """Finds out what a server may show to a caller that has brought a Nomad token."""
 
-from meshplan.v1.unread_pb2 import UNREAD_CAUSE_REFUSED
+from meshplan.v1.unread_pb2 import UNREAD_CAUSE_WITHHELD
 from meshplan_server.cluster import requests
 from meshplan_server.reader import endpoints
 from meshplan_server.reader.access import Access
@@ -37,6 +37,5 @@ def why_consul_is_withheld(access: Access, settings: Settings) -> UnreadError | 
     try:
         access.require_everywhere("read-job")
     except UnreadError as error:
-        detail = "the server shows Consul only to a Nomad token with read-job in every namespace"
-        return error if error.is_outage else UnreadError(detail, UNREAD_CAUSE_REFUSED)
+        return error if error.is_outage else UnreadError("", UNREAD_CAUSE_WITHHELD)
     return None

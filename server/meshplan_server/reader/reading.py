@@ -40,10 +40,6 @@ class Reading:
     other_jobs: list[StoredJob] = field(default_factory=list)  # those that run besides
     servers_version: Version | None = None
 
-    def write_inventory(self, cluster: Cluster) -> None:
-        """Puts the nodes and all allocations into a request that is to be sent elsewhere."""
-        self.inventory.write_into(cluster, (one for job in self.jobs for one in job.allocations))
-
 
 def read_consul(settings: Settings) -> Reading:
     """Reads only Consul's config entries, for a plan that does not read Nomad."""
@@ -118,8 +114,10 @@ def read_cluster(
             reading.jobs = [_up_to_date(directory, job, load) for job in reading.jobs]
         reading.cluster.index = max(api.index, shared.index)
     here = _plannable(reading.jobs, is_any_required=jobs is not None)
-    reading.inventory = Inventory(shared.nodes or Nodes(), room.join_allocations(here, load))
-    if shared.load or any(job.allocations for job in here):
+    load = room.join_allocations(here, load)
+    listed = [allocation for job in here for allocation in job.allocations]
+    reading.inventory = Inventory(shared.nodes or Nodes(), load, listed)
+    if shared.load or any(job.stored for job in here):
         reading.cluster.allocations_json = "[]"
     reading.cluster.unread.extend(nomad.unread.entries())
     return reading

@@ -59,5 +59,4 @@ def join_allocations(jobs: Iterable[FoundJob], load: Load) -> Load:
                 differing.append(own)
         if job.stored:
             job.allocations += placed.values()  # these were placed after its own list was read
-            job.state.allocations_json = as_json(job.allocations)
     return load.updated(differing)

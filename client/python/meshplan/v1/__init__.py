@@ -387,6 +387,7 @@ from meshplan.v1.unread_pb2 import (
     UNREAD_CAUSE_NO_SOURCE,
     UNREAD_CAUSE_REFUSED,
     UNREAD_CAUSE_UNSPECIFIED,
+    UNREAD_CAUSE_WITHHELD,
     Unread,
     UnreadCause,
 )
@@ -728,6 +729,7 @@ __all__ = [
     "UNREAD_CAUSE_NO_SOURCE",
     "UNREAD_CAUSE_REFUSED",
     "UNREAD_CAUSE_UNSPECIFIED",
+    "UNREAD_CAUSE_WITHHELD",
     "Unread",
     "UnreadCause",
     "UpdateStrategy",

@@ -131,6 +131,8 @@ class _UnreadCauseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UnreadCau
     """The source is not set up, or the caller chose not to ask it."""
     UNREAD_CAUSE_NO_SOURCE: _UnreadCause.ValueType  # 6
     """Nobody named the source, and nothing listens at its default address, so there may be none."""
+    UNREAD_CAUSE_WITHHELD: _UnreadCause.ValueType  # 7
+    """A live server reads the source as itself, and the caller's Nomad token is too narrow to be shown it."""
 
 class UnreadCause(_UnreadCause, metaclass=_UnreadCauseEnumTypeWrapper):
     """Why a fact was not read."""
@@ -151,6 +153,8 @@ UNREAD_CAUSE_NOT_ASKED: UnreadCause.ValueType  # 5
 """The source is not set up, or the caller chose not to ask it."""
 UNREAD_CAUSE_NO_SOURCE: UnreadCause.ValueType  # 6
 """Nobody named the source, and nothing listens at its default address, so there may be none."""
+UNREAD_CAUSE_WITHHELD: UnreadCause.ValueType  # 7
+"""A live server reads the source as itself, and the caller's Nomad token is too narrow to be shown it."""
 Global___UnreadCause: _TypeAlias = UnreadCause  # noqa: Y015
 
 @_typing.final
