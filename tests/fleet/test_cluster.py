@@ -92,3 +92,41 @@ def test_a_job_has_the_age_of_the_shared_cluster_and_what_either_left_unread():
     own = shared.for_job(Cluster(unread=[versions]))
     assert (own.unread, own.age, shared.unread) == ([nodes, versions], 3 * 10**9, [nodes])
     assert ClusterState(Cluster()).age is None
+
+
+def with_priority(name, priority, **of_the_group):
+    return job_input(job(group(**of_the_group), name=name, more=f"priority = {priority}"))
+
+
+def preempting(*allocations, **priorities):
+    stubs = [
+        {"ID": name, "Namespace": "default", "Priority": at} for name, at in priorities.items()
+    ]
+    scheduler = {"PreemptionConfig": {"ServiceSchedulerEnabled": True}}
+    return cluster([node(0)], allocations, scheduler=scheduler, jobs=stubs)
+
+
+def test_what_a_job_has_given_up_is_not_evicted_too():
+    """The low job has moved to another port by the time the high one needs its room."""
+    port = 'network {{\nport "http" {{ static = {} }}\n}}'.format
+    old, new = (with_priority("low", 20, memory=400, more=port(number)) for number in (80, 81))
+    reply = plan(
+        preempting(allocation(0, memory=400, of="low", port=80), low=20),
+        pb.FleetFile(current=old, desired=new),
+        pb.FleetFile(desired=with_priority("zhigh", 70, memory=700)),
+    )
+    assert (verdicts(reply), list(reply.findings)) == ([FIT_VERDICT_FITS] * 2, [])
+
+
+@pytest.mark.parametrize(("priority_of_middle", "is_short"), [(65, True), (20, False)])
+def test_only_what_lower_jobs_hold_by_then_can_be_evicted(priority_of_middle, is_short):
+    """The middle job takes the room that the low one leaves, and the high one needs 700 MB."""
+    old, new = (with_priority("low", 20, memory=memory) for memory in (500, 100))
+    reply = plan(
+        preempting(allocation(0, memory=500, of="low"), low=20),
+        pb.FleetFile(current=old, desired=new),
+        pb.FleetFile(desired=with_priority("middle", priority_of_middle, memory=500)),
+        pb.FleetFile(desired=with_priority("zhigh", 70, memory=700)),
+    )
+    assert verdicts(reply) == [FIT_VERDICT_FITS] * 3
+    assert [one.finding.code for one in reply.findings] == ["no-room-together"] * is_short

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from msgspec import UNSET
 
+from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import devices, node_values, records
 from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
@@ -72,6 +73,10 @@ class NodeRoom:
     def load(self) -> Usage:
         """It does not rest on `usages`, which few nodes need and a server would keep for all."""
         return total(map(self._usage_of, self.allocations))
+
+    def held_by(self, job: Job) -> Usage:
+        own = (one for one in self.allocations if one.is_of(job.namespace, job.id))
+        return total(map(self._usage_of, own))
 
     def _usage_of(self, allocation: records.Allocation) -> Usage:
         return usage_of(allocation.allocated_resources, self._has(Trait.POSTSTART_TASKS_HOLD_ROOM))

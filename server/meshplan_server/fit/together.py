@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from meshplan.v1.job_pb2 import Job
 from meshplan_server.fit import system
 from meshplan_server.fit.outcome import GroupFit, RuledOut
 from meshplan_server.fit.placing import fitters_of
 from meshplan_server.fit.replay import Replay
-from meshplan_server.fit.resources import Usage
+from meshplan_server.fit.resources import Usage, minus, plus
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.verdicts import explain
 from meshplan_server.fit.work import JobWork
@@ -29,8 +30,9 @@ def shortages(rollouts: Sequence[JobWork]) -> list[Shortage]:
     job's canaries, then the rest. So a shortage can happen, though another order may avoid it,
     and finding none proves no fit.
     """
-    jobs = {position: job for position, job in enumerate(rollouts) if job.is_whole}
-    loads = _Loads()
+    loads = _Loads([work.job for work in rollouts])
+    whole = (pair for pair in enumerate(rollouts) if pair[1].is_whole)
+    jobs = {position: work._replace(moved_on=loads.moved_on) for position, work in whole}
     stuck: list[tuple[int, str, list[RuledOut]]] = []
     replays: dict[int, Replay] = {}
     for position, job in sorted(jobs.items(), key=lambda pair: not runs_on_every_node(pair[1].job)):
@@ -64,18 +66,26 @@ def _work_left(replays: dict[int, Replay]) -> int:
 
 
 class _Loads(dict[NodeRoom, Usage]):
-    """The nodes' loads, shared by all the jobs. It records how much each job takes on each node."""
+    """The nodes' loads, shared by all the jobs. It records what each holds where it has moved."""
 
-    def __init__(self) -> None:
-        self.moving_job = 0
-        self.taken: dict[NodeRoom, dict[int, tuple[int, ...]]] = {}
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._jobs, self.moving_job = jobs, 0
+        self._held: dict[NodeRoom, dict[int, Usage]] = {}
 
     def __setitem__(self, room: NodeRoom, load: Usage) -> None:
-        by_job = self.taken.setdefault(room, {})
-        was, now = _amounts(self.get(room) or room.load), _amounts(load)
-        so_far = by_job.get(self.moving_job, (0,) * len(now))
-        by_job[self.moving_job] = tuple(t + n - w for t, n, w in zip(so_far, now, was, strict=True))
+        by_job, was = self._held.setdefault(room, {}), self.get(room) or room.load
+        held = by_job.get(self.moving_job) or room.held_by(self._jobs[self.moving_job])
+        by_job[self.moving_job] = minus(plus(held, load), was)
         super().__setitem__(room, load)
+
+    def moved_on(self, room: NodeRoom) -> list[tuple[Job, Usage]]:
+        return [(self._jobs[job], held) for job, held in self._held.get(room, {}).items()]
+
+    def taken_on(self, room: NodeRoom) -> Iterator[tuple[int, list[int]]]:
+        """Each job that has moved on the node, with how much more it holds than at the start."""
+        for job, held in self._held.get(room, {}).items():
+            now, was = _amounts(held), _amounts(room.held_by(self._jobs[job]))
+            yield job, [amount - before for amount, before in zip(now, was, strict=True)]
 
 
 def _amounts(load: Usage) -> tuple[int, ...]:
@@ -92,7 +102,7 @@ def _named(stuck: list[tuple[int, str, list[RuledOut]]], loads: _Loads) -> Itera
             competitors = {
                 competitor
                 for room in one.rooms
-                for competitor, taken in loads.taken.get(room, {}).items()
+                for competitor, taken in loads.taken_on(room)
                 if competitor != position and (taken[kinds.index(kind)] > 0 or kind == "ports")
             }
             if competitors:

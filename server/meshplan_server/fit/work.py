@@ -1,6 +1,6 @@
 """The input of a replay: what an update asks of the scheduler, before any node is chosen."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from meshplan.v1.job_pb2 import Job
@@ -56,6 +56,8 @@ class JobWork(NamedTuple):
     is_new: bool
     is_whole: bool  # all that holds room is known, so a fit can be proved
     attached: Mapping[str, set[str]]  # by node ID, the CSI volumes that the job uses there now
+    # In a replay of several jobs: those that have changed a node's load, and what each now holds.
+    moved_on: Callable[[NodeRoom], Sequence[tuple[Job, Usage]]] = lambda room: ()
 
     def with_group(self, edited: GroupWork) -> Self:
         groups = (edited if one.name == edited.name else one for one in self.groups)
