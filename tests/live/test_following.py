@@ -7,6 +7,7 @@ import pytest
 
 from meshplan import Planner, ServiceError
 from meshplan.v1.conclusion_pb2 import CONCLUSION_FAIL, CONCLUSION_INCOMPLETE, CONCLUSION_PASS
+from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan.v1.input_pb2 import Masking
 from meshplan_server.reader import events
 from tests.fleet import jobs as mesh
@@ -108,6 +109,17 @@ def test_only_the_node_that_has_changed_is_read_again(nomad, served):
     nomad.set_node(1, memory=2000)
     assert fits(served, 1500)
     assert nomad.read_whole() == {NODES, "/v1/node/id-1", "/v1/job/new"}
+
+
+def test_an_allocation_on_a_purged_node_counts_only_while_that_node_is_there(nomad, served):
+    nomad.run(sized("big", 600, 2), 600)
+    del nomad.nomad[NODES][1]
+    nomad.nomad["/v1/node/id-1"] = status(404, "node not found")
+    nomad.written(NODES)
+    for reply in (ask(served, sized("new", 400)), read_anew(sized("new", 400))):
+        assert reply.groups[0].fit.verdict == FIT_VERDICT_FITS
+    nomad.set_node(1)
+    assert not fits(served, 600)
 
 
 def test_only_the_job_that_has_changed_is_read_again(nomad, served):

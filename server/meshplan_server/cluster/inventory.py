@@ -44,6 +44,11 @@ class Load:
         load.of_job = _updated(self.of_job, newer, _job_of)
         return load
 
+    def without(self, allocations: Iterable[Allocation]) -> Load:
+        from msgspec.structs import replace
+
+        return self.updated(replace(one, desired_status="stop") for one in allocations)
+
 
 class Inventory(NamedTuple):
     """It takes the place of a Cluster's two long lists, which are "[]" if they were read."""

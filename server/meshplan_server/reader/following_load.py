@@ -3,8 +3,6 @@
 import time
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from meshplan_server.cluster import requests
 from meshplan_server.cluster.inventory import Load
 from meshplan_server.cluster.records import Allocation
@@ -64,7 +62,7 @@ class LoadFollower:
         load = load.updated(changed)
         if earlier and load is earlier.load and directory.listed_jobs is earlier.listed_jobs:
             return load
-        return load.updated(_deleted_by_a_purge(directory, load))
+        return load.without(_deleted_by_a_purge(directory, load))
 
     def _has_events_up_to(self, index: int, events: AllocationEvents) -> bool:
         """Whether the events have every write from the last reading of the load to this index."""
@@ -94,6 +92,4 @@ def _deleted_by_a_purge(directory: Directory, load: Load) -> Iterator[Allocation
         return {allocation.id for allocation in left or ()}
 
     for name, ids in zip(in_doubt, directory.nomad.api.each("jobs", read, in_doubt), strict=True):
-        for allocation in load.of_job[name]:
-            if allocation.id not in ids:
-                yield replace(allocation, desired_status="stop")
+        yield from (allocation for allocation in load.of_job[name] if allocation.id not in ids)

@@ -109,7 +109,7 @@ def read_cluster(
         _read_room(directory, here, shared, reading)
         if jobs is None:
             _read_for_any_job(directory, reading)
-        load = shared.load or Load()
+        load = (shared.load or Load()).without(shared.stranded)
         if not reading.cluster.HasField("age"):  # a snapshot has done this when it was taken
             reading.jobs = [_up_to_date(directory, job, load) for job in reading.jobs]
         reading.cluster.index = max(api.index, shared.index)

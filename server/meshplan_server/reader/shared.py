@@ -8,7 +8,7 @@ from meshplan.v1 import unread_pb2 as pb
 from meshplan_server.cluster import requests
 from meshplan_server.cluster.inventory import Load, Nodes
 from meshplan_server.cluster.lookup_records import ListedJob
-from meshplan_server.cluster.records import Node
+from meshplan_server.cluster.records import Allocation, Node
 from meshplan_server.cluster.sharing import Sharing
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import UnreadError, UnreadLog
@@ -23,6 +23,8 @@ class Shared:
     running_jobs: dict[JobName, StoredJob] = field(default_factory=dict)
     nodes: Nodes | None = None  # None if they could not be listed
     load: Load | None = None  # None if it was not read
+    # The allocations that Nomad has left on nodes that it has purged. They take up no room.
+    stranded: list[Allocation] = field(default_factory=list)
     is_whole: bool = False  # whether every node was read in full, and all that runs on them
     unread: UnreadLog
     index: int = 0
@@ -94,7 +96,8 @@ class SharedReader:
             self._directory.access.require_everywhere("read-job")
             has_all_load = True
         stubs = {stub.id: stub for stub in listed}
-        joined_since = (shared.load or Load()).on_node.keys() - stubs.keys()
+        on_node = (shared.load or Load()).on_node
+        joined_since = on_node.keys() - stubs.keys()
         nodes: dict[str, Node | UnreadError | None] = {
             **{stub.id: unchanged_node(stub, self._known_nodes) for stub in listed},
             **dict.fromkeys(sorted(joined_since)),
@@ -115,6 +118,8 @@ class SharedReader:
         failed = [node_id for node_id in changed if isinstance(nodes[node_id], UnreadError)]
         whole = [node for node in nodes.values() if isinstance(node, Node)]
         shared.nodes = self._as_nodes(whole + [stubs[one] for one in failed if one in stubs])
+        purged = (node_id for node_id in changed if nodes[node_id] is None)
+        shared.stranded = [one for node_id in purged for one in on_node.get(node_id, ())]
         shared.is_whole = has_all_load and not failed
 
 
