@@ -27,6 +27,7 @@ from tests.lab.served import Answer, LiveServer, Question, audit_of, fleet_of, p
 
 _PER_NODE = 10
 _ROUNDS, _CALLS_A_ROUND = 5, 10
+_PORT = 'network {\nport "http" {}\n}'
 _NO_DEPLOYMENT = "update { max_parallel = 0 }"
 _NARROW_POLICY = 'namespace "default" { policy = "read" }\nnode { policy = "read" }'
 _builds = itertools.count(2)
@@ -37,15 +38,15 @@ def called_job(build: int) -> str:
     return job_text(CALLED, group(count=3, memory=UNIT, more=more, image=f"app:{build}"))
 
 
+def _is_caller(job_id: str) -> bool:
+    return job_id.endswith("0")
+
+
 def other_job(number: int, count: int, build: int = 1) -> str:
     """One in ten calls the planned job. The others have a port and a service in Nomad's catalog."""
     name = f"job-{number}"
     service = f'service {{\nname = "{name}"\nport = "http"\nprovider = "nomad"\n}}'
-    more = (
-        in_the_mesh(name, CALLED)
-        if number % 10 == 0
-        else 'network {\nport "http" {}\n}' + f"\n{service}"
-    )
+    more = in_the_mesh(name, CALLED) if _is_caller(name) else f"{_PORT}\n{service}"
     more += f"\n{_NO_DEPLOYMENT}"
     return job_text(name, group(count=count, memory=UNIT, more=more, image=f"app:{build}"))
 
@@ -79,8 +80,8 @@ def fill(lab: SecuredLab, nodes: int, jobs: int) -> None:
         assert not lab.register(job).get("FailedTGAllocs")
     allocations = lab.http("GET", "/v1/allocations?resources=true")
     lab.mark(allocations)
-    with_port = (one for one in allocations if one["JobID"] != CALLED and one["JobID"][-1] != "0")
-    lab.add_to_catalog(map(catalog_entry, with_port))
+    others = (one for one in allocations if one["JobID"] != CALLED)
+    lab.add_to_catalog(catalog_entry(one) for one in others if not _is_caller(one["JobID"]))
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -177,7 +178,9 @@ def memory(lab: SecuredLab, server: LiveServer, nodes: int, jobs: int) -> None:
     lab.http("POST", "/v1/namespace/new", {"Name": "new"})
     require_fit(report("a plan after a new namespace, which has the load read again", plan))
     audited = report("an audit of Nomad's catalog", audit_of(without_consul=True))["audited"]
-    assert audited["allocations"] >= count * jobs
+    assert audited["services"] == count * sum(not _is_caller(f"job-{n}") for n in range(jobs)), (
+        audited
+    )
 
 
 def main() -> None:
