@@ -45,7 +45,7 @@ def job_text(name, *groups, namespace="default", kind="service", more=""):
 
 # This edit takes the called service away, so its plan names every caller. The new group never
 # fits, and how far it gets tells all the memory that is free.
-CUT_AND_FILL = job_text(CALLED, group("filler", count=400, memory=UNIT))
+CUT_AND_FILL = job_text(CALLED, group("filler", count=500, memory=UNIT))
 
 
 class NothingToWriteError(Exception):
@@ -280,7 +280,7 @@ class Writer:
         return allocations
 
     def _put_node(self, number, **fields):
-        memory = self._random.randrange(20, 40) * UNIT
+        memory = self._random.randrange(25, 50) * UNIT
         node = custom_node(number, self._lab.version, cpu=40_000, memory=memory, **fields)
         self._nodes[self._lab.put_node(node)] = number
 
@@ -324,11 +324,13 @@ def _is_usable(node):
 
 
 _NOT_WRITES = ("populate", "write", "texts")
-# A kind that mends the cluster comes twice, so that the cluster does not run down.
+# A kind that frees room comes twice. In a cluster that stays full, few writes change a plan.
 KINDS = [
     *(one for name, one in vars(Writer).items() if name[0] != "_" and name not in _NOT_WRITES),
     Writer.add_node,
+    Writer.resize_node,
     Writer.make_node_eligible,
+    Writer.purge_job,
     Writer.start_allocations,
     Writer.end_stopped_allocations,
 ]
