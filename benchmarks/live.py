@@ -171,16 +171,15 @@ def memory(lab: SecuredLab, server: LiveServer, nodes: int, jobs: int) -> None:
     require_fit(report("the first plan", plan))
     require_fit(report("the next plan", plan))
     require_fit(report("eight plans at once", plan, at_once=8))
-    edits = (other_job(number, count, build=2) for number in range(jobs))
-    assert report(f"a fleet of {jobs} edits", fleet_of(*edits))["summary"]["changed"] == jobs
     report("a plan with a narrow token", plan, narrow_token)
     report("four of those at once", plan, narrow_token, at_once=4)
     lab.http("POST", "/v1/namespace/new", {"Name": "new"})
     require_fit(report("a plan after a new namespace, which has the load read again", plan))
     audited = report("an audit of Nomad's catalog", audit_of(without_consul=True))["audited"]
-    assert audited["services"] == count * sum(not _is_caller(f"job-{n}") for n in range(jobs)), (
-        audited
-    )
+    assert audited["services"] == count * sum(not _is_caller(f"job-{n}") for n in range(jobs))
+    for edited in (jobs // 5, jobs):
+        fleet = fleet_of(*(other_job(number, count, build=2) for number in range(edited)))
+        assert report(f"a fleet that edits {edited} jobs", fleet)["summary"]["changed"] == edited
 
 
 def main() -> None:
