@@ -153,7 +153,7 @@ class Writer:
         return self._lab.http("DELETE", url_of(self._job()))
 
     def purge_job(self):
-        return self._lab.http("DELETE", url_of(self._pick(self._jobs())) + "&purge=true")
+        return self._purge(self._pick(self._jobs()))
 
     def fail_deployment(self):
         running = self._list("deployments", lambda one: one["Status"] == "running")
@@ -172,7 +172,7 @@ class Writer:
         """Nomad deletes only one whose jobs have all ended, so they are purged first."""
         name = self._pick(self._namespaces[1:-1])
         for one in self._list("jobs", lambda job: job["Namespace"] == name):
-            self._lab.http("DELETE", url_of(one) + "&purge=true")
+            self._purge(one)
         self._lab.http("DELETE", f"/v1/namespace/{name}")
         self._namespaces.remove(name)
         self._texts = {key: text for key, text in self._texts.items() if key[0] != name}
@@ -210,6 +210,21 @@ class Writer:
         if len(self._listed_nodes()) <= _FEWEST_NODES:
             raise NothingToWriteError
         self._lab.http("POST", f"/v1/node/{self._node()}/purge")
+        self._deck.append(Writer.purge_stranded_jobs)
+
+    def purge_stranded_jobs(self):
+        """Nomad leaves some allocations on a purged node, and no plan has a fit until they go."""
+        nodes = {node["ID"] for node in self._listed_nodes()}
+
+        def is_stranded(one):
+            is_live = one["ClientStatus"] in ("pending", "running")
+            return is_live and one["NodeID"] not in nodes and one["JobID"] != CALLED
+
+        if not (stranded := self._list("allocations", is_stranded)):
+            raise NothingToWriteError
+        for one in stranded:
+            owner = {"ID": one["JobID"], "Namespace": one["Namespace"]}
+            self._purge(owner)
 
     # Allocations
 
@@ -303,6 +318,9 @@ class Writer:
         self._texts[namespace, name] = text
         parsed = self._lab.parse(text)
         return self._post(parsed, "", {"Job": parsed})
+
+    def _purge(self, job):
+        return self._lab.http("DELETE", url_of(job) + "&purge=true")
 
     def _post(self, job, suffix, body=None):
         return self._lab.http("POST", url_of(job, suffix), body)
