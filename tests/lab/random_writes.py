@@ -210,21 +210,6 @@ class Writer:
         if len(self._listed_nodes()) <= _FEWEST_NODES:
             raise NothingToWriteError
         self._lab.http("POST", f"/v1/node/{self._node()}/purge")
-        self._deck.append(Writer.purge_stranded_jobs)
-
-    def purge_stranded_jobs(self):
-        """Nomad leaves some allocations on a purged node, and no plan has a fit until they go."""
-        nodes = {node["ID"] for node in self._listed_nodes()}
-
-        def is_stranded(one):
-            is_live = one["ClientStatus"] in ("pending", "running")
-            return is_live and one["NodeID"] not in nodes and one["JobID"] != CALLED
-
-        if not (stranded := self._list("allocations", is_stranded)):
-            raise NothingToWriteError
-        for one in stranded:
-            owner = {"ID": one["JobID"], "Namespace": one["Namespace"]}
-            self._purge(owner)
 
     # Allocations
 
