@@ -16,7 +16,7 @@ _ONLY_FOR_READING_HERE = ("address", "consul", "consul_address", "replies", "sav
 
 
 class LiveBackend:
-    """It makes one choice for all the calls of a command."""
+    """Decides once for a command whether the server reads the cluster, or this process does."""
 
     def __init__(self, args: argparse.Namespace, backend: Backend) -> None:
         self._args, self._backend = args, backend

@@ -17,7 +17,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.live_pb2 import Live, LiveAudit
 from meshplan_server.api import live_plans, methods
 from meshplan_server.api.one_job import plan_update
-from meshplan_server.base.cancellation import stop_if_cancelled
+from meshplan_server.base.cancellation import POLL_SECONDS, stop_if_cancelled
 from meshplan_server.base.problems import bad_input
 from meshplan_server.intake.others import Decoded, OtherJob
 from meshplan_server.reader.jobs import StoredJob
@@ -28,19 +28,18 @@ from meshplan_server.reader.shared import Source
 _Request = TypeVar("_Request", api.PlanUpdateRequest, FleetOptions, AuditRegistrationsRequest)
 
 _CONFIRM_AFTER_SECONDS, _LONGEST_CONFIRM_AFTER_SECONDS = 3.0, 3600
-_CANCELLATION_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class LiveMethods:
-    """They raise InvalidInputError, and ReadError if the cluster cannot be read."""
+    """A call raises InvalidInputError for bad input, and ReadError if the cluster is unreadable."""
 
     settings: Settings
     source: Source = field(default_factory=Source)
     # Whether the caller is kept from what only the cluster holds. It is asked once for each call.
     is_private: Callable[[], bool] = lambda: False
     while_waiting: Callable[[], AbstractContextManager[object]] = nullcontext
-    # It has a server plan on what was read here. Without it, the plan is made in this process.
+    # Sends the completed request to a server. If it is None, the plan is made in this process.
     send: Callable[[str, Any], Any] | None = None
 
     def call(self, method: str, request: Any) -> Any:
@@ -175,4 +174,4 @@ def _sleep(seconds: float) -> None:
     end = time.monotonic() + seconds
     while (left := end - time.monotonic()) > 0:
         stop_if_cancelled()
-        time.sleep(min(left, _CANCELLATION_SECONDS))
+        time.sleep(min(left, POLL_SECONDS))

@@ -13,10 +13,10 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.live_pb2 import Live
 from meshplan.v1.runbook_pb2 import Submission
 from meshplan_server import jobspec
-from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
 from meshplan_server.intake import Intake
+from meshplan_server.intake.fleet_requests import files_in
 from meshplan_server.masking import Masker
 from meshplan_server.reader.jobs import FoundJob
 from meshplan_server.reader.reading import Reading
@@ -24,6 +24,7 @@ from meshplan_server.reader.reading import Reading
 # It reads the cluster for jobs as they are written. It raises ReadError.
 Read = Callable[[Live, Target, Sequence[Job]], Reading]
 
+_NO_ID = "the job has no ID by which to find it in Nomad"
 _STAND_INS = (
     "stand-ins take the place of some of its values, and only the true ones can be compared with"
     " what runs"
@@ -53,7 +54,7 @@ def complete_update(request: api.PlanUpdateRequest, read: Read) -> Reading:
     if written.unknowns:
         raise bad_input(side, "stand-ins", _STAND_INS, "give the true values")
     if not written.job.id:
-        raise bad_input(side, "missing-job", "the job has no ID by which to find it in Nomad")
+        raise bad_input(side, "missing-job", _NO_ID)
 
     reading = read(request.live, request.target, [written.job])
     [found] = reading.jobs
@@ -81,7 +82,7 @@ def complete_fleet(
         is_to_stop = not file.given.HasField("desired")
         if not file.written.id:
             if is_to_stop:
-                _note_as_invalid(file, "the job has no ID by which to find it in Nomad", notes)
+                _note_as_invalid(file, _NO_ID, notes)
             else:
                 files.append(file.given)  # the plan says what is wrong with it
         elif (found := next(answers)).other_region:
@@ -125,16 +126,9 @@ def _named_job(request: api.PlanUpdateRequest | FleetFile) -> JobInput:
 
 def _comparable(requests: Iterable[api.PlanFleetRequest], notes: api.FleetNotes) -> Iterator[_File]:
     """The files of a fleet. One that needs stand-ins is noted instead."""
-    for request in requests:
-        stop_if_cancelled()
-        if request.HasField("notes"):
-            notes.MergeFrom(request.notes)
-            continue
-        if not request.HasField("file"):
-            cause = "only the first message may hold options; each of the others holds a file"
-            raise bad_input("options", "unexpected-message", cause)
+    for sent in files_in(requests, notes.MergeFrom):
         given = FleetFile()
-        given.CopyFrom(request.file)
+        given.CopyFrom(sent)
         _check_jobs(given, "file")
         refuse_fields(given, "terraform", "unmanaged")
         written = jobspec.read(_named_job(given))

@@ -37,9 +37,8 @@ class ServedCluster:
         environ = {
             key: value for key, value in settings.environ.items() if key != "NOMAD_NAMESPACE"
         }
-        self._connections = Connections()
         self._settings = _with_consul_if_named(
-            replace(settings, environ=environ, connections=self._connections)
+            replace(settings, environ=environ, connections=Connections())
         )
         endpoints.nomad(self._settings).load_tls()
         if self._settings.with_consul:

@@ -19,6 +19,7 @@ from meshplan_server.fleet.ending import Ending
 from meshplan_server.fleet.jobs import JobPlanner, SettledJob
 from meshplan_server.fleet.links import affected_links
 from meshplan_server.fleet.pairing import PairedVersions, Pairing
+from meshplan_server.intake.fleet_requests import files_in
 from meshplan_server.intake.others import Decoded, refuse_live
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline.mesh import plan_mesh
@@ -88,17 +89,8 @@ class _Fleet:
 
     def _pairs(self, requests: Iterator[api.PlanFleetRequest]) -> Iterator[PairedVersions]:
         pairing = Pairing(self._jobs.read, self._jobs.salvage)
-        for request in requests:
-            stop_if_cancelled()
-            if request.HasField("notes"):
-                self._notes.append(request.notes)
-                continue
-            if not request.HasField("file"):
-                cause = "only the first message may hold options; each of the others holds a file"
-                raise bad_input("options", "unexpected-message", cause)
-            if (file := request.file).unmanaged and (
-                file.HasField("desired") or not file.HasField("current")
-            ):
+        for file in files_in(requests, self._notes.append):
+            if file.unmanaged and (file.HasField("desired") or not file.HasField("current")):
                 cause = "an unmanaged job has `current`, and no `desired`"
                 raise bad_input("file", "unexpected-message", cause)
             yield from pairing.add(file)

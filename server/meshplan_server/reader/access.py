@@ -99,9 +99,8 @@ class Access:
     def _try_namespaces(self, *, is_identity: bool) -> _Trials:
         api = self._nomad.api
         if api.is_replaying or api.settings.save_replies:
-            return (
-                _Trials()
-            )  # a stream cannot be saved, and a plan from the folder must be the same
+            # A stream cannot be saved, and a plan from the saved replies must be the same.
+            return _Trials()
         reads_all = is_identity and self._may_follow_every_namespace()
         names = [one.name for one in self._unless_refused(requests.NAMESPACES) or ()]
         readable = names if reads_all else self._allowed_in(names, requests.LOAD)

@@ -13,10 +13,10 @@ _NOBODYS = ("", "acls-disabled", "anonymous")
 
 
 def has_own_rights(settings: Settings) -> bool:
-    """Whether the caller's token is a credential.
+    """Whether Nomad has ACLs, and knows the caller's token as one that was issued.
 
-    Any other token borrows from the server, which may reach Nomad only by its certificate or by
-    where it runs.
+    Otherwise the token proves nothing: Nomad answers because of the server's own certificate, or
+    of where the server runs.
     """
     if settings.callers_token is None:
         return False

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from meshplan_server.base.cancellation import stop_if_cancelled
+from meshplan_server.base.cancellation import POLL_SECONDS, stop_if_cancelled
 from meshplan_server.cluster import facts, requests
 from meshplan_server.cluster.records import Node
 from meshplan_server.reader.directory import Directory
@@ -19,7 +19,6 @@ from meshplan_server.reader.shared import Shared, SharedReader, Source
 
 # With no call, a check follows the last after a pause of this many times its length, within limits.
 _PAUSE_FACTOR, _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 50, 2.0, 30.0
-_CANCELLATION_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,8 @@ class KeptCluster(Source):
         if kept and nomad.region == checked.region:
             if nomad.api.settings.with_fit and (is_own or _sees_all(directory, kept)):
                 return kept
-            # A token that may list the nodes may read each, which does not hold for jobs.
+            # Whoever may list a node may read it, so the kept nodes serve any token. A token may
+            # list a job that it may not read, so the kept jobs serve only the server's own.
             reader = SharedReader(
                 directory, dict(kept.nodes or {}), kept.running_jobs if is_own else {}
             )
@@ -82,7 +82,7 @@ class KeptCluster(Source):
     @contextmanager
     def reading_apart(self) -> Iterator[None]:
         """Lets one call at a time read all allocations for itself."""
-        while not self._reading_apart.acquire(timeout=_CANCELLATION_SECONDS):
+        while not self._reading_apart.acquire(timeout=POLL_SECONDS):
             stop_if_cancelled()
         try:
             yield
@@ -111,7 +111,7 @@ class KeptCluster(Source):
             while self._last_ended < number:
                 if self._is_closed:
                     return _Checked("", None, "the server is stopping")
-                self._news.wait(_CANCELLATION_SECONDS)
+                self._news.wait(POLL_SECONDS)
                 stop_if_cancelled()
             return self._checked
 
