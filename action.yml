@@ -50,7 +50,9 @@ runs:
         WITH_SARIF: ${{ inputs.sarif }}
         WORKING_DIRECTORY: ${{ inputs.working-directory }}
       run: '"$BASH" "$GITHUB_ACTION_PATH/deploy/action/plan"'
+    # The plan alone decides the gate, so a report that cannot be delivered fails no commit.
     - name: Comment
+      continue-on-error: true
       if: inputs.comment == 'true' && github.event.pull_request.head.repo.full_name == github.repository
       shell: bash
       env:
@@ -60,6 +62,7 @@ runs:
         PULL_REQUEST: ${{ github.event.pull_request.number }}
       run: '"$BASH" "$GITHUB_ACTION_PATH/deploy/action/comment"'
     - name: Mark the lines
+      continue-on-error: true
       if: inputs.sarif == 'true'
       uses: github/codeql-action/upload-sarif@v4
       with:

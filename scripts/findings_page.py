@@ -15,8 +15,14 @@ programs and suppressions can rely on it. `meshplan explain CODE` prints the sam
 | Severity | Meaning |
 |---|---|
 | error | Certain breakage. By default it makes `meshplan plan` exit with 1. |
-| warning | Likely harm, or a change that does not take effect. |
+| warning | Something that you would act on: likely harm, or an edit that does not take effect. |
 | info | Worth knowing, and usually harmless. |
+
+A plan is about its change. A finding about how a job is written is `preexisting` if the current job
+has it too, and then it trips no gate. It stays the same finding when its group, task, service, port
+or template is renamed. A warning also stays the same when a number in it changes. An old error
+still counts if the update starts an allocation that will meet it, and data that the rollout loses
+is never `preexisting`.
 """
 
 

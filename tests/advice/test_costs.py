@@ -94,7 +94,7 @@ def test_a_canary_keeps_the_promotion_of_other_groups_automatic():
 def test_an_edit_of_the_job_itself_is_weighed_against_each_group_that_it_replaces():
     before = two_groups("", f"{STICKY}\n{CANARY}", top="vault {}")
     after = replace_once(before, "vault {}", 'vault { policies = ["a"] }')
-    said = fix(plan(before, after), "ignored-setting")
+    said = fix(plan(before, after, version="1.11.3"), "ignored-setting")
     assert 'with an edit that replaces group "db", also remove canary' in said
 
 
@@ -174,7 +174,8 @@ def test_the_port_of_a_removed_upstream_matters_unless_another_takes_it(proxy, i
 def test_a_warning_that_no_replacement_ends_does_not_mark_the_group():
     after = web(proxy=DB, task='vault { policies = ["a"] }')
     text = RenderOptions(format=RENDER_FORMAT_TEXT)
-    rendered = plan(replace_once(WEB, "#task", "vault {}"), after, render=text).rendered
+    before = replace_once(WEB, "#task", "vault {}")
+    rendered = plan(before, after, version="1.11.3", render=text).rendered
     assert "warning[ignored-setting]" in rendered
     assert "info[missing-upstream-variable]" in rendered
     assert "NOT IN EFFECT" not in rendered

@@ -44,6 +44,7 @@ NOT_FOLLOWED = {
     },
     "its edit needs the author's judgement": {
         "command-in-secrets",
+        "input-lost",
         "replaced-at-every-submission",
         "template-not-checked",
     },
@@ -57,7 +58,7 @@ def planned(scene):
 
 def alarms(reply):
     found = (one for one in reply.findings if one.severity >= SEVERITY_WARNING)
-    warnings = {(one.code, one.path.text) for one in reply.diagnostics}
+    warnings = {(one.code, one.path.text) for one in reply.diagnostics if one.input != "current"}
     return {(one.code, one.group) for one in found} | warnings
 
 

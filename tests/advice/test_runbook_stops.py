@@ -54,7 +54,7 @@ def test_a_loss_that_is_suppressed_is_meant():
 
 
 def test_another_warning_asks_for_a_decision_first():
-    reply = book(job(), job(edit=RENAMED))
+    reply = book(job(count=2), job(count=2, edit=RENAMED))
     assert kinds(reply) == ["DECIDE", "SUBMIT", "WAIT"]
     assert "group-renamed" in reply.runbook[0].description
 

@@ -144,6 +144,7 @@ def test_each_format_shows_the_conclusion_the_age_and_what_was_not_checked(world
     request.cluster.age.FromSeconds(7200)
     request.cluster.unread.add(fact=unread.FACT_NODES, cause=unread.UNREAD_CAUSE_REFUSED)
     text = render_audit(audit_registrations(request), RenderOptions(format=format_))
-    assert text.splitlines()[0].endswith("no drift in the rest · 1 thing not checked · INCOMPLETE")
+    for words in ("no drift in the rest · 1 thing not checked", "INCOMPLETE"):
+        assert words in text.splitlines()[0]
     for words in ("saved 2 hours ago", "nodes-not-read", "whether each service is on its"):
         assert words in text

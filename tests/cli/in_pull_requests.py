@@ -141,12 +141,13 @@ def test_an_incomplete_plan_is_posted_and_fails_the_step(runner, repository, str
     assert codes == [0, 0, code]
     headline = json.loads((runner.temp / "body").read_text())["body"].splitlines()[1]
     assert "1 thing not checked" in headline
-    assert headline.endswith("INCOMPLETE") == (code == 2)
+    assert ("meshplan: INCOMPLETE" in headline) == (code == 2)
 
 
 def test_an_incomplete_plan_fails_the_hook(runner, repository):
     (repository / "meshplan.toml").write_text("strict = true")
     (repository / "other.nomad.hcl").write_text(UNKNOWN_DRIVER)
+    git(repository, "add", ".")
     variables = os.environ | {"PATH": f"{runner.temp}/meshplan/bin:{os.environ['PATH']}"}
     for hook in HOOKS:
         command = [*hook["entry"].split(), "other.nomad.hcl"]
@@ -173,9 +174,12 @@ def test_only_its_own_comment_is_rewritten(runner, repository, last_page, reques
     assert json.loads((runner.temp / "body").read_text())["body"].startswith(f"{MARKER}\n### ")
 
 
-@pytest.mark.parametrize(("old", "new", "code"), [("", "", 0), ("fail-on:", "fail-no:", 1)])
-def test_the_manuals_workflow_passes_actionlint(tmp_path, old, new, code):
-    workflow = re.findall(r"```yaml\n(.*?)```", (TOP / "docs/ci.md").read_text(), re.DOTALL)[0]
+@pytest.mark.parametrize(
+    ("page", "old", "new", "code"),
+    [("tutorial.md", "", "", 0), ("ci.md", "", "", 0), ("ci.md", "fail-on:", "fail-no:", 1)],
+)
+def test_the_manuals_workflow_passes_actionlint(tmp_path, page, old, new, code):
+    workflow = re.findall(r"```yaml\n(.*?)```", (TOP / "docs" / page).read_text(), re.DOTALL)[0]
     git(tmp_path, "init")
     (tmp_path / ".github/workflows").mkdir(parents=True)
     (tmp_path / ".github/workflows/plan.yml").write_text(

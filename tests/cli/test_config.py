@@ -115,6 +115,7 @@ def test_the_manuals_example_is_valid():
         ('[target.identities.vault]\nttl = "soon"', 2, "must be a duration"),
         ('[[jobs]]\nfiles = ["a"]\n[[jobs]]\nfiles = "b"', 4, "jobs[1].files must be a list"),
         ('fail_on = "always"', 1, "fail_on must be 'change'"),
+        ('[[jobs]]\nfiles = ["a"]\nworking_directory = []', 3, "a folder, or a list of folders"),
         ("target = 1", 1, "target must be a table"),
         ('\n[[suppress]]\ncode = "upstream-cut"', 2, "suppress[0].reason is required"),
         ('[[suppress]]\ncode = "upstream-cut"\nreason = " "', 3, "reason is required"),

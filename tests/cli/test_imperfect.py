@@ -56,7 +56,8 @@ def test_a_tolerated_job_is_named_in_every_format(compare, wanted):
     [
         (API.replace("driver =", "drvier ="), "ACTION_REPLACE"),
         (job("api", meshed("api"), top="priority = 1000"), "ACTION_IN_PLACE"),
-        (TAGGED, "ACTION_REPLACE"),
+        (TAGGED, "ACTION_UNKNOWN"),  # the tag that runs may be the one that is now written
+        (TAGGED.replace("app:", "other:"), "ACTION_REPLACE"),
         (API + "}", "ACTION_UNKNOWN"),
     ],
 )
@@ -120,7 +121,9 @@ class TestEnvironments:
     def test_a_job_that_joins_one_is_added_there(self, compare):
         old = '[environments.eu]\n[environments.us]\nexclude = ["api.hcl"]\n'
         edits = {"meshplan.toml": old.replace("api.hcl", "other.hcl")}
-        assert "+ us: api" in compare({"meshplan.toml": old, "api.hcl": API}, edits).out
+        assert (
+            'job "api" · us · added' in compare({"meshplan.toml": old, "api.hcl": API}, edits).out
+        )
 
     def test_declaring_them_deploys_nothing(self, compare):
         edits = {"meshplan.toml": "[environments.eu]\n"}
@@ -160,3 +163,46 @@ def test_a_missing_file_names_the_setting_that_finds_it(shell, command):
     assert "stand_in_files" in shell.run(command).err
     shell.write({"web/a.conf": ""})
     assert 'working_directory = "{dir}"' in shell.run(command).err
+
+
+def test_an_untouched_broken_job_may_list_folders(compare):
+    text = job("old", top='meta {\n x = join(",", fileset(".", "conf/**"))\n}\nprio = 1')
+    listed = dict.fromkeys(("conf/a/1", "conf/a/sub/2", "conf/a.txt", "conf/z.txt"), "x")
+    done = compare(TOLERANT | listed | {"old.hcl": text}, {})
+    assert (done.code, done.headline) == (0, "1 job: no change, 1 already broken")
+
+
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [
+        ({}, 0),
+        ({"shared.vars": 'other = "1"'}, 0),
+        ({"api.vars": 'other = "1"'}, 2),
+    ],
+)
+@pytest.mark.parametrize("command", ["validate api.hcl", "parse api.hcl", "plan --new ."])
+def test_an_optional_var_file_may_be_missing_or_for_other_jobs(shell, command, values, code):
+    settings = '[[jobs]]\nfiles = ["**"]\noptional_var_files = ["shared.vars", "{name}.vars"]'
+    shell.write({"meshplan.toml": settings, "api.hcl": API, **values})
+    assert shell.run(command).code == code
+
+
+@pytest.mark.parametrize("folder", ["web", "."])
+def test_the_working_directory_that_has_the_files_is_used(compare, folder):
+    settings = '[[jobs]]\nfiles = ["**"]\nworking_directory = [".", "{dir}"]'
+    files = {"meshplan.toml": settings, "web/api.hcl": READING, f"{folder}/a.conf": "1"}
+    assert compare(files, {f"{folder}/a.conf": "2"}).headline == "1 job: 1 changed"
+
+
+def test_a_job_that_moves_to_another_variant_is_unchanged(compare):
+    settings = '[[jobs]]\nfiles = ["trials"]\nvariant = "trial"'
+    edits = {"trials/api.hcl": None, "api.hcl": API}
+    done = compare({"meshplan.toml": settings, "trials/api.hcl": API}, edits)
+    assert done.headline == "1 job: no change"
+
+
+@pytest.mark.parametrize("text", [BROKEN, API.replace("driver =", "drvier ="), TAGGED])
+@pytest.mark.parametrize(("edit", "code"), [("", 0), ("\n", 2)])
+def test_a_broken_job_may_be_moved_but_not_edited(compare, text, edit, code):
+    done = compare(TOLERANT | {"m.hcl": text}, {"m.hcl": None, "jobs/m.hcl": text + edit})
+    assert done.code == code

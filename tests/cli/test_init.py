@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.shell import needs_git
-from tests.fleet.jobs import API, job
+from tests.fleet.jobs import API, TASK, job
 
 pytestmark = needs_git
 TAGGED = 'variable "tag" {}\n' + API.replace("app:1", "app:1-${var.tag}")
@@ -64,13 +64,25 @@ def test_afterwards_an_edit_is_planned(shell, path, text, beside):
 @pytest.mark.parametrize(
     ("files", "edited", "row"),
     [
-        ({"web/api.hcl": reading("a.conf"), "web/a.conf": "1"}, "web/a.conf", "~ api"),
-        ({"api.hcl": TAGGED, "api.vars": 'tag = "1"', "x.vars": 'y = "1"'}, "api.vars", "~ api"),
-        ({"jobs/api.hcl": TAGGED, "vars/api.hcl": 'tag = "1"'}, "vars/api.hcl", "~ api"),
+        (
+            {"web/api.hcl": reading("a.conf"), "web/a.conf": "1"},
+            "web/a.conf",
+            'job "api" · changed',
+        ),
+        (
+            {"api.hcl": TAGGED, "api.vars": 'tag = "1"', "x.vars": 'y = "1"'},
+            "api.vars",
+            'job "api" · changed',
+        ),
+        (
+            {"jobs/api.hcl": TAGGED, "vars/api.hcl": 'tag = "1"'},
+            "vars/api.hcl",
+            'job "api" · changed',
+        ),
         (
             {"api.hcl": TAGGED, "dev.vars": 'tag = "1"', "prod.vars": 'tag = "1"'},
             "prod.vars",
-            "~ prod: api",
+            'job "api" · prod · changed',
         ),
     ],
 )
@@ -86,6 +98,197 @@ def test_a_name_that_is_special_in_a_pattern_is_still_matched(shell, path):
     initialised(shell, {path: TAGGED, "values.vars": 'tag = "1"'})
     shell.write({"values.vars": 'tag = "2"'})
     assert shell.run("plan --against HEAD").headline == "1 job: 1 changed"
+
+
+def tagged(name):
+    return TAGGED.replace('job "api"', f'job "{name}"')
+
+
+def with_values(name):
+    return {f"{name}.hcl": tagged(name), f"{name}.vars.hcl": 'tag = "7"'}
+
+
+def in_its_folder(name):
+    return {f"apps/{name}/job.nomad": tagged(name), f"apps/{name}/vars.hcl": 'tag = "7"'}
+
+
+def in_two_environments(name):
+    values = {f"vars/{stage}/{name}.hcl": 'tag = "7"' for stage in ("dev", "prod")}
+    return {f"jobs/{name}.hcl": tagged(name), **values}
+
+
+def reading_beside(name, path):
+    return {f"{name}/{name}.hcl": job(name, top=f'meta {{\n x = file("{path}")\n}}')}
+
+
+# The files of one job, by its name.
+HABITS = {
+    "own var file": with_values,
+    "var file in its folder": in_its_folder,
+    "environments": in_two_environments,
+    "shared var file": lambda name: {f"{name}.hcl": tagged(name), "common.vars": 'tag = "7"'},
+    "set by the deploy": lambda name: {f"apps/{name}/{name}.hcl": tagged(name)},
+    "file beside it": lambda name: reading_beside(name, "conf") | {f"{name}/conf": ""},
+    "secret file": lambda name: reading_beside(name, f"secrets/{name}.env"),
+    "twin folders": lambda name: {f"{place}/{name}.hcl": job(name) for place in ("eu", "us")},
+    "twin names": lambda name: {f"{name}.{stage}.hcl": job(name) for stage in ("dev", "prod")},
+    "twins in its folder": lambda name: {f"{name}/{one}.hcl": job(name) for one in ("dev", "prod")},
+    "Terraform": lambda name: {
+        f"modules/{name}/job.hcl": job(name, group="count = ${count}"),
+        f"modules/{name}/main.tf": 'templatefile("job.hcl", {})',
+    },
+    "pack": lambda name: {f"packs/{name}/templates/{name}.nomad.tpl": job("[[ .my.name ]]")},
+    "ID from the deploy": lambda name: {f"{name}.nomad": job("[[ .name ]]")},
+}
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_a_new_job_beside_its_like_needs_no_edit(shell, habit):
+    initialised(shell, HABITS[habit]("web") | {"other/db.hcl": job("db")})
+    shell.write(HABITS[habit]("mail") | {"plain.hcl": job("plain")})
+    done = shell.run("plan --against HEAD --format json")
+    added = [one for one in done.json["jobs"] if "mail" in one["desired_file"]]
+    assert (done.code, {one["status"] for one in added}) == (0, {"FLEET_JOB_STATUS_ADDED"})
+    if "var file" in habit or habit == "environments":
+        assert not any("stand_ins" in one for one in added)
+
+
+@pytest.mark.parametrize(
+    ("copy", "name"), [("eu/a.hcl", "web"), ("us/z.hcl", "web"), ("a.hcl", "db"), ("z.hcl", "odd")]
+)
+def test_a_copy_that_keeps_its_id_is_refused_beside_twins(shell, copy, name):
+    others = {"db.hcl": job("db"), "odd.hcl": job("odd"), "odd2.hcl": job("odd")}
+    initialised(shell, HABITS["twin folders"]("web") | HABITS["twin folders"]("api") | others)
+    shell.write({copy: job(name)})
+    done = shell.run("plan --against HEAD")
+    assert (done.code, "duplicate-job" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("placeholder", "beside"),
+    [
+        ("${TAG}", {"deploy.sh": 'envsubst < "$1" | nomad job run -'}),
+        ("${tag}", {"main.tf": 'templatefile("${path.module}/jobs/web.nomad", {})'}),
+        ("__TAG__", {"Makefile": "sed s/__TAG__/1/ jobs/web.nomad"}),
+        ("{{ tag }}", {"play.yml": "- template:\n    src: jobs/web.nomad"}),
+    ],
+)
+def test_a_plain_job_may_gain_the_placeholders_of_its_neighbours(shell, placeholder, beside):
+    def with_it(name):
+        return job(name, top=f'meta {{\n tag = "{placeholder}"\n}}')
+
+    plain = {"jobs/db.nomad": job("db"), "own/a.nomad": job("a"), "own/b.nomad": job("b")}
+    initialised(shell, plain | beside | {"jobs/web.nomad": with_it("web")})
+    shell.write({"jobs/db.nomad": with_it("db"), "own/a.nomad": with_it("a")})
+    done = shell.run("plan --against HEAD --format json")
+    templates = {one["job"]["id"] for one in done.json["jobs"] if "stand_ins" in one}
+    assert (done.code, templates) == (0, {"web", "db"})
+
+
+def test_a_variable_of_the_task_makes_no_template(shell):
+    task = TASK.replace("config {", 'env {\n PORT = "1"\n}\nconfig {\n args = ["${PORT}"]')
+    initialised(shell, {"api.hcl": job("api", task=task)})
+    assert "template" not in Path("meshplan.toml").read_text()
+
+
+def test_a_dummy_id_that_most_jobs_have_is_no_duplicate(shell):
+    initialised(shell, {f"{name}.hcl": job("example") for name in "abcde"})
+    shell.write({"f.hcl": job("example")})
+    assert shell.run("plan --against HEAD").code == 0
+
+
+@pytest.mark.parametrize("path", ["ci/web.hcl", "fixed/db.hcl"])
+def test_no_wildcard_covers_a_job_that_has_all_its_values(shell, path):
+    files = {"ci/api.hcl": TAGGED, "ci/web.hcl": tagged("web"), "ci/web.vars": 'tag = "1"'}
+    initialised(shell, files := files | {"fixed/db.hcl": job("db")})
+    shell.write({path: 'variable "forgotten" {}\n' + files[path]})
+    assert "unset-variable" in shell.run("plan --against HEAD").err
+
+
+@pytest.mark.parametrize(
+    ("script", "text", "code"),
+    [
+        ("deploy.sh", 'nomad job run \\\n  -var "tag=$TAG" "$1"', 0),
+        (".github/workflows/deploy.yml", "env:\n  NOMAD_VAR_tag: 1", 0),
+        ("main.tf", 'resource "nomad_job" "api" {\n  jobspec = file("jobs/api.hcl")\n}', 0),
+        ("deploy.sh", 'terraform apply -var a=1\nnomad job run "$1"', 2),
+        ("other/deploy.sh", 'nomad job run -var "tag=$TAG" "$1"', 2),
+    ],
+)
+def test_a_script_may_show_that_the_deploy_sets_variables(shell, script, text, code):
+    initialised(shell, {"jobs/api.hcl": API, "other/db.hcl": job("db"), script: text})
+    shell.write({"jobs/api.hcl": TAGGED})
+    assert shell.run("plan --against HEAD").code == code
+
+
+@pytest.mark.parametrize(("name", "code"), [("main.tf", 0), ("notes.txt", 1)])
+def test_a_job_that_terraform_deploys_may_become_its_template(shell, name, code):
+    resource = 'resource "nomad_job" "api" {\n  jobspec = file("api.hcl")\n}'
+    initialised(shell, {"api.hcl": API, name: resource})
+    shell.write({"api.hcl": API.replace("app:1", "app:${tag}")})
+    assert shell.run("plan --against HEAD").code == code
+
+
+@pytest.mark.parametrize(("folder", "code"), [("jobs/archive", 0), ("jobs/apps", 2)])
+def test_a_new_job_may_take_the_id_of_a_retired_one(shell, folder, code):
+    initialised(shell, {f"{folder}/api.hcl": API, "jobs/db.hcl": job("db")})
+    shell.write({"jobs/api.hcl": API.replace("app:1", "app:2")})
+    assert shell.run("plan --against HEAD").code == code
+
+
+@pytest.mark.parametrize(("script", "code"), [("", 2), ("envsubst < api.hcl | nomad run -", 0)])
+def test_a_shells_default_is_a_mistake_unless_a_script_fills_it_in(shell, script, code):
+    text = API.replace("app:1", "app:${TAG:-1}")
+    initialised(shell, {"api.hcl": text, "deploy.sh": script})
+    shell.write({"api.hcl": text.replace("app:", "other:")})
+    assert shell.run("plan --against HEAD").code == code
+
+
+def test_only_the_change_that_brings_a_duplicate_fails(shell):
+    initialised(shell, {"a.hcl": API})
+    shell.write({"b.hcl": API.replace("app:1", "app:2")})
+    assert shell.run("plan --against HEAD").code == 2
+    shell.commit({})
+    for name in ("a.hcl", "b.hcl"):
+        shell.write({name: API.replace("app:1", f"app:{name}")})
+        edited = shell.run("plan --against HEAD")
+        assert (edited.code, f"app:{name}" in edited.out) == (0, True)
+        shell.commit({})
+    for name in ("a.hcl", "b.hcl"):
+        Path(name).rename(f"moved-{name}")
+    assert shell.run("plan --against HEAD").code == 0
+    shell.write({"third.hcl": API})
+    assert shell.run("plan --against HEAD").code == 2
+
+
+@pytest.mark.parametrize(("path", "code"), [("job-template.hcl", 0), ("web.hcl", 2)])
+def test_a_skeleton_is_excluded(shell, path, code):
+    blank = job("", group='count = ""')
+    initialised(shell, {"api.hcl": API, path: blank})
+    shell.commit({})
+    shell.write({path: blank.replace("app:1", "app:2")})
+    assert shell.run("plan --against HEAD").code == code
+
+
+def test_a_job_may_move_below_the_folder_from_which_it_is_run(shell):
+    text = reading("../files/a.conf")
+    initialised(shell, {"jobs/api.hcl": text, "files/a.conf": ""})
+    shell.write({"jobs/api.hcl": None, "jobs/shop/api.hcl": text})
+    assert shell.run("plan --against HEAD").headline == "1 job: no change"
+
+
+def test_a_listing_is_of_the_jobs_own_folder_although_the_top_has_more(shell):
+    text = job("api", top='meta {\n x = join(",", fileset(".", "*.yml"))\n}')
+    initialised(shell, {"web/api.hcl": text} | dict.fromkeys(("web/a.yml", "b.yml", "c.yml"), ""))
+    shell.write({"d.yml": ""})
+    assert shell.run("plan --against HEAD").headline == "1 job: no change"
+
+
+def test_no_stand_in_hides_the_loss_of_a_tracked_file(shell):
+    jobs = reading_beside("web", "app.conf") | reading_beside("db", "app.conf")
+    initialised(shell, jobs | {"web/app.conf": ""})
+    shell.write({"web/app.conf": None})
+    assert "missing-file" in shell.run("plan --against HEAD").err
 
 
 def test_it_suits_a_fresh_clone(shell, monkeypatch):
@@ -107,7 +310,8 @@ def test_it_says_what_it_cannot_read(shell):
 def test_a_tidy_repository_needs_little(shell):
     initialised(shell, {"api.hcl": API, "README.md": API})
     written = tomllib.loads(Path("meshplan.toml").read_text())
-    assert written == {"version": 1, "fail_on_broken": "touched"}
+    folders = {"files": ["**"], "working_directory": ["{dir}", "."]}
+    assert written == {"version": 1, "fail_on_broken": "touched", "jobs": [folders]}
 
 
 def test_no_job_at_all(shell):

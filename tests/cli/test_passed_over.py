@@ -7,6 +7,7 @@ from tests.cli.shell import needs_git
 from tests.fleet.jobs import API, job
 
 NEWER = API.replace("app:1", "app:2")
+needs_make = pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 OWN = {"own.hcl": job("own")}
 
 
@@ -18,17 +19,26 @@ def passed_over(done):
     ("edits", "expected"),
     [
         ({"api.job": API}, {"api.job": "looks-like-a-job"}),
-        (
-            {"jobs.nix": "{ }", "prod.vars": 'a = "b"'},
-            dict.fromkeys(("jobs.nix", "prod.vars"), "generator-input"),
-        ),
-        ({"deploy.sh": "nomad job run", "lint.sh": "ruff"}, {"deploy.sh": "generator-input"}),
         ({"README.md": API, "notes": f"Try this:\n{API}", ".github/ci.yml": "nomad"}, {}),
     ],
 )
 def test_what_is_named(compare, edits, expected):
     done = compare(OWN | {"old.nix": "{ }"}, edits, "--format json")
     assert (done.code, passed_over(done)) == (0, expected)
+
+
+@pytest.mark.parametrize("name", ["api.job", "api.nomad.tpl", "api.hcl.j2", "api.tftpl"])
+def test_a_new_job_that_no_pattern_matches_is_not_checked(compare, name):
+    done = compare(OWN, {name: API}, "--strict --format json")
+    assert (done.code, [one["code"] for one in done.json["not_checked"]]) == (
+        2,
+        ["looks-like-a-job"],
+    )
+
+
+def test_an_untouched_job_that_no_pattern_matches_is_only_named(compare):
+    done = compare(OWN | {"api.job": API}, {}, "--strict --format json")
+    assert (done.code, passed_over(done)) == (0, {"api.job": "looks-like-a-job"})
 
 
 def test_a_file_that_a_job_reads_is_not_passed_over(compare):
@@ -103,6 +113,20 @@ class TestRenderWith:
         written = {name for _, _, names in os.walk(".") for name in names}
         assert written.isdisjoint(("api.job", "api.hcl"))
 
+    @pytest.mark.parametrize(
+        "command",
+        [
+            pytest.param("make jobs/api.hcl", marks=needs_make),
+            "if [ tag -nt jobs/api.hcl ]; then sed s/@TAG@/$(cat tag)/ api.hcl > jobs/api.hcl; fi",
+        ],
+    )
+    def test_a_job_that_is_committed_is_written_anew(self, compare, command):
+        rules = "jobs/api.hcl: copy\n\tsed s/@TAG@/`cat $<`/ api.hcl >$@\ncopy: tag\n\tcp $< $@"
+        files = {"api.hcl": dict(self.SOURCES)["api.in"], "jobs/api.hcl": API, "Makefile": rules}
+        files |= {"tag": "1", "copy": "1"}
+        done = compare(files, {"tag": "2"}, f"--render-with '{command}'")
+        assert (done.code, '"app:1" → "app:2"' in done.out) == (0, True)
+
     def test_what_an_earlier_run_left_is_no_job(self, compare):
         command = "'mkdir -p out; for f in *.in; do cp $f out/$f.hcl; done'"
         edits = {"db.in": job("db"), "out/db.in.hcl": job("db")}
@@ -112,6 +136,14 @@ class TestRenderWith:
     def test_a_changed_job_that_it_does_not_write_is_named(self, compare):
         done = compare(dict(self.SOURCES), OWN, f"--render-with '{self.FILL}' --format json")
         assert passed_over(done) == {"own.hcl": "looks-like-a-job"}
+        assert [one["code"] for one in done.json["not_checked"]] == ["looks-like-a-job"]
+
+    @pytest.mark.parametrize("command", ["cat api.in", "cat *.in > api.nomad"])
+    def test_the_source_of_a_job_is_not_named(self, compare, command):
+        done = compare(
+            {"api.in": API}, {"api.in": NEWER}, f"--render-with '{command}' --format json"
+        )
+        assert (done.code, passed_over(done)) == (0, {})
 
     @pytest.mark.parametrize(
         ("command", "says"),

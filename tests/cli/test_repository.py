@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from meshplan_cli.repository.sniffing import is_job
+from meshplan_cli.repository.sniffing import looks_like_a_job
 from tests.cli.shell import needs_git
 from tests.fleet.jobs import API, WEB, job, meshed
 from tests.support import EXAMPLES, parse
@@ -216,7 +216,29 @@ class TestGit:
     [
         ("a.hcl", "job web {\n}", True),
         ("a.hcl", API.replace("job ", "jb "), True),
-        ("a.nomad.hcl", "variable {{", True),
+        ("a.nomad.hcl", "}", True),
+        ("a.nomad.hcl", 'jbo "web" {\n}', True),
+        ("a.nomad.hcl", 'variable "a" {}\nJob "web" {\n}', True),
+        ("a.nomad.hcl", 'type = "batch"\ngroup "web" {\n}', True),
+        ("part.hcl", 'group "a" {\n task "a" {}\n}', False),
+        ("lib.hcl", '{% macro a() %}\n group "a" {\n task "a" {}\n}\n{% endmacro %}', False),
+        ("part.nomad", '# pasted in\ntask "a" {\n}', False),
+        ("inputs.nomad.hcl", 'variable "a" {}', False),
+        ("vault.nomad.hcl", 'path "secret/*" {\n capabilities = ["read"]\n}', False),
+        ("consul.nomad.hcl", 'service_prefix "" {\n policy = "read"\n}', False),
+        ("agent.nomad.hcl", "autopilot {\n}", False),
+        ("Dockerfile.nomad", "FROM debian", False),
+        ("unit.nomad", "[Unit]\nAfter=network.target", False),
+        ("a.nomad.j2", '{{ managed }}\njob "{{ name }}" {\n}', True),
+        ("a.hcl.tmpl", f"shared = 1\n{API}", True),
+        ("a.tftpl", '%{ if on ~}job "a" {\n}%{ endif }', True),
+        ("a.template", "job $NAME {\n}", True),
+        ("a.json.tpl", '{"Job": {"TaskGroups": ${groups}}}', True),
+        ("templates/a.nomad.tpl", 'job [[ template "name" . ]] {\n}', True),
+        ("templates/a.nomad.tpl", '[[ template "whole" . ]]\n', True),
+        ("templates/_a.tpl", f'[[ define "whole" ]]\n{API}[[ end ]]', False),
+        ("server.nomad.hcl.j2", "{{ managed }}\nserver {\n}", False),
+        ("README.md.tpl", f"Try this:\n{API}", False),
         ("a.json", '{"job": {"a": {"group": {}}}}', True),
         ("a.json", '{"Job": {"TaskGroups": [', True),
         ("agent.nomad.hcl", '# the agent\ndata_dir = "/var"', False),
@@ -230,4 +252,4 @@ class TestGit:
     ],
 )
 def test_which_files_are_jobs(name, text, expected):
-    assert is_job(name, text.encode()) == expected
+    assert looks_like_a_job(name, text.encode()) == expected

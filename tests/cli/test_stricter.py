@@ -43,7 +43,7 @@ def test_the_first_meshplan_toml_does_not_hide_a_broken_job(shell, settings):
     shell.commit(JOBS)
     shell.write(BREAKS | {FILE: settings})
     done = shell.run("plan --against HEAD")
-    assert (done.code, "~ api" in done.out, SAID in done.out) == (1, True, True)
+    assert (done.code, '"api" · changed' in done.out, SAID in done.out) == (1, True, True)
 
 
 STRICT, UNKNOWN_DRIVER = "strict = true", API.replace("docker", "firecracker")

@@ -128,6 +128,36 @@ def test_a_new_job_that_is_unknown_is_never_no_change(plan):
     assert (done.code, "nomad_job.api" in done.out) == (1, True)
 
 
+def state_of(**jobs):
+    """The state from which a plan starts, with each job in a module of its own."""
+    modules = [
+        {
+            "address": f"module.{name}",
+            "resources": [
+                {"address": f"nomad_job.{name}", "mode": "managed", "type": "nomad_job", **stored}
+            ],
+        }
+        for name, stored in jobs.items()
+    ]
+    return {"values": {"root_module": {"child_modules": modules}}}
+
+
+def test_a_job_that_target_leaves_out_still_calls_the_others(plan):
+    state = state_of(api={"values": {"jobspec": API}}, web={"values": {"jobspec": WEB}})
+    done = plan(resource("delete", API), prior_state=state)
+    assert outcome(done) == ({"api": "STOP", "web": "NONE"}, ["error upstream-cut"])
+    assert "leaves out nomad_job.web" in done.out
+
+
+def test_what_the_state_marks_sensitive_is_not_shown(plan):
+    def said(**marks):
+        broken = {"values": {"jobspec": with_text("tulip").replace("]", "]]")}, **marks}
+        return plan(prior_state=state_of(api=broken)).out
+
+    assert "tulip" in said()
+    assert "tulip" not in said(sensitive_values={"jobspec": True})
+
+
 def test_preserved_counts_are_those_that_run(plan):
     settings = {"preserve_counts": True, "task_groups": [{"name": "main", "count": 5}]}
     assert "replace 5" in plan(resource("update", API, NEWER, **settings), flags="").out

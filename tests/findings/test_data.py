@@ -1,6 +1,6 @@
 import pytest
 
-from meshplan.v1.diagnostic_pb2 import Severity
+from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING, Severity
 from tests.findings.stateful import (
     CANARY,
     IMAGE,
@@ -12,14 +12,17 @@ from tests.findings.stateful import (
     job,
     two_groups,
 )
+from tests.fleet.jobs import fleet
 from tests.support import plan
 
 LOST, ONE_WRITER = "warning sticky-data-lost", "single-writer-volume"
+NOTED = "info sticky-data-lost"
 MIGRATE = "ephemeral_disk { migrate = true }"
 ELSEWHERE = ('["dc1"]', '["dc2"]')
 TASK_RENAMED = ('task "app"', 'task "main"')
 EXCLUSIVE = host('access_mode = "single-node-single-writer"')
 READ_ONLY = "read_only = true"
+RENDERED = 'template {\ndestination = "local/app.conf"\ndata = "%s"\n}\n'
 PINNED = 'constraint {\nattribute = "${node.unique.name}"\nvalue = "n1"\n}'
 
 
@@ -41,13 +44,20 @@ CASES = {
     "plain disk, canary": (*update(CANARY), []),
     "disk, new job": (None, job(STICKY, CANARY), []),
     "disk, stop": (job(STICKY), None, [LOST]),
-    "disk, batch stop": (job(STICKY, top='type = "batch"'), None, ["info sticky-data-lost"]),
+    "disk, batch stop": (job(STICKY, top='type = "batch"'), None, [NOTED]),
     "disk, periodic stop": (job(STICKY, top='type="batch"\nperiodic { cron="@daily" }'), None, []),
     "plain disk, stop": (job(), None, []),
     "disk, fewer": (job(STICKY, count=3), job(STICKY, count=2), [LOST]),
     "disk, more": (job(STICKY), job(STICKY, count=2), []),
     "disk, group renamed": (*update(STICKY, edit=RENAMED), [LOST]),
-    "disk, group removed": (two_groups("", STICKY), job(), [LOST]),
+    "disk, group removed": (two_groups("", STICKY), job(), [NOTED]),
+    "disk, group rewritten": (
+        job(STICKY),
+        job(STICKY).replace('"web"', '"www"').replace('"app"', '"main"'),
+        [LOST],
+    ),
+    "disk beside a volume, canary": (*update(STICKY, CANARY, host()), [NOTED]),
+    "disk beside a read-only volume, canary": (*update(STICKY, CANARY, host(READ_ONLY)), [LOST]),
     "disk, task renamed": (*update(STICKY, edit=TASK_RENAMED), [LOST]),
     "plain disk, task renamed": (*update(edit=TASK_RENAMED), []),
     "disk no longer sticky": (job(STICKY), job(), [LOST]),
@@ -115,6 +125,34 @@ def found(before, after, **options):
 @pytest.mark.parametrize(("before", "after", "want"), CASES.values(), ids=CASES)
 def test_an_update_puts_this_data_at_risk(before, after, want):
     assert found(before, after) == want
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "want"),
+    [
+        ("config {", 'config {\nargs = ["--data=/alloc/data"]', LOST),
+        ("config {", 'config {\nvolumes = ["local/db:/var/lib/db"]', LOST),
+        ("config {", 'env { HOME = "${NOMAD_TASK_DIR}" }\nconfig {', LOST),
+        ("config {", RENDERED % "dir = /local/db" + "config {", LOST),
+        ("config {", RENDERED % "a" + 'config {\nargs = ["/local/app.conf"]', NOTED),
+        ("config {", 'config {\ncommand = "/usr/local/bin/app"', NOTED),
+        ('"docker"', '"lxc"', LOST),
+    ],
+)
+def test_a_disk_beside_a_volume_matters_if_a_task_may_write_to_it(old, new, want):
+    before, after = (text.replace(old, new) for text in update(STICKY, CANARY, host()))
+    assert found(before, after) == [want]
+
+
+@pytest.mark.parametrize(
+    ("after", "severity"),
+    [({}, SEVERITY_INFO), ({"a": job(STICKY, edit=('"shop"', '"store"'))}, SEVERITY_WARNING)],
+    ids=["file deleted", "job renamed"],
+)
+def test_the_data_of_a_deleted_job_is_meant_to_go(after, severity):
+    [removed] = [one for one in fleet({"a": job(STICKY)}, after).jobs if one.job.id == "shop"]
+    found = [(one.code, one.severity) for one in removed.plan.findings]
+    assert found == [("sticky-data-lost", severity)]
 
 
 def test_an_older_nomad_keeps_a_sticky_group_on_its_node():

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -186,7 +187,7 @@ CASES = {
     "template comment": (
         web(task=template("a")),
         web(task=template("{{- /* why */ -}}\n a")),
-        ["warning needless-replacement"],
+        ["info needless-replacement"],
     ),
     "template text": (web(task=template("a")), web(task=template("{{/* why */}}\na")), []),
     "disk size": (WEB, web(group="ephemeral_disk { size = 500 }"), ["info needless-replacement"]),
@@ -197,9 +198,19 @@ CASES = {
     ),
     "random value": (
         *[web(task="env { RUN = uuidv4() }")] * 2,
-        ["warning replaced-at-every-submission"],
+        ["info replaced-at-every-submission"],
     ),
     "group renamed": (WEB, web(('group "web"', 'group "www"')), ["warning group-renamed"]),
+    "single instance renamed": (
+        web(ONE),
+        web(ONE, ('group "web"', 'group "www"')),
+        ["info group-renamed"],
+    ),
+    "all instances at once, as before": (
+        web(group="update { max_parallel = 4 }"),
+        web(NEW_IMAGE, group="update { max_parallel = 4 }"),
+        ["info service-gap"],
+    ),
     "single instance": (web(ONE), web(ONE, NEW_IMAGE), ["info service-gap"]),
     "single instance with a canary": (
         web(ONE),
@@ -222,6 +233,11 @@ CASES = {
         ["warning autoscaled-count-reset"],
     ),
     "batch": (web(job=BATCH), web(("blue", "red"), job=BATCH), ["info finished-work-runs-again"]),
+    "exposed check removed": (
+        web(check="expose = true"),
+        re.sub(r"check \{[^}]*\}", "", WEB),
+        ["info consul-not-updated"],
+    ),
     "expose gone": (web(proxy=f"{DB}\n{EXPOSE}"), web(proxy=DB), ["warning expose-vanished"]),
     "gateway removed": (web(end=INGRESS), WEB, ["warning config-entry-left-behind"]),
     "gateway stopped": (web(end=INGRESS), None, ["info config-entry-left-behind"]),

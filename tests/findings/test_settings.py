@@ -4,7 +4,7 @@ import pytest
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_REPLACE
-from tests.support import parse, plan
+from tests.support import job_input, parse, plan
 
 GROUP = """
   group "%(name)s" {
@@ -35,46 +35,97 @@ def with_code(code, before, after, **options):
     return [one for one in plan(before, after, **options).findings if one.code == code]
 
 
-def in_rollout(top="", group="", **options):
-    before, after = (job(top, group, release=release) for release in (1, 2))
-    return with_code("ignored-in-rollout", before, after, **options)
+def in_rollout(top="", group="", version="1.11.3"):
+    found = parse(job(top, group), version).findings
+    return [one for one in found if one.code == "ignored-in-rollout"]
 
 
 @pytest.mark.parametrize(
-    ("top", "group", "options", "paths"),
+    ("top", "group", "version", "paths"),
     [
-        (SYSTEM + update(stagger="2m"), "", {"nodes": 4}, ["update.stagger"]),
-        (SYSTEM + update(stagger="30s"), "", {}, ["update.stagger"]),
-        (SYSTEM + update(stagger="2m"), "", {"nodes": 1}, []),
-        (SYSTEM + update(stagger="2m"), "", {"version": "1.10.5"}, []),
-        (SYSTEM + update(stagger="2m", min_healthy_time="2m"), "", {}, []),
-        (SYSTEM + update(max_parallel=1), "", {}, []),
-        (update(stagger="2m"), FOUR, {}, ["update.stagger"]),
-        (update(stagger="2m"), FOUR, {"version": "1.9.7"}, ["update.stagger"]),
-        (update(stagger="2m"), "", {}, []),
-        (update(stagger="30s"), FOUR, {}, []),
-        (update(stagger="2m", health_check="manual"), FOUR, {}, []),
-        (update(stagger="2m"), FOUR + update(stagger="5s"), {}, []),
+        (SYSTEM + update(stagger="2m"), "", "1.11.3", ["update.stagger"]),
+        (SYSTEM + update(stagger="30s"), "", "1.11.3", []),
+        (SYSTEM + update(stagger="2m"), "", "1.10.5", []),
+        (SYSTEM + update(stagger="2m", min_healthy_time="2m"), "", "1.11.3", []),
+        (SYSTEM + update(max_parallel=1), "", "1.11.3", []),
+        (SYSTEM + update(min_healthy_time="10s", health_check="checks"), "", "1.9.7", []),
+        (update(stagger="2m"), FOUR, "", ["update.stagger"]),
+        (update(stagger="2m"), FOUR, "1.9.7", ["update.stagger"]),
+        (update(stagger="2m"), "", "", []),
+        (update(stagger="2m", max_parallel=4), FOUR, "", []),
+        (update(stagger="30s"), FOUR, "", []),
+        (update(stagger="2m", health_check="manual"), FOUR, "", []),
+        (update(stagger="2m"), FOUR + update(stagger="5s"), "", []),
         (
             "",
             FOUR + update(stagger="2m"),
-            {},
+            "",
             ['group["a"].update.stagger', 'group["b"].update.stagger'],
         ),
-        (update(auto_revert=True), update(max_parallel=0), {}, ["update.auto_revert"]),
-        (update(auto_revert=True), "", {}, []),
+        (update(auto_revert=True), update(max_parallel=0), "", ["update.auto_revert"]),
+        (update(auto_revert=True), "count = 0\n" + update(max_parallel=0), "", []),
+        (update(auto_revert=True), "", "", []),
     ],
 )
-def test_a_setting_is_reported_once_where_it_is_written(top, group, options, paths):
-    assert [one.path.text for one in in_rollout(top, group, **options)] == paths
+def test_a_setting_is_reported_once_where_it_is_written(top, group, version, paths):
+    assert [one.path.text for one in in_rollout(top, group, version)] == paths
 
 
-def test_stagger_is_reported_with_no_rollout_only_when_it_is_edited():
-    before = job(update(stagger="10s"))
-    assert len(with_code("ignored-in-rollout", before, job(update(stagger="20s")))) == 1
-    slow = SYSTEM + update(stagger="2m")
-    assert not with_code("ignored-in-rollout", job(slow), job(slow + "priority = 60"))
-    assert not with_code("ignored-in-rollout", None, job(slow))
+@pytest.mark.parametrize(
+    ("top", "group", "version"),
+    [
+        (update(stagger="2m"), FOUR, ""),
+        (update(auto_revert=True, max_parallel=0), "", ""),
+        (SYSTEM + update(stagger="2m"), "", "1.11.3"),
+        (SYSTEM + update(auto_revert=True, min_healthy_time="1m"), "", "1.9.7"),
+        (SYSTEM, update(max_parallel=1), "1.9.7"),
+    ],
+)
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_setting_that_every_rollout_ignores_is_preexisting(top, group, version, is_stored):
+    before = job(top, group, names="a")
+    if is_stored:
+        stored = json.loads(parse(before, version).nomad_json) | {"Status": "running"}
+        before = json.dumps(stored)
+    reply = plan(before, job(top, group, release=2, names="a"), version=version)
+    assert [one.code for one in reply.preexisting] == ["ignored-in-rollout"]
+    assert "ignored-in-rollout" not in [one.code for one in reply.findings]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "severities"),
+    [
+        ("2m", "3m", [SEVERITY_WARNING]),
+        ("10s", "2m", [SEVERITY_WARNING]),
+        ("10s", "20s", [SEVERITY_INFO]),
+        ("20s", "20s", []),
+    ],
+)
+def test_an_edit_of_stagger_is_part_of_the_change(was, now, severities):
+    before, after = (job(update(stagger=one), FOUR) for one in (was, now))
+    assert [one.severity for one in with_code("ignored-in-rollout", before, after)] == severities
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"top": SYSTEM + update(stagger="2m")},
+        {"task": POLICIES},
+        {"task": "logs { enabled = false }"},
+        {"group": 'max_client_disconnect = "1h"'},
+    ],
+)
+@pytest.mark.parametrize(
+    ("version", "severity"), [("", SEVERITY_INFO), ("1.11.3", SEVERITY_WARNING)]
+)
+def test_what_only_some_releases_ignore_is_a_warning_only_on_a_named_one(parts, version, severity):
+    reply = parse(job(names="a", **parts), version)
+    assert [one.severity for one in (*reply.findings, *reply.diagnostics)] == [severity]
+
+
+def test_a_new_job_has_no_rollout_to_warn_of():
+    [finding] = with_code("ignored-in-rollout", None, job(update(stagger="2m"), FOUR))
+    assert finding.severity == SEVERITY_INFO
 
 
 @pytest.mark.parametrize("stagger", ["2m", "5m"])
@@ -85,12 +136,12 @@ def test_the_fix_for_stagger_names_the_deadlines_only_if_they_are_in_the_way(sta
 
 def test_before_deployments_a_system_job_reads_only_the_pace_of_its_own_block():
     top = SYSTEM + update(max_parallel=2, min_healthy_time="1m", auto_revert=True, canary=0)
-    [finding] = in_rollout(top, update(max_parallel=2), version="1.9.7")
-    assert finding.message.endswith("ignores min_healthy_time, auto_revert")
+    [finding] = in_rollout(top, update(max_parallel=2), "1.9.7")
+    assert finding.message.endswith('ignores "min_healthy_time", "auto_revert"')
     assert not in_rollout(top)
 
     first, _ = in_rollout(SYSTEM, update(max_parallel=1), version="1.9.7")
-    assert "max_parallel in a group's update block" in first.message
+    assert '"max_parallel" in a group\'s update block' in first.message
     assert "all are replaced at once" in first.details[0]
 
 
@@ -136,7 +187,6 @@ def test_a_vault_identity_overrides_policies_before_they_were_dropped():
     [
         ({"task": "resources { disk = 500 }"}, SEVERITY_INFO),
         ({"group": 'network { device = "eth1" }'}, SEVERITY_INFO),
-        ({"task": "logs { enabled = false }"}, SEVERITY_WARNING),
         ({"task": 'identity { aud = ["aws"] }'}, SEVERITY_WARNING),
         ({"task": "logs { enabled = true }"}, None),
         ({"task": 'identity { aud = ["nomadproject.io"] }'}, None),
@@ -174,3 +224,24 @@ def test_kill_timeout_above_the_default_cap(timeout, count):
 def test_a_schedule_that_matches_every_second(periodic, count):
     text = job(f'type = "batch"\nperiodic {{\n{periodic}\n}}')
     assert len(with_code("cron-every-second", None, text)) == count
+
+
+@pytest.mark.parametrize(("nodes", "severity"), [(0, SEVERITY_INFO), (4, SEVERITY_WARNING)])
+def test_the_gap_of_a_system_job_with_no_update_block_is_a_warning_on_known_nodes(nodes, severity):
+    served = 'service { name = "agent" }'
+    before, after = (job(SYSTEM, served, release=release, names="a") for release in (1, 2))
+    [finding] = with_code("service-gap", before, after, nodes=nodes, version="1.9.7")
+    assert finding.severity == severity
+
+
+@pytest.mark.parametrize(("pool", "gaps"), [('"other"', 1), ("var.pool", 0)])
+def test_a_move_to_a_node_pool_that_is_not_known_is_no_certain_gap(pool, gaps):
+    before, after = (
+        job_input(
+            'variable "pool" {}\n' + job(f"{SYSTEM}node_pool = {one}", "service {}", names="a")
+        )
+        for one in ('"default"', pool)
+    )
+    for side in (before, after):
+        side.file.stand_ins.variables.append("pool")
+    assert len(with_code("service-gap", before, after)) == gaps

@@ -107,6 +107,29 @@ def test_quiet(text):
     assert found(text) == []
 
 
+@pytest.mark.parametrize(
+    ("read", "needs_a_token"),
+    [
+        ('secret "pki/cert/ca"', False),
+        ('secret "team/pki_int/cert/ca_chain"', False),
+        ('secret "pki/issuer/default/json"', False),
+        ('secret "pki/issue/web" "common_name=web"', True),
+        ('secret "pki/cert/ca" "a=b"', True),
+        ('secret "secret/cert/ca"', True),
+        ('secret "apps/data/web/cert/ca"', True),
+        ('secret "web/cert/key"', True),
+    ],
+)
+def test_what_a_pki_engine_gives_to_anyone_needs_no_token(read, needs_a_token):
+    text = template(f"{{{{ with {read} }}}}{{{{ .Data.a }}}}{{{{ end }}}}")
+    assert bool(found(job(text))) == bool(found(job(EXPIRING + text))) == needs_a_token
+
+
+def test_a_public_read_of_vault_does_not_hide_one_that_needs_a_token():
+    [finding] = found(job(template('{{ with secret "pki/cert/ca" }}{{ end }}' + SECRET)))
+    assert "no vault block" in finding.message
+
+
 def test_a_confined_task_cannot_supply_a_source_in_another_tasks_folder():
     [finding] = found(job(source("local/in"), group=prestart(DOCKER)))
     assert finding.code == "unusable-template-path"

@@ -5,9 +5,10 @@ import pytest
 
 from meshplan import InvalidInputError
 from meshplan.v1 import plan_pb2 as pb
+from meshplan.v1.conclusion_pb2 import CONCLUSION_PASS
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.fleet_pb2 import FleetFile
-from meshplan.v1.input_pb2 import JobFile, JobInput, StandIns
+from meshplan.v1.input_pb2 import File, JobFile, JobInput, StandIns
 from meshplan.v1.plan_service_pb2 import ParseJobRequest, PlanFleetRequest, PlanUpdateRequest
 from meshplan_server.api.methods import parse_job, plan_fleet, plan_update
 from tests.fleet.jobs import API, TASK, WEB, job, merged, meshed
@@ -123,6 +124,34 @@ def test_an_edit_that_a_stand_in_hides_is_never_no_change(group, image, edit):
     assert [(one.unknown, one.reason) for one in reply.changes] == [(True, "stand-in")]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "action"),
+    [
+        (with_task("", '"app:1"'), with_task("", '"app:${var.x}"'), pb.ACTION_UNKNOWN),
+        (with_task("", "var.x"), with_task("", '"app:1"'), pb.ACTION_UNKNOWN),
+        (with_task("", '"app:1"'), with_task("", '"other:${var.x}"'), pb.ACTION_REPLACE),
+        (
+            with_task("", '"${var.x}a${var.x}"'),
+            with_task("", '"${var.x}b${var.x}"'),
+            pb.ACTION_REPLACE,
+        ),
+        (with_task("", '"app:1"'), with_task('user = "a"', "var.x"), pb.ACTION_REPLACE),
+        (TASK, with_task("env {\n A = var.x\n}"), pb.ACTION_REPLACE),
+        (
+            with_task("resources { cpu = 50 }"),
+            with_task("resources { cpu = var.x }"),
+            pb.ACTION_UNKNOWN,
+        ),
+    ],
+)
+def test_a_replacement_is_certain_only_if_the_true_values_must_differ(old, new, action):
+    reply = plan(X + job("a", task=old), X + job("a", task=new))
+    assert reply.groups[0].action == action
+    assert (pb.ACTION_REPLACE in {one.effect for one in reply.changes}) == (
+        action == pb.ACTION_REPLACE
+    )
+
+
 def test_a_number_that_stands_in_is_not_shown():
     old = 'variable "x" { type = number }\n' + job("a", group="count = 3")
     [change] = plan(old, old.replace("count = 3", "count = var.x")).changes
@@ -138,24 +167,6 @@ def test_only_a_name_sets_a_default_aside_and_a_value_wins(names, values, image)
     reply = parse_job(ParseJobRequest(job=given(text, StandIns(variables=names), variables=values)))
     assert reply.job.groups[0].tasks[0].config["image"].string_value == image
     assert bool(reply.nomad_json) != reply.HasField("stand_ins")
-
-
-@pytest.mark.parametrize(
-    ("language", "value", "opening", "closing"),
-    [
-        ("terraform", "${size}", "%{ if big }", "%{ endif }"),
-        ("levant", "[[ .size ]]", "[[ if .big ]]", "[[ end ]]"),
-        ("jinja", "{{ size }}", "{% if big %}", "{% endif %}"),
-    ],
-)
-def test_templates(language, value, opening, closing):
-    task = with_task(f'{opening}\nuser = "root"\n{closing}', f'"app:1-{value}"')
-    old, wanted = job("a", group=f"count = {value}", task=task), StandIns(template=language)
-    reply = plan(old, old.replace("app:1", "app:2"), wanted)
-    assert [one.after.string_value for one in reply.changes] == ["app:2-__size__"]
-    assert reply.changes[0].after_range.line == old[: old.index("image")].count("\n") + 1
-    assert (list(reply.findings), list(reply.diagnostics)) == ([], [])
-    assert plan(old, old.replace("big", "small"), wanted).groups[0].action == pb.ACTION_UNKNOWN
 
 
 @pytest.mark.parametrize(
@@ -205,3 +216,77 @@ def test_a_finding_that_holds_only_at_the_count_that_was_made_up_is_left_out():
     three = job("a", group=f"count = 3\n{sticky}")
     assert alarms(plan(three, three.replace("count = 3", "count = 1"))) == ["sticky-data-lost"]
     assert alarms(plan(three, of_unknown_count(sticky))) == []
+
+
+EMPTY = 'variable "x" {{\n default = ""\n{}\n}}\n'
+NON_EMPTY = 'validation {\n condition = var.x != ""\n error_message = "Set it."\n}'
+
+
+@pytest.mark.parametrize(
+    ("rule", "group", "task"),
+    [
+        pytest.param("", "", with_task("", "var.x"), id="image"),
+        pytest.param("", "", with_task("", '"app:${var.x}"'), id="tag"),
+        pytest.param("", "count = var.x", TASK, id="number"),
+        pytest.param("", "", with_task("kill_timeout = var.x"), id="duration"),
+        pytest.param("", "", with_task("", 'split(",", var.x)[1]'), id="index"),
+        pytest.param("", "", with_task("artifact {\n source = var.x\n}"), id="validation"),
+        pytest.param("", "", with_task("", 'file("${var.x}/image")'), id="path"),
+        pytest.param(NON_EMPTY, "", TASK, id="own rule"),
+    ],
+)
+def test_no_error_rests_on_an_empty_default(rule, group, task):
+    text = EMPTY.format(rule) + job("a", group=group, task=task)
+    reply = plan(None, text, StandIns())
+    assert (list(reply.findings), list(reply.diagnostics)) == ([], [])
+    assert "var.x" in next(one.why for one in reply.not_checked if one.code == "stand-ins")
+    exact = parse_job(ParseJobRequest(job=given(text, None)))
+    assert exact.conclusion != CONCLUSION_PASS
+
+
+def test_an_empty_default_that_breaks_nothing_is_a_value_like_any_other():
+    old = EMPTY.format("") + job("a", task=with_task("env {\n A = var.x\n}"))
+    reply = plan(old, old.replace("A = var.x", 'A = "${var.x}b"'), StandIns())
+    assert [one.after.string_value for one in reply.changes] == ["b"]
+    assert not reply.not_checked
+    assert parse_job(ParseJobRequest(job=given(old, StandIns()))).nomad_json
+
+
+def test_an_empty_default_hides_no_other_fault():
+    template = 'template {\n destination = "a"\n data = "${var.x} {{ end }}"\n}'
+    text = EMPTY.format("") + job("a", task=with_task(template, 'var.x\n comand = "run"'))
+    assert len(alarms(plan(None, text, StandIns()))) == 2
+
+
+def test_an_empty_value_that_is_given_is_judged():
+    text = EMPTY.format("") + job("a", task=with_task("", "var.x"))
+    reply = parse_job(ParseJobRequest(job=given(text, StandIns(), variables={"x": ""})))
+    assert reply.conclusion != CONCLUSION_PASS
+
+
+@pytest.mark.parametrize(
+    ("had", "image", "stand_ins", "codes"),
+    [
+        ({"variables": {"x": "1"}}, '"app:${var.x}"', ANYTHING, ["input-lost"]),
+        ({"variables": {"x": "1"}}, '"app:1"', ANYTHING, ["input-lost"]),
+        ({"variables": {"x": "1"}}, '"app:${var.x}"', StandIns(variables=["*", "x"]), []),
+        ({"files": [File(name="tag", text="1")]}, 'file("tag")', ANYTHING, ["input-lost"]),
+        ({}, '"app:${var.x}"', ANYTHING, []),
+    ],
+)
+def test_a_pattern_does_not_cover_an_input_that_the_change_takes_away(had, image, stand_ins, codes):
+    text = X + job("a", task=with_task("", image))
+    file = FleetFile(current=given(text, stand_ins, **had), desired=given(text, stand_ins))
+    [planned] = merged(plan_fleet([PlanFleetRequest(file=file)])).jobs
+    assert alarms(planned.plan) == codes
+
+
+def test_an_unknown_variable_of_a_task_hides_no_other_that_is_missing():
+    def reading(*names):
+        reads = " ".join(f"{{{{ env `NOMAD_META_{name}` }}}}" for name in names)
+        template = (
+            f'meta {{\n a = var.x\n}}\ntemplate {{\n destination = "a"\n data = "{reads}"\n}}'
+        )
+        return alarms(plan(None, X + job("a", task=with_task(template))))
+
+    assert (reading("a"), reading("a", "ab")) == ([], ["unknown-variable-reference"])

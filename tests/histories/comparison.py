@@ -21,6 +21,13 @@ def plan(record):
     return judging.plan_groups(record, now=record["now"])
 
 
+def groups_left_to_chance(record):
+    """The groups of which meshplan says that Nomad picks at random."""
+    reply = judging.plan_of(record, now=record["now"])
+    drawn = {group.name for group in reply.groups for one in group.allocations if one.by_chance}
+    return drawn | {one.group for one in reply.assumptions if one.code == "canaries-come-first"}
+
+
 def _word(entry):
     return entry["fate"].removeprefix("FATE_").lower()
 
@@ -56,16 +63,6 @@ def _count_faults(record, name, counts):
         yield f"stop too {'high' if told > most else 'low'}"
 
 
-def _is_undetermined(record, name, drawn):
-    """Whether the draw decides how many meet each fate, and not just which."""
-    # A system allocation that is drawn gets no successor if its node no longer qualifies.
-    ends = {_word(entry) for entry in drawn}
-    may_not_qualify = record["type"] in PER_NODE and "constraint" in record["after"]
-    return name in record["varying"] or (
-        may_not_qualify and ends >= {fates.STOPPED, fates.REPLACED}
-    )
-
-
 def _judge_group(record, name, group, tally):
     cluster, kind = record["cluster"], record["type"]
     entries = {one: entry for entry in group.get("allocations", []) for one in entry["ids"]}
@@ -92,8 +89,8 @@ def _judge_group(record, name, group, tally):
             tally[f"allocations rightly {told}"] += 1
     if drawn and not fates.could_be_chance(cluster, name):
         yield NO_CHANCE, kind
-    if _is_undetermined(record, name, [entries[one] for one in drawn]):
-        tally["groups whose counts are left to chance"] += 1
+    if name in record["varying"]:
+        tally["groups passed over: Nomad's own plans differ, as meshplan says they may"] += 1
         return
     told = sorted(_in_first_pass(entries[one]) for one in drawn)
     if _can_be_dealt(told, [truths[one] for one in drawn]):

@@ -1,7 +1,6 @@
 """Records what a real server does with the last edit of each history, as lines of JSON.
 
-    unshare --net --pid --fork --mount-proc sh -c 'ip link set lo up &&
-        .venv/bin/python -m tests.histories.trial --seed 1 --count 1500 FILE'
+    tests/lab/isolated .venv/bin/python -m tests.histories.trial --seed 1 --count 1500 FILE
 
 Histories that the file already holds are skipped, so a run can be taken up again.
 """
@@ -9,7 +8,8 @@ Histories that the file already holds are skipped, so a run can be taken up agai
 import time
 from datetime import UTC, datetime
 
-from tests.histories.fates import could_be_chance, counts_between
+from tests.histories.comparison import groups_left_to_chance
+from tests.histories.fates import counts_between
 from tests.histories.generator import generate
 from tests.histories.stage import Stage, is_due
 from tests.lab import recording, tools
@@ -19,7 +19,7 @@ AT_A_TIME = 40
 _HISTORIES_A_SERVER = 250  # each leaves nodes behind, and every pass looks at them all
 _ATTEMPTS = 4
 _QUIET = 1.5  # seconds; the deployment watcher takes 1.25 to act
-_DRY_RUNS = 6
+_DRY_RUNS = 100  # one order of a small Go map can come up seven times in eight
 
 
 class MovedError(Exception):
@@ -105,10 +105,22 @@ def _is_rejected(stage, evaluations, ours):
     )
 
 
-def _varying(lab, job, cluster):
-    """The groups for which Nomad's own plans of one state do not agree."""
-    groups = {one["TaskGroup"] for one in cluster["allocations"]}
-    if not any(could_be_chance(cluster, group) for group in groups):
+def _now():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _varying(lab, job, text, cluster):
+    """The groups whose counts meshplan leaves to chance, and in which Nomad shows that they vary.
+
+    Nomad plans the same edit of the same state many times. If every plan has the same counts,
+    meshplan is held to them, whatever it says of chance.
+    """
+    case = {"cluster": cluster, "after": text, "nomad": lab.version, "now": _now()}
+    try:
+        groups = groups_left_to_chance(case)
+    except Exception:  # the comparison meets the same error, and reports it with the case
+        return []
+    if not groups:
         return []
     plans = [group_updates(lab.plan(job)) for _ in range(_DRY_RUNS)]
     return sorted(g for g in groups if any(plan.get(g) != plans[0].get(g) for plan in plans))
@@ -120,8 +132,8 @@ def _try(lab, history):
     job = lab.parse(history["after"])
     evaluations = _come_to_rest(stage)
     cluster = _snapshot(stage)
-    varying = _varying(lab, job, cluster)
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    varying = _varying(lab, job, history["after"], cluster)
+    now = _now()
     ours = lab.register(job)
     after = lab.allocations(job)
     if not (rejected := _is_rejected(stage, evaluations, ours)):

@@ -15,20 +15,23 @@ UNDECIDED = "the lab could not tell"
 _IDS_SHOWN = 5
 
 
-def plan_groups(record, **fields):
-    """meshplan's plan for each group, as JSON. `fields` are those of Cluster that are no reply."""
+def plan_of(record, **fields):
+    """meshplan's plan of a recorded case. `fields` are those of Cluster that are no reply."""
     replies = dict(record["cluster"])
     stored = replies.pop("job")
     fields |= {f"{name}_json": json.dumps(reply) for name, reply in replies.items()}
-    plan = Planner().plan_update(
+    return Planner().plan_update(
         stored and JobInput(file=JobFile(name="job.json", text=json.dumps(stored))),
         JobInput(file=JobFile(name="job.nomad.hcl", text=record["after"])),
         target=Target(nomad_version=record["nomad"]),
         cluster=ParseDict(fields, Cluster()),
     )
-    return {
-        group.name: MessageToDict(group, preserving_proto_field_name=True) for group in plan.groups
-    }
+
+
+def plan_groups(record, **fields):
+    """meshplan's plan for each group, as JSON."""
+    groups = plan_of(record, **fields).groups
+    return {one.name: MessageToDict(one, preserving_proto_field_name=True) for one in groups}
 
 
 class Score:

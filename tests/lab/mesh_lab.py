@@ -6,7 +6,7 @@ and CNI plugins that report a version. It refuses to start unless loopback is th
 network interface, so run it in a fresh network namespace:
 
     export MESH_LAB_NOMAD=/path/to/nomad MESH_LAB_CNI=/path/to/cni/plugins
-    unshare --net --pid --fork --mount-proc python3 -m tests.lab.mesh_lab before.hcl after.hcl
+    tests/lab/isolated python3 -m tests.lab.mesh_lab before.hcl after.hcl
 
 That prints what was registered before and after, as one line of JSON. Give "-" in
 place of a file for "no job": first for a new job, second for a stop. With --consul BINARY

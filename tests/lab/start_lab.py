@@ -6,7 +6,7 @@ templates, interpolation and the driver's checks of `config`. Nothing that Docke
 refuse is seen, every image exists, and no container runs. The client has Nomad's default plugin
 settings, and the cluster holds no keys, variables or secrets.
 
-    unshare --net --pid --fork --mount-proc .venv/bin/python -m tests.lab.start_lab JOB ...
+    tests/lab/isolated .venv/bin/python -m tests.lab.start_lab JOB ...
 
 For each job it prints Nomad's words and one of these outcomes:
 
@@ -77,11 +77,17 @@ _DOCKER_REPLIES = {
 class EmptyCatalog(ConsulStandIn):
     """Also answers what templates ask, as a Consul with no keys and no instances would."""
 
+    def __init__(self):
+        super().__init__()
+        self.planted = {}  # replies by path, for a test that needs a lookup to find something
+
     def handle(self, method, path, query, body):
         if method == "GET" and "index=" in query:
             # A blocking query, which Nomad repeats as soon as it returns. Waiting frees the lock.
             with self.lock:
                 threading.Condition(self.lock).wait(10)
+        if path in self.planted:
+            return 200, self.planted[path]
         if path == "/v1/catalog/services":
             return 200, {}
         if path.startswith(("/v1/health/", "/v1/catalog/service/", "/v1/catalog/nodes")):

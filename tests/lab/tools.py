@@ -13,4 +13,7 @@ CNI_PLUGINS = str(PREFIX / "lib" / "cni")
 
 def require_isolated_network():
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        raise SystemExit("this needs a network namespace with only loopback: use tests/real/run")
+        raise SystemExit(
+            "this needs a network namespace with only loopback: run a test with tests/real/run,"
+            " and anything else with tests/lab/isolated"
+        )

@@ -71,7 +71,7 @@ def test_an_unchanged_job_shows_an_edit_that_never_took_effect(site, plan, shell
     [edit] = plan_of(fleet, "shop")["stale_edits"]
     assert (code, statuses(fleet)) == (1, {"shop": "unchanged"})
     assert edit["finding"]["code"] == "stale-upstream-address"
-    assert "= shop   no change   NOT IN EFFECT" in shell.run("plan jobs").out
+    assert "nothing changes   NOT IN EFFECT" in shell.run("plan jobs").out
 
 
 def test_calls_from_a_job_in_no_file_count(site, plan, shell):
@@ -215,3 +215,19 @@ def test_the_consul_of_the_environment_is_read_and_goes_into_a_snapshot(
     shell.run("snapshot saved")
     monkeypatch.delenv("CONSUL_HTTP_ADDR")
     assert not cuts("--replies saved")
+
+
+@pytest.mark.parametrize("path", ["jobs", "jobs/api.nomad.hcl"])
+def test_the_comment_names_who_calls_a_job_that_goes_down(site, shell, path):
+    site.run(mesh.API)
+    site.run(mesh.WEB)
+    shell.write({"jobs/api.nomad.hcl": mesh.API.replace("app:1", "app:2")})
+    above_the_table = shell.run(f"plan {path} --format markdown").out.partition("| Job |")[0]
+    assert "`web`" in above_the_table.partition("**Outage:** job `api` is down")[2]
+
+
+def test_the_comment_shows_the_edit_before_the_stored_jobs_proxy(site, shell):
+    site.run(mesh.API)
+    shell.write({"api.nomad.hcl": mesh.job("api", mesh.meshed("renamed"))})
+    row = shell.run("plan api.nomad.hcl --format markdown").out.partition("| `api` | ")[2]
+    assert row.index('service "renamed"') < row.index("connect-proxy-api")

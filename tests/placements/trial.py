@@ -1,7 +1,6 @@
 """Records how far a real server gets with each case's rollout, as lines of JSON.
 
-    unshare --net --pid --fork --mount-proc sh -c 'ip link set lo up &&
-        .venv/bin/python -m tests.placements.trial --seed 1 --count 1000 FILE'
+    tests/lab/isolated .venv/bin/python -m tests.placements.trial --seed 1 --count 1000 FILE
 
 Each case has a server to itself: room that is freed anywhere wakes every blocked evaluation.
 Cases that the file already holds are skipped, so a run can be taken up again.

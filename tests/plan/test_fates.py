@@ -57,6 +57,20 @@ def test_going_back_is_in_place_for_those_that_never_left():
     assert reply.standing.effect == pb.DEPLOYMENT_EFFECT_CANCELLED
 
 
+@pytest.mark.parametrize("versions", [(0, 1), (1, 0)], ids=["older first", "newer first"])
+@pytest.mark.parametrize("image", [1, 2], ids=["the older image", "the newer image"])
+def test_where_chance_picks_which_namesake_stays_the_plan_shows_the_replacement(image, versions):
+    namesakes = [allocation(0, version) for version in versions]
+    reply = submit(shop(image, tag="b", count=1), [shop(1, count=1), shop(2, count=1)], namesakes)
+    assert fates(reply) == {
+        f"v{image - 1}-0-n1": "stopped: surplus",
+        f"v{2 - image}-0-n1": "replaced: tasks-changed",
+    }
+    got = group(reply, "web")
+    assert got.action == pb.ACTION_REPLACE
+    assert all(entry.by_chance for entry in got.allocations)
+
+
 def test_what_holds_for_several_versions_is_said_once():
     def job(tag, seconds):
         return shop(tag=tag).replace("driver =", f'kill_timeout = "{seconds}s"\ndriver =')

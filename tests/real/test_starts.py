@@ -4,18 +4,28 @@ MESHPLAN_SEED   picks the jobs
 MESHPLAN_JOBS   how many
 """
 
+import base64
 import os
 
 import pytest
 
 from tests.lab.start_lab import StartLab
 from tests.starts.comparison import compare
+from tests.starts.exemptions import LOOKUP
 from tests.starts.generator import generate
 from tests.starts.trial import record
 
 SEED = os.environ.get("MESHPLAN_SEED", "1")
 JOBS = int(os.environ.get("MESHPLAN_JOBS", "400"))
 _TEMPLATE = 'template {\ndestination = "local/a"\ndata = <<EOT\n%s\nEOT\n}'
+# This one is indented as the generator's are, which is how the exemptions find a template.
+_ENV_TEMPLATE = """template {
+      destination = "local/a"
+      env = true
+      data = <<EOT
+%s
+EOT
+    }"""
 _JOB = """
 job "known" {
   task "app" {
@@ -53,6 +63,46 @@ def test_the_lab_tells_outcomes_apart(lab, extra, outcome, words):
 
     assert result["outcome"] == outcome
     assert words in result.get("nomad_says", "")
+
+
+def compare_lines(lab, *lines):
+    jobs = [{"id": line, "job": _JOB % (_ENV_TEMPLATE % line)} for line in lines]
+    comparison = compare(record(lab, jobs, at_a_time=1))
+    assert not comparison.disagreements
+    return comparison
+
+
+def test_a_default_that_cannot_be_parsed_fails_although_the_key_exists(lab):
+    value = base64.b64encode(b"4").decode()
+    lab.consul.planted["/v1/kv/workers"] = [{"Key": "workers", "Value": value}]
+    # `key` waits for ever unless the key is there.
+    line = 'N={{ keyOrDefault "workers" "%s" | parseInt }}{{ key "workers" }}'
+    comparison = compare_lines(lab, line % "2", line % "many")
+
+    assert comparison.outcomes == {"starts": 1, "fails": 1}
+    assert comparison.foreseen == {"invalid-template": 1}
+
+
+def test_an_untested_index_fails_although_the_service_has_an_instance(lab):
+    lab.consul.planted["/v1/health/service/one"] = [{"Node": {}, "Service": {"Port": 80}}]
+    comparison = compare_lines(
+        lab,
+        '{{ with service "one" }}PORT={{ (index . 0).Port }}{{ else }}none{{ end }}',
+        'PORT={{ (index (service "one") 0).Port }}',
+    )
+
+    assert comparison.outcomes == {"starts": 1, "fails": 1}
+    assert comparison.foreseen == {"invalid-template": 1}
+
+
+def test_a_line_that_an_address_could_complete_is_left_to_the_lookup(lab):
+    instance = {"Node": {}, "Service": {"Address": "A=b"}, "Checks": []}
+    lab.consul.planted["/v1/health/service/odd"] = [instance]
+    line = '{{ range service "%s" }}{{ .Address }}{{ else }}none{{ end }}'
+    comparison = compare_lines(lab, line % "odd", line % "absent")
+
+    assert comparison.outcomes == {"starts": 1, "fails": 1}
+    assert comparison.exempted == {LOOKUP: 1}
 
 
 def test_jobs_start_before_they_are_damaged(lab):

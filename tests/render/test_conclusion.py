@@ -46,17 +46,40 @@ def own_plan(reply):
     return reply.jobs[0].plan if isinstance(reply, v1.PlanFleetResponse) else reply
 
 
-def test_a_good_plan_says_nothing_of_its_conclusion(planned, for_people):
-    assert not re.search("PASS|checked", for_people(planned(API, NEWER)))
+def test_a_good_plan_says_that_it_passes(planned, for_people):
+    text = for_people(planned(API, NEWER))
+    assert ("PASS" in text.splitlines()[0], "checked" in text) == (True, False)
+
+
+def test_a_pass_is_never_bare_if_something_was_not_checked(planned, for_people):
+    reply = planned(API, NEWER.replace("network {", "count = 2\nnetwork {"))
+    reply.not_checked.add(**NODES)
+    text = for_people(reply)
+    assert re.findall("✅|PASS.{0,18}", text) == ["PASS as far as checked"]
+    assert NODES["why"] in text.partition("<details")[0]
+
+
+def test_a_reply_with_no_conclusion_does_not_pass(planned, for_people):
+    reply = planned(API, API)
+    reply.ClearField("conclusion")
+    assert not re.search("✅|PASS", for_people(reply))
+
+
+def test_a_pass_in_spite_of_errors_says_so(planned, for_people):
+    reply = planned(API, NEWER)
+    own_plan(reply).findings.add(code="broken", severity=v1.SEVERITY_ERROR)
+    headline, reason, *_ = filter(None, for_people(reply).splitlines())
+    assert ("1 error" in headline, "✅" in headline) == (True, False)
+    assert reason.endswith("the gate is set to pass in spite of 1 error")
 
 
 @pytest.mark.parametrize("name", ["FAIL", "INCOMPLETE"])
-def test_a_bad_conclusion_ends_the_headline(planned, for_people, name):
+def test_a_bad_conclusion_is_in_the_headline(planned, for_people, name):
     reply = planned(API, NEWER)
     reply.conclusion = v1.Conclusion.Value(f"CONCLUSION_{name}")
     reply.conclusion_reasons.append("for this reason")
     headline, *rest = filter(None, for_people(reply).splitlines())
-    assert headline.endswith(f" · {name}")
+    assert (name in headline, "PASS" in headline) == (True, False)
     assert rest[0].endswith("for this reason")
 
 
@@ -123,7 +146,7 @@ def test_the_text_of_an_entry_is_never_markup():
         reply.jobs.add(status="FLEET_JOB_STATUS_UNCHANGED", job={"id": trap})
         reply.jobs[-1].plan.standing.MergeFrom(v1.Standing(state="JOB_STATE_FAILED", summary=trap))
     rest = without_code(shown(reply, "markdown"))
-    rest = re.sub(r"(?m)</?(details|summary)>|\*\*|^### |^>", "", rest)
+    rest = re.sub(r"(?m)</?(details|summary|br)>|\*\*|^### |^>", "", rest)
     assert not re.findall(r"[<>\[\]@`*_~$#&\\]|example|smile", rest)
     assert "\x1b" not in shown(reply, "text")
 
@@ -164,7 +187,7 @@ def test_an_unchanged_job_with_an_open_deployment_is_named(state, said):
     for wanted in ("text", "markdown"):
         assert f"2 jobs: no change, 1 deployment {said}" in shown(reply, wanted).splitlines()[0]
     for wanted in ("text", "markdown", "sarif"):
-        assert re.search("api.*stuck", shown(reply, wanted))
+        assert re.search("api.*\n?stuck", shown(reply, wanted))
 
 
 def test_a_job_of_a_fleet_has_its_runbook(for_people):
@@ -177,4 +200,5 @@ def test_the_age_of_a_snapshot_follows_the_headline(planned, for_people):
     reply = planned(API, NEWER)
     own_plan(reply).assumptions.add(code="snapshot-age", message="it is 3 days old")
     lines = list(filter(None, for_people(reply).splitlines()))
+    lines = [line for line in lines if not line.startswith(">")]
     assert [index for index, line in enumerate(lines) if "3 days old" in line] == [1]

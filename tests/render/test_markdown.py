@@ -21,10 +21,12 @@ def without_code(document):
 def test_one_job_has_a_heading_a_table_and_folded_details():
     sides = (example("upstream-port", side) for side in ("before", "after"))
     lines = plan(*sides, render={"format": RENDER_FORMAT_MARKDOWN}).rendered.splitlines()
-    assert lines[0] == "### ❌ meshplan · job `shop`: changed · 1 error · Nomad 1.11.3 · FAIL"
+    assert lines[0] == "### ❌ meshplan: FAIL · job `shop`: changed · 1 error · Nomad 1.11.3"
     assert lines[2] == "> failing on error: 1 error"
-    assert lines[6] == (
-        "| `shop` | `storefront` | update 2 in place, **NOT IN EFFECT until replaced** |"
+    assert lines[4].startswith("❌ **stale-upstream-address** in `shop`: task `web` will keep")
+    assert lines[11] == (
+        '| `shop` › `storefront` | `service "storefront" › upstream "catalog" › local_bind_port:'
+        " 8080 → 8888` | update 2 in place, **NOT IN EFFECT until replaced** |"
         " ❌ `stale-upstream-address` |"
     )
     assert "<details><summary><code>shop</code> changed</summary>" in lines
@@ -32,12 +34,12 @@ def test_one_job_has_a_heading_a_table_and_folded_details():
 
 def test_no_change_is_one_line():
     shown = markdown(fleet({"a": API}, {"a": API}))
-    assert shown == "### meshplan · 1 job: no change · Nomad 1.11.3\n"
+    assert shown == "### ✅ meshplan: PASS · 1 job: no change · Nomad 1.11.3\n"
 
 
 def test_the_graph_holds_only_the_affected_part():
     apart = {"w": WEB, "x": job("x", meshed("x", "y")), "y": job("y", meshed("y"))}
-    graph = markdown(fleet(apart | {"a": API}, apart)).split("```")[1]
+    graph = markdown(fleet(apart | {"a": API}, apart)).split("```mermaid")[1]
     assert re.findall(r'\["(\w+)', graph) == ["web", "api"]
     assert "n0 == cut ==x n1" in graph
 
@@ -46,7 +48,7 @@ def test_job_text_is_only_ever_code():
     reply = hostile_fleet()
     assert (reply.summary.invalid, reply.summary.removed) == (0, 10)
     shown = markdown(reply)
-    rest = re.sub(r"</?(details|summary)>|\*\*|^### |\n> failing", "", without_code(shown))
+    rest = re.sub(r"</?(details|summary|br)>|\*\*|^### |\n> failing", "", without_code(shown))
     assert not re.findall(r"[<>\[\]@`*_~$#&\\]|example|smile", rest)
     assert without_code(shown).count("<details>") == without_code(shown).count("</details>")
     assert {row.count("|") for row in shown.splitlines() if row.startswith("|")} == {5}

@@ -23,7 +23,7 @@ PORT = [example("upstream-port", side) for side in ("before", "after")]
 def test_the_answer_comes_first():
     lines = [re.sub(r" +new.hcl:\d+", "", line) for line in text(*PORT).splitlines()]
     assert lines[:8] == [
-        'job "shop" · Nomad 1.11.3 · FAIL',
+        'job "shop" · 1 error · Nomad 1.11.3 · FAIL',
         "failing on error: 1 error",
         "",
         'group "storefront"   update 2 in place   NOT IN EFFECT until replaced',
@@ -33,7 +33,7 @@ def test_the_answer_comes_first():
         'group "catalog"      nothing changes (Nomad will count 1 in-place update)',
     ]
     assert lines[9].startswith("error[stale-upstream-address] ")
-    assert lines[-1].startswith("assumed: ")
+    assert lines[-1].startswith("  fix: ")
 
 
 def test_nothing_is_rendered_unasked():

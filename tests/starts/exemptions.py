@@ -18,12 +18,13 @@ _BY_WORDS = {
     "does not allow the following capabilities: net_admin$": "allowed capabilities",
     "function is disabled$": "disabled template functions",
     "template (source|destination) path escapes": "the template sandbox",
-    r'at <index \(nomadService "[^"]*"\) \d+>: .*index out of range': LOOKUP,
 }
 _OF_THE_NODE = ("attr.", "meta.", "node.attr.", "node.meta.")
 _NAMED_AFTER_NODE = re.compile(r' name = "[a-z-]+\$?\$\{ ?(attr|meta)\.[\w.-]+ ?\}"')
 _ASKS = r'\b(key|keyExists|keyOrDefault|ls|service|nomadService|nomadVar\w*)\b|"(attr|meta|node)\.'
-_GUARD = re.compile(rf"\b(if|range|with)\b(?:(?!\}}\}}|\]\]|%>).)*?({_ASKS})")
+_OPENING, _CLOSING = r"\{\{|\[\[|<%", r"\}\}|\]\]|%>"
+_GUARD = re.compile(rf"\b(if|range|with)\b(?:(?!{_CLOSING}).)*?({_ASKS})")
+_WRITES_A_TEXT = re.compile(rf"({_OPENING})[- ]*\.(Address|Value)[- ]*({_CLOSING})")
 
 
 def exemption(record):
@@ -90,7 +91,7 @@ def _unknown_name(problem, task):
 
 
 def _follows_from_lookup(words, task):
-    """Whether the failure is in a branch that the cluster's answer chose."""
+    """Whether the cluster's answer chose the branch that failed, or gave the text that did."""
     if found := re.search(r"execute: template: :(\d+):(\d+):", words):
         row, column = int(found[1]) - 1, int(found[2])
         starts = [lines[row][:column] for lines in _templates(task) if row < len(lines)]
@@ -98,8 +99,11 @@ def _follows_from_lookup(words, task):
     if found := re.search(r"parsing env template .* on line (\d+):", words):
         row = int(found[1]) - 1
         rows = [lines[row] for lines in _templates(task, only_env=True) if row < len(lines)]
-        # With no "=" in it, no branch of the line could do better.
-        return any(_GUARD.search(line) and re.search("(?<!:)=", line) for line in rows)
+        # Another answer can do better only if a branch has an "=", or writes what was looked up.
+        return any(
+            _GUARD.search(line) and (re.search("(?<!:)=", line) or _WRITES_A_TEXT.search(line))
+            for line in rows
+        )
     return False
 
 
@@ -108,7 +112,7 @@ def _inside_guard(start):
     for guard in _GUARD.finditer(start):
         rest = start[guard.start() :]
         opened = re.findall(r"(?<!else )\b(?:if|range|with)\b", rest)
-        past_condition = re.search(r"\}\}|\]\]|%>", rest)
+        past_condition = re.search(_CLOSING, rest)
         if past_condition and len(opened) > len(re.findall(r"\bend\b", rest)):
             return True
     return False

@@ -100,7 +100,7 @@ _NEEDING_THE_CLUSTER = [
     '{{ key "app/mode" }}',
     '{{ with nomadVar "nomad/jobs" }}{{ .password }}{{ end }}',
     '{{ plugin "true" }}',
-    '{{ (index (nomadService "db") 0).Port }}',
+    '{{ (index (nomadService "db") 0).Port }}',  # this one fails even where "db" has instances
 ]
 _OTHER_WORDS = words("""
     default quote upper lower trim b64enc toJson toYaml int list dict replace contains getenv

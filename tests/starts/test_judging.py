@@ -14,6 +14,8 @@ NO_ATTRIBUTE = 'Unsupported attribute: This object does not have an attribute na
 NO_INDEX = "Invalid index: The given key does not identify an element in this collection value."
 AT_COLUMN = 'Template failed: (dynamic): execute: template: :1:%d: executing "" at <env>: wrong'
 GUARDED = '{{ if keyExists "a" }}{{ else }}{{ env }}{{ end }}{{ env }}'
+NO_EQUALS = 'error parsing env template "file": error on line 1: missing ='
+LISTED = '{{ range service "a" }}%s{{ else }}none{{ end }}'
 
 
 def failure(words, argument="", driver="docker", **template):
@@ -42,6 +44,10 @@ def failure(words, argument="", driver="docker", **template):
         (failure(AT_COLUMN % GUARDED.index("env"), data=GUARDED), exemptions.LOOKUP),
         (failure(AT_COLUMN % GUARDED.rindex("env"), data=GUARDED), None),
         (failure(AT_COLUMN % GUARDED.index("keyExists"), data=GUARDED), None),
+        (failure(NO_EQUALS, env=True, data=LISTED % "A=b"), exemptions.LOOKUP),
+        (failure(NO_EQUALS, env=True, data=LISTED % "{{ .Address }}"), exemptions.LOOKUP),
+        (failure(NO_EQUALS, env=True, data=LISTED % "{{ .Port }}"), None),
+        (failure(NO_EQUALS, env=True, data=LISTED % "some"), None),
         (failure("template source path escapes", source="/a.tpl"), "the template sandbox"),
         (failure("failed to open source file", source="local/a.tpl"), None),
         (failure('volumes are not enabled; cannot mount volume: "v"'), "host volumes"),

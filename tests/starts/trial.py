@@ -1,7 +1,6 @@
 """Records what a real client does with the generator's jobs, as lines of JSON.
 
-    unshare --net --pid --fork --mount-proc \\
-        .venv/bin/python -m tests.starts.trial --seed 1 --count 2000 FILE
+    tests/lab/isolated .venv/bin/python -m tests.starts.trial --seed 1 --count 2000 FILE
 
 Jobs that the file already holds are skipped, so a run can be taken up again.
 """

@@ -35,7 +35,7 @@ def format_only(argv: Sequence[str] | None) -> argparse.Namespace:
     """The format that is asked for, in which to say that the arguments cannot be parsed."""
     words = " ".join(sys.argv[1:] if argv is None else argv)
     formats = re.findall(r"(?<!\S)--format[= ](\S+)", words)
-    return argparse.Namespace(format=formats[-1] if formats else "", max_bytes=0)
+    return argparse.Namespace(format=formats[-1] if formats else "", max_bytes=0, verbose=False)
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -78,6 +78,11 @@ def _other_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> N
     validate.add_argument(
         "files", nargs="+", metavar="PATH", help="job files or folders; - is standard input"
     )
+    validate.add_argument(
+        "--only-jobs",
+        action="store_true",
+        help="pass over a named file that holds no job, or that meshplan.toml excludes",
+    )
     purpose = "which findings make the exit code 1 (default: error; an invalid job is always 2)"
     render_flags.gate(validate, ("warning", "error", "never"), purpose)
     _job_flags(validate, "sarif")
@@ -109,6 +114,7 @@ def _plan(parser: argparse.ArgumentParser) -> None:
     only("--terraform", metavar="FILE", help="what `terraform show -json PLAN` printed")
     only("--new", action="store_true", help="plan the jobs as new ones")
     only("--stop", action="store_true", help="plan to stop the job")
+    add("--staged", action="store_true", help="with --against, plan what is staged for a commit")
     add("--stopped", action="store_true", help="the old job has been stopped")
     add("--preserve-counts", action="store_true", help="groups keep their current counts")
     fail_on = ("change", "replace", "warning", "error", "never")

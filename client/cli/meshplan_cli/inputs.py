@@ -22,7 +22,7 @@ from meshplan._files import (
 )
 from meshplan._text import decoded_text
 from meshplan.v1.diagnostic_pb2 import Diagnostic
-from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput, Masking, StandIns, Target
+from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput, Masking, Target
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
 from meshplan_cli.backend import Backend
 from meshplan_cli.config import Config, JobSettings
@@ -31,6 +31,7 @@ from meshplan_cli.exits import UsageError
 from meshplan_cli.lookups import Lookups, Watched
 from meshplan_cli.publicity import SideFiles, mark_job_file, shown_path
 from meshplan_cli.refusals import LoadedJob, unreadable
+from meshplan_cli.var_files import with_those_that_apply
 from meshplan_server.api.reading import file_queries
 
 
@@ -49,26 +50,6 @@ def masking(args: argparse.Namespace, config: Config) -> Masking:
     merged.key_patterns.extend(map(display_name, args.secret_key))
     merged.MergeFrom(config.masking)
     return merged
-
-
-def less_what_is_missing(settings: JobSettings, exists: Callable[[str], bool]) -> JobSettings:
-    """The settings without the optional var files that are missing.
-
-    If there is such a file, every variable that is left without a value gets a stand-in.
-    """
-
-    def is_there(path: str) -> bool:
-        try:
-            return exists(path)
-        except OutOfBoundsError:
-            return False
-
-    missing = [path for path in settings.optional_var_files if not is_there(path)]
-    if not missing:
-        return settings
-    present = [path for path in settings.var_files if path not in missing]
-    variables = [*settings.stand_in_vars, "*"]
-    return replace(settings, var_files=present, stand_in_vars=variables)
 
 
 def add_committed_texts(
@@ -120,6 +101,7 @@ class JobLoader:
         )
         self.disks = Disks(args)
         self.folders_read: list[str] = []
+        self.settings_used: dict[str, JobSettings] = {}  # as they came out, by the job file's name
         self.lookups = Lookups(self.disks, stand_ins)
 
     def load(self, path: str, successor: str = "-", disk: Disk | None = None) -> JobInput:
@@ -131,11 +113,14 @@ class JobLoader:
         if (settings := self.settings(path)) == self.settings("-"):
             settings = self.settings(successor)
         name = "<stdin>" if path == "-" else display_name(path)
-        if self._uses_stand_ins:
-            settings = less_what_is_missing(settings, lambda one: os.path.exists(disk.resolve(one)))
+
+        def read(var_file: str) -> bytes | None:
+            return self._var_file(real) if os.path.exists(real := disk.resolve(var_file)) else None
+
         try:
-            values = self.values(disk, [*settings.var_files, *self._args.var_file])
             data = self._standard_input() if path == "-" else read_file(disk.resolve(path))
+            settings = with_those_that_apply(settings, data, read, stand_ins=self._uses_stand_ins)
+            values = self.values(disk, [*settings.var_files, *self._args.var_file])
         except OutOfBoundsError as error:
             raise InvalidInputError([unreadable(error, name)]) from None
         own = path if path != "-" and os.path.isfile(path) else None
@@ -172,13 +157,11 @@ class JobLoader:
         shared = {k: v for k, v in settings.shared_variables.items() if may_declare(data, k)}
         configured = settings.variables | shared
         add_variables(job.file, configured | declared, self.environment_variables)
-        wanted = StandIns(
-            variables=settings.stand_in_vars,
-            files=settings.stand_in_files,
-            template=settings.template,
-        )
-        if self._uses_stand_ins and wanted.ByteSize():
-            job.file.stand_ins.CopyFrom(wanted)
+        if self._uses_stand_ins:
+            job.file.stand_ins.CopyFrom(settings.stand_ins())
+        if settings.other_directories:
+            settings = replace(settings, working_directory=self._best_folder(job, source, settings))
+        self.settings_used[source.name] = settings
         refused = self.add_files(job, source.side, settings.working_directory)
 
         public = {name for name in self.config.public_vars if may_declare(data, name)}
@@ -191,6 +174,18 @@ class JobLoader:
             reply = self.backend.call("ParseJob", ParseJobRequest(job=job))
             refused = {k: v for k, v in refused.items() if k not in reply.stand_ins.files}
         return LoadedJob(job, self.refusals(job, refused))
+
+    def _best_folder(self, job: JobInput, source: JobSource, settings: JobSettings) -> str:
+        """The first working directory that has all of the job's files, or else the most of them."""
+        found: dict[str, int] = {}
+        for folder in (settings.working_directory, *settings.other_directories):
+            trial, lookups = copy(job), Lookups(self.disks, offers_stand_ins=False)
+            watched = Watched(source.side.folder(folder), lookups, source.name)
+            looks_for_files = gather_files(trial, watched, self.file_queries)
+            if not looks_for_files or (trial.file.files and not lookups.missing):
+                return folder
+            found[folder] = len(trial.file.files)
+        return max(found, key=found.__getitem__)
 
     def add_files(self, job: JobInput, side: SideFiles, working_directory: str) -> dict[str, str]:
         """Adds what the job's file functions read. Returns the refused paths, with the causes."""

@@ -60,10 +60,13 @@ def write_json(value: Any) -> None:
 
 def render_options(args: argparse.Namespace) -> RenderOptions:
     if args.format == "markdown":
-        return RenderOptions(format=RENDER_FORMAT_MARKDOWN, max_bytes=args.max_bytes)
+        return RenderOptions(
+            format=RENDER_FORMAT_MARKDOWN, max_bytes=args.max_bytes, verbose=args.verbose
+        )
     capable = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
     wanted = args.color == "always" or (args.color == "auto" and capable)
-    return RenderOptions(format=RENDER_FORMAT_TEXT, color=wanted and not os.environ.get("NO_COLOR"))
+    color = wanted and not os.environ.get("NO_COLOR")
+    return RenderOptions(format=RENDER_FORMAT_TEXT, color=color, verbose=args.verbose)
 
 
 @contextmanager

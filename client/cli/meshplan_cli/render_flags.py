@@ -11,6 +11,9 @@ def formats(parser: argparse.ArgumentParser, *more: str) -> None:
 
 def add(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
+        "--verbose", action="store_true", help="also show routine details, notes and assumptions"
+    )
+    parser.add_argument(
         "--color",
         choices=("auto", "always", "never"),
         default="auto",

@@ -417,7 +417,10 @@ type FleetFile struct {
 	Unmanaged bool `protobuf:"varint,7,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
 	// How the desired job is to be submitted. If set, its plan has a runbook, and is sent only once
 	// every file has been read.
-	Submission    *Submission `protobuf:"bytes,8,opt,name=submission,proto3" json:"submission,omitempty"`
+	Submission *Submission `protobuf:"bytes,8,opt,name=submission,proto3" json:"submission,omitempty"`
+	// The name of a set of files, such as "staging", whose jobs other sets may hold too. Two files
+	// with one job ID are refused only if they are of the same variant, and neither is `apart`.
+	Variant       string `protobuf:"bytes,9,opt,name=variant,proto3" json:"variant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,6 +509,13 @@ func (x *FleetFile) GetSubmission() *Submission {
 		return x.Submission
 	}
 	return nil
+}
+
+func (x *FleetFile) GetVariant() string {
+	if x != nil {
+		return x.Variant
+	}
+	return ""
 }
 
 // Something that a change to one job does to others.
@@ -957,7 +967,7 @@ const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\x04code\x18\x02 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12(\n" +
 	"\x10may_hide_changes\x18\x04 \x01(\bR\x0emayHideChanges\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\xf8\x02\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\x92\x03\n" +
 	"\tFleetFile\x12/\n" +
 	"\acurrent\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\acurrent\x12/\n" +
 	"\adesired\x18\x02 \x01(\v2\x15.meshplan.v1.JobInputR\adesired\x12.\n" +
@@ -968,7 +978,8 @@ const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\tunmanaged\x18\a \x01(\bR\tunmanaged\x127\n" +
 	"\n" +
 	"submission\x18\b \x01(\v2\x17.meshplan.v1.SubmissionR\n" +
-	"submission\"\x94\x02\n" +
+	"submission\x12\x18\n" +
+	"\avariant\x18\t \x01(\tR\avariant\"\x94\x02\n" +
 	"\vMeshFinding\x12.\n" +
 	"\afinding\x18\x01 \x01(\v2\x14.meshplan.v1.FindingR\afinding\x12)\n" +
 	"\x03job\x18\x02 \x01(\v2\x17.meshplan.v1.JobSummaryR\x03job\x12:\n" +

@@ -301,17 +301,24 @@ func (*JobFile_Data) isJobFile_Content() {}
 // Inputs of a job file whose values are not known. Each gets a stand-in, shown as `<var.NAME>` or
 // `<file PATH>`. Nothing that rests on one is checked, and a plan lists them as an assumption. In a
 // request, `*` in a name stands for any text; a reply names each that was used.
+//
+// Even an empty message says that the file is not yet what Nomad will get. No error then rests on a
+// variable's default of "", and a file that is unmistakably a template is read as one.
 type StandIns struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Variables for which no value is given. A name without `*` also sets a default aside.
 	Variables []string `protobuf:"bytes,1,rep,name=variables,proto3" json:"variables,omitempty"`
 	// Files that are not among the job's `files`, by the path that the job gives.
 	Files []string `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
-	// The file is a template that was not rendered: "terraform", "levant" or "jinja". Each of its
-	// placeholders is unknown, and is shown as `__NAME__`.
-	Template      string `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The file is a template that was not rendered: "terraform", "levant" (also for nomad-pack),
+	// "jinja", "envsubst" or "search-and-replace". Each of its placeholders is unknown, and is shown
+	// as `__NAME__`. A reply names the language in which the file was read.
+	Template string `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
+	// Where `template` is empty: the languages that the file may be in. It is read in the one whose
+	// placeholders it has, even if only within strings, and as a plain job if it has none.
+	PossibleTemplates []string `protobuf:"bytes,4,rep,name=possible_templates,json=possibleTemplates,proto3" json:"possible_templates,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *StandIns) Reset() {
@@ -363,6 +370,13 @@ func (x *StandIns) GetTemplate() string {
 		return x.Template
 	}
 	return ""
+}
+
+func (x *StandIns) GetPossibleTemplates() []string {
+	if x != nil {
+		return x.PossibleTemplates
+	}
+	return nil
 }
 
 // A file that travels with a job.
@@ -1014,11 +1028,12 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
 	"\acontentB\t\n" +
-	"\a_public\"Z\n" +
+	"\a_public\"\x89\x01\n" +
 	"\bStandIns\x12\x1c\n" +
 	"\tvariables\x18\x01 \x03(\tR\tvariables\x12\x14\n" +
 	"\x05files\x18\x02 \x03(\tR\x05files\x12\x1a\n" +
-	"\btemplate\x18\x03 \x01(\tR\btemplate\"i\n" +
+	"\btemplate\x18\x03 \x01(\tR\btemplate\x12-\n" +
+	"\x12possible_templates\x18\x04 \x03(\tR\x11possibleTemplates\"i\n" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +

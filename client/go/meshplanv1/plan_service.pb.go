@@ -488,6 +488,7 @@ type PlanUpdateResponse struct {
 	Suppressed []*SuppressedFinding `protobuf:"bytes,11,rep,name=suppressed,proto3" json:"suppressed,omitempty"`
 	// What is wrong with how the job is written, and was before: it is no part of this change, and so
 	// is not in `findings`. An old error is in `findings` if the update starts a task that meets it.
+	// A diagnostic that both jobs have is here too, and not in `diagnostics`.
 	Preexisting []*Finding `protobuf:"bytes,12,rep,name=preexisting,proto3" json:"preexisting,omitempty"`
 	// Where the job stands. Unset unless there is a current job and its allocations are given.
 	Standing *Standing `protobuf:"bytes,13,opt,name=standing,proto3" json:"standing,omitempty"`

@@ -85,7 +85,10 @@ type RenderOptions struct {
 	Color bool `protobuf:"varint,2,opt,name=color,proto3" json:"color,omitempty"`
 	// The most bytes of Markdown; what matters least is left out first. At least 1,000. Default:
 	// 65,000, which fits a GitHub comment.
-	MaxBytes      uint32 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	MaxBytes uint32 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// Also show what is routine: the registrations that go and come with allocations, the unchanged
+	// tasks that restart, every step of a rollout, and every note and assumption.
+	Verbose       bool `protobuf:"varint,4,opt,name=verbose,proto3" json:"verbose,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -139,6 +142,13 @@ func (x *RenderOptions) GetMaxBytes() uint32 {
 		return x.MaxBytes
 	}
 	return 0
+}
+
+func (x *RenderOptions) GetVerbose() bool {
+	if x != nil {
+		return x.Verbose
+	}
+	return false
 }
 
 // Sets findings aside. Each of `namespace`, `job` and `group` that is set must match, with `*` for
@@ -283,11 +293,12 @@ var File_meshplan_v1_report_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x18meshplan/v1/report.proto\x12\vmeshplan.v1\x1a\x16meshplan/v1/plan.proto\"u\n" +
+	"\x18meshplan/v1/report.proto\x12\vmeshplan.v1\x1a\x16meshplan/v1/plan.proto\"\x8f\x01\n" +
 	"\rRenderOptions\x121\n" +
 	"\x06format\x18\x01 \x01(\x0e2\x19.meshplan.v1.RenderFormatR\x06format\x12\x14\n" +
 	"\x05color\x18\x02 \x01(\bR\x05color\x12\x1b\n" +
-	"\tmax_bytes\x18\x03 \x01(\rR\bmaxBytes\"\x7f\n" +
+	"\tmax_bytes\x18\x03 \x01(\rR\bmaxBytes\x12\x18\n" +
+	"\averbose\x18\x04 \x01(\bR\averbose\"\x7f\n" +
 	"\vSuppression\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1c\n" +

@@ -107,7 +107,7 @@ class AdmittedJob:
         places = (path, self.provenance(path).written_at)
         if not self.tries_a_count and any(map(unknowns.count_bears_on, places)):
             return True
-        return unknowns.are_named_in(message) or any(map(unknowns.bear_on, places))
+        return unknowns.excuse(places, message)
 
     def is_random(self, path: Path) -> bool:
         """Whether the value will be another one at every submission."""

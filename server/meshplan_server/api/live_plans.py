@@ -51,7 +51,7 @@ def complete_update(request: api.PlanUpdateRequest, read: Read) -> Reading:
     intake = Intake(Masker(request.show_secrets, request.masking).of_desired)
     written = intake.read(_named_job(request), side)
     intake.raise_errors()
-    if written.unknowns:
+    if written.has_stand_ins:
         raise bad_input(side, "stand-ins", _STAND_INS, "give the true values")
     if not written.job.id:
         raise bad_input(side, "missing-job", _NO_ID)
@@ -133,7 +133,7 @@ def _comparable(requests: Iterable[api.PlanFleetRequest], notes: api.FleetNotes)
         refuse_fields(given, "terraform", "unmanaged")
         written = jobspec.read(_named_job(given))
         file = _File(given, written.job)
-        if written.unknowns:
+        if written.has_stand_ins:
             notes.passed_over.add(
                 name=file.name,
                 code="stand-ins",

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE
+from meshplan.v1.plan_pb2 import JobSummary
 from meshplan_server import render
 from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.base.problems import has_errors
@@ -46,8 +47,13 @@ def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
     reply = api.ParseJobResponse(diagnostics=intake.diagnostics, file_queries=written.file_queries)
     target.export(reply.target)
     reply.assumptions.extend(written.assumptions)
-    if written.unknowns:
+    if written.unknowns and written.has_stand_ins:
         reply.stand_ins.CopyFrom(written.unknowns.used)
+    if unfollowed := not_checked.of_unfollowed_template(intake.diagnostics):
+        del reply.diagnostics[:], reply.assumptions[:]
+        concluded = gate.conclude(Tally(), gate.marked([unfollowed], JobSummary()))
+        reply.MergeFrom(api.ParseJobResponse(**concluded._asdict()))
+        return reply
     if not admitted or has_errors(intake.diagnostics):
         reply.conclusion = CONCLUSION_INCOMPLETE
         reply.conclusion_reasons.append("incomplete: the job has errors")
@@ -73,7 +79,7 @@ def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
     )
     masker.scrub(reply)
     reply.job.CopyFrom(written.job)
-    if not written.unknowns:
+    if not written.has_stand_ins:
         from meshplan_server.jobspec.to_json import to_json
 
         reply.nomad_json = to_json(admitted.job, target)

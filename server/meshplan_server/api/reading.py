@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from meshplan import InvalidInputError
-from meshplan.v1.input_pb2 import FileQuery, JobInput, Masking
+from meshplan.v1.input_pb2 import FileQuery, JobFile, JobInput, Masking
 from meshplan_server import jobspec
 from meshplan_server.findings import catalog
+from meshplan_server.jobspec import templates
 from meshplan_server.masking import Masker
 from meshplan_server.pipeline import not_checked
 
@@ -30,6 +31,11 @@ def suppressible_codes() -> Iterator[str]:
 def file_queries(given: JobInput) -> list[FileQuery]:
     """The files that the job looks for, found or not, as ParseJob would list them."""
     return list(jobspec.read(given).file_queries)
+
+
+def template_expressions(file: JobFile) -> tuple[str, list[str]]:
+    """The language in which the planner reads a template, and what its placeholders say."""
+    return templates.expressions_in(file)
 
 
 def is_key_pattern(pattern: str) -> bool:

@@ -24,6 +24,10 @@ class Source:
         line = bisect_right(starts, offset)
         return line, offset - starts[line - 1] + 1
 
+    def end_position(self, offset: int) -> tuple[int, int]:
+        """The same for the offset at which a span ends."""
+        return self.position(offset)
+
     def line(self, number: int) -> str:
         """The text of a line without its ending; empty if there is no such line."""
         starts = self._line_starts
@@ -49,4 +53,4 @@ def export_span(span: Span | None, out: SourceRange) -> None:
     if span:
         out.file = span.source.name
         out.line, out.column = span.source.position(span.start)
-        out.end_line, out.end_column = span.source.position(span.end)
+        out.end_line, out.end_column = span.source.end_position(span.end)

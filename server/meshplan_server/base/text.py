@@ -4,8 +4,12 @@ import re
 from collections.abc import Sequence
 from json.encoder import encode_basestring
 
+from meshplan_server.base.patterns import any_number_of
+
 MASK = "(masked)"
 WORD = re.compile(r"[^\W_]+")  # text is shown or withheld word by word
+_IN_QUOTES = any_number_of(r'[^"\\]+|\\.')
+QUOTATION = re.compile(f'("{_IN_QUOTES}")')  # what `quote` writes
 # Go's idea of white space. Python's also takes in four control characters.
 BLANKS = (
     "\t\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"

@@ -43,13 +43,13 @@ def network_setup_fails(group: GroupStart) -> Iterator[Concern]:
 
 @rule("service-cannot-register", SEVERITY_ERROR)
 def service_cannot_register(group: GroupStart) -> Iterator[Concern]:
-    """The Nomad client cannot work out a service's registration.
+    """The Nomad client cannot work out a service's address or port, so it does not register it.
 
-    A service, Consul check or exposed path names a port that the group lacks, an `address_mode` has
-    no address to give, or a tagged address does not parse. A group's service fails the allocation;
-    a task runs on with none of its services. An update in place succeeds and leaves the old
-    registrations, so the harm comes with the next restart. A task also fails if a variable makes
-    its service's name invalid.
+    A service, Consul check or exposed path names a port that the group lacks, an `address_mode`
+    finds no address, or a tagged address is not valid. If the service belongs to the group, the
+    allocation fails. If it belongs to a task, the task runs with none of its services. An update in
+    place succeeds and keeps the old registrations, so the harm comes with the next restart. A task
+    also fails if a variable makes the name of its service invalid.
     """
     for service in group.services:
         for fault in client_faults(service):
@@ -67,32 +67,35 @@ def service_cannot_register(group: GroupStart) -> Iterator[Concern]:
 
 @rule("check-cannot-pass", SEVERITY_WARNING)
 def check_cannot_pass(group: GroupStart) -> Iterator[Concern]:
-    """A check is aimed where nothing of its allocation listens.
+    """A check goes to a port on which nothing of its allocation listens.
 
-    On a bridge, a numeric port is a port of the host unless the check has `address_mode = "alloc"`
-    or `expose = true`; it does not inherit its service's mode. A check that Nomad runs itself may
-    name a port that the group lacks. The tasks start, and a deployment that waits for checks fails.
+    In a group with a bridge network, a check's numeric port is a port of the host, unless the check
+    itself has `address_mode = "alloc"` or `expose = true`. It does not inherit the `address_mode`
+    of its service. With `provider = "nomad"`, a check may also name a port that the group lacks.
+    Either way the tasks start, and a deployment that waits for the check fails.
     """
     return _concerns(group, misdirected.hopeless_checks)
 
 
 @rule("wrong-service-port", SEVERITY_WARNING)
 def wrong_service_port(group: GroupStart) -> Iterator[Concern]:
-    """A service is registered, and calls to it go to the wrong port or address.
+    """A service is registered, but calls to it go to the wrong port or address.
 
-    A sidecar forwards to the host's side of its service's port label, not to the label's `to`. That
-    is reported if the sidecar has no upstreams, or if the job shows that it is called through the
-    mesh. A terminating gateway with a port of its own on a bridge is told to bind port -1.
-    `address_mode = "driver"` gives no port for a label without `to`, and no address on a bridge.
+    - When a Connect service's port is a label, its sidecar forwards calls to the host's port, and
+      not to the label's `to`. This harms only a service that is called, so it is reported if the
+      sidecar has no upstreams, or if the job shows a caller.
+    - A terminating gateway that has a port of its own on a bridge network is told to bind port -1.
+    - `address_mode = "driver"` registers no port for a label without `to`, and no address on a
+      bridge network.
     """
     return _concerns(group, misdirected.wrong_ports)
 
 
 @rule("ingress-listener-unmapped", SEVERITY_WARNING)
 def ingress_listener_unmapped(group: GroupStart) -> Iterator[Concern]:
-    """An ingress gateway listens on a port that no port of its group stands for.
+    """An ingress gateway listens on a port that its group's `network` block does not declare.
 
-    On a bridge, the listener can then be reached only from inside the bridge network. On the host's
+    On a bridge network, the listener then cannot be reached from outside the bridge. On the host's
     network, Nomad does not know that the port is taken, and may give it to another allocation.
     """
     return _concerns(group, misdirected.unmapped_listeners)

@@ -27,12 +27,13 @@ from meshplan_server.findings.rules import Concern, Fix, rule
 
 @rule("unanswered-call", SEVERITY_WARNING, inputs=[inputs.other_jobs, inputs.config_entries])
 def unanswered_call(mesh: Mesh) -> Iterator[Concern]:
-    """A job starts to call a name that no job offers in that way, and one offers something like it.
+    """A job starts to call a service that no job offers, and a similar service exists.
 
-    The name is one slip away from a service's, or takes the place of a like name that is still
-    offered. Or the service is there, but is an ingress gateway, has no sidecar, lacks the tag, has
-    the other provider, or is in another Nomad namespace. Or a config entry stops redirecting the
-    name. A name that is like none is taken to live elsewhere, and so is one in `outside_services`.
+    Either the name looks like a misspelling, or the service exists and cannot be reached in that
+    way: it is an ingress gateway, has no sidecar, lacks the tag, has the other provider, or is in
+    another Nomad namespace. It is also reported when a config entry stops redirecting the name. A
+    name that resembles no known service is taken to be registered elsewhere, and so is any name in
+    `outside_services`.
     """
     for miss in Misses(mesh):
         call, offer = miss.call, miss.offer
@@ -85,12 +86,13 @@ def _explained(miss: Miss) -> tuple[str, str]:
 
 @rule("upstream-denied", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.config_entries])
 def upstream_denied(mesh: Mesh) -> Iterator[Concern]:
-    """The intentions deny a new call through the mesh, or are edited to deny one that is made.
+    """Consul's intentions deny a new call through the mesh, or are edited to deny an existing one.
 
-    Of the intentions that match, the one with the most exact destination decides, and then the one
-    with the most exact source. Permissions deny a call only if they deny every request. It is
-    information if the destination has intentions and none decides, since the default policy is not
-    known, and if a wildcard denies the call while some entries could not be read.
+    Of the intentions that match a call, the one with the most exact destination decides, and then
+    the one with the most exact source. An intention with permissions counts as a denial only if it
+    denies every request. It is information if the destination has intentions and none of them
+    matches, because Consul's default policy is not known. It is also information if a wildcard
+    denies the call and some config entries could not be read.
     """
     seen = set()
     for call in mesh.after.calls:
@@ -136,13 +138,13 @@ def _allowing(call: Call) -> str:
 
 @rule("service-edit-restarts-task", SEVERITY_WARNING, SEVERITY_INFO)
 def service_edit_restarts_task(mesh: Mesh) -> Iterator[Concern]:
-    """A service is edited in place, and a template that reads it restarts its task.
+    """Editing a service in place restarts a task, because one of its templates reads that service.
 
-    The template shows what is edited, such as the service's tags or port, or starts or ceases to
-    find the service, and its `change_mode` is "restart", the default. Every allocation that has the
-    template restarts within its `splay`, whatever the `update` block says. It is information where
-    the template is in another job, which most likely means to follow the service. Of more than
-    ten jobs or groups that edit one service, the first ten are named.
+    The edit changes what the template renders, such as the service's tags or port, and the
+    template's `change_mode` is "restart", which is the default. Every allocation with that template
+    restarts within its `splay`, whatever the `update` block says. It is information if the template
+    is in another job, which most likely means to follow the service. At most ten jobs or groups
+    that edit one service are named.
     """
     readers: dict[tuple[Site, str], list[Call]] = defaultdict(list)
     edited_by: dict[object, dict[JobKey, list[Site]]] = {}

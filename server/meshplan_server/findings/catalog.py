@@ -24,6 +24,7 @@ from meshplan_server.findings import (
     ignored_updates,
     inputs,
     known_bugs,
+    lost_inputs,
     mesh,
     needless,
     nomad_checks,
@@ -40,6 +41,7 @@ from meshplan_server.findings import (
     variables,
 )
 from meshplan_server.findings.rules import Rule
+from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.terraform import Apply
 from meshplan_server.task_start.group import GroupStart
@@ -54,7 +56,15 @@ def _rules_about(subject: object, *modules: ModuleType) -> list[Rule[Any]]:
 
 # About how one group of one job is written. They run for `validate` too.
 JOB_RULES = _rules_about(
-    GroupStart, drivers, variables, templates, addresses, consul, settings, nomad_checks
+    GroupStart,
+    drivers,
+    variables,
+    templates,
+    addresses,
+    consul,
+    settings,
+    ignored_updates,
+    nomad_checks,
 )
 # About what an update does to one group.
 UPDATE_RULES = _rules_about(
@@ -69,11 +79,12 @@ UPDATE_RULES = _rules_about(
     upstreams,
     templates,
     data,
-    ignored_updates,
     nomad_checks,
     upgrades,
 )
-# Those of them that report what an update in place leaves without effect.
+# About what an update does to the job as a whole.
+WHOLE_JOB_RULES = _rules_about(JobUpdate, lost_inputs)
+# Those of the rules about a group that report what an update in place leaves without effect.
 STALE_RULES = [rule for rule in UPDATE_RULES if inputs.versions in rule.inputs]
 # About what jobs, and the groups of one job, do to each other.
 MESH_RULES = _rules_about(Mesh, cuts, calls, mesh, repository)
@@ -100,7 +111,7 @@ def shared_room_rules() -> list[Rule[Any]]:
 
 def all_rules() -> Iterator[Rule[Any]]:
     """Those that bring the replay come last, so a search that ends sooner does not load it."""
-    yield from JOB_RULES + UPDATE_RULES + MESH_RULES + TERRAFORM_RULES
+    yield from JOB_RULES + UPDATE_RULES + WHOLE_JOB_RULES + MESH_RULES + TERRAFORM_RULES
     yield from placement_rules() + shared_room_rules()
 
 

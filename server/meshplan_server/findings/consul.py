@@ -21,7 +21,7 @@ _ONCE_UNUSED = "once this gateway has stopped, and if no other job has one of it
 
 @rule("never-reaches-consul", SEVERITY_WARNING, SEVERITY_INFO)
 def never_reaches_consul(group: GroupAnalysis) -> Iterator[Concern]:
-    """An edit to a field that Nomad does not pass on to Consul at all.
+    """The change edits a field that Nomad never sends to Consul.
 
     Nomad overwrites a sidecar's `envoy_stats_tags` and `bind_port`, and never sends a check's
     `notes`. No restart or replacement helps.
@@ -102,10 +102,11 @@ def config_entry_left_behind(group: GroupAnalysis) -> Iterator[Concern]:
 
 @rule("ingress-protocol-changes", SEVERITY_WARNING)
 def ingress_protocol_changes(group: GroupAnalysis) -> Iterator[Concern]:
-    """An ingress gateway reaches a service by another protocol than before.
+    """An ingress gateway changes the protocol by which it reaches a service.
 
-    Consul holds a listener's protocol and its service's to each other, and refuses to change either
-    while they would differ. Nomad writes the gateway's config entry first, so the submission fails.
+    Consul requires a listener and its service to have the same protocol, and refuses any change
+    that would make them differ. Nomad writes the gateway's config entry when the job is submitted,
+    so the submission fails.
     """
     for delta in group.deltas:
         if not (delta.before and delta.after and "ingress" in delta.after.body):
@@ -158,9 +159,9 @@ def consul_refuses_service(group: GroupStart) -> Iterator[Concern]:
 
 @rule("duplicate-check", SEVERITY_ERROR)
 def duplicate_check(group: GroupStart) -> Iterator[Concern]:
-    """Two checks of a service are alike, so the deployment never becomes healthy.
+    """A service has the same check twice, so its deployment never becomes healthy.
 
-    They share one ID, and Consul holds one of them, while Nomad waits to hear from both.
+    The two checks get the same ID, so Consul keeps only one. Nomad waits for two results.
     """
     update = group.group.update
     if not update.max_parallel or update.health_check != "checks":

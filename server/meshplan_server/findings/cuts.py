@@ -30,11 +30,15 @@ def upstream_cut(mesh: Mesh) -> Iterator[Concern]:
     """A service leaves the mesh while a job still has it as an upstream or behind a gateway.
 
     The service is removed or renamed, loses its sidecar, is scaled to zero, or is dropped by its
-    terminating gateway, and no other given job offers it. It is a warning where the answer depends
-    on which Consul datacenter or namespace a job is in, or on a name that is set at placement;
-    where config entries give the calls another destination too; and in a plan of one job, since
-    another job may offer the service. A destination that no given job ever offered is taken to
-    live elsewhere.
+    terminating gateway, and no other job in the plan offers it. A service that none of the jobs
+    ever offered is taken to be registered elsewhere.
+
+    It is a warning, and not an error, where the cut is not certain:
+
+    - Only one job is planned, so another job may offer the service.
+    - It depends on the jobs' Consul datacenters or namespaces, or on a name that is set at
+      placement.
+    - Config entries also lead the calls to another destination.
     """
     for offer, name, losses in _cuts(mesh, declared=True):
         is_certain = losses[0].is_certain and not mesh.is_one_job

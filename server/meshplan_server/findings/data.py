@@ -20,6 +20,7 @@ from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.cohorts import total
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.reasons import Reason
+from meshplan_server.task_start.disk_use import may_write_to_the_disk
 
 _COPY_FIRST = "copy what is needed out of alloc/data and local/ first"
 _ONLY_TO_A_REPLACEMENT = "a disk is handed only to the allocation that replaces its owner"
@@ -38,23 +39,34 @@ def _no_canary(group: GroupAnalysis) -> Fix:
 
 @rule("sticky-data-lost", SEVERITY_WARNING, SEVERITY_INFO, does_harm=True)
 def sticky_data_lost(group: GroupAnalysis) -> Iterator[Concern]:
-    """Data that a sticky disk or volume was meant to keep does not reach the new allocations.
+    """The new allocations do not get the data that a sticky disk or volume was meant to keep.
 
-    A sticky or migrating `ephemeral_disk` passes only from an allocation to its replacement. So it
-    is lost to a canary, a stop, a lower count, a renamed or removed group, and a move to another
-    node without `migrate`. A renamed task loses its `local/`. A sticky host volume keeps its data,
-    but is not bound to a canary or a renamed group. For a batch job's stop it is information.
+    A sticky or migrating `ephemeral_disk` passes only from an allocation to the one that replaces
+    it. So its data is lost with a canary, a stop, a lower count, a renamed or removed group, and a
+    move to another node without `migrate`. A renamed task loses its `local/`. A sticky host volume
+    keeps its data, but a canary or a renamed group may be given another node's volume.
+
+    It is information where the loss is surely meant or harmless: the job's file is deleted, a group
+    is removed and none is added, a batch job stops, or the group's containers write to a volume and
+    the job points none of them at `alloc` or `local`.
     """
-    old, new = group.update.old, group.update.new
+    old = group.update.old
     if not old or not group.update.allocs.running:
         return
+    for concern in _lost_disk(group, old):
+        is_unused = hazards.writes_to_a_volume(old) and not may_write_to_the_disk(old)
+        yield concern._replace(severity=SEVERITY_INFO) if is_unused else concern
+    yield from _sticky_volumes(group, old)
+
+
+def _lost_disk(group: GroupAnalysis, old: GroupVersion) -> Iterator[Concern]:
+    new = group.update.new
     if new and hazards.keeps_disk(new) and hazards.canaries_under_way(group.job, group.update):
         yield from _disk_of_a_canary(group, new, min(_canaries(group), _outdated(group)))
     elif hazards.keeps_disk(old) and _stopped(group):
         yield _stopped_disk(group, old)
     if new and group.update.counts.destructive:
         yield from _replaced_disk(group, old, new)
-    yield from _sticky_volumes(group, old)
 
 
 def _stopped(group: GroupAnalysis) -> int:
@@ -66,9 +78,9 @@ def _stopped(group: GroupAnalysis) -> int:
 def _stopped_disk(group: GroupAnalysis, old: GroupVersion) -> Concern:
     job, update, name = group.job, group.update, quote(group.update.name)
     at, fix = At(old.at.child("ephemeral_disk"), in_current=True), Fix(_COPY_FIRST)
-    detail = _ONLY_TO_A_REPLACEMENT
+    detail, is_meant = _ONLY_TO_A_REPLACEMENT, is_batch(job.job) or job.is_deleted
     if job.will_stop:
-        message = f"a later start will not get the ephemeral_disk of group {name} back"
+        message = f"if the job starts again, group {name} will not get its ephemeral_disk back"
         if job.job.type == "system":
             message = message.replace("will not", "may not", 1)
             detail = "a node hands it on only until the stopped allocation is garbage-collected"
@@ -79,13 +91,19 @@ def _stopped_disk(group: GroupAnalysis, old: GroupVersion) -> Concern:
     elif not update.new:
         message = f"the ephemeral_disk of group {name} is lost with the group"
         fix = Fix(f"keep the group, or {_COPY_FIRST}")
+        is_meant = is_meant or not _adds_a_group(job)  # an added one may be this one, rewritten
     else:
         is_uncounted = job.counts_per_node or update.is_count_unknown
         count = "the allocations" if is_uncounted else plural(_stopped(group), "allocation")
         message = f"group {name} loses the ephemeral_disk of {count} that this update stops"
         fix = Fix(f"{_keep_them(group)}, or {_COPY_FIRST}")
-    severity = SEVERITY_INFO if is_batch(job.job) else SEVERITY_WARNING
+    severity = SEVERITY_INFO if is_meant else SEVERITY_WARNING
     return Concern(at, message, fix, [detail], severity)
+
+
+@remembered
+def _adds_a_group(job: JobUpdate) -> bool:
+    return any(group.new and not group.old for group in job.groups)
 
 
 def _keep_them(group: GroupAnalysis) -> str:
@@ -169,13 +187,15 @@ def _sticky_volumes(group: GroupAnalysis, old: GroupVersion) -> Iterator[Concern
 
 @rule("single-writer-volume", SEVERITY_WARNING, SEVERITY_ERROR, SEVERITY_INFO, does_harm=True)
 def single_writer_volume(group: GroupAnalysis) -> Iterator[Concern]:
-    """Two allocations need a volume that admits only one.
+    """Two allocations need a volume that only one can use at a time.
 
-    Nomad places a second user of a CSI volume within one job, and its claim then waits for the
-    first to end. That is an error for a canary, and for two groups of a service job. It is a
-    warning for a system job that may run on several nodes. A `single-node-single-writer` host
-    volume sends the second allocation to another node's volume of that name: a warning for a
-    canary, and information for a higher count.
+    Nomad does place a second allocation of one job on such a CSI volume, and it then waits until
+    the first has ended. That is an error for a canary, and for two groups of a service job. It is a
+    warning for a system job that may run on several nodes.
+
+    With a `single-node-single-writer` host volume, the second allocation goes to another node's
+    volume of that name, which holds other data. That is a warning for a canary, and information for
+    a higher count.
     """
     new = group.update.new
     if not new or not group.update.allocs.wanted:

@@ -36,22 +36,23 @@ def invalid_driver_config(group: GroupStart) -> Iterator[Concern]:
 
 @rule(subject.REFUSED, SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
 def driver_refuses_task(group: GroupStart) -> Iterator[Concern]:
-    """A task's `config` decodes, and its driver then refuses to start it.
+    """A task's `config` has valid keys and types, but its driver refuses a value in it.
 
-    The usual causes are an image name that cannot be, a port label that the group lacks, a bad
-    mount, device or ulimit, and a `volume_mount` under raw_exec. It is a warning where only some
-    nodes fail. What depends on a client's settings, such as `privileged`, is not reported.
+    The usual causes are an invalid image name, a port label that the group lacks, a bad mount,
+    device or ulimit, and a `volume_mount` under raw_exec. It is a warning if the task fails only on
+    some nodes. What depends on a client's settings, such as `privileged`, is not reported here.
     """
     return _with_code(group, subject.REFUSED)
 
 
 @rule(subject.DOCKER_CONFLICT, SEVERITY_WARNING, does_harm=True)
 def docker_conflict(group: GroupStart) -> Iterator[Concern]:
-    """Nomad passes Docker a setting that clashes with what Nomad itself sets up.
+    """A task's Docker setting clashes with what Nomad itself sets up.
 
-    Docker refuses `dns_servers`, `hostname` or `mac_address` on a group's network, and a second
-    mount on one target, `/alloc`, `/local` and `/secrets` included. A `network_mode` takes the task
-    out of the network that holds its sidecar and its group's ports.
+    Docker refuses `dns_servers`, `hostname` and `mac_address` for a task that joins its group's
+    network. It also refuses two mounts on one target, and Nomad already mounts `/alloc`, `/local`
+    and `/secrets`. A `network_mode` takes the task out of its group's network, where its sidecar
+    and the group's ports are.
     """
     return _with_code(group, subject.DOCKER_CONFLICT)
 

@@ -209,6 +209,12 @@ def data_on_its_node(side: GroupVersion) -> list[str]:
     return found
 
 
+def writes_to_a_volume(side: GroupVersion) -> bool:
+    """Whether the group has somewhere other than its `ephemeral_disk` to keep data."""
+    has_volume = any(not one.read_only for one in side.group.volumes.values())
+    return has_volume or any(any(_written_host_paths(task)) for task in side.group.tasks)
+
+
 def _host_volumes(side: GroupVersion) -> list[tuple[str, Volume]]:
     return [(name, one) for name, one in volumes(side) if one.type == "host" and not one.read_only]
 

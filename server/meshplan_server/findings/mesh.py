@@ -116,11 +116,11 @@ def submission_order(mesh: Mesh) -> Iterator[Concern]:
 
 @rule("replaced-service-has-callers", SEVERITY_INFO)
 def replaced_service_has_callers(mesh: Mesh) -> Iterator[Concern]:
-    """The allocations behind a service are replaced, and these are the jobs that call it.
+    """The allocations behind a service are replaced, and other groups or jobs call that service.
 
-    Their open connections end as each old allocation stops, and a template that looks the service
-    up is rendered anew. Of more than ten groups behind one service, the first ten are named. It is
-    left out for a job that is planned alone, whose callers in other jobs are not known.
+    The callers' open connections end as each old allocation stops, and a template that looks the
+    service up is rendered again. At most ten groups behind one service are named. It is not
+    reported in the plan of a single job, because the callers in other jobs are not known.
     """
     callers: dict[tuple[Site, str], list[Call]] = defaultdict(list)
     for call in () if mesh.is_one_job else mesh.after.calls:

@@ -70,7 +70,8 @@ def needless_replacement(group: GroupAnalysis) -> Iterator[Concern]:
 
     The usual causes are ports, templates or Connect services in another order, a default that is
     written out, a comment in a template, and an edit to an exposed check that has no port. It is a
-    warning where the job can avoid the replacement, and information where it cannot.
+    warning where undoing a stray edit avoids the replacement. It is information where nothing
+    does, and for a template's comment, which its author meant to edit.
     """
     update = group.update
     if (
@@ -83,11 +84,13 @@ def needless_replacement(group: GroupAnalysis) -> Iterator[Concern]:
     for cause, _ in update.causes:
         reasons.setdefault(_why(cause), cause)
     avoidable = all(remedy for _, remedy in reasons)
-    message = f"group {quote(update.name)} is replaced, although nothing in it needs that"
+    message = f"group {quote(update.name)} is replaced, although its tasks get nothing new"
     fix = "; ".join(remedy for _, remedy in reasons) if avoidable else _OUTSIDE_THE_JOB
     at = At.of(next(iter(reasons.values())))
     details = [why for why, _ in reasons]
-    yield Concern(at, message, Fix(fix), details, SEVERITY_WARNING if avoidable else SEVERITY_INFO)
+    is_meant = any(cause.field.full_name == "Template.data" for cause in reasons.values())
+    severity = SEVERITY_WARNING if avoidable and not is_meant else SEVERITY_INFO
+    yield Concern(at, message, Fix(fix), details, severity)
 
 
 @rule("line-endings-replace", SEVERITY_WARNING)
@@ -106,12 +109,13 @@ def line_endings_replace(group: GroupAnalysis) -> Iterator[Concern]:
         yield Concern(At.of(update.causes[0].difference), message, fix)
 
 
-@rule("replaced-at-every-submission", SEVERITY_WARNING)
+@rule("replaced-at-every-submission", SEVERITY_INFO, SEVERITY_WARNING)
 def replaced_at_every_submission(group: GroupAnalysis) -> Iterator[Concern]:
     """A random value replaces the group each time that the job is submitted.
 
-    The value comes from `uuidv4()` or `bcrypt()`, or is the random name that Nomad gives a sidecar
-    when a task already has the usual one.
+    It is information for `uuidv4()` or `bcrypt()`, since that is the usual way to force a new
+    deployment. It is a warning if a task has the name that Nomad gives a sidecar, because the
+    sidecar then gets a random name.
     """
     after = group.job.after
     if group.update.action != ACTION_REPLACE or not after:
@@ -119,7 +123,7 @@ def replaced_at_every_submission(group: GroupAnalysis) -> Iterator[Concern]:
     random = [d for d, _ in group.update.causes if d.new_path and after.is_random(d.new_path)]
     if random:
         message = f"group {quote(group.update.name)} is replaced at every submission, edited or not"
-        fix = "unless that is the aim, pass the value in as a variable"
+        fix, severity = "unless that is the aim, pass the value in as a variable", SEVERITY_INFO
         if random[0].field.full_name == "Group.tasks":
-            fix = f"{RENAME_THE_TASK} that has the sidecar's name"
-        yield Concern(At.of(random[0]), message, Fix(fix), ["this value is random"])
+            fix, severity = f"{RENAME_THE_TASK} that has the sidecar's name", SEVERITY_WARNING
+        yield Concern(At.of(random[0]), message, Fix(fix), ["this value is random"], severity)

@@ -48,9 +48,10 @@ def shadowed_nomad_check(group: GroupStart) -> Iterator[Concern]:
 def stale_nomad_check(group: GroupAnalysis) -> Iterator[Concern]:
     """A check that Nomad runs itself goes on with its old header, body, port or address.
 
-    With `provider = "nomad"` the client starts a check anew only if its name, type, own `port`,
-    path, method or timing changes. It overlooks `header`, `body` and all of the service, and a
-    restart does not help. It is information where the results only keep the service's old name.
+    With `provider = "nomad"`, the client restarts a check only if its name, type, own `port`, path,
+    method or timing changes. It overlooks an edit of `header`, of `body` or of the service, and
+    restarting the task does not help. It is information if the only effect is that the results are
+    listed under the service's old name.
     """
     for need in unmet(group, Consumer.CHECK_RUNNER):
         assert need.entry
@@ -88,8 +89,9 @@ def check_restart_disarmed(group: GroupAnalysis) -> Iterator[Concern]:
 def nomad_catalog_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
     """The tags of a Nomad service are reordered, and Nomad's catalog keeps the old order.
 
-    The server keeps an entry if it has as many tags as the new one, and the new one has them all.
-    It is a warning where that hides a new tag, which takes a tag that was written twice.
+    The server takes two lists of tags to be equal if they are equally long and the new one holds
+    every old tag. So if the old list has a tag twice, an added tag can be overlooked too, and that
+    is a warning.
     """
     for need in unmet(group, Consumer.NOMAD_CATALOG):
         assert need.delta

@@ -66,6 +66,13 @@ def _is_reordering(old: object, new: object) -> bool:
     return False
 
 
+def _served_a_check(group: GroupAnalysis, value: object) -> bool:
+    """Whether the value is a path that the proxy exposed for one of the old version's checks."""
+    services = group.update.old.group.services if group.update.old else ()
+    paths = [check.path for service in services for check in service.checks if check.expose]
+    return isinstance(value, dict) and value.get("path") in paths
+
+
 @rule("stale-task-setting", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.versions])
 def stale_task_setting(group: GroupAnalysis) -> Iterator[Concern]:
     """A running task keeps a setting that it read when it started.
@@ -88,7 +95,9 @@ def stale_task_setting(group: GroupAnalysis) -> Iterator[Concern]:
             if len(needs) == 1
             else f"tasks {', '.join(map(quote, needs))} keep their"
         )
-        what = "service identity" if field == "services" else _TASK.by_name[field].title
+        what = (
+            "service identity" if field == "services" else f"{_TASK.by_name[field].title} setting"
+        )
         message = f"{who} old {what} until {_UNTIL[level]}"
         details = [consequence] if consequence else []
         yield Concern(At.of(edit), message, refreshing.refresh(group, level), details, severity)
@@ -96,9 +105,10 @@ def stale_task_setting(group: GroupAnalysis) -> Iterator[Concern]:
 
 @rule("task-never-starts", SEVERITY_ERROR, inputs=[inputs.versions])
 def task_never_starts(group: GroupAnalysis) -> Iterator[Concern]:
-    """A poststop task is made a running one in place, so it never starts.
+    """A poststop task is changed in place into one that should keep running, and never starts.
 
-    The allocation goes on holding the task back until the others stop, and never becomes healthy.
+    The allocation still treats it as a poststop task, and holds it back until the other tasks stop.
+    So the allocation never becomes healthy.
     """
     if not unmet(group, Consumer.FIELD):
         return
@@ -112,7 +122,7 @@ def task_never_starts(group: GroupAnalysis) -> Iterator[Concern]:
 
 @rule("stale-allocation-setup", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.versions])
 def stale_allocation_setup(group: GroupAnalysis) -> Iterator[Concern]:
-    """A setting that is applied when the allocation is set up changes in place.
+    """A setting changes in place, but Nomad applies it only when an allocation starts.
 
     The rules that send traffic through a transparent proxy are written once, when the network is
     created, so adding, editing or removing `transparent_proxy` does nothing to them. Likewise a
@@ -166,12 +176,13 @@ def stale_environment(group: GroupAnalysis) -> Iterator[Concern]:
 
 @rule("consul-not-updated", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.versions])
 def consul_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
-    """An edit to a service, sidecar or check is accepted and never sent to Consul.
+    """Nomad accepts an edit to a service, sidecar or check, and never sends it to Consul.
 
-    Nomad sends a service again only if the client sees it as changed, and if it then differs from
-    Consul's copy. Both comparisons leave fields out: `local_service_port`, proxy `config`,
-    `expose`, sidecar `meta` and others. An edit to a compared field, such as a tag, takes the
-    others along. It is information where only an order or a check's first status differs.
+    The client sends a service again only if it sees a change, and it does not compare
+    `local_service_port`, proxy `config`, `expose`, sidecar `meta` and some other fields. If a field
+    that it does compare, such as a tag, is edited in the same update, all the edits are sent. It is
+    information if only an order or a check's initial status differs, or if the path that was
+    exposed for a removed check stays exposed.
     """
     for need in unmet(group, Consumer.REGISTRATION):
         delta = need.delta
@@ -179,7 +190,10 @@ def consul_not_updated(group: GroupAnalysis) -> Iterator[Concern]:
             continue
         changed = list(changed_fields(delta.before.body, delta.after.body))
         harmless = all(
-            name == "status" or _is_reordering(old, new) for name, _, old, new in changed
+            name == "status"
+            or _is_reordering(old, new)
+            or (not new and _served_a_check(group, old))
+            for name, _, old, new in changed
         )
         fields = ", ".join(readable(name).removeprefix("proxy.") for name, *_ in changed)
         message = f"Consul keeps the old {fields} of {quote(readable(delta.after.name))}"
@@ -227,10 +241,10 @@ def proxy_identity_lost(group: GroupAnalysis) -> Iterator[Concern]:
 
 @rule("stale-native-setup", SEVERITY_WARNING, inputs=[inputs.versions])
 def stale_native_setup(group: GroupAnalysis) -> Iterator[Concern]:
-    """A task becomes, or stops being, Connect-native in place.
+    """A task becomes Connect-native, or stops being so, and keeps its old Consul settings.
 
     A native task is given Consul's address and certificates when it starts, and only if it was
-    native when its allocation started.
+    already native when its allocation started.
     """
     for need in unmet(group, Consumer.NATIVE):
         state = "will not be given" if need.level == ACTION_REPLACE else "keeps"

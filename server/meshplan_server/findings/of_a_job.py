@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_NONE, ACTION_REPLACE, ACTION_UNKNOWN, Finding
@@ -15,6 +15,7 @@ from meshplan_server.callers.entries import Entries
 from meshplan_server.findings import catalog
 from meshplan_server.findings.consul import expose_vanished
 from meshplan_server.findings.loop import Raised, RuleLoop
+from meshplan_server.findings.preexisting import Fault, held_before
 from meshplan_server.findings.remedies import costs, refreshing
 from meshplan_server.findings.rules import Concern, Rule
 from meshplan_server.plan import GroupUpdate, JobUpdate
@@ -27,14 +28,6 @@ if TYPE_CHECKING:
 
 # A job with more of one kind in one group has other troubles, and each takes time to word.
 _MOST_OF_A_RULE = 50
-
-
-class _Fault(NamedTuple):
-    """Names a fault in how a job is written. It is the same in two versions, wherever it moved."""
-
-    code: str
-    group: str  # empty for a field of the job itself
-    message: str
 
 
 def in_job(loop: RuleLoop, admitted: AdmittedJob) -> list[Finding]:
@@ -54,15 +47,17 @@ def in_desired_job(loop: RuleLoop, update: JobUpdate) -> tuple[list[Finding], li
     preexisting: list[Finding] = []
     if not update.after:
         return new, preexisting
-    found = _as_written(loop, (GroupStart(g.new, g.old) for g in update.groups if g.new))
-    held_before = _held_before(update, found)
+    is_new = not update.before
+    starts = (GroupStart(g.new, g.old, in_new_job=is_new) for g in update.groups if g.new)
+    found = _as_written(loop, starts)
+    old_faults = _held_before(update, found)
     starting = {group.name for group in update.groups if _starts_allocations(group)}
     for fault, raised in found.items():
         is_met = raised.concern.severity == SEVERITY_ERROR and (
             fault.group in starting if fault.group else bool(starting)
         )
         finding = _with_cost_of_replacing(raised, update).in_job(update.after, fault.group)
-        (preexisting if fault in held_before and not is_met else new).append(finding)
+        (preexisting if fault in old_faults and not is_met else new).append(finding)
     return new, preexisting
 
 
@@ -88,6 +83,12 @@ def of_the_update(
         yield Raised(raised.rule, raised.concern._replace(fix=fix)).in_job(side, name)
 
 
+def of_the_whole_job(loop: RuleLoop, update: JobUpdate) -> Iterator[Finding]:
+    for raised in loop.run(catalog.WHOLE_JOB_RULES, update):
+        assert update.after
+        yield raised.in_job(update.after, "")
+
+
 def on_the_cluster(loop: RuleLoop, replayed: Replayed) -> Iterator[Finding]:
     """What becomes of the desired job on the nodes that the request gives."""
     update = replayed.update
@@ -106,25 +107,39 @@ def _as_written(
     loop: RuleLoop,
     groups: Iterable[GroupStart],
     rules: Sequence[Rule[GroupStart]] = catalog.JOB_RULES,
-) -> dict[_Fault, Raised]:
+) -> dict[Fault, Raised]:
     """A rule sees one group at a time, so what it says of the job itself is kept only once."""
-    found: dict[_Fault, Raised] = {}
+    found: dict[Fault, Raised] = {}
     for group in groups:
         is_a_guess = partial(_text_rests_on_a_stand_in, group)
         for raised in loop.run(
             rules, group, rests_on_a_stand_in=is_a_guess, most_of_a_rule=_MOST_OF_A_RULE
         ):
             name = group.group.name if raised.concern.field.path.group else ""
-            found.setdefault(_Fault(raised.rule.code, name, raised.concern.message), raised)
+            found.setdefault(
+                Fault(raised.rule.code, raised.concern.severity, name, raised.concern.message),
+                raised,
+            )
     return found
 
 
-def _held_before(update: JobUpdate, found: dict[_Fault, Raised]) -> dict[_Fault, Raised]:
-    """Only the rules and groups that have something to say now are asked about the current job."""
+def _held_before(update: JobUpdate, found: dict[Fault, Raised]) -> set[Fault]:
+    """Only the rules and groups that may have had one of these faults are asked about the past."""
+    if not (found and update.before):
+        return set()
     rules = list(dict.fromkeys(raised.rule for raised in found.values()))
     names = {fault.group for fault in found}
-    olds = (one.old for one in update.groups if one.old and (one.name in names or "" in names))
-    return _as_written(RuleLoop(), (GroupStart(old.before_the_upgrade()) for old in olds), rules)
+    olds = (
+        GroupStart(group.old.before_the_upgrade())
+        for group in update.groups
+        if group.old and (group.name in names or "" in names or _loses_a_task(group))
+    )
+    return held_before(_as_written(RuleLoop(), olds, rules), found, update.before.job, update.job)
+
+
+def _loses_a_task(group: GroupUpdate) -> bool:
+    """Such a task may be in another group now, as all are when a group is renamed."""
+    return bool(group.old and not (group.new and group.old.tasks.keys() <= group.new.tasks.keys()))
 
 
 def _text_rests_on_a_stand_in(group: GroupStart, concern: Concern) -> bool:

@@ -19,10 +19,11 @@ _MOST_PLACES = 5
 
 @rule("old-upstream-port", SEVERITY_WARNING, inputs=[inputs.versions])
 def old_upstream_port(group: GroupAnalysis) -> Iterator[Concern]:
-    """An upstream leaves its port, and a task's own text still has that port.
+    """An upstream is removed or changes its port, and a task still has the old port written out.
 
-    The task's `env`, `config`, `meta` or a template has an address such as `127.0.0.1:9002`, or the
-    port beside such a host. New allocations get the same text, so no restart or replacement helps.
+    The task's `env`, `config`, `meta` or a template has an address such as `127.0.0.1:9002`, or has
+    that host and that port as two settings. New allocations get the same text, so no restart or
+    replacement helps.
     """
     old, new = group.update.old, group.update.new
     if not (old and new and group.update.own):

@@ -39,7 +39,8 @@ class Replayed(NamedTuple):
 def not_in_cluster(job: Replayed) -> Iterator[Concern]:
     """The job names a namespace or a node pool that the cluster does not have.
 
-    Nomad refuses to register it. It is reported only if the request lists the cluster's own.
+    Nomad refuses to register the job. It is reported only if the cluster's namespaces or node pools
+    were read.
     """
     cluster, desired = job.update.cluster, job.update.job
     for field, noun, known, always in (
@@ -55,11 +56,12 @@ def not_in_cluster(job: Replayed) -> Iterator[Concern]:
 
 @rule("rollout-blocks", SEVERITY_ERROR, SEVERITY_WARNING, inputs=[inputs.room, inputs.preemption])
 def rollout_blocks(job: Replayed) -> Iterator[Concern]:
-    """A group's rollout cannot finish on the cluster as it was read, whichever nodes Nomad picks.
+    """A group's rollout cannot finish on the cluster as it is now, whichever nodes Nomad picks.
 
-    The whole rollout is replayed, where `nomad job plan` tries only its first pass. A service's old
-    allocations keep running. A system job's are stopped even if their successors do not fit, and
-    its deployment may still be marked successful. It is a warning if the job does not change.
+    meshplan replays the whole rollout, while `nomad job plan` tries only its first step. When a
+    service job blocks, its old allocations keep running. A system job's old allocations are stopped
+    even if the new ones do not fit, and its deployment may still be marked successful. It is a
+    warning if the job does not change.
     """
     for side, outcome in job.groups():
         if outcome.verdict == pb.FIT_VERDICT_BLOCKS:
@@ -75,11 +77,11 @@ def rollout_blocks(job: Replayed) -> Iterator[Concern]:
     "node-cannot-start-task", SEVERITY_ERROR, SEVERITY_WARNING, inputs=[inputs.room], does_harm=True
 )
 def node_cannot_start_task(job: Replayed) -> Iterator[Concern]:
-    """A task needs something of its node that the scheduler does not look for, and nodes lack it.
+    """A task needs something that its nodes lack, and the scheduler does not check for it.
 
-    That is a `${meta.x}` or `${attr.x}` in `config`, or a Docker driver that allows privileged
-    containers or host paths. It is an error if every node that can be chosen lacks it, and a
-    warning if some do.
+    The task has a `${meta.x}` or `${attr.x}` in `config`, or needs a Docker driver that allows
+    privileged containers or host paths. It is an error if every node that Nomad can choose lacks
+    it, and a warning if some do.
     """
     update = job.update
     for group in update.groups if update.cluster.nodes and not update.will_stop else ():
@@ -90,11 +92,11 @@ def node_cannot_start_task(job: Replayed) -> Iterator[Concern]:
 
 @rule("fewer-nodes", SEVERITY_WARNING, inputs=[inputs.room])
 def fewer_nodes(job: Replayed) -> Iterator[Concern]:
-    """A system job ends up running on fewer nodes than it does now.
+    """After this change a system job runs on fewer nodes than it does now.
 
-    Some of its nodes no longer qualify, and Nomad stops it there without reporting a failure. If
-    that is for lack of room, the finding is `rollout-blocks`, and if the edit has nothing to do
-    with it, `node-loses-system-allocation`.
+    The edit rules out some of its nodes, and Nomad stops the job there without reporting a failure.
+    If the cause is lack of room, the finding is `rollout-blocks` instead. If the node is ruled out
+    for a reason that the edit did not bring, it is `node-loses-system-allocation`.
     """
     unasked = {
         group.name
@@ -114,10 +116,10 @@ def fewer_nodes(job: Replayed) -> Iterator[Concern]:
 
 @rule("rollout-may-block", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.room, inputs.preemption])
 def rollout_may_block(job: Replayed) -> Iterator[Concern]:
-    """Whether a group's rollout finishes depends on Nomad's choices.
+    """A group's rollout may or may not finish, depending on which nodes Nomad picks.
 
-    Groups may want the same room, or nodes that Nomad takes to be alike may differ. It is
-    information if no replay blocked, but there were too many choices to try them all.
+    Two groups may compete for the same room, or nodes that Nomad treats as alike may differ. It is
+    information if every replay finished, but there were too many choices to try them all.
     """
     for side, outcome in job.groups():
         if outcome.verdict == pb.FIT_VERDICT_DEPENDS:

@@ -24,6 +24,7 @@ from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.rollout import max_parallel
+from meshplan_server.schema.paths import ROOT
 
 KEEP_THE_NAME = "keep the group's name"
 
@@ -67,12 +68,13 @@ def _added_groups(job: JobUpdate) -> dict[str | frozenset[str], GroupVersion]:
     return added
 
 
-@rule("group-renamed", SEVERITY_WARNING)
+@rule("group-renamed", SEVERITY_WARNING, SEVERITY_INFO)
 def group_renamed(group: GroupAnalysis) -> Iterator[Concern]:
     """A renamed group stops all at once, whatever its `update` block says.
 
     To Nomad it is one group removed and another added. The old allocations are not kept until the
-    new ones are healthy.
+    new ones are healthy. It is information if the group has no service or port, or if any
+    replacement would leave the same gap, as with a single instance.
     """
     if not (heir := heir_of(group)):
         return
@@ -86,23 +88,41 @@ def group_renamed(group: GroupAnalysis) -> Iterator[Concern]:
         fix = f"{KEEP_THE_NAME}, or accept the gap; the two should not overlap, as {obstacle}"
     elif obstacle := trials.against(group, "overlap", heir.group.name):
         fix = f"{KEEP_THE_NAME}, or accept the gap; there is no room for both ({obstacle})"
-    yield Concern(At(heir.at), message, Fix(fix), ["a renamed group is not rolled"])
+    costs_a_gap = _serves(old) and not _always_has_a_gap(old)
+    severity = SEVERITY_WARNING if costs_a_gap else SEVERITY_INFO
+    detail = "to Nomad, a renamed group is one group removed and another added"
+    yield Concern(At(heir.at), message, Fix(fix), [detail], severity)
+
+
+def _serves(side: GroupVersion) -> bool:
+    has_ports = any(network.ports for network in side.group.networks)
+    return side.job.type in ("service", "system") and bool(side.service_names or has_ports)
+
+
+def _always_has_a_gap(side: GroupVersion) -> bool:
+    """Whether the group is written so that every replacement stops all its instances at once."""
+    limit = max_parallel(side)
+    if runs_on_every_node(side.job):
+        return not limit
+    return not side.group.update.canary and (not limit or limit >= side.group.count)
 
 
 @rule("service-gap", SEVERITY_WARNING, SEVERITY_INFO)
 def service_gap(group: GroupAnalysis) -> Iterator[Concern]:
     """A replacement leaves no instance of a service running for a while.
 
-    Nomad stops an allocation before it starts the one that replaces it. With a single instance that
-    is to be expected, and is information. It is a warning when several are all replaced at once.
+    Nomad stops an allocation before it starts the one that replaces it. It is information where the
+    group has always been deployed that way: it has a single instance, or all its instances were
+    already replaced at once. It is a warning if this change brings the gap. It is also a warning
+    for a system job that has no `update` block and is known to run on several nodes.
     """
-    update, job = group.update, group.job.job
-    if update.action != ACTION_REPLACE or job.type not in ("service", "system") or not update.old:
+    update = group.update
+    if update.action != ACTION_REPLACE or not update.old or not _serves(update.old):
         return
     running = update.allocs.running
     if update.allocs.outlasting or not running:
         return
-    if not update.old.service_names and not any(n.ports for n in update.old.group.networks):
+    if not _is_rolled(group) and _may_not_move(update.old, update.side):
         return
     per_node = group.job.counts_per_node
     if per_node and max_parallel(update.side) and _is_rolled(group):
@@ -116,7 +136,16 @@ def service_gap(group: GroupAnalysis) -> Iterator[Concern]:
         f"every instance of group {name} stops at once, so nothing serves until new ones are up"
     )
     fix = _for_a_roll(group) if _is_rolled(group) else _for_no_roll(group)
-    yield Concern(at, message, Fix(fix))
+    is_usual = _always_has_a_gap(update.old) and _always_has_a_gap(update.side)
+    is_overlooked = not per_node and not update.side.group.HasField("update")
+    severity = SEVERITY_INFO if is_usual and not is_overlooked else SEVERITY_WARNING
+    yield Concern(at, message, Fix(fix), severity=severity)
+
+
+def _may_not_move(*sides: GroupVersion) -> bool:
+    """Whether the job only seems to leave its nodes, because a stand-in names where it runs."""
+    places = (ROOT.child("datacenters"), ROOT.child("node_pool"))
+    return any(side.admitted.rests_on_a_stand_in(at) for side in sides for at in places)
 
 
 def _for_one_instance(group: GroupAnalysis) -> str:
@@ -160,9 +189,9 @@ def _for_no_roll(group: GroupAnalysis) -> str:
 
 @rule("rollout-stalls", SEVERITY_WARNING, does_harm=True)
 def rollout_stalls(group: GroupAnalysis) -> Iterator[Concern]:
-    """Canaries with `max_parallel = 0` add allocations and replace none.
+    """With canaries and `max_parallel = 0`, Nomad adds allocations and replaces none.
 
-    With no limit there is no deployment, so nothing can be promoted.
+    `max_parallel = 0` turns deployments off, so the canaries can never be promoted.
     """
     update = group.update
     if update.steps[-1].kind == STEP_KIND_STALL:
@@ -204,11 +233,11 @@ def autoscaled_count_reset(group: GroupAnalysis) -> Iterator[Concern]:
 
 @rule("finished-work-runs-again", SEVERITY_WARNING, SEVERITY_INFO)
 def finished_work_runs_again(group: GroupAnalysis) -> Iterator[Concern]:
-    """Allocations of a batch job that have finished run again.
+    """Submitting a batch job runs its finished allocations again.
 
-    In a batch job any change does it, even one that is otherwise made in place. In a sysbatch job
-    only a change that replaces does. Without allocations it is not known whether any has finished,
-    and it is information.
+    For a batch job any change does that, even one that would otherwise be made in place. For a
+    sysbatch job only a change that replaces the group does. It is information if the job's
+    allocations were not read, because then it is not known whether any has finished.
     """
     job, update = group.job, group.update
     if not is_batch(job.job) or not job.changes or not update.context:

@@ -20,12 +20,16 @@ _DEFAULT_AUDIENCE = "nomadproject.io"
 
 @rule("ignored-setting", SEVERITY_WARNING, SEVERITY_INFO)
 def ignored_setting(group: GroupStart) -> Iterator[Concern]:
-    """The target accepts a setting, and nothing reads it.
+    """Nomad accepts a setting, and then ignores it.
 
-    `vault.policies` does nothing from Nomad 1.10, nor before in a task that writes a Vault
-    identity: the token's policies come from its role. `logs.enabled` does nothing, nor does `aud`
-    on a task's default identity. `resources.disk` and `network.device` are information. Leftovers
-    that promise nothing, such as `mbits`, are passed over.
+    - `vault.policies` does nothing from Nomad 1.10, nor before that in a task with its own Vault
+      identity. The token gets the policies of its Vault role.
+    - `logs.enabled = false` does nothing, except in Nomad 1.5.4.
+    - `aud` on a task's default identity is overwritten.
+    - `resources.disk` and `network.device` do nothing. These two are information.
+
+    If no Nomad version is given, a setting that some releases still read is information. Leftovers
+    from which nobody expects anything, such as `mbits`, are not reported.
     """
     yield from _vault_policies(group)
     written = group.at.read(group.side.admitted.written.job)
@@ -43,11 +47,12 @@ def _vault_policies(group: GroupStart) -> Iterator[Concern]:
     for one in group.tasks:
         if not one.task.HasField("vault"):
             continue
+        has_own_identity = _has_own_vault_identity(admitted, one)
         if not group.target.has(Trait.VAULT_POLICIES):
             if admitted.is_from_an_older_release:  # on which they still counted
                 continue
             why = "Nomad 1.10 and later ignore them"
-        elif _has_own_vault_identity(admitted, one):
+        elif has_own_identity:
             why = "Nomad ignores them in a task with a Vault identity"
         else:
             continue
@@ -64,7 +69,8 @@ def _vault_policies(group: GroupStart) -> Iterator[Concern]:
             fix = Fix(f"make sure that role {quote(role)} grants them, and remove the list")
         else:
             fix = Fix("grant them to a role of Vault's JWT auth method, and name it in vault.role")
-        yield Concern(At(at), message, fix, [detail])
+        severity = 0 if has_own_identity else group.target.severity_of_a_release_difference
+        yield Concern(At(at), message, fix, [detail], severity)
 
 
 def _has_own_vault_identity(admitted: AdmittedJob, one: TaskStart) -> bool:
@@ -84,7 +90,8 @@ def _in_task(group: GroupStart, task: Task, at: Path) -> Iterator[Concern]:
     is_superseded = logs.HasField("enabled") and not group.target.lacks_field("Logs.disabled")
     if is_superseded and not logs.enabled and not logs.disabled:
         message = f"Nomad ignores logs.enabled, and still keeps the logs of task {quote(task.name)}"
-        yield Concern(At(at.child("logs", "enabled")), message, Fix("write disabled = true"))
+        fix, severity = Fix("write disabled = true"), group.target.severity_of_a_release_difference
+        yield Concern(At(at.child("logs", "enabled")), message, fix, severity=severity)
     if not group.target.has(Trait.NAMED_IDENTITIES):
         return
     named = ((one, ("identities", index)) for index, one in enumerate(task.identities))

@@ -69,21 +69,24 @@ def unusable_template_path(group: GroupStart) -> Iterator[Concern]:
 
 @rule("template-read-fails", SEVERITY_WARNING, SEVERITY_ERROR, does_harm=True)
 def template_read_fails(group: GroupStart) -> Iterator[Concern]:
-    """A template asks for something that it will not get, and its task may wait for ever.
+    """A template asks for something that it will not get, so its task may never start.
 
-    It reads Vault without a `vault` block, or a name with `${NOMAD_...}` left in it, or a Nomad
-    variable at a path that no variable can have. The last is an error if it is sure to be read.
+    - It reads Vault, and the task has no `vault` block. A PKI engine's certificates, as in `secret
+      "pki/cert/ca"`, need none.
+    - The name that it looks up has `${NOMAD_...}` in it, which Nomad does not fill in there.
+    - It reads a Nomad variable at a path that is not valid. This is an error if every rendering
+      reads it.
     """
     return _each(_with_text(group), template_reads.never_answered)
 
 
 @rule("template-renders-wrongly", SEVERITY_WARNING)
 def template_renders_wrongly(group: GroupStart) -> Iterator[Concern]:
-    """The task starts, with a file that does not hold what its template meant.
+    """A template renders without an error, but not to what its author meant.
 
-    A field such as `{{ .Name }}` outside `with` and `range` is written as `<no value>`. An action
-    in the wrong delimiters and `${NOMAD_...}` are written as they stand. Those two are not reported
-    in scripts, or for programs that are known to fill them in.
+    - A field such as `{{ .Name }}` outside `with` and `range` is written as `<no value>`.
+    - An action between the wrong delimiters is written as plain text, and so is `${NOMAD_...}`.
+      These two are not reported in scripts, or for programs that are known to fill them in.
     """
     return _each(_with_text(group), template_text.misrenderings)
 
@@ -102,9 +105,9 @@ def vault_token_expires(group: GroupStart) -> Iterator[Concern]:
 def template_needs_permission(group: GroupStart) -> Iterator[Concern]:
     """A template works only if the cluster has been set up to allow it.
 
-    With ACLs, a variable of another job, group or task needs a policy. By default a client refuses
-    some functions, and paths outside the task's folder and `alloc`. It is a warning for a path that
-    looks like a slip.
+    With ACLs on, a task needs a policy to read the Nomad variables of another job, group or task.
+    By default a client also refuses some template functions, and any path outside the task's folder
+    and `alloc`. It is a warning if such a path looks like a mistake.
     """
     yield from _each(group.templates, template_files.outside_sandbox)
     yield from _each(_with_text(group), template_text.disabled_functions)
@@ -113,15 +116,19 @@ def template_needs_permission(group: GroupStart) -> Iterator[Concern]:
 
 @rule("template-not-checked", SEVERITY_INFO)
 def template_not_checked(group: GroupStart) -> Iterator[Concern]:
-    """A template is too large or too deeply nested for meshplan, which says nothing else of it."""
+    """A template is too large or too deeply nested for meshplan to check.
+
+    Nomad has no such limit, so the template may be fine. No other finding is given for it.
+    """
     return _each(_with_text(group), template_text.unchecked)
 
 
 @rule("unknown-signal", SEVERITY_WARNING, does_harm=True)
 def unknown_signal(group: GroupStart) -> Iterator[Concern]:
-    """A `change_signal` or `kill_signal` names no signal, so no node qualifies for the group.
+    """A `change_signal` or `kill_signal` names no real signal, so the group cannot be placed.
 
-    The server turns every signal of a group into a constraint on the node's `os.signals`.
+    The server turns each signal of a group into a constraint on the node's `os.signals`, and no
+    node meets this one.
     """
     for one in group.tasks:
         task = one.task

@@ -88,9 +88,9 @@ def terraform_keeps_job(apply: Apply) -> Iterator[Concern]:
 
 @rule("unknown-until-apply", SEVERITY_WARNING)
 def unknown_until_apply(apply: Apply) -> Iterator[Concern]:
-    """Terraform does not know a job's new text or variables yet, so neither does meshplan.
+    """Terraform does not know a job's new text or variables until apply, so the job is not planned.
 
-    One unknown value inside `templatefile()` or `hcl2.vars` makes the whole unknown.
+    A single unknown value in `templatefile()` or `hcl2.vars` makes all of it unknown.
     """
     if apply.effect is ApplyEffect.UNKNOWN:
         message = (

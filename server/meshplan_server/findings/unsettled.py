@@ -25,11 +25,12 @@ _MOST_NODES = 5
 
 @rule("node-loses-system-allocation", SEVERITY_WARNING, SEVERITY_INFO)
 def node_loses_system_allocation(group: GroupAnalysis) -> Iterator[Concern]:
-    """An edit takes a system or sysbatch job off a node that the edit has nothing to do with.
+    """Submitting a system or sysbatch job stops it on a node, for a reason that is not in the edit.
 
-    From Nomad 1.11 any new version stops the allocation on a node that is not eligible, and places
-    no other. Earlier releases leave it on its old version, which is information. Any new version
-    also stops one on a node that has ceased to meet a constraint, changed or not.
+    From Nomad 1.11, any new version of the job stops its allocation on an ineligible node, and
+    places no other. Earlier releases leave that allocation on its old version, which is
+    information. Any new version also stops the allocation on a node that no longer meets one of the
+    job's constraints, even if the constraint is not edited.
     """
     update, job = group.update, group.job
     if not (job.history.is_given and runs_on_every_node(job.job)):
@@ -58,11 +59,11 @@ def node_loses_system_allocation(group: GroupAnalysis) -> Iterator[Concern]:
 
 @rule("failed-allocation-stays", SEVERITY_WARNING, SEVERITY_INFO)
 def failed_allocation_stays(group: GroupAnalysis) -> Iterator[Concern]:
-    """The submission does not bring back an allocation that has failed.
+    """Submitting the job does not bring back an allocation that has failed.
 
-    A failed allocation holds its place until its `reschedule` block lets Nomad place another. In a
-    service or sysbatch job only an edit that replaces the group overrules that, and in a batch job
-    any edit does. It is information if Nomad will reschedule it later.
+    Nomad replaces a failed allocation only when its `reschedule` block allows that. In a service or
+    sysbatch job, an edit that replaces the group replaces it at once. In a batch job any edit does.
+    It is information if Nomad will reschedule the allocation later.
     """
     update, job = group.update, group.job.job
     if not group.job.history.is_given or not update.allocs.wanted:
@@ -87,12 +88,14 @@ def failed_allocation_stays(group: GroupAnalysis) -> Iterator[Concern]:
 
 @rule("deployment-blocks-rollout", SEVERITY_WARNING, inputs=[inputs.deployment])
 def deployment_blocks_rollout(group: GroupAnalysis) -> Iterator[Concern]:
-    """A deployment that is paused, failed or cancelled keeps the group from the submitted job.
+    """A paused, failed or cancelled deployment keeps the group from reaching the submitted version.
 
-    An unchanged file makes no new version, so a paused or failed deployment goes on ruling, and
-    Nomad places and replaces nothing. A system job is worse off: once a deployment of it has failed
-    or been cancelled, as by `nomad job stop`, even a new version gets no other. Nomad then replaces
-    one batch of `max_parallel`, and nothing sets off the next.
+    An unchanged file makes no new version of the job, so the paused or failed deployment stays in
+    charge, and Nomad places and replaces nothing.
+
+    For a system job, even a new version gets no deployment once an earlier one has failed or been
+    cancelled, as by `nomad job stop`. Nomad then replaces one batch of `max_parallel` allocations,
+    and does not go on to the next.
     """
     update, latest = group.update, group.job.controlling_deployment
     if not latest or not update.allocs.wanted:
@@ -120,10 +123,10 @@ def deployment_blocks_rollout(group: GroupAnalysis) -> Iterator[Concern]:
 
 @rule("only-canaries-start", SEVERITY_WARNING)
 def only_canaries_start(group: GroupAnalysis) -> Iterator[Concern]:
-    """Every allocation of a group has failed, and the fix starts only canaries.
+    """Every allocation of a group has failed, and the update starts only canaries.
 
-    Failed allocations that hold their places are replaced like running ones, and so wait until an
-    operator promotes the canaries.
+    Nomad treats the failed allocations like running ones, so it replaces them only after an
+    operator has promoted the canaries.
     """
     update = group.update
     if update.allocs.running or not update.allocs.meeting(FATE_REPLACED):

@@ -93,9 +93,10 @@ def _has_consul_identity(task: Task) -> bool:
 
 @rule("system-count-zero", SEVERITY_WARNING)
 def system_count_zero(group: GroupAnalysis) -> Iterator[Concern]:
-    """A system group with `count = 0` starts or stops on every node, because Nomad has changed.
+    """A system group with `count = 0` starts or stops on every node, because Nomad was upgraded.
 
-    From Nomad 1.5.2 to 1.9.3 that count is read as 1. Before and after, the group runs nowhere.
+    From Nomad 1.5.2 to 1.9.3 that count is read as 1. In earlier and later releases the group runs
+    nowhere.
     """
     old, new, after = group.update.old, group.update.new, group.job.after
     if not (old and new and after and old.admitted.written.is_stored):

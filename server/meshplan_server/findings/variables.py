@@ -114,13 +114,18 @@ def _remedy(unknown: Unknown, group: GroupStart) -> str:
 
 @rule("unknown-variable-reference", SEVERITY_ERROR, SEVERITY_WARNING)
 def unknown_variable_reference(group: GroupStart) -> Iterator[Concern]:
-    """The job refers to a variable that the client will not have.
+    """The job refers to a run-time variable that nothing sets.
 
-    A task has Nomad's own variables, its `env`, and what an `env = true` template sets. In `config`
-    any other `${NAME}` fails the task, even if the file has it as `$${NAME}`; that is an error.
-    In `env`, a service or an artifact the reference stays as text, and a template's `env "NAME"` is
-    empty; those are warnings. raw_exec, exec and java also see the client's own environment, so
-    there only `NOMAD_*` is certain. `attr.*` and `meta.*` depend on the node and are not judged.
+    A task has Nomad's own variables, its `env`, and what its templates with `env = true` set. What
+    any other name does depends on where it stands:
+
+    - In `config`, the task fails, even if the file writes it as `$${NAME}`. That is an error.
+    - In `env`, a service or an artifact, the reference stays as text. That is a warning.
+    - In a template, `env "NAME"` is empty. That is a warning.
+
+    raw_exec, exec and java tasks also see the Nomad client's own environment, so for them only a
+    missing `NOMAD_*` name is an error. `attr.*` and `meta.*` depend on the node, and are not
+    reported here.
     """
     for unknown in group.unknown_variables:
         if unknown.name.startswith(environment.UPSTREAM_PREFIX):
@@ -204,8 +209,8 @@ def _unexpanded(task: TaskStart) -> Iterator[Concern]:
         is_own = variables.presence(name) is Presence.SET or name in variables.from_templates.names
         if is_own or name.startswith("NOMAD_"):
             message = (
-                f"{word.where} of task {quote(task.task.name)} passes {quote('$' + name)} as it"
-                " stands, since no shell is there to expand it"
+                f"{word.where} of task {quote(task.task.name)} passes {quote('$' + name)} as"
+                " plain text, since no shell is there to expand it"
             )
             yield Concern(At(word.at), message, Fix(f"write ${{{name}}}, which Nomad fills in"))
 

@@ -27,9 +27,11 @@ from meshplan_server.fleet.reading import (
     give_the_same_job,
     read_version,
 )
+from meshplan_server.hcl.unrendered.conditions import Conditions
 from meshplan_server.intake import Intake, updates
 from meshplan_server.intake.others import OtherJob
 from meshplan_server.masking import Masker
+from meshplan_server.pipeline import not_checked
 from meshplan_server.pipeline.gate import Gate, Tally
 from meshplan_server.pipeline.job import Context, plan_job
 from meshplan_server.pipeline.plan import Plan
@@ -72,8 +74,9 @@ class JobPlanner:
             self.room = room.SharedRoom(options.cluster, inventory)
             self.across.meet_names(self.room.cluster.names())
 
-    def read(self, given: JobInput, side: str) -> JobVersion:
-        return self._noted(read_version(given, side, self._options.target, self._new_masker()))
+    def read(self, given: JobInput, side: str, conditions: Conditions | None = None) -> JobVersion:
+        target, masker = self._options.target, self._new_masker()
+        return self._noted(read_version(given, side, target, masker, conditions))
 
     def salvage(self, broken: JobVersion) -> JobVersion:
         return self._noted(mending.salvaged(broken, self._options.target))
@@ -87,6 +90,23 @@ class JobPlanner:
         given = JobInput(file=JobFile(name=other.file_name))
         version = self._noted(JobVersion(given, other.seen._replace(summary=summary)))
         return PairedVersions(version, None, Cluster(), is_unmanaged=True)
+
+    def pass_over(self, pair: PairedVersions) -> pb.PassedOver | None:
+        """For a job whose template cannot be followed. What is known of it stays in the mesh."""
+        old, new = pair.current, pair.desired
+        newest = new or old
+        entry = newest and not_checked.of_unfollowed_template(newest.diagnostics)
+        if not entry or pair.is_unmanaged:
+            return None
+        self.roster.has_unreadable_jobs = True
+        if old and old.seen and old.seen.key not in self.roster.members:
+            self.roster.add_running(old.seen, is_stopped=pair.cluster.job_stopped)
+        return pb.PassedOver(
+            name=entry.what,
+            code=entry.code,
+            message=f"{entry.why}; {entry.fix}",
+            may_hide_changes=not (old and new and are_identical(old.given, new.given)),
+        )
 
     def settle(self, pair: PairedVersions, effect: ApplyEffect) -> SettledJob:
         old, new = pair.current, pair.desired
@@ -107,7 +127,7 @@ class JobPlanner:
             if pair.is_unmanaged:
                 job.status = pb.FLEET_JOB_STATUS_UNMANAGED
                 job.diagnostics.extend(old.diagnostics if old and old.is_broken else ())
-            elif pair.is_tolerant and old and new and _is_mended(old, new):
+            elif old and new and _is_mended(old, new, pair.is_tolerant):
                 plan = self._plan_of_mending(intake, pair, old, new)
             elif broken := [version for version in versions if version.is_broken]:
                 job.tolerated = pair.is_tolerant and _brings_no_error(old, new)
@@ -138,7 +158,7 @@ class JobPlanner:
             by_terraform=any(one and one.terraform for one in (pair.current, pair.desired)),
             cluster_is_private=options.masking.cluster_is_private,
         )
-        return plan_job(update, self.context)
+        return plan_job(update._replace(is_deleted=pair.is_deleted), self.context)
 
     def _plan_of_mending(
         self, intake: Intake, pair: PairedVersions, old: JobVersion, new: JobVersion
@@ -218,8 +238,9 @@ def _with_counts(current: AdmittedJob, counts: Mapping[str, int]) -> AdmittedJob
     return current
 
 
-def _is_mended(old: JobVersion, new: JobVersion) -> bool:
-    return (old.is_broken or old.was_salvaged) and not new.is_broken
+def _is_mended(old: JobVersion, new: JobVersion, is_tolerant: bool) -> bool:
+    is_excused = is_tolerant or bool(not_checked.of_unfollowed_template(old.diagnostics))
+    return is_excused and (old.is_broken or old.was_salvaged) and not new.is_broken
 
 
 def _brings_no_error(old: JobVersion | None, new: JobVersion | None) -> bool:

@@ -1,6 +1,9 @@
 """Finds the two versions of each job, whichever files they are in."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from copy import copy
+from itertools import chain
 from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
@@ -8,11 +11,20 @@ from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.input_pb2 import Cluster, JobInput
 from meshplan_server.base.text import quote
 from meshplan_server.callers.model import JobKey
-from meshplan_server.fleet.reading import JobVersion, are_identical
+from meshplan_server.fleet.reading import JobVersion, are_identical, text_of
+from meshplan_server.hcl.unrendered.conditions import Conditions
+from meshplan_server.jobspec.templates import conditions_for
 
 _SIDES = ("current", "desired")
 # A parsed job is many times its text. Past this many that wait, each is read again in its turn.
 _MOST_KEPT_WHOLE = 100
+
+
+class _Place(NamedTuple):
+    """Only one file may hold a job in each variant."""
+
+    key: JobKey
+    variant: str
 
 
 class PairedVersions(NamedTuple):
@@ -21,6 +33,7 @@ class PairedVersions(NamedTuple):
     cluster: Cluster
     is_tolerant: bool = False  # of errors that the change does not bring
     is_unmanaged: bool = False
+    is_deleted: bool = False  # the job's file is gone, and no other file has taken the job over
 
     def bytes_held(self) -> int:
         """Of the inputs and of the jobs, since dynamic blocks make much of little."""
@@ -42,16 +55,27 @@ class Pairing:
 
     def __init__(
         self,
-        read: Callable[[JobInput, str], JobVersion],
+        read: Callable[[JobInput, str, Conditions | None], JobVersion],
         salvage: Callable[[JobVersion], JobVersion],
     ) -> None:
         self._read, self._salvage = read, salvage
-        self._files: dict[tuple[str, JobKey], str] = {}
-        self._waiting: dict[JobKey, PairedVersions] = {}
+        self._files: dict[tuple[str, _Place], str] = {}
+        self._waiting: dict[_Place, PairedVersions] = {}
         self._waiting_apart: dict[JobKey, list[PairedVersions]] = {}
+        self._duplicates: dict[_Place, list[PairedVersions]] = defaultdict(list)
+        self._lone_and_broken: list[FleetFile] = []
 
     def add(self, file: FleetFile) -> Iterator[PairedVersions]:
         old, new = self._versions(file)
+        lone = None if old and new else old or new
+        if lone and (lone.is_broken or lone.was_salvaged) and _may_have_moved(file):
+            self._lone_and_broken.append(file)
+        else:
+            yield from self._pairs(file, old, new)
+
+    def _pairs(
+        self, file: FleetFile, old: JobVersion | None, new: JobVersion | None
+    ) -> Iterator[PairedVersions]:
         if new and file.HasField("submission"):
             new.submission = file.submission
         for one in filter(None, (old, new)) if file.HasField("terraform") else ():
@@ -64,33 +88,40 @@ class Pairing:
             # With no ID to go by, the best guess is that the file still holds the job that it did.
             yield whole
             return
-        if old and new and old.key == new.key:
-            if file.apart:
+        if old and new and new.key and old.key == new.key:
+            if _is_apart(file, new):
                 yield whole
                 return
-            if self._is_taken_on_both_sides(new):
-                yield self._refused("desired", new, whole)
+            place = _Place(new.key, file.variant)
+            if all((side, place) in self._files for side in _SIDES):
+                # The two files clashed before the change too, so an edit does not bring the clash.
+                is_old_news = whole.is_tolerant and not are_identical(old.given, new.given)
+                yield whole if is_old_news else self._refused("desired", place, new, whole)
                 return
-        halves = whole._replace(desired=None), whole._replace(current=None)
+        halves = whole._replace(desired=None, is_deleted=not new), whole._replace(current=None)
         for side, version, alone in zip(_SIDES, (old, new), halves, strict=True):
-            if version and version.key and file.apart:
+            if not (version and version.key):
+                continue
+            if _is_apart(file, version):
                 self._waiting_apart.setdefault(version.key, []).append(alone)
                 self._let_go(version)
-            elif version and (pair := self._meet(side, version, alone)):
+            elif pair := self._meet(side, _Place(version.key, file.variant), version, alone):
                 yield pair
 
     def unpaired(self) -> Iterator[PairedVersions]:
         """Once every file is in: the jobs that are added or removed, and variants that moved."""
-        for key in sorted(self._waiting.keys() | self._waiting_apart.keys()):
-            halves = [*filter(None, [self._waiting.pop(key, None)])]
-            halves += self._waiting_apart.pop(key, ())
-            olds = [half for half in halves if half.current]
-            news = [half for half in halves if half.desired]
-            while olds and news:
-                new = news.pop(0)
-                same = (index for index, old in enumerate(olds) if _is_a_move(old, new))
-                yield new.joined(olds.pop(next(same, 0)))
-            yield from olds + news
+        for file in _with_moves_joined(self._lone_and_broken):
+            yield from self._pairs(file, *self._versions(file))
+        while self._waiting:
+            place, half = self._waiting.popitem()
+            self._waiting_apart.setdefault(place.key, []).insert(0, half)
+        for key in sorted(self._waiting_apart):
+            yield from _joined(self._waiting_apart.pop(key))
+        for place, halves in self._duplicates.items():
+            for pair in _joined(halves):  # one that is whole was a duplicate before it moved
+                lone = None if pair.current and pair.desired else pair.current or pair.desired
+                side = "current" if pair.current else "desired"
+                yield self._refused(side, place, lone, pair) if lone else pair
 
     def _versions(self, file: FleetFile) -> tuple[JobVersion | None, JobVersion | None]:
         has_old, has_new = file.HasField("current"), file.HasField("desired")
@@ -100,22 +131,26 @@ class Pairing:
         is_resubmitted = list(file.terraform.actions) not in ([], ["no-op"])
         if has_old and has_new and not is_resubmitted and are_identical(file.current, file.desired):
             # It is not submitted again, so it is judged as a job that runs.
-            new = read(file.desired, "current")
+            new = read(file.desired, "current", None)
             return JobVersion(file.current, new.seen), new
-        old = read(file.current, "current") if has_old else None
+        conditions = conditions_for(file.current, file.desired)
+        old = read(file.current, "current", conditions) if has_old else None
         if old and old.is_broken and file.tolerate_old_errors:
             old = self._salvage(old)
-        return old, read(file.desired, "desired") if has_new or not has_old else None
+        return old, read(file.desired, "desired", conditions) if has_new or not has_old else None
 
-    def _meet(self, side: str, version: JobVersion, alone: PairedVersions) -> PairedVersions | None:
-        key = version.key
-        assert key
-        if (side, key) in self._files:
-            return self._refused(side, version, alone)
-        self._files[side, key] = version.given.file.name
-        if partner := self._waiting.pop(key, None):
+    def _meet(
+        self, side: str, place: _Place, version: JobVersion, alone: PairedVersions
+    ) -> PairedVersions | None:
+        if (side, place) in self._files and alone.is_tolerant:
+            self._duplicates[place].append(alone)
+            return None
+        if (side, place) in self._files:
+            return self._refused(side, place, version, alone)
+        self._files[side, place] = version.given.file.name
+        if partner := self._waiting.pop(place, None):
             return alone.joined(partner)
-        self._waiting[key] = alone
+        self._waiting[place] = alone
         self._let_go(version)
         return None
 
@@ -124,13 +159,47 @@ class Pairing:
         if waiting > _MOST_KEPT_WHOLE and not version.was_salvaged:
             version.admitted = None
 
-    def _is_taken_on_both_sides(self, version: JobVersion) -> bool:
-        return all((side, version.key) in self._files for side in _SIDES)
-
-    def _refused(self, side: str, duplicate: JobVersion, pair: PairedVersions) -> PairedVersions:
-        assert duplicate.key
-        duplicate.diagnostics.append(_duplicate(duplicate, side, self._files[side, duplicate.key]))
+    def _refused(
+        self, side: str, place: _Place, duplicate: JobVersion, pair: PairedVersions
+    ) -> PairedVersions:
+        duplicate.diagnostics.append(_duplicate(duplicate, side, self._files[side, place]))
         return pair
+
+
+def _joined(halves: list[PairedVersions]) -> Iterator[PairedVersions]:
+    """Pairs the old and new versions of one ID as far as they go, with each move kept together."""
+    olds = [half for half in halves if half.current]
+    news = [half for half in halves if half.desired]
+    while olds and news:
+        new = news.pop(0)
+        same = (index for index, old in enumerate(olds) if _is_a_move(old, new))
+        yield new.joined(olds.pop(next(same, 0)))
+    yield from olds + news
+
+
+def _is_apart(file: FleetFile, version: JobVersion) -> bool:
+    """An ID that rests on a stand-in may be any, so it is no duplicate of another."""
+    assert version.seen
+    return file.apart or version.seen.key.id in version.seen.unknown_names()
+
+
+def _may_have_moved(file: FleetFile) -> bool:
+    return file.tolerate_old_errors and not (file.unmanaged or file.HasField("terraform"))
+
+
+def _with_moves_joined(files: list[FleetFile]) -> Iterator[FleetFile]:
+    """A broken job may have no ID to be paired by, so its move shows only in its content."""
+    removed: dict[bytes, list[FleetFile]] = defaultdict(list)
+    for file in files:
+        if file.HasField("current"):
+            removed[text_of(file.current)].append(file)
+    for added in (file for file in files if not file.HasField("current")):
+        alike, joined = removed[text_of(added.desired)], copy(added)
+        if gone := next((one for one in alike if are_identical(one.current, added.desired)), None):
+            alike.remove(gone)
+            joined.current.CopyFrom(gone.current)
+        yield joined
+    yield from chain.from_iterable(removed.values())
 
 
 def _is_a_move(old: PairedVersions, new: PairedVersions) -> bool:
@@ -164,8 +233,8 @@ def _duplicate(version: JobVersion, side: str, first_file: str) -> Diagnostic:
         code="duplicate-job",
         message=f"job {quote(version.seen.key.id)} is also defined in"
         f" {first_file or 'another input'}, with the same namespace and region",
-        fix="remove one; or in meshplan.toml give each cluster an environment, or set apart = true"
-        " for files that are variants of one job",
+        fix="give one of them another ID; if both are meant, set apart = true for one of the files"
+        " in meshplan.toml, or give each cluster an environment",
         range=version.seen.at,
         input=side,
     )

@@ -12,6 +12,7 @@ from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.problems import has_errors
 from meshplan_server.callers.model import JobKey
+from meshplan_server.hcl.unrendered.conditions import Conditions
 from meshplan_server.intake import Intake, JobPair, target_of
 from meshplan_server.masking import Masker
 from meshplan_server.pipeline.roster import SeenJob
@@ -39,10 +40,14 @@ class JobVersion:
 
 
 def read_version(
-    given: JobInput, side: str, given_target: GivenTarget, masker: Masker
+    given: JobInput,
+    side: str,
+    given_target: GivenTarget,
+    masker: Masker,
+    conditions: Conditions | None,
 ) -> JobVersion:
     """`side` is "current" or "desired"."""
-    intake = Intake(masker)
+    intake = Intake(masker, conditions)
     if side == "current":
         admitted = intake.read_running(given, given_target, side)
     else:
@@ -57,7 +62,7 @@ def version_of(
 ) -> JobVersion:
     version = JobVersion(given, diagnostics=diagnostics, admitted=admitted)
     if admitted:
-        unknowns = admitted.written.unknowns
+        unknowns = admitted.written.unknowns if admitted.written.has_stand_ins else None
         version.seen, version.stand_ins = SeenJob.of(admitted), unknowns.used if unknowns else None
     return version
 
@@ -97,12 +102,16 @@ def _as_written(version: JobVersion) -> tuple[Job, object]:
     written = version.admitted.written if version.admitted else None
     if not written or written.has_volatile_values:
         written = jobspec.read(version.given)
-    return written.job, written.unknowns and written.unknowns.recipes
+    unknowns = written.unknowns
+    return written.job, (unknowns.recipes, unknowns.used) if unknowns else None
+
+
+def text_of(given: JobInput) -> bytes:
+    return given.file.data or given.file.text.encode()
 
 
 def _same_text(one: JobInput, other: JobInput) -> bool:
-    mine, theirs = (given.file.data or given.file.text.encode() for given in (one, other))
-    return mine == theirs
+    return text_of(one) == text_of(other)
 
 
 def _nameless(given: JobInput) -> JobInput:
@@ -116,4 +125,6 @@ def _nameless(given: JobInput) -> JobInput:
             values.name = ""
         for one in (*bare.file.variable_files, *bare.file.files):
             one.public = False
+        # Git and the disk list a folder in different orders, and the order means nothing.
+        bare.file.files.sort(key=lambda one: one.name)
     return bare

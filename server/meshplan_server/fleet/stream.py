@@ -76,6 +76,9 @@ class _Fleet:
         for pair in pairs:
             stop_if_cancelled()
             self._of_terraform += terraform.findings_of(pair)
+            if passed_over := self._jobs.pass_over(pair):
+                yield from self._noted(api.FleetNotes(passed_over=[passed_over]))
+                continue
             effect = terraform.apply_of(pair).effect
             settled = self._jobs.settle(terraform.as_carried_out(pair), effect)
             self._ending.add_job(settled, pair.cluster)

@@ -13,6 +13,14 @@ from .folding import RefusedError
 _LONGEST_TEXT = 4096
 _LARGEST_NUMBER = 2**31
 ARITHMETIC = ("add", "subtract", "multiply", "divide", "modulo", "minimum", "maximum")
+# For each function that parses a text: what it wants, and a pattern that every text it takes
+# matches. Each takes the empty text too.
+PARSERS = {
+    "parseInt": ("a whole number", r"[+-]?[0-9]+"),
+    "parseUint": ("a whole number with no sign", r"[0-9]+"),
+    "parseFloat": ("a number", r"(?i)[+-]?([0-9_.e+-]+|0x[0-9a-f_.p+-]+|inf|infinity|nan)"),
+    "parseBool": ("true or false", r"[01tTfF]|true|True|TRUE|false|False|FALSE"),
+}
 _LETTERS = {str: "s", int: "i", bool: "b", list: "l"}
 
 
@@ -131,6 +139,10 @@ def apply(name: str, arguments: Sequence[Any]) -> Any:
     """Raises RefusedError if the function fails, and UnknownError if its result is not known."""
     if name in ARITHMETIC and any(isinstance(one, str | bool) for one in arguments):
         raise RefusedError(f'"{name}" is given something that is not a number')
+    if name in PARSERS and [type(one) for one in arguments] == [str]:  # and so is no Sample
+        wanted, pattern = PARSERS[name]
+        if arguments[0] and not re.fullmatch(pattern, arguments[0]):
+            raise RefusedError(f'"{name}" is given a text that is not {wanted}')
     types, function = _only_if(name in _FUNCTIONS, _FUNCTIONS.get(name))
     letters = ("s" if isinstance(one, str) else _LETTERS.get(type(one), "\n") for one in arguments)
     texts = [one for one in arguments if isinstance(one, str)]

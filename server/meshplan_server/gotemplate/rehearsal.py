@@ -12,7 +12,7 @@ from ..nomad.versions import holds
 from . import catalogue
 from .env_lines import read_line
 from .folding import RefusedError
-from .known_functions import ARITHMETIC, Sample, UnknownError, apply, truth, written
+from .known_functions import ARITHMETIC, PARSERS, Sample, UnknownError, apply, truth, written
 from .nodes import (
     MAIN,
     Action,
@@ -39,17 +39,30 @@ _MOST_STEPS = 5_000
 _MOST_WRITTEN = 200_000
 _DEEPEST = 40
 _NOTHING = object()
+# The instances of a service in the first rendering. There are none yet, but only `index` is held
+# to that. Whatever else uses the list is passed over, and left to the trace.
+_NOT_YET_LISTED = object()
+_LIST_INSTANCES = ("service", "connect", "nomadService")
 GAP = -1  # in place of an offset: output that is not known
 # The trace cannot check what goes into these, or what comes out.
-_OF_ANY_TYPE = frozenset((*ARITHMETIC, "and", "or", "sprig_default", "sprig_ternary"))
+_NOT_TRACED = frozenset(
+    (*ARITHMETIC, *PARSERS, "index", "and", "or", "sprig_default", "sprig_ternary")
+)
+_LIST_COMES_LATER = (
+    'test the list with "with" or "if", or use "range"; Nomad first renders with no instances,'
+    " even if the service has some"
+)
+_DEFAULT_COMES_FIRST = (
+    'correct it; Nomad first renders with the default of "keyOrDefault", even if the key exists'
+)
 
 
 def failure(template: Template, environment: Environment) -> Failure | None:
-    """The first that every rendering meets."""
+    """The first failure of the first rendering, which Nomad makes before it looks anything up."""
     trace = template.trace
-    if not trace.failures and all(call.function not in _OF_ANY_TYPE for call in trace.calls):
+    if not trace.failures and all(call.function not in _NOT_TRACED for call in trace.calls):
         return None
-    return Run(template, environment).failure
+    return Run(template, environment, is_first=True).failure
 
 
 def env_refusal(template: Template, environment: Environment) -> Failure | None:
@@ -88,7 +101,11 @@ class _JumpError(Exception):
 
 
 class Run:
-    def __init__(self, template: Template, environment: Environment) -> None:
+    def __init__(
+        self, template: Template, environment: Environment, is_first: bool = False
+    ) -> None:
+        """The first rendering can fail, but its output is thrown away if it looks anything up."""
+        self._is_first, self._took_a_default = is_first, False
         self.pieces: list[tuple[int, str]] = []
         self._bodies, self._environment = template.tree.bodies, environment
         self._faults = {failure.offset: failure for failure in template.trace.failures}
@@ -99,7 +116,9 @@ class Run:
             try:
                 self._body((node,), _NOTHING)
             except _FailedError as error:
-                self.failure = error.args[0]._replace(certain=True)
+                met = error.args[0]
+                fix = met.fix or (_DEFAULT_COMES_FIRST if self._took_a_default else "")
+                self.failure = met._replace(fix=fix, certain=True)
                 return
             except (UnknownError, RecursionError):
                 # Every rendering goes on from here, but may have assigned to any variable.
@@ -219,13 +238,15 @@ class Run:
         self._reach(operand.offset)
         if isinstance(operand, Literal):
             return operand.value
+        if isinstance(operand, Dot):
+            value = dot
+        elif isinstance(operand, Variable):
+            value = self._variable(operand.name)[1]
+        else:
+            value = self._pipeline(operand.pipeline, dot)
         if operand.fields:
             raise UnknownError
-        if isinstance(operand, Dot):
-            return dot
-        if isinstance(operand, Variable):
-            return self._variable(operand.name)[1]
-        return self._pipeline(operand.pipeline, dot)
+        return value
 
     def _call(self, head: Function, operands: Sequence[Operand], piped: list[Any], dot: Any) -> Any:
         self._reach(head.offset)
@@ -241,6 +262,14 @@ class Run:
             return arguments[-1]
         if head.name in ("env", "envOrDefault"):
             return self._env(*arguments)
+        if head.name == "keyOrDefault" and self._is_first:
+            self._took_a_default = True
+            return arguments[-1]
+        if head.name in _LIST_INSTANCES and self._is_first:
+            return _NOT_YET_LISTED
+        if head.name == "index" and arguments[1:] and arguments[0] is _NOT_YET_LISTED:
+            message = '"index" is given a list of instances that is still empty'
+            raise _FailedError(Failure(head.offset, message, _LIST_COMES_LATER, True))
         try:
             return apply(head.name, arguments)
         except RefusedError as refusal:

@@ -68,6 +68,8 @@ def load(
         else:
             inputs.declare_each(block)
 
+    if stand_ins:
+        stand_ins.note_job(jobs[0].span if jobs else None)
     inputs.assign_texts(environment, must_be_declared=False)
     for body in filter(None, value_files):
         inputs.assign_file(body)

@@ -130,6 +130,9 @@ class Reference(Expression):
         if scope.is_constant:
             fix = 'put text in quotes, and write a run-time reference as "$${...}"'
             raise error("not-constant", "a name cannot be used here", scope.span(self), fix)
+        stand_ins = context.stand_ins
+        if stand_ins and self.written in stand_ins.shown:
+            return self.written  # a template's placeholder
         if root != "var" and root != "local":
             return runtime_text(self, root, self.written, scope)
         bindings = context.variables if root == "var" else context.locals
@@ -142,7 +145,10 @@ class Reference(Expression):
             whole = Object({key: context.resolve(bound) for key, bound in bindings.items()})
             return follow(whole, self.steps, scope)
         if name not in bindings:
-            raise self._undeclared(name, scope)
+            is_coming = root == "local" and name in context.unsettled_locals
+            if is_coming or not (stand_ins and stand_ins.may_lack_declarations):
+                raise self._undeclared(name, scope)
+            bindings[name] = stand_ins.for_undeclared(root, name)
         return follow(context.resolve(bindings[name]), self.steps[1:], scope)
 
     def _undeclared(self, name: str, scope: Scope) -> HclError:

@@ -6,15 +6,15 @@ nothing of it. What matters is kept beside the values: which attributes have rea
 
 from __future__ import annotations
 
+import enum
 import hashlib
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from meshplan_server.base import wildcards
-from meshplan_server.base.source import Source, Span
+from meshplan_server.base.source import Span
 
-from . import unrendered
 from .context import Expression, Scope, Varying, members_of, try_out
 from .conversion import to_string
 from .expressions import Literal, Loop, ObjectLiteral, Template, TupleLiteral, Wrapped
@@ -22,6 +22,7 @@ from .json_parser import JsonString
 from .problems import HclError
 from .references import Reference, Step
 from .types import Type
+from .unrendered.filling import Filled, Spot
 from .values import Keyed, List, Map, Object, Series, Set, Tuple, Value, is_number, size_of
 
 # What is wrong whatever the values are.
@@ -39,72 +40,115 @@ _NEVER_EXCUSED = frozenset(
 )
 # These pass on all that they are given, so that any edit to them shows in their value.
 _TRANSPARENT = (Literal, Wrapped, Template, Reference, TupleLiteral, ObjectLiteral, JsonString)
+_A_BRANCH = "<a branch of the template>"
+
+
+class Basis(enum.IntEnum):
+    """What a value rests on. Of several, the highest counts."""
+
+    EMPTY_DEFAULT = enum.auto()  # the value is as written, but the deploy may well set another
+    BRANCH = enum.auto()  # the value is as written in one branch of a template
+    STAND_IN = enum.auto()  # the value is made up
 
 
 class Guess(NamedTuple):
-    """How a value rests on stand-ins."""
+    """How a value rests on what is not known."""
 
-    shown: str  # the first of them
+    shown: str  # the first of its stand-ins
     # Differs if the value may. Empty if the value itself would show that.
     recipe: str = ""
+    basis: Basis = Basis.STAND_IN
 
 
 class StandIns:
-    def __init__(self, variables: Sequence[str], files: Sequence[str], template: str) -> None:
-        self._names, self._files, self._template = set(variables), files, template
+    def __init__(self, variables: Sequence[str], files: Sequence[str]) -> None:
+        self._names, self._files = set(variables), files
         self._patterns = [one for one in variables if "*" in one]
-        self.variables_used: list[str] = []
+        self._unknown_defaults: dict[str, str] = {}  # the recipe of each, by its variable
+        self.variables_used: dict[str, None] = {}
         self.files_used: dict[str, None] = {}
-        self.placeholders = unrendered.Placeholders()
-        self.shown: set[str] = set()  # the text by which each appears in values
+        # Those that are not named in full: "variable" or "file" and the name, by the shown text.
+        self.covered_by_a_pattern: dict[str, tuple[str, str]] = {}
+        self.empty_defaults: dict[str, str] = {}  # those variables, by the text that shows each
+        self.shown: set[str] = set()  # the text by which each stand-in appears in values
         self.reads: list[Value | Varying] = []  # the names that the current attribute has read
         # By the offset at which an attribute, or the header of a dynamic block, ends.
         self.guesses: dict[int, Guess] = {}
         self.guessed_spans: set[Span] = set()
-        self._source: Source | None = None
+        self.template: Filled | None = None
+        self.may_lack_declarations = False
+        self._spots: list[Spot] = []  # those within an attribute or the header of a block
 
-    def fill_in(self, source: Source) -> Source:
-        """The job file, with a stand-in for each placeholder if it is a template."""
-        if self._template:
-            source, self.placeholders = unrendered.fill_in(source, self._template)
-            self.shown.update(self.placeholders.names)
-        self._source = source
-        return source
+    def read_as(self, template: Filled) -> None:
+        """Tells that the job file is what was made of a template."""
+        self.template = template
+        self._spots = [spot for spot in template.spots if not spot.is_between_items]
+        self.shown.update(spot.word for spot in template.spots if spot.word)
 
-    def leave_unknown(self, variable: str) -> None:
-        self._names.add(variable)
+    def note_job(self, job: Span | None) -> None:
+        """What a template leaves out beside the job block may declare variables and locals."""
+        self.may_lack_declarations = any(
+            (spot.writers or spot.left_out) and not (job and job.start in spot.headers)
+            for spot in (self.template.spots if self.template else ())
+        )
+
+    def set_default_aside(self, variable: str, default: Span) -> bool:
+        """Does so if a template fills in the default, and returns whether it does."""
+        if guess := self._of_the_template(default):
+            text = default.source.text[default.start : default.end]
+            self._unknown_defaults[variable] = _digest([*text.split(), guess.recipe])
+        return bool(guess)
 
     def covers(self, variable: str, has_default: bool) -> bool:
-        patterns = () if has_default else self._patterns
-        return variable in self._names or any(wildcards.matches(p, variable) for p in patterns)
+        if variable in self._names or variable in self._unknown_defaults:
+            return True
+        if has_default or not any(wildcards.matches(p, variable) for p in self._patterns):
+            return False
+        self.covered_by_a_pattern[f"<var.{variable}>"] = "variable", variable
+        return True
 
     def for_variable(self, name: str, type_: Type | None) -> Varying:
         shown = f"<var.{name}>"
-        self.variables_used.append(name)
+        self.variables_used[name] = None
         self.shown.add(shown)
         value = _of_type(type_, shown) if type_ else shown
-        return Varying(value, value, Guess(shown, "" if value == shown else shown), False)
+        recipe = self._unknown_defaults.get(name, "" if value == shown else shown)
+        return Varying(value, value, Guess(shown, recipe), False)
+
+    def for_undeclared(self, root: str, name: str) -> Varying:
+        """For a variable or local that the part of a template which is not read may declare."""
+        shown = f"<{root}.{name}>"
+        self.shown.add(shown)
+        return Varying(shown, shown, Guess(shown), False)
+
+    def for_empty_default(self, name: str) -> Varying:
+        shown = f"<var.{name}>"
+        self.empty_defaults[shown] = name
+        return Varying("", "", Guess(shown, basis=Basis.EMPTY_DEFAULT), False)
 
     def for_file(self, path: str) -> bytes | None:
         """None unless it is declared, or its very path is not known."""
         is_declared = any(wildcards.matches(pattern, path) for pattern in self._files)
         if not is_declared and not self.appear_in(path):
             return None
-        shown = f"<file {path}>"
-        self.files_used[path] = None
-        self.shown.add(shown)
-        self.reads.append(Varying(shown, shown, Guess(shown), False))
-        return shown.encode()
+        if is_declared and path not in self._files:
+            self.covered_by_a_pattern[f"<file {path}>"] = "file", path
+        return self._file(path)
+
+    def for_file_of_an_empty_default(self, path: str) -> bytes | None:
+        """None unless the current attribute has read one, which may be a part of the path."""
+        empty = [one for one in self._guesses_read() if one.basis is Basis.EMPTY_DEFAULT]
+        if not empty:
+            return None
+        self._blamed(empty[0])
+        return self._file(path)
 
     def appear_in(self, text: str) -> bool:
         return ("<" in text or "__" in text) and any(shown in text for shown in self.shown)
 
-    def has_placeholder(self, span: Span) -> bool:
-        return self._placeholder_in(span) is not None
-
     def at(self, span: Span) -> Guess | None:
         """For an attribute that has been read, or a block."""
-        return self.guesses.get(span.end) or self._placeholder_in(span)
+        return self.guesses.get(span.end) or self._of_the_template(span)
 
     def evaluate(self, expression: Expression, scope: Scope) -> Value | Varying:
         """What fails with a stand-in may work with the true value, and is unknown in its turn."""
@@ -115,16 +159,20 @@ class StandIns:
         except HclError as error:
             result, failure = None, error
         span = scope.span(expression)
-        guesses = [one.guess for one in self.reads if isinstance(one, Varying) and one.guess]
-        guesses += filter(None, [self._placeholder_in(span)])
+        guesses = [*self._guesses_read(), *filter(None, [self._of_the_template(span)])]
         if failure and (not guesses or failure.problem.code in _NEVER_EXCUSED):
             raise failure
         if not guesses:
             return result
+        first = max(guesses, key=lambda one: one.basis)
         parts = sorted({one.recipe for one in guesses} - {""})
-        if failure or not all(isinstance(one, _TRANSPARENT) for one in _expressions(expression)):
+        if failure:
+            first = self._blamed(first)
+        is_made_up = first.basis is Basis.STAND_IN
+        is_opaque = not all(isinstance(one, _TRANSPARENT) for one in _expressions(expression))
+        if failure or (is_made_up and is_opaque):
             parts += self._ingredients(expression, scope)
-        guess = self._note(span, guesses[0].shown, parts)
+        guess = self._note(span, first, parts)
         if isinstance(result, Varying):
             return Varying(result.first, result.second, guess)
         value = guess.shown if failure else result
@@ -135,23 +183,42 @@ class StandIns:
         span = scope.span(expression)
         if failure.problem.code in _NEVER_EXCUSED or not (guess := self.at(span)):
             return False
-        self._note(span, guess.shown, self._ingredients(expression, scope))
+        self._note(span, self._blamed(guess), [guess.recipe, *self._ingredients(expression, scope)])
         return True
 
     def to_iterate(self, collection: Varying, dynamic: Span) -> Varying:
         """A dynamic block is generated at least once, so that an edit to its content shows."""
         guess = collection.guess
         assert guess
-        self._note(dynamic, guess.shown, [guess.recipe] if guess.recipe else [])
+        if guess.basis is Basis.EMPTY_DEFAULT:
+            return collection
+        self._note(dynamic, guess, [guess.recipe] if guess.recipe else [])
         if isinstance(collection.first, (Series, Keyed)) and collection.first:
             return collection
         one = Object({guess.shown: guess.shown})
         return Varying(one, one, guess, False)
 
-    def _note(self, span: Span, shown: str, parts: list[str]) -> Guess:
-        digest = hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
-        guess = self.guesses[span.end] = Guess(shown, digest if parts else "")
-        self.guessed_spans.add(span)
+    def _file(self, path: str) -> bytes:
+        shown = f"<file {path}>"
+        self.files_used[path] = None
+        self.shown.add(shown)
+        self.reads.append(Varying(shown, shown, Guess(shown), False))
+        return shown.encode()
+
+    def _guesses_read(self) -> list[Guess]:
+        return [one.guess for one in self.reads if isinstance(one, Varying) and one.guess]
+
+    def _blamed(self, guess: Guess) -> Guess:
+        """The guess, once it has made an attribute fail, whose value is then made up."""
+        if name := self.empty_defaults.get(guess.shown):
+            self.variables_used[name] = None
+        self.shown.add(guess.shown)
+        return guess._replace(basis=Basis.STAND_IN)
+
+    def _note(self, span: Span, first: Guess, parts: list[str]) -> Guess:
+        guess = self.guesses[span.end] = first._replace(recipe=_digest(parts))
+        if guess.basis is not Basis.EMPTY_DEFAULT:
+            self.guessed_spans.add(span)
         return guess
 
     def _ingredients(self, expression: Expression, scope: Scope) -> list[str]:
@@ -160,12 +227,20 @@ class StandIns:
         scope.context.spend(len(words) + sum(map(size_of, values)))
         return words + [word for value in values for word in _words(value)]
 
-    def _placeholder_in(self, span: Span) -> Guess | None:
-        offsets = self.placeholders.offsets
-        index = bisect_left(offsets, span.start)
-        if span.source is self._source and index < len(offsets) and offsets[index] < span.end:
-            return Guess(self.placeholders.names[index])
-        return None
+    def _of_the_template(self, span: Span) -> Guess | None:
+        """How the placeholders and directives in this part of the file bear on it."""
+        if span.source is not self.template:
+            return None
+        first, last = (bisect_left(self._spots, at, key=lambda s: s.start) for at in span[1:])
+        if not (spots := self._spots[first:last]):
+            return None
+        recipe = _digest([spot.recipe for spot in spots if spot.recipe])
+        word = next((spot.word for spot in spots if spot.word), "")
+        return Guess(word, recipe) if word else Guess(_A_BRANCH, recipe, Basis.BRANCH)
+
+
+def _digest(parts: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest() if parts else ""
 
 
 def _of_type(type_: Type, shown: str) -> Value:

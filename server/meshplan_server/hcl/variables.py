@@ -103,8 +103,16 @@ class Variables:
                 continue
             if stand_ins and not variable.is_given and stand_ins.covers(name, variable.is_set):
                 self._context.variables[name] = stand_ins.for_variable(name, variable.type)
+            elif stand_ins and not variable.is_given and variable.value == "":
+                # An empty default that its own rules refuse is surely set by the deploy.
+                self._context.variables[name] = (
+                    stand_ins.for_variable(name, variable.type)
+                    if self._breaches(variable)
+                    else stand_ins.for_empty_default(name)
+                )
             elif variable.is_set:
-                self._validate(variable)
+                for problem in self._breaches(variable):
+                    self._context.report(problem)
             else:
                 message = f"the variable {quoted(name)} has no value"
                 fix = "give it a default, or set it with -var, -var-file or NOMAD_VAR_<name>"
@@ -122,14 +130,15 @@ class Variables:
         self._context.report(failure.problem)
 
     def _undeclared(self, name: str, span: Span | None) -> None:
+        if self._context.stand_ins and self._context.stand_ins.may_lack_declarations:
+            return
         message = f"a value is given for {quoted(name)}, but the job declares no such variable"
         fix = self._context.did_you_mean(name, self._declared) or "declare it in a variable block"
         self._context.error("unknown-variable", message, span, fix)
 
     def _set_default(self, variable: Variable, default: Attribute) -> None:
         stand_ins = self._context.stand_ins
-        if stand_ins and stand_ins.has_placeholder(default.value_span):
-            stand_ins.leave_unknown(variable.name)
+        if stand_ins and stand_ins.set_default_aside(variable.name, default.value_span):
             return
         self._set(variable, _constant(default), default.value_span)
         if variable.type is None:
@@ -157,17 +166,19 @@ class Variables:
         except HclError as failure:
             raise _about(variable, failure.problem, variable.span) from None
 
-    def _validate(self, variable: Variable) -> None:
-        context = self._context
+    def _breaches(self, variable: Variable) -> list[FileProblem]:
+        """What the variable's own validation rules say against its value."""
+        context, problems = self._context, []
         files, context.files = context.files, None
         for condition, message in variable.rules:
             try:
                 if not to_bool(condition.value()):
                     cause = f"the value of {quoted(variable.name)} fails validation: {message}"
-                    context.error("invalid-variable", cause, variable.value_span)
+                    problems.append(error("invalid-variable", cause, variable.value_span).problem)
             except HclError as failure:
-                context.report(failure.at(condition.value_span).problem)
+                problems.append(failure.at(condition.value_span).problem)
         context.files = files
+        return problems
 
 
 def _about(variable: Variable, problem: FileProblem, span: Span) -> HclError:

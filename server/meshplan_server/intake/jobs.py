@@ -11,8 +11,10 @@ from meshplan_server.admission import AdmittedJob, admit, as_kept
 from meshplan_server.base.problems import Problem, bad_input, has_errors
 from meshplan_server.base.source import Span, export_span
 from meshplan_server.findings.remedies.costs import weighed_problem
+from meshplan_server.hcl.unrendered.conditions import Conditions
 from meshplan_server.intake.packs import keep_pack_meta
 from meshplan_server.jobspec import WrittenJob
+from meshplan_server.jobspec.templates import conditions_for
 from meshplan_server.masking import Masker
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import HOW_FAR_KNOWN, NEWEST, Trait
@@ -39,8 +41,9 @@ class JobPair(NamedTuple):
 class Intake:
     """Collects the diagnostics of one request. `name` is always the request's field."""
 
-    def __init__(self, masker: Masker) -> None:
+    def __init__(self, masker: Masker, conditions: Conditions | None = None) -> None:
         self.masker = masker
+        self.conditions = conditions  # under which a template is read
         self.diagnostics: list[Diagnostic] = []
 
     def raise_errors(self) -> None:
@@ -48,7 +51,7 @@ class Intake:
             raise InvalidInputError(self.diagnostics)
 
     def read(self, given: input_pb2.JobInput, name: str, submission: int = 0) -> WrittenJob:
-        written = jobspec.read(given, submission)
+        written = jobspec.read(given, submission, self.conditions)
         written.is_desired = name == "desired"
         self.masker.learn(written)
         # A variable file holds nothing but values, any of which may be a secret.
@@ -105,6 +108,8 @@ class Intake:
         if current is None and desired is None:
             cause = "the request has neither a current nor a desired job"
             raise bad_input("desired", "missing-job", cause)
+        if current is not None and desired is not None:
+            self.conditions = conditions_for(current, desired)
         old = None if current is None else self._within_limits(current, "current")
         new = None if desired is None else self._within_limits(desired, "desired", submission=1)
         if old and new:

@@ -22,3 +22,9 @@ class Trace(enum.Enum):
 
 def looks_like_json(text: str) -> bool:
     return bool(_OPENING.match(text))
+
+
+def looks_like_a_json_object(text: str) -> bool:
+    """Unlike `looks_like_json`, this is not so of a template that begins with "{%" or "{{"."""
+    opening = _OPENING.match(text)
+    return bool(opening and text[opening.end() :].lstrip().startswith('"'))

@@ -11,7 +11,8 @@ from meshplan_server.base.encoding import REPLACEMENT, DecodedFile
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
 from meshplan_server.hcl.context import Context
-from meshplan_server.jobspec import from_hcl, limits
+from meshplan_server.hcl.unrendered.conditions import Conditions
+from meshplan_server.jobspec import from_hcl, limits, templates
 from meshplan_server.jobspec.json_marks import Trace, looks_like_json
 from meshplan_server.jobspec.positions import NOWHERE, Positions
 from meshplan_server.jobspec.unknowns import Unknowns
@@ -30,7 +31,7 @@ class WrittenJob:
     is_api_json: bool = False
     has_volatile_values: bool = False
     traces: set[Trace] = field(default_factory=set)
-    unknowns: Unknowns | None = None  # set if the job was read with stand-ins
+    unknowns: Unknowns | None = None  # set if it was read with stand-ins, or empty defaults
     inputs: Context | None = None  # the variables, locals and calls of an HCL file
     assumptions: list[Assumption] = field(default_factory=list)
     file: JobFile | None = None  # what it was read from, unless it was given as a typed job
@@ -40,6 +41,10 @@ class WrittenJob:
         """Where a field is written, or the character at `offset` within its text."""
         exact = None if offset is None else self.positions.span_in_text(path, offset)
         return exact or self.positions.span(path)
+
+    @property
+    def has_stand_ins(self) -> bool:
+        return bool(self.unknowns and self.unknowns.has_stand_ins)
 
     @property
     def is_stored(self) -> bool:
@@ -61,21 +66,45 @@ class WrittenJob:
         return not any(problem.is_error for problem in self.problems)
 
 
-def read(given: JobInput, submission: int = 0) -> WrittenJob:
-    """Values that differ on every run get a stand-in, which differs with `submission` (0 or 1)."""
+def read(given: JobInput, submission: int = 0, conditions: Conditions | None = None) -> WrittenJob:
+    """Values that differ on every run get a stand-in, which differs with `submission` (0 or 1).
+
+    `conditions` choose the branches of a template; see `templates.conditions_for`.
+    """
     if given.HasField("job"):
         excess = limits.excess_of_message(given.job) or limits.excess_of_plan(given.job)
         return (
             WrittenJob(problems=[limits.refusal(excess, None)]) if excess else WrittenJob(given.job)
         )
+    written = _read_text(given, submission, conditions, may_be_broken=False)
+    is_plain = given.file.HasField("stand_ins") and not written.has_stand_ins
+    if is_plain and any(one.code in ("syntax", templates.NOT_FOLLOWED) for one in written.problems):
+        return _read_text(given, submission, conditions, may_be_broken=True)  # it may be a template
+    return written
+
+
+def _read_text(
+    given: JobInput, submission: int, conditions: Conditions | None, *, may_be_broken: bool
+) -> WrittenJob:
     written = WrittenJob()
     decoded: list[DecodedFile] = []
     try:
         if not given.HasField("file"):
             raise hcl.HclError(Problem("missing-job", None, "neither a file nor a job was given"))
-        _read_file(given.file, decoded, written, submission)
+        written.file = file = given.file
+        decoded.append(_decode(file, written))
+        source = decoded[0].source
+        if file.HasField("stand_ins"):
+            written.unknowns, wanted = Unknowns(file.stand_ins, conditions), file.stand_ins
+            if filled := templates.filled_in(
+                source, wanted, conditions, may_be_broken=may_be_broken
+            ):
+                written.unknowns.stand_ins.read_as(source := filled)
+        _read_file(file, source, decoded, written, submission)
     except hcl.HclError as error:
         written.problems.append(error.problem)
+    if written.unknowns:
+        written.unknowns.settle(written)
     if damage := [problem for file in decoded if (problem := file.damage())]:
         spoiled = REPLACEMENT.encode() in written.job.SerializeToString()
         if spoiled or not written.is_readable:
@@ -87,15 +116,10 @@ def read(given: JobInput, submission: int = 0) -> WrittenJob:
 
 
 def _read_file(
-    file: JobFile, decoded: list[DecodedFile], written: WrittenJob, submission: int
+    file: JobFile, source: Source, decoded: list[DecodedFile], written: WrittenJob, submission: int
 ) -> None:
-    """Fills in `written`, and adds to `decoded` the job file and each var file that is read."""
-    written.file = file
-    decoded.append(_decode(file, written))
-    source, document = decoded[0].source, None
-    if file.HasField("stand_ins"):
-        written.unknowns = Unknowns(file.stand_ins)
-        source = written.unknowns.stand_ins.fill_in(source)
+    """Fills in `written`, and adds to `decoded`, which has the job file, each var file it reads."""
+    document = None
     if looks_like_json(source.text):
         from meshplan_server.jobspec import from_json
 
@@ -113,8 +137,6 @@ def _read_file(
         if written.is_stored:
             written.traces = decoder.traces
             restore_namespaces(written.job)
-    if written.unknowns:
-        written.unknowns.settle(written)
 
 
 def _read_hcl(

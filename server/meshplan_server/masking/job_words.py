@@ -152,7 +152,11 @@ def _public_texts(written: WrittenJob) -> list[str]:
             texts.append(str(value))
     if written.unknowns:
         # The stand-in for a file holds its path, which may be made from a variable.
-        texts += [one for one in written.unknowns.stand_ins.shown if not one.startswith("<file ")]
+        shown = {one for one in written.unknowns.stand_ins.shown if not one.startswith("<file ")}
+        if (template := written.unknowns.stand_ins.template) and not written.is_public:
+            # Only a placeholder that is a mere name has no recipe. Any other may hold a value.
+            shown -= {spot.word for spot in template.spots if spot.recipe}
+        texts += sorted(shown)
     return texts
 
 

@@ -16,7 +16,7 @@ from meshplan.options.v1.options_pb2 import (
 from meshplan.v1.input_pb2 import Masking
 from meshplan_server.base.patterns import compile_re2
 from meshplan_server.base.problems import bad_input
-from meshplan_server.base.text import MASK, quote
+from meshplan_server.base.text import MASK, QUOTATION, quote
 from meshplan_server.cluster.history import History
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking import quotations, replies, source_lines
@@ -208,7 +208,7 @@ class Masker:
             return message
         if self.private:
             return self._private_sentence(message, is_path)
-        pieces = quotations.QUOTATION.split(message)
+        pieces = QUOTATION.split(message)
         pieces[1::2] = [self._in_quotes(piece, is_path) for piece in pieces[1::2]]
         pieces[::2] = [self._prose(piece, is_path) for piece in pieces[::2]]
         return "".join(pieces)

@@ -4,10 +4,8 @@ import json
 import re
 from collections.abc import Iterable
 
-from meshplan_server.base.patterns import any_number_of
+from meshplan_server.base.text import QUOTATION
 
-_IN_QUOTES = any_number_of(r'[^"\\]+|\\.')
-QUOTATION = re.compile(f'("{_IN_QUOTES}")')
 _OPENING = re.compile(r'(?<!\S)"|(?<=[^"(\[][(\[])"|(?<=^[(\[])"')
 # These things are named by the cluster's records, so no job need hold their names.
 _ONE_THING = "job|namespace|node|node pool|volume|CSI plugin|config entry|Consul agent"

@@ -7,7 +7,7 @@ from google.protobuf.duration_pb2 import Duration
 
 from meshplan.v1 import input_pb2
 from meshplan.v1.common_pb2 import Identity
-from meshplan.v1.diagnostic_pb2 import Assumption
+from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING, Assumption, Severity
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.task_pb2 import Task
@@ -15,6 +15,8 @@ from meshplan_server.base.problems import bad_input
 from meshplan_server.nomad import versions
 from meshplan_server.nomad.versions import Trait, Version
 
+# How the assumption about a release ends if meshplan has its rules, but has not run it.
+RULES_FROM_ITS_SOURCE = "its rules are taken from its source"
 _DEFAULT_VAULT_IDENTITY = Identity(aud=["vault.io"])
 _DEFAULT_VAULT_IDENTITY.ttl.seconds = 3600
 
@@ -29,6 +31,7 @@ class Target:
         """
         self.enterprise = given.enterprise or versions.names_enterprise(given.nomad_version)
         self.version = _version(given.nomad_version, self.enterprise)
+        self.version_given = bool(given.nomad_version)
         self.rules = versions.rules_of(self.version)
         self.region = given.region or (stored.region if stored else "") or "global"
         self.namespace = given.namespace or (stored.namespace if stored else "") or "default"
@@ -53,6 +56,11 @@ class Target:
     def lacks_field(self, full_name: str) -> bool:
         return full_name in self.rules.missing_fields
 
+    @property
+    def severity_of_a_release_difference(self) -> Severity.ValueType:
+        """How to report a setting that only some releases ignore. An unnamed one may read it."""
+        return SEVERITY_WARNING if self.version_given else SEVERITY_INFO
+
     def consul_identity(self, group: Group, task: Task) -> str:
         """The name under which the task would get the default Consul identity, if it would."""
         if self.has(Trait.CONSUL_IDENTITY_FOLLOWS_TEMPLATES):
@@ -76,7 +84,7 @@ class Target:
         elif self.version > versions.NEWEST:
             basis = f"the rules of {versions.NEWEST}, the newest known, are used"
         else:
-            basis = "its rules are taken from its source"
+            basis = RULES_FROM_ITS_SOURCE
         message = f"Nomad {self.version} has not been measured: {basis}"
         yield Assumption(code="version-not-measured", message=message)
 

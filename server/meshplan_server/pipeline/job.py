@@ -7,7 +7,14 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
-from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_NONE, ACTION_UNKNOWN, Change, Finding
+from meshplan.v1.plan_pb2 import (
+    ACTION_IN_PLACE,
+    ACTION_NONE,
+    ACTION_REPLACE,
+    ACTION_UNKNOWN,
+    Change,
+    Finding,
+)
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.callers.defaults import without_what_is_supplied
@@ -66,7 +73,7 @@ def plan_job(update: JobUpdate, context: Context) -> Plan:
             assumed.append(assumptions.of_unknown_starts(name, count))
             loop.not_checked.append(not_checked.of_unknown_starts(name, count))
 
-    findings += [*as_written, *of_the_update]
+    findings += [*of_a_job.of_the_whole_job(loop, update), *as_written, *of_the_update]
     entries_left = [one for one in findings if one.code == config_entry_left_behind.code]
     others = [one for one in findings if one.code != config_entry_left_behind.code]
     standing, suppressed = gate.sift(others, job)
@@ -108,7 +115,7 @@ def _of_a_trial(
     """The same for the update with other versions, in which the counts have been chosen."""
     before, after = versions
     trial = reconcile(before, after, update.cluster, preserve_counts=update.preserves_counts)
-    trial = trial._replace(submitter=update.submitter)
+    trial = trial._replace(submitter=update.submitter, is_deleted=update.is_deleted)
     return _of_the_job(loop, trial, context.with_entries(analyse(trial)), context)
 
 
@@ -136,9 +143,13 @@ def _planned_group(
     own_edits = []
     if update.overall in (ACTION_NONE, ACTION_IN_PLACE):
         own_edits = [edit for edit in hidden_edits if edit.group in ("", update.name)]
+    causes = (cause.difference for one in update.leading for cause in one.causes)
+    may_stay = update.overall == ACTION_REPLACE and all(
+        stand_ins.may_be_no_change(versions[0].job, cause) for cause in causes
+    )
     return PlannedGroup(
         versions=versions,
-        action=ACTION_UNKNOWN if own_edits else update.overall,
+        action=ACTION_UNKNOWN if own_edits or may_stay else update.overall,
         needs=max(version.level for version in versions),
         is_unchanged=update.is_unchanged_overall and not own_edits,
         fit=fits.get(update.name) if update.new else None,

@@ -3,14 +3,15 @@
 `findings/inputs.py` has the others.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from meshplan.v1.conclusion_pb2 import NotChecked
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
 from meshplan.v1.fleet_pb2 import PassedOver
 from meshplan.v1.plan_service_pb2 import FleetJob
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.text import plural
-from meshplan_server.jobspec.unknowns import in_words
+from meshplan_server.jobspec.templates import NOT_FOLLOWED
 
 JOB_NOT_PLANNED = "job-not-planned"
 OLD_VERSION_BROKEN = "old-version-broken"
@@ -18,21 +19,35 @@ START_NOT_KNOWN = "start-not-known"
 # Every code that an entry can have, beside those of the cluster's facts. The rules' inputs give the
 # second row, and the command line gives the others for what it did not send.
 CODES = (
-    *(JOB_NOT_PLANNED, OLD_VERSION_BROKEN, START_NOT_KNOWN, "stand-ins"),
+    *(JOB_NOT_PLANNED, OLD_VERSION_BROKEN, START_NOT_KNOWN, NOT_FOLLOWED, "stand-ins"),
     *("driver-not-checked", "fit-not-known", "incomplete-mesh"),
-    *("submodule", "nested-repository", "linked-folder", "looks-like-a-job"),
+    *("submodule", "nested-repository", "linked-folder", "looks-like-a-job", "generator-input"),
     *("own-copies", "other-region", "unknown-until-apply"),
 )
 
 
 def of_stand_ins(admitted: AdmittedJob) -> Iterator[NotChecked]:
-    if unknowns := admitted.written.unknowns:
+    """Call it once the rules have run, since an empty default counts only if it hid a fault."""
+    if (unknowns := admitted.written.unknowns) and (why := unknowns.in_words()):
+        fix = "render the job with --render-with"
+        if not unknowns.used.template:
+            fix = f"give the values with -var or -var-file, or {fix}"
         yield NotChecked(
             code="stand-ins",
             what="whatever rests on a stand-in",
-            why=in_words(unknowns.used),
-            fix="give the values with -var or -var-file, or render the job with --render-with",
+            why=why,
+            fix=fix,
         )
+
+
+def of_unfollowed_template(diagnostics: Sequence[Diagnostic]) -> NotChecked | None:
+    """The entry for a job whose only errors are that its template cannot be followed."""
+    errors = [one for one in diagnostics if one.severity == SEVERITY_ERROR]
+    if not errors or any(one.code != NOT_FOLLOWED for one in errors):
+        return None
+    at = errors[0].range
+    why = f"{errors[0].message} (line {at.line})"
+    return NotChecked(code=NOT_FOLLOWED, what=at.file, why=why, fix=errors[0].fix)
 
 
 def of_unknown_starts(group: str, count: int) -> NotChecked:

@@ -27,6 +27,7 @@ from meshplan_server.plan.reasons import Reason
 from meshplan_server.plan.rollout import DesiredUpdates, RolloutState
 
 # The fates of allocations that stay wanted, whether they go on running or get a successor.
+# The mildest comes first.
 STAYING = (FATE_UNTOUCHED, FATE_IN_PLACE, FATE_REPLACED, FATE_UNKNOWN)
 
 

@@ -52,6 +52,7 @@ class JobUpdate(NamedTuple):
     groups_share_max_parallel: bool
     answers: dict[object, Any]
     submitter: Submitter = Submitter.NOMAD
+    is_deleted: bool = False  # the job stops because its file is gone, so it is not coming back
 
     @property
     def of_every_version(self) -> list[GroupUpdate]:

@@ -26,7 +26,7 @@ from meshplan_server.plan.cohorts import (
     total,
     where,
 )
-from meshplan_server.plan.fates import Fates, Situation
+from meshplan_server.plan.fates import STAYING, Fates, Situation
 from meshplan_server.plan.reasons import Reason
 from meshplan_server.plan.rollout import RolloutState
 
@@ -207,7 +207,10 @@ class _Reconciler:
 
         def stop(split: Split, reason: Reason = Reason.SURPLUS) -> list[Cohort]:
             nonlocal surplus
-            picked, spared = any_of(split[0], surplus)
+            # Where Nomad picks at random, the plan spares those that face the harshest update,
+            # so that it never promises an update in place where Nomad may replace.
+            mildest_first = sorted(split[0], key=lambda one: STAYING.index(self._updated(one).fate))
+            picked, spared = any_of(mildest_first, surplus)
             surplus -= total(self._decide(picked, FATE_STOPPED, reason))
             return spared + split[1]
 

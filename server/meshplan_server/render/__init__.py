@@ -34,8 +34,10 @@ def render_plan(plan: PlanUpdateResponse, options: RenderOptions) -> str:
     if options.format == RENDER_FORMAT_MARKDOWN:
         from meshplan_server.render.markdown import plan_markdown
 
-        return plan_markdown(plan, options.max_bytes or _DEFAULT_BYTES)
-    return written(plan_lines(plan), options.color) if options.format == RENDER_FORMAT_TEXT else ""
+        return plan_markdown(plan, options.max_bytes or _DEFAULT_BYTES, options.verbose)
+    if options.format == RENDER_FORMAT_TEXT:
+        return written(plan_lines(plan, options.verbose), options.color)
+    return ""
 
 
 def render_audit(audit: AuditRegistrationsResponse, options: RenderOptions) -> str:
@@ -43,8 +45,8 @@ def render_audit(audit: AuditRegistrationsResponse, options: RenderOptions) -> s
     from meshplan_server.render.markdown import audit_markdown
 
     if options.format == RENDER_FORMAT_MARKDOWN:
-        return audit_markdown(audit, options.max_bytes or _DEFAULT_BYTES)
-    return written(audit_lines(audit), options.color) if options.format else ""
+        return audit_markdown(audit, options.max_bytes or _DEFAULT_BYTES, options.verbose)
+    return written(audit_lines(audit, options.verbose), options.color) if options.format else ""
 
 
 def render_refusal(diagnostics: Iterable[Diagnostic], options: RenderOptions) -> str:
@@ -68,5 +70,5 @@ def render_fleet(
     from meshplan_server.render.markdown import fleet_markdown
 
     if options.format == RENDER_FORMAT_MARKDOWN:
-        return fleet_markdown(fleet, options.max_bytes or _DEFAULT_BYTES)
-    return written(fleet_lines(fleet, with_errors), options.color)
+        return fleet_markdown(fleet, options.max_bytes or _DEFAULT_BYTES, options.verbose)
+    return written(fleet_lines(fleet, with_errors, options.verbose), options.color)

@@ -9,7 +9,7 @@ from meshplan.v1.conclusion_pb2 import CONCLUSION_PASS
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.runbook_pb2 import StaleEdit
 from meshplan_server.base.text import plural, quote
-from meshplan_server.render import conclusion, text, words
+from meshplan_server.render import assumptions, conclusion, text, words
 from meshplan_server.render.lines import Line, Tone
 
 _KINDS = {
@@ -26,17 +26,17 @@ _THINGS = {
 }
 
 
-def audit_lines(reply: pb.AuditRegistrationsResponse) -> Iterator[Line]:
+def audit_lines(reply: pb.AuditRegistrationsResponse, verbose: bool) -> Iterator[Line]:
     tone = Tone.ADDED if reply.conclusion == CONCLUSION_PASS else Tone.ERROR
     yield from conclusion.headline_lines([(headline(reply), tone)], reply)
-    yield from ([(age, Tone.WARNING)] for age in text.snapshot_ages(reply.assumptions))
+    yield from ([(age, Tone.WARNING)] for age in assumptions.snapshot_ages(reply.assumptions))
     yield [extent(reply.audited)]
     for title, *facts in entries(reply):
         yield []
         yield [(title, Tone.STRONG)]
         yield from ([fact] for fact in facts)
     yield from conclusion.not_checked_lines(reply)
-    yield from footnotes(reply)
+    yield from footnotes(reply, verbose)
 
 
 def entries(reply: pb.AuditRegistrationsResponse) -> Iterator[list[str]]:
@@ -62,15 +62,15 @@ def entries(reply: pb.AuditRegistrationsResponse) -> Iterator[list[str]]:
         yield [*_drift_lines(drift), *command_lines(drift.command, node)]
 
 
-def footnotes(reply: pb.AuditRegistrationsResponse) -> Iterator[Line]:
+def footnotes(reply: pb.AuditRegistrationsResponse, verbose: bool) -> Iterator[Line]:
     """What was passed over and is not shown as not checked, and what was suppressed or assumed."""
     shown = {entry.code for entry in (*reply.not_checked, *reply.suppressed_not_checked)}
     if others := [omission for omission in reply.passed_over if omission.code not in shown]:
         yield from ([], ["passed over"])
     for omission in others:
         yield [f"  {omission.message}", f" ({omission.count})" if omission.count else ""]
-    assumed = text.assumption_texts(reply.assumptions)
-    yield from text.footnotes(conclusion.suppressed_entries(reply), (), assumed)
+    assumed = assumptions.sentences(reply.assumptions, verbose)
+    yield from text.footnotes(conclusion.suppressed_entries(reply), "", assumed)
 
 
 def headline(reply: pb.AuditRegistrationsResponse) -> str:

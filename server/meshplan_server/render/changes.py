@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from meshplan.v1 import plan_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import Path
@@ -19,8 +20,25 @@ _RUNS = ("image", "command")
 _RESOURCES = {"cpu": "{} MHz", "cores": "{} cores", "memory": "{} MB", "memory_max": "up to {} MB"}
 
 
-def change_lines(changes: Sequence[pb.Change], job_edits: dict[str, pb.Change]) -> Iterator[Line]:
-    """The changes of one group, or of the job itself. `job_edits` is the job's, by their paths."""
+class SortedChanges(NamedTuple):
+    """Changes, parted into those that someone made and those that follow from them."""
+
+    own: list[pb.Change]
+    folded: dict[int, list[pb.Change]]  # by the id() of the change in `own` that they follow from
+    passed_down: dict[str, list[pb.Change]]  # by the job's field that they follow from
+
+
+def by_group(plan_changes: Iterable[pb.Change]) -> dict[str, list[pb.Change]]:
+    """A plan's changes by the name of their group. The job's own are under the empty name."""
+    found: dict[str, list[pb.Change]] = defaultdict(list)
+    for change in plan_changes:
+        if change.path.text:
+            found[change.group].append(change)
+    return found
+
+
+def sorted_out(changes: Sequence[pb.Change], job_edits: dict[str, pb.Change]) -> SortedChanges:
+    """Parts the changes of a group, or of the job. `job_edits` is the job's, by their paths."""
     edits = {change.path.text: change for change in changes if not change.derived_from.text}
     folded: dict[int, list[pb.Change]] = defaultdict(list)
     passed_down: dict[str, list[pb.Change]] = defaultdict(list)
@@ -33,6 +51,11 @@ def change_lines(changes: Sequence[pb.Change], job_edits: dict[str, pb.Change]) 
             passed_down[words.path(source)].append(change)
         else:
             own.append(change)
+    return SortedChanges(own, folded, passed_down)
+
+
+def change_lines(changes: Sequence[pb.Change], job_edits: dict[str, pb.Change]) -> Iterator[Line]:
+    own, folded, passed_down = sorted_out(changes, job_edits)
     for change in own:
         yield from _change(change)
         yield from _folded(folded[id(change)])
@@ -67,10 +90,10 @@ def _folded(derived: Iterable[pb.Change]) -> Iterator[Line]:
 
 
 def _change(change: pb.Change) -> Iterator[Line]:
-    texts = _texts_to_compare(change)
+    texts = texts_to_compare(change)
     line: list[Part] = ["  ", sign(words.SIGNS.get(change.kind, "~")), " "]
-    lists = None if texts else _lists_to_compare(change)
-    brief = "" if texts or lists else _values(change)
+    lists = None if texts else lists_to_compare(change)
+    brief = "" if texts or lists else inline_values(change)
     line += [words.path(change.path, in_group=True), brief]
     if change.reason == "line-endings-only":
         line.append("   (only line endings differ)")
@@ -109,11 +132,17 @@ def _port(port: dict[str, Plain]) -> str:
     return f"{quote(port.get('label', ''))}{static}{inside}"
 
 
-def _task(task: dict[str, Plain]) -> str:
-    config, resources = task.get("config", {}), task.get("resources", {})
+def what_runs(task: dict[str, Plain]) -> str:
+    """A task's driver, and its image or command."""
+    config = task.get("config", {})
     runs = [words.shortened(words.literal(config[key]), 200) for key in _RUNS if key in config]
+    return " ".join([task.get("driver", ""), *runs])
+
+
+def _task(task: dict[str, Plain]) -> str:
+    resources = task.get("resources", {})
     needs = [text.format(resources[key]) for key, text in _RESOURCES.items() if resources.get(key)]
-    return f"{' '.join([task.get('driver', ''), *runs])}   {', '.join(needs)}".rstrip()
+    return f"{what_runs(task)}   {', '.join(needs)}".rstrip()
 
 
 def _large_block(change: pb.Change) -> Iterator[Line]:
@@ -130,7 +159,7 @@ def _large_block(change: pb.Change) -> Iterator[Line]:
         yield from ([(f"      + {row}", Tone.ADDED)] for row in rows)
 
 
-def _lists_to_compare(change: pb.Change) -> tuple[list[str], list[str]] | None:
+def lists_to_compare(change: pb.Change) -> tuple[list[str], list[str]] | None:
     """The elements of a list that is too long to be read on one line."""
     sides = [change.before, change.after]
     if change.unknown or any(side.WhichOneof("kind") not in (None, "list_value") for side in sides):
@@ -141,7 +170,7 @@ def _lists_to_compare(change: pb.Change) -> tuple[list[str], list[str]] | None:
     return None if is_short and not is_hidden else (old, new)
 
 
-def _texts_to_compare(change: pb.Change) -> tuple[str, str] | None:
+def texts_to_compare(change: pb.Change) -> tuple[str, str] | None:
     """The old and new text of a template, or of another value of several lines."""
     if change.unknown:
         return None
@@ -156,7 +185,7 @@ def _texts_to_compare(change: pb.Change) -> tuple[str, str] | None:
     return None
 
 
-def _values(change: pb.Change) -> str:
+def inline_values(change: pb.Change) -> str:
     if change.unknown:
         is_random = change.reason == "random-value"
         return ": (another value at every submission)" if is_random else f": ({change.note})"

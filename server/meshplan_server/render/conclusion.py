@@ -6,9 +6,14 @@ from copy import copy
 from typing import TypeAlias
 
 from meshplan.v1.audit_pb2 import AuditRegistrationsResponse
-from meshplan.v1.conclusion_pb2 import CONCLUSION_FAIL, CONCLUSION_INCOMPLETE, NotChecked
-from meshplan.v1.diagnostic_pb2 import Assumption
-from meshplan.v1.plan_pb2 import JobSummary
+from meshplan.v1.conclusion_pb2 import (
+    CONCLUSION_FAIL,
+    CONCLUSION_INCOMPLETE,
+    CONCLUSION_PASS,
+    NotChecked,
+)
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Assumption
+from meshplan.v1.plan_pb2 import Finding, JobSummary
 from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanFleetResponse, PlanUpdateResponse
 from meshplan_server.base.text import first_few, plural, quote
 from meshplan_server.render import words
@@ -45,7 +50,7 @@ class Coverage:
         return [
             assumption
             for assumption in assumptions
-            if not any((name, assumption.code, assumption.group) in self._shown for name in owners)
+            if not any((one, assumption.code, assumption.group) in self._shown for one in owners)
         ]
 
 
@@ -61,20 +66,36 @@ def no_change(plan: PlanUpdateResponse, is_partial: bool, in_words: str = "no ch
     return qualified(in_words, is_partial)
 
 
-def headline_facts(reply: ConcludedReply) -> list[tuple[str, Tone]]:
-    """What a headline ends with. A reply that passes with everything checked adds nothing."""
-    facts = []
-    if reply.not_checked:
-        facts.append((f"{plural(len(reply.not_checked), 'thing')} not checked", Tone.WARNING))
-    if reply.conclusion in _BAD_CONCLUSIONS:
-        facts.append((_BAD_CONCLUSIONS[reply.conclusion], Tone.ERROR))
-    return facts
+def name(reply: ConcludedReply) -> str:
+    """The conclusion in words. Empty if the reply has none, as one from an old server."""
+    if reply.conclusion == CONCLUSION_PASS:
+        return qualified("PASS", bool(reply.not_checked))
+    return _BAD_CONCLUSIONS.get(reply.conclusion, "")
 
 
-def headline_lines(start: Line, reply: ConcludedReply) -> Iterator[Line]:
+def not_checked_count(reply: ConcludedReply) -> str:
+    return f"{plural(len(reply.not_checked), 'thing')} not checked" if reply.not_checked else ""
+
+
+def reasons(reply: ConcludedReply, findings: Iterable[Finding]) -> list[str]:
+    """Why a reply does not pass, or that it passes in spite of errors."""
+    errors = sum(finding.severity == SEVERITY_ERROR for finding in findings)
+    if errors and reply.conclusion == CONCLUSION_PASS:
+        return [f"the gate is set to pass in spite of {plural(errors, 'error')}"]
+    return list(reply.conclusion_reasons)
+
+
+def headline_lines(
+    start: Line, reply: ConcludedReply, findings: Iterable[Finding] = (), *, says_pass: bool = True
+) -> Iterator[Line]:
     """A headline that ends with the conclusion, and below it the reasons for that conclusion."""
-    yield [*start, *(part for fact in headline_facts(reply) for part in (" · ", fact))]
-    yield from ([(reason, Tone.ERROR)] for reason in reply.conclusion_reasons)
+    facts = [(not_checked_count(reply), Tone.WARNING)]
+    if reply.conclusion != CONCLUSION_PASS:
+        facts.append((name(reply), Tone.ERROR))
+    elif says_pass:
+        facts.append((name(reply), Tone.WARNING if reply.not_checked else Tone.ADDED))
+    yield [*start, *(part for fact in facts if fact[0] for part in (" · ", fact))]
+    yield from ([(reason, Tone.ERROR)] for reason in reasons(reply, findings))
 
 
 def like_entries(entries: Iterable[NotChecked]) -> list[NotChecked]:

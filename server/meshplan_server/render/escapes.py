@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable
 
-from meshplan_server.render.words import printable
+from meshplan_server.render.words import printable, shortened
 
 _WORD = re.compile(r'(?:"(?:[^"\\]|\\.){0,500}"|`[^`]{1,2000}`|\S)+')
-_AROUND = re.compile(r"(\(?)(.*?)((?:'s)?[),.;:]{0,3})", re.DOTALL)
+_AROUND = re.compile(r"(\(?)(.*?)((?:'s)?[),.;:?]{0,3})", re.DOTALL)
 # With no dot, colon, `@` or `#`, a word can be no link, emoji, mention or reference.
 _HARMLESS = re.compile(r"(?:[^\W_]+(?:['_-][^\W_]+)*|[\d.]+|[→›×·…])?")
 _QUOTED = re.compile(r'"[^"\\]+"|`[^`]+`')
 _SHOWN_AS_IT_IS = re.compile(r"[^\w ./:=,-]|_")
+_LONGEST_SENTENCE = 1_000
 
 
 def prose(text: str) -> str:
@@ -25,6 +26,11 @@ def prose(text: str) -> str:
         return before + core + after
 
     return _WORD.sub(word, printable(text).strip())
+
+
+def sentence(text: str) -> str:
+    """Prose of a length that leaves room for the rest of a comment."""
+    return prose(shortened(text, _LONGEST_SENTENCE))
 
 
 def code(text: str) -> str:

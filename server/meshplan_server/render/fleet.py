@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from meshplan.v1 import fleet_pb2 as pb
-from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING, Assumption
+from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.plan_pb2 import (
     JOB_STATE_AWAITING_PROMOTION,
     JOB_STATE_DEPLOYING,
@@ -14,9 +14,10 @@ from meshplan.v1.plan_pb2 import (
 )
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse
 from meshplan_server.base.text import first_few, plural
-from meshplan_server.render import conclusion, text, words
+from meshplan_server.render import assumptions, conclusion, text, words
 from meshplan_server.render.diagnostics import diagnostics_text, without_repeats
-from meshplan_server.render.lines import Line, Part, Tone, sign, tone_of
+from meshplan_server.render.lines import Line, Part, Tone, sign
+from meshplan_server.render.outages import HAS_CALLERS, Impact, caller_names
 from meshplan_server.render.runbook import runbook_lines
 
 STATUSES = {
@@ -38,16 +39,49 @@ UNMANAGED = "running, and not planned here; their calls and services count"
 _ALREADY_BROKEN = "broken before this change; `meshplan validate` says why"
 
 
-def fleet_lines(fleet: PlanFleetResponse, with_errors: bool) -> Iterator[Line]:
+def fleet_lines(fleet: PlanFleetResponse, with_errors: bool, verbose: bool) -> Iterator[Line]:
     """A whole plan. Without `with_errors`, it only names the jobs that could not be planned."""
-    jobs, coverage = jobs_to_show(fleet), conclusion.Coverage(fleet)
-    yield from conclusion.headline_lines(_headline(fleet), fleet)
+    coverage, impact = conclusion.Coverage(fleet), Impact(fleet)
+    jobs, findings = jobs_to_show(fleet, impact), all_findings(fleet)
+    alarms = [finding for _, finding in findings if text.is_alarm(finding)]
+    yield from conclusion.headline_lines(_headline(fleet, alarms, impact), fleet, alarms)
     yield from ([(age, Tone.WARNING)] for age in snapshot_ages(fleet))
+    # The plan of a single job follows at once, and would only repeat its row.
+    is_one_plan = len(jobs) == 1 and jobs[0].HasField("plan")
+    yield from _rows([] if is_one_plan else jobs, coverage, impact)
+    yield from _about_all_jobs(fleet)
+    yield from text.findings_lines(filter(text.is_alarm, map(_across, fleet.findings)))
+    for job in jobs:
+        if job.HasField("plan") or (job.diagnostics and with_errors):
+            yield from [[]] if is_one_plan else [[], [("─" * 40, Tone.QUIET)]]
+            view = text.View(coverage.is_partial(job.job), verbose, impact.callers_of(job))
+            yield from job_lines(job, view)
+            yield from text.findings_lines(filter(text.is_alarm, job.plan.findings))
+            yield from runbook_lines(job.plan.runbook)
+    yield from conclusion.not_checked_lines(fleet)
+    for job_name, note in notes_among(findings, verbose):
+        yield from text.finding_lines(note, "" if is_one_plan else job_name)
+    older = text.preexisting_text(all_preexisting(fleet), verbose)
+    yield from text.footnotes(all_suppressed(fleet), older, all_assumptions(fleet, verbose))
+
+
+def _headline(fleet: PlanFleetResponse, alarms: list[Finding], impact: Impact) -> Line:
+    facts = text.alarm_counts(alarms)
+    if impact.outages:
+        facts.append((impact.headline_fact(), Tone.WARNING))
+    facts.append(versions(fleet.summary))
+    return [(totals(fleet), Tone.STRONG), *(part for fact in facts for part in (" · ", fact))]
+
+
+def _rows(jobs: list[FleetJob], coverage: conclusion.Coverage, impact: Impact) -> Iterator[Line]:
     names = row_names(jobs)
     width = min(max(map(len, names), default=0), _WIDEST_NAME)
     for job, name in zip(jobs, names, strict=True):
-        outcome = _outcome(job, coverage.is_partial(job.job))
+        outcome = _outcome(job, coverage.is_partial(job.job), impact)
         yield ["  ", sign(STATUSES[job.status][0]), f" {name:<{width}}   ", *outcome]
+
+
+def _about_all_jobs(fleet: PlanFleetResponse) -> Iterator[Line]:
     if fleet.summary.order:
         stages = (", ".join(map(words.job, stage.jobs)) for stage in fleet.summary.order)
         yield [("  Order", Tone.INFO), f"  {' → '.join(stages)}"]
@@ -55,37 +89,20 @@ def fleet_lines(fleet: PlanFleetResponse, with_errors: bool) -> Iterator[Line]:
         yield [("  Left alone", Tone.INFO), f"  {first_few(names, MOST_UNMANAGED)}: {UNMANAGED}"]
     for names, cause in not_read(fleet):
         yield [("  Not read", Tone.INFO), f"  {first_few(names, _MOST_FILES)}: {cause}"]
-    yield from conclusion.not_checked_lines(fleet)
-    for found in fleet.findings:
-        yield from text.finding_lines(_across(found))
-    for job in jobs:
-        if job.HasField("plan") or (job.diagnostics and with_errors):
-            yield from ([], [("─" * 40, Tone.QUIET)])
-            yield from job_lines(job, coverage.is_partial(job.job))
-            yield from text.findings_lines(job.plan)
-            yield from runbook_lines(job.plan.runbook)
-    yield from text.footnotes(all_suppressed(fleet), all_preexisting(fleet), all_assumptions(fleet))
 
 
-def _headline(fleet: PlanFleetResponse) -> Line:
-    line: list[Part] = [(totals(fleet), Tone.STRONG)]
-    findings = [finding for _, finding in all_findings(fleet)]
-    if alarms := words.severity_counts(findings):
-        line += [" · ", (alarms, tone_of(findings[0].severity))]
-    return [*line, f" · {versions(fleet.summary)}"]
-
-
-def jobs_to_show(fleet: PlanFleetResponse) -> list[FleetJob]:
+def jobs_to_show(fleet: PlanFleetResponse, impact: Impact) -> list[FleetJob]:
     """The jobs that change or need attention. Those that need the most care come first."""
 
     def rank(job: FleetJob) -> tuple[object, ...]:
-        worst = max((finding.severity for finding in job.plan.findings), default=0)
+        worst = max((finding.severity for finding in impact.findings(job)), default=0)
+        harm = sum(1 + len(outage.callers) for outage in impact.outages_of(job))
         is_planned = job.status != pb.FLEET_JOB_STATUS_INVALID
-        return is_planned, -max(worst, 1), list(STATUSES).index(job.status), name_of(job)
+        return is_planned, -max(worst, 1), -harm, list(STATUSES).index(job.status), name_of(job)
 
     def is_shown(job: FleetJob) -> bool:
         if job.status == pb.FLEET_JOB_STATUS_UNCHANGED:
-            warns = any(finding.severity >= SEVERITY_WARNING for finding in job.plan.findings)
+            warns = any(map(text.is_alarm, job.plan.findings))
             return warns or has_open_deployment(job) or bool(job.plan.runbook)
         return job.status in STATUSES and not job.tolerated
 
@@ -173,6 +190,15 @@ def all_findings(fleet: PlanFleetResponse) -> list[tuple[str, Finding]]:
     return sorted(found, key=lambda pair: -pair[1].severity)
 
 
+def notes_among(findings: list[tuple[str, Finding]], verbose: bool) -> list[tuple[str, Finding]]:
+    """The notes to list. The callers that a finding across jobs names are shown with the group."""
+    return [
+        (job_name, finding)
+        for job_name, finding in findings
+        if text.is_note(finding, verbose) and (verbose or job_name or finding.code != HAS_CALLERS)
+    ]
+
+
 def all_suppressed(fleet: PlanFleetResponse) -> list[tuple[str, str, str]]:
     """The code, the message and the reason of all that was suppressed."""
     found = [(one.finding, one.suppression_reason) for one in fleet.suppressed]
@@ -187,31 +213,33 @@ def all_preexisting(fleet: PlanFleetResponse) -> list[Finding]:
 
 def snapshot_ages(fleet: PlanFleetResponse) -> list[str]:
     of_jobs = (assumption for job in fleet.jobs for assumption in job.plan.assumptions)
-    return text.snapshot_ages([*fleet.summary.assumptions, *of_jobs])
+    return assumptions.snapshot_ages([*fleet.summary.assumptions, *of_jobs])
 
 
-def all_assumptions(fleet: PlanFleetResponse) -> list[str]:
+def all_assumptions(fleet: PlanFleetResponse, verbose: bool) -> list[str]:
     """Each assumption once, with the jobs that it is about unless that is all of them."""
     planned = [job for job in fleet.jobs if job.HasField("plan")]
     coverage = conclusion.Coverage(fleet)
     about: dict[str, dict[str, None]] = defaultdict(dict)
     general = coverage.not_repeated(fleet.summary.assumptions)
     for job in planned:
-        for assumption in coverage.not_repeated(job.plan.assumptions, job.job):
-            if text.is_general(assumption):
+        own = coverage.not_repeated(job.plan.assumptions, job.job)
+        for assumption in assumptions.worth_showing(own, verbose):
+            if assumptions.is_general(assumption):
                 general.append(assumption)
             elif assumption not in fleet.summary.assumptions:
-                about[text.assumption_text(assumption)][name_of(job)] = None
+                about[assumptions.sentence(assumption)][name_of(job)] = None
     idle = [
         name_of(job) for job in fleet.jobs if job.HasField("stand_ins") and not job.HasField("plan")
     ]
-    if idle:
+    # The stand-ins of untouched jobs matter most where the plan says that nothing changes.
+    if idle and (verbose or not planned):
         names = first_few([*dict.fromkeys(idle)], _MOST_NAMES)
         general.append(Assumption(message=f"{_stand_ins_of_the_rest(fleet)} ({names})"))
     return [
         message if len(jobs) == len(planned) else f"{message} ({first_few([*jobs], _MOST_NAMES)})"
         for message, jobs in about.items()
-    ] + list(dict.fromkeys(text.assumption_texts(general)))
+    ] + list(dict.fromkeys(assumptions.sentences(general, verbose)))
 
 
 def _stand_ins_of_the_rest(fleet: PlanFleetResponse) -> str:
@@ -235,15 +263,15 @@ def _in(environment: str, said: str) -> str:
     return f"{environment}: {said}" if environment else said
 
 
-def job_lines(job: FleetJob, is_partial: bool) -> Iterator[Line]:
+def job_lines(job: FleetJob, view: text.View) -> Iterator[Line]:
     """A job's plan without its findings, or why there is none."""
     if job.status == pb.FLEET_JOB_STATUS_INVALID:
         yield [(name_of(job), Tone.STRONG), " · ", ("not planned", Tone.ERROR)]
     else:
         file = job.desired_file or job.current_file
         status = STATUSES[job.status][1] if job.plan.job_changes else ""
-        yield text.heading(job.plan, filter(None, (job.job.environment, status, file)), is_partial)
-        yield from text.body_lines(job.plan, is_partial)
+        yield text.heading(job.plan, filter(None, (job.job.environment, status, file)), view)
+        yield from text.body_lines(job.plan, view, is_spaced=False)
     # Warnings about the old version are no news to the author of the new one.
     warnings = (one for one in job.plan.diagnostics if one.input != "current")
     if problems := diagnostics_text([*without_repeats(job.diagnostics), *warnings]):
@@ -260,7 +288,7 @@ def without_groups(job: FleetJob, is_partial: bool) -> str:
     }.get(job.status, "a new version, in which no group changes")
 
 
-def _outcome(job: FleetJob, is_partial: bool) -> Line:
+def _outcome(job: FleetJob, is_partial: bool, impact: Impact) -> Line:
     """What is said beside a job's name in the list of jobs."""
     if job.status == pb.FLEET_JOB_STATUS_INVALID:
         return [("NOT PLANNED: it has errors", Tone.ERROR)]
@@ -276,8 +304,10 @@ def _outcome(job: FleetJob, is_partial: bool) -> Line:
         line.append(" on each node")
     if any(map(said.not_in_effect, job.plan.groups)):
         line.append(("   NOT IN EFFECT", Tone.ERROR))
-    if alarms := words.severity_counts(job.plan.findings):
-        line.append((f"   {alarms}", tone_of(job.plan.findings[0].severity)))
+    if callers := sorted({name for outage in impact.outages_of(job) for name in outage.callers}):
+        line.append((f"   OUTAGE for {caller_names(callers)}", Tone.WARNING))
+    for alarms in text.alarm_counts(impact.findings(job)):
+        line += ["   ", alarms]
     if has_open_deployment(job):
         line.append((f"   {job.plan.standing.summary}", Tone.WARNING))
     return line

@@ -19,7 +19,7 @@ Row = tuple[str, str]  # a mark and a text
 
 
 def line_diff(before: str, after: str, masked_edits: Iterable[int] = ()) -> Iterator[Line]:
-    old, new = _split(before), _marked(_split(after), masked_edits)
+    old, new = split_lines(before), _marked(split_lines(after), masked_edits)
     if old == new and before != after:
         yield [(f"{_INDENT}only the line break at the end differs", Tone.QUIET)]
         return
@@ -66,7 +66,7 @@ def _line(row: Row) -> Line:
     return [(f"{_INDENT}{row[0]} {row[1]}", _TONES.get(row[0], Tone.QUIET))]
 
 
-def _split(text: str) -> list[str]:
+def split_lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 

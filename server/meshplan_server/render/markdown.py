@@ -1,44 +1,36 @@
-"""A plan as a comment on a pull request: the answer on top, and the details folded."""
+"""A plan as a comment on a pull request.
+
+Its first screen holds the conclusion, the harm and the edits. The details follow, folded.
+"""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.audit_pb2 import AuditRegistrationsResponse
-from meshplan.v1.conclusion_pb2 import CONCLUSION_PASS
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
+from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE, CONCLUSION_PASS
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import CHANGE_KIND_ADDED, Finding
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse, PlanUpdateResponse
 from meshplan_server.base.text import first_few, plural
-from meshplan_server.render import audit, conclusion, text, words
+from meshplan_server.render import assumptions, audit, conclusion, table, text, words
 from meshplan_server.render import fleet as summaries
-from meshplan_server.render.escapes import code, fenced, html_code, prose
-from meshplan_server.render.lines import inert, plain
+from meshplan_server.render.escapes import code, fenced, html_code, prose, sentence
+from meshplan_server.render.fitting import Section, fitted
+from meshplan_server.render.lines import plain
 from meshplan_server.render.mermaid import graph
+from meshplan_server.render.outages import Impact, Outage, caller_names
 from meshplan_server.render.runbook import runbook_markdown
+from meshplan_server.render.table import MARKS
 
-_MARKS = {SEVERITY_ERROR: "❌", SEVERITY_WARNING: "⚠️"}
 _INFORMATION = "\N{INFORMATION SOURCE}\N{VARIATION SELECTOR-16}"
-_TABLE_HEAD = "| Job | Group | What Nomad does | Findings |\n|---|---|---|---|\n"
 _SIGNED = re.compile(r"^(  | {6})([+!-]) ")
-_LONGEST_LINE, _MOST_LINES, _MOST_FILES = 500, 300, 10
-_ROOM_FOR_NOTES = 400
+_LONGEST_LINE, _MOST_LINES, _MOST_FILES, _LONGEST_NAME = 500, 300, 10, 60
+# So many stand above the table. Any more would push the edits off the first screen.
+_FINDINGS_ON_TOP, _OUTAGES_ON_TOP = 3, 5
 
 
-class _Section(NamedTuple):
-    """Items that may be left out, the last first, when the whole is too long."""
-
-    noun: str
-    items: list[str]
-    priority: int
-    separator: str = "\n\n"
-    opening: str = ""
-    closing: str = ""
-
-
-def plan_markdown(plan: PlanUpdateResponse, max_bytes: int) -> str:
+def plan_markdown(plan: PlanUpdateResponse, max_bytes: int, verbose: bool) -> str:
     is_new = any(not one.path.text and one.kind == CHANGE_KIND_ADDED for one in plan.changes)
     job = FleetJob(job=plan.job, plan=plan, status=pb.FLEET_JOB_STATUS_CHANGED)
     if is_new or not plan.job_changes:
@@ -54,232 +46,190 @@ def plan_markdown(plan: PlanUpdateResponse, max_bytes: int) -> str:
     status = summaries.STATUSES[job.status][1]
     if not plan.job_changes:
         status = conclusion.no_change(plan, bool(plan.not_checked))
-    name = code(words.shortened(words.job(plan.job), 60))
-    return _document(f"job {name}: {status}", fleet, max_bytes)
+    name = code(words.shortened(words.job(plan.job), _LONGEST_NAME))
+    return _document(f"job {name}: {status}", fleet, max_bytes, verbose)
 
 
-def fleet_markdown(fleet: PlanFleetResponse, max_bytes: int) -> str:
-    return _document(summaries.totals(fleet), fleet, max_bytes)
+def fleet_markdown(fleet: PlanFleetResponse, max_bytes: int, verbose: bool) -> str:
+    return _document(summaries.totals(fleet), fleet, max_bytes, verbose)
 
 
-def audit_markdown(reply: AuditRegistrationsResponse, max_bytes: int) -> str:
+def audit_markdown(reply: AuditRegistrationsResponse, max_bytes: int, verbose: bool) -> str:
     def block(lines: Iterable[str]) -> str:
         return fenced(map(words.printable, lines), "text")
 
-    mark = "" if reply.conclusion == CONCLUSION_PASS else f"{_MARKS[SEVERITY_ERROR]} "
-    facts = [audit.headline(reply), *(fact for fact, _ in conclusion.headline_facts(reply))]
-    head = f"### {mark}meshplan audit · {' · '.join(facts)}\n\n{audit.extent(reply.audited)}"
-    footnotes = list(map(plain, audit.footnotes(reply)))[1:]
+    warns = bool(reply.warnings) or any(text.is_alarm(edit.finding) for edit in reply.stale_edits)
+    head = _head("meshplan audit", reply, [audit.headline(reply)], warns)
+    footnotes = list(map(plain, audit.footnotes(reply, verbose)))[1:]
+    ages = assumptions.snapshot_ages(reply.assumptions)
     sections = [
-        _Section("age of the replies", list(map(prose, text.snapshot_ages(reply.assumptions))), 0),
-        *_conclusion_sections(reply),
-        _Section("drift", list(map(block, audit.entries(reply))), 1),
-        _Section("list of what was passed over", [block(footnotes)] if footnotes else [], 2),
+        _reasons(reply.conclusion_reasons),
+        Section("age of the replies", list(map(prose, ages)), 0),
+        Section("count of what was compared", [audit.extent(reply.audited)], 0),
+        _not_checked(reply),
+        Section("drift", list(map(block, audit.entries(reply))), 1),
+        Section("list of what was passed over", [block(footnotes)] if footnotes else [], 2),
     ]
-    return _fitted(head, sections, max_bytes)
+    return fitted(head, sections, max_bytes)
 
 
-def _document(title: str, fleet: PlanFleetResponse, max_bytes: int) -> str:
-    findings, jobs = summaries.all_findings(fleet), summaries.jobs_to_show(fleet)
-    coverage = conclusion.Coverage(fleet)
+def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, verbose: bool) -> str:
+    coverage, impact = conclusion.Coverage(fleet), Impact(fleet)
+    findings, jobs = summaries.all_findings(fleet), summaries.jobs_to_show(fleet, impact)
+    alarms = [finding for _, finding in findings if text.is_alarm(finding)]
+    outages = list(filter(None, map(_outage, impact.outages)))
+    explained = [_finding(*one) for one in findings if text.is_alarm(one[1])]
     broken = [job for job in jobs if job.status == pb.FLEET_JOB_STATUS_INVALID]
     planned = jobs[len(broken) :]
-    alarms = [_finding(*one) for one in findings if one[1].severity >= SEVERITY_WARNING]
-    minor = (one for one in findings if one[1].severity < SEVERITY_WARNING)
-    notes = [_finding(*one) for one in minor if not text.is_said_in_brief(one[1])]
-    old = text.preexisting_text(summaries.all_preexisting(fleet))
-    order = [
-        f"{number}. {', '.join(code(words.job(job)) for job in stage.jobs)}"
-        for number, stage in enumerate(fleet.summary.order, 1)
+
+    def details(job: FleetJob) -> str:
+        return _details(
+            job, text.View(coverage.is_partial(job.job), verbose, impact.callers_of(job))
+        )
+
+    reasons = conclusion.reasons(fleet, alarms)
+    if fleet.conclusion == CONCLUSION_PASS and jobs and not reasons:
+        reasons = [_why_it_passes(fleet, bool(alarms), bool(impact.outages))]
+    # What was not checked is the reason for an INCOMPLETE, and otherwise a limit of the answer.
+    not_checked, is_incomplete = _not_checked(fleet), fleet.conclusion == CONCLUSION_INCOMPLETE
+    first_screen = [
+        _reasons(reasons),
+        Section("age of the snapshot", list(map(prose, summaries.snapshot_ages(fleet))), 0),
+        *([not_checked] if is_incomplete else []),
+        Section("finding", explained[:_FINDINGS_ON_TOP], 0),
+        Section("outage", outages[:_OUTAGES_ON_TOP], 0),
+        Section("row", list(table.rows(jobs, coverage, impact)), 2, "\n", table.HEAD),
+        Section("job with errors", list(map(details, broken)), 0),
+        *([] if is_incomplete else [not_checked]),
+        Section("finding", explained[_FINDINGS_ON_TOP:], 1),
+        Section("outage", outages[_OUTAGES_ON_TOP:], 1),
     ]
+    notes = [_finding(*one) for one in summaries.notes_among(findings, verbose)]
     suppressed = [
         f"- {code(name)} {prose(message)}. Reason: {prose(reason)}"
         for name, message, reason in summaries.all_suppressed(fleet)
     ]
-    assumed = [f"- {prose(assumption)}" for assumption in summaries.all_assumptions(fleet)]
-    not_read = [
-        f"- {_some(names, _MOST_FILES)}: {prose(cause)}"
-        for names, cause in summaries.not_read(fleet)
-    ]
-    unmanaged = [
-        f"**Left alone:** {_some(names, summaries.MOST_UNMANAGED)}: {summaries.UNMANAGED}"
-        for names in filter(None, [summaries.unmanaged(fleet)])
+    folded = [
+        Section("job's plan", list(map(details, planned)), 5),
+        _folded("graph", "Who calls whom", list(filter(None, [graph(fleet.links)])), 4),
+        _folded("note", plural(len(notes), "note"), notes, 7),
+        _folded("suppressed finding", f"{len(suppressed)} suppressed", suppressed, 6, "\n"),
     ]
     runbooks = [
         runbook_markdown(job.plan.runbook, summaries.name_of(job) if len(fleet.jobs) > 1 else "")
         for job in planned
         if job.plan.runbook
     ]
-    reasons, not_checked = _conclusion_sections(fleet)
-    sections = [
-        reasons,
-        _Section("age of the snapshot", list(map(prose, summaries.snapshot_ages(fleet))), 0),
-        _Section("row", list(_rows(jobs, fleet, coverage)), 2, "\n", _TABLE_HEAD),
-        _Section("job with errors", [_details(job, coverage, " open") for job in broken], 0),
-        not_checked,
-        _Section("finding", alarms, 1),
-        _Section("list of what was not read", not_read, 1, "\n", "**Not read**\n\n"),
-        _Section("list of jobs left alone", unmanaged, 4),
-        _Section("stage", order, 3, "\n", "**Roll out in this order**\n\n"),
-        _Section("graph", list(filter(None, [graph(fleet.links)])), 4),
-        _Section("job's plan", [_details(job, coverage) for job in planned], 5),
-        _Section("count of older findings", [prose(old.capitalize())] if old else [], 4),
-        _folded("note", notes, 7, "\n\n"),
-        _folded("suppressed finding", suppressed, 6, "\n"),
-        _folded("assumption", assumed, 6, "\n"),
-        _Section("runbook", runbooks, 1),
-    ]
-    return _fitted(_head(title, fleet, [one for _, one in findings]), sections, max_bytes)
+    facts = [title, words.severity_counts(alarms), impact.headline_fact()]
+    facts.append(words.shortened(summaries.versions(fleet.summary), _LONGEST_NAME))
+    warns = bool(alarms or outages) or any(map(summaries.has_open_deployment, fleet.jobs))
+    sections = [*first_screen, *_lists(fleet, verbose), *folded, Section("runbook", runbooks, 1)]
+    return fitted(_head("meshplan", fleet, facts, warns), sections, max_bytes)
 
 
-def _head(title: str, fleet: PlanFleetResponse, findings: list[Finding]) -> str:
-    worst = findings[0].severity if findings else SEVERITY_INFO
-    if fleet.not_checked or any(map(summaries.has_open_deployment, fleet.jobs)):
-        worst = max(worst, SEVERITY_WARNING)
-    if fleet.conclusion > CONCLUSION_PASS:
-        worst = SEVERITY_ERROR
-    facts = [title, words.severity_counts(findings), summaries.versions(fleet.summary)]
-    facts += [fact for fact, _ in conclusion.headline_facts(fleet)]
-    mark = f"{_MARKS[worst]} " if worst in _MARKS else ""
-    return f"### {mark}meshplan · {' · '.join(filter(None, facts))}"
+def _head(name: str, reply: conclusion.ConcludedReply, facts: list[str], warns: bool) -> str:
+    """The heading. It has a green mark only if the reply passes and leaves nothing to look at."""
+    mark = MARKS[SEVERITY_ERROR]
+    if reply.conclusion <= CONCLUSION_PASS:
+        is_clean = reply.conclusion == CONCLUSION_PASS and not (warns or reply.not_checked)
+        mark = "✅" if is_clean else MARKS[SEVERITY_WARNING]
+    parts = [f"{name}: {conclusion.name(reply) or 'no conclusion'}", *facts]
+    return f"### {mark} {' · '.join(filter(None, (*parts, conclusion.not_checked_count(reply))))}"
 
 
-def _conclusion_sections(reply: conclusion.ConcludedReply) -> tuple[_Section, _Section]:
-    """The reasons for a reply's conclusion, and what it did not check."""
-    reasons = [f"> {_sentence(reason)}" for reason in reply.conclusion_reasons]
+def _why_it_passes(fleet: PlanFleetResponse, has_warnings: bool, has_outages: bool) -> str:
+    # A warning about the job's file is no finding, and trips no gate.
+    of_files = any(one.input != "current" for job in fleet.jobs for one in job.plan.diagnostics)
+    said = "no error was found" if has_warnings or of_files else "no error or warning was found"
+    if fleet.not_checked:
+        said += " in what was checked"
+    if set_aside := len(fleet.suppressed) + sum(len(job.plan.suppressed) for job in fleet.jobs):
+        said += f", apart from {plural(set_aside, 'suppressed finding')}"
+    elif words.severity_counts(summaries.all_preexisting(fleet)):
+        said += ", apart from what the jobs had before"
+    if has_warnings:
+        return f"{said}; this gate lets warnings pass"
+    return f"{said}; this gate lets an outage pass" if has_outages else said
+
+
+def _reasons(reasons: Iterable[str]) -> Section:
+    return Section("reason", [f"> {sentence(reason)}" for reason in reasons], 0, "\n>\n")
+
+
+def _not_checked(reply: conclusion.ConcludedReply) -> Section:
     entries = [
-        f"- {code(like.code)} {_sentence(like.what)}\n  - **Why:** {_sentence(like.why)}"
-        + (f"\n  - **Fix:** {_sentence(like.fix)}" if like.fix else "")
+        f"- {code(like.code)} {sentence(like.what)}\n  - **Why:** {sentence(like.why)}"
+        + (f"\n  - **Fix:** {sentence(like.fix)}" if like.fix else "")
         for like in conclusion.like_entries(reply.not_checked)
     ]
-    return (
-        _Section("reason", reasons, 0, "\n>\n"),
-        _Section("thing not checked", entries, 0, "\n", "**Not checked**\n\n"),
-    )
+    return Section("thing not checked", entries, 0, "\n", "**Not checked**\n\n")
+
+
+def _outage(outage: Outage) -> str:
+    """What goes down and who calls it. Empty if no caller is known: the table says the rest."""
+    job, group, callers, calls = outage
+    what = f"job {code(summaries.name_of(job))}"
+    if len(job.plan.groups) > 1:
+        what = f"group {code(group)} of {what}"
+    start = f"{MARKS[SEVERITY_WARNING]} **Outage:** {what} is down while it is replaced"
+    if callers:
+        return f"{start}, and is called by {caller_names(map(code, callers))}."
+    lines = [f"{start}, and has callers.", *(f"- {sentence(call)}" for call in calls)]
+    return "\n".join(lines) if calls else ""
+
+
+def _lists(fleet: PlanFleetResponse, verbose: bool) -> Iterator[Section]:
+    """The short lists that follow the table, unfolded."""
+    order = [
+        f"{number}. {', '.join(code(words.job(job)) for job in stage.jobs)}"
+        for number, stage in enumerate(fleet.summary.order, 1)
+    ]
+    yield Section("stage", order, 3, "\n", "**Roll out in this order**\n\n")
+    not_read = [
+        f"- {_some(names, _MOST_FILES)}: {prose(cause)}"
+        for names, cause in summaries.not_read(fleet)
+    ]
+    yield Section("list of what was not read", not_read, 1, "\n", "**Not read**\n\n")
+    assumed = [f"- {sentence(one)}" for one in summaries.all_assumptions(fleet, verbose)]
+    yield Section("assumption", assumed, 3, "\n", "**Assumed**\n\n")
+    if names := summaries.unmanaged(fleet):
+        said = f"**Left alone:** {_some(names, summaries.MOST_UNMANAGED)}: {summaries.UNMANAGED}"
+        yield Section("list of jobs left alone", [said], 4)
+    if older := text.preexisting_text(summaries.all_preexisting(fleet), verbose):
+        yield Section("count of older findings", [prose(older.capitalize())], 4)
 
 
 def _some(names: list[str], most: int) -> str:
     return first_few(list(map(code, names)), most)
 
 
-def _folded(noun: str, items: list[str], priority: int, separator: str) -> _Section:
-    opening = f"<details><summary>{plural(len(items), noun)}</summary>\n\n"
-    return _Section(noun, items, priority, separator, opening, "\n\n</details>")
-
-
-def _fitted(head: str, sections: list[_Section], max_bytes: int) -> str:
-    """The document with as many items as fit, taken in the order of the sections' priorities.
-
-    At first a section may take only a third of the room that is left, so that none crowds out the
-    rest. A second pass gives out what remains.
-    """
-    head = inert(head)
-    sections = [one._replace(items=list(map(inert, one.items))) for one in sections]
-    room = max_bytes - _size(head) - _ROOM_FOR_NOTES
-    taken = dict.fromkeys((section.noun for section in sections), 0)
-    for share in (3, 1):
-        for section in sorted(sections, key=lambda section: section.priority):
-            floor = room - room // share
-            for item in section.items[taken[section.noun] :]:
-                frame = "" if taken[section.noun] else section.opening + section.closing + "\n\n"
-                cost = _size(frame + item + section.separator)
-                if room - cost < floor:
-                    break
-                room -= cost
-                taken[section.noun] += 1
-    blocks = [head] + [
-        section.opening + section.separator.join(section.items[:count]) + section.closing
-        for section in sections
-        if (count := taken[section.noun])
-    ]
-    short = [
-        f"{section.noun} ×{left}"
-        for section in sections
-        if (left := len(section.items) - taken[section.noun])
-    ]
-    if short:
-        blocks.append(f"**Left out to fit:** {', '.join(short)}. `--format text` shows it all.")
-    return "\n\n".join(blocks) + "\n"
-
-
-def _size(markdown: str) -> int:
-    return len(markdown.encode())
-
-
-def _rows(
-    jobs: list[FleetJob], fleet: PlanFleetResponse, coverage: conclusion.Coverage
-) -> Iterator[str]:
-    across: dict[bytes, list[Finding]] = {}
-    for found in fleet.findings:
-        across.setdefault(found.job.SerializeToString(), []).append(found.finding)
-    for job, plain_name in zip(jobs, summaries.row_names(jobs), strict=True):
-        name, plan = code(plain_name), job.plan
-        if job.status == pb.FLEET_JOB_STATUS_INVALID:
-            yield f"| {name} | | **not planned: it has errors** | {_MARKS[SEVERITY_ERROR]} |"
-            continue
-        if job.status != pb.FLEET_JOB_STATUS_CHANGED:
-            name += f" ({summaries.STATUSES[job.status][1]})"
-        findings = [*plan.findings, *across.get(job.job.SerializeToString(), ())]
-        groups = [group for group in plan.groups if not group.unchanged]
-        is_partial = coverage.is_partial(job.job)
-        if summaries.has_open_deployment(job):
-            standing = f"{_MARKS[SEVERITY_WARNING]} {_sentence(plan.standing.summary)}"
-            yield f"| {name} | | {standing} | {_tally(findings)} |"
-        elif not groups:
-            yield f"| {name} | | {summaries.without_groups(job, is_partial)} | {_tally(findings)} |"
-        verdicts, marks = text.Verdicts(plan, is_partial), _marks_by_group(findings)
-        for group in groups:
-            does = verdicts.of(group)
-            if plan.counts_per_node:
-                does += " on each node"
-            if caveat := verdicts.not_in_effect(group):
-                does += f", **{caveat}**"
-            if fit := verdicts.fit(group):
-                does += f", {fit}" if fit.islower() else f", **{fit}**"
-            own = _tally(findings[index] for index in sorted(marks[group.name] + marks[""]))
-            yield f"| {name} | {code(group.name)} | {does} | {own} |"
-
-
-def _marks_by_group(findings: list[Finding]) -> dict[str, list[int]]:
-    """Where each group's first finding of each code and severity is."""
-    firsts = {(f.group, f.code, f.severity): at for at, f in reversed(list(enumerate(findings)))}
-    places = defaultdict(list)
-    for (group, *_), at in firsts.items():
-        places[group].append(at)
-    return places
-
-
-def _tally(findings: Iterable[Finding]) -> str:
-    marked = (
-        f"{_MARKS[one.severity]} {code(one.code)}" for one in findings if one.severity in _MARKS
-    )
-    return " ".join(dict.fromkeys(marked))
+def _folded(
+    noun: str, title: str, items: list[str], priority: int, separator: str = "\n\n"
+) -> Section:
+    opening = f"<details><summary>{title}</summary>\n\n"
+    return Section(noun, items, priority, separator, opening, "\n\n</details>")
 
 
 def _finding(job: str, finding: Finding) -> str:
-    mark = _MARKS.get(finding.severity, _INFORMATION)
-    where = f" in {code(job)}" if job else ""
-    lines = [f"{mark} **{finding.code}**{where}: {_sentence(finding.message)}"]
-    lines += [f"- {_sentence(detail)}" for detail in finding.details]
-    if finding.range.line:
-        lines.append(f"- at {code(words.position(finding.range))}")
+    mark = MARKS.get(finding.severity, _INFORMATION)
+    whose = f" in {code(job)}" if job else ""
+    place = f" (at {code(words.position(finding.range))})" if finding.range.line else ""
+    lines = [f"{mark} **{finding.code}**{whose}: {sentence(finding.message)}{place}"]
+    lines += [f"- {sentence(detail)}" for detail in finding.details]
     if finding.fix:
-        lines.append(f"- **Fix:** {_sentence(finding.fix)}")
+        lines.append(f"- **Fix:** {sentence(finding.fix)}")
     if finding.command and finding.command not in finding.fix:
         lines.append(f"- {code(finding.command)}")
     return "\n".join(lines)
 
 
-def _sentence(sentence: str) -> str:
-    return prose(words.shortened(sentence, 2 * _LONGEST_LINE))
-
-
-def _details(job: FleetJob, coverage: conclusion.Coverage, attributes: str = "") -> str:
-    whole = summaries.job_lines(job, coverage.is_partial(job.job))
-    lines = [words.shortened(plain(line), _LONGEST_LINE) for line in whole]
+def _details(job: FleetJob, view: text.View) -> str:
+    """A job's plan as text, folded. The errors of a job that has no plan are in the open."""
+    lines = [words.shortened(plain(line), _LONGEST_LINE) for line in summaries.job_lines(job, view)]
     if (left := len(lines) - _MOST_LINES) > 0:
         lines[_MOST_LINES:] = [f"… and {plural(left, 'more line')}"]
     # A diff is coloured by the first character of each line.
     body = fenced((_SIGNED.sub(r"\2\1 ", line) for line in lines), "diff")
     summary = f"{html_code(summaries.name_of(job))} {summaries.STATUSES[job.status][1]}"
+    attributes = " open" if job.status == pb.FLEET_JOB_STATUS_INVALID else ""
     return f"<details{attributes}><summary>{summary}</summary>\n\n{body}\n\n</details>"

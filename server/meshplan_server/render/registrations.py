@@ -23,9 +23,12 @@ def title(registration: pb.Registration) -> str:
 
 
 def change_lines(
-    changes: Iterable[pb.RegistrationChange], *, count_unknown: bool
+    changes: Iterable[pb.RegistrationChange], *, count_unknown: bool, verbose: bool
 ) -> Iterator[tuple[str, str]]:
-    """A sign and a text for each change. What comes and goes with allocations is summed up."""
+    """A sign and a text for each change. What comes and goes with allocations is summed up.
+
+    What goes with the old allocations and comes back with the new is shown only if `verbose`.
+    """
     moving: dict[str, list[int]] = {}
     for change in changes:
         subject = change.after if change.HasField("after") else change.before
@@ -45,9 +48,9 @@ def change_lines(
     for name, (gone, new) in moving.items():
         if not (gone and new):
             yield "+" if new else "-", name if count_unknown else f"{name} ×{new or gone}"
-        elif count_unknown:
+        elif verbose and count_unknown:
             yield "±", f"{name}   removed and registered with the allocations"
-        else:
+        elif verbose:
             yield "±", f"{name}   {gone} removed and {new} registered with their allocations"
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import quote
 
@@ -15,13 +16,19 @@ from meshplan.v1.diagnostic_pb2 import (
     SourceRange,
 )
 from meshplan.v1.plan_pb2 import Finding, JobSummary
-from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanFleetResponse, PlanUpdateResponse
+from meshplan.v1.plan_service_pb2 import (
+    FleetJob,
+    ParseJobResponse,
+    PlanFleetResponse,
+    PlanUpdateResponse,
+)
+from meshplan_server.base.text import plural
 from meshplan_server.findings.catalog import explanations
 from meshplan_server.pipeline.not_checked import JOB_NOT_PLANNED
 from meshplan_server.render import conclusion
+from meshplan_server.render.assumptions import SNAPSHOT_AGE
 from meshplan_server.render.diagnostics import SETTINGS_CHANGED, without_repeats
 from meshplan_server.render.fleet import has_open_deployment, name_of, not_read
-from meshplan_server.render.text import SNAPSHOT_AGE
 from meshplan_server.render.words import printable
 
 Json = dict[str, Any]
@@ -29,6 +36,9 @@ Json = dict[str, Any]
 Locator = Callable[[SourceRange, bool], SourceRange | None]
 
 _LEVELS = {SEVERITY_ERROR: "error", SEVERITY_WARNING: "warning"}
+# GitHub refuses a whole file that has more results than this, or over 1,000 locations in one
+# result. Of those it keeps 100.
+_MOST_RESULTS, _MOST_LOCATIONS = 25_000, 100
 
 
 class SarifLog:
@@ -46,10 +56,12 @@ class SarifLog:
         self._properties: Json = {}
 
     def add_fleet(self, fleet: PlanFleetResponse) -> None:
+        files = {job.job.SerializeToString(): _file_of(job) for job in fleet.jobs}
         for found in fleet.findings:
-            self._add(found.finding, found.job, found.related_ranges)
+            file = files.get(found.job.SerializeToString(), "")
+            self._add(found.finding, found.job, file, found.related_ranges)
         for job in fleet.jobs:
-            self._add_findings(job.plan)
+            self._add_findings(job.plan, _file_of(job))
             if has_open_deployment(job):
                 self._notify("warning", f"{name_of(job)}: {job.plan.standing.summary}")
             self.add_diagnostics(() if job.tolerated else without_repeats(job.diagnostics))
@@ -57,8 +69,9 @@ class SarifLog:
             self._notify("warning", f"Not read: {', '.join(names)}: {cause}")
         self._add_conclusion(fleet, fleet.summary.assumptions)
 
-    def add_plan(self, plan: PlanUpdateResponse) -> None:
-        self._add_findings(plan)
+    def add_plan(self, plan: PlanUpdateResponse, file: str = "") -> None:
+        """`file` holds the job. A finding that has no place of its own is put there."""
+        self._add_findings(plan, file)
         self._add_conclusion(plan, plan.assumptions)
 
     def add_validation(self, reply: ParseJobResponse) -> None:
@@ -78,25 +91,31 @@ class SarifLog:
                 self._notify(_level(one.severity), one.message)
 
     def as_json(self, version: str) -> Json:
-        codes = sorted({result["ruleId"] for result in self._results})
+        results, notifications = self._results, self._notifications
+        if (left := len(results) - _MOST_RESULTS) > 0:
+            worst_first = ("error", "warning", "note").index
+            results = sorted(results, key=lambda one: worst_first(one["level"]))[:_MOST_RESULTS]
+            said = f"Left out to fit: {plural(left, 'result')}, the least severe"
+            notifications = [*notifications, _notification("warning", [said])]
+        codes = sorted({result["ruleId"] for result in results})
         driver = {"name": "meshplan", "version": version, "rules": [_rule(code) for code in codes]}
         invocation = {
             "executionSuccessful": self._is_complete,
-            "toolExecutionNotifications": self._notifications,
+            "toolExecutionNotifications": notifications,
         }
         run = {
             "tool": {"driver": driver},
             "columnKind": "unicodeCodePoints",
             "invocations": [invocation],
-            "results": self._results,
+            "results": results,
             "properties": self._properties,
         }
         schema = "https://json.schemastore.org/sarif-2.1.0.json"
         return {"$schema": schema, "version": "2.1.0", "runs": [run]}
 
-    def _add_findings(self, plan: PlanUpdateResponse) -> None:
+    def _add_findings(self, plan: PlanUpdateResponse, file: str) -> None:
         for finding in plan.findings:
-            self._add(finding, plan.job)
+            self._add(finding, plan.job, file)
         self.add_diagnostics(one for one in plan.diagnostics if one.input != "current")
 
     def _add_conclusion(
@@ -117,17 +136,19 @@ class SarifLog:
                 self._notify("note", assumption.message)
 
     def _notify(self, level: str, *lines: str) -> None:
-        self._notifications.append({"level": level, "message": {"text": _text(lines)}})
+        self._notifications.append(_notification(level, lines))
 
     def _add(
         self,
         finding: Finding,
         job: JobSummary,
+        file: str = "",
         related: Sequence[SourceRange] = (),
     ) -> None:
         # What is removed has no line any more. Its callers do.
-        places = [now for at in (finding.range, *related) if (now := self._locate(at, False))]
-        first, *others = places or [self._locate(finding.range, True) or finding.range]
+        given = (at for at in (finding.range, *related) if at.file)
+        places = islice(filter(None, (self._locate(at, False) for at in given)), _MOST_LOCATIONS)
+        first, *others = list(places) or [self._last_place(finding, job, file)]
         lines = [finding.message, *finding.details]
         if finding.fix:
             lines.append(f"Fix: {finding.fix}")
@@ -138,13 +159,31 @@ class SarifLog:
             "ruleId": finding.code,
             "level": _level(finding.severity),
             "message": {"text": _text(lines)},
-            "locations": [_location(first)] if first.file else [],
+            "locations": [_location(first)],
             "partialFingerprints": {"field/v1": hashlib.sha256(identity.encode()).hexdigest()},
         }
         if others:
             numbered = enumerate(others, 1)
             result["relatedLocations"] = [{"id": n, **_location(at)} for n, at in numbered]
         self._results.append(result)
+
+    def _last_place(self, finding: Finding, job: JobSummary, file: str) -> SourceRange:
+        """The place of a finding that is on no line of today's files.
+
+        GitHub refuses a whole file for one result without a location. So this is the file where the
+        finding was, or else its job's file. A job that is in no file stands under its name.
+        """
+        known = [at for at in (finding.range, SourceRange(file=file)) if at.file]
+        located = filter(None, (self._locate(at, True) for at in known))
+        return next(chain(located, known), SourceRange(file=job.id or "job"))
+
+
+def _file_of(job: FleetJob) -> str:
+    return job.desired_file or job.current_file
+
+
+def _notification(level: str, lines: Iterable[str]) -> Json:
+    return {"level": level, "message": {"text": _text(lines)}}
 
 
 def _text(lines: Iterable[str]) -> str:

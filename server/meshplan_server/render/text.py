@@ -1,17 +1,19 @@
 """One job's plan for the terminal, with the answer first."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from meshplan.v1 import plan_pb2 as pb
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Assumption
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_FITS
 from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanUpdateResponse
-from meshplan_server.base.text import plural, quote
+from meshplan_server.base.text import first_few, plural, quote
 from meshplan_server.findings.remedies.refreshing import NOT_IN_EFFECT
-from meshplan_server.render import conclusion, registrations, words
-from meshplan_server.render.changes import change_lines, outline_lines
-from meshplan_server.render.lines import Line, Tone, sign, tone_of, written
+from meshplan_server.render import assumptions, conclusion, registrations, words
+from meshplan_server.render.changes import by_group, change_lines, outline_lines
+from meshplan_server.render.lines import Line, Part, Tone, sign, tone_of, written
+from meshplan_server.render.outages import SERVICE_GAP, caller_names
 from meshplan_server.render.runbook import runbook_lines
 
 _UNTIL = {pb.ACTION_RESTART: "restarted", pb.ACTION_REPLACE: "replaced"}
@@ -23,30 +25,28 @@ _VERDICT_TONES = {
     pb.ACTION_UNKNOWN: Tone.ERROR,
 }
 _FIT_TONES = {FIT_VERDICT_FITS: Tone.ADDED, FIT_VERDICT_DEPENDS: Tone.CHANGED}
-_WIDEST_NAME = 32
-SNAPSHOT_AGE = "snapshot-age"
+_WIDEST_NAME, _MOST_IDLE_GROUPS = 32, 5
 _PLAIN_REASONS = ("up-to-date", "new-version", "tasks-changed", "not-wanted")
-# Most plans have these, so together they get one line.
-_USUAL_ASSUMPTIONS = {
-    "running-at-count": "all run at their count",
-    "placements-succeed": "new allocations fit and become healthy",
-    "placements-healthy": "new allocations become healthy",
-    "counts-per-node": "counts are per node",
-    "same-token": "the same ACL token submits",
-    "consul-echo": "Consul behaves as 1.7.3 does",
-    "only-these-jobs": "no other jobs offer or call",
-}
 
 
-def plan_lines(plan: PlanUpdateResponse) -> Iterator[Line]:
-    is_partial = bool(plan.not_checked)
-    start = heading(plan, [f"Nomad {words.release(plan.target)}"], is_partial)
-    yield from conclusion.headline_lines(start, plan)
-    yield from ([(age, Tone.WARNING)] for age in snapshot_ages(plan.assumptions))
-    yield from body_lines(plan, is_partial)
-    yield from findings_lines(plan)
+class View(NamedTuple):
+    """What the text of a job depends on, beside its plan."""
+
+    is_partial: bool  # something about the job was not checked
+    verbose: bool
+    callers: Mapping[str, list[str]]  # by the name of the group that they call
+
+
+def plan_lines(plan: PlanUpdateResponse, verbose: bool) -> Iterator[Line]:
+    view = View(bool(plan.not_checked), verbose, {})
+    facts = [*alarm_counts(plan.findings), f"Nomad {words.release(plan.target)}"]
+    yield from conclusion.headline_lines(heading(plan, facts, view), plan, plan.findings)
+    yield from ([(age, Tone.WARNING)] for age in assumptions.snapshot_ages(plan.assumptions))
+    yield from body_lines(plan, view, is_spaced=True)
+    yield from findings_lines(filter(is_alarm, plan.findings))
     yield from conclusion.not_checked_lines(plan)
-    yield from _own_footnotes(plan, plan.preexisting)
+    yield from findings_lines(one for one in plan.findings if is_note(one, verbose))
+    yield from _own_footnotes(plan, plan.preexisting, verbose)
     yield from runbook_lines(plan.runbook)
 
 
@@ -55,84 +55,112 @@ def validation_text(name: str, reply: ParseJobResponse) -> str:
     has_error = any(finding.severity == SEVERITY_ERROR for finding in reply.findings)
     verdict = "accepted by" if has_error else "valid for"
     start = f"{name}: {verdict} Nomad {reply.target.nomad_version}"
+    if not reply.HasField("job"):
+        start = f"{name}: not read"
     if alarms := words.severity_counts(reply.findings):
         start += f", but has {alarms}" if has_error else f", with {alarms}"
-    lines = list(conclusion.headline_lines([start], reply))
-    lines += [line for finding in reply.findings for line in finding_lines(finding)]
-    lines += [*conclusion.not_checked_lines(reply), *_own_footnotes(reply, ())]
+    lines = [
+        *conclusion.headline_lines([start], reply, says_pass=False),
+        *findings_lines(filter(is_alarm, reply.findings)),
+        *conclusion.not_checked_lines(reply),
+        *findings_lines(one for one in reply.findings if not is_alarm(one)),
+        *_own_footnotes(reply, (), verbose=True),
+    ]
     return written([*lines, []] if len(lines) > 1 else lines)
 
 
 def not_checked_text(reply: conclusion.ConcludedReply) -> str:
     """What a reply did not check, by itself."""
     suppressed = conclusion.suppressed_entries(reply)
-    return written([*conclusion.not_checked_lines(reply), *footnotes(suppressed, (), ())])
+    return written([*conclusion.not_checked_lines(reply), *footnotes(suppressed, "", ())])
 
 
 def _own_footnotes(
-    reply: PlanUpdateResponse | ParseJobResponse, preexisting: Sequence[pb.Finding]
+    reply: PlanUpdateResponse | ParseJobResponse, preexisting: Sequence[pb.Finding], verbose: bool
 ) -> Iterator[Line]:
     suppressed = [(one.finding.code, one.finding.message, one.reason) for one in reply.suppressed]
-    assumptions = conclusion.Coverage(reply).not_repeated(reply.assumptions)
     suppressed += conclusion.suppressed_entries(reply)
-    return footnotes(suppressed, preexisting, assumption_texts(assumptions))
+    assumed = conclusion.Coverage(reply).not_repeated(reply.assumptions)
+    older = preexisting_text(preexisting, verbose)
+    return footnotes(suppressed, older, assumptions.sentences(assumed, verbose))
 
 
-def findings_lines(plan: PlanUpdateResponse) -> Iterator[Line]:
-    for finding in plan.findings:
-        if not is_said_in_brief(finding):
-            yield from finding_lines(finding)
+def is_alarm(finding: pb.Finding) -> bool:
+    return finding.severity >= SEVERITY_WARNING
 
 
-def is_said_in_brief(finding: pb.Finding) -> bool:
-    """Whether a finding is so common that the group's verdict mentions it, and nothing else."""
-    return finding.code == "service-gap" and finding.severity < SEVERITY_WARNING
+def is_note(finding: pb.Finding, verbose: bool) -> bool:
+    """Whether a finding is listed as a note. The verdict already mentions a gap in service."""
+    return not is_alarm(finding) and (verbose or finding.code != SERVICE_GAP)
 
 
-def heading(plan: PlanUpdateResponse, facts: Iterable[str], is_partial: bool) -> Line:
-    """The line that names a job. `is_partial` says that something about it was not checked."""
+def alarm_counts(findings: Sequence[pb.Finding]) -> list[Part]:
+    """How many errors and warnings there are, in the tone of the worst. Empty if there is none."""
+    counts = words.severity_counts(findings)
+    return [(counts, tone_of(max(one.severity for one in findings)))] if counts else []
+
+
+def heading(plan: PlanUpdateResponse, facts: Iterable[Part], view: View) -> Line:
+    """The line that names a job."""
     notes = list(facts)
     if plan.job.namespace != "default":
         notes.insert(0, f"namespace {quote(plan.job.namespace)}")
     if plan.counts_per_node:
         notes.append("counts are per node")
     if not plan.job_changes:
-        notes.append(conclusion.no_change(plan, is_partial))
-    return [(f"job {quote(plan.job.id)}", Tone.STRONG), *(f" · {note}" for note in notes)]
+        notes.append(conclusion.no_change(plan, view.is_partial))
+    name = (f"job {quote(plan.job.id)}", Tone.STRONG)
+    return [name, *(part for note in notes for part in (" · ", note))]
 
 
-def body_lines(plan: PlanUpdateResponse, is_partial: bool) -> Iterator[Line]:
-    """The job's own changes, and then its groups: first those in which something changes."""
+def body_lines(plan: PlanUpdateResponse, view: View, *, is_spaced: bool) -> Iterator[Line]:
+    """The job's own changes, and then its groups. With `is_spaced`, a blank line precedes each."""
     if plan.standing.summary:
         is_settled = plan.standing.state == pb.JOB_STATE_SETTLED
         yield [(plan.standing.summary, Tone.QUIET if is_settled else Tone.WARNING)]
-    changes: dict[str, list[pb.Change]] = defaultdict(list)
-    for change in plan.changes:
-        changes[change.group].append(change)
-    of_the_job = [change for change in changes.pop("", ()) if change.path.text]
-    yield from change_lines(of_the_job, {})
-    job_edits = {change.path.text: change for change in of_the_job}
-    verdicts = Verdicts(plan, is_partial)
+    changes = by_group(plan.changes)
+    yield from change_lines(changes[""], {})
+    for lines in _groups(plan, changes, view):
+        yield from [[], *lines] if is_spaced else lines
 
+
+def _groups(
+    plan: PlanUpdateResponse, changes: Mapping[str, list[pb.Change]], view: View
+) -> Iterator[list[Line]]:
+    """The lines of each group, those that change first. Several idle groups share one line."""
+    job_edits = {change.path.text: change for change in changes[""]}
+    verdicts, idle = Verdicts(plan, view.is_partial), []
     width = min(max((len(quote(group.name)) for group in plan.groups), default=0), _WIDEST_NAME)
     for group in sorted(plan.groups, key=lambda group: group.unchanged):
-        tone = Tone.QUIET if group.unchanged else _VERDICT_TONES.get(group.action, Tone.CHANGED)
-        caveat = verdicts.not_in_effect(group)
-        yield []
-        yield [
-            (f"group {quote(group.name):<{width}}", Tone.STRONG),
-            "   ",
-            (verdicts.of(group), tone),
-            (f"   {caveat}" if caveat else "", Tone.ERROR),
-            (
-                f"   {fit}" if (fit := verdicts.fit(group)) else "",
-                _FIT_TONES.get(group.fit.verdict, Tone.ERROR),
-            ),
+        lines = [
+            _verdict_line(group, verdicts, width),
+            *change_lines(changes[group.name], job_edits),
+            *_from_earlier_versions(group),
+            *outline_lines(group.outline),
+            *_group(group, view),
         ]
-        yield from change_lines(changes[group.name], job_edits)
-        yield from _from_earlier_versions(group)
-        yield from outline_lines(group.outline)
-        yield from _group(group)
+        if len(lines) == 1 and verdicts.is_idle(group) and not view.verbose:
+            idle.append((quote(group.name), lines))
+        else:
+            yield lines
+    if len(idle) == 1:
+        yield idle[0][1]
+    elif idle:
+        names = first_few([name for name, _ in idle], _MOST_IDLE_GROUPS)
+        said = verdicts.qualified(words.NOTHING_CHANGES)
+        yield [[(f"groups {names}", Tone.STRONG), "   ", (said, Tone.QUIET)]]
+
+
+def _verdict_line(group: pb.GroupPlan, verdicts: "Verdicts", width: int) -> Line:
+    tone = Tone.QUIET if group.unchanged else _VERDICT_TONES.get(group.action, Tone.CHANGED)
+    caveat, fit = verdicts.not_in_effect(group), verdicts.fit(group)
+    return [
+        (f"group {quote(group.name):<{width}}", Tone.STRONG),
+        "   ",
+        (verdicts.of(group), tone),
+        (f"   {caveat}" if caveat else "", Tone.ERROR),
+        (f"   {fit}" if fit else "", _FIT_TONES.get(group.fit.verdict, Tone.ERROR)),
+    ]
 
 
 class Verdicts:
@@ -143,22 +171,35 @@ class Verdicts:
         self._is_idle = not plan.job_changes and not any(group.rollout for group in plan.groups)
         self._launches = plan.job.launches_children
         self._is_stopped = any(c.path.text == "stop" and c.after.bool_value for c in plan.changes)
-        self._with_gap = {one.group for one in plan.findings if is_said_in_brief(one)}
+        self._with_gap = {one.group for one in plan.findings if one.code == SERVICE_GAP}
         self._lacking = {
-            one.group
-            for one in plan.findings
-            if one.severity >= SEVERITY_WARNING and one.remedy in NOT_IN_EFFECT
+            one.group for one in plan.findings if is_alarm(one) and one.remedy in NOT_IN_EFFECT
         }
 
     def of(self, group: pb.GroupPlan) -> str:
         if self._launches and not group.unchanged:
             return "is launched no more" if self._is_stopped else "applies from the next launch"
+        if group.unchanged and group.HasField("outline"):
+            return "is new, and starts no allocation yet"
         verdict = words.verdict(group)
+        if pace := words.pace(group):
+            verdict += f" ({pace})"
         if group.name in self._with_gap:
+            if group.action == pb.ACTION_UNKNOWN:
+                return f"{verdict}; a replacement would leave a gap in service"
             return f"{verdict}, with a gap in service"
+        return self.qualified(verdict)
+
+    def qualified(self, verdict: str) -> str:
+        """The verdict, with a caveat if it says of a job that was not all checked that it stays."""
         if self._is_idle:
             return conclusion.no_change(self._plan, self._is_partial, verdict)
         return verdict
+
+    def is_idle(self, group: pb.GroupPlan) -> bool:
+        """Whether there is no more to say of a group than that nothing changes in it."""
+        stays = words.verdict(group).startswith(words.NOTHING_CHANGES)
+        return stays and not (self.not_in_effect(group) or self.fit(group))
 
     def not_in_effect(self, group: pb.GroupPlan) -> str:
         """The warning that a change is not in effect, if a finding shows that it matters."""
@@ -183,10 +224,15 @@ def _starts(group: pb.GroupPlan) -> bool:
     return any(s.counts.place or s.counts.destructive or s.counts.canary for s in group.rollout)
 
 
-def finding_lines(finding: pb.Finding) -> Iterator[Line]:
+def findings_lines(findings: Iterable[pb.Finding]) -> Iterator[Line]:
+    return (line for finding in findings for line in finding_lines(finding))
+
+
+def finding_lines(finding: pb.Finding, job_name: str = "") -> Iterator[Line]:
     label = f"{words.severity(finding.severity)}[{finding.code}]"
+    whose = f"{job_name}: " if job_name else ""
     yield []
-    yield [(label, tone_of(finding.severity)), f" {finding.message}"]
+    yield [(label, tone_of(finding.severity)), f" {whose}{finding.message}"]
     yield from ([f"  {detail}"] for detail in finding.details)
     if finding.range.line:
         yield [(f"  at {words.position(finding.range)}", Tone.QUIET)]
@@ -196,42 +242,20 @@ def finding_lines(finding: pb.Finding) -> Iterator[Line]:
         yield [f"    {finding.command}"]
 
 
-def assumption_text(assumption: Assumption) -> str:
-    if assumption.group:
-        return f"group {quote(assumption.group)}: {assumption.message}"
-    return assumption.message
-
-
-def snapshot_ages(assumptions: Iterable[Assumption]) -> list[str]:
-    """What a plan from saved replies says of their age. It is shown below the headline."""
-    return list(dict.fromkeys(one.message for one in assumptions if one.code == SNAPSHOT_AGE))
-
-
-def is_general(assumption: Assumption) -> bool:
-    """Whether a plan of many jobs gives the assumption once, without naming the jobs."""
-    return assumption.code in _USUAL_ASSUMPTIONS or assumption.code == SNAPSHOT_AGE
-
-
-def assumption_texts(assumptions: Sequence[Assumption]) -> list[str]:
-    usual = dict.fromkeys(filter(None, (_USUAL_ASSUMPTIONS.get(one.code) for one in assumptions)))
-    others = [assumption_text(one) for one in assumptions if not is_general(one)]
-    return [*others, "; ".join(usual)] if usual else others
-
-
-def preexisting_text(findings: Sequence[pb.Finding]) -> str:
-    """The line that counts the findings that the current job has too. Empty if there is none."""
-    counts = words.severity_counts(findings) or plural(len(findings), "note")
-    return f"not from this change: {counts}; `meshplan validate` lists them" if findings else ""
+def preexisting_text(findings: Sequence[pb.Finding], verbose: bool) -> str:
+    """The line that counts the findings that the current job has too. It may be empty."""
+    counts = words.severity_counts(findings)
+    if findings and verbose and not counts:
+        counts = plural(len(findings), "note")
+    return f"not from this change: {counts}; `meshplan validate` lists them" if counts else ""
 
 
 def footnotes(
-    suppressed: Iterable[tuple[str, str, str]],
-    preexisting: Sequence[pb.Finding],
-    assumptions: Iterable[str],
+    suppressed: Iterable[tuple[str, str, str]], preexisting: str, assumed: Iterable[str]
 ) -> Iterator[Line]:
     notes = [f"suppressed [{code}] {message}: {reason}" for code, message, reason in suppressed]
-    notes += filter(None, [preexisting_text(preexisting)])
-    notes += [f"assumed: {assumption}" for assumption in assumptions]
+    notes += filter(None, [preexisting])
+    notes += [f"assumed: {assumption}" for assumption in assumed]
     if notes:
         yield []
         yield from ([(note, Tone.QUIET)] for note in notes)
@@ -256,24 +280,28 @@ def _fates(group: pb.GroupPlan) -> Iterator[Line]:
             yield [" " * 13 if index else ("  Allocations", Tone.INFO), f"  {words.fate(one)}"]
 
 
-def _group(group: pb.GroupPlan) -> Iterator[Line]:
-    for note in dict.fromkeys(_other_causes(group)):
+def _group(group: pb.GroupPlan, view: View) -> Iterator[Line]:
+    for note in dict.fromkeys(other_causes(group)):
         yield ["  ", sign("!"), f" {note}"]
     if not group.count_unknown:
         yield from _fates(group)
-    has_steps = len(group.rollout) > 1 or any(step.times > 1 for step in group.rollout)
-    if has_steps and (steps := words.rollout(group)):
+    needs_steps = words.has_steps(group) and (view.verbose or not words.pace(group))
+    if needs_steps and (steps := words.rollout(group)):
         yield [("  Rollout", Tone.INFO), f"  {steps}"]
     if group.fit.reasons and not group.fit.verdict and _starts(group):
         yield [("  Fit", Tone.INFO), f"  not known: {'; '.join(group.fit.reasons)}"]
-    if bystanders := [task.name for task in group.tasks if task.bystander]:
+    if callers := view.callers.get(group.name):
+        yield [("  Called by", Tone.INFO), f"  {caller_names(callers)}"]
+    if view.verbose and (bystanders := [task.name for task in group.tasks if task.bystander]):
         yield [("  Also restarts", Tone.INFO), f"  {words.names(bystanders)}, though unchanged"]
-    in_consul = registrations.change_lines(group.registrations, count_unknown=group.count_unknown)
+    in_consul = registrations.change_lines(
+        group.registrations, count_unknown=group.count_unknown, verbose=view.verbose
+    )
     for index, (symbol, text) in enumerate(in_consul):
         yield [" " * 8 if index else ("  Consul", Tone.INFO), "  ", sign(symbol), f" {text}"]
 
 
-def _other_causes(group: pb.GroupPlan) -> Iterator[str]:
+def other_causes(group: pb.GroupPlan) -> Iterator[str]:
     """What forces the group's action, apart from its own changes."""
     for cause in group.causes:
         if group.unchanged and cause.reason != "scaling-block":

@@ -20,6 +20,7 @@ _UNPRINTABLE = re.compile(
 _STEP = re.compile(r'\.?([A-Za-z_][\w-]*)|\[("(?:[^"\\]|\\.)*")\]|(\[\d+\])')
 _ONE_OF_MANY = re.compile(r"^(upstream|exposed_path)s ")
 _LONGEST_VALUE = 100
+NOTHING_CHANGES = "nothing changes"
 
 _FATES = {
     pb.FATE_UNTOUCHED: "left alone",
@@ -139,7 +140,7 @@ def verdict(group: pb.GroupPlan) -> str:
         return "UNKNOWN: meshplan cannot tell what Nomad will do"
     if group.unchanged and not (first.place or first.stop or first.canary):
         counted = f" (Nomad will count {plural(first.in_place, 'in-place update')})"
-        return "nothing changes" + (counted if first.in_place and not group.count_unknown else "")
+        return NOTHING_CHANGES + (counted if first.in_place and not group.count_unknown else "")
     if group.count_unknown:
         does = _VERDICTS_WITHOUT_COUNT.get(group.action, "place or stop to reach the count")
         return f"{does} (the count is not known)"
@@ -186,6 +187,24 @@ def rollout(group: pb.GroupPlan) -> str:
         elif step.counts.canary:
             steps.append("start canaries")
     return " → ".join(steps)
+
+
+def pace(group: pb.GroupPlan) -> str:
+    """How many are replaced at a time, if that is all there is to say of the rollout's steps."""
+    steps = group.rollout
+    sizes = [step.counts.destructive for step in steps]
+    is_even = len(set(sizes[:-1])) <= 1 and sizes[-1:] <= sizes[:1]
+    only_replaces = all(
+        size and step.counts == pb.Counts(destructive=size)
+        for step, size in zip(steps, sizes, strict=True)
+    )
+    if has_steps(group) and is_even and only_replaces and not group.count_unknown:
+        return f"{sizes[0]} at a time"
+    return ""
+
+
+def has_steps(group: pb.GroupPlan) -> bool:
+    return len(group.rollout) > 1 or any(step.times > 1 for step in group.rollout)
 
 
 def names(items: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ from meshplan_server.diff import Difference
 from meshplan_server.diff.difference import only_line_endings_differ
 from meshplan_server.masking import Masker
 from meshplan_server.masking.edits import hidden_edits
-from meshplan_server.pipeline.stand_ins import NOT_KNOWN, STAND_IN, is_not_shown
+from meshplan_server.pipeline.stand_ins import NOT_KNOWN, STAND_IN, is_not_shown, may_be_no_change
 from meshplan_server.plan.job_update import JobUpdate
 from meshplan_server.schema import paths, values
 from meshplan_server.schema.paths import Path
@@ -85,6 +85,8 @@ class ChangeWriter:
             change.note = "the value is another one at every submission"
         elif is_not_shown(self._update, difference):
             change.unknown, change.reason, change.note = True, STAND_IN, NOT_KNOWN
+        elif may_be_no_change(self._update, difference):
+            change.reason, change.note = STAND_IN, NOT_KNOWN
         elif only_line_endings_differ(difference):
             change.reason = "line-endings-only"
             change.note = "only the line endings differ, but Nomad keeps them and so sees a change"

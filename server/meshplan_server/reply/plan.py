@@ -14,6 +14,7 @@ from meshplan.v1.plan_pb2 import (
     CHANGE_KIND_UNCHANGED,
     STEP_KIND_SCHEDULE,
     Action,
+    Change,
     Counts,
     Fate,
     GroupPlan,
@@ -21,10 +22,11 @@ from meshplan.v1.plan_pb2 import (
 )
 from meshplan.v1.plan_service_pb2 import PlanUpdateResponse
 from meshplan.v1.runbook_pb2 import StaleEdit
-from meshplan_server.findings import catalog
+from meshplan_server.findings import catalog, preexisting
 from meshplan_server.masking import Masker
 from meshplan_server.nomad.packs import is_of_a_pack
 from meshplan_server.pipeline.plan import EarlierEdit, Plan, PlannedGroup, fate_in_the_end
+from meshplan_server.pipeline.stand_ins import STAND_IN
 from meshplan_server.plan.analysis import deltas_of
 from meshplan_server.plan.fates import Fates
 from meshplan_server.plan.job_update import JobUpdate
@@ -53,6 +55,7 @@ def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> Pla
     masker.learn_versions(update.history)
     masker.meet_names(update.cluster.names())
     masker.meet_callers_own(_of_the_desired_job_alone(plan))
+    diagnostics, old_warnings = preexisting.among_diagnostics(diagnostics)
     reply = PlanUpdateResponse(
         job=plan.job,
         diagnostics=diagnostics,
@@ -60,7 +63,7 @@ def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> Pla
         counts_per_node=update.counts_per_node,
         findings=plan.findings,
         suppressed=plan.suppressed,
-        preexisting=plan.preexisting,
+        preexisting=[*plan.preexisting, *old_warnings],
         stale_edits=[stale_edit(plan.job, edit) for edit in plan.earlier_edits],
         assumptions=plan.assumptions,
         not_checked=[entry for entry in plan.not_checked if not entry.suppression_reason],
@@ -71,7 +74,7 @@ def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> Pla
     effects = {} if plan.job.launches_children else _strongest_effects(update)
     for difference in plan.differences:
         reply.changes.append(writer.change(difference, update.before))
-        reply.changes[-1].effect = effects.get(id(difference), ACTION_NONE)
+        _set_effect(reply.changes[-1], effects.get(id(difference), ACTION_NONE))
     reply.changes.extend(edit for edit in plan.hidden_edits if edit.path.text)
     for group in plan.groups:
         out = reply.groups.add()
@@ -143,6 +146,11 @@ def _write_group(group: PlannedGroup, masker: Masker, out: GroupPlan) -> None:
         write_fit(update.new, group.fit, out.fit)
 
 
+def _set_effect(change: Change, effect: Action.ValueType) -> None:
+    is_in_doubt = effect == ACTION_REPLACE and change.reason == STAND_IN
+    change.effect = ACTION_UNKNOWN if is_in_doubt else effect
+
+
 def _write_causes(group: PlannedGroup, writer: ChangeWriter, out: GroupPlan) -> None:
     if group.stopped_first:
         kind, effect = CHANGE_KIND_UNCHANGED, group.action
@@ -154,7 +162,7 @@ def _write_causes(group: PlannedGroup, writer: ChangeWriter, out: GroupPlan) -> 
         before = version.old.admitted if version.old else current
         for difference, effect in version.causes:
             out.causes.append(writer.cause(difference, before))
-            out.causes[-1].effect = effect
+            _set_effect(out.causes[-1], effect)
             if version.earlier_version is not None:
                 out.causes[-1].from_version = max(version.earlier_version, 0)
     out.causes.extend(group.hidden_edits)

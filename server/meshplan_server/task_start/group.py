@@ -51,7 +51,10 @@ class TaskStart:
 class GroupStart:
     """`previous` is the version that this one is submitted over."""
 
-    def __init__(self, side: GroupVersion, previous: GroupVersion | None = None) -> None:
+    def __init__(
+        self, side: GroupVersion, previous: GroupVersion | None = None, *, in_new_job: bool = False
+    ) -> None:
+        self.in_new_job = in_new_job  # the plan submits its job for the first time
         self.side, self.previous, self.at = side, previous, side.at
         self.job, self.group, self.target = side.job, side.group, side.target
         self.tasks = [TaskStart(side, index, task) for index, task in enumerate(side.group.tasks)]

@@ -17,16 +17,19 @@ _SET_AT_PLACEMENT = re.compile(
 
 def environment_of(template: TaskTemplate) -> Environment:
     variables, admitted = Variables(template.side, template.task), template.side.admitted
+    unknowns = admitted.written.unknowns if admitted else None
 
     def value_of(name: str) -> str | None:
         if name == _NODE_ADDRESS:
             return Sample("1")
-        if admitted and admitted.written.unknowns:
+        if unknowns and unknowns.bear_on_variable(template.at.task, name):
             raise UnknownError
         is_set, is_late = variables.is_set_before_templates(name), _SET_AT_PLACEMENT.fullmatch(name)
         if is_set and is_late and name not in template.task.env:
             return Sample("1")
         if is_set and (value := variables.written_value(name)) is not None:
+            if unknowns and unknowns.are_named_in(value):
+                raise UnknownError
             return value
         # Any other name may be in the client's own environment.
         if is_set is False and (is_late or name.startswith("NOMAD_META_")):

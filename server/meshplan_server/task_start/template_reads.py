@@ -17,6 +17,13 @@ _CONSUL = (
     Source.CONSUL_SERVICE,
     Source.CONSUL_CATALOG,
 )
+# What a PKI engine gives to anyone: certificates, their issuers and revocation lists.
+_PUBLIC_IN_VAULT = (
+    r"(?P<mount>.+)/(?:cert/(?:ca|ca_chain|crl|delta-crl|[0-9a-f]{2}(?:[:-][0-9a-f]{2})+)"
+    r"|issuer/[^/]+/(?:json|crl|crl/delta))"
+)
+# An engine's type cannot be seen from a job. These are the usual mounts and paths of KV engines.
+_KEY_VALUE_MOUNT = r"(?:secrets?|kv(?:[-_]?v?[12])?)(?:/|$)|.*/data(?:/|$)"
 _JOBS = "nomad/jobs"
 _UNDER_NOMAD = ("jobs", "job-templates", "sentinel")
 _LONGEST_PATH = 128
@@ -49,12 +56,22 @@ def never_answered(template: TaskTemplate) -> Iterator[TemplateFault]:
             found = re.search(_INTERPOLATION, read.name)
             if found and found[1].startswith((*RUN_TIME_NAMES, "meta.")):
                 function, name = quote(read.call.function), quote(found[1])
-                what = f"gives {function} the reference to {name} as text"
+                what = f"calls {function} with a reference to {name}, which is not filled in"
                 yield template.fault(read.call.offset, what, _USE_PRINTF)
 
 
 def _first_of_vault(template: TaskTemplate) -> Read | None:
-    return next((read for read in template.reads if read.source in _VAULT), None)
+    """The first read of Vault that needs a token."""
+    reads = (read for read in template.reads if read.source in _VAULT)
+    return next((read for read in reads if not _is_public(read)), None)
+
+
+def _is_public(read: Read) -> bool:
+    """With more arguments than a path, `secret` writes to Vault."""
+    if read.call.function != "secret" or len(read.call.arguments) != 1 or not read.name:
+        return False
+    found = re.fullmatch(_PUBLIC_IN_VAULT, read.name.strip().strip("/"))
+    return bool(found and not re.match(_KEY_VALUE_MOUNT, found["mount"]))
 
 
 def first_of_consul(template: TaskTemplate) -> Read | None:

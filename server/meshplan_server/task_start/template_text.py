@@ -104,7 +104,7 @@ def misrenderings(template: TaskTemplate) -> Iterator[TemplateFault]:
     if fields and not block.error_on_missing_key:
         yield template.fault(
             fields[0].offset,
-            f"reads {_listed(fields)} where there is no data",
+            f"reads {_listed(fields)} outside any with or range, where there is no data",
             "move it inside the with or range that gives it a value; if it is meant for another "
             "program, set left_delimiter and right_delimiter to marks that the text does not use",
             'it counts as false, and is written as "<no value>"',
@@ -114,7 +114,7 @@ def misrenderings(template: TaskTemplate) -> Iterator[TemplateFault]:
     if actions and not _is_rendered_again(template):
         yield template.fault(
             actions[0].offset,
-            f"writes out an action with {_listed(actions)} as text",
+            f"does not run its call of {_listed(actions)}, and writes it as plain text",
             f"put it between this template's delimiters, {quote(left)} and {quote(right)}",
         )
 
@@ -124,7 +124,7 @@ def misrenderings(template: TaskTemplate) -> Iterator[TemplateFault]:
     if names and len(names) == len(written) and not _is_expanded(template):
         yield template.fault(
             names[0].offset,
-            f"writes out the reference to {_listed(names)} as text",
+            f"does not fill in its reference to {_listed(names)}, and writes it as plain text",
             f"write {left} env {quote(names[0].text)} {right}, unless the program expands it",
             "Nomad does not replace ${...} in a template's text",
         )

@@ -31,9 +31,9 @@ def check_disconnect(report: Report, scope: GroupScope) -> None:
         return
     for field in older:
         cause = f"Nomad {report.target.version} accepts {field}, and then ignores it"
-        report.warn(
-            IGNORED, at.child(field), cause, f"use {_SUCCESSORS[field]} in a disconnect block"
-        )
+        fix = f"use {_SUCCESSORS[field]} in a disconnect block"
+        severity = report.target.severity_of_a_release_difference
+        report.warn(IGNORED, at.child(field), cause, fix, severity)
 
 
 def _check_block(report: Report, disconnect: DisconnectStrategy, at: Path) -> None:

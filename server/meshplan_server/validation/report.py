@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.duration_pb2 import Duration
 
-from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
+from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING, Severity
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.problems import Problem
 from meshplan_server.base.spelling import suggest
@@ -73,8 +73,15 @@ class Report:
     def error(self, code: str, path: Path, cause: str, fix: str) -> None:
         self.problems.append(Problem(code, path, cause, fix))
 
-    def warn(self, code: str, path: Path, cause: str, fix: str) -> None:
-        self.problems.append(Problem(code, path, cause, fix, SEVERITY_WARNING))
+    def warn(
+        self,
+        code: str,
+        path: Path,
+        cause: str,
+        fix: str,
+        severity: Severity.ValueType = SEVERITY_WARNING,
+    ) -> None:
+        self.problems.append(Problem(code, path, cause, fix, severity))
 
     def is_written(self, path: Path) -> bool:
         """Whether the user wrote it in this very place."""

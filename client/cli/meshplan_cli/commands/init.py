@@ -11,6 +11,7 @@ from meshplan_cli import config, inputs
 from meshplan_cli.disk import Disk
 from meshplan_cli.exits import OK, UsageError
 from meshplan_cli.init.jobs import FoundJob, JobFinder
+from meshplan_cli.init.tables import Tables
 from meshplan_cli.init.writing import report, settings_text
 from meshplan_cli.paths import is_inside, repository_top
 from meshplan_cli.progress import Progress
@@ -36,13 +37,15 @@ def run(args: argparse.Namespace) -> int:
             progress.show(f"reading job {len(jobs) + 1} of {len(finder.paths)}")
             jobs.append(finder.examine(path))
 
-    lines = [*report(jobs), *(f"Not read: {path}: {cause}" for path, cause in passed_over.items())]
+    tables = Tables(jobs, files)
+    lines, text = list(report(jobs, tables)), settings_text(jobs, tables)
+    lines += (f"Not read: {path}: {cause}" for path, cause in passed_over.items())
     if not jobs:
         lines.append(_GENERATED)
     if args.print:
-        sys.stdout.write(settings_text(jobs))
+        sys.stdout.write(text)
     else:
-        _write_whole(settings_text(jobs))
+        _write_whole(text)
         lines += ["", f"Wrote {config.FILE_NAME}. Next: meshplan plan --against HEAD"]
     print(*map(printable, lines), sep="\n", file=sys.stderr if args.print else sys.stdout)
     return OK

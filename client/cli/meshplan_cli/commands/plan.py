@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 
+from meshplan._files import display_name
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_service_pb2 import PlanUpdateRequest, PlanUpdateResponse
 from meshplan_cli import config, consul_knowledge, gates, inputs, output, own_copies
@@ -19,6 +20,8 @@ _SHARED_FILES = (
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.staged and args.against is None:
+        raise UsageError("--staged needs --against REF, such as --against HEAD")
     if args.terraform is not None:
         from meshplan_cli.commands import plan_terraform
 
@@ -114,7 +117,7 @@ def conclude(args: argparse.Namespace, plan: PlanUpdateResponse, locations: Loca
         output.write_json(output.as_dict(plan))
     elif args.format == "sarif":
         with output.sarif(locations) as log:
-            log.add_plan(plan)
+            log.add_plan(plan, display_name(args.files[-1]))
     else:
         output.diagnostics(plan.diagnostics)
         sys.stdout.write(render_plan(plan, output.render_options(args)))

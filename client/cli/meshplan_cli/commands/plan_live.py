@@ -30,7 +30,7 @@ def _plan_one(args: argparse.Namespace) -> int:
     # The job that runs has the true values, which no stand-in equals.
     loader = inputs.JobLoader(args, config.load(args), stand_ins=False)
     path, request = args.files[0], request_for(args, loader)
-    disk, own = loader.disks.for_files(path), loader.settings(path)
+    disk, own = loader.disks.for_files(path), loader.settings_used[request.desired.file.name]
     inputs.add_committed_texts(request.desired.file, disk, path, own, args.var_file)
     backend = LiveBackend(args, loader.backend)
     _ask_for_the_cluster(args, request)
@@ -69,13 +69,12 @@ def _plan_many(args: argparse.Namespace) -> int:
     _ask_for_the_cluster(args, options)
     # A generated file is gone by now, and one that the settings leave out is not to be submitted.
     submittable = set(compared.paths) - loader.held if args.render_with is None else ()
-    paths = {compared.new.tree.name(path): path for path in submittable}
+    names = set(map(compared.new.tree.name, submittable))
     address = _named_address(args, backend)
     for file in files:
         file.cluster.job_stopped = args.stopped
-        if path := paths.get(name := file.desired.file.name):
-            own = settings.for_job(path, compared.new.working_directory)
-            file.submission.CopyFrom(_submission(args, name, own, address))
+        if (name := file.desired.file.name) in names:
+            file.submission.CopyFrom(_submission(args, name, jobs.settings_used[name], address))
 
     fleet = fleets.plan(backend.call, options, files, lambda: notes)
     backend.warn_of_another_version(fleet.summary.assumptions)
@@ -84,7 +83,7 @@ def _plan_many(args: argparse.Namespace) -> int:
         if job.current_file:
             text = texts.get(job.desired_file)
             loader.locations.note(job.current_file, b"", job.desired_file, text)
-        if job.plan.runbook and job.desired_file not in paths:
+        if job.plan.runbook and job.desired_file not in names:
             job.plan.ClearField("runbook")
     if not fleet.summary.invalid:
         jobs.refuse_unused_variables()

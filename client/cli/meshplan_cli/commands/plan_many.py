@@ -47,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
                 plans[name] = part
 
     fleet = fleets.merged(plans)
-    if not fleet.jobs and not is_tolerant:
+    # A hook also runs for the commits that come before a repository's first job.
+    if not (fleet.jobs or is_tolerant or args.staged):
         fleets.refuse_empty("no job file was found on either side", fleet.passed_over)
     if not fleet.summary.invalid:
         jobs.refuse_unused_variables()
@@ -66,7 +67,7 @@ def _comparison(
     else:
         # The paths of a generator's jobs are there only once it has run.
         named = args.files if args.render_with is None else ["."]
-        compared = against_revision(args.against, named, settings, args.var_file, jobs.disks)
+        compared = against_revision(args, named, settings, jobs.disks)
     return compared if args.render_with is None else rendered(compared, args, cleanup)
 
 

@@ -15,11 +15,13 @@ from meshplan_cli.publicity import mark_job_file
 from meshplan_cli.refusals import LoadedJob, refused_job
 from meshplan_cli.terraform import plan_file, secrets, sources
 from meshplan_cli.terraform.plan_file import Attributes, Change, Resource, has_a_mark, member
+from meshplan_server.base.text import first_few
 
 _FILES_NOT_SEEN = (
     "with allow_fs the provider reads today's files for both versions, so an edit to such a file is"
     " not seen here, and goes out with the job's next submission"
 )
+_LEFT_OUT = "as it does with -target; such a job is taken to run on as the state has it"
 _UNKNOWN_JOB = "the new job's text is not known until apply"
 _NO_JOBS = "Terraform's plan has no nomad_job resource"
 
@@ -29,7 +31,8 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--terraform takes its jobs and their variables from the plan alone")
     given = config.load(args)
     plan = plan_file.read_plan(args.terraform)
-    resources = list(plan_file.jobs_of(plan))
+    left_out = list(plan_file.jobs_left_out(plan))
+    resources = [*plan_file.jobs_of(plan), *left_out]
     loader = inputs.JobLoader(args, given)
     assumed = stricter.apply(args, loader)
     settings = loader.config = config.for_one_job(loader.config, args.environment, args.terraform)
@@ -53,6 +56,10 @@ def run(args: argparse.Namespace) -> int:
         learnt = FleetNotes(invalid_jobs=refused, assumptions=assumed)
         if loader.folders_read:
             learnt.assumptions.add(code="terraform-files-not-seen", message=_FILES_NOT_SEEN)
+        if left_out:
+            names = first_few([resource.address for resource, _ in left_out], 3)
+            message = f"Terraform's plan leaves out {names}, {_LEFT_OUT}"
+            learnt.assumptions.add(code="terraform-leaves-jobs-out", message=message)
         if not resources:
             learnt.assumptions.add(code="terraform-has-no-jobs", message=_NO_JOBS)
         return learnt

@@ -23,7 +23,7 @@ from meshplan_cli.disk import Disk
 from meshplan_cli.refusals import unreadable
 from meshplan_cli.repository.folders import of_folders
 from meshplan_cli.repository.leftovers import unplanned_jobs
-from meshplan_cli.repository.sniffing import NAMED_AS_A_JOB, is_job
+from meshplan_cli.repository.sniffing import NAMED_AS_A_JOB, looks_like_a_job
 from meshplan_server.base.problems import has_errors
 from meshplan_server.render.text import not_checked_text, validation_text
 
@@ -121,6 +121,8 @@ def _in_each_environment(
         if given == "-":
             yield given, None, config.for_one_job(settings, args.environment, given)
         elif not os.path.isdir(given):
+            if args.only_jobs and not _is_a_wanted_job(given, settings, loader):
+                continue
             for name in args.environment or settings.environments_of(given) or [""]:
                 yield given, None, settings.in_environment(name)
         else:
@@ -135,7 +137,11 @@ def _in_each_environment(
                         yield path, compared.disk, settings.in_environment(name)
 
 
+def _is_a_wanted_job(path: str, settings: config.Config, loader: inputs.JobLoader) -> bool:
+    return not settings.excludes(path) and _holds_a_job(path, loader.disks.for_files(path))
+
+
 def _holds_a_job(path: str, disk: Disk) -> bool:
     if disk.allows(path):
-        return is_job(path, read_file(disk.resolve(path)))
+        return looks_like_a_job(path, read_file(disk.resolve(path)))
     return path.endswith(NAMED_AS_A_JOB)

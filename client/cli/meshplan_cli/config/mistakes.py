@@ -24,6 +24,7 @@ _EXPECTED: dict[object, str] = {
     int: "a number from 1 to 9999999",
     Text: "a string with no null character",
     schema.Duration: 'a duration such as "1h"',
+    schema.Folders: "a folder, or a list of folders",
     Sequence: "a list",
 }
 
@@ -36,7 +37,14 @@ class Mistake(NamedTuple):
 
 def decode(value: object, declared: Any) -> Any:
     """Raises msgspec.ValidationError."""
-    return msgspec.convert(value, declared, dec_hook=_checked_string)
+    return msgspec.convert(value, declared, dec_hook=_of_our_own_type)
+
+
+def _of_our_own_type(kind: Any, value: object) -> object:
+    if kind is not schema.Folders:
+        return _checked_string(kind, value)
+    folders = value if value and isinstance(value, list) else [value]
+    return schema.Folders(_checked_string(Text, folder) for folder in folders)
 
 
 def _checked_string(kind: type[str], value: object) -> str:

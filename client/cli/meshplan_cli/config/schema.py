@@ -14,10 +14,15 @@ from meshplan_cli.config.settings import PlainKeys, Text
 FORMAT_VERSION = 1
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=9_999_999)]
+Language = Literal["terraform", "levant", "jinja", "envsubst", "search-and-replace"]
 
 
 class Duration(str):
     """A length of time as Nomad writes it, such as "1h"."""
+
+
+class Folders(tuple[str, ...]):
+    """One folder, or a list of them."""
 
 
 class Table(msgspec.Struct, forbid_unknown_fields=True):
@@ -59,14 +64,17 @@ class JobRule(Table):
     """One `[[jobs]]` table."""
 
     files: Annotated[Sequence[Text], msgspec.Meta(min_length=1)]
+    exclude: Sequence[Text] = ()
     var_files: Sequence[Text] = ()
+    optional_var_files: Sequence[Text] = ()
     vars: Mapping[str, str] = {}
-    working_directory: Text | None = None
+    working_directory: Folders | None = None
     nodes: Count | None = None
     apart: bool | None = None
+    variant: str | None = None
     stand_in_vars: Sequence[Text] = ()
     stand_in_files: Sequence[Text] = ()
-    template: Literal["terraform", "levant", "jinja"] | None = None
+    template: Language | Sequence[Language] | None = None
 
 
 class Environment(Table):

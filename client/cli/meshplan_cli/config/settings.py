@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import Severity
-from meshplan.v1.input_pb2 import Masking, Target
+from meshplan.v1.input_pb2 import Masking, StandIns, Target
 from meshplan.v1.report_pb2 import Suppression
 from meshplan_server.base.patterns import compile_re2
 
@@ -48,12 +48,26 @@ class JobSettings:
     variables: dict[str, str] = field(default_factory=dict)
     working_directory: str = "."
     nodes: int = 0
+    other_directories: list[str] = field(default_factory=list)  # tried if they hold more files
     apart: bool = False
+    variant: str = ""
     stand_in_vars: list[str] = field(default_factory=list)
     stand_in_files: list[str] = field(default_factory=list)
     template: str = ""
+    possible_templates: list[str] = field(default_factory=list)
     shared_variables: Mapping[str, str] = field(default_factory=dict)  # given only if declared
-    optional_var_files: list[str] = field(default_factory=list)  # a missing one gets stand-ins
+    # These three name some of the `var_files`.
+    stand_in_var_files: list[str] = field(default_factory=list)  # a missing one gets stand-ins
+    optional_var_files: list[str] = field(default_factory=list)  # a missing one is left out
+    shared_var_files: list[str] = field(default_factory=list)  # also if it is for other jobs
+
+    def stand_ins(self) -> StandIns:
+        return StandIns(
+            variables=self.stand_in_vars,
+            files=self.stand_in_files,
+            template=self.template,
+            possible_templates=self.possible_templates,
+        )
 
 
 @dataclass
@@ -94,7 +108,7 @@ class Config(PlainKeys):
         return [
             name
             for name, own in self.environments.items()
-            if _matches(own.table.files, inside) and not _matches(own.table.exclude, inside)
+            if matches(own.table.files, inside) and not matches(own.table.exclude, inside)
         ]
 
     def in_environment(self, name: str) -> "Config":
@@ -111,40 +125,47 @@ class Config(PlainKeys):
         )
 
     def includes(self, path: str) -> bool:
-        return bool(self.include) and _matches(self.include, self._inside(path))
+        return bool(self.include) and matches(self.include, self._inside(path))
 
     def resolve(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.folder, os.path.expanduser(path)))
 
     def excludes(self, path: str) -> bool:
-        return bool(self.exclude) and _matches(self.exclude, self._inside(path))
+        return bool(self.exclude) and matches(self.exclude, self._inside(path))
 
     def for_job(self, path: str, working_directory: str = ".") -> JobSettings:
         """The settings of a job file: every `[[jobs]]` table that matches applies, in order."""
         settings = self.for_no_file()
         settings.working_directory = working_directory
         inside = self._inside(path) if self.jobs else ""
-        folder, file_name = posixpath.split(inside)
-        name = short_name(file_name)
 
         def filled(template: str) -> str:
-            return self.resolve(template.replace("{dir}", folder or ".").replace("{name}", name))
+            return self.resolve(path_for(inside, template))
 
-        optional: list[str] = []
+        unknown: list[str] = []
         for rule in self.jobs:
-            if _matches(rule.files, inside):
-                settings.var_files += map(filled, rule.var_files)
+            if matches(rule.files, inside) and not matches(rule.exclude, inside):
+                settings.var_files += map(filled, (*rule.var_files, *rule.optional_var_files))
+                settings.optional_var_files += map(filled, rule.optional_var_files)
+                shared = (one for one in rule.optional_var_files if "{name}" not in one)
+                settings.shared_var_files += map(filled, shared)
                 settings.variables |= rule.vars
                 settings.nodes = rule.nodes or settings.nodes
                 if rule.working_directory is not None:
-                    settings.working_directory = filled(rule.working_directory)
+                    folders = map(filled, rule.working_directory)
+                    settings.working_directory, *settings.other_directories = folders
+                settings.variant = settings.variant if rule.variant is None else rule.variant
                 settings.apart = settings.apart if rule.apart is None else rule.apart
-                settings.template = rule.template or settings.template
+                if isinstance(rule.template, str):
+                    settings.template = rule.template
+                elif rule.template is not None:
+                    settings.template = ""
+                    settings.possible_templates += rule.template
                 settings.stand_in_vars += rule.stand_in_vars
                 settings.stand_in_files += map(posixpath.normpath, rule.stand_in_files)
-                optional += map(filled, rule.stand_in_files)
-        settings.optional_var_files = [
-            one for one in settings.var_files if any(fnmatchcase(one, o) for o in optional)
+                unknown += map(filled, rule.stand_in_files)
+        settings.stand_in_var_files = [
+            one for one in settings.var_files if any(fnmatchcase(one, o) for o in unknown)
         ]
         return settings
 
@@ -156,12 +177,18 @@ class Config(PlainKeys):
         return os.path.relpath(path, self.folder).replace(os.sep, "/")
 
 
+def path_for(job: str, template: str) -> str:
+    """A path of `[[jobs]]`, with `{dir}` and `{name}` filled in for one job file."""
+    folder, file_name = posixpath.split(job)
+    return template.replace("{dir}", folder or ".").replace("{name}", short_name(file_name))
+
+
 def short_name(file_name: str) -> str:
     """The file's name without its suffixes, which is what `{name}` stands for."""
     return re.sub(r"(\.nomad)?(\.hcl|\.json)?$", "", file_name, count=1)
 
 
-def _matches(patterns: Sequence[str], path: str) -> bool:
+def matches(patterns: Sequence[str], path: str) -> bool:
     valid_unicode = path.encode(errors="replace").decode()  # RE2 takes nothing else
     return any(_compiled(pattern).fullmatch(valid_unicode) for pattern in patterns)
 

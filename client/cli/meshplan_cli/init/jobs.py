@@ -5,33 +5,31 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 from meshplan._files import display_name
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Diagnostic
 from meshplan.v1.input_pb2 import StandIns
 from meshplan.v1.plan_service_pb2 import ParseJobRequest, ParseJobResponse
 from meshplan_cli.config import JobSettings
+from meshplan_cli.config.schema import Language
 from meshplan_cli.disk import Disk, content
+from meshplan_cli.init.layout import words_of
+from meshplan_cli.init.scripts import Scripts
 from meshplan_cli.init.var_files import VarFiles
 from meshplan_cli.inputs import JobLoader, JobSource
 from meshplan_cli.publicity import SideFolder
 from meshplan_cli.refusals import unreadable
 from meshplan_cli.repository.sniffing import looks_like_a_job, may_be_a_job
 from meshplan_cli.repository.trees import DiskTree
+from meshplan_server.base.file_names import TEMPLATE_SUFFIXES
 
-_PLACEHOLDERS = {
-    "levant": re.compile(rb"\[\[.*\]\]"),
-    "jinja": re.compile(rb"\{\{.*\}\}|\{%.*%\}"),
-    "terraform": re.compile(rb"\$\{[a-z]|%\{"),
-}
-_TEMPLATE_SUFFIXES = (".tpl", ".tmpl", ".tftpl", ".template")
-_TEMPLATEFILE = re.compile(
-    rb'(?:templatefile\(\s*|\btemplate\s*=\s*(?:"\$\{)?file\(\s*)"(?:[^"]*/)?([^"/]+)"'
-)
-# A file that Terraform does not fill in may have these too, but one that it does cannot.
-_RUNTIME_REFERENCE = re.compile(rb"(?<!\$)\$\{(?:NOMAD_|attr\.|node\.|meta\.|var\.|local\.)")
 # A key in quotes or with dots, a comma after an attribute, or an attribute beside a brace.
 _ONLY_IN_HCL1 = re.compile(rb'\s*(?:"[^"]*"\s*=|[\w-]+\.[\w.-]+\s*=|.*=.*,\s*$|\w+\s*\{.*=[^}]*$)')
+_STAND_IN = re.compile(r"<var\.|<file |__\w+__")  # as a reply shows one
+_SKELETONS = frozenset(("blank", "boilerplate", "skeleton", "template"))
+_BLANK = re.compile(rb'= *(?:""|,|\n)|TODO|FIXME|CHANGE_?ME')
+_JOB_ID = re.compile(rb'(?m)^job "([\w.-]+)"')
 _MOST_FOLDERS_TO_TRY = 12
 
 
@@ -39,14 +37,22 @@ _MOST_FOLDERS_TO_TRY = 12
 class FoundJob:
     path: str
     template: str = ""
-    working_directory: str | None = None  # None: it reads no file
+    working_directory: str = ""  # empty if it reads no file
     var_files: list[str] = field(default_factory=list)
     # Var files of which only one applies at a time, by a name for each.
     environments: dict[str, str] = field(default_factory=dict)
     stand_ins: StandIns = field(default_factory=StandIns)
+    may_become_a_template: bool = False  # Terraform deploys it, and it has no "${name}" yet
+    is_given_variables: bool = False  # by a script that deploys it
     identities: set[tuple[str, ...]] = field(default_factory=set)
     error: Diagnostic | None = None
     may_be_hcl1: bool = False
+    is_a_skeleton: bool = False  # it is kept to be copied, and its blanks keep it from running
+    why_not_followed: str = ""  # for a template that gives no job without its values
+
+    def missing_files(self) -> list[str]:
+        """The files that the job lacks, except those whose path itself rests on a stand-in."""
+        return [path for path in self.stand_ins.files if not _STAND_IN.search(path)]
 
 
 class JobFinder:
@@ -57,17 +63,23 @@ class JobFinder:
         self._clone = _FreshClone(self._disk, files)
         self.paths = [p for p in files if may_be_a_job(p) and looks_like_a_job(p, content(p))]
         self._var_files = VarFiles(files, self.paths)
-        modules = (content(path) for path in files if path.endswith(".tf"))
-        self._filled_in = {os.fsdecode(one) for tf in modules for one in _TEMPLATEFILE.findall(tf)}
+        self._scripts = Scripts(files, self.paths)
 
     def examine(self, path: str) -> FoundJob:
         data = content(path)
         # Stand-ins for everything, so that one reading tells all that is missing.
         settings = JobSettings(stand_in_vars=["*"], stand_in_files=["*"])
         settings, reply = self._as_a_template(path, data, settings)
-        job = FoundJob(path, settings.template)
+        job = FoundJob(path, reply.stand_ins.template)
+        if not job.template and path in self._scripts.jobs_of_terraform:
+            as_one = self._read(path, data, replace(settings, possible_templates=["terraform"]))
+            job.may_become_a_template = not as_one.stand_ins.template
+        job.is_given_variables = path in self._scripts.jobs_given_variables
         if reply.file_queries or reply.stand_ins.files:
-            settings, reply = self._from_the_best_folder(path, data, settings, reply)
+            first, *others = list(dict.fromkeys(self._folders(path, reply)))[:_MOST_FOLDERS_TO_TRY]
+            settings = replace(settings, working_directory=first, other_directories=others)
+            reply = self._read(path, data, settings)
+            settings = self._loader.settings_used[display_name(path)]
         fitting = [
             one
             for one in self._var_files.for_job(path, data)
@@ -80,6 +92,12 @@ class JobFinder:
             _record(job, name, reply)
         if reply.file_queries:
             job.working_directory = settings.working_directory
+        if job.error or any(one.severity == SEVERITY_ERROR for one in reply.findings):
+            words = words_of(posixpath.basename(path).partition(".")[0])
+            job.is_a_skeleton = bool(_SKELETONS.intersection(words) and _BLANK.search(data))
+        # A broken job may be read far enough to clash with its twin.
+        if not job.identities and job.error and (header := _JOB_ID.search(data)):
+            job.identities.add(("", "global", "default", os.fsdecode(header[1])))
         if job.error and job.error.code == "syntax":
             lines = data.split(b"\n")[job.error.range.line - 1 :]
             job.may_be_hcl1 = bool(lines and _ONLY_IN_HCL1.match(lines[0]))
@@ -88,47 +106,20 @@ class JobFinder:
     def _as_a_template(
         self, path: str, data: bytes, plain: JobSettings
     ) -> tuple[JobSettings, ParseJobResponse]:
+        """The planner sees for itself what must be a template. What only may be needs a sign."""
         reply = self._read(path, data, plain)
-        for language, placeholder in _PLACEHOLDERS.items():
-            is_evident = self._is_evidently(language, path, data)
-            if placeholder.search(data) and (is_evident or _may_be(language, data, reply)):
-                settings = replace(plain, template=language)
-                other = self._read(path, data, settings)
-                if not _errors(other) or (is_evident and len(_errors(other)) < len(_errors(reply))):
-                    return settings, other
+        settings = replace(plain, possible_templates=list(get_args(Language)))
+        other = reply if reply.stand_ins.template else self._read(path, data, settings)
+        if (language := other.stand_ins.template) and (
+            path.endswith(TEMPLATE_SUFFIXES)
+            or (_faults(other) < _faults(reply) and not _has_shell_syntax(language, reply))
+            or self._scripts.fill_in(path, language)
+        ):
+            return replace(plain, possible_templates=[language]), other
         return plain, reply
 
-    def _is_evidently(self, language: str, path: str, data: bytes) -> bool:
-        """Whether a file is surely a template, even if it also reads as a valid job."""
-        if language == "jinja":
-            return path.endswith((".j2", ".jinja", ".jinja2"))
-        if language == "levant":
-            is_a_value = re.search(rb'(?m)^[ \t]*[\w-]+[ \t]*=[ \t]*"[^"\n]*\[\[-? *\.', data)
-            return bool(is_a_value) and b"left_delimiter" not in data
-        is_named_so = path.endswith(_TEMPLATE_SUFFIXES) and not _RUNTIME_REFERENCE.search(data)
-        return is_named_so or posixpath.basename(path) in self._filled_in
-
-    def _from_the_best_folder(
-        self, path: str, data: bytes, settings: JobSettings, from_the_top: ParseJobResponse
-    ) -> tuple[JobSettings, ParseJobResponse]:
-        def shortfall(folder: str, reply: ParseJobResponse) -> tuple[int, int]:
-            found = [os.path.join(folder, query.path) for query in reply.file_queries]
-            readable = sum(map(os.path.exists, filter(self._disk.allows, found)))
-            return -readable, len(reply.stand_ins.files)
-
-        replies = {".": from_the_top}
-        for folder in list(dict.fromkeys(self._folders(path, from_the_top)))[:_MOST_FOLDERS_TO_TRY]:
-            if folder != ".":
-                replies[folder] = self._read(
-                    path, data, replace(settings, working_directory=folder)
-                )
-        # Where all are alike, a job is most often run from its own folder.
-        own = posixpath.dirname(path) or "."
-        best = min(replies, key=lambda folder: (shortfall(folder, replies[folder]), folder != own))
-        return replace(settings, working_directory=best), replies[best]
-
     def _folders(self, path: str, reply: ParseJobResponse) -> Iterator[str]:
-        """The working directories to try: the job's, those above, and those with its files."""
+        """The working directories to try: its own, those above it, and those with its files."""
         folder = path
         while folder:
             folder = posixpath.dirname(folder)
@@ -174,14 +165,15 @@ class _FolderOfAClone:
         return data if data is not None and os.path.realpath(full) in self._kept else None
 
 
-def _may_be(language: str, data: bytes, plain: ParseJobResponse) -> bool:
-    """Whether a job that cannot be read may be a template, and not just a broken job."""
-    lines = data.split(b"\n")
-    errors = [one for one in plain.diagnostics if one.severity == SEVERITY_ERROR]
-    faulty = [lines[one.range.line - 1] for one in errors if 0 < one.range.line <= len(lines)]
-    if language == "terraform" and _RUNTIME_REFERENCE.search(data):
-        return False
-    return any(map(_PLACEHOLDERS[language].search, faulty))
+def _has_shell_syntax(language: str, plain: ParseJobResponse) -> bool:
+    """A plain job with "${NAME:-default}" in a string is a common mistake, and no template."""
+    return language == "envsubst" and any(code == "syntax" for code, _ in _errors(plain))
+
+
+def _faults(reply: ParseJobResponse) -> tuple[int, int]:
+    """How many errors keep the job from being read, and how many other things seem wrong."""
+    said = [one.severity for one in reply.diagnostics] + [one.severity for one in reply.findings]
+    return len(_errors(reply)), sum(severity >= SEVERITY_WARNING for severity in said)
 
 
 def _errors(reply: ParseJobResponse) -> set[tuple[str, str]]:
@@ -194,6 +186,8 @@ def _record(job: FoundJob, environment: str, reply: ParseJobResponse) -> None:
         known.extend([one for one in getattr(reply.stand_ins, part) if one not in known])
     errors = (one for one in reply.diagnostics if one.severity == SEVERITY_ERROR)
     job.error = job.error or next(errors, None)
-    if read := reply.job if reply.HasField("job") else None:
+    if not (job.error or reply.HasField("job")):
+        job.why_not_followed = next((one.why for one in reply.not_checked), "")
+    if (read := reply.job).id and not _STAND_IN.search(read.id):
         place = read.region or "global", read.namespace or "default"
         job.identities.add((environment, *place, read.id))

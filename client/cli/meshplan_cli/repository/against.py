@@ -1,4 +1,4 @@
-"""The comparison for a plan of the work tree against a git revision."""
+"""The comparison for a plan of the work tree, or of what is staged, against a git revision."""
 
 import argparse
 import os
@@ -10,14 +10,15 @@ from meshplan_cli.exits import UsageError
 from meshplan_cli.paths import is_inside, repository_top
 from meshplan_cli.repository import former as former_settings
 from meshplan_cli.repository.comparison import Base, Comparison, Side, no_longer_planned, sorted_out
-from meshplan_cli.repository.git import Revision
+from meshplan_cli.repository.git import Revision, Staged
 from meshplan_cli.repository.listing import Listing, WorkTree
 from meshplan_cli.repository.sniffing import SUFFIXES
 
 
 def against_revision(
-    reference: str, named: Sequence[str], given: Config, var_files: Sequence[str], disks: Disks
+    args: argparse.Namespace, named: Sequence[str], given: Config, disks: Disks
 ) -> Comparison:
+    reference: str = args.against
     start = _existing_folder(named[0]) if named else "."
     disk = disks.for_folders(start)
     revision = Revision(start, reference, disk)
@@ -31,6 +32,9 @@ def against_revision(
     )
     listing = Listing()
     listing.add(revision.root, revision)
+    staged = Staged(start, disk) if args.staged else None
+    if staged:
+        listing.keep_only_tracked(revision, staged)
     listing.follow_links(
         revision, disk, lambda to: _any_inside([to], wanted) and not given.excludes(to)
     )
@@ -45,7 +49,7 @@ def against_revision(
         # A job that was moved into or out of the selection is neither new nor removed.
         moves = [move for move in revision.moves() if _any_inside(move, wanted)]
         wanted += [p for move in moves for p in move if p.endswith(SUFFIXES) or given.includes(p)]
-    new = Side(WorkTree(disk, listing), given, var_files, ".")
+    new = Side(staged or WorkTree(disk, listing), given, args.var_file, ".")
     old = new._replace(tree=revision, config=old_config)
     paths, others = sorted_out(found, wanted, asked, [given, old_config])
     dropped = no_longer_planned(found, wanted if named else was_wanted, former, paths)

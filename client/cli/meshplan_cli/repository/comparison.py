@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from meshplan.v1.fleet_pb2 import PassedOver
 from meshplan_cli.config import Config
 from meshplan_cli.disk import Disk
+from meshplan_cli.exits import UsageError
 from meshplan_cli.repository.sniffing import SUFFIXES
 from meshplan_cli.repository.trees import Tree
 
@@ -39,6 +41,18 @@ class Comparison(NamedTuple):
     former: Config | None = None  # the settings that a plan had before the change
     dropped: Sequence[str] = ()  # the files that only those settings plan
     base: Base | None = None  # with no old side, it tells which of those the change touches
+
+    def contents(self, path: str) -> tuple[bytes, bytes]:
+        """A file's old and new bytes. Empty where it cannot be read, which must not fail a plan."""
+
+        def content(side: Side | None) -> bytes:
+            with suppress(OSError, UsageError):
+                return (side and side.tree.read(path)) or b""
+            return b""
+
+        new = content(self.new)
+        is_the_same = self.changed is not None and path not in self.changed
+        return new if self.old and is_the_same else content(self.old), new
 
 
 def sorted_out(

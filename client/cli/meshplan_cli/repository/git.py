@@ -1,9 +1,10 @@
-"""Reads the files of a git revision, without touching the work tree or the index."""
+"""Reads the files of a git revision or of the index, without changing the repository."""
 
 import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import suppress
 from typing import NamedTuple
 
 from meshplan._confinement import OutOfBoundsError
@@ -28,6 +29,7 @@ class _Entry(NamedTuple):
 
 
 def _commit(git: Git, reference: str) -> str:
+    """The object that a reference names. Before the first commit, HEAD is a tree with no files."""
     name = reference.removesuffix("...")
     done = git.run("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     cause = f"git has no revision {quote(display_name(name))}"
@@ -39,6 +41,8 @@ def _commit(git: Git, reference: str) -> str:
         cause = f"{quote(display_name(name))} and HEAD have no commit in common"
     if not done.returncode:
         return done.stdout.decode().strip()
+    if name == "HEAD" and git.run("rev-parse", "--verify", "--quiet", "HEAD").returncode == 1:
+        return git.output("hash-object", "-t", "tree", "--stdin").decode().strip()
     if git.run("rev-parse", "--is-shallow-repository").stdout.strip() == b"true":
         cause += "; this is a shallow clone, so fetch it and its history first"
     raise UsageError(cause)
@@ -54,11 +58,7 @@ class Revision:
         self.root = os.path.normpath(top)
         self._commit, self._disk = _commit(Git(self.root), reference), disk
         self._label = reference[:8] if reference == self._commit else reference
-        self._entries: dict[str, _Entry] = {}
-        for record in Git(self.root).records("ls-tree", "-r", "-z", "--full-tree", self._commit):
-            facts, _, path = record.partition("\t")
-            mode, _, object_id = facts.split()
-            self._entries[native_path(self.root, path)] = _Entry(mode, object_id)
+        self._entries = dict(self._listed())
         self._modes = {entry.mode for entry in self._entries.values()}
         self._submodules: dict[str, Revision] = {}
         self._blobs = Blobs(self.root)
@@ -69,6 +69,12 @@ class Revision:
         self._git = Git(self.root, filters.settings_without_new_filters(old, new))
         if old != new and filters.filters(old):
             disk.filtered_before |= filters.filtered_in(self.root, self._commit, self._entries)
+
+    def _listed(self) -> Iterator[tuple[str, _Entry]]:
+        for record in Git(self.root).records("ls-tree", "-r", "-z", "--full-tree", self._commit):
+            facts, _, path = record.partition("\t")
+            mode, _, object_id = facts.split()
+            yield native_path(self.root, path), _Entry(mode, object_id)
 
     def paths(self) -> Iterable[str]:
         """Its files, links and submodules."""
@@ -98,9 +104,14 @@ class Revision:
         """`root` is its own. An index of its own leaves the repository's alone."""
         os.makedirs(destination, exist_ok=True)
         git = Git(self.root, self._git.settings, index=f"{destination}.index")
-        git.output("read-tree", self._commit)
+        listed = (
+            f"{entry.mode} {entry.object_id}\t{self._inside(path)}\0"
+            for path, entry in self._entries.items()
+        )
+        git.output("update-index", "-z", "--index-info", stdin=os.fsencode("".join(listed)))
         git.output("checkout-index", "-a", f"--prefix={destination}/")
-        os.remove(git.index)
+        with suppress(FileNotFoundError):  # git writes no index for a tree with no files
+            os.remove(git.index)
         for inner in self.submodules():
             if os.path.exists(os.path.join(inner, ".git")):
                 place = os.path.join(destination, os.path.relpath(inner, self.root))
@@ -189,8 +200,11 @@ class Revision:
         """As a checkout would write it, line endings and filters included."""
         if path in self._stored_as_they_are:
             return self._stored(path)[:READ_LIMIT]
-        inside = os.path.relpath(path, self.root).replace(os.sep, "/")
-        return self._git.output("cat-file", "--filters", f"{self._commit}:{inside}")[:READ_LIMIT]
+        words = ("cat-file", "--filters", f"--path={self._inside(path)}")
+        return self._git.output(*words, self._entries[path].object_id)[:READ_LIMIT]
+
+    def _inside(self, path: str) -> str:
+        return os.path.relpath(path, self.root).replace(os.sep, "/")
 
     @functools.cached_property
     def _stored_as_they_are(self) -> set[str]:
@@ -231,6 +245,37 @@ class Revision:
     def _ignored(self) -> set[str]:
         words = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         return {path.rstrip(os.sep) for path in self._git.paths(*words)}
+
+
+class Staged(Revision):
+    """The files that the next commit will have. They go by their names in the work tree."""
+
+    def __init__(self, start: str, disk: Disk) -> None:
+        super().__init__(start, "HEAD", disk)
+
+    def name(self, path: str) -> str:
+        return display_name(path)
+
+    @functools.cached_property
+    def changed(self) -> set[str]:
+        """The staged paths that differ in the work tree."""
+        git = Git(self.root, self._git.settings, self._index())
+        return set(git.paths("diff", "-z", "--name-only", "--ignore-submodules=none", "--"))
+
+    def _listed(self) -> Iterator[tuple[str, _Entry]]:
+        for record in Git(self.root, index=self._index()).records("ls-files", "-z", "--stage"):
+            facts, _, path = record.partition("\t")
+            mode, object_id, stage = facts.split()
+            if stage != "0":
+                raise UsageError(
+                    f"{display_name(path)} has a conflict, so nothing is staged for it"
+                )
+            yield native_path(self.root, path), _Entry(mode, object_id)
+
+    def _index(self) -> str:
+        """`git commit -a` and `git commit PATH` give their hooks an index of their own."""
+        is_of_the_hook = self.root == os.path.realpath(repository_top(".") or ".")
+        return os.environ.get("GIT_INDEX_FILE", "") if is_of_the_hook else ""
 
 
 class _RevisionFolder:

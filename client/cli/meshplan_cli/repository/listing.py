@@ -9,7 +9,7 @@ from meshplan._files import display_name
 from meshplan.v1.fleet_pb2 import PassedOver
 from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
-from meshplan_cli.paths import is_inside
+from meshplan_cli.paths import ancestry, is_inside
 from meshplan_cli.repository.git import Revision
 from meshplan_cli.repository.git_commands import Git, native_path
 from meshplan_cli.repository.trees import STRAY_LINK, DiskTree
@@ -44,6 +44,17 @@ class Listing:
         new = {path for path in now if os.path.isdir(path) and not os.path.islink(path)}
         for inner in sorted(old | new):
             self._add_submodule(inner, revision if inner in old else None, inner in new)
+
+    def keep_only_tracked(self, revision: Revision, staged: Revision) -> None:
+        """Makes it the listing of a revision and the index, in place of the work tree."""
+        tracked = {*revision.paths(), *staged.paths()}
+        self.files &= tracked | self.borrowed
+        self.changed |= staged.changed
+        self.passed_over = {
+            path: one
+            for path, one in self.passed_over.items()
+            if not tracked.isdisjoint(ancestry(path))
+        }
 
     def _add_submodule(self, root: str, outer: Revision | None, is_kept: bool) -> None:
         self.files.discard(root)

@@ -3,7 +3,6 @@
 import errno
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from meshplan._confinement import OutOfBoundsError
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile
@@ -11,12 +10,13 @@ from meshplan.v1.input_pb2 import File
 from meshplan.v1.plan_service_pb2 import FleetJob, FleetNotes
 from meshplan_cli.annotations import Locations
 from meshplan_cli.config import JobSettings, stricter
-from meshplan_cli.inputs import JobLoader, JobSource, add_committed_texts, less_what_is_missing
+from meshplan_cli.inputs import JobLoader, JobSource, add_committed_texts
 from meshplan_cli.refusals import LoadedJob, is_untouched, refused_job, unreadable
 from meshplan_cli.repository.comparison import Comparison, Side
 from meshplan_cli.repository.leftovers import left_over
 from meshplan_cli.repository.sniffing import NAMED_AS_A_JOB, SUFFIXES, is_job, looks_like_a_job
 from meshplan_cli.repository.trees import read_if_allowed
+from meshplan_cli.var_files import with_those_that_apply
 
 
 class FleetLoader:
@@ -34,7 +34,8 @@ class FleetLoader:
         self._loader, self._is_tolerant, self._is_live = loader, is_tolerant, is_live
         self.locations = Locations()
         self.unreadable: list[FleetJob] = []
-        self._read: set[str] = set()  # the job files and their var files
+        self._read: set[str] = set()  # the var files
+        self._jobs: dict[str, JobSettings] = {}  # the settings of each job file, by its path
         self.held: set[str] = set()  # the jobs that are planned because of the former settings
 
     def files(self, environment: str, chosen: Sequence[str]) -> Iterator[FleetFile]:
@@ -59,7 +60,7 @@ class FleetLoader:
         others = [path for path in self._compared.others if path not in self.held]
         compared = self._compared._replace(others=others)
         read = self._read | self._loader.lookups.paths
-        notes.passed_over.extend(left_over(compared, read, has_every_environment))
+        notes.passed_over.extend(left_over(compared, self._jobs, read, has_every_environment))
 
     def _attempt(
         self, path: str, old: JobSettings | None, new: JobSettings | None, is_left_out: bool = False
@@ -112,13 +113,10 @@ class FleetLoader:
             old = new
         if old and new:
             # What is not known now was not known before.
-            old = replace(
-                old,
-                stand_in_vars=[*dict.fromkeys(new.stand_in_vars + old.stand_in_vars)],
-                stand_in_files=[*dict.fromkeys(new.stand_in_files + old.stand_in_files)],
-            )
-            new = replace(new, stand_in_vars=[*dict.fromkeys(new.stand_in_vars)])
-            new.stand_in_files = [*dict.fromkeys(new.stand_in_files)]
+            for key in ("stand_in_vars", "stand_in_files", "possible_templates"):
+                own = list(dict.fromkeys(getattr(new, key)))
+                setattr(old, key, list(dict.fromkeys(own + getattr(old, key))))
+                setattr(new, key, own)
         return old, new
 
     def _for(self, side: Side, path: str, environment: str) -> JobSettings:
@@ -149,12 +147,13 @@ class FleetLoader:
         # A job that no longer looks like one is broken. It must not pass for a removal.
         if not (was_job or (after is not None and after != before and holds_a_job(path, after))):
             return None
-        self._read.add(path)
         file = FleetFile(tolerate_old_errors=is_tolerant)
         name, newest = self._new.tree.name(path), new or old
         assert newest
+        self._jobs[path] = newest
         file.cluster.node_count = self._loader.nodes(newest)
         file.apart = newest.apart or bool(old and old.apart and after is None)
+        file.variant = (old if old and after is None else newest).variant
         current = desired = None
         if new and after is not None:
             desired = self._job(self._new, path, after, new, is_left_out)
@@ -175,8 +174,8 @@ class FleetLoader:
     def _job(
         self, side: Side, path: str, data: bytes, settings: JobSettings, is_left_out: bool
     ) -> LoadedJob:
+        settings = with_those_that_apply(settings, data, side.tree.read, stand_ins=True)
         self._read.update(settings.var_files, side.var_files)
-        settings = less_what_is_missing(settings, lambda one: side.tree.read(one) is not None)
         found = (self._values(side, one) for one in (*settings.var_files, *side.var_files))
         values = [one for one in found if one is not None]
         # A side with no meshplan.toml of its own is read with the new side's.
@@ -186,8 +185,8 @@ class FleetLoader:
             source, settings, lambda: not is_left_out and owner.tree.is_public(owner.config.file)
         )
         if self._is_live:
-            disk = self._compared.disk
-            add_committed_texts(loaded.job.file, disk, path, settings, side.var_files)
+            disk, used = self._compared.disk, self._loader.settings_used[source.name]
+            add_committed_texts(loaded.job.file, disk, path, used, side.var_files)
         return loaded
 
     def _values(self, side: Side, path: str) -> File | None:

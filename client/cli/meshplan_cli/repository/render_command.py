@@ -13,7 +13,7 @@ from meshplan_cli.disk import Disk
 from meshplan_cli.exits import UsageError
 from meshplan_cli.publicity import SideFiles, withheld, words_of
 from meshplan_cli.repository import git_commands
-from meshplan_cli.repository.sniffing import looks_like_a_job, may_be_a_job
+from meshplan_cli.repository.sniffing import SUFFIXES, looks_like_a_job, may_be_a_job
 from meshplan_cli.repository.trees import files_below
 from meshplan_server.render.words import printable
 
@@ -21,6 +21,7 @@ _PRINTED = "rendered.nomad.hcl"  # the name of a job that the command prints
 _COLOR = r"\x1b\[[\d;]*m"
 # The time of every file before the command runs. Not 0, which some archivers refuse.
 _LONG_AGO = 10**18
+_A_DAY = 24 * 60 * 60 * 10**9
 
 
 class Command:
@@ -32,14 +33,12 @@ class Command:
     def run(self, top: str, start: str, disk: Disk, side: SideFiles, label: str) -> list[str]:
         """The job files that it writes in the copy of a side, relative to the copy's `top`."""
         os.makedirs(start, exist_ok=True)
-        for path, is_linked in files_below(top, disk.allows):
-            if not is_linked and not os.path.islink(full := os.path.join(top, path)):
-                os.utime(full, ns=(_LONG_AGO, _LONG_AGO))
+        _set_the_times(top, disk)
         before = _stamps(top, disk)
         done = subprocess.run(
             ["/bin/sh", "-c", self._line],
             cwd=start,
-            env=git_commands.environment() | {"PWD": start},
+            env=git_commands.environment() | {"PWD": start, "MAKEFLAGS": _make_flags()},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=False,
@@ -72,6 +71,24 @@ class Command:
         values = words_of([*assigned, *self._values, *expanded])
         errors = words_of(map(os.strerror, errno.errorcode))
         return {*side.public_words, *errors, *(words_of([self._line]) - values)}
+
+
+def _set_the_times(top: str, disk: Disk) -> None:
+    """Makes the job files older than all others, so that a build takes them to be out of date."""
+    for path, is_linked in files_below(top, disk.allows):
+        if not is_linked and not os.path.islink(full := os.path.join(top, path)):
+            is_a_job = path.endswith(SUFFIXES) and _is_a_job(top, path, disk)
+            time = _LONG_AGO - _A_DAY if is_a_job else _LONG_AGO
+            os.utime(full, ns=(time, time))
+
+
+def _make_flags() -> str:
+    """Has make build every target, since a committed file between a source and a job may be stale.
+
+    A make that runs meshplan has put its own flags there, and after `--` its variables.
+    """
+    own, mark, variables = os.environ.get("MAKEFLAGS", "").partition("-- ")
+    return f"{own} -B {mark}{variables}".strip()
 
 
 def _is_a_job(top: str, path: str, disk: Disk) -> bool:

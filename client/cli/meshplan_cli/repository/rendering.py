@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Set
 from contextlib import ExitStack
@@ -46,11 +47,26 @@ def rendered(compared: Comparison, args: argparse.Namespace, cleanup: ExitStack)
     dropped = [path for path in excluded if former and not former.excludes(path)]
     if not paths and not dropped:
         raise UsageError("the command of --render-with wrote no job file, and printed no job")
-    unwritten = [p for p in (*compared.paths, *compared.others) if os.path.relpath(p) not in jobs]
+    # A file that the command names, or after which a written job is named, is that job's source.
+    sources = {*map(_stem, jobs), *map(_stem, re.findall(r"[^\s<>'\"=]+\.\w+", args.render_with))}
+    unwritten = [
+        path
+        for path in (*compared.paths, *compared.others)
+        if os.path.relpath(path) not in jobs and _stem(path) not in sources
+    ]
     left = unplanned_jobs(compared._replace(others=unwritten), _NOT_WRITTEN)
     passed_over = [*compared.passed_over, *left]
     return Comparison(
         old, new, compared.disk, compared.root, paths, [], (), (), passed_over, former, dropped
+    )
+
+
+def _stem(path: str) -> str:
+    """What a job's file is called. A name that any job's file may have goes with its folder."""
+    folder, name = os.path.split(path)
+    stem = name.partition(".")[0]
+    return (
+        f"{os.path.basename(folder)}/{stem}" if stem in ("deploy", "job", "main", "nomad") else stem
     )
 
 

@@ -55,13 +55,46 @@ class Resource(msgspec.Struct):
     name: str = ""
     module_address: str = ""
     deposed: str = ""
+    previous_address: str = ""
     change: msgspec.Raw = msgspec.Raw(b"{}")  # read only for a job
+
+    @property
+    def is_a_job(self) -> bool:
+        return (self.mode, self.type) == ("managed", "nomad_job")
+
+
+class StoredResource(Resource):
+    """A resource of the state from which the plan starts."""
+
+    deposed_key: str = ""
+    values: msgspec.Raw = msgspec.Raw(b"{}")  # read only for a job
+    sensitive_values: Any = None
+
+
+class Module(msgspec.Struct):
+    address: str = ""
+    resources: list[StoredResource] = []
+    child_modules: "list[Module]" = []
+
+    def every_resource(self) -> Iterator[StoredResource]:
+        yield from (msgspec.structs.replace(r, module_address=self.address) for r in self.resources)
+        for child in self.child_modules:
+            yield from child.every_resource()
+
+
+class StateValues(msgspec.Struct):
+    root_module: Module = msgspec.field(default_factory=Module)
+
+
+class State(msgspec.Struct):
+    values: StateValues = msgspec.field(default_factory=StateValues)
 
 
 class Plan(msgspec.Struct):
     format_version: str
     planned_values: msgspec.Raw
     resource_changes: list[Resource] | None = None
+    prior_state: State | None = None
     variables: dict[str, dict[str, Any]] | None = None
     configuration: Any = None
     errored: bool = False
@@ -85,11 +118,25 @@ def read_plan(path: str) -> Plan:
 
 def jobs_of(plan: Plan) -> Iterator[tuple[Resource, Change]]:
     for resource in plan.resource_changes or ():
-        if (resource.mode, resource.type) == ("managed", "nomad_job"):
+        if resource.is_a_job:
             try:
                 yield resource, msgspec.json.decode(resource.change, type=Change)
             except msgspec.DecodeError as error:
                 raise UsageError(f"the change of {resource.address} is damaged: {error}") from None
+
+
+def jobs_left_out(plan: Plan) -> Iterator[tuple[Resource, Change]]:
+    """The jobs that are in the state but not in the plan, as with `-target`. They run on."""
+    changes = plan.resource_changes or ()
+    planned = {address for one in changes for address in (one.address, one.previous_address)}
+    for resource in (plan.prior_state or State()).values.root_module.every_resource():
+        if resource.is_a_job and not resource.deposed_key and resource.address not in planned:
+            try:
+                job = msgspec.json.decode(resource.values, type=Attributes)
+            except msgspec.DecodeError as error:
+                raise UsageError(f"the state of {resource.address} is damaged: {error}") from None
+            marks = resource.sensitive_values
+            yield resource, Change(["no-op"], job, job, None, marks, marks)
 
 
 def member(value: Any, *steps: str | int) -> Any:

@@ -276,6 +276,7 @@ class FleetFile(_message.Message):
     TERRAFORM_FIELD_NUMBER: _builtins.int
     UNMANAGED_FIELD_NUMBER: _builtins.int
     SUBMISSION_FIELD_NUMBER: _builtins.int
+    VARIANT_FIELD_NUMBER: _builtins.int
     apart: _builtins.bool
     """Other files may hold the same job, as variants of it. This one is planned apart from them."""
     tolerate_old_errors: _builtins.bool
@@ -285,6 +286,10 @@ class FleetFile(_message.Message):
     unmanaged: _builtins.bool
     """No file holds `current`, and it runs on as it is. It takes part in the mesh, and is never
     planned as stopped. Leave `desired` unset.
+    """
+    variant: _builtins.str
+    """The name of a set of files, such as "staging", whose jobs other sets may hold too. Two files
+    with one job ID are refused only if they are of the same variant, and neither is `apart`.
     """
     @_builtins.property
     def current(self) -> _input_pb2.JobInput:
@@ -321,10 +326,11 @@ class FleetFile(_message.Message):
         terraform: _terraform_pb2.TerraformResource | None = ...,
         unmanaged: _builtins.bool = ...,
         submission: _runbook_pb2.Submission | None = ...,
+        variant: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "current", b"current", "desired", b"desired", "submission", b"submission", "terraform", b"terraform"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["apart", b"apart", "cluster", b"cluster", "current", b"current", "desired", b"desired", "submission", b"submission", "terraform", b"terraform", "tolerate_old_errors", b"tolerate_old_errors", "unmanaged", b"unmanaged"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["apart", b"apart", "cluster", b"cluster", "current", b"current", "desired", b"desired", "submission", b"submission", "terraform", b"terraform", "tolerate_old_errors", b"tolerate_old_errors", "unmanaged", b"unmanaged", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -199,6 +199,9 @@ class StandIns(_message.Message):
     """Inputs of a job file whose values are not known. Each gets a stand-in, shown as `<var.NAME>` or
     `<file PATH>`. Nothing that rests on one is checked, and a plan lists them as an assumption. In a
     request, `*` in a name stands for any text; a reply names each that was used.
+
+    Even an empty message says that the file is not yet what Nomad will get. No error then rests on a
+    variable's default of "", and a file that is unmistakably a template is read as one.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -206,9 +209,11 @@ class StandIns(_message.Message):
     VARIABLES_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
+    POSSIBLE_TEMPLATES_FIELD_NUMBER: _builtins.int
     template: _builtins.str
-    """The file is a template that was not rendered: "terraform", "levant" or "jinja". Each of its
-    placeholders is unknown, and is shown as `__NAME__`.
+    """The file is a template that was not rendered: "terraform", "levant" (also for nomad-pack),
+    "jinja", "envsubst" or "search-and-replace". Each of its placeholders is unknown, and is shown
+    as `__NAME__`. A reply names the language in which the file was read.
     """
     @_builtins.property
     def variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -218,16 +223,23 @@ class StandIns(_message.Message):
     def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Files that are not among the job's `files`, by the path that the job gives."""
 
+    @_builtins.property
+    def possible_templates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Where `template` is empty: the languages that the file may be in. It is read in the one whose
+        placeholders it has, even if only within strings, and as a plain job if it has none.
+        """
+
     def __init__(
         self,
         *,
         variables: _abc.Iterable[_builtins.str] | None = ...,
         files: _abc.Iterable[_builtins.str] | None = ...,
         template: _builtins.str = ...,
+        possible_templates: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "template", b"template", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "possible_templates", b"possible_templates", "template", b"template", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -394,6 +394,7 @@ class PlanUpdateResponse(_message.Message):
     def preexisting(self) -> _containers.RepeatedCompositeFieldContainer[_plan_pb2.Finding]:
         """What is wrong with how the job is written, and was before: it is no part of this change, and so
         is not in `findings`. An old error is in `findings` if the update starts a task that meets it.
+        A diagnostic that both jobs have is here too, and not in `diagnostics`.
         """
 
     @_builtins.property

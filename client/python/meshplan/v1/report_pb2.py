@@ -25,19 +25,19 @@ _sym_db = _symbol_database.Default()
 from meshplan.v1 import plan_pb2 as meshplan_dot_v1_dot_plan__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18meshplan/v1/report.proto\x12\x0bmeshplan.v1\x1a\x16meshplan/v1/plan.proto\"\\\n\rRenderOptions\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x19.meshplan.v1.RenderFormat\x12\r\n\x05\x63olor\x18\x02 \x01(\x08\x12\x11\n\tmax_bytes\x18\x03 \x01(\r\"Z\n\x0bSuppression\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0b\n\x03job\x18\x04 \x01(\t\x12\r\n\x05group\x18\x05 \x01(\t\"J\n\x11SuppressedFinding\x12%\n\x07\x66inding\x18\x01 \x01(\x0b\x32\x14.meshplan.v1.Finding\x12\x0e\n\x06reason\x18\x02 \x01(\t*a\n\x0cRenderFormat\x12\x1d\n\x19RENDER_FORMAT_UNSPECIFIED\x10\x00\x12\x16\n\x12RENDER_FORMAT_TEXT\x10\x01\x12\x1a\n\x16RENDER_FORMAT_MARKDOWN\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18meshplan/v1/report.proto\x12\x0bmeshplan.v1\x1a\x16meshplan/v1/plan.proto\"m\n\rRenderOptions\x12)\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x19.meshplan.v1.RenderFormat\x12\r\n\x05\x63olor\x18\x02 \x01(\x08\x12\x11\n\tmax_bytes\x18\x03 \x01(\r\x12\x0f\n\x07verbose\x18\x04 \x01(\x08\"Z\n\x0bSuppression\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0b\n\x03job\x18\x04 \x01(\t\x12\r\n\x05group\x18\x05 \x01(\t\"J\n\x11SuppressedFinding\x12%\n\x07\x66inding\x18\x01 \x01(\x0b\x32\x14.meshplan.v1.Finding\x12\x0e\n\x06reason\x18\x02 \x01(\t*a\n\x0cRenderFormat\x12\x1d\n\x19RENDER_FORMAT_UNSPECIFIED\x10\x00\x12\x16\n\x12RENDER_FORMAT_TEXT\x10\x01\x12\x1a\n\x16RENDER_FORMAT_MARKDOWN\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshplan.v1.report_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RENDERFORMAT']._serialized_start=327
-  _globals['_RENDERFORMAT']._serialized_end=424
+  _globals['_RENDERFORMAT']._serialized_start=344
+  _globals['_RENDERFORMAT']._serialized_end=441
   _globals['_RENDEROPTIONS']._serialized_start=65
-  _globals['_RENDEROPTIONS']._serialized_end=157
-  _globals['_SUPPRESSION']._serialized_start=159
-  _globals['_SUPPRESSION']._serialized_end=249
-  _globals['_SUPPRESSEDFINDING']._serialized_start=251
-  _globals['_SUPPRESSEDFINDING']._serialized_end=325
+  _globals['_RENDEROPTIONS']._serialized_end=174
+  _globals['_SUPPRESSION']._serialized_start=176
+  _globals['_SUPPRESSION']._serialized_end=266
+  _globals['_SUPPRESSEDFINDING']._serialized_start=268
+  _globals['_SUPPRESSEDFINDING']._serialized_end=342
 # @@protoc_insertion_point(module_scope)

@@ -51,6 +51,7 @@ class RenderOptions(_message.Message):
     FORMAT_FIELD_NUMBER: _builtins.int
     COLOR_FIELD_NUMBER: _builtins.int
     MAX_BYTES_FIELD_NUMBER: _builtins.int
+    VERBOSE_FIELD_NUMBER: _builtins.int
     format: Global___RenderFormat.ValueType
     """The format."""
     color: _builtins.bool
@@ -59,16 +60,21 @@ class RenderOptions(_message.Message):
     """The most bytes of Markdown; what matters least is left out first. At least 1,000. Default:
     65,000, which fits a GitHub comment.
     """
+    verbose: _builtins.bool
+    """Also show what is routine: the registrations that go and come with allocations, the unchanged
+    tasks that restart, every step of a rollout, and every note and assumption.
+    """
     def __init__(
         self,
         *,
         format: Global___RenderFormat.ValueType = ...,
         color: _builtins.bool = ...,
         max_bytes: _builtins.int = ...,
+        verbose: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["color", b"color", "format", b"format", "max_bytes", b"max_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["color", b"color", "format", b"format", "max_bytes", b"max_bytes", "verbose", b"verbose"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

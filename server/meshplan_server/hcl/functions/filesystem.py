@@ -43,6 +43,8 @@ def _read(context: Context, path: str) -> bytes:
     data = _look_up(context, path)
     if data is None and context.stand_ins:
         data = context.stand_ins.for_file(clean_path(path))
+        if data is None and not (context.discarding or context.attempts):
+            data = context.stand_ins.for_file_of_an_empty_default(clean_path(path))
     if data is None:
         fix = "paths are relative to the working directory, not to the job file"
         raise error("missing-file", "there is no file at this path", fix=fix)

@@ -421,6 +421,7 @@ export type PlanUpdateResponse = Message<"meshplan.v1.PlanUpdateResponse"> & {
   /**
    * What is wrong with how the job is written, and was before: it is no part of this change, and so
    * is not in `findings`. An old error is in `findings` if the update starts a task that meets it.
+   * A diagnostic that both jobs have is here too, and not in `diagnostics`.
    *
    * @generated from field: repeated meshplan.v1.Finding preexisting = 12;
    */

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/report.proto.
  */
 export const file_meshplan_v1_report: GenFile = /*@__PURE__*/
-  fileDesc("ChhtZXNocGxhbi92MS9yZXBvcnQucHJvdG8SC21lc2hwbGFuLnYxIlwKDVJlbmRlck9wdGlvbnMSKQoGZm9ybWF0GAEgASgOMhkubWVzaHBsYW4udjEuUmVuZGVyRm9ybWF0Eg0KBWNvbG9yGAIgASgIEhEKCW1heF9ieXRlcxgDIAEoDSJaCgtTdXBwcmVzc2lvbhIMCgRjb2RlGAEgASgJEg4KBnJlYXNvbhgCIAEoCRIRCgluYW1lc3BhY2UYAyABKAkSCwoDam9iGAQgASgJEg0KBWdyb3VwGAUgASgJIkoKEVN1cHByZXNzZWRGaW5kaW5nEiUKB2ZpbmRpbmcYASABKAsyFC5tZXNocGxhbi52MS5GaW5kaW5nEg4KBnJlYXNvbhgCIAEoCSphCgxSZW5kZXJGb3JtYXQSHQoZUkVOREVSX0ZPUk1BVF9VTlNQRUNJRklFRBAAEhYKElJFTkRFUl9GT1JNQVRfVEVYVBABEhoKFlJFTkRFUl9GT1JNQVRfTUFSS0RPV04QAmIGcHJvdG8z", [file_meshplan_v1_plan]);
+  fileDesc("ChhtZXNocGxhbi92MS9yZXBvcnQucHJvdG8SC21lc2hwbGFuLnYxIm0KDVJlbmRlck9wdGlvbnMSKQoGZm9ybWF0GAEgASgOMhkubWVzaHBsYW4udjEuUmVuZGVyRm9ybWF0Eg0KBWNvbG9yGAIgASgIEhEKCW1heF9ieXRlcxgDIAEoDRIPCgd2ZXJib3NlGAQgASgIIloKC1N1cHByZXNzaW9uEgwKBGNvZGUYASABKAkSDgoGcmVhc29uGAIgASgJEhEKCW5hbWVzcGFjZRgDIAEoCRILCgNqb2IYBCABKAkSDQoFZ3JvdXAYBSABKAkiSgoRU3VwcHJlc3NlZEZpbmRpbmcSJQoHZmluZGluZxgBIAEoCzIULm1lc2hwbGFuLnYxLkZpbmRpbmcSDgoGcmVhc29uGAIgASgJKmEKDFJlbmRlckZvcm1hdBIdChlSRU5ERVJfRk9STUFUX1VOU1BFQ0lGSUVEEAASFgoSUkVOREVSX0ZPUk1BVF9URVhUEAESGgoWUkVOREVSX0ZPUk1BVF9NQVJLRE9XThACYgZwcm90bzM", [file_meshplan_v1_plan]);
 
 /**
  * Asks for a plan to be written out, so that no client needs a formatter.
@@ -43,6 +43,14 @@ export type RenderOptions = Message<"meshplan.v1.RenderOptions"> & {
    * @generated from field: uint32 max_bytes = 3;
    */
   maxBytes: number;
+
+  /**
+   * Also show what is routine: the registrations that go and come with allocations, the unchanged
+   * tasks that restart, every step of a rollout, and every note and assumption.
+   *
+   * @generated from field: bool verbose = 4;
+   */
+  verbose: boolean;
 };
 
 /**
