@@ -1,6 +1,6 @@
 """Times `meshplan audit` on saved replies for 1,000 and 10,000 allocations.
 
-    .venv/bin/python benchmarks/audit.py [ALLOCATIONS ...]
+    python -m benchmarks.audit [ALLOCATIONS ...]
 
 Each allocation has two services, a sidecar and three checks. There is a job for every 10 and a
 node for every 20, and one in 100 has a leak. The whole command is timed, in a process of its own:
@@ -14,8 +14,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 PER_JOB, PER_NODE, PER_LEAK = 10, 20, 100
 EVENTS = [
@@ -51,7 +49,8 @@ def measure(size: int) -> tuple[float, float, float]:
     """Wall seconds, CPU seconds and peak MiB."""
     with tempfile.TemporaryDirectory() as folder:
         # Apart, because a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, __file__, "--save", str(size), folder], check=True)
+        save = [sys.executable, "-m", "benchmarks.audit", "--save", str(size), folder]
+        subprocess.run(save, check=True)
         command = [sys.executable, "-m", "meshplan_cli", "audit", "--format=json"]
         start = time.perf_counter()
         audit = subprocess.Popen(
@@ -79,7 +78,6 @@ def main(arguments: list[str]) -> None:
     for size in map(int, arguments or (1_000, 10_000)):
         wall, cpu, peak = measure(size)
         print(f"{size:>11} {wall:>7.2f} {cpu:>7.2f} {peak:>9.0f} {1000 * cpu / size:>12.2f}")
-    print("goal: 10,000 in under 10 s and 1,024 MiB, at no more CPU each than 1,000")
 
 
 if __name__ == "__main__":

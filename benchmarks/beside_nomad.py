@@ -1,8 +1,8 @@
 """Times a plan from a real Nomad server and from `meshplan serve`, in turn, on the same edits.
 
-    python -m benchmarks.beside_nomad [--large | --three-versions]
+    tests/lab/isolated .venv/bin/python -m benchmarks.beside_nomad [--large | --three-versions]
 
-Needs the Nomad that the real tests use, and like them a network namespace with only loopback.
+Needs the Nomad that the real tests use.
 Nomad's plan also checks placement. No room is sent here, so meshplan's does not: see fit.py.
 """
 

@@ -4,8 +4,8 @@
 
 Each node runs ten allocations. With no flag, one job is planned by PlanUpdate. `--fleet` plans an
 edit of each of 500 jobs by PlanFleet. `--command` times the whole command line, for one job and for
-the 500, on saved replies. `--beside-nomad` needs the Nomad that the real tests use, and like them a
-network namespace with only loopback.
+the 500, on saved replies. `--beside-nomad` needs the Nomad that the real tests use, and is run
+through tests/lab/isolated.
 """
 
 import argparse
@@ -195,9 +195,10 @@ def beside_nomad(nodes: int) -> None:
             )
             work = partial(plan, json.dumps(lab.http("GET", "/v1/job/shop")), new, cluster=given)
             nomad = least(partial(lab.plan, lab.parse(new)), time.perf_counter)
+            meshplan = least(work, time.perf_counter)
             print(
                 f"{count} replaced, {given.ByteSize() >> 20} MiB: Nomad {nomad:.3f} s,"
-                f" meshplan {least(work, time.perf_counter):.2f} s ({least(work):.2f} s of CPU),"
+                f" meshplan {meshplan:.2f} s, {nomad / meshplan:.2f}x,"
                 f" {FitVerdict.Name(work().groups[0].fit.verdict)}"
             )
             with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,6 @@
 """Times `meshplan plan --against` on git repositories of many jobs, one or all edited.
 
-Usage: python benchmarks/fleet.py [JOBS ...] [--beside PYTHON]
+    python -m benchmarks.fleet [JOBS ...]
 
 Each job is the two-group Connect example, calls the job before it, and one in four reads a template
 with file().
@@ -8,7 +8,6 @@ with file().
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,6 @@ import time
 from pathlib import Path
 
 JOB = (Path(__file__).parents[1] / "examples/upstream-port/before.nomad.hcl").read_text()
-ROUNDS = 5
 TEMPLATE = """template {{
         data        = file("templates/{name}.tpl")
         destination = "local/settings"
@@ -49,11 +47,11 @@ def make_repository(root: Path, count: int, edited: int) -> None:
         (root / f"jobs/{index}.nomad.hcl").write_text(newer)
 
 
-def measure(count: int, edited: int, python: str = sys.executable) -> tuple[float, float, float]:
+def measure(count: int, edited: int) -> tuple[float, float, float]:
     """Seconds on the clock, seconds of CPU, and peak MiB."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
         make_repository(Path(folder), count, edited)
-        command = [python, "-m", "meshplan_cli", "plan", "--against", "HEAD"]
+        command = [sys.executable, "-m", "meshplan_cli", "plan", "--against", "HEAD"]
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=output)
         _, status, usage = os.wait4(process.pid, 0)
@@ -65,25 +63,10 @@ def measure(count: int, edited: int, python: str = sys.executable) -> tuple[floa
     return seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / per_mib
 
 
-def compare(count: int, python: str) -> None:
-    """In turns, so that a busy host slows both alike."""
-    ratios = []
-    for _ in range(ROUNDS):
-        own, other = (measure(count, count, one)[1] for one in (sys.executable, python))
-        ratios.append(own / other)
-        print(f"{count} jobs, all edited: {own:.2f} s of CPU beside {other:.2f}")
-    print(f"median ratio: {statistics.median(ratios):.2f}")
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser()
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("counts", nargs="*", type=int, default=[100, 300, 1000], metavar="JOBS")
-    parser.add_argument("--beside", metavar="PYTHON", help="one that has another meshplan")
-    args = parser.parse_args()
-    counts = args.counts
-    if args.beside:
-        compare(counts[-1], os.path.abspath(args.beside))
-        return
+    counts = parser.parse_args().counts
     print("  jobs   edited   clock s   CPU s   peak MiB   CPU ms for each further job")
     for is_all in (False, True):
         previous = None

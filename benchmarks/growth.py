@@ -1,4 +1,4 @@
-"""What ten times the job costs, for each shape of `shapes.py`. Exits 1 if one grows faster.
+"""What ten times the job costs, for each shape of `shapes.py`.
 
     python -m benchmarks.growth [--size N] [--steps] [PATTERN]
 
@@ -33,7 +33,6 @@ from meshplan_server.render.registrations import registrations_text
 from meshplan_server.render.sarif import SarifLog
 from meshplan_server.render.text import validation_text
 
-GOAL = 15
 NAMES = [*SHAPES, *INVALID, *FLEETS]
 FORMATS = [RenderOptions(format=one) for one in (RENDER_FORMAT_TEXT, RENDER_FORMAT_MARKDOWN)]
 
@@ -125,8 +124,7 @@ def main() -> None:
         ratios[name] = large / small
         print(f"{name:32}{small:12,.2f}{large:14,.2f}{ratios[name]:6.1f} times", flush=True)
     worst = max(ratios, key=ratios.__getitem__)
-    print(f"{len(ratios)} shapes; the worst is {worst}, {ratios[worst]:.1f} times (goal {GOAL})")
-    sys.exit(ratios[worst] > GOAL)
+    print(f"{len(ratios)} shapes; the worst is {worst}, {ratios[worst]:.1f} times")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 """Measures `meshplan serve --live` beside a real Nomad server that has ACLs and simulated nodes.
 
-    python -m benchmarks.live [--nodes 1000] [--jobs 10] [--memory]
+    tests/lab/isolated .venv/bin/python -m benchmarks.live [--nodes 1000] [--jobs 10] [--memory]
 
 The jobs together run ten allocations for each node. With no flag, a call to the running server is
 timed against the command, which reads the cluster first. `--memory` gives the worker's peak after
-each kind of call. Needs the Nomad that the real tests use, and like them a network namespace with
-only loopback.
+each kind of call. Needs the Nomad that the real tests use.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """What one plan costs, and how that grows with the job.
 
-    python benchmarks/plan.py [--nomad PATH] [--start-up]
+    python -m benchmarks.plan [--nomad PATH] [--start-up]
 
 With --nomad, the whole command is also timed beside `nomad job run -output`, which only parses.
 """
