@@ -212,6 +212,7 @@ CASES = {
         ["info service-gap"],
     ),
     "single instance": (web(ONE), web(ONE, NEW_IMAGE), ["info service-gap"]),
+    "down to a single instance": (WEB, web(ONE, NEW_IMAGE), ["info service-gap"]),
     "single instance with a canary": (
         web(ONE),
         web(ONE, NEW_IMAGE, group="update { canary = 1 }"),

@@ -172,6 +172,14 @@ def test_a_cut_says_what_was_done(caller, before, after, says):
     assert says in cut.finding.message
 
 
+def test_a_move_to_another_datacenter_is_not_put_down_to_a_tag_that_stays():
+    east, west = (f'datacenters = ["{name}"]' for name in ("east", "west"))
+    before, after = (plain('tags = ["v1"]', top=place) for place in (east, west))
+    reply = edited([reader(looking_up("v1.api"), top=east)], before, after)
+    [cut] = found(reply, "lookup-cut")
+    assert cut.finding.details[-1].endswith("depends on Consul's datacenters and namespaces")
+
+
 def test_nomads_catalog_answers_only_within_a_namespace():
     assert not edited([NOMAD_READER], in_nomad(top='namespace = "x"'), None).findings
     twin = in_nomad(top='namespace = "x"')

@@ -159,7 +159,9 @@ def _doubt(loss: Loss) -> str:
         return "config entries give these calls another destination too"
     if loss.now.sure is Likelihood.MAYBE:
         rest = name_jobs(distinct(offer.site.job for offer in loss.now.offers))
-        on = "its tags" if loss.call.tag else "Consul's datacenters and namespaces"
+        has_the_tag = any(loss.call.tag in offer.listing.tags for offer in loss.now.offers)
+        is_about_tags = loss.call.tag and not has_the_tag
+        on = "its tags" if is_about_tags else "Consul's datacenters and namespaces"
         return f"{rest} may still answer: that depends on {on}"
     if loss.was.offers[0].way is Way.IN_NOMAD:
         return "the jobs may not be in one region"

@@ -113,8 +113,9 @@ def service_gap(group: GroupAnalysis) -> Iterator[Concern]:
 
     Nomad stops an allocation before it starts the one that replaces it. It is information where the
     group has always been deployed that way: it has a single instance, or all its instances were
-    already replaced at once. It is a warning if this change brings the gap. It is also a warning
-    for a system job that has no `update` block and is known to run on several nodes.
+    already replaced at once. The same holds for a change that lowers the count to one. Otherwise it
+    is a warning if this change brings the gap, and for a system job that has no `update` block and
+    is known to run on several nodes.
     """
     update = group.update
     if update.action != ACTION_REPLACE or not update.old or not _serves(update.old):
@@ -138,7 +139,9 @@ def service_gap(group: GroupAnalysis) -> Iterator[Concern]:
     fix = _for_a_roll(group) if _is_rolled(group) else _for_no_roll(group)
     is_usual = _always_has_a_gap(update.old) and _always_has_a_gap(update.side)
     is_overlooked = not per_node and not update.side.group.HasField("update")
-    severity = SEVERITY_INFO if is_usual and not is_overlooked else SEVERITY_WARNING
+    becomes_single = update.side.group.count == 1 and not runs_on_every_node(update.side.job)
+    is_accepted = (is_usual and not is_overlooked) or (becomes_single and _is_rolled(group))
+    severity = SEVERITY_INFO if is_accepted else SEVERITY_WARNING
     yield Concern(at, message, Fix(fix), severity=severity)
 
 
