@@ -46,6 +46,7 @@ NOT_FOLLOWED = {
         "command-in-secrets",
         "input-lost",
         "replaced-at-every-submission",
+        "second-file-for-job",
         "template-not-checked",
     },
     "its edits are those of rollout-blocks": {"rollout-may-block"},

@@ -9,6 +9,8 @@ from tests.fleet.jobs import API, TASK, job
 
 pytestmark = needs_git
 TAGGED = 'variable "tag" {}\n' + API.replace("app:1", "app:1-${var.tag}")
+UNDECLARED = API.replace("app:1", "app:1-${var.tag}")
+DECLARATION = 'variable "tag" {\n  default = "a"\n}\n'
 RULED = """variable "size" {
   type = object({ count = number })
   validation {
@@ -50,6 +52,14 @@ def initialised(shell, files):
             API.replace("app:1", "app:1-${tag}"),
             {"main.tf": 'templatefile("api.nomad", {})'},
         ),
+        ("api.tpl.hcl", job("api", group='count = {{ index (ds "vars") "size" }}'), {}),
+        (
+            "api.nomad",
+            job("api", group='count = {{ key "size" }}'),
+            {"deploy.sh": "consul-template -once \\\n -template api.nomad:out"},
+        ),
+        ("api/job.hcl", UNDECLARED, {"api/parts/tag.hcl": DECLARATION}),
+        ("jobs/api.hcl", UNDECLARED, {"variables.hcl": DECLARATION}),
         ("api.hcl", API, {"old.nomad": HCL1}),
     ],
 )
@@ -229,11 +239,73 @@ def test_a_job_that_terraform_deploys_may_become_its_template(shell, name, code)
     assert shell.run("plan --against HEAD").code == code
 
 
-@pytest.mark.parametrize(("folder", "code"), [("jobs/archive", 0), ("jobs/apps", 2)])
+@pytest.mark.parametrize(("folder", "code"), [("jobs/archive", 0), ("jobs/apps", 1)])
 def test_a_new_job_may_take_the_id_of_a_retired_one(shell, folder, code):
     initialised(shell, {f"{folder}/api.hcl": API, "jobs/db.hcl": job("db")})
     shell.write({"jobs/api.hcl": API.replace("app:1", "app:2")})
-    assert shell.run("plan --against HEAD").code == code
+    assert shell.run("plan --against HEAD --fail-on warning").code == code
+
+
+@pytest.mark.parametrize("second", ["a/api.hcl", "z/api.nomad", "z/api/job.hcl", "api.dev.nomad"])
+def test_a_second_file_that_is_named_after_its_job_is_a_warning_once(shell, second):
+    initialised(shell, {"jobs/api.hcl": API})
+    shell.write({second: API.replace("app:1", "app:2")})
+    done = shell.run("plan --against HEAD --format json")
+    jobs = {one["desired_file"]: one for one in done.json["jobs"]}
+    assert (done.code, jobs["jobs/api.hcl"]["status"]) == (0, "FLEET_JOB_STATUS_UNCHANGED")
+    [finding] = jobs[second]["plan"]["findings"]
+    assert (finding["code"], "jobs/api.hcl" in finding["message"]) == ("second-file-for-job", True)
+    assert shell.run("plan --against HEAD --fail-on warning").code == 1
+    shell.commit({})
+    assert shell.run("plan --against HEAD --strict --fail-on warning").code == 0
+    Path("meshplan.toml").write_text("version = 1")
+    assert "duplicate-job" in shell.run("plan --against HEAD").err
+
+
+@pytest.mark.parametrize("copy", ["a.hcl", "z.hcl", "api/worker.hcl", "mail/job.hcl"])
+def test_a_copy_under_another_name_is_the_file_that_is_refused(shell, copy):
+    initialised(shell, {"jobs/api.hcl": API})
+    shell.write({copy: API})
+    done = shell.run("plan --against HEAD")
+    assert (done.code, done.err.startswith(f"{copy}:1:1: error[duplicate-job]")) == (2, True)
+
+
+@pytest.mark.parametrize("other", ["other/tag.hcl", "jobs/image.pkr.hcl", "jobs/variables.tf"])
+def test_a_declaration_that_is_not_the_jobs_excuses_nothing(shell, other):
+    initialised(shell, {"jobs/api.hcl": UNDECLARED, other: DECLARATION})
+    shell.write({"jobs/api.hcl": UNDECLARED.replace("app:1", "app:2")})
+    assert shell.run("plan --against HEAD").code == 2
+
+
+def test_an_edit_to_a_file_that_is_joined_with_a_job_is_not_checked(shell):
+    initialised(shell, {"api/job.hcl": UNDECLARED, "api/tag.hcl": DECLARATION})
+    shell.write({"api/tag.hcl": DECLARATION.replace('"a"', '"b"')})
+    done = shell.run("plan --against HEAD --fail-on change")
+    assert (done.code > 0, "not checked[generator-input] api/tag.hcl" in done.out) == (True, True)
+
+
+def test_a_lookup_outside_a_template_block_is_a_mistake_if_no_script_renders_the_job(shell):
+    text = job("api", group='count = {{ key "size" }}')
+    initialised(shell, {"api.hcl": text})
+    shell.write({"api.hcl": text.replace("app:1", "app:2")})
+    assert shell.run("plan --against HEAD").code == 2
+
+
+@pytest.mark.parametrize(
+    "first", [{"api.nomad": TAGGED}, {"api.nomad.tpl": job("api", group="count = [[ .count ]]")}]
+)
+def test_the_first_job_of_a_repository_needs_no_edit(shell, first):
+    shell.commit({"README.md": ""})
+    shell.run("init")
+    shell.commit({})
+    shell.write(first)
+    done = shell.run("plan --against HEAD")
+    assert (done.code, "1 added" in done.headline) == (0, True)
+
+
+def test_a_var_file_that_is_named_as_a_job_is_none(shell):
+    done = initialised(shell, {"api.hcl": API, "vars.nomad": 'datacenters = ["a"]'})
+    assert "Found 1 job file" in done.out
 
 
 @pytest.mark.parametrize(("script", "code"), [("", 2), ("envsubst < api.hcl | nomad run -", 0)])
@@ -311,6 +383,7 @@ def test_a_tidy_repository_needs_little(shell):
     initialised(shell, {"api.hcl": API, "README.md": API})
     written = tomllib.loads(Path("meshplan.toml").read_text())
     folders = {"files": ["**"], "working_directory": ["{dir}", "."]}
+    assert written.pop("include") == ["*.j2", "*.tftpl", "*.tmpl", "*.tpl"]
     assert written == {"version": 1, "fail_on_broken": "touched", "jobs": [folders]}
 
 
@@ -321,5 +394,5 @@ def test_no_job_at_all(shell):
 def test_it_overwrites_nothing(shell):
     shell.write({"meshplan.toml": "# mine\n", "api.job": API})
     assert shell.run("init").code == 2
-    assert tomllib.loads(shell.run("init --print").out)["include"] == ["*.job"]
+    assert "*.job" in tomllib.loads(shell.run("init --print").out)["include"]
     assert Path("meshplan.toml").read_text() == "# mine\n"

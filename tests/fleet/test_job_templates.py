@@ -36,6 +36,7 @@ job "web" {
 SPELLINGS = {
     "terraform": ("${{{}}}", "%{{ if {} ~}}", "%{ else ~}", "%{ endif ~}"),
     "levant": ("[[ .{} ]]", "[[- if .{} ]]", "[[- else ]]", "[[- end ]]"),
+    "go": ("{{{{ .{} }}}}", "{{{{- if .{} }}}}", "{{- else }}", "{{- end }}"),
     "jinja": ("{{{{ {} }}}}", "{{% if {} %}}", "{% else %}", "{% endif %}"),
 }
 each_language = pytest.mark.parametrize("language", SPELLINGS)
@@ -102,6 +103,15 @@ def line_of(text, part):
             {"task": "[[ if .a ]]\nresources {}\n[[ end ]]\n[[ if .b ]]\nresources {}\n[[ end ]]"},
         ),
         ("levant", {"task": "template {\n[[ .destination ]]\ndata = <<E\na\n[[- .b -]]\nE\n}"}),
+        ("levant", {"top": "[[/* rendered by Levant */]]", "job": "[[ $a := 1 ]]"}),
+        ("go", {"job": 'region = "{{ .Region }}"'}),
+        ("go", {"job": '{{- /* it\'s }} */}}\nregion = "{{ (ds "vars").region }}"'}),
+        ("go", {"group": 'count = {{ index (ds "vars") "size" | default 1 }}'}),
+        ("go", {"config": "args = [{{ range $i, $a := .B }}{{ if $i }},{{ end }}1{{ end }}]"}),
+        (
+            "go",
+            {"task": 'template {\ndestination="a"\ndata=<<E\n{{`{{ key "a" }}`}}\nE\n}\n{{ .B }}'},
+        ),
         ("jinja", {"top": "{% from 'a' import b %}{% macro c() %}}{% endmacro %}{# } #}"}),
         ("jinja", {"group": "count = {{ size | default(1) }}\n{% include 'network' %}"}),
         ("jinja", {"group": "{% if a %}\n${ disk() }\n{% endif %}"}),
@@ -162,6 +172,8 @@ def test_a_plain_job_is_not_taken_for_a_template(parts):
         {"top": 'variable "n" { default = 1 }', "group": "count = ${n}"},
         {"group": "count = ${NOMAD_META_size}"},
         {"group": 'count = {{ key "size" }}'},
+        {"task": 'env {\n{{ with secret "a" }}\nA = "{{ .Data.a }}"\n{{ end }}\n}'},
+        {"task": 'template {\ndestination = "a"\n{{ range service "a" }}{{ .Port }}{{ end }}\n}'},
         {"task": 'template {\ndestination = "a"\ndata = <<E\n${HOME:-/root}\nE\n}'},
         {"task": 'user = "a"\nuser = "b"'},
     ],
@@ -177,6 +189,7 @@ def test_a_plain_job_that_nomad_refuses_stays_an_error(parts):
         ("${wait}", {"name": "web.tftpl"}, "terraform"),
         ("${WAIT}", {"possible_templates": LANGUAGES}, "envsubst"),
         ("__WAIT__", {"possible_templates": LANGUAGES}, "search-and-replace"),
+        ("${wait}", {"name": "web.tpl.hcl"}, "terraform"),
         ("{{ wait }}", {"name": "web.nomad.j2"}, "jinja"),
         ("${wait}", {"template": "terraform"}, "terraform"),
     ],
@@ -188,6 +201,31 @@ def test_placeholders_within_strings_count_only_where_a_template_is_expected(
     assert errors(read(text)) == ["wrong-type"]
     reply = read(text, **more)
     assert (reply.stand_ins.template, errors(reply)) == (language, [])
+
+
+@pytest.mark.parametrize("more", [{"name": "web.nomad.ctmpl"}, {"possible_templates": ["go"]}])
+def test_a_lookup_outside_a_template_block_counts_only_where_a_template_is_expected(more):
+    reply = read(job(group='count = {{ key "size" }}'), **more)
+    assert (reply.stand_ins.template, errors(reply)) == ("go", [])
+
+
+def test_the_template_blocks_of_a_plain_job_are_still_checked_beside_jobs_in_go():
+    text = job(task='template {\ndestination = "a"\ndata = <<E\nname = "{{ .A | nosuch }}"\nE\n}')
+    assert errors(read(text, possible_templates=["go"])) == ["invalid-template"]
+
+
+def test_a_file_that_is_only_commented_for_levant_is_read():
+    assert errors(read(job(top="[[/* rendered by Levant */]]"))) == []
+
+
+def test_what_another_file_declares_is_unknown_and_named():
+    old = job(job="datacenters = local.sites", task="user = var.owner")
+    assert errors(read(old)) == ["unknown-local", "unknown-variable"]
+    reply = plan(old, old.replace("app:1", "app:2"), undeclared=True)
+    assert (reply.groups[0].action, errors(reply)) == (pb.ACTION_REPLACE, [])
+    assert "local.sites, var.owner" in reply.not_checked[0].why
+    other = plan(old, old.replace("owner", "admin"), undeclared=True)
+    assert other.groups[0].action == pb.ACTION_UNKNOWN
 
 
 @each_language
@@ -339,7 +377,6 @@ UNFOLLOWED = [
     pytest.param(job(group="count = 1{{ zeros }}"), id="part of a number"),
     pytest.param(job(task="[[ .kind ]] {\n}"), id="type of a block"),
     pytest.param(job(group="count = <%= @size %>"), id="ERB"),
-    pytest.param(job(group="{{- if .Values.big }}\ncount = 2\n{{- end }}"), id="Go with braces"),
     pytest.param(
         job(task="{% if a %}\nenv {\n{% endif %}\n{% if not a %}\n}\n{% endif %}"), id="braces"
     ),

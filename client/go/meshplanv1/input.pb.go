@@ -311,14 +311,17 @@ type StandIns struct {
 	// Files that are not among the job's `files`, by the path that the job gives.
 	Files []string `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
 	// The file is a template that was not rendered: "terraform", "levant" (also for nomad-pack),
-	// "jinja", "envsubst" or "search-and-replace". Each of its placeholders is unknown, and is shown
-	// as `__NAME__`. A reply names the language in which the file was read.
+	// "jinja", "go" (as in gomplate), "envsubst" or "search-and-replace". Each of its placeholders is
+	// unknown, and is shown as `__NAME__`. A reply names the language in which the file was read.
 	Template string `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
 	// Where `template` is empty: the languages that the file may be in. It is read in the one whose
 	// placeholders it has, even if only within strings, and as a plain job if it has none.
 	PossibleTemplates []string `protobuf:"bytes,4,rep,name=possible_templates,json=possibleTemplates,proto3" json:"possible_templates,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The deploy joins the file with others that declare its variables and locals. Each that the file
+	// reads and does not declare is then unknown. Only a request sets this.
+	Undeclared    bool `protobuf:"varint,5,opt,name=undeclared,proto3" json:"undeclared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StandIns) Reset() {
@@ -377,6 +380,13 @@ func (x *StandIns) GetPossibleTemplates() []string {
 		return x.PossibleTemplates
 	}
 	return nil
+}
+
+func (x *StandIns) GetUndeclared() bool {
+	if x != nil {
+		return x.Undeclared
+	}
+	return false
 }
 
 // A file that travels with a job.
@@ -1028,12 +1038,15 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
 	"\acontentB\t\n" +
-	"\a_public\"\x89\x01\n" +
+	"\a_public\"\xa9\x01\n" +
 	"\bStandIns\x12\x1c\n" +
 	"\tvariables\x18\x01 \x03(\tR\tvariables\x12\x14\n" +
 	"\x05files\x18\x02 \x03(\tR\x05files\x12\x1a\n" +
 	"\btemplate\x18\x03 \x01(\tR\btemplate\x12-\n" +
-	"\x12possible_templates\x18\x04 \x03(\tR\x11possibleTemplates\"i\n" +
+	"\x12possible_templates\x18\x04 \x03(\tR\x11possibleTemplates\x12\x1e\n" +
+	"\n" +
+	"undeclared\x18\x05 \x01(\bR\n" +
+	"undeclared\"i\n" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x04text\x18\x02 \x01(\tH\x00R\x04text\x12\x14\n" +

@@ -23,8 +23,8 @@ from meshplan_server.findings import (
     drivers,
     ignored_updates,
     inputs,
+    job_files,
     known_bugs,
-    lost_inputs,
     mesh,
     needless,
     nomad_checks,
@@ -83,7 +83,7 @@ UPDATE_RULES = _rules_about(
     upgrades,
 )
 # About what an update does to the job as a whole.
-WHOLE_JOB_RULES = _rules_about(JobUpdate, lost_inputs)
+WHOLE_JOB_RULES = _rules_about(JobUpdate, job_files)
 # Those of the rules about a group that report what an update in place leaves without effect.
 STALE_RULES = [rule for rule in UPDATE_RULES if inputs.versions in rule.inputs]
 # About what jobs, and the groups of one job, do to each other.

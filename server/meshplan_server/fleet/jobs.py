@@ -158,7 +158,8 @@ class JobPlanner:
             by_terraform=any(one and one.terraform for one in (pair.current, pair.desired)),
             cluster_is_private=options.masking.cluster_is_private,
         )
-        return plan_job(update._replace(is_deleted=pair.is_deleted), self.context)
+        update = update._replace(is_deleted=pair.is_deleted, other_file=pair.other_file)
+        return plan_job(update, self.context)
 
     def _plan_of_mending(
         self, intake: Intake, pair: PairedVersions, old: JobVersion, new: JobVersion

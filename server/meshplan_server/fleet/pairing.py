@@ -9,6 +9,7 @@ from typing import NamedTuple
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
 from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.input_pb2 import Cluster, JobInput
+from meshplan_server.base.file_names import job_named_by
 from meshplan_server.base.text import quote
 from meshplan_server.callers.model import JobKey
 from meshplan_server.fleet.reading import JobVersion, are_identical, text_of
@@ -34,6 +35,7 @@ class PairedVersions(NamedTuple):
     is_tolerant: bool = False  # of errors that the change does not bring
     is_unmanaged: bool = False
     is_deleted: bool = False  # the job's file is gone, and no other file has taken the job over
+    other_file: str = ""  # the job's file is new, and this one holds the job too
 
     def bytes_held(self) -> int:
         """Of the inputs and of the jobs, since dynamic blocks make much of little."""
@@ -95,8 +97,17 @@ class Pairing:
             place = _Place(new.key, file.variant)
             if all((side, place) in self._files for side in _SIDES):
                 # The two files clashed before the change too, so an edit does not bring the clash.
-                is_old_news = whole.is_tolerant and not are_identical(old.given, new.given)
-                yield whole if is_old_news else self._refused("desired", place, new, whole)
+                is_excused = whole.is_tolerant and (
+                    self._is_an_alternative(place, new) or not are_identical(old.given, new.given)
+                )
+                yield whole if is_excused else self._refused("desired", place, new, whole)
+                return
+            if whole.is_tolerant and place in self._waiting:
+                # This file keeps its job, so the one that came before it is the duplicate.
+                self._duplicates[place].append(self._waiting.pop(place))
+                self._files["current", place] = old.given.file.name
+                self._files["desired", place] = new.given.file.name
+                yield whole
                 return
         halves = whole._replace(desired=None, is_deleted=not new), whole._replace(current=None)
         for side, version, alone in zip(_SIDES, (old, new), halves, strict=True):
@@ -119,9 +130,13 @@ class Pairing:
             yield from _joined(self._waiting_apart.pop(key))
         for place, halves in self._duplicates.items():
             for pair in _joined(halves):  # one that is whole was a duplicate before it moved
-                lone = None if pair.current and pair.desired else pair.current or pair.desired
-                side = "current" if pair.current else "desired"
-                yield self._refused(side, place, lone, pair) if lone else pair
+                old, new = pair.current, pair.desired
+                if old:
+                    yield pair if new else self._refused("current", place, old, pair)
+                elif new and self._is_an_alternative(place, new):
+                    yield pair._replace(other_file=self._files["desired", place])
+                elif new:
+                    yield self._refused("desired", place, new, pair)
 
     def _versions(self, file: FleetFile) -> tuple[JobVersion | None, JobVersion | None]:
         has_old, has_new = file.HasField("current"), file.HasField("desired")
@@ -153,6 +168,11 @@ class Pairing:
         self._waiting[place] = alone
         self._let_go(version)
         return None
+
+    def _is_an_alternative(self, place: _Place, duplicate: JobVersion) -> bool:
+        """A copy that has kept another job's ID by mistake is named after the job it should be."""
+        files = (self._files["desired", place], duplicate.given.file.name)
+        return all(job_named_by(file) == place.key.id for file in files)
 
     def _let_go(self, version: JobVersion) -> None:
         waiting = len(self._waiting) + len(self._waiting_apart)

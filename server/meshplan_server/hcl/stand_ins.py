@@ -61,7 +61,7 @@ class Guess(NamedTuple):
 
 
 class StandIns:
-    def __init__(self, variables: Sequence[str], files: Sequence[str]) -> None:
+    def __init__(self, variables: Sequence[str], files: Sequence[str], undeclared: bool) -> None:
         self._names, self._files = set(variables), files
         self._patterns = [one for one in variables if "*" in one]
         self._unknown_defaults: dict[str, str] = {}  # the recipe of each, by its variable
@@ -76,7 +76,8 @@ class StandIns:
         self.guesses: dict[int, Guess] = {}
         self.guessed_spans: set[Span] = set()
         self.template: Filled | None = None
-        self.may_lack_declarations = False
+        self.may_lack_declarations = undeclared
+        self.undeclared_used: dict[str, None] = {}  # such as "var.tag" and "local.ports"
         self._spots: list[Spot] = []  # those within an attribute or the header of a block
 
     def read_as(self, template: Filled) -> None:
@@ -87,7 +88,7 @@ class StandIns:
 
     def note_job(self, job: Span | None) -> None:
         """What a template leaves out beside the job block may declare variables and locals."""
-        self.may_lack_declarations = any(
+        self.may_lack_declarations |= any(
             (spot.writers or spot.left_out) and not (job and job.start in spot.headers)
             for spot in (self.template.spots if self.template else ())
         )
@@ -116,8 +117,9 @@ class StandIns:
         return Varying(value, value, Guess(shown, recipe), False)
 
     def for_undeclared(self, root: str, name: str) -> Varying:
-        """For a variable or local that the part of a template which is not read may declare."""
+        """For a variable or local that another file, or an unread part of a template, declares."""
         shown = f"<{root}.{name}>"
+        self.undeclared_used[f"{root}.{name}"] = None
         self.shown.add(shown)
         return Varying(shown, shown, Guess(shown), False)
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from meshplan.v1.input_pb2 import JobFile, JobInput, StandIns
 from meshplan_server.base.encoding import DecodedFile
-from meshplan_server.base.file_names import TEMPLATE_SUFFIXES
+from meshplan_server.base.file_names import is_named_as_a_template
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
 from meshplan_server.hcl import HclError
@@ -20,8 +20,7 @@ from meshplan_server.jobspec.json_marks import looks_like_a_json_object
 from meshplan_server.schema.table import all_blocks
 
 NOT_FOLLOWED = "template-not-followed"
-# A mark of ERB, or of Go's templates as gomplate and Helm write them.
-_OTHER_LANGUAGE = re.compile(r"<%|\{\{-? ?(?:(?:if|range|with) )?\.[A-Za-z]")
+_MARK_OF_ERB = "<%"
 _WHITE_SPACE = re.compile(r"\s*+")
 _WRITTEN_AS_THEY_ARE = (Role.LITERAL, Role.COMMENT)
 _HOW_TO_CHECK_IT = "to check it, plan with --render-with and the command that renders it"
@@ -71,8 +70,8 @@ def in_another_language(problems: list[FileProblem]) -> list[FileProblem]:
             line = at.source.line(at.source.position(at.start)[0])
             code = without_strings(line).partition("#")[0]
             is_plain = not isinstance(at.source, Filled)
-            is_named_so = is_plain and at.source.name.endswith(TEMPLATE_SUFFIXES) and "{{" in code
-            if is_named_so or _OTHER_LANGUAGE.search(code):
+            is_named_so = is_plain and is_named_as_a_template(at.source.name) and "{{" in code
+            if is_named_so or _MARK_OF_ERB in code:
                 message = "this is a template in a language that meshplan does not read"
                 return [Problem(NOT_FOLLOWED, at, message, _HOW_TO_CHECK_IT)]
     return problems

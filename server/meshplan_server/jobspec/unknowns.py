@@ -54,7 +54,7 @@ class _Item(NamedTuple):
 
 class Unknowns:
     def __init__(self, wanted: input_pb2.StandIns, conditions: Conditions | None) -> None:
-        self.stand_ins = StandIns(wanted.variables, wanted.files)
+        self.stand_ins = StandIns(wanted.variables, wanted.files, wanted.undeclared)
         self.used = input_pb2.StandIns()
         self._conditions_of_edits = conditions.of_edits if conditions else []
         # By field. Where the text is not empty, it differs if the value may.
@@ -100,7 +100,8 @@ class Unknowns:
 
     def in_words(self) -> str:
         used, sentences = self.used, []
-        names = [f"var.{name}" for name in used.variables] + [f"file {one}" for one in used.files]
+        names = [*(f"var.{name}" for name in used.variables), *self.stand_ins.undeclared_used]
+        names += [f"file {one}" for one in used.files]
         parts = [first_few(names, _MOST_NAMES)] if names else []
         if used.template:
             parts.append(f"the {used.template} template's placeholders")

@@ -53,6 +53,7 @@ class JobUpdate(NamedTuple):
     answers: dict[object, Any]
     submitter: Submitter = Submitter.NOMAD
     is_deleted: bool = False  # the job stops because its file is gone, so it is not coming back
+    other_file: str = ""  # the job's file is new, and this one holds the job too
 
     @property
     def of_every_version(self) -> list[GroupUpdate]:

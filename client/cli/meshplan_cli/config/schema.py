@@ -14,7 +14,7 @@ from meshplan_cli.config.settings import PlainKeys, Text
 FORMAT_VERSION = 1
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=9_999_999)]
-Language = Literal["terraform", "levant", "jinja", "envsubst", "search-and-replace"]
+Language = Literal["terraform", "levant", "jinja", "go", "envsubst", "search-and-replace"]
 
 
 class Duration(str):
@@ -74,6 +74,7 @@ class JobRule(Table):
     variant: str | None = None
     stand_in_vars: Sequence[Text] = ()
     stand_in_files: Sequence[Text] = ()
+    stand_in_undeclared: bool | None = None
     template: Language | Sequence[Language] | None = None
 
 

@@ -53,6 +53,7 @@ class JobSettings:
     variant: str = ""
     stand_in_vars: list[str] = field(default_factory=list)
     stand_in_files: list[str] = field(default_factory=list)
+    stand_in_undeclared: bool = False
     template: str = ""
     possible_templates: list[str] = field(default_factory=list)
     shared_variables: Mapping[str, str] = field(default_factory=dict)  # given only if declared
@@ -65,6 +66,7 @@ class JobSettings:
         return StandIns(
             variables=self.stand_in_vars,
             files=self.stand_in_files,
+            undeclared=self.stand_in_undeclared,
             template=self.template,
             possible_templates=self.possible_templates,
         )
@@ -156,6 +158,8 @@ class Config(PlainKeys):
                     settings.working_directory, *settings.other_directories = folders
                 settings.variant = settings.variant if rule.variant is None else rule.variant
                 settings.apart = settings.apart if rule.apart is None else rule.apart
+                if rule.stand_in_undeclared is not None:
+                    settings.stand_in_undeclared = rule.stand_in_undeclared
                 if isinstance(rule.template, str):
                     settings.template = rule.template
                 elif rule.template is not None:

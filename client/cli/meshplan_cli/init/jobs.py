@@ -8,21 +8,23 @@ from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from meshplan._files import display_name
+from meshplan._text import decoded_text
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Diagnostic
 from meshplan.v1.input_pb2 import StandIns
 from meshplan.v1.plan_service_pb2 import ParseJobRequest, ParseJobResponse
 from meshplan_cli.config import JobSettings
 from meshplan_cli.config.schema import Language
 from meshplan_cli.disk import Disk, content
-from meshplan_cli.init.layout import words_of
+from meshplan_cli.init.layout import folders_of, words_of
 from meshplan_cli.init.scripts import Scripts
 from meshplan_cli.init.var_files import VarFiles
 from meshplan_cli.inputs import JobLoader, JobSource
 from meshplan_cli.publicity import SideFolder
 from meshplan_cli.refusals import unreadable
+from meshplan_cli.repository import declarations
 from meshplan_cli.repository.sniffing import looks_like_a_job, may_be_a_job
 from meshplan_cli.repository.trees import DiskTree
-from meshplan_server.base.file_names import TEMPLATE_SUFFIXES
+from meshplan_server.base.file_names import is_named_as_a_template
 
 # A key in quotes or with dots, a comma after an attribute, or an attribute beside a brace.
 _ONLY_IN_HCL1 = re.compile(rb'\s*(?:"[^"]*"\s*=|[\w-]+\.[\w.-]+\s*=|.*=.*,\s*$|\w+\s*\{.*=[^}]*$)')
@@ -44,6 +46,7 @@ class FoundJob:
     stand_ins: StandIns = field(default_factory=StandIns)
     may_become_a_template: bool = False  # Terraform deploys it, and it has no "${name}" yet
     is_given_variables: bool = False  # by a script that deploys it
+    is_joined: bool = False  # with other files, which declare its variables and locals
     identities: set[tuple[str, ...]] = field(default_factory=set)
     error: Diagnostic | None = None
     may_be_hcl1: bool = False
@@ -74,6 +77,9 @@ class JobFinder:
         if not job.template and path in self._scripts.jobs_of_terraform:
             as_one = self._read(path, data, replace(settings, possible_templates=["terraform"]))
             job.may_become_a_template = not as_one.stand_ins.template
+        if job.template != "levant" and self._is_declared_nearby(path, data, reply):
+            job.is_joined, settings = True, replace(settings, stand_in_undeclared=True)
+            reply = self._read(path, data, settings)
         job.is_given_variables = path in self._scripts.jobs_given_variables
         if reply.file_queries or reply.stand_ins.files:
             first, *others = list(dict.fromkeys(self._folders(path, reply)))[:_MOST_FOLDERS_TO_TRY]
@@ -111,12 +117,24 @@ class JobFinder:
         settings = replace(plain, possible_templates=list(get_args(Language)))
         other = reply if reply.stand_ins.template else self._read(path, data, settings)
         if (language := other.stand_ins.template) and (
-            path.endswith(TEMPLATE_SUFFIXES)
-            or (_faults(other) < _faults(reply) and not _has_shell_syntax(language, reply))
+            is_named_as_a_template(path)
+            or (_faults(other) < _faults(reply) and not _is_a_common_mistake(language, reply))
             or self._scripts.fill_in(path, language)
         ):
             return replace(plain, possible_templates=[language]), other
         return plain, reply
+
+    def _is_declared_nearby(self, path: str, data: bytes, reply: ParseJobResponse) -> bool:
+        """Whether files above, beside or below a job declare most of what it fails to declare."""
+        if {"unknown-local", "unknown-variable"}.isdisjoint(code for code, _ in _errors(reply)):
+            return False
+        missing, declared = declarations.undeclared_in(decoded_text(data)), set()
+        folders = folders_of(path)
+        for one in filter(declarations.may_declare_for_a_job, self._files):
+            is_near = posixpath.dirname(one) in folders or folders[-1] in folders_of(one)
+            if is_near and one not in self.paths:
+                declared |= declarations.declared_in(decoded_text(content(one)))
+        return 2 * len(missing & declared) > len(missing)
 
     def _folders(self, path: str, reply: ParseJobResponse) -> Iterator[str]:
         """The working directories to try: its own, those above it, and those with its files."""
@@ -165,9 +183,10 @@ class _FolderOfAClone:
         return data if data is not None and os.path.realpath(full) in self._kept else None
 
 
-def _has_shell_syntax(language: str, plain: ParseJobResponse) -> bool:
-    """A plain job with "${NAME:-default}" in a string is a common mistake, and no template."""
-    return language == "envsubst" and any(code == "syntax" for code, _ in _errors(plain))
+def _is_a_common_mistake(language: str, plain: ParseJobResponse) -> bool:
+    """Plain jobs often have "${NAME:-default}" in a string, or a lookup outside a template."""
+    has_bad_syntax = any(code == "syntax" for code, _ in _errors(plain))
+    return language == "go" or (language == "envsubst" and has_bad_syntax)
 
 
 def _faults(reply: ParseJobResponse) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 from meshplan_cli.config.settings import matches
+from meshplan_server.base.file_names import GENERIC_NAMES
 
 # Words in the names of files and folders that tell nothing of which job is meant.
 SAY_NOTHING = frozenset(
@@ -76,7 +77,7 @@ def name_of(job: str) -> tuple[str, ...]:
     """A job in a file that is called no more than `job.nomad` goes by its folder's name."""
     folder, file = posixpath.split(job)
     words = words_of(file.partition(".")[0])
-    own = [word for word in words if word not in {"deploy", "main", *SAY_NOTHING}]
+    own = [word for word in words if word not in GENERIC_NAMES | SAY_NOTHING]
     return tuple(own or words_of(posixpath.basename(folder)))
 
 

@@ -16,12 +16,13 @@ _CALLS = {
     "envsubst": rb"envsubst.*(?:NAME|nomad)|NAME.*envsubst",
     "search-and-replace": rb"\b(?:sed |replace\().*NAME|NAME.*\bsed ",
     "jinja": rb"\btemplate(?::\s+(?:.*\n\s*)?src:|['\"],).*NAME|\b(?:j2|jinja2?) .*NAME",
+    "go": rb"\b(?:consul-template|gomplate) (?:.|\\\n)*?NAME",
     "levant": rb"\blevant .*NAME",
 }
 _NOMAD_JOB = rb'\bresource\s+"nomad_job"'
 # Terraform's resource counts, because it takes a job's variables as readily as its text.
 _GIVES_VARIABLES = re.compile(
-    rb"\bNOMAD_VAR_|\bnomad (?:job )?(?:plan|run)\b(?:.|\\\n)*?-var[ =]|" + _NOMAD_JOB
+    rb"\bNOMAD_VAR_|\bnomad (?:job )?(?:plan|run)\b(?:.|\\\n)*?-var(?:-file)?[ =]|" + _NOMAD_JOB
 )
 
 

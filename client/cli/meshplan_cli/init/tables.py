@@ -56,6 +56,14 @@ class Tables:
             list(self._stand_in_files()),
         )
         yield from self._stand_in_vars()
+        joined = [job.path for job in self._jobs.values() if job.is_joined]
+        yield Section(
+            "The deploy seems to join these jobs with files that declare their variables, so one"
+            " that a job does not declare is unknown.",
+            [{"files": self._layout.patterns_like(joined), "stand_in_undeclared": True}]
+            if joined
+            else [],
+        )
         yield Section(
             "A job may have one file in each variant, and one outside them. If the variants are for"
             " different clusters, make environments of them.",
@@ -158,6 +166,9 @@ class Tables:
 
     def _stand_in_vars(self) -> Iterator[Section]:
         """A job whose var files give it all its values shows that its deploy sets no others."""
+        if not self._jobs:
+            comment = "No job shows yet who sets variables, so one without a value is unknown."
+            yield Section(comment, [{"files": ["**"], "stand_in_vars": ["*"]}])
         unset = self._paths_by(lambda job: job.stand_ins.variables)
         members = {path for path, job in self._jobs.items() if job.is_given_variables}
         if members := members.union(*unset.values()):

@@ -15,6 +15,7 @@ from meshplan_server.nomad.versions import DEFAULT
 from meshplan_server.render.words import printable
 
 _WIDEST_LINE = 100
+_USUAL_TEMPLATES = {"*.j2", "*.tftpl", "*.tmpl", "*.tpl"}  # the first such job may come later
 _HEAD = """\
 # Written by `meshplan init`. Every key is described in meshplan's docs/configuration.md.
 version = 1
@@ -27,8 +28,8 @@ _TARGET = f'# [target]\n# nomad_version = "{DEFAULT}"  # the version that your s
 
 def settings_text(jobs: Sequence[FoundJob], tables: Tables) -> str:
     blocks = [_HEAD]
-    if patterns := _other_names(jobs):
-        blocks.append(f"# Jobs are also in these files.\n{_line('include', patterns)}")
+    comment = "Files that match these patterns are planned too, if they hold a job."
+    blocks.append(f"# {comment}\n{_line('include', _other_names(jobs))}")
     if skeletons := [pattern_of(job.path) for job in jobs if job.is_a_skeleton]:
         comment = "These cannot run as they are, and seem to be kept only for copying."
         blocks.append(f"# {comment}\n{_line('exclude', skeletons)}")
@@ -48,6 +49,7 @@ def report(jobs: Sequence[FoundJob], tables: Tables) -> Iterator[str]:
         "in several environments": lambda job: job.environments,
         "with stand-ins for variables that have no value": lambda job: job.stand_ins.variables,
         "with stand-ins for files that are not here": FoundJob.missing_files,
+        "with declarations in other files": lambda job: job.is_joined,
         "read as unrendered templates": lambda job: job.template,
         "kept only for copying, and excluded": lambda job: job.is_a_skeleton,
         "sharing a job ID": lambda job: job.path in tables.twins.paths,
@@ -75,7 +77,7 @@ def _other_names(jobs: Sequence[FoundJob]) -> list[str]:
     """Patterns for the jobs with an unusual suffix. Other files that match do no harm."""
     names = (posixpath.basename(job.path) for job in jobs if not job.path.endswith(SUFFIXES))
     parts = (posixpath.splitext(name) for name in names)
-    return sorted({f"*{suffix}" if suffix else stem for stem, suffix in parts})
+    return sorted({f"*{suffix}" if suffix else stem for stem, suffix in parts} | _USUAL_TEMPLATES)
 
 
 def _section(section: Section) -> str:

@@ -117,6 +117,7 @@ class FleetLoader:
                 own = list(dict.fromkeys(getattr(new, key)))
                 setattr(old, key, list(dict.fromkeys(own + getattr(old, key))))
                 setattr(new, key, own)
+            old.stand_in_undeclared |= new.stand_in_undeclared
         return old, new
 
     def _for(self, side: Side, path: str, environment: str) -> JobSettings:

@@ -21,7 +21,7 @@ _HEREDOC = re.compile(r"<<-?([\w-]+)[ \t\r]*$")
 _SOMETHING_ELSE = re.compile(r"\s*(?:$|\[?\w)")
 # What only a job has, if it has lost its first line or that is misspelt.
 _PART_OF_A_JOB = re.compile(
-    r'(?m)^[ \t]*(?:(?i:job)[ \t]*["{]|(?:group|task)[ \t]+"|datacenters[ \t]*=)'
+    r'(?m)^[ \t]*(?:(?i:job)[ \t]*["{]|(?:group|task)[ \t]+"|[ \t]datacenters[ \t]*=)'
     r'|\A\s*(?:[job]{2,4}|jobs)[ \t]+"'
 )
 _JSON_JOB = re.compile(r'(?i)"(?:TaskGroups|job)"\s*:\s*[\[{]')

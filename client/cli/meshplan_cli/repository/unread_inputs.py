@@ -14,7 +14,7 @@ from meshplan._text import decoded_text
 from meshplan.v1.input_pb2 import JobFile
 from meshplan_cli.config import JobSettings
 from meshplan_cli.paths import is_inside
-from meshplan_cli.repository import outlines
+from meshplan_cli.repository import declarations, outlines
 from meshplan_cli.repository.comparison import Comparison
 from meshplan_cli.repository.outlines import Keys
 from meshplan_cli.terraform.feeding import TERRAFORM_SUFFIXES, Configuration
@@ -24,6 +24,7 @@ from meshplan_server.base.file_names import TEMPLATE_SUFFIXES
 _RENDER = "to check it, give --render-with the command that makes the jobs"
 _OF_A_PACK = f"changed, and a plan reads no variables or helpers of a pack; {_RENDER}"
 _INCLUDED = f"changed, and a job's template names it, but a plan does not read it; {_RENDER}"
+_JOINED = f"changed, and declares a variable or local that a job reads; {_RENDER}"
 _VALUES = f"changed a value that a job's template may use; {_RENDER}"
 _GENERATOR = f"changed, and jobs seem to be generated from it; {_RENDER}"
 _VAR_FILE = (
@@ -93,6 +94,7 @@ class UnreadInputs:
         signs: dict[str, Callable[[_Edit], bool]] = {
             _OF_A_PACK: self._is_part_of_a_pack,
             _INCLUDED: self._is_included,
+            _JOINED: self._declares_for_a_job,
             _OF_TERRAFORM: lambda edit: self._terraform.feeds_a_job(edit.path, edit.lines),
             _VALUES: self._sets_a_placeholder,
             _VAR_FILE: self._is_a_var_file,
@@ -128,6 +130,15 @@ class UnreadInputs:
     def _is_included(self, edit: _Edit) -> bool:
         quoted = re.compile(rf"""["'`/]{re.escape(os.path.basename(edit.path))}["'`]""")
         return any(all(quoted.search(job.expressions) for job in pair) for pair in self._kept)
+
+    def _declares_for_a_job(self, edit: _Edit) -> bool:
+        if not declarations.may_declare_for_a_job(edit.path):
+            return False
+        declared = set().union(*map(declarations.declared_in, edit.texts))
+        joined = (job for job in self._jobs if self._settings[job.path].stand_in_undeclared)
+        return bool(declared) and any(
+            declared & declarations.undeclared_in(decoded_text(job.data)) for job in joined
+        )
 
     def _sets_a_placeholder(self, edit: _Edit) -> bool:
         """In a file whose name does not say that it holds values, only an outermost key counts."""

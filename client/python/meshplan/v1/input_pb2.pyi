@@ -210,10 +210,15 @@ class StandIns(_message.Message):
     FILES_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
     POSSIBLE_TEMPLATES_FIELD_NUMBER: _builtins.int
+    UNDECLARED_FIELD_NUMBER: _builtins.int
     template: _builtins.str
     """The file is a template that was not rendered: "terraform", "levant" (also for nomad-pack),
-    "jinja", "envsubst" or "search-and-replace". Each of its placeholders is unknown, and is shown
-    as `__NAME__`. A reply names the language in which the file was read.
+    "jinja", "go" (as in gomplate), "envsubst" or "search-and-replace". Each of its placeholders is
+    unknown, and is shown as `__NAME__`. A reply names the language in which the file was read.
+    """
+    undeclared: _builtins.bool
+    """The deploy joins the file with others that declare its variables and locals. Each that the file
+    reads and does not declare is then unknown. Only a request sets this.
     """
     @_builtins.property
     def variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -236,10 +241,11 @@ class StandIns(_message.Message):
         files: _abc.Iterable[_builtins.str] | None = ...,
         template: _builtins.str = ...,
         possible_templates: _abc.Iterable[_builtins.str] | None = ...,
+        undeclared: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "possible_templates", b"possible_templates", "template", b"template", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "possible_templates", b"possible_templates", "template", b"template", "undeclared", b"undeclared", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

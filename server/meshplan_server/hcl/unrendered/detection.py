@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from meshplan_server.base.file_names import JINJA_SUFFIXES, TEMPLATE_SUFFIXES
+from meshplan_server.base.file_names import JINJA_SUFFIXES, is_named_as_a_template
 from meshplan_server.base.source import Source
 from meshplan_server.hcl.body_parser import BodyParser
 from meshplan_server.hcl.context import Context
@@ -30,7 +30,7 @@ class Evidence(enum.IntEnum):
 _Placed = tuple[Mark, Within]
 _MOST_TEXT = 200_000  # a template shows what it is long before that
 # The marks of these can leave a file valid HCL and still be unmistakable.
-_MAY_LOOK_LIKE_HCL = (marks.JINJA, marks.LEVANT, marks.SEARCH_AND_REPLACE)
+_MAY_LOOK_LIKE_HCL = (marks.JINJA, marks.LEVANT, marks.GO, marks.SEARCH_AND_REPLACE)
 _NOMADS_OWN = re.compile(r"(?<![\w.])(?:NOMAD_|(?:attr|node|meta|var|local|secret)\.|env\[)")
 _SHELL_DEFAULT = re.compile(r"\w++:[-=?+]")
 _FREE_NAME = re.compile(r"(?<![\w.])[A-Za-z_][\w-]*+(?!\s*\()")
@@ -42,6 +42,8 @@ _SETTING = re.compile(
     r"[ \t]*+(?:(?:image|count|cpu|memory|datacenters|region|namespace|name|static) *+= *+\[?"
     r'|(?:job|group|task) ++)"[^"]*+'
 )
+# A call of one of the functions with which a job's own template blocks look something up.
+_LOOKUP = re.compile(r'(?<![\w.$])(?:env|key\w*|nomad[A-Z]\w*|secrets?|services?)\s++\\?["`(]')
 _LABEL_BEFORE_A_SEQUENCE = re.compile(r'(?m)^[ \t]*+\w++[ \t]++"[^"$\n]*+(?=\$\{)')
 _TEMPLATE_BLOCK_IN_BRACKETS = re.compile(r'left_delimiter\s*=\s*"\[\["')
 
@@ -50,7 +52,7 @@ def language_of(source: Source, possible: Collection[str]) -> str:
     """Empty for a plain job. Weak evidence counts only for the languages that are `possible`."""
     if source.name.endswith(JINJA_SUFFIXES) or marks.JINJA_HEADER.match(source.text):
         return marks.JINJA
-    if source.name.endswith(TEMPLATE_SUFFIXES):
+    if is_named_as_a_template(source.name):
         possible = marks.LANGUAGES
     is_hcl = _is_hcl(source)
     tried = (*possible, *_MAY_LOOK_LIKE_HCL) if is_hcl else marks.LANGUAGES
@@ -59,6 +61,8 @@ def language_of(source: Source, possible: Collection[str]) -> str:
     shown = [one for one in evidence if evidence[one] is not Evidence.NONE]
     if marks.ENVSUBST in shown and _are_all_upper_case(placed.get(marks.TERRAFORM, [])):
         shown.sort(key=lambda one: one == marks.TERRAFORM)
+    if marks.GO in shown and "{%" not in source.text:  # some of Go's actions look like Jinja's
+        shown.sort(key=lambda one: one == marks.JINJA)
     strong = [one for one in shown if evidence[one] >= Evidence.NOT_HCL]
     weak = [one for one in shown if one in possible]
     weak.sort(key=lambda one: evidence[one] is Evidence.FAINT)
@@ -72,7 +76,7 @@ def language_of(source: Source, possible: Collection[str]) -> str:
 def may_be_a_template(source: Source, possible: Collection[str]) -> bool:
     """If not, the file is a plain job or is not HCL at all. This is quicker than `language_of`."""
     return (
-        source.name.endswith(TEMPLATE_SUFFIXES)
+        is_named_as_a_template(source.name)
         or bool(marks.JINJA_HEADER.match(source.text))
         or any(
             _evidence(source, one, list(_placed(source, one))) is not Evidence.NONE
@@ -119,6 +123,8 @@ def _placed(source: Source, language: str) -> Iterator[_Placed]:
 def _evidence(source: Source, language: str, placed: list[_Placed]) -> Evidence:
     if language == marks.LEVANT:
         return _of_levant(source.text, placed)
+    if language == marks.GO:
+        return _of_go(source.text, placed)
     if language != marks.SEARCH_AND_REPLACE:  # whose "${{NAME}}" looks like the others' marks
         placed = [one for one in placed if not _is_in_dollar_braces(source.text, one[0])]
     if language in _MAY_LOOK_LIKE_HCL and any(_is_in_a_setting(source.text, one) for one in placed):
@@ -149,13 +155,23 @@ def _of_levant(text: str, placed: list[_Placed]) -> Evidence:
     places = {
         within
         for mark, within in placed
-        if _GO_EXPRESSION.match(mark.words) or mark.role is Role.END
+        if _GO_EXPRESSION.match(mark.words) or mark.role in (Role.END, Role.COMMENT)
     }
     if _TEMPLATE_BLOCK_IN_BRACKETS.search(text):
         return Evidence.NONE
     if places - {Within.HEREDOC}:
         return Evidence.SENSELESS
     return Evidence.FAINT if places else Evidence.NONE
+
+
+def _of_go(text: str, placed: list[_Placed]) -> Evidence:
+    """The text of a job's own template blocks is in this language too, and so shows nothing."""
+    for mark, within in placed:
+        is_telling = within not in TEXT or _is_in_a_setting(text, (mark, within))
+        if is_telling and marks.GO_ACTION.match(text, mark.start + len("{{")):
+            # To look something up outside a template block is a common mistake in a plain job.
+            return Evidence.WEAK if _LOOKUP.search(mark.words) else Evidence.SENSELESS
+    return Evidence.NONE
 
 
 def _is_in_a_setting(text: str, placed: _Placed) -> bool:

@@ -9,7 +9,7 @@ from meshplan_server.base.patterns import any_number_of
 from meshplan_server.base.source import Source, Span
 from meshplan_server.hcl.problems import HclError, error, quoted
 
-TERRAFORM, LEVANT, JINJA = "terraform", "levant", "jinja"
+TERRAFORM, LEVANT, JINJA, GO = "terraform", "levant", "jinja", "go"
 ENVSUBST, SEARCH_AND_REPLACE = "envsubst", "search-and-replace"
 
 
@@ -123,7 +123,6 @@ def _end_of_terraform_sequence(source: Source, opening: re.Match[str]) -> int:
     return position
 
 
-_LEVANT_OPENING = re.compile(r"\[\[(?!\[)")
 _GO_ASSIGNMENT = re.compile(r"\$\w*\s*:?=")
 _GO_ROLES = {
     **dict.fromkeys(("if", "with", "range"), Role.IF),
@@ -136,22 +135,28 @@ _GO_ROLES = {
 }
 
 
-def _levant(source: Source) -> Iterator[Mark]:
-    """Levant and nomad-pack both use Go's templates, with square brackets."""
+def _go_action(words: str) -> tuple[Role, str]:
+    if words.startswith("/*"):
+        return Role.COMMENT, words
+    if _GO_ASSIGNMENT.match(words):
+        return Role.STATEMENT, words
+    role, rest = _directive(words, _GO_ROLES)
+    return (role, rest) if role else _value(words)
 
-    def action(words: str) -> tuple[Role, str]:
-        if words.startswith("/*"):
-            return Role.COMMENT, words
-        if _GO_ASSIGNMENT.match(words):
-            return Role.STATEMENT, words
-        role, rest = _directive(words, _GO_ROLES)
-        return (role, rest) if role else _value(words)
 
-    text, position = source.text, 0
-    while opening := _LEVANT_OPENING.search(text, position):
-        closing = _closing(source, opening, "]]", rf"{_STRING}|(?<=[\[ ])/\*.*?(?:\*/|\Z)")
-        position, inside = closing.end(), text[opening.end() : closing.start()]
-        yield _mark(opening.start(), position, inside, "-", action)
+def _go(opener: str, closer: str) -> Callable[[Source], Iterator[Mark]]:
+    """For Go's templates, whose delimiters each program chooses for itself."""
+    openings = re.compile(f"{re.escape(opener)}(?!{re.escape(opener[0])})")
+    strings_and_comments = rf"{_STRING}|(?<=[\[{{ ])/\*.*?(?:\*/|\Z)"
+
+    def marks(source: Source) -> Iterator[Mark]:
+        position = 0
+        while opening := openings.search(source.text, position):
+            closing = _closing(source, opening, closer, strings_and_comments)
+            position, inside = closing.end(), source.text[opening.end() : closing.start()]
+            yield _mark(opening.start(), position, inside, "-", _go_action)
+
+    return marks
 
 
 _JINJA_DELIMITERS = {"variable": ("{{", "}}"), "block": ("{%", "%}"), "comment": ("{#", "#}")}
@@ -165,8 +170,8 @@ _OTHER_JINJA_VALUES = {
     ("[[", "]]"): re.compile(r'= *+(?:"[^"\n\[]{0,200})?\[\[ [a-z_][\w.]*+ (?:\||\]\])'),
 }
 _JINJA_RAW = re.compile(r"\{%[-+ ]*+raw[-+ ]*+%\}.*?(?:endraw|\Z)", re.DOTALL)
-# An action of consul-template or Docker, which is no expression of Jinja's.
-_GO_ACTION = re.compile(
+# What follows the "{{" of an action of Go's, and is no expression of Jinja's.
+GO_ACTION = re.compile(
     r"""-?\s*+(?:[.$`]|/\*|(?:end|else)\s*+-?\}|(?:if|else|range|with|define)\s"""
     r"""|\w++\s++(?:\(\w++\s++)?(?:\\?["`]|[.$]))"""
 )
@@ -225,7 +230,7 @@ def _jinja(source: Source) -> Iterator[Mark]:
     openings = re.compile("|".join(map(re.escape, delimiters)))
     while opening := openings.search(text, position):
         (kind, closer), position = delimiters[opening[0]], opening.end()
-        if opening[0] == "{{" and _GO_ACTION.match(text, position):
+        if opening[0] == "{{" and GO_ACTION.match(text, position):
             continue
         closing = _closing(source, opening, closer, "(?!)" if kind == "comment" else _STRING)
         position, inside = closing.end(), text[opening.end() : closing.start()]
@@ -269,8 +274,9 @@ _search_and_replace = _of_pattern(
 # Where a text shows several of them equally well, the first counts.
 LANGUAGES: Mapping[str, Callable[[Source], Iterator[Mark]]] = {
     JINJA: _jinja,
-    LEVANT: _levant,
+    LEVANT: _go("[[", "]]"),
     TERRAFORM: _terraform,
+    GO: _go("{{", "}}"),
     ENVSUBST: _envsubst,
     SEARCH_AND_REPLACE: _search_and_replace,
 }

@@ -1,4 +1,4 @@
-"""Rules about the values and files that a job is given."""
+"""Rules about the files that a job is kept in, and the values and files that it is given."""
 
 from collections.abc import Iterator
 
@@ -35,3 +35,24 @@ def input_lost(update: JobUpdate) -> Iterator[Concern]:
                 " supplies it",
                 Fix(f"put it back; or if the deploy supplies it, name it in full in {setting}"),
             )
+
+
+@rule("second-file-for-job", SEVERITY_WARNING)
+def second_file_for_job(update: JobUpdate) -> Iterator[Concern]:
+    """The change adds a file for a job that another file holds too, and both are named after it.
+
+    Such a file is most often an alternative, or the first half of a move, so it is planned as a new
+    job. If both files are submitted to one cluster, each replaces the other's job. This holds with
+    `fail_on_broken = "touched"`. Without that, and for a file that is named after something else,
+    two files with one job ID are the error `duplicate-job`.
+    """
+    if update.other_file:
+        yield Concern(
+            At(ROOT),
+            f"job {quote(update.job.id)} is also in {update.other_file}, and whichever file is"
+            " submitted last replaces the other's job",
+            Fix(
+                "give one of them another ID, or remove the one that is no longer used; if both are"
+                " meant, set apart = true for one of the files in meshplan.toml"
+            ),
+        )
