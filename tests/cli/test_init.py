@@ -246,7 +246,7 @@ def test_a_new_job_may_take_the_id_of_a_retired_one(shell, folder, code):
     assert shell.run("plan --against HEAD --fail-on warning").code == code
 
 
-@pytest.mark.parametrize("second", ["a/api.hcl", "z/api.nomad", "z/api/job.hcl", "api.dev.nomad"])
+@pytest.mark.parametrize("second", ["a/api.hcl", "z/api.nomad", "z/api/job.hcl", "api-mesh.hcl"])
 def test_a_second_file_that_is_named_after_its_job_is_a_warning_once(shell, second):
     initialised(shell, {"jobs/api.hcl": API})
     shell.write({second: API.replace("app:1", "app:2")})
@@ -301,6 +301,21 @@ def test_the_first_job_of_a_repository_needs_no_edit(shell, first):
     shell.write(first)
     done = shell.run("plan --against HEAD")
     assert (done.code, "1 added" in done.headline) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "beside"),
+    [
+        (TAGGED, {}),
+        (reading("secrets/a.env"), {}),
+        (API.replace("app:1", "app:${TAG}"), {"deploy.sh": "envsubst < jobs/api.hcl"}),
+    ],
+)
+def test_a_job_may_leave_the_folder_that_held_all_jobs(shell, text, beside):
+    initialised(shell, {"jobs/api.hcl": text, "jobs/db.hcl": job("db"), **beside})
+    Path("jobs/api.hcl").unlink()
+    shell.write({"archive/api.hcl": text})
+    assert shell.run("plan --against HEAD --fail-on change").code == 0
 
 
 def test_a_var_file_that_is_named_as_a_job_is_none(shell):

@@ -172,7 +172,7 @@ class Pairing:
     def _is_an_alternative(self, place: _Place, duplicate: JobVersion) -> bool:
         """A copy that has kept another job's ID by mistake is named after the job it should be."""
         files = (self._files["desired", place], duplicate.given.file.name)
-        return all(job_named_by(file) == place.key.id for file in files)
+        return all(place.key.id in job_named_by(file) for file in files)
 
     def _let_go(self, version: JobVersion) -> None:
         waiting = len(self._waiting) + len(self._waiting_apart)

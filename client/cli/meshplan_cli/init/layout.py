@@ -43,6 +43,12 @@ class Layout:
         outermost = (one for one in chosen if not one or chosen.isdisjoint(folders_of(one)))
         return [pattern_of(folder) for folder in sorted(outermost)]
 
+    def widest_like(self, members: Collection[str]) -> list[str]:
+        """The same, or every file if those folders hold all jobs, so that a job may leave them."""
+        patterns = self.patterns_like(members)
+        holds_all = patterns and len(self.matched_by(patterns)) == len(self._jobs)
+        return [pattern_of("")] if holds_all else patterns
+
     def home_of(self, job: str) -> str:
         """The folder in which the next such job will be put, or will get a folder of its own."""
         return posixpath.dirname(self.own_folder_of(job) or job)

@@ -60,7 +60,7 @@ class Tables:
         yield Section(
             "The deploy seems to join these jobs with files that declare their variables, so one"
             " that a job does not declare is unknown.",
-            [{"files": self._layout.patterns_like(joined), "stand_in_undeclared": True}]
+            [{"files": self._layout.widest_like(joined), "stand_in_undeclared": True}]
             if joined
             else [],
         )
@@ -88,7 +88,7 @@ class Tables:
 
     def _like(self, members: Collection[str], is_unlike: Callable[[FoundJob], object]) -> Keys:
         """The keys that select the members' folders, less the jobs that are known to differ."""
-        patterns = self._layout.patterns_like(members)
+        patterns = self._layout.widest_like(members)
         others = (path for path in self._layout.matched_by(patterns) if path not in members)
         unlike = [pattern_of(path) for path in others if is_unlike(self._jobs[path])]
         return {"files": patterns, "exclude": unlike}
@@ -134,7 +134,7 @@ class Tables:
         for language, paths in self._paths_by(lambda job: [job.template]).items():
             named_so = [path for path in paths if path.endswith(TEMPLATE_SUFFIXES)]
             suffixes = sorted({f"*{posixpath.splitext(path)[1]}" for path in named_so})
-            folders = self._layout.patterns_like(set(paths) - set(named_so))
+            folders = self._layout.widest_like(set(paths) - set(named_so))
             yield {"files": [*folders, *suffixes], "template": [language]}
         if paths := [job.path for job in self._jobs.values() if job.may_become_a_template]:
             selected = self._like(paths, lambda job: job.template != "terraform")
@@ -146,7 +146,7 @@ class Tables:
         missing = self._paths_by(lambda job: map(self._widened, job.missing_files()))
         for pattern, paths in missing.items():
             exact = map(pattern_of, paths)
-            selected = exact if self._is_tracked(pattern) else self._layout.patterns_like(paths)
+            selected = exact if self._is_tracked(pattern) else self._layout.widest_like(paths)
             by_selection[tuple(selected)].append(pattern)
         for files, patterns in by_selection.items():
             yield {"files": files, "stand_in_files": patterns}
