@@ -44,7 +44,7 @@ NOT_FOLLOWED = {
     },
     "its edit needs the author's judgement": {
         "command-in-secrets",
-        "input-lost",
+        "input-missing",
         "replaced-at-every-submission",
         "second-file-for-job",
         "template-not-checked",

@@ -210,7 +210,7 @@ def test_a_dummy_id_that_most_jobs_have_is_no_duplicate(shell):
 @pytest.mark.parametrize("path", ["ci/web.hcl", "fixed/db.hcl"])
 def test_no_wildcard_covers_a_job_that_has_all_its_values(shell, path):
     files = {"ci/api.hcl": TAGGED, "ci/web.hcl": tagged("web"), "ci/web.vars": 'tag = "1"'}
-    initialised(shell, files := files | {"fixed/db.hcl": job("db")})
+    initialised(shell, files := files | {"fixed/db.hcl": DECLARATION + job("db")})
     shell.write({path: 'variable "forgotten" {}\n' + files[path]})
     assert "unset-variable" in shell.run("plan --against HEAD").err
 
@@ -226,9 +226,20 @@ def test_no_wildcard_covers_a_job_that_has_all_its_values(shell, path):
     ],
 )
 def test_a_script_may_show_that_the_deploy_sets_variables(shell, script, text, code):
-    initialised(shell, {"jobs/api.hcl": API, "other/db.hcl": job("db"), script: text})
+    jobs = {"jobs/api.hcl": DECLARATION + UNDECLARED, "other/db.hcl": job("db")}
+    initialised(shell, jobs | {script: text})
     shell.write({"jobs/api.hcl": TAGGED})
     assert shell.run("plan --against HEAD").code == code
+
+
+def test_only_the_change_that_gives_a_job_its_first_variable_without_a_value_warns(shell):
+    initialised(shell, {"api.hcl": API})
+    shell.write({"api.hcl": TAGGED})
+    done = shell.run("plan --against HEAD")
+    assert (done.code, "warning[input-missing]" in done.out) == (0, True)
+    shell.commit({})
+    shell.write({"api.hcl": 'variable "more" {}\n' + TAGGED.replace("app:1", "app:2")})
+    assert shell.run("plan --against HEAD --fail-on warning").code == 0
 
 
 @pytest.mark.parametrize(("name", "code"), [("main.tf", 0), ("notes.txt", 1)])
@@ -262,6 +273,13 @@ def test_a_second_file_that_is_named_after_its_job_is_a_warning_once(shell, seco
     assert "duplicate-job" in shell.run("plan --against HEAD").err
 
 
+def test_a_second_file_of_the_same_name_is_an_alternative_whatever_the_id(shell):
+    initialised(shell, {"nfs/node.hcl": API})
+    shell.write({"nfs-old/node.hcl": API})
+    done = shell.run("plan --against HEAD")
+    assert (done.code, "warning[second-file-for-job]" in done.out) == (0, True)
+
+
 @pytest.mark.parametrize("copy", ["a.hcl", "z.hcl", "api/worker.hcl", "mail/job.hcl"])
 def test_a_copy_under_another_name_is_the_file_that_is_refused(shell, copy):
     initialised(shell, {"jobs/api.hcl": API})
@@ -292,10 +310,15 @@ def test_a_lookup_outside_a_template_block_is_a_mistake_if_no_script_renders_the
 
 
 @pytest.mark.parametrize(
-    "first", [{"api.nomad": TAGGED}, {"api.nomad.tpl": job("api", group="count = [[ .count ]]")}]
+    "first",
+    [
+        {"api.nomad": TAGGED},
+        {"api.nomad.tpl": job("api", group="count = [[ .count ]]")},
+        {"api.nomad": API.replace("app:1", "app:${tag}")},
+    ],
 )
 def test_the_first_job_of_a_repository_needs_no_edit(shell, first):
-    shell.commit({"README.md": ""})
+    shell.commit({"main.tf": ""})
     shell.run("init")
     shell.commit({})
     shell.write(first)
@@ -398,8 +421,9 @@ def test_a_tidy_repository_needs_little(shell):
     initialised(shell, {"api.hcl": API, "README.md": API})
     written = tomllib.loads(Path("meshplan.toml").read_text())
     folders = {"files": ["**"], "working_directory": ["{dir}", "."]}
+    values = {"files": ["**"], "stand_in_vars": ["*"]}
     assert written.pop("include") == ["*.j2", "*.tftpl", "*.tmpl", "*.tpl"]
-    assert written == {"version": 1, "fail_on_broken": "touched", "jobs": [folders]}
+    assert written == {"version": 1, "fail_on_broken": "touched", "jobs": [folders, values]}
 
 
 def test_no_job_at_all(shell):

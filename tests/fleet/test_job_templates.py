@@ -214,6 +214,17 @@ def test_the_template_blocks_of_a_plain_job_are_still_checked_beside_jobs_in_go(
     assert errors(read(text, possible_templates=["go"])) == ["invalid-template"]
 
 
+@pytest.mark.parametrize("image", ["IMAGE", "_WEB_IMAGE", "example.com/a/IMAGE_NAME:1"])
+def test_an_image_in_capitals_is_a_placeholder(image):
+    reply = read(job().replace("app:1", image))
+    assert (reply.stand_ins.template, errors(reply)) == ("search-and-replace", [])
+
+
+@pytest.mark.parametrize("image", ["NGINX", "My_App:1", "example.com/Web_App"])
+def test_an_image_that_only_has_the_wrong_case_is_an_error(image):
+    assert errors(read(job().replace("app:1", image))) == ["driver-refuses-task"]
+
+
 def test_a_file_that_is_only_commented_for_levant_is_read():
     assert errors(read(job(top="[[/* rendered by Levant */]]"))) == []
 

@@ -215,7 +215,7 @@ def test_a_finding_that_holds_only_at_the_count_that_was_made_up_is_left_out():
     sticky = "ephemeral_disk { sticky = true }"
     three = job("a", group=f"count = 3\n{sticky}")
     assert alarms(plan(three, three.replace("count = 3", "count = 1"))) == ["sticky-data-lost"]
-    assert alarms(plan(three, of_unknown_count(sticky))) == []
+    assert alarms(plan(three, of_unknown_count(sticky))) == ["input-missing"]
 
 
 EMPTY = 'variable "x" {{\n default = ""\n{}\n}}\n'
@@ -267,10 +267,10 @@ def test_an_empty_value_that_is_given_is_judged():
 @pytest.mark.parametrize(
     ("had", "image", "stand_ins", "codes"),
     [
-        ({"variables": {"x": "1"}}, '"app:${var.x}"', ANYTHING, ["input-lost"]),
-        ({"variables": {"x": "1"}}, '"app:1"', ANYTHING, ["input-lost"]),
+        ({"variables": {"x": "1"}}, '"app:${var.x}"', ANYTHING, ["input-missing"]),
+        ({"variables": {"x": "1"}}, '"app:1"', ANYTHING, ["input-missing"]),
         ({"variables": {"x": "1"}}, '"app:${var.x}"', StandIns(variables=["*", "x"]), []),
-        ({"files": [File(name="tag", text="1")]}, 'file("tag")', ANYTHING, ["input-lost"]),
+        ({"files": [File(name="tag", text="1")]}, 'file("tag")', ANYTHING, ["input-missing"]),
         ({}, '"app:${var.x}"', ANYTHING, []),
     ],
 )

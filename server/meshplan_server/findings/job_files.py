@@ -8,14 +8,17 @@ from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.plan import JobUpdate
 from meshplan_server.schema.paths import ROOT
 
+_SETTING_FOR = {"variable": "stand_in_vars", "file": "stand_in_files"}
 
-@rule("input-lost", SEVERITY_WARNING)
-def input_lost(update: JobUpdate) -> Iterator[Concern]:
-    """The change takes away a variable's only value, or a file, and a `*` stand-in covers the gap.
 
-    Nomad refuses a job with a variable that has no value, or a file that is missing. A pattern in
-    `stand_in_vars` or `stand_in_files` was written for what the deploy already supplied, so nothing
-    says that the deploy supplies this one too. A stand-in that is named in full does say so.
+@rule("input-missing", SEVERITY_WARNING)
+def input_missing(update: JobUpdate) -> Iterator[Concern]:
+    """The change leaves a job without a value or a file, and only a `*` stand-in covers the gap.
+
+    It takes away a variable's only value, or a file. Or it adds a variable with no value to a job
+    that needed none from its deploy. Nomad refuses such a job. A pattern in `stand_in_vars` or
+    `stand_in_files` does not say that the deploy supplies this very input. A stand-in that is named
+    in full does say so.
     """
     if not (update.before and update.after):
         return
@@ -23,28 +26,33 @@ def input_lost(update: JobUpdate) -> Iterator[Concern]:
     if not (unknowns and old.file and old.inputs):
         return
     was_unknown = old.inputs.stand_ins.shown if old.inputs.stand_ins else ()
+    needed_values = old.inputs.stand_ins and old.inputs.stand_ins.variables_used
     had = {"variable": old.inputs.variables.keys(), "file": {one.name for one in old.file.files}}
     for shown, (kind, name) in unknowns.stand_ins.covered_by_a_pattern.items():
         if name in had[kind] and shown not in was_unknown:
-            readers = (path for path, first in unknowns.made_up.items() if first == shown)
-            lost = "has no value any more" if kind == "variable" else "is no longer there"
-            setting = "stand_in_vars" if kind == "variable" else "stand_in_files"
-            yield Concern(
-                At(next(readers, ROOT)),
-                f"the {kind} {quote(name)} {lost}, so Nomad refuses the job unless the deploy"
-                " supplies it",
-                Fix(f"put it back; or if the deploy supplies it, name it in full in {setting}"),
-            )
+            lack = "has no value any more" if kind == "variable" else "is no longer there"
+            remedy = "put it back"
+        elif kind == "variable" and not needed_values:
+            lack, remedy = "is new and has no value", "give it a default"
+        else:
+            continue
+        readers = (path for path, first in unknowns.made_up.items() if first == shown)
+        yield Concern(
+            At(next(readers, ROOT)),
+            f"the {kind} {quote(name)} {lack}, so Nomad refuses the job unless the deploy"
+            " supplies it",
+            Fix(f"{remedy}; or if the deploy supplies it, name it in full in {_SETTING_FOR[kind]}"),
+        )
 
 
 @rule("second-file-for-job", SEVERITY_WARNING)
 def second_file_for_job(update: JobUpdate) -> Iterator[Concern]:
-    """The change adds a file for a job that another file holds too, and both are named after it.
+    """The change adds an alternative file for a job that another file holds too.
 
-    Such a file is most often an alternative, or the first half of a move, so it is planned as a new
-    job. If both files are submitted to one cluster, each replaces the other's job. This holds with
-    `fail_on_broken = "touched"`. Without that, and for a file that is named after something else,
-    two files with one job ID are the error `duplicate-job`.
+    The two files have the same name, or both have the job's ID in their names. The new one is
+    planned as a new job. If both are submitted to one cluster, each replaces the other's job. This
+    holds with `fail_on_broken = "touched"`. Without that, and for a file that is named after
+    something else, two files with one job ID are the error `duplicate-job`.
     """
     if update.other_file:
         yield Concern(

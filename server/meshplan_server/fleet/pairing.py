@@ -171,8 +171,8 @@ class Pairing:
 
     def _is_an_alternative(self, place: _Place, duplicate: JobVersion) -> bool:
         """A copy that has kept another job's ID by mistake is named after the job it should be."""
-        files = (self._files["desired", place], duplicate.given.file.name)
-        return all(place.key.id in job_named_by(file) for file in files)
+        first, own = map(job_named_by, (self._files["desired", place], duplicate.given.file.name))
+        return bool(own) and (own == first or all(place.key.id in one for one in (first, own)))
 
     def _let_go(self, version: JobVersion) -> None:
         waiting = len(self._waiting) + len(self._waiting_apart)

@@ -45,6 +45,7 @@ class FoundJob:
     environments: dict[str, str] = field(default_factory=dict)
     stand_ins: StandIns = field(default_factory=StandIns)
     may_become_a_template: bool = False  # Terraform deploys it, and it has no "${name}" yet
+    has_variables: bool = False
     is_given_variables: bool = False  # by a script that deploys it
     is_joined: bool = False  # with other files, which declare its variables and locals
     identities: set[tuple[str, ...]] = field(default_factory=set)
@@ -80,6 +81,8 @@ class JobFinder:
         if job.template != "levant" and self._is_declared_nearby(path, data, reply):
             job.is_joined, settings = True, replace(settings, stand_in_undeclared=True)
             reply = self._read(path, data, settings)
+        declared = declarations.declared_in(decoded_text(data))
+        job.has_variables = any(name.startswith("var.") for name in declared)
         job.is_given_variables = path in self._scripts.jobs_given_variables
         if reply.file_queries or reply.stand_ins.files:
             first, *others = list(dict.fromkeys(self._folders(path, reply)))[:_MOST_FOLDERS_TO_TRY]

@@ -22,7 +22,7 @@ _CALLS = {
 _NOMAD_JOB = rb'\bresource\s+"nomad_job"'
 # Terraform's resource counts, because it takes a job's variables as readily as its text.
 _GIVES_VARIABLES = re.compile(
-    rb"\bNOMAD_VAR_|\bnomad (?:job )?(?:plan|run)\b(?:.|\\\n)*?-var(?:-file)?[ =]|" + _NOMAD_JOB
+    rb"\bNOMAD_VAR_|\bnomad (?:job )?(?:plan|run)\b(?:.|\\\n)*?-var[ =]|" + _NOMAD_JOB
 )
 
 

@@ -12,6 +12,7 @@ from meshplan_cli.disk import content
 from meshplan_cli.init.jobs import FoundJob
 from meshplan_cli.init.layout import Layout, pattern_of, words_of
 from meshplan_cli.init.twins import Twins
+from meshplan_cli.terraform.feeding import TERRAFORM_SUFFIXES
 from meshplan_cli.var_files import is_for
 from meshplan_server.base.file_names import TEMPLATE_SUFFIXES
 from meshplan_server.base.text import first_few
@@ -55,7 +56,7 @@ class Tables:
             "These files are not in the repository. Where one is missing, its text is unknown.",
             list(self._stand_in_files()),
         )
-        yield from self._stand_in_vars()
+        yield self._stand_in_vars()
         joined = [job.path for job in self._jobs.values() if job.is_joined]
         yield Section(
             "The deploy seems to join these jobs with files that declare their variables, so one"
@@ -139,6 +140,8 @@ class Tables:
         if paths := [job.path for job in self._jobs.values() if job.may_become_a_template]:
             selected = self._like(paths, lambda job: job.template != "terraform")
             yield {**selected, "template": ["terraform"]}
+        elif not self._jobs and any(path.endswith(TERRAFORM_SUFFIXES) for path in self._files):
+            yield {"files": ["**"], "template": ["terraform"]}
 
     def _stand_in_files(self) -> Iterator[Keys]:
         """A pattern is given to a whole folder only if it can hide the loss of no tracked file."""
@@ -164,19 +167,34 @@ class Tables:
         ending = re.sub(r"^(?:\.\./)+", "", pattern)
         return any(fnmatchcase(f"/{path}", f"*/{ending}") for path in self._files)
 
-    def _stand_in_vars(self) -> Iterator[Section]:
-        """A job whose var files give it all its values shows that its deploy sets no others."""
-        if not self._jobs:
-            comment = "No job shows yet who sets variables, so one without a value is unknown."
-            yield Section(comment, [{"files": ["**"], "stand_in_vars": ["*"]}])
-        unset = self._paths_by(lambda job: job.stand_ins.variables)
-        members = {path for path, job in self._jobs.items() if job.is_given_variables}
-        if members := members.union(*unset.values()):
-            comment = "The deploy sets variables of these jobs, so one without a value is unknown."
-            if unset:
-                comment += f" Today those are {first_few(sorted(unset), _MOST_NAMES)}."
-            selected = self._like(members, lambda job: job.var_files or job.environments)
-            yield Section(comment, [{**selected, "stand_in_vars": ["*"]}])
+    def _stand_in_vars(self) -> Section:
+        """Whoever declares a variable with no value almost always has the deploy set it."""
+        comment = "A variable that has no value is taken to be set by the deploy, and is unknown."
+        if unset := self._paths_by(lambda job: job.stand_ins.variables):
+            comment += f" Today those are {first_few(sorted(unset), _MOST_NAMES)}."
+        if exceptions := self._with_all_their_values():
+            comment += " The exceptions have all their values, so there it is an error."
+        table: Keys = {"files": ["**"], "exclude": exceptions, "stand_in_vars": ["*"]}
+        return Section(comment, [] if exceptions == ["**"] else [table])
+
+    def _with_all_their_values(self) -> list[str]:
+        """The patterns of the jobs that have variables, and show that their deploy sets none."""
+        jobs = self._jobs.values()
+        supplied = {job.path for job in jobs if job.stand_ins.variables or job.is_given_variables}
+        beside_those = set(self._layout.matched_by(self._layout.patterns_like(supplied)))
+        complete = [
+            job.path
+            for job in jobs
+            if job.path not in supplied
+            and (
+                job.var_files
+                or job.environments
+                or (job.has_variables and job.path not in beside_those)
+            )
+        ]
+        around = self._layout.matched_by(folders := self._layout.patterns_like(complete))
+        is_the_habit = supplied.isdisjoint(around) and 2 * len(complete) > len(around)
+        return folders if is_the_habit else [pattern_of(path) for path in complete]
 
     def _environments(self) -> Iterator[Section]:
         comment = "These jobs have var files that are alternatives, and are planned with each."

@@ -249,11 +249,15 @@ def _jinja(source: Source) -> Iterator[Mark]:
 
 
 def _of_pattern(pattern: str) -> Callable[[Source], Iterator[Mark]]:
-    """For a language that has only placeholders. The group that matches is the name."""
+    """For a language that has only placeholders. The group that matches is the name.
+
+    The group `bare` is a placeholder with no delimiters, and the rest of its match is only context.
+    """
 
     def marks(source: Source) -> Iterator[Mark]:
         for found in re.finditer(pattern, source.text):
-            yield Mark(Role.VALUE, *found.span(), found[found.lastindex or 0])
+            span = found.span("bare" if found.lastgroup == "bare" else 0)
+            yield Mark(Role.VALUE, *span, found[found.lastindex or 0])
 
     return marks
 
@@ -269,6 +273,8 @@ _search_and_replace = _of_pattern(
     rf"|@@?{_NAME}@@?|%%{_NAME}%%|(?<!<)<{_NAME}>|\{{\{{ ?{_NAME} ?\}}\}}"
     r'|(?<=")\[([A-Z]++_[A-Z_]++)\]|\[\[([A-Z][A-Z0-9_]++)\]\]'
     r"|#\{([A-Za-z][\w.]{1,80})\}#?"
+    # No image's name is in capitals.
+    r'|image *+= *+"(?:[\w.:-]{1,80}/){0,4}(?P<bare>IMAGE|_?[A-Z][A-Z0-9]*+_[A-Z0-9_]++)(?=[":])'
 )
 
 # Where a text shows several of them equally well, the first counts.
