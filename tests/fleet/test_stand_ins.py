@@ -281,6 +281,21 @@ def test_a_pattern_does_not_cover_an_input_that_the_change_takes_away(had, image
     assert alarms(planned.plan) == codes
 
 
+@pytest.mark.parametrize("sites", [('"east"', "var.x"), ("var.x", '"east"')])
+@pytest.mark.parametrize(("name", "codes"), [("api", []), ("other", ["upstream-cut"])])
+def test_a_datacenter_that_stands_in_is_no_move_and_hides_no_cut(sites, name, codes):
+    def placed(text, site):
+        return given(X + text.replace("{", f"{{\ndatacenters = [{site}]", 1))
+
+    caller, after = placed(WEB, sites[0]), API.replace('name = "api"', f'name = "{name}"')
+    files = [
+        FleetFile(current=caller, desired=caller),
+        FleetFile(current=placed(API, sites[0]), desired=placed(after, sites[1])),
+    ]
+    reply = merged(plan_fleet(PlanFleetRequest(file=file) for file in files))
+    assert [one.finding.code for one in reply.findings if one.finding.code.endswith("cut")] == codes
+
+
 def test_an_unknown_variable_of_a_task_hides_no_other_that_is_missing():
     def reading(*names):
         reads = " ".join(f"{{{{ env `NOMAD_META_{name}` }}}}" for name in names)

@@ -36,6 +36,11 @@ class SeenJob(NamedTuple):
         stand_in_texts = unknowns.stand_ins.shown if unknowns else ()
         return cls(key_of(job), summary_of(job), footprint, at, stand_in_texts)
 
+    @property
+    def has_unknown_datacenter(self) -> bool:
+        names = {name for offer in self.footprint.offers for name in offer.datacenters}
+        return any(text in name for name in names for text in self.stand_in_texts)
+
     def unknown_names(self) -> set[str]:
         """The names in the job's identity and its footprint that rest on stand-ins."""
         names = [*self.key, *(offer.name for offer in self.footprint.offers)]
@@ -79,6 +84,11 @@ class Roster:
             after = replace(
                 after, idle_groups=(after.idle_groups - before.groups) | before.idle_groups
             )
+        if old and new and before and (old.has_unknown_datacenter or new.has_unknown_datacenter):
+            # A stand-in may be the other side's datacenter, so the job is not taken to move.
+            here = next((offer.datacenters for offer in new.footprint.offers), ())
+            offers = [one._replace(datacenters=here or one.datacenters) for one in before.offers]
+            before = replace(before, offers=offers)
         if before and was_stopped:
             before = replace(before, is_stopped=True)
         actions = {one.update.name: one.action for one in plan.groups if not one.is_unchanged}
