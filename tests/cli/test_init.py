@@ -295,6 +295,13 @@ def test_a_declaration_that_is_not_the_jobs_excuses_nothing(shell, other):
     assert shell.run("plan --against HEAD").code == 2
 
 
+@pytest.mark.parametrize(("other", "code"), [({}, 0), ({"db/job.hcl": job("db")}, 2)])
+def test_a_new_job_is_taken_to_be_joined_only_where_most_are(shell, other, code):
+    initialised(shell, {"api/job.hcl": UNDECLARED, "api/tag.hcl": DECLARATION, **other})
+    shell.write({"mail/job.hcl": job("mail", top="region = var.region")})
+    assert shell.run("plan --against HEAD").code == code
+
+
 def test_an_edit_to_a_file_that_is_joined_with_a_job_is_not_checked(shell):
     initialised(shell, {"api/job.hcl": UNDECLARED, "api/tag.hcl": DECLARATION})
     shell.write({"api/tag.hcl": DECLARATION.replace('"a"', '"b"')})

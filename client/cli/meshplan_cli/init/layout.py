@@ -49,6 +49,15 @@ class Layout:
         holds_all = patterns and len(self.matched_by(patterns)) == len(self._jobs)
         return [pattern_of("")] if holds_all else patterns
 
+    def folders_or_files(self, members: Collection[str], never: Collection[str] = ()) -> list[str]:
+        """The members' folders if most jobs there are members and none is in `never`.
+
+        Otherwise the patterns match only the members themselves.
+        """
+        around = self.matched_by(folders := self.patterns_like(members))
+        is_the_habit = 2 * len(members) > len(around) and set(never).isdisjoint(around)
+        return folders if is_the_habit else [pattern_of(path) for path in members]
+
     def home_of(self, job: str) -> str:
         """The folder in which the next such job will be put, or will get a folder of its own."""
         return posixpath.dirname(self.own_folder_of(job) or job)

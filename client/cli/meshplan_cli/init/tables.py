@@ -57,13 +57,13 @@ class Tables:
             list(self._stand_in_files()),
         )
         yield self._stand_in_vars()
-        joined = [job.path for job in self._jobs.values() if job.is_joined]
+        joined = self._layout.folders_or_files(
+            [job.path for job in self._jobs.values() if job.is_joined]
+        )
         yield Section(
             "The deploy seems to join these jobs with files that declare their variables, so one"
             " that a job does not declare is unknown.",
-            [{"files": self._layout.widest_like(joined), "stand_in_undeclared": True}]
-            if joined
-            else [],
+            [{"files": joined, "stand_in_undeclared": True}] if joined else [],
         )
         yield Section(
             "A job may have one file in each variant, and one outside them. If the variants are for"
@@ -192,9 +192,7 @@ class Tables:
                 or (job.has_variables and job.path not in beside_those)
             )
         ]
-        around = self._layout.matched_by(folders := self._layout.patterns_like(complete))
-        is_the_habit = supplied.isdisjoint(around) and 2 * len(complete) > len(around)
-        return folders if is_the_habit else [pattern_of(path) for path in complete]
+        return self._layout.folders_or_files(complete, never=supplied)
 
     def _environments(self) -> Iterator[Section]:
         comment = "These jobs have var files that are alternatives, and are planned with each."
