@@ -104,5 +104,5 @@ def test_json_and_toml_keep_their_values(shell):
     shell.write({"##[a]/a.nomad": job("a", top='meta {\n x = "##[error]"\n}')})
     shell.write({"##[a]/b.nomad": job("b", top='meta {\n x = file("##[b]")\n}')})
     assert shell.run("parse '##[a]/a.nomad'").json["Job"]["Meta"] == {"x": "##[error]"}
-    [rule] = tomllib.loads(shell.run("init --print").out)["jobs"][-1:]
-    assert rule["stand_in_files"] == ["##[b]"]
+    rules = tomllib.loads(shell.run("init --print").out)["jobs"]
+    assert [path for rule in rules for path in rule.get("stand_in_files", [])] == ["##[b]"]
