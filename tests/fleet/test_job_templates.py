@@ -1,4 +1,4 @@
-"""Job files that are templates, read without their values."""
+"""How a job file that is a template is read without its values."""
 
 import random
 
@@ -7,226 +7,23 @@ import pytest
 from meshplan import InvalidInputError
 from meshplan.v1 import plan_pb2 as pb
 from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE, CONCLUSION_PASS, Gate
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
-from meshplan.v1.input_pb2 import JobFile, JobInput, StandIns
-from meshplan.v1.plan_service_pb2 import ParseJobRequest, PlanFleetRequest, PlanUpdateRequest
-from meshplan_server.api.methods import parse_job, plan_fleet, plan_update
+from meshplan.v1.plan_service_pb2 import PlanFleetRequest
+from meshplan_server.api.methods import plan_fleet
 from meshplan_server.hcl.unrendered.marks import LANGUAGES
 from meshplan_server.render.text import validation_text
 from tests.fleet.jobs import merged
-
-JOB = """<top>
-job "web" {
-<job>
-  group "web" {
-<group>
-    task "web" {
-      driver = "docker"
-      config {
-        image = "app:1"
-<config>
-      }
-<task>
-    }
-  }
-}
-"""
-# How each language spells a value, and an "if" with its "else".
-SPELLINGS = {
-    "terraform": ("${{{}}}", "%{{ if {} ~}}", "%{ else ~}", "%{ endif ~}"),
-    "levant": ("[[ .{} ]]", "[[- if .{} ]]", "[[- else ]]", "[[- end ]]"),
-    "go": ("{{{{ .{} }}}}", "{{{{- if .{} }}}}", "{{- else }}", "{{- end }}"),
-    "jinja": ("{{{{ {} }}}}", "{{% if {} %}}", "{% else %}", "{% endif %}"),
-}
-each_language = pytest.mark.parametrize("language", SPELLINGS)
-
-
-def job(**parts):
-    text = JOB
-    for name in ("top", "job", "group", "config", "task"):
-        text = text.replace(f"<{name}>", parts.get(name, ""))
-    return text
-
-
-def either(language, first, second, condition="big"):
-    _, opening, otherwise, ending = SPELLINGS[language]
-    return "\n".join([opening.format(condition), first, otherwise, second, ending])
-
-
-def given(text, name="web.hcl", public=None, **stand_ins):
-    file = JobFile(name=name, text=text, public=public, stand_ins=StandIns(**stand_ins))
-    return JobInput(file=file)
-
-
-def plan(old, new, **more):
-    return plan_update(PlanUpdateRequest(current=given(old, **more), desired=given(new, **more)))
-
-
-def read(text, **more):
-    return parse_job(ParseJobRequest(job=given(text, **more)))
-
-
-def errors(reply):
-    said = (*reply.diagnostics, *reply.findings)
-    return [one.code for one in said if one.severity == SEVERITY_ERROR]
-
-
-def line_of(text, part):
-    return text[: text.index(part)].count("\n") + 1
-
-
-@pytest.mark.parametrize(
-    ("language", "parts"),
-    [
-        ("terraform", {"group": "count = ${size}"}),
-        ("terraform", {"job": 'datacenters = ${jsonencode({ a = "${b}}" }.a)}'}),
-        ("terraform", {"task": '%{ if "${a}" == "}" }\nuser = "a"\n%{ endif }'}),
-        ("terraform", {"config": 'args = [\n%{ for a in b }"${a}",%{ endfor }\n${more}\n"c"]'}),
-        ("terraform", {"task": 'env {\n%{ for k, v in e }\n${k} = "${v}"\n%{ endfor }\n}'}),
-        ("terraform", {"task": "resources {\n%{ for k, v in e }\n${k} = ${v}\n%{ endfor }\n}"}),
-        ("levant", {"job": '[[ template "region" . ]]'}),
-        ("levant", {"top": '[[ template "inputs" . ]]', "job": "datacenters = var.sites"}),
-        ("levant", {"top": '[[ define "a" ]]not { HCL[[ end ]][[/* it\'s ]] */]][[ $a := 1 ]]'}),
-        (
-            "levant",
-            {"config": 'args = [[[ range $i, $a := .b ]][[ if $i ]],[[ end ]]"a"[[ end ]]]'},
-        ),
-        ("levant", {"group": "count =\n[[- if .a -]]\n1\n[[- else -]]\n2\n[[- end ]]"}),
-        ("levant", {"task": 'kill_timeout = "[[ var "wait" . ]]"'}),
-        (
-            "levant",
-            {"task": '[[ if .a ]]\nuser = "a"\n[[ end ]][[ if .b ]]\nuser = "b"\n[[ end ]]'},
-        ),
-        (
-            "levant",
-            {"task": "[[ if .a ]]\nresources {}\n[[ end ]]\n[[ if .b ]]\nresources {}\n[[ end ]]"},
-        ),
-        ("levant", {"task": "template {\n[[ .destination ]]\ndata = <<E\na\n[[- .b -]]\nE\n}"}),
-        ("levant", {"top": "[[/* rendered by Levant */]]", "job": "[[ $a := 1 ]]"}),
-        ("go", {"job": 'region = "{{ .Region }}"'}),
-        ("go", {"job": '{{- /* it\'s }} */}}\nregion = "{{ (ds "vars").region }}"'}),
-        ("go", {"group": 'count = {{ index (ds "vars") "size" | default 1 }}'}),
-        ("go", {"config": "args = [{{ range $i, $a := .B }}{{ if $i }},{{ end }}1{{ end }}]"}),
-        (
-            "go",
-            {"task": 'template {\ndestination="a"\ndata=<<E\n{{`{{ key "a" }}`}}\nE\n}\n{{ .B }}'},
-        ),
-        ("jinja", {"top": "{% from 'a' import b %}{% macro c() %}}{% endmacro %}{# } #}"}),
-        ("jinja", {"group": "count = {{ size | default(1) }}\n{% include 'network' %}"}),
-        ("jinja", {"group": "{% if a %}\n${ disk() }\n{% endif %}"}),
-        (
-            "jinja",
-            {
-                "top": "#jinja2:variable_start_string:'[%', variable_end_string:'%]'",
-                "group": "count = [% n %]",
-            },
-        ),
-        (
-            "jinja",
-            {"task": 'template {\ndestination="a"\ndata="{{ \'{{\' }} key `a` }}"\n}\n{{ b }}'},
-        ),
-        ("envsubst", {"group": "count = ${SIZE}", "task": 'user = "${NOMAD_META_a}$USER"'}),
-        ("jinja", {"job": 'region = "{{ region }}"', "task": 'kill_timeout = "{{ wait }}"'}),
-        ("levant", {"config": 'mount {\ntype = "tmpfs"\ntarget = [[ var "a" . | quote ]]\n}'}),
-        ("envsubst", {"job": "datacenters = $SITES"}),
-        ("search-and-replace", {"group": "count = ${{SIZE}}", "task": 'user = "${{ a.b }}"'}),
-        ("search-and-replace", {"job": "datacenters = __SITES__"}),
-        ("search-and-replace", {"group": "count = @SIZE@", "task": 'kill_timeout = "%%WAIT%%"'}),
-    ],
+from tests.fleet.templates import (
+    SPELLINGS,
+    each_language,
+    either,
+    errors,
+    given,
+    job,
+    line_of,
+    plan,
+    read,
 )
-def test_a_template_is_recognised_and_an_edit_to_it_is_planned(language, parts):
-    old = job(**parts).lstrip()
-    assert read(old).stand_ins.template == language
-    reply = plan(old, old.replace("app:1", "app:2"))
-    [change] = reply.changes
-    assert (change.after.string_value, change.effect) == ("app:2", pb.ACTION_REPLACE)
-    at = change.after_range
-    assert (at.line, at.column, at.end_line) == (line_of(old, "image"), 9, at.line)
-    assert (errors(reply), list(reply.diagnostics)) == ([], [])
-    assert not plan(old, f"{old}\n# a comment\n").job_changes
-
-
-@pytest.mark.parametrize(
-    "parts",
-    [
-        {"config": 'args = ["-c", "[[ -f a ]] && echo ${NOMAD_DC} $HOME __A__ {{.Name}}"]'},
-        {"task": 'env {\n APP__PORTS__0 = "1"\n Log__IO__Level = "a"\n}'},
-        {"top": 'locals {\n a = [[for b in ["c"] : b], [["d"]]]\n}'},
-        {"task": 'template {\ndestination = "a"\ndata = <<E\n[[inputs.cpu]]\n{% if a %}\nE\n}'},
-        {
-            "task": 'template {\ndestination = "a"\nleft_delimiter = "[["\n'
-            'right_delimiter = "]]"\ndata = "[[ env `HOME` ]]"\n}'
-        },
-    ],
-)
-def test_a_plain_job_is_not_taken_for_a_template(parts):
-    reply = read(job(**parts))
-    assert (reply.HasField("stand_ins"), errors(reply)) == (False, [])
-
-
-@pytest.mark.parametrize(
-    "parts",
-    [
-        {"top": 'variable "n" { default = 1 }', "group": "count = ${var.n}"},
-        {"top": 'variable "n" { default = 1 }', "group": "count = ${n}"},
-        {"group": "count = ${NOMAD_META_size}"},
-        {"group": 'count = {{ key "size" }}'},
-        {"task": 'env {\n{{ with secret "a" }}\nA = "{{ .Data.a }}"\n{{ end }}\n}'},
-        {"task": 'template {\ndestination = "a"\n{{ range service "a" }}{{ .Port }}{{ end }}\n}'},
-        {"task": 'template {\ndestination = "a"\ndata = <<E\n${HOME:-/root}\nE\n}'},
-        {"task": 'user = "a"\nuser = "b"'},
-    ],
-)
-def test_a_plain_job_that_nomad_refuses_stays_an_error(parts):
-    assert errors(read(job(**parts)))
-
-
-@pytest.mark.parametrize(
-    ("placeholder", "more", "language"),
-    [
-        ("${wait}", {"possible_templates": ["terraform"]}, "terraform"),
-        ("${wait}", {"name": "web.tftpl"}, "terraform"),
-        ("${WAIT}", {"possible_templates": LANGUAGES}, "envsubst"),
-        ("__WAIT__", {"possible_templates": LANGUAGES}, "search-and-replace"),
-        ("${wait}", {"name": "web.tpl.hcl"}, "terraform"),
-        ("{{ wait }}", {"name": "web.nomad.j2"}, "jinja"),
-        ("${wait}", {"template": "terraform"}, "terraform"),
-    ],
-)
-def test_placeholders_within_strings_count_only_where_a_template_is_expected(
-    placeholder, more, language
-):
-    text = job(task=f'kill_timeout = "{placeholder}"')
-    assert errors(read(text)) == ["wrong-type"]
-    reply = read(text, **more)
-    assert (reply.stand_ins.template, errors(reply)) == (language, [])
-
-
-@pytest.mark.parametrize("more", [{"name": "web.nomad.ctmpl"}, {"possible_templates": ["go"]}])
-def test_a_lookup_outside_a_template_block_counts_only_where_a_template_is_expected(more):
-    reply = read(job(group='count = {{ key "size" }}'), **more)
-    assert (reply.stand_ins.template, errors(reply)) == ("go", [])
-
-
-def test_the_template_blocks_of_a_plain_job_are_still_checked_beside_jobs_in_go():
-    text = job(task='template {\ndestination = "a"\ndata = <<E\nname = "{{ .A | nosuch }}"\nE\n}')
-    assert errors(read(text, possible_templates=["go"])) == ["invalid-template"]
-
-
-@pytest.mark.parametrize("image", ["IMAGE", "_WEB_IMAGE", "example.com/a/IMAGE_NAME:1"])
-def test_an_image_in_capitals_is_a_placeholder(image):
-    reply = read(job().replace("app:1", image))
-    assert (reply.stand_ins.template, errors(reply)) == ("search-and-replace", [])
-
-
-@pytest.mark.parametrize("image", ["NGINX", "My_App:1", "example.com/Web_App"])
-def test_an_image_that_only_has_the_wrong_case_is_an_error(image):
-    assert errors(read(job().replace("app:1", image))) == ["driver-refuses-task"]
-
-
-def test_a_file_that_is_only_commented_for_levant_is_read():
-    assert errors(read(job(top="[[/* rendered by Levant */]]"))) == []
 
 
 def test_what_another_file_declares_is_unknown_and_named():
@@ -354,14 +151,6 @@ def test_a_helper_in_a_task_hides_no_mistake_that_it_cannot_mend():
     assert errors(read(text.replace("ports", "privilegd"))) == ["invalid-driver-config"]
     unclosed = text.replace('job "web"', 'job [[ template "name" . ]]').removesuffix("}\n")
     assert errors(read(unclosed)) == ["syntax"]
-
-
-@pytest.mark.parametrize(
-    ("label", "language"), [("${name}", "terraform"), ("a-${NAME}", "envsubst"), ("${var.a}", "")]
-)
-def test_a_placeholder_in_a_label_needs_no_setting(label, language):
-    reply = read(job().replace('job "web"', f'job "{label}"'))
-    assert (reply.stand_ins.template, bool(errors(reply))) == (language, not language)
 
 
 def test_no_error_rests_on_what_a_helper_may_add_to_the_job():
