@@ -15,10 +15,10 @@ _SETTING_FOR = {"variable": "stand_in_vars", "file": "stand_in_files"}
 def input_missing(update: JobUpdate) -> Iterator[Concern]:
     """The change leaves a job without a value or a file, and only a `*` stand-in covers the gap.
 
-    It takes away a variable's only value, or a file. Or it adds a variable with no value to a job
-    that needed none from its deploy. Nomad refuses such a job. A pattern in `stand_in_vars` or
-    `stand_in_files` does not say that the deploy supplies this very input. A stand-in that is named
-    in full does say so.
+    The change removes a file or a variable's only value, or gives the job its first variable with
+    no value. Nomad refuses such a job unless the deploy supplies what is missing. A pattern in
+    `stand_in_vars` or `stand_in_files` does not show that the deploy supplies this one. Naming it
+    there in full does, and ends the warning.
     """
     if not (update.before and update.after):
         return

@@ -44,7 +44,10 @@ class Layout:
         return [pattern_of(folder) for folder in sorted(outermost)]
 
     def widest_like(self, members: Collection[str]) -> list[str]:
-        """The same, or every file if those folders hold all jobs, so that a job may leave them."""
+        """Like `patterns_like`, but matches every file if those folders hold all the jobs.
+
+        A job then keeps its settings when it moves to a new folder, such as an archive.
+        """
         patterns = self.patterns_like(members)
         holds_all = patterns and len(self.matched_by(patterns)) == len(self._jobs)
         return [pattern_of("")] if holds_all else patterns

@@ -173,7 +173,7 @@ class Tables:
         if unset := self._paths_by(lambda job: job.stand_ins.variables):
             comment += f" Today those are {first_few(sorted(unset), _MOST_NAMES)}."
         if exceptions := self._with_all_their_values():
-            comment += " The exceptions have all their values, so there it is an error."
+            comment += " The excluded jobs have all their values, so a missing one is an error."
         table: Keys = {"files": ["**"], "exclude": exceptions, "stand_in_vars": ["*"]}
         return Section(comment, [] if exceptions == ["**"] else [table])
 
