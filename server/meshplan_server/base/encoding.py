@@ -1,12 +1,18 @@
 """Says where a file is not text in the encoding that it was read in."""
 
 from meshplan._text import decode, decoded_text
+from meshplan.v1.input_pb2 import File, JobFile
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
 
-__all__ = ["REPLACEMENT", "DecodedFile", "decoded_text"]
+__all__ = ["REPLACEMENT", "DecodedFile", "bytes_of", "decoded_text"]
 
 REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
+
+
+def bytes_of(file: JobFile | File) -> bytes:
+    """A request gives a file's content either as bytes or as text."""
+    return file.data or file.text.encode()
 
 
 class DecodedFile:

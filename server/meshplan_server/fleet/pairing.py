@@ -9,10 +9,11 @@ from typing import NamedTuple
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Diagnostic
 from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.input_pb2 import Cluster, JobInput
+from meshplan_server.base.encoding import bytes_of
 from meshplan_server.base.file_names import job_named_by
 from meshplan_server.base.text import quote
 from meshplan_server.callers.model import JobKey
-from meshplan_server.fleet.reading import JobVersion, are_identical, text_of
+from meshplan_server.fleet.reading import JobVersion, are_identical
 from meshplan_server.hcl.unrendered.conditions import Conditions
 from meshplan_server.jobspec.templates import conditions_for
 
@@ -170,7 +171,10 @@ class Pairing:
         return None
 
     def _is_an_alternative(self, place: _Place, duplicate: JobVersion) -> bool:
-        """A copy that has kept another job's ID by mistake is named after the job it should be."""
+        """Whether the two files have the same name, or both have the job's ID in their names.
+
+        A copy that has kept its ID by mistake is usually named after another job.
+        """
         first, own = map(job_named_by, (self._files["desired", place], duplicate.given.file.name))
         return bool(own) and (own == first or all(place.key.id in one for one in (first, own)))
 
@@ -212,9 +216,9 @@ def _with_moves_joined(files: list[FleetFile]) -> Iterator[FleetFile]:
     removed: dict[bytes, list[FleetFile]] = defaultdict(list)
     for file in files:
         if file.HasField("current"):
-            removed[text_of(file.current)].append(file)
+            removed[bytes_of(file.current.file)].append(file)
     for added in (file for file in files if not file.HasField("current")):
-        alike, joined = removed[text_of(added.desired)], copy(added)
+        alike, joined = removed[bytes_of(added.desired.file)], copy(added)
         if gone := next((one for one in alike if are_identical(one.current, added.desired)), None):
             alike.remove(gone)
             joined.current.CopyFrom(gone.current)

@@ -10,6 +10,7 @@ from meshplan.v1.runbook_pb2 import Submission
 from meshplan.v1.terraform_pb2 import TerraformResource
 from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob
+from meshplan_server.base.encoding import bytes_of
 from meshplan_server.base.problems import has_errors
 from meshplan_server.callers.model import JobKey
 from meshplan_server.hcl.unrendered.conditions import Conditions
@@ -106,12 +107,8 @@ def _as_written(version: JobVersion) -> tuple[Job, object]:
     return written.job, (unknowns.recipes, unknowns.used) if unknowns else None
 
 
-def text_of(given: JobInput) -> bytes:
-    return given.file.data or given.file.text.encode()
-
-
 def _same_text(one: JobInput, other: JobInput) -> bool:
-    return text_of(one) == text_of(other)
+    return bytes_of(one.file) == bytes_of(other.file)
 
 
 def _nameless(given: JobInput) -> JobInput:

@@ -40,7 +40,6 @@ _DECISIVE = frozenset(("destination_name", "driver", "network_mode", "provider")
 _DEFINING_BLOCKS = frozenset(
     ("groups", "networks", "ports", "services", "tasks", "upstreams", "volumes")
 )
-_NEED_THE_COUNT = ("ephemeral_disk", "migrate", "networks", "scaling", "update", "volumes")
 # A group or task completes these from the blocks of the same name around it.
 _INHERITED = frozenset(("migrate", "reschedule", "restart", "update", "vault"))
 _OF_THE_GROUP = re.compile("port|network|host|dns|mount|volume|command|cpu|memory")
@@ -93,8 +92,8 @@ class Doubts:
                 for number, task in enumerate(group.tasks)
             ]
         for owner, name, variables in names:
-            for variable in [*variables.split(), "NOMAD_ALLOC_NAME", "BASE"]:
-                if has_a_stand_in(name):
+            if has_a_stand_in(name):
+                for variable in [*variables.split(), "NOMAD_ALLOC_NAME", "BASE"]:
                     self._add_variable(owner, variable)
 
     def add_field(self, path: Path) -> None:

@@ -7,7 +7,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING, Assumption
 from meshplan.v1.input_pb2 import File, FileQuery, JobFile, JobInput
 from meshplan.v1.job_pb2 import Job
 from meshplan_server import hcl
-from meshplan_server.base.encoding import REPLACEMENT, DecodedFile
+from meshplan_server.base.encoding import REPLACEMENT, DecodedFile, bytes_of
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
 from meshplan_server.hcl.context import Context
@@ -147,7 +147,7 @@ def _read_hcl(
     submission: int,
 ) -> None:
     files = hcl.Files(
-        {sent.name: sent.data or sent.text.encode() for sent in file.files},
+        {sent.name: bytes_of(sent) for sent in file.files},
         working_directory=file.working_directory or None,
         home_directory=file.home_directory or None,
     )
@@ -174,7 +174,7 @@ def _read_hcl(
 
 
 def _decode(file: JobFile | File, written: WrittenJob) -> DecodedFile:
-    name, content = file.name or "job", file.data or file.text.encode()
+    name, content = file.name or "job", bytes_of(file)
     if len(content) > limits.MAX_FILE_BYTES:
         start = Span(Source(name, ""), 0, 0)
         message = f"the file is larger than {limits.MAX_FILE_BYTES // 2**20} MiB"

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 
 from meshplan.v1.input_pb2 import JobFile, JobInput, StandIns
-from meshplan_server.base.encoding import DecodedFile
+from meshplan_server.base.encoding import DecodedFile, bytes_of
 from meshplan_server.base.file_names import is_named_as_a_template
 from meshplan_server.base.problems import FileProblem, Problem
 from meshplan_server.base.source import Source, Span
@@ -43,7 +43,8 @@ def filled_in(
 def conditions_for(current: JobInput, desired: JobInput) -> Conditions | None:
     """The conditions under which to read two versions of a template, so that their edits show."""
     try:
-        old, new = _version(current.file), _version(desired.file)
+        old = _version(current.file)
+        new = _version(desired.file) if old else None
     except HclError:
         return None  # reading that version reports it
     return showing_the_edits(old, new) if old and new else None
@@ -54,7 +55,7 @@ def expressions_in(file: JobFile) -> tuple[str, list[str]]:
 
     Both are empty for a plain job, and for a template that its own program would refuse.
     """
-    source = DecodedFile(file.name, file.data or file.text.encode()).source
+    source = DecodedFile(file.name, bytes_of(file)).source
     try:
         language = _language(source, file.stand_ins, may_be_broken=True)
         marks = islice(LANGUAGES[language](source), branches.MOST_MARKS) if language else ()
@@ -100,7 +101,7 @@ def _language(source: Source, wanted: StandIns, *, may_be_broken: bool) -> str:
 
 
 def _version(file: JobFile) -> Version | None:
-    content = file.data or file.text.encode()
+    content = bytes_of(file)
     if not file.HasField("stand_ins") or len(content) > limits.MAX_FILE_BYTES:
         return None
     source = DecodedFile(file.name, content).source

@@ -11,6 +11,7 @@ from meshplan_cli import config, consul_knowledge, gates, inputs, output, own_co
 from meshplan_cli.annotations import Locations
 from meshplan_cli.config import stricter
 from meshplan_cli.exits import UsageError
+from meshplan_server.base.encoding import bytes_of
 from meshplan_server.render import render_plan
 
 _SHARED_FILES = (
@@ -85,7 +86,7 @@ def _plan_one(args: argparse.Namespace) -> int:
         plan = loader.backend.call("PlanUpdate", request)
     locations, old, new = Locations(), request.current.file, request.desired.file
     if old.name and new.name and old.name != new.name:
-        locations.note(old.name, old.data or old.text.encode(), new.name, new.data)
+        locations.note(old.name, bytes_of(old), new.name, new.data)
     return conclude(args, plan, locations)
 
 

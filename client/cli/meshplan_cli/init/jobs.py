@@ -1,5 +1,6 @@
 """Finds a repository's job files, and the settings with which each can be read."""
 
+import functools
 import os
 import posixpath
 import re
@@ -30,6 +31,7 @@ from meshplan_server.base.file_names import is_named_as_a_template
 _ONLY_IN_HCL1 = re.compile(rb'\s*(?:"[^"]*"\s*=|[\w-]+\.[\w.-]+\s*=|.*=.*,\s*$|\w+\s*\{.*=[^}]*$)')
 _STAND_IN = re.compile(r"<var\.|<file |__\w+__")  # as a reply shows one
 _SKELETONS = frozenset(("blank", "boilerplate", "skeleton", "template"))
+# How a job that is kept for copying marks what must be filled in.
 _BLANK = re.compile(rb'= *(?:""|,|\n)|TODO|FIXME|CHANGE_?ME')
 _JOB_ID = re.compile(rb'(?m)^job "([\w.-]+)"')
 _MOST_FOLDERS_TO_TRY = 12
@@ -131,13 +133,21 @@ class JobFinder:
         """Whether files above, beside or below a job declare most of what it fails to declare."""
         if {"unknown-local", "unknown-variable"}.isdisjoint(code for code, _ in _errors(reply)):
             return False
-        missing, declared = declarations.undeclared_in(decoded_text(data)), set()
         folders = folders_of(path)
-        for one in filter(declarations.may_declare_for_a_job, self._files):
-            is_near = posixpath.dirname(one) in folders or folders[-1] in folders_of(one)
-            if is_near and one not in self.paths:
-                declared |= declarations.declared_in(decoded_text(content(one)))
-        return 2 * len(missing & declared) > len(missing)
+        nearby = {
+            name
+            for other, names in self._declarations.items()
+            if posixpath.dirname(other) in folders or folders[-1] in folders_of(other)
+            for name in names
+        }
+        missing = declarations.undeclared_in(decoded_text(data))
+        return 2 * len(missing & nearby) > len(missing)
+
+    @functools.cached_property
+    def _declarations(self) -> dict[str, set[str]]:
+        """The variables and locals that each file other than a job declares."""
+        others = filter(declarations.may_declare_for_a_job, set(self._files) - set(self.paths))
+        return {path: declarations.declared_in(decoded_text(content(path))) for path in others}
 
     def _folders(self, path: str, reply: ParseJobResponse) -> Iterator[str]:
         """The working directories to try: its own, those above it, and those with its files."""

@@ -16,6 +16,7 @@ from meshplan_cli.repository.comparison import Comparison, Side
 from meshplan_cli.repository.leftovers import unplanned_jobs
 from meshplan_cli.repository.render_command import Command
 from meshplan_cli.repository.trees import Standing, Tree
+from meshplan_server.base.file_names import GENERIC_NAMES
 
 _NOT_WRITTEN = "a job that changed, and that the command of --render-with did not write"
 
@@ -65,9 +66,7 @@ def _stem(path: str) -> str:
     """What a job's file is called. A name that any job's file may have goes with its folder."""
     folder, name = os.path.split(path)
     stem = name.partition(".")[0]
-    return (
-        f"{os.path.basename(folder)}/{stem}" if stem in ("deploy", "job", "main", "nomad") else stem
-    )
+    return f"{os.path.basename(folder)}/{stem}" if stem in GENERIC_NAMES else stem
 
 
 class _Rendered:

@@ -132,13 +132,8 @@ class UnreadInputs:
         return any(all(quoted.search(job.expressions) for job in pair) for pair in self._kept)
 
     def _declares_for_a_job(self, edit: _Edit) -> bool:
-        if not declarations.may_declare_for_a_job(edit.path):
-            return False
-        declared = set().union(*map(declarations.declared_in, edit.texts))
-        joined = (job for job in self._jobs if self._settings[job.path].stand_in_undeclared)
-        return bool(declared) and any(
-            declared & declarations.undeclared_in(decoded_text(job.data)) for job in joined
-        )
+        wanted = self._undeclared if declarations.may_declare_for_a_job(edit.path) else set()
+        return bool(wanted) and any(wanted & declarations.declared_in(text) for text in edit.texts)
 
     def _sets_a_placeholder(self, edit: _Edit) -> bool:
         """In a file whose name does not say that it holds values, only an outermost key counts."""
@@ -190,6 +185,12 @@ class UnreadInputs:
             for text in map(decoded_text, self._compared.contents(path))
             if _spells_out_a_job(text)
         }
+
+    @functools.cached_property
+    def _undeclared(self) -> set[str]:
+        """The variables and locals that jobs with `stand_in_undeclared` take from other files."""
+        joined = (job for job in self._jobs if self._settings[job.path].stand_in_undeclared)
+        return set().union(*(declarations.undeclared_in(decoded_text(job.data)) for job in joined))
 
     @functools.cached_property
     def _words_of_jobs(self) -> set[str]:
