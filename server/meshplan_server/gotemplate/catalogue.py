@@ -8,6 +8,10 @@ the Go, consul-template and Sprig that each release was built with; Nomad adds n
 ELSE_WITH = "1.9.0-"  # Go 1.23
 RANGE_OVER_INTEGER = "1.9.7-"  # Go 1.24
 SLASH_IN_ENV_NAME = "1.9.0-"  # go-envparse 0.1.0
+# Parameters after "?" in a query to Consul, such as "web?ns=shop".
+SERVICE_QUERY_PARAMETERS = "1.5.11-1.6.0 1.6.4-"  # consul-template 0.35
+QUERY_PARAMETERS = "1.5.14-1.6.0 1.6.7-1.7.0 1.7.4-"  # consul-template 0.36
+SAMENESS_GROUPS = "1.6.13-1.7.0 1.7.10-1.8.0 1.8.2-"  # consul-template 0.39
 
 BUILT_IN = {
     "any -> bool": "not",
