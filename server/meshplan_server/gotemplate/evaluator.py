@@ -166,14 +166,19 @@ class Evaluator:
             for argument in arguments:
                 argument.note_test()
         origin = Origin(() if name in _BUILDERS else arguments)
+        constants = tuple(argument.constant for argument in arguments)
+        call = Call(head.offset, name, constants, place.certain, False)
         if place.reach:
-            constants = tuple(argument.constant for argument in arguments)
-            self.calls.append((Call(head.offset, name, constants, place.certain, False), origin))
+            self.calls.append((call, origin))
         result = Value(signature.result, None, origin, _is_awaited(name, arguments))
+        return result if message else self._result(call, arguments, result, place)
+
+    def _result(self, call: Call, arguments: Sequence[Value], result: Value, place: Place) -> Value:
+        """`result`, with what the arguments of a well-formed call tell of it."""
         try:
-            return result if message else fold(name, arguments, result)
+            return fold(call.function, arguments, result)
         except RefusedError as refusal:
-            self.fail(head.offset, str(refusal), place)
+            self.fail(call.offset, str(refusal), place)
             return result
 
     def _until_decided(self, operands: Sequence[Operand], stop: bool, place: Place) -> list[Value]:

@@ -18,10 +18,10 @@ _Record = TypeVar("_Record", Call, Failure, Mention)
 
 
 def trace(tree: Tree, version: Version) -> Trace:
-    return _Tracer(tree, version).run()
+    return Tracer(tree, version).run()
 
 
-class _Tracer(Evaluator):
+class Tracer(Evaluator):
     """A named template is walked at most four times: certain or not, with data or without."""
 
     def __init__(self, tree: Tree, version: Version) -> None:
