@@ -147,35 +147,38 @@ class MeshLab:
         config.write_text(self._config())
         self._server = serve(self.consul, relay=bool(self.real_consul))
         try:
-            if self.real_consul:
-                self._spawn(
-                    "consul",
-                    self.real_consul,
-                    "agent",
-                    "-dev",
-                    "-node=lab-node",
-                    "-bind=127.0.0.1",
-                    "-http-port=18500",
-                    "-hcl=disable_update_check = true",
-                )
-                wait_for("Consul", lambda: fetch("GET", REAL_CONSUL_URL + "/v1/agent/self"))
-            self._spawn("nomad", self.nomad, "agent", f"-config={config}")
-            wait_for("Nomad", lambda: b'"ready"' in fetch("GET", NOMAD_URL + "/v1/nodes")[1])
+            self._start_agents(config)
         except BaseException:
             self._shut_down()
             raise
         return self
 
+    def _start_agents(self, config: Path) -> None:
+        if self.real_consul:
+            self._spawn(
+                "consul",
+                self.real_consul,
+                "agent",
+                "-dev",
+                "-node=lab-node",
+                "-bind=127.0.0.1",
+                "-http-port=18500",
+                "-hcl=disable_update_check = true",
+            )
+            wait_for("Consul", lambda: fetch("GET", REAL_CONSUL_URL + "/v1/agent/self"))
+        self._spawn("nomad", self.nomad, "agent", f"-config={config}")
+        wait_for("Nomad", lambda: b'"ready"' in fetch("GET", NOMAD_URL + "/v1/nodes")[1])
+
     def __exit__(self, *_: object) -> None:
         try:
-            for job in self.api("GET", "/v1/jobs"):
-                self.api("DELETE", f"/v1/job/{job['ID']}")
+            for job in self.api("GET", "/v1/jobs?namespace=*"):
+                self.api("DELETE", f"/v1/job/{job['ID']}?namespace={job['Namespace']}")
             wait_for(
                 "tasks to stop",
                 lambda: (
                     not any(
                         a["ClientStatus"] in ("pending", "running")
-                        for a in self.api("GET", "/v1/allocations")
+                        for a in self.api("GET", "/v1/allocations?namespace=*")
                     )
                 ),
             )

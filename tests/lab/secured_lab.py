@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from meshplan.v1.registration_pb2 import REGISTRATION_KIND_CHECK, REGISTRATION_K
 from meshplan_server.api import methods
 from tests.lab import tools
 from tests.lab.nomad_lab import Lab
-from tests.lab.polling import DIRECT, wait_for
+from tests.lab.polling import Api, wait_for
 from tests.lab.shell import Shell
 from tests.support import job_input
 
@@ -42,25 +41,24 @@ consul {
 }
 """
 CONSUL_URL, CONSUL_ROOT = "http://127.0.0.1:18500", "11111111-2222-3333-4444-555555555555"
+consul = Api(CONSUL_URL, "X-Consul-Token", CONSUL_ROOT)
 
 
-def consul(method, path, body=None):
-    data = None if body is None else json.dumps(body).encode()
-    headers = {"X-Consul-Token": CONSUL_ROOT}
-    request = urllib.request.Request(CONSUL_URL + path, data, headers, method=method)
-    with DIRECT.open(request) as reply:
-        return json.loads(reply.read() or "null")
+def consul_command(default_policy="deny"):
+    """The command that runs a Consul which has ACLs on."""
+    settings = (
+        "disable_update_check = true\nlimits { http_max_conns_per_client = 2000 }\n"
+        f'acl {{ enabled = true, default_policy = "{default_policy}",'
+        f' tokens {{ master = "{CONSUL_ROOT}", agent = "{CONSUL_ROOT}" }} }}'
+    )
+    flags = ["-dev", "-node=lab-node", "-bind=127.0.0.1", "-http-port=18500", f"-hcl={settings}"]
+    return [tools.CONSUL, "agent", *flags]
 
 
 @contextmanager
 def secured_consul():
     """Runs a Consul that has ACLs on, and gives a token with the manual's policy for audits."""
-    settings = (
-        'disable_update_check = true\nacl { enabled = true, default_policy = "deny",'
-        f' tokens {{ master = "{CONSUL_ROOT}", agent = "{CONSUL_ROOT}" }} }}'
-    )
-    flags = ["-dev", "-node=lab-node", "-bind=127.0.0.1", "-http-port=18500", f"-hcl={settings}"]
-    with subprocess.Popen([tools.CONSUL, "agent", *flags], stdout=subprocess.DEVNULL) as agent:
+    with subprocess.Popen(consul_command(), stdout=subprocess.DEVNULL) as agent:
         try:
             policy = {"Name": "audit", "Rules": POLICIES["consul-audit"]}
             wait_for("Consul's ACLs", lambda: consul("PUT", "/v1/acl/policy", policy))

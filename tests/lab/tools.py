@@ -7,6 +7,7 @@ from pathlib import Path
 PREFIX = Path(os.environ.get("MESHPLAN_TOOLS", ".tools")).absolute()
 NOMAD = str(PREFIX / "bin" / "nomad")
 CONSUL = str(PREFIX / "bin" / "consul")
+VAULT = str(PREFIX / "bin" / "vault")
 GRPCURL = str(PREFIX / "bin" / "grpcurl")
 CNI_PLUGINS = str(PREFIX / "lib" / "cni")
 

@@ -1,0 +1,121 @@
+"""Stands between meshplan and an agent, keeps every request, and refuses what may not be asked.
+
+That is any write, and any read that would return a stored value or make a secret.
+"""
+
+import contextlib
+import http.client
+import posixpath
+import re
+import threading
+from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+_HEADERS_OF_ONE_HOP = ("connection", "transfer-encoding")
+
+
+def is_nomad_value(path, query):
+    return path.startswith(("var/", "client/fs/", "operator/snapshot"))
+
+
+def is_consul_value(path, query):
+    return path == "snapshot" or (path.partition("/")[0] == "kv" and "keys" not in query)
+
+
+def is_vault_value(mounts, path, query):
+    """Only settings, lists of names, and the metadata and subkeys of KV v2 are no value."""
+    if path.startswith(("sys/", "auth/", "identity/")):
+        return bool(re.match(r"sys/(raw|policies/password/.+/generate)|identity/oidc/token", path))
+    mount = next((name for name in mounts if f"{path}/".startswith(name)), None)
+    if mount is None:
+        return False
+    if mounts[mount]["type"] != "kv":
+        return True
+    if query.get("list") in (["true"], ["1"]):
+        return False
+    is_second_version = (mounts[mount]["options"] or {}).get("version") == "2"
+    first = path.removeprefix(mount).partition("/")[0]
+    return not (is_second_version and first in ("subkeys", "metadata", "config"))
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def answer(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        relay, request = self.server, f"{self.command} {self.path}"
+        relay.requests.append(request)
+        target, _, query = self.path.partition("?")
+        path = posixpath.normpath(unquote(target)).lstrip("/").removeprefix("v1/")
+        fields = parse_qs(query, keep_blank_values=True)
+        if self.command == "LIST":
+            fields["list"] = ["true"]
+        if self.command not in ("GET", "LIST") or relay.is_value(path, fields):
+            relay.refused.append(request)
+            self.send_error(403)
+        else:
+            with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
+                self._pass_on()
+
+    def _pass_on(self):
+        with contextlib.closing(http.client.HTTPConnection(self.server.agent)) as agent:
+            agent.request(self.command, self.path, headers=dict(self.headers))
+            reply = agent.getresponse()
+            self.send_response_only(reply.status)
+            for name, text in reply.getheaders():
+                if name.lower() not in _HEADERS_OF_ONE_HOP:
+                    self.send_header(name, text)
+            self.end_headers()
+            while piece := reply.read1():  # piece by piece, since an event stream has no end
+                self.wfile.write(piece)
+
+    do_GET = do_LIST = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+
+    def log_message(self, format, *args):
+        pass
+
+
+class Relay(ThreadingHTTPServer):
+    """Listens at `url` inside a `with`. `is_value(path, query)` tells which reads it refuses."""
+
+    request_queue_size = 256
+
+    def __init__(self, agent_url, is_value):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.agent, self.is_value = urlsplit(agent_url).netloc, is_value
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.refused = [], []
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Relays(contextlib.ExitStack):
+    """A relay before each agent of a data lab, for the mounts that its Vault has now."""
+
+    def __init__(self, lab):
+        super().__init__()
+        mounts = lab.vault_api("GET", "/v1/sys/mounts")["data"]
+        agents = {
+            "NOMAD": (lab.nomad_api.url, is_nomad_value),
+            "CONSUL_HTTP": (lab.consul_api.url, is_consul_value),
+            "VAULT": (lab.vault_api.url, partial(is_vault_value, mounts)),
+        }
+        self._relays = {name: self.enter_context(Relay(*one)) for name, one in agents.items()}
+
+    def variables(self, tokens):
+        """The environment for these tokens, which are named as in NOMAD_TOKEN, with addresses."""
+        names = (name.removesuffix("_TOKEN") for name in tokens)
+        return tokens | {f"{name}_ADDR": self._relays[name].url for name in names}
+
+    @property
+    def requests(self):
+        return [request for relay in self._relays.values() for request in relay.requests]
+
+    @property
+    def refused(self):
+        return [request for relay in self._relays.values() for request in relay.refused]
