@@ -1,5 +1,5 @@
 # All that meshplan reads of Nomad for plans, snapshots and audits. It allows no write, and no look
-# at a variable, a log or a task's files.
+# at a variable's items, a log or a task's files.
 #
 #   nomad acl policy apply -namespace default -job meshplan -group meshplan -task server \
 #     meshplan deploy/read-only.policy.hcl
@@ -8,6 +8,12 @@
 
 namespace "*" {
   capabilities = ["read-job", "list-jobs", "host-volume-read"]
+
+  variables {
+    path "*" {
+      capabilities = ["list"]
+    }
+  }
 }
 
 node {

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE
-from meshplan_server.callers.entry_text import UnreadableError, blocks_of, bodies_in, text_of
+from meshplan_server.callers.entry_kinds import entries_in
+from meshplan_server.hcl.hcl1 import UnreadableError, blocks_of, text_of
 from tests.fleet.findings import ERROR, INFO, WARNING, alone, changed, edited, severities
 from tests.fleet.jobs import API, WEB, ingress, job, meshed, service
 
@@ -48,7 +49,7 @@ def redirect(name, **to):
     ],
 )
 def test_every_spelling_of_an_entry_is_read(text):
-    [body] = bodies_in(text)
+    [body] = entries_in(text)
     assert text_of(body, "Kind") == "k"
     assert [text_of(one, "Name") for one in blocks_of(body, "Sources")] == ["a", "b"]
 
@@ -58,7 +59,7 @@ def test_every_spelling_of_an_entry_is_read(text):
 )
 def test_a_broken_entry_is_refused(text):
     with pytest.raises(UnreadableError):
-        bodies_in(text)
+        entries_in(text)
 
 
 DENY_ALL, EVERYTHING = intentions("*", any="deny"), {"PathPrefix": "/"}

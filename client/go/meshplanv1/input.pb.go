@@ -774,7 +774,10 @@ type Cluster struct {
 	// How long ago all this was read, if it comes from saved replies. The reply says so.
 	Age *durationpb.Duration `protobuf:"bytes,16,opt,name=age,proto3" json:"age,omitempty"`
 	// The highest `X-Nomad-Index` of the replies that all this was read from. The reply repeats it.
-	Index         uint64 `protobuf:"varint,17,opt,name=index,proto3" json:"index,omitempty"`
+	Index uint64 `protobuf:"varint,17,opt,name=index,proto3" json:"index,omitempty"`
+	// What Nomad, Consul and Vault hold of the data that the desired job reads. In a plan of many jobs
+	// each file has its own. Unset: the plan assumes that the tasks get their data.
+	Lookups       *LookupAnswers `protobuf:"bytes,18,opt,name=lookups,proto3" json:"lookups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -928,6 +931,13 @@ func (x *Cluster) GetIndex() uint64 {
 	return 0
 }
 
+func (x *Cluster) GetLookups() *LookupAnswers {
+	if x != nil {
+		return x.Lookups
+	}
+	return nil
+}
+
 // What to withhold beyond the default. By default a reply withholds the text that its reader does
 // not have (see `JobFile.public`), and the values whose name or shape says that they are secret.
 type Masking struct {
@@ -1011,7 +1021,7 @@ var File_meshplan_v1_input_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\n" +
-	"\x17meshplan/v1/input.proto\x12\vmeshplan.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18meshplan/v1/common.proto\x1a\x15meshplan/v1/job.proto\x1a\x18meshplan/v1/unread.proto\"e\n" +
+	"\x17meshplan/v1/input.proto\x12\vmeshplan.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18meshplan/v1/common.proto\x1a\x15meshplan/v1/job.proto\x1a\x18meshplan/v1/lookup.proto\x1a\x18meshplan/v1/unread.proto\"e\n" +
 	"\bJobInput\x12*\n" +
 	"\x04file\x18\x01 \x01(\v2\x14.meshplan.v1.JobFileH\x00R\x04file\x12$\n" +
 	"\x03job\x18\x02 \x01(\v2\x10.meshplan.v1.JobH\x00R\x03jobB\a\n" +
@@ -1074,7 +1084,7 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x05vault\x18\x01 \x01(\v2\x15.meshplan.v1.IdentityR\x05vault\x12<\n" +
 	"\x0econsul_service\x18\x02 \x01(\v2\x15.meshplan.v1.IdentityR\rconsulService\x126\n" +
 	"\vconsul_task\x18\x03 \x01(\v2\x15.meshplan.v1.IdentityR\n" +
-	"consulTask\"\x88\x05\n" +
+	"consulTask\"\xbe\x05\n" +
 	"\aCluster\x12\x1d\n" +
 	"\n" +
 	"node_count\x18\x01 \x01(\rR\tnodeCount\x12\x1f\n" +
@@ -1096,7 +1106,8 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x0fnode_pools_json\x18\x0e \x01(\tR\rnodePoolsJson\x12+\n" +
 	"\x06unread\x18\x0f \x03(\v2\x13.meshplan.v1.UnreadR\x06unread\x12+\n" +
 	"\x03age\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x14\n" +
-	"\x05index\x18\x11 \x01(\x04R\x05index\"\xb2\x01\n" +
+	"\x05index\x18\x11 \x01(\x04R\x05index\x124\n" +
+	"\alookups\x18\x12 \x01(\v2\x1a.meshplan.v1.LookupAnswersR\alookups\"\xb2\x01\n" +
 	"\aMasking\x121\n" +
 	"\x15all_env_and_templates\x18\x01 \x01(\bR\x12allEnvAndTemplates\x12!\n" +
 	"\fkey_patterns\x18\x02 \x03(\tR\vkeyPatterns\x12#\n" +
@@ -1133,6 +1144,7 @@ var file_meshplan_v1_input_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 	(*Unread)(nil),                // 14: meshplan.v1.Unread
 	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*LookupAnswers)(nil),         // 16: meshplan.v1.LookupAnswers
 }
 var file_meshplan_v1_input_proto_depIdxs = []int32{
 	1,  // 0: meshplan.v1.JobInput.file:type_name -> meshplan.v1.JobFile
@@ -1149,11 +1161,12 @@ var file_meshplan_v1_input_proto_depIdxs = []int32{
 	13, // 11: meshplan.v1.Cluster.now:type_name -> google.protobuf.Timestamp
 	14, // 12: meshplan.v1.Cluster.unread:type_name -> meshplan.v1.Unread
 	15, // 13: meshplan.v1.Cluster.age:type_name -> google.protobuf.Duration
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	16, // 14: meshplan.v1.Cluster.lookups:type_name -> meshplan.v1.LookupAnswers
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_input_proto_init() }
@@ -1163,6 +1176,7 @@ func file_meshplan_v1_input_proto_init() {
 	}
 	file_meshplan_v1_common_proto_init()
 	file_meshplan_v1_job_proto_init()
+	file_meshplan_v1_lookup_proto_init()
 	file_meshplan_v1_unread_proto_init()
 	file_meshplan_v1_input_proto_msgTypes[0].OneofWrappers = []any{
 		(*JobInput_File)(nil),

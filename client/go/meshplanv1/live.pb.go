@@ -25,7 +25,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Has the server read the running jobs, the nodes, what runs on them and Consul's config entries.
+// Has the server read the running jobs, the nodes, what runs on them, Consul's config entries,
+// and the names of the variables, keys and secrets that the job looks up.
 // A server that was not started with `--live` answers FAILED_PRECONDITION.
 //
 // Nomad is read with the token in the header `x-nomad-token`. Without that header the server uses

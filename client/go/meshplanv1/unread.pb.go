@@ -23,7 +23,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// One kind of thing that is read from Nomad or Consul.
+// One kind of thing that is read from Nomad, Consul or Vault.
 type Fact int32
 
 const (
@@ -66,6 +66,20 @@ const (
 	Fact_FACT_CONSUL_SERVICES Fact = 22
 	// Consul's checks.
 	Fact_FACT_CONSUL_CHECKS Fact = 23
+	// The paths of Nomad's variables.
+	Fact_FACT_VARIABLES Fact = 30
+	// The Nomad policies that are attached to jobs.
+	Fact_FACT_JOB_POLICIES Fact = 31
+	// The names of Consul's keys and datacenters.
+	Fact_FACT_CONSUL_KEYS Fact = 32
+	// Vault's secrets engines.
+	Fact_FACT_VAULT_MOUNTS Fact = 33
+	// The names of Vault's secrets and of their fields.
+	Fact_FACT_VAULT_SECRETS Fact = 34
+	// The Vault roles with which tasks log in.
+	Fact_FACT_VAULT_ROLES Fact = 35
+	// Vault's policies, and the entities and groups that have them.
+	Fact_FACT_VAULT_POLICIES Fact = 36
 )
 
 // Enum value maps for Fact.
@@ -91,6 +105,13 @@ var (
 		21: "FACT_NOMAD_SERVICES",
 		22: "FACT_CONSUL_SERVICES",
 		23: "FACT_CONSUL_CHECKS",
+		30: "FACT_VARIABLES",
+		31: "FACT_JOB_POLICIES",
+		32: "FACT_CONSUL_KEYS",
+		33: "FACT_VAULT_MOUNTS",
+		34: "FACT_VAULT_SECRETS",
+		35: "FACT_VAULT_ROLES",
+		36: "FACT_VAULT_POLICIES",
 	}
 	Fact_value = map[string]int32{
 		"FACT_UNSPECIFIED":     0,
@@ -113,6 +134,13 @@ var (
 		"FACT_NOMAD_SERVICES":  21,
 		"FACT_CONSUL_SERVICES": 22,
 		"FACT_CONSUL_CHECKS":   23,
+		"FACT_VARIABLES":       30,
+		"FACT_JOB_POLICIES":    31,
+		"FACT_CONSUL_KEYS":     32,
+		"FACT_VAULT_MOUNTS":    33,
+		"FACT_VAULT_SECRETS":   34,
+		"FACT_VAULT_ROLES":     35,
+		"FACT_VAULT_POLICIES":  36,
 	}
 )
 
@@ -300,7 +328,7 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x04fact\x18\x01 \x01(\x0e2\x11.meshplan.v1.FactR\x04fact\x12.\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x18.meshplan.v1.UnreadCauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05names\x18\x04 \x03(\tR\x05names*\xac\x03\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names*\xcb\x04\n" +
 	"\x04Fact\x12\x14\n" +
 	"\x10FACT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rFACT_VERSIONS\x10\x01\x12\x13\n" +
@@ -323,7 +351,14 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x11FACT_AUDITED_JOBS\x10\x14\x12\x17\n" +
 	"\x13FACT_NOMAD_SERVICES\x10\x15\x12\x18\n" +
 	"\x14FACT_CONSUL_SERVICES\x10\x16\x12\x16\n" +
-	"\x12FACT_CONSUL_CHECKS\x10\x17*\xe6\x01\n" +
+	"\x12FACT_CONSUL_CHECKS\x10\x17\x12\x12\n" +
+	"\x0eFACT_VARIABLES\x10\x1e\x12\x15\n" +
+	"\x11FACT_JOB_POLICIES\x10\x1f\x12\x14\n" +
+	"\x10FACT_CONSUL_KEYS\x10 \x12\x15\n" +
+	"\x11FACT_VAULT_MOUNTS\x10!\x12\x16\n" +
+	"\x12FACT_VAULT_SECRETS\x10\"\x12\x14\n" +
+	"\x10FACT_VAULT_ROLES\x10#\x12\x17\n" +
+	"\x13FACT_VAULT_POLICIES\x10$*\xe6\x01\n" +
 	"\vUnreadCause\x12\x1c\n" +
 	"\x18UNREAD_CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13UNREAD_CAUSE_FAILED\x10\x01\x12\x18\n" +

@@ -2,8 +2,8 @@
 
 import re
 
-from meshplan_server.callers.entry_kinds import KINDS
-from meshplan_server.callers.entry_text import UnreadableError, bodies_in, text_of
+from meshplan_server.callers.entry_kinds import KINDS, entries_in
+from meshplan_server.hcl.hcl1 import UnreadableError, text_of
 
 _KIND = rf'(?i:kind)"?\s*[=:]\s*"(?:{"|".join(KINDS)})"'
 
@@ -13,7 +13,7 @@ def holds_config_entries(text: str) -> bool:
     if not re.search(_KIND, text):
         return False
     try:
-        return any(text_of(body, "Kind") in KINDS for body in bodies_in(text))
+        return any(text_of(body, "Kind") in KINDS for body in entries_in(text))
     except UnreadableError:
         is_a_job = re.search(r'(?m)^[ \t]*job[ \t]+"', text)
         return not is_a_job and bool(re.search(rf'(?m)^(?:[ \t{{]*")?{_KIND}', text))

@@ -56,7 +56,7 @@ def complete_update(request: api.PlanUpdateRequest, read: Read) -> Reading:
     if not written.job.id:
         raise bad_input(side, "missing-job", _NO_ID)
 
-    reading = read(request.live, request.target, [written.job])
+    reading = read(request.live, request.target, [_to_look_for(written, request)])
     [found] = reading.jobs
     if side == "current" and not found.stored:
         raise bad_input(side, "missing-job", _nothing_to_stop(found))
@@ -124,6 +124,16 @@ def _named_job(request: api.PlanUpdateRequest | FleetFile) -> JobInput:
     return request.desired if request.HasField("desired") else request.current
 
 
+def _to_look_for(written: jobspec.WrittenJob, request: api.PlanUpdateRequest | FleetFile) -> Job:
+    """The groups of a job that is to stop, or that has errors, ask nothing of the cluster."""
+    if request.HasField("desired") and written.is_readable:
+        return written.job
+    job = Job()
+    job.CopyFrom(written.job)
+    job.ClearField("groups")
+    return job
+
+
 def _comparable(requests: Iterable[api.PlanFleetRequest], notes: api.FleetNotes) -> Iterator[_File]:
     """The files of a fleet. One that needs stand-ins is noted instead."""
     for sent in files_in(requests, notes.MergeFrom):
@@ -132,7 +142,7 @@ def _comparable(requests: Iterable[api.PlanFleetRequest], notes: api.FleetNotes)
         _check_jobs(given, "file")
         refuse_fields(given, "terraform", "unmanaged")
         written = jobspec.read(_named_job(given))
-        file = _File(given, written.job)
+        file = _File(given, _to_look_for(written, given))
         if written.has_stand_ins:
             notes.passed_over.add(
                 name=file.name,
@@ -148,7 +158,7 @@ def _comparable(requests: Iterable[api.PlanFleetRequest], notes: api.FleetNotes)
 def _add_job(request: api.PlanUpdateRequest | FleetFile, found: FoundJob) -> None:
     if found.stored:
         request.current.CopyFrom(found.stored.as_input())
-        request.cluster.MergeFrom(found.state)
+    request.cluster.MergeFrom(found.state)
     if request.HasField("desired"):
         if not request.HasField("submission"):
             names = [values.name for values in request.desired.file.variable_files]

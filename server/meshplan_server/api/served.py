@@ -43,6 +43,8 @@ class ServedCluster:
         endpoints.nomad(self._settings).load_tls()
         if self._settings.with_consul:
             endpoints.consul(self._settings).load_tls()
+        if self._settings.with_vault:
+            endpoints.vault(self._settings).load_tls()
         self._kept = KeptCluster(self._settings, on_change)
 
     def start(self) -> None:

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 
 from meshplan_server.base.text import quote
 
@@ -32,6 +32,16 @@ def suggest(word: str, choices: Iterable[str]) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in short}
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
     return by_lower_case[close[0]] if close else None
+
+
+def is_one_slip_from(word: str, other: str) -> bool:
+    """Whether they differ by case alone, or by one character added, dropped, changed or swapped."""
+    if word.lower() == other.lower():
+        return word != other
+    same = len(list(takewhile(bool, map(str.__eq__, word, other))))
+    rest, others = word[same:], other[same:]
+    is_swap = rest[2:] == others[2:] and rest[:2] == others[1::-1]
+    return is_swap or rest[1:] in (others, others[1:]) or rest == others[1:]
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

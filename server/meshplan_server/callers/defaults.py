@@ -6,8 +6,8 @@ from typing import Any
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE
 from meshplan_server.callers.entries import Entries
-from meshplan_server.callers.entry_text import Body, block_of, blocks_of, text_of, value_of
 from meshplan_server.callers.model import Tenancy
+from meshplan_server.hcl.hcl1 import Body, block_of, blocks_of, text_of, value_of
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.needs import Consumer, Need, level_of
 from meshplan_server.registrations.entry import Entry

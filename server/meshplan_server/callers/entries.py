@@ -9,8 +9,9 @@ from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.unread_pb2 import FACT_CONFIG_ENTRIES, UNREAD_CAUSE_NOT_ASKED, Unread
 from meshplan_server.base import wildcards
 from meshplan_server.base.text import quote
-from meshplan_server.callers.entry_text import Body, UnreadableError, blocks_of, bodies_in, text_of
+from meshplan_server.callers.entry_kinds import entries_in
 from meshplan_server.callers.model import ANY, Tenancy
+from meshplan_server.hcl.hcl1 import Body, UnreadableError, blocks_of, text_of
 
 _AS_GIVEN = "Consul has no other config entries than those that were read"
 
@@ -111,7 +112,7 @@ class Consul:
         entries: dict[Key, Entry] = {}
         for text in texts:
             try:
-                found = [Entry(_key(body), body, text.name) for body in bodies_in(text.text)]
+                found = [Entry(_key(body), body, text.name) for body in entries_in(text.text)]
             except UnreadableError as error:
                 self.unreadable[f"{text.name or 'an entry'} ({error})"] = None
                 continue

@@ -5,9 +5,9 @@ from itertools import product
 from typing import NamedTuple
 
 from meshplan_server.callers.entries import Entries, Entry
-from meshplan_server.callers.entry_text import Body, block_of, blocks_of, settings_of, text_of
 from meshplan_server.callers.model import ANY, Call, Tenancy
 from meshplan_server.callers.routes import matches_every_request
+from meshplan_server.hcl.hcl1 import Body, block_of, blocks_of, settings_of, text_of
 
 
 class Verdict(enum.Enum):

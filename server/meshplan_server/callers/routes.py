@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from meshplan_server.callers.entries import Entries
-from meshplan_server.callers.entry_text import (
+from meshplan_server.callers.model import PROXIED, Call
+from meshplan_server.hcl.hcl1 import (
     Body,
     block_of,
     blocks_of,
@@ -11,7 +12,6 @@ from meshplan_server.callers.entry_text import (
     text_of,
     value_of,
 )
-from meshplan_server.callers.model import PROXIED, Call
 
 _LONGEST_CHAIN = 20
 

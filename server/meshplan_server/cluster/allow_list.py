@@ -86,7 +86,8 @@ def _fields_of(declared: Any) -> dict[str, Any]:
     if is_typeddict(declared):
         hints = get_type_hints(declared, include_extras=True)
         return {name: _without_qualifier(hint) for name, hint in hints.items()}
-    if isinstance(declared, type) and issubclass(declared, msgspec.Struct):
+    kind = get_origin(declared) or declared  # a generic record is given with its arguments
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         return {field.encode_name: field.type for field in msgspec.structs.fields(declared)}
     return {}
 

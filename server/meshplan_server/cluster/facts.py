@@ -30,6 +30,7 @@ class Row:
     assumption: str = "it does not bear on the plan"  # what a plan takes for granted instead
     source: str = "Nomad"
     how_to_ask: str = "leave out --no-fit"  # the fix if the caller chose not to read the fact
+    how_to_be_granted: str = ""  # the fix for a refusal, if the requests' rights do not say it well
 
     @property
     def right(self) -> str:
@@ -38,6 +39,7 @@ class Row:
         return " and ".join(rights) or "the right to read it"
 
 
+_NAME_CONSUL = "set CONSUL_HTTP_ADDR, or give --consul, when the cluster is read"
 FACTS: dict[pb.Fact.ValueType, Row] = {
     pb.FACT_JOB: Row(
         subject="the running job",
@@ -147,7 +149,7 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         audit_check="whether the config entries of gateways have drifted",
         assumption="no config entry that was not read bears on the plan",
         source="Consul",
-        how_to_ask="set CONSUL_HTTP_ADDR, or give --consul, when the cluster is read",
+        how_to_ask=_NAME_CONSUL,
     ),
     pb.FACT_AUDITED_JOBS: Row(
         subject="the jobs",
@@ -176,6 +178,71 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         check="whether Consul holds the checks that the jobs call for",
         source="Consul",
     ),
+    pb.FACT_VARIABLES: Row(
+        subject="the paths of Nomad's variables",
+        requests=(get.VARIABLES,),
+        code="variables-not-read",
+        check="whether the variables that tasks read exist",
+        assumption="the variables that tasks read exist",
+    ),
+    pb.FACT_JOB_POLICIES: Row(
+        subject="the policies that are attached to jobs",
+        requests=(get.POLICIES, get.POLICY),
+        code="job-policies-not-read",
+        check="whether tasks may read variables that are not their own",
+        assumption="tasks may read their variables",
+        how_to_be_granted="use a management token, since no other sees the policies of jobs",
+    ),
+    pb.FACT_CONSUL_KEYS: Row(
+        subject="the names of Consul's keys",
+        requests=(get.CONSUL_KEYS, get.CONSUL_DATACENTERS, get.CONSUL_TOKEN, get.CONSUL_POLICY),
+        code="keys-not-read",
+        check="whether the keys that tasks read exist",
+        assumption="the keys that tasks read exist",
+        source="Consul",
+        how_to_ask=_NAME_CONSUL,
+    ),
+    pb.FACT_VAULT_MOUNTS: Row(
+        subject="Vault's secrets engines",
+        requests=(get.VAULT_VISIBLE_MOUNTS, get.VAULT_MOUNTS, get.VAULT_NAMESPACES),
+        code="vault-mounts-not-read",
+        check="whether the engines that tasks read exist",
+        assumption="the engines that tasks read exist",
+        source="Vault",
+    ),
+    pb.FACT_VAULT_SECRETS: Row(
+        subject="the names in Vault",
+        requests=(get.VAULT_SUBKEYS, get.VAULT_METADATA, get.VAULT_V2_FOLDER, get.VAULT_V1_FOLDER),
+        code="vault-not-read",
+        check="whether the secrets that tasks read exist",
+        assumption="the secrets that tasks read exist",
+        source="Vault",
+        how_to_ask="set VAULT_ADDR when the cluster is read",
+        how_to_be_granted=(
+            "use a Vault token that has read on MOUNT/subkeys/* and read and list on"
+            " MOUNT/metadata/* for KV v2, or list on MOUNT/* for KV v1"
+        ),
+    ),
+    pb.FACT_VAULT_ROLES: Row(
+        subject="Vault's roles",
+        requests=(get.VAULT_LOGIN, get.VAULT_ROLE, get.VAULT_ROLES),
+        code="vault-roles-not-read",
+        check="whether tasks may log in to Vault",
+        assumption="tasks may log in to Vault",
+        source="Vault",
+        how_to_be_granted=(
+            "use a Vault token that has read on auth/METHOD/config, and read and list on"
+            " auth/METHOD/role/*"
+        ),
+    ),
+    pb.FACT_VAULT_POLICIES: Row(
+        subject="Vault's policies and entities",
+        requests=(get.VAULT_POLICY, get.VAULT_ALIASES, get.VAULT_ENTITY, get.VAULT_GROUP),
+        code="vault-policies-not-read",
+        check="whether tasks may read their secrets",
+        assumption="tasks may read their secrets",
+        source="Vault",
+    ),
     pb.FACT_SNAPSHOT: Row(
         subject="the snapshot's files",
         code="snapshot-not-whole",
@@ -190,6 +257,8 @@ _UNKNOWN = Row(
     check="whatever that part of the cluster would show",
     how_to_ask="have it read",
 )
+# A snapshot has only as much of these as its token may list, up to a limit.
+_WALKED = (pb.FACT_CONSUL_KEYS, pb.FACT_VAULT_SECRETS, pb.FACT_VAULT_ROLES)
 _BECAUSE = {
     pb.UNREAD_CAUSE_REFUSED: "the token may not read {}",
     pb.UNREAD_CAUSE_HIDDEN: "the token may not see all of {}",
@@ -245,10 +314,12 @@ def _fix(row: Row, unread: pb.Unread, in_audit: bool) -> str:
         return f"try again once {row.source} answers; saved replies must be saved again"
     if unread.cause == pb.UNREAD_CAUSE_NOT_SAVED and in_audit:
         return f"save them with `meshplan audit --save-replies` where {row.source} can be read"
+    if unread.cause == pb.UNREAD_CAUSE_NOT_SAVED and unread.fact in _WALKED:
+        return "plan against the cluster itself, or take a snapshot with a token that may list more"
     if unread.cause == pb.UNREAD_CAUSE_NOT_SAVED:
         return "plan from a snapshot, which `meshplan snapshot` takes"
     if unread.cause in (pb.UNREAD_CAUSE_NOT_ASKED, pb.UNREAD_CAUSE_NO_SOURCE):
         return row.how_to_ask
     if unread.cause == pb.UNREAD_CAUSE_WITHHELD:
         return "send a Nomad token that has read-job in every namespace"
-    return f"use a {row.source} token that has {row.right}"
+    return row.how_to_be_granted or f"use a {row.source} token that has {row.right}"

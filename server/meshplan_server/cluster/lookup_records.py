@@ -77,10 +77,20 @@ class Token(Record):
     type: str = ""
 
 
+class VariablePath(Record):
+    path_spec: str = ""
+    capabilities: list[str] | None = None
+
+
+class VariableRules(Record):
+    paths: list[VariablePath] | None = None
+
+
 class PolicyRule(Record):
     name: str = ""
     policy: str = ""
     capabilities: list[str] | None = None
+    variables: VariableRules | None = None
 
 
 class PolicyRules(Record):
@@ -88,8 +98,16 @@ class PolicyRules(Record):
     node_pools: list[PolicyRule] | None = None
 
 
+class Workload(Record):
+    namespace: str = ""
+    job_id: str = msgspec.field(name="JobID", default="")
+    group: str = ""
+    task: str = ""
+
+
 class Policy(Record):
     rules: PolicyRules | None = msgspec.field(name="RulesJSON", default=None)
+    attached_to: Workload | None = msgspec.field(name="JobACL", default=None)
 
 
 class MemberTags(Record, rename="lower"):
@@ -118,6 +136,9 @@ class Identity(Record):
 class Integration(Record):
     """A `consul` or a `vault` block of an agent's configuration."""
 
+    name: str = ""
+    role: str = ""  # for a task that names none
+    jwt_auth_backend_path: str = msgspec.field(name="JWTAuthBackendPath", default="")
     default_identity: Identity | None = None
     service_identity: Identity | None = None
     task_identity: Identity | None = None

@@ -1,14 +1,17 @@
 """The GET requests by which the facts are read, each with the shape of its reply."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, Self, TypeVar
+from urllib.parse import quote
 
 from meshplan_server.cluster import lookup_records as lookups
 from meshplan_server.cluster import records
+from meshplan_server.cluster import store_records as stores
 from meshplan_server.cluster.shapes import Shape, WholeJob, or_null
 from meshplan_server.cluster.sharing import ManyAllocations
 from meshplan_server.cluster.statuses import ENDED
+from meshplan_server.cluster.store_records import VaultReply
 
 _Reply = TypeVar("_Reply")
 
@@ -21,6 +24,11 @@ class Request(Generic[_Reply]):
     query: Mapping[str, str] = field(default_factory=dict)
     # The whole text of the 404 which says that there is no such item. If it is empty, any 404 does.
     absent: str = ""
+    is_named_by_a_path: bool = False  # the slashes in the item's name separate steps of the URL
+
+    def under(self, mount: str) -> Self:
+        """The request to one of Vault's engines or auth methods. `mount` ends with a slash."""
+        return replace(self, path=self.path.replace("MOUNT/", quote(mount, errors="replace")))
 
 
 READ_JOB = "the read-job capability in the namespace"
@@ -96,3 +104,51 @@ CONSUL_NODES = Request("/v1/catalog/nodes", Shape(list[lookups.ConsulNode]), REA
 
 # The rules read an entry by its keys, so the reader adds the types that say which are saved.
 CONFIG_ENTRIES = Request("/v1/config/{}", or_null(list[dict[str, Any]]), READ_SERVICES)
+
+# These answer what tasks look up. Each gives names, metadata or rules, and none gives a value.
+VARIABLES = Request(
+    "/v1/vars",
+    or_null(list[stores.VariableStub]),
+    'namespace "*" { variables { path "*" { capabilities = ["list"] } } }',
+    _EVERY_NAMESPACE,
+)
+
+_READ_ACLS = 'acl = "read"'
+CONSUL_DATACENTERS = Request("/v1/catalog/datacenters", Shape(list[str]))
+CONSUL_KEYS = Request(
+    "/v1/kv/{}",
+    or_null(list[str]),
+    'key_prefix "" { policy = "read" }',
+    {"keys": "true", "separator": "/"},
+    is_named_by_a_path=True,
+)
+CONSUL_TOKEN = Request("/v1/acl/token/self", Shape(stores.ConsulToken))
+CONSUL_ROLE = Request("/v1/acl/role/{}", Shape(stores.ConsulRole), _READ_ACLS)
+CONSUL_POLICY = Request("/v1/acl/policy/{}", Shape(stores.ConsulPolicy), _READ_ACLS)
+
+
+def _of_vault(path: str, data: type[_Reply], right: str = "read") -> Request[VaultReply[_Reply]]:
+    """`right` is the capability that the path needs. A request that needs "list" is one."""
+    return Request(
+        f"/v1/{path}",
+        Shape(VaultReply[data]),  # type: ignore[valid-type]
+        right and f"{right} on {path.format('*')}",
+        {"list": "true"} if right == "list" else {},
+        is_named_by_a_path=path.startswith("MOUNT/"),
+    )
+
+
+VAULT_VISIBLE_MOUNTS = _of_vault("sys/internal/ui/mounts", stores.VisibleMounts, "")
+VAULT_MOUNTS = _of_vault("sys/mounts", dict[str, stores.Mount])
+VAULT_NAMESPACES = _of_vault("sys/namespaces/", stores.Keys, "list")
+VAULT_SUBKEYS = _of_vault("MOUNT/subkeys/{}", stores.Subkeys)
+VAULT_METADATA = _of_vault("MOUNT/metadata/{}", stores.SecretMetadata)
+VAULT_V2_FOLDER = _of_vault("MOUNT/metadata/{}", stores.Keys, "list")
+VAULT_V1_FOLDER = _of_vault("MOUNT/{}", stores.Keys, "list")
+VAULT_LOGIN = _of_vault("MOUNT/config", stores.LoginConfig)
+VAULT_ROLE = _of_vault("MOUNT/role/{}", stores.VaultRole)
+VAULT_ROLES = _of_vault("MOUNT/role/", stores.Keys, "list")
+VAULT_POLICY = _of_vault("sys/policies/acl/{}", stores.VaultPolicy)
+VAULT_ALIASES = _of_vault("identity/entity-alias/id", stores.Aliases, "list")
+VAULT_ENTITY = _of_vault("identity/entity/id/{}", stores.Entity)
+VAULT_GROUP = _of_vault("identity/group/id/{}", stores.VaultGroup)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.lookup_pb2 import LookupAnswer
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
 from meshplan_server.cluster.inventory import Inventory, Load, Nodes
@@ -31,6 +32,11 @@ class ClusterState:
         # How many nanoseconds ago the cluster was read, if it comes from saved replies.
         self.age = nanoseconds(given.age) if given.HasField("age") else None
         self.unread = list(given.unread)
+        # The answers to the desired job's lookups, each under the bytes of its `lookup`.
+        self.lookups: dict[bytes, LookupAnswer] | None = None
+        if given.HasField("lookups"):
+            self.lookups = {one.lookup.SerializeToString(): one for one in given.lookups.answers}
+        self.is_private = False  # the caller may not read the cluster
         # Set only if the caller may not read the nodes. It has the running job's constraints.
         self.trusted_tests: frozenset[Test] | None = None
 
@@ -104,7 +110,7 @@ class ClusterState:
         if state is own:
             return state
         state.node_count = own.node_count or self.node_count
-        state.job_stopped = own.job_stopped
+        state.job_stopped, state.lookups = own.job_stopped, own.lookups
         state.now = self.now if own.now is None else own.now
         state.knows_deployment, state._deployment = own.knows_deployment, own._deployment
         if own.has_versions:
@@ -116,16 +122,19 @@ class ClusterState:
 
     def as_private(self, running: Job | None) -> ClusterState:
         """This cluster for a caller who may not read it, and who plans an update of that job."""
-        if not self.nodes:
-            return self
-        from meshplan_server.cluster.probing import tests_of  # a plan with no node needs no msgspec
-
         state = copy(self)
-        state.trusted_tests = frozenset(tests_of(running) if running else ())
+        state.is_private = True
+        if self.lookups:
+            state.lookups = {key: _without_other_names(one) for key, one in self.lookups.items()}
+        if self.nodes:
+            from meshplan_server.cluster.probing import tests_of  # only nodes need msgspec
+
+            state.trusted_tests = frozenset(tests_of(running) if running else ())
         return state
 
     def names(self) -> Iterator[str]:
-        """What its namespaces and pools are called, and the things that could not be read."""
+        """The names of its namespaces and pools, of what is looked up, and of what is unread."""
+        yield from (one.lookup.path for one in (self.lookups or {}).values())
         yield from (*(self.namespaces or ()), *(self.node_pools or ()))
         yield from (name for one in self.unread for name in one.names)
 
@@ -166,3 +175,10 @@ class ClusterState:
             if allocation.namespace in namespaces:
                 groups[allocation.task_group].append(allocation)
         return groups
+
+
+def _without_other_names(answer: LookupAnswer) -> LookupAnswer:
+    """The answer without the names that its lookup does not give."""
+    kept = copy(answer)
+    kept.nearest = kept.role = kept.refused_claim = ""
+    return kept

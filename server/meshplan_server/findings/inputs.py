@@ -59,6 +59,12 @@ def driver_schemas(group: GroupStart) -> Iterator[NotChecked]:
         )
 
 
+def lookups(group: GroupStart) -> Iterator[NotChecked]:
+    """The cluster's answers to the lookups that the running allocations do not make already."""
+    entries = (one for one in group.lookup_outcomes if isinstance(one, NotChecked))
+    return iter({entry.SerializeToString(): entry for entry in entries}.values())
+
+
 def versions(group: GroupAnalysis) -> list[NotChecked]:
     """The job's earlier versions, from which its running allocations may have started.
 

@@ -48,7 +48,7 @@ def in_desired_job(loop: RuleLoop, update: JobUpdate) -> tuple[list[Finding], li
     if not update.after:
         return new, preexisting
     is_new = not update.before
-    starts = (GroupStart(g.new, g.old, in_new_job=is_new) for g in update.groups if g.new)
+    starts = (GroupStart(g.new, g.old, update, in_new_job=is_new) for g in update.groups if g.new)
     found = _as_written(loop, starts)
     old_faults = _held_before(update, found)
     starting = {group.name for group in update.groups if _starts_allocations(group)}
@@ -130,7 +130,7 @@ def _held_before(update: JobUpdate, found: dict[Fault, Raised]) -> set[Fault]:
     rules = list(dict.fromkeys(raised.rule for raised in found.values()))
     names = {fault.group for fault in found}
     olds = (
-        GroupStart(group.old.before_the_upgrade())
+        GroupStart(group.old.before_the_upgrade(), update=update)
         for group in update.groups
         if group.old and (group.name in names or "" in names or _loses_a_task(group))
     )

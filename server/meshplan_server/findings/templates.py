@@ -9,7 +9,7 @@ from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import shared_tasks
-from meshplan_server.task_start import template_files, template_reads, template_text
+from meshplan_server.task_start import lookup_slips, template_files, template_reads, template_text
 from meshplan_server.task_start.group import GroupStart
 from meshplan_server.task_start.templates import TaskTemplate, TemplateFault, templates_of
 
@@ -44,7 +44,8 @@ def invalid_template(group: GroupStart) -> Iterator[Concern]:
     unknown function or variable fails even in a branch that never runs. A wrong argument fails only
     when it is reached, and is a warning if that depends on data.
     """
-    return _each(_with_text(group), template_text.failures)
+    yield from _each(_with_text(group), template_text.failures)
+    yield from map(Concern.of, lookup_slips.wrong_members(group.side, group.answers_to_lookups))
 
 
 @rule("invalid-env-template", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
@@ -107,11 +108,14 @@ def template_needs_permission(group: GroupStart) -> Iterator[Concern]:
 
     With ACLs on, a task needs a policy to read the Nomad variables of another job, group or task.
     By default a client also refuses some template functions, and any path outside the task's folder
-    and `alloc`. It is a warning if such a path looks like a mistake.
+    and `alloc`. It is a warning if such a path looks like a mistake, as a variable's does that is
+    one character away from the task's own.
     """
     yield from _each(group.templates, template_files.outside_sandbox)
     yield from _each(_with_text(group), template_text.disabled_functions)
-    yield from _each(_with_text(group), template_reads.variables_of_others)
+    yield from map(
+        Concern.of, lookup_slips.variables_of_others(group.side, group.answers_to_lookups)
+    )
 
 
 @rule("template-not-checked", SEVERITY_INFO)

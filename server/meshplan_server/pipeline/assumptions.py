@@ -10,18 +10,20 @@ from meshplan.v1.fit_pb2 import FIT_VERDICT_UNSPECIFIED
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.unread_pb2 import UNREAD_CAUSE_NOT_ASKED
-from meshplan_server.base.text import plural, quote
+from meshplan_server.base.text import first_few, plural, quote
 from meshplan_server.pipeline.not_checked import START_NOT_KNOWN
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.assumptions import assumptions_of
 from meshplan_server.task_start import drivers
+from meshplan_server.task_start.lookup_slips import newly_read
 
 if TYPE_CHECKING:
     from meshplan_server.fit.outcome import GroupFit
 
 # A replay on the whole cluster shows these, so they need not be assumed.
 _SHOWN_BY_A_REPLAY = ("same-nodes", "nodes-still-feasible")
+_MOST_LOOKUPS = 12
 _UNITS_IN_SECONDS = {"day": 86_400, "hour": 3_600, "minute": 60}
 
 
@@ -36,6 +38,18 @@ def of_the_plan(
             yield assumed
     yield from of_drivers(group.new.group for group in update.groups if group.new)
     yield from of_reading(update)
+    yield from _of_new_lookups(update)
+
+
+def _of_new_lookups(update: JobUpdate) -> Iterator[Assumption]:
+    """What stands in for the cluster's answers, if it was not asked."""
+    if update.cluster.lookups is not None or update.will_stop:
+        return
+    edited = (group.new for group in update.groups if group.new and not group.is_unchanged_overall)
+    if subjects := newly_read(edited, (group.old for group in update.groups if group.old)):
+        listed = first_few(subjects, _MOST_LOOKUPS)
+        message = f"the tasks get what this change newly reads (a live plan checks it): {listed}"
+        yield Assumption(code="new-lookups", message=message)
 
 
 def of_reading(update: JobUpdate) -> Iterable[Assumption]:

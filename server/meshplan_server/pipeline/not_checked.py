@@ -20,7 +20,13 @@ START_NOT_KNOWN = "start-not-known"
 # second row, and the command line gives the others for what it did not send.
 CODES = (
     *(JOB_NOT_PLANNED, OLD_VERSION_BROKEN, START_NOT_KNOWN, NOT_FOLLOWED, "stand-ins"),
-    *("driver-not-checked", "fit-not-known", "incomplete-mesh"),
+    *(
+        "driver-not-checked",
+        "fit-not-known",
+        "incomplete-mesh",
+        "lookup-not-known",
+        "fields-not-known",
+    ),
     *("submodule", "nested-repository", "linked-folder", "looks-like-a-job", "generator-input"),
     *("own-copies", "other-region", "unknown-until-apply"),
 )

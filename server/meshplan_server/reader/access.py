@@ -12,6 +12,7 @@ from meshplan_server.cluster.requests import Request
 from meshplan_server.reader.errors import NotFoundError, UnreadError
 from meshplan_server.reader.nomad import Nomad
 from meshplan_server.reader.phrases import Phrase
+from meshplan_server.reader.variable_rights import VariableRights
 
 # The first two are granted on namespaces, and the last on node pools.
 Capability = Literal["read-job", "list-jobs", "read"]
@@ -60,6 +61,24 @@ class Access:
         if self._grants and not self._grants.allows_everywhere(capability):
             detail = f"its policies are not seen to grant {capability} everywhere"
             raise UnreadError(detail, UNREAD_CAUSE_HIDDEN)
+
+    def require_to_list_variables(self, namespace: str, path: str, and_below: bool) -> None:
+        """Raises UnreadError unless a variable at the path would be in the token's list."""
+        if self.sees_everything():
+            return
+        rights = VariableRights(self._grants.rules if isinstance(self._grants, _Policies) else ())
+        if and_below:
+            is_listed: bool | None = rights.list_all_under(namespace, path)
+        else:
+            is_listed = rights.allow("list", namespace, path)
+        if not is_listed:
+            raise UnreadError("", UNREAD_CAUSE_HIDDEN)
+
+    def sees_everything(self) -> bool:
+        """Whether Nomad has no ACLs, or the token is a management token. Raises UnreadError."""
+        if isinstance(self._grants, UnreadError):
+            raise self._grants
+        return self._grants is None
 
     @property
     def grants(self) -> object:

@@ -1,4 +1,4 @@
-"""GET requests to Nomad's or Consul's HTTP API, with timeouts, retries and plain errors."""
+"""GET requests to Nomad, Consul or Vault, with timeouts, retries and plain errors."""
 
 import io
 import ssl
@@ -50,7 +50,7 @@ def index_of(response: httpx.Response) -> int:
 
 
 class Api:
-    """One reading of Nomad or of Consul, with one token, or their saved replies."""
+    """One reading of Nomad, Consul or Vault, with one token, or their saved replies."""
 
     def __init__(self, endpoint: Endpoint, settings: Settings) -> None:
         self.endpoint, self.settings = endpoint, settings
@@ -94,7 +94,8 @@ class Api:
     def get(self, request: Request[_Result], name: str = "", **query: str) -> Reply[_Result]:
         """Raises UnreadError. Only here is a reply saved, and only what its shape names."""
         stop_if_cancelled()
-        path = request.path.format(_segment(name))
+        steps = name.split("/") if request.is_named_by_a_path else [name]
+        path = request.path.format("/".join(map(_segment, steps)))
         query = {key: value for key, value in {**request.query, **query}.items() if value}
         # Nomad takes several times as long to compress one item as to send it.
         is_short = name or "per_page" in query

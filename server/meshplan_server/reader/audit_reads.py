@@ -108,7 +108,7 @@ def _read_consul(
         )
         return set()
     settings, log = nomad.api.settings, nomad.unread
-    if withheld := callers.why_consul_is_withheld(Access(nomad), settings):
+    if withheld := callers.why_others_are_withheld(Access(nomad), settings):
         log.note(facts.FACT_CONSUL_SERVICES, withheld)
         return set()
     with Api(endpoints.consul(settings), settings) as api:

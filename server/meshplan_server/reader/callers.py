@@ -30,8 +30,8 @@ def has_own_rights(settings: Settings) -> bool:
     return token is not None and token.accessor_id not in _NOBODYS
 
 
-def why_consul_is_withheld(access: Access, settings: Settings) -> UnreadError | None:
-    """A server reads Consul as itself, and Consul has the services of all Nomad's namespaces."""
+def why_others_are_withheld(access: Access, settings: Settings) -> UnreadError | None:
+    """A server reads Consul and Vault as itself, and they serve all of Nomad's namespaces."""
     if settings.callers_token is None:
         return None
     try:

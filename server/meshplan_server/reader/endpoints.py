@@ -1,4 +1,4 @@
-"""Where Nomad and Consul are and how to speak to them, from the variables their own tools read."""
+"""Where Nomad, Consul and Vault are and how to speak to them, as their own commands are told."""
 
 import base64
 import ssl
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import httpx
 
@@ -17,7 +17,7 @@ from meshplan_server.base.encoding import decoded_text
 from meshplan_server.reader.errors import PlaintextError, ReadError
 from meshplan_server.reader.settings import Environment, Settings
 
-_TOKEN_VARIABLES = ("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN")
+_TOKEN_VARIABLES = ("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN", "VAULT_TOKEN")
 _RENEWAL_SECONDS = 0.05
 
 
@@ -72,6 +72,26 @@ def consul(settings: Settings) -> Endpoint:
     )
 
 
+def vault(settings: Settings) -> Endpoint:
+    """Vault has no default address: it is read only where VAULT_ADDR says."""
+    environ = settings.environ
+    token_variable, token = _vault_token(settings)
+    endpoint = _endpoint(
+        "Vault",
+        "saved" if settings.replies else environ["VAULT_ADDR"],
+        settings,
+        address_variable="VAULT_ADDR",
+        token_variable=token_variable,
+        token=token,
+        demands_tls=False,
+        verify=not _switch(environ, "VAULT_SKIP_VERIFY"),
+    )
+    endpoint.headers["X-Vault-Request"] = "true"  # a Vault proxy may insist on it
+    if namespace := environ.get("VAULT_NAMESPACE"):
+        endpoint.headers["X-Vault-Namespace"] = quote(namespace, errors="replace")
+    return endpoint
+
+
 def _switch(environ: Environment, name: str, *, default: bool = False) -> bool:
     """Reads a variable that is true or false, as Nomad and Consul spell those."""
     text = environ.get(name, "").lower()
@@ -102,6 +122,14 @@ def _consul_token(environ: Environment) -> tuple[str, str]:
     return "CONSUL_HTTP_TOKEN", environ.get("CONSUL_HTTP_TOKEN", "")
 
 
+def _vault_token(settings: Settings) -> tuple[str, str]:
+    """As for `vault`, the variable comes first, and then the file that `vault login` writes."""
+    token, home = settings.environ.get("VAULT_TOKEN", ""), settings.environ.get("HOME")
+    if not (token or settings.replies) and home and (file := Path(home, ".vault-token")).is_file():
+        return "~/.vault-token", _token_in(str(file), "~/.vault-token")
+    return "VAULT_TOKEN", token
+
+
 def _token_in(path: str, setting: str) -> str:
     try:
         return decoded_text(Path(path).read_bytes()).strip()
@@ -127,7 +155,7 @@ def _endpoint(
     url, login = _split(address if "://" in address else f"http://{address}")
     if not url:
         raise ReadError(
-            f"{product}'s address ({address_variable} or its flag) must look like"
+            f"{product}'s address ({_where_set(address_variable)}) must look like"
             " http://HOST:PORT, https://HOST:PORT or unix:///PATH"
         )
     if demands_tls and url.startswith("http:"):
@@ -156,9 +184,15 @@ def _endpoint(
     is_allowed = settings.allow_plaintext_token or _switch(environ, plaintext.VARIABLE)
     if headers and not (is_safe or is_allowed):
         credential = f"the token in {token_variable}" if token else "the login"
-        fix = f"give an https:// address in {address_variable} or its flag"
+        fix = f"give an https:// address in {_where_set(address_variable)}"
         raise PlaintextError(plaintext.refusal(credential, f"{product} at {url}", fix))
     return endpoint
+
+
+def _where_set(address_variable: str) -> str:
+    return (
+        address_variable if address_variable == "VAULT_ADDR" else f"{address_variable} or its flag"
+    )
 
 
 def _split(address: str) -> tuple[str, str]:

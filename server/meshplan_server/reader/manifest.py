@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 
 from meshplan.v1.unread_pb2 import Unread
 
-NAME, FOLDERS = "manifest.json", ("nomad", "consul")
+NAME, FOLDERS = "manifest.json", ("nomad", "consul", "vault")
 # Each folder of replies has this file, so that a copy without the manifest is known too.
 _MARK = "in-snapshot.json"
 

@@ -1,4 +1,4 @@
-"""The words in Nomad's and Consul's errors that decide what meshplan does next."""
+"""The words in the errors of Nomad, Consul and Vault that decide what meshplan does next."""
 
 from enum import StrEnum
 
@@ -15,6 +15,7 @@ class Phrase(StrEnum):
     # A task's API socket says this of a bad token, and also when the servers do not answer.
     NOT_AUTHENTICATED = "Server error authenticating request"
     UNKNOWN_KIND = "invalid config entry kind"
+    UNSUPPORTED_PATH = "unsupported path"
 
 
 REFUSALS = (

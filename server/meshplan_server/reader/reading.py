@@ -19,6 +19,7 @@ from meshplan_server.reader.config_entries import read_config_entries
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import NoSuchPlaceError, UnreadLog
 from meshplan_server.reader.jobs import FoundJob, StoredJob, changed_meanwhile, find_job
+from meshplan_server.reader.lookups.answering import answer_lookups
 from meshplan_server.reader.nomad import Nomad
 from meshplan_server.reader.settings import Settings
 from meshplan_server.reader.shared import Shared, Source
@@ -81,7 +82,7 @@ def read_cluster(
     endpoint = endpoints.nomad(settings)  # this may refuse the token, so it precedes any request
     with Api(endpoint, settings) as api:
         directory = Directory(nomad := Nomad(api, target.region))
-        withheld = settings.with_consul and callers.why_consul_is_withheld(
+        withheld = settings.with_consul and callers.why_others_are_withheld(
             directory.access, settings
         )
         if withheld:
@@ -112,8 +113,9 @@ def read_cluster(
         load = (shared.load or Load()).without(shared.stranded)
         if not reading.cluster.HasField("age"):  # a snapshot has done this when it was taken
             reading.jobs = [_up_to_date(directory, job, load) for job in reading.jobs]
+        here = _plannable(reading.jobs, is_any_required=jobs is not None)
+        answer_lookups(directory, here, target, shared.nodes or Nodes(), for_any_job=jobs is None)
         reading.cluster.index = max(api.index, shared.index)
-    here = _plannable(reading.jobs, is_any_required=jobs is not None)
     load = room.join_allocations(here, load)
     listed = [allocation for job in here for allocation in job.allocations]
     reading.inventory = Inventory(shared.nodes or Nodes(), load, listed)

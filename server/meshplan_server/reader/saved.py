@@ -4,6 +4,7 @@ What is kept of a reply's body is in a file named after its request, so that `cu
 too. A status other than 200, and the headers that matter, are in a file beside it.
 """
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -24,7 +25,8 @@ from meshplan_server.reader.errors import ReadError, UnreachableError, UnreadErr
 
 NEXT_PAGE = "x-nomad-nexttoken"
 _KEPT_HEADERS = (NEXT_PAGE, "x-consul-results-filtered-by-acls")
-_KEPT_IF_ANONYMOUS = (*_KEPT_HEADERS, "x-consul-default-acl-policy")
+DEFAULT_POLICY = "x-consul-default-acl-policy"
+_LONGEST_STEM = 250  # with ".json" that is the longest name that most file systems allow
 # A reply's name has no region, and another region's nodes must not pass for these.
 _REGION_FILE = "region"
 # A shorter one, such as a test cluster's "root", is also an ordinary word in a job.
@@ -44,8 +46,15 @@ def _stem(path: str, query: Mapping[str, str]) -> str:
     if (namespace := query.get("namespace", "*")) not in ("*", "default"):
         name += f"@{_escaped(namespace)}"
     # Lists of one path that hold different things.
-    if kind := "running" if "filter" in query else query.get("type"):
+    datacenter = query.get("dc") if "keys" in query else ""
+    if (
+        kind := "running"
+        if "filter" in query
+        else query.get("type", query.get("version", datacenter))
+    ):
         name += f"~{_escaped(kind)}"
+    if len(name) > _LONGEST_STEM:
+        name = f"{name[:200]}={hashlib.sha256(name.encode()).hexdigest()[:16]}"
     if page := query.get("next_token"):
         name += f"+{_escaped(page)}"
     return name
@@ -124,7 +133,7 @@ class Saver:
         self._folder, self._warn = top / endpoint.product.lower(), warn
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._old_pages = list(self._folder.glob("*+*"))
-        self._kept_headers = _KEPT_HEADERS if endpoint.has_token else _KEPT_IF_ANONYMOUS
+        self._has_token = endpoint.has_token
         self._secrets = [
             json.dumps(secret, ensure_ascii=False)[1:-1].encode(errors="replace")
             for secret in endpoint.secrets
@@ -138,7 +147,10 @@ class Saver:
         if path == "/v1/nodes" and (region := query.get("region")):
             self._write(_REGION_FILE, region.encode(errors="replace"))
         given = response.headers
-        headers = {name: given[name] for name in self._kept_headers if name in given}
+        headers = {name: given[name] for name in _KEPT_HEADERS if name in given}
+        # A replay has no token, and would take "deny" to mean that the answer was filtered.
+        if (policy := given.get(DEFAULT_POLICY)) and (policy == "allow" or not self._has_token):
+            headers[DEFAULT_POLICY] = policy
         if path.endswith("/allocations") and "filter" not in query:
             # The date decides the fate of a failed allocation, and gives the age of an audit.
             headers["date"] = given.setdefault("date", formatdate(usegmt=True))

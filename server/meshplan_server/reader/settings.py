@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -20,7 +21,7 @@ def _ignore(_: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """A text that is left empty is taken from the variable that `nomad` or `consul` reads."""
+    """A text that is left empty is taken from the variable that each product's command reads."""
 
     environ: Environment = field(repr=False)  # tokens and TLS settings come only from here
     nomad_address: str = ""
@@ -30,7 +31,7 @@ class Settings:
     callers_token: str | None = field(default=None, repr=False)
     timeout: float = 30.0  # in seconds, for each answer
     allow_plaintext_token: bool = False
-    with_consul: bool = False  # whether Consul's config entries are read
+    with_consul: bool = False  # whether Consul's config entries and the names of keys are read
     with_fit: bool = True  # whether each node and its load are read
     replies: str = ""  # a folder of saved replies that stands in for the cluster
     save_replies: str = ""  # a folder in which to save the replies
@@ -38,3 +39,10 @@ class Settings:
     warn: Callable[[str], None] = _ignore
     connections: Connections | None = None  # to be shared; otherwise each reading has its own
     transport: httpx.BaseTransport | None = None  # replaces the network
+
+    @property
+    def with_vault(self) -> bool:
+        """Whether there is a Vault to ask, should a job use one."""
+        if self.replies:
+            return os.path.isdir(os.path.join(self.replies, "vault"))
+        return bool(self.environ.get("VAULT_ADDR"))

@@ -2,14 +2,17 @@
 
 from functools import cached_property, partial
 
+from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.problems import Problem
 from meshplan_server.nomad.environment import REFERENCE
+from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.declared import Declared
 from meshplan_server.registrations.services import declared_services
 from meshplan_server.schema.paths import Path
 from meshplan_server.task_start import drivers, references, texts
+from meshplan_server.task_start.lookups import Trouble
 from meshplan_server.task_start.references import ConfigText, Unknown
 from meshplan_server.task_start.templates import TaskTemplate, templates_of
 from meshplan_server.task_start.variables import Variables
@@ -52,8 +55,15 @@ class GroupStart:
     """`previous` is the version that this one is submitted over."""
 
     def __init__(
-        self, side: GroupVersion, previous: GroupVersion | None = None, *, in_new_job: bool = False
+        self,
+        side: GroupVersion,
+        previous: GroupVersion | None = None,
+        update: JobUpdate | None = None,
+        *,
+        in_new_job: bool = False,
     ) -> None:
+        """`update` brings the cluster's answers to the group's lookups."""
+        self._update, self.answers_to_lookups = update, update.cluster.lookups if update else None
         self.in_new_job = in_new_job  # the plan submits its job for the first time
         self.side, self.previous, self.at = side, previous, side.at
         self.job, self.group, self.target = side.job, side.group, side.target
@@ -67,6 +77,16 @@ class GroupStart:
     @cached_property
     def templates(self) -> list[TaskTemplate]:
         return list(templates_of(self.side))
+
+    @cached_property
+    def lookup_outcomes(self) -> list[Trouble | NotChecked]:
+        """It is empty unless the cluster has been asked."""
+        if self.answers_to_lookups is None or not self._update or self._update.will_stop:
+            return []
+        from meshplan_server.task_start.lookup_outcomes import outcomes_of
+
+        running = None if self._update.was_stopped else self.previous
+        return list(outcomes_of(self.side, running, self._update.cluster))
 
     @cached_property
     def unknown_variables(self) -> list[Unknown]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR
 from meshplan_server.base.text import quote
 from meshplan_server.gotemplate import Read, Source
+from meshplan_server.nomad.variables import JOBS, LONGEST_PATH, why_impossible
 from meshplan_server.task_start.template_text import RUN_TIME_NAMES
 from meshplan_server.task_start.templates import TaskTemplate, TemplateFault
 
@@ -24,9 +25,6 @@ _PUBLIC_IN_VAULT = (
 )
 # An engine's type cannot be seen from a job. These are the usual mounts and paths of KV engines.
 _KEY_VALUE_MOUNT = r"(?:secrets?|kv(?:[-_]?v?[12])?)(?:/|$)|.*/data(?:/|$)"
-_JOBS = "nomad/jobs"
-_UNDER_NOMAD = ("jobs", "job-templates", "sentinel")
-_LONGEST_PATH = 128
 _INTERPOLATION = r"\$\{([\w.-]{1,200})\}"
 _USE_PRINTF = 'Nomad does not replace ${...} here; build the name, as in (printf "a/%s" (env "B"))'
 
@@ -42,11 +40,11 @@ def never_answered(template: TaskTemplate) -> Iterator[TemplateFault]:
         )
     # Of two reads of one path, the one that is sure to wait says more.
     for read in sorted(reads, key=lambda read: not (read.waits and read.call.certain)):
-        if (path := _variable_path(read)) and (reason := _why_impossible(path)):
+        if (path := _variable_path(read)) and (reason := why_impossible(path)):
             is_certain = read.waits and read.call.certain
             yield template.fault(
                 read.call.offset,
-                f"reads the variable {quote(path[: 2 * _LONGEST_PATH])}, which cannot exist",
+                f"reads the variable {quote(path[: 2 * LONGEST_PATH])}, which cannot exist",
                 _USE_PRINTF if "${" in path else _other_path(path),
                 reason,
                 *(["the task waits for it for ever"] if is_certain else []),
@@ -87,39 +85,11 @@ def _variable_path(read: Read) -> str:
     return path if is_plain else ""
 
 
-def _why_impossible(path: str) -> str:
-    if re.search(r"[^A-Za-z0-9_~/-]", path):
-        return 'a path can hold only letters, digits, "-", "_", "~" and "/"'
-    if len(path) > _LONGEST_PATH:
-        return f"a path can have at most {_LONGEST_PATH} characters"
-    first, _, rest = path.partition("/")
-    if first == "nomad" and rest.partition("/")[0] not in _UNDER_NOMAD:
-        return f'"nomad/" is reserved, and a job\'s variables are under "{_JOBS}"'
-    return ""
-
-
 def _other_path(path: str) -> str:
     fix = "keep the variable at a valid path, and read that"
-    if path.startswith(f"{_JOBS}/"):
+    if path.startswith(f"{JOBS}/"):
         return f"{fix}; with ACLs, a path that is not the job's own needs a policy"
     return fix
-
-
-def variables_of_others(template: TaskTemplate) -> Iterator[TemplateFault]:
-    """A path outside `nomad/jobs` is shared on purpose. One inside is meant to need no policy."""
-    job, group = template.side.job, template.side.group
-    of_job = f"{_JOBS}/{job.parent_id or job.id}"
-    own = (of_job, f"{of_job}/{group.name}", f"{of_job}/{group.name}/{template.task.name}")
-    for read in template.reads:
-        path = _variable_path(read)
-        if path.startswith(f"{_JOBS}/") and path not in own and not _why_impossible(path):
-            yield template.fault(
-                read.call.offset,
-                f"reads the variable {quote(path)}, which needs a policy if ACLs are on",
-                "attach a policy to the job with `nomad acl policy apply -job`, or move the "
-                "variable to one of the task's own paths",
-                f"access follows the job's ID: {', '.join(map(quote, own))}",
-            )
 
 
 def expiring_token(template: TaskTemplate) -> Iterator[TemplateFault]:

@@ -26,10 +26,11 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from meshplan.v1 import common_pb2 as meshplan_dot_v1_dot_common__pb2
 from meshplan.v1 import job_pb2 as meshplan_dot_v1_dot_job__pb2
+from meshplan.v1 import lookup_pb2 as meshplan_dot_v1_dot_lookup__pb2
 from meshplan.v1 import unread_pb2 as meshplan_dot_v1_dot_unread__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17meshplan/v1/input.proto\x12\x0bmeshplan.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18meshplan/v1/common.proto\x1a\x15meshplan/v1/job.proto\x1a\x18meshplan/v1/unread.proto\"Z\n\x08JobInput\x12$\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x14.meshplan.v1.JobFileH\x00\x12\x1f\n\x03job\x18\x02 \x01(\x0b\x32\x10.meshplan.v1.JobH\x00\x42\x07\n\x05input\"\xb2\x04\n\x07JobFile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12\x0e\n\x04\x64\x61ta\x18\x06 \x01(\x0cH\x00\x12\x36\n\tvariables\x18\x03 \x03(\x0b\x32#.meshplan.v1.JobFile.VariablesEntry\x12)\n\x0evariable_files\x18\x04 \x03(\x0b\x32\x11.meshplan.v1.File\x12 \n\x05\x66iles\x18\x05 \x03(\x0b\x32\x11.meshplan.v1.File\x12M\n\x15\x65nvironment_variables\x18\x07 \x03(\x0b\x32..meshplan.v1.JobFile.EnvironmentVariablesEntry\x12\x19\n\x11working_directory\x18\x08 \x01(\t\x12\x16\n\x0ehome_directory\x18\t \x01(\t\x12(\n\tstand_ins\x18\n \x01(\x0b\x32\x15.meshplan.v1.StandIns\x12\x13\n\x06public\x18\x0b \x01(\x08H\x01\x88\x01\x01\x12\x18\n\x10public_variables\x18\x0c \x03(\t\x12\x14\n\x0cpublic_texts\x18\r \x03(\t\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a;\n\x19\x45nvironmentVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\t\n\x07\x63ontentB\t\n\x07_public\"n\n\x08StandIns\x12\x11\n\tvariables\x18\x01 \x03(\t\x12\r\n\x05\x66iles\x18\x02 \x03(\t\x12\x10\n\x08template\x18\x03 \x01(\t\x12\x1a\n\x12possible_templates\x18\x04 \x03(\t\x12\x12\n\nundeclared\x18\x05 \x01(\x08\"O\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12\x0e\n\x04\x64\x61ta\x18\x03 \x01(\x0cH\x00\x12\x0e\n\x06public\x18\x04 \x01(\x08\x42\t\n\x07\x63ontent\"*\n\tFileQuery\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07pattern\x18\x02 \x01(\t\"\xe3\x01\n\x06Target\x12\x15\n\rnomad_version\x18\x01 \x01(\t\x12\x12\n\nenterprise\x18\x02 \x01(\x08\x12\x0e\n\x06region\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\x12\x32\n\nidentities\x18\x05 \x01(\x0b\x32\x1e.meshplan.v1.DefaultIdentities\x12\x18\n\x10\x64\x65\x66\x61ult_priority\x18\x06 \x01(\r\x12\x14\n\x0cmax_priority\x18\x07 \x01(\r\x12\x11\n\tmax_count\x18\x08 \x01(\r\x12\x14\n\x0cupgrade_from\x18\t \x01(\t\"\x94\x01\n\x11\x44\x65\x66\x61ultIdentities\x12$\n\x05vault\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.Identity\x12-\n\x0e\x63onsul_service\x18\x02 \x01(\x0b\x32\x15.meshplan.v1.Identity\x12*\n\x0b\x63onsul_task\x18\x03 \x01(\x0b\x32\x15.meshplan.v1.Identity\"\xba\x03\n\x07\x43luster\x12\x12\n\nnode_count\x18\x01 \x01(\r\x12\x13\n\x0bjob_stopped\x18\x02 \x01(\x08\x12\x18\n\x10\x61llocations_json\x18\x03 \x01(\t\x12\x12\n\nnodes_json\x18\x04 \x01(\t\x12\x15\n\rversions_json\x18\x05 \x01(\t\x12\x17\n\x0f\x64\x65ployment_json\x18\x06 \x01(\t\x12\'\n\x03now\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rwhole_cluster\x18\x08 \x01(\x08\x12\x16\n\x0escheduler_json\x18\t \x01(\t\x12\x11\n\tjobs_json\x18\n \x01(\t\x12\x14\n\x0cvolumes_json\x18\x0b \x01(\t\x12\x19\n\x11host_volumes_json\x18\x0c \x01(\t\x12\x17\n\x0fnamespaces_json\x18\r \x01(\t\x12\x17\n\x0fnode_pools_json\x18\x0e \x01(\t\x12#\n\x06unread\x18\x0f \x03(\x0b\x32\x13.meshplan.v1.Unread\x12&\n\x03\x61ge\x18\x10 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05index\x18\x11 \x01(\x04\"q\n\x07Masking\x12\x1d\n\x15\x61ll_env_and_templates\x18\x01 \x01(\x08\x12\x14\n\x0ckey_patterns\x18\x02 \x03(\t\x12\x15\n\rsecret_values\x18\x03 \x03(\t\x12\x1a\n\x12\x63luster_is_private\x18\x04 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17meshplan/v1/input.proto\x12\x0bmeshplan.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18meshplan/v1/common.proto\x1a\x15meshplan/v1/job.proto\x1a\x18meshplan/v1/lookup.proto\x1a\x18meshplan/v1/unread.proto\"Z\n\x08JobInput\x12$\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x14.meshplan.v1.JobFileH\x00\x12\x1f\n\x03job\x18\x02 \x01(\x0b\x32\x10.meshplan.v1.JobH\x00\x42\x07\n\x05input\"\xb2\x04\n\x07JobFile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12\x0e\n\x04\x64\x61ta\x18\x06 \x01(\x0cH\x00\x12\x36\n\tvariables\x18\x03 \x03(\x0b\x32#.meshplan.v1.JobFile.VariablesEntry\x12)\n\x0evariable_files\x18\x04 \x03(\x0b\x32\x11.meshplan.v1.File\x12 \n\x05\x66iles\x18\x05 \x03(\x0b\x32\x11.meshplan.v1.File\x12M\n\x15\x65nvironment_variables\x18\x07 \x03(\x0b\x32..meshplan.v1.JobFile.EnvironmentVariablesEntry\x12\x19\n\x11working_directory\x18\x08 \x01(\t\x12\x16\n\x0ehome_directory\x18\t \x01(\t\x12(\n\tstand_ins\x18\n \x01(\x0b\x32\x15.meshplan.v1.StandIns\x12\x13\n\x06public\x18\x0b \x01(\x08H\x01\x88\x01\x01\x12\x18\n\x10public_variables\x18\x0c \x03(\t\x12\x14\n\x0cpublic_texts\x18\r \x03(\t\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a;\n\x19\x45nvironmentVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\t\n\x07\x63ontentB\t\n\x07_public\"n\n\x08StandIns\x12\x11\n\tvariables\x18\x01 \x03(\t\x12\r\n\x05\x66iles\x18\x02 \x03(\t\x12\x10\n\x08template\x18\x03 \x01(\t\x12\x1a\n\x12possible_templates\x18\x04 \x03(\t\x12\x12\n\nundeclared\x18\x05 \x01(\x08\"O\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x04text\x18\x02 \x01(\tH\x00\x12\x0e\n\x04\x64\x61ta\x18\x03 \x01(\x0cH\x00\x12\x0e\n\x06public\x18\x04 \x01(\x08\x42\t\n\x07\x63ontent\"*\n\tFileQuery\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0f\n\x07pattern\x18\x02 \x01(\t\"\xe3\x01\n\x06Target\x12\x15\n\rnomad_version\x18\x01 \x01(\t\x12\x12\n\nenterprise\x18\x02 \x01(\x08\x12\x0e\n\x06region\x18\x03 \x01(\t\x12\x11\n\tnamespace\x18\x04 \x01(\t\x12\x32\n\nidentities\x18\x05 \x01(\x0b\x32\x1e.meshplan.v1.DefaultIdentities\x12\x18\n\x10\x64\x65\x66\x61ult_priority\x18\x06 \x01(\r\x12\x14\n\x0cmax_priority\x18\x07 \x01(\r\x12\x11\n\tmax_count\x18\x08 \x01(\r\x12\x14\n\x0cupgrade_from\x18\t \x01(\t\"\x94\x01\n\x11\x44\x65\x66\x61ultIdentities\x12$\n\x05vault\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.Identity\x12-\n\x0e\x63onsul_service\x18\x02 \x01(\x0b\x32\x15.meshplan.v1.Identity\x12*\n\x0b\x63onsul_task\x18\x03 \x01(\x0b\x32\x15.meshplan.v1.Identity\"\xe7\x03\n\x07\x43luster\x12\x12\n\nnode_count\x18\x01 \x01(\r\x12\x13\n\x0bjob_stopped\x18\x02 \x01(\x08\x12\x18\n\x10\x61llocations_json\x18\x03 \x01(\t\x12\x12\n\nnodes_json\x18\x04 \x01(\t\x12\x15\n\rversions_json\x18\x05 \x01(\t\x12\x17\n\x0f\x64\x65ployment_json\x18\x06 \x01(\t\x12\'\n\x03now\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rwhole_cluster\x18\x08 \x01(\x08\x12\x16\n\x0escheduler_json\x18\t \x01(\t\x12\x11\n\tjobs_json\x18\n \x01(\t\x12\x14\n\x0cvolumes_json\x18\x0b \x01(\t\x12\x19\n\x11host_volumes_json\x18\x0c \x01(\t\x12\x17\n\x0fnamespaces_json\x18\r \x01(\t\x12\x17\n\x0fnode_pools_json\x18\x0e \x01(\t\x12#\n\x06unread\x18\x0f \x03(\x0b\x32\x13.meshplan.v1.Unread\x12&\n\x03\x61ge\x18\x10 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05index\x18\x11 \x01(\x04\x12+\n\x07lookups\x18\x12 \x01(\x0b\x32\x1a.meshplan.v1.LookupAnswers\"q\n\x07Masking\x12\x1d\n\x15\x61ll_env_and_templates\x18\x01 \x01(\x08\x12\x14\n\x0ckey_patterns\x18\x02 \x03(\t\x12\x15\n\rsecret_values\x18\x03 \x03(\t\x12\x1a\n\x12\x63luster_is_private\x18\x04 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,26 +41,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBFILE_VARIABLESENTRY']._serialized_options = b'8\001'
   _globals['_JOBFILE_ENVIRONMENTVARIABLESENTRY']._loaded_options = None
   _globals['_JOBFILE_ENVIRONMENTVARIABLESENTRY']._serialized_options = b'8\001'
-  _globals['_JOBINPUT']._serialized_start=180
-  _globals['_JOBINPUT']._serialized_end=270
-  _globals['_JOBFILE']._serialized_start=273
-  _globals['_JOBFILE']._serialized_end=835
-  _globals['_JOBFILE_VARIABLESENTRY']._serialized_start=704
-  _globals['_JOBFILE_VARIABLESENTRY']._serialized_end=752
-  _globals['_JOBFILE_ENVIRONMENTVARIABLESENTRY']._serialized_start=754
-  _globals['_JOBFILE_ENVIRONMENTVARIABLESENTRY']._serialized_end=813
-  _globals['_STANDINS']._serialized_start=837
-  _globals['_STANDINS']._serialized_end=947
-  _globals['_FILE']._serialized_start=949
-  _globals['_FILE']._serialized_end=1028
-  _globals['_FILEQUERY']._serialized_start=1030
-  _globals['_FILEQUERY']._serialized_end=1072
-  _globals['_TARGET']._serialized_start=1075
-  _globals['_TARGET']._serialized_end=1302
-  _globals['_DEFAULTIDENTITIES']._serialized_start=1305
-  _globals['_DEFAULTIDENTITIES']._serialized_end=1453
-  _globals['_CLUSTER']._serialized_start=1456
-  _globals['_CLUSTER']._serialized_end=1898
-  _globals['_MASKING']._serialized_start=1900
-  _globals['_MASKING']._serialized_end=2013
+  _globals['_JOBINPUT']._serialized_start=206
+  _globals['_JOBINPUT']._serialized_end=296
+  _globals['_JOBFILE']._serialized_start=299
+  _globals['_JOBFILE']._serialized_end=861
+  _globals['_JOBFILE_VARIABLESENTRY']._serialized_start=730
+  _globals['_JOBFILE_VARIABLESENTRY']._serialized_end=778
+  _globals['_JOBFILE_ENVIRONMENTVARIABLESENTRY']._serialized_start=780
+  _globals['_JOBFILE_ENVIRONMENTVARIABLESENTRY']._serialized_end=839
+  _globals['_STANDINS']._serialized_start=863
+  _globals['_STANDINS']._serialized_end=973
+  _globals['_FILE']._serialized_start=975
+  _globals['_FILE']._serialized_end=1054
+  _globals['_FILEQUERY']._serialized_start=1056
+  _globals['_FILEQUERY']._serialized_end=1098
+  _globals['_TARGET']._serialized_start=1101
+  _globals['_TARGET']._serialized_end=1328
+  _globals['_DEFAULTIDENTITIES']._serialized_start=1331
+  _globals['_DEFAULTIDENTITIES']._serialized_end=1479
+  _globals['_CLUSTER']._serialized_start=1482
+  _globals['_CLUSTER']._serialized_end=1969
+  _globals['_MASKING']._serialized_start=1971
+  _globals['_MASKING']._serialized_end=2084
 # @@protoc_insertion_point(module_scope)

@@ -11,6 +11,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from meshplan.v1 import common_pb2 as _common_pb2
 from meshplan.v1 import job_pb2 as _job_pb2
+from meshplan.v1 import lookup_pb2 as _lookup_pb2
 from meshplan.v1 import unread_pb2 as _unread_pb2
 import builtins as _builtins
 import sys
@@ -436,6 +437,7 @@ class Cluster(_message.Message):
     UNREAD_FIELD_NUMBER: _builtins.int
     AGE_FIELD_NUMBER: _builtins.int
     INDEX_FIELD_NUMBER: _builtins.int
+    LOOKUPS_FIELD_NUMBER: _builtins.int
     node_count: _builtins.int
     """How many nodes a system job runs on, when no allocations are given. 0: counts are per node."""
     job_stopped: _builtins.bool
@@ -486,6 +488,12 @@ class Cluster(_message.Message):
     def age(self) -> _duration_pb2.Duration:
         """How long ago all this was read, if it comes from saved replies. The reply says so."""
 
+    @_builtins.property
+    def lookups(self) -> _lookup_pb2.LookupAnswers:
+        """What Nomad, Consul and Vault hold of the data that the desired job reads. In a plan of many jobs
+        each file has its own. Unset: the plan assumes that the tasks get their data.
+        """
+
     def __init__(
         self,
         *,
@@ -506,10 +514,11 @@ class Cluster(_message.Message):
         unread: _abc.Iterable[_unread_pb2.Unread] | None = ...,
         age: _duration_pb2.Duration | None = ...,
         index: _builtins.int = ...,
+        lookups: _lookup_pb2.LookupAnswers | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "now", b"now"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "lookups", b"lookups", "now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "index", b"index", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "unread", b"unread", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "index", b"index", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "lookups", b"lookups", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "unread", b"unread", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -64,9 +64,23 @@ class _FactEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fact.ValueType],
     """Consul's services. Without them an audit reads nothing else of Consul."""
     FACT_CONSUL_CHECKS: _Fact.ValueType  # 23
     """Consul's checks."""
+    FACT_VARIABLES: _Fact.ValueType  # 30
+    """The paths of Nomad's variables."""
+    FACT_JOB_POLICIES: _Fact.ValueType  # 31
+    """The Nomad policies that are attached to jobs."""
+    FACT_CONSUL_KEYS: _Fact.ValueType  # 32
+    """The names of Consul's keys and datacenters."""
+    FACT_VAULT_MOUNTS: _Fact.ValueType  # 33
+    """Vault's secrets engines."""
+    FACT_VAULT_SECRETS: _Fact.ValueType  # 34
+    """The names of Vault's secrets and of their fields."""
+    FACT_VAULT_ROLES: _Fact.ValueType  # 35
+    """The Vault roles with which tasks log in."""
+    FACT_VAULT_POLICIES: _Fact.ValueType  # 36
+    """Vault's policies, and the entities and groups that have them."""
 
 class Fact(_Fact, metaclass=_FactEnumTypeWrapper):
-    """One kind of thing that is read from Nomad or Consul."""
+    """One kind of thing that is read from Nomad, Consul or Vault."""
 
 FACT_UNSPECIFIED: Fact.ValueType  # 0
 FACT_VERSIONS: Fact.ValueType  # 1
@@ -107,6 +121,20 @@ FACT_CONSUL_SERVICES: Fact.ValueType  # 22
 """Consul's services. Without them an audit reads nothing else of Consul."""
 FACT_CONSUL_CHECKS: Fact.ValueType  # 23
 """Consul's checks."""
+FACT_VARIABLES: Fact.ValueType  # 30
+"""The paths of Nomad's variables."""
+FACT_JOB_POLICIES: Fact.ValueType  # 31
+"""The Nomad policies that are attached to jobs."""
+FACT_CONSUL_KEYS: Fact.ValueType  # 32
+"""The names of Consul's keys and datacenters."""
+FACT_VAULT_MOUNTS: Fact.ValueType  # 33
+"""Vault's secrets engines."""
+FACT_VAULT_SECRETS: Fact.ValueType  # 34
+"""The names of Vault's secrets and of their fields."""
+FACT_VAULT_ROLES: Fact.ValueType  # 35
+"""The Vault roles with which tasks log in."""
+FACT_VAULT_POLICIES: Fact.ValueType  # 36
+"""Vault's policies, and the entities and groups that have them."""
 Global___Fact: _TypeAlias = Fact  # noqa: Y015
 
 class _UnreadCause:

@@ -18,7 +18,8 @@ export const file_meshplan_v1_live: GenFile = /*@__PURE__*/
   fileDesc("ChZtZXNocGxhbi92MS9saXZlLnByb3RvEgttZXNocGxhbi52MSIbCgRMaXZlEhMKC3dpdGhvdXRfZml0GAEgASgIItABCglMaXZlQXVkaXQSEQoJbmFtZXNwYWNlGAEgASgJEhYKDndpdGhvdXRfY29uc3VsGAIgASgIEhcKD29mX2NvbnN1bF9hZ2VudBgDIAEoCBIZChFjb25zdWxfZGF0YWNlbnRlchgEIAEoCRIYChBjb25zdWxfbmFtZXNwYWNlGAUgASgJEhgKEGNvbnN1bF9wYXJ0aXRpb24YBiABKAkSMAoNY29uZmlybV9hZnRlchgHIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbmIGcHJvdG8z", [file_google_protobuf_duration]);
 
 /**
- * Has the server read the running jobs, the nodes, what runs on them and Consul's config entries.
+ * Has the server read the running jobs, the nodes, what runs on them, Consul's config entries,
+ * and the names of the variables, keys and secrets that the job looks up.
  * A server that was not started with `--live` answers FAILED_PRECONDITION.
  *
  * Nomad is read with the token in the header `x-nomad-token`. Without that header the server uses

@@ -1,4 +1,4 @@
-"""Reads the text of config entries. Consul takes JSON, or the first version of HCL.
+"""Reads JSON or the first version of HCL, in which config entries and policies are written.
 
 That HCL has no expressions, and allows what a job's does not: commas between attributes, quoted
 keys, and blocks inside a list's objects. So the parser of jobs cannot stand in.
@@ -6,6 +6,7 @@ keys, and blocks inside a list's objects. So the parser of jobs cannot stand in.
 
 import json
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 Body: TypeAlias = dict[str, Any]
@@ -22,13 +23,13 @@ _DEEPEST = 40
 
 
 class UnreadableError(Exception):
-    """A config entry cannot be read. The message says why, and quotes nothing of the entry."""
+    """A text cannot be read. The message says why, and quotes nothing of the text."""
 
 
 def bodies_in(text: str) -> list[Body]:
     text = text.removeprefix("\ufeff")
     if not text.lstrip().startswith(("{", "[")):
-        return _unwrapped(_Parser(text).body("", 0))
+        return [_Parser(text).body("", 0)]
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -36,13 +37,7 @@ def bodies_in(text: str) -> list[Body]:
     bodies = value if isinstance(value, list) else [value]
     if not all(isinstance(body, dict) for body in bodies):
         raise UnreadableError("it holds something other than entries")
-    return [entry for body in bodies for entry in _unwrapped(body)]
-
-
-def _unwrapped(body: Body) -> list[Body]:
-    """The entries that an agent's settings bootstrap, or else the body itself as one entry."""
-    holders = blocks_of(body, "config_entries")
-    return [entry for one in holders for entry in blocks_of(one, "bootstrap")] or [body]
+    return bodies
 
 
 def value_of(body: Body, key: str) -> Any:
@@ -59,6 +54,13 @@ def text_of(body: Body, key: str) -> str:
 def blocks_of(body: Body, key: str) -> list[Body]:
     value = value_of(body, key)
     return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, dict)]
+
+
+def labelled_blocks(bodies: Iterable[Body], key: str) -> Iterator[tuple[str, Body]]:
+    """The label and the body of each block such as `path "a/b" {}`."""
+    for by_label in (one for body in bodies for one in blocks_of(body, key)):
+        for label, value in by_label.items():
+            yield from ((label, block) for block in blocks_of({key: value}, key))
 
 
 def block_of(body: Body, key: str) -> Body:

@@ -1,0 +1,81 @@
+"""What the job alone shows of its lookups: slips in paths and names, and which ones are new."""
+
+from collections.abc import Iterable, Iterator
+
+from meshplan.v1 import lookup_pb2 as pb
+from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
+from meshplan_server.base.spelling import did_you_mean, is_one_slip_from
+from meshplan_server.base.text import quote
+from meshplan_server.nomad.variables import JOBS, own_paths
+from meshplan_server.plan.group_version import GroupVersion
+from meshplan_server.task_start import lookup_words
+from meshplan_server.task_start.lookups import BESIDE_DATA, Answers, lookups_of
+from meshplan_server.task_start.templates import TemplateFault
+
+
+def variables_of_others(side: GroupVersion, answers: Answers | None) -> Iterator[TemplateFault]:
+    """A path outside `nomad/jobs` is shared on purpose. One inside is meant to need no policy."""
+    job = side.job
+    for made in lookups_of(side, answers):
+        lookup, path = made.lookup, made.lookup.path
+        if (lookup.store, lookup.kind) != (pb.STORE_NOMAD_VARIABLES, pb.LOOKUP_KIND_READ):
+            continue
+        answer = (answers or {}).get(made.key, pb.LookupAnswer())
+        _, *own = own_paths(job, lookup.group, lookup.task)
+        if path in own or answer.existence == pb.EXISTENCE_MISSING:
+            continue
+        meant = next((one for one in own if is_one_slip_from(path, one)), "")
+        if meant and not (answer.existence or _is_of_the_job(path, side)):
+            yield made.fault(
+                f"reads the variable {quote(path)}, which is one slip away from its own path",
+                f"did you mean {quote(meant)}?",
+                "unless that variable exists, the task waits for it; with ACLs it needs a policy",
+                severity=SEVERITY_WARNING,
+            )
+        elif path.startswith(f"{JOBS}/") and not answer.permission:
+            yield made.fault(
+                f"reads the variable {quote(path)}, which needs a policy if ACLs are on",
+                "attach a policy to the job with `nomad acl policy apply -job`, or move the "
+                "variable to one of the task's own paths",
+                f"access follows the job's ID: {', '.join(map(quote, own))}",
+            )
+
+
+def _is_of_the_job(path: str, side: GroupVersion) -> bool:
+    """Whether it is the own path of another of the job's groups or tasks."""
+    return any(
+        path in own_paths(side.job, group.name, task.name)
+        for group in side.job.groups
+        for task in group.tasks
+    )
+
+
+def wrong_members(side: GroupVersion, answers: Answers | None) -> Iterator[TemplateFault]:
+    """What `secret` gives is no map, so a name that it lacks fails whatever Vault holds."""
+    members = ("Data", *BESIDE_DATA)
+    for made in lookups_of(side, answers):
+        for use in made.fields if made.call.function == "secret" else ():
+            if use.path[0] not in members and use.steps == len(use.path):
+                yield made.fault(
+                    f'asks what "secret" gives for {quote(use.path[0])}, which it never has',
+                    did_you_mean(use.path[0], members)
+                    or "a secret's fields are under .Data, and in KV v2 under .Data.data",
+                    severity=0 if use.certain else SEVERITY_WARNING,
+                    offset=use.offset,
+                )
+
+
+def newly_read(new: Iterable[GroupVersion], old: Iterable[GroupVersion]) -> list[str]:
+    """The variables, keys, secrets and roles that only the new groups name, in words."""
+    if not (named := dict.fromkeys(_named_by(new))):
+        return []
+    before = set(_named_by(old))
+    return [subject for subject in named if subject not in before]
+
+
+def _named_by(groups: Iterable[GroupVersion]) -> Iterator[str]:
+    for lookup in (made.lookup for side in groups for made in lookups_of(side)):
+        if lookup.kind == pb.LOOKUP_KIND_LOGIN and lookup.role:
+            yield f"the Vault role {quote(lookup.role)}"
+        elif lookup.path and lookup.store != pb.STORE_CONSUL_CATALOG:
+            yield lookup_words.subject(lookup)
