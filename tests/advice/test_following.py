@@ -25,6 +25,7 @@ NOT_FOLLOWED = {
         "job-left-running",
         "kill-timeout-capped",
         "leftover-upstream-variable",
+        "lookup-fails",
         "no-room-together",
         "node-loses-system-allocation",
         "preempts-other-jobs",
@@ -34,6 +35,7 @@ NOT_FOLLOWED = {
         "unknown-until-apply",
         "unknown-verdict",
         "upstream-denied",
+        "vault-login-fails",
     },
     "it has no fix": {"replaced-service-has-callers", "submission-order"},
     "its edit spans several jobs": {
@@ -45,6 +47,7 @@ NOT_FOLLOWED = {
     "its edit needs the author's judgement": {
         "command-in-secrets",
         "input-missing",
+        "lookup-gives-nothing",
         "replaced-at-every-submission",
         "second-file-for-job",
         "template-not-checked",

@@ -12,7 +12,7 @@ from tests.rpc.running import LocalServer
 def shell(tmp_path, monkeypatch):
     """In an empty folder, with none of the user's own settings and no cluster to reach."""
     for name in os.environ:
-        if name.startswith(("NOMAD_", "CONSUL_", "MESHPLAN_", "GIT_", "NO_COLOR")):
+        if name.startswith(("NOMAD_", "CONSUL_", "VAULT_", "MESHPLAN_", "GIT_", "NO_COLOR")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")

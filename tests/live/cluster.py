@@ -21,7 +21,7 @@ class Cluster:
 
     def __init__(self, replies):
         self.nomad, self.consul = replies.get("nomad", {}), replies.get("consul", {})
-        self.requests = []
+        self.vault, self.requests = {}, []
         self.transport = httpx.MockTransport(self._answer)
 
     def asked(self, path):

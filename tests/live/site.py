@@ -26,6 +26,7 @@ class Site(Cluster):
             "/v1/namespaces": [{"Name": "default"}],
             "/v1/node/pools": [{"Name": "default"}, {"Name": "gpu"}],
             "/v1/nodes": [{key: one[key] for key in ("ID", "Datacenter")} for one in self.nodes],
+            "/v1/vars": [],
             "/v1/volumes": [],
             SCHEDULER: {"SchedulerConfig": {"PreemptionConfig": {}}},
             **{f"/v1/node/{one['ID']}": one for one in self.nodes},

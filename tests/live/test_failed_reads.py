@@ -11,6 +11,7 @@ from tests.fleet import jobs as mesh
 from tests.live.cluster import ENVIRONMENT, refusal, status
 from tests.live.history import upstream_edit
 from tests.live.site import SCHEDULER, codes
+from tests.live.stores import VARIABLES, Stores, reading
 from tests.live.test_room import CSI, shop, with_csi
 
 BLAME = ("token that has", "token may not", "token in", "policy =", "capabilit", "-hidden")
@@ -45,6 +46,13 @@ def missing_pool(site):
     return job(group(), more='node_pool = "gpus"'), "not-in-cluster"
 
 
+def missing_data(site):
+    Stores(site)
+    site.nomad["/v1/acl/token/self"] = {"Type": "management"}
+    lookups = '{{ key "app/port" }}{{ nomadVar "common/smtp" }}{{ secret "secret/default/web/a" }}'
+    return reading(lookups), "lookup-fails"
+
+
 def cut_off(_):
     raise httpx.RemoteProtocolError("peer closed connection without sending complete message body")
 
@@ -55,13 +63,17 @@ def half_of(site, request):
     return status(200, text[: len(text) // 2])
 
 
-@pytest.fixture(params=[blocking_rollout, cut_caller, stale_edit, missing_volume, missing_pool])
+@pytest.fixture(
+    params=[blocking_rollout, cut_caller, stale_edit, missing_volume, missing_pool, missing_data]
+)
 def finding(request, site, shell, monkeypatch):
     """Sets a scene whose plan fails when all is read, and gives the code that it fails with."""
     if request.param in (blocking_rollout, cut_caller):  # the others are quicker without Consul
         monkeypatch.setenv("CONSUL_HTTP_ADDR", ENVIRONMENT["CONSUL_HTTP_ADDR"])
     site.consul |= {f"/v1/config/{kind}": [] for kind in KINDS}
     site.grant(**{"*": ["read-job", "list-jobs"]})
+    for name, value in VARIABLES.items() if request.param is missing_data else ():
+        monkeypatch.setenv(name, value)
     text, code = request.param(site)
     shell.write({"jobs/job.nomad.hcl": text})
     return code

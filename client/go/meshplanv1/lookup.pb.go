@@ -512,8 +512,8 @@ type LookupAnswer struct {
 	Fields *FieldNames `protobuf:"bytes,7,opt,name=fields,proto3" json:"fields,omitempty"`
 	// For Vault, the role with which the task logs in, which may be the default one.
 	Role string `protobuf:"bytes,8,opt,name=role,proto3" json:"role,omitempty"`
-	// For a login that is denied, the claim of the task's identity that the role does not admit.
-	RefusedClaim string `protobuf:"bytes,9,opt,name=refused_claim,json=refusedClaim,proto3" json:"refused_claim,omitempty"`
+	// For a login that is denied, why, in words for people.
+	WhyDenied string `protobuf:"bytes,9,opt,name=why_denied,json=whyDenied,proto3" json:"why_denied,omitempty"`
 	// What could not be read for this answer.
 	Unread []*Unread `protobuf:"bytes,10,rep,name=unread,proto3" json:"unread,omitempty"`
 	// Why a part of the answer is not known although all was read, in words for people.
@@ -608,9 +608,9 @@ func (x *LookupAnswer) GetRole() string {
 	return ""
 }
 
-func (x *LookupAnswer) GetRefusedClaim() string {
+func (x *LookupAnswer) GetWhyDenied() string {
 	if x != nil {
-		return x.RefusedClaim
+		return x.WhyDenied
 	}
 	return ""
 }
@@ -700,7 +700,7 @@ const file_meshplan_v1_lookup_proto_rawDesc = "" +
 	"\n" +
 	"NamesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
-	"\x05value\x18\x02 \x01(\v2\x17.meshplan.v1.FieldNamesR\x05value:\x028\x01\"\xca\x03\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.meshplan.v1.FieldNamesR\x05value:\x028\x01\"\xc4\x03\n" +
 	"\fLookupAnswer\x12+\n" +
 	"\x06lookup\x18\x01 \x01(\v2\x13.meshplan.v1.LookupR\x06lookup\x124\n" +
 	"\texistence\x18\x02 \x01(\x0e2\x16.meshplan.v1.ExistenceR\texistence\x127\n" +
@@ -711,8 +711,9 @@ const file_meshplan_v1_lookup_proto_rawDesc = "" +
 	"\x06engine\x18\x05 \x01(\x0e2\x18.meshplan.v1.VaultEngineR\x06engine\x12%\n" +
 	"\x0erequested_path\x18\x06 \x01(\tR\rrequestedPath\x12/\n" +
 	"\x06fields\x18\a \x01(\v2\x17.meshplan.v1.FieldNamesR\x06fields\x12\x12\n" +
-	"\x04role\x18\b \x01(\tR\x04role\x12#\n" +
-	"\rrefused_claim\x18\t \x01(\tR\frefusedClaim\x12+\n" +
+	"\x04role\x18\b \x01(\tR\x04role\x12\x1d\n" +
+	"\n" +
+	"why_denied\x18\t \x01(\tR\twhyDenied\x12+\n" +
 	"\x06unread\x18\n" +
 	" \x03(\v2\x13.meshplan.v1.UnreadR\x06unread\x12\x14\n" +
 	"\x05doubt\x18\v \x01(\tR\x05doubt\"D\n" +

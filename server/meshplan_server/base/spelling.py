@@ -1,7 +1,7 @@
 """Finds the word that a misspelt one was meant to be."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice, takewhile
 
 from meshplan_server.base.text import quote
@@ -42,6 +42,12 @@ def is_one_slip_from(word: str, other: str) -> bool:
     rest, others = word[same:], other[same:]
     is_swap = rest[2:] == others[2:] and rest[:2] == others[1::-1]
     return is_swap or rest[1:] in (others, others[1:]) or rest == others[1:]
+
+
+def nearest(word: str, choices: Collection[str]) -> str:
+    """The choice that is one slip away, or else the one that `suggest` gives. It may be empty."""
+    slips = (choice for choice in choices if is_one_slip_from(word, choice))
+    return next(slips, "") or suggest(word, choices) or ""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -150,6 +150,10 @@ class ServerConfig(Record):
     job_max_priority: int | None = None
 
 
+class ClientConfig(Record):
+    enabled: bool = False
+
+
 class Build(Record):
     version: str = ""
     version_metadata: str = ""
@@ -159,6 +163,7 @@ class AgentConfig(Record):
     region: str = ""
     version: Build | None = None
     server: ServerConfig | None = None
+    client: ClientConfig | None = None
     consuls: list[Integration] | None = None
     vaults: list[Integration] | None = None
 

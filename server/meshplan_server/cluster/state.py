@@ -180,5 +180,5 @@ class ClusterState:
 def _without_other_names(answer: LookupAnswer) -> LookupAnswer:
     """The answer without the names that its lookup does not give."""
     kept = copy(answer)
-    kept.nearest = kept.role = kept.refused_claim = ""
+    kept.nearest = kept.role = kept.why_denied = ""
     return kept

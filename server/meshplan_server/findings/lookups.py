@@ -6,6 +6,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan_server.findings import inputs
 from meshplan_server.findings.rules import Concern, rule
 from meshplan_server.task_start.group import GroupStart
+from meshplan_server.task_start.lookup_slips import unusable_secret_paths
 from meshplan_server.task_start.lookups import Harm, Trouble
 
 
@@ -33,11 +34,14 @@ def lookup_fails(group: GroupStart) -> Iterator[Concern]:
     - The variable, key, secret, engine or datacenter does not exist, or the secret is deleted.
     - No policy lets the task's identity read it.
     - A KV v2 secret lacks a field, and the template fails without that field.
+    - A `secret` block reads a KV v2 secret that has a field with a name such as `db-user`.
+    - The path of a `secret` block is not valid, or has `${...}` in it. This needs no cluster.
 
     Without a canary the old allocation is stopped first, and is gone while its successor waits. It
     is a warning if a prestart task may write the item, and for a group of count 0.
     """
-    return _of_harm(group, Harm.NO_START)
+    yield from map(Concern.of, unusable_secret_paths(group.side))
+    yield from _of_harm(group, Harm.NO_START)
 
 
 @rule("lookup-gives-nothing", SEVERITY_WARNING, inputs=[inputs.lookups])

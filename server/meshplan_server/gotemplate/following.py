@@ -14,7 +14,7 @@ from .evaluator import Place
 from .folding import RefusedError
 from .known_functions import Sample, UnknownError, apply
 from .lookups import LOOKUPS, Source
-from .nodes import Dot, Function, Parentheses, Variable
+from .nodes import Dot, Function, Parentheses, Pipeline, Range, Variable
 from .records import Call
 from .rehearsal import Environment
 from .template import Template
@@ -37,6 +37,7 @@ class FieldUse(NamedTuple):
     is_indexed: bool = False  # it is taken with `index`
     handles_empty: bool = False  # it is tested, compared or given a default
     must_exist: bool = False  # it goes to a function that fails if it is given nothing
+    is_looped_over: bool = False
 
 
 class FollowedLookup(NamedTuple):
@@ -71,6 +72,18 @@ class _Follower(Tracer):
         super().__init__(template.tree, template.version)
         self._environment, self._known = environment, known
         self.parts: dict[Call, list[_Part]] = {}
+        self._looped_over: Pipeline | None = None
+
+    def _range(self, node: Range, place: Place) -> None:
+        self._looped_over = node.pipeline
+        super()._range(node, place)
+
+    def evaluate(self, pipeline: Pipeline, place: Place) -> Value:
+        value = super().evaluate(pipeline, place)
+        part = value.origin
+        if pipeline is self._looped_over and isinstance(part, _Part) and part.use:
+            part.use = part.use._replace(is_looped_over=True)
+        return value
 
     def _result(self, call: Call, arguments: Sequence[Value], result: Value, place: Place) -> Value:
         name, first = call.function, arguments[0] if arguments else NOTHING

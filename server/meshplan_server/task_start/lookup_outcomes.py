@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from meshplan.v1 import lookup_pb2 as pb
 from meshplan.v1 import unread_pb2
 from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
-from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.spelling import did_you_mean
+from meshplan.v1.task_pb2 import Secret, Task
+from meshplan_server.base.spelling import nearest
 from meshplan_server.base.text import first_few, quote
 from meshplan_server.cluster import ClusterState, facts
 from meshplan_server.gotemplate.following import FieldUse, Names
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.task_start import lookup_words as words
 from meshplan_server.task_start import lookup_writers
-from meshplan_server.task_start.lookups import Harm, TaskLookup, Trouble, lookups_of, names_in
+from meshplan_server.task_start.lookups import (
+    Harm,
+    TaskLookup,
+    Trouble,
+    is_for_kv_v2,
+    lookups_of,
+    names_in,
+)
 from meshplan_server.task_start.templates import TaskTemplate
 
 _ABSENT = (pb.EXISTENCE_MISSING, pb.EXISTENCE_DELETED, pb.EXISTENCE_NO_MOUNT)
 # What a variable has beside its items.
 _METHODS_OF_A_VARIABLE = ("Keys", "Values", "Tuples", "Metadata", "Parent", "ItemsMap")
 _ONLY_OF_EXISTENCE = (unread_pb2.FACT_VARIABLES, unread_pb2.FACT_CONSUL_KEYS)
+_METHODS_OF_A_NUMBER = ("String", "Int64", "Float64")
+_FIELDS_OF_V2 = ("Data", "data")
+# A blank, a "=" or a "#" gives a line that Nomad may still read, so these are left alone.
+_USABLE_NAME = r"(?s)[A-Za-z0-9_./]*|.*[\s=#].*"
 _MOST_FIELDS = 5
 
 
@@ -171,6 +183,7 @@ class _Judge:
         """Of the fields that a template or a `${secret...}` takes from an item."""
         if self._answer.engine == pb.VAULT_ENGINE_KV_V2:
             names = names_in(self._answer)
+            yield from self._of_names_in_a_block()
             for use in self._made.fields:
                 yield from self._of_field(use, names)
         elif self._answer.engine == pb.VAULT_ENGINE_KV_V1:
@@ -185,16 +198,33 @@ class _Judge:
         depth = 0
         while names is not None and depth < len(use.path) and use.path[depth] in names:
             names, depth = names[use.path[depth]], depth + 1
+        if use.path == ("Data",) and use.is_looped_over:
+            cause = words.of_loop_over_data(self._lookup)
+            yield from self._if_reached(Harm.WRONG_TEXT, cause, use.certain, use=use)
         # Another rule reports a wrong first name, and an earlier use one that it takes.
-        if names is None or not max(len(use.path) - use.steps, 1) <= depth < len(use.path):
+        if not max(len(use.path) - use.steps, 1) <= depth < len(use.path):
+            return
+        if names is None:
+            if depth > len(_FIELDS_OF_V2) and use.path[depth] not in _METHODS_OF_A_NUMBER:
+                cause = words.of_plain_value(self._lookup, use.path[depth], use.path[depth - 1])
+                yield from self._if_reached(Harm.NO_START, cause, use.certain, True, use)
             return
         fails = depth < len(use.path) - 1 or use.must_exist or self._is_strict(use)
         if fails or not use.handles_empty:
-            hint = "" if self._is_private else did_you_mean(use.path[depth], names)
+            meant = "" if self._is_private else nearest(use.path[depth], sorted(names))
             is_block = not isinstance(self._made.owner, TaskTemplate)
-            cause = words.of_missing_field(self._lookup, use, depth, hint, fails, is_block)
+            cause = words.of_missing_field(self._lookup, use, depth, meant, fails, is_block)
             harm = Harm.NO_START if fails else Harm.WRONG_TEXT
             yield from self._if_reached(harm, cause, use.certain, use=use)
+
+    def _of_names_in_a_block(self) -> Iterator[Outcome]:
+        """A `secret` block makes a variable of every field, whether or not the job uses it."""
+        block = self._made.owner
+        if isinstance(block, Secret) and is_for_kv_v2(block):
+            names = sorted(self._answer.fields.names)
+            if odd := next((name for name in names if not re.fullmatch(_USABLE_NAME, name)), ""):
+                shown = "" if self._is_private else odd
+                yield from self._failure(words.of_unusable_name(self._lookup, shown))
 
     def _is_strict(self, use: FieldUse) -> bool:
         owner = self._made.owner

@@ -9,7 +9,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.nomad.variables import JOBS, own_paths
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.task_start import lookup_words
-from meshplan_server.task_start.lookups import BESIDE_DATA, Answers, lookups_of
+from meshplan_server.task_start.lookups import BESIDE_DATA, Answers, lookups_of, why_refused
 from meshplan_server.task_start.templates import TemplateFault
 
 
@@ -63,6 +63,18 @@ def wrong_members(side: GroupVersion, answers: Answers | None) -> Iterator[Templ
                     severity=0 if use.certain else SEVERITY_WARNING,
                     offset=use.offset,
                 )
+
+
+def unusable_secret_paths(side: GroupVersion) -> Iterator[TemplateFault]:
+    for position, task in enumerate(side.group.tasks):
+        for index, block in enumerate(task.secrets):
+            if why := why_refused(block):
+                at = side.at.child("tasks", position, "secrets", index, "path")
+                message = (
+                    f"secret {quote(block.name)} of task {quote(task.name)} has a path that cannot"
+                    " be read, so the task never starts"
+                )
+                yield TemplateFault(at, None, message, "write out a plain, valid path", [why], 0)
 
 
 def newly_read(new: Iterable[GroupVersion], old: Iterable[GroupVersion]) -> list[str]:

@@ -15,6 +15,7 @@ _ITEMS = {
 }
 _WAITS = "the task waits for it, and does not start until it is there"
 _RETRIES = "the client tries for about five minutes, and then fails the task"
+_ONE_LEVEL_DOWN = "in KV v2 the fields are one level down: write .Data.data in place of .Data"
 _FAILS = "the task fails before it starts"
 
 
@@ -47,14 +48,12 @@ def of_login(answer: pb.LookupAnswer) -> Cause | None:
     if not (answer.lookup.role or answer.role):
         who = "logs in to Vault with the default role"
     if answer.existence == pb.EXISTENCE_MISSING:
-        fix = _with_nearest(answer, "create the role before the job is submitted")
+        fix = _with_nearest(answer.nearest, "create the role before the job is submitted")
         return Cause(f"{who}, which does not exist", fix, [_FAILS])
     if answer.permission != pb.PERMISSION_DENIED:
         return None
-    details = [_FAILS]
-    if answer.refused_claim:
-        details.insert(0, f"the role is bound to another value of {quote(answer.refused_claim)}")
-    fix = "name a role that admits this job, or widen the claims that the role is bound to"
+    details = [answer.why_denied, _FAILS] if answer.why_denied else [_FAILS]
+    fix = "name a role that admits this job, or change Vault's settings so that this one does"
     return Cause(f"{who}, which does not admit it", fix, details)
 
 
@@ -62,7 +61,9 @@ def of_no_datacenter(answer: pb.LookupAnswer) -> Cause:
     what = (
         f"reads from the datacenter {quote(answer.lookup.datacenter)}, which Consul does not have"
     )
-    fix = _with_nearest(answer, 'leave out "@" and the name, to read the datacenter of the node')
+    fix = _with_nearest(
+        answer.nearest, 'leave out "@" and the name, to read the datacenter of the node'
+    )
     return Cause(what, fix, [_RETRIES])
 
 
@@ -70,7 +71,7 @@ def of_absence(answer: pb.LookupAnswer) -> Cause:
     lookup = answer.lookup
     reads, details = f"reads {subject(lookup)}", [_RETRIES if answer.engine else _WAITS]
     if answer.existence == pb.EXISTENCE_NO_MOUNT:
-        fix = _with_nearest(answer, "enable the engine before the job is submitted")
+        fix = _with_nearest(answer.nearest, "enable the engine before the job is submitted")
         return Cause(f"{reads}, where Vault has no secrets engine", fix, [_RETRIES])
     if answer.existence == pb.EXISTENCE_DELETED:
         fix = "bring it back with `vault kv undelete`, or write a new version"
@@ -85,7 +86,7 @@ def of_absence(answer: pb.LookupAnswer) -> Cause:
     if answer.permission == pb.PERMISSION_DENIED:
         details.append("nor does any policy let the task read that path")
     create = f"write it with `{_ITEMS[lookup.store][1]}` before the job is submitted"
-    return Cause(f"{reads}, {absent}", _with_nearest(answer, create), details)
+    return Cause(f"{reads}, {absent}", _with_nearest(answer.nearest, create), details)
 
 
 def of_denial(answer: pb.LookupAnswer, function: str) -> Cause:
@@ -112,7 +113,7 @@ def of_denial(answer: pb.LookupAnswer, function: str) -> Cause:
 
 
 def of_missing_field(
-    lookup: pb.Lookup, use: FieldUse, depth: int, hint: str, fails: bool, is_block: bool
+    lookup: pb.Lookup, use: FieldUse, depth: int, meant: str, fails: bool, is_block: bool
 ) -> Cause:
     """The name at `depth` of the use's path is not in a KV v2 secret."""
     name, course = quote(use.path[depth]), _FAILS
@@ -120,12 +121,28 @@ def of_missing_field(
         course = "the reference stays in the text as it is written"
         course = course if is_block else "the template writes <no value> there"
     if depth > 1:
-        fix = hint or "add the field to the secret, or take one that it has"
+        fix = _with_nearest(meant, "add the field to the secret")
         return Cause(f"takes {name} from {subject(lookup)}, which has no such field", fix, [course])
-    fix = "the fields are one level down: write .Data.data in place of .Data"
-    if is_block:
-        fix = 'set engine = "kv_v2" in the config of the secret block'
+    fix = 'set engine = "kv_v2" in the config of the secret block' if is_block else _ONE_LEVEL_DOWN
     return Cause(f"takes {name} from {subject(lookup)} as if its engine were KV v1", fix, [course])
+
+
+def of_plain_value(lookup: pb.Lookup, name: str, field: str) -> Cause:
+    what = f"takes {quote(name)} from {quote(field)} of {subject(lookup)}, which holds no fields"
+    return Cause(what, "if the value is a text in JSON, give it to parseJSON first", [])
+
+
+def of_loop_over_data(lookup: pb.Lookup) -> Cause:
+    what = f"loops over {subject(lookup)} as if its engine were KV v1"
+    return Cause(what, _ONE_LEVEL_DOWN, ["it meets data and metadata, and not the secret's fields"])
+
+
+def of_unusable_name(lookup: pb.Lookup, name: str) -> Cause:
+    """`name` is empty if it may not be shown."""
+    details = [f"the field is {quote(name)}"] if name else []
+    details += ["a secret block takes only letters, digits, _, . and / in a name", _FAILS]
+    what = f"reads {subject(lookup)}, which has a field whose name Nomad refuses"
+    return Cause(what, "rename the field, or read the secret with a template", details)
 
 
 def of_unseen_fields(lookup: pb.Lookup, *, reads_as_v2: bool) -> tuple[str, str]:
@@ -140,7 +157,5 @@ def of_unseen_fields(lookup: pb.Lookup, *, reads_as_v2: bool) -> tuple[str, str]
     return why, "compare them with what `vault kv get` shows"
 
 
-def _with_nearest(answer: pb.LookupAnswer, otherwise: str) -> str:
-    if answer.nearest:
-        return f"did you mean {quote(answer.nearest)}? If not, {otherwise}"
-    return otherwise
+def _with_nearest(nearest: str, otherwise: str) -> str:
+    return f"did you mean {quote(nearest)}? If not, {otherwise}" if nearest else otherwise

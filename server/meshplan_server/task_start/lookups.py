@@ -112,6 +112,25 @@ def names_in(answer: pb.LookupAnswer) -> Names:
     return {"Data": data, **dict.fromkeys(BESIDE_DATA)}
 
 
+def is_for_kv_v2(block: Secret) -> bool:
+    return _setting(block, "engine") == "kv_v2"
+
+
+def why_refused(block: Secret) -> str:
+    """Why a client cannot use the path of a block of Nomad's own providers. Empty if it may."""
+    if block.provider in _FUNCTION_OF_PROVIDER and re.search("[(){}]", block.path):
+        return "a client fills nothing into this path, and refuses braces and parentheses in it"
+    if block.provider == "nomad" and "@" in block.path:
+        return "a namespace goes into the config of the block, and not after an @"
+    return (
+        variables.why_impossible(block.path.strip().strip("/")) if block.provider == "nomad" else ""
+    )
+
+
+def _setting(block: Secret, name: str) -> object:
+    return values.load(block.config[name]) if name in block.config else None
+
+
 def _all_of(side: GroupVersion, answers: Answers) -> Iterator[TaskLookup]:
     for position, task in enumerate(side.group.tasks):
         if task.HasField("vault"):
@@ -179,11 +198,12 @@ def _of_block(
 ) -> Iterator[TaskLookup]:
     if not (function := _FUNCTION_OF_PROVIDER.get(block.provider)):
         return
-    config = {name: values.load(value) for name, value in block.config.items()}
+    if why_refused(block):
+        return
     query = block.path
-    data: tuple[str, ...] = ("Data", "data") if config.get("engine") == "kv_v2" else ("Data",)
+    data: tuple[str, ...] = ("Data", "data") if is_for_kv_v2(block) else ("Data",)
     if function == "nomadVar":
-        query, data = f"{query}@{config.get('namespace') or side.job.namespace}", ()
+        query, data = f"{query}@{_setting(block, 'namespace') or side.job.namespace}", ()
     call = Call(0, function, (query,), True, False)
     if made := _made_by(call, side, task):
         fields = [

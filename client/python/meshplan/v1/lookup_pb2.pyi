@@ -287,7 +287,7 @@ class LookupAnswer(_message.Message):
     REQUESTED_PATH_FIELD_NUMBER: _builtins.int
     FIELDS_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
-    REFUSED_CLAIM_FIELD_NUMBER: _builtins.int
+    WHY_DENIED_FIELD_NUMBER: _builtins.int
     UNREAD_FIELD_NUMBER: _builtins.int
     DOUBT_FIELD_NUMBER: _builtins.int
     existence: Global___Existence.ValueType
@@ -304,8 +304,8 @@ class LookupAnswer(_message.Message):
     """For Vault, the path that the client asks for, and that a policy must grant. In KV v2 it has `data/`."""
     role: _builtins.str
     """For Vault, the role with which the task logs in, which may be the default one."""
-    refused_claim: _builtins.str
-    """For a login that is denied, the claim of the task's identity that the role does not admit."""
+    why_denied: _builtins.str
+    """For a login that is denied, why, in words for people."""
     doubt: _builtins.str
     """Why a part of the answer is not known although all was read, in words for people."""
     @_builtins.property
@@ -331,13 +331,13 @@ class LookupAnswer(_message.Message):
         requested_path: _builtins.str = ...,
         fields: Global___FieldNames | None = ...,
         role: _builtins.str = ...,
-        refused_claim: _builtins.str = ...,
+        why_denied: _builtins.str = ...,
         unread: _abc.Iterable[_unread_pb2.Unread] | None = ...,
         doubt: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fields", b"fields", "lookup", b"lookup"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["doubt", b"doubt", "engine", b"engine", "existence", b"existence", "fields", b"fields", "lookup", b"lookup", "nearest", b"nearest", "permission", b"permission", "refused_claim", b"refused_claim", "requested_path", b"requested_path", "role", b"role", "unread", b"unread"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["doubt", b"doubt", "engine", b"engine", "existence", b"existence", "fields", b"fields", "lookup", b"lookup", "nearest", b"nearest", "permission", b"permission", "requested_path", b"requested_path", "role", b"role", "unread", b"unread", "why_denied", b"why_denied"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from meshplan.v1 import input_pb2, unread_pb2
 from meshplan.v1 import lookup_pb2 as pb
 from meshplan.v1.group_pb2 import Group
@@ -13,7 +15,7 @@ from meshplan_server import jobspec
 from meshplan_server.admission import admit
 from meshplan_server.cluster import facts, requests
 from meshplan_server.cluster.inventory import Nodes
-from meshplan_server.cluster.lookup_records import Integration
+from meshplan_server.cluster.lookup_records import AgentConfig, Integration
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Version
 from meshplan_server.plan.group_version import GroupVersion, groups_of
@@ -129,12 +131,13 @@ def _reader_of(
 
 
 def _agents_vault_block(directory: Directory) -> Integration:
-    nomad = directory.nomad
+    """It is clients that log in. A server's default role is for the tokens of older releases."""
+    nomad, config = directory.nomad, AgentConfig()
     with nomad.unread.noting(unread_pb2.FACT_SERVER_SETTINGS, only_outage=True):
-        reply = nomad.find(requests.AGENT)
-        blocks = (reply and reply.value.config.vaults) or ()
-        return next((one for one in blocks if one.name in ("", "default")), Integration())
-    return Integration()
+        if reply := nomad.find(requests.AGENT):
+            config = reply.value.config
+    block = next((one for one in config.vaults or () if one.name in ("", "default")), Integration())
+    return block if config.client and config.client.enabled else replace(block, role="")
 
 
 def _answer(reader: StoreReader | UnreadError, question: _Question) -> pb.LookupAnswer:

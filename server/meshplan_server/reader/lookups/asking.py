@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from meshplan.v1 import lookup_pb2 as pb
 from meshplan.v1.unread_pb2 import UNREAD_CAUSE_NOT_SAVED
-from meshplan_server.base.spelling import suggest
+from meshplan_server.base import spelling
 from meshplan_server.cluster.requests import Request
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.reader.api import Api, Reply
@@ -129,4 +129,4 @@ def _closest(step: str, names: Sequence[str]) -> str:
     """A folder is matched with folders, and an item with items."""
     alike = [name for name in names if name and name.endswith("/") == step.endswith("/")]
     longer = (name for name in alike if name.startswith(step.removesuffix("/")))
-    return step if step in alike else suggest(step, alike) or next(longer, "")
+    return step if step in alike else spelling.nearest(step, alike) or next(longer, "")

@@ -67,7 +67,7 @@ class Keys:
         is_list = lookup.kind == pb.LOOKUP_KIND_LIST
         if is_list:
             path = f"{path.removesuffix('/')}/"
-        if folders.names_in(path) if is_list else folders.hold(path):
+        if any(folders.names_in(path)) if is_list else folders.hold(path):
             return True
         self._require_to_see(datacenter, path, and_below=is_list)
         if self._consul.api.is_replaying:

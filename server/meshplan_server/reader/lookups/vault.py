@@ -35,7 +35,7 @@ class Vault:
             answer.doubt = "the task's Vault namespace is not the one in VAULT_NAMESPACE"
         elif lookup.kind == pb.LOOKUP_KIND_LOGIN:
             with _noting(answer, log, facts.FACT_VAULT_ROLES):
-                self._logins.answer(answer, side)
+                self._logins.answer(answer, side, log)
         else:
             engine = self._of_the_path(answer, log)
             if lookup.without_token:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
-from typing import Any
 
 from meshplan.v1 import lookup_pb2 as pb
 from meshplan.v1.unread_pb2 import (
@@ -12,23 +11,19 @@ from meshplan.v1.unread_pb2 import (
     UNREAD_CAUSE_HIDDEN,
     UNREAD_CAUSE_NOT_SAVED,
 )
-from meshplan_server.base.patterns import matches_glob
 from meshplan_server.cluster import requests
 from meshplan_server.cluster.lookup_records import Integration
 from meshplan_server.cluster.store_records import Alias, Entity, VaultRole
 from meshplan_server.hcl import hcl1
-from meshplan_server.nomad.variables import identity_of
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.reader.errors import UnreadError, UnreadLog
+from meshplan_server.reader.lookups import vault_claims
 from meshplan_server.reader.lookups.asking import Folders, Once
+from meshplan_server.reader.lookups.vault_claims import Claims, claims_of, value_of
 from meshplan_server.reader.lookups.vault_policies import Policies
 
 _ROLE_NAME = r"\w(?:[\w.-]*\w)?"
 _OF_AN_ALIAS = r"identity\.entity\.aliases\.([^.]+)\.(?:name|metadata\.(.+))"
-_IDENTITY = "vault_default"
-# The claims of a task's identity. A value is empty if the task has no such claim, and a claim that
-# is not listed is not known, such as one that the servers add.
-Claims = Mapping[str, str]
 
 
 class DoubtError(Exception):
@@ -46,26 +41,34 @@ class Logins:
         """Whether Vault has the auth method with which Nomad's tasks log in."""
         return bool(self._vault.find(requests.VAULT_LOGIN.under(self._backend)))
 
-    def answer(self, answer: pb.LookupAnswer, side: GroupVersion) -> None:
+    def answer(self, answer: pb.LookupAnswer, side: GroupVersion, log: UnreadLog) -> None:
         """Answers a login. Raises UnreadError and DoubtError."""
-        role = self.role_of(answer, side)
-        if not role:
+        if not (role := self.role_of(answer, side)):
             answer.existence = pb.EXISTENCE_MISSING
             answer.nearest = self._roles.nearest(answer.role)
             return
         answer.existence = pb.EXISTENCE_FOUND
-        verdicts = dict(_bindings(role, side, answer.lookup))
-        refused = [claim for claim, verdict in verdicts.items() if verdict is False]
-        if refused or role.role_type == "oidc":
-            answer.permission, answer.refused_claim = pb.PERMISSION_DENIED, min(refused, default="")
-        elif None in verdicts.values():
+        verdicts = dict(vault_claims.bindings(role, side, answer.lookup))
+        if refusals := [why for why, verdict in verdicts.items() if verdict is False]:
+            answer.permission, answer.why_denied = pb.PERMISSION_DENIED, refusals[0]
+            return
+        if None in verdicts.values():
             raise DoubtError("its role is bound to a claim whose value the job does not tell")
-        else:
+        with log.noting(FACT_VAULT_POLICIES):
+            if self._entity(self._entity_id(role, claims_of(side, answer.lookup))).disabled:
+                answer.permission = pb.PERMISSION_DENIED
+                answer.why_denied = "the entity that the task logs in as is disabled"
+                return
+            policies = role.token_no_default_policy and self.policies_of(role, answer, side)
+            if policies and not policies.allow("update", "auth/token/renew-self"):
+                raise DoubtError("its token lacks the default policy, and may not renew itself")
             answer.permission = pb.PERMISSION_GRANTED
 
     def role_of(self, answer: pb.LookupAnswer, side: GroupVersion) -> VaultRole | None:
         """Gives the answer the name of the task's role. Raises UnreadError and DoubtError."""
-        if not any(one.name == _IDENTITY for one in side.tasks[answer.lookup.task].identities):
+        if not any(
+            one.name == vault_claims.IDENTITY for one in side.tasks[answer.lookup.task].identities
+        ):
             raise DoubtError("the task has no workload identity for Vault")
         if not (config := self._vault.find(requests.VAULT_LOGIN.under(self._backend))):
             raise DoubtError("Vault has no auth method at the Nomad agent's jwt_auth_backend_path")
@@ -84,17 +87,12 @@ class Logins:
 
     def policies_of(self, role: VaultRole, answer: pb.LookupAnswer, side: GroupVersion) -> Policies:
         """Those of the role, and of the task's entity. Raises UnreadError and DoubtError."""
-        claims = _claims_of(side, answer.lookup)
-        user = _value_of(role.user_claim, claims)
-        # An allocation's ID is new each time, so no entity has that name yet.
-        is_new = role.user_claim.lstrip("/") == "nomad_allocation_id"
-        if role.groups_claim or not (user or is_new):
-            raise DoubtError("the task's entity or groups rest on a claim that is not known")
-        own = next((one.canonical_id for one in self._aliases if one.name == user), "")
-        entity = self._entity(own) if own else Entity()
-        if entity.disabled:
-            raise DoubtError("the task's entity is disabled")
-        metadata = {to: _value_of(of, claims) for of, to in (role.claim_mappings or {}).items()}
+        if role.groups_claim:
+            raise DoubtError("the task's groups in Vault rest on a claim that is not known")
+        claims = claims_of(side, answer.lookup)
+        own = self._entity_id(role, claims)
+        entity, user = self._entity(own), value_of(role.user_claim, claims)
+        metadata = {to: value_of(of, claims) for of, to in (role.claim_mappings or {}).items()}
         fill = partial(self._filled_in, own, user, metadata | {"role": answer.role.lower()})
         try:
             return Policies([*self._texts_of(role), *self._texts_of_entity(entity)], fill)
@@ -142,8 +140,16 @@ class Logins:
         """Those that tasks have got by logging in, or that were made for them."""
         return [one for one in self._every_alias if one.mount_accessor == self._accessor]
 
+    def _entity_id(self, role: VaultRole, claims: Claims) -> str:
+        """It is empty if the login will make a new entity, as one for each allocation does."""
+        if role.user_claim.removeprefix("/") == "nomad_allocation_id":
+            return ""
+        if (user := value_of(role.user_claim, claims)) is None:
+            raise DoubtError("the task's entity rests on a claim that is not known")
+        return next((one.canonical_id for one in self._aliases if one.name == user), "")
+
     def _entity(self, entity_id: str) -> Entity:
-        found = self._vault.find(requests.VAULT_ENTITY, entity_id)
+        found = self._vault.find(requests.VAULT_ENTITY, entity_id) if entity_id else None
         return found.data if found else Entity()
 
     def _texts_of(self, role: VaultRole) -> Iterator[str]:
@@ -170,53 +176,3 @@ class Logins:
             return metadata.get(key, "") if key else user
         others = (one for one in self._every_alias if one.canonical_id == entity_id)
         return None if any(one.mount_accessor == accessor for one in others) else ""
-
-
-def _claims_of(side: GroupVersion, lookup: pb.Lookup) -> Claims:
-    job = side.job
-    claims = {
-        "nomad_namespace": job.namespace,
-        "nomad_job_id": identity_of(job),
-        "nomad_task": lookup.task,
-        "nomad_service": "",
-        "vault_role": lookup.role,
-        "vault_namespace": side.tasks[lookup.task].vault.namespace,
-    }
-    if not job.HasField("multiregion"):
-        parts = job.region, job.namespace, identity_of(job), lookup.group, lookup.task, _IDENTITY
-        claims["sub"] = ":".join(parts)
-    return claims
-
-
-def _value_of(claim: str, claims: Claims) -> str | None:
-    """A claim may be written as a JSON pointer."""
-    return claims.get(claim.removeprefix("/"))
-
-
-def _bindings(
-    role: VaultRole, side: GroupVersion, lookup: pb.Lookup
-) -> Iterator[tuple[str, bool | None]]:
-    """Each claim that the role is bound to, and whether the task's identity has such a value."""
-    claims, is_glob = _claims_of(side, lookup), role.bound_claims_type == "glob"
-    for claim, bound in (role.bound_claims or {}).items():
-        yield claim, _admits(bound, _value_of(claim, claims), is_glob)
-    if role.bound_subject:
-        yield "sub", _admits(role.bound_subject, claims.get("sub"), False)
-    yield "aud", _admits_audience(role, side, lookup.task)
-
-
-def _admits(bound: Any, value: str | None, is_glob: bool) -> bool | None:
-    if not value:
-        return None if value is None else False
-    texts = [one for one in (bound if isinstance(bound, list) else [bound]) if isinstance(one, str)]
-    return any(matches_glob(one, value) if is_glob else one == value for one in texts)
-
-
-def _admits_audience(role: VaultRole, side: GroupVersion, task: str) -> bool | None:
-    """Vault's releases differ on a role that is bound to no audience."""
-    identities = side.tasks[task].identities
-    index = next(index for index, one in enumerate(identities) if one.name == _IDENTITY)
-    if not set(identities[index].aud).isdisjoint(role.bound_audiences or ()):
-        return True
-    is_assumed = not side.target.identities_given and identities[index].aud == ["vault.io"]
-    return False if role.bound_audiences and not is_assumed else None
