@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
+from ..nomad import formats
 from ..nomad.versions import Version, holds
 from . import catalogue
 from .nodes import Constant
@@ -174,18 +175,9 @@ def _secret(arguments: Sequence[Constant | None], is_url: bool = False) -> Query
 
 
 def _as_url(text: str) -> Query | Malformed:
-    address, _, fragment = text.partition("#")
-    path, _, parameters = address.partition("?")
-    if re.search(r"[\x00-\x1f\x7f]", address):
+    if (path := formats.url_path(text)) is None:
         return _NO_URL
-    if scheme := re.match(r"[A-Za-z][A-Za-z0-9+.-]*:(//[^/]*)?", path):
-        path = path[scheme.end() :]
-        path = path if path.startswith("/") else ""
-    elif ":" in path.partition("/")[0]:
-        return _NO_URL
-    if re.search(r"%(?![0-9A-Fa-f]{2})", f"{path}#{fragment}"):
-        return _NO_URL
-    return Query(unquote(path), parameters=_parameters(parameters))
+    return Query(unquote(path), parameters=_parameters(text.partition("#")[0].partition("?")[2]))
 
 
 def _vault_folder(arguments: Sequence[Constant | None]) -> Query | Malformed | None:

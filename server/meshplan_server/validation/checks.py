@@ -1,10 +1,10 @@
 """The rules for health checks."""
 
 from meshplan.v1.service_pb2 import Check, Service
+from meshplan_server.nomad import formats
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.durations import SECOND
 from meshplan_server.schema.paths import Path
-from meshplan_server.validation import formats
 from meshplan_server.validation.report import CONFLICT, INVALID, NOT_ALLOWED, Report, named
 from meshplan_server.validation.scope import GroupScope
 

@@ -3,10 +3,10 @@
 from meshplan.v1.connect_pb2 import Proxy, TransparentProxy
 from meshplan.v1.service_pb2 import Service
 from meshplan_server.base.advice import OTHERS_TO_ANOTHER_GROUP
+from meshplan_server.nomad import formats
 from meshplan_server.nomad.ports import is_reserved
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
-from meshplan_server.validation import formats
 from meshplan_server.validation.gateway import check_gateway
 from meshplan_server.validation.report import (
     CONFLICT,

@@ -3,10 +3,9 @@
 import re
 
 from meshplan.v1.task_pb2 import Artifact, Task, Template
-from meshplan_server.nomad import environment
+from meshplan_server.nomad import environment, formats
 from meshplan_server.schema.durations import nanoseconds
 from meshplan_server.schema.paths import Path
-from meshplan_server.validation import formats
 from meshplan_server.validation.report import CONFLICT, INVALID, MISSING, Report, either
 
 _CHANGE_MODES = ("restart", "noop", "signal", "script")

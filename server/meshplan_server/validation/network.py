@@ -1,8 +1,8 @@
 """The rules for the networks of a group and of its tasks."""
 
 from meshplan.v1.network_pb2 import Network, Port
+from meshplan_server.nomad import formats
 from meshplan_server.schema.paths import Path
-from meshplan_server.validation import formats
 from meshplan_server.validation.report import (
     CONFLICT,
     DUPLICATE,

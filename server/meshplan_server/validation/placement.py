@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from meshplan.v1.common_pb2 import Affinity, Constraint, Spread
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
+from meshplan_server.nomad import formats
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
-from meshplan_server.validation import formats
 from meshplan_server.validation.report import (
     CONFLICT,
     DUPLICATE,

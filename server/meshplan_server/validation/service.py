@@ -4,10 +4,10 @@ import re
 
 from meshplan.v1.service_pb2 import Check, Service
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.nomad import environment
+from meshplan_server.nomad import environment, formats
 from meshplan_server.nomad.services import DRIVERS_WITHOUT_ADDRESS
 from meshplan_server.schema.paths import Path
-from meshplan_server.validation import checks, connect, credentials, formats
+from meshplan_server.validation import checks, connect, credentials
 from meshplan_server.validation.report import (
     CONFLICT,
     DUPLICATE,

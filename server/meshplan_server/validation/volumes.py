@@ -6,10 +6,10 @@ from meshplan.v1.common_pb2 import VolumeMount
 from meshplan.v1.group_pb2 import Group, Volume
 from meshplan.v1.task_pb2 import CsiPlugin
 from meshplan_server.base.advice import NO_CANARY
+from meshplan_server.nomad import formats
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
-from meshplan_server.validation import formats
 from meshplan_server.validation.report import CONFLICT, NOT_ALLOWED, Report, named
 from meshplan_server.validation.scope import GroupScope
 

@@ -33,8 +33,9 @@ def unsigned(text: str, bits: int) -> int | None:
 
 
 def signed(text: str) -> int | None:
-    size = unsigned(text[1:] if text.startswith(("+", "-")) else text, 63)
-    return -size if size and text[0] == "-" else size
+    size = unsigned(text[1:] if text.startswith(("+", "-")) else text, 64)
+    number = -size if size and text[0] == "-" else size
+    return number if number is not None and -(2**63) <= number < 2**63 else None
 
 
 def is_version_range(operator: str, text: str) -> bool:
@@ -65,6 +66,16 @@ def _parses(pattern: str) -> bool:
     except ValueError as error:
         return bool(error.args[0].startswith(b"pattern too large"))
     return True
+
+
+def url_path(text: str) -> str | None:
+    """The path of a URL, as it is written. None if Go refuses the URL."""
+    scheme = re.match(r"[A-Za-z][A-Za-z0-9+.-]*:", text)
+    rest = text[scheme.end() :] if scheme else text
+    if scheme and not rest.startswith("/"):  # as in "mailto:a", where little is checked
+        return "" if is_relative_url(f"?{rest}") else None
+    path = re.sub(r"(?s)^//[^/?#]*|[?#].*", "", rest)
+    return path if is_relative_url(rest) else None
 
 
 def is_relative_url(text: str) -> bool:
