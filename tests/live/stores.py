@@ -75,7 +75,7 @@ class Stores:
     """Consul has no ACLs, and the token may read all of Vault but the values."""
 
     def __init__(self, site):
-        self.keys = ["app/port", "app/db/hostname", "flags/tls"]
+        self.keys = ["app/port", "app/db/hostname", "flags/tls", "deep/down/key"]
         self.v1 = ["bank/login"]
         self.v2 = {
             "default/web/db": {"user": None, "tls": {"key": None}},

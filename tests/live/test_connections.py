@@ -82,6 +82,26 @@ def test_nomads_tls_variables(mutual_tls):
             get_with(**lacking)
 
 
+def test_vaults_tls_variables_and_proxy(mutual_tls):
+    address, pem = mutual_tls
+    variables = {
+        "VAULT_ADDR": f"https://{address}",
+        "VAULT_CACERT_BYTES": pem.read_text(),
+        "VAULT_TLS_SERVER_NAME": SERVER_NAME,
+        "VAULT_CLIENT_CERT": str(pem),
+        "VAULT_CLIENT_KEY": str(pem),
+    }
+    assert get(endpoints.vault, "", variables) == "hello"
+    with pytest.raises(ReadError, match="VAULT_CACERT_BYTES cannot be used"):
+        get(endpoints.vault, "", variables | {"VAULT_CACERT_BYTES": "no certificate"})
+    with serving(HTTPServer(("127.0.0.1", 0), Greeter)) as proxy:
+        behind = {
+            "VAULT_ADDR": "http://vault.test",
+            "VAULT_PROXY_ADDR": f"127.0.0.1:{proxy.server_port}",
+        }
+        assert get(endpoints.vault, "", behind) == "hello"
+
+
 def test_consuls_tls_variables_and_token_file(mutual_tls, tmp_path):
     address, pem = mutual_tls
     (tmp_path / "token").write_text("from-a-file\n")

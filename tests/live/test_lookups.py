@@ -29,9 +29,8 @@ def block(path, name, config='config { engine = "kv_v2" }', provider="vault"):
 
 def prestart(*args):
     config = f'config {{\nimage = "init:1"\nargs = {json.dumps(args)}\n}}'
-    return {
-        "group": f'task "init" {{\ndriver = "docker"\nlifecycle {{ hook = "prestart" }}\n{config}\n}}'
-    }
+    task = f'driver = "docker"\nlifecycle {{ hook = "prestart" }}\n{config}'
+    return {"group": f'task "init" {{\n{task}\n}}'}
 
 
 # The template, the other parts of the job, the code that the plan gives, and words that it has.
@@ -41,6 +40,9 @@ CASES = [
     ('{{ key "ap/port" }}', {}, FAILS, 'did you mean "app/port"'),
     ('{{ key "app/db" }}', {}, FAILS, "does not exist"),
     ('{{ safeLs "absent" }}', {}, FAILS, "there are none"),
+    ('{{ safeLs "app" }}{{ safeLs "app/po" }}{{ safeLs "app/db/" }}', {}, FINE, ""),
+    ('{{ safeLs "deep" }}', {}, FAILS, "there are none"),
+    ('{{ safeTree "deep" }}', {}, FINE, ""),
     ('{{ keyOrDefault "app/port@dc2" "1" }}', {}, FAILS, 'datacenter "dc2"'),
     ('{{ range service "db@east" }}{{ end }}', {}, FAILS, 'datacenter "east"'),
     ('{{ if keyExists "absent" }}{{ key "other" }}{{ end }}', {}, FINE, ""),

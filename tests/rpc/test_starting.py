@@ -123,11 +123,13 @@ def test_what_may_listen(start, flags):
         ("NOMAD_CLIENT_CERT", "client"),
         ("NOMAD_ADDR", "http://user:secret@127.0.0.1:1"),
         ("CONSUL_HTTP_TOKEN", "secret"),
+        ("VAULT_TOKEN", "secret"),
     ],
 )
 def test_the_servers_credentials_are_never_lent_to_anyone(
     start, monkeypatch, port, variable, value
 ):
+    monkeypatch.setenv("VAULT_ADDR", "http://127.0.0.1:1")
     monkeypatch.setenv(variable, value)
     with pytest.raises(StartError, match="with this server's own credentials"):
         start(f"--live {port} :1 --allow-unauthenticated")

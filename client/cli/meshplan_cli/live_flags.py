@@ -6,7 +6,7 @@ from meshplan_cli import plaintext, render_flags, server_flags
 
 _NOMAD_VARIABLES = (
     "The token and the TLS settings come from NOMAD_TOKEN, NOMAD_CACERT and the other variables"
-    " that `nomad` reads."
+    " that `nomad` reads. Vault is asked for names, never for values, if VAULT_ADDR is set."
 )
 _CONSUL_VARIABLES = (
     "The token and the TLS settings come from CONSUL_HTTP_TOKEN, CONSUL_CACERT and the other"
@@ -39,7 +39,8 @@ def _config_entries(parser: argparse.ArgumentParser, verb: str) -> None:
     add(
         "--consul",
         action="store_true",
-        help=f"{verb} its config entries; implied if Nomad is read and CONSUL_HTTP_ADDR is set",
+        help=f"{verb} its config entries and the names of its keys; implied if Nomad is read and"
+        " CONSUL_HTTP_ADDR is set",
     )
     add("--consul-address", metavar="URL", help="implies --consul (default: CONSUL_HTTP_ADDR)")
 

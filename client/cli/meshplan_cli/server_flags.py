@@ -28,7 +28,7 @@ _SETTINGS = (
     ("log-level", "LEVEL", "info, warning or error (default: info)"),
 )
 _SWITCHES = (
-    ("--live", "answer requests that set `live`, from the cluster that NOMAD_* and CONSUL_* name"),
+    ("--live", "answer requests that set `live`, from what NOMAD_*, CONSUL_* and VAULT_* name"),
     (FLAG, "with --live: send tokens to Nomad or Consul on other machines without TLS"),
     (
         "--allow-unauthenticated",

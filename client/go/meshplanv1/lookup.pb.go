@@ -341,7 +341,9 @@ type Lookup struct {
 	// For Vault, the role in the task's `vault` block. Empty: the default one.
 	Role string `protobuf:"bytes,9,opt,name=role,proto3" json:"role,omitempty"`
 	// For Vault, that the task has no `vault` block.
-	WithoutToken  bool `protobuf:"varint,10,opt,name=without_token,json=withoutToken,proto3" json:"without_token,omitempty"`
+	WithoutToken bool `protobuf:"varint,10,opt,name=without_token,json=withoutToken,proto3" json:"without_token,omitempty"`
+	// For a list of Consul's keys, that it takes in those of the folders below, as `tree` does.
+	Recursive     bool `protobuf:"varint,11,opt,name=recursive,proto3" json:"recursive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -442,6 +444,13 @@ func (x *Lookup) GetRole() string {
 func (x *Lookup) GetWithoutToken() bool {
 	if x != nil {
 		return x.WithoutToken
+	}
+	return false
+}
+
+func (x *Lookup) GetRecursive() bool {
+	if x != nil {
+		return x.Recursive
 	}
 	return false
 }
@@ -679,7 +688,7 @@ var File_meshplan_v1_lookup_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_lookup_proto_rawDesc = "" +
 	"\n" +
-	"\x18meshplan/v1/lookup.proto\x12\vmeshplan.v1\x1a\x18meshplan/v1/unread.proto\"\xae\x02\n" +
+	"\x18meshplan/v1/lookup.proto\x12\vmeshplan.v1\x1a\x18meshplan/v1/unread.proto\"\xcc\x02\n" +
 	"\x06Lookup\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12(\n" +
@@ -693,7 +702,8 @@ const file_meshplan_v1_lookup_proto_rawDesc = "" +
 	"\aversion\x18\b \x01(\rR\aversion\x12\x12\n" +
 	"\x04role\x18\t \x01(\tR\x04role\x12#\n" +
 	"\rwithout_token\x18\n" +
-	" \x01(\bR\fwithoutToken\"\x99\x01\n" +
+	" \x01(\bR\fwithoutToken\x12\x1c\n" +
+	"\trecursive\x18\v \x01(\bR\trecursive\"\x99\x01\n" +
 	"\n" +
 	"FieldNames\x128\n" +
 	"\x05names\x18\x01 \x03(\v2\".meshplan.v1.FieldNames.NamesEntryR\x05names\x1aQ\n" +

@@ -27,6 +27,9 @@ Names: TypeAlias = Mapping[str, "Names | None"]
 Known: TypeAlias = Callable[[Call], Names | bool | None]
 
 
+_MOST_ARGUMENTS = 8  # of one call, that are tried as missing
+
+
 class FieldUse(NamedTuple):
     """A field that the template takes from a lookup's result."""
 
@@ -156,7 +159,7 @@ class _Follower(Tracer):
         return Value(constant=False if is_missing else None, origin=part, is_filled_map=bool(names))
 
     def _note_what_must_exist(self, name: str, arguments: Sequence[Value], place: Place) -> None:
-        for index, argument in enumerate(arguments if place.reach else ()):
+        for index, argument in enumerate(arguments[:_MOST_ARGUMENTS] if place.reach else ()):
             part = argument.origin
             if isinstance(part, _Part) and part.use and part.use.certain == place.certain:
                 without = [*arguments[:index], NOTHING, *arguments[index + 1 :]]

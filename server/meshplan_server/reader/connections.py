@@ -1,4 +1,4 @@
-"""The connections to Nomad and Consul. A server keeps them from one call to the next."""
+"""The connections to Nomad, Consul and Vault. A server keeps them from one call to the next."""
 
 import urllib.request
 
@@ -38,8 +38,7 @@ def _proxy(endpoint: Endpoint) -> str | None:
     """HTTP_PROXY and its relatives apply, but as in Go never to this machine."""
     if endpoint.is_local:
         return None
-    url = httpx.URL(endpoint.url)
-    if urllib.request.proxy_bypass(url.host):
-        return None
-    proxy = urllib.request.getproxies().get(url.scheme)
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+    url, proxy = httpx.URL(endpoint.url), endpoint.proxy
+    if not (proxy or urllib.request.proxy_bypass(url.host)):
+        proxy = urllib.request.getproxies().get(url.scheme, "")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy or None

@@ -4,7 +4,7 @@ import base64
 import ssl
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -32,6 +32,7 @@ class Endpoint:
     secrets: tuple[str, ...] = field(repr=False)
     load_tls: Callable[[], ssl.SSLContext]  # it raises ReadError
     server_name: str
+    proxy: str = field(default="", repr=False)  # it replaces that of HTTP_PROXY and its relatives
 
     @property
     def socket(self) -> str | None:
@@ -89,7 +90,9 @@ def vault(settings: Settings) -> Endpoint:
     endpoint.headers["X-Vault-Request"] = "true"  # a Vault proxy may insist on it
     if namespace := environ.get("VAULT_NAMESPACE"):
         endpoint.headers["X-Vault-Namespace"] = quote(namespace, errors="replace")
-    return endpoint
+    return replace(
+        endpoint, proxy=environ.get("VAULT_PROXY_ADDR") or environ.get("VAULT_HTTP_PROXY", "")
+    )
 
 
 def _switch(environ: Environment, name: str, *, default: bool = False) -> bool:
@@ -220,22 +223,24 @@ def _unused_tls() -> ssl.SSLContext:
 
 
 def _tls(prefix: str, environ: Environment, verify: bool) -> ssl.SSLContext:
-    file, folder, certificate, key = (
+    file, text, folder, certificate, key = (
         environ.get(f"{prefix}_{name}")
-        for name in ("CACERT", "CAPATH", "CLIENT_CERT", "CLIENT_KEY")
+        for name in ("CACERT", "CACERT_BYTES", "CAPATH", "CLIENT_CERT", "CLIENT_KEY")
     )
     try:
         # OpenSSL wants a folder's files named by their hashes, where Go reads them all.
-        in_folder = sorted(Path(folder).iterdir()) if folder and not file else []
+        in_folder = sorted(Path(folder).iterdir()) if folder and not (file or text) else []
         authorities = [file] if file else [str(path) for path in in_folder if path.is_file()]
-        if file or folder:
+        if file or text or folder:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         else:
             context = ssl.create_default_context()
         for authority in authorities:
             context.load_verify_locations(authority)
+        if text and not file:
+            context.load_verify_locations(cadata=text.encode("ascii", "ignore").decode())
     except OSError as error:
-        name = f"{prefix}_{'CACERT' if file else 'CAPATH'}"
+        name = f"{prefix}_{'CACERT' if file else 'CACERT_BYTES' if text else 'CAPATH'}"
         raise ReadError(f"{name} cannot be used: {error.strerror}") from None
     # Go trusts an intermediate authority that it is given, and makes none of the strict checks
     # that Python turns on from 3.13.

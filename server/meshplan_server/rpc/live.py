@@ -61,12 +61,15 @@ def check_settings(settings: Settings) -> None:
 
 
 def has_credentials(settings: Settings) -> bool:
-    """Whether the server shows Nomad or Consul a token, a login or a certificate of its own."""
+    """Whether the server shows its cluster a token, a login or a certificate of its own."""
     given = _for_the_reader(settings)
     with _as_start_error():
-        sources = endpoints.nomad(given), endpoints.consul(given)
+        sources = [endpoints.nomad(given), endpoints.consul(given)]
+        sources += [endpoints.vault(given)] if given.with_vault else []
     return any(
-        source.headers or given.environ.get(f"{source.product.upper()}_CLIENT_CERT")
+        source.has_token
+        or "Authorization" in source.headers
+        or given.environ.get(f"{source.product.upper()}_CLIENT_CERT")
         for source in sources
     )
 

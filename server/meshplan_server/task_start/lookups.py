@@ -254,6 +254,7 @@ def _made_by(call: Call, side: GroupVersion, task: Task) -> tuple[pb.Lookup, str
     elif store == pb.STORE_VAULT:
         why = _place_in_vault(lookup, query, task)
     else:
+        lookup.recursive = call.function in ("tree", "safeTree")
         why = _place_in_consul(lookup, query, side, task)
     if lookup.path != query.name or not is_plain(query.name):
         why = "its path is one that a URL would change"

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from meshplan.v1 import unread_pb2 as meshplan_dot_v1_dot_unread__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18meshplan/v1/lookup.proto\x12\x0bmeshplan.v1\x1a\x18meshplan/v1/unread.proto\"\xda\x01\n\x06Lookup\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12!\n\x05store\x18\x03 \x01(\x0e\x32\x12.meshplan.v1.Store\x12%\n\x04kind\x18\x04 \x01(\x0e\x32\x17.meshplan.v1.LookupKind\x12\x0c\n\x04path\x18\x05 \x01(\t\x12\x11\n\tnamespace\x18\x06 \x01(\t\x12\x12\n\ndatacenter\x18\x07 \x01(\t\x12\x0f\n\x07version\x18\x08 \x01(\r\x12\x0c\n\x04role\x18\t \x01(\t\x12\x15\n\rwithout_token\x18\n \x01(\x08\"\x86\x01\n\nFieldNames\x12\x31\n\x05names\x18\x01 \x03(\x0b\x32\".meshplan.v1.FieldNames.NamesEntry\x1a\x45\n\nNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.FieldNames:\x02\x38\x01\"\xdd\x02\n\x0cLookupAnswer\x12#\n\x06lookup\x18\x01 \x01(\x0b\x32\x13.meshplan.v1.Lookup\x12)\n\texistence\x18\x02 \x01(\x0e\x32\x16.meshplan.v1.Existence\x12+\n\npermission\x18\x03 \x01(\x0e\x32\x17.meshplan.v1.Permission\x12\x0f\n\x07nearest\x18\x04 \x01(\t\x12(\n\x06\x65ngine\x18\x05 \x01(\x0e\x32\x18.meshplan.v1.VaultEngine\x12\x16\n\x0erequested_path\x18\x06 \x01(\t\x12\'\n\x06\x66ields\x18\x07 \x01(\x0b\x32\x17.meshplan.v1.FieldNames\x12\x0c\n\x04role\x18\x08 \x01(\t\x12\x12\n\nwhy_denied\x18\t \x01(\t\x12#\n\x06unread\x18\n \x03(\x0b\x32\x13.meshplan.v1.Unread\x12\r\n\x05\x64oubt\x18\x0b \x01(\t\";\n\rLookupAnswers\x12*\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x19.meshplan.v1.LookupAnswer*{\n\x05Store\x12\x15\n\x11STORE_UNSPECIFIED\x10\x00\x12\x19\n\x15STORE_NOMAD_VARIABLES\x10\x01\x12\x15\n\x11STORE_CONSUL_KEYS\x10\x02\x12\x18\n\x14STORE_CONSUL_CATALOG\x10\x03\x12\x0f\n\x0bSTORE_VAULT\x10\x04*\x83\x01\n\nLookupKind\x12\x1b\n\x17LOOKUP_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10LOOKUP_KIND_READ\x10\x01\x12\x14\n\x10LOOKUP_KIND_LIST\x10\x02\x12\x15\n\x11LOOKUP_KIND_WRITE\x10\x03\x12\x15\n\x11LOOKUP_KIND_LOGIN\x10\x04*\x9e\x01\n\tExistence\x12\x19\n\x15\x45XISTENCE_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x45XISTENCE_FOUND\x10\x01\x12\x15\n\x11\x45XISTENCE_MISSING\x10\x02\x12\x15\n\x11\x45XISTENCE_DELETED\x10\x03\x12\x16\n\x12\x45XISTENCE_NO_MOUNT\x10\x04\x12\x1b\n\x17\x45XISTENCE_NO_DATACENTER\x10\x05*W\n\nPermission\x12\x1a\n\x16PERMISSION_UNSPECIFIED\x10\x00\x12\x16\n\x12PERMISSION_GRANTED\x10\x01\x12\x15\n\x11PERMISSION_DENIED\x10\x02*s\n\x0bVaultEngine\x12\x1c\n\x18VAULT_ENGINE_UNSPECIFIED\x10\x00\x12\x16\n\x12VAULT_ENGINE_KV_V1\x10\x01\x12\x16\n\x12VAULT_ENGINE_KV_V2\x10\x02\x12\x16\n\x12VAULT_ENGINE_OTHER\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18meshplan/v1/lookup.proto\x12\x0bmeshplan.v1\x1a\x18meshplan/v1/unread.proto\"\xed\x01\n\x06Lookup\x12\r\n\x05group\x18\x01 \x01(\t\x12\x0c\n\x04task\x18\x02 \x01(\t\x12!\n\x05store\x18\x03 \x01(\x0e\x32\x12.meshplan.v1.Store\x12%\n\x04kind\x18\x04 \x01(\x0e\x32\x17.meshplan.v1.LookupKind\x12\x0c\n\x04path\x18\x05 \x01(\t\x12\x11\n\tnamespace\x18\x06 \x01(\t\x12\x12\n\ndatacenter\x18\x07 \x01(\t\x12\x0f\n\x07version\x18\x08 \x01(\r\x12\x0c\n\x04role\x18\t \x01(\t\x12\x15\n\rwithout_token\x18\n \x01(\x08\x12\x11\n\trecursive\x18\x0b \x01(\x08\"\x86\x01\n\nFieldNames\x12\x31\n\x05names\x18\x01 \x03(\x0b\x32\".meshplan.v1.FieldNames.NamesEntry\x1a\x45\n\nNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.FieldNames:\x02\x38\x01\"\xdd\x02\n\x0cLookupAnswer\x12#\n\x06lookup\x18\x01 \x01(\x0b\x32\x13.meshplan.v1.Lookup\x12)\n\texistence\x18\x02 \x01(\x0e\x32\x16.meshplan.v1.Existence\x12+\n\npermission\x18\x03 \x01(\x0e\x32\x17.meshplan.v1.Permission\x12\x0f\n\x07nearest\x18\x04 \x01(\t\x12(\n\x06\x65ngine\x18\x05 \x01(\x0e\x32\x18.meshplan.v1.VaultEngine\x12\x16\n\x0erequested_path\x18\x06 \x01(\t\x12\'\n\x06\x66ields\x18\x07 \x01(\x0b\x32\x17.meshplan.v1.FieldNames\x12\x0c\n\x04role\x18\x08 \x01(\t\x12\x12\n\nwhy_denied\x18\t \x01(\t\x12#\n\x06unread\x18\n \x03(\x0b\x32\x13.meshplan.v1.Unread\x12\r\n\x05\x64oubt\x18\x0b \x01(\t\";\n\rLookupAnswers\x12*\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x19.meshplan.v1.LookupAnswer*{\n\x05Store\x12\x15\n\x11STORE_UNSPECIFIED\x10\x00\x12\x19\n\x15STORE_NOMAD_VARIABLES\x10\x01\x12\x15\n\x11STORE_CONSUL_KEYS\x10\x02\x12\x18\n\x14STORE_CONSUL_CATALOG\x10\x03\x12\x0f\n\x0bSTORE_VAULT\x10\x04*\x83\x01\n\nLookupKind\x12\x1b\n\x17LOOKUP_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10LOOKUP_KIND_READ\x10\x01\x12\x14\n\x10LOOKUP_KIND_LIST\x10\x02\x12\x15\n\x11LOOKUP_KIND_WRITE\x10\x03\x12\x15\n\x11LOOKUP_KIND_LOGIN\x10\x04*\x9e\x01\n\tExistence\x12\x19\n\x15\x45XISTENCE_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x45XISTENCE_FOUND\x10\x01\x12\x15\n\x11\x45XISTENCE_MISSING\x10\x02\x12\x15\n\x11\x45XISTENCE_DELETED\x10\x03\x12\x16\n\x12\x45XISTENCE_NO_MOUNT\x10\x04\x12\x1b\n\x17\x45XISTENCE_NO_DATACENTER\x10\x05*W\n\nPermission\x12\x1a\n\x16PERMISSION_UNSPECIFIED\x10\x00\x12\x16\n\x12PERMISSION_GRANTED\x10\x01\x12\x15\n\x11PERMISSION_DENIED\x10\x02*s\n\x0bVaultEngine\x12\x1c\n\x18VAULT_ENGINE_UNSPECIFIED\x10\x00\x12\x16\n\x12VAULT_ENGINE_KV_V1\x10\x01\x12\x16\n\x12VAULT_ENGINE_KV_V2\x10\x02\x12\x16\n\x12VAULT_ENGINE_OTHER\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,24 +34,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_FIELDNAMES_NAMESENTRY']._loaded_options = None
   _globals['_FIELDNAMES_NAMESENTRY']._serialized_options = b'8\001'
-  _globals['_STORE']._serialized_start=838
-  _globals['_STORE']._serialized_end=961
-  _globals['_LOOKUPKIND']._serialized_start=964
-  _globals['_LOOKUPKIND']._serialized_end=1095
-  _globals['_EXISTENCE']._serialized_start=1098
-  _globals['_EXISTENCE']._serialized_end=1256
-  _globals['_PERMISSION']._serialized_start=1258
-  _globals['_PERMISSION']._serialized_end=1345
-  _globals['_VAULTENGINE']._serialized_start=1347
-  _globals['_VAULTENGINE']._serialized_end=1462
+  _globals['_STORE']._serialized_start=857
+  _globals['_STORE']._serialized_end=980
+  _globals['_LOOKUPKIND']._serialized_start=983
+  _globals['_LOOKUPKIND']._serialized_end=1114
+  _globals['_EXISTENCE']._serialized_start=1117
+  _globals['_EXISTENCE']._serialized_end=1275
+  _globals['_PERMISSION']._serialized_start=1277
+  _globals['_PERMISSION']._serialized_end=1364
+  _globals['_VAULTENGINE']._serialized_start=1366
+  _globals['_VAULTENGINE']._serialized_end=1481
   _globals['_LOOKUP']._serialized_start=68
-  _globals['_LOOKUP']._serialized_end=286
-  _globals['_FIELDNAMES']._serialized_start=289
-  _globals['_FIELDNAMES']._serialized_end=423
-  _globals['_FIELDNAMES_NAMESENTRY']._serialized_start=354
-  _globals['_FIELDNAMES_NAMESENTRY']._serialized_end=423
-  _globals['_LOOKUPANSWER']._serialized_start=426
-  _globals['_LOOKUPANSWER']._serialized_end=775
-  _globals['_LOOKUPANSWERS']._serialized_start=777
-  _globals['_LOOKUPANSWERS']._serialized_end=836
+  _globals['_LOOKUP']._serialized_end=305
+  _globals['_FIELDNAMES']._serialized_start=308
+  _globals['_FIELDNAMES']._serialized_end=442
+  _globals['_FIELDNAMES_NAMESENTRY']._serialized_start=373
+  _globals['_FIELDNAMES_NAMESENTRY']._serialized_end=442
+  _globals['_LOOKUPANSWER']._serialized_start=445
+  _globals['_LOOKUPANSWER']._serialized_end=794
+  _globals['_LOOKUPANSWERS']._serialized_start=796
+  _globals['_LOOKUPANSWERS']._serialized_end=855
 # @@protoc_insertion_point(module_scope)

@@ -186,6 +186,7 @@ class Lookup(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
     WITHOUT_TOKEN_FIELD_NUMBER: _builtins.int
+    RECURSIVE_FIELD_NUMBER: _builtins.int
     group: _builtins.str
     """The task's group."""
     task: _builtins.str
@@ -206,6 +207,8 @@ class Lookup(_message.Message):
     """For Vault, the role in the task's `vault` block. Empty: the default one."""
     without_token: _builtins.bool
     """For Vault, that the task has no `vault` block."""
+    recursive: _builtins.bool
+    """For a list of Consul's keys, that it takes in those of the folders below, as `tree` does."""
     def __init__(
         self,
         *,
@@ -219,10 +222,11 @@ class Lookup(_message.Message):
         version: _builtins.int = ...,
         role: _builtins.str = ...,
         without_token: _builtins.bool = ...,
+        recursive: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["datacenter", b"datacenter", "group", b"group", "kind", b"kind", "namespace", b"namespace", "path", b"path", "role", b"role", "store", b"store", "task", b"task", "version", b"version", "without_token", b"without_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["datacenter", b"datacenter", "group", b"group", "kind", b"kind", "namespace", b"namespace", "path", b"path", "recursive", b"recursive", "role", b"role", "store", b"store", "task", b"task", "version", b"version", "without_token", b"without_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -65,9 +65,7 @@ class Keys:
         """Raises UnreadError if it is not listed, but may be hidden from the token."""
         folders, path = self._folders(datacenter), lookup.path
         is_list = lookup.kind == pb.LOOKUP_KIND_LIST
-        if is_list:
-            path = f"{path.removesuffix('/')}/"
-        if any(folders.names_in(path)) if is_list else folders.hold(path):
+        if _lists_something(lookup, folders) if is_list else folders.hold(path):
             return True
         self._require_to_see(datacenter, path, and_below=is_list)
         if self._consul.api.is_replaying:
@@ -115,3 +113,13 @@ class Keys:
             for kind in ("key", "key_prefix"):
                 for name, rule in hcl1.labelled_blocks(bodies, kind):
                     yield kind == "key_prefix", name, hcl1.text_of(rule, "policy") == "deny"
+
+
+def _lists_something(lookup: pb.Lookup, folders: Folders) -> bool:
+    """Consul takes the path as a plain prefix, so a list of "db" has the key "dbs" too."""
+    folder, slash, start = lookup.path.rpartition("/")
+    beside = (name for name in folders.names_in(folder + slash) if name.startswith(start))
+    names = [name.removeprefix(start) for name in beside]
+    if "/" in names:
+        names += folders.names_in(f"{lookup.path}/")
+    return any(name.strip("/") and (lookup.recursive or "/" not in name) for name in names)
