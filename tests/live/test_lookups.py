@@ -56,6 +56,8 @@ CASES = [
     ('{{ key (env "node.unique.name") }}', {}, NOT_KNOWN, "worked out only when"),
     ('{{ key "app/../../snapshot" }}', {}, NOT_KNOWN, "a URL would change"),
     ('{{ key "app/port?ns=other" }}', {}, NOT_KNOWN, "other than the default"),
+    ('{{ key "app/port" }}', {}, FINE, "assumed: the tasks' own Consul tokens may read"),
+    ("", {"task": 'template {\nsource = "/a"\ndestination = "b"\n}'}, NOT_KNOWN, "not in the job"),
     ('{{ key "absent" }}', {"group": "count = 0"}, FAILS, "warning[lookup-fails]"),
     ('{{ key "app/new" }}', prestart("migrate"), FAILS, "warning[lookup-fails]"),
     ('{{ key "app/new" }}', prestart("kv", "put", "app/new"), NOT_KNOWN, 'task "init" names it'),
@@ -293,6 +295,12 @@ def test_a_read_that_the_running_job_makes_counts_only_if_it_will_fail(stores, s
     assert said(planned(shell, reading(old, version=2))) == {FAILS}
     in_place = planned(shell, reading(old, group="restart { attempts = 5 }"))
     assert (FAILS in said(in_place), codes(in_place, "preexisting")) == (False, {FAILS})
+
+
+def test_a_group_that_runs_nothing_proves_no_read(stores, site, shell):
+    text = '{{ with nomadVar "nomad/jobs/web" }}{{ .user }}{{ end }}'
+    site.run(reading(text, group="count = 0"))
+    assert said(planned(shell, reading(text, group="count = 1"))) == {FIELDS}
 
 
 def test_consul_and_vault_are_asked_only_where_they_are_named(stores, site, shell, monkeypatch):

@@ -9,6 +9,7 @@ from meshplan.v1.diagnostic_pb2 import Assumption
 from meshplan.v1.fit_pb2 import FIT_VERDICT_UNSPECIFIED
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.input_pb2 import Cluster
+from meshplan.v1.lookup_pb2 import STORE_CONSUL_KEYS
 from meshplan.v1.unread_pb2 import UNREAD_CAUSE_NOT_ASKED
 from meshplan_server.base.text import first_few, plural, quote
 from meshplan_server.pipeline.not_checked import START_NOT_KNOWN
@@ -42,14 +43,19 @@ def of_the_plan(
 
 
 def _of_new_lookups(update: JobUpdate) -> Iterator[Assumption]:
-    """What stands in for the cluster's answers, if it was not asked."""
-    if update.cluster.lookups is not None or update.will_stop:
+    """With the cluster's answers, only a task's rights in Consul are left to assume."""
+    if update.will_stop:
         return
+    answers = update.cluster.lookups
     edited = (group.new for group in update.groups if group.new and not group.is_unchanged_overall)
-    if subjects := newly_read(edited, (group.old for group in update.groups if group.old)):
-        listed = first_few(subjects, _MOST_LOOKUPS)
+    new = newly_read(edited, (group.old for group in update.groups if group.old), answers)
+    if new and answers is None:
+        listed = first_few(list(new), _MOST_LOOKUPS)
         message = f"the tasks get what this change newly reads (a live plan checks it): {listed}"
         yield Assumption(code="new-lookups", message=message)
+    elif STORE_CONSUL_KEYS in new.values():
+        message = "the tasks' own Consul tokens may read the keys that this change newly reads"
+        yield Assumption(code="consul-lets-tasks-read", message=message)
 
 
 def of_reading(update: JobUpdate) -> Iterable[Assumption]:

@@ -6,6 +6,7 @@ from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.problems import Problem
 from meshplan_server.nomad.environment import REFERENCE
+from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.declared import Declared
@@ -85,8 +86,13 @@ class GroupStart:
             return []
         from meshplan_server.task_start.lookup_outcomes import outcomes_of
 
-        running = None if self._update.was_stopped else self.previous
-        return list(outcomes_of(self.side, running, self._update.cluster))
+        update, name = self._update, self.group.name
+        # A batch job need not run at this moment for its lookups to have been answered.
+        has_run = is_batch(self.job) or any(
+            g.allocs.running for g in update.groups if g.name == name
+        )
+        running = self.previous if has_run and not update.was_stopped else None
+        return list(outcomes_of(self.side, running, update.cluster))
 
     @cached_property
     def unknown_variables(self) -> list[Unknown]:

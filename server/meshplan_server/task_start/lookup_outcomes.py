@@ -18,6 +18,7 @@ from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.task_start import lookup_words as words
 from meshplan_server.task_start import lookup_writers
 from meshplan_server.task_start.lookups import (
+    FUNCTION_OF_PROVIDER,
     Harm,
     TaskLookup,
     Trouble,
@@ -36,6 +37,8 @@ _FIELDS_OF_V2 = ("Data", "data")
 # A blank, a "=" or a "#" gives a line that Nomad may still read, so these are left alone.
 _USABLE_NAME = r"(?s)[A-Za-z0-9_./]*|.*[\s=#].*"
 _MOST_FIELDS = 5
+_NOT_KNOWN = "lookup-not-known"
+_CHECK_IT = "check it yourself, or roll the change out with a canary"
 
 
 Outcome = Trouble | NotChecked
@@ -54,6 +57,22 @@ def outcomes_of(
         # The test is what keeps the task from waiting, if the item is not there.
         waits = made.waits and (made.call.certain or made.key not in tested)
         yield from _Judge(made, answer, side, proven, waits, cluster.is_private).outcomes()
+    known_before = set(_out_of_sight(running) if running else ())
+    for what, why in (one for one in _out_of_sight(side) if one not in known_before):
+        yield NotChecked(code=_NOT_KNOWN, what=what, why=why, fix=_CHECK_IT, group=side.group.name)
+
+
+def _out_of_sight(side: GroupVersion) -> Iterator[tuple[str, str]]:
+    """What may look something up that the job does not show, and why that cannot be seen."""
+    for task in side.group.tasks:
+        owner = f"of task {quote(task.name)}"
+        for template in task.templates:
+            if template.source:
+                what = f"what the template from {quote(template.source)} {owner} looks up"
+                yield what, "its text is not in the job"
+        for block in task.secrets:
+            if block.provider not in FUNCTION_OF_PROVIDER:
+                yield f"the secret {quote(block.path)} {owner}", "a plugin on the client fetches it"
 
 
 class _Proven:
@@ -248,9 +267,9 @@ class _Judge:
     def _doubt(self, why: str, fix: str = "", field: tuple[str, ...] = ()) -> Iterator[NotChecked]:
         if not self._proven.has(self._made, field):
             yield NotChecked(
-                code="lookup-not-known",
+                code=_NOT_KNOWN,
                 what=words.subject(self._lookup, self._made.call.function),
                 why=why,
-                fix=fix or "check it yourself, or roll the change out with a canary",
+                fix=fix or _CHECK_IT,
                 group=self._lookup.group,
             )

@@ -77,17 +77,20 @@ def unusable_secret_paths(side: GroupVersion) -> Iterator[TemplateFault]:
                 yield TemplateFault(at, None, message, "write out a plain, valid path", [why], 0)
 
 
-def newly_read(new: Iterable[GroupVersion], old: Iterable[GroupVersion]) -> list[str]:
-    """The variables, keys, secrets and roles that only the new groups name, in words."""
-    if not (named := dict.fromkeys(_named_by(new))):
-        return []
-    before = set(_named_by(old))
-    return [subject for subject in named if subject not in before]
+def newly_read(
+    new: Iterable[GroupVersion], old: Iterable[GroupVersion], answers: Answers | None
+) -> dict[str, pb.Store.ValueType]:
+    """The variables, keys, secrets and roles that only the new groups name, with their stores."""
+    named = dict(_named_by(new, answers))
+    before = dict(_named_by(old, answers)) if named else {}
+    return {subject: store for subject, store in named.items() if subject not in before}
 
 
-def _named_by(groups: Iterable[GroupVersion]) -> Iterator[str]:
-    for lookup in (made.lookup for side in groups for made in lookups_of(side)):
+def _named_by(
+    groups: Iterable[GroupVersion], answers: Answers | None
+) -> Iterator[tuple[str, pb.Store.ValueType]]:
+    for lookup in (made.lookup for side in groups for made in lookups_of(side, answers)):
         if lookup.kind == pb.LOOKUP_KIND_LOGIN and lookup.role:
-            yield f"the Vault role {quote(lookup.role)}"
+            yield f"the Vault role {quote(lookup.role)}", lookup.store
         elif lookup.path and lookup.store != pb.STORE_CONSUL_CATALOG:
-            yield lookup_words.subject(lookup)
+            yield lookup_words.subject(lookup), lookup.store

@@ -39,7 +39,7 @@ _REQUESTS = {
     Source.VAULT_FOLDER: (pb.STORE_VAULT, pb.LOOKUP_KIND_LIST),
 }
 # The client turns a `secret` block into a template that calls one of these.
-_FUNCTION_OF_PROVIDER = {"nomad": "nomadVar", "vault": "secret"}
+FUNCTION_OF_PROVIDER = {"nomad": "nomadVar", "vault": "secret"}
 # The members of what `secret` gives, beside "Data".
 BESIDE_DATA = ("RequestID", "LeaseID", "LeaseDuration", "Renewable", "Warnings", "Auth", "WrapInfo")
 _LONGEST_PATH = 1024
@@ -118,7 +118,7 @@ def is_for_kv_v2(block: Secret) -> bool:
 
 def why_refused(block: Secret) -> str:
     """Why a client cannot use the path of a block of Nomad's own providers. Empty if it may."""
-    if block.provider in _FUNCTION_OF_PROVIDER and re.search("[(){}]", block.path):
+    if block.provider in FUNCTION_OF_PROVIDER and re.search("[(){}]", block.path):
         return "a client fills nothing into this path, and refuses braces and parentheses in it"
     if block.provider == "nomad" and "@" in block.path:
         return "a namespace goes into the config of the block, and not after an @"
@@ -196,7 +196,7 @@ def _login(side: GroupVersion, task: Task, at: Path) -> TaskLookup:
 def _of_block(
     side: GroupVersion, task: Task, block: Secret, task_at: Path, index: int
 ) -> Iterator[TaskLookup]:
-    if not (function := _FUNCTION_OF_PROVIDER.get(block.provider)):
+    if not (function := FUNCTION_OF_PROVIDER.get(block.provider)):
         return
     if why_refused(block):
         return
