@@ -1,25 +1,20 @@
 """A Nomad node with ACLs and a real Consul, whose tasks run under a Docker daemon of its own.
 
-`.ci/container` fills the folder that DOCKER_LAB names: `docker/` has Debian's Docker, unpacked,
-`base.tar` a Debian with Python, and `wheels/` what the Dockerfile installs. Nothing can be pulled.
-Sidecars run envoy_stand_in.py.
-
-The lab mounts over /run, /etc and /opt, so it needs the namespaces that tests/real/run makes. It
-leaves empty cgroups named docker-lab behind.
+`.ci/container` fills the folder that DOCKER_LAB names: `base.tar` is a Debian with Python, and
+`wheels/` has what the Dockerfile installs. Sidecars run envoy_stand_in.py.
 """
 
 import json
 import os
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 
 from tests.lab import tools
+from tests.lab.docker_daemon import DockerDaemon, driver_settings
 from tests.lab.mesh_lab import NOMAD_URL, MeshLab
 from tests.lab.polling import fetch, wait_for
-from tests.lab.shell import Shell
 from tests.support import replace_once
 
 SUPPLIES = Path(os.environ["DOCKER_LAB"])
@@ -27,25 +22,6 @@ REPOSITORY = Path(__file__).parents[2]
 IMAGE = "meshplan:lab"
 NODE_ADDRESS = "192.0.2.10"
 
-_SOCKET = "unix:///run/lab/docker.sock"
-_PRIVATE_FOLDERS = """
-mount -t tmpfs lab /run
-for folder in /etc /opt; do
-  mkdir -p /run/lab/upper$folder /run/lab/work$folder
-  mount -t overlay lab $folder \
-    -o lowerdir=$folder,upperdir=/run/lab/upper$folder,workdir=/run/lab/work$folder
-done
-rm -f /etc/resolv.conf
-echo 'nameserver 127.0.0.1' >/etc/resolv.conf
-echo {} >/run/lab/daemon.json
-"""
-_DAEMON_FLAGS = (
-    f"--host={_SOCKET}",
-    "--config-file=/run/lab/daemon.json",
-    "--data-root=/run/lab/data",
-    "--iptables=false",
-    "--cgroup-parent=docker-lab",
-)
 _BASE = """
 FROM lab/debian:13
 COPY . /wheels
@@ -56,12 +32,6 @@ FROM lab/debian:13
 COPY envoy_stand_in.py /
 ENTRYPOINT ["python3", "/envoy_stand_in.py"]
 """
-_DRIVER = f"""
-endpoint = "{_SOCKET}"
-infra_image = "lab/debian:13"
-disable_log_collection = true
-gc {{ image = false }}
-"""
 _META = 'meta {\n "connect.sidecar_image" = "lab/sidecar:1"\n}'
 
 
@@ -70,17 +40,13 @@ class DockerLab(MeshLab):
 
     def __init__(self):
         super().__init__(tools.NOMAD, tools.CNI_PLUGINS, tools.CONSUL)
-        shell = Shell(DOCKER_HOST=_SOCKET, DOCKER_CONFIG="/run/lab/cli", NOMAD_ADDR=NOMAD_URL)
-        docker = SUPPLIES / "docker" / "usr"
-        self.shell = shell.having(PATH=f"{docker}/bin:{docker}/sbin:{shell.variables['PATH']}")
+        self._daemon = DockerDaemon(NOMAD_ADDR=NOMAD_URL)
+        self.shell, self.docker = self._daemon.shell, self._daemon.run
 
     def __enter__(self):
         super().__enter__()
         self.api("DELETE", "/v1/acl/policy/anonymous")
         return self
-
-    def docker(self, *arguments):
-        return self.shell.run("docker", *arguments).stdout.strip()
 
     def api(self, method, path, body=None):
         headers = {"X-Nomad-Token": self.shell.variables.get("NOMAD_TOKEN", "")}
@@ -101,11 +67,11 @@ class DockerLab(MeshLab):
             self._wait_for_leader()
 
     def _config(self):
-        subprocess.run(["sh", "-ec", _PRIVATE_FOLDERS], check=True)
         config = super()._config() + "acl { enabled = true }\n"
         config = replace_once(config, '"raw_exec"\n', '"docker"\n')
         config = replace_once(config, 'meta { rack = "r1" }', _META)
-        return replace_once(config, f'endpoint = "unix://{self.root}/no-docker"', _DRIVER)
+        driver = driver_settings("lab/debian:13")
+        return replace_once(config, f'endpoint = "unix://{self.root}/no-docker"', driver)
 
     def _spawn(self, name, *command):
         """Nomad needs Docker before it starts, and ACLs that let the mesh lab see it ready."""
@@ -116,9 +82,7 @@ class DockerLab(MeshLab):
             self._bootstrap_acls()
 
     def _start_docker(self):
-        path = f"PATH={self.shell.variables['PATH']}"
-        self._spawn("dockerd", "env", path, "dockerd", *_DAEMON_FLAGS)
-        wait_for("Docker", lambda: not self.shell.run("docker", "info", check=False).returncode, 60)
+        self._daemon.start(self._spawn)
         sleeps = '--change=CMD ["sleep", "infinity"]'
         self.docker("import", sleeps, SUPPLIES / "base.tar", "lab/debian:13")
         self._build("lab/base:1", _BASE, SUPPLIES / "wheels")

@@ -6,7 +6,10 @@ templates, interpolation and the driver's checks of `config`. Nothing that Docke
 refuse is seen, every image exists, and no container runs. The client has Nomad's default plugin
 settings, and the cluster holds no keys, variables or secrets.
 
-    tests/lab/isolated .venv/bin/python -m tests.lab.start_lab JOB ...
+With --real-docker a real daemon takes the stand-in's place. Its image lab/box:1 has `sh`, `sleep`,
+`true`, and `serve`, which waits and is the image's command. Sidecars run `serve` too.
+
+    tests/lab/isolated .venv/bin/python -m tests.lab.start_lab [--real-docker] JOB ...
 
 For each job it prints Nomad's words and one of these outcomes:
 
@@ -36,7 +39,10 @@ from urllib.parse import parse_qs, quote, urlsplit
 
 from tests.lab import tools
 from tests.lab.consul_stand_in import ConsulStandIn
+from tests.lab.docker_daemon import DockerDaemon, driver_settings
 from tests.lab.mesh_lab import MeshLab
+
+IMAGE, PROXY_IMAGE = "lab/box:1", "example/envoy:1"
 
 _ATTEMPTS = 4
 _PATIENCE = 90  # seconds for one attempt
@@ -47,7 +53,8 @@ _BLOCKING = re.compile(r"(kv\.block|nomad\.var\.block|vault\.\w+|file)\(|and \d+
 # Words that say nothing about the job, and words that count only if every attempt ends in them.
 _BUSY = re.compile(
     r"deadline exceeded|timed out|i/o timeout|timeout (while )?waiting|context canceled"
-    r"|signal: killed|temporarily unavailable|too many open files|cannot allocate memory"
+    r"|signal: killed|temporarily unavailable|cannot allocate memory"
+    r"|^(?!.*OCI runtime).*too many open files"  # a container may have its own low limit
     r"|no space left|connection (refused|reset)|broken pipe|cluster leader|leadership lost",
     re.IGNORECASE,
 )
@@ -66,6 +73,17 @@ gc {
 """
 # Templates that read Vault ask the Consul stand-in, which has nothing for them.
 _NO_SECRETS = 'vault {\nenabled = true\naddress = "http://127.0.0.1:8500"\n}\n'
+_DOCKER_SUPPLIES = f"""
+mkdir /run/lab/image && cd /run/lab/image && mkdir bin etc tmp
+cp "$BUSYBOX" bin
+for name in sh sleep true; do ln -s busybox bin/$name; done
+printf '#!/bin/sh\\ntrap exit TERM\\nsleep 600 & wait\\n' >bin/serve && chmod +x bin/serve
+printf 'root:x:0:0::/:/bin/sh\\nnobody:x:65534:65534::/:/bin/sh\\n' >etc/passwd
+printf 'root:x:0:\\naudio:x:29:\\n' >etc/group
+tar -c . | docker import --change 'CMD ["serve"]' - {IMAGE}
+tar -c . | docker import --change 'ENTRYPOINT ["serve"]' - {PROXY_IMAGE}
+docker network create --subnet 203.0.113.0/24 backend
+"""
 _DOCKER_REPLIES = {
     "/_ping": "OK",
     "/version": {"Version": "27.0.0", "ApiVersion": "1.44"},
@@ -98,8 +116,8 @@ class EmptyCatalog(ConsulStandIn):
 class DockerStandIn:
     """Containers that do nothing until they are stopped."""
 
-    def __init__(self, root):
-        self.short_lived = set()  # (job, task): these exit 0 at once
+    def __init__(self, root, short_lived):
+        self.short_lived = short_lived  # (job, task): these exit 0 at once
         self._root, self._created, self._running, self._ended = root, {}, set(), {}
 
     def handle(self, method, path, query, body):
@@ -185,10 +203,12 @@ class DockerStandIn:
 class StartLab(MeshLab):
     """Safe to drive from several threads, one job each."""
 
+    docker_version = None  # of a real daemon
+
     def __init__(self, nomad=tools.NOMAD, cni=tools.CNI_PLUGINS):
         super().__init__(nomad, cni)
         self.consul = EmptyCatalog()
-        self._jobs_seen = itertools.count(1)
+        self._jobs_seen, self._short_lived = itertools.count(1), set()
 
     def __enter__(self):
         super().__enter__()
@@ -201,16 +221,19 @@ class StartLab(MeshLab):
         self._data = self.root / "data"
         self._data.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "lab", self._data], check=True)
-        self._docker = DockerStandIn(self.root)
-        self._docker.listen(self.root / "docker.sock")
         config = super()._config() + _NO_SECRETS + 'log_level = "warn"\n'
         for old, new in (
             ('allowlist" = "raw_exec"', 'allowlist" = "raw_exec,docker"'),
-            (f'endpoint = "unix://{self.root}/no-docker"', _DOCKER_SETTINGS % self.root),
+            (f'endpoint = "unix://{self.root}/no-docker"', self._start_docker()),
         ):
             assert old in config
             config = config.replace(old, new)
         return config
+
+    def _start_docker(self):
+        """Returns the settings of Nomad's docker plugin."""
+        DockerStandIn(self.root, self._short_lived).listen(self.root / "docker.sock")
+        return _DOCKER_SETTINGS % self.root
 
     def _shut_down(self):
         super()._shut_down()
@@ -242,7 +265,7 @@ class StartLab(MeshLab):
         try:
             job = json.loads(text) if text.lstrip().startswith("{") else self.parse(text)
             job = job.get("Job", job)
-            self._docker.short_lived |= {
+            self._short_lived |= {
                 (job["ID"], task["Name"])
                 for group in job.get("TaskGroups") or ()
                 for task in group.get("Tasks") or ()
@@ -328,6 +351,27 @@ class StartLab(MeshLab):
             self.api("DELETE", f"{path}?purge=true")
 
 
+class RealDockerLab(StartLab):
+    """The client also has the host volume "data", and Docker has the network "backend"."""
+
+    def _start_docker(self):
+        daemon = DockerDaemon()
+        daemon.start(self._spawn)
+        daemon.shell.having(BUSYBOX=f"{tools.DOCKER}/bin/busybox").run(
+            "sh", "-ec", _DOCKER_SUPPLIES
+        )
+        self.docker_version = daemon.run("version", "--format={{.Server.Version}}")
+        return driver_settings(IMAGE)
+
+    def _config(self):
+        volume = self.root / "volume"
+        volume.mkdir()
+        setting = f'client {{\nhost_volume "data" {{ path = "{volume}" }}\n'
+        meta = f'meta {{\nrack = "r1"\n"connect.sidecar_image" = "{PROXY_IMAGE}"\n}}'
+        config = super()._config().replace("client {\n", setting, 1)
+        return config.replace('meta { rack = "r1" }', meta)
+
+
 def _poll(ask):
     deadline, pause = time.monotonic() + _PATIENCE, 0.1
     while time.monotonic() < deadline:
@@ -349,10 +393,11 @@ def _why_unplaced(groups):
 
 
 def main():
-    if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
+    paths = [one for one in sys.argv[1:] if one != "--real-docker"]
+    if not paths or paths[0].startswith("-"):
         sys.exit(__doc__)
-    with StartLab() as lab:
-        for path in sys.argv[1:]:
+    with RealDockerLab() if "--real-docker" in sys.argv else StartLab() as lab:
+        for path in paths:
             print(json.dumps({"file": path} | lab.start(Path(path).read_text())), flush=True)
 
 

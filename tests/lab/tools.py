@@ -10,6 +10,8 @@ CONSUL = str(PREFIX / "bin" / "consul")
 VAULT = str(PREFIX / "bin" / "vault")
 GRPCURL = str(PREFIX / "bin" / "grpcurl")
 CNI_PLUGINS = str(PREFIX / "lib" / "cni")
+# Docker's packages, as .ci/docker unpacks them.
+DOCKER = Path(os.environ.get("MESHPLAN_DOCKER", PREFIX / "docker")).absolute()
 
 
 def require_isolated_network():
