@@ -55,6 +55,16 @@ def comment(desk):
     desk.write("".join(f"#{line}" for line in desk.value().splitlines(keepends=True)))
 
 
+@way(rf"^mount {NAME} instead")
+def other_source(desk, source):
+    desk.respell(re.search(rf"it mounts {NAME}", desk.finding.message)[1], source)
+
+
+@way(rf"^set perms = {NAME} in its template")
+def executable(desk, mode):
+    desk.block("tasks").templates[0].perms = mode
+
+
 @way(r"^add the name of a file to the destination")
 def file_name(desk):
     desk.write(desk.value() + "file")

@@ -71,6 +71,8 @@ _NEW_JOBS = [
     fit.job(fit.group(config="forcepull = true")),
     fit.job(fit.group(config='restart = "always"')),
     fit.job(fit.group(config='network_mode = "host"', more=_BRIDGE)),
+    test_upgrades.job(task=template("a", to="local/a.yml"), config='volumes = ["local/b.yml:/a"]'),
+    test_upgrades.job(task=template("a", to="local/run"), config='entrypoint = ["/local/run"]'),
     nomad_checks.SHADOWED,
 ]
 _UPDATES = [
@@ -130,6 +132,11 @@ _UPDATES = [
             (test_upgrades.job(task=test_upgrades.READS_CONSUL), "1.9.7"),
             (test_upgrades.job('type = "system"', "count = 0"), "1.7.7"),
         )
+    ),
+    (
+        test_upgrades.stored(test_upgrades.SHARES_PROCESSES, "1.11.3"),
+        test_upgrades.SHARES_PROCESSES,
+        {"target": Target(nomad_version="2.0.4", upgrade_from="1.11.3")},
     ),
 ]
 

@@ -48,6 +48,7 @@ NOT_FOLLOWED = {
         "command-in-secrets",
         "input-missing",
         "lookup-gives-nothing",
+        "log-folder-is-read-only",
         "replaced-at-every-submission",
         "second-file-for-job",
         "template-not-checked",

@@ -3,11 +3,13 @@ import json
 import pytest
 
 from meshplan import InvalidInputError
+from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
 from meshplan.v1.input_pb2 import Cluster, Target
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_REPLACE
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
 from meshplan.v1.report_pb2 import RENDER_FORMAT_TEXT, RenderOptions
 from meshplan_server.api import methods
+from tests.fit import clusters
 from tests.support import job_input, plan
 
 BRIDGE = 'network { mode = "bridge" }'
@@ -35,6 +37,9 @@ def job(top="", group="", task="", config=""):
         }}
       }}
     }}"""
+
+
+SHARES_PROCESSES = job(config='pid_mode = "host"')
 
 
 def stored(text, version):
@@ -145,3 +150,51 @@ def test_upgrade_from_cannot_be_newer():
 def test_a_function_that_the_newer_release_lacks_is_a_new_error():
     text = job(task=PLAIN.replace('data = "a"', 'data = "{{ sprig_now }}"'))
     assert codes(upgrade(text, "1.9.7", "1.11.3")).count("invalid-template") == 1
+
+
+PRIVILEGED = {"driver.docker.privileged.enabled": "true"}
+
+
+@pytest.mark.parametrize("key", ["ipc_mode", "pid_mode", "userns_mode", "uts_mode"])
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        ("1.11.3", "2.0.4", ["clients-must-allow-mode"]),
+        ("1.11.3", "1.11.8", ["clients-must-allow-mode"]),
+        ("1.11.3", "2.0.3", []),
+        ("2.0.4", "2.0.5", []),
+    ],
+)
+def test_an_upgrade_makes_clients_refuse_a_namespace_mode(key, old, new, found):
+    assert codes(upgrade(job(config=f'{key} = "host"'), old, new)) == found
+
+
+def test_nodes_that_allow_privileged_containers_allow_every_mode():
+    def found(*nodes):
+        return codes(upgrade(SHARES_PROCESSES, "1.11.3", "2.0.4", cluster=clusters.cluster(nodes)))
+
+    allowing = clusters.node(0, attributes=PRIVILEGED)
+    assert "clients-must-allow-mode" not in found(allowing)
+    assert found(allowing, clusters.node(1)) == ["clients-must-allow-mode"]
+
+
+def test_after_the_upgrade_a_mode_is_a_warning_since_nodes_do_not_report_their_list():
+    def found(version, **node):
+        nodes = clusters.cluster([clusters.node(0, **node)])
+        reply = plan(None, SHARES_PROCESSES, version=version, cluster=nodes)
+        return [(one.code, one.severity) for one in reply.findings]
+
+    assert found("2.0.4") == [("node-cannot-start-task", SEVERITY_WARNING)]
+    assert found("2.0.4", attributes=PRIVILEGED) == found("2.0.3") == []
+
+
+@pytest.mark.parametrize(
+    ("config", "code"),
+    [
+        ('volumes = ["local/logs:/alloc/logs"]', "docker-conflict"),
+        ('args = ["--log=/alloc/logs/app.log"]', "log-folder-is-read-only"),
+    ],
+)
+def test_an_upgrade_takes_the_folder_of_logs_from_an_unchanged_job(config, code):
+    assert codes(upgrade(job(config=config), "1.11.3", "2.0.0")) == []
+    assert codes(upgrade(job(config=config), "1.11.3", "2.0.1")) == [code]

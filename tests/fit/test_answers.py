@@ -198,7 +198,13 @@ def test_a_namespace_or_pool_that_does_not_exist():
         ('args = ["${meta.zone}"]', {"Meta": {"zone": "a"}}),
         ('args = ["${attr.os.name}"]', {"attributes": {"os.name": "debian"}}),
         ("privileged = true", {"attributes": {"driver.docker.privileged.enabled": "true"}}),
-        ('volumes = ["/srv:/srv"]', {"attributes": {"driver.docker.volumes.enabled": "true"}}),
+        *(
+            (
+                f'volumes = ["{path}:/srv"]',
+                {"attributes": {"driver.docker.volumes.enabled": "true"}},
+            )
+            for path in ("/srv", "${NOMAD_ALLOC_DIR}/c")
+        ),
     ],
 )
 def test_nodes_settle_what_a_task_needs_of_its_client(config, has):
@@ -215,7 +221,7 @@ def test_nodes_settle_what_a_task_needs_of_its_client(config, has):
 @pytest.mark.parametrize(
     "config",
     [
-        'volumes = ["local/a:/a", "../alloc/b:/b", "${NOMAD_ALLOC_DIR}/c:/c"]',
+        'volumes = ["local/a:/a", "../alloc/b:/b"]',
         'args = ["${meta.connect.log_level}", "${attr.kernel.name}"]',
     ],
 )

@@ -23,10 +23,13 @@ ONLY_MESHPLAN_REFUSES = "only meshplan refuses"
 CRASH = "meshplan crashes"
 UNDECIDED = "the lab could not tell"
 _IDS_SHOWN = 5
+# The stand-in for Docker starts every container, so it can say nothing about these errors.
+_NEED_REAL_DOCKER = {"command-cannot-run", "docker-conflict", "mount-source-missing"}
 # What differs between two failures of one kind.
 _PARTICULARS = [
     (r"^POST \S+ \d+|\d+ errors? occurred:|\* |\(dynamic\): | Did you mean \S+", ""),
     (r'Failed to create container configuration for image .*? \("sha256:0+"\): ', ""),
+    (r".*Error response from daemon: |.*start container process: |/tmp/\S+/alloc/[\w-]{36}", ""),
     (r'failed to parse config: |template: :[\d:]+ |executing ".*?" at <.*>: ', ""),
     (r'"(\\.|[^"])*"', '"…"'),
     (r"(?<=args for )\w+|(?<=non-function ).*|(?<=: open )\S+(?=:)|\d+", "…"),
@@ -63,7 +66,8 @@ class Comparison:
             return None if outcome == "refused" else (ONLY_MESHPLAN_REFUSES, str(error))
         except Exception as error:
             return CRASH, repr(error)
-        codes = ", ".join(sorted({one.code for one in findings if one.severity == SEVERITY_ERROR}))
+        errors = {one.code for one in findings if one.severity == SEVERITY_ERROR}
+        codes = ", ".join(sorted(errors if record.get("docker") else errors - _NEED_REAL_DOCKER))
         if outcome == "refused":
             return ONLY_NOMAD_REFUSES, words
         if outcome == "starts":
@@ -75,6 +79,12 @@ class Comparison:
         else:
             return MISSED, words
         return None
+
+    @property
+    def share_foreseen(self):
+        """Of the failures that the job alone decides."""
+        missed = sum(map(len, self.disagreements.get(MISSED, {}).values()))
+        return self.foreseen.total() / (self.foreseen.total() + missed)
 
     def report(self):
         lines = [

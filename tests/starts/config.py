@@ -95,13 +95,13 @@ _FROM_ELSEWHERE = [
 
 
 def add_setting(draft, config=None):
-    config = _config(draft) if config is None else config
+    config = some_config(draft) if config is None else config
     is_docker = draft.is_docker or config is not draft.task.get("config")
     name, value = draft.pick(*(_DOCKER + OWN_NETWORK if is_docker else _RAW_EXEC))
     return config.add(name, value) if name == "mount" else config.set(name, value)
 
 
-def _config(draft):
+def some_config(draft):
     if draft.connects and draft.chance(0.35):
         return draft.pick(*draft.connects).block("sidecar_task").block("config")
     return draft.task.block("config")
@@ -109,7 +109,7 @@ def _config(draft):
 
 def _some_entry(draft, fits=lambda entry: True):
     """Often in a setting added for the purpose, so that the rare ones get their turn."""
-    config = _config(draft)
+    config = some_config(draft)
     added = add_setting(draft, config) if draft.chance(0.6) or not config else None
     among = [entry for _, entry in walk([added] if added else config)]
     found = [(holder, entry) for holder, entry in walk(config) if entry in among and fits(entry)]
@@ -118,7 +118,7 @@ def _some_entry(draft, fits=lambda entry: True):
 
 def add_foreign_setting(draft):
     name, value = draft.pick(*draft.pick(_FROM_ELSEWHERE, _FROM_ELSEWHERE, _UP_TO_THE_CLIENT))
-    _config(draft).set(name, value)
+    some_config(draft).set(name, value)
 
 
 def misspell_key(draft):
@@ -271,7 +271,7 @@ def compose_setting(draft):
         _devices_setting,
         _ulimit_setting,
     )(draft)
-    entry = _config(draft).set(name, value)
+    entry = some_config(draft).set(name, value)
     if (found := strings([entry])) and draft.chance(0.5 if name == "image" else 0.15):
         slipped = draft.pick(*found)
         slipped.value = mistyped(draft.rng, slipped.value)

@@ -12,6 +12,7 @@ class Draft:
     job: Body
     group: Body
     task: Body
+    for_real_docker: bool = False
 
     def chance(self, odds):
         return self.rng.random() < odds

@@ -14,10 +14,36 @@ _BY_WORDS = {
     "volumes are not enabled; cannot ": "host volumes",
     "privileged mode is disabled": "privileged",
     'requested runtime "[^"]+" is not allowed': "allowed runtimes",
-    # Only the real one that the generator asks for: no client can allow a misspelt one.
-    "does not allow the following capabilities: net_admin$": "allowed capabilities",
+    # Only the real ones that the generator asks for: no client can allow a misspelt one.
+    "following capabilities: ((net_admin|net_raw|sys_admin|, )+$|audit_control, audit_read)": (
+        "allowed capabilities"
+    ),
     "function is disabled$": "disabled template functions",
     "template (source|destination) path escapes": "the template sandbox",
+}
+IMAGE = "the image"
+DOCKERS_NODE = "the node's kernel, devices, networks or Docker settings"
+DOCKERS_RELEASE = "Docker's release"
+_BY_DOCKERS_WORDS = {
+    IMAGE: (
+        "[Uu]nable to find (user|group) [^:]",
+        r'to rootfs at "/(tmp|run|bin|etc/passwd)/?".*not a directory',
+    ),
+    DOCKERS_NODE: (
+        r"network .* not found|No such container|Unknown runtime|error looking up logging plugin",
+        "does not belong to any of this network's subnets|no configured subnet|already in use",
+        "gathering device information|is not a shared (or slave )?mount|--storage-opt",
+        r"cfs quota can ?not be less|cannot use isolation mode \"(process|hyperv)",
+        r"opening seccomp profile \(.+\) failed",
+        "exec /secrets/\\S+ permission denied",
+        # The daemon's own options for logging may have what the task leaves out.
+        "gelf-address is a required|max-buffer-size option is only|compress(ion)? cannot be",
+    ),
+    # Docker 20.10 refuses these, and Docker 29 does not.
+    DOCKERS_RELEASE: (
+        "conflicting options: mac-address|ReadOnly mode when using anonymous volumes",
+        "unknown log opt '(env|env-regex|labels|tag)' for log driver local",
+    ),
 }
 _OF_THE_NODE = ("attr.", "meta.", "node.attr.", "node.meta.")
 _NAMED_AFTER_NODE = re.compile(r' name = "[a-z-]+\$?\$\{ ?(attr|meta)\.[\w.-]+ ?\}"')
@@ -37,6 +63,8 @@ def exemption(record):
     for pattern, reason in _BY_WORDS.items():
         if re.search(pattern, words):
             return reason
+    if record.get("docker") and (reason := _of_real_docker(words, task)):
+        return reason
     if "failed to parse config" in words:
         reasons = [_unknown_name(problem, task) for problem in words.split(" * ")[2:]]
         return reasons[0] if reasons and all(reasons) else None
@@ -47,6 +75,25 @@ def exemption(record):
     return LOOKUP if _follows_from_lookup(words, task) else None
 
 
+def _of_real_docker(words, task):
+    for reason, patterns in _BY_DOCKERS_WORDS.items():
+        if re.search("|".join(patterns), words):
+            return reason
+    if found := re.search(r'exec: "(.*?)": ', words):
+        # Only an entrypoint is surely run, and only the task's own files are known.
+        is_own = re.match("/(local|alloc|secrets)|$", found[1]) and " entrypoint = " in task
+        return None if is_own else IMAGE
+    # A daemon without the right to raise limits cannot give these. No daemon can lift the limit
+    # on open files, which is of type 7, altogether.
+    if re.search(r"rlimit type \d+: operation not permitted", words):
+        return None if re.search(r'(?i) nofile = "(.*:)?-1"', task) else DOCKERS_NODE
+    if re.search(r"open /proc/sys/net/\S+ (no such|permission denied)", words):
+        return DOCKERS_NODE if " sysctl " in task else None
+    if "final child's PID" in words and " oom_score_adj = -" in task:
+        return DOCKERS_NODE
+    return None
+
+
 def _blocks(text, header):
     """The generator indents evenly, and no line of a template is an indented brace."""
     pattern = rf"^( +){header} \{{\n.*?^\1\}}$"
@@ -55,7 +102,11 @@ def _blocks(text, header):
 
 def _task(record):
     name = record["task"]
-    header = "sidecar_task" if name.startswith("connect-proxy-") else f'task "{re.escape(name)}"'
+    header = (
+        "sidecar_task"
+        if name.startswith("connect-proxy-")
+        else f"task {re.escape(json.dumps(name))}"
+    )
     return "".join(_blocks(record["job"], header))
 
 

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from tests.starts import config, services, templates, variables
+from tests.starts import config, docker, services, templates, variables
 from tests.starts.draft import Draft
 from tests.starts.tree import Body, spell
 
@@ -11,18 +11,21 @@ _LABELS = ("http", "http", "admin-ui", "Metrics", "grpc_tls", "db2")
 _FIRST_STATIC_PORT = 10000  # below the dynamic ones
 
 
-def generate(seed, number, mutated=True):
+def generate(seed, number, mutated=True, for_real_docker=False):
     """The same seed and number give the same job."""
     rng, name = Random(f"{seed}/{number}"), f"job-{number}"
-    draft, applied = _working_job(rng, number), []
+    draft, applied = _working_job(rng, number, for_real_docker), []
+    mutations = MUTATIONS | docker.MUTATIONS if for_real_docker else MUTATIONS
     wanted = draft.pick(1, 1, 1, 1, 2, 2, 3) if mutated else 0
     while len(applied) < wanted:
-        [mutation] = rng.choices(list(MUTATIONS), list(MUTATIONS.values()))
+        [mutation] = rng.choices(list(mutations), list(mutations.values()))
         if mutation(draft) is not False:  # False: it found nothing to change
             applied.append(mutation.__name__)
-    if draft.is_bridged:
-        for setting, _ in config.OWN_NETWORK:
-            for body in _configs(draft):
+    for body in _configs(draft):
+        if for_real_docker:
+            docker.pull_nothing(body)
+        elif draft.is_bridged:
+            for setting, _ in config.OWN_NETWORK:
                 body.drop(setting)
     file = Body()
     file.add("job", draft.job, name).is_block = True
@@ -35,13 +38,13 @@ def _configs(draft):
     return [body for task in tasks for body in task.bodies("config")]
 
 
-def _working_job(rng, number):
+def _working_job(rng, number, for_real_docker):
     job = Body()
     group = job.add("group", {}, "web").value
-    draft = Draft(rng, job, group, Body())
+    draft = Draft(rng, job, group, Body(), for_real_docker)
     if draft.chance(0.85):
         _add_network(draft, number)
-    task = {"driver": "docker" if draft.chance(0.88) else "raw_exec"}
+    task = {"driver": "docker" if draft.chance(0.88) or for_real_docker else "raw_exec"}
     draft.task = group.add("task", task, draft.pick("app", "app", "web-server")).value
     _add_variables(draft)
     if draft.is_bridged and draft.chance(0.55):
@@ -54,6 +57,8 @@ def _working_job(rng, number):
     if draft.chance(0.08):
         helper = {"driver": "docker", "config": {"image": config.image(draft)}}
         helper["lifecycle"] = {"hook": "prestart", "sidecar": draft.chance(0.5)}
+        if for_real_docker and not helper["lifecycle"]["sidecar"]:
+            helper["config"]["command"] = "true"
         group.add("task", helper | {"env": {"MODE": "setup"}}, "helper")
     return draft
 
@@ -95,5 +100,6 @@ def _add_config(draft):
     else:
         body.add("command", config.COMMAND)
         body.add("args", ["600"])
-    for _ in range(draft.pick(0, 0, 1, 2)):
+    # Some of these settings work only on other nodes than the lab's.
+    for _ in range(0 if draft.for_real_docker else draft.pick(0, 0, 1, 2)):
         config.add_setting(draft, body)

@@ -1,5 +1,6 @@
 """Services and checks that register, and changes to their ports, addresses and network."""
 
+from tests.lab.start_lab import PROXY_IMAGE
 from tests.starts.slips import misremembered
 
 _ADDRESS_MODES = ("host", "host", "alloc", "alloc", "driver", "driver", "auto", "alloc_ipv6")
@@ -33,7 +34,7 @@ def add_connect_service(draft):
     for port, name in enumerate(upstreams, 9001):
         sidecar.block("proxy").add("upstreams", {"destination_name": name, "local_bind_port": port})
     if draft.chance(0.4):
-        task = {"resources": {"cpu": 20, "memory": 32}, "config": {"image": "example/envoy:1"}}
+        task = {"resources": {"cpu": 20, "memory": 32}, "config": {"image": PROXY_IMAGE}}
         service.block("connect").add("sidecar_task", task)
 
 

@@ -15,11 +15,12 @@ NO_INDEX = "Invalid index: The given key does not identify an element in this co
 AT_COLUMN = 'Template failed: (dynamic): execute: template: :1:%d: executing "" at <env>: wrong'
 GUARDED = '{{ if keyExists "a" }}{{ else }}{{ env }}{{ end }}{{ env }}'
 NO_EQUALS = 'error parsing env template "file": error on line 1: missing ='
+NO_RIGHT = "error setting rlimit type 7: operation not permitted"
 LISTED = '{{ range service "a" }}%s{{ else }}none{{ end }}'
 
 
-def failure(words, argument="", driver="docker", **template):
-    task = {"driver": driver, "config": {"args": [argument]}}
+def failure(words, argument="", driver="docker", config=None, **template):
+    task = {"driver": driver, "config": config or {"args": [argument]}}
     job = Body()
     job.add("job", {}, "a").value.add("task", task | {"template": template}, "app")
     return {"outcome": "fails", "task": "app", "nomad_says": words, "job": spell(job)}
@@ -56,6 +57,32 @@ def failure(words, argument="", driver="docker", **template):
 )
 def test_exemptions(record, reason):
     assert exemptions.exemption(record) == reason
+
+
+@pytest.mark.parametrize(
+    ("words", "config", "reason"),
+    [
+        ('exec: "nginx": executable file not found', {"entrypoint": ["nginx"]}, exemptions.IMAGE),
+        ('exec: "/local/a": permission denied', {"command": "/local/a"}, exemptions.IMAGE),
+        ('exec: "/local/a": permission denied', {"entrypoint": ["/local/a"]}, None),
+        (NO_RIGHT, {"ulimit": {"nofile": "1048576"}}, exemptions.DOCKERS_NODE),
+        (NO_RIGHT, {"ulimit": {"nofile": "1024:-1"}}, None),
+        ("network overlay not found", {}, exemptions.DOCKERS_NODE),
+        ("conflicting options: mac-address and the network mode", {}, exemptions.DOCKERS_RELEASE),
+        ("conflicting options: hostname and the network mode", {}, None),
+        ("Duplicate mount point: /local", {}, None),
+    ],
+)
+def test_exemptions_with_real_docker(words, config, reason):
+    assert exemptions.exemption(failure(words, config=config) | {"docker": "20.10.24"}) == reason
+
+
+@pytest.mark.parametrize(("docker", "kinds"), [(None, []), ("20.10.24", [comparison.FALSE_ERROR])])
+def test_only_real_docker_judges_what_docker_refuses(docker, kinds):
+    reply = PlanUpdateResponse(findings=[{"code": "docker-conflict", "severity": SEVERITY_ERROR}])
+    record = {"id": "1/0", "job": "", "nomad": "1.11.3", "docker": docker, "outcome": "starts"}
+
+    assert list(comparison.compare([record], lambda *_: reply).disagreements) == kinds
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ Jobs that the file already holds are skipped, so a run can be taken up again.
 """
 
 from tests.lab import recording
-from tests.lab.start_lab import StartLab
+from tests.lab.start_lab import RealDockerLab, StartLab
 from tests.starts.generator import generate
 
 JOBS_AT_A_TIME = 16
@@ -16,7 +16,7 @@ def record(lab, cases, at_a_time=JOBS_AT_A_TIME):
     """Yields each case with its outcome, in order."""
 
     def run(case):
-        return case | {"nomad": lab.version} | lab.start(case["job"])
+        return case | {"nomad": lab.version, "docker": lab.docker_version} | lab.start(case["job"])
 
     return recording.in_threads(run, cases, at_a_time)
 
@@ -24,9 +24,11 @@ def record(lab, cases, at_a_time=JOBS_AT_A_TIME):
 def main():
     parser = recording.trial_parser(__doc__, 2000, JOBS_AT_A_TIME)
     parser.add_argument("--unchanged", action="store_true", help="the jobs before any mutation")
+    parser.add_argument("--real-docker", action="store_true", help="in place of the stand-in")
     options = parser.parse_args()
-    cases = [generate(options.seed, n, not options.unchanged) for n in range(options.count)]
-    with StartLab() as lab:
+    kind = not options.unchanged, options.real_docker
+    cases = [generate(options.seed, number, *kind) for number in range(options.count)]
+    with RealDockerLab() if options.real_docker else StartLab() as lab:
         recording.extend(
             options.file,
             cases,

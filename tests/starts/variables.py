@@ -123,7 +123,7 @@ def refer_in_config(draft):
     elif place == "labels":
         config.set("labels", {"note": _mention(draft)})
     elif place == "logging":
-        config.set("logging", {"type": "journald", "config": {"tag": _mention(draft)}})
+        config.set("logging", {"type": "json-file", "config": {"tag": _mention(draft)}})
     else:
         config.set(place, reference(draft))
 

@@ -1,12 +1,13 @@
 """Builds one-task jobs and checks their drivers' config."""
 
+import pytest
+
 from meshplan.v1 import input_pb2
 from meshplan_server import jobspec
 from meshplan_server.admission import admit
 from meshplan_server.nomad.environment import interpolate, job_variables
 from meshplan_server.nomad.target import Target
-from meshplan_server.registrations.placement import Placement
-from meshplan_server.schema.paths import ROOT
+from meshplan_server.plan.group_version import groups_of
 from meshplan_server.task_start.drivers import check_config
 from tests.support import job_input
 
@@ -49,6 +50,14 @@ def docker(config, group="", task=""):
     return job("docker", config, group, task)
 
 
+def cases(*rows):
+    """Each row starts with a job, and is named by its config."""
+    return [
+        pytest.param(*row, id=" ".join(row[0].rpartition("config {")[2].split())[:70])
+        for row in rows
+    ]
+
+
 def volume_mount(destination):
     return f'volume_mount {{\n volume = "data"\n destination = "{destination}"\n}}\n'
 
@@ -73,14 +82,10 @@ def problems(text, version=""):
     stored = admitted(text, version)
     return [
         problem
-        for g, group in enumerate(stored.job.groups)
-        for t, task in enumerate(group.tasks)
+        for side in groups_of(stored).values()
+        for task in side.group.tasks
         for problem in check_config(
-            Placement(stored.job, group),
-            task,
-            ROOT.child("groups", g, "tasks", t),
-            stored.target,
-            resolver(stored.job, group, task),
+            side, task, side.task_at(task.name), resolver(stored.job, side.group, task)
         )
     ]
 

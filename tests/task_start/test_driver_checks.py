@@ -9,6 +9,7 @@ from tests.task_start.driver_support import (
     SIDECAR,
     TASK_PORT,
     VOLUME,
+    cases,
     docker,
     job,
     only_problem,
@@ -19,15 +20,8 @@ from tests.task_start.driver_support import (
 
 DIGEST = "sha256:" + "ab" * 32
 BRIDGE_WITH_DNS = 'network {\n mode = "bridge"\n dns { servers = ["192.0.2.53"] }\n}'
+IN_SECRETS = 'template {\ndata = "a"\ndestination = "secrets/run"\n}'
 PRESTART = 'lifecycle { hook = "prestart" }'
-
-
-def cases(*rows):
-    """Each row starts with a job, and is named by its config."""
-    return [
-        pytest.param(*row, id=" ".join(row[0].rpartition("config {")[2].split())[:70])
-        for row in rows
-    ]
 
 
 @pytest.mark.parametrize(
@@ -72,9 +66,8 @@ def test_a_very_long_image_name_is_read_to_its_end(piece):
         [docker('volumes = ["/srv:/data:ro", "local/a:/secrets/a", "C:/a:C:/b", "${meta.v}"]')],
         [docker('privileged = true\nruntime = "runsc"\ncap_add = ["sys_admin"]')],
         [docker('isolation = "process"')],
-        [docker('ulimit = [{ a = "x" }, { a = 1048576, b = "-1:-1" }]')],
+        [docker('ulimit = [{ core = "x" }, { core = 1048576, rss = "-1:-1" }]')],
         [docker("cpu_cfs_period = 2000000")],
-        [docker("memory_hard_limit = 64")],
         [docker('security_opt = ["no-new-privileges", "label:disable", "seccomp=unconfined"]')],
         [docker('extra_hosts = ["a:host-gateway"]\nhostname = "a"', HOST_PORT)],
         [docker('extra_hosts = ["a:::1", "b:192.0.2.1"]', BRIDGE)],
@@ -104,11 +97,15 @@ def test_what_some_client_starts(text):
         (docker('ports = ["db"]', task=TASK_PORT), "config.ports.0", '"db"'),
         (docker("port_map { http = 80 }", BRIDGE), "config.port_map", '"port_map"'),
         (docker('volumes = ["/data"]'), "config.volumes.0", '"volumes"'),
-        (docker('mount { type = "host" }'), "config.mount.0.type", '"host"'),
-        (docker('mounts = [{ type = "tmpfs", source = "a" }]'), "config.mounts.0.source", "tmpfs"),
+        (docker('mount {\ntype = "host"\ntarget = "/a"\n}'), "config.mount.0.type", '"host"'),
+        (
+            docker('mounts = [{ target = "/a", type = "tmpfs", source = "a" }]'),
+            "config.mounts.0.source",
+            "tmpfs",
+        ),
         *(
             (
-                docker(f'mounts = [{{ type = "tmpfs", source = "{text}" }}]'),
+                docker(f'mounts = [{{ target = "/a", type = "tmpfs", source = "{text}" }}]'),
                 "config.mounts.0.source",
                 "tmpfs",
             )
@@ -152,31 +149,32 @@ def test_what_the_driver_refuses(text, at, words):
 @pytest.mark.parametrize(
     ("text", "last_to_pass", "first_to_refuse"),
     cases(
-        (docker('ipv4_address = "192.0.2.1/24"'), "2.0.0", "2.0.1"),
+        (docker('ipv4_address = "192.0.2.1/24"\nnetwork_mode = "own"'), "2.0.0", "2.0.1"),
         (docker('mac_address = "02:42"'), "2.0.0", "2.0.1"),
         (docker("memory_hard_limit = 64"), "2.0.3", "2.0.4"),
         (job("java", 'work_dir = "local"'), "2.0.4", "2.0.5"),
     ),
 )
 def test_checks_of_later_releases(text, last_to_pass, first_to_refuse):
-    assert problems(text, last_to_pass) == []
-    assert only_problem(text, first_to_refuse).is_error
+    """Before that release, Docker itself refuses what the docker driver passes on."""
+    before = ["docker-conflict"] if '"docker"' in text else []
+    now = only_problem(text, first_to_refuse)
+    assert [problem.code for problem in problems(text, last_to_pass)] == before
+    assert (now.code, now.is_error) == ("driver-refuses-task", True)
 
 
 @pytest.mark.parametrize(
     ("text", "code", "words"),
     cases(
-        (docker('dns_servers = ["192.0.2.53"]', BRIDGE), "docker-conflict", '"dns_servers"'),
-        (docker('hostname = "a"', BRIDGE), "docker-conflict", '"hostname"'),
         (docker('network_mode = "host"', BRIDGE + SIDECAR), "docker-conflict", "sidecar"),
         (docker('network_mode = "bridge"', BRIDGE), "docker-conflict", "ports"),
-        (docker('volumes = ["local/keys:/secrets/"]'), "docker-conflict", '"/secrets"'),
-        (docker("", VOLUME, volume_mount("/alloc")), "docker-conflict", '"/alloc"'),
-        (docker('volumes = ["local:/d"]\nmount { target = "/d" }'), "docker-conflict", "two"),
-        (docker('volumes = ["local/a:etc/a"]'), "docker-conflict", "not absolute"),
         (docker('image_pull_timeout = "600"'), "driver-refuses-task", "must pull"),
         (job("exec2", "", VOLUME, volume_mount("/data")), "driver-refuses-task", "exec2"),
-        (docker('entrypoint = ["/secrets/run"]'), "command-in-secrets", '"/secrets/run"'),
+        (
+            docker('entrypoint = ["/secrets/run"]', task=IN_SECRETS),
+            "command-in-secrets",
+            '"/secrets/run"',
+        ),
         (job("raw_exec", 'command = "./secrets/run"'), "command-in-secrets", "secrets/run"),
         (job("exec", 'command = "${NOMAD_SECRETS_DIR}/run"'), "command-in-secrets", "/run"),
     ),

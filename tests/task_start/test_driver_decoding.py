@@ -37,7 +37,7 @@ from tests.task_start.driver_support import (
         'auth = { "//" = [1] }',
         "auth = []",
         'storage_opt = { size = 1, "//" = [1] }',
-        'mounts = [{ volume_options = { labels = [{ a = "b" }] } }]',
+        'mounts = [{ target = "/a", volume_options = { labels = [{ a = "b" }] } }]',
         'logging {\n type = "journald"\n config { tag = "app" }\n}',
         'shm_size = "${attr.memory.totalbytes}"',
         'tty = "${meta.tty}"',
@@ -185,12 +185,16 @@ def test_shapes_that_only_json_can_have(config, places):
         'labels = "a=hunter2"',
         'logging { config = "hunter2" }',
         'tty = "hunter2"',
+        'entrypoint = ["run --key hunter2"]',
+        'logging {\n type = "syslog"\n config { syslog-address = "me:hunter2@host" }\n}',
         'image = "me:hunter2@registry.test/app"',
         'command = "/secrets/run.sh hunter2"',
     ],
 )
 def test_no_value_that_may_be_secret_is_repeated(config):
-    assert "hunter2" not in repr(only_problem(docker(config)))
+    found = problems(docker(config))
+    assert found
+    assert "hunter2" not in repr(found)
 
 
 def test_a_sidecar_is_checked_with_its_overrides():

@@ -81,7 +81,9 @@ def node_cannot_start_task(job: Replayed) -> Iterator[Concern]:
 
     The task has a `${meta.x}` or `${attr.x}` in `config`, or needs a Docker driver that allows
     privileged containers or host paths. It is an error if every node that Nomad can choose lacks
-    it, and a warning if some do.
+    it, and a warning if some do. From Nomad 2.0.4 a client must also allow `ipc_mode`, `pid_mode`,
+    `userns_mode` and `uts_mode`. That is a warning, since a node reports only one of the two
+    settings that can allow them.
     """
     update = job.update
     for group in update.groups if update.cluster.nodes and not update.will_stop else ():
@@ -166,7 +168,10 @@ def _unmet(
         return
     task = f"task {quote(demand.task)}"
     details = [f"{demand.lack} on {first_few(names, _MOST_NODES)}"]
-    if is_everywhere:
+    if not demand.is_certain:
+        message = f"{task} may not start on the nodes that can be chosen: {demand.cause}"
+        yield Concern(At(demand.at), message, Fix(demand.fix), details, SEVERITY_WARNING)
+    elif is_everywhere:
         message = f"{task} cannot start on any node that can be chosen: {demand.cause}"
         yield Concern(At(demand.at), message, Fix(demand.fix), details, SEVERITY_ERROR)
     else:

@@ -11,6 +11,8 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema.paths import is_set
+from meshplan_server.task_start.drivers.permissions import PRIVILEGED, upgrade_restricts_modes
+from meshplan_server.task_start.group import GroupStart
 from meshplan_server.task_start.template_reads import first_of_consul
 from meshplan_server.task_start.templates import templates_of
 
@@ -89,6 +91,31 @@ def consul_identity_lost(group: GroupAnalysis) -> Iterator[Concern]:
 
 def _has_consul_identity(task: Task) -> bool:
     return any(identity.name.startswith("consul_") for identity in task.identities)
+
+
+@rule("clients-must-allow-mode", SEVERITY_WARNING, does_harm=True)
+def clients_must_allow_mode(group: GroupAnalysis) -> Iterator[Concern]:
+    """After an upgrade, a client refuses a Docker task's namespace mode unless it allows it.
+
+    From Nomad 2.0.4 (Enterprise: 1.11.8 and 1.10.14), `ipc_mode`, `pid_mode`, `userns_mode` and
+    `uts_mode` need `allow_privileged` or `allowed_modes` in the client's docker plugin. A running
+    task fails at its next restart, with no submission. Nothing is said if the nodes are given and
+    all of them allow privileged containers.
+    """
+    new = group.update.new
+    if not new or not upgrade_restricts_modes(new.target):
+        return
+    nodes = group.job.cluster.nodes.values()
+    if nodes and all((node.attributes or {}).get(PRIVILEGED) == "true" for node in nodes):
+        return
+    for task in GroupStart(new).tasks:
+        for asked in task.permissions:
+            if asked.is_for_a_mode:
+                message = (
+                    f"task {quote(task.task.name)} may not start once its client is upgraded:"
+                    f" {asked.cause}, which the client must then allow"
+                )
+                yield Concern(At(asked.at), message, Fix(asked.fix).after("before the upgrade, "))
 
 
 @rule("system-count-zero", SEVERITY_WARNING)

@@ -42,7 +42,21 @@ _DEFINING_BLOCKS = frozenset(
 )
 # A group or task completes these from the blocks of the same name around it.
 _INHERITED = frozenset(("migrate", "reschedule", "restart", "update", "vault"))
-_OF_THE_GROUP = re.compile("port|network|host|dns|mount|volume|command|cpu|memory")
+_OF_THE_GROUP = re.compile("port|network|address|host|dns|mount|volume|command|cpu|memory")
+# These blocks and keys decide which files a task finds when it starts.
+_OF_FILES = frozenset(
+    (
+        "artifacts",
+        "dispatch_payload",
+        "ephemeral_disk",
+        "lifecycle",
+        "mount",
+        "mounts",
+        "templates",
+        "volume_mounts",
+        "volumes",
+    )
+)
 _SET_VARIABLES = ("env", "meta", "templates")
 _ANY_VARIABLE = ""
 _VARIABLE_READ = re.compile(r'\$\{[^{}]*\}|\b(?:env|mustEnv|envOrDefault) +\\?["`][^"`]*')
@@ -75,6 +89,15 @@ class Doubts:
         """Whether this variable of the task may have another value, or be set at all."""
         names = self._variables_of(task)
         return self._is_in_a_tree(task) or _ANY_VARIABLE in names or _is_among(name, names)
+
+    def bear_on_files(self, group: Path) -> bool:
+        """Whether the tasks of this group may write or mount other files than those read."""
+        unknown = (path for path in self._trees if path[-1:] != ("data",))
+        missing = (path for path in self._holders if not _OF_FILES.isdisjoint(path[-1:]))
+        return group in self._groups or any(
+            path[: len(group)] == group and not _OF_FILES.isdisjoint(path)
+            for path in (*unknown, *missing)
+        )
 
     def add_everything_in(self, path: Path) -> None:
         self._trees.add(path)

@@ -132,6 +132,10 @@ class Unknowns:
         every = (self._doubts, self._doubts_of_empty_defaults)
         return any(doubts.bear_on_variable(task, name) for doubts in every)
 
+    def bear_on_files(self, group: Path) -> bool:
+        every = (self._doubts, self._doubts_of_empty_defaults)
+        return any(doubts.bear_on_files(group) for doubts in every)
+
     def count_bears_on(self, path: Path) -> bool:
         """The same as `excuse` for the stand-in of a group's count, which that leaves out."""
         is_about_the_count = not path.in_group or path.in_group[0] in _NEED_THE_COUNT

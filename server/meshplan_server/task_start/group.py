@@ -13,6 +13,7 @@ from meshplan_server.registrations.declared import Declared
 from meshplan_server.registrations.services import declared_services
 from meshplan_server.schema.paths import Path
 from meshplan_server.task_start import drivers, references, texts
+from meshplan_server.task_start.drivers.permissions import Permission, of_docker
 from meshplan_server.task_start.lookups import Trouble
 from meshplan_server.task_start.references import ConfigText, Unknown
 from meshplan_server.task_start.templates import TaskTemplate, templates_of
@@ -31,8 +32,11 @@ class TaskStart:
     def driver_problems(self) -> list[Problem[Path]]:
         if self._is_stock:
             return []
-        side, task = self.side, self.task
-        return list(drivers.check_config(side.anywhere, task, self.at, side.target, self.resolve))
+        return list(drivers.check_config(self.side, self.task, self.at, self.resolve))
+
+    @cached_property
+    def permissions(self) -> list[Permission]:
+        return list(of_docker(self.side, self.task, self.at, self.resolve))
 
     @cached_property
     def config_texts(self) -> list[ConfigText]:

@@ -11,10 +11,13 @@ from meshplan_server.cluster import node_values
 from meshplan_server.cluster.records import Node
 from meshplan_server.hcl import HclError
 from meshplan_server.schema.paths import Path
-from meshplan_server.task_start.drivers import permissions
+from meshplan_server.task_start.drivers.permissions import upgrade_restricts_modes
 from meshplan_server.task_start.group import GroupStart, TaskStart
 
 _MOST_OF_A_TASK = 20
+_NOT_PRIVILEGED = (
+    "that needs allowed_modes, which no node reports, or allow_privileged, which is off"
+)
 _SET_BY_EVERY_CLIENT = tuple(
     f"connect.{name}"
     for name in ("sidecar_image", "gateway_image", "log_level", "proxy_concurrency")
@@ -29,6 +32,7 @@ class Demand(NamedTuple):
     fix: str
     constraint: str  # one that keeps the task off those nodes
     is_lacking_on: Callable[[Node], bool]  # false if the node's record does not tell
+    is_certain: bool = True  # whether the task surely fails on a node that lacks it
 
 
 def demands(group: GroupStart) -> Iterator[Demand]:
@@ -72,16 +76,18 @@ def _lacks_variable(kind: str, key: str, node: Node) -> bool:
 
 
 def _of_docker(task: TaskStart) -> Iterator[Demand]:
-    side, resolve = task.side, task.resolve
-    for asked in permissions.of_docker(side.group, task.task, task.at, side.target, resolve):
+    for asked in task.permissions:
+        if asked.is_for_a_mode and upgrade_restricts_modes(task.side.target):
+            continue  # the rules of an upgrade report it
         yield Demand(
             task.task.name,
             asked.at,
             asked.cause,
-            "the docker driver does not allow that",
+            _NOT_PRIVILEGED if asked.is_for_a_mode else "the docker driver does not allow that",
             asked.fix,
             f'that "${{attr.{asked.attribute}}}" = "true"',
             partial(_lacks_permission, asked.attribute),
+            is_certain=not asked.is_for_a_mode,
         )
 
 

@@ -5,16 +5,15 @@ import re
 from meshplan_server.base.text import WHITE_SPACE, quote
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.task_start.drivers import formats
+from meshplan_server.task_start.drivers.containers import LONGEST_CFS_PERIOD
 from meshplan_server.task_start.drivers.subject import (
     Problems,
     Settings,
     Subject,
     listed,
-    mapped,
     value_of,
 )
 
-_LONGEST_CFS_PERIOD = 1_000_000
 _ONE_WORD_FROM_THE_NODE = re.compile(
     r"(?<!\$)\$\{(?:NOMAD_(?:DC|ALLOC_INDEX|ALLOC_ID)|node\.datacenter|attr\.cpu\.arch)\}"
 )
@@ -37,11 +36,10 @@ def image(subject: Subject, settings: Settings) -> Problems:
             "write [registry/]name[:tag][@digest], with the name in lower case, and only letters, "
             "digits, dots, dashes and underscores in the tag"
         )
-        # Older releases leave it to Docker.
-        report = (
-            subject.refusal if subject.has(Trait.DOCKER_PARSES_IMAGE) else subject.docker_refusal
-        )
-        yield report(at, cause, fix)
+        if subject.has(Trait.DOCKER_PARSES_IMAGE):
+            yield subject.refusal(at, cause, fix)
+        else:  # older releases take the name apart more loosely, and leave the rest to Docker
+            yield subject.engine_refusal(at, cause, fix, certain=False)
 
 
 def pull_timeout(subject: Subject, settings: Settings) -> Problems:
@@ -67,24 +65,25 @@ def command(subject: Subject, settings: Settings) -> Problems:
 
 def limits(subject: Subject, settings: Settings) -> Problems:
     period = value_of(settings, "cpu_cfs_period") or 0
-    if value_of(settings, "cpu_hard_limit") and not 0 <= period <= _LONGEST_CFS_PERIOD:
-        cause = f'"cpu_cfs_period" must be from 0 to {_LONGEST_CFS_PERIOD:,} microseconds'
+    if value_of(settings, "cpu_hard_limit") and not 0 <= period <= LONGEST_CFS_PERIOD:
+        cause = f'"cpu_cfs_period" must be from 0 to {LONGEST_CFS_PERIOD:,} microseconds'
         yield subject.refusal(settings["cpu_cfs_period"].at, cause, "remove it to use the default")
     hard_limit, resources = value_of(settings, "memory_hard_limit") or 0, subject.task.resources
-    is_too_low = 0 < hard_limit < resources.memory and not resources.memory_max
-    if is_too_low and subject.has(Trait.DOCKER_COMPARES_MEMORY_LIMITS):
+    if 0 < hard_limit < resources.memory and not resources.memory_max:
         cause = f'"memory_hard_limit" is below the {resources.memory} MB in its resources'
-        fix = f"raise it to {resources.memory} or more"
-        yield subject.refusal(settings["memory_hard_limit"].at, cause, fix)
+        at, fix = settings["memory_hard_limit"].at, f"raise it to {resources.memory} or more"
+        if subject.has(Trait.DOCKER_COMPARES_MEMORY_LIMITS):
+            yield subject.refusal(at, cause, fix)
+        elif not subject.is_for_windows:
+            yield subject.engine_refusal(at, cause, fix)
 
 
-def ulimits(subject: Subject, settings: Settings) -> Problems:
-    for name, setting in mapped(settings, "ulimit").items():
-        limit = subject.text(setting)
-        if limit is not None and not all(map(formats.is_integer, limit.split(":", 1))):
-            cause = f"the ulimit {quote(name)} is {quote(limit)}, not one or two whole numbers"
-            fix = 'write "limit" or "soft:hard" in digits; "-1" stands for unlimited'
-            yield subject.refusal(setting.at, cause, fix)
+def work_dir(subject: Subject, settings: Settings) -> Problems:
+    path = subject.text(settings.get("work_dir"))
+    if path and not formats.may_be_absolute(path):
+        cause = f'Docker needs an absolute "work_dir", and {quote(path)} is not'
+        fix = "give the full path in the container; ${NOMAD_TASK_DIR} is that of the task's local/"
+        yield subject.engine_refusal(settings["work_dir"].at, cause, fix, path[0] != formats.HOME)
 
 
 def security(subject: Subject, settings: Settings) -> Problems:

@@ -17,6 +17,9 @@ _DIGEST = _ALGORITHM_WORD + any_number_of(f"[-_+.]{_ALGORITHM_WORD}") + ":[0-9A-
 _TAG = "[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}+"
 _IMAGE = f"(?:{_REGISTRY})?{_PATH}(?::(?P<tag>{_TAG}))?(?:@(?P<digest>{_DIGEST}))?"
 
+# A path that starts with this may have been through pathexpand(), whose result is not known here.
+HOME = "~"
+
 _HEX = "[0-9A-Fa-f]"
 
 
@@ -33,6 +36,25 @@ def is_latest(image: str) -> bool:
 def is_integer(text: str) -> bool:
     found = re.fullmatch(r"[+-]?+(?=[0-9])0*+([0-9]{0,19})", text)
     return bool(found and int(found[1] or 0) < 2**63 + text.startswith("-"))
+
+
+def integer(text: str) -> int:
+    """The value of a text that `is_integer`, which may have more zeros than Python will read."""
+    size = int(text.lstrip("+-0") or 0)
+    return -size if text.startswith("-") else size
+
+
+def is_bool(text: str) -> bool:
+    return is_true(text) or text in ("0", "f", "F", "false", "False", "FALSE")
+
+
+def is_true(text: str) -> bool:
+    return text in ("1", "t", "T", "true", "True", "TRUE")
+
+
+def may_be_size(text: str) -> bool:
+    """Such as "10m" or "1.5 GiB". Lenient about the number, in which Docker's releases differ."""
+    return bool(re.fullmatch(r"(?i)\+?\.?[0-9][0-9.]*+(e[+-]?[0-9]++)? ?[kmgtp]?i?b?", text))
 
 
 def is_duration(text: str) -> bool:

@@ -1,16 +1,18 @@
 """The task under check, its decoded settings, and the problems that can be raised about it."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
-from meshplan.v1.group_pb2 import Group
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.problems import Problem
 from meshplan_server.base.text import quote
 from meshplan_server.hcl import HclError
 from meshplan_server.hcl.client_text import parse_client_text
-from meshplan_server.nomad.versions import OLDEST_WITH_OWN_RULES, Trait, Version, rules_of
+from meshplan_server.nomad.versions import OLDEST_WITH_OWN_RULES, Trait
+from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema.paths import Path, Steps
 from meshplan_server.task_start.drivers.schemas import PLUGINS
 
@@ -18,7 +20,13 @@ INVALID_CONFIG = "invalid-driver-config"
 REFUSED = "driver-refuses-task"
 DOCKER_CONFLICT = "docker-conflict"
 COMMAND_IN_SECRETS = "command-in-secrets"
-_DIRECTORIES = [(f"NOMAD_{name}_DIR",) for name in ("ALLOC", "TASK", "SECRETS")]
+COMMAND_CANNOT_RUN = "command-cannot-run"
+SOURCE_MISSING = "mount-source-missing"
+LOG_FOLDER = "log-folder-is-read-only"
+FOLDERS_IN_A_CONTAINER = {"ALLOC": "/alloc", "TASK": "/local", "SECRETS": "/secrets"}
+_FOLDER = r"(?<!\$)\$\{NOMAD_(ALLOC|TASK|SECRETS)_DIR\}"
+_SIZES_OF_IDS = {"NOMAD_ALLOC_ID": 36, "NOMAD_SHORT_ALLOC_ID": 8, "node.unique.id": 36}
+_CONTAINERS = ("docker", "podman")
 
 Resolve: TypeAlias = Callable[[str], str | None]
 Problems: TypeAlias = Iterator[Problem[Path]]
@@ -52,19 +60,41 @@ def value_of(settings: Settings, key: str) -> Any:
     return settings[key].value if key in settings else None
 
 
-class Subject(NamedTuple):
-    group: Group
-    task: Task
-    at: Path
-    version: Version
-    resolve: Resolve
-    labels: Collection[str] = ()  # of the ports in the group's first network
+class Subject:
+    def __init__(self, side: GroupVersion, task: Task, at: Path, resolve: Resolve) -> None:
+        self.side, self.task, self.at, self._resolve = side, task, at, resolve
+        self.group, self.version = side.group, side.target.version
+        self.engine = task.driver.capitalize()  # what runs a container, as a message calls it
+
+    @cached_property
+    def is_for_windows(self) -> bool:
+        """A task is taken to run on Linux unless its job says otherwise."""
+        holders = (self.side.job, self.group, self.task)
+        return "isolation" in self.task.config or any(
+            "windows" in one.value.lower() and one.operator != "!="
+            for holder in holders
+            for one in holder.constraints
+        )
 
     def has(self, trait: Trait) -> bool:
-        return trait in rules_of(self.version).traits
+        return self.side.target.has(trait)
 
     def filled(self, text: str) -> str | None:
-        return self.resolve(text) if "${" in text or "%{" in text else text
+        if "${NOMAD_" in text and self.task.driver in _CONTAINERS and not self.is_for_windows:
+            text = re.sub(_FOLDER, lambda found: FOLDERS_IN_A_CONTAINER[found[1]], text)
+        return self._resolve(text) if "${" in text or "%{" in text else text
+
+    def texts(self, settings: Settings, key: str) -> Iterator[tuple[Steps, str]]:
+        """The known strings of a list, each with its place."""
+        for setting in listed(settings, key):
+            if (text := self.text(setting)) is not None:
+                yield setting.at, text
+
+    def entries(self, settings: Settings, key: str) -> Iterator[tuple[Steps, str, str | None]]:
+        """The entries of a map whose names are known, each with its place."""
+        for written, setting in mapped(settings, key).items():
+            if (name := self.filled(written)) is not None:
+                yield setting.at, name, self.text(setting)
 
     def text(self, setting: Setting | None) -> str | None:
         """A string as the driver gets it: empty if it is unset, None if it cannot be known."""
@@ -74,13 +104,22 @@ class Subject(NamedTuple):
 
     def is_filled(self, setting: Setting | None) -> bool:
         """Whether a string is surely not empty, even if what it holds cannot be known."""
+        return self.least_size(setting) > 0
+
+    def least_size(self, setting: Setting | None) -> int:
+        """How many bytes a string has at least, whatever its variables hold."""
         if (text := self.text(setting)) is not None or not setting or setting.value is None:
-            return bool(text)
+            return len((text or "").encode(errors="replace"))
         try:
             parts = parse_client_text(setting.value).parts or ()
         except HclError:
-            return False
-        return any(part and (isinstance(part, str) or part in _DIRECTORIES) for part in parts)
+            return 0
+        pieces = (part if isinstance(part, str) else self._shortest(part) for part in parts)
+        return len("".join(pieces).encode(errors="replace"))
+
+    def _shortest(self, variable: tuple[str, ...]) -> str:
+        name = ".".join(variable)
+        return self.filled(f"${{{name}}}") or "0" * _SIZES_OF_IDS.get(name, 0)
 
     def failure(
         self, code: str, at: Steps, cause: str, fix: str, certain: bool = True
@@ -95,6 +134,20 @@ class Subject(NamedTuple):
     def refusal(self, at: Steps, cause: str, fix: str, certain: bool = True) -> Problem[Path]:
         return self.failure(REFUSED, at, cause, fix, certain)
 
-    def docker_refusal(self, at: Steps, cause: str, fix: str) -> Problem[Path]:
-        """What Nomad passes on and the Docker daemon refuses, which its releases may differ in."""
-        return self.failure(DOCKER_CONFLICT, at, cause, fix, certain=False)
+    def engine_refusal(
+        self, at: Steps, cause: str, fix: str, certain: bool = True
+    ) -> Problem[Path]:
+        """What the driver passes on, and Docker or Podman refuses."""
+        code = DOCKER_CONFLICT if self.task.driver == "docker" else REFUSED
+        return self.failure(code, at, cause, fix, certain)
+
+    def runtime_refusal(self, at: Steps, cause: str, fix: str) -> Problem[Path]:
+        """What runc or the kernel refuses. Another runtime may bring a kernel of its own."""
+        runtime = self.task.config.get("runtime")
+        is_runc = runtime is None or runtime.string_value == "runc"
+        return self.engine_refusal(at, cause, fix, is_runc)
+
+    def ignored_by_older_docker(self, at: Steps, what: str, fix: str) -> Problem[Path]:
+        """A setting that has never had an effect, and that Docker has come to refuse."""
+        cause = f"a recent Docker refuses {what}, which an older one ignores"
+        return self.engine_refusal(at, cause, fix, certain=False)._replace(severity=SEVERITY_INFO)
