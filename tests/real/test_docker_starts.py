@@ -2,7 +2,6 @@
 
 MESHPLAN_SEED          picks the jobs
 MESHPLAN_DOCKER_JOBS   how many
-MESHPLAN_DOCKER_CASES  if it is set, the fixed cases of the unit tests are run too
 """
 
 import os
@@ -25,7 +24,6 @@ def lab():
         yield lab
 
 
-@pytest.mark.skipif("MESHPLAN_DOCKER_CASES" not in os.environ, reason="it takes a further minute")
 def test_the_cases_of_the_unit_tests_start_or_fail_as_they_say(lab):
     wanted = dict.fromkeys(docker_cases.STARTS, "starts")
     wanted |= {text: "fails" for text, _ in docker_cases.ERRORS}

@@ -32,6 +32,7 @@ _BY_DOCKERS_WORDS = {
     DOCKERS_NODE: (
         r"network .* not found|No such container|Unknown runtime|error looking up logging plugin",
         "does not belong to any of this network's subnets|no configured subnet|already in use",
+        r'/volume" to rootfs .*not a directory',  # a host volume may be a file
         "gathering device information|is not a shared (or slave )?mount|--storage-opt",
         r"cfs quota can ?not be less|cannot use isolation mode \"(process|hyperv)",
         r"opening seccomp profile \(.+\) failed",

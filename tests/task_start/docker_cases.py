@@ -1,4 +1,4 @@
-"""Tasks that Docker starts or refuses. tests/real/test_docker_starts.py can ask a real daemon.
+"""Tasks that Docker starts or refuses. tests/real/test_docker_starts.py runs the certain ones.
 
 A row of STARTS is a job. Any other row has a job, and words of the one problem that it has.
 """
@@ -52,6 +52,7 @@ STARTS = [
     docker('extra_hosts = ["a:host-gateway", "b:::1"]'),
     docker('ports = ["http", "http"]\nnetwork_mode = "host"', HOST_PORT),
     sysctl("net/core/somaxconn", group=BRIDGE),
+    docker('sysctl = { "net.ipv4.ip_local_port_range" = " 1024 0xf000", "kernel.sem" = "" }'),
     sysctl("kernel.msgmax", 'network_mode = "host"'),
     docker('ulimit = { NOFILE = "1024:2048", core = "0:-1" }'),
     docker("memory_hard_limit = 300\noom_score_adj = 1000\ncpu_cfs_period = 5"),
@@ -65,7 +66,6 @@ STARTS = [
     volumes("local:/a:cached,Z,rprivate,rw", "local:/b:ro:ignored", "local:/alloc/logs"),
     volumes("local/data:/data", "local/conf.d:/etc/conf.d", "local/.cache:/.cache"),
     volumes("local:/a:ro", "local/a.yml:/a/a.yml", "local/made:/a/made"),
-    volumes("local:/a:ro", "secrets:/a/b", "tmp:/local/b"),
     bind(""),
     bind("../alloc/tmp"),
     bind("secrets/api.sock"),
@@ -110,6 +110,8 @@ ERRORS = [
     (docker("port_map { db = 70000 }", task=TASK_PORT), "no port has"),
     (docker("", BRIDGE, TASK_PORT), "cannot publish"),
     (sysctl("vm.max_map_count"), "for itself"),
+    (docker('sysctl = { "kernel.shmmax" = "1g" }'), "only numbers"),
+    (docker('sysctl = { "net.ipv4.ip_forward" = true }'), "only numbers"),
     (sysctl("net.core.somaxconn", 'network_mode = "host"'), "network_mode"),
     (sysctl("kernel.shmmax", 'ipc_mode = "host"'), "ipc_mode"),
     (docker("ulimit { nofiles = 1024 }"), '"nofiles"'),

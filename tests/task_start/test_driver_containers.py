@@ -18,6 +18,13 @@ from tests.task_start.driver_support import (
 )
 
 ON_WINDOWS = 'constraint {\n attribute = "${attr.kernel.name}"\n value = "windows"\n}'
+GENERATED = """dynamic "template" {
+  for_each = var.name
+  content {
+    destination = "b"
+    data        = "b"
+  }
+}"""
 SHIPPER = 'task "shipper" {\n driver = "docker"\n config { image = "a:1" }\n}'
 EARLIER = 'task "first" {\n driver = "raw_exec"\n config { command = "/bin/true" }\n}'
 
@@ -54,6 +61,7 @@ def test_what_docker_refuses(text, words, severity):
         bind("../shipper/local/a", group=SHIPPER),
         bind("secrets/vault_token"),
         bind("~/a"),
+        volumes("local:/a:ro", "secrets:/a/b", "tmp:/local/b"),
         volumes("/local/of-the-node:/a"),
         docker('entrypoint = ["/local/bin/run"]\nvolumes = ["${meta.tools}"]'),
     ],
@@ -66,10 +74,7 @@ def test_a_file_that_something_else_may_bring_is_not_missed(text):
     ("task", "codes"),
     [
         (written("local/${var.name}"), []),
-        (
-            'dynamic "template" {\n for_each = var.name\n content {\n destination = "b"\n data = "b"\n}\n}',
-            [],
-        ),
+        (GENERATED, []),
         (written("local/b").replace("serve", "${var.name}"), ["mount-source-missing"]),
         ("env { NAME = var.name }", ["mount-source-missing"]),
     ],

@@ -14,6 +14,14 @@ _SYSCTLS = {
     "uts_mode": r"kernel\.domainname",
     "userns_mode": r"user\..*",
 }
+# The commonly set ones that take numbers. Many others do too, but a few take words.
+_NUMERIC_SYSCTLS = (
+    rf"{_SYSCTLS['ipc_mode']}|net\.core\.somaxconn"
+    r"|net\.ipv4\.(ip_forward|ip_local_port_range|ip_unprivileged_port_start|ping_group_range)"
+    r"|net\.ipv4\.tcp_(fin_timeout|keepalive_\w+|max_syn_backlog|syncookies|tw_reuse)"
+    r"|net\.ipv[46]\.conf\.\w+\.(disable_ipv6|forwarding|rp_filter|src_valid_mark)"
+)
+_STARTS_WITH_A_NUMBER = r"(?i)\s*+(-?(0x[0-9a-f]++|[0-9]++)(\s|$)|$)"
 
 
 def name(subject: Subject, settings: Settings) -> Problems:
@@ -36,7 +44,7 @@ def ulimit_numbers(subject: Subject, settings: Settings) -> Problems:
 
 
 def sysctls(subject: Subject, settings: Settings) -> Problems:
-    for at, name, _ in subject.entries(settings, "sysctl"):
+    for at, name, value in subject.entries(settings, "sysctl"):
         dotted = name.replace("/", ".")
         key = next((key for key, names in _SYSCTLS.items() if re.fullmatch(names, dotted)), None)
         if key is None:
@@ -46,3 +54,8 @@ def sysctls(subject: Subject, settings: Settings) -> Problems:
         elif subject.text(settings.get(key)) == "host":
             cause = f'with {key} = "host" the sysctl {quote(name)} is the node\'s, and is refused'
             yield subject.runtime_refusal(at, cause, "remove it, and set it on the nodes")
+        elif re.fullmatch(_NUMERIC_SYSCTLS, dotted) and not re.match(
+            _STARTS_WITH_A_NUMBER, value or ""
+        ):
+            cause = f"the sysctl {quote(name)} takes only numbers"
+            yield subject.runtime_refusal(at, cause, "write digits with no unit, and 1 for true")
