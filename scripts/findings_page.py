@@ -1,5 +1,6 @@
 """Writes docs/findings.md from the rules."""
 
+from meshplan_server.findings.bugs.bug import Bug, Harm
 from meshplan_server.findings.catalog import explanations
 from meshplan_server.findings.known_bugs import BUGS
 from meshplan_server.render import words
@@ -37,10 +38,13 @@ def page() -> str:
         lines += ["", f"## {one.code}", "", one.summary, "", one.details]
         if one.code == "known-nomad-bug":
             lines += ["", "| Nomad issue | Releases | What happens |", "|---|---|---|"]
-            lines += [
-                f"| {bug.issue} | {_releases(bug.releases)} | {bug.outcome} |" for bug in BUGS
-            ]
+            lines += map(_row, sorted(BUGS, key=lambda bug: bug.issue))
     return "\n".join(lines) + "\n"
+
+
+def _row(bug: Bug) -> str:
+    note = " (information)" if bug.harm is Harm.MAY_NEVER_SHOW else ""
+    return f"| {bug.issue} | {_releases(bug.releases)} | {bug.outcome}{note} |"
 
 
 def _releases(releases: str) -> str:

@@ -1,5 +1,6 @@
 """Shorthands for building requests and reading replies."""
 
+import re
 from pathlib import Path
 
 from meshplan.v1.input_pb2 import Cluster, JobFile, JobInput, Target
@@ -48,3 +49,9 @@ def replace_once(text, old, new):
 
 def codes_in(module):
     return {one.code for one in vars(module).values() if isinstance(one, Rule)}
+
+
+def named_bugs(reply):
+    """The findings about known bugs, by the Nomad issue that each names."""
+    known = (one for one in reply.findings if one.code == "known-nomad-bug")
+    return {int(re.search(r"issue (\d+),", one.details[0])[1]): one for one in known}

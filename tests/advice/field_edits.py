@@ -128,7 +128,7 @@ def remove_named(desk, name):
     desk.remove(name)
 
 
-@way(r"or remove the reference")
+@way(r"or remove the reference|^write the value out$")
 def remove_reference(desk):
     name = re.search(rf" reads {NAME}", desk.finding.message)[1]
     desk.write(re.sub(rf'\$\{{{name}\}}|\{{\{{ *env "{name}" *\}}\}}', "a", desk.value()))
@@ -137,6 +137,30 @@ def remove_reference(desk):
 @way(r"^set it in the task's env")
 def set_variable(desk):
     desk.block("tasks").env[re.search(rf" reads {NAME}", desk.finding.message)[1]] = "a"
+
+
+@way(r"^move it to the task's env")
+def move_to_env(desk):
+    desk.block("tasks").env["MOVED"] = desk.value()
+    desk.remove()
+
+
+@way(r"^give it a NAME in the env block, and read that with (.+)")
+def read_through_env(desk, action):
+    name = re.search(rf" reads {NAME}", desk.finding.message)[1]
+    desk.block("tasks").env["NAME"] = f"${{{name}}}"
+    desk.write(re.sub(rf'\$\{{{name}\}}|\{{\{{ env "{name}" \}}\}}', action, desk.value()))
+
+
+@way(r"rule the old nodes out by constraining (\$\{node\.pool\})(, and set migrate)?")
+def leave_the_pool(desk, attribute, migrates):
+    desk.group().constraints.add(attribute=attribute, operator="=", value=desk.job.node_pool)
+    desk.group().ephemeral_disk.migrate |= bool(migrates)
+
+
+@way(r"set sticky = true too")
+def sticky_too(desk):
+    desk.group().ephemeral_disk.sticky = True
 
 
 @way(r"name them apart|^give it a name of its own")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from meshplan.v1.input_pb2 import Target
 from meshplan.v1.job_pb2 import Job
 from tests.findings import test_addresses, test_data, test_rules, test_upgrades, test_variables
+from tests.findings.bug_cases import CASES as BUGS
 from tests.findings.stateful import STICKY
 from tests.findings.templated import job as templated
 from tests.findings.templated import template
-from tests.findings.test_known_bugs import TRIGGERS
 from tests.findings.test_rules import MOVED_DB
 from tests.fit import clusters as fit
 from tests.fleet import jobs as mesh
@@ -93,8 +93,10 @@ _UPDATES = [
             mesh.job("a", mesh.meshed("web", "catalgo")), mesh.job("b", mesh.meshed("catalog"))
         ),
     ),
-    (*TRIGGERS[9360][2:], {"target": Target(nomad_version=TRIGGERS[9360][0])}),
-    (*TRIGGERS[25373][2:], {"target": Target(nomad_version=TRIGGERS[25373][0])}),
+    *(
+        (*BUGS[issue].jobs, {"target": Target(nomad_version=BUGS[issue].affected)})
+        for issue in (9360, 25373, 26662, 16826)
+    ),
     _on_nodes(fit.group(), fit.group(image="app:2", more=_CANARY), 300),
     _on_nodes(fit.group(), fit.group(count=3), 600),
     _on_nodes(fit.group(), fit.group(count=2, memory=128), 256),

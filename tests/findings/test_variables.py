@@ -3,6 +3,7 @@
 import pytest
 
 from meshplan.v1 import SEVERITY_ERROR, Severity
+from tests.findings import bug_jobs
 from tests.support import parse, plan
 
 JOB = """job "shop" {
@@ -25,6 +26,8 @@ JOB = """job "shop" {
 }"""
 UNKNOWN = "unknown-variable-reference"
 ERROR, WARNING = f"error {UNKNOWN}", f"warning {UNKNOWN}"
+NOT_FILLED_IN = "warning variable-not-filled-in"
+SECRET = "${secret.db.key}"
 PARAMETERIZED = 'type = "batch"\nparameterized { meta_optional = ["size"] }'
 
 
@@ -47,6 +50,15 @@ def env_template(data):
 
 def service(line):
     return f'service {{\nname = "web"\nprovider = "nomad"\n{line}\n}}'
+
+
+def with_secret(*lines, **parts):
+    return job(task="\n".join([bug_jobs.secret(), *lines]), **parts)
+
+
+def checked(*lines, provider="nomad", path="/"):
+    check = bug_jobs.check(*lines, path=path)
+    return service(f'port = "my-port"\n{check}').replace('"nomad"', f'"{provider}"')
 
 
 def said(findings):
@@ -103,6 +115,34 @@ CASES = {
     ),
     "a task's service has": (job(task=service('tags = ["${NOMAD_TASK_NAME}"]')), []),
     "a proxy's own references": (job(group=service('tags = ["to=$${1}/$${host}"]')), []),
+    "a secret in config and env": (
+        with_secret(f'env {{ A = "{SECRET}" }}', config=f'args = ["{SECRET}"]'),
+        [],
+    ),
+    "no such secret block in config": (with_secret(config='args = ["${secret.dp.key}"]'), [ERROR]),
+    "no such secret block in env": (with_secret('env { A = "${secret.dp.key}" }'), [WARNING]),
+    "another program's secret": (job(task='env { A = "$${secret.db.key}" }'), []),
+    "a secret in meta": (with_secret(f'meta {{ a = "{SECRET}" }}'), [NOT_FILLED_IN]),
+    "a secret in a template": (with_secret(template(f"a = {SECRET}")), [NOT_FILLED_IN]),
+    "a secret in a template's comment": (with_secret(template(f"# {SECRET}")), []),
+    "a secret in a lookup": (with_secret(template('{{ env "secret.db.key" }}')), [NOT_FILLED_IN]),
+    "a secret in a destination": (
+        with_secret(template("a").replace("local/a", f"local/{SECRET}")),
+        [NOT_FILLED_IN],
+    ),
+    "a secret in a group's service": (
+        with_secret(group=service(f'tags = ["{SECRET}"]')),
+        [NOT_FILLED_IN],
+    ),
+    "a secret in a Consul check": (with_secret(checked(provider="consul", path=f"/{SECRET}")), []),
+    "a secret in a Nomad check": (
+        with_secret(checked(path=f"/{SECRET}")),
+        [NOT_FILLED_IN],
+    ),
+    "a Nomad check has no task": (job(task=checked(path="/${NOMAD_TASK_NAME}")), [NOT_FILLED_IN]),
+    "but has its group": (job(task=checked(path="/${NOMAD_GROUP_NAME}")), []),
+    "a check's body": (job(group=checked('body = "${NOMAD_DC}"')), [NOT_FILLED_IN]),
+    "a retired attribute": (args("${attr.consul.dns.addr}"), ["info retired-node-attribute"]),
     "no shell": (args("--dc=$NOMAD_DC"), ["warning unexpanded-variable"]),
     "a shell": (args("-c", "echo $NOMAD_DC"), []),
     "the program's own dollar": (args("--format=$remote_addr"), []),
@@ -143,6 +183,12 @@ def test_did_you_mean(text, meant):
 )
 def test_a_name_exists_from_its_release(version, want):
     text = args("${node.pool}", job='datacenters = ["a"]')
+    assert said(plan(None, text, version=version).findings) == want
+
+
+@pytest.mark.parametrize(("version", "want"), [("1.11.1", [ERROR]), ("1.11.2", [])])
+def test_a_qemu_task_sees_the_clients_environment_from_its_release(version, want):
+    text = bug_jobs.of_task(driver="qemu", config='image_path = "${HOME}/disk"')
     assert said(plan(None, text, version=version).findings) == want
 
 

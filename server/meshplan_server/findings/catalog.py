@@ -28,6 +28,7 @@ from meshplan_server.findings import (
     lookups,
     mesh,
     needless,
+    node_attributes,
     nomad_checks,
     not_in_effect,
     old_ports,
@@ -60,6 +61,7 @@ JOB_RULES = _rules_about(
     GroupStart,
     drivers,
     variables,
+    node_attributes,
     templates,
     lookups,
     addresses,
@@ -67,6 +69,7 @@ JOB_RULES = _rules_about(
     settings,
     ignored_updates,
     nomad_checks,
+    known_bugs,
 )
 # About what an update does to one group.
 UPDATE_RULES = _rules_about(
@@ -113,7 +116,8 @@ def shared_room_rules() -> list[Rule[Any]]:
 
 def all_rules() -> Iterator[Rule[Any]]:
     """Those that bring the replay come last, so a search that ends sooner does not load it."""
-    yield from JOB_RULES + UPDATE_RULES + WHOLE_JOB_RULES + MESH_RULES + TERRAFORM_RULES
+    yield from dict.fromkeys(JOB_RULES + UPDATE_RULES)  # a rule may be about both
+    yield from WHOLE_JOB_RULES + MESH_RULES + TERRAFORM_RULES
     yield from placement_rules() + shared_room_rules()
 
 

@@ -1,230 +1,113 @@
-"""Nomad's own bugs that a job edit can set off, each with the releases that have it.
-
-Every row is confirmed by the commit that fixed it. Releases are written as in `versions.py`.
-"""
+"""The rule that reports the bugs in `bugs/`, on the releases that have them."""
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
-from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
-from meshplan.v1.plan_pb2 import ACTION_REPLACE
-from meshplan_server.findings import bug_triggers as when
-from meshplan_server.findings import hazards
+from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
+from meshplan.v1.job_pb2 import Job
+from meshplan.v1.plan_pb2 import REMEDY_EDIT_FIRST
+from meshplan_server.base.text import quote
+from meshplan_server.findings.bugs import (
+    consul,
+    credentials,
+    drivers,
+    nomad_checks,
+    scheduling,
+    storage,
+    templates,
+)
+from meshplan_server.findings.bugs.bug import Bug, Harm
 from meshplan_server.findings.remedies import refreshing
-from meshplan_server.findings.rules import At, Concern, Fix, rule
+from meshplan_server.findings.rules import Concern, Fix, rule
+from meshplan_server.nomad import versions
+from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Version
 from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.schema.paths import Path
+from meshplan_server.task_start.group import GroupStart
+
+BUGS = [
+    member
+    for module in (consul, nomad_checks, scheduling, storage, templates, credentials, drivers)
+    for member in vars(module).values()
+    if isinstance(member, Bug)
+]
 
 
-class Bug(NamedTuple):
-    issue: int
-    releases: str
-    trigger: Callable[[GroupAnalysis], At | None]
-    outcome: str
-    # Empty: replacing the allocations cures it. A function words it for the group.
-    workaround: str | Callable[[GroupAnalysis], Fix] = ""
-    enterprise_backports: str = ""  # releases in which only Enterprise has the fix
+@rule("known-nomad-bug", SEVERITY_WARNING, SEVERITY_INFO)
+def known_nomad_bug(group: GroupStart | GroupAnalysis) -> Iterator[Concern]:
+    """The job, or this update of it, sets off a bug of the target's Nomad version.
 
+    The finding names the issue or pull request in hashicorp/nomad, what will happen, and the
+    releases that fix it. On a fixed version nothing is said. A bug that lies in how the job is
+    written is also reported by `validate`, and is `preexisting` if the current job has it too.
 
-def _own_job(group: GroupAnalysis) -> Fix:
-    if obstacle := hazards.against_a_second(group.update.side):
-        return Fix(f"accept the replacement; moving the group to another job is unsafe: {obstacle}")
-    return Fix("move the group into a job of its own")
-
-
-def _into_a_task(group: GroupAnalysis) -> Fix:
-    if any(service.HasField("connect") for service in group.update.side.group.services):
-        return Fix("move the check to a service of its task; a Connect service cannot move")
-    return Fix("move the service into its task")
-
-
-def _cure(bug: Bug, group: GroupAnalysis) -> Fix:
-    if callable(bug.workaround):
-        return bug.workaround(group)
-    return Fix(bug.workaround) if bug.workaround else refreshing.refresh(group, ACTION_REPLACE)
-
-
-_LEFT_IN_PLACE = "Nomad will update in place instead of replacing, and "
-BUGS = (
-    Bug(8754, "-1.0.8 1.1.0-1.1.2", when.upstreams_change, "Consul will keep the old upstreams"),
-    Bug(6459, "-1.0.0", when.only_connect_replaces, _LEFT_IN_PLACE + "the proxy will not change"),
-    Bug(
-        10077,
-        "1.0.0-1.0.4",
-        when.gateway_or_native_stays,
-        "Nomad will replace this group too, because it has a Connect service with no sidecar",
-        _own_job,
-    ),
-    Bug(
-        9360,
-        "-1.0.2",
-        when.system_job_loses_a_service,
-        "the removed service will stay in Consul, even after the job stops",
-        refreshing.replace_now,
-    ),
-    Bug(
-        15871,
-        "-1.3.10 1.4.0-1.4.5",
-        when.expose_goes_through_json,
-        "the expose block is lost if the job is started or submitted from the server's JSON",
-        "submit the job from its HCL file, not from the web interface",
-    ),
-    Bug(
-        9735,
-        "-1.0.4",
-        when.ports_are_updated_in_place,
-        "the allocations will lose the record of their group's ports",
-    ),
-    Bug(
-        9707,
-        "-1.0.2",
-        when.task_gains_first_service,
-        "the task's first service will not be registered",
-    ),
-    Bug(
-        9937,
-        "-1.0.4",
-        when.only_port_mapping_replaces,
-        _LEFT_IN_PLACE + "the old port mapping will stay",
-    ),
-    Bug(
-        10403,
-        "-1.0.6",
-        when.task_gains_first_script_check,
-        "the task's first script check will never run",
-    ),
-    Bug(
-        10764,
-        "-1.0.8 1.1.0-1.1.2",
-        when.group_check_threshold_is_set,
-        "the thresholds of a group service's check are dropped",
-        _into_a_task,
-    ),
-    Bug(
-        10864,
-        "-1.0.9 1.1.0-1.1.3",
-        when.datacenter_is_left,
-        "the allocations will stay in the datacenter that the job leaves",
-    ),
-    Bug(
-        12774,
-        "-1.1.13 1.2.0-1.2.7",
-        when.only_csi_plugin_replaces,
-        _LEFT_IN_PLACE + "the plugin will keep its old settings",
-    ),
-    Bug(
-        13008,
-        "-1.1.15 1.2.0-1.2.9 1.3.0-1.3.2",
-        when.only_volumes_replace,
-        _LEFT_IN_PLACE + "the mounts will not change",
-    ),
-    Bug(
-        23764, "1.8.2-1.8.3", when.only_cni_changes, _LEFT_IN_PLACE + "the network will not change"
-    ),
-    Bug(
-        16815,
-        "1.0.0-1.3.14 1.4.0-1.4.9 1.5.0-1.5.4",
-        when.default_sidecar_is_updated_in_place,
-        "after this update in place, the sidecar's next restart will fail",
-    ),
-    Bug(
-        25373,
-        "1.6.3-1.10.0",
-        when.nomad_check_with_variables_is_updated,
-        "the variables in a Nomad service's checks will no longer be filled in",
-        enterprise_backports="1.8.12-1.9.0 1.9.8-1.10.0",
-    ),
-    Bug(
-        10099,
-        "-1.1.0",
-        when.exposed_check_has_no_port,
-        "Nomad will replace this group at every submission, for the exposed check's random port",
-        "give the check a port of its own",
-    ),
-    Bug(
-        16362,
-        "1.5.0-1.5.1",
-        when.system_job_has_wildcard,
-        "Nomad will replace this group instead of updating it, because of the wildcard datacenter",
-        "list the datacenters by name",
-    ),
-    Bug(
-        25070,
-        "-1.10.0",
-        when.only_preferences_replace,
-        "this affinity or spread edit replaces the group, where later releases update in place",
-        "make the edit together with one that needs a replacement",
-    ),
-    Bug(
-        10872,
-        "-1.1.3",
-        when.sidecar_is_deregistered,
-        "the service is removed before its sidecar, so Consul will log errors",
-        "ignore those errors",
-    ),
-    Bug(
-        16616,
-        "1.3.12-1.3.14 1.4.7-1.4.9 1.5.2-1.5.6",
-        when.group_services_stop,
-        "an allocation that has ever been restarted will leave its services in Consul",
-        "run `meshplan audit` afterwards",
-    ),
-    Bug(
-        16402,
-        "1.4.5-1.4.6 1.5.0-1.5.1",
-        when.deployment_has_variable_names,
-        "the deployment will not become healthy, because a service or check name has a variable",
-        'set health_check = "task_states" in the update block',
-    ),
-    Bug(
-        22228,
-        "1.7.3-1.8.1",
-        when.config_entry_has_partition,
-        "the config entry will be written to the server's Consul partition, not the group's",
-        "write the entry to the right partition with `consul config write`",
-        enterprise_backports="1.7.9-1.8.0",
-    ),
-    Bug(
-        27453,
-        "-1.11.2",
-        when.group_script_check_reads_task_variable,
-        "the script check will report to another ID than it is registered with, and stay critical",
-        _into_a_task,
-        enterprise_backports="1.8.20-1.9.0 1.10.8-1.11.0",
-    ),
-    Bug(
-        28212,
-        "1.11.0-2.0.5",
-        when.secret_in_tags_or_check,
-        "${secret...} is not filled in within tags, or a check's headers and arguments",
-        "set it in the task's env, and refer to that variable",
-        enterprise_backports="1.11.9-2.0.0",
-    ),
-)
+    It is information if the bug takes something rare that no plan can see, such as a restart of the
+    client. If no Nomad version is given, a setting that a bug drops is information too.
+    """
+    target = group.target if isinstance(group, GroupStart) else group.job.target
+    for bug in _bugs_of(target.version)[type(group)]:
+        for at in bug.trigger(group):
+            place = _place(at.path, group.job) if isinstance(group, GroupStart) else ""
+            details = list(_releases_in_words(bug, target))
+            fix, severity = _fix(bug, group), _severity(bug, target)
+            yield Concern(at, place + bug.outcome, fix, details, severity)
 
 
 @functools.lru_cache(maxsize=64)
-def _bugs_of(version: Version, enterprise: bool) -> list[tuple[Bug, str]]:
-    """Each with the first later release that is free of it."""
-    return [
-        (bug, next(r for r in bug.releases.split() if version.within(r)).partition("-")[2])
-        for bug in BUGS
-        if version.within(bug.releases)
-        and not (enterprise and version.within(bug.enterprise_backports))
-    ]
+def _bugs_of(version: Version) -> dict[type, list[Bug]]:
+    """The bugs of a release, by the subject of their triggers."""
+    found: dict[type, list[Bug]] = {GroupStart: [], GroupAnalysis: []}
+    for bug in BUGS:
+        if version.within(bug.releases):
+            found[bug.subject].append(bug)
+    return found
 
 
-@rule("known-nomad-bug", SEVERITY_WARNING)
-def known_nomad_bug(group: GroupAnalysis) -> Iterator[Concern]:
-    """The update sets off a bug of the target's Nomad version.
+def _place(at: Path, job: Job) -> str:
+    """The words that open a message, by which a bug in one block is told from that in another."""
+    for kind, block in (("service", at.service), ("task", at.task), ("group", at.group)):
+        if block:
+            return f"in {kind} {quote(block.read(job).name)}, "
+    return ""
 
-    The finding names the issue or pull request in hashicorp/nomad, what will happen, and the first
-    release that fixes it. On a fixed version nothing is said.
-    """
-    target = group.job.target
-    for bug, fixed_in in _bugs_of(target.version, target.enterprise):
-        if at := bug.trigger(group):
-            cure = _cure(bug, group)
-            detail = f"this is Nomad issue {bug.issue}, first fixed in {fixed_in}"
-            yield Concern(at, bug.outcome, cure.after(refreshing.UNLESS_UPGRADING), [detail])
+
+def _severity(bug: Bug, target: Target) -> int:
+    if bug.harm is Harm.DROPS_A_SETTING:
+        return target.severity_of_a_release_difference
+    return SEVERITY_INFO if bug.harm is Harm.MAY_NEVER_SHOW else SEVERITY_WARNING
+
+
+def _fix(bug: Bug, group: GroupStart | GroupAnalysis) -> Fix:
+    if isinstance(bug.workaround, str):
+        fix = Fix(bug.workaround)
+    else:
+        assert isinstance(group, GroupAnalysis)
+        fix = bug.workaround(group)
+    if bug.harm is Harm.BREAKS:
+        fix = fix._replace(remedy=REMEDY_EDIT_FIRST)
+    return fix if bug.is_refused_later else fix.after(refreshing.UNLESS_UPGRADING)
+
+
+def _releases_in_words(bug: Bug, target: Target) -> Iterator[str]:
+    nearest, *others = _fixes(bug.releases, target.version, target.enterprise)
+    refusal = ", which does not run such a job" if bug.is_refused_later else ""
+    yield f"this is Nomad issue {bug.issue}, first fixed in {nearest}{refusal}"
+    if others:
+        yield f"other lines of Nomad have the fix from {', '.join(others)}"
+    if not target.version_given:
+        yield f"no Nomad version was given, so {target.version} is assumed"
+
+
+@functools.lru_cache(maxsize=256)
+def _fixes(releases: str, version: Version, enterprise: bool) -> list[str]:
+    """The nearest later release that is free of a bug, and then those that end it elsewhere."""
+    nearest = next(
+        one
+        for one in versions.every_release(enterprise=enterprise or version.is_enterprise_only)
+        if one > version and not one.within(releases)
+    )
+    ends = (Version.parse(stretch.partition("-")[2]) for stretch in releases.split())
+    # A stretch that ends with its line was never fixed there.
+    others = (end for end in ends if end > version and end != nearest and end.patch)
+    return [f"{one}+ent" if one.is_enterprise_only else str(one) for one in (nearest, *others)]

@@ -1,7 +1,8 @@
 """What a rule is, what it needs, and what it yields."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, NamedTuple, Self, TypeVar, get_type_hints
+from types import UnionType
+from typing import Any, Generic, NamedTuple, Self, TypeVar, get_args, get_type_hints
 
 from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Severity
@@ -71,7 +72,10 @@ Input = Callable[[Subject], Iterable[NotChecked]]
 
 
 class Rule(NamedTuple, Generic[Subject]):
-    """A check with a code. The type of the check's one parameter is the rule's subject."""
+    """A check with a code. The type of the check's one parameter is the rule's subject.
+
+    A union there makes it a rule about each of those subjects.
+    """
 
     code: str
     severities: tuple[Severity.ValueType, ...]  # the usual one first
@@ -82,7 +86,9 @@ class Rule(NamedTuple, Generic[Subject]):
     does_harm: bool
 
     def is_about(self, subject: object) -> bool:
-        return subject in get_type_hints(self.check).values()
+        hints = get_type_hints(self.check).values()
+        unions = (get_args(hint) for hint in hints if isinstance(hint, UnionType))
+        return subject in hints or any(subject in members for members in unions)
 
     def remedy(self, severity: int, fix: Fix) -> Remedy.ValueType:
         """What a finding of this rule asks for, unless its fix says that itself."""

@@ -18,6 +18,7 @@ from meshplan_server.nomad.versions import NEWEST, OLDEST_WITH_OWN_RULES
 from meshplan_server.task_start import texts
 from meshplan_server.task_start.group import GroupStart, TaskStart
 from meshplan_server.task_start.references import CONFIG_FUNCTIONS, Outcome, Unknown
+from meshplan_server.task_start.unfilled import Place
 from meshplan_server.task_start.variables import Presence
 
 _CONSEQUENCES = {
@@ -31,6 +32,14 @@ _USUAL_ON_A_CLIENT = re.compile(
     r"(?i)PATH|HOME|USER|LOGNAME|SHELL|PWD|LANG|TERM|HOSTNAME|TE?MP(?:DIR)?|\w+_HOME|\w*PROXY"
     r"|USERNAME|USERPROFILE|COMPUTERNAME|SYSTEMROOT|WINDIR|PROGRAM\w+|CONSUL_\w+|VAULT_\w+"
 )
+_INSTEAD = {
+    Place.META: "move it to the task's env",
+    Place.PATH: "write the value out",
+    Place.TEMPLATE: 'give it a NAME in the env block, and read that with {{ env "NAME" }}',
+    Place.GROUP_SERVICE: "move the service into the task that has the secret",
+    Place.NOMAD_CHECK: "write the value out",
+    Place.CHECK_BODY: "write the value out",
+}
 _MOST_LISTED = 6
 _FOR_A_SHELL = 'for a shell, write $NAME with no braces, or "$$${" for each "${" that it needs'
 _BARE_NAME = re.compile(r"(?<![$\\])\$([A-Za-z_][A-Za-z0-9_]*)")
@@ -97,6 +106,8 @@ def _remedy(unknown: Unknown, group: GroupStart) -> str:
         return "env is filled in before templates are rendered: set this value in the template too"
     if not unknown.at.task and name in ("NOMAD_TASK_NAME", "NOMAD_TASK_DIR", "NOMAD_SECRETS_DIR"):
         return "a group's service has no task: write the value out"
+    if name.startswith("secret."):
+        return _other_secret_block(unknown)
     if name == "NOMAD_MEMORY_MAX_LIMIT":
         return "set memory_max in the task's resources, or use NOMAD_MEMORY_LIMIT"
     if name.startswith(("meta.", "attr.")):
@@ -112,12 +123,19 @@ def _remedy(unknown: Unknown, group: GroupStart) -> str:
     return "write the value out"
 
 
+def _other_secret_block(unknown: Unknown) -> str:
+    block = unknown.name.split(".")[1]
+    if nearest := suggest(block, sorted(unknown.variables.secret_blocks)):
+        return f"did you mean {quote(unknown.name.replace(f'.{block}', f'.{nearest}', 1))}?"
+    return f"add a secret block named {quote(block)} to the task"
+
+
 @rule("unknown-variable-reference", SEVERITY_ERROR, SEVERITY_WARNING)
 def unknown_variable_reference(group: GroupStart) -> Iterator[Concern]:
     """The job refers to a run-time variable that nothing sets.
 
-    A task has Nomad's own variables, its `env`, and what its templates with `env = true` set. What
-    any other name does depends on where it stands:
+    A task has Nomad's own variables, its `env`, its `secret` blocks, and what its templates with
+    `env = true` set. What any other name does depends on where it stands:
 
     - In `config`, the task fails, even if the file writes it as `$${NAME}`. That is an error.
     - In `env`, a service or an artifact, the reference stays as text. That is a warning.
@@ -139,6 +157,27 @@ def unknown_variable_reference(group: GroupStart) -> Iterator[Concern]:
 
 def _is_set_later(unknown: Unknown) -> bool:
     return unknown.in_env and unknown.name in unknown.variables.from_templates.names
+
+
+@rule("variable-not-filled-in", SEVERITY_WARNING)
+def variable_not_filled_in(group: GroupStart) -> Iterator[Concern]:
+    """A variable is set, but is read in a place where Nomad does not fill it in.
+
+    - `${secret...}` is filled into the task's `env`, `config` and services, and into an artifact's
+      source, options and headers. It stays as text in `meta`, in a group's service, in a template,
+      and in the destination of a template or an artifact. A template's `env` finds no secret.
+    - With `provider = "nomad"`, a check's path, method and headers get only the group's variables,
+      even if the service is a task's.
+    - Nothing is filled into a check's `body`.
+    """
+    for name, text, place, offset, is_empty in group.unfilled_variables():
+        owner = f" of task {quote(text.at.task.read(group.job).name)}" if text.at.task else ""
+        consequence = _CONSEQUENCES[Outcome.IS_EMPTY if is_empty else Outcome.STAYS_TEXT]
+        message = (
+            f"{text.where}{owner} reads {quote(name)}, which is not filled into {place.value},"
+            f" {consequence}"
+        )
+        yield Concern(At(text.at, offset=offset), message, Fix(_INSTEAD[place]))
 
 
 @rule("unknown-upstream-variable", SEVERITY_WARNING, SEVERITY_ERROR)

@@ -10,6 +10,7 @@ Enterprise goes on patching a line after its last tag; those bounds are from Nom
 import enum
 import functools
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 
@@ -70,6 +71,13 @@ class Trait(enum.Enum):
         trait = object.__new__(cls)
         trait._value_, trait.releases = len(cls.__members__), releases
         return trait
+
+    @property
+    def other_releases(self) -> str:
+        """The releases that lack the behaviour, written in the same way."""
+        bounds = ["", *re.split("[ -]", self.releases), ""]
+        gaps = zip(bounds[::2], bounds[1::2], strict=True)
+        return " ".join(f"{first}-{end}" for first, end in gaps if first or end)
 
     # Reading and export
     READS_EXPOSE_AS_STORED = "1.3.10-1.4.0 1.4.5-"
@@ -155,6 +163,7 @@ class Trait(enum.Enum):
     IP_FAMILY_VARIABLES = "1.8.2-"
     NODE_POOL_VARIABLE = "1.8.5-"
     UNIX_ADDRESS_VARIABLE = "1.10.3-"
+    QEMU_SEES_THE_HOST = "1.11.2-"
 
     # Task drivers
     DOCKER_PARSES_IMAGE = "1.9.7-"
@@ -166,6 +175,7 @@ class Trait(enum.Enum):
     JAVA_CHECKS_WORK_DIR = "1.10.15-1.11.0 1.11.9-2.0.0 2.0.5-"
 
     # Data
+    MIGRATE_IMPLIES_STICKY = "1.5.4-"
     NEW_DATACENTERS_OR_POOL_DROP_NODE_PREFERENCE = "1.8.18-1.9.0 1.10.6-"
 
     # Networks and registrations that fail
@@ -231,6 +241,16 @@ _STORED = {
         Group.prevent_reschedule_on_lost""",
 }
 
+# Node attributes that clients of these releases no longer report, each with its new name if any.
+RETIRED_ATTRIBUTES = {
+    "consul.dns.addr": ("1.7.19-1.8.0 1.8.11-1.9.0 1.9.7-", "unique.consul.dns.addr"),
+    "nomad.advertise.address": ("1.7.19-1.8.0 1.8.11-1.9.0 1.9.7-", "unique.advertise.address"),
+    "unique.cgroup.version": ("1.7.0-", "os.cgroups.version"),
+    "unique.cgroup.mountpoint": ("1.7.0-", ""),
+    "cpu.numcores.power": ("1.7.0-", "cpu.numcores.performance"),
+    "cpu.frequency.power": ("1.7.0-", "cpu.frequency.performance"),
+}
+
 
 class Rules(NamedTuple):
     """The rows that hold for one version. Fields go by their full names."""
@@ -245,6 +265,12 @@ class Rules(NamedTuple):
 def holds(releases: str, version: Version) -> bool:
     """Whether a row of these releases applies to a version, which may be older than all rows."""
     return max(version, OLDEST_WITH_OWN_RULES).within(releases)
+
+
+def every_release(*, enterprise: bool) -> Iterator[Version]:
+    """The releases that meshplan knows of, from the oldest to the newest."""
+    newest = _NEWEST_PATCH | _NEWEST_ENTERPRISE_PATCH if enterprise else _NEWEST_PATCH
+    return (Version(*line, patch) for line, last in newest.items() for patch in range(last + 1))
 
 
 def names_enterprise(text: str) -> bool:

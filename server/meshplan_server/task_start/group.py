@@ -1,5 +1,6 @@
 """One version of a group as a client sets it up. Each answer is worked out once, on demand."""
 
+from collections.abc import Iterator
 from functools import cached_property, partial
 
 from meshplan.v1.conclusion_pb2 import NotChecked
@@ -12,12 +13,13 @@ from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.declared import Declared
 from meshplan_server.registrations.services import declared_services
 from meshplan_server.schema.paths import Path
-from meshplan_server.task_start import drivers, references, texts
+from meshplan_server.task_start import drivers, references, texts, unfilled
 from meshplan_server.task_start.drivers.permissions import Permission, of_docker
 from meshplan_server.task_start.lookups import Trouble
 from meshplan_server.task_start.references import ConfigText, Unknown
 from meshplan_server.task_start.templates import TaskTemplate, templates_of
-from meshplan_server.task_start.variables import Variables
+from meshplan_server.task_start.unfilled import Unfilled
+from meshplan_server.task_start.variables import Variables, of_the_group
 
 
 class TaskStart:
@@ -50,10 +52,20 @@ class TaskStart:
         return [
             *references.in_config(self.config_texts, variables),
             *references.in_texts(texts.of_env(task, at), variables, in_env=True),
-            *references.in_texts(texts.of_services(task, at, REFERENCE), variables),
+            *references.in_texts(self._service_texts, variables),
             *references.in_texts(texts.of_artifacts(task, at), variables),
             *references.in_templates(self.side, task, at, variables),
         ]
+
+    def unfilled_variables(self) -> Iterator[Unfilled]:
+        if self.task.services:
+            yield from unfilled.in_services(self.side, self._service_texts, self.variables)
+        if self.task.secrets:
+            yield from unfilled.secrets_of(self.side, self.task, self.at, self.variables)
+
+    @cached_property
+    def _service_texts(self) -> list[texts.Text]:
+        return list(texts.of_services(self.task, self.at, REFERENCE))
 
 
 class GroupStart:
@@ -73,6 +85,11 @@ class GroupStart:
         self.side, self.previous, self.at = side, previous, side.at
         self.job, self.group, self.target = side.job, side.group, side.target
         self.tasks = [TaskStart(side, index, task) for index, task in enumerate(side.group.tasks)]
+
+    @property
+    def is_first(self) -> bool:
+        """A rule looks at the fields of the job itself along with its first group."""
+        return self.at[-1] == 0
 
     @cached_property
     def services(self) -> list[Declared]:
@@ -101,14 +118,25 @@ class GroupStart:
     @cached_property
     def unknown_variables(self) -> list[Unknown]:
         """The variables that nothing sets, in the group's services and then in its tasks."""
-        in_services = texts.of_services(self.group, self.at, REFERENCE)
-        own = [text for text in in_services if not self._is_script(text)]
-        found = list(references.in_texts(own, Variables(self.side)))
+        found = list(references.in_texts(self._service_texts, of_the_group(self.side)))
         # A script check is filled in from the variables of the task that it runs in.
         for task in self.tasks:
             scripts = texts.of_group_script_checks(self.side, task.task)
             found += references.in_texts(scripts, task.variables)
         return found + [one for task in self.tasks for one in task.unknown_variables]
+
+    def unfilled_variables(self) -> Iterator[Unfilled]:
+        """The variables that are set, and are read where the client does not fill them in."""
+        if self._service_texts:
+            yield from unfilled.in_services(self.side, self._service_texts, of_the_group(self.side))
+        for task in self.tasks:
+            yield from task.unfilled_variables()
+
+    @cached_property
+    def _service_texts(self) -> list[texts.Text]:
+        """Those of the group's own services, without their script checks."""
+        in_services = texts.of_services(self.group, self.at, REFERENCE)
+        return [text for text in in_services if not self._is_script(text)]
 
     def _is_script(self, text: texts.Text) -> bool:
         inside = text.at.in_service

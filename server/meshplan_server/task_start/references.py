@@ -88,7 +88,8 @@ def in_texts(
                 continue
             # A script's shell expands what Nomad has left.
             is_script = not {"command", "args"}.isdisjoint(at.in_service[2:3])
-            if name.startswith("NOMAD_") if is_script else _LIKE_A_VARIABLE.match(name):
+            is_meant = name.startswith("NOMAD_") if is_script else _LIKE_A_VARIABLE.match(name)
+            if is_meant or (name.startswith("secret.") and variables.group_has_secrets):
                 yield Unknown(name, where, at, Outcome.STAYS_TEXT, variables, in_env)
 
 

@@ -57,7 +57,7 @@ def of_meta(
 
 def of_artifacts(task: Task, at: Path) -> Iterator[Text]:
     for index, artifact in enumerate(task.artifacts):
-        for path, text in _within(artifact, at.child("artifacts", index), _ANY):
+        for path, text in within(artifact, at.child("artifacts", index), _ANY):
             yield Text("an artifact", path, text)
 
 
@@ -67,7 +67,7 @@ def of_services(owner: Any, at: Path, sought: re.Pattern[str] = _ANY) -> Iterato
     A service has many texts, so a block or a field is passed over if `sought` is nowhere in it.
     """
     for index, service in enumerate(owner.services):
-        for path, text in _within(service, at.child("services", index), sought):
+        for path, text in within(service, at.child("services", index), sought):
             if "sidecar_task" not in path.in_service[:2]:
                 yield Text(f"service {quote(service.name)}", path, text)
 
@@ -91,17 +91,18 @@ def _of_script_checks(side: GroupVersion) -> dict[str, list[Text]]:
     return by_task
 
 
-def _within(message: Any, at: Path, sought: re.Pattern[str]) -> Iterator[tuple[Path, str]]:
+def within(message: Any, at: Path, sought: re.Pattern[str]) -> Iterator[tuple[Path, str]]:
+    """The texts of a block, apart from blocks and fields in which `sought` is nowhere."""
     if not sought.search(message.SerializeToString().decode(errors="replace")):
         return
     block = block_of(message)
     for descriptor, value in message.ListFields():
         field = block.by_name[descriptor.name]
         if field.is_block and field.is_single:
-            yield from _within(value, at.child(field.name), sought)
+            yield from within(value, at.child(field.name), sought)
         elif field.is_block:
             for key in sorted(value) if field.is_map else range(len(value)):
-                yield from _within(value[key], at.child(field.name, key), sought)
+                yield from within(value[key], at.child(field.name, key), sought)
         elif type(value) is not str or sought.search(value):
             yield from _strings(values.describe_whole(field, value), at.child(field.name))
 

@@ -11,6 +11,7 @@ from meshplan_server.gotemplate.env_file import env_file
 from meshplan_server.nomad import mesh
 from meshplan_server.nomad.job_types import launches_children
 from meshplan_server.nomad.meta import Meta
+from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.task_start.names import (
     Names,
@@ -33,8 +34,6 @@ _OF_EVERY_TASK = frozenset(
     for name in ("TASK_NAME", "TASK_DIR", "SECRETS_DIR", "CPU_LIMIT", "MEMORY_LIMIT")
 )
 _OF_SOME_NODES = ("attr.", "meta.", "node.attr.", "node.meta.")
-# Every other driver's task is also given the client's own environment.
-_ISOLATED_BY_AN_IMAGE = ("docker", "podman", "qemu")
 
 
 class Presence(enum.Enum):
@@ -68,9 +67,21 @@ class Variables:
             return Presence.POSSIBLE
         if not in_env and (name in self.from_templates.names or self.from_templates.has_others):
             return Presence.POSSIBLE
-        is_nomads = name.startswith(("NOMAD_", "node."))
-        sees_client = task and task.driver not in _ISOLATED_BY_AN_IMAGE
-        return Presence.CLIENT if sees_client and not is_nomads else Presence.UNSET
+        is_nomads = name.startswith(("NOMAD_", "node.", "secret."))
+        return Presence.CLIENT if self._sees_the_client and not is_nomads else Presence.UNSET
+
+    def is_of_a_secret_block(self, name: str) -> bool:
+        """Whether it is `secret.BLOCK...`, for a block of the task or of any task of the group."""
+        return name.startswith("secret.") and name.split(".")[1] in self.secret_blocks
+
+    @cached_property
+    def secret_blocks(self) -> frozenset[str]:
+        tasks = [self._task] if self._task else self._side.group.tasks
+        return frozenset(secret.name for task in tasks for secret in task.secrets)
+
+    @property
+    def group_has_secrets(self) -> bool:
+        return bool(of_the_group(self._side).secret_blocks)
 
     def names(self, *, in_env: bool = False) -> list[str]:
         """Those that can be listed, the job's own first."""
@@ -131,6 +142,13 @@ class Variables:
         return is_a_tasks and name not in self._only_for_others.spelt(in_env=in_env)
 
     @cached_property
+    def _sees_the_client(self) -> bool:
+        """Whether the task is given the client's own environment, as one with no image is."""
+        if not self._task or self._task.driver in ("docker", "podman"):
+            return False
+        return self._task.driver != "qemu" or self._side.target.has(Trait.QEMU_SEES_THE_HOST)
+
+    @cached_property
     def _layers(self) -> list[Names]:
         return layers(self._side, self._task)
 
@@ -158,7 +176,7 @@ class Variables:
         ):
             return True
         if name.startswith("secret."):
-            return bool(task.secrets) if task else _has_secrets(self._side)
+            return self.is_of_a_secret_block(name)
         if not task:
             return False
         if name in ("CONSUL_TOKEN", "CONSUL_HTTP_TOKEN"):
@@ -172,5 +190,6 @@ class Variables:
 
 
 @remembered
-def _has_secrets(side: GroupVersion) -> bool:
-    return any(task.secrets for task in side.group.tasks)
+def of_the_group(side: GroupVersion) -> Variables:
+    """The variables of a group's own services."""
+    return Variables(side)
