@@ -40,10 +40,12 @@ _BY_DOCKERS_WORDS = {
         # The daemon's own options for logging may have what the task leaves out.
         "gelf-address is a required|max-buffer-size option is only|compress(ion)? cannot be",
     ),
-    # Docker 20.10 refuses these, and Docker 29 does not.
+    # Of Docker 20.10 and 29, only one refuses each of these.
     DOCKERS_RELEASE: (
         "conflicting options: mac-address|ReadOnly mode when using anonymous volumes",
         "unknown log opt '(env|env-regex|labels|tag)' for log driver local",
+        'invalid (PID|UTS) mode: (?!container:$)|in add-host: "( [0-9.]+|[0-9.]+ )"',
+        "network container:.* (network-scoped aliases|user-specified IP address)",
     ),
 }
 _OF_THE_NODE = ("attr.", "meta.", "node.attr.", "node.meta.")

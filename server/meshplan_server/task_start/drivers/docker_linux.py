@@ -60,8 +60,6 @@ def _other_container(subject: Subject, settings: Settings, key: str, name: str) 
 
 
 def hostname(subject: Subject, settings: Settings) -> Problems:
-    if "hostname" not in settings:
-        return
     setting = settings["hostname"]
     if subject.is_filled(setting) and subject.text(settings.get("uts_mode")) == "host":
         cause = 'Docker refuses "hostname" beside uts_mode = "host"'

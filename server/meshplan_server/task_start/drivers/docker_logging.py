@@ -68,8 +68,7 @@ _VALUES: Mapping[str, tuple[Callable[[str], object], str]] = {
 
 
 def options(subject: Subject, settings: Settings) -> Problems:
-    if not (block := mapped(settings, "logging")):
-        return
+    block = mapped(settings, "logging")
     key = "type" if subject.text(block.get("type")) != "" else "driver"
     driver = subject.text(block.get(key))
     given = {name: (at, value) for at, name, value in subject.entries(block, "config")}

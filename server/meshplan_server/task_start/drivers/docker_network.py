@@ -36,10 +36,9 @@ _NO_INTERFACES_MAC = r"(?i)[0:.-]+|[0-9a-f][13579bdf][0-9a-f:.-]+"  # zero, or a
 
 
 def ports(subject: Subject, settings: Settings) -> Problems:
-    wanted = listed(settings, "ports")
     mode = _mode(subject, settings)
     # In another container's network, such as the group's, the driver never reads the labels.
-    if not wanted or mode is None or mode.startswith("container:"):
+    if mode is None or mode.startswith("container:"):
         return
     yield from unknown_labels(subject, settings)
     seen = set()
@@ -136,7 +135,7 @@ def own_address(subject: Subject, settings: Settings) -> Problems:
 
 
 def extra_hosts(subject: Subject, settings: Settings) -> Problems:
-    if not listed(settings, "extra_hosts") or (mode := _mode(subject, settings)) is None:
+    if (mode := _mode(subject, settings)) is None:
         return
     fix = 'write "name:address", as in "node:${attr.unique.network.ip-address}"'
     for at, entry in subject.texts(settings, "extra_hosts"):

@@ -26,6 +26,7 @@ from meshplan_server.task_start.task_files import (
 # Docker puts these in every container, whatever its image.
 _IN_EVERY_CONTAINER = {
     **dict.fromkeys(("/etc/hostname", "/etc/hosts", "/etc/resolv.conf"), Entry.FILE),
+    **dict.fromkeys(mounts.FILES_IN_PROC, Entry.FILE),
     **dict.fromkeys(("/dev", "/etc", "/proc", "/sys"), Entry.FOLDER),
 }
 _IN_MOST_IMAGES = {
@@ -88,10 +89,8 @@ def on_client(mount: Mount) -> str | None:
 
 
 def sources(subject: Subject, settings: Settings) -> Problems:
-    if not (found := list(mounts.of_config(subject, settings))):
-        return
     files, guesses = TaskFiles(subject.side, subject.task), Guesses()
-    for mount in found:
+    for mount in mounts.of_config(subject, settings):
         source, path = mount.source or "", on_client(mount)
         if mount.kind == "bind" and is_in(source, *mounts.OF_NOMAD):
             yield from _at_the_nodes_root(subject, files, mount)
@@ -141,7 +140,7 @@ def _fix_by_a_template(files: TaskFiles, mount: Mount, path: str) -> str:
 def places(subject: Subject, settings: Settings) -> Problems:
     """A file goes only over a file and a folder over a folder, and a new place must be made."""
     container = Container(subject, settings)
-    if not container.mounts or not container.is_known:
+    if not container.is_known:
         return
     targets = [mounts.cleaned(mount.target or "") for mount in container.mounts]
     beneath = Counter(map(container.beneath, targets))

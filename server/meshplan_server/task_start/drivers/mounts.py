@@ -1,7 +1,6 @@
 """A container's mounts, however the job writes them, and what is refused about their targets."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,10 +21,10 @@ from meshplan_server.task_start.drivers.subject import (
 # Nomad's own mounts: the source of each, from the task's folder, by its target.
 OF_NOMAD = {"/alloc": "../alloc", "/local": "local", "/secrets": "secrets"}
 # Some release of runc lets a container mount over each of these files.
-_IN_PROC = (
-    "/proc/(cpuinfo|diskstats|loadavg|meminfo|net/dev|slabinfo|stat|swaps|uptime"
-    "|sys/crypto/fips_enabled|sys/kernel/ns_last_pid)"
-)
+FILES_IN_PROC = """
+    /proc/cpuinfo /proc/diskstats /proc/loadavg /proc/meminfo /proc/net/dev /proc/slabinfo
+    /proc/stat /proc/swaps /proc/sys/crypto/fips_enabled /proc/sys/kernel/ns_last_pid /proc/uptime
+""".split()  # noqa: SIM905 (a list would take a line for each)
 
 
 class Mount(NamedTuple):
@@ -93,8 +92,7 @@ def volumes(subject: Subject, settings: Settings) -> Problems:
 
 
 def targets(subject: Subject, settings: Settings) -> Problems:
-    if not (known := [mount for mount in of_task(subject, settings) if mount.target is not None]):
-        return
+    known = (mount for mount in of_task(subject, settings) if mount.target is not None)
     engine, of_nomad, taken = subject.engine, _taken_by_nomad(subject, settings), set()
     for mount in known:
         at, written = mount.at, mount.target or ""
@@ -119,7 +117,7 @@ def targets(subject: Subject, settings: Settings) -> Problems:
         elif target in taken:
             cause = f"it has two mounts on {quote(target)}, which {engine} refuses"
             yield subject.engine_refusal(at, cause, "give each mount a target of its own")
-        elif target.startswith("/proc/") and not re.fullmatch(_IN_PROC, target):
+        elif target.startswith("/proc/") and target not in FILES_IN_PROC:
             cause = f"{engine} refuses a mount on {quote(target)}, which is inside /proc"
             yield subject.runtime_refusal(at, cause, "choose another target, such as /host/proc")
         taken.add(target)

@@ -26,6 +26,10 @@ LOG_FOLDER = "log-folder-is-read-only"
 FOLDERS_IN_A_CONTAINER = {"ALLOC": "/alloc", "TASK": "/local", "SECRETS": "/secrets"}
 _FOLDER = r"(?<!\$)\$\{NOMAD_(ALLOC|TASK|SECRETS)_DIR\}"
 _SIZES_OF_IDS = {"NOMAD_ALLOC_ID": 36, "NOMAD_SHORT_ALLOC_ID": 8, "node.unique.id": 36}
+_NEVER_EMPTY = (
+    r"attr\.unique\.(hostname|network\.ip-address)|node\.(datacenter|region|unique\.name)"
+    "|NOMAD_(ALLOC_INDEX|ALLOC_NAME|DC|GROUP_NAME|JOB_ID|JOB_NAME|NAMESPACE|REGION|TASK_NAME)"
+)
 _CONTAINERS = ("docker", "podman")
 
 Resolve: TypeAlias = Callable[[str], str | None]
@@ -119,7 +123,8 @@ class Subject:
 
     def _shortest(self, variable: tuple[str, ...]) -> str:
         name = ".".join(variable)
-        return self.filled(f"${{{name}}}") or "0" * _SIZES_OF_IDS.get(name, 0)
+        size = _SIZES_OF_IDS.get(name, 1 if re.fullmatch(_NEVER_EMPTY, name) else 0)
+        return self.filled(f"${{{name}}}") or "0" * size
 
     def failure(
         self, code: str, at: Steps, cause: str, fix: str, certain: bool = True
