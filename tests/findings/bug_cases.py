@@ -60,8 +60,9 @@ def served(*lines, **options):
 
 
 def volume(*lines, kind="host"):
-    modes = ['access_mode = "single-node-writer"', 'attachment_mode = "file-system"']
-    return block('volume "v"', f'type = "{kind}"', 'source = "v"', *modes * (kind == "csi"), *lines)
+    if kind == "csi":
+        lines += ('access_mode = "single-node-writer"', 'attachment_mode = "file-system"')
+    return block('volume "v"', f'type = "{kind}"', 'source = "v"', *lines)
 
 
 def mounting(*lines, **options):

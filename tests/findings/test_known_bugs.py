@@ -1,4 +1,4 @@
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -33,7 +33,7 @@ def test_a_bug_is_named_until_the_release_that_fixes_it(bug):
     case = CASES[bug.issue]
     said = finding(bug.issue, case.affected).details[0]
     assert said.startswith(f"this is Nomad issue {bug.issue}, first fixed in {case.fixed}")
-    with suppress(*[InvalidInputError] if bug.is_refused_later else []):
+    with suppress(InvalidInputError) if bug.is_refused_later else nullcontext():
         assert not finding(bug.issue, case.fixed)
 
 
