@@ -25,7 +25,7 @@ _CHOICES = """service batch system sysbatch pending running dead consul nomad va
     is_set is_not_set distinct_hosts distinct_property {{ }} true false
     SIGHUP SIGINT SIGQUIT SIGKILL SIGTERM SIGUSR1 SIGUSR2 SIGWINCH
     127.0.0.1 0.0.0.0 localhost consul.io vault.io nomadproject.io
-    * read read-job list-jobs"""
+    * read list read-job list-jobs"""
 _VARIABLE_OR_NUMBER = re.compile(
     rf"{REFERENCE.pattern}|\$?NOMAD_\w+|(?:\d{{1,4}}(?:ms|s|m|h)){{1,3}}|0[0-7]{{3}}"
 )
