@@ -59,6 +59,8 @@ def signal(name):
         (EXPIRING + template(SECRET), "vault-token-expires", WARNING, "allow_token_expiration"),
         (template("{{ .A }}{{ .B }}"), "template-renders-wrongly", WARNING, '".A", ".B"'),
         (template('{{ env "A" }}', SQUARE), "template-renders-wrongly", WARNING, '"env"'),
+        (template('{{ sprig_regexMatch "*" "a" }}'), "template-renders-wrongly", WARNING, "never"),
+        (template('A="{{ key "a" }}""', ENV), "invalid-env-template", WARNING, "unmatched"),
         (template(TASK_DIR), "template-renders-wrongly", WARNING, "NOMAD_TASK_DIR"),
         (template(TASK_DIR, ENV), "template-renders-wrongly", WARNING, "NOMAD_TASK_DIR"),
         (template('{{ nomadVar "nomad/jobs/db" }}'), "template-needs-permission", INFO, "policy"),
@@ -123,6 +125,36 @@ def test_quiet(text):
 def test_what_a_pki_engine_gives_to_anyone_needs_no_token(read, needs_a_token):
     text = template(f"{{{{ with {read} }}}}{{{{ .Data.a }}}}{{{{ end }}}}")
     assert bool(found(job(text))) == bool(found(job(EXPIRING + text))) == needs_a_token
+
+
+PORT = 'port = {{ env "NOMAD_ALLOC_INDEX" }}'
+ALERTS = '{{ define "slack.text" }}{{ range .Alerts }}{{ .Status }}{{ end }}{{ end }}'
+
+
+@pytest.mark.parametrize(
+    ("image", "blocks", "words"),
+    [
+        ("traefik", template(f"[entryPoints.web]\n{PORT}", SQUARE), "plain text"),
+        ("traefik", template(f"[http.services]\n{PORT}", SQUARE), None),
+        ("traefik", template('[http.services]\n{{ key "a" }}', SQUARE), "plain text"),
+        ("hashicorp/vault", template(PORT, SQUARE), "plain text"),
+        ("hashicorp/consul-template", template(PORT, SQUARE), None),
+        ("prom/alertmanager", template(PORT, SQUARE, to="local/a.tmpl"), "plain text"),
+        ("web", template('{{ printf "%s:80" (env "NOMAD_DC") }}', SQUARE), "plain text"),
+        ("web", template('{{ printf "%s:80" (key "a") }}', SQUARE), None),
+        ("web", template("{{ range .Alerts }}a{{ end }}"), '".Alerts"'),
+        ("web", template("## {{ range .Alerts }}\nfiring\n{{ end }}"), '".Alerts"'),
+        ("web", template("# {{ range .Alerts }}\n# firing\n# {{ end }}\na"), None),
+        ("web", template(ALERTS), '"slack.text"'),
+        ("prom/alertmanager", template(f"{ALERTS}\n{PORT}"), '"slack.text"'),
+        ("prom/alertmanager", template(ALERTS, SQUARE), None),
+        ("web", template(f"{ALERTS}\n{PORT}"), None),
+    ],
+)
+def test_a_program_with_templates_of_its_own(image, blocks, words):
+    findings = found(job(blocks, runs=DOCKER.replace("web", image)))
+    assert [one.code for one in findings] == ["template-renders-wrongly"] * bool(words)
+    assert all(words in one.message for one in findings)
 
 
 def test_a_public_read_of_vault_does_not_hide_one_that_needs_a_token():

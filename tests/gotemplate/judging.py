@@ -11,12 +11,14 @@ from pathlib import Path
 from meshplan_server import gotemplate
 from meshplan_server.gotemplate import analyses, catalogue, rehearsal
 from meshplan_server.gotemplate.functions import functions_of
+from meshplan_server.gotemplate.kinds import SCALARS, Kind
 from meshplan_server.nomad.versions import Version
 
 GO = shutil.which(os.environ.get("MESHPLAN_GO", "go"))
 BUILT_IN = {name for names in catalogue.BUILT_IN.values() for name in names.split()}
 # By the minor version of Go, a Nomad that was built with it.
 _NOMAD = {19: "1.4.3", 20: "1.5.8", 21: "1.7.5", 22: "1.8.4", 23: "1.9.6", 24: "1.10.5"}
+_STRUCTURES = set(Kind) - {*SCALARS, Kind.ANY, Kind.NOTHING}
 _ENDLESS = re.compile(r"range.*[0-9]{7}|[0-9]{7}.*range", re.DOTALL)
 
 
@@ -26,12 +28,28 @@ def matching_nomad():
     return Version.parse(_NOMAD.get(minor, "2.0.5"))
 
 
+def _stand_in_type(kind):
+    """Every list, map and record is one type of map to the judge."""
+    return "OBJECT" if kind in _STRUCTURES else kind.name.removesuffix("64")
+
+
+def _rests_on_a_real_function(failure, template):
+    """The judge's stand-ins take any value of their type. A real client judges these failures."""
+    called = {call.offset: call.function for call in template.trace.calls}
+    is_of_a_value = called.get(failure.offset, "not") not in BUILT_IN and not re.search(
+        r"takes (at least )?\d|must be|JSON|is not defined", failure.message
+    )
+    return is_of_a_value or any(
+        kind.value in failure.message for kind in (*_STRUCTURES, Kind.INT64)
+    )
+
+
 def ask_go(cases, version):
     signatures = {
         name: {
-            "Required": [kind.name for kind in signature.required],
-            "Repeated": signature.repeated.name if signature.repeated else "",
-            "Result": signature.result.name,
+            "Required": [_stand_in_type(kind) for kind in signature.required],
+            "Repeated": _stand_in_type(signature.repeated) if signature.repeated else "",
+            "Result": _stand_in_type(signature.result),
             "Counts": catalogue.ARGUMENT_COUNTS.get(name, ()),
             "NeverEmpty": name in ("secret", "nomadVar"),
         }
@@ -77,6 +95,8 @@ def compare(case, verdict, version, tally):
     finished = [run for run in runs if not run["Error"]]
     failures = analyses.failures(template, error_on_missing_key=case.error_on_missing_key)
     if certain := [failure for failure in failures if failure.certain]:
+        if all(_rests_on_a_real_function(failure, template) for failure in certain):
+            return None
         tally["fails for certain"] += 1
         return f"Go runs it in spite of {certain[0]}" if finished else None
     tally["finished runs"] += len(finished)

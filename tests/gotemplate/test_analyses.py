@@ -16,7 +16,7 @@ from tests.gotemplate.reading import marked, parse
         ('{{ ^nomadService "a" "b" }}', "1 or 3"),
         ('{{ if eq ^env "A" "b" }}{{ end }}', '"env" takes'),
         ("{{ ^env 1 }}", "must be a string"),
-        ('{{ env "A" | ^join "," }}', "must be a list or map"),
+        ('{{ env "A" | ^join "," }}', "must be a list of strings"),
         ("{{ .Name | ^toUpper }}", "is nothing"),
         ('{{ ^index . "a" }}', "nothing"),
         ('{{ ^eq (env "A") 1 }}', "cannot compare"),

@@ -78,11 +78,11 @@ def test_refused_on_every_branch():
     ],
 )
 def test_accepted(text, names, unknown):
-    assert read(text) == (set(names.split()), unknown, ())
+    assert read(text)[:3] == (set(names.split()), unknown, ())
 
 
 def test_too_many_lines_to_read():
-    assert read("A=1\n" * 60_000) == (set(), True, ())
+    assert read("A=1\n" * 60_000) == (set(), True, (), ())
 
 
 def test_a_slash_in_a_name():
@@ -94,3 +94,23 @@ def test_a_slash_in_a_name():
 def test_a_refusal_quotes_no_value(text):
     [refusal] = read(text).refusals
     assert "hunter2" not in refusal.message + refusal.fix
+
+
+@pytest.mark.parametrize(
+    ("text", "is_suspect"),
+    [
+        ('A="{{ key "a" }}""', True),
+        ('A={{ key "a" }}"', True),
+        ('A="{{ key "a" }}\'', True),
+        ('A="{{ range service "a" }}{{ .Address }}:{{ .Port }},{{ end }}', True),
+        ('{{ range ls "a" }}{{ .Key }}="{{ .Value }}""\n{{ end }}', True),
+        ('A="{{ key "a" }}:{{ key "b" }}" # it\'s', False),
+        ('A={{ printf "\\"%s" (key "a") }}"', False),
+        ('A={{ key "a" }}{{ if key "b" }}"{{ end }}', False),
+        ('{{ key "lines" }}"', False),
+    ],
+)
+def test_a_stray_quote_beside_an_action(text, is_suspect):
+    found = read(text)
+    assert not found.refusals
+    assert ["unmatched quote" in one.message for one in found.suspects] == [True] * is_suspect

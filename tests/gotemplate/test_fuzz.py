@@ -8,7 +8,9 @@ from meshplan_server import gotemplate
 from meshplan_server.gotemplate import limits
 from meshplan_server.gotemplate.env_file import env_file
 from meshplan_server.gotemplate.rehearsal import env_refusal, failure
+from meshplan_server.nomad.versions import DEFAULT
 from tests.gotemplate.mutations import PIECES, mutants
+from tests.gotemplate.one_liners import one_liners
 from tests.gotemplate.reading import ANALYSES, parse
 
 CHARACTERS = st.characters(exclude_categories=())
@@ -42,6 +44,11 @@ def test_any_text(outside, inside, left, right):
 def test_mutated_templates():
     for text, left, right, _ in mutants(2000, seed=2):
         assert all(0 <= offset <= len(text) for offset in offsets(text, left, right)), text
+
+
+def test_calls_of_every_function():
+    for text in one_liners(2000, 2, DEFAULT):
+        assert all(0 <= offset <= len(text) for offset in offsets(text)), text
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,9 @@ from tests.lab.start_lab import StartLab
 from tests.support import plan
 
 FROM_SOURCE = 'template {\nsource = "local/in"\ndestination = "local/out"\n}\n'
+FILE_IN_LOCAL = template("a", to="local/in") + template(
+    '{{ file (print (env "NOMAD_TASK_DIR") "/in") }}'
+)
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +29,18 @@ def lab():
         (template("{{ range loop 2 }}{{ . 1 }}{{ end }}"), "fails", "invalid-template"),
         (template("{{ .A }}", "error_on_missing_key = true"), "fails", "invalid-template"),
         (template('{{ "a" | toUpper }}', "env = true"), "fails", "invalid-env-template"),
+        (
+            template("a", to="local/in") + template('{{ file "local/in" }}'),
+            "fails",
+            "template-read-fails",
+        ),
+        (FILE_IN_LOCAL, "fails", "template-read-fails"),
+        (
+            template('A="{{ keyOrDefault "a" "b" }}""', "env = true"),
+            "fails",
+            "invalid-env-template",
+        ),
+        (template('{{ sprig_regexMatch "*" "a" }}'), "starts", "template-renders-wrongly"),
         ('kill_signal = "sigterm"', "unplaced", "unknown-signal"),
         (template("a", 'change_mode = "signal"\nchange_signal = "sighup"'), "starts", None),
     ],

@@ -41,8 +41,9 @@ def invalid_template(group: GroupStart) -> Iterator[Concern]:
     """A template cannot be parsed or rendered, so its task fails.
 
     The usual cause is another language's braces, such as Prometheus's `{{ $labels.job }}`. An
-    unknown function or variable fails even in a branch that never runs. A wrong argument fails only
-    when it is reached, and is a warning if that depends on data.
+    unknown function or variable fails even in a branch that never runs. A wrong argument, such as a
+    malformed query or a value of the wrong type, fails only when it is reached, and is a warning if
+    that depends on data.
     """
     yield from _each(_with_text(group), template_text.failures)
     yield from map(Concern.of, lookup_slips.wrong_members(group.side, group.answers_to_lookups))
@@ -53,7 +54,8 @@ def invalid_env_template(group: GroupStart) -> Iterator[Concern]:
     """A template with `env = true` writes a line that Nomad cannot read, so its task fails.
 
     Each line must be `NAME=value`, a comment or blank. A dash in a name and an unmatched quote
-    fail. It is a warning if only some renderings write the line.
+    fail. It is a warning if only some renderings write the line, or if an action in the line could
+    write the quote that is missing.
     """
     return _each(_with_text(group), template_text.env_refusals)
 
@@ -77,15 +79,20 @@ def template_read_fails(group: GroupStart) -> Iterator[Concern]:
     - The name that it looks up has `${NOMAD_...}` in it, which Nomad does not fill in there.
     - It reads a Nomad variable at a path that is not valid. This is an error if every rendering
       reads it.
+    - It calls `file` with a relative path, a path inside the container, or the path of a file that
+      nothing writes. The client reads on the host. This too is an error if it is certain.
     """
-    return _each(_with_text(group), template_reads.never_answered)
+    yield from _each(_with_text(group), template_reads.never_answered)
+    yield from _each(_with_text(group), template_files.unreadable_files)
 
 
 @rule("template-renders-wrongly", SEVERITY_WARNING)
 def template_renders_wrongly(group: GroupStart) -> Iterator[Concern]:
     """A template renders without an error, but not to what its author meant.
 
-    - A field such as `{{ .Name }}` outside `with` and `range` is written as `<no value>`.
+    - A field such as `{{ .Name }}` outside `with` and `range` is written as `<no value>`, and
+      `{{ range .Alerts }}` writes nothing. Nor does a `define` that is meant for another program.
+    - `sprig_regexMatch` is false for every text if its pattern is malformed.
     - An action between the wrong delimiters is written as plain text, and so is `${NOMAD_...}`.
       These two are not reported in scripts, or for programs that are known to fill them in.
     """
@@ -112,6 +119,7 @@ def template_needs_permission(group: GroupStart) -> Iterator[Concern]:
     one character away from the task's own.
     """
     yield from _each(group.templates, template_files.outside_sandbox)
+    yield from _each(_with_text(group), template_files.files_outside_sandbox)
     yield from _each(_with_text(group), template_text.disabled_functions)
     yield from map(
         Concern.of, lookup_slips.variables_of_others(group.side, group.answers_to_lookups)

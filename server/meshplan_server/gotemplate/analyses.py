@@ -1,16 +1,21 @@
 """Questions about a parsed template. Every answer is in order of offset."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from .errors import named
+from .errors import ANSWERS_COME_LATER, named
 from .lookups import LOOKUPS, Source
+from .queries import Query, read_query
 from .records import Call, Failure, Mention
 from .template import Template
 
 _INTERPOLATION = re.compile(r"\$\{([A-Za-z_][\w.-]{0,200})\}", re.ASCII)
 _LOOKUP_ACTION = re.compile(
     r"""(?:\{\{|\[\[) -? \s*+ (?:(?:if|with|range)\s++)? (?:\$\w++(?:,\s*+\$\w++)?\s*+:=\s*+)?
+        # Further inside an action, only a call that reads one of Nomad's variables counts.
+        (?:[^{}\[\]\n]{1,200}? (?=\(env\ "NOMAD_))?
         \(? (\w++) \s++ ["`(]""",
     re.VERBOSE,
 )
@@ -47,6 +52,41 @@ def reads(template: Template) -> tuple[Read, ...]:
             name = argument if isinstance(argument, str) else None
             found.append(Read(lookup.source, name, lookup.waits, call))
     return tuple(found)
+
+
+def early_indexes(template: Template, elsewhere: Sequence[Read] = ()) -> tuple[Failure, ...]:
+    """Each `index` of a list that is still empty, since nothing has asked for the list before.
+
+    `elsewhere` has the reads of the task's other templates, whose answers this one shares.
+    """
+    if not template.trace.untested_indexes:
+        return ()
+    own = {read.call.offset: read for read in reads(template)}
+    asked = Counter(_subject(read, template) for read in (*own.values(), *elsewhere))
+    of_source = Counter(source for source, _ in asked.elements())
+    found = []
+    for index, lookup in template.trace.untested_indexes:
+        source, name = subject = _subject(own[lookup.offset], template)
+        askers = of_source[source] if name is None else asked[subject] + asked[source, None]
+        if askers == 1:
+            message = '"index" is given an empty list'
+            found.append(
+                Failure(index.offset, message, ANSWERS_COME_LATER, index.certain, lookup.offset)
+            )
+    return tuple(found)
+
+
+def _subject(read: Read, template: Template) -> tuple[Source, str | None]:
+    """Two reads can share an answer only if these are equal, or a name is not known."""
+    query = read_query(read.call.function, read.call.arguments, template.version)
+    return read.source, query.name if isinstance(query, Query) else None
+
+
+def unused_definitions(template: Template) -> tuple[Mention, ...]:
+    """The name of each `define` that nothing runs, and where its text starts."""
+    unused = template.tree.bodies.keys() - template.trace.templates_run
+    bodies = ((name, template.tree.bodies[name]) for name in unused)
+    return tuple(sorted(Mention(body[0].offset, name, True) for name, body in bodies if body))
 
 
 def written_interpolations(template: Template) -> tuple[Mention, ...]:

@@ -1,12 +1,16 @@
 """Every function that a template may call, and what differs between Nomad releases.
 
-A signature lists the parameters and then the result. "object" is a list, map or record, and "..."
-marks a parameter that may repeat or be absent. Releases are written as in `versions`. They follow
-the Go, consul-template and Sprig that each release was built with; Nomad adds no function itself.
+A signature lists the kinds of the parameters and then of the result, by their names in `Kind`.
+"..." marks a parameter that may repeat or be absent. Releases are written as in `versions`. They
+follow the Go, consul-template and Sprig that each release was built with. Nomad adds no function.
 """
 
 ELSE_WITH = "1.9.0-"  # Go 1.23
 RANGE_OVER_INTEGER = "1.9.7-"  # Go 1.24
+LONG_NAMES_OF_CLASSES = "1.10.6-"  # Go 1.25, for a pattern such as \p{Letter}
+# Until consul-template 0.42, `nomadVar` gives a nil pointer while the variable is being fetched.
+# Which of Enterprise's later patches took that release is not known.
+UNREAD_VARIABLE_IS_NIL = "-1.8.21 1.9.0-1.10.9 1.11.0-1.11.4 2.0.0-2.0.1"
 SLASH_IN_ENV_NAME = "1.9.0-"  # go-envparse 0.1.0
 # Parameters after "?" in a query to Consul, such as "web?ns=shop".
 SERVICE_QUERY_PARAMETERS = "1.5.11-1.6.0 1.6.4-"  # consul-template 0.35
@@ -24,93 +28,110 @@ BUILT_IN = {
 }
 
 CONSUL_TEMPLATE = {
-    "-> object": "partitions scratch",
-    "any -> object": "byPort byTag",
+    "-> scratch": "scratch",
+    "-> other_list": "partitions",
+    "any -> groups": "byTag",
+    "any -> object": "byPort",
     "any -> string": "toJSON toJSONPretty toTOML toUnescapedJSON toUnescapedJSONPretty toYAML",
     "any any -> any": "add divide maximum minimum modulo multiply subtract",
     "any any -> bool": "contains in",
-    "any... -> object": "loop nomadService",
+    "any... -> loop": "loop",
+    "any... -> nomad_instances": "nomadService",
     "any... -> string": "spew_dump spew_sdump",
-    "bool... -> object": "datacenters",
+    "bool... -> strings": "datacenters",
+    "dict -> dict": "explodeMap",
+    "dict dict -> dict": "mergeMapWithOverride",
+    "dict dict object... -> dict": "mergeMap",
     "int string -> string": "indent",
-    "object -> object": "byKey explode explodeMap",
-    "object any -> bool": "containsAll containsAny containsNone containsNotAll",
-    "object object -> object": "mergeMapWithOverride",
-    "object object object... -> object": "mergeMap",
+    "list any -> bool": "containsAll containsAny containsNone containsNotAll",
+    "pairs -> dict": "explode",
+    "pairs -> groups": "byKey",
     "string -> any": "parseJSON parseYAML",
     "string -> bool": "keyExists nomadVarExists parseBool",
     "string -> float": "parseFloat",
-    "string -> int": "parseInt parseUint",
-    "string -> object": "importedServices ls nomadVar safeLs safeTree secrets tree",
+    "string -> int64": "parseInt parseUint",
+    "string -> other_list": "importedServices",
+    "string -> pairs": "ls safeLs safeTree tree",
     "string -> string": """base64Decode base64Encode base64URLDecode base64URLEncode env file key
         md5sum mustEnv sha256Hex toLower toTitle toUpper trimSpace""",
+    "string -> strings": "secrets",
+    "string -> variable": "nomadVar",
     "string any... -> string": "executeTemplate spew_printf spew_sprintf",
-    "string object -> object": "byMeta",
-    "string object -> string": "join",
+    "string instances -> groups": "byMeta",
     "string string -> bool": "regexMatch",
-    "string string -> object": "split",
     "string string -> string": "envOrDefault hmacSHA256Hex keyOrDefault trim trimPrefix trimSuffix",
-    "string string string -> object": "splitToMap",
+    "string string -> strings": "split",
     "string string string -> string": "regexReplaceAll replaceAll",
+    "string string string -> string_map": "splitToMap",
     "string string string string string... -> string": "writeToFile",
     "string string... -> string": "plugin",
-    "string... -> any": "caLeaf node pkiCert secret",
-    "string... -> object": """caRoots connect exportedServices nodes nomadServices nomadVarList
-        nomadVarListSafe peerings service services""",
+    "string strings -> string": "join",
+    "string... -> any": "caLeaf node pkiCert",
+    "string... -> instances": "connect service",
+    "string... -> nodes": "nodes",
+    "string... -> other_list": "caRoots exportedServices peerings",
+    "string... -> paths": "nomadVarList nomadVarListSafe",
+    "string... -> secret": "secret",
+    "string... -> services": "nomadServices services",
     "string... -> string": "sockaddr timestamp",
 }
 
 SPRIG_PREFIX = "sprig_"
 SPRIG = {
-    "-> object": "now",
+    "-> time": "now",
     "-> string": "hello uuidv4",
     "any -> any": "deepCopy first last mustDeepCopy mustFirst mustLast",
     "any -> bool": "empty",
     "any -> float": "add1f ceil float64 floor",
-    "any -> int": "add1 int int64 toDecimal",
-    "any -> object": """compact initial mustCompact mustInitial mustRest mustReverse mustUniq rest
-        reverse sortAlpha toStrings uniq""",
+    "any -> int": "int",
+    "any -> int64": "add1 int64 toDecimal",
+    "any -> list": """compact initial mustCompact mustInitial mustRest mustReverse mustUniq rest
+        reverse uniq""",
+    "any -> strings": "sortAlpha toStrings",
     "any -> string": """ago duration durationRound htmlDate kindOf mustToJson mustToPrettyJson
         mustToRawJson toJson toPrettyJson toRawJson toString typeOf""",
     "any any -> bool": "deepEqual has mustHas",
-    "any any -> int": "div mod sub",
-    "any any -> object": "append mustAppend mustPrepend mustPush prepend push",
+    "any any -> int64": "div mod sub",
+    "any any -> list": "append mustAppend mustPrepend mustPush prepend push",
     "any any bool -> any": "ternary",
     "any any... -> any": "default mustSlice slice",
     "any any... -> float": "divf maxf minf mulf subf",
-    "any any... -> int": "biggest max min mul",
-    "any any... -> object": "mustWithout without",
+    "any any... -> int64": "biggest max min mul",
+    "any any... -> list": "mustWithout without",
     "any int float... -> float": "round",
     "any string -> string": "htmlDateInZone",
-    "any... -> any": "coalesce concat dig",
+    "any... -> any": "coalesce dig",
     "any... -> bool": "all any",
     "any... -> float": "addf",
-    "any... -> int": "add",
-    "any... -> object": "dict list tuple",
+    "any... -> int64": "add",
+    "any... -> dict": "dict",
+    "any... -> list": "concat list tuple",
     "any... -> string": "cat quote squote",
-    "int -> object": "until",
+    "int -> ints": "until",
     "int -> string": "randAlpha randAlphaNum randAscii randBytes randNumeric",
-    "int any -> object": "chunk mustChunk",
+    "int any -> other_list": "chunk mustChunk",
     "int int -> int": "randInt",
-    "int int int -> object": "untilStep",
+    "int int int -> ints": "untilStep",
     "int int string -> string": "abbrevboth substr",
     "int string -> string": "abbrev indent nindent repeat trunc wrap",
     "int string string -> string": "wrapWith",
     "int string string string string -> string": "derivePassword",
     "int... -> string": "seq",
-    "object -> object": "values",
-    "object -> string": "unixEpoch urlJoin",
-    "object object... -> any": "merge mergeOverwrite mustMerge mustMergeOverwrite",
-    "object string -> any": "get",
-    "object string -> bool": "hasKey",
-    "object string -> object": "unset",
-    "object string any -> object": "set",
-    "object string... -> object": "omit pick",
-    "object... -> object": "keys",
+    "dict -> list": "values",
+    "dict -> string": "urlJoin",
+    "dict dict... -> any": "merge mergeOverwrite mustMerge mustMergeOverwrite",
+    "dict string -> any": "get",
+    "dict string -> bool": "hasKey",
+    "dict string -> dict": "unset",
+    "dict string any -> dict": "set",
+    "dict string... -> dict": "omit pick",
+    "dict... -> strings": "keys",
+    "time -> string": "unixEpoch",
     "string -> any": "fromJson mustFromJson",
     "string -> bool": "isAbs osIsAbs",
     "string -> int": "atoi",
-    "string -> object": "semver urlParse",
+    "string -> dict": "urlParse",
+    "string -> object": "semver",
     "string -> string": """adler32sum b32dec b32enc b64dec b64enc base bcrypt camelcase clean dir
         env expandenv ext fail genPrivateKey getHostByName initials kebabcase lower nospace osBase
         osClean osDir osExt regexQuoteMeta sha1sum sha256sum sha512sum shuffle snakecase swapcase
@@ -118,19 +139,23 @@ SPRIG = {
     "string any -> bool": "kindIs typeIs typeIsLike",
     "string any -> string": "date join",
     "string any string -> string": "dateInZone date_in_zone",
-    "string int -> object": "genCA",
-    "string int string -> object": "genCAWithKey splitn",
-    "string object -> object": "dateModify date_modify mustDateModify must_date_modify",
-    "string object object int -> object": "genSelfSignedCert",
-    "string object object int object -> object": "genSignedCert",
-    "string object object int object string -> object": "genSignedCertWithKey",
-    "string object object int string -> object": "genSelfSignedCertWithKey",
-    "string object... -> object": "pluck",
+    "string dict... -> list": "pluck",
+    "string int -> certificate": "genCA",
+    "string int string -> certificate": "genCAWithKey",
+    "string int string -> string_map": "splitn",
+    "string list list int -> certificate": "genSelfSignedCert",
+    "string list list int certificate -> certificate": "genSignedCert",
+    "string list list int certificate string -> certificate": "genSignedCertWithKey",
+    "string list list int string -> certificate": "genSelfSignedCertWithKey",
+    "string time -> time": "dateModify date_modify mustDateModify must_date_modify",
     "string string -> bool": "contains hasPrefix hasSuffix mustRegexMatch regexMatch semverCompare",
-    "string string -> object": "buildCustomCert mustToDate split splitList toDate",
+    "string string -> certificate": "buildCustomCert",
+    "string string -> string_map": "split",
+    "string string -> strings": "splitList",
+    "string string -> time": "mustToDate toDate",
     "string string -> string": """decryptAES encryptAES htpasswd mustRegexFind regexFind trimAll
         trimPrefix trimSuffix trimall""",
-    "string string int -> object": "mustRegexFindAll mustRegexSplit regexFindAll regexSplit",
+    "string string int -> strings": "mustRegexFindAll mustRegexSplit regexFindAll regexSplit",
     "string string int -> string": "plural",
     "string string string -> string": """mustRegexReplaceAll mustRegexReplaceAllLiteral
         regexReplaceAll regexReplaceAllLiteral replace""",
@@ -177,8 +202,9 @@ DISABLED_BY_DEFAULT = {
 
 # Functions whose signature takes any number of arguments, but which then insist on one of these.
 ARGUMENT_COUNTS = {
-    "executeTemplate": (1, 2),
-    "loop": (1, 2),
+    **dict.fromkeys(("executeTemplate", "loop"), (1, 2)),
+    **dict.fromkeys(("datacenters", "exportedServices", "timestamp"), (0, 1)),
+    **dict.fromkeys(("nomadVarList", "nomadVarListSafe"), (0, 1)),
     "nomadService": (1, 3),
-    "timestamp": (0, 1),
 }
+LEAST_ARGUMENTS = {"eq": 2, "sprig_dig": 3}

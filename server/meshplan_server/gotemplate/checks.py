@@ -1,20 +1,48 @@
-"""Why a call or a loop cannot work, given what is known of its values. None if it may."""
+"""Why a call, a field or a loop cannot work, given the types of its values. None if it may."""
 
 from collections.abc import Sequence
 
+from ..base.spelling import did_you_mean
 from ..nomad.versions import Version, holds
-from . import catalogue
-from .functions import Kind, Signature
-from .values import Value
+from . import catalogue, refusals
+from .errors import Refusal, named
+from .functions import Signature, functions_of
+from .kinds import ELEMENTS, FIELDS, LISTS, WHOLE_NUMBERS, Kind, kind_of_field
+from .nodes import Literal, Operand
+from .values import Value, constant
 
-SCALARS = (Kind.STRING, Kind.BOOL, Kind.INT, Kind.FLOAT)
-_NUMBERS = (Kind.INT, Kind.FLOAT)
-_ORDERINGS = ("lt", "le", "gt", "ge")
-_NEED_SOMETHING = ("len", "index", "slice", "call", *_ORDERINGS)
+# By the kind that is given and the kind that is wanted, how to make the one into the other.
+_CONVERSIONS = {
+    (Kind.ITEM, Kind.STRING): refusals.TAKE_ITS_VALUE,
+    (Kind.VARIABLE, Kind.DICT): 'take its items as a map with ".ItemsMap"',
+    (Kind.INT64, Kind.INT): 'convert it with "sprig_int"',
+    (Kind.FLOAT, Kind.INT): 'convert it with "sprig_int"',
+    (Kind.STRING, Kind.INT): 'convert it with "sprig_int"',
+    (Kind.INT, Kind.STRING): 'convert it with "print"',
+    (Kind.INT64, Kind.STRING): 'convert it with "print"',
+    (Kind.LIST, Kind.STRINGS): 'convert it with "sprig_toStrings"',
+    (Kind.INTS, Kind.STRINGS): 'convert it with "sprig_toStrings"',
+    (Kind.STRINGS, Kind.LIST): 'convert it with "sprig_concat"',
+}
 
 
-def wrong_count(name: str, signature: Signature, given: int) -> str | None:
-    least = 2 if name == "eq" else len(signature.required)
+def wrong_call(
+    name: str, operands: Sequence[Operand], arguments: Sequence[Value], version: Version
+) -> Refusal | None:
+    """`arguments` has the value of each of the operands, and then any value that is piped in."""
+    signature = functions_of(version)[name]
+    if message := _wrong_count(name, signature, len(arguments)):
+        is_piped = len(arguments) > len(operands)
+        return Refusal(message, "a piped value counts as the last argument" if is_piped else "")
+    passed = list(arguments)
+    for index, operand in enumerate(operands):
+        if isinstance(operand, Literal):
+            passed[index] = _literal_as(signature.wanted(index), passed[index])
+    return _wrong_kind(name, signature, passed) or refusals.refusal(name, passed, version)
+
+
+def _wrong_count(name: str, signature: Signature, given: int) -> str | None:
+    least = catalogue.LEAST_ARGUMENTS.get(name, len(signature.required))
     if counts := catalogue.ARGUMENT_COUNTS.get(name):
         fits, wanted = given in counts, " or ".join(map(str, counts))
     elif signature.repeated:
@@ -27,38 +55,61 @@ def wrong_count(name: str, signature: Signature, given: int) -> str | None:
     return f'"{name}" takes {wanted} {noun}, and is given {given}'
 
 
-def wrong_kind(name: str, signature: Signature, arguments: Sequence[Value]) -> str | None:
+def _literal_as(wanted: Kind | None, literal: Value) -> Value:
+    """A number that is written as an argument takes the type that is wanted, if it fits."""
+    number = literal.constant
+    if wanted is Kind.INT and isinstance(number, float) and number.is_integer():
+        return constant(int(number))
+    return constant(float(number)) if wanted is Kind.FLOAT and type(number) is int else literal
+
+
+def _wrong_kind(name: str, signature: Signature, arguments: Sequence[Value]) -> Refusal | None:
     for index, argument in enumerate(arguments):
-        required = signature.required
-        wanted = required[index] if index < len(required) else signature.repeated
-        if wanted and not _may_pass(argument.kind, wanted):
-            return (
-                f'argument {index + 1} of "{name}" must be {wanted.value}, '
-                f"and is {argument.kind.value}"
+        given, wanted = argument.kind, signature.wanted(index)
+        if wanted and not _may_pass(given, wanted):
+            message = (
+                f'argument {index + 1} of "{name}" must be {wanted.value}, and is {given.value}'
             )
-    if name in _NEED_SOMETHING and arguments[0].kind is Kind.NOTHING:
-        return f'"{name}" cannot work on nothing'
-    if name == "len" and arguments[0].kind in (Kind.BOOL, *_NUMBERS):
-        return f'"len" cannot work on {arguments[0].kind.value}'
-    if name in ("eq", "ne", *_ORDERINGS):
-        first, second = arguments[0].kind, arguments[1].kind
-        if first is not second and first in SCALARS and second in SCALARS:
-            return f'"{name}" cannot compare {first.value} with {second.value}'
+            return Refusal(message, _CONVERSIONS.get((given, wanted), ""))
     return None
 
 
 def _may_pass(given: Kind, wanted: Kind) -> bool:
     if given is wanted or Kind.ANY in (given, wanted):
         return True
-    # A literal number takes the type that is wanted, and nothing passes for an empty list.
-    both_numbers = given in _NUMBERS and wanted in _NUMBERS
-    return both_numbers or (given is Kind.NOTHING and wanted is Kind.OBJECT)
+    return given is Kind.NOTHING and (wanted in ELEMENTS or wanted is Kind.OBJECT)
 
 
-def wrong_range(kind: Kind, variables: int, version: Version) -> str | None:
-    if kind is not Kind.INT:
-        return f'"range" cannot loop over {kind.value}' if kind in SCALARS else None
+def field(kind: Kind, names: Sequence[str]) -> Kind | Refusal:
+    """The kind of a chain of fields, such as `.Data.name`, of a value that is not nothing."""
+    for name in names:
+        if inner := kind_of_field(kind, name):
+            kind = inner
+            continue
+        asked = named("field", f".{name}")
+        if kind not in FIELDS:
+            fix = 'go through the list with "range"' if kind in LISTS else ""
+            return Refusal(f"{asked} is asked of {kind.value}", fix)
+        known = sorted(f".{one}" for one in FIELDS[kind])
+        fix = did_you_mean(f".{name}", known) or f"its fields are {', '.join(known)}"
+        return Refusal(f"{asked} is asked of {kind.value}, which has no such field", fix)
+    return kind
+
+
+def wrong_range(kind: Kind, variables: int, version: Version) -> Refusal | None:
+    fix = 'make a list first, with "loop" or "split"'
+    if kind in (Kind.ANY, Kind.NOTHING, Kind.OBJECT, *ELEMENTS):
+        return None
+    if kind not in WHOLE_NUMBERS:
+        fix = 'loop over its ".Data"' if kind is Kind.SECRET else fix
+        return Refusal(f'"range" cannot loop over {kind.value}', fix)
     if not holds(catalogue.RANGE_OVER_INTEGER, version):
         first = catalogue.RANGE_OVER_INTEGER.rstrip("-")
-        return f'"range" over a number needs Nomad {first} or later'
-    return '"range" over a number sets only one variable' if variables > 1 else None
+        return Refusal(f'"range" over a number needs Nomad {first} or later', fix)
+    return Refusal('"range" over a number sets only one variable', fix) if variables > 1 else None
+
+
+def wrong_output(kind: Kind) -> Refusal | None:
+    if kind is Kind.LOOP:
+        return Refusal(f"{kind.value} cannot be written out", 'go through it with "range"')
+    return None

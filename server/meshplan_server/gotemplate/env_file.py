@@ -1,10 +1,11 @@
 """What Nomad makes of a template's output with `env = true`.
 
 The walk keeps every way in which the current line may have begun. A line is refused only if all
-of them are. Once an action has written into a line, the rest of that line is not judged,
-unless what it writes is known.
+of them are. Where it is not known what an action writes, the line goes on as if it wrote a plain
+word. Such a line is only suspect, and only for a fault in its value, such as a stray quote.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -40,12 +41,15 @@ _REPEAT_BUDGET = 200_000  # for the later rounds of loops, in nodes and characte
 _Beginnings: TypeAlias = dict[str | None, int]
 _NEW_LINE: _Beginnings = {"": 0}
 _UNJUDGED: _Beginnings = {None: 0}
+_SOME_WORD = "\ue000"  # in a beginning, what an action has written
+_NOT_PLAIN = r"""["'#\\\x00-\x1f]"""  # what changes how the rest of a line is read
 
 
 class EnvFile(NamedTuple):
     names: frozenset[str]  # that it may set
     sets_unknown_names: bool  # by a computed name, or by whole lines that an action writes
     refusals: tuple[Failure, ...]
+    suspects: tuple[Failure, ...]  # lines that are refused if their actions write plain words
 
 
 def env_file(template: Template) -> EnvFile:
@@ -61,6 +65,7 @@ class _Reader:
         self._names: set[str] = set()
         self._unknown_names = False
         self._refusals: dict[int, Failure] = {}
+        self._suspects: dict[int, Failure] = {}
         self._certain = True
         self._unavoidable: Failure | None = None  # set once every path so far has a refusal
         self._jumps: _Beginnings = {}  # at each `break` and `continue` of the current loop
@@ -73,7 +78,8 @@ class _Reader:
         if last := self._unavoidable:
             self._refusals[last.offset] = last._replace(certain=True)
         refusals = tuple(sorted(self._refusals.values()))
-        return EnvFile(frozenset(self._names), self._unknown_names, refusals)
+        suspects = sorted(one for at, one in self._suspects.items() if at not in self._refusals)
+        return EnvFile(frozenset(self._names), self._unknown_names, refusals, tuple(suspects))
 
     def _body(self, body: Body, now: _Beginnings) -> _Beginnings:
         for node in body:
@@ -107,8 +113,15 @@ class _Reader:
             now = self._merged(_continued(now, text, pipeline.offset) for text in texts)
             is_long = any(line and len(line) > _LONGEST_BEGINNING for line in now)
             return self._give_up(now) if is_long else now
-        self._unknown_names |= _writes_lines(pipeline)
-        return self._give_up(now)
+        self._unknown_names |= _spells_out(pipeline, "\n")
+        if _spells_out(pipeline, _NOT_PLAIN) or texts:
+            return self._give_up(now)
+        return self._with_some_word(now, pipeline.offset)
+
+    def _with_some_word(self, now: _Beginnings, offset: int) -> _Beginnings:
+        self._judge(now, is_whole=False)
+        now = _continued(now, _SOME_WORD, offset)
+        return _UNJUDGED if any(line and len(line) > _LONGEST_BEGINNING for line in now) else now
 
     def _text(self, node: Text, now: _Beginnings) -> _Beginnings:
         self._lines_left -= 1 + node.text.count("\n")
@@ -149,6 +162,9 @@ class _Reader:
         yield node.otherwise, is_first
 
     def _range(self, node: Range, now: _Beginnings) -> _Beginnings:
+        is_in_value = all(line and "=" in line for line in now)
+        if is_in_value and _writes_plain_text((*node.body, *node.otherwise)):
+            return self._with_some_word(now, node.offset)
         outer = self._certain, self._unavoidable, self._repeating
         outer_jumps, self._certain = self._jumps, False
         ends = [self._round(node.body, now)]
@@ -192,6 +208,9 @@ class _Reader:
         if all(line.refusal for _, line in read) and not self._repeating:
             offset, line = read[0]
             refusal = Failure(offset, line.refusal, line.fix, self._certain)
+            if any(text and _SOME_WORD in text for text in lines):
+                self._suspects[offset] = refusal._replace(certain=False)
+                return
             if self._certain or offset not in self._refusals:
                 self._refusals[offset] = refusal
             self._unavoidable = refusal if self._certain else self._unavoidable or refusal
@@ -199,7 +218,11 @@ class _Reader:
     def _note(self, text: str | None, *, is_whole: bool) -> Line:
         if text is None:
             return Line()
-        line = read_line(text, is_whole=is_whole, allows_slash=self._allows_slash)
+        line = read_line(
+            text.replace(_SOME_WORD, "x"), is_whole=is_whole, allows_slash=self._allows_slash
+        )
+        if _SOME_WORD in text:
+            return _fault_in_value(text, line)
         self._unknown_names |= line.name_is_open
         if line.name:
             self._names.add(line.name)
@@ -217,12 +240,32 @@ def _continued(now: _Beginnings, text: str, offset: int) -> _Beginnings:
     return continued
 
 
-def _writes_lines(pipeline: Pipeline) -> bool:
-    """Whether the action itself spells out a line break, after which any name may follow."""
+def _fault_in_value(text: str, line: Line) -> Line:
+    """What counts of a line that holds a stand-in. Its name was noted before the stand-in came."""
+    if not line.name:
+        return Line()
+    if _SOME_WORD in text.partition("=")[0]:
+        return Line(
+            refusal=line.refusal.replace(f'variable "{line.name}"', "a variable"), fix=line.fix
+        )
+    return line._replace(name="")
+
+
+def _writes_plain_text(body: Body) -> bool:
+    """Whether a body has no block of its own, and spells out nothing but plain words."""
+    return all(
+        (isinstance(node, Text) and not re.search(_NOT_PLAIN, node.text))
+        or (isinstance(node, Action) and not _spells_out(node.pipeline, _NOT_PLAIN))
+        for node in body
+    )
+
+
+def _spells_out(pipeline: Pipeline, pattern: str) -> bool:
+    """Whether the action itself may write such a character, or a line break."""
     return any(
-        (isinstance(operand, Literal) and isinstance(operand.value, str) and "\n" in operand.value)
+        (isinstance(operand, Literal) and re.search(pattern, str(operand.value)))
         or (isinstance(operand, Function) and operand.name in ("println", "executeTemplate"))
-        or (isinstance(operand, Parentheses) and _writes_lines(operand.pipeline))
+        or (isinstance(operand, Parentheses) and _spells_out(operand.pipeline, pattern))
         for command in pipeline.commands
         for operand in command
     )

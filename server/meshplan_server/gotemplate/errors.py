@@ -1,8 +1,13 @@
-"""The error of a template that cannot be parsed, and what a message may quote."""
+"""Why a template cannot be parsed or run, and what a message may quote."""
 
 import re
+from typing import NamedTuple
 
 _NAME = re.compile(r"[\w$./-]{1,64}")
+ANSWERS_COME_LATER = (
+    'use what is looked up only inside "with", "if" or "range", or give a default that works; Nomad'
+    " first renders with every lookup empty or at its default, whatever the cluster holds"
+)
 
 
 class TemplateError(Exception):
@@ -17,6 +22,13 @@ class TemplateError(Exception):
         self.message = message
         self.fix = fix
         self.is_limit = is_limit
+
+
+class Refusal(NamedTuple):
+    """Why a call, a field or a loop fails when the template runs."""
+
+    message: str
+    fix: str = ""
 
 
 def limit_exceeded(offset: int, message: str) -> TemplateError:

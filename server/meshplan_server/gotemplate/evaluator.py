@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from ..nomad.versions import Version
 from . import checks
-from .errors import named
-from .folding import RefusedError, fold
-from .functions import Kind, functions_of
+from .errors import Refusal, named
+from .folding import fold
+from .functions import functions_of
+from .kinds import Kind
 from .lookups import LOOKUPS
 from .nodes import Command, Dot, Function, Literal, Operand, Parentheses, Pipeline, Tree, Variable
 from .records import Call, Failure, Mention
@@ -58,11 +59,15 @@ class Evaluator:
         # What each variable that is set with "=" can hold now, while no branch or loop blurs it.
         self.assigned: dict[Origin, tuple[str, ...]] = {}
         self._reassigned = tree.reassigned
-        self._functions = functions_of(version)
+        self._version, self._functions = version, functions_of(version)
 
     def fail(self, offset: int, message: str | None, place: Place, fix: str = "") -> None:
         if message and place.reach:
             self.failures.append(Failure(offset, message, fix, place.certain))
+
+    def refuse(self, offset: int, refusal: Refusal | None, place: Place) -> None:
+        if refusal:
+            self.fail(offset, refusal.message, place, refusal.fix)
 
     def remembered(self, name: str, value: Value) -> Value:
         """What a variable is known to hold for as long as it lives."""
@@ -98,7 +103,7 @@ class Evaluator:
             return self._operand(head, place)
         receiver = self._receiver(head, place)
         # A method of nothing is skipped together with its arguments.
-        is_called = receiver.kind is Kind.OBJECT and len(head.fields) == 1
+        is_called = receiver.kind in (Kind.SCRATCH, Kind.DICT) and len(head.fields) == 1
         if is_called and receiver.is_filled_map and (rest or piped):
             field = named("field", "." + head.fields[0])
             self.fail(head.offset, f"{field} of a map is given arguments", place)
@@ -144,9 +149,9 @@ class Evaluator:
                 name = "." + ".".join(operand.fields)
                 self.fields_of_nothing.append(Mention(operand.offset, name, place.certain))
             return NOTHING
-        if receiver.kind in checks.SCALARS:
-            field = named("field", "." + operand.fields[0])
-            self.fail(operand.offset, f"{field} is asked of {receiver.kind.value}", place)
+        if isinstance(found := checks.field(receiver.kind, operand.fields), Kind):
+            return Value(found)
+        self.refuse(operand.offset, found, place)
         return UNKNOWN
 
     def _call(
@@ -157,11 +162,8 @@ class Evaluator:
             arguments = [*self._until_decided(operands, name == "or", place), *piped]
         else:
             arguments = [*self._operands(operands, place), *piped]
-        if message := checks.wrong_count(name, signature, len(arguments)):
-            fix = "a piped value counts as the last argument" if piped else ""
-            self.fail(head.offset, message, place, fix)
-        elif message := checks.wrong_kind(name, signature, arguments):
-            self.fail(head.offset, message, place)
+        refusal = checks.wrong_call(name, operands, arguments, self._version)
+        self.refuse(head.offset, refusal, place)
         if name in _TESTS:
             for argument in arguments:
                 argument.note_test()
@@ -170,16 +172,12 @@ class Evaluator:
         call = Call(head.offset, name, constants, place.certain, False)
         if place.reach:
             self.calls.append((call, origin))
-        result = Value(signature.result, None, origin, _is_awaited(name, arguments))
-        return result if message else self._result(call, arguments, result, place)
+        result = Value(signature.result, None, origin, is_awaited(name, arguments))
+        return result if refusal else self._result(call, arguments, result, place)
 
     def _result(self, call: Call, arguments: Sequence[Value], result: Value, place: Place) -> Value:
         """`result`, with what the arguments of a well-formed call tell of it."""
-        try:
-            return fold(call.function, arguments, result)
-        except RefusedError as refusal:
-            self.fail(call.offset, str(refusal), place)
-            return result
+        return fold(call.function, arguments, result)
 
     def _until_decided(self, operands: Sequence[Operand], stop: bool, place: Place) -> list[Value]:
         """`and` and `or` evaluate no argument after one that settles the answer."""
@@ -191,7 +189,7 @@ class Evaluator:
         return values
 
 
-def _is_awaited(name: str, arguments: Sequence[Value]) -> bool:
+def is_awaited(name: str, arguments: Sequence[Value]) -> bool:
     if name == "nomadVar":  # which gives nothing at once for an empty path
         return bool(arguments and arguments[0].constant)
     return name == "secret" and bool(arguments)

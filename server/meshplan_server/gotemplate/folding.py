@@ -1,10 +1,10 @@
-"""What a few functions give, or refuse, when their arguments are written out."""
+"""What the arguments of a few functions tell of the result."""
 
-import json
 from collections.abc import Callable, Sequence
 
-from .functions import Kind
-from .values import Value
+from .kinds import NUMBERS, WHOLE_NUMBERS, Kind
+from .text_formats import read_json
+from .values import Value, of_content
 
 _MOST_TEXTS = 4
 _LONGEST_TEXT = 256
@@ -15,14 +15,11 @@ _CHANGES_CASE: dict[str, Callable[[str], str]] = {
     "sprig_lower": str.lower,
     "sprig_upper": str.upper,
 }
-
-
-class RefusedError(Exception):
-    """The function fails on these arguments."""
+_ARITHMETIC = ("add", "subtract", "multiply", "divide", "modulo", "minimum", "maximum")
 
 
 def fold(name: str, arguments: Sequence[Value], result: Value) -> Value:
-    """`result`, with what the arguments tell of it. Their number and kinds have been checked."""
+    """`result`, with what the arguments tell of it. The call has been checked."""
     constants = [argument.constant for argument in arguments]
     if change := _CHANGES_CASE.get(name):
         texts = arguments[0].texts
@@ -34,13 +31,28 @@ def fold(name: str, arguments: Sequence[Value], result: Value) -> Value:
         texts = tuple(dict.fromkeys(text for way in ways for text in way.texts))
         if all(way.texts for way in ways) and len(texts) <= _MOST_TEXTS:
             return result._replace(texts=texts)
-    elif name == "parseJSON" and isinstance(constants[0], str):
+    elif name == "parseJSON" and type(constants[0]) is str:
         return _parsed(constants[0], result)
     elif name in ("eq", "ne", "loop"):
         numbers = [number for number in constants if type(number) is int]
         if len(numbers) == len(constants):
             return _of_numbers(name, numbers, result)
+    elif kind := _kind_of_result(name, arguments):
+        return result._replace(kind=kind)
     return result
+
+
+def _kind_of_result(name: str, arguments: Sequence[Value]) -> Kind | None:
+    kinds = {argument.kind for argument in arguments}
+    if name in _ARITHMETIC and kinds.issubset(WHOLE_NUMBERS):
+        return Kind.INT64
+    if name in _ARITHMETIC and kinds.issubset(NUMBERS):
+        return None if name in ("minimum", "maximum") else Kind.FLOAT
+    if name == "index" and len(arguments) == 2:
+        return arguments[0].at(arguments[1]).kind
+    if name == "slice":
+        return arguments[0].kind
+    return Kind.NOTHING if name == "secret" and not arguments else None
 
 
 def _of_numbers(name: str, numbers: list[int], result: Value) -> Value:
@@ -54,10 +66,8 @@ def _parsed(text: str, result: Value) -> Value:
     if not text or len(text) > _LONGEST_JSON:
         return result
     try:
-        parsed = json.loads(text, parse_int=float)
-    except json.JSONDecodeError:
-        raise RefusedError('the argument of "parseJSON" is not valid JSON') from None
-    except RecursionError:
+        parsed = of_content(read_json(text))
+    except (ValueError, RecursionError):
         return result
-    is_filled_map = isinstance(parsed, dict) and bool(parsed)
-    return result._replace(kind=Kind.OBJECT, is_filled_map=True) if is_filled_map else result
+    is_filled_map = parsed.kind is Kind.DICT and bool(parsed.content)
+    return result._replace(kind=parsed.kind, is_filled_map=is_filled_map)

@@ -11,15 +11,14 @@ from typing import NamedTuple, TypeAlias
 
 from . import checks
 from .evaluator import Place
-from .folding import RefusedError
-from .known_functions import Sample, UnknownError, apply
+from .known_functions import UnknownError, apply
 from .lookups import LOOKUPS, Source
 from .nodes import Dot, Function, Parentheses, Pipeline, Range, Variable
 from .records import Call
 from .rehearsal import Environment
 from .template import Template
 from .tracer import Tracer
-from .values import NOTHING, Origin, Value, constant
+from .values import NOTHING, Origin, Sample, Value, constant
 
 # The names of a map's fields, each with those inside it. None stands for names that are not known.
 Names: TypeAlias = Mapping[str, "Names | None"]
@@ -163,7 +162,7 @@ class _Follower(Tracer):
             part = argument.origin
             if isinstance(part, _Part) and part.use and part.use.certain == place.certain:
                 without = [*arguments[:index], NOTHING, *arguments[index + 1 :]]
-                if checks.wrong_kind(name, self._functions[name], without):
+                if checks.wrong_call(name, (), without, self._version):
                     part.use = part.use._replace(must_exist=True)
 
 
@@ -182,6 +181,6 @@ def _computed(name: str, arguments: Sequence[Value]) -> Value | None:
         return None
     try:
         value = apply(name, [one.constant for one in arguments])
-    except (UnknownError, RefusedError):
+    except UnknownError:
         return None
     return constant(value) if type(value) in (str, int, bool) else None

@@ -1,6 +1,5 @@
 """The functions of one Nomad release."""
 
-import enum
 import functools
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -8,24 +7,16 @@ from typing import NamedTuple
 
 from ..nomad.versions import Version, holds
 from . import catalogue
-
-
-class Kind(enum.Enum):
-    """As much of a value's type as can be known without running the template."""
-
-    STRING = "a string"
-    BOOL = "a boolean"
-    INT = "a whole number"
-    FLOAT = "a decimal number"
-    OBJECT = "a list or map"
-    NOTHING = "nothing"
-    ANY = "any value"
+from .kinds import Kind
 
 
 class Signature(NamedTuple):
     required: tuple[Kind, ...]
     repeated: Kind | None  # of any further arguments
     result: Kind
+
+    def wanted(self, index: int) -> Kind | None:
+        return self.required[index] if index < len(self.required) else self.repeated
 
 
 @functools.lru_cache(maxsize=64)

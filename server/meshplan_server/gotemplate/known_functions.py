@@ -8,28 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..base.patterns import compile_re2
-from .folding import RefusedError
+from .text_formats import read_json
+from .values import Sample
 
 _LONGEST_TEXT = 4096
 _LARGEST_NUMBER = 2**31
-ARITHMETIC = ("add", "subtract", "multiply", "divide", "modulo", "minimum", "maximum")
-# For each function that parses a text: what it wants, and a pattern that every text it takes
-# matches. Each takes the empty text too.
-PARSERS = {
-    "parseInt": ("a whole number", r"[+-]?[0-9]+"),
-    "parseUint": ("a whole number with no sign", r"[0-9]+"),
-    "parseFloat": ("a number", r"(?i)[+-]?([0-9_.e+-]+|0x[0-9a-f_.p+-]+|inf|infinity|nan)"),
-    "parseBool": ("true or false", r"[01tTfF]|true|True|TRUE|false|False|FALSE"),
-}
-_LETTERS = {str: "s", int: "i", bool: "b", list: "l"}
+_LETTERS = {str: "s", int: "i", bool: "b", float: "f", list: "l", dict: "d", type(None): "n"}
 
 
 class UnknownError(Exception):
     """The run cannot be followed any further."""
-
-
-class Sample(str):
-    """Stands for a value such as a port: one word, with no `=`, `#`, quote or backslash."""
 
 
 def _only_if(condition: object, value: Any) -> Any:
@@ -45,10 +33,6 @@ def written(value: object) -> str:
     return str(_only_if(isinstance(value, str | int), value))
 
 
-def truth(value: object) -> bool:
-    return bool(_only_if(isinstance(value, str | int | list), value))
-
-
 def _print(*values: object) -> str:
     """Go puts a space between two values if neither is a string."""
     pairs = zip(("", *values), values, strict=False)
@@ -61,11 +45,43 @@ def _print(*values: object) -> str:
 
 
 def _printf(form: str, *values: object) -> str:
-    verbs = ["%s" if isinstance(value, str) else "%d" for value in values]
-    return str(_only_if(re.findall("%.?", form, re.DOTALL) == verbs, form) % values)
+    """Only `%s`, `%d`, `%v` and `%q` are followed, each with a value that it is meant for."""
+    first, *pieces = form.split("%")
+    _only_if(len(pieces) == len(values), None)
+    for piece, value in zip(pieces, values, strict=True):
+        verb, text = piece[:1], written(value)
+        _only_if(verb in ("sqv" if isinstance(value, str) else "dv") and verb, None)
+        first += (json.dumps(text) if verb == "q" else text) + piece[1:]
+    return first
+
+
+def _are_texts(items: Any) -> bool:
+    return isinstance(items, list) and all(isinstance(one, str) for one in items)
+
+
+def _parse_int(text: str) -> int:
+    return int(
+        _only_if(re.fullmatch("[+-]?[0-9]{0,10}", text) and text not in ("+", "-"), text) or 0
+    )
+
+
+def _parse_bool(text: str) -> bool:
+    return bool(_only_if(text in ("", "0", "1", "false", "true"), text in ("1", "true")))
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        return read_json(text) if text else {}
+    except (ValueError, RecursionError):
+        raise UnknownError from None
+
+
+def _split(by: str, text: str) -> list[str]:
+    return text.strip().split(_only_if(by, by)) if text.strip() else []
 
 
 def _to_json(value: object) -> str:
+    _only_if(isinstance(value, str | int) or (value and _are_texts(value)), None)
     text = json.dumps(value, separators=(",", ":"))
     return str(_only_if(not re.search(r"[<>&\\]", text), text))
 
@@ -94,28 +110,34 @@ def _loop(*bounds: int) -> Iterator[int]:
 # template, the value that is worked on comes last.
 _FUNCTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
     "not": (".", lambda value: not value),
-    "len": ("[sl]", len),
+    "len": ("[sld]", len),
     "eq": ("ss+|ii+|bb+", lambda first, *others: first in others),
     "ne": ("ss|ii|bb", lambda a, b: a != b),
     "lt": ("ss|ii", lambda a, b: a < b),
+    "le": ("ss|ii", lambda a, b: a <= b),
+    "ge": ("ss|ii", lambda a, b: a >= b),
     "gt": ("ss|ii", lambda a, b: a > b),
     "print": ("[sib]*", _print),
     "printf": ("s[si]*", _printf),
     "add": ("ii", lambda b, a: a + b),
     "subtract": ("ii", lambda b, a: a - b),
     "multiply": ("ii", lambda b, a: a * b),
+    "divide": ("ii", lambda b, a: a // _only_if(a >= 0 and b > 0, b)),
     "modulo": ("ii", lambda b, a: a % _only_if(a >= 0 and b > 0, b)),
     "loop": ("ii?", _loop),
+    "contains": ("s[ls]", lambda part, whole: part in whole),
     "in": ("[ls]s", lambda whole, part: part in whole),
-    "parseInt": ("s", lambda text: int(_only_if(text.isdigit(), text))),
-    "parseBool": ("s", lambda text: _only_if(text in ("true", "false"), text == "true")),
-    "split": ("ss", lambda by, text: text.strip().split(_only_if(by and text.strip(), by))),
-    "join": ("sl", lambda by, items: by.join(items)),
+    "parseInt": ("s", _parse_int),
+    "parseBool": ("s", _parse_bool),
+    "parseJSON": ("s", _parse_json),
+    "split": ("ss", _split),
+    "join": ("sl", lambda by, items: by.join(_only_if(_are_texts(items), items))),
     "toLower": ("s", str.lower),
     "toUpper": ("s", str.upper),
     "toTitle": ("s", lambda text: _only_if(text.isalpha(), text[:1].upper() + text[1:])),
     "trimSpace": ("s", str.strip),
     "trimPrefix": ("ss", lambda prefix, text: text.removeprefix(prefix)),
+    "trimSuffix": ("ss", lambda suffix, text: text.removesuffix(suffix)),
     "replaceAll": ("sss", lambda old, new, text: text.replace(_only_if(old, old), new)),
     "regexReplaceAll": ("sss", _regex_replace_all),
     "sha256Hex": ("s", _sha256_hex),
@@ -125,6 +147,14 @@ _FUNCTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
     "sprig_upper": ("s", str.upper),
     "sprig_default": ("..?", lambda default, given=None: given or default),
     "sprig_ternary": ("..b", lambda yes, no, test: yes if test else no),
+    "sprig_int": ("s", lambda text: _parse_int(_only_if(not re.match("[+-]?0.", text), text))),
+    "sprig_list": ("[sibfn]*", lambda *items: list(items)),
+    "sprig_tuple": ("[sibfn]*", lambda *items: list(items)),
+    "sprig_until": ("i", lambda count: list(range(_only_if(0 <= count <= _LONGEST_TEXT, count)))),
+    "sprig_fromJson": ("s", lambda text: _parse_json(_only_if(text, text))),
+    "sprig_dict": ("(s[sibfn])*", lambda *items: dict(zip(items[::2], items[1::2], strict=True))),
+    "sprig_first": ("l", lambda items: items[0] if items else None),
+    "sprig_last": ("l", lambda items: items[-1] if items else None),
     "sprig_trunc": ("is", lambda most, text: text[: _only_if(most > 0, most)]),
     "sprig_splitList": ("ss", lambda by, text: text.split(_only_if(by, by))),
 }
@@ -136,13 +166,7 @@ _TAKE_SAMPLES = frozenset(
 
 
 def apply(name: str, arguments: Sequence[Any]) -> Any:
-    """Raises RefusedError if the function fails, and UnknownError if its result is not known."""
-    if name in ARITHMETIC and any(isinstance(one, str | bool) for one in arguments):
-        raise RefusedError(f'"{name}" is given something that is not a number')
-    if name in PARSERS and [type(one) for one in arguments] == [str]:  # and so is no Sample
-        wanted, pattern = PARSERS[name]
-        if arguments[0] and not re.fullmatch(pattern, arguments[0]):
-            raise RefusedError(f'"{name}" is given a text that is not {wanted}')
+    """Takes and gives plain Python. Raises UnknownError if the result is not known."""
     types, function = _only_if(name in _FUNCTIONS, _FUNCTIONS.get(name))
     letters = ("s" if isinstance(one, str) else _LETTERS.get(type(one), "\n") for one in arguments)
     texts = [one for one in arguments if isinstance(one, str)]

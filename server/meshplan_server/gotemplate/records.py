@@ -18,6 +18,7 @@ class Failure(NamedTuple):
     message: str
     fix: str
     certain: bool
+    lookup: int | None = None  # the offset of a lookup whose answer is used before it has come
 
 
 class Call(NamedTuple):
@@ -47,3 +48,6 @@ class Trace(NamedTuple):
     texts: tuple[Mention, ...]  # the literal text, in which offsets run on from that of its piece
     conditions: Mapping[int, bool]  # by offset, the main template's arms whose outcome is known
     outputs: Mapping[int, tuple[str, ...]]  # likewise, all that an action can write
+    # Each `index` of a list that a lookup has just given, with no test of the list in between.
+    untested_indexes: tuple[tuple[Call, Call], ...]
+    templates_run: frozenset[str]  # the names of those that are reached

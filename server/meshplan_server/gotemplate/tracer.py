@@ -1,18 +1,18 @@
 """Walks a template as Go would run it, with values that are only partly known."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from ..nomad.versions import Version
 from . import checks
 from .errors import named
 from .evaluator import Evaluator, Place, Reach
-from .functions import Kind
+from .kinds import ELEMENTS, LISTS, WHOLE_NUMBERS, Kind
 from .lookups import LOOKUPS
 from .nodes import MAIN, Action, Body, Choice, Dot, Include, Range, Text, Tree
 from .records import Call, Failure, Mention, Trace
 from .scope import Scope
-from .values import NOTHING, UNKNOWN, Value, constant
+from .values import NOTHING, UNKNOWN, Origin, Value, constant
 
 _Record = TypeVar("_Record", Call, Failure, Mention)
 
@@ -26,7 +26,7 @@ class Tracer(Evaluator):
 
     def __init__(self, tree: Tree, version: Version) -> None:
         super().__init__(tree, version)
-        self._bodies, self._version = tree.bodies, version
+        self._bodies = tree.bodies
         self._texts: list[Mention] = []
         self._conditions: dict[int, bool] = {}
         self._outputs: dict[int, tuple[str, ...]] = {}
@@ -36,6 +36,8 @@ class Tracer(Evaluator):
         self._pending = [self._current]
         self._seen = {self._current}
         self._runs_any_template = False
+        self._lists: dict[Origin | None, tuple[Call, Place]] = {}  # by what each lookup gave
+        self._untested_indexes: list[tuple[Call, Call]] = []
 
     def run(self) -> Trace:
         self._walk_next()
@@ -53,7 +55,19 @@ class Tracer(Evaluator):
             _once_each(self._texts),
             conditions,
             outputs,
+            tuple(self._untested_indexes),
+            frozenset(name for name, _ in self._seen),
         )
+
+    def _result(self, call: Call, arguments: Sequence[Value], result: Value, place: Place) -> Value:
+        if call.function in LOOKUPS and result.kind in LISTS:
+            self._lists[result.origin] = (call, place)
+        elif call.function == "index" and arguments[1:] and (origin := arguments[0].origin):
+            lookup, made_at = self._lists.get(origin, (call, None))
+            # Every branch and loop makes a place of its own.
+            if made_at is place and place.reach and not origin.tested:
+                self._untested_indexes.append((call, lookup))
+        return super()._result(call, arguments, result, place)
 
     def _walk_next(self) -> None:
         name, place = self._current = self._pending.pop()
@@ -112,6 +126,8 @@ class Tracer(Evaluator):
         pipeline = node.pipeline
         value = self.evaluate(pipeline, place)
         self.bind(pipeline, value, place)
+        if not pipeline.variables:
+            self.refuse(node.offset, checks.wrong_output(value.kind), place)
         if value.texts and not self._in_first_round:
             self._outputs[pipeline.offset] = value.texts
         last = pipeline.commands[-1][0]
@@ -139,15 +155,23 @@ class Tracer(Evaluator):
         mark = self.scope.mark()
         value = self.evaluate(node.pipeline, place)
         fault = checks.wrong_range(value.kind, len(node.pipeline.variables), self._version)
-        self.fail(node.offset, fault, place, 'make a list first, with "loop" or "split"')
+        self.refuse(node.offset, fault, place)
         self.assigned = {}
         if value.counts_from is not None and place.certain and not self._in_first_round:
             self._first_round(node, constant(value.counts_from))
         self.bind(node.pipeline, UNKNOWN, place)
+        counts = value.kind in WHOLE_NUMBERS
+        element = Value(value.kind if counts else ELEMENTS.get(value.kind, Kind.ANY))
+        outside = self.scope.mark()
+        if not node.pipeline.assigns:
+            self.bind(
+                node.pipeline._replace(variables=node.pipeline.variables[-1:]), element, place
+            )
         if node.otherwise:
             value.note_test()
         runs = False if value.kind is Kind.NOTHING else None
-        self._body(node.body, Place(UNKNOWN, place.reach.given(runs)))
+        self._body(node.body, Place(element, place.reach.given(runs)))
+        self.scope.leave(outside)
         self._body(node.otherwise, place.given(None))
         self.scope.leave(mark)
 

@@ -2,8 +2,9 @@
 
 import re
 
-from meshplan_server.gotemplate.known_functions import Sample, UnknownError
+from meshplan_server.gotemplate.known_functions import UnknownError
 from meshplan_server.gotemplate.rehearsal import Environment
+from meshplan_server.gotemplate.values import Sample
 from meshplan_server.task_start.templates import TaskTemplate
 from meshplan_server.task_start.variables import Variables
 
