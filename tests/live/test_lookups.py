@@ -61,7 +61,7 @@ CASES = [
     ('{{ key "absent" }}', {"group": "count = 0"}, FAILS, "warning[lookup-fails]"),
     ('{{ key "app/new" }}', prestart("migrate"), FAILS, "warning[lookup-fails]"),
     ('{{ key "app/new" }}', prestart("kv", "put", "app/new"), NOT_KNOWN, 'task "init" names it'),
-    ('{{ range (nomadVar "nomad/jobs/web").Tuples }}{{ end }}', {}, FINE, ""),
+    ('{{ with nomadVar "nomad/jobs/web" }}{{ .Tuples }}{{ end }}', {}, FINE, ""),
     ('{{ with nomadVar "nomad/jobs/web" }}{{ .user }}{{ end }}', {}, FIELDS, '"user"'),
     ('{{ with nomadVar "nomad/jobs/web" }}{{ or .user "a" }}{{ end }}', {}, FINE, ""),
     ('{{ nomadVar "nomad/jobs/wbe" }}', {}, FAILS, "does not exist"),
