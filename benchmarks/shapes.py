@@ -208,6 +208,11 @@ SHAPES: dict[str, Shape] = {
         ),
         ports=ports(ns),
     ),
+    "host ports x task services": lambda ns, v: group(
+        (task(service(f"s{n}", port=f"p{n}"), name=f"t{n}", ports=[f"p{n}"]) for n in ns),
+        ports=ports(ns, to=80 + v),
+        mode="host",
+    ),
     "task networks": lambda ns, v: block(
         'group "g"',
         tasks(ns, block("resources", block("network", port("p"))), env([v], "${NOMAD_PORT_p}")),

@@ -20,6 +20,10 @@ class Desk:
     def old_group(self):
         return self.group(job=self.old)
 
+    def task(self, name):
+        [found] = [one for one in self.group().tasks if one.name == name]
+        return found
+
     def block(self, field, job=None):
         """The innermost block of a list, such as "checks", that the finding's path goes through."""
         return [owner[step] for name, owner, step in self._steps(job) if name == f"{field}[]"][-1]

@@ -1,6 +1,5 @@
 """The printed edits that mend one field of a task, a service or a network."""
 
-import json
 import re
 
 from tests.advice.reader import NAME, assign, way
@@ -168,11 +167,50 @@ def name_the_check(desk):
     desk.block("checks").name = "other"
 
 
-@way(r'^set (port|address_mode|expose) = ("\w+"|true) on the check(, and remove its "port")?')
-def set_on_check(desk, name, value, without_port):
-    setattr(desk.block("checks"), name, json.loads(value))
+@way(r'^set (\w+ = \S+(?: and \w+ = \S+)*) on the (check|service)(, and remove its "port")?')
+def set_on_block(desk, settings, kind, without_port):
+    assign(desk.block(f"{kind}s"), settings)
     if without_port:
         desk.block("checks").ClearField("port")
+
+
+@way(r'^change (?:the (service|check)\'s )?"\w+" to "?(\w+)')
+def change_port(desk, kind, port):
+    if kind:
+        desk.block(f"{kind}s").port = port
+    else:
+        desk.write(int(port))
+
+
+@way(rf'^add {NAME} to "ports" in the config of task {NAME}')
+def publish(desk, label, task):
+    desk.task(task).config["ports"].list_value.values.add(string_value=label)
+
+
+@way(rf'^take "(\w+)" out of the config of task {NAME}')
+def remove_from_config(desk, key, task):
+    del desk.task(task).config[key]
+
+
+@way(rf'^give port {NAME} (\w+) = "?(\d+)')
+def set_on_port(desk, label, name, number):
+    [port] = [one for one in desk.group().networks[0].ports if one.label == label]
+    setattr(port, name, int(number))
+
+
+@way(rf"^keep to = (\d+) on port {NAME}")
+def keep_to(desk, number, label):
+    set_on_port(desk, label, "to", number)
+
+
+@way(rf'^take "to" off port {NAME}')
+def unmap(desk, label):
+    set_on_port(desk, label, "to", 0)
+
+
+@way(rf"^set (\w+) = {NAME} in the env of task {NAME}")
+def set_in_env(desk, name, value, task):
+    desk.task(task).env[name] = value
 
 
 @way(r"^set (local_service_port = \d+) in the sidecar's proxy block")

@@ -35,5 +35,5 @@ def followed(scene, finding):
 
 
 def assign(block, settings):
-    for name, value in re.findall(r"(\w+) = (\w+)", settings):
+    for name, value in re.findall(r'(\w+) = (\w+|"[^"]*")', settings):
         setattr(block, name, json.loads(value))

@@ -123,5 +123,5 @@ def old_expose(desk):
 
 @way(rf"write (\d+) in place of (\d+) in env (\w+) of task {NAME}")
 def new_port(desk, port, old, key, name):
-    [env] = [task.env for task in desk.group().tasks if task.name == name]
+    env = desk.task(name).env
     env[key] = env[key].replace(old, port)

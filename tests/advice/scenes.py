@@ -16,6 +16,7 @@ from tests.fit import clusters as fit
 from tests.fleet import jobs as mesh
 from tests.plan import nomad_checks, states
 from tests.plan.jobs import DB, NEW_IMAGE, WEB, web
+from tests.ports import cases as ports
 from tests.support import parse
 
 
@@ -76,6 +77,7 @@ _NEW_JOBS = [
     nomad_checks.SHADOWED,
 ]
 _UPDATES = [
+    *((case.before, case.job) for case in ports.CASES.values() if case.words),
     *(case[:2] for case in (*test_rules.CASES.values(), *test_data.CASES.values()) if case[1]),
     *(edit.jobs() for edit in (nomad_checks.REQUESTS | nomad_checks.WATCHES).values()),
     (web(proxy=DB, task=_LITERAL), web(proxy=MOVED_DB, task=_LITERAL)),

@@ -110,7 +110,7 @@ WARNINGS = {
     "driver on a bridge": (bridged(task=service(mode("driver")), driver=DOCKER), "no address"),
     "check by driver on a bridge": (
         bridged(task=service(check(mode("driver"))), driver=DOCKER),
-        "port 8080 of the host",
+        "gets the host's address",
     ),
     "terminating, with a port": (bridged(gateway(TERMINATING, "http")), "port -1"),
     "terminating": (bridged(gateway(TERMINATING)), None),

@@ -32,7 +32,7 @@ PARAMETERIZED = 'type = "batch"\nparameterized { meta_optional = ["size"] }'
 
 
 def job(config="", *, driver="docker", task="", group="", job=""):
-    program = 'image = "app:1"' if driver == "docker" else 'command = "app"'
+    program = 'image = "app:1"\nports = ["my-port"]' if driver == "docker" else 'command = "app"'
     return JOB % locals()
 
 

@@ -32,6 +32,7 @@ SHAPES = [
     "tasks that gain a script check",
     "host ports x tasks",
     "ports x task services",
+    "host ports x task services",
     "task networks",
     "upstreams x task services",
     "new upstreams x templates",

@@ -2,6 +2,7 @@
 
 SLEEP = 'driver = "raw_exec"; config {; command = "/bin/sleep"; args = ["600"]; }'
 DOCKER = 'driver = "docker"; config {; image = "web:1"; }'
+PUBLISHING = 'driver = "docker"; config {; image = "web:1"; ports = ["http"]; }'
 HOST = 'mode = "host"; port "http" {}'
 BRIDGE = 'mode = "bridge"; port "http" { to = 8080 }'
 IN_NOMAD = 'provider = "nomad"'
@@ -89,7 +90,7 @@ ON_THE_CLIENT = {
     "Nomad's check with no such label": (job(service(IN_NOMAD, check('port = "admin"'))), None),
     "group's check by driver": (job(service(check(mode("driver")))), "has no driver"),
     "check by driver with no to": (
-        job(task=service(check(mode("driver"))), driver=DOCKER),
+        job(task=service(check(mode("driver"))), driver=PUBLISHING),
         'takes the "to"',
     ),
     "check's mode and an address": (

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Iterator
 
-from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
+from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
 from meshplan_server.base.text import quote
 from meshplan_server.findings.rules import At, Concern, Fix, rule
-from meshplan_server.registrations import misdirected
-from meshplan_server.registrations.client_faults import client_faults, name_fault
+from meshplan_server.registrations import gateway_faults
+from meshplan_server.registrations.client_faults import (
+    client_faults,
+    name_fault,
+    nomad_check_faults,
+)
 from meshplan_server.registrations.declared import Declared, Fault
+from meshplan_server.task_start.dead_ends import dead_ends
+from meshplan_server.task_start.destination_use import may_be_only_a_name
 from meshplan_server.task_start.group import GroupStart
 from meshplan_server.task_start.network import network_faults
 from meshplan_server.task_start.variables import Presence
@@ -19,6 +25,13 @@ def _concerns(group: GroupStart, find: Callable[[Declared], Iterator[Fault]]) ->
     for service in group.services:
         for fault in find(service):
             yield Concern(At(fault.at), fault.cause, Fix(fault.fix))
+
+
+def _dead_ends(group: GroupStart, *, of_checks: bool) -> Iterator[Concern]:
+    for destination, fault in dead_ends(group):
+        if bool(destination.check) == of_checks:
+            severity = SEVERITY_INFO if may_be_only_a_name(destination) else SEVERITY_WARNING
+            yield Concern(At(fault.at), fault.cause, Fix(fault.fix), severity=severity)
 
 
 def _name_fault(group: GroupStart, service: Declared) -> Fault | None:
@@ -69,26 +82,38 @@ def service_cannot_register(group: GroupStart) -> Iterator[Concern]:
 def check_cannot_pass(group: GroupStart) -> Iterator[Concern]:
     """A check goes to a port on which nothing of its allocation listens.
 
-    In a group with a bridge network, a check's numeric port is a port of the host, unless the check
-    itself has `address_mode = "alloc"` or `expose = true`. It does not inherit the `address_mode`
-    of its service. With `provider = "nomad"`, a check may also name a port that the group lacks.
-    Either way the tasks start, and a deployment that waits for the check fails.
+    - No container publishes the port: a docker or podman task on a network of its own publishes
+      only the labels in its `ports`.
+    - The port has a `to`, but the task is on the host's network, where nothing is mapped.
+    - The port is a number, which means a port of the host, unless the check itself has
+      `address_mode` or `expose = true`. A check does not inherit its service's `address_mode`, and
+      `expose` does nothing for a check whose `path` does not start with a slash.
+    - With `provider = "nomad"`, the check names a port that the group lacks.
+
+    The tasks start, and a deployment that waits for the check fails.
     """
-    return _concerns(group, misdirected.hopeless_checks)
+    yield from _concerns(group, nomad_check_faults)
+    yield from _dead_ends(group, of_checks=True)
 
 
-@rule("wrong-service-port", SEVERITY_WARNING)
+@rule("wrong-service-port", SEVERITY_WARNING, SEVERITY_INFO)
 def wrong_service_port(group: GroupStart) -> Iterator[Concern]:
     """A service is registered, but calls to it go to the wrong port or address.
 
-    - When a Connect service's port is a label, its sidecar forwards calls to the host's port, and
-      not to the label's `to`. This harms only a service that is called, so it is reported if the
-      sidecar has no upstreams, or if the job shows a caller.
+    - Nothing publishes the service's port, or the port is the number inside a container. If a
+      check goes there too, only `check-cannot-pass` is reported. A service with neither checks nor
+      tags may be registered only for its name, so for such a service this is information.
+    - A sidecar or an exposed path forwards calls to the host's side of a port, and not to its `to`.
+      That is the default when a Connect service's port is a label. It harms only a service that is
+      called, so a sidecar is reported if it has no upstreams, or if the job shows a caller.
+    - An exposed path's `listener_port` has a `to`, on which the sidecar does not listen.
     - A terminating gateway that has a port of its own on a bridge network is told to bind port -1.
-    - `address_mode = "driver"` registers no port for a label without `to`, and no address on a
-      bridge network.
+    - `address_mode = "driver"` registers no port for a label without `to`, and no address for a
+      docker task on a bridge network. It is the default for a podman task's service, and for a
+      docker task's on a network of the user's.
     """
-    return _concerns(group, misdirected.wrong_ports)
+    yield from _dead_ends(group, of_checks=False)
+    yield from _concerns(group, gateway_faults.terminating_gateway)
 
 
 @rule("ingress-listener-unmapped", SEVERITY_WARNING)
@@ -98,4 +123,4 @@ def ingress_listener_unmapped(group: GroupStart) -> Iterator[Concern]:
     On a bridge network, the listener then cannot be reached from outside the bridge. On the host's
     network, Nomad does not know that the port is taken, and may give it to another allocation.
     """
-    return _concerns(group, misdirected.unmapped_listeners)
+    return _concerns(group, gateway_faults.unmapped_listeners)

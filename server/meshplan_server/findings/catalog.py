@@ -65,6 +65,7 @@ JOB_RULES = _rules_about(
     templates,
     lookups,
     addresses,
+    old_ports,
     consul,
     settings,
     ignored_updates,

@@ -1,4 +1,4 @@
-"""A rule about an upstream's port that a task has written out, where a variable would follow it."""
+"""Rules about a port that moves, while its old number is still written somewhere in the job."""
 
 from collections.abc import Iterator
 
@@ -12,9 +12,28 @@ from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.findings.upstreams import upstreams_of
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
+from meshplan_server.task_start.group import GroupStart
 from meshplan_server.task_start.local_ports import Spelt, spelt_ports
+from meshplan_server.task_start.moved_ports import left_behind
 
 _MOST_PLACES = 5
+
+
+@rule("old-service-port", SEVERITY_WARNING)
+def old_service_port(group: GroupStart) -> Iterator[Concern]:
+    """A task's port moves, and a service, check, sidecar or exposed path keeps the old number.
+
+    - A port's `to` or `static` changes, and `port`, `local_service_port` or `local_path_port` still
+      has the old number.
+    - A task's `PORT`, `HTTP_PORT` or `LISTEN_PORT` was the number on which it is called, and the
+      change moves only one of the two.
+
+    Unless a check goes there too, the deployment succeeds and calls fail. It is not reported if
+    the number that is called is written in a task, or if the group gains a task, since something
+    may then listen on it.
+    """
+    for fault in left_behind(group):
+        yield Concern(At(fault.at), fault.cause, Fix(fault.fix))
 
 
 @rule("old-upstream-port", SEVERITY_WARNING, inputs=[inputs.versions])

@@ -34,7 +34,7 @@ def endpoint(
     if mode == "auto":
         if address:
             return Endpoint(address, port.value if port else number(label))
-        mode = "driver" if task and _driver_advertises(task) else "host"
+        mode = advertised_mode(task)
     if mode == "host":
         if port:
             return Endpoint(port.host_ip, port.value)
@@ -47,11 +47,16 @@ def endpoint(
     return Endpoint(inner, port.inside if port else number(label))
 
 
+def advertised_mode(task: Task | None) -> str:
+    """What address_mode "auto" comes to, for a service that has no `address`."""
+    return "driver" if task and _driver_advertises(task) else "host"
+
+
 def _driver_advertises(task: Task) -> bool:
-    """Docker advertises a container's own address on a network of the user's."""
+    """Podman always advertises a container's own address, and Docker on a network of the user's."""
     config = task.config
     if task.driver != "docker":
-        return False
+        return task.driver == "podman"
     network = config["network_mode"].string_value if "network_mode" in config else ""
     ipv6 = "advertise_ipv6_address" in config and config["advertise_ipv6_address"].bool_value
     return ipv6 or (network not in _BUILT_IN_NETWORKS and not network.startswith("container:"))

@@ -42,6 +42,14 @@ def client_faults(service: Declared) -> Iterator[Fault]:
                 yield fault
 
 
+def nomad_check_faults(service: Declared) -> Iterator[Fault]:
+    """Nomad's own checks find their address as they run, so a fault there fails only the check."""
+    for index in range(len(service.spec.checks)) if service.in_nomad else ():
+        fault = address_fault(service, index)
+        if fault and fault.at.parent != service.at:  # else the service itself is not registered
+            yield fault._replace(cause=f"a check of {service.title} can never pass: {fault.cause}")
+
+
 def check_title(check: Check) -> str:
     """Leaves out the name that Nomad makes up, which tells nothing."""
     is_named = check.name and not check.name.startswith('service: "')

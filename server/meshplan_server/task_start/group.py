@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property, partial
+from typing import Any
 
 from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.task_pb2 import Task
@@ -85,6 +86,7 @@ class GroupStart:
         self.side, self.previous, self.at = side, previous, side.at
         self.job, self.group, self.target = side.job, side.group, side.target
         self.tasks = [TaskStart(side, index, task) for index, task in enumerate(side.group.tasks)]
+        self.answers: dict[object, Any] = {}
 
     @property
     def is_first(self) -> bool:
