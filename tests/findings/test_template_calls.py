@@ -55,6 +55,9 @@ def test_a_failure_that_rests_on_data_is_a_warning(text, words):
         "{{ range services }}{{ if service .Name }}{{ index (service .Name) 0 }}{{ end }}{{ end }}",
         "{{ range services }}{{ $all := service .Name }}{{ if not $all }}{{ continue }}{{ end }}"
         "{{ index $all 0 }}{{ end }}",
+        '{{ if not (env "HOME") }}{{ sprig_fail "HOME must be set" }}{{ end }}',
+        '{{ $size := "none" }}{{ if ne $size "none" }}{{ parseInt $size }}{{ end }}',
+        "{{ $count := 0 }}{{ if gt $count 0 }}{{ divide $count 8 }}{{ end }}",
         '{{ $all := ls "a" }}{{ range $all }}{{ index $all 0 }}{{ end }}',
         '{{ env "NOMAD_ALLOC_ID" | base64Decode }}{{ service (env "NOMAD_NAMESPACE") }}',
     ],

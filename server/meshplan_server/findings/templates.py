@@ -9,7 +9,13 @@ from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import shared_tasks
-from meshplan_server.task_start import lookup_slips, template_files, template_reads, template_text
+from meshplan_server.task_start import (
+    lookup_slips,
+    template_files,
+    template_output,
+    template_reads,
+    template_text,
+)
 from meshplan_server.task_start.group import GroupStart
 from meshplan_server.task_start.templates import TaskTemplate, TemplateFault, templates_of
 
@@ -96,7 +102,7 @@ def template_renders_wrongly(group: GroupStart) -> Iterator[Concern]:
     - An action between the wrong delimiters is written as plain text, and so is `${NOMAD_...}`.
       These two are not reported in scripts, or for programs that are known to fill them in.
     """
-    return _each(_with_text(group), template_text.misrenderings)
+    return _each(_with_text(group), template_output.misrenderings)
 
 
 @rule("vault-token-expires", SEVERITY_WARNING)

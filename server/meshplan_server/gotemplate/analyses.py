@@ -32,7 +32,9 @@ class Read(NamedTuple):
 
 def failures(template: Template, *, error_on_missing_key: bool = False) -> tuple[Failure, ...]:
     """What fails when it is run, whatever the cluster holds."""
-    found = template.trace.failures
+    # In a branch, `sprig_fail` is the author's own check.
+    meant = {call.offset for call in template.trace.calls if call.function == "sprig_fail"}
+    found = tuple(one for one in template.trace.failures if one.certain or one.offset not in meant)
     if not error_on_missing_key:
         return found
     fix = "Nomad gives a template no data; read it with a function such as env, key or nomadVar"
@@ -70,9 +72,7 @@ def early_indexes(template: Template, elsewhere: Sequence[Read] = ()) -> tuple[F
         askers = of_source[source] if name is None else asked[subject] + asked[source, None]
         if askers == 1:
             message = '"index" is given an empty list'
-            found.append(
-                Failure(index.offset, message, ANSWERS_COME_LATER, index.certain, lookup.offset)
-            )
+            found.append(Failure(index.offset, message, ANSWERS_COME_LATER, index.certain, lookup))
     return tuple(found)
 
 

@@ -71,7 +71,9 @@ class Evaluator:
 
     def remembered(self, name: str, value: Value) -> Value:
         """What a variable is known to hold for as long as it lives."""
-        return Value(origin=Origin([value])) if name in self._reassigned else value
+        if name in self._reassigned:
+            return Value(origin=Origin([value]))
+        return value if value.constant is None else value._replace(origin=value.origin or Origin())
 
     def bind(self, pipeline: Pipeline, value: Value, place: Place) -> None:
         for name in pipeline.variables:
@@ -162,7 +164,8 @@ class Evaluator:
             arguments = [*self._until_decided(operands, name == "or", place), *piped]
         else:
             arguments = [*self._operands(operands, place), *piped]
-        refusal = checks.wrong_call(name, operands, arguments, self._version)
+        checked = arguments if place.certain else [_unless_tested(one) for one in arguments]
+        refusal = checks.wrong_call(name, operands, checked, self._version)
         self.refuse(head.offset, refusal, place)
         if name in _TESTS:
             for argument in arguments:
@@ -187,6 +190,11 @@ class Evaluator:
             values.append(value)
             place = place.given(None if value.truth is None else value.truth != stop)
         return values
+
+
+def _unless_tested(value: Value) -> Value:
+    """A test of a constant may be what keeps it out of a branch that would refuse it."""
+    return value._replace(constant=None) if value.origin and value.origin.tested else value
 
 
 def is_awaited(name: str, arguments: Sequence[Value]) -> bool:

@@ -18,7 +18,7 @@ class Failure(NamedTuple):
     message: str
     fix: str
     certain: bool
-    lookup: int | None = None  # the offset of a lookup whose answer is used before it has come
+    lookup: "Call | None" = None  # one whose answer is used before it has come
 
 
 class Call(NamedTuple):

@@ -128,13 +128,13 @@ class Run:
         self._bodies, self._environment = template.tree.bodies, environment
         self._version, self._reassigned = template.version, template.tree.reassigned
         self._faults = {failure.offset: failure for failure in template.trace.failures}
-        self._follows_content = _CHANGE_IN_PLACE.isdisjoint(
-            call.function for call in template.trace.calls
-        )
+        self._calls = {call.offset: call for call in template.trace.calls}
+        called = (call.function for call in template.trace.calls)
+        self._follows_content = _CHANGE_IN_PLACE.isdisjoint(called)
         self._variables: list[list[Any]] = [["$", NOTHING]]  # each name, and its value
         self._steps = self._written = self._depth = 0
-        # A value that comes from an empty answer has an origin, and this has that lookup's offset.
-        self._lookups: dict[Origin | None, int] = {}
+        # A value that comes from an empty answer has an origin, by which this has the lookup.
+        self._lookups: dict[Origin | None, Call | None] = {}
         self._chose_branch: Origin | None = None  # such a value, in the current top-level node
         self.pieces: list[tuple[int, str]] = []
         self.files: dict[int, str] = {}  # the path that each call of `file` is given, by offset
@@ -373,7 +373,7 @@ class Run:
         empty = arguments[1] if name == "keyOrDefault" else _empty_answer(result.kind)
         if name == "nomadVar" and holds(catalogue.UNREAD_VARIABLE_IS_NIL, self._version):
             empty = empty._replace(kind=Kind.UNREAD_VARIABLE)
-        self._lookups[origin := Origin()] = head.offset
+        self._lookups[origin := Origin()] = self._calls.get(head.offset)
         return empty._replace(origin=origin)
 
     def _env(self, function: str, name: Value, default: Value | None = None) -> Value:

@@ -77,8 +77,8 @@ def _is_yaml(text: str) -> bool:
     """Go's parser is a port of libyaml, and reads the first document alone."""
     import yaml  # most templates parse no YAML
 
-    if not yaml.__with_libyaml__ or not re.fullmatch(r"[ -$&-~\t\n]*", text):
-        return True  # the two differ on directives, which start with "%"
+    if not yaml.__with_libyaml__ or not re.fullmatch(r"[ \"-$&-~\t\n]*", text):
+        return True  # the two differ on tags and directives, which start with "!" and "%"
     try:
         for event in yaml.parse(text, yaml.CSafeLoader):
             if isinstance(event, yaml.DocumentEndEvent):
