@@ -5,6 +5,7 @@ import pytest
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR as ERROR
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO as INFO
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING as WARNING
+from meshplan.v1.input_pb2 import JobFile, JobInput, StandIns
 from meshplan_server.findings import templates
 from tests.findings.templated import DOCKER, job, template
 from tests.support import codes_in, plan
@@ -155,6 +156,23 @@ def test_a_program_with_templates_of_its_own(image, blocks, words):
     findings = found(job(blocks, runs=DOCKER.replace("web", image)))
     assert [one.code for one in findings] == ["template-renders-wrongly"] * bool(words)
     assert all(words in one.message for one in findings)
+
+
+@pytest.mark.parametrize(
+    ("blocks", "codes"),
+    [
+        (template("url: ${var.a}\n{{ range .Alerts }}a{{ end }}"), ["template-renders-wrongly"]),
+        (template(f"url: ${{var.a}}\n{PORT}", SQUARE), ["template-renders-wrongly"]),
+        (template('A="${var.a}""', ENV), ["invalid-env-template"]),
+        (template("${var.a}", ENV), []),
+        (template('{{ service "${var.a}" }}'), []),
+        (template(PORT, 'left_delimiter = var.a\nright_delimiter = "]]"'), []),
+    ],
+)
+def test_a_stand_in_in_the_text_hides_no_fault_of_its_markup(blocks, codes):
+    text, stand_ins = 'variable "a" {}\n' + job(blocks), StandIns(variables=["*"])
+    findings = found(JobInput(file=JobFile(name="a.hcl", text=text, stand_ins=stand_ins)))
+    assert [(one.code, one.severity) for one in findings] == [(code, WARNING) for code in codes]
 
 
 def test_a_public_read_of_vault_does_not_hide_one_that_needs_a_token():

@@ -143,7 +143,8 @@ def _loses_a_task(group: GroupUpdate) -> bool:
 
 
 def _text_rests_on_a_stand_in(group: GroupStart, concern: Concern) -> bool:
-    return group.side.admitted.rests_on_a_stand_in(concern.field.path, concern.message)
+    path = concern.rests_on or concern.field.path
+    return group.side.admitted.rests_on_a_stand_in(path, concern.message)
 
 
 def _update_rests_on_a_stand_in(group: GroupAnalysis, concern: Concern) -> bool:

@@ -47,11 +47,19 @@ class Concern(NamedTuple):
     severity: int = 0  # unset: the rule's usual one
     related_jobs: Sequence[JobKey] = ()
     related_sites: Sequence[Site] = ()
+    rests_on: Path | None = None  # the field that must be known, if that is not the one at fault
 
     @classmethod
     def of(cls, fault: TemplateFault) -> Self:
         at = At(fault.at, offset=fault.offset)
-        return cls(at, fault.message, Fix(fault.fix), fault.details, fault.severity)
+        return cls(
+            at,
+            fault.message,
+            Fix(fault.fix),
+            fault.details,
+            fault.severity,
+            rests_on=fault.rests_on,
+        )
 
     @property
     def field(self) -> At:

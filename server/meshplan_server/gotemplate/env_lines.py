@@ -22,6 +22,7 @@ _VALUE = re.compile(
 )
 _START_OF_ESCAPE = re.compile(rf"\\(?:u{_HEX}{{0,4}}(?:\\(?:u{_HEX}{{0,3}})?)?)?")
 
+UNMATCHED_QUOTE = "has an unmatched quote"
 _FORM = 'write NAME=value, or start a comment with "#"'
 _QUOTE = 'put the value in double quotes, with \\" for a quote inside it and \\n for a new line'
 
@@ -64,7 +65,7 @@ def _value_fault(value: str, is_whole: bool) -> tuple[str, str]:
     assert found
     rest = value[found.end() :]
     if not rest:
-        return ("has an unmatched quote", _QUOTE) if found["open"] and is_whole else ("", "")
+        return (UNMATCHED_QUOTE, _QUOTE) if found["open"] and is_whole else ("", "")
     if rest[0] == "#" or (not is_whole and _START_OF_ESCAPE.fullmatch(rest)):
         return "", ""
     if rest[0] == "\\":

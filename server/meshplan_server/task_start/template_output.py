@@ -35,15 +35,16 @@ _RENDERS = (
 # Programs whose files hold Go templates of their own, in which there are no such functions.
 _HAS_OWN_TEMPLATES = r"alertmanager|prometheus|grafana|loki|promtail|karma"
 # Traefik has `env` in its dynamic configuration. Its static one is no template.
-_STATIC_IN_TRAEFIK = r"(?im)^\[?(entryPoints|providers)\b"
+_STATIC_IN_TRAEFIK = r"(?im)^[ \t]*+(\[(entryPoints|providers)\b|providers:)|^entryPoints:"
 _JOB_OR_TEMPLATE_BLOCK = r"(?m)^[ \t]*+(job|template) [^\n{]{0,200}\{"
 _OTHER_DELIMITERS = "set left_delimiter and right_delimiter to marks that the text does not use"
 
 
 def misrenderings(template: TaskTemplate) -> Iterator[TemplateFault]:
     if tree := template.tree:
-        yield from _dropped_text(template, tree)
-        yield from _unrun_text(template, tree)
+        of_markup = (*_dropped_text(template, tree), *_unrun_actions(template, tree))
+        yield from (fault.whatever_is_filled_in() for fault in of_markup)
+        yield from _unfilled_references(template, tree)
         yield from _patterns_that_never_match(template, tree)
 
 
@@ -61,7 +62,7 @@ def _dropped_text(template: TaskTemplate, tree: gotemplate.Template) -> Iterator
         )
 
     unused = analyses.unused_definitions(tree)
-    if unused and _is_for_another_program(template, tree):
+    if unused and not tree.trace.failures and _is_for_another_program(template, tree):
         yield template.fault(
             unused[0].offset,
             f"defines {_listed(unused)} and never runs it, so that text is left out of the file",
@@ -81,8 +82,7 @@ def _patterns_that_never_match(
             yield template.fault(call.offset, what, PATTERN.fix)
 
 
-def _unrun_text(template: TaskTemplate, tree: gotemplate.Template) -> Iterator[TemplateFault]:
-    """Actions and references that Nomad writes out as they are."""
+def _unrun_actions(template: TaskTemplate, tree: gotemplate.Template) -> Iterator[TemplateFault]:
     block = template.block
     left, right = block.left_delimiter or "{{", block.right_delimiter or "}}"
     actions = _outside_comments(block.data, analyses.written_actions(tree))
@@ -93,6 +93,12 @@ def _unrun_text(template: TaskTemplate, tree: gotemplate.Template) -> Iterator[T
             f"put it between this template's delimiters, {quote(left)} and {quote(right)}",
         )
 
+
+def _unfilled_references(
+    template: TaskTemplate, tree: gotemplate.Template
+) -> Iterator[TemplateFault]:
+    block = template.block
+    left, right = block.left_delimiter or "{{", block.right_delimiter or "}}"
     written = _outside_comments(block.data, analyses.written_interpolations(tree))
     names = [one for one in written if one.text.startswith(RUN_TIME_NAMES)]
     # Other names in the same form show that the author counts on something to fill them in.

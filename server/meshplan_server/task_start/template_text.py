@@ -7,6 +7,7 @@ from meshplan_server import gotemplate
 from meshplan_server.base.text import quote
 from meshplan_server.gotemplate import analyses, rehearsal
 from meshplan_server.gotemplate.env_file import env_file
+from meshplan_server.gotemplate.env_lines import UNMATCHED_QUOTE
 from meshplan_server.gotemplate.functions import disabled_by_default
 from meshplan_server.gotemplate.lookups import LOOKUPS
 from meshplan_server.gotemplate.records import Failure
@@ -60,17 +61,23 @@ def env_refusals(template: TaskTemplate) -> Iterator[TemplateFault]:
         found = lines.refusals
         if (template.block.left_delimiter or "{{") in template.block.data:
             found = _settled(found, rehearsal.env_refusal(tree, environment_of(template)))
+        said = {one.message for one in found}
+        suspects = [one for one in lines.suspects if one.message not in said]
+        if template.side.admitted.rests_on_a_stand_in(template.at.child("data")):
+            found, suspects = (
+                (),
+                [one for one in (*found, *suspects) if UNMATCHED_QUOTE in one.message],
+            )
         for refusal in found:
             yield _failure(template, refusal, "writes a line that env = true cannot read")
-        for suspect in lines.suspects:
-            if all(suspect.message != one.message for one in found):
-                yield template.fault(
-                    suspect.offset,
-                    f"is likely to write a line that env = true cannot read: {suspect.message}",
-                    suspect.fix,
-                    "the task fails, unless what the line's actions write makes up for it",
-                    severity=SEVERITY_WARNING,
-                )
+        for suspect in suspects:
+            yield template.fault(
+                suspect.offset,
+                f"is likely to write a line that env = true cannot read: {suspect.message}",
+                suspect.fix,
+                "the task fails, unless a value that goes into the line makes up for it",
+                severity=SEVERITY_WARNING,
+            ).whatever_is_filled_in()
 
 
 def _settled(found: tuple[Failure, ...], met: Failure | None) -> tuple[Failure, ...]:

@@ -19,6 +19,11 @@ class TemplateFault(NamedTuple):
     fix: str
     details: Sequence[str]
     severity: int
+    rests_on: Path | None = None  # the field that decides it, if that is not the one at fault
+
+    def whatever_is_filled_in(self) -> TemplateFault:
+        """For a fault in how the text is marked up, which no value of a stand-in in it mends."""
+        return self._replace(rests_on=self.at.parent.child("left_delimiter"))
 
 
 class TaskTemplate(NamedTuple):
