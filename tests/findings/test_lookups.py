@@ -62,4 +62,4 @@ def test_the_path_of_a_secret_block(provider, path, fails):
 def test_a_member_that_no_secret_has():
     [finding] = plan(None, reading('{{ with secret "kv/a" }}{{ .data.user }}{{ end }}')).findings
     assert (finding.code, finding.severity) == ("invalid-template", SEVERITY_ERROR)
-    assert finding.fix == 'did you mean "Data"?'
+    assert finding.fix == 'did you mean ".Data"?'

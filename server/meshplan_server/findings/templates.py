@@ -51,8 +51,7 @@ def invalid_template(group: GroupStart) -> Iterator[Concern]:
     malformed query or a value of the wrong type, fails only when it is reached, and is a warning if
     that depends on data.
     """
-    yield from _each(_with_text(group), template_text.failures)
-    yield from map(Concern.of, lookup_slips.wrong_members(group.side, group.answers_to_lookups))
+    return _each(_with_text(group), template_text.failures)
 
 
 @rule("invalid-env-template", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)

@@ -107,7 +107,10 @@ _FIELDS = {
         Kind.ANY: "Metadata Parent Tuples",
     },
     Kind.ITEM: {Kind.STRING: "Key String Value", Kind.ANY: "MarshalJSON Metadata Parent"},
-    Kind.SECRET: {Kind.DICT: "Data"},  # the check of lookups knows its other fields
+    Kind.SECRET: {
+        Kind.DICT: "Data",
+        Kind.ANY: "Auth LeaseDuration LeaseID Renewable RequestID Warnings WrapInfo",
+    },
     Kind.SCRATCH: {Kind.ANY: "Get Key MapSet MapSetX MapValues Set SetX"},
     Kind.CERTIFICATE: {Kind.STRING: "Cert Key"},
 }
@@ -121,5 +124,5 @@ def kind_of_field(kind: Kind, name: str) -> Kind | None:
     """None if a value of that kind has no such field."""
     if kind in (Kind.OBJECT, Kind.TIME):  # a template sees only names that start with a capital
         return Kind.ANY if name[0].isupper() else None
-    other = Kind.ANY if kind in (Kind.ANY, Kind.SECRET) else MAPS.get(kind)
+    other = Kind.ANY if kind is Kind.ANY else MAPS.get(kind)
     return FIELDS.get(kind, {}).get(name, other)

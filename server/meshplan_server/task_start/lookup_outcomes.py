@@ -14,6 +14,7 @@ from meshplan_server.base.spelling import nearest
 from meshplan_server.base.text import first_few, quote
 from meshplan_server.cluster import ClusterState, facts
 from meshplan_server.gotemplate.following import FieldUse, Names
+from meshplan_server.gotemplate.kinds import FIELDS, Kind
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.task_start import lookup_words as words
 from meshplan_server.task_start import lookup_writers
@@ -29,8 +30,6 @@ from meshplan_server.task_start.lookups import (
 from meshplan_server.task_start.templates import TaskTemplate
 
 _ABSENT = (pb.EXISTENCE_MISSING, pb.EXISTENCE_DELETED, pb.EXISTENCE_NO_MOUNT)
-# What a variable has beside its items.
-_METHODS_OF_A_VARIABLE = ("Keys", "Values", "Tuples", "Metadata", "Parent", "ItemsMap")
 _ONLY_OF_EXISTENCE = (unread_pb2.FACT_VARIABLES, unread_pb2.FACT_CONSUL_KEYS)
 _METHODS_OF_A_NUMBER = ("String", "Int64", "Float64")
 _FIELDS_OF_V2 = ("Data", "data")
@@ -209,7 +208,7 @@ class _Judge:
             taken = [use for use in self._made.fields if use.path[0] == "Data" and use.path[1:]]
             yield from self._unseen(taken, 1)
         elif self._lookup.store == pb.STORE_NOMAD_VARIABLES:
-            taken = [use for use in self._made.fields if use.path[0] not in _METHODS_OF_A_VARIABLE]
+            taken = [use for use in self._made.fields if use.path[0] not in FIELDS[Kind.VARIABLE]]
             yield from self._unseen(taken, 0)
 
     def _of_field(self, use: FieldUse, top: Names) -> Iterator[Outcome]:

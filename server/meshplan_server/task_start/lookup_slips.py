@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from meshplan.v1 import lookup_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
-from meshplan_server.base.spelling import did_you_mean, is_one_slip_from
+from meshplan_server.base.spelling import is_one_slip_from
 from meshplan_server.base.text import quote
 from meshplan_server.nomad.variables import JOBS, own_paths
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.task_start import lookup_words
-from meshplan_server.task_start.lookups import BESIDE_DATA, Answers, lookups_of, why_refused
+from meshplan_server.task_start.lookups import Answers, lookups_of, why_refused
 from meshplan_server.task_start.templates import TemplateFault
 
 
@@ -48,21 +48,6 @@ def _is_of_the_job(path: str, side: GroupVersion) -> bool:
         for group in side.job.groups
         for task in group.tasks
     )
-
-
-def wrong_members(side: GroupVersion, answers: Answers | None) -> Iterator[TemplateFault]:
-    """What `secret` gives is no map, so a name that it lacks fails whatever Vault holds."""
-    members = ("Data", *BESIDE_DATA)
-    for made in lookups_of(side, answers):
-        for use in made.fields if made.call.function == "secret" else ():
-            if use.path[0] not in members and use.steps == len(use.path):
-                yield made.fault(
-                    f'asks what "secret" gives for {quote(use.path[0])}, which it never has',
-                    did_you_mean(use.path[0], members)
-                    or "a secret's fields are under .Data, and in KV v2 under .Data.data",
-                    severity=0 if use.certain else SEVERITY_WARNING,
-                    offset=use.offset,
-                )
 
 
 def unusable_secret_paths(side: GroupVersion) -> Iterator[TemplateFault]:

@@ -13,6 +13,7 @@ from meshplan.v1.task_pb2 import Secret, Task
 from meshplan_server.base.text import quote
 from meshplan_server.gotemplate import Call, Source
 from meshplan_server.gotemplate.following import FieldUse, Names, follow
+from meshplan_server.gotemplate.kinds import FIELDS, Kind
 from meshplan_server.gotemplate.lookups import LOOKUPS
 from meshplan_server.gotemplate.queries import Malformed, Query, read_query
 from meshplan_server.gotemplate.rehearsal import Environment
@@ -40,8 +41,6 @@ _REQUESTS = {
 }
 # The client turns a `secret` block into a template that calls one of these.
 FUNCTION_OF_PROVIDER = {"nomad": "nomadVar", "vault": "secret"}
-# The members of what `secret` gives, beside "Data".
-BESIDE_DATA = ("RequestID", "LeaseID", "LeaseDuration", "Renewable", "Warnings", "Auth", "WrapInfo")
 _LONGEST_PATH = 1024
 COMPUTED = "its path is worked out only when the task starts"
 
@@ -109,7 +108,7 @@ def names_in(answer: pb.LookupAnswer) -> Names:
     if answer.engine == pb.VAULT_ENGINE_KV_V2:
         fields = (inside(answer.fields) or {}) if answer.HasField("fields") else None
         data = {"data": fields, "metadata": None}
-    return {"Data": data, **dict.fromkeys(BESIDE_DATA)}
+    return dict.fromkeys(FIELDS[Kind.SECRET]) | {"Data": data}
 
 
 def is_for_kv_v2(block: Secret) -> bool:
