@@ -212,6 +212,9 @@ SEVERAL_TASKS = {
         "service check",
         ADD,
     ),
+    "published by a prestart task that is alone": Case(
+        job(TO, CHECKED, container(PUBLISHED, lifecycle("prestart")))
+    ),
     "published by a sidecar task": Case(
         job(
             TO,
@@ -398,6 +401,9 @@ CHANGES = {
         lambda n: job(f"to = {n}", CHECKED, container(PUBLISHED, listens_on(8080))),
         "service check",
         'set PORT = "8081"',
+    ),
+    "a service that was published no longer is": Case(
+        job(TO, service(), APP), "service", ADD, before=job(TO, service(), container(PUBLISHED))
     ),
     "to and PORT move": moved(
         lambda n: job(f"to = {n}", CHECKED, container(PUBLISHED, listens_on(n)))

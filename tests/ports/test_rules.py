@@ -33,6 +33,11 @@ def grpc(*lines):
     return bridged({}, service(sidecar(), written, port="8080"), APP)
 
 
+def beside(port, line):
+    """A service on a second port, which the container does not publish."""
+    return job({"http": TO, "other": port}, service(line, port="other"), container(PUBLISHED))
+
+
 # The rows for Podman were seen on Podman 4.3.1, run as root.
 RULES = {
     "podman, not published": (job(TO, CHECKED, podman()), ADD),
@@ -89,6 +94,10 @@ RULES = {
     "leaving a bridge has its own warning": (bridged(TO, CHECKED, container(ON_THE_HOST)), None),
     "an address elsewhere": (job(STATIC, service('address = "db.example"', check()), APP), None),
     "a program outside the job": (job(STATIC, CHECKED, container(IDLE)), None),
+    "a static port left out": (beside("static = 9100", TAGGED), None),
+    "a static port left out, checked": (beside("static = 9100", check()), 'add "other"'),
+    "a static port left out, mapped": (beside("static = 9100; to = 80", TAGGED), 'add "other"'),
+    "Nomad's own port left out, checked": (beside("static = 4646", check()), None),
     "no program outside has a dynamic port": (job("", CHECKED, container(IDLE)), ADD),
     "a program that sleeps first": (
         job(STATIC, CHECKED, container('args = ["-c", "sleep 5 && web"]')),

@@ -12,7 +12,7 @@ from meshplan_server.registrations.client_faults import (
     nomad_check_faults,
 )
 from meshplan_server.registrations.declared import Declared, Fault
-from meshplan_server.task_start.dead_ends import dead_ends
+from meshplan_server.task_start.dead_ends import dead_ends, is_cut_by_the_change
 from meshplan_server.task_start.destination_use import may_be_only_a_name
 from meshplan_server.task_start.group import GroupStart
 from meshplan_server.task_start.network import network_faults
@@ -30,7 +30,10 @@ def _concerns(group: GroupStart, find: Callable[[Declared], Iterator[Fault]]) ->
 def _dead_ends(group: GroupStart, *, of_checks: bool) -> Iterator[Concern]:
     for destination, fault in dead_ends(group):
         if bool(destination.check) == of_checks:
-            severity = SEVERITY_INFO if may_be_only_a_name(destination) else SEVERITY_WARNING
+            is_mild = may_be_only_a_name(destination) and not is_cut_by_the_change(
+                group, destination
+            )
+            severity = SEVERITY_INFO if is_mild else SEVERITY_WARNING
             yield Concern(At(fault.at), fault.cause, Fix(fault.fix), severity=severity)
 
 
@@ -102,7 +105,8 @@ def wrong_service_port(group: GroupStart) -> Iterator[Concern]:
 
     - Nothing publishes the service's port, or the port is the number inside a container. If a
       check goes there too, only `check-cannot-pass` is reported. A service with neither checks nor
-      tags may be registered only for its name, so for such a service this is information.
+      tags may be registered only for its name, so for such a service this is information, unless
+      the change is what cuts it off.
     - A sidecar or an exposed path forwards calls to the host's side of a port, and not to its `to`.
       That is the default when a Connect service's port is a label. It harms only a service that is
       called, so a sidecar is reported if it has no upstreams, or if the job shows a caller.

@@ -10,7 +10,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.registrations.addresses import advertised_mode
 from meshplan_server.registrations.declared import Fault, port_number
-from meshplan_server.registrations.placement import Port
+from meshplan_server.registrations.placement import Number, Port
 from meshplan_server.task_start.destination_use import seems_unused
 from meshplan_server.task_start.destinations import Destination, Role, destinations_of, port_of
 from meshplan_server.task_start.group import GroupStart
@@ -18,6 +18,7 @@ from meshplan_server.task_start.listeners import Listener, Listeners, Network, l
 
 # The fix of each one looks through all the tasks of its group.
 _MOST_DEAD_ENDS = 100
+_PORTS_OF_AGENTS = (4646, 8200, 8500, 8501)  # Nomad, Vault and Consul, which the node may run
 _NOT_EXPOSED = '"expose" does nothing unless the path starts with a slash'
 _GRPC_HEALTH = 'path = "/grpc.health.v1.Health/Check" and protocol = "http2"'
 
@@ -37,6 +38,21 @@ def dead_ends(group: GroupStart) -> list[DeadEnd]:
     """The destinations that are called, and at which no task of the group can answer."""
     found = list(islice(_dead_ends(group), _MOST_DEAD_ENDS))
     return [] if found and listeners_of(group).has_unknown_ports else found
+
+
+def is_cut_by_the_change(group: GroupStart, dead: Destination) -> bool:
+    """Whether the group's previous version had this destination, and could answer there."""
+    return (dead.title, dead.label or dead.number) in _answered_before(group)
+
+
+@remembered
+def _answered_before(group: GroupStart) -> set[tuple[str, Number]]:
+    if not group.previous:
+        return set()
+    old = GroupStart(group.previous)
+    every = (one for service in old.services for one in destinations_of(service))
+    answered = (one for one in every if not _why_dead(listeners_of(old), one))
+    return {(one.title, one.label or one.number) for one in answered}
 
 
 def _dead_ends(group: GroupStart) -> Iterator[DeadEnd]:
@@ -188,7 +204,7 @@ def _waits_for_a_listener(listeners: Listeners, destination: Destination) -> _Wh
 def _is_not_published(
     listeners: Listeners, destination: Destination, meant: Listener, label: str, port: Port
 ) -> _Why | None:
-    if isinstance(port.value, int) and not port.to and listeners.only_wait:
+    if _may_be_meant_for_the_host(listeners, destination, meant, label, port):
         return None
     verb = "goes to" if destination.check else "is registered with"
     opening = f"{verb} port {quote(label)}, on which nothing listens: task {quote(meant.task.name)}"
@@ -197,6 +213,17 @@ def _is_not_published(
         return _Why(f"{opening} {cause}", _unmapping(meant, label, port))
     cause = 'has a network of its own, and does not list the port in "ports"'
     return _Why(f"{opening} {cause}", _publishing(meant, destination, label, port))
+
+
+def _may_be_meant_for_the_host(
+    listeners: Listeners, destination: Destination, meant: Listener, label: str, port: Port
+) -> bool:
+    """Whether a static port may be left unpublished so as to register a program outside the job."""
+    if not isinstance(port.value, int) or port.to or meant.told.inner_side(label):
+        return False
+    is_left_out = meant.network is Network.CONTAINER and bool(meant.published)
+    is_an_agents = port.value in _PORTS_OF_AGENTS
+    return listeners.only_wait or (is_left_out and (is_an_agents or not destination.check))
 
 
 def _unmapping(meant: Listener, label: str, port: Port) -> str:

@@ -151,7 +151,9 @@ class Listeners:
         self.by_name = {one.task.name: Listener(one, self) for one in group.tasks}
         self._serving: dict[Network, list[Listener]] = defaultdict(list)
         self._publishing: dict[str | None, list[Listener]] = defaultdict(list)
-        for listener in (one for one in self.by_name.values() if one.serves):
+        every = list(self.by_name.values())
+        # In a group with no main task, a prestart task is what serves.
+        for listener in [one for one in every if one.serves] or every:
             self._serving[listener.network].append(listener)
             if listener.network is Network.CONTAINER:
                 for label in listener.holder.published:

@@ -9,7 +9,6 @@ from meshplan_server.registrations.declared import Fault, port_number
 from meshplan_server.registrations.placement import Number
 from meshplan_server.schema.paths import Path
 from meshplan_server.task_start.dead_ends import dead_ends
-from meshplan_server.task_start.destination_use import may_be_only_a_name
 from meshplan_server.task_start.destinations import Destination, Role, destinations_of
 from meshplan_server.task_start.group import GroupStart
 from meshplan_server.task_start.listeners import Listener, Listeners, Network, listeners_of
@@ -32,8 +31,7 @@ def left_behind(new: GroupStart) -> Iterator[Fault]:
     if before.has_unknown_ports or now.has_unknown_ports:
         return
     earlier = {_identity(one): one for one in _destinations(old)}
-    warned = (one.destination for one in dead_ends(new) if not may_be_only_a_name(one.destination))
-    reported = {(one.title, one.at) for one in warned}
+    reported = {(one.destination.title, one.destination.at) for one in dead_ends(new)}
     titles: dict[tuple[Path, str, str], list[str]] = {}
     for destination in _destinations(new):
         was = earlier.get(_identity(destination))
