@@ -53,8 +53,9 @@ _BLOCKING = re.compile(r"(kv\.block|nomad\.var\.block|vault\.\w+|file)\(|and \d+
 # Words that say nothing about the job, and words that count only if every attempt ends in them.
 _BUSY = re.compile(
     r"deadline exceeded|timed out|i/o timeout|timeout (while )?waiting|context canceled"
-    r"|signal: killed|temporarily unavailable|cannot allocate memory"
-    r"|^(?!.*OCI runtime).*too many open files"  # a container may have its own low limit
+    r"|signal: killed|temporarily unavailable"
+    # A container meets these two at every start if its own ulimit is too low.
+    r"|^(?!.*OCI runtime).*(too many open files|cannot allocate memory)"
     r"|no space left|connection (refused|reset)|broken pipe|cluster leader|leadership lost",
     re.IGNORECASE,
 )

@@ -130,6 +130,7 @@ ERRORS = [
     (volumes("local:etc/a"), "not absolute"),
     (volumes("local:/a/.."), "root"),
     (volumes("local:/proc/sys"), "inside /proc"),
+    (volumes("local:/proc"), "of processes"),
     (volumes("local://secrets/"), '"/secrets"'),
     (volumes("local:/a", "secrets:/a/"), "two mounts"),
     (volumes("local/a.yml:/etc/hosts", group=BRIDGE), '"/etc/hosts"'),
@@ -157,6 +158,7 @@ ERRORS = [
     (logging("json-file", "max-file = 1\ncompress = true"), "rotated"),
     (logging("json-file", 'mode = "blocking"\nmax-buffer-size = "1m"'), "another mode"),
     (logging("json-file", 'tag = "{{.Task}}"'), '"tag"'),
+    (logging("loki", 'mode = "async"\nloki-retries = 2'), '"mode"'),
     (logging("local", "max-file = 1\ncompress = true"), "2 or more"),
     (logging("gelf", 'gelf-address = "127.0.0.1:12201"'), '"gelf-address"'),
 ]

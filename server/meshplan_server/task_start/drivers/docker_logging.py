@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 from meshplan_server.base.spelling import Guesses, did_you_mean, suggest
 from meshplan_server.base.text import quote
@@ -9,9 +10,12 @@ from meshplan_server.schema.paths import Steps
 from meshplan_server.task_start.drivers import formats
 from meshplan_server.task_start.drivers.subject import Problems, Settings, Subject, mapped
 
+_Given: TypeAlias = Mapping[str, tuple[Steps, str | None]]  # each option's place and value
+
 # An option is here if any release of Docker from 20.10 to 29 takes it.
 _OF_EVERY_DRIVER = """cache-compress cache-disabled cache-max-file cache-max-size env env-regex
     labels labels-regex max-buffer-size mode tag"""
+_READ_BY_THE_DAEMON = ("cache-disabled", "max-buffer-size", "mode")  # whatever the driver is
 _OPTIONS = {
     "json-file": "compress max-file max-size",
     "local": "compress max-file max-size",
@@ -72,23 +76,25 @@ def options(subject: Subject, settings: Settings) -> Problems:
     key = "type" if subject.text(block.get("type")) != "" else "driver"
     driver = subject.text(block.get(key))
     given = {name: (at, value) for at, name, value in subject.entries(block, "config")}
-    if driver in _OPTIONS or driver == "":
-        yield from _names_and_values(subject, driver, given)
-        yield from _together(subject, driver, given)
-    elif driver and driver not in _BUILT_IN and (meant := _meant_driver(driver)):
+    if driver is None or driver == "none":
+        return
+    if driver and driver not in _BUILT_IN and (meant := _meant_driver(driver)):
         cause = f"Docker has no logging driver {quote(driver)}, unless a plugin has that name"
         yield subject.engine_refusal(block[key].at, cause, f"did you mean {quote(meant)}?", False)
+    if driver and driver not in _OPTIONS:
+        given = {name: given[name] for name in _READ_BY_THE_DAEMON if name in given}
+    yield from _names_and_values(subject, driver, given)
+    yield from _together(subject, driver, given)
 
 
 def _meant_driver(name: str) -> str | None:
     return "json-file" if name == "json" else suggest(name, _BUILT_IN)
 
 
-def _names_and_values(
-    subject: Subject, driver: str, given: Mapping[str, tuple[Steps, str | None]]
-) -> Problems:
+def _names_and_values(subject: Subject, driver: str, given: _Given) -> Problems:
     """With no driver named, the daemon's default applies, which is json-file unless it is set."""
-    known, guesses = f"{_OF_EVERY_DRIVER} {_OPTIONS[driver or 'json-file']}".split(), Guesses()
+    known = f"{_OF_EVERY_DRIVER} {_OPTIONS.get(driver or 'json-file', '')}".split()
+    guesses = Guesses()
     for name, (at, value) in given.items():
         if name not in known:
             fix = did_you_mean(name, known) if guesses.allow(name) else ""
@@ -100,9 +106,7 @@ def _names_and_values(
             yield subject.engine_refusal(at, cause, f"write {_VALUES[name][1]}", bool(driver))
 
 
-def _together(
-    subject: Subject, driver: str, given: Mapping[str, tuple[Steps, str | None]]
-) -> Problems:
+def _together(subject: Subject, driver: str, given: _Given) -> Problems:
     """An option that the task leaves out may be set among the daemon's defaults."""
     values = {name: value or "" for name, (_, value) in given.items() if value is not None}
     files = values.get("max-file", "")

@@ -120,6 +120,9 @@ def targets(subject: Subject, settings: Settings) -> Problems:
         elif target.startswith("/proc/") and target not in FILES_IN_PROC:
             cause = f"{engine} refuses a mount on {quote(target)}, which is inside /proc"
             yield subject.runtime_refusal(at, cause, "choose another target, such as /host/proc")
+        elif target == "/proc" and mount.source and not mount.source.startswith("/"):
+            cause = f"{engine} mounts only a file system of processes on {quote(target)}"
+            yield subject.runtime_refusal(at, cause, "choose another target")
         taken.add(target)
 
 
