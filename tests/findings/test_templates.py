@@ -193,8 +193,9 @@ def test_functions_follow_the_target(version, severities):
     assert [one.severity for one in findings] == severities
 
 
-def test_a_release_that_we_do_not_know_may_have_a_new_function():
-    [finding] = found(job(template("{{ novelty }}")), version="9.0.0")
+@pytest.mark.parametrize("text", ["{{ novelty }}", '{{ service "web?novelty=1" }}'])
+def test_a_release_that_we_do_not_know_may_have_a_new_function_or_query(text):
+    [finding] = found(job(template(text)), version="9.0.0")
     assert finding.severity == WARNING
 
 

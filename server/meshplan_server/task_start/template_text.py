@@ -18,6 +18,8 @@ from meshplan_server.task_start.templates import TaskTemplate, TemplateFault
 # Names that Nomad replaces in other fields, and that no other language is likely to use.
 RUN_TIME_NAMES = ("NOMAD_", "attr.", "node.unique.", "node.datacenter", "node.region", "node.class")
 _CONDITIONAL = "this happens only when the template takes that branch"
+# The words of failures that a later release may end, by adding to a query or a record.
+_MAY_BE_NEW = ("query", "parameter", "health filter", "no such field")
 _MOST_TEMPLATES_COMPARED = 100
 
 
@@ -38,7 +40,9 @@ def failures(template: TaskTemplate) -> Iterator[TemplateFault]:
         found = analyses.failures(parsed, error_on_missing_key=strict)
         met = rehearsal.failure(parsed, environment_of(template), error_on_missing_key=strict)
         for failure in _settled((*found, *_early_indexes(template, parsed)), met):
-            yield _failure(template, failure, "fails when it is rendered")
+            fault = _failure(template, failure, "fails when it is rendered")
+            may_be_new = not is_known and any(words in failure.message for words in _MAY_BE_NEW)
+            yield fault._replace(severity=SEVERITY_WARNING) if may_be_new else fault
 
 
 def _early_indexes(template: TaskTemplate, tree: gotemplate.Template) -> Iterable[Failure]:
@@ -63,11 +67,10 @@ def env_refusals(template: TaskTemplate) -> Iterator[TemplateFault]:
             found = _settled(found, rehearsal.env_refusal(tree, environment_of(template)))
         said = {one.message for one in found}
         suspects = [one for one in lines.suspects if one.message not in said]
-        if template.side.admitted.rests_on_a_stand_in(template.at.child("data")):
-            found, suspects = (
-                (),
-                [one for one in (*found, *suspects) if UNMATCHED_QUOTE in one.message],
-            )
+        if found and template.side.admitted.rests_on_a_stand_in(template.at.child("data")):
+            # A stand-in may mend any line, but it is no more likely than an action to hold a quote.
+            suspects += (one for one in found if UNMATCHED_QUOTE in one.message)
+            found = ()
         for refusal in found:
             yield _failure(template, refusal, "writes a line that env = true cannot read")
         for suspect in suspects:
