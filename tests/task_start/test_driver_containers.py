@@ -1,4 +1,4 @@
-"""What Docker and Podman refuse. The rows for Podman, Windows and Nomad 2 come from source."""
+"""What Docker and Podman refuse. The rows for Windows and Nomad 2 come from source."""
 
 import pytest
 
@@ -138,7 +138,7 @@ def podman(config, group="", task=""):
         [podman('volumes = ["local/a:/etc/hosts:U,noexec"]', BRIDGE, written("local/a"))],
     ),
 )
-def test_what_podman_starts(text):
+def test_what_the_podman_driver_accepts(text):
     assert problems(text) == []
 
 
