@@ -174,7 +174,8 @@ def test_a_path_too_long_for_a_file_name_is_saved(stores, shell):
 def test_a_policy_of_the_job_lets_its_task_read(stores, site, shell):
     paths = [{"PathSpec": "common/*", "Capabilities": ["read"]}]
     rules = {"Namespaces": [{"Name": "default", "Variables": {"Paths": paths}}]}
-    site.nomad["/v1/acl/policies"] = [{"Name": "p"}]
+    others = [{"Name": "a", "JobACL": None}, {"Name": "b", "JobACL": {"Namespace": "other"}}]
+    site.nomad["/v1/acl/policies"] = [*others, {"Name": "p"}]  # only the last needs to be read
     for to, codes_given in (
         ({}, set()),
         ({"JobID": "web", "Group": "main"}, set()),
@@ -235,6 +236,11 @@ def test_a_vault_token_that_lacks_a_right(stores, shell, refused, path, code, ri
     stores.refused = (refused,)
     assert said(planned(shell, reading(secret("", path)))) == {code}
     assert right in shell.run("plan web.nomad.hcl").out
+
+
+def test_a_rule_for_the_metadata_of_an_entity_that_does_not_exist_is_dropped(stores, shell):
+    stores.policies["tasks"] = granting("secret/data/default/{{identity.entity.metadata.app}}/db")
+    assert said(planned(shell, reading(secret("")))) == {FAILS}
 
 
 def test_a_vault_with_no_endpoint_for_fields_calls_no_secret_missing(stores, site, shell):

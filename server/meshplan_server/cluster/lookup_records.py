@@ -1,6 +1,7 @@
 """The parts of Nomad's replies that only the reader needs, to find its way to the facts."""
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from meshplan_server.cluster.records import Allocation, JobStub, Record
 from meshplan_server.cluster.shapes import WholeJob
@@ -103,6 +104,12 @@ class Workload(Record):
     job_id: str = msgspec.field(name="JobID", default="")
     group: str = ""
     task: str = ""
+
+
+class PolicyStub(Record):
+    name: str
+    # The lists of older releases leave it out.
+    attached_to: Workload | UnsetType | None = msgspec.field(name="JobACL", default=UNSET)
 
 
 class Policy(Record):

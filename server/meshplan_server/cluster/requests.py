@@ -95,7 +95,7 @@ AGENT = Request("/v1/agent/self", Shape(lookups.Agent), 'agent { policy = "read"
 
 # These tell whether a list is whole, since Nomad silently leaves out what the token may not see.
 TOKEN = Request("/v1/acl/token/self", or_null(lookups.Token))
-POLICIES = Request("/v1/acl/policies", Shape(list[records.Named]))
+POLICIES = Request("/v1/acl/policies", Shape(list[lookups.PolicyStub]))
 POLICY = Request("/v1/acl/policy/{}", Shape(lookups.Policy))
 
 # With these lists an audit starts to read the two catalogs.

@@ -42,12 +42,13 @@ def variables_of_others(side: GroupVersion, answers: Answers | None) -> Iterator
 
 
 def _is_of_the_job(path: str, side: GroupVersion) -> bool:
-    """Whether it is the own path of another of the job's groups or tasks."""
-    return any(
-        path in own_paths(side.job, group.name, task.name)
-        for group in side.job.groups
-        for task in group.tasks
-    )
+    """Whether it is named after one of the job's groups or tasks, and so is no slip."""
+    for group in side.job.groups:
+        for task in group.tasks:
+            _, of_job, *below = own_paths(side.job, group.name, task.name)
+            if path in (*below, f"{of_job}/{task.name}"):
+                return True
+    return False
 
 
 def unusable_secret_paths(side: GroupVersion) -> Iterator[TemplateFault]:

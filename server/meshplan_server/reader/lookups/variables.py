@@ -1,11 +1,14 @@
 """Answers the lookups of Nomad's variables."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
+
+from msgspec import UNSET
 
 from meshplan.v1 import lookup_pb2 as pb
 from meshplan.v1.unread_pb2 import FACT_JOB_POLICIES, FACT_VARIABLES, UNREAD_CAUSE_HIDDEN
 from meshplan_server.cluster import requests
-from meshplan_server.cluster.lookup_records import Policy
+from meshplan_server.cluster.lookup_records import PolicyRules, Workload
 from meshplan_server.nomad.variables import identity_of, own_paths
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.reader.directory import Directory
@@ -45,7 +48,7 @@ class Variables:
             self._nomad.read(requests.VARIABLES)
             self._access.require_to_list_variables("*", "", True)
         with log.noting(FACT_JOB_POLICIES):
-            self._policies()
+            self._policies(lambda _: True)
 
     @cached_property
     def _paths(self) -> dict[str, set[str]]:
@@ -68,18 +71,16 @@ class Variables:
         job = side.job
         own = own_paths(job, lookup.group, lookup.task) if lookup.namespace == job.namespace else ()
         asked = found or [lookup.path]
+        task = (job.namespace, identity_of(job), lookup.group, lookup.task)
         try:
-            policies = self._policies()
+            policies = self._policies(partial(_takes_in, task))
         except UnreadError as error:
             if error.is_outage or not any(path in own for path in asked):
                 raise
             return True
         if policies is None:
             return True
-        task = (job.namespace, identity_of(job), lookup.group, lookup.task)
-        rights = VariableRights(
-            one.rules for one in policies if one.rules and _is_attached(one, task)
-        )
+        rights = VariableRights(policies)
         is_list = lookup.kind == pb.LOOKUP_KIND_LIST
         if is_list and not found:
             return None
@@ -87,26 +88,33 @@ class Variables:
         verdicts = {rights.allow(capability, lookup.namespace, path, own) for path in asked}
         return True in verdicts or (None if None in verdicts else False)
 
-    def _policies(self) -> list[Policy] | None:
-        """All of the cluster's, or None if it has no ACLs. Raises UnreadError."""
+    def _policies(self, is_wanted: Callable[[Workload], bool]) -> list[PolicyRules] | None:
+        """Those attached to a wanted workload, or None with no ACLs. Raises UnreadError."""
         if not self._access.sees_everything():
             raise UnreadError("", UNREAD_CAUSE_HIDDEN)
         try:
-            names = [stub.name for stub in self._nomad.read(requests.POLICIES)]
+            stubs = self._nomad.read(requests.POLICIES)
         except UnreadError as error:
             if Phrase.ACLS_DISABLED in error.answer:
                 return None
             raise
-        return [self._nomad.read(requests.POLICY, name) for name in names]
+        policies = (
+            self._nomad.read(requests.POLICY, stub.name)
+            for stub in stubs
+            if stub.attached_to is UNSET or (stub.attached_to and is_wanted(stub.attached_to))
+        )
+        return [
+            one.rules
+            for one in policies
+            if one.rules and one.attached_to and is_wanted(one.attached_to)
+        ]
 
 
-def _is_attached(policy: Policy, task: tuple[str, str, str, str]) -> bool:
+def _takes_in(task: tuple[str, str, str, str], workload: Workload) -> bool:
     """A policy names a namespace, and goes on to a job, a group and a task as far as it likes."""
-    if not ((to := policy.attached_to) and to.namespace):
-        return False
-    named = (to.namespace, to.job_id, to.group, to.task, "")
+    named = (workload.namespace, workload.job_id, workload.group, workload.task, "")
     length = named.index("")
-    return named[:length] == task[:length]
+    return length > 0 and named[:length] == task[:length]
 
 
 def _names_in(paths: set[str], folder: str) -> list[str]:

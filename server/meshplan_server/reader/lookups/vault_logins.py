@@ -170,7 +170,9 @@ class Logins:
         self, entity_id: str, user: str | None, metadata: Mapping[str, str | None], name: str
     ) -> str | None:
         if not (found := re.fullmatch(_OF_AN_ALIAS, name)):
-            return None
+            # The entity that a login makes has no metadata, and is in no group.
+            is_absent = name.startswith(("identity.entity.metadata.", "identity.groups."))
+            return "" if is_absent and not entity_id else None
         accessor, key = found.groups()
         if accessor == self._accessor:
             return metadata.get(key, "") if key else user
