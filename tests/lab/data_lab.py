@@ -50,9 +50,9 @@ vault {{
 }}
 client {{
   template {{
-    consul_retry {{ attempts = 3 }}
-    nomad_retry {{ attempts = 3 }}
-    vault_retry {{ attempts = 3 }}
+    consul_retry {{ attempts = 5 }}
+    nomad_retry {{ attempts = 5 }}
+    vault_retry {{ attempts = 5 }}
   }}
 }}
 """
@@ -81,6 +81,11 @@ def vault_rule(path, *capabilities):
     return f'path "{path}" {{ capabilities = {json.dumps(capabilities)} }}\n'
 
 
+def _variable_url(name):
+    path, _, namespace = name.partition("@")
+    return f"/v1/var/{path}?namespace={namespace or 'default'}"
+
+
 class DataLab(MeshLab):
     """Safe to drive from several threads, one job each."""
 
@@ -98,6 +103,9 @@ class DataLab(MeshLab):
         # size is only a limit, and gives room for the ephemeral disk that each group reserves.
         (data := self.root / "data").mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1t", "lab", data], check=True)
+        for program in map(Path, (tools.NOMAD, tools.CONSUL, tools.VAULT)):  # for tasks to run
+            (link := self.root / "bin" / program.name).unlink(missing_ok=True)
+            link.symlink_to(program)
         self._spawn("consul", *consul_command())
         vault_flags = ["-dev", "-dev-no-store-token", f"-dev-root-token-id={self.vault_api.token}"]
         self._spawn("vault", tools.VAULT, "server", *vault_flags)
@@ -162,8 +170,7 @@ class DataLab(MeshLab):
         for name in data.get("namespaces", ()):
             self.api("POST", f"/v1/namespace/{name}", {"Name": name})
         for name, items in data.get("variables", {}).items():
-            path, _, namespace = name.partition("@")
-            self.api("PUT", f"/v1/var/{path}?namespace={namespace or 'default'}", {"Items": items})
+            self.api("PUT", _variable_url(name), {"Items": items})
         for name, policy in data.get("job_policies", {}).items():
             self.api("POST", f"/v1/acl/policy/{name}", policy | {"Name": name})
         for key, value in data.get("keys", {}).items():
@@ -177,6 +184,13 @@ class DataLab(MeshLab):
             self.vault_api("POST", f"/v1/auth/{LOGIN}/role/{name}", _ROLE | role)
         for name, entity in data.get("vault_entities", {}).items():
             self._add_entity(name, **entity)
+
+    def remove(self, data):
+        """Deletes the variables and keys that `fill` stored."""
+        for name in data.get("variables", ()):
+            self.api("DELETE", _variable_url(name))
+        for key in data.get("keys", ()):
+            consul("DELETE", f"/v1/kv/{key}")
 
     def _add_entity(self, alias, groups=(), **fields):
         entity = self.vault_api("POST", "/v1/identity/entity", fields)["data"]["id"]

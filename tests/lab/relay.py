@@ -10,9 +10,15 @@ import re
 import threading
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 _HEADERS_OF_ONE_HOP = ("connection", "transfer-encoding")
+
+
+class Request(NamedTuple):
+    line: str
+    is_refused: bool
 
 
 def is_nomad_value(path, query):
@@ -42,15 +48,14 @@ def is_vault_value(mounts, path, query):
 class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        relay, request = self.server, f"{self.command} {self.path}"
-        relay.requests.append(request)
         target, _, query = self.path.partition("?")
         path = posixpath.normpath(unquote(target)).lstrip("/").removeprefix("v1/")
         fields = parse_qs(query, keep_blank_values=True)
         if self.command == "LIST":
             fields["list"] = ["true"]
-        if self.command not in ("GET", "LIST") or relay.is_value(path, fields):
-            relay.refused.append(request)
+        is_refused = self.command not in ("GET", "LIST") or self.server.is_value(path, fields)
+        self.server.requests.append(Request(f"{self.command} {self.path}", is_refused))
+        if is_refused:
             self.send_error(403)
         else:
             with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
@@ -79,11 +84,11 @@ class Relay(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, agent_url, is_value):
+    def __init__(self, agent_url, is_value, requests):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.agent, self.is_value = urlsplit(agent_url).netloc, is_value
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.requests, self.refused = [], []
+        self.requests = requests  # the list to which it adds each one
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -105,17 +110,18 @@ class Relays(contextlib.ExitStack):
             "CONSUL_HTTP": (lab.consul_api.url, is_consul_value),
             "VAULT": (lab.vault_api.url, partial(is_vault_value, mounts)),
         }
-        self._relays = {name: self.enter_context(Relay(*one)) for name, one in agents.items()}
+        self.requests = []
+        self._relays = {
+            name: self.enter_context(Relay(*one, self.requests)) for name, one in agents.items()
+        }
 
     def variables(self, tokens):
         """The environment for these tokens, which are named as in NOMAD_TOKEN, with addresses."""
         names = (name.removesuffix("_TOKEN") for name in tokens)
         return tokens | {f"{name}_ADDR": self._relays[name].url for name in names}
 
-    @property
-    def requests(self):
-        return [request for relay in self._relays.values() for request in relay.requests]
-
-    @property
-    def refused(self):
-        return [request for relay in self._relays.values() for request in relay.refused]
+    def take_refused(self):
+        """The requests that were refused since this was last called."""
+        refused = [one.line for one in self.requests if one.is_refused]
+        self.requests.clear()
+        return refused

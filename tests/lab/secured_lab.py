@@ -19,7 +19,10 @@ from tests.support import job_input
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs" / "live-cluster.md").read_text()
 POLICIES = dict(re.findall(r"```hcl\n# (\S+)\.hcl\n(.*?)```", MANUAL, re.DOTALL))
-POLICIES["nomad-plan"] = (ROOT / "deploy" / "read-only.policy.hcl").read_text()
+POLICIES |= {
+    name: (ROOT / "deploy" / f"read-only.{kind}.hcl").read_text()
+    for name, kind in (("nomad-plan", "policy"), ("consul", "consul"), ("vault", "vault"))
+}
 
 SERVER_SETTINGS = """
 region = "eu"
