@@ -229,7 +229,7 @@ class DataLab(MeshLab):
         reply = self.vault_api("POST", "/v1/auth/token/create", {"policies": [name], **fields})
         return reply["auth"]["client_token"]
 
-    def submit(self, text):
+    def submit(self, text, dispatch_meta=None):
         """Registers a job and returns it as stored. Of a parent, it starts and returns a child."""
         job = self.api("POST", "/v1/jobs/parse", {"JobHCL": text, "Canonicalize": True})
         name, scope = job["ID"], f"?namespace={job['Namespace']}"
@@ -238,7 +238,8 @@ class DataLab(MeshLab):
             launch = self.api("POST", f"/v1/job/{name}/periodic/force{scope}")
             name = self.api("GET", f"/v1/evaluation/{launch['EvalID']}{scope}")["JobID"]
         elif job["ParameterizedJob"]:
-            name = self.api("POST", f"/v1/job/{name}/dispatch{scope}", {})["DispatchedJobID"]
+            request = {"Meta": dispatch_meta}
+            name = self.api("POST", f"/v1/job/{name}/dispatch{scope}", request)["DispatchedJobID"]
         return self.api("GET", f"/v1/job/{name}{scope}")
 
     def watch(self, job, patience=15):

@@ -13,7 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
-_HEADERS_OF_ONE_HOP = ("connection", "transfer-encoding")
+_DROPPED = (ConnectionError, http.client.IncompleteRead)
 
 
 class Request(NamedTuple):
@@ -46,6 +46,15 @@ def is_vault_value(mounts, path, query):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        """Each connection has one of its own to the agent, and either side may drop it."""
+        self.agent = http.client.HTTPConnection(self.server.agent)
+        with contextlib.closing(self.agent), contextlib.suppress(*_DROPPED):
+            super().handle()
+
     def answer(self):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         target, _, query = self.path.partition("?")
@@ -58,20 +67,21 @@ class _Handler(BaseHTTPRequestHandler):
         if is_refused:
             self.send_error(403)
         else:
-            with contextlib.suppress(ConnectionError, http.client.IncompleteRead):
-                self._pass_on()
+            self._pass_on()
 
     def _pass_on(self):
-        with contextlib.closing(http.client.HTTPConnection(self.server.agent)) as agent:
-            agent.request(self.command, self.path, headers=dict(self.headers))
-            reply = agent.getresponse()
+        self.agent.request(self.command, self.path, headers=dict(self.headers))
+        with self.agent.getresponse() as reply:
             self.send_response_only(reply.status)
             for name, text in reply.getheaders():
-                if name.lower() not in _HEADERS_OF_ONE_HOP:
-                    self.send_header(name, text)
+                self.send_header(name, text)
             self.end_headers()
+            if not reply.chunked:
+                self.wfile.write(reply.read())
+                return
             while piece := reply.read1():  # piece by piece, since an event stream has no end
-                self.wfile.write(piece)
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
+            self.wfile.write(b"0\r\n\r\n")
 
     do_GET = do_LIST = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = answer
 
@@ -91,7 +101,7 @@ class Relay(ThreadingHTTPServer):
         self.requests = requests  # the list to which it adds each one
 
     def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
         return self
 
     def __exit__(self, *_):

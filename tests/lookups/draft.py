@@ -13,7 +13,7 @@ _SCHEDULES = {
     "system": 'type = "system"',
     "batch": 'type = "batch"',
     "periodic": 'type = "batch"\nperiodic { crons = ["0 0 29 2 *"] }',
-    "parameterized": 'type = "batch"\nparameterized {}',
+    "parameterized": 'type = "batch"\nparameterized { meta_optional = ["app"] }',
 }
 
 
@@ -30,7 +30,7 @@ class Read:
     content_known_to: set[str] = field(default_factory=lambda: {ADMIN, LEAST})
     blocks: list[str] = field(default_factory=list)  # of the task
     env: dict[str, str] = field(default_factory=dict)
-    tasks: list[str] = field(default_factory=list)  # beside the one that reads
+    group_blocks: list[str] = field(default_factory=list)
     may_be_empty: bool = False  # its author expects that too
     is_in_a_block: bool = False  # a `secret` block makes it, whatever the template does
 
@@ -73,6 +73,7 @@ class Draft:
         self.is_strict = self.chance(0.2)  # error_on_missing_key
         self._is_env, self._has_brackets = self.chance(0.25), self.chance(0.1)
         self.data = {"vault": []}
+        self.job_lines, self.dispatch_meta = [], {}
         self.traits = {self.schedule}
 
     @property
@@ -126,13 +127,14 @@ class Draft:
             block("template", *settings, f"data = <<-EOT\n{lines}\nEOT"),
         )
         group = block(
-            f'group "{self.group}"', *(one for read in reads for one in read.tasks), reader
+            f'group "{self.group}"', *(one for read in reads for one in read.group_blocks), reader
         )
         return block(
             f'job "{self.name}"',
             f'namespace = "{self.namespace}"',
             f"priority = {priority}",
             _SCHEDULES[self.schedule],
+            *self.job_lines,
             group,
         )
 

@@ -55,6 +55,7 @@ def _case(draft, case_id, read, reads):
         "id": case_id,
         "job": draft.job_text(reads),
         "data": draft.data,
+        "dispatch_meta": draft.dispatch_meta,
         "right_texts": right_texts(reads),
         "names": read.names,
         "absence_known_to": sorted(read.absence_known_to),

@@ -107,7 +107,7 @@ def _vault_policy_with_a_lack(rng, data):
     things = [f"sys/policies/acl/{name}" for name in data.get("vault_policies", ())]
     things += [f"auth/jwt-nomad/role/{name}" for name in data.get("vault_roles", ())]
     for _, path, _ in data.get("vault", ()):
-        hidden = path.replace("/data/", rng.choice(["/subkeys/", "/metadata/"]))
+        hidden = path.replace("/data/", rng.choice(["/subkeys/", "/metadata/"]), 1)
         things.append(hidden.rpartition("/")[0] + "/*")
     if things and rng.random() < 0.4:
         rule = vault_rule(rng.choice(things), "deny")

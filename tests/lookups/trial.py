@@ -34,7 +34,7 @@ def record(lab, cases, at_a_time=JOBS_AT_A_TIME):
     """Yields each case with its outcome, in order."""
 
     def run(case):
-        result = lab.watch(job := lab.submit(case["job"]))
+        result = lab.watch(job := lab.submit(case["job"], case["dispatch_meta"]))
         lab.api("DELETE", f"/v1/job/{job['ID']}?namespace={job['Namespace']}")
         if result["outcome"] == "starts" and result["words"] not in case["right_texts"]:
             result["outcome"] = "starts-wrong"

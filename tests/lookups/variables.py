@@ -121,6 +121,10 @@ def _write_item(draft, read, items):
         "item_by_index": '{{ with nomadVar PATH }}{{ index . "ITEM" }}{{ end }}',
         "item_of_a_variable": "{{ with $v := nomadVar PATH }}{{ $v.ITEM }}{{ end }}",
         "item_with_else": "{{ with nomadVar PATH }}{{ .ITEM }}{{ else }}guest{{ end }}",
+        "every_item": (
+            '{{ with nomadVar PATH }}{{ range .Tuples }}{{ if eq .K "user" }}{{ .V }}{{ end }}'
+            "{{ end }}{{ end }}"
+        ),
         "piped_path": "{{ with PATH | nomadVar }}{{ .ITEM }}{{ end }}",
     }
     form = forms[draft.trait(**dict.fromkeys(forms, 1) | {"item": 4})]

@@ -5,6 +5,15 @@ import json
 from tests.lab.data_lab import claim, vault_rule
 from tests.lookups.draft import block
 
+_COMMENTED_RULE = """
+path "/%s"
+{
+  /* It has one right. */ capabilities = [
+    "%s", // This is it.
+  ]
+}
+"""
+
 
 def add_role(draft, read, path, needed="read"):
     """Gives the task a role of its own. Mostly it admits the task, and has a right to the path."""
@@ -17,21 +26,35 @@ def add_role(draft, read, path, needed="read"):
         draft.store("vault_policies", policy, _policy_text(draft, rules))
         holder = draft.trait(role_policy=12, entity_policy=2, identity_group=1, parent_group=1)
         if holder == "role_policy":
-            role["token_policies"].append(policy)
+            role["token_policies"].append(policy.title() if draft.chance(0.1) else policy)
         elif holder == "entity_policy":
             entity["policies"].append(policy)
         else:
             groups = entity.setdefault("groups", [[], []])
             groups[holder == "parent_group"].append(policy)
+    alias = draft.name
+    if draft.trait(named_by_job=9, named_by_subject=1) == "named_by_subject":
+        role |= {"user_claim": "sub", "user_claim_json_pointer": False}
+        alias = _subject(draft, draft.task) if draft.chance(0.7) else alias
+    if draft.chance(0.03):
+        draft.traits.add("disabled_entity")
+        entity["disabled"] = True
     if entity["policies"] or "groups" in entity or draft.chance(0.3):
-        draft.store("vault_entities", draft.name, entity)
+        draft.store("vault_entities", alias, entity)
     if draft.chance(0.1):
         role["token_policies"].append(f"{draft.name}-absent")
     role |= _bounds(draft, read)
     is_misspelt = draft.trait(role=24, no_role=1) == "no_role"
     draft.store("vault_roles", f"{name}s" if is_misspelt else name, role)
-    read.blocks.append(block("vault", f'role = "{name}"'))
+    if draft.trait(role_as_stored=19, role_in_capitals=1) == "role_in_capitals":
+        name = name.title()
+    holder = read.group_blocks if draft.chance(0.2) else read.blocks
+    holder.append(block("vault", f'role = "{name}"'))
     read.names.append(name)
+
+
+def _subject(draft, task):
+    return ":".join(("global", draft.namespace, draft.name, draft.group, task, "vault_default"))
 
 
 def _bounds(draft, read):
@@ -44,9 +67,7 @@ def _bounds(draft, read):
             read.blocks.append(block("identity", *lines))
         return {"bound_audiences": [audience, "other.example"]}
     if kind == "bound_subject":
-        task = draft.task if draft.chance(0.7) else "backup"
-        parts = ("global", draft.namespace, draft.name, draft.group, task, "vault_default")
-        return {"bound_subject": ":".join(parts)}
+        return {"bound_subject": _subject(draft, draft.task if draft.chance(0.7) else "backup")}
     if kind == "unbound":
         return {}
     actual = {
@@ -109,6 +130,14 @@ def _pattern(draft, path):
 
 
 def _policy_text(draft, rules):
-    if draft.trait(hcl_policy=4, json_policy=1) == "json_policy":
-        return json.dumps({"path": {path: {"capabilities": some} for path, some in rules.items()}})
+    form = draft.trait(hcl_policy=10, json_policy=3, json_list_policy=1, commented_policy=2)
+    bodies = {path: {"capabilities": capabilities} for path, capabilities in rules.items()}
+    if form == "json_policy":
+        return json.dumps({"path": bodies})
+    if form == "json_list_policy":
+        return json.dumps({"path": [{path: [body]} for path, body in bodies.items()]})
+    if form == "commented_policy":
+        return '# path "*" { capabilities = ["deny"] }\n' + "".join(
+            _COMMENTED_RULE % (path, capability) for path, [capability] in rules.items()
+        )
     return "".join(vault_rule(path, *capabilities) for path, capabilities in rules.items())

@@ -35,7 +35,9 @@ def random_read(draft):
     version = KV_MOUNTS.get(mount, 2)
     draft.traits.add(f"mount {mount}")
     has_default_role = mount == "secret" and draft.chance(0.35)
-    folder = f"{draft.namespace if has_default_role else 'apps'}/{draft.name}"
+    # Two of these start like the segments that KV v2 has for itself.
+    top = draft.rng.choice(["apps", "apps", "apps", "database", "metadata-store", "my/data"])
+    folder = f"{draft.namespace if has_default_role else top}/{draft.name}"
     if has_default_role and draft.chance(0.15):
         folder += "-old"
     name = f"{folder}/db"
@@ -59,7 +61,10 @@ def random_read(draft):
     path = f"{mount}/data/{name}{query}" if has_data else f"{mount}/{name}{query}"
     draft.traits.add(f"v{version}_{'with' if has_data else 'without'}_data")
     if function == "secrets":
-        granted, needed = granted.replace("/data/", "/metadata/").removesuffix("/db"), "list"
+        granted, needed = (
+            f"{mount}/metadata/{folder}" if version == 2 else f"{mount}/{folder}",
+            "list",
+        )
         read.text, read.wants = f"{{{{ if secrets {PATH} }}}}{{{{ end }}}}listed", "listed"
         write_path(draft, read, f"{mount}/{folder}/")
     elif function == "secret_block":

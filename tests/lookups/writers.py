@@ -21,9 +21,9 @@ def random_read(draft):
         command = "true"
     # A read of Vault is tried only a few times, so a sibling that writes it may come too late.
     if kind == "sibling_writes" and store is not _secret:
-        read.tasks.append(task("setup", f"{command} && exec sleep 3600", needs))
+        read.group_blocks.append(task("setup", f"{command} && exec sleep 3600", needs))
     else:
-        read.tasks.append(task("setup", command, _PRESTART, needs))
+        read.group_blocks.append(task("setup", command, _PRESTART, needs))
     return read
 
 
