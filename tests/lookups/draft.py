@@ -67,7 +67,7 @@ class Draft:
     def __init__(self, rng, name):
         self.rng, self.name = rng, name
         self.namespace = self.pick(default=3, staging=1)
-        self.group = rng.choice(["web", "api", "main"])
+        self.group = rng.choice(["web", "front", "main"])
         self.task = rng.choice(["server", "app", "worker"])
         self.schedule = self.pick(service=12, system=1, batch=1, periodic=2, parameterized=1)
         self.is_strict = self.chance(0.2)  # error_on_missing_key

@@ -12,6 +12,8 @@ def write_path(draft, read, path):
     way = draft.trait(**dict.fromkeys(_WAYS, 1) | weights)
     expression = _WAYS[way](draft, read, path)
     read.text = read.text.replace(PATH, expression)
+    if way != "literal":  # A plan that does not work the path out must say that it does not.
+        read.names.append(f'task "{draft.task}" looks up')
 
 
 def _literal(draft, read, path):

@@ -135,7 +135,7 @@ def _policy_text(draft, rules):
     if form == "json_policy":
         return json.dumps({"path": bodies})
     if form == "json_list_policy":
-        return json.dumps({"path": [{path: [body]} for path, body in bodies.items()]})
+        return json.dumps({"path": [{path: body} for path, body in bodies.items()]})
     if form == "commented_policy":
         return '# path "*" { capabilities = ["deny"] }\n' + "".join(
             _COMMENTED_RULE % (path, capability) for path, [capability] in rules.items()
