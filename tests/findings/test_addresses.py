@@ -135,6 +135,19 @@ def test_what_is_misdirected_is_one_warning(text, words):
     assert_says(reply, SEVERITY_ERROR, None)
 
 
+@pytest.mark.parametrize(
+    ("variable", "severities"),
+    [
+        ("attr.kernel.name", [SEVERITY_ERROR]),
+        ("meta.rack", [SEVERITY_WARNING]),
+        ("NOMAD_JOB_NAME", []),
+    ],
+)
+def test_a_sidecar_is_not_found_under_a_name_that_the_node_fills_in(variable, severities):
+    reply = plan(None, bridged(service(sidecar(), name=f"web-${{{variable}}}", port="8080")))
+    assert [one.severity for one in reply.findings if one.code in CODES] == severities
+
+
 def test_mode_none_works_before_1_11():
     assert_says(plan(None, job(network='mode = "none"'), version="1.10.5"), SEVERITY_ERROR, None)
 

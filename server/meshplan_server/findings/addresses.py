@@ -9,6 +9,7 @@ from meshplan_server.registrations import gateway_faults
 from meshplan_server.registrations.client_faults import (
     client_faults,
     name_fault,
+    node_variables_in_name,
     nomad_check_faults,
 )
 from meshplan_server.registrations.declared import Declared, Fault
@@ -18,6 +19,7 @@ from meshplan_server.task_start.group import GroupStart
 from meshplan_server.task_start.network import network_faults
 from meshplan_server.task_start.variables import Presence
 
+_OF_EVERY_NODE = ("node.datacenter", "node.unique.id", "node.unique.name", "attr.kernel.name")
 _IN_PLACE = "an update in place succeeds and keeps the old registrations, so do not restart it"
 
 
@@ -57,7 +59,7 @@ def network_setup_fails(group: GroupStart) -> Iterator[Concern]:
         yield Concern(At(fault.at), message, Fix(fault.fix))
 
 
-@rule("service-cannot-register", SEVERITY_ERROR)
+@rule("service-cannot-register", SEVERITY_ERROR, SEVERITY_WARNING, does_harm=True)
 def service_cannot_register(group: GroupStart) -> Iterator[Concern]:
     """The Nomad client cannot work out a service's address or port, so it does not register it.
 
@@ -66,6 +68,9 @@ def service_cannot_register(group: GroupStart) -> Iterator[Concern]:
     allocation fails. If it belongs to a task, the task runs with none of its services. An update in
     place succeeds and keeps the old registrations, so the harm comes with the next restart. A task
     also fails if a variable makes the name of its service invalid.
+
+    A service with a sidecar fails if its name holds a variable of the node. That is a warning if a
+    node may lack the variable.
     """
     for service in group.services:
         for fault in client_faults(service):
@@ -79,6 +84,19 @@ def service_cannot_register(group: GroupStart) -> Iterator[Concern]:
         if invalid := _name_fault(group, service):
             message = f"{service.title} fails its task: {invalid.cause}"
             yield Concern(At(invalid.at), message, Fix(invalid.fix))
+        if names := node_variables_in_name(service):
+            yield _sidecar_is_not_found(service, names)
+
+
+def _sidecar_is_not_found(service: Declared, names: list[str]) -> Concern:
+    certain = [name for name in names if name in _OF_EVERY_NODE]
+    message = (
+        f"{service.title} fails on any node that has {quote((certain or names)[0])}: the client "
+        "fills that into its name, and then finds no sidecar of that name"
+    )
+    fix = Fix("keep the variable in a tag or in meta instead")
+    severity = SEVERITY_ERROR if certain else SEVERITY_WARNING
+    return Concern(At(service.at.child("name")), message, fix, severity=severity)
 
 
 @rule("check-cannot-pass", SEVERITY_WARNING)

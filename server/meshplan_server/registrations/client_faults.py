@@ -184,6 +184,14 @@ def _tagged_addresses(service: Declared) -> Iterator[Fault]:
         yield Fault(service.at.child("tagged_addresses", tag), cause, fix)
 
 
+def node_variables_in_name(service: Declared) -> list[str]:
+    """Those of a service with a sidecar, whose task and port the server names without any node."""
+    if "${" not in service.spec.name or not service.spec.connect.HasField("sidecar_service"):
+        return []
+    names = environment.REFERENCE.findall(service.spec.name)
+    return [name for name in names if name.startswith(("attr.", "meta.", "node."))]
+
+
 def name_fault(
     service: Declared, is_unset: Callable[[str], bool] = lambda _: False
 ) -> Fault | None:
