@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -41,6 +42,7 @@ _REQUESTS = {
 }
 # The client turns a `secret` block into a template that calls one of these.
 FUNCTION_OF_PROVIDER = {"nomad": "nomadVar", "vault": "secret"}
+_REFERENCE = re.compile(r"\$\{secret\.(\w+)\.([\w-]+)\}")
 _LONGEST_PATH = 1024
 COMPUTED = "its path is worked out only when the task starts"
 
@@ -134,8 +136,11 @@ def _all_of(side: GroupVersion, answers: Answers) -> Iterator[TaskLookup]:
     for position, task in enumerate(side.group.tasks):
         if task.HasField("vault"):
             yield _login(side, task, side.at.child("tasks", position, "vault"))
-        for index, block in enumerate(task.secrets):
-            yield from _of_block(side, task, block, side.at.child("tasks", position), index)
+        if task.secrets:
+            taken = _fields_taken(task, at := side.at.child("tasks", position))
+            for index, block in enumerate(task.secrets):
+                path_at = at.child("secrets", index, "path")
+                yield from _of_block(side, task, block, path_at, taken.get(block.name, ()))
     for template in templates_of(side):
         if template.tree and any(_may_be_checked(read.call) for read in template.reads):
             known = partial(_known, template, answers)
@@ -193,7 +198,7 @@ def _login(side: GroupVersion, task: Task, at: Path) -> TaskLookup:
 
 
 def _of_block(
-    side: GroupVersion, task: Task, block: Secret, task_at: Path, index: int
+    side: GroupVersion, task: Task, block: Secret, at: Path, taken: Sequence[tuple[str, bool]]
 ) -> Iterator[TaskLookup]:
     if not (function := FUNCTION_OF_PROVIDER.get(block.provider)):
         return
@@ -207,25 +212,26 @@ def _of_block(
     if made := _made_by(call, side, task):
         fields = [
             FieldUse(0, (*data, name), 1, True, must_exist=is_in_config)
-            for name, is_in_config in _fields_taken(side, task, task_at, block)
+            for name, is_in_config in taken
         ]
-        at = task_at.child("secrets", index, "path")
         yield TaskLookup(made[0], task, block, at, call, fields, made[1])
 
 
-def _fields_taken(
-    side: GroupVersion, task: Task, at: Path, block: Secret
-) -> Iterator[tuple[str, bool]]:
-    """Each NAME of `${secret.BLOCK.NAME}`, and whether it is in `config`, where it must exist."""
-    reference = re.compile(rf"\$\{{secret\.{re.escape(block.name)}\.([\w-]+)\}}")
-    for text in texts.of_config(task, at):
-        yield from ((name, True) for name in reference.findall(text.text))
+def _fields_taken(task: Task, at: Path) -> dict[str, list[tuple[str, bool]]]:
+    """By BLOCK, each NAME of `${secret.BLOCK.NAME}`, and whether it is in `config`.
+
+    There it must exist. Anywhere else a reference to nothing stays as it is written.
+    """
     others = (
         *texts.of_env(task, at),
         *texts.of_artifacts(task, at),
-        *texts.of_services(task, at, reference),
+        *texts.of_services(task, at, _REFERENCE),
     )
-    yield from ((name, False) for text in others for name in reference.findall(text.text))
+    taken = defaultdict(list)
+    for is_in_config, found in ((True, texts.of_config(task, at)), (False, others)):
+        for block, name in (pair for text in found for pair in _REFERENCE.findall(text.text)):
+            taken[block].append((name, is_in_config))
+    return taken
 
 
 def _made_by(call: Call, side: GroupVersion, task: Task) -> tuple[pb.Lookup, str] | None:
