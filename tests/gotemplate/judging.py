@@ -91,6 +91,8 @@ def compare(case, verdict, version, tally):
     if verdict["Error"]:
         return f"only Go refuses it: {verdict['Error']}"
     tally["accepted"] += 1
+    if any(call.function == "secret" and not call.arguments for call in template.trace.calls):
+        return None  # the real function then gives nothing, and its stand-in a map
     runs = verdict["Runs"] or []
     finished = [run for run in runs if not run["Error"]]
     failures = analyses.failures(template, error_on_missing_key=case.error_on_missing_key)

@@ -18,10 +18,12 @@ KEY, SERVICE, VARIABLE, SECRET = "app/size", "web", "nomad/jobs", "secret/app"
 # These need the network or files, write to the client's log, or spend seconds on making a key.
 _LEFT_OUT = """file spew_dump spew_printf sprig_getHostByName sprig_genPrivateKey
     sprig_derivePassword caLeaf caRoots partitions peerings exportedServices importedServices"""
+# No argument is a huge number, since a loop over one would use up the client's memory.
+_GIVE_HUGE_NUMBERS = ("sprig_adler32sum", "sprig_unixEpoch")
 _TEXTS = [
     *["", "a", "web", "a b", "a,b,c", "0", "7", "-3", "+2", "1.5", "1e3", "0x1f", "1_000", "12ms"],
     *["true", "T", "yes", "é", "100%", "a=b", "%s-%d", "YWJj", "YQ", "a-b_", "YQ==", "1h30m", "2d"],
-    *["9223372036854775808", "1.2.3", "v1.2", "1.x", ">=1.2, <2", "latest", "2006-01-02"],
+    *["4096", "1.2.3", "v1.2", "1.x", ">=1.2, <2", "latest", "2006-01-02"],
     *[
         "http://a:80/b",
         "http://a:b/",
@@ -124,7 +126,7 @@ def one_liners(count, seed, version):
     left_out = {*_LEFT_OUT.split(), *disabled_by_default(version)}
     names = [name for name in sorted(functions) if name not in left_out]
     names += [name for name in names if not name.startswith("sprig_")]
-    maker = _Maker(chance, functions, names)
+    maker = _Maker(chance, functions, [one for one in names if one not in _GIVE_HUGE_NUMBERS])
     order = [
         name for _ in range(count // len(names) + 1) for name in chance.sample(names, len(names))
     ]
