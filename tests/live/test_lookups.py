@@ -27,6 +27,10 @@ def block(path, name, config='config { engine = "kv_v2" }', provider="vault"):
     return {"task": text + f'env {{ A = "${{secret.s.{name}}}" }}'}
 
 
+def set_again(opening):
+    return '{{ $k := "app/port" }}{{ ' + opening + ' }}{{ $k = "absent" }}{{ end }}{{ key $k }}'
+
+
 def prestart(*args):
     config = f'config {{\nimage = "init:1"\nargs = {json.dumps(args)}\n}}'
     task = f'driver = "docker"\nlifecycle {{ hook = "prestart" }}\n{config}'
@@ -53,6 +57,12 @@ CASES = [
     ('{{ if and (env "NOMAD_META_a") (key "other") }}{{ end }}', {}, FINE, ""),
     ('{{ key (printf "%s/port" (env "NOMAD_TASK_NAME")) }}', {}, FINE, ""),
     ('{{ $k := env "NOMAD_NAMESPACE" }}{{ key $k }}', {}, FAILS, '"default"'),
+    ('{{ key (env "K") }}', {"task": 'env { K = "${NOMAD_JOB_NAME}/a" }'}, FAILS, '"web/a"'),
+    ('{{ key (env "K") }}', {"task": 'env { K = "${NOMAD_ALLOC_ID}/a" }'}, NOT_KNOWN, ""),
+    (set_again('if env "RELEASE"'), {"task": 'env { RELEASE = "a" }'}, FAILS, '"absent"'),
+    (set_again('if env "NOMAD_META_a"'), {}, FINE, ""),
+    (set_again('if key "flags/tls"'), {}, NOT_KNOWN, ""),
+    (set_again('range ls "flags"'), {}, NOT_KNOWN, ""),
     ('{{ key (env "node.unique.name") }}', {}, NOT_KNOWN, "worked out only when"),
     ('{{ key "app/../../snapshot" }}', {}, NOT_KNOWN, "a URL would change"),
     ('{{ key "app/port?ns=other" }}', {}, NOT_KNOWN, "other than the default"),

@@ -87,6 +87,17 @@ class _Follower(Tracer):
             part.use = part.use._replace(is_looped_over=True)
         return value
 
+    def bind(self, pipeline: Pipeline, value: Value, place: Place) -> None:
+        super().bind(pipeline, value, place)
+        for name in self._reassigned.intersection(() if pipeline.assigns else pipeline.variables):
+            if origin := self.scope[name].origin:
+                self.assigned[origin] = value.texts
+
+    def _variable(self, offset: int, name: str, place: Place) -> Value:
+        """A variable that is set again is known for as long as the way to here is."""
+        value = super()._variable(offset, name, place)
+        return value._replace(constant=value.texts[0]) if len(value.texts) == 1 else value
+
     def _result(self, call: Call, arguments: Sequence[Value], result: Value, place: Place) -> Value:
         name, first = call.function, arguments[0] if arguments else NOTHING
         self._note_what_must_exist(name, arguments, place)

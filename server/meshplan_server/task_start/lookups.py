@@ -15,10 +15,13 @@ from meshplan_server.base.text import quote
 from meshplan_server.gotemplate import Call, Source
 from meshplan_server.gotemplate.following import FieldUse, Names, follow
 from meshplan_server.gotemplate.kinds import FIELDS, Kind
+from meshplan_server.gotemplate.known_functions import UnknownError
 from meshplan_server.gotemplate.lookups import LOOKUPS
 from meshplan_server.gotemplate.queries import Malformed, Query, read_query
 from meshplan_server.gotemplate.rehearsal import Environment
+from meshplan_server.gotemplate.values import Sample
 from meshplan_server.nomad import variables
+from meshplan_server.nomad.environment import REFERENCE
 from meshplan_server.nomad.job_types import launches_children
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.schema import values
@@ -42,7 +45,7 @@ _REQUESTS = {
 }
 # The client turns a `secret` block into a template that calls one of these.
 FUNCTION_OF_PROVIDER = {"nomad": "nomadVar", "vault": "secret"}
-_REFERENCE = re.compile(r"\$\{secret\.(\w+)\.([\w-]+)\}")
+_OF_A_SECRET = re.compile(r"\$\{secret\.(\w+)\.([\w-]+)\}")
 _LONGEST_PATH = 1024
 COMPUTED = "its path is worked out only when the task starts"
 
@@ -174,7 +177,22 @@ def _environment(template: TaskTemplate) -> Environment:
             settled["NOMAD_DC"] = job.datacenters[0]
     if launches_children(job):
         settled["NOMAD_JOB_PARENT_ID"] = job.id
-    return lambda name: (name not in task.env and settled.get(name)) or of_any_submission(name)
+
+    def value_of(name: str) -> str | None:
+        if name not in task.env:
+            return settled.get(name) or of_any_submission(name)
+        if "${" not in task.env[name]:
+            return of_any_submission(name)
+        return REFERENCE.sub(filled_in, task.env[name])
+
+    def filled_in(reference: re.Match[str]) -> str:
+        is_nomads = reference[1].startswith("NOMAD_") and reference[1] not in task.env
+        value = value_of(reference[1]) if is_nomads else None
+        if value is None or isinstance(value, Sample):
+            raise UnknownError
+        return value
+
+    return value_of
 
 
 def _known(template: TaskTemplate, answers: Answers, call: Call) -> Names | bool | None:
@@ -225,11 +243,11 @@ def _fields_taken(task: Task, at: Path) -> dict[str, list[tuple[str, bool]]]:
     others = (
         *texts.of_env(task, at),
         *texts.of_artifacts(task, at),
-        *texts.of_services(task, at, _REFERENCE),
+        *texts.of_services(task, at, _OF_A_SECRET),
     )
     taken = defaultdict(list)
     for is_in_config, found in ((True, texts.of_config(task, at)), (False, others)):
-        for block, name in (pair for text in found for pair in _REFERENCE.findall(text.text)):
+        for block, name in (pair for text in found for pair in _OF_A_SECRET.findall(text.text)):
             taken[block].append((name, is_in_config))
     return taken
 
