@@ -50,6 +50,7 @@ vault {{
 }}
 client {{
   template {{
+    function_denylist = ["plugin", "writeToFile"] # by default it has executeTemplate too
     consul_retry {{ attempts = 5 }}
     nomad_retry {{ attempts = 5 }}
     vault_retry {{ attempts = 5 }}
@@ -69,7 +70,7 @@ _ROLE = {
     "claim_mappings": {name: name for name in ("nomad_namespace", "nomad_job_id", "nomad_task")},
 }
 _GAVE_UP = re.compile(r"Template failed: [\w.]+\(")  # a lookup follows, as in kv.block(KEY)
-_LONGEST_START_SECONDS = 300
+_LONGEST_START_SECONDS = 120
 
 
 def claim(name):

@@ -31,7 +31,7 @@ def random_read(draft):
     forms = {
         "key_lookup": ("{{ key PATH }}", value),
         "piped_key": ("{{ PATH | key | trimSpace }}", value),
-        "keyOrDefault": ('{{ keyOrDefault PATH "usual" }}', value if exists else "usual"),
+        "keyOrDefault": ('{{ keyOrDefault PATH "usual" }}', value if state == "key" else "usual"),
         "keyExists": (
             "{{ if keyExists PATH }}{{ key PATH }}{{ else }}usual{{ end }}",
             value if exists else "usual",

@@ -33,9 +33,19 @@ def set_the_scene(lab, cases):
 def record(lab, cases, at_a_time=JOBS_AT_A_TIME):
     """Yields each case with its outcome, in order."""
 
+    def attempt(case):
+        job = lab.submit(case["job"], case["dispatch_meta"])
+        try:
+            return lab.watch(job)
+        finally:
+            lab.api("DELETE", f"/v1/job/{job['ID']}?namespace={job['Namespace']}")
+
     def run(case):
-        result = lab.watch(job := lab.submit(case["job"], case["dispatch_meta"]))
-        lab.api("DELETE", f"/v1/job/{job['ID']}?namespace={job['Namespace']}")
+        try:
+            result = attempt(case)
+        except TimeoutError:
+            # Rarely, a client ends an allocation before it has added the event that says why.
+            result = attempt(case)
         if result["outcome"] == "starts" and result["words"] not in case["right_texts"]:
             result["outcome"] = "starts-wrong"
         return case | result
