@@ -12,6 +12,7 @@ VARIABLES = {
     "VAULT_TOKEN": VAULT_TOKEN,
 }
 ABSENT = status(404, '{"errors":[]}')
+_NO_FIELDS = status(404, '{"lease_duration":0,"data":{"subkeys":null}}')
 _OWN = "secret/data/{{identity.entity.aliases.jwt_1.metadata.ns}}/" + (
     "{{identity.entity.aliases.jwt_1.metadata.job}}"
 )
@@ -80,7 +81,8 @@ class Stores:
         self.v2 = {
             "default/web/db": {"user": None, "tls": {"key": None}},
             "default/web/odd": {"db-user": None},
-            "default/web/gone": None,
+            "default/web/gone": {"deletion_time": "2020-01-01T00:00:00.1Z"},
+            "default/web/destroyed": {"destroyed": True},
             "default/billing/db": {"user": None},
         }
         self.roles = {"tasks": ROLE, "payments": ROLE | {"bound_claims": {"nomad_job_id": "pay"}}}
@@ -117,7 +119,9 @@ class Stores:
         if path.startswith(self.refused):
             return refusal(request)
         data = self._list(path) if "list" in request.url.params else self._item(path)
-        return ABSENT(request) if data is None else {"data": data}
+        if data is None or data is _NO_FIELDS:
+            return (data or ABSENT)(request)
+        return {"data": data}
 
     def _list(self, path):
         lists = {
@@ -141,9 +145,9 @@ class Stores:
             **{f"sys/policies/acl/{name}": {"policy": one} for name, one in self.policies.items()},
         }
         for name, fields in self.v2.items():
-            version = {"deletion_time": "" if fields else "2020-01-01T00:00:00.1Z"}
+            version = fields if fields.keys() & {"deletion_time", "destroyed"} else {}
             items[f"secret/metadata/{name}"] = {"current_version": 1, "versions": {"1": version}}
-            items[f"secret/subkeys/{name}"] = fields and {"subkeys": fields}
+            items[f"secret/subkeys/{name}"] = _NO_FIELDS if version else {"subkeys": fields}
         assert path.startswith(("sys/", "auth/", "secret/subkeys/", "secret/metadata/")), path
         return items.get(path)
 

@@ -91,6 +91,9 @@ CASES = [
     (secret("{{ .Data.data.user }}", "secret/default/web/db"), {}, FINE, ""),
     (secret("", "secret/default/web/dbs"), {}, FAILS, 'did you mean "secret/default/web/db"'),
     (secret("", "secret/data/default/web/gone"), {}, FAILS, "has been deleted"),
+    (secret("{{ .Data.data.user }}", "secret/default/web/destroyed"), {}, FAILS, "destroyed"),
+    (secret("{{ range .Data.data }}{{ end }}", "secret/default/web/destroyed"), {}, WRONG, ""),
+    ("", block("secret/default/web/destroyed", "user"), WRONG, "destroyed"),
     (secret("", "secrets/data/default/web/db"), {}, FAILS, 'mean "secret/data/default/web/db"'),
     (secret("", "secret/default/billing/db"), {}, FAILS, 'on "secret/data/default/billing/db"'),
     (secret("{{ .Data.data.usr }}"), {}, WRONG, 'did you mean "user"'),
@@ -236,6 +239,7 @@ def test_a_role_admits_a_task_by_its_claims(stores, shell, settings, code):
         ("secret/subkeys", "secret/default/web/db", "vault-not-read", "MOUNT/subkeys/*"),
         ("secret/subkeys", "secret/default/web/gone", FAILS, "deleted"),
         ("secret/metadata", "secret/default/web/absent", FAILS, "does not exist"),
+        ("secret/metadata", "secret/default/web/destroyed", "vault-not-read", "MOUNT/metadata/*"),
         ("sys/mounts", "other/data/a", FAILS, "do not let the task read"),
         ("auth/", "secret/default/billing/db", "vault-roles-not-read", "auth/METHOD/config"),
         ("identity/", "secret/default/billing/db", "vault-policies-not-read", "identity/"),
@@ -251,6 +255,14 @@ def test_a_vault_token_that_lacks_a_right(stores, shell, refused, path, code, ri
 def test_a_rule_for_the_metadata_of_an_entity_that_does_not_exist_is_dropped(stores, shell):
     stores.policies["tasks"] = granting("secret/data/default/{{identity.entity.metadata.app}}/db")
     assert said(planned(shell, reading(secret("")))) == {FAILS}
+
+
+def test_a_rule_for_the_very_folder_decides_a_list(stores, shell):
+    stores.policies["tasks"] = granting("team/old/*", capability="list")
+    text = reading('{{ secrets "team/old/bank/" }}')
+    assert said(planned(shell, text)) == set()
+    stores.policies["default"] = granting("team/old/bank", capability="deny")
+    assert said(planned(shell, text)) == {FAILS}
 
 
 def test_a_vault_with_no_endpoint_for_fields_calls_no_secret_missing(stores, site, shell):

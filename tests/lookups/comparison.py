@@ -24,6 +24,7 @@ NO_ANSWER = "no plan, or an incomplete one"
 FORESEEN, WARNED_OF, NOT_CHECKED = "foreseen", "only warned of", "in not_checked"
 # A read that the running job makes too does not bear on the change, so it needs no entry.
 ALREADY_READ = "already read by the running job"
+_NO_VAULT_BLOCK = "the task has no vault block"
 _FAILED_LOGIN = "failed to derive vault token"
 
 
@@ -65,6 +66,9 @@ def _judge_one(record, tokens, answer, tally):
             # here if it is to warn where that task does something else.
             if "script_writes" in record["traits"] and _mentions(record, [warning]):
                 tally[f"{tokens}: warnings about data that a script writes unseen"] += 1
+            elif _NO_VAULT_BLOCK in warning["message"]:
+                # The branch that reads Vault was not taken, but would fail whenever it is.
+                tally[f"{tokens}: warnings about a branch that has no Vault token"] += 1
             else:
                 yield WRONG_WARNING, warning["code"]
         return

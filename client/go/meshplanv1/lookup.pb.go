@@ -154,12 +154,14 @@ const (
 	Existence_EXISTENCE_FOUND Existence = 1
 	// It does not.
 	Existence_EXISTENCE_MISSING Existence = 2
-	// Vault has the secret, but the version that is read has been deleted or destroyed.
+	// Vault has the secret, but the version that is read has been deleted.
 	Existence_EXISTENCE_DELETED Existence = 3
 	// Vault has no secrets engine at the path.
 	Existence_EXISTENCE_NO_MOUNT Existence = 4
 	// Consul has no such datacenter.
 	Existence_EXISTENCE_NO_DATACENTER Existence = 5
+	// The version that is read was destroyed and never deleted. A task gets it, but with no fields.
+	Existence_EXISTENCE_DESTROYED Existence = 6
 )
 
 // Enum value maps for Existence.
@@ -171,6 +173,7 @@ var (
 		3: "EXISTENCE_DELETED",
 		4: "EXISTENCE_NO_MOUNT",
 		5: "EXISTENCE_NO_DATACENTER",
+		6: "EXISTENCE_DESTROYED",
 	}
 	Existence_value = map[string]int32{
 		"EXISTENCE_UNSPECIFIED":   0,
@@ -179,6 +182,7 @@ var (
 		"EXISTENCE_DELETED":       3,
 		"EXISTENCE_NO_MOUNT":      4,
 		"EXISTENCE_NO_DATACENTER": 5,
+		"EXISTENCE_DESTROYED":     6,
 	}
 )
 
@@ -741,14 +745,15 @@ const file_meshplan_v1_lookup_proto_rawDesc = "" +
 	"\x10LOOKUP_KIND_READ\x10\x01\x12\x14\n" +
 	"\x10LOOKUP_KIND_LIST\x10\x02\x12\x15\n" +
 	"\x11LOOKUP_KIND_WRITE\x10\x03\x12\x15\n" +
-	"\x11LOOKUP_KIND_LOGIN\x10\x04*\x9e\x01\n" +
+	"\x11LOOKUP_KIND_LOGIN\x10\x04*\xb7\x01\n" +
 	"\tExistence\x12\x19\n" +
 	"\x15EXISTENCE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fEXISTENCE_FOUND\x10\x01\x12\x15\n" +
 	"\x11EXISTENCE_MISSING\x10\x02\x12\x15\n" +
 	"\x11EXISTENCE_DELETED\x10\x03\x12\x16\n" +
 	"\x12EXISTENCE_NO_MOUNT\x10\x04\x12\x1b\n" +
-	"\x17EXISTENCE_NO_DATACENTER\x10\x05*W\n" +
+	"\x17EXISTENCE_NO_DATACENTER\x10\x05\x12\x17\n" +
+	"\x13EXISTENCE_DESTROYED\x10\x06*W\n" +
 	"\n" +
 	"Permission\x12\x1a\n" +
 	"\x16PERMISSION_UNSPECIFIED\x10\x00\x12\x16\n" +

@@ -86,8 +86,7 @@ def _fields_of(declared: Any) -> dict[str, Any]:
     if is_typeddict(declared):
         hints = get_type_hints(declared, include_extras=True)
         return {name: _without_qualifier(hint) for name, hint in hints.items()}
-    kind = get_origin(declared) or declared  # a generic record is given with its arguments
-    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+    if isinstance(declared, type) and issubclass(declared, msgspec.Struct):
         return {field.encode_name: field.type for field in msgspec.structs.fields(declared)}
     return {}
 

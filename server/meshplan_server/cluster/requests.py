@@ -131,7 +131,7 @@ def _of_vault(path: str, data: type[_Reply], right: str = "read") -> Request[Vau
     """`right` is the capability that the path needs. A request that needs "list" is one."""
     return Request(
         f"/v1/{path}",
-        Shape(VaultReply[data]),  # type: ignore[valid-type]
+        stores.vault_reply(data),
         right and f"{right} on {path.format('*')}",
         {"list": "true"} if right == "list" else {},
         is_named_by_a_path=path.startswith("MOUNT/"),

@@ -3,12 +3,13 @@
 No record here has a field for a stored value.
 """
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar
 
 import msgspec
 
 from meshplan_server.cluster.allow_list import WHOLE, KeptBy, Presence
 from meshplan_server.cluster.records import Record
+from meshplan_server.cluster.shapes import Shape
 
 _Data = TypeVar("_Data")
 
@@ -40,8 +41,14 @@ class VaultRecord(msgspec.Struct, gc=False, kw_only=True):
     """Vault writes its names in lower case, with underscores."""
 
 
-class VaultReply(VaultRecord, Generic[_Data]):
+class VaultReply(Protocol[_Data]):
     data: _Data
+
+
+def vault_reply(data: type[_Data]) -> Shape[VaultReply[_Data]]:
+    """The shape of a reply of Vault, which has its content under `data`."""
+    record: Any = msgspec.defstruct("VaultReply", [("data", data)])
+    return Shape(record)
 
 
 class Keys(VaultRecord):

@@ -48,9 +48,9 @@ def lookup_fails(group: GroupStart) -> Iterator[Concern]:
 def lookup_gives_nothing(group: GroupStart) -> Iterator[Concern]:
     """A task starts, but without a value that its author meant it to have.
 
-    - A KV v2 secret lacks the field, or is read as if it were KV v1. A template then writes
-      `<no value>`, and `${secret...}` stays as it is written. A field that the template tests or
-      gives a default is not reported.
+    - A KV v2 secret lacks the field, has been destroyed, or is read as if it were KV v1. A template
+      then writes `<no value>`, and `${secret...}` stays as it is written. A field that the template
+      tests or gives a default is not reported.
     - `nomadVarList` is given a prefix whose variables the task may not list.
     """
     return _of_harm(group, Harm.WRONG_TEXT)

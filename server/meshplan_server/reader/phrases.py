@@ -16,6 +16,8 @@ class Phrase(StrEnum):
     NOT_AUTHENTICATED = "Server error authenticating request"
     UNKNOWN_KIND = "invalid config entry kind"
     UNSUPPORTED_PATH = "unsupported path"
+    # Vault's 404 for a version that was deleted or destroyed is a whole reply, which has this.
+    WHOLE_REPLY = "lease_duration"
 
 
 REFUSALS = (

@@ -122,6 +122,8 @@ class _Judge:
             yield from self._absence()
         elif answer.permission == pb.PERMISSION_DENIED:
             yield from self._denial()
+        elif answer.existence == pb.EXISTENCE_DESTROYED:
+            yield from self._destruction()
         else:
             yield from self._what_was_not_read()
             yield from self._of_fields()
@@ -137,6 +139,18 @@ class _Judge:
             yield from self._doubt(why)
         else:
             yield from self._failure(cause, lookup_writers.earlier_task(self._made, self._side))
+
+    def _destruction(self) -> Iterator[Outcome]:
+        """The task gets nothing in place of the fields, and fails if it asks that for one."""
+        is_template = isinstance(self._made.owner, TaskTemplate)
+        fails = any(
+            use.certain and (is_template or use.must_exist)
+            for use in self._made.fields
+            if use.path[:2] == _FIELDS_OF_V2 and len(use.path) - use.steps < 2 < len(use.path)
+        )
+        harm = Harm.NO_START if fails else Harm.WRONG_TEXT
+        cause = words.of_destruction(self._lookup, fails)
+        yield from self._if_reached(harm, cause, self._made.call.certain)
 
     def _denial(self) -> Iterator[Outcome]:
         cause = words.of_denial(self._answer, self._made.call.function)

@@ -89,6 +89,13 @@ def of_absence(answer: pb.LookupAnswer) -> Cause:
     return Cause(f"{reads}, {absent}", _with_nearest(answer.nearest, create), details)
 
 
+def of_destruction(lookup: pb.Lookup, fails: bool) -> Cause:
+    course = _FAILS if fails else "the task gets a secret with no fields"
+    return Cause(
+        f"reads {subject(lookup)}, which has been destroyed", "write a new version", [course]
+    )
+
+
 def of_denial(answer: pb.LookupAnswer, function: str) -> Cause:
     lookup = answer.lookup
     if lookup.without_token:

@@ -183,6 +183,7 @@ from meshplan.v1.live_pb2 import (
 )
 from meshplan.v1.lookup_pb2 import (
     EXISTENCE_DELETED,
+    EXISTENCE_DESTROYED,
     EXISTENCE_FOUND,
     EXISTENCE_MISSING,
     EXISTENCE_NO_DATACENTER,
@@ -527,6 +528,7 @@ __all__ = [
     "Drift",
     "DriftKind",
     "EXISTENCE_DELETED",
+    "EXISTENCE_DESTROYED",
     "EXISTENCE_FOUND",
     "EXISTENCE_MISSING",
     "EXISTENCE_NO_DATACENTER",

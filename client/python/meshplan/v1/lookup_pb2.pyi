@@ -95,11 +95,13 @@ class _ExistenceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Existence.V
     EXISTENCE_MISSING: _Existence.ValueType  # 2
     """It does not."""
     EXISTENCE_DELETED: _Existence.ValueType  # 3
-    """Vault has the secret, but the version that is read has been deleted or destroyed."""
+    """Vault has the secret, but the version that is read has been deleted."""
     EXISTENCE_NO_MOUNT: _Existence.ValueType  # 4
     """Vault has no secrets engine at the path."""
     EXISTENCE_NO_DATACENTER: _Existence.ValueType  # 5
     """Consul has no such datacenter."""
+    EXISTENCE_DESTROYED: _Existence.ValueType  # 6
+    """The version that is read was destroyed and never deleted. A task gets it, but with no fields."""
 
 class Existence(_Existence, metaclass=_ExistenceEnumTypeWrapper):
     """Whether the thing that a lookup names is there."""
@@ -111,11 +113,13 @@ EXISTENCE_FOUND: Existence.ValueType  # 1
 EXISTENCE_MISSING: Existence.ValueType  # 2
 """It does not."""
 EXISTENCE_DELETED: Existence.ValueType  # 3
-"""Vault has the secret, but the version that is read has been deleted or destroyed."""
+"""Vault has the secret, but the version that is read has been deleted."""
 EXISTENCE_NO_MOUNT: Existence.ValueType  # 4
 """Vault has no secrets engine at the path."""
 EXISTENCE_NO_DATACENTER: Existence.ValueType  # 5
 """Consul has no such datacenter."""
+EXISTENCE_DESTROYED: Existence.ValueType  # 6
+"""The version that is read was destroyed and never deleted. A task gets it, but with no fields."""
 Global___Existence: _TypeAlias = Existence  # noqa: Y015
 
 class _Permission:

@@ -120,7 +120,10 @@ def _allows(
     if kind == pb.LOOKUP_KIND_READ:
         return policies.allow("read", path)
     if kind == pb.LOOKUP_KIND_LIST:
-        # A list is asked for with a final slash. Vault's releases differ on a rule without one.
+        # A list is asked for with a final slash, and a rule for the very path may leave that out.
+        # Vault's releases differ on a pattern that leaves it out.
+        if policies.have_a_rule_for(path) and not policies.have_a_rule_for(f"{path}/"):
+            return policies.allow("list", path)
         with_slash = policies.allow("list", f"{path}/")
         return None if with_slash is False and policies.allow("list", path) else with_slash
     updates, creates = policies.allow("update", path), policies.allow("create", path)

@@ -56,6 +56,9 @@ class Policies:
         vague = (rule for pattern, rule in self._vague if matches_glob(pattern, path))
         return verdict if all(rule.allows(capability) == verdict for rule in vague) else None
 
+    def have_a_rule_for(self, path: str) -> bool:
+        return path in self._rules
+
     def _add(self, path: str, rule: _Rule, fill: Fill) -> None:
         values = {name: fill(name.strip()) for name in _PLACEHOLDER.findall(path)}
         if "" in values.values():

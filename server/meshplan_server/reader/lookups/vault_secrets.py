@@ -126,6 +126,9 @@ class Secrets:
             is_absent = isinstance(error, NotFoundError) and not is_too_old
             if error.is_outage and not isinstance(error, NotFoundError):
                 raise
+            if is_absent and Phrase.WHOLE_REPLY not in error.answer:
+                answer.existence = pb.EXISTENCE_MISSING
+                return
             answer.existence = self._by_metadata(engine, name, version, is_absent)
             if answer.existence != pb.EXISTENCE_FOUND:
                 return
@@ -138,16 +141,15 @@ class Secrets:
     def _by_metadata(
         self, engine: Engine, name: str, version: int, is_absent: bool
     ) -> pb.Existence.ValueType:
-        """`is_absent`: the version is known not to be readable, and only the cause is sought."""
+        """`is_absent`: the version is known to have no fields, and only the cause is sought."""
         try:
             found = self._vault.find(requests.VAULT_METADATA.under(engine.mount), name)
         except UnreadError as error:
-            is_not_saved = error.cause == UNREAD_CAUSE_NOT_SAVED
-            if error.is_outage or not (is_absent or is_not_saved):
+            if is_absent or error.cause != UNREAD_CAUSE_NOT_SAVED:
                 raise
-            if not is_absent and self._folders(engine).hold(name):
-                return pb.EXISTENCE_FOUND if not version else pb.EXISTENCE_UNSPECIFIED
-            return pb.EXISTENCE_MISSING
+            if not self._folders(engine).hold(name):
+                return pb.EXISTENCE_MISSING
+            raise
         existence = _existence_of(found.data, version) if found else pb.EXISTENCE_MISSING
         return pb.EXISTENCE_DELETED if is_absent and existence == pb.EXISTENCE_FOUND else existence
 
@@ -156,8 +158,9 @@ def _existence_of(metadata: SecretMetadata, version: int) -> pb.Existence.ValueT
     if not (state := (metadata.versions or {}).get(str(version or metadata.current_version))):
         return pb.EXISTENCE_MISSING
     # A version may be set to be deleted later. Vault writes the time in UTC, so it sorts as text.
-    is_deleted = "" < state.deletion_time <= datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S~")
-    return pb.EXISTENCE_DELETED if state.destroyed or is_deleted else pb.EXISTENCE_FOUND
+    if "" < state.deletion_time <= datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S~"):
+        return pb.EXISTENCE_DELETED
+    return pb.EXISTENCE_DESTROYED if state.destroyed else pb.EXISTENCE_FOUND
 
 
 def _engine_among(mounts: dict[str, Mount], path: str) -> Engine | None:
