@@ -119,6 +119,7 @@ CASES = [
     (secret("", "secret/data/../../database/creds/web"), {}, NOT_KNOWN, "a URL would change"),
     (secret(""), {"vault": 'vault { role = "task" }'}, LOGIN, 'did you mean "tasks"'),
     (secret(""), {"vault": 'vault { role = "../../database/creds/web" }'}, LOGIN, "not exist"),
+    (secret(""), {"vault": "", "group": 'vault { role = "Pics0023-Role" }'}, LOGIN, "Pics0023"),
     (secret(""), {"vault": 'vault { role = "payments" }'}, LOGIN, '"nomad_job_id"'),
     ("", block("secret/default/web/db", "user"), FINE, ""),
     ("", block("secret/default/web/db", "usr"), WRONG, "stays in the text"),

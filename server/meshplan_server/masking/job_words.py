@@ -46,7 +46,7 @@ class JobNames(NamedTuple):
     """What a job and its parts are called."""
 
     ids: frozenset[str]  # of the job, its namespace, its groups and its tasks
-    every: frozenset[str]  # those, and the names of its services, ports and drivers
+    every: frozenset[str]  # those, and the names of its services, ports, drivers and Vault roles
 
     @classmethod
     def of(cls, job: Job) -> Self:
@@ -58,6 +58,7 @@ class JobNames(NamedTuple):
             for task in group.tasks:
                 ids.append(task.name)
                 others.append(task.driver)
+                others += filter(None, (task.vault.role, group.vault.role, job.vault.role))
                 others += [service.name for service in task.services]
         return cls(frozenset(ids), frozenset(ids + others))
 
