@@ -1,6 +1,5 @@
 """Building blocks for regular expressions."""
 
-from fnmatch import fnmatchcase
 from typing import Any
 
 
@@ -12,11 +11,6 @@ def any_number_of(pattern: str) -> str:
     the rounds are taken in batches.
     """
     return f"(?>(?>(?:{pattern}){{1,1000}})*)"
-
-
-def matches_glob(pattern: str, text: str) -> bool:
-    """Whether the text matches a pattern in which only "*" is special. It stands for any text."""
-    return fnmatchcase(text, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
 def compile_re2(pattern: str | bytes, max_memory: int = 8 << 20) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
-from meshplan_server.base.patterns import matches_glob
+from meshplan_server.base import wildcards
 from meshplan_server.cluster.lookup_records import PolicyRules
 
 
@@ -27,7 +27,7 @@ class VariableRights:
             return _allows(self._granted[name], capability)
         if path in own:
             return True
-        matching = [one for one in self._granted if "*" in one and matches_glob(one, name)]
+        matching = [one for one in self._granted if "*" in one and wildcards.matches(one, name)]
         most = max(map(_closeness, matching), default=0)
         closest = (one for one in matching if _closeness(one) == most)
         verdicts = {_allows(self._granted[one], capability) for one in closest} or {False}

@@ -47,7 +47,7 @@ _REQUESTS = {
 FUNCTION_OF_PROVIDER = {"nomad": "nomadVar", "vault": "secret"}
 _OF_A_SECRET = re.compile(r"\$\{secret\.(\w+)\.([\w-]+)\}")
 _LONGEST_PATH = 1024
-COMPUTED = "its path is worked out only when the task starts"
+_COMPUTED = "its path is worked out only when the task starts"
 
 
 class TaskLookup(NamedTuple):
@@ -266,7 +266,7 @@ def _made_by(call: Call, side: GroupVersion, task: Task) -> tuple[pb.Lookup, str
     query = read_query(call.function, call.arguments, side.target.version)
     if query is None:
         is_computed = call.arguments[:1] == (None,) and store != pb.STORE_CONSUL_CATALOG
-        return (lookup, COMPUTED) if is_computed else None
+        return (lookup, _COMPUTED) if is_computed else None
     if isinstance(query, Malformed) or (store == pb.STORE_CONSUL_CATALOG and not query.datacenter):
         return None
     lookup.path = query.name[:_LONGEST_PATH].encode(errors="replace").decode()

@@ -63,9 +63,10 @@ def answer_lookups(
 
     For a snapshot the stored jobs are taken, and then all that another job may ask for is read.
     """
-    questions = [one for job in jobs for one in _questions_of(job, target, for_any_job)]
+    planned_for = Target(target)
+    questions = [one for job in jobs for one in _questions_of(job, planned_for, for_any_job)]
     stores = set(_FACT_OF) if for_any_job else {question.store for question in questions}
-    if Target(target).version < _FIRST_WITH_VARIABLES:
+    if planned_for.version < _FIRST_WITH_VARIABLES:
         stores.discard(pb.STORE_NOMAD_VARIABLES)
         questions = [question for question in questions if question.store in stores]
     with ExitStack() as stack:
@@ -85,7 +86,7 @@ def answer_lookups(
         )
 
 
-def _questions_of(found: FoundJob, target: input_pb2.Target, is_stored: bool) -> list[_Question]:
+def _questions_of(found: FoundJob, target: Target, is_stored: bool) -> list[_Question]:
     written = found.written
     if is_stored and found.stored:
         written = jobspec.read(found.stored.as_input()).job
@@ -97,7 +98,7 @@ def _questions_of(found: FoundJob, target: input_pb2.Target, is_stored: bool) ->
     job.namespace = found.namespace
     questions = {
         made.key: _Question(found, side, made.lookup)
-        for side in groups_of(admit(jobspec.WrittenJob(job), Target(target))).values()
+        for side in groups_of(admit(jobspec.WrittenJob(job), target)).values()
         for made in lookups_of(side)
         if not made.why_not_asked
     }
@@ -131,7 +132,11 @@ def _reader_of(
 
 
 def _agents_vault_block(directory: Directory) -> Integration:
-    """It is clients that log in. A server's default role is for the tokens of older releases."""
+    """The `vault` block of the agent's configuration.
+
+    Its role counts only if the agent is a client, since it is clients that log tasks in. On a
+    server that setting names the role for the tokens of older releases.
+    """
     nomad, config = directory.nomad, AgentConfig()
     with nomad.unread.noting(unread_pb2.FACT_SERVER_SETTINGS, only_outage=True):
         if reply := nomad.find(requests.AGENT):

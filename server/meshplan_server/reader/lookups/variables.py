@@ -13,7 +13,7 @@ from meshplan_server.nomad.variables import identity_of, own_paths
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import UnreadError, UnreadLog
-from meshplan_server.reader.lookups.asking import Folders, Once, existence_of, permission_of
+from meshplan_server.reader.lookups.asking import Folders, Once, permission_of
 from meshplan_server.reader.phrases import Phrase
 from meshplan_server.reader.variable_rights import VariableRights
 
@@ -36,7 +36,7 @@ class Variables:
                 answer.existence = pb.EXISTENCE_FOUND
             else:
                 self._access.require_to_list_variables(lookup.namespace, lookup.path, is_list)
-                answer.existence = existence_of(False)
+                answer.existence = pb.EXISTENCE_MISSING
                 answer.nearest = "" if is_list else self._nearest(lookup)
         if not (is_list and answer.existence == pb.EXISTENCE_MISSING):
             with log.noting(FACT_JOB_POLICIES):
@@ -111,7 +111,7 @@ class Variables:
 
 
 def _takes_in(task: tuple[str, str, str, str], workload: Workload) -> bool:
-    """A policy names a namespace, and goes on to a job, a group and a task as far as it likes."""
+    """Whether the task is in the workload, which is a whole namespace, job or group, or a task."""
     named = (workload.namespace, workload.job_id, workload.group, workload.task, "")
     length = named.index("")
     return length > 0 and named[:length] == task[:length]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from meshplan.v1.lookup_pb2 import Lookup
-from meshplan_server.base.patterns import matches_glob
+from meshplan_server.base import wildcards
 from meshplan_server.base.text import quote
 from meshplan_server.cluster.store_records import VaultRole
 from meshplan_server.nomad.variables import identity_of
@@ -64,7 +64,7 @@ def _admits(bound: Any, value: str | None, is_glob: bool = False) -> bool | None
     if not value:
         return None if value is None else False
     texts = [one for one in (bound if isinstance(bound, list) else [bound]) if isinstance(one, str)]
-    return any(matches_glob(one, value) if is_glob else one == value for one in texts)
+    return any(wildcards.matches(one, value) if is_glob else one == value for one in texts)
 
 
 def _admits_audience(role: VaultRole, side: GroupVersion, task: str) -> bool | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from meshplan_server.base.patterns import matches_glob
+from meshplan_server.base import wildcards
 from meshplan_server.hcl import hcl1
 
 # Gives the value of a name such as `identity.entity.name`. It is empty if the identity has none,
@@ -53,7 +53,7 @@ class Policies:
         matching = (pattern for pattern in self._rules if _matches(pattern, path))
         best = path if path in self._rules else max(matching, key=_priority, default=None)
         verdict = self._rules[best].allows(capability) if best is not None else False
-        vague = (rule for pattern, rule in self._vague if matches_glob(pattern, path))
+        vague = (rule for pattern, rule in self._vague if wildcards.matches(pattern, path))
         return verdict if all(rule.allows(capability) == verdict for rule in vague) else None
 
     def have_a_rule_for(self, path: str) -> bool:
