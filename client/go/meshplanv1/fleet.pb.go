@@ -185,7 +185,9 @@ type FleetOptions struct {
 	Gate *Gate `protobuf:"bytes,11,opt,name=gate,proto3" json:"gate,omitempty"`
 	// Plan against the cluster that the server reads. Each file then has only `desired`, or to stop a
 	// job only `current`. The other running jobs are unmanaged. Replies come after the last request.
-	Live          *Live `protobuf:"bytes,12,opt,name=live,proto3" json:"live,omitempty"`
+	Live *Live `protobuf:"bytes,12,opt,name=live,proto3" json:"live,omitempty"`
+	// What is known of the Traefik that reads the jobs' tags.
+	Traefik       *TraefikSettings `protobuf:"bytes,13,opt,name=traefik,proto3" json:"traefik,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +309,13 @@ func (x *FleetOptions) GetGate() *Gate {
 func (x *FleetOptions) GetLive() *Live {
 	if x != nil {
 		return x.Live
+	}
+	return nil
+}
+
+func (x *FleetOptions) GetTraefik() *TraefikSettings {
+	if x != nil {
+		return x.Traefik
 	}
 	return nil
 }
@@ -941,7 +950,7 @@ var File_meshplan_v1_fleet_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\n" +
-	"\x17meshplan/v1/fleet.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x16meshplan/v1/live.proto\x1a\x16meshplan/v1/plan.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\x1a\x1bmeshplan/v1/terraform.proto\"\xe0\x05\n" +
+	"\x17meshplan/v1/fleet.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x16meshplan/v1/live.proto\x1a\x16meshplan/v1/plan.proto\x1a\x18meshplan/v1/report.proto\x1a\x17meshplan/v1/route.proto\x1a\x19meshplan/v1/runbook.proto\x1a\x1bmeshplan/v1/terraform.proto\"\x98\x06\n" +
 	"\fFleetOptions\x12+\n" +
 	"\x06target\x18\x01 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12!\n" +
 	"\fshow_secrets\x18\x02 \x01(\bR\vshowSecrets\x12.\n" +
@@ -957,7 +966,8 @@ const file_meshplan_v1_fleet_proto_rawDesc = "" +
 	"\acluster\x18\n" +
 	" \x01(\v2\x14.meshplan.v1.ClusterR\acluster\x12%\n" +
 	"\x04gate\x18\v \x01(\v2\x11.meshplan.v1.GateR\x04gate\x12%\n" +
-	"\x04live\x18\f \x01(\v2\x11.meshplan.v1.LiveR\x04live\x1aD\n" +
+	"\x04live\x18\f \x01(\v2\x11.meshplan.v1.LiveR\x04live\x126\n" +
+	"\atraefik\x18\r \x01(\v2\x1c.meshplan.v1.TraefikSettingsR\atraefik\x1aD\n" +
 	"\x16ConsulDatacentersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x94\x01\n" +
@@ -1065,15 +1075,16 @@ var file_meshplan_v1_fleet_proto_goTypes = []any{
 	(*Cluster)(nil),           // 17: meshplan.v1.Cluster
 	(*Gate)(nil),              // 18: meshplan.v1.Gate
 	(*Live)(nil),              // 19: meshplan.v1.Live
-	(*JobInput)(nil),          // 20: meshplan.v1.JobInput
-	(*TerraformResource)(nil), // 21: meshplan.v1.TerraformResource
-	(*Submission)(nil),        // 22: meshplan.v1.Submission
-	(*Finding)(nil),           // 23: meshplan.v1.Finding
-	(*JobSummary)(nil),        // 24: meshplan.v1.JobSummary
-	(*SourceRange)(nil),       // 25: meshplan.v1.SourceRange
-	(Action)(0),               // 26: meshplan.v1.Action
-	(CallKind)(0),             // 27: meshplan.v1.CallKind
-	(*Assumption)(nil),        // 28: meshplan.v1.Assumption
+	(*TraefikSettings)(nil),   // 20: meshplan.v1.TraefikSettings
+	(*JobInput)(nil),          // 21: meshplan.v1.JobInput
+	(*TerraformResource)(nil), // 22: meshplan.v1.TerraformResource
+	(*Submission)(nil),        // 23: meshplan.v1.Submission
+	(*Finding)(nil),           // 24: meshplan.v1.Finding
+	(*JobSummary)(nil),        // 25: meshplan.v1.JobSummary
+	(*SourceRange)(nil),       // 26: meshplan.v1.SourceRange
+	(Action)(0),               // 27: meshplan.v1.Action
+	(CallKind)(0),             // 28: meshplan.v1.CallKind
+	(*Assumption)(nil),        // 29: meshplan.v1.Assumption
 }
 var file_meshplan_v1_fleet_proto_depIdxs = []int32{
 	12, // 0: meshplan.v1.FleetOptions.target:type_name -> meshplan.v1.Target
@@ -1086,32 +1097,33 @@ var file_meshplan_v1_fleet_proto_depIdxs = []int32{
 	17, // 7: meshplan.v1.FleetOptions.cluster:type_name -> meshplan.v1.Cluster
 	18, // 8: meshplan.v1.FleetOptions.gate:type_name -> meshplan.v1.Gate
 	19, // 9: meshplan.v1.FleetOptions.live:type_name -> meshplan.v1.Live
-	20, // 10: meshplan.v1.FleetFile.current:type_name -> meshplan.v1.JobInput
-	20, // 11: meshplan.v1.FleetFile.desired:type_name -> meshplan.v1.JobInput
-	17, // 12: meshplan.v1.FleetFile.cluster:type_name -> meshplan.v1.Cluster
-	21, // 13: meshplan.v1.FleetFile.terraform:type_name -> meshplan.v1.TerraformResource
-	22, // 14: meshplan.v1.FleetFile.submission:type_name -> meshplan.v1.Submission
-	23, // 15: meshplan.v1.MeshFinding.finding:type_name -> meshplan.v1.Finding
-	24, // 16: meshplan.v1.MeshFinding.job:type_name -> meshplan.v1.JobSummary
-	24, // 17: meshplan.v1.MeshFinding.related_jobs:type_name -> meshplan.v1.JobSummary
-	25, // 18: meshplan.v1.MeshFinding.related_ranges:type_name -> meshplan.v1.SourceRange
-	24, // 19: meshplan.v1.MeshEndpoint.job:type_name -> meshplan.v1.JobSummary
-	26, // 20: meshplan.v1.MeshEndpoint.action:type_name -> meshplan.v1.Action
-	6,  // 21: meshplan.v1.MeshLink.caller:type_name -> meshplan.v1.MeshEndpoint
-	6,  // 22: meshplan.v1.MeshLink.destination:type_name -> meshplan.v1.MeshEndpoint
-	1,  // 23: meshplan.v1.MeshLink.state:type_name -> meshplan.v1.MeshLinkState
-	27, // 24: meshplan.v1.MeshLink.kind:type_name -> meshplan.v1.CallKind
-	24, // 25: meshplan.v1.SubmissionStage.jobs:type_name -> meshplan.v1.JobSummary
-	8,  // 26: meshplan.v1.FleetSummary.order:type_name -> meshplan.v1.SubmissionStage
-	12, // 27: meshplan.v1.FleetSummary.target:type_name -> meshplan.v1.Target
-	28, // 28: meshplan.v1.FleetSummary.assumptions:type_name -> meshplan.v1.Assumption
-	11, // 29: meshplan.v1.FleetSummary.environments:type_name -> meshplan.v1.FleetSummary.EnvironmentsEntry
-	12, // 30: meshplan.v1.FleetSummary.EnvironmentsEntry.value:type_name -> meshplan.v1.Target
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	20, // 10: meshplan.v1.FleetOptions.traefik:type_name -> meshplan.v1.TraefikSettings
+	21, // 11: meshplan.v1.FleetFile.current:type_name -> meshplan.v1.JobInput
+	21, // 12: meshplan.v1.FleetFile.desired:type_name -> meshplan.v1.JobInput
+	17, // 13: meshplan.v1.FleetFile.cluster:type_name -> meshplan.v1.Cluster
+	22, // 14: meshplan.v1.FleetFile.terraform:type_name -> meshplan.v1.TerraformResource
+	23, // 15: meshplan.v1.FleetFile.submission:type_name -> meshplan.v1.Submission
+	24, // 16: meshplan.v1.MeshFinding.finding:type_name -> meshplan.v1.Finding
+	25, // 17: meshplan.v1.MeshFinding.job:type_name -> meshplan.v1.JobSummary
+	25, // 18: meshplan.v1.MeshFinding.related_jobs:type_name -> meshplan.v1.JobSummary
+	26, // 19: meshplan.v1.MeshFinding.related_ranges:type_name -> meshplan.v1.SourceRange
+	25, // 20: meshplan.v1.MeshEndpoint.job:type_name -> meshplan.v1.JobSummary
+	27, // 21: meshplan.v1.MeshEndpoint.action:type_name -> meshplan.v1.Action
+	6,  // 22: meshplan.v1.MeshLink.caller:type_name -> meshplan.v1.MeshEndpoint
+	6,  // 23: meshplan.v1.MeshLink.destination:type_name -> meshplan.v1.MeshEndpoint
+	1,  // 24: meshplan.v1.MeshLink.state:type_name -> meshplan.v1.MeshLinkState
+	28, // 25: meshplan.v1.MeshLink.kind:type_name -> meshplan.v1.CallKind
+	25, // 26: meshplan.v1.SubmissionStage.jobs:type_name -> meshplan.v1.JobSummary
+	8,  // 27: meshplan.v1.FleetSummary.order:type_name -> meshplan.v1.SubmissionStage
+	12, // 28: meshplan.v1.FleetSummary.target:type_name -> meshplan.v1.Target
+	29, // 29: meshplan.v1.FleetSummary.assumptions:type_name -> meshplan.v1.Assumption
+	11, // 30: meshplan.v1.FleetSummary.environments:type_name -> meshplan.v1.FleetSummary.EnvironmentsEntry
+	12, // 31: meshplan.v1.FleetSummary.EnvironmentsEntry.value:type_name -> meshplan.v1.Target
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_fleet_proto_init() }
@@ -1126,6 +1138,7 @@ func file_meshplan_v1_fleet_proto_init() {
 	file_meshplan_v1_live_proto_init()
 	file_meshplan_v1_plan_proto_init()
 	file_meshplan_v1_report_proto_init()
+	file_meshplan_v1_route_proto_init()
 	file_meshplan_v1_runbook_proto_init()
 	file_meshplan_v1_terraform_proto_init()
 	type x struct{}

@@ -503,6 +503,8 @@ const (
 	Remedy_REMEDY_REPLACE Remedy = 6
 	// The running allocations lack an edit, and new ones would not work either. Mend the job first.
 	Remedy_REMEDY_MEND Remedy = 7
+	// Submit the edit of the group's services alone, which Nomad makes in place, and then the rest.
+	Remedy_REMEDY_SERVICES_FIRST Remedy = 8
 )
 
 // Enum value maps for Remedy.
@@ -516,6 +518,7 @@ var (
 		5: "REMEDY_RESCHEDULE",
 		6: "REMEDY_REPLACE",
 		7: "REMEDY_MEND",
+		8: "REMEDY_SERVICES_FIRST",
 	}
 	Remedy_value = map[string]int32{
 		"REMEDY_UNSPECIFIED":     0,
@@ -526,6 +529,7 @@ var (
 		"REMEDY_RESCHEDULE":      5,
 		"REMEDY_REPLACE":         6,
 		"REMEDY_MEND":            7,
+		"REMEDY_SERVICES_FIRST":  8,
 	}
 )
 
@@ -1911,7 +1915,7 @@ const file_meshplan_v1_plan_proto_rawDesc = "" +
 	"\x1dDEPLOYMENT_EFFECT_UNSPECIFIED\x10\x00\x12\x1f\n" +
 	"\x1bDEPLOYMENT_EFFECT_CONTINUES\x10\x01\x12\x1f\n" +
 	"\x1bDEPLOYMENT_EFFECT_CANCELLED\x10\x02\x12 \n" +
-	"\x1cDEPLOYMENT_EFFECT_SUPERSEDED\x10\x03*\xba\x01\n" +
+	"\x1cDEPLOYMENT_EFFECT_SUPERSEDED\x10\x03*\xd5\x01\n" +
 	"\x06Remedy\x12\x16\n" +
 	"\x12REMEDY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11REMEDY_EDIT_FIRST\x10\x01\x12\x1a\n" +
@@ -1920,7 +1924,8 @@ const file_meshplan_v1_plan_proto_rawDesc = "" +
 	"\x0eREMEDY_RESTART\x10\x04\x12\x15\n" +
 	"\x11REMEDY_RESCHEDULE\x10\x05\x12\x12\n" +
 	"\x0eREMEDY_REPLACE\x10\x06\x12\x0f\n" +
-	"\vREMEDY_MEND\x10\ab\x06proto3"
+	"\vREMEDY_MEND\x10\a\x12\x19\n" +
+	"\x15REMEDY_SERVICES_FIRST\x10\bb\x06proto3"
 
 var (
 	file_meshplan_v1_plan_proto_rawDescOnce sync.Once

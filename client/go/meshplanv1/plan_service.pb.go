@@ -35,7 +35,9 @@ type ParseJobRequest struct {
 	// Masks nothing.
 	ShowSecrets bool `protobuf:"varint,5,opt,name=show_secrets,json=showSecrets,proto3" json:"show_secrets,omitempty"`
 	// How the conclusion is decided.
-	Gate          *Gate `protobuf:"bytes,6,opt,name=gate,proto3" json:"gate,omitempty"`
+	Gate *Gate `protobuf:"bytes,6,opt,name=gate,proto3" json:"gate,omitempty"`
+	// What is known of the Traefik that reads the job's tags.
+	Traefik       *TraefikSettings `protobuf:"bytes,7,opt,name=traefik,proto3" json:"traefik,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -108,6 +110,13 @@ func (x *ParseJobRequest) GetShowSecrets() bool {
 func (x *ParseJobRequest) GetGate() *Gate {
 	if x != nil {
 		return x.Gate
+	}
+	return nil
+}
+
+func (x *ParseJobRequest) GetTraefik() *TraefikSettings {
+	if x != nil {
+		return x.Traefik
 	}
 	return nil
 }
@@ -307,7 +316,9 @@ type PlanUpdateRequest struct {
 	// Plan against the cluster that the server reads. Give only `desired`, or to stop a job only
 	// `current`, of which the ID, namespace and region are enough. The reply has a runbook, also with
 	// no `submission`.
-	Live          *Live `protobuf:"bytes,17,opt,name=live,proto3" json:"live,omitempty"`
+	Live *Live `protobuf:"bytes,17,opt,name=live,proto3" json:"live,omitempty"`
+	// What is known of the Traefik that reads the jobs' tags.
+	Traefik       *TraefikSettings `protobuf:"bytes,18,opt,name=traefik,proto3" json:"traefik,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -461,6 +472,13 @@ func (x *PlanUpdateRequest) GetLive() *Live {
 	return nil
 }
 
+func (x *PlanUpdateRequest) GetTraefik() *TraefikSettings {
+	if x != nil {
+		return x.Traefik
+	}
+	return nil
+}
+
 // The reply of PlanUpdate.
 type PlanUpdateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -508,7 +526,10 @@ type PlanUpdateResponse struct {
 	SuppressedNotChecked []*NotChecked `protobuf:"bytes,17,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
 	// The request's `Cluster.index`, or with `live` that of the server's reading. A fleet gives it
 	// once, in its summary.
-	ClusterIndex  uint64 `protobuf:"varint,18,opt,name=cluster_index,json=clusterIndex,proto3" json:"cluster_index,omitempty"`
+	ClusterIndex uint64 `protobuf:"varint,18,opt,name=cluster_index,json=clusterIndex,proto3" json:"cluster_index,omitempty"`
+	// The routes of Traefik and Fabio that the change adds, removes, alters or interrupts. Empty in
+	// the plan of one job of a fleet, which has one list for all its jobs.
+	Routes        []*RouteChange `protobuf:"bytes,19,rep,name=routes,proto3" json:"routes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,6 +702,13 @@ func (x *PlanUpdateResponse) GetClusterIndex() uint64 {
 		return x.ClusterIndex
 	}
 	return 0
+}
+
+func (x *PlanUpdateResponse) GetRoutes() []*RouteChange {
+	if x != nil {
+		return x.Routes
+	}
+	return nil
 }
 
 // The request of ListRegistrations.
@@ -1231,8 +1259,10 @@ type PlanFleetResponse struct {
 	NotChecked []*NotChecked `protobuf:"bytes,10,rep,name=not_checked,json=notChecked,proto3" json:"not_checked,omitempty"`
 	// The entries that were set aside, and so are not in `not_checked`.
 	SuppressedNotChecked []*NotChecked `protobuf:"bytes,11,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// The routes of Traefik and Fabio that the changes add, remove, alter or interrupt.
+	Routes        []*RouteChange `protobuf:"bytes,12,rep,name=routes,proto3" json:"routes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlanFleetResponse) Reset() {
@@ -1338,6 +1368,13 @@ func (x *PlanFleetResponse) GetNotChecked() []*NotChecked {
 func (x *PlanFleetResponse) GetSuppressedNotChecked() []*NotChecked {
 	if x != nil {
 		return x.SuppressedNotChecked
+	}
+	return nil
+}
+
+func (x *PlanFleetResponse) GetRoutes() []*RouteChange {
+	if x != nil {
+		return x.Routes
 	}
 	return nil
 }
@@ -1677,14 +1714,15 @@ var File_meshplan_v1_plan_service_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/live.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\"\x9f\x02\n" +
+	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/live.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x17meshplan/v1/route.proto\x1a\x19meshplan/v1/runbook.proto\"\xd7\x02\n" +
 	"\x0fParseJobRequest\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\x03job\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
 	"\amasking\x18\x03 \x01(\v2\x14.meshplan.v1.MaskingR\amasking\x12<\n" +
 	"\fsuppressions\x18\x04 \x03(\v2\x18.meshplan.v1.SuppressionR\fsuppressions\x12!\n" +
 	"\fshow_secrets\x18\x05 \x01(\bR\vshowSecrets\x12%\n" +
-	"\x04gate\x18\x06 \x01(\v2\x11.meshplan.v1.GateR\x04gate\"\xca\x05\n" +
+	"\x04gate\x18\x06 \x01(\v2\x11.meshplan.v1.GateR\x04gate\x126\n" +
+	"\atraefik\x18\a \x01(\v2\x1c.meshplan.v1.TraefikSettingsR\atraefik\"\xca\x05\n" +
 	"\x10ParseJobResponse\x12\"\n" +
 	"\x03job\x18\x01 \x01(\v2\x10.meshplan.v1.JobR\x03job\x12\x1d\n" +
 	"\n" +
@@ -1705,7 +1743,7 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\x12conclusion_reasons\x18\v \x03(\tR\x11conclusionReasons\x128\n" +
 	"\vnot_checked\x18\f \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12M\n" +
-	"\x16suppressed_not_checked\x18\r \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xd4\a\n" +
+	"\x16suppressed_not_checked\x18\r \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\x8c\b\n" +
 	"\x11PlanUpdateRequest\x12/\n" +
 	"\acurrent\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\acurrent\x12/\n" +
 	"\adesired\x18\x02 \x01(\v2\x15.meshplan.v1.JobInputR\adesired\x12+\n" +
@@ -1728,10 +1766,11 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\vnot_checked\x18\x0e \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12d\n" +
 	"\x12consul_datacenters\x18\x10 \x03(\v25.meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntryR\x11consulDatacenters\x12%\n" +
-	"\x04live\x18\x11 \x01(\v2\x11.meshplan.v1.LiveR\x04live\x1aD\n" +
+	"\x04live\x18\x11 \x01(\v2\x11.meshplan.v1.LiveR\x04live\x126\n" +
+	"\atraefik\x18\x12 \x01(\v2\x1c.meshplan.v1.TraefikSettingsR\atraefik\x1aD\n" +
 	"\x16ConsulDatacentersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x86\b\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\b\n" +
 	"\x12PlanUpdateResponse\x12.\n" +
 	"\x06groups\x18\x01 \x03(\v2\x16.meshplan.v1.GroupPlanR\x06groups\x12-\n" +
 	"\achanges\x18\x02 \x03(\v2\x13.meshplan.v1.ChangeR\achanges\x120\n" +
@@ -1760,7 +1799,8 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\vnot_checked\x18\x10 \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12M\n" +
 	"\x16suppressed_not_checked\x18\x11 \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\x12#\n" +
-	"\rcluster_index\x18\x12 \x01(\x04R\fclusterIndex\"\xf3\x01\n" +
+	"\rcluster_index\x18\x12 \x01(\x04R\fclusterIndex\x120\n" +
+	"\x06routes\x18\x13 \x03(\v2\x18.meshplan.v1.RouteChangeR\x06routes\"\xf3\x01\n" +
 	"\x18ListRegistrationsRequest\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\x03job\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
@@ -1799,7 +1839,7 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"passedOver\x129\n" +
 	"\vassumptions\x18\x03 \x03(\v2\x17.meshplan.v1.AssumptionR\vassumptions\x128\n" +
 	"\vnot_checked\x18\x04 \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
-	"notChecked\"\xd7\x04\n" +
+	"notChecked\"\x89\x05\n" +
 	"\x11PlanFleetResponse\x12)\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x15.meshplan.v1.FleetJobR\x04jobs\x124\n" +
 	"\bfindings\x18\x02 \x03(\v2\x18.meshplan.v1.MeshFindingR\bfindings\x128\n" +
@@ -1818,7 +1858,8 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\vnot_checked\x18\n" +
 	" \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12M\n" +
-	"\x16suppressed_not_checked\x18\v \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xf2\x02\n" +
+	"\x16suppressed_not_checked\x18\v \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\x120\n" +
+	"\x06routes\x18\f \x03(\v2\x18.meshplan.v1.RouteChangeR\x06routes\"\xf2\x02\n" +
 	"\bFleetJob\x12)\n" +
 	"\x03job\x18\x01 \x01(\v2\x17.meshplan.v1.JobSummaryR\x03job\x123\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1b.meshplan.v1.FleetJobStatusR\x06status\x12!\n" +
@@ -1888,38 +1929,40 @@ var file_meshplan_v1_plan_service_proto_goTypes = []any{
 	(*Masking)(nil),                    // 19: meshplan.v1.Masking
 	(*Suppression)(nil),                // 20: meshplan.v1.Suppression
 	(*Gate)(nil),                       // 21: meshplan.v1.Gate
-	(*Job)(nil),                        // 22: meshplan.v1.Job
-	(*Diagnostic)(nil),                 // 23: meshplan.v1.Diagnostic
-	(*FileQuery)(nil),                  // 24: meshplan.v1.FileQuery
-	(*Finding)(nil),                    // 25: meshplan.v1.Finding
-	(*SuppressedFinding)(nil),          // 26: meshplan.v1.SuppressedFinding
-	(*Assumption)(nil),                 // 27: meshplan.v1.Assumption
-	(*StandIns)(nil),                   // 28: meshplan.v1.StandIns
-	(Conclusion)(0),                    // 29: meshplan.v1.Conclusion
-	(*NotChecked)(nil),                 // 30: meshplan.v1.NotChecked
-	(*Cluster)(nil),                    // 31: meshplan.v1.Cluster
-	(*RenderOptions)(nil),              // 32: meshplan.v1.RenderOptions
-	(*Submission)(nil),                 // 33: meshplan.v1.Submission
-	(*ConsulKnowledge)(nil),            // 34: meshplan.v1.ConsulKnowledge
-	(*Live)(nil),                       // 35: meshplan.v1.Live
-	(*GroupPlan)(nil),                  // 36: meshplan.v1.GroupPlan
-	(*Change)(nil),                     // 37: meshplan.v1.Change
-	(*JobSummary)(nil),                 // 38: meshplan.v1.JobSummary
-	(*Standing)(nil),                   // 39: meshplan.v1.Standing
-	(*StaleEdit)(nil),                  // 40: meshplan.v1.StaleEdit
-	(*RunbookStep)(nil),                // 41: meshplan.v1.RunbookStep
-	(*Registration)(nil),               // 42: meshplan.v1.Registration
-	(*RegistrationChange)(nil),         // 43: meshplan.v1.RegistrationChange
-	(*FleetOptions)(nil),               // 44: meshplan.v1.FleetOptions
-	(*FleetFile)(nil),                  // 45: meshplan.v1.FleetFile
-	(*PassedOver)(nil),                 // 46: meshplan.v1.PassedOver
-	(*MeshFinding)(nil),                // 47: meshplan.v1.MeshFinding
-	(*MeshLink)(nil),                   // 48: meshplan.v1.MeshLink
-	(*FleetSummary)(nil),               // 49: meshplan.v1.FleetSummary
-	(FleetJobStatus)(0),                // 50: meshplan.v1.FleetJobStatus
-	(*Explanation)(nil),                // 51: meshplan.v1.Explanation
-	(*AuditRegistrationsRequest)(nil),  // 52: meshplan.v1.AuditRegistrationsRequest
-	(*AuditRegistrationsResponse)(nil), // 53: meshplan.v1.AuditRegistrationsResponse
+	(*TraefikSettings)(nil),            // 22: meshplan.v1.TraefikSettings
+	(*Job)(nil),                        // 23: meshplan.v1.Job
+	(*Diagnostic)(nil),                 // 24: meshplan.v1.Diagnostic
+	(*FileQuery)(nil),                  // 25: meshplan.v1.FileQuery
+	(*Finding)(nil),                    // 26: meshplan.v1.Finding
+	(*SuppressedFinding)(nil),          // 27: meshplan.v1.SuppressedFinding
+	(*Assumption)(nil),                 // 28: meshplan.v1.Assumption
+	(*StandIns)(nil),                   // 29: meshplan.v1.StandIns
+	(Conclusion)(0),                    // 30: meshplan.v1.Conclusion
+	(*NotChecked)(nil),                 // 31: meshplan.v1.NotChecked
+	(*Cluster)(nil),                    // 32: meshplan.v1.Cluster
+	(*RenderOptions)(nil),              // 33: meshplan.v1.RenderOptions
+	(*Submission)(nil),                 // 34: meshplan.v1.Submission
+	(*ConsulKnowledge)(nil),            // 35: meshplan.v1.ConsulKnowledge
+	(*Live)(nil),                       // 36: meshplan.v1.Live
+	(*GroupPlan)(nil),                  // 37: meshplan.v1.GroupPlan
+	(*Change)(nil),                     // 38: meshplan.v1.Change
+	(*JobSummary)(nil),                 // 39: meshplan.v1.JobSummary
+	(*Standing)(nil),                   // 40: meshplan.v1.Standing
+	(*StaleEdit)(nil),                  // 41: meshplan.v1.StaleEdit
+	(*RunbookStep)(nil),                // 42: meshplan.v1.RunbookStep
+	(*RouteChange)(nil),                // 43: meshplan.v1.RouteChange
+	(*Registration)(nil),               // 44: meshplan.v1.Registration
+	(*RegistrationChange)(nil),         // 45: meshplan.v1.RegistrationChange
+	(*FleetOptions)(nil),               // 46: meshplan.v1.FleetOptions
+	(*FleetFile)(nil),                  // 47: meshplan.v1.FleetFile
+	(*PassedOver)(nil),                 // 48: meshplan.v1.PassedOver
+	(*MeshFinding)(nil),                // 49: meshplan.v1.MeshFinding
+	(*MeshLink)(nil),                   // 50: meshplan.v1.MeshLink
+	(*FleetSummary)(nil),               // 51: meshplan.v1.FleetSummary
+	(FleetJobStatus)(0),                // 52: meshplan.v1.FleetJobStatus
+	(*Explanation)(nil),                // 53: meshplan.v1.Explanation
+	(*AuditRegistrationsRequest)(nil),  // 54: meshplan.v1.AuditRegistrationsRequest
+	(*AuditRegistrationsResponse)(nil), // 55: meshplan.v1.AuditRegistrationsResponse
 }
 var file_meshplan_v1_plan_service_proto_depIdxs = []int32{
 	17, // 0: meshplan.v1.ParseJobRequest.job:type_name -> meshplan.v1.JobInput
@@ -1927,109 +1970,113 @@ var file_meshplan_v1_plan_service_proto_depIdxs = []int32{
 	19, // 2: meshplan.v1.ParseJobRequest.masking:type_name -> meshplan.v1.Masking
 	20, // 3: meshplan.v1.ParseJobRequest.suppressions:type_name -> meshplan.v1.Suppression
 	21, // 4: meshplan.v1.ParseJobRequest.gate:type_name -> meshplan.v1.Gate
-	22, // 5: meshplan.v1.ParseJobResponse.job:type_name -> meshplan.v1.Job
-	23, // 6: meshplan.v1.ParseJobResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	24, // 7: meshplan.v1.ParseJobResponse.file_queries:type_name -> meshplan.v1.FileQuery
-	18, // 8: meshplan.v1.ParseJobResponse.target:type_name -> meshplan.v1.Target
-	25, // 9: meshplan.v1.ParseJobResponse.findings:type_name -> meshplan.v1.Finding
-	26, // 10: meshplan.v1.ParseJobResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	27, // 11: meshplan.v1.ParseJobResponse.assumptions:type_name -> meshplan.v1.Assumption
-	28, // 12: meshplan.v1.ParseJobResponse.stand_ins:type_name -> meshplan.v1.StandIns
-	29, // 13: meshplan.v1.ParseJobResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	30, // 14: meshplan.v1.ParseJobResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	30, // 15: meshplan.v1.ParseJobResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	17, // 16: meshplan.v1.PlanUpdateRequest.current:type_name -> meshplan.v1.JobInput
-	17, // 17: meshplan.v1.PlanUpdateRequest.desired:type_name -> meshplan.v1.JobInput
-	18, // 18: meshplan.v1.PlanUpdateRequest.target:type_name -> meshplan.v1.Target
-	31, // 19: meshplan.v1.PlanUpdateRequest.cluster:type_name -> meshplan.v1.Cluster
-	19, // 20: meshplan.v1.PlanUpdateRequest.masking:type_name -> meshplan.v1.Masking
-	32, // 21: meshplan.v1.PlanUpdateRequest.render:type_name -> meshplan.v1.RenderOptions
-	20, // 22: meshplan.v1.PlanUpdateRequest.suppressions:type_name -> meshplan.v1.Suppression
-	33, // 23: meshplan.v1.PlanUpdateRequest.submission:type_name -> meshplan.v1.Submission
-	34, // 24: meshplan.v1.PlanUpdateRequest.consul:type_name -> meshplan.v1.ConsulKnowledge
-	21, // 25: meshplan.v1.PlanUpdateRequest.gate:type_name -> meshplan.v1.Gate
-	17, // 26: meshplan.v1.PlanUpdateRequest.other_jobs:type_name -> meshplan.v1.JobInput
-	27, // 27: meshplan.v1.PlanUpdateRequest.assumptions:type_name -> meshplan.v1.Assumption
-	30, // 28: meshplan.v1.PlanUpdateRequest.not_checked:type_name -> meshplan.v1.NotChecked
-	16, // 29: meshplan.v1.PlanUpdateRequest.consul_datacenters:type_name -> meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntry
-	35, // 30: meshplan.v1.PlanUpdateRequest.live:type_name -> meshplan.v1.Live
-	36, // 31: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
-	37, // 32: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
-	25, // 33: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
-	38, // 34: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
-	18, // 35: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
-	27, // 36: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
-	23, // 37: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	26, // 38: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	25, // 39: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
-	39, // 40: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
-	40, // 41: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
-	41, // 42: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
-	29, // 43: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	30, // 44: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	30, // 45: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	17, // 46: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
-	18, // 47: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	31, // 48: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	19, // 49: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	42, // 50: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
-	38, // 51: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	18, // 52: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	27, // 53: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	23, // 54: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	17, // 55: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
-	17, // 56: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
-	18, // 57: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	31, // 58: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	19, // 59: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	43, // 60: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
-	38, // 61: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	18, // 62: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	27, // 63: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	23, // 64: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	44, // 65: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
-	45, // 66: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
-	9,  // 67: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
-	11, // 68: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
-	46, // 69: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
-	27, // 70: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
-	30, // 71: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
-	11, // 72: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
-	47, // 73: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
-	47, // 74: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
-	48, // 75: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
-	49, // 76: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
-	46, // 77: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
-	29, // 78: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	30, // 79: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	30, // 80: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	38, // 81: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
-	50, // 82: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
-	3,  // 83: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
-	23, // 84: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
-	28, // 85: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
-	51, // 86: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
-	0,  // 87: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
-	2,  // 88: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
-	4,  // 89: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
-	6,  // 90: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
-	52, // 91: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
-	8,  // 92: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
-	12, // 93: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
-	14, // 94: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
-	1,  // 95: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
-	3,  // 96: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
-	5,  // 97: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
-	7,  // 98: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
-	53, // 99: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
-	10, // 100: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
-	13, // 101: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
-	15, // 102: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
-	95, // [95:103] is the sub-list for method output_type
-	87, // [87:95] is the sub-list for method input_type
-	87, // [87:87] is the sub-list for extension type_name
-	87, // [87:87] is the sub-list for extension extendee
-	0,  // [0:87] is the sub-list for field type_name
+	22, // 5: meshplan.v1.ParseJobRequest.traefik:type_name -> meshplan.v1.TraefikSettings
+	23, // 6: meshplan.v1.ParseJobResponse.job:type_name -> meshplan.v1.Job
+	24, // 7: meshplan.v1.ParseJobResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	25, // 8: meshplan.v1.ParseJobResponse.file_queries:type_name -> meshplan.v1.FileQuery
+	18, // 9: meshplan.v1.ParseJobResponse.target:type_name -> meshplan.v1.Target
+	26, // 10: meshplan.v1.ParseJobResponse.findings:type_name -> meshplan.v1.Finding
+	27, // 11: meshplan.v1.ParseJobResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	28, // 12: meshplan.v1.ParseJobResponse.assumptions:type_name -> meshplan.v1.Assumption
+	29, // 13: meshplan.v1.ParseJobResponse.stand_ins:type_name -> meshplan.v1.StandIns
+	30, // 14: meshplan.v1.ParseJobResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	31, // 15: meshplan.v1.ParseJobResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	31, // 16: meshplan.v1.ParseJobResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	17, // 17: meshplan.v1.PlanUpdateRequest.current:type_name -> meshplan.v1.JobInput
+	17, // 18: meshplan.v1.PlanUpdateRequest.desired:type_name -> meshplan.v1.JobInput
+	18, // 19: meshplan.v1.PlanUpdateRequest.target:type_name -> meshplan.v1.Target
+	32, // 20: meshplan.v1.PlanUpdateRequest.cluster:type_name -> meshplan.v1.Cluster
+	19, // 21: meshplan.v1.PlanUpdateRequest.masking:type_name -> meshplan.v1.Masking
+	33, // 22: meshplan.v1.PlanUpdateRequest.render:type_name -> meshplan.v1.RenderOptions
+	20, // 23: meshplan.v1.PlanUpdateRequest.suppressions:type_name -> meshplan.v1.Suppression
+	34, // 24: meshplan.v1.PlanUpdateRequest.submission:type_name -> meshplan.v1.Submission
+	35, // 25: meshplan.v1.PlanUpdateRequest.consul:type_name -> meshplan.v1.ConsulKnowledge
+	21, // 26: meshplan.v1.PlanUpdateRequest.gate:type_name -> meshplan.v1.Gate
+	17, // 27: meshplan.v1.PlanUpdateRequest.other_jobs:type_name -> meshplan.v1.JobInput
+	28, // 28: meshplan.v1.PlanUpdateRequest.assumptions:type_name -> meshplan.v1.Assumption
+	31, // 29: meshplan.v1.PlanUpdateRequest.not_checked:type_name -> meshplan.v1.NotChecked
+	16, // 30: meshplan.v1.PlanUpdateRequest.consul_datacenters:type_name -> meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntry
+	36, // 31: meshplan.v1.PlanUpdateRequest.live:type_name -> meshplan.v1.Live
+	22, // 32: meshplan.v1.PlanUpdateRequest.traefik:type_name -> meshplan.v1.TraefikSettings
+	37, // 33: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
+	38, // 34: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
+	26, // 35: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
+	39, // 36: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
+	18, // 37: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
+	28, // 38: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
+	24, // 39: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	27, // 40: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	26, // 41: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
+	40, // 42: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
+	41, // 43: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
+	42, // 44: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
+	30, // 45: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	31, // 46: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	31, // 47: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	43, // 48: meshplan.v1.PlanUpdateResponse.routes:type_name -> meshplan.v1.RouteChange
+	17, // 49: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
+	18, // 50: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	32, // 51: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19, // 52: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	44, // 53: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
+	39, // 54: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18, // 55: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	28, // 56: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	24, // 57: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	17, // 58: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
+	17, // 59: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
+	18, // 60: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	32, // 61: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19, // 62: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	45, // 63: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
+	39, // 64: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18, // 65: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	28, // 66: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	24, // 67: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	46, // 68: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
+	47, // 69: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
+	9,  // 70: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
+	11, // 71: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
+	48, // 72: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
+	28, // 73: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
+	31, // 74: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
+	11, // 75: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
+	49, // 76: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
+	49, // 77: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
+	50, // 78: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
+	51, // 79: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
+	48, // 80: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
+	30, // 81: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	31, // 82: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	31, // 83: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	43, // 84: meshplan.v1.PlanFleetResponse.routes:type_name -> meshplan.v1.RouteChange
+	39, // 85: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
+	52, // 86: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
+	3,  // 87: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
+	24, // 88: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
+	29, // 89: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
+	53, // 90: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
+	0,  // 91: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
+	2,  // 92: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
+	4,  // 93: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
+	6,  // 94: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
+	54, // 95: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
+	8,  // 96: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
+	12, // 97: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
+	14, // 98: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
+	1,  // 99: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
+	3,  // 100: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
+	5,  // 101: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
+	7,  // 102: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
+	55, // 103: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
+	10, // 104: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
+	13, // 105: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
+	15, // 106: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
+	99, // [99:107] is the sub-list for method output_type
+	91, // [91:99] is the sub-list for method input_type
+	91, // [91:91] is the sub-list for extension type_name
+	91, // [91:91] is the sub-list for extension extendee
+	0,  // [0:91] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_plan_service_proto_init() }
@@ -2048,6 +2095,7 @@ func file_meshplan_v1_plan_service_proto_init() {
 	file_meshplan_v1_plan_proto_init()
 	file_meshplan_v1_registration_proto_init()
 	file_meshplan_v1_report_proto_init()
+	file_meshplan_v1_route_proto_init()
 	file_meshplan_v1_runbook_proto_init()
 	file_meshplan_v1_plan_service_proto_msgTypes[8].OneofWrappers = []any{
 		(*PlanFleetRequest_Options)(nil),

@@ -29,11 +29,12 @@ from meshplan.v1 import input_pb2 as meshplan_dot_v1_dot_input__pb2
 from meshplan.v1 import live_pb2 as meshplan_dot_v1_dot_live__pb2
 from meshplan.v1 import plan_pb2 as meshplan_dot_v1_dot_plan__pb2
 from meshplan.v1 import report_pb2 as meshplan_dot_v1_dot_report__pb2
+from meshplan.v1 import route_pb2 as meshplan_dot_v1_dot_route__pb2
 from meshplan.v1 import runbook_pb2 as meshplan_dot_v1_dot_runbook__pb2
 from meshplan.v1 import terraform_pb2 as meshplan_dot_v1_dot_terraform__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17meshplan/v1/fleet.proto\x12\x0bmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x16meshplan/v1/live.proto\x1a\x16meshplan/v1/plan.proto\x1a\x18meshplan/v1/report.proto\x1a\x19meshplan/v1/runbook.proto\x1a\x1bmeshplan/v1/terraform.proto\"\xc7\x04\n\x0c\x46leetOptions\x12#\n\x06target\x18\x01 \x01(\x0b\x32\x13.meshplan.v1.Target\x12\x14\n\x0cshow_secrets\x18\x02 \x01(\x08\x12%\n\x07masking\x18\x03 \x01(\x0b\x32\x14.meshplan.v1.Masking\x12\x17\n\x0fpreserve_counts\x18\x04 \x01(\x08\x12.\n\x0csuppressions\x18\x05 \x03(\x0b\x32\x18.meshplan.v1.Suppression\x12*\n\x06render\x18\x06 \x01(\x0b\x32\x1a.meshplan.v1.RenderOptions\x12,\n\x06\x63onsul\x18\x0f \x01(\x0b\x32\x1c.meshplan.v1.ConsulKnowledge\x12L\n\x12\x63onsul_datacenters\x18\x07 \x03(\x0b\x32\x30.meshplan.v1.FleetOptions.ConsulDatacentersEntry\x12\x13\n\x0b\x65nvironment\x18\x08 \x01(\t\x12,\n\x0bpassed_over\x18\t \x03(\x0b\x32\x17.meshplan.v1.PassedOver\x12%\n\x07\x63luster\x18\n \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\x1f\n\x04gate\x18\x0b \x01(\x0b\x32\x11.meshplan.v1.Gate\x12\x1f\n\x04live\x18\x0c \x01(\x0b\x32\x11.meshplan.v1.Live\x1a\x38\n\x16\x43onsulDatacentersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"e\n\nPassedOver\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x18\n\x10may_hide_changes\x18\x04 \x01(\x08\x12\x10\n\x08required\x18\x05 \x01(\x08\"\xb2\x02\n\tFleetFile\x12&\n\x07\x63urrent\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12&\n\x07\x64\x65sired\x18\x02 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12%\n\x07\x63luster\x18\x03 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\r\n\x05\x61part\x18\x04 \x01(\x08\x12\x1b\n\x13tolerate_old_errors\x18\x05 \x01(\x08\x12\x31\n\tterraform\x18\x06 \x01(\x0b\x32\x1e.meshplan.v1.TerraformResource\x12\x11\n\tunmanaged\x18\x07 \x01(\x08\x12+\n\nsubmission\x18\x08 \x01(\x0b\x32\x17.meshplan.v1.Submission\x12\x0f\n\x07variant\x18\t \x01(\t\"\xd7\x01\n\x0bMeshFinding\x12%\n\x07\x66inding\x18\x01 \x01(\x0b\x32\x14.meshplan.v1.Finding\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12-\n\x0crelated_jobs\x18\x03 \x03(\x0b\x32\x17.meshplan.v1.JobSummary\x12\x1a\n\x12suppression_reason\x18\x04 \x01(\t\x12\x30\n\x0erelated_ranges\x18\x05 \x03(\x0b\x32\x18.meshplan.v1.SourceRange\"y\n\x0cMeshEndpoint\x12\x0f\n\x07service\x18\x01 \x01(\t\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12\r\n\x05group\x18\x03 \x01(\t\x12#\n\x06\x61\x63tion\x18\x04 \x01(\x0e\x32\x13.meshplan.v1.Action\"\xb5\x01\n\x08MeshLink\x12)\n\x06\x63\x61ller\x18\x01 \x01(\x0b\x32\x19.meshplan.v1.MeshEndpoint\x12.\n\x0b\x64\x65stination\x18\x02 \x01(\x0b\x32\x19.meshplan.v1.MeshEndpoint\x12)\n\x05state\x18\x03 \x01(\x0e\x32\x1a.meshplan.v1.MeshLinkState\x12#\n\x04kind\x18\x04 \x01(\x0e\x32\x15.meshplan.v1.CallKind\"8\n\x0fSubmissionStage\x12%\n\x04jobs\x18\x01 \x03(\x0b\x32\x17.meshplan.v1.JobSummary\"\xad\x03\n\x0c\x46leetSummary\x12\x11\n\tunchanged\x18\x01 \x01(\r\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\r\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x03 \x01(\r\x12\x0f\n\x07removed\x18\x04 \x01(\r\x12\x0f\n\x07invalid\x18\x05 \x01(\r\x12+\n\x05order\x18\x06 \x03(\x0b\x32\x1c.meshplan.v1.SubmissionStage\x12#\n\x06target\x18\x07 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x08 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12\x11\n\ttolerated\x18\t \x01(\r\x12\x41\n\x0c\x65nvironments\x18\n \x03(\x0b\x32+.meshplan.v1.FleetSummary.EnvironmentsEntry\x12\x11\n\tunmanaged\x18\x0b \x01(\r\x12\x15\n\rcluster_index\x18\x0c \x01(\x04\x1aH\n\x11\x45nvironmentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.meshplan.v1.Target:\x02\x38\x01*\xe8\x01\n\x0e\x46leetJobStatus\x12 \n\x1c\x46LEET_JOB_STATUS_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x46LEET_JOB_STATUS_UNCHANGED\x10\x01\x12\x1c\n\x18\x46LEET_JOB_STATUS_CHANGED\x10\x02\x12\x1a\n\x16\x46LEET_JOB_STATUS_ADDED\x10\x03\x12\x1c\n\x18\x46LEET_JOB_STATUS_REMOVED\x10\x04\x12\x1c\n\x18\x46LEET_JOB_STATUS_INVALID\x10\x05\x12\x1e\n\x1a\x46LEET_JOB_STATUS_UNMANAGED\x10\x06*\x9b\x01\n\rMeshLinkState\x12\x1f\n\x1bMESH_LINK_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14MESH_LINK_STATE_KEPT\x10\x01\x12\x19\n\x15MESH_LINK_STATE_ADDED\x10\x02\x12\x1b\n\x17MESH_LINK_STATE_REMOVED\x10\x03\x12\x17\n\x13MESH_LINK_STATE_CUT\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17meshplan/v1/fleet.proto\x12\x0bmeshplan.v1\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/input.proto\x1a\x16meshplan/v1/live.proto\x1a\x16meshplan/v1/plan.proto\x1a\x18meshplan/v1/report.proto\x1a\x17meshplan/v1/route.proto\x1a\x19meshplan/v1/runbook.proto\x1a\x1bmeshplan/v1/terraform.proto\"\xf6\x04\n\x0c\x46leetOptions\x12#\n\x06target\x18\x01 \x01(\x0b\x32\x13.meshplan.v1.Target\x12\x14\n\x0cshow_secrets\x18\x02 \x01(\x08\x12%\n\x07masking\x18\x03 \x01(\x0b\x32\x14.meshplan.v1.Masking\x12\x17\n\x0fpreserve_counts\x18\x04 \x01(\x08\x12.\n\x0csuppressions\x18\x05 \x03(\x0b\x32\x18.meshplan.v1.Suppression\x12*\n\x06render\x18\x06 \x01(\x0b\x32\x1a.meshplan.v1.RenderOptions\x12,\n\x06\x63onsul\x18\x0f \x01(\x0b\x32\x1c.meshplan.v1.ConsulKnowledge\x12L\n\x12\x63onsul_datacenters\x18\x07 \x03(\x0b\x32\x30.meshplan.v1.FleetOptions.ConsulDatacentersEntry\x12\x13\n\x0b\x65nvironment\x18\x08 \x01(\t\x12,\n\x0bpassed_over\x18\t \x03(\x0b\x32\x17.meshplan.v1.PassedOver\x12%\n\x07\x63luster\x18\n \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\x1f\n\x04gate\x18\x0b \x01(\x0b\x32\x11.meshplan.v1.Gate\x12\x1f\n\x04live\x18\x0c \x01(\x0b\x32\x11.meshplan.v1.Live\x12-\n\x07traefik\x18\r \x01(\x0b\x32\x1c.meshplan.v1.TraefikSettings\x1a\x38\n\x16\x43onsulDatacentersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"e\n\nPassedOver\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x18\n\x10may_hide_changes\x18\x04 \x01(\x08\x12\x10\n\x08required\x18\x05 \x01(\x08\"\xb2\x02\n\tFleetFile\x12&\n\x07\x63urrent\x18\x01 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12&\n\x07\x64\x65sired\x18\x02 \x01(\x0b\x32\x15.meshplan.v1.JobInput\x12%\n\x07\x63luster\x18\x03 \x01(\x0b\x32\x14.meshplan.v1.Cluster\x12\r\n\x05\x61part\x18\x04 \x01(\x08\x12\x1b\n\x13tolerate_old_errors\x18\x05 \x01(\x08\x12\x31\n\tterraform\x18\x06 \x01(\x0b\x32\x1e.meshplan.v1.TerraformResource\x12\x11\n\tunmanaged\x18\x07 \x01(\x08\x12+\n\nsubmission\x18\x08 \x01(\x0b\x32\x17.meshplan.v1.Submission\x12\x0f\n\x07variant\x18\t \x01(\t\"\xd7\x01\n\x0bMeshFinding\x12%\n\x07\x66inding\x18\x01 \x01(\x0b\x32\x14.meshplan.v1.Finding\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12-\n\x0crelated_jobs\x18\x03 \x03(\x0b\x32\x17.meshplan.v1.JobSummary\x12\x1a\n\x12suppression_reason\x18\x04 \x01(\t\x12\x30\n\x0erelated_ranges\x18\x05 \x03(\x0b\x32\x18.meshplan.v1.SourceRange\"y\n\x0cMeshEndpoint\x12\x0f\n\x07service\x18\x01 \x01(\t\x12$\n\x03job\x18\x02 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12\r\n\x05group\x18\x03 \x01(\t\x12#\n\x06\x61\x63tion\x18\x04 \x01(\x0e\x32\x13.meshplan.v1.Action\"\xb5\x01\n\x08MeshLink\x12)\n\x06\x63\x61ller\x18\x01 \x01(\x0b\x32\x19.meshplan.v1.MeshEndpoint\x12.\n\x0b\x64\x65stination\x18\x02 \x01(\x0b\x32\x19.meshplan.v1.MeshEndpoint\x12)\n\x05state\x18\x03 \x01(\x0e\x32\x1a.meshplan.v1.MeshLinkState\x12#\n\x04kind\x18\x04 \x01(\x0e\x32\x15.meshplan.v1.CallKind\"8\n\x0fSubmissionStage\x12%\n\x04jobs\x18\x01 \x03(\x0b\x32\x17.meshplan.v1.JobSummary\"\xad\x03\n\x0c\x46leetSummary\x12\x11\n\tunchanged\x18\x01 \x01(\r\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\r\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x03 \x01(\r\x12\x0f\n\x07removed\x18\x04 \x01(\r\x12\x0f\n\x07invalid\x18\x05 \x01(\r\x12+\n\x05order\x18\x06 \x03(\x0b\x32\x1c.meshplan.v1.SubmissionStage\x12#\n\x06target\x18\x07 \x01(\x0b\x32\x13.meshplan.v1.Target\x12,\n\x0b\x61ssumptions\x18\x08 \x03(\x0b\x32\x17.meshplan.v1.Assumption\x12\x11\n\ttolerated\x18\t \x01(\r\x12\x41\n\x0c\x65nvironments\x18\n \x03(\x0b\x32+.meshplan.v1.FleetSummary.EnvironmentsEntry\x12\x11\n\tunmanaged\x18\x0b \x01(\r\x12\x15\n\rcluster_index\x18\x0c \x01(\x04\x1aH\n\x11\x45nvironmentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.meshplan.v1.Target:\x02\x38\x01*\xe8\x01\n\x0e\x46leetJobStatus\x12 \n\x1c\x46LEET_JOB_STATUS_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x46LEET_JOB_STATUS_UNCHANGED\x10\x01\x12\x1c\n\x18\x46LEET_JOB_STATUS_CHANGED\x10\x02\x12\x1a\n\x16\x46LEET_JOB_STATUS_ADDED\x10\x03\x12\x1c\n\x18\x46LEET_JOB_STATUS_REMOVED\x10\x04\x12\x1c\n\x18\x46LEET_JOB_STATUS_INVALID\x10\x05\x12\x1e\n\x1a\x46LEET_JOB_STATUS_UNMANAGED\x10\x06*\x9b\x01\n\rMeshLinkState\x12\x1f\n\x1bMESH_LINK_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14MESH_LINK_STATE_KEPT\x10\x01\x12\x19\n\x15MESH_LINK_STATE_ADDED\x10\x02\x12\x1b\n\x17MESH_LINK_STATE_REMOVED\x10\x03\x12\x17\n\x13MESH_LINK_STATE_CUT\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -44,28 +45,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FLEETOPTIONS_CONSULDATACENTERSENTRY']._serialized_options = b'8\001'
   _globals['_FLEETSUMMARY_ENVIRONMENTSENTRY']._loaded_options = None
   _globals['_FLEETSUMMARY_ENVIRONMENTSENTRY']._serialized_options = b'8\001'
-  _globals['_FLEETJOBSTATUS']._serialized_start=2295
-  _globals['_FLEETJOBSTATUS']._serialized_end=2527
-  _globals['_MESHLINKSTATE']._serialized_start=2530
-  _globals['_MESHLINKSTATE']._serialized_end=2685
-  _globals['_FLEETOPTIONS']._serialized_start=282
-  _globals['_FLEETOPTIONS']._serialized_end=865
-  _globals['_FLEETOPTIONS_CONSULDATACENTERSENTRY']._serialized_start=809
-  _globals['_FLEETOPTIONS_CONSULDATACENTERSENTRY']._serialized_end=865
-  _globals['_PASSEDOVER']._serialized_start=867
-  _globals['_PASSEDOVER']._serialized_end=968
-  _globals['_FLEETFILE']._serialized_start=971
-  _globals['_FLEETFILE']._serialized_end=1277
-  _globals['_MESHFINDING']._serialized_start=1280
-  _globals['_MESHFINDING']._serialized_end=1495
-  _globals['_MESHENDPOINT']._serialized_start=1497
-  _globals['_MESHENDPOINT']._serialized_end=1618
-  _globals['_MESHLINK']._serialized_start=1621
-  _globals['_MESHLINK']._serialized_end=1802
-  _globals['_SUBMISSIONSTAGE']._serialized_start=1804
-  _globals['_SUBMISSIONSTAGE']._serialized_end=1860
-  _globals['_FLEETSUMMARY']._serialized_start=1863
-  _globals['_FLEETSUMMARY']._serialized_end=2292
-  _globals['_FLEETSUMMARY_ENVIRONMENTSENTRY']._serialized_start=2220
-  _globals['_FLEETSUMMARY_ENVIRONMENTSENTRY']._serialized_end=2292
+  _globals['_FLEETJOBSTATUS']._serialized_start=2367
+  _globals['_FLEETJOBSTATUS']._serialized_end=2599
+  _globals['_MESHLINKSTATE']._serialized_start=2602
+  _globals['_MESHLINKSTATE']._serialized_end=2757
+  _globals['_FLEETOPTIONS']._serialized_start=307
+  _globals['_FLEETOPTIONS']._serialized_end=937
+  _globals['_FLEETOPTIONS_CONSULDATACENTERSENTRY']._serialized_start=881
+  _globals['_FLEETOPTIONS_CONSULDATACENTERSENTRY']._serialized_end=937
+  _globals['_PASSEDOVER']._serialized_start=939
+  _globals['_PASSEDOVER']._serialized_end=1040
+  _globals['_FLEETFILE']._serialized_start=1043
+  _globals['_FLEETFILE']._serialized_end=1349
+  _globals['_MESHFINDING']._serialized_start=1352
+  _globals['_MESHFINDING']._serialized_end=1567
+  _globals['_MESHENDPOINT']._serialized_start=1569
+  _globals['_MESHENDPOINT']._serialized_end=1690
+  _globals['_MESHLINK']._serialized_start=1693
+  _globals['_MESHLINK']._serialized_end=1874
+  _globals['_SUBMISSIONSTAGE']._serialized_start=1876
+  _globals['_SUBMISSIONSTAGE']._serialized_end=1932
+  _globals['_FLEETSUMMARY']._serialized_start=1935
+  _globals['_FLEETSUMMARY']._serialized_end=2364
+  _globals['_FLEETSUMMARY_ENVIRONMENTSENTRY']._serialized_start=2292
+  _globals['_FLEETSUMMARY_ENVIRONMENTSENTRY']._serialized_end=2364
 # @@protoc_insertion_point(module_scope)

@@ -17,6 +17,7 @@ from meshplan.v1 import input_pb2 as _input_pb2
 from meshplan.v1 import live_pb2 as _live_pb2
 from meshplan.v1 import plan_pb2 as _plan_pb2
 from meshplan.v1 import report_pb2 as _report_pb2
+from meshplan.v1 import route_pb2 as _route_pb2
 from meshplan.v1 import runbook_pb2 as _runbook_pb2
 from meshplan.v1 import terraform_pb2 as _terraform_pb2
 import builtins as _builtins
@@ -141,6 +142,7 @@ class FleetOptions(_message.Message):
     CLUSTER_FIELD_NUMBER: _builtins.int
     GATE_FIELD_NUMBER: _builtins.int
     LIVE_FIELD_NUMBER: _builtins.int
+    TRAEFIK_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     preserve_counts: _builtins.bool
@@ -195,6 +197,10 @@ class FleetOptions(_message.Message):
         job only `current`. The other running jobs are unmanaged. Replies come after the last request.
         """
 
+    @_builtins.property
+    def traefik(self) -> _route_pb2.TraefikSettings:
+        """What is known of the Traefik that reads the jobs' tags."""
+
     def __init__(
         self,
         *,
@@ -211,10 +217,11 @@ class FleetOptions(_message.Message):
         cluster: _input_pb2.Cluster | None = ...,
         gate: _conclusion_pb2.Gate | None = ...,
         live: _live_pb2.Live | None = ...,
+        traefik: _route_pb2.TraefikSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "live", b"live", "masking", b"masking", "render", b"render", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "gate", b"gate", "live", b"live", "masking", b"masking", "render", b"render", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "environment", b"environment", "gate", b"gate", "live", b"live", "masking", b"masking", "passed_over", b"passed_over", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "environment", b"environment", "gate", b"gate", "live", b"live", "masking", b"masking", "passed_over", b"passed_over", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

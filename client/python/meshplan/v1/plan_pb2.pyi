@@ -299,6 +299,8 @@ class _RemedyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Remedy.ValueTy
     """
     REMEDY_MEND: _Remedy.ValueType  # 7
     """The running allocations lack an edit, and new ones would not work either. Mend the job first."""
+    REMEDY_SERVICES_FIRST: _Remedy.ValueType  # 8
+    """Submit the edit of the group's services alone, which Nomad makes in place, and then the rest."""
 
 class Remedy(_Remedy, metaclass=_RemedyEnumTypeWrapper):
     """What kind of thing a finding's fix asks for. A runbook is built from these."""
@@ -321,6 +323,8 @@ replaces them.
 """
 REMEDY_MEND: Remedy.ValueType  # 7
 """The running allocations lack an edit, and new ones would not work either. Mend the job first."""
+REMEDY_SERVICES_FIRST: Remedy.ValueType  # 8
+"""Submit the edit of the group's services alone, which Nomad makes in place, and then the rest."""
 Global___Remedy: _TypeAlias = Remedy  # noqa: Y015
 
 @_typing.final

@@ -17,6 +17,7 @@ from meshplan.v1 import live_pb2 as _live_pb2
 from meshplan.v1 import plan_pb2 as _plan_pb2
 from meshplan.v1 import registration_pb2 as _registration_pb2
 from meshplan.v1 import report_pb2 as _report_pb2
+from meshplan.v1 import route_pb2 as _route_pb2
 from meshplan.v1 import runbook_pb2 as _runbook_pb2
 import builtins as _builtins
 import sys
@@ -41,6 +42,7 @@ class ParseJobRequest(_message.Message):
     SUPPRESSIONS_FIELD_NUMBER: _builtins.int
     SHOW_SECRETS_FIELD_NUMBER: _builtins.int
     GATE_FIELD_NUMBER: _builtins.int
+    TRAEFIK_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     @_builtins.property
@@ -63,6 +65,10 @@ class ParseJobRequest(_message.Message):
     def gate(self) -> _conclusion_pb2.Gate:
         """How the conclusion is decided."""
 
+    @_builtins.property
+    def traefik(self) -> _route_pb2.TraefikSettings:
+        """What is known of the Traefik that reads the job's tags."""
+
     def __init__(
         self,
         *,
@@ -72,10 +78,11 @@ class ParseJobRequest(_message.Message):
         suppressions: _abc.Iterable[_report_pb2.Suppression] | None = ...,
         show_secrets: _builtins.bool = ...,
         gate: _conclusion_pb2.Gate | None = ...,
+        traefik: _route_pb2.TraefikSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["gate", b"gate", "job", b"job", "masking", b"masking", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gate", b"gate", "job", b"job", "masking", b"masking", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gate", b"gate", "job", b"job", "masking", b"masking", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gate", b"gate", "job", b"job", "masking", b"masking", "show_secrets", b"show_secrets", "suppressions", b"suppressions", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -222,6 +229,7 @@ class PlanUpdateRequest(_message.Message):
     NOT_CHECKED_FIELD_NUMBER: _builtins.int
     CONSUL_DATACENTERS_FIELD_NUMBER: _builtins.int
     LIVE_FIELD_NUMBER: _builtins.int
+    TRAEFIK_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     preserve_counts: _builtins.bool
@@ -289,6 +297,10 @@ class PlanUpdateRequest(_message.Message):
         no `submission`.
         """
 
+    @_builtins.property
+    def traefik(self) -> _route_pb2.TraefikSettings:
+        """What is known of the Traefik that reads the jobs' tags."""
+
     def __init__(
         self,
         *,
@@ -309,10 +321,11 @@ class PlanUpdateRequest(_message.Message):
         not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         consul_datacenters: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         live: _live_pb2.Live | None = ...,
+        traefik: _route_pb2.TraefikSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "render", b"render", "submission", b"submission", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "render", b"render", "submission", b"submission", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "not_checked", b"not_checked", "other_jobs", b"other_jobs", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "not_checked", b"not_checked", "other_jobs", b"other_jobs", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -344,6 +357,7 @@ class PlanUpdateResponse(_message.Message):
     NOT_CHECKED_FIELD_NUMBER: _builtins.int
     SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
     CLUSTER_INDEX_FIELD_NUMBER: _builtins.int
+    ROUTES_FIELD_NUMBER: _builtins.int
     job_changes: _builtins.bool
     """Whether Nomad stores a new version of the job, or stops it."""
     counts_per_node: _builtins.bool
@@ -423,6 +437,12 @@ class PlanUpdateResponse(_message.Message):
     def suppressed_not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
         """The entries that were set aside, and so are not in `not_checked`."""
 
+    @_builtins.property
+    def routes(self) -> _containers.RepeatedCompositeFieldContainer[_route_pb2.RouteChange]:
+        """The routes of Traefik and Fabio that the change adds, removes, alters or interrupts. Empty in
+        the plan of one job of a fleet, which has one list for all its jobs.
+        """
+
     def __init__(
         self,
         *,
@@ -446,10 +466,11 @@ class PlanUpdateResponse(_message.Message):
         not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         cluster_index: _builtins.int = ...,
+        routes: _abc.Iterable[_route_pb2.RouteChange] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "standing", b"standing", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "changes", b"changes", "cluster_index", b"cluster_index", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "not_checked", b"not_checked", "preexisting", b"preexisting", "rendered", b"rendered", "runbook", b"runbook", "stale_edits", b"stale_edits", "standing", b"standing", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "changes", b"changes", "cluster_index", b"cluster_index", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "not_checked", b"not_checked", "preexisting", b"preexisting", "rendered", b"rendered", "routes", b"routes", "runbook", b"runbook", "stale_edits", b"stale_edits", "standing", b"standing", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -754,6 +775,7 @@ class PlanFleetResponse(_message.Message):
     CONCLUSION_REASONS_FIELD_NUMBER: _builtins.int
     NOT_CHECKED_FIELD_NUMBER: _builtins.int
     SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
+    ROUTES_FIELD_NUMBER: _builtins.int
     conclusion: _conclusion_pb2.Conclusion.ValueType
     """Whether the change may go ahead. It comes in the last message, with the summary."""
     @_builtins.property
@@ -796,6 +818,10 @@ class PlanFleetResponse(_message.Message):
     def suppressed_not_checked(self) -> _containers.RepeatedCompositeFieldContainer[_conclusion_pb2.NotChecked]:
         """The entries that were set aside, and so are not in `not_checked`."""
 
+    @_builtins.property
+    def routes(self) -> _containers.RepeatedCompositeFieldContainer[_route_pb2.RouteChange]:
+        """The routes of Traefik and Fabio that the changes add, remove, alter or interrupt."""
+
     def __init__(
         self,
         *,
@@ -810,10 +836,11 @@ class PlanFleetResponse(_message.Message):
         conclusion_reasons: _abc.Iterable[_builtins.str] | None = ...,
         not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
+        routes: _abc.Iterable[_route_pb2.RouteChange] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "findings", b"findings", "jobs", b"jobs", "links", b"links", "not_checked", b"not_checked", "passed_over", b"passed_over", "rendered", b"rendered", "summary", b"summary", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "findings", b"findings", "jobs", b"jobs", "links", b"links", "not_checked", b"not_checked", "passed_over", b"passed_over", "rendered", b"rendered", "routes", b"routes", "summary", b"summary", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,1 @@
+"""Traefik's providers for Consul's catalog and for Nomad's."""
