@@ -8,23 +8,25 @@ import re
 
 from meshplan_server.base.text import quote
 
-_ANY, _DISTINCT, _OWNERS = 0xD800, 0xD900, 0xDC01
-_READABLE: dict[int, int | None] = {
-    **{start + code: code for start in (_ANY, _DISTINCT) for code in range(256)},
-    **dict.fromkeys(range(_OWNERS, 0xE000)),
+# Each is the first of 256 characters, in which a name or its owner is spelled.
+_ANY, _OWNER_OF_ANY, _DISTINCT, _OWNER_OF_DISTINCT = 0xD800, 0xD900, 0xDA00, 0xDB00
+_READABLE = {
+    start + code: code if start in (_ANY, _DISTINCT) else None
+    for start in (_ANY, _OWNER_OF_ANY, _DISTINCT, _OWNER_OF_DISTINCT)
+    for code in range(256)
 }
-_UNKNOWN = re.compile("[\ud800-\ud9ff]")
-_ANY_VALUE = re.compile("[\ud800-\ud8ff]+")
+_UNKNOWN = re.compile("[\ud800-\udbff]")
+_ANY_VALUE = re.compile("[\ud800-\ud9ff]+")
 
 
-def any_value(name: str) -> str:
-    """A value that may be any text. It is taken to be the same wherever it has this name."""
-    return _spelled(name, _ANY)
+def any_value(name: str, owner: object = "") -> str:
+    """A value that may be any text. It is the same wherever it has this name and this owner."""
+    return _spelled(name, _ANY) + _spelled(str(owner), _OWNER_OF_ANY)
 
 
-def distinct_value(name: str, owner: int) -> str:
-    """A value that differs between owners, such as an allocation's ID. `owner` is below 1,000."""
-    return _spelled(name, _DISTINCT) + chr(_OWNERS + owner)
+def distinct_value(name: str, owner: object) -> str:
+    """A value that is sure to differ between owners, such as an allocation's ID."""
+    return _spelled(name, _DISTINCT) + _spelled(str(owner), _OWNER_OF_DISTINCT)
 
 
 def has_unknown(text: str) -> bool:
@@ -46,4 +48,4 @@ def quoted(text: str) -> str:
 
 
 def _spelled(name: str, start: int) -> str:
-    return "".join(chr(start + byte) for byte in name.encode("latin-1", "replace"))
+    return "".join(chr(start + byte) for byte in name.encode("latin-1", "backslashreplace"))
