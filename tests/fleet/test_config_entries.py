@@ -141,9 +141,17 @@ NEXT = job("api", meshed("next"))
 TO_NEXT = redirect("api", Service="next")
 
 
-def router(**http):
-    route = {"Match": {"HTTP": http}, "Destination": {"Service": "next"}}
+def router(to=None, **http):
+    route = {"Match": {"HTTP": http}, "Destination": to or {"Service": "next"}}
     return entry("service-router", "api", Routes=[route])
+
+
+def failover(**by_subset):
+    return entry("service-resolver", "api", Failover=by_subset)
+
+
+def upstream_config(caller="web", **settings):
+    return entry("service-defaults", caller, UpstreamConfig=settings)
 
 
 def splitter(share):
@@ -151,6 +159,7 @@ def splitter(share):
     return entry("service-splitter", "api", Splits=splits)
 
 
+TCP, OLD = {"Protocol": "tcp"}, {"ServiceSubset": "old"}
 ROUTES = {
     "a rename with a redirect": (API, NEXT, knowing(after=[TO_NEXT]), []),
     "the end of a redirect goes": (NEXT, None, knowing(TO_NEXT), ERROR),
@@ -173,6 +182,48 @@ ROUTES = {
     "all is routed away": (API, None, knowing(router(**EVERYTHING)), []),
     "a share goes": (NEXT, None, knowing(splitter(10)), WARNING),
     "no share goes": (NEXT, None, knowing(splitter(0)), []),
+    "a route to a subset is not split": (
+        API,
+        None,
+        knowing(router(OLD, PathPrefix="/a"), splitter(100)),
+        WARNING,
+    ),
+    "all goes to a subset": (API, None, knowing(router(OLD), splitter(100)), ERROR),
+    "another route is split": (API, None, knowing(router({"Service": "api"}), splitter(100)), []),
+    "the service to fail over to goes": (
+        NEXT,
+        None,
+        knowing(failover(**{"*": {"Targets": [{"Service": "next"}]}})),
+        WARNING,
+    ),
+    "it fails over to its own subset": (API, None, knowing(failover(**{"*": OLD})), ERROR),
+    "only a subset fails over": (API, None, knowing(failover(old={"Service": "b"})), ERROR),
+    "an older snapshot's failover": (API, None, knowing(failover(**{"*": True})), WARNING),
+    "all upstreams are tcp": (
+        API,
+        None,
+        knowing(splitter(100), upstream_config(Defaults=TCP)),
+        ERROR,
+    ),
+    "an override wins": (
+        API,
+        None,
+        knowing(
+            splitter(100),
+            upstream_config(Defaults=TCP, Overrides=[{"Name": "api", "Protocol": "http"}]),
+        ),
+        [],
+    ),
+    "other upstreams and callers are tcp": (
+        API,
+        None,
+        knowing(
+            splitter(100),
+            upstream_config(Overrides=[TCP | {"Name": "b"}, TCP | {"Name": "api", "Peer": "p"}]),
+            upstream_config("api", Defaults=TCP),
+        ),
+        [],
+    ),
     "a gateway takes over": (
         API,
         job("api", service("api")),
@@ -188,6 +239,35 @@ def test_a_call_is_followed(case):
     reply = edited([WEB], before, after, consul=consul)
     alarms = [one.finding.severity for one in reply.findings]
     assert [severity for severity in alarms if [severity] != INFO] == expected
+
+
+def calling_by(protocol):
+    return job("web", meshed("web", "api", settings=f'config {{\nprotocol = "{protocol}"\n}}'))
+
+
+@pytest.mark.parametrize(
+    ("protocol", "routing", "of_api", "of_next"),
+    [
+        ("tcp", [splitter(100)], ERROR, []),
+        ("tcp", [router()], ERROR, []),
+        ("tcp", [router(OLD), TO_NEXT], [], ERROR),
+        ("http", [splitter(100), upstream_config(Defaults=TCP)], [], ERROR),
+    ],
+)
+def test_a_tcp_upstream_follows_only_resolvers(protocol, routing, of_api, of_next):
+    for goes, expected in ((API, of_api), (NEXT, of_next)):
+        reply = edited([calling_by(protocol)], goes, None, consul=knowing(*routing))
+        assert severities(reply) == expected
+        assert ("passes over" in str(reply)) == bool(expected and protocol == "tcp")
+
+
+def test_an_upstream_that_becomes_tcp_loses_a_name_that_is_only_split():
+    consul = knowing(splitter(100))
+    [one] = edited([NEXT], WEB, calling_by("tcp"), consul=consul).findings
+    assert 'only HTTP requests are routed to "next"' in one.finding.message
+    assert not edited(
+        [NEXT, job("b", meshed("api"))], WEB, calling_by("tcp"), consul=consul
+    ).findings
 
 
 def test_a_redirect_that_goes_leaves_its_callers_unanswered():

@@ -59,15 +59,27 @@ def consul_command(default_policy="deny"):
 
 
 @contextmanager
-def secured_consul():
-    """Runs a Consul that has ACLs on, and gives a token with the manual's policy for audits."""
-    with subprocess.Popen(consul_command(), stdout=subprocess.DEVNULL) as agent:
+def consul_with_acls(default_policy="deny"):
+    with subprocess.Popen(consul_command(default_policy), stdout=subprocess.DEVNULL) as agent:
         try:
-            policy = {"Name": "audit", "Rules": POLICIES["consul-audit"]}
-            wait_for("Consul's ACLs", lambda: consul("PUT", "/v1/acl/policy", policy))
-            yield consul("PUT", "/v1/acl/token", {"Policies": [{"Name": "audit"}]})["SecretID"]
+            wait_for("Consul's ACLs", lambda: consul("GET", "/v1/acl/policies"))
+            yield
         finally:
             agent.terminate()
+
+
+def consul_token(name, rules):
+    """A new token of Consul's that has this one policy."""
+    policy = {"Name": name, "Rules": rules}
+    wait_for("Consul's ACLs", lambda: consul("PUT", "/v1/acl/policy", policy))
+    return consul("PUT", "/v1/acl/token", {"Policies": [{"Name": name}]})["SecretID"]
+
+
+@contextmanager
+def secured_consul():
+    """Runs a Consul that has ACLs on, and gives a token with the manual's policy for audits."""
+    with consul_with_acls():
+        yield consul_token("audit", POLICIES["consul-audit"])
 
 
 def register_in_consul(lab, job):

@@ -113,7 +113,7 @@ def test_a_denial_is_as_conditional_in_the_folder_as_in_consul(secured, shell):
 
 def test_every_key_that_the_rules_read_of_an_entry_is_saved():
     def names_in(allowed):
-        inner = [*allowed.fields.values(), *filter(None, [allowed.of_items])]
+        inner = [*allowed.fields.values(), *filter(None, [allowed.of_items, allowed.of_any_key])]
         return set(allowed.fields).union(*map(names_in, inner))
 
     read = {

@@ -6,10 +6,12 @@ import subprocess
 
 import pytest
 
+from tests.fleet import chains
 from tests.fleet.jobs import job, meshed
 from tests.lab import tools
 from tests.lab.consul_stand_in import REAL_CONSUL_URL
 from tests.lab.polling import fetch, wait_for
+from tests.lab.secured_lab import consul_with_acls
 
 ADDRESS = f"-http-addr={REAL_CONSUL_URL}"
 REDIRECT = 'kind = "service-resolver", name = "old"\nredirect { "service" = "a" }'
@@ -54,3 +56,10 @@ def test_a_call_is_denied_where_consul_denies_it(tmp_path):
     assert not is_denied(tmp_path, "x", "old")
     assert run("config", "write", "-", text=REDIRECT).returncode == 0
     assert is_denied(tmp_path, "x", "old")
+
+
+def test_a_call_ends_where_consuls_discovery_chain_ends():
+    with consul_with_acls():
+        counts, differences = chains.compare(sets=60, seed=1)
+    assert differences == []
+    assert counts["agree, and are led on"] > 200

@@ -27,7 +27,7 @@ class Defaults:
     """The settings that config entries give a service's proxy. Its own entry overrides the rest."""
 
     def __init__(self, entries: Entries, service: str, namespace: str, partition: str) -> None:
-        self._entries = entries
+        self._entries, self._service = entries, service
         self._tenancy = Tenancy("", partition or "default", namespace or "default")
         self._own = entries.body("service-defaults", self._tenancy, service)
         everywhere = self._tenancy._replace(namespace="default")
@@ -42,9 +42,7 @@ class Defaults:
         return {text_of(path, "Path"): path for path in own or of_all}
 
     def of_upstream(self, name: str, key: str) -> Any:
-        settings = block_of(self._own, "UpstreamConfig")
-        layers = [one for one in blocks_of(settings, "Overrides") if text_of(one, "Name") == name]
-        layers.append(block_of(settings, "Defaults"))
+        layers = self._entries.upstream_settings(self._tenancy, self._service, name)
         if key == "protocol":
             destination = self._entries.body("service-defaults", self._tenancy, name)
             layers += [destination, block_of(self._global, "Config")]

@@ -11,9 +11,17 @@ from meshplan_server.base import wildcards
 from meshplan_server.base.text import quote
 from meshplan_server.callers.entry_kinds import entries_in
 from meshplan_server.callers.model import ANY, Tenancy
-from meshplan_server.hcl.hcl1 import Body, UnreadableError, blocks_of, text_of
+from meshplan_server.hcl.hcl1 import (
+    Body,
+    UnreadableError,
+    block_of,
+    blocks_of,
+    labelled_blocks,
+    text_of,
+)
 
 _AS_GIVEN = "Consul has no other config entries than those that were read"
+_FOR_REQUESTS = ("service-router", "service-splitter")
 
 
 class Key(NamedTuple):
@@ -42,6 +50,17 @@ class Entries(dict[Key, Entry]):
         entry = self.find(kind, tenancy, name)
         return entry.body if entry else {}
 
+    def upstream_settings(self, tenancy: Tenancy, caller: str, name: str) -> list[Body]:
+        """What the caller's own service-defaults set for one upstream. The first counts most."""
+        settings = block_of(self.body("service-defaults", tenancy, caller), "UpstreamConfig")
+        overrides = (one for one in blocks_of(settings, "Overrides") if not text_of(one, "Peer"))
+        own = [one for one in overrides if text_of(one, "Name") == name]
+        return [*own, block_of(settings, "Defaults")]
+
+    def reads_requests(self, tenancy: Tenancy, name: str) -> bool:
+        """Whether the service has a router or a splitter, which only HTTP requests pass through."""
+        return any(self.find(kind, tenancy, name) for kind in _FOR_REQUESTS)
+
     def has_gateway_for(self, name: str) -> bool:
         return not self._behind_gateways.isdisjoint((name, ANY))
 
@@ -59,7 +78,7 @@ class Entries(dict[Key, Entry]):
         routed = {
             key.name
             for key, body, _ in self.values()
-            if key.kind in ("service-router", "service-splitter")
+            if key.kind in _FOR_REQUESTS
             or (key.kind == "service-resolver" and (not body or blocks_of(body, "Failover")))
             or (key.kind == "service-defaults" and blocks_of(body, "Destination"))
         }
@@ -127,7 +146,9 @@ class Consul:
 def _services_in(body: Body) -> Iterator[str]:
     """Where a resolver, a router or a splitter leads."""
     routes = (to for route in blocks_of(body, "Routes") for to in blocks_of(route, "Destination"))
-    targets = (*blocks_of(body, "Redirect"), *blocks_of(body, "Splits"), *routes)
+    failovers = [one for _, one in labelled_blocks([body], "Failover")]
+    failovers += [one for failover in failovers for one in blocks_of(failover, "Targets")]
+    targets = (*blocks_of(body, "Redirect"), *blocks_of(body, "Splits"), *routes, *failovers)
     return (text_of(one, "Service") for one in targets)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from meshplan.v1.connect_pb2 import Upstream
 from meshplan.v1.service_pb2 import Service
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.callers.model import (
@@ -56,6 +57,12 @@ def _readers(side: GroupVersion) -> Iterator["_ServiceReader"]:
             yield _ServiceReader(workload, path.child("services", index), service)
 
 
+def _protocol_of(upstream: Upstream) -> str:
+    """Consul reads the keys of an upstream's `config` in any case."""
+    keys = (key for key in sorted(upstream.config) if key.lower() == "protocol")
+    return next((upstream.config[key].string_value for key in keys), "")
+
+
 class _ServiceReader:
     def __init__(self, workload: Workload, at: Path, service: Service) -> None:
         self._workload, self._at, self._service = workload, at, service
@@ -77,11 +84,12 @@ class _ServiceReader:
         entry, site = f"{kind}-gateway/{self._service.name}", self._site("connect", "gateway", kind)
         footprint.claims.append(Claim(entry, self._tenancy, content, site))
         (way, how), place = _BEHIND[kind], (self._tenancy, self._workload.datacenters)
-        for name, at in self._behind_the_gateway(kind):
+        for name, protocol, at in self._behind_the_gateway(kind):
             site = self._site("connect", "gateway", kind, *at)
             footprint.offers.append(Offer(name, way, *place, site))
             if name != ANY:
-                footprint.calls.append(Call(self.name, name, how, *place, "", site))
+                call = Call(self.name, name, how, *place, "", site, protocol=protocol)
+                footprint.calls.append(call)
 
     def _own_offer(self, gateway: str) -> Offer:
         service, filled = self._service, self._workload.filled
@@ -119,17 +127,19 @@ class _ServiceReader:
                 self._workload.datacenters,
                 datacenter,
                 site,
+                protocol=filled(_protocol_of(upstream)),
             )
             yield call._replace(home=self._tenancy) if tenancy != self._tenancy else call
 
-    def _behind_the_gateway(self, kind: str) -> Iterator[tuple[str, Steps]]:
+    def _behind_the_gateway(self, kind: str) -> Iterator[tuple[str, str, Steps]]:
+        """Each service's name, the protocol of its listener if it has one, and its place."""
         gateway = self._service.connect.gateway
         for position, listener in enumerate(gateway.ingress.listeners):
             for index, behind in enumerate(listener.services):
-                yield behind.name, ("listeners", position, "services", index)
+                yield behind.name, listener.protocol, ("listeners", position, "services", index)
         if kind == "terminating":  # an invalid job may have a gateway of both kinds
             for index, linked in enumerate(gateway.terminating.services):
-                yield linked.name, ("services", index)
+                yield linked.name, "", ("services", index)
 
     def _site(self, *inside: str | int) -> Site:
         return self._workload.site(self._at.child(*inside))

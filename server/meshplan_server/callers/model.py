@@ -116,9 +116,11 @@ class Call(NamedTuple):
     # Set if a new answer restarts a task: the fields of Listing that its template shows.
     restarts_on: frozenset[str] | None = None
     home: Tenancy | None = None  # the caller's, if it calls into another
+    protocol: str = ""  # of its listener, or in its upstream's `config`
     # The rest is what config entries make of it.
     asked: str = ""  # the name in the job, if they lead it to another
     is_one_of_several: bool = False  # other destinations take a part, or take over
+    passes_over_routes: bool = False  # it is plain TCP, so its router or splitter does not apply
 
     @property
     def question(self) -> tuple[object, ...]:

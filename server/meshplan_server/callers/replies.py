@@ -32,6 +32,11 @@ class _Split(_Destination, total=False):
     Weight: float
 
 
+class _Failover(_Destination, total=False):
+    Datacenters: Presence
+    Targets: list[_Destination]
+
+
 class _PathPrefix(TypedDict, total=False):
     PathPrefix: str
 
@@ -98,5 +103,6 @@ class PlannedEntry(TypedDict, total=False):
     Routes: list[_Route]
     Splits: list[_Split]
     Redirect: _Destination
-    Failover: _Unread
+    DefaultSubset: str
+    Failover: dict[str, _Failover]
     Services: list[_LinkedService]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from meshplan_server.callers import likeness
+from meshplan_server.callers import likeness, routes
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import INTO_THE_MESH, PROXIED, Call, JobKey, Kind, Offer, Way
 
@@ -22,6 +22,7 @@ class Cause(enum.Enum):
     OTHER_PROVIDER = enum.auto()
     OTHER_NAMESPACE = enum.auto()
     REDIRECT_GONE = enum.auto()
+    ROUTES_PASSED_OVER = enum.auto()
     LIKE_NAME = enum.auto()
 
 
@@ -42,7 +43,9 @@ class Misses:
                 continue
             seen.add(call.identity)
             is_unanswered = not mesh.resolve(mesh.after, call).sure and not mesh.loss(call)
-            if is_unanswered and (miss := self._by_its_name(call) or self._by_another(call)):
+            if is_unanswered and (
+                miss := self._by_its_name(call) or self._by_a_route(call) or self._by_another(call)
+            ):
                 yield miss
 
     def _may_live_elsewhere(self, call: Call) -> bool:
@@ -50,7 +53,7 @@ class Misses:
         if call.kind is Kind.TERMINATING or "${" in name or self._mesh.consul.is_outside(name):
             return True
         if call.kind in INTO_THE_MESH:
-            return self._mesh.after.entries.speaks_for(name)
+            return not call.passes_over_routes and self._mesh.after.entries.speaks_for(name)
         return call.kind is not Kind.NOMAD_LOOKUP and name.lower() in _OF_THE_PLATFORM
 
     def _by_its_name(self, call: Call) -> Miss | None:
@@ -75,6 +78,14 @@ class Misses:
                 if offer.tenancy.partition == call.tenancy.partition:
                     return Miss(call, Cause.OTHER_NAMESPACE, offer)
         return Miss(call, Cause.OTHER_PROVIDER, other[0]) if other else None
+
+    def _by_a_route(self, call: Call) -> Miss | None:
+        """Finds an offer that would answer, if the call did not pass over a router or splitter."""
+        if not call.passes_over_routes or call.asked:
+            return None
+        ends = routes.followed(call._replace(protocol="http"), self._mesh.after.entries)
+        offer = next(filter(None, map(self._answer, ends)), None)
+        return Miss(call, Cause.ROUTES_PASSED_OVER, offer) if offer else None
 
     def _by_another(self, call: Call) -> Miss | None:
         group = call.site.job, call.site.group

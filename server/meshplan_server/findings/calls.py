@@ -31,8 +31,9 @@ def unanswered_call(mesh: Mesh) -> Iterator[Concern]:
 
     Either the name looks like a misspelling, or the service exists and cannot be reached in that
     way: it is an ingress gateway, has no sidecar, lacks the tag, has the other provider, or is in
-    another Nomad namespace. It is also reported when a config entry stops redirecting the name. A
-    name that resembles no known service is taken to be registered elsewhere, and so is any name in
+    another Nomad namespace. It is also reported when a config entry stops redirecting the name, or
+    when the call is plain TCP and only a router or a splitter gives the name a meaning. A name that
+    resembles no known service is taken to be registered elsewhere, and so is any name in
     `outside_services`.
     """
     for miss in Misses(mesh):
@@ -80,6 +81,9 @@ def _explained(miss: Miss) -> tuple[str, str]:
         case Cause.REDIRECT_GONE:
             problem = f"which no job offers and config entries no longer lead to {meant}"
             return problem, f"keep the entry until its callers ask for {meant}"
+        case Cause.ROUTES_PASSED_OVER:
+            problem = f"which no job offers; only HTTP requests are routed to {meant}"
+            return problem, f'call it with another protocol than "tcp", or ask for {meant}'
         case Cause.LIKE_NAME:
             return f"which no given job offers; {owner} offers {meant}", f"write {meant} if meant"
 

@@ -42,6 +42,8 @@ def stakes_left_running(mesh: Mesh, sites: Iterable[Site]) -> Iterator[Stakes]:
 def describe(call: Call) -> str:
     it = f"{quote(call.asked)}, which config entries lead to it," if call.asked else "it"
     how = _HOW[call.kind].format(it=it, caller=quote(call.caller), where=call.where)
+    if call.passes_over_routes:
+        how += ', with protocol "tcp", which passes over routers and splitters'
     return f"{name_group(call.site)} {how}{position(call.site)}"
 
 
