@@ -124,6 +124,14 @@ def test_the_manuals_example_is_valid():
         ('[[jobs]]\nfiles = ["a"]\nnodes = true', 3, "nodes must be a number"),
         ('[[jobs]]\nfiles = ["a"]\nvars = { tag = 7 }', 3, "vars.tag must be a string"),
         ("[environments.a]\n[environments.b]\nfile = 1", 3, "no key environments.b.file"),
+        ('[traefik]\nversion = "latest"', 2, "traefik.version must be a release of Traefik"),
+        ("[traefik]\nversion = 1.7", 2, "from 2.0 on"),
+        ("[traefik]\nversion = true", 2, 'traefik.version must be a version such as "3.7"'),
+        ('[traefik]\nprefix = "traefik.enable=true"', 2, "traefik.prefix must be"),
+        ('[traefik]\nentrypoints = ["web"]', 2, 'did you mean "entry_points"'),
+        ('[traefik]\nentry_points = ["web,websecure"]', 2, "one name in each string"),
+        ("[traefik]\nversion = 3\n[environments.a.traefik]\nversion = nan", 4, "must be a release"),
+        ("[target]\nregion = 1.5", 2, "target.region must be a string"),
         ("strict = 1", 1, "strict must be true or false"),
         ('[severity]\nupstream-cut = "info"', 2, "must be 'warning' or 'error'"),
         ('[severity]\nupstream-cat = "error"', 2, 'did you mean "upstream-cut"'),
@@ -139,6 +147,18 @@ def test_a_mistake_is_an_error_with_its_line(shell, text, line, says):
     assert done.code == 2
     assert done.err.startswith(f"meshplan.toml:{line}:")
     assert says in done.err
+
+
+@pytest.mark.parametrize("version", ["3", "3.1", "2.10", '"2.11.2"', '"v3.1"'])
+def test_traefiks_version_is_read_as_it_is_written(version):
+    read = config.parse(f"[traefik]\nversion = {version}".encode(), "meshplan.toml")
+    assert read.traefik.version == version.strip('"')
+
+
+def test_an_environment_replaces_single_keys_of_traefik():
+    text = '[traefik]\nversion = 3\nentry_points = ["web"]\n[environments.old.traefik]\nversion = 2'
+    old = config.parse(text.encode(), "meshplan.toml").in_environment("old").traefik
+    assert (old.version, old.entry_points) == ("2", ["web"])
 
 
 def test_every_mistake_is_reported_at_once(shell):

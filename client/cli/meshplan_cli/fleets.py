@@ -26,6 +26,7 @@ def options(args: argparse.Namespace, settings: Config, *, is_live: bool = False
         preserve_counts=args.preserve_counts or settings.preserve_counts,
         suppressions=settings.suppressions,
         consul_datacenters=settings.consul_datacenters,
+        traefik=settings.traefik,
         environment=settings.environment,
         consul=consul_knowledge.gather(args, settings),
         gate=gates.gate(args, settings),
@@ -71,7 +72,7 @@ def merged(plans: Mapping[str, PlanFleetResponse]) -> PlanFleetResponse:
     summary = whole.summary
     for environment, part in plans.items():
         gates.merge_conclusion(whole, part, environment)
-        for name in ("jobs", "findings", "suppressed", "links", "passed_over"):
+        for name in ("jobs", "findings", "suppressed", "links", "routes", "passed_over"):
             getattr(whole, name).extend(getattr(part, name))
         for name in _COUNTS:
             setattr(summary, name, getattr(summary, name) + getattr(part.summary, name))

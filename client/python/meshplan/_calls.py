@@ -16,6 +16,7 @@ from meshplan.v1.input_pb2 import Cluster, JobInput, Masking, Target
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.live_pb2 import Live, LiveAudit
 from meshplan.v1.report_pb2 import RenderOptions, Suppression
+from meshplan.v1.route_pb2 import TraefikSettings
 from meshplan.v1.runbook_pb2 import Submission
 
 _Reply = TypeVar("_Reply")
@@ -59,6 +60,7 @@ def parse_job(
     masking: Masking | None = None,
     suppressions: Iterable[Suppression] = (),
     gate: Gate | None = None,
+    traefik: TraefikSettings | None = None,
     timeout: float | None = None,
 ) -> Call[api.ParseJobResponse]:
     """Reads and validates a job. A bad job is no exception: see the reply's diagnostics."""
@@ -69,6 +71,7 @@ def parse_job(
         masking=masking,
         suppressions=suppressions,
         gate=gate,
+        traefik=traefik,
     )
     return Call("ParseJob", request, timeout)
 
@@ -92,6 +95,7 @@ def plan_update(
     consul_datacenters: Mapping[str, str] | None = None,
     assumptions: Iterable[Assumption] = (),
     not_checked: Iterable[NotChecked] = (),
+    traefik: TraefikSettings | None = None,
     timeout: float | None = None,
 ) -> Call[api.PlanUpdateResponse]:
     """What Nomad will do. If `current` is None the job is new; if `desired` is None it is stopped.
@@ -121,6 +125,7 @@ def plan_update(
         consul_datacenters=consul_datacenters,
         assumptions=assumptions,
         not_checked=not_checked,
+        traefik=traefik,
     )
     return Call("PlanUpdate", request, timeout)
 

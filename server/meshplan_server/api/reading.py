@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from meshplan import InvalidInputError
 from meshplan.v1.input_pb2 import FileQuery, JobFile, JobInput, Masking
+from meshplan.v1.route_pb2 import TraefikSettings
 from meshplan_server import jobspec
 from meshplan_server.findings import catalog
+from meshplan_server.intake import traefik
 from meshplan_server.jobspec import templates
 from meshplan_server.masking import Masker
 from meshplan_server.pipeline import not_checked
@@ -36,6 +38,11 @@ def file_queries(given: JobInput) -> list[FileQuery]:
 def template_expressions(file: JobFile) -> tuple[str, list[str]]:
     """The language in which the planner reads a template, and what its placeholders say."""
     return templates.expressions_in(file)
+
+
+def traefik_mistakes(settings: TraefikSettings) -> Iterator[tuple[str, str]]:
+    """Each key whose value the planner refuses, with the message that it would give."""
+    return traefik.mistakes(settings)
 
 
 def is_key_pattern(pattern: str) -> bool:

@@ -104,6 +104,7 @@ def request_for(args: argparse.Namespace, loader: inputs.JobLoader) -> PlanUpdat
         consul=consul_knowledge.for_one_job(args, settings, disk),
         assumptions=assumptions,
         target=inputs.target(args, settings),
+        traefik=settings.traefik,
         show_secrets=args.show_secrets,
         masking=inputs.masking(args, settings),
         preserve_counts=args.preserve_counts or settings.preserve_counts,

@@ -82,6 +82,7 @@ def _validated(
     request = ParseJobRequest(
         job=job,
         target=inputs.target(args, loader.config),
+        traefik=loader.config.traefik,
         masking=inputs.masking(args, loader.config),
         show_secrets=args.show_secrets,
         suppressions=loader.config.suppressions,

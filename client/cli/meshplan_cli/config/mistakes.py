@@ -5,6 +5,7 @@ user's own keys out of its path. So a refused table or list is asked about entry
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
@@ -24,6 +25,7 @@ _EXPECTED: dict[object, str] = {
     int: "a number from 1 to 9999999",
     Text: "a string with no null character",
     schema.Duration: 'a duration such as "1h"',
+    schema.Release: 'a version such as "3.7"',
     schema.Folders: "a folder, or a list of folders",
     Sequence: "a list",
 }
@@ -41,6 +43,8 @@ def decode(value: object, declared: Any) -> Any:
 
 
 def _of_our_own_type(kind: Any, value: object) -> object:
+    if kind is schema.Release and type(value) in (int, Decimal):
+        value = str(value)
     if kind is not schema.Folders:
         return _checked_string(kind, value)
     folders = value if value and isinstance(value, list) else [value]
@@ -48,7 +52,7 @@ def _of_our_own_type(kind: Any, value: object) -> object:
 
 
 def _checked_string(kind: type[str], value: object) -> str:
-    """Decodes a `Text` or a `Duration`."""
+    """Decodes a `Text`, a `Duration` or a `Release`."""
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError
     if kind is schema.Duration:

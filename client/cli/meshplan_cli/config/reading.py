@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -15,10 +16,11 @@ from meshplan.v1.common_pb2 import Identity
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING, Diagnostic, SourceRange
 from meshplan.v1.input_pb2 import Masking, Target
 from meshplan.v1.report_pb2 import Suppression
+from meshplan.v1.route_pb2 import TraefikSettings
 from meshplan_cli.config import schema
 from meshplan_cli.config.mistakes import Keys, Mistake, decode, mistakes_in
 from meshplan_cli.config.settings import Config, Environment, PlainKeys
-from meshplan_server.api.reading import finding_codes, suppressible_codes
+from meshplan_server.api.reading import finding_codes, suppressible_codes, traefik_mistakes
 from meshplan_server.base.encoding import REPLACEMENT, DecodedFile
 from meshplan_server.base.spelling import did_you_mean
 from meshplan_server.base.text import quote
@@ -33,8 +35,8 @@ def read_config(data: bytes, path: str) -> Config:
     file = DecodedFile(display_name(path), data)
     name, text = file.source.name, file.source.text
     try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
+        document = tomllib.loads(text, parse_float=Decimal)  # so that 2.10 does not become 2.1
+    except (tomllib.TOMLDecodeError, RecursionError, ValueError, ArithmeticError) as error:
         _refuse_damage(file)
         place = re.search(_PLACE, str(error))
         line, column = map(int, place.groups()) if place and place[1] else (text.count("\n") + 1, 1)
@@ -74,6 +76,15 @@ def _mistakes(document: dict[str, Any]) -> Iterator[Mistake]:
         for index, table in enumerate(document.get("suppress", ())):
             keys = ("suppress", index, "code")
             yield from _unknown_code(table["code"].strip(), suppressible_codes, keys)
+        yield from _of_traefik(document, ())
+        for name, table in document.get("environments", {}).items():
+            yield from _of_traefik(table, ("environments", name))
+
+
+def _of_traefik(parent: dict[str, Any], keys: Keys) -> Iterator[Mistake]:
+    if "traefik" in parent:
+        for key, cause in traefik_mistakes(_traefik(decode(parent["traefik"], schema.Traefik))):
+            yield Mistake((*keys, "traefik", key), cause)
 
 
 def _unknown_code(code: str, codes: Callable[[], Iterable[str]], keys: Keys) -> Iterator[Mistake]:
@@ -110,6 +121,7 @@ def _config(file: schema.Tables, path: str) -> Config:
         **{key.name: getattr(file, key.name) for key in dataclasses.fields(PlainKeys)},
         target=_target(file.target),
         consul_datacenters=file.target.consul_datacenters or {},
+        traefik=_traefik(file.traefik),
         masking=Masking(
             all_env_and_templates=file.secrets.mask_all, key_patterns=file.secrets.key_patterns
         ),
@@ -117,18 +129,17 @@ def _config(file: schema.Tables, path: str) -> Config:
         severities={code: _SEVERITIES[word] for code, word in file.severity.items()},
         suppressions=[Suppression(**_given(table)) for table in file.suppress],
         jobs=file.jobs,
-        environments={
-            name: _environment(table, file.target) for name, table in file.environments.items()
-        },
+        environments={name: _environment(table, file) for name, table in file.environments.items()},
     )
 
 
-def _environment(table: schema.Environment, common: schema.Target) -> Environment:
-    target = msgspec.structs.replace(common, **_given(table.target))
+def _environment(table: schema.Environment, common: schema.Tables) -> Environment:
+    target = msgspec.structs.replace(common.target, **_given(table.target))
     return Environment(
         table=table,
         target=_target(target),
         consul_datacenters=target.consul_datacenters or {},
+        traefik=_traefik(msgspec.structs.replace(common.traefik, **_given(table.traefik))),
         jobs=[schema.JobRule(files=table.files, var_files=table.var_files), *table.jobs],
     )
 
@@ -140,6 +151,10 @@ def _target(table: schema.Target) -> Target:
         identities = _given(table.identities)
         keys["identities"] = {kind: _identity(given) for kind, given in identities.items()}
     return Target(**keys)
+
+
+def _traefik(table: schema.Traefik) -> TraefikSettings:
+    return TraefikSettings(**_given(table))
 
 
 def _identity(table: schema.Identity) -> Identity:

@@ -21,6 +21,10 @@ class Duration(str):
     """A length of time as Nomad writes it, such as "1h"."""
 
 
+class Release(str):
+    """A program's version, which may be written as a number, as in `version = 3.1`."""
+
+
 class Folders(tuple[str, ...]):
     """One folder, or a list of them."""
 
@@ -54,6 +58,12 @@ class Target(Table):
     consul_datacenters: Mapping[str, Text] | None = None
 
 
+class Traefik(Table):
+    version: Release | None = None
+    prefix: Text | None = None
+    entry_points: Sequence[Text] | None = None
+
+
 class Secrets(Table):
     key_patterns: Sequence[Text] = ()
     mask_all: bool = False
@@ -84,6 +94,7 @@ class Environment(Table):
     var_files: Sequence[Text] = ()
     vars: Mapping[str, str] = {}
     target: Target = msgspec.field(default_factory=Target)
+    traefik: Traefik = msgspec.field(default_factory=Traefik)
     jobs: Sequence[JobRule] = ()
 
 
@@ -98,6 +109,7 @@ class Suppress(Table):
 class Tables(Table):
     version: Count = FORMAT_VERSION
     target: Target = msgspec.field(default_factory=Target)
+    traefik: Traefik = msgspec.field(default_factory=Traefik)
     secrets: Secrets = msgspec.field(default_factory=Secrets)
     severity: Mapping[str, Literal["warning", "error"]] = {}
     jobs: Sequence[JobRule] = ()

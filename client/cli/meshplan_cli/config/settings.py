@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from meshplan.v1.diagnostic_pb2 import Severity
 from meshplan.v1.input_pb2 import Masking, StandIns, Target
 from meshplan.v1.report_pb2 import Suppression
+from meshplan.v1.route_pb2 import TraefikSettings
 from meshplan_server.base.patterns import compile_re2
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Environment(NamedTuple):
     table: "schema.Environment"
     target: Target
     consul_datacenters: Mapping[str, str]
+    traefik: TraefikSettings
     jobs: "Sequence[schema.JobRule]"
 
 
@@ -97,6 +99,7 @@ class Config(PlainKeys):
     former_fail_on: str = ""  # the old side's, if the change edits it; it holds as well
     target: Target = field(default_factory=Target)
     consul_datacenters: Mapping[str, str] = field(default_factory=dict)
+    traefik: TraefikSettings = field(default_factory=TraefikSettings)
     masking: Masking = field(default_factory=Masking)
     public_vars: Sequence[str] = ()
     severities: Mapping[str, Severity.ValueType] = field(default_factory=dict)  # by finding code
@@ -123,6 +126,7 @@ class Config(PlainKeys):
             environment=name,
             target=own.target,
             consul_datacenters=own.consul_datacenters,
+            traefik=own.traefik,
             jobs=[*self.jobs, *own.jobs],
         )
 
