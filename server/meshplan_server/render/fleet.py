@@ -11,6 +11,7 @@ from meshplan.v1.plan_pb2 import (
     JOB_STATE_FAILED,
     JOB_STATE_PAUSED,
     Finding,
+    JobSummary,
 )
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse
 from meshplan_server.base.text import first_few, plural
@@ -18,6 +19,7 @@ from meshplan_server.render import assumptions, conclusion, text, words
 from meshplan_server.render.diagnostics import diagnostics_text, without_repeats
 from meshplan_server.render.lines import Line, Part, Tone, sign
 from meshplan_server.render.outages import HAS_CALLERS, Impact, caller_names
+from meshplan_server.render.routes import route_lines
 from meshplan_server.render.runbook import runbook_lines
 
 STATUSES = {
@@ -50,6 +52,7 @@ def fleet_lines(fleet: PlanFleetResponse, with_errors: bool, verbose: bool) -> I
     is_one_plan = len(jobs) == 1 and jobs[0].HasField("plan")
     yield from _rows([] if is_one_plan else jobs, coverage, impact)
     yield from _about_all_jobs(fleet)
+    yield from route_lines(fleet.routes, only_job(fleet), verbose)
     yield from text.findings_lines(filter(text.is_alarm, map(_across, fleet.findings)))
     for job in jobs:
         if job.HasField("plan") or (job.diagnostics and with_errors):
@@ -107,6 +110,10 @@ def jobs_to_show(fleet: PlanFleetResponse, impact: Impact) -> list[FleetJob]:
         return job.status in STATUSES and not job.tolerated
 
     return sorted(filter(is_shown, fleet.jobs), key=rank)
+
+
+def only_job(fleet: PlanFleetResponse) -> JobSummary | None:
+    return fleet.jobs[0].job if len(fleet.jobs) == 1 else None
 
 
 def has_open_deployment(job: FleetJob) -> bool:

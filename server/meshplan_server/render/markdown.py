@@ -13,7 +13,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import CHANGE_KIND_ADDED, Finding
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse, PlanUpdateResponse
 from meshplan_server.base.text import first_few, plural
-from meshplan_server.render import assumptions, audit, conclusion, table, text, words
+from meshplan_server.render import assumptions, audit, conclusion, routes, table, text, words
 from meshplan_server.render import fleet as summaries
 from meshplan_server.render.escapes import code, fenced, html_code, prose, sentence
 from meshplan_server.render.fitting import Section, fitted
@@ -28,6 +28,7 @@ _SIGNED = re.compile(r"^(  | {6})([+!-]) ")
 _LONGEST_LINE, _MOST_LINES, _MOST_FILES, _LONGEST_NAME = 500, 300, 10, 60
 # So many stand above the table. Any more would push the edits off the first screen.
 _FINDINGS_ON_TOP, _OUTAGES_ON_TOP = 3, 5
+_UNFOLDED_ROUTES = 10
 
 
 def plan_markdown(plan: PlanUpdateResponse, max_bytes: int, verbose: bool) -> str:
@@ -42,6 +43,7 @@ def plan_markdown(plan: PlanUpdateResponse, max_bytes: int, verbose: bool) -> st
         conclusion_reasons=plan.conclusion_reasons,
         not_checked=plan.not_checked,
         suppressed_not_checked=plan.suppressed_not_checked,
+        routes=plan.routes,
     )
     status = summaries.STATUSES[job.status][1]
     if not plan.job_changes:
@@ -77,7 +79,12 @@ def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, verbose: boo
     coverage, impact = conclusion.Coverage(fleet), Impact(fleet)
     findings, jobs = summaries.all_findings(fleet), summaries.jobs_to_show(fleet, impact)
     alarms = [finding for _, finding in findings if text.is_alarm(finding)]
-    outages = list(filter(None, map(_outage, impact.outages)))
+    route_rows = routes.rows(fleet.routes, summaries.only_job(fleet))
+    outages = [_route_outage(row) for row in route_rows if row.change.outage]
+    has_outages = bool(outages or impact.outages)
+    outages += filter(None, map(_outage, impact.outages))
+    other_routes = [f"- {_route(row)}" for row in route_rows if not row.change.outage]
+    more_routes = other_routes[_UNFOLDED_ROUTES:]
     explained = [_finding(*one) for one in findings if text.is_alarm(one[1])]
     broken = [job for job in jobs if job.status == pb.FLEET_JOB_STATUS_INVALID]
     planned = jobs[len(broken) :]
@@ -89,7 +96,7 @@ def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, verbose: boo
 
     reasons = conclusion.reasons(fleet, alarms)
     if fleet.conclusion == CONCLUSION_PASS and jobs and not reasons:
-        reasons = [_why_it_passes(fleet, bool(alarms), bool(impact.outages))]
+        reasons = [_why_it_passes(fleet, bool(alarms), has_outages)]
     # What was not checked is the reason for an INCOMPLETE, and otherwise a limit of the answer.
     not_checked, is_incomplete = _not_checked(fleet), fleet.conclusion == CONCLUSION_INCOMPLETE
     first_screen = [
@@ -103,6 +110,8 @@ def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, verbose: boo
         *([] if is_incomplete else [not_checked]),
         Section("finding", explained[_FINDINGS_ON_TOP:], 1),
         Section("outage", outages[_OUTAGES_ON_TOP:], 1),
+        Section("route", other_routes[:_UNFOLDED_ROUTES], 2, "\n", "**Routes**\n\n"),
+        _folded("route", plural(len(more_routes), "more route"), more_routes, 6, "\n"),
     ]
     notes = [_finding(*one) for one in summaries.notes_among(findings, verbose)]
     suppressed = [
@@ -176,6 +185,14 @@ def _outage(outage: Outage) -> str:
         return f"{start}, and is called by {caller_names(map(code, callers))}."
     lines = [f"{start}, and has callers.", *(f"- {sentence(call)}" for call in calls)]
     return "\n".join(lines) if calls else ""
+
+
+def _route_outage(row: routes.Row) -> str:
+    return f"{MARKS[SEVERITY_WARNING]} **Route** {_route(row)}"
+
+
+def _route(row: routes.Row) -> str:
+    return f"{code(row.label)}: {sentence(f'{row.outcome} {row.whose}')}"
 
 
 def _lists(fleet: PlanFleetResponse, verbose: bool) -> Iterator[Section]:

@@ -14,6 +14,7 @@ from meshplan_server.render import assumptions, conclusion, registrations, words
 from meshplan_server.render.changes import by_group, change_lines, outline_lines
 from meshplan_server.render.lines import Line, Part, Tone, sign, tone_of, written
 from meshplan_server.render.outages import SERVICE_GAP, caller_names
+from meshplan_server.render.routes import route_lines
 from meshplan_server.render.runbook import runbook_lines
 
 _UNTIL = {pb.ACTION_RESTART: "restarted", pb.ACTION_REPLACE: "replaced"}
@@ -43,6 +44,7 @@ def plan_lines(plan: PlanUpdateResponse, verbose: bool) -> Iterator[Line]:
     yield from conclusion.headline_lines(heading(plan, facts, view), plan, plan.findings)
     yield from ([(age, Tone.WARNING)] for age in assumptions.snapshot_ages(plan.assumptions))
     yield from body_lines(plan, view, is_spaced=True)
+    yield from route_lines(plan.routes, plan.job, verbose)
     yield from findings_lines(filter(is_alarm, plan.findings))
     yield from conclusion.not_checked_lines(plan)
     yield from findings_lines(one for one in plan.findings if is_note(one, verbose))
