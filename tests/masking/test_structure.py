@@ -93,6 +93,13 @@ BY_PLACE = [
     args("--header", "X-Api-Key: @@"),
     args("-c", "export TOKEN='@@'; run"),
     tag("traefik.http.middlewares.a.headers.customrequestheaders.X-Auth-Token=@@"),
+    tag("traefik.http.middlewares.a.basicauth.users=a:b,admin:@@"),
+    tag("traefik.http.middlewares.a.digestAuth.users=admin:realm:@@"),
+    tag("traefik.http.routers.a.rule=Host(`a.test`) && Header(`X-Api-Key`, `@@`)"),
+    tag("traefik.http.routers.a.rule=HeadersRegexp(`Authorization`,`Bearer @@`) || Path(`/`)"),
+    tag('traefik.http.routers.a.rule=Query( "token" , "@@" )'),
+    tag("traefik.http.routers.a.rule=Query(`token=@@`) && Path(`/`)"),
+    tag("traefik.http.routers.a.rule=Header(X-Token, @@"),
     job(config=IMAGE + 'labels = [{ name = "token", value = "@@" }]'),
     job(config=IMAGE + 'mount {\nvolume_options {\no = "addr=h,password=@@"\n}\n}'),
 ]
@@ -164,6 +171,8 @@ HARMLESS = [
     args("--auth", "none", "--secret-ttl", "@@s"),
     args("--token", "s3cr3tpw", "serve-@@"),
     tag("traefik.http.services.token.loadbalancer.server.port=@@"),
+    tag("traefik.http.routers.a.rule=Header(`X-Token`, `s3cr3tpw`) && Path(`/@@`)"),
+    tag("traefik.http.routers.a.rule=Host(`my-token`, `@@.test`)"),
     tag("urlprefix-/auth/@@ strip=/auth"),
 ]
 

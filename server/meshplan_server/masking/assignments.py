@@ -20,6 +20,9 @@ _SEPARATOR = re.compile(
     r"|(?<=['\"]), ?(?=['\"][^'\"\n]{0,256}['\"]\))"
     r"|[\s,]{1,128}(?:type=\"\w+\" )?[\"']?(?i:value)[\"']?[ \t]{0,16}[:=][ \t]{0,16})"
 )
+# In a rule of Traefik's, as in Header(`X-Token`, `x`). The rule may be too damaged to be closed.
+_MATCHER = re.compile(r"(?i)(?:headers?|query)(?:regexp)? ?\(\s{0,16}[`\"']?$")
+_SECOND_ARGUMENT = re.compile(r"[`\"']?\s{0,16},\s{0,16}(?:`([^`]*)|\"([^\"]*)|'?([^')]*))")
 _END_OF_TAG = re.compile(r"</\w{1,64}>\s{0,128}<value>|[\"']>|(?P<own>(?:\s[^<>]{0,256})?(?<!/)>)")
 _NEXT_ARGUMENT = re.compile(
     r"[\"']?(?>(?:[ \t]|\\\r?\n){1,64})"
@@ -57,6 +60,8 @@ class Assignments:
             self._section(rank, *extents.until(text, "\n[", end))
         elif (tag := _END_OF_TAG.match(text, end)) and (not tag["own"] or lead.endswith("<")):
             self._element(rank, text[start:end], tag.end())
+        elif (argument := _SECOND_ARGUMENT.match(text, end)) and _MATCHER.search(lead):
+            self._judge(rank, *argument.span(argument.lastindex or 0))
         elif separator := _SEPARATOR.match(text, end):
             # As in `auth:8080`, `vault-token:1.2` and `/srv/secret:/run`, it may be an address.
             if separator[0] == ":" and not text[end + 1 : end + 2].isspace() and rank < Rank.NAMED:

@@ -40,7 +40,7 @@ class Part(NamedTuple):
 # These are matched against a name's words, in lower case and joined by underscores.
 _SURE_WORDS = (
     r"(?:pass(?:word|wd|wort|phrase|code)|secret|token|credential|authorization|bearer|mnemonic"
-    r"|pepper|jwt|hmac|(?:basic|master)_?auth|requirepass|seed_?phrase"
+    r"|pepper|jwt|hmac|(?:basic|digest|master)_?auth|requirepass|seed_?phrase"
     r"|(?:pass|pwd?|pswd?|psk|(?<![a-z])pin)(?![a-z])"
     r"|(?:api|app|access|account|auth|client|crypt(?:ion)?|gossip|licen[cs]e|master|priv(?:ate)?"
     r"|secret|shared|signing|ssh|unseal)_?key"
