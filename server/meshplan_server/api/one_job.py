@@ -18,9 +18,10 @@ from meshplan_server.findings import inputs, of_a_job
 from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.intake import Intake, updates
 from meshplan_server.intake.others import Decoded, OtherJob, refuse_live
+from meshplan_server.intake.traefik import stated_settings
 from meshplan_server.masking import JobWords, Masker
 from meshplan_server.nomad.target import Target
-from meshplan_server.pipeline import assumptions, not_checked
+from meshplan_server.pipeline import assumptions, not_checked, routes
 from meshplan_server.pipeline.gate import Gate, Tally
 from meshplan_server.pipeline.job import Context, plan_job
 from meshplan_server.pipeline.mesh import plan_mesh, with_findings_across
@@ -40,6 +41,7 @@ def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
     gate = Gate(request.gate, request.suppressions)
     masker = Masker(request.show_secrets, request.masking).of_desired
     target, intake = Target(request.target), Intake(masker)
+    traefik = stated_settings(request.traefik)
     written = intake.read(request.job, "job")
     if written.is_stored:
         target = Target(request.target, written.job)
@@ -66,7 +68,7 @@ def parse_job(request: api.ParseJobRequest) -> api.ParseJobResponse:
         )
     else:
         found = of_a_job.in_job(loop, admitted)
-    findings, suppressed = gate.sift(found, job)
+    findings, suppressed = gate.sift([*found, *routes.in_job(loop, admitted, traefik)], job)
     tally.add_findings(findings)
     entries = gate.marked([*loop.not_checked, *not_checked.of_stand_ins(admitted)], job)
     reply.MergeFrom(
@@ -94,7 +96,8 @@ def plan_update(
     gate = Gate(request.gate, request.suppressions)
     render.check_options(request.render)
     masker = Masker(request.show_secrets, request.masking)
-    intake, context = Intake(masker), Context(gate, Consul(request.consul, request.cluster.unread))
+    intake, consul = Intake(masker), Consul(request.consul, request.cluster.unread)
+    context = Context(gate, consul, stated_settings(request.traefik))
     masker.meet_names(context.consul.names())
     masker.meet_callers_own(one.message for one in request.assumptions)
     masker.meet_callers_own(text for one in request.not_checked for text in (one.what, one.why))
@@ -205,6 +208,7 @@ def _in_its_mesh(
     ]
     return replace(
         with_findings_across(plan, across.findings),
+        routes=across.routes,
         not_checked=context.gate.marked([*plan.not_checked, *entries], plan.job),
         assumptions=[
             *plan.assumptions,

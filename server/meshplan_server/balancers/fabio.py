@@ -164,7 +164,7 @@ def _target(position: int, text: str, shared: Iterable[_Mistake]) -> _Target:
     host, _, path = prefix.partition("/")
     is_port = prefix.startswith(":")
     protocol = "tcp" if is_port or "proto=tcp" in options else "http"
-    router = Part(protocol, "router", prefix if is_port else f"{host.lower()}/{path}")
+    router = Part(protocol, "route", prefix if is_port else f"{host.lower()}/{path}")
     mistakes = [*shared, *filter(None, (_option_mistake(position, one) for one in options))]
     if not prefix:
         message = f"the tag {quote(PREFIX)} names no host, path or port, {_TABLE_IS_REFUSED}"

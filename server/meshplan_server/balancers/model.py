@@ -46,7 +46,7 @@ class Part(NamedTuple):
     """Something that tags define, or refer to, by name."""
 
     protocol: str  # "http", "tcp" or "udp"
-    kind: str  # "router", "middleware" or "service"
+    kind: str  # "router", "middleware" or "service"; "route" for one that tags give no name
     name: str
 
 

@@ -25,6 +25,7 @@ from meshplan_server.callers.model import (
     Resolution,
     Site,
     Tenancy,
+    Wait,
     Way,
 )
 from meshplan_server.nomad.environment import REFERENCE
@@ -96,7 +97,9 @@ class Mesh:
         is_whole_cluster: bool,
         unread: Sequence[Unread],
         has_unreadable_jobs: bool,
+        waits_for_routes: Sequence[Wait] = (),
     ) -> None:
+        self.waits_for_routes = waits_for_routes
         self.members, self.consul = dict(sorted(members.items())), consul
         self.unread, self.has_unreadable_jobs = unread, has_unreadable_jobs
         # A job that is planned alone shows nothing of what other jobs offer.

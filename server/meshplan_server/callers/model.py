@@ -201,3 +201,21 @@ class Loss(NamedTuple):
     def is_certain(self) -> bool:
         is_gone = (self.was.sure, self.now.sure) == (Likelihood.YES, Likelihood.NO)
         return is_gone and not self.call.is_one_of_several
+
+
+class Why(enum.Enum):
+    """Why one job goes before another. Each value says what the first job does."""
+
+    NEW_SERVICE = "adds"  # what `then` calls or uses
+    LAST_CALL = "stops calling"  # what `then` takes away
+    LAST_USE = "stops using"  # the same, for what a route uses
+    HANDOVER = "takes over"  # from `then`
+
+
+class Wait(NamedTuple):
+    first: JobKey
+    then: JobKey
+    why: Why
+    name: str
+    site: Site  # in `then`
+    kind: str = "service"  # of the thing that has the name

@@ -1,38 +1,22 @@
 """The order in which to submit jobs so that no call is ever left without its destination."""
 
-import enum
 import graphlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from meshplan_server.base.remembered import remembered
 from meshplan_server.callers.graph import Mesh
-from meshplan_server.callers.model import Call, JobKey, Resolution, Site
+from meshplan_server.callers.model import Call, JobKey, Resolution, Site, Wait, Why
 
 _MOST_PROVIDERS = 5
-
-
-class Why(enum.Enum):
-    NEW_SERVICE = enum.auto()  # `first` adds what `then` calls
-    LAST_CALL = enum.auto()  # `first` stops calling what `then` takes away
-    HANDOVER = enum.auto()  # `first` takes over a service from `then`
-
-
-class Wait(NamedTuple):
-    first: JobKey
-    then: JobKey
-    why: Why
-    service: str
-    site: Site  # in `then`
 
 
 class Order:
     def __init__(self, mesh: Mesh) -> None:
         distinct = {
-            (wait.first, wait.then, wait.why, wait.service): wait
-            for wait in _waits(mesh)
+            (wait.first, wait.then, wait.why, wait.name): wait
+            for wait in (*_waits(mesh), *mesh.waits_for_routes)
             if wait.first != wait.then
         }
         self.waits = list(distinct.values())

@@ -108,6 +108,15 @@ def placement_rules() -> list[Rule[Any]]:
     return _rules_about(placement.Replayed, placement)
 
 
+@cache
+def route_rules() -> list[Rule[Any]]:
+    """About the routes of load balancers. A plan of jobs with no route tags skips this."""
+    from meshplan_server.findings import routes
+    from meshplan_server.routes.traffic import Traffic
+
+    return _rules_about(Traffic, routes)
+
+
 def shared_room_rules() -> list[Rule[Any]]:
     """About several jobs on one cluster. They bring the replay too."""
     from meshplan_server.findings import together
@@ -116,10 +125,11 @@ def shared_room_rules() -> list[Rule[Any]]:
 
 
 def all_rules() -> Iterator[Rule[Any]]:
-    """Those that bring the replay come last, so a search that ends sooner does not load it."""
+    """Those that bring a whole feature come last, so a search that ends sooner does not load it."""
     yield from dict.fromkeys(JOB_RULES + UPDATE_RULES)  # a rule may be about both
     yield from WHOLE_JOB_RULES + MESH_RULES + TERRAFORM_RULES
     yield from placement_rules() + shared_room_rules()
+    yield from route_rules()
 
 
 def all_codes() -> Iterator[str]:

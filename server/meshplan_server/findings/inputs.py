@@ -24,6 +24,7 @@ from meshplan_server.task_start.group import GroupStart
 
 if TYPE_CHECKING:
     from meshplan_server.findings.placement import Replayed
+    from meshplan_server.routes.traffic import Traffic
 
 # Each fact that an input below asks for. A fact that is not listed bears on every change.
 _ROOM = (pb.FACT_NODES, pb.FACT_ALLOCATIONS)
@@ -117,11 +118,20 @@ def other_jobs(mesh: Mesh) -> Iterator[NotChecked]:
     if not (mesh.unread or mesh.has_unreadable_jobs):
         return
     is_edited = mesh.new_calls() or mesh.withdrawn_offers() or mesh.writes_config_entries()
-    yield from _missing(mesh.unread, [pb.FACT_OTHER_JOBS], bool(is_edited))
-    if is_edited and mesh.has_unreadable_jobs:
+    yield from _other_jobs(mesh) if is_edited else ()
+
+
+def routed_jobs(traffic: Traffic) -> Iterator[NotChecked]:
+    """The same jobs, whose routers and middlewares matter if the change edits a route's tags."""
+    yield from _other_jobs(traffic) if traffic.is_edited else ()
+
+
+def _other_jobs(jobs: Mesh | Traffic) -> Iterator[NotChecked]:
+    yield from _missing(jobs.unread, [pb.FACT_OTHER_JOBS], True)
+    if jobs.has_unreadable_jobs:
         yield NotChecked(
             code="incomplete-mesh",
-            what="whether the change cuts a call of every other job",
+            what="whether the change cuts a call or a route of every other job",
             why="some jobs could not be read",
             fix="mend the errors that are shown for them",
         )

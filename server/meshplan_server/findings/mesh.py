@@ -7,8 +7,8 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import ACTION_REPLACE
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
-from meshplan_server.callers.model import Call, Claim, Site
-from meshplan_server.callers.order import Wait, Why, order_of
+from meshplan_server.callers.model import Call, Claim, Site, Wait, Why
+from meshplan_server.callers.order import order_of
 from meshplan_server.findings import inputs
 from meshplan_server.findings.mesh_words import (
     capped,
@@ -84,11 +84,12 @@ def no_safe_order(mesh: Mesh) -> Iterator[Concern]:
         inside = set(circle)
         waits = [wait for job in circle for wait in by_job[job] if wait.first in inside]
         withdrawal = next((wait for wait in waits if wait.why is not Why.NEW_SERVICE), None)
-        at = (withdrawal or waits[0]).site
+        at, kind = (withdrawal or waits[0]).site, (withdrawal or waits[0]).kind
+        users = "callers" if kind == "service" else "users"
         yield Concern(
             at,
             f"{name_jobs(circle)} wait for each other, so some calls fail until all are rolled out",
-            Fix("add the new services first, and change their callers in a second step"),
+            Fix(f"add the new {kind}s first, and change their {users} in a second step"),
             capped([f"{name_jobs([wait.then])} after {_reason(wait)}" for wait in waits]),
             SEVERITY_WARNING if withdrawal else SEVERITY_INFO,
             related_jobs=[job for job in circle if job != at.job],
@@ -101,7 +102,7 @@ def submission_order(mesh: Mesh) -> Iterator[Concern]:
 
     A job that adds a service goes before those that start to call it. A job that stops calling a
     service goes before the one that takes it away. A job that takes a service over goes before the
-    one that gives it up.
+    one that gives it up. The same holds for a route, and for a middleware that a route uses.
     """
     order = order_of(mesh)
     circle_of = {job: circle[0] for circle in order.circles for job in circle}
@@ -139,5 +140,4 @@ def replaced_service_has_callers(mesh: Mesh) -> Iterator[Concern]:
 
 
 def _reason(wait: Wait) -> str:
-    what = {Why.NEW_SERVICE: "adds", Why.LAST_CALL: "stops calling", Why.HANDOVER: "takes over"}
-    return f"{name_jobs([wait.first])} {what[wait.why]} service {quote(wait.service)}"
+    return f"{name_jobs([wait.first])} {wait.why.value} {wait.kind} {quote(wait.name)}"

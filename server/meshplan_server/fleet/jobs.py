@@ -30,6 +30,7 @@ from meshplan_server.fleet.reading import (
 from meshplan_server.hcl.unrendered.conditions import Conditions
 from meshplan_server.intake import Intake, updates
 from meshplan_server.intake.others import OtherJob
+from meshplan_server.intake.traefik import stated_settings
 from meshplan_server.masking import Masker
 from meshplan_server.pipeline import not_checked
 from meshplan_server.pipeline.gate import Gate, Tally
@@ -65,7 +66,7 @@ class JobPlanner:
         gate = Gate(options.gate, options.suppressions)
         consul = Consul(options.consul, options.cluster.unread)
         self.across.meet_names(consul.names())
-        self.context = Context(gate, consul, options.environment)
+        self.context = Context(gate, consul, stated_settings(options.traefik), options.environment)
         self.roster, self.tally = Roster(), Tally()
         self.room: SharedRoom | None = None
         if options.HasField("cluster"):

@@ -24,8 +24,8 @@ from meshplan_server.intake.others import Decoded, refuse_live
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline.mesh import plan_mesh
 
-# Both keep a message far below the 4 MiB that gRPC clients accept by default.
-_LINKS_PER_MESSAGE, _CHARACTERS_PER_MESSAGE = 500, 2**18
+# These keep a message far below the 4 MiB that gRPC clients accept by default.
+_LINKS_PER_MESSAGE, _ROUTES_PER_MESSAGE, _CHARACTERS_PER_MESSAGE = 500, 100, 2**18
 
 
 def plan_fleet(
@@ -145,6 +145,10 @@ class _Fleet:
         links = affected_links(across.mesh)
         while batch := list(itertools.islice(links, _LINKS_PER_MESSAGE)):
             jobs.across.scrub(reply := api.PlanFleetResponse(links=batch))
+            yield reply
+        for start in range(0, len(across.routes), _ROUTES_PER_MESSAGE):
+            reply = api.PlanFleetResponse(routes=across.routes[start : start + _ROUTES_PER_MESSAGE])
+            jobs.across.scrub(reply)
             yield reply
         for reply in self._ending.replies(concluded, self._target, jobs.roster, across.mesh):
             if reply.HasField("summary"):

@@ -128,6 +128,13 @@ class Unknowns:
         self.empty_default_hid_a_fault |= is_excused
         return is_excused
 
+    def may_hide_more_than_words(self, path: Path) -> bool:
+        """Whether the field may differ in other ways than by the stand-ins that show in it."""
+        if path in self.made_up and not self.recipes[path]:
+            return False
+        every = (self._doubts, self._doubts_of_empty_defaults)
+        return any(doubts.bear_on(path, "") for doubts in every)
+
     def bear_on_variable(self, task: Path, name: str) -> bool:
         every = (self._doubts, self._doubts_of_empty_defaults)
         return any(doubts.bear_on_variable(task, name) for doubts in every)

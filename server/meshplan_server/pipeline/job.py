@@ -15,6 +15,7 @@ from meshplan.v1.plan_pb2 import (
     Change,
     Finding,
 )
+from meshplan.v1.route_pb2 import TraefikSettings
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.callers.defaults import without_what_is_supplied
@@ -38,6 +39,7 @@ class Context(NamedTuple):
 
     gate: Gate
     consul: Consul
+    traefik: TraefikSettings
     environment: str = ""
 
     def with_entries(self, groups: list[GroupAnalysis]) -> list[GroupAnalysis]:

@@ -1,7 +1,7 @@
 """Runs the rules that span jobs, over the roster of a plan."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ from meshplan.v1.diagnostic_pb2 import SourceRange
 from meshplan.v1.fleet_pb2 import MeshFinding
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.report_pb2 import SuppressedFinding
+from meshplan.v1.route_pb2 import RouteChange
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import Claim
 from meshplan_server.findings import catalog
 from meshplan_server.findings.loop import Raised, RuleLoop
 from meshplan_server.findings.of_a_job import worst_first
 from meshplan_server.nomad.target import Target
+from meshplan_server.pipeline import routes
 from meshplan_server.pipeline.job import Context
 from meshplan_server.pipeline.plan import Plan
 from meshplan_server.pipeline.roster import Roster
@@ -28,6 +30,7 @@ class MeshPlan(NamedTuple):
     # The worst come first, and those that are set aside have their `suppression_reason`.
     findings: list[MeshFinding]
     not_checked: list[NotChecked]
+    routes: Sequence[RouteChange]
 
 
 def plan_mesh(
@@ -41,6 +44,8 @@ def plan_mesh(
     of_the_room: Iterable[Raised] = (),
 ) -> MeshPlan:
     """The last two are findings of other rules about whole jobs, which are listed with these."""
+    loop = RuleLoop()
+    of_routes = routes.of_the_change(loop, roster, context.traefik, cluster, consul_datacenters)
     mesh = Mesh(
         roster.members,
         context.consul,
@@ -49,8 +54,8 @@ def plan_mesh(
         is_whole_cluster=cluster.whole_cluster,
         unread=cluster.unread,
         has_unreadable_jobs=roster.has_unreadable_jobs,
+        waits_for_routes=of_routes.waits,
     )
-    loop = RuleLoop()
     raised = loop.run(
         catalog.MESH_RULES,
         mesh,
@@ -60,14 +65,14 @@ def plan_mesh(
     )
     findings = [
         *of_terraform,
-        *(_mesh_finding(one, roster) for one in (*raised, *of_the_room)),
+        *(_mesh_finding(one, roster) for one in (*raised, *of_routes.raised, *of_the_room)),
         *_entries_left_unused(roster, mesh),
     ]
     for found in findings:
         context.gate.raise_severity(found.finding)
         found.suppression_reason = context.gate.reason_to_suppress(found.finding, found.job)
     findings.sort(key=lambda found: -found.finding.severity)
-    return MeshPlan(mesh, findings, loop.not_checked)
+    return MeshPlan(mesh, findings, loop.not_checked, of_routes.changes)
 
 
 def with_findings_across(plan: Plan, across: Iterable[MeshFinding]) -> Plan:

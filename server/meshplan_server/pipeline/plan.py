@@ -19,6 +19,7 @@ from meshplan.v1.plan_pb2 import (
     JobSummary,
 )
 from meshplan.v1.report_pb2 import SuppressedFinding
+from meshplan.v1.route_pb2 import RouteChange
 from meshplan_server.diff import Difference
 from meshplan_server.nomad.job_types import launches_children
 from meshplan_server.plan import GroupUpdate, JobUpdate
@@ -74,6 +75,7 @@ class Plan:
     earlier_edits: Sequence[EarlierEdit] = ()  # each is about one of `findings`
     # Findings about a gateway's config entry. They count only if no other job takes the entry over.
     entries_left: Sequence[Finding] = ()
+    routes: Sequence[RouteChange] = ()  # only for a job that is planned alone
     assumptions: Sequence[Assumption] = ()
     # Those that are set aside have their `suppression_reason`.
     not_checked: Sequence[NotChecked] = ()

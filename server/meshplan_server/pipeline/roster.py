@@ -1,8 +1,10 @@
 """Keeps the little of each job that the rules across jobs need, so that the job can be let go."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import Assumption, Path, SourceRange
 from meshplan.v1.plan_pb2 import Finding, JobSummary
@@ -15,7 +17,11 @@ from meshplan_server.callers.sites import key_of
 from meshplan_server.findings.remedies.costs import stakes_at
 from meshplan_server.pipeline.plan import Plan, summary_of
 from meshplan_server.plan.job_update import Submitter
+from meshplan_server.routes import is_routed
 from meshplan_server.schema.paths import ROOT
+
+if TYPE_CHECKING:
+    from meshplan_server.routes.rollouts import RoutedJob
 
 
 class SeenJob(NamedTuple):
@@ -26,15 +32,21 @@ class SeenJob(NamedTuple):
     footprint: Footprint
     at: SourceRange
     stand_in_texts: Collection[str]  # the texts by which its stand-ins appear in it
+    routed: RoutedJob | None  # unset if no load balancer reads its tags
 
     @classmethod
-    def of(cls, admitted: AdmittedJob) -> "SeenJob":
+    def of(cls, admitted: AdmittedJob) -> SeenJob:
         job, unknowns, at = admitted.job, admitted.written.unknowns, SourceRange()
         footprint = footprint_of(admitted)
         footprint.stakes = tuple(stakes_at(admitted, ROOT))
         export_span(admitted.written.positions.span(ROOT), at)
         stand_in_texts = unknowns.stand_ins.shown if unknowns else ()
-        return cls(key_of(job), summary_of(job), footprint, at, stand_in_texts)
+        routed = None
+        if is_routed(job):
+            from meshplan_server.routes.rollouts import RoutedJob
+
+            routed = RoutedJob.running(admitted)
+        return cls(key_of(job), summary_of(job), footprint, at, stand_in_texts, routed)
 
     @property
     def has_unknown_datacenter(self) -> bool:
@@ -59,6 +71,7 @@ class EntryLeft(NamedTuple):
 class Roster:
     def __init__(self) -> None:
         self.members: dict[JobKey, Member] = {}
+        self.routed: list[RoutedJob] = []  # each variant of a job is listed
         self.has_unreadable_jobs = False
         self.entries_left: list[EntryLeft] = []
         self.added_at: dict[JobKey, SourceRange] = {}  # where each new job is written
@@ -70,6 +83,8 @@ class Roster:
         """Adds a job that is not submitted, and so stays as it is."""
         footprint = replace(job.footprint, is_stopped=True) if is_stopped else job.footprint
         self._add(job.key, Member(job.summary, footprint, footprint, {}))
+        if job.routed and not is_stopped:
+            self.routed.append(job.routed)
 
     def add_submitted(
         self, old: SeenJob | None, new: SeenJob | None, plan: Plan, *, was_stopped: bool
@@ -94,6 +109,13 @@ class Roster:
         actions = {one.update.name: one.action for one in plan.groups if not one.is_unchanged}
         by_terraform = plan.update.submitter is Submitter.TERRAFORM
         self._add(latest.key, Member(latest.summary, before, after, actions, by_terraform))
+        if routed := (new and new.routed) or (old and old.routed):
+            from meshplan_server.routes.rollouts import RoutedJob
+
+            stops = (one.stopped_first.update for one in plan.groups if one.stopped_first)
+            # If one version is not known, nothing can be said of how the routes change.
+            is_known = plan.is_compared and (not old or old.key == latest.key)
+            self.routed.append(RoutedJob.submitted(plan.update, stops) if is_known else routed)
         if new and not old:
             self.added_at[new.key] = new.at
         if new and new.unknown_names() - (old.unknown_names() if old else set()):

@@ -65,6 +65,7 @@ def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> Pla
         suppressed=plan.suppressed,
         preexisting=[*plan.preexisting, *old_warnings],
         stale_edits=[stale_edit(plan.job, edit) for edit in plan.earlier_edits],
+        routes=plan.routes,
         assumptions=plan.assumptions,
         not_checked=[entry for entry in plan.not_checked if not entry.suppression_reason],
         suppressed_not_checked=[entry for entry in plan.not_checked if entry.suppression_reason],

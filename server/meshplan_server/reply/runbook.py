@@ -54,6 +54,8 @@ class Runbook(NamedTuple):
         # An edit makes another plan, so no command of this one may follow it.
         if edits := list(_edits(alarms)):
             return edits
+        if in_two_steps := list(_services_first(alarms)):
+            return in_two_steps
         if self.against_resuming:
             return [
                 _step(pb.RUNBOOK_STEP_KIND_EDIT, f"stop: {self.against_resuming}, and plan again")
@@ -78,6 +80,22 @@ def _edits(alarms: list[Finding]) -> Iterator[RunbookStep]:
         if all(one.severity < SEVERITY_ERROR for one in found):
             words += "; to go on all the same, suppress the finding"
         yield _step(pb.RUNBOOK_STEP_KIND_EDIT, words, group=group)
+
+
+def _services_first(alarms: list[Finding]) -> Iterator[RunbookStep]:
+    """Where a route is dropped unless the services change before the allocations are replaced."""
+    groups = dict.fromkeys(
+        one.group for one in alarms if one.remedy == plan_pb2.REMEDY_SERVICES_FIRST
+    )
+    for group in groups:
+        words = (
+            f"first, in group {quote(group)}, keep only the edits of the services' tags and names;"
+            " plan that, which must be an update in place, and submit it"
+        )
+        yield _step(pb.RUNBOOK_STEP_KIND_EDIT, words, group=group)
+    if groups:
+        words = "then put the other edits back, and plan again; no route is dropped in that rollout"
+        yield _step(pb.RUNBOOK_STEP_KIND_EDIT, words)
 
 
 def _decisions(alarms: list[Finding]) -> Iterator[RunbookStep]:

@@ -1,0 +1,160 @@
+"""The faults that a change brings to one route, for good or for a while."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from meshplan_server.balancers.model import Fault, Part, Place, Registration, Route, Table, Trouble
+from meshplan_server.callers.model import Likelihood
+from meshplan_server.routes.catalogs import Instance, Stage
+from meshplan_server.routes.meetings import Meeting, meetings
+from meshplan_server.routes.steps import Steps
+
+
+class When(enum.Enum):
+    """For how long a harm lasts, the longest first."""
+
+    FOR_GOOD = enum.auto()
+    BETWEEN_JOBS = enum.auto()
+    IN_THE_ROLLOUT = enum.auto()
+    WITH_A_CANARY = enum.auto()
+
+
+class Harm(NamedTuple):
+    when: When
+    fault: Fault
+    blamed: Instance  # what the change edits, if the fault rests on any such thing
+    others: tuple[Instance, ...]  # the other registrations that bring the fault about
+    is_certain: bool
+    stops_the_route: bool
+
+
+class Leak(NamedTuple):
+    """A canary that has a route of its own, and gets the requests of a live route too."""
+
+    canary: Instance
+    own_router: Part
+    names_its_service: bool
+
+
+class Harms:
+    """`is_gone` tells whether nothing defines a name any more, where that can be known."""
+
+    def __init__(self, steps: Steps, is_gone: Callable[[Steps, Part], Likelihood]) -> None:
+        self.steps, self._catalog, self._is_gone = steps, steps.catalog, is_gone
+        # By the identity of a fault, which many routes may share. The tables keep the faults.
+        self._certain: dict[int, bool] = {}
+        self._found: dict[tuple[int, When], list[Harm]] = {}
+
+    def is_broken(self, route: Route) -> bool:
+        return any(map(self._is_certain, route.stopped_by))
+
+    def of(self, router: Part) -> list[Harm]:
+        steps = self.steps
+        known: dict[object, bool] = {}  # whether each earlier fault is certain
+
+        def new_faults(table: Table | None, *earlier: Table) -> Iterator[tuple[Fault, bool]]:
+            for fault in (one for past in earlier for one in _faults(past, router)):
+                known[fault[:2]] = known.get(fault[:2]) or self._is_certain(fault)
+            stoppers = {id(one) for one in _faults(table, router, stopping=True)}
+            for fault in _faults(table, router):
+                if fault[:2] not in known or self._is_certain(fault) > known[fault[:2]]:
+                    yield fault, id(fault) in stoppers
+
+        stages = (
+            (When.FOR_GOOD, steps.after, [steps.before]),
+            (When.WITH_A_CANARY, steps.with_canaries, [steps.after, steps.with_earlier_canaries]),
+            (When.IN_THE_ROLLOUT, steps.together, [steps.with_canaries]),
+        )
+        return [
+            harm._replace(stops_the_route=stops)
+            for when, table, earlier in stages
+            for fault, stops in new_faults(table, *earlier)
+            for harm in self._harms_of(fault, when)
+        ]
+
+    def leaks(self, router: Part) -> Iterator[Leak]:
+        steps = self.steps
+        if not self._own_routers or not (live := steps.with_canaries.routes.get(router)):
+            return
+        if router in steps.after.routes and not self.is_broken(live):
+            asking = {place.registration for place in live.places}
+            for server in live.servers:
+                if server in self._own_routers and server not in asking:
+                    names_it = any(".services." in tag.lower() for tag in server.tags)
+                    canary = self._catalog.instances[server]
+                    if canary.group.pace.has_canaries or _is_edited(canary):
+                        yield Leak(canary, self._own_routers[server], names_it)
+
+    @cached_property
+    def _own_routers(self) -> dict[Registration, Part]:
+        """The canaries whose tags give a rule to a router that no other allocation has."""
+        return {
+            place.registration: router
+            for router, route in self.steps.with_canaries.routes.items()
+            if route.rule and router not in self.steps.after.routes
+            for place in route.places
+            if self._catalog.of(place).has_canary_tags
+        }
+
+    def _harms_of(self, fault: Fault, when: When) -> list[Harm]:
+        if (key := (id(fault), when)) not in self._found:
+            find = self._passing if when is When.IN_THE_ROLLOUT else self._standing
+            self._found[key] = list(find(fault, when))
+        return self._found[key]
+
+    def _standing(self, fault: Fault, when: When) -> Iterator[Harm]:
+        involved = self._instances(fault.places)
+        if fault.trouble is Trouble.MISSING and isinstance(name := fault.subject, Part):
+            if not (fault.is_certain or self._is_gone(self.steps, name)):
+                return
+            definers = self._instances(self.steps.before.defined.get(name, ()))
+            involved = [one for one in definers if one.stage is Stage.OLD] + involved
+        if when is When.WITH_A_CANARY:
+            canaries = (one for one in involved if one.stage is Stage.CANARY)
+            blamed = next((one for one in canaries if one.differs_as_a_canary), None)
+        else:
+            blamed = max(involved, key=_is_edited)
+        if blamed:
+            others = tuple(one for one in involved if one is not blamed)
+            yield Harm(when, fault, blamed, others, self._is_certain(fault), False)
+
+    def _passing(self, fault: Fault, when: When) -> Iterator[Harm]:
+        found: list[Meeting] = []
+        if fault.trouble is Trouble.CONFLICT:
+            found = meetings(fault, self._catalog)
+        for meeting in found:
+            old, new = self._catalog.of(meeting.old), self._catalog.of(meeting.new)
+            is_certain = fault.is_certain and meeting.sure is Likelihood.YES
+            lasts = when if old.job == new.job else When.BETWEEN_JOBS
+            yield Harm(lasts, fault, new, (old,), is_certain, False)
+
+    def _is_certain(self, fault: Fault) -> bool:
+        if id(fault) not in self._certain:
+            holds = fault.is_certain
+            if fault.trouble is Trouble.MISSING and isinstance(fault.subject, Part):
+                holds |= self._is_gone(self.steps, fault.subject) is Likelihood.YES
+            sides = fault.sides or [fault.places]
+            sure = sum(any(not one.is_in_doubt for one in self._instances(s)) for s in sides)
+            self._certain[id(fault)] = holds and sure >= min(len(sides), 2)
+        return self._certain[id(fault)]
+
+    def _instances(self, places: Iterable[Place]) -> list[Instance]:
+        return [self._catalog.of(place) for place in places]
+
+
+def _faults(table: Table | None, router: Part, *, stopping: bool = False) -> tuple[Fault, ...]:
+    if not (table and (route := table.routes.get(router))):
+        return ()
+    return route.stopped_by if stopping else route.faults
+
+
+def _is_edited(instance: Instance) -> bool:
+    """Whether the change adds, edits or removes its service."""
+    group = instance.group
+    other = group.after if instance.stage is Stage.OLD else group.before
+    is_kept = any(instance.service in allocations.services for allocations in other)
+    return instance.stage is not Stage.STEADY and not is_kept
