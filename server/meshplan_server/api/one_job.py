@@ -19,7 +19,7 @@ from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.intake import Intake, updates
 from meshplan_server.intake.others import Decoded, OtherJob, refuse_live
 from meshplan_server.intake.traefik import stated_settings
-from meshplan_server.masking import JobWords, Masker
+from meshplan_server.masking import Masker
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline import assumptions, not_checked, routes
 from meshplan_server.pipeline.gate import Gate, Tally
@@ -190,17 +190,17 @@ def _in_its_mesh(
         roster.add_submitted(old, new, plan, was_stopped=update.was_stopped)
     elif running := update.after or update.before:
         roster.add_running(SeenJob.of(running), is_stopped=update.was_stopped)
-    words_of_others = _add_other_jobs(roster, request, decoded)
+    others = _add_other_jobs(roster, request, decoded)
     across = plan_mesh(
         roster, context, update.target, cluster, consul_datacenters=request.consul_datacenters
     )
-    if across.findings and masker.private:  # it scrubs them with the rest of the reply
-        for words in words_of_others:
-            masker.meet_words(words)
-    elif across.findings and words_of_others:
-        masker_of_others = _masker_of_others(request, update, words_of_others)
-        for found in across.findings:
-            masker_of_others.scrub(found.finding)
+    said_across = [*(found.finding for found in across.findings), *across.routes]
+    if said_across and masker.private:  # it scrubs them with the rest of the reply
+        _meet(others, masker)
+    elif said_across and others:
+        masker_of_others = _masker_of_others(request, update, others)
+        for message in said_across:
+            masker_of_others.scrub(message)
     entries = [
         *inputs.whatever_the_change(cluster.unread),
         *across.not_checked,
@@ -221,25 +221,32 @@ def _in_its_mesh(
 
 def _add_other_jobs(
     roster: Roster, request: api.PlanUpdateRequest, decoded: Sequence[OtherJob]
-) -> list[JobWords]:
-    """Adds the other jobs to the roster, and returns their words."""
-    words, planned = [], set(roster.members)
+) -> list[OtherJob]:
+    """Adds the other jobs to the roster, and returns those that it has added."""
+    added, planned = [], set(roster.members)
     in_request = (OtherJob.of(given, request.target) for given in request.other_jobs)
     for other in itertools.chain(decoded, in_request):
         stop_if_cancelled()
         roster.has_unreadable_jobs |= other.is_broken
-        if other.seen and other.words and other.seen.key not in planned:
-            words.append(other.words)
+        if other.seen and other.seen.key not in planned:
+            added.append(other)
             roster.add_running(other.seen)
-    return words
+    return added
 
 
 def _masker_of_others(
-    request: api.PlanUpdateRequest, update: JobUpdate, others: list[JobWords]
+    request: api.PlanUpdateRequest, update: JobUpdate, others: list[OtherJob]
 ) -> Masker:
     masker = Masker(request.show_secrets, request.masking)
     for version in filter(None, (update.before, update.after)):
         masker.learn(version.written)
-    for words in others:
-        masker.meet_words(words)
+    _meet(others, masker)
     return masker
+
+
+def _meet(others: list[OtherJob], masker: Masker) -> None:
+    for other in others:
+        if other.routed:
+            masker.meet(other.routed)
+        elif other.words:
+            masker.meet_words(other.words)

@@ -41,6 +41,7 @@ from meshplan_server.plan.standing import open_deployment
 from meshplan_server.plan.terraform import ApplyEffect
 from meshplan_server.reply.plan import write_plan
 from meshplan_server.reply.runbook import Runbook, Submitting
+from meshplan_server.routes import is_routed
 
 if TYPE_CHECKING:
     from meshplan_server.fleet.room import SharedRoom
@@ -195,6 +196,9 @@ class JobPlanner:
     ) -> SettledJob:
         masker = intake.masker
         written = write_plan(plan, intake.diagnostics, masker)
+        for earlier in plan.update.history.earlier_jobs():
+            if is_routed(earlier.job):  # its allocations' routes are told of across jobs
+                self.across.meet(earlier.written)
         for finding in plan.entries_left:
             masker.scrub(finding)  # the roster holds it until the end of the plan
         settled = SettledJob(job, [*written.not_checked, *written.suppressed_not_checked])

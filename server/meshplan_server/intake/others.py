@@ -11,8 +11,10 @@ from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
 from meshplan_server.base.problems import has_errors
 from meshplan_server.cluster.inventory import Inventory
 from meshplan_server.intake.jobs import Intake
+from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking import JobWords, Masker
 from meshplan_server.pipeline.roster import SeenJob
+from meshplan_server.routes import is_routed
 
 
 class OtherJob(NamedTuple):
@@ -22,16 +24,20 @@ class OtherJob(NamedTuple):
     seen: SeenJob | None  # these two are None if the job could not be read that far
     words: JobWords | None
     is_broken: bool
+    # A file's job that has route tags, in which masking must look for the job's own secrets.
+    routed: WrittenJob | None
 
     @classmethod
     def of(cls, given: JobInput, target: Target) -> "OtherJob":
         intake = Intake(Masker(show_secrets=True))  # no diagnostic of it is shown
         running = intake.read_running(given, target, "other_jobs")
+        is_kept = running and not running.written.is_stored and is_routed(running.job)
         return cls(
             given.file.name,
             SeenJob.of(running) if running else None,
             JobWords.of(running.written) if running else None,
             has_errors(intake.diagnostics),
+            running.written if running and is_kept else None,
         )
 
 

@@ -30,6 +30,7 @@ from meshplan_server.masking.origins import Origins
 from meshplan_server.masking.private_cluster import PrivateCluster, may_be_lent
 from meshplan_server.masking.spans import Span, without
 from meshplan_server.masking.structure import Structure, is_image
+from meshplan_server.routes import is_routed
 from meshplan_server.schema import Field, Kind
 from meshplan_server.schema.values import Plain
 
@@ -99,6 +100,9 @@ class Masker:
         """Takes in a job's words without keeping the job, which is enough for a fleet's summary."""
         if self.private:
             self._add_to(self.private, written, self.of_desired.meet)
+        elif not self.is_off and is_routed(written.job):
+            self.meet_words(JobWords.of(written))
+            self._follow_now(written)
         elif not self.is_off:
             self.origins.add_and_let_go(written)
             self._note_names(JobNames.of(written.job))
@@ -224,6 +228,11 @@ class Masker:
         is_one_word = is_label and text.replace("_", "").isalpha()
         return self.setting(text) if is_one_word else self._text(text)
 
+    def without_withheld_words(self, text: str) -> str:
+        """Masks even the shortest withheld word, in a text that is otherwise masked already."""
+        masker = self.of_desired
+        return text if masker.is_off else without(text, masker.origins.spans_of_short_words(text))
+
     def may_quote(self, line: str, context: Sequence[str]) -> bool:
         """Whether a line of source may be shown. `context` is the lines that lead to it."""
         if self.is_off or self._masks_all or self.private:
@@ -246,6 +255,13 @@ class Masker:
         self._note_names(JobNames.of(written.job))
         if written.is_desired:
             hand_on(written)
+
+    def _follow_now(self, written: WrittenJob) -> None:
+        """Finds the secrets of a job that is not kept, since its tags may be quoted across jobs."""
+        following = Following(Structure(self._structure.names), self._names)
+        if written.inputs:
+            following.of_inputs(written.inputs, self._found)
+        following.of_job(written.job, self._found)
 
     def _private_sentence(self, message: str, is_path: bool) -> str:
         unknown = [

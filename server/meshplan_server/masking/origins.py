@@ -50,6 +50,10 @@ class Origins:
         self._sort_what_waits()
         return self._vocabulary.spans(text)
 
+    def spans_of_short_words(self, text: str) -> list[Span]:
+        self._sort_what_waits()
+        return self._vocabulary.spans_of_short_words(text)
+
     def spans_in_prose(self, text: str) -> list[Span]:
         self._sort_what_waits()
         return self._vocabulary.spans_in_prose(text)

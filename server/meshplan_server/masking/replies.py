@@ -6,6 +6,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from meshplan_server.base.source import IN_NOMAD
+from meshplan_server.masking import routes
 from meshplan_server.masking.labels import has_only_names
 
 if TYPE_CHECKING:
@@ -29,6 +30,9 @@ def scrub(message: Any, masker: Masker) -> None:
     kind = message.DESCRIPTOR
     if kind.name == "Path":
         _scrub_path(message, masker)
+        return
+    if kind.name == "RouteChange":
+        routes.scrub_change(message, masker)
         return
     if kind.name in _OPENED_IF_PRIVATE:
         (_scrub_target if kind.name == "Target" else _scrub_range)(message, masker)
@@ -55,6 +59,8 @@ def scrub(message: Any, masker: Masker) -> None:
             command = message.command if "command" in kind.fields_by_name else ""
             pieces = value.split(command) if command else [value]
             setattr(message, field.name, command.join(map(masker.sentence, pieces)))
+    if kind.name == "Finding" and message.code.startswith("route-"):
+        routes.scrub_again(message, masker)
 
 
 @functools.cache

@@ -58,6 +58,7 @@ class Vocabulary:
         self._allowed: set[str] = set()
         self._withheld_pieces: set[str] = set()
         self._withheld_stems: set[str] = set()
+        self._withheld_short_words: set[str] = set()
         self._withheld_values = KnownSecrets()
 
     def allow(self, sets_of_words: Iterable[frozenset[str]]) -> None:
@@ -71,9 +72,11 @@ class Vocabulary:
             if not own <= self._allowed:
                 self._withheld_pieces |= pieces.whole
                 words |= own
+        words -= self._allowed
+        self._withheld_short_words.update(word.lower() for word in words if len(word) < _STEM)
         self._withheld_stems.update(
             word[:_STEM].lower()
-            for word in words - self._allowed
+            for word in words
             if len(word) >= (_STEM if word.isdigit() else _SHORTEST_ALONE)
         )
 
@@ -96,6 +99,16 @@ class Vocabulary:
                 spans.append(piece.span())
             follows_one = is_withheld or (follows_one and not WORD.search(piece[0]))
         return spans + self._withheld_values.spans(text)
+
+    def spans_of_short_words(self, text: str) -> list[Span]:
+        """The pieces with a withheld word that `spans` knows only in the piece where it stood."""
+        if not self._withheld_short_words:
+            return []
+        return [
+            piece.span()
+            for piece in _PIECE.finditer(text)
+            if any(map(self._has_short_word, self._unknown_words(piece[0])))
+        ]
 
     def spans_in_prose(self, text: str) -> list[Span]:
         """The withheld parts of a message outside its quotes, where a plain word counts as ours."""
@@ -131,6 +144,12 @@ class Vocabulary:
         lower = word.lower()
         starts = range(max(len(lower) - _STEM, 0) + 1)
         return any(lower[start : start + _STEM] in self._withheld_stems for start in starts)
+
+    def _has_short_word(self, word: str) -> bool:
+        lower = word.lower()
+        sizes = range(_SHORTEST_ALONE, _STEM)
+        inside = (lower[start : start + size] for size in sizes for start in range(len(lower)))
+        return not self._withheld_short_words.isdisjoint([lower, *inside])
 
 
 @functools.cache
