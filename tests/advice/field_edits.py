@@ -229,3 +229,24 @@ def add_port(desk, label, settings):
 def bridge(desk):
     networks = desk.group().networks
     (networks[0] if networks else networks.add()).mode = "bridge"
+
+
+@way(r"^run the task as another user")
+def another_user(desk):
+    desk.block("tasks").user = "4321"
+
+
+@way(r"^take that user out of exclude_uids")
+def no_excluded_user(desk):
+    desk.remove("exclude_uids")
+
+
+@way(r"^set the same number in transparent_proxy.uid and sidecar_task.user")
+def one_user_for_envoy(desk):
+    connect = desk.block("services").connect
+    connect.sidecar_service.proxy.transparent_proxy.uid = connect.sidecar_task.user = "4321"
+
+
+@way(rf"^give the listener the protocol {NAME}")
+def listener_protocol(desk, protocol):
+    desk.block("listeners").protocol = protocol

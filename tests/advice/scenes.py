@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from meshplan.v1.input_pb2 import Target
 from meshplan.v1.job_pb2 import Job
-from tests.findings import test_addresses, test_data, test_rules, test_upgrades, test_variables
+from tests.findings import (
+    test_addresses,
+    test_data,
+    test_rules,
+    test_transparent_proxy,
+    test_upgrades,
+    test_variables,
+)
 from tests.findings.bug_cases import CASES as BUGS
 from tests.findings.stateful import STICKY
 from tests.findings.templated import job as templated
@@ -14,6 +21,7 @@ from tests.findings.templated import template
 from tests.findings.test_rules import MOVED_DB
 from tests.fit import clusters as fit
 from tests.fleet import jobs as mesh
+from tests.fleet import test_gateways
 from tests.plan import nomad_checks, states
 from tests.plan.jobs import DB, NEW_IMAGE, WEB, web
 from tests.ports import cases as ports
@@ -75,6 +83,8 @@ _NEW_JOBS = [
     test_upgrades.job(task=template("a", to="local/a.yml"), config='volumes = ["local/b.yml:/a"]'),
     test_upgrades.job(task=template("a", to="local/run"), config='entrypoint = ["/local/run"]'),
     nomad_checks.SHADOWED,
+    *(text for text, found in test_transparent_proxy.CASES.values() if found),
+    *(text for text, found in test_gateways.REFUSALS.values() if found),
 ]
 _UPDATES = [
     *((case.before, case.job) for case in ports.CASES.values() if case.words),
@@ -88,6 +98,7 @@ _UPDATES = [
     (WEB, web(('["dc1"]', '["dc1", "dc2"]'), group="restart { attempts = 1 }")),
     (web(group=STICKY), web(('["dc1"]', '["dc*"]'), group=STICKY, task='kill_timeout = "9s"')),
     (WEB, web(task=_READS_TAGS)),
+    (None, test_gateways.edge("http"), {"consul": test_gateways.knowing(test_gateways.TCP)}),
     (web(task=_READS_TAGS), web(("blue", "red"), task=_READS_TAGS)),
     (
         None,

@@ -6,10 +6,10 @@ import httpx
 import pytest
 
 from meshplan.v1 import unread_pb2 as pb
-from meshplan_server.api.config_entries import KINDS, holds_config_entries
+from meshplan_server.api.config_entries import holds_config_entries
 from meshplan_server.reader.reading import read_consul
 from tests.fleet.jobs import API, WEB, job, meshed
-from tests.live.cluster import CONSUL_TOKEN, Cluster, settings, status
+from tests.live.cluster import CONSUL_TOKEN, EMPTY_CONSUL, Cluster, settings, status
 
 IDLE_WEB = job("web", meshed("web"))
 DENIAL = {
@@ -94,13 +94,13 @@ def test_saved_replies_stand_for_consul_and_a_missing_one_is_an_assumption(shell
 
 
 def read(answers):
-    cluster = Cluster({"consul": {f"/v1/config/{kind}": [] for kind in KINDS} | answers})
+    cluster = Cluster({"consul": EMPTY_CONSUL | answers})
     return read_consul(settings(cluster, with_consul=True))
 
 
 def test_live_entries_are_passed_on_whole():
     known = read({"/v1/config/service-intentions": [DENIAL]})
-    assert ([json.loads(one.text) for one in known.config_entries], known.cluster.unread) == (
+    assert ([json.loads(one.text) for one in known.consul.live_entries], known.cluster.unread) == (
         [[DENIAL]],
         [],
     )
@@ -114,7 +114,7 @@ def test_an_old_consuls_intentions_become_entries():
             "/v1/connect/intentions": [intention | {"SourceNS": "default", "DestinationNS": "x"}],
         }
     )
-    [[entry]] = [json.loads(one.text) for one in known.config_entries]
+    [[entry]] = [json.loads(one.text) for one in known.consul.live_entries]
     assert (entry["Namespace"], entry["Name"], entry["Sources"][0]["Name"]) == ("x", "api", "web")
 
 

@@ -11,7 +11,7 @@ from collections import Counter
 from meshplan.v1.consul_pb2 import ConsulKnowledge
 from meshplan_server.callers import routes
 from meshplan_server.callers.entries import Consul
-from meshplan_server.callers.model import Call, JobKey, Kind, Site, Tenancy
+from meshplan_server.callers.model import NOWHERE, Call, Kind, Tenancy
 from tests.lab.polling import fetch
 from tests.lab.secured_lab import CONSUL_ROOT, CONSUL_URL, consul, consul_with_acls
 
@@ -78,8 +78,8 @@ def in_consul(name, protocol):
 
 def in_meshplan(name, protocol, entries):
     known = Consul(ConsulKnowledge(live_entries=[{"text": json.dumps(entries)}]), ())
-    site, tenancy = Site(JobKey("", "", ""), "", b"", b""), Tenancy(*["default"] * 3)
-    call = Call("caller", name, Kind.UPSTREAM, tenancy, (HERE,), "", site, protocol=protocol)
+    tenancy = Tenancy(*["default"] * 3)
+    call = Call("caller", name, Kind.UPSTREAM, tenancy, (HERE,), "", NOWHERE, protocol=protocol)
     ends = routes.followed(call, known.after)
     places = {(end.name, end.consul_datacenter or HERE) for end in ends}
     return places, any(end.is_one_of_several for end in ends)
@@ -118,3 +118,4 @@ if __name__ == "__main__":
     with consul_with_acls():
         found, wrong = compare(int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0)
     print(dict(found), *map(json.dumps, wrong[:3]), sep="\n")
+    sys.exit(bool(wrong))

@@ -4,6 +4,7 @@ import json
 
 import httpx
 
+from meshplan_server.callers.entry_kinds import KINDS
 from meshplan_server.reader.settings import Settings
 
 NOMAD_TOKEN, CONSUL_TOKEN = "nomad-secret-1234", "consul-secret-5678"
@@ -14,6 +15,9 @@ ENVIRONMENT = {
     "CONSUL_HTTP_TOKEN": CONSUL_TOKEN,
     "MESHPLAN_ALLOW_PLAINTEXT_TOKEN": "true",  # no request leaves the transport below
 }
+INTENTION_CHECK = "/v1/connect/intentions/check"
+# What a plan reads of a Consul that has no config entries, and allows every call.
+EMPTY_CONSUL = {f"/v1/config/{kind}": [] for kind in KINDS} | {INTENTION_CHECK: {"Allowed": True}}
 
 
 class Cluster:

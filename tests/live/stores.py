@@ -2,8 +2,7 @@
 
 import httpx
 
-from meshplan_server.callers.entry_kinds import KINDS
-from tests.live.cluster import ENVIRONMENT, refusal, status
+from tests.live.cluster import EMPTY_CONSUL, ENVIRONMENT, refusal, status
 
 VAULT_TOKEN = "vault-secret-9012-abcd"
 VARIABLES = {
@@ -102,7 +101,7 @@ class Stores:
                 ("staging", "nomad/jobs/web/main"),
             )
         ]
-        consul = {f"/v1/config/{kind}": [] for kind in KINDS} | {
+        consul = EMPTY_CONSUL | {
             "/v1/catalog/datacenters": ["dc1"],
             "/v1/acl/token/self": status(401, "ACL support disabled"),
         }

@@ -8,7 +8,7 @@ import pytest
 from meshplan_server.callers.entry_kinds import KINDS
 from tests.fit.clusters import group, job
 from tests.fleet import jobs as mesh
-from tests.live.cluster import ENVIRONMENT, refusal, status
+from tests.live.cluster import EMPTY_CONSUL, ENVIRONMENT, refusal, status
 from tests.live.history import upstream_edit
 from tests.live.site import SCHEDULER, codes
 from tests.live.stores import VARIABLES, Stores, reading
@@ -70,7 +70,7 @@ def finding(request, site, shell, monkeypatch):
     """Sets a scene whose plan fails when all is read, and gives the code that it fails with."""
     if request.param in (blocking_rollout, cut_caller):  # the others are quicker without Consul
         monkeypatch.setenv("CONSUL_HTTP_ADDR", ENVIRONMENT["CONSUL_HTTP_ADDR"])
-    site.consul |= {f"/v1/config/{kind}": [] for kind in KINDS}
+    site.consul |= EMPTY_CONSUL
     site.grant(**{"*": ["read-job", "list-jobs"]})
     for name, value in VARIABLES.items() if request.param is missing_data else ():
         monkeypatch.setenv(name, value)

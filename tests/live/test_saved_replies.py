@@ -11,7 +11,14 @@ from meshplan_server import callers
 from meshplan_server.callers.replies import PlannedEntry
 from meshplan_server.cluster.allow_list import AllowList
 from tests.audit.world import GATEWAY, UNKNOWN_SERVICE, WEB, World
-from tests.live.cluster import CONSUL_TOKEN, ENVIRONMENT, NOMAD_TOKEN, status
+from tests.live.cluster import (
+    CONSUL_TOKEN,
+    EMPTY_CONSUL,
+    ENVIRONMENT,
+    INTENTION_CHECK,
+    NOMAD_TOKEN,
+    status,
+)
 from tests.live.site import SCHEDULER, ageless, codes, verdict
 from tests.live.test_room import CSI, shop, with_csi
 from tests.released.cluster import CONSUL_PASSWORD, TOKEN
@@ -74,8 +81,7 @@ def secured(site, shell, with_consul):
     has_header = {"Header": [{"Name": "Authorization", "Exact": SECRET}]}
     permissions = [{"Action": "deny", "HTTP": has_header}, {"Action": "allow"}]
     source = {"Name": "*", "Permissions": permissions}
-    site.consul |= {
-        "/v1/config/proxy-defaults": [],
+    site.consul |= EMPTY_CONSUL | {
         "/v1/config/service-defaults": [
             {"Kind": "service-defaults", "Name": "db", "EnvoyExtensions": [{"Script": SECRET}]}
         ],
@@ -83,8 +89,9 @@ def secured(site, shell, with_consul):
             {"Kind": "service-intentions", "Name": "*", "Sources": [source]}
         ],
     }
-    for kind in ("service-resolver", "service-router", "service-splitter", "terminating-gateway"):
-        site.consul[f"/v1/config/{kind}"] = []
+    site.consul[INTENTION_CHECK] = lambda request: {
+        "Allowed": "default" in request.url.query.decode()
+    }
     plant_everywhere(site)
     shell.write({"jobs/shop.hcl": shop(more=CSI % "", count=1), "jobs/caller.hcl": CALLER})
     return site

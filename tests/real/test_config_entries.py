@@ -6,7 +6,11 @@ import subprocess
 
 import pytest
 
+from meshplan.v1.consul_pb2 import ConsulKnowledge
+from meshplan_server.callers.entries import Consul
+from meshplan_server.callers.model import Tenancy
 from tests.fleet import chains
+from tests.lab import secured_lab
 from tests.fleet.jobs import job, meshed
 from tests.lab import tools
 from tests.lab.consul_stand_in import REAL_CONSUL_URL
@@ -63,3 +67,20 @@ def test_a_call_ends_where_consuls_discovery_chain_ends():
         counts, differences = chains.compare(sets=60, seed=1)
     assert differences == []
     assert counts["agree, and are led on"] > 200
+
+
+def test_a_service_has_the_protocol_of_its_discovery_chain():
+    api, here = secured_lab.consul, Tenancy(*["default"] * 3)
+    with consul_with_acls():
+        entries = [
+            {"Kind": "service-defaults", "Name": name, "Protocol": protocol}
+            for name, protocol in (("empty", ""), ("capitals", "GRPC"), ("plain", "tcp"))
+        ]
+        for config in ({}, {"protocol": "http"}, {"Protocol": "HTTP2"}):
+            written = [*entries, {"Kind": "proxy-defaults", "Name": "global", "Config": config}]
+            for entry in written:
+                api("PUT", "/v1/config", entry)
+            known = Consul(ConsulKnowledge(live_entries=[{"text": json.dumps(written)}]), ())
+            for name in ("empty", "capitals", "plain", "none"):
+                chain = api("GET", f"/v1/discovery-chain/{name}")["Chain"]
+                assert known.live.protocol_of(here, name).name == chain["Protocol"]

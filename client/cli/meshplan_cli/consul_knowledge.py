@@ -42,7 +42,7 @@ def add_live_entries(args: argparse.Namespace, request: PlanUpdateRequest | Flee
 
     with reader_settings(args, with_consul=True) as settings:
         reading = read_consul(settings)
-    request.consul.live_entries.extend(reading.config_entries)
+    request.consul.MergeFrom(reading.consul)
     if reading.cluster.ByteSize():
         request.cluster.MergeFrom(reading.cluster)
 

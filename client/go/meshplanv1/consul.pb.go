@@ -123,9 +123,11 @@ type ConsulKnowledge struct {
 	// Services that something other than the given jobs registers. `*` stands for any text.
 	OutsideServices []string `protobuf:"bytes,5,rep,name=outside_services,json=outsideServices,proto3" json:"outside_services,omitempty"`
 	// The domains that Consul's DNS answers for, beside "consul".
-	DnsDomains    []string `protobuf:"bytes,6,rep,name=dns_domains,json=dnsDomains,proto3" json:"dns_domains,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	DnsDomains []string `protobuf:"bytes,6,rep,name=dns_domains,json=dnsDomains,proto3" json:"dns_domains,omitempty"`
+	// Whether Consul allows calls, as it answered when `live_entries` were read.
+	IntentionAnswers *IntentionAnswers `protobuf:"bytes,7,opt,name=intention_answers,json=intentionAnswers,proto3" json:"intention_answers,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ConsulKnowledge) Reset() {
@@ -200,6 +202,152 @@ func (x *ConsulKnowledge) GetDnsDomains() []string {
 	return nil
 }
 
+func (x *ConsulKnowledge) GetIntentionAnswers() *IntentionAnswers {
+	if x != nil {
+		return x.IntentionAnswers
+	}
+	return nil
+}
+
+// Consul's answers to `/v1/connect/intentions/check`, for the services of one namespace.
+type IntentionAnswers struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The admin partition in which Consul was read. Empty: the default one.
+	Partition string `protobuf:"bytes,1,opt,name=partition,proto3" json:"partition,omitempty"`
+	// The namespace in which Consul was read. Empty: the default one.
+	Namespace string `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The answer for two services that no intention names, which shows the default policy. Only a
+	// token that may read any service gets it. So if it is set, `live_entries` are taken to be all
+	// of the namespace's entries, unless the request says that some were not read.
+	AllowsOtherCalls *bool `protobuf:"varint,3,opt,name=allows_other_calls,json=allowsOtherCalls,proto3,oneof" json:"allows_other_calls,omitempty"`
+	// The answers for single calls.
+	Checks        []*IntentionCheck `protobuf:"bytes,4,rep,name=checks,proto3" json:"checks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IntentionAnswers) Reset() {
+	*x = IntentionAnswers{}
+	mi := &file_meshplan_v1_consul_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IntentionAnswers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IntentionAnswers) ProtoMessage() {}
+
+func (x *IntentionAnswers) ProtoReflect() protoreflect.Message {
+	mi := &file_meshplan_v1_consul_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IntentionAnswers.ProtoReflect.Descriptor instead.
+func (*IntentionAnswers) Descriptor() ([]byte, []int) {
+	return file_meshplan_v1_consul_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *IntentionAnswers) GetPartition() string {
+	if x != nil {
+		return x.Partition
+	}
+	return ""
+}
+
+func (x *IntentionAnswers) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *IntentionAnswers) GetAllowsOtherCalls() bool {
+	if x != nil && x.AllowsOtherCalls != nil {
+		return *x.AllowsOtherCalls
+	}
+	return false
+}
+
+func (x *IntentionAnswers) GetChecks() []*IntentionCheck {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+// Whether Consul allows one service to call another.
+type IntentionCheck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The service that calls.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// The service that is called, after any routing.
+	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
+	// It is also false if the intention has permissions, which may allow some requests.
+	Allowed       bool `protobuf:"varint,3,opt,name=allowed,proto3" json:"allowed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IntentionCheck) Reset() {
+	*x = IntentionCheck{}
+	mi := &file_meshplan_v1_consul_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IntentionCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IntentionCheck) ProtoMessage() {}
+
+func (x *IntentionCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_meshplan_v1_consul_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IntentionCheck.ProtoReflect.Descriptor instead.
+func (*IntentionCheck) Descriptor() ([]byte, []int) {
+	return file_meshplan_v1_consul_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *IntentionCheck) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *IntentionCheck) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *IntentionCheck) GetAllowed() bool {
+	if x != nil {
+		return x.Allowed
+	}
+	return false
+}
+
 // Config entries as text.
 type ConfigEntryText struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -214,7 +362,7 @@ type ConfigEntryText struct {
 
 func (x *ConfigEntryText) Reset() {
 	*x = ConfigEntryText{}
-	mi := &file_meshplan_v1_consul_proto_msgTypes[1]
+	mi := &file_meshplan_v1_consul_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -226,7 +374,7 @@ func (x *ConfigEntryText) String() string {
 func (*ConfigEntryText) ProtoMessage() {}
 
 func (x *ConfigEntryText) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_consul_proto_msgTypes[1]
+	mi := &file_meshplan_v1_consul_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -239,7 +387,7 @@ func (x *ConfigEntryText) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigEntryText.ProtoReflect.Descriptor instead.
 func (*ConfigEntryText) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_consul_proto_rawDescGZIP(), []int{1}
+	return file_meshplan_v1_consul_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ConfigEntryText) GetName() string {
@@ -260,7 +408,7 @@ var File_meshplan_v1_consul_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_consul_proto_rawDesc = "" +
 	"\n" +
-	"\x18meshplan/v1/consul.proto\x12\vmeshplan.v1\"\xc4\x02\n" +
+	"\x18meshplan/v1/consul.proto\x12\vmeshplan.v1\"\x90\x03\n" +
 	"\x0fConsulKnowledge\x12E\n" +
 	"\x0fcurrent_entries\x18\x01 \x03(\v2\x1c.meshplan.v1.ConfigEntryTextR\x0ecurrentEntries\x12E\n" +
 	"\x0fdesired_entries\x18\x02 \x03(\v2\x1c.meshplan.v1.ConfigEntryTextR\x0edesiredEntries\x12?\n" +
@@ -268,7 +416,18 @@ const file_meshplan_v1_consul_proto_rawDesc = "" +
 	"\x06unread\x18\x04 \x03(\tR\x06unread\x12)\n" +
 	"\x10outside_services\x18\x05 \x03(\tR\x0foutsideServices\x12\x1f\n" +
 	"\vdns_domains\x18\x06 \x03(\tR\n" +
-	"dnsDomains\"9\n" +
+	"dnsDomains\x12J\n" +
+	"\x11intention_answers\x18\a \x01(\v2\x1d.meshplan.v1.IntentionAnswersR\x10intentionAnswers\"\xcd\x01\n" +
+	"\x10IntentionAnswers\x12\x1c\n" +
+	"\tpartition\x18\x01 \x01(\tR\tpartition\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x121\n" +
+	"\x12allows_other_calls\x18\x03 \x01(\bH\x00R\x10allowsOtherCalls\x88\x01\x01\x123\n" +
+	"\x06checks\x18\x04 \x03(\v2\x1b.meshplan.v1.IntentionCheckR\x06checksB\x15\n" +
+	"\x13_allows_other_calls\"d\n" +
+	"\x0eIntentionCheck\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12 \n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\x12\x18\n" +
+	"\aallowed\x18\x03 \x01(\bR\aallowed\"9\n" +
 	"\x0fConfigEntryText\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text*\xd8\x02\n" +
@@ -299,21 +458,25 @@ func file_meshplan_v1_consul_proto_rawDescGZIP() []byte {
 }
 
 var file_meshplan_v1_consul_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_meshplan_v1_consul_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_meshplan_v1_consul_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_meshplan_v1_consul_proto_goTypes = []any{
-	(CallKind)(0),           // 0: meshplan.v1.CallKind
-	(*ConsulKnowledge)(nil), // 1: meshplan.v1.ConsulKnowledge
-	(*ConfigEntryText)(nil), // 2: meshplan.v1.ConfigEntryText
+	(CallKind)(0),            // 0: meshplan.v1.CallKind
+	(*ConsulKnowledge)(nil),  // 1: meshplan.v1.ConsulKnowledge
+	(*IntentionAnswers)(nil), // 2: meshplan.v1.IntentionAnswers
+	(*IntentionCheck)(nil),   // 3: meshplan.v1.IntentionCheck
+	(*ConfigEntryText)(nil),  // 4: meshplan.v1.ConfigEntryText
 }
 var file_meshplan_v1_consul_proto_depIdxs = []int32{
-	2, // 0: meshplan.v1.ConsulKnowledge.current_entries:type_name -> meshplan.v1.ConfigEntryText
-	2, // 1: meshplan.v1.ConsulKnowledge.desired_entries:type_name -> meshplan.v1.ConfigEntryText
-	2, // 2: meshplan.v1.ConsulKnowledge.live_entries:type_name -> meshplan.v1.ConfigEntryText
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	4, // 0: meshplan.v1.ConsulKnowledge.current_entries:type_name -> meshplan.v1.ConfigEntryText
+	4, // 1: meshplan.v1.ConsulKnowledge.desired_entries:type_name -> meshplan.v1.ConfigEntryText
+	4, // 2: meshplan.v1.ConsulKnowledge.live_entries:type_name -> meshplan.v1.ConfigEntryText
+	2, // 3: meshplan.v1.ConsulKnowledge.intention_answers:type_name -> meshplan.v1.IntentionAnswers
+	3, // 4: meshplan.v1.IntentionAnswers.checks:type_name -> meshplan.v1.IntentionCheck
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_consul_proto_init() }
@@ -321,13 +484,14 @@ func file_meshplan_v1_consul_proto_init() {
 	if File_meshplan_v1_consul_proto != nil {
 		return
 	}
+	file_meshplan_v1_consul_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_meshplan_v1_consul_proto_rawDesc), len(file_meshplan_v1_consul_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -171,7 +171,7 @@ def _add_job(request: api.PlanUpdateRequest | FleetFile, found: FoundJob) -> Non
 def _add_cluster(request: api.PlanUpdateRequest | FleetOptions, reading: Reading) -> None:
     request.ClearField("live")
     request.target.CopyFrom(reading.target)
-    request.consul.live_entries.extend(reading.config_entries)
+    request.consul.MergeFrom(reading.consul)
     request.cluster.MergeFrom(reading.cluster)
 
 

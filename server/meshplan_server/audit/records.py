@@ -174,5 +174,5 @@ AGENT_CHECKS = Shape(dict[str, HeldCheck])
 # Consul answers null, or a null node, for one that has just left.
 CATALOG = Shape(list[CatalogNode | None])
 CATALOG_CHECKS = Shape(list[HeldCheck])
-# A plan reads terminating gateways too, and both commands save them in the same file.
+# A plan reads these entries too, and both commands save them in the same file.
 CONFIG_ENTRIES: Shape[list[GatewayEntry]] = Shape(GATEWAY_ENTRY_LIST, list[PlannedEntry])

@@ -2,6 +2,8 @@
 
 from meshplan_server.hcl.hcl1 import Body, blocks_of, bodies_in
 
+# These put services behind a gateway that takes calls from outside the mesh.
+GATEWAY_KINDS = ("http-route", "ingress-gateway", "tcp-route")
 KINDS = (
     "proxy-defaults",
     "service-defaults",
@@ -10,6 +12,7 @@ KINDS = (
     "service-router",
     "service-splitter",
     "terminating-gateway",
+    *GATEWAY_KINDS,
 )
 
 

@@ -32,6 +32,9 @@ class Site(NamedTuple):
         return self.job, self.group
 
 
+NOWHERE = Site(JobKey("", "", ""), "", b"", b"")  # for a call that has no place in a job yet
+
+
 class Tenancy(NamedTuple):
     """Where a name is looked up. Nomad's own catalog has no cluster, and a region for partition."""
 

@@ -63,6 +63,15 @@ class _Source(_Place, total=False):
 
 class _LinkedService(TypedDict, total=False):
     Name: str
+    Partition: str
+    Namespace: str
+
+
+class _Listener(TypedDict, total=False):
+    """A listener of an ingress gateway, or a rule of an http-route."""
+
+    Protocol: str
+    Services: list[_LinkedService]
 
 
 class _Path(TypedDict, total=False):
@@ -105,4 +114,6 @@ class PlannedEntry(TypedDict, total=False):
     Redirect: _Destination
     DefaultSubset: str
     Failover: dict[str, _Failover]
+    Listeners: list[_Listener]
+    Rules: list[_Listener]
     Services: list[_LinkedService]

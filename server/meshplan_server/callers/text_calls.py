@@ -8,15 +8,13 @@ from meshplan.v1.task_pb2 import Task, Template
 from meshplan_server import gotemplate
 from meshplan_server.base.text import quote
 from meshplan_server.callers import dns, lookups
-from meshplan_server.callers.model import Call, JobKey, Kind, Site
+from meshplan_server.callers.model import NOWHERE, Call, Kind
 from meshplan_server.callers.sites import Workload
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.registrations.services import runs_to_completion
 from meshplan_server.schema.paths import Path
 from meshplan_server.task_start import texts
 from meshplan_server.task_start.mentions import is_on_a_comment_line
-
-_NOT_YET_PLACED = Site(JobKey("", "", ""), "", b"", b"")
 
 
 class TextCalls:
@@ -32,6 +30,10 @@ class TextCalls:
             if (at := side.at.child("tasks", index)) not in side.admitted.stock_proxies:
                 self._in_task(task, at)
         self._in_services(Workload(side, None), side.at)
+        return list(self._found.values())
+
+    def of_task(self, task: Task, at: Path) -> list[Call]:
+        self._in_task(task, at)
         return list(self._found.values())
 
     def _in_task(self, task: Task, at: Path) -> None:
@@ -108,7 +110,7 @@ class TextCalls:
     def _call(self, workload: Workload, name: str, kind: Kind, tag: str, where: str) -> Call:
         tag = "" if workload.is_unknown(tag) else tag
         place = workload.in_consul(), workload.datacenters
-        return Call(self._caller, name, kind, *place, "", _NOT_YET_PLACED, tag, where)
+        return Call(self._caller, name, kind, *place, "", NOWHERE, tag, where)
 
     def _add(
         self, workload: Workload, call: Call, detail: object, at: Path, offset: int | None

@@ -151,6 +151,15 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         source="Consul",
         how_to_ask=_NAME_CONSUL,
     ),
+    pb.FACT_INTENTION_CHECKS: Row(
+        subject="Consul's decisions on calls",
+        requests=(get.INTENTION_CHECK,),
+        code="intentions-not-checked",
+        check="whether Consul's default policy allows the calls that no intention names",
+        assumption="Consul allows the calls that no intention denies",
+        source="Consul",
+        how_to_ask=_NAME_CONSUL,
+    ),
     pb.FACT_AUDITED_JOBS: Row(
         subject="the jobs",
         requests=(get.JOBS, get.JOB, get.JOB_OF_ALLOCATION),

@@ -177,3 +177,7 @@ class AgentConfig(Record):
 
 class Agent(Record, rename="lower"):
     config: AgentConfig
+
+
+class IntentionDecision(Record):
+    allowed: bool

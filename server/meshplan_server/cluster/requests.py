@@ -104,6 +104,9 @@ CONSUL_NODES = Request("/v1/catalog/nodes", Shape(list[lookups.ConsulNode]), REA
 
 # The rules read an entry by its keys, so the reader adds the types that say which are saved.
 CONFIG_ENTRIES = Request("/v1/config/{}", or_null(list[dict[str, Any]]), READ_SERVICES)
+INTENTION_CHECK = Request(
+    "/v1/connect/intentions/check", Shape(lookups.IntentionDecision), READ_SERVICES
+)
 
 # These answer what tasks look up. Each gives names, metadata or rules, and none gives a value.
 VARIABLES = Request(

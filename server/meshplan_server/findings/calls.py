@@ -9,8 +9,8 @@ from meshplan.v1.plan_pb2 import ACTION_IN_PLACE, ACTION_NONE
 from meshplan_server.base.advice import ONE_NAMESPACE
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import MOST_PROVIDERS, Catalog, Mesh
-from meshplan_server.callers.intentions import Ruling, Verdict, ruling_on
-from meshplan_server.callers.model import ANY, PROXIED, Call, JobKey, Kind, Offer, Site, Way
+from meshplan_server.callers.intentions import Ruling, Verdict, changed_rulings, ruling_on
+from meshplan_server.callers.model import ANY, Call, JobKey, Kind, Offer, Site, Way
 from meshplan_server.callers.unanswered import Cause, Miss, Misses
 from meshplan_server.findings import inputs
 from meshplan_server.findings.mesh_words import (
@@ -88,29 +88,28 @@ def _explained(miss: Miss) -> tuple[str, str]:
             return f"which no given job offers; {owner} offers {meant}", f"write {meant} if meant"
 
 
-@rule("upstream-denied", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.config_entries])
+@rule(
+    "upstream-denied",
+    SEVERITY_WARNING,
+    SEVERITY_INFO,
+    inputs=[inputs.config_entries, inputs.intention_checks],
+)
 def upstream_denied(mesh: Mesh) -> Iterator[Concern]:
-    """Consul's intentions deny a new call through the mesh, or are edited to deny an existing one.
+    """Consul denies a new call through the mesh, or the intentions are edited to deny an old one.
 
     Of the intentions that match a call, the one with the most exact destination decides, and then
     the one with the most exact source. An intention with permissions counts as a denial only if it
-    denies every request. It is information if the destination has intentions and none of them
-    matches, because Consul's default policy is not known. It is also information if a wildcard
-    denies the call and some config entries could not be read.
+    denies every request. If none matches, Consul's default policy decides, and a plan that reads
+    Consul asks for that.
+
+    It is information if the default policy is not known, and the destination has intentions of
+    which none matches. It is also information if a wildcard denies the call and some config entries
+    could not be read.
     """
-    seen = set()
-    for call in mesh.after.calls:
-        if call.kind not in PROXIED or not call.caller or "${" in call.caller + call.name:
-            continue
-        now, was = (ruling_on(call, side.entries) for side in (mesh.after, mesh.before))
-        if call.identity in seen or (not mesh.is_new(call) and was.verdict is now.verdict):
-            continue
-        seen.add(call.identity)
-        is_an_old_denial = was.verdict is Verdict.DENIED and not mesh.is_new(call)
-        entry = now.entry or (None if mesh.is_new(call) else was.entry)
-        if now.verdict is Verdict.DENIED:
-            yield _denied(mesh, call, now)
-        elif now.verdict is Verdict.BY_DEFAULT and entry and not is_an_old_denial:
+    for call, ruling in changed_rulings(mesh):
+        if ruling.verdict is Verdict.DENIED:
+            yield _denied(mesh, call, ruling)
+        elif ruling.verdict is Verdict.BY_DEFAULT and ruling.entry:
             message = (
                 f"no intention allows {quote(call.caller)} to call {quote(call.name)}, so Consul's"
                 " default policy decides"
@@ -120,20 +119,25 @@ def upstream_denied(mesh: Mesh) -> Iterator[Concern]:
 
 
 def _denied(mesh: Mesh, call: Call, ruling: Ruling) -> Concern:
-    assert ruling.entry
-    key, _, origin = ruling.entry
-    who = "every source" if ruling.source == ANY else quote(ruling.source)
-    denial = f"config entry {key} denies {who}"
-    details = [describe(call), f"{denial} ({origin})" if origin else denial]
-    # A more exact intention may be among the entries that were not read.
-    in_doubt = key.name == ANY and mesh.consul.is_partial
+    consul, denies = mesh.consul, "Consul denies"
+    if ruling.entry:
+        denies = "the intentions may deny" if ruling.is_in_doubt else "the intentions deny"
+        who = "every source" if ruling.source == ANY else quote(ruling.source)
+        cause = f"{ruling.entry.in_words} denies {who}"
+    elif consul.allows_by_default(call) is False:
+        cause = "no intention allows the call, and Consul's default policy is to deny"
+    else:
+        cause = "that is the answer of Consul's intention check"
     message = (
-        f"the intentions {'may deny' if in_doubt else 'deny'} calls from {quote(call.caller)} to"
-        f" {quote(call.name)}, which {name_jobs([call.site.job])} makes"
+        f"{denies} calls from {quote(call.caller)} to {quote(call.name)}, which"
+        f" {name_jobs([call.site.job])} makes"
     )
-    severity = SEVERITY_INFO if in_doubt else SEVERITY_WARNING
-    fix = f"if the call is meant, {_allowing(call)}"
-    return Concern(call.site, message, Fix(fix), details, severity)
+    fix, in_files = _allowing(call), ruling_on(call, consul, consul.as_written)
+    if in_files.verdict is Verdict.ALLOWED and in_files.entry:
+        fix = f"first write {in_files.entry.in_words} to Consul, which has another version of it"
+    severity = SEVERITY_INFO if ruling.is_in_doubt else SEVERITY_WARNING
+    details = [describe(call), cause]
+    return Concern(call.site, message, Fix(f"if the call is meant, {fix}"), details, severity)
 
 
 def _allowing(call: Call) -> str:

@@ -21,6 +21,7 @@ from meshplan_server.findings import (
     cuts,
     data,
     drivers,
+    gateways,
     ignored_updates,
     inputs,
     job_files,
@@ -37,6 +38,7 @@ from meshplan_server.findings import (
     settings,
     templates,
     terraform,
+    transparent_proxy,
     unsettled,
     upgrades,
     upstreams,
@@ -67,6 +69,8 @@ JOB_RULES = _rules_about(
     addresses,
     old_ports,
     consul,
+    gateways,
+    transparent_proxy,
     settings,
     ignored_updates,
     nomad_checks,
@@ -93,7 +97,7 @@ WHOLE_JOB_RULES = _rules_about(JobUpdate, job_files)
 # Those of the rules about a group that report what an update in place leaves without effect.
 STALE_RULES = [rule for rule in UPDATE_RULES if inputs.versions in rule.inputs]
 # About what jobs, and the groups of one job, do to each other.
-MESH_RULES = _rules_about(Mesh, cuts, calls, mesh, repository)
+MESH_RULES = _rules_about(Mesh, cuts, gateways, calls, mesh, repository)
 # About what Terraform does to one job, beyond submitting it.
 TERRAFORM_RULES = _rules_about(Apply, terraform)
 # The one warning of an audit that no rule gives, since it is about no job.

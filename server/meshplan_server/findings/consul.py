@@ -13,7 +13,6 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.registrations.consul_faults import consul_faults
 from meshplan_server.registrations.delta import CONFIG_ENTRY_KEPT
-from meshplan_server.registrations.entry import Entry
 from meshplan_server.task_start.group import GroupStart
 
 _ONCE_UNUSED = "once this gateway has stopped, and if no other job has one of its name"
@@ -98,42 +97,6 @@ def config_entry_left_behind(group: GroupAnalysis) -> Iterator[Concern]:
             severity = SEVERITY_INFO if group.job.will_stop else SEVERITY_WARNING
             message = f"config entry {quote(entry.id)} stays in Consul"
             yield Concern(At(entry.path, in_current=True), message, fix, severity=severity)
-
-
-@rule("ingress-protocol-changes", SEVERITY_WARNING)
-def ingress_protocol_changes(group: GroupAnalysis) -> Iterator[Concern]:
-    """An ingress gateway changes the protocol by which it reaches a service.
-
-    Consul requires a listener and its service to have the same protocol, and refuses any change
-    that would make them differ. Nomad writes the gateway's config entry when the job is submitted,
-    so the submission fails.
-    """
-    for delta in group.deltas:
-        if not (delta.before and delta.after and "ingress" in delta.after.body):
-            continue
-        old = _protocols(delta.before)
-        for name, protocol in _protocols(delta.after).items():
-            if old.get(name, protocol) != protocol:
-                message = (
-                    f"ingress gateway {quote(delta.after.name)} changes the protocol of "
-                    f"{quote(name)} from {quote(old[name])} to {quote(protocol)}, which Consul "
-                    "refuses while the service has the old one"
-                )
-                fix = (
-                    "first take the service out of the gateway's config entry, which cuts its "
-                    "traffic; then change its protocol in Consul, and submit this job"
-                )
-                yield Concern(At(delta.after.path), message, Fix(fix))
-
-
-def _protocols(gateway: Entry) -> dict[str, str]:
-    """By service. A wildcard takes whichever services have its protocol."""
-    return {
-        behind["name"]: listener.get("protocol", "tcp").lower()
-        for listener in gateway.body["ingress"].get("listeners", ())
-        for behind in listener.get("services", ())
-        if behind.get("name", "*") != "*"
-    }
 
 
 @rule("consul-refuses-service", SEVERITY_ERROR)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan_server.base.remembered import remembered
 from meshplan_server.base.text import quote
+from meshplan_server.callers import gateways
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import DECLARED, JobKey, Likelihood, Loss, Offer, Way
 from meshplan_server.findings import inputs
@@ -39,6 +40,8 @@ def upstream_cut(mesh: Mesh) -> Iterator[Concern]:
     - It depends on the jobs' Consul datacenters or namespaces, or on a name that is set at
       placement.
     - Config entries also lead the calls to another destination.
+    - The caller is a gateway that only an `ingress-gateway`, `http-route` or `tcp-route` entry
+      tells of, and that may not run.
     """
     for offer, name, losses in _cuts(mesh, declared=True):
         is_certain = losses[0].is_certain and not mesh.is_one_job
@@ -46,6 +49,22 @@ def upstream_cut(mesh: Mesh) -> Iterator[Concern]:
         yield _concern(mesh, offer, name, losses, fix)._replace(
             severity=SEVERITY_ERROR if is_certain else SEVERITY_WARNING
         )
+    yield from _cuts_of_entries(mesh)
+
+
+def _cuts_of_entries(mesh: Mesh) -> Iterator[Concern]:
+    cuts: dict[str, dict[str, Loss]] = defaultdict(dict)
+    for entry, loss in gateways.losses_of_entries(mesh):
+        cuts[loss.call.name][entry.in_words] = loss
+    for name, by_entry in cuts.items():
+        offer = _lost_offer(mesh, loss := next(iter(by_entry.values())))
+        message = (
+            f"{name_jobs([offer.site.job])} {_what_it_does(mesh, offer, loss)}, but a gateway still"
+            f" leads to {quote(name)}"
+        )
+        fix = Fix(f"keep {quote(name)} in the mesh until no gateway's config entry leads to it")
+        details = capped([f"{entry} leads to it" for entry in by_entry])
+        yield Concern(offer.site, message, fix, details, SEVERITY_WARNING)
 
 
 @rule("lookup-cut", SEVERITY_WARNING, inputs=[inputs.other_jobs])

@@ -14,6 +14,7 @@ from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.text import quote
+from meshplan_server.callers import gateways, intentions
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import PROXIED, Way
 from meshplan_server.nomad.job_types import runs_on_every_node
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _ROOM = (pb.FACT_NODES, pb.FACT_ALLOCATIONS)
 _PREEMPTION = (pb.FACT_SCHEDULER, pb.FACT_PRIORITIES)
 _NAMES = (pb.FACT_NAMESPACES, pb.FACT_NODE_POOLS)
-_OF_THE_MESH = (pb.FACT_OTHER_JOBS, pb.FACT_CONFIG_ENTRIES)
+_OF_THE_MESH = (pb.FACT_OTHER_JOBS, pb.FACT_CONFIG_ENTRIES, pb.FACT_INTENTION_CHECKS)
 _OF_THE_JOB = (pb.FACT_VERSIONS, pb.FACT_DEPLOYMENT, pb.FACT_VOLUMES)
 _DECLARED = (*_ROOM, *_PREEMPTION, *_NAMES, *_OF_THE_MESH, *_OF_THE_JOB)
 
@@ -146,6 +147,7 @@ def config_entries(mesh: Mesh) -> Iterator[NotChecked]:
         offer.way is Way.DIRECTLY and offer.identity not in kept
         for offer in mesh.before.every_offer()
     )
+    is_edited |= any(one.old_protocol != one.call.protocol for one in gateways.listeners(mesh))
     yield from _missing(mesh.unread, [pb.FACT_CONFIG_ENTRIES], is_edited)
     for entry in mesh.consul.unreadable if is_edited or mesh.consul.is_edited else ():
         yield NotChecked(
@@ -154,6 +156,13 @@ def config_entries(mesh: Mesh) -> Iterator[NotChecked]:
             why=f"a config entry could not be read: {entry}",
             fix="mend the entry, or give it in a form that `consul config write` takes",
         )
+
+
+def intention_checks(mesh: Mesh) -> list[NotChecked]:
+    """Consul's own decisions. They matter only for a call that the intentions leave open."""
+    unread = [one for one in mesh.unread if one.fact == pb.FACT_INTENTION_CHECKS]
+    rulings = (ruling for _, ruling in intentions.changed_rulings(mesh)) if unread else ()
+    return worded(unread[:1]) if any(ruling.is_open for ruling in rulings) else []
 
 
 def _asks_for_room(update: JobUpdate) -> bool:

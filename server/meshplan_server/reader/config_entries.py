@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from meshplan.v1.consul_pb2 import ConfigEntryText
+from meshplan.v1.consul_pb2 import ConsulKnowledge
 from meshplan.v1.unread_pb2 import FACT_CONFIG_ENTRIES, UNREAD_CAUSE_HIDDEN
 from meshplan_server.audit.records import GATEWAY_ENTRY_LIST
 from meshplan_server.callers.entry_kinds import KINDS
@@ -17,6 +17,7 @@ from meshplan_server.cluster.shapes import Shape, or_null
 from meshplan_server.reader.api import Api, as_json
 from meshplan_server.reader.consul import Consul
 from meshplan_server.reader.errors import UnreadError, UnreadLog
+from meshplan_server.reader.intentions import read_default_policy
 from meshplan_server.reader.phrases import Phrase
 
 
@@ -28,22 +29,25 @@ class _Intention(Record):
     action: str
 
 
-# An audit reads terminating gateways too, and both commands save them in the same file.
+# An audit reads the entries of gateways too, and both commands save them in the same file.
 _SHAPE = or_null(list[dict[str, Any]], list[PlannedEntry], GATEWAY_ENTRY_LIST)
 _ENTRIES = replace(requests.CONFIG_ENTRIES, shape=_SHAPE)
 _INTENTIONS = Request("/v1/connect/intentions", Shape(list[_Intention]), requests.READ_SERVICES)
 
 
-def read_config_entries(api: Api, log: UnreadLog) -> list[ConfigEntryText]:
-    consul, texts = Consul(api), []
+def read_config_entries(api: Api, log: UnreadLog) -> ConsulKnowledge:
+    """The entries, and the default policy for intentions that goes with them."""
+    consul, known = Consul(api), ConsulKnowledge()
     for kind in KINDS:
         with log.noting(FACT_CONFIG_ENTRIES, kind):
             if entries := _entries_of(consul, kind):
-                texts.append(ConfigEntryText(name="in Consul", text=as_json(entries)))
+                known.live_entries.add(name="in Consul", text=as_json(entries))
     if consul.state.filtered:
         hidden = UnreadError("Consul's ACLs filtered an answer", UNREAD_CAUSE_HIDDEN)
         log.note(FACT_CONFIG_ENTRIES, hidden)
-    return texts
+    if consul.has_answered:
+        read_default_policy(api, known.intention_answers, log)
+    return known
 
 
 def _entries_of(consul: Consul, kind: str) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ class Phrase(StrEnum):
     # A task's API socket says this of a bad token, and also when the servers do not answer.
     NOT_AUTHENTICATED = "Server error authenticating request"
     UNKNOWN_KIND = "invalid config entry kind"
+    NO_MESH = "Connect must be enabled"
     UNSUPPORTED_PATH = "unsupported path"
     # Vault's 404 for a version that was deleted or destroyed is a whole reply, which has this.
     WHOLE_REPLY = "lease_duration"

@@ -6,14 +6,15 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from meshplan.v1 import unread_pb2 as pb
-from meshplan.v1.consul_pb2 import ConfigEntryText
+from meshplan.v1.consul_pb2 import ConsulKnowledge
 from meshplan.v1.input_pb2 import Cluster, Target
 from meshplan.v1.job_pb2 import Job
-from meshplan_server.cluster import requests
+from meshplan_server.cluster import facts, requests
 from meshplan_server.cluster.inventory import Inventory, Load, Nodes
 from meshplan_server.cluster.records import Allocation
+from meshplan_server.nomad import target as targets
 from meshplan_server.nomad.versions import Version
-from meshplan_server.reader import callers, endpoints, manifest, room, servers, volumes
+from meshplan_server.reader import callers, endpoints, intentions, manifest, room, servers, volumes
 from meshplan_server.reader.api import Api
 from meshplan_server.reader.config_entries import read_config_entries
 from meshplan_server.reader.directory import Directory
@@ -35,7 +36,7 @@ class Reading:
     # What the jobs share, but for the inventory. Its `unread` has each shared fact that is missing.
     cluster: Cluster = field(default_factory=Cluster)
     inventory: Inventory = field(default_factory=lambda: Inventory(Nodes(), Load()))
-    config_entries: list[ConfigEntryText] = field(default_factory=list)
+    consul: ConsulKnowledge = field(default_factory=ConsulKnowledge)
     target: Target = field(default_factory=Target)
     jobs: list[FoundJob] = field(default_factory=list)  # in the order in which they were asked for
     other_jobs: list[StoredJob] = field(default_factory=list)  # those that run besides
@@ -43,11 +44,11 @@ class Reading:
 
 
 def read_consul(settings: Settings) -> Reading:
-    """Reads only Consul's config entries, for a plan that does not read Nomad."""
+    """Reads only Consul's config entries and default policy, as for a plan without Nomad."""
     reading, log = Reading(), UnreadLog()
     if settings.with_consul:
         with Api(endpoints.consul(settings), settings) as api:
-            reading.config_entries = read_config_entries(api, log)
+            reading.consul = read_config_entries(api, log)
     else:
         reading.cluster.unread.add(fact=pb.FACT_CONFIG_ENTRIES, cause=pb.UNREAD_CAUSE_NOT_ASKED)
     reading.cluster.unread.extend(log.entries())
@@ -115,6 +116,7 @@ def read_cluster(
             reading.jobs = [_up_to_date(directory, job, load) for job in reading.jobs]
         here = _plannable(reading.jobs, is_any_required=jobs is not None)
         answer_lookups(directory, here, target, shared.nodes or Nodes(), for_any_job=jobs is None)
+        _check_calls(settings, here, reading, nomad.unread)
         reading.cluster.index = max(api.index, shared.index)
     load = room.join_allocations(here, load)
     listed = [allocation for job in here for allocation in job.allocations]
@@ -123,6 +125,17 @@ def read_cluster(
         reading.cluster.allocations_json = "[]"
     reading.cluster.unread.extend(nomad.unread.entries())
     return reading
+
+
+def _check_calls(
+    settings: Settings, jobs: Sequence[FoundJob], reading: Reading, log: UnreadLog
+) -> None:
+    calling = [job for job in jobs if intentions.may_call(job.written)]
+    is_down = any(map(facts.is_outage, reading.cluster.unread))
+    if calling and reading.consul.HasField("intention_answers") and not is_down:
+        with Api(endpoints.consul(settings), settings) as api:
+            target = targets.Target(reading.target)
+            intentions.check_new_calls(api, reading.consul, calling, target, log)
 
 
 def _read_room(

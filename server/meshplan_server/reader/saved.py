@@ -53,6 +53,9 @@ def _stem(path: str, query: Mapping[str, str]) -> str:
         else query.get("type", query.get("version", datacenter))
     ):
         name += f"~{_escaped(kind)}"
+    if "destination" in query:  # a check of one call
+        parts = (query.get(key, "") for key in ("source", "destination", "ns", "partition"))
+        name += "".join(f"~{_escaped(part)}" for part in parts if part)
     if len(name) > _LONGEST_STEM:
         name = f"{name[:200]}={hashlib.sha256(name.encode()).hexdigest()[:16]}"
     if page := query.get("next_token"):

@@ -7,6 +7,7 @@ from typing import Any
 from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.problems import Problem
+from meshplan_server.cluster.inventory import Nodes
 from meshplan_server.nomad.environment import REFERENCE
 from meshplan_server.nomad.job_types import is_batch
 from meshplan_server.plan import JobUpdate
@@ -80,7 +81,7 @@ class GroupStart:
         *,
         in_new_job: bool = False,
     ) -> None:
-        """`update` brings the cluster's answers to the group's lookups."""
+        """`update` brings the cluster's nodes, and its answers to the group's lookups."""
         self._update, self.answers_to_lookups = update, update.cluster.lookups if update else None
         self.in_new_job = in_new_job  # the plan submits its job for the first time
         self.side, self.previous, self.at = side, previous, side.at
@@ -92,6 +93,11 @@ class GroupStart:
     def is_first(self) -> bool:
         """A rule looks at the fields of the job itself along with its first group."""
         return self.at[-1] == 0
+
+    @property
+    def nodes(self) -> Nodes | None:
+        """The cluster's nodes, as far as they are known."""
+        return self._update.cluster.nodes if self._update else None
 
     @cached_property
     def services(self) -> list[Declared]:

@@ -77,6 +77,8 @@ from meshplan.v1.consul_pb2 import (
     CallKind,
     ConfigEntryText,
     ConsulKnowledge,
+    IntentionAnswers,
+    IntentionCheck,
 )
 from meshplan.v1.diagnostic_pb2 import (
     Assumption,
@@ -421,6 +423,7 @@ from meshplan.v1.unread_pb2 import (
     FACT_CONSUL_KEYS,
     FACT_CONSUL_SERVICES,
     FACT_DEPLOYMENT,
+    FACT_INTENTION_CHECKS,
     FACT_JOB,
     FACT_JOB_POLICIES,
     FACT_NAMESPACES,
@@ -569,6 +572,7 @@ __all__ = [
     "FACT_CONSUL_KEYS",
     "FACT_CONSUL_SERVICES",
     "FACT_DEPLOYMENT",
+    "FACT_INTENTION_CHECKS",
     "FACT_JOB",
     "FACT_JOB_POLICIES",
     "FACT_NAMESPACES",
@@ -651,6 +655,8 @@ __all__ = [
     "IngressGateway",
     "IngressListener",
     "IngressService",
+    "IntentionAnswers",
+    "IntentionCheck",
     "InvalidInput",
     "JOB_STATE_AWAITING_PROMOTION",
     "JOB_STATE_DEPLOYING",

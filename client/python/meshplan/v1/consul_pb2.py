@@ -24,17 +24,21 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18meshplan/v1/consul.proto\x12\x0bmeshplan.v1\"\xf2\x01\n\x0f\x43onsulKnowledge\x12\x35\n\x0f\x63urrent_entries\x18\x01 \x03(\x0b\x32\x1c.meshplan.v1.ConfigEntryText\x12\x35\n\x0f\x64\x65sired_entries\x18\x02 \x03(\x0b\x32\x1c.meshplan.v1.ConfigEntryText\x12\x32\n\x0clive_entries\x18\x03 \x03(\x0b\x32\x1c.meshplan.v1.ConfigEntryText\x12\x0e\n\x06unread\x18\x04 \x03(\t\x12\x18\n\x10outside_services\x18\x05 \x03(\t\x12\x13\n\x0b\x64ns_domains\x18\x06 \x03(\t\"-\n\x0f\x43onfigEntryText\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t*\xd8\x02\n\x08\x43\x61llKind\x12\x19\n\x15\x43\x41LL_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43\x41LL_KIND_UPSTREAM\x10\x01\x12\x1f\n\x1b\x43\x41LL_KIND_TRANSPARENT_PROXY\x10\x02\x12\x1e\n\x1a\x43\x41LL_KIND_INGRESS_LISTENER\x10\x03\x12!\n\x1d\x43\x41LL_KIND_TERMINATING_GATEWAY\x10\x04\x12\x1e\n\x1a\x43\x41LL_KIND_TEMPLATE_SERVICE\x10\x05\x12\x1e\n\x1a\x43\x41LL_KIND_TEMPLATE_CONNECT\x10\x06\x12$\n CALL_KIND_TEMPLATE_NOMAD_SERVICE\x10\x07\x12\x19\n\x15\x43\x41LL_KIND_DNS_SERVICE\x10\x08\x12\x19\n\x15\x43\x41LL_KIND_DNS_CONNECT\x10\t\x12\x19\n\x15\x43\x41LL_KIND_DNS_INGRESS\x10\nb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18meshplan/v1/consul.proto\x12\x0bmeshplan.v1\"\xac\x02\n\x0f\x43onsulKnowledge\x12\x35\n\x0f\x63urrent_entries\x18\x01 \x03(\x0b\x32\x1c.meshplan.v1.ConfigEntryText\x12\x35\n\x0f\x64\x65sired_entries\x18\x02 \x03(\x0b\x32\x1c.meshplan.v1.ConfigEntryText\x12\x32\n\x0clive_entries\x18\x03 \x03(\x0b\x32\x1c.meshplan.v1.ConfigEntryText\x12\x0e\n\x06unread\x18\x04 \x03(\t\x12\x18\n\x10outside_services\x18\x05 \x03(\t\x12\x13\n\x0b\x64ns_domains\x18\x06 \x03(\t\x12\x38\n\x11intention_answers\x18\x07 \x01(\x0b\x32\x1d.meshplan.v1.IntentionAnswers\"\x9d\x01\n\x10IntentionAnswers\x12\x11\n\tpartition\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x1f\n\x12\x61llows_other_calls\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12+\n\x06\x63hecks\x18\x04 \x03(\x0b\x32\x1b.meshplan.v1.IntentionCheckB\x15\n\x13_allows_other_calls\"F\n\x0eIntentionCheck\x12\x0e\n\x06source\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x02 \x01(\t\x12\x0f\n\x07\x61llowed\x18\x03 \x01(\x08\"-\n\x0f\x43onfigEntryText\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t*\xd8\x02\n\x08\x43\x61llKind\x12\x19\n\x15\x43\x41LL_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43\x41LL_KIND_UPSTREAM\x10\x01\x12\x1f\n\x1b\x43\x41LL_KIND_TRANSPARENT_PROXY\x10\x02\x12\x1e\n\x1a\x43\x41LL_KIND_INGRESS_LISTENER\x10\x03\x12!\n\x1d\x43\x41LL_KIND_TERMINATING_GATEWAY\x10\x04\x12\x1e\n\x1a\x43\x41LL_KIND_TEMPLATE_SERVICE\x10\x05\x12\x1e\n\x1a\x43\x41LL_KIND_TEMPLATE_CONNECT\x10\x06\x12$\n CALL_KIND_TEMPLATE_NOMAD_SERVICE\x10\x07\x12\x19\n\x15\x43\x41LL_KIND_DNS_SERVICE\x10\x08\x12\x19\n\x15\x43\x41LL_KIND_DNS_CONNECT\x10\t\x12\x19\n\x15\x43\x41LL_KIND_DNS_INGRESS\x10\nb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshplan.v1.consul_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CALLKIND']._serialized_start=334
-  _globals['_CALLKIND']._serialized_end=678
+  _globals['_CALLKIND']._serialized_start=624
+  _globals['_CALLKIND']._serialized_end=968
   _globals['_CONSULKNOWLEDGE']._serialized_start=42
-  _globals['_CONSULKNOWLEDGE']._serialized_end=284
-  _globals['_CONFIGENTRYTEXT']._serialized_start=286
-  _globals['_CONFIGENTRYTEXT']._serialized_end=331
+  _globals['_CONSULKNOWLEDGE']._serialized_end=342
+  _globals['_INTENTIONANSWERS']._serialized_start=345
+  _globals['_INTENTIONANSWERS']._serialized_end=502
+  _globals['_INTENTIONCHECK']._serialized_start=504
+  _globals['_INTENTIONCHECK']._serialized_end=574
+  _globals['_CONFIGENTRYTEXT']._serialized_start=576
+  _globals['_CONFIGENTRYTEXT']._serialized_end=621
 # @@protoc_insertion_point(module_scope)

@@ -87,6 +87,7 @@ class ConsulKnowledge(_message.Message):
     UNREAD_FIELD_NUMBER: _builtins.int
     OUTSIDE_SERVICES_FIELD_NUMBER: _builtins.int
     DNS_DOMAINS_FIELD_NUMBER: _builtins.int
+    INTENTION_ANSWERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def current_entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___ConfigEntryText]:
         """The config entries that are kept beside the jobs, before the change."""
@@ -113,6 +114,10 @@ class ConsulKnowledge(_message.Message):
     def dns_domains(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The domains that Consul's DNS answers for, beside "consul"."""
 
+    @_builtins.property
+    def intention_answers(self) -> Global___IntentionAnswers:
+        """Whether Consul allows calls, as it answered when `live_entries` were read."""
+
     def __init__(
         self,
         *,
@@ -122,14 +127,86 @@ class ConsulKnowledge(_message.Message):
         unread: _abc.Iterable[_builtins.str] | None = ...,
         outside_services: _abc.Iterable[_builtins.str] | None = ...,
         dns_domains: _abc.Iterable[_builtins.str] | None = ...,
+        intention_answers: Global___IntentionAnswers | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["intention_answers", b"intention_answers"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["current_entries", b"current_entries", "desired_entries", b"desired_entries", "dns_domains", b"dns_domains", "live_entries", b"live_entries", "outside_services", b"outside_services", "unread", b"unread"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["current_entries", b"current_entries", "desired_entries", b"desired_entries", "dns_domains", b"dns_domains", "intention_answers", b"intention_answers", "live_entries", b"live_entries", "outside_services", b"outside_services", "unread", b"unread"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ConsulKnowledge: _TypeAlias = ConsulKnowledge  # noqa: Y015
+
+@_typing.final
+class IntentionAnswers(_message.Message):
+    """Consul's answers to `/v1/connect/intentions/check`, for the services of one namespace."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARTITION_FIELD_NUMBER: _builtins.int
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    ALLOWS_OTHER_CALLS_FIELD_NUMBER: _builtins.int
+    CHECKS_FIELD_NUMBER: _builtins.int
+    partition: _builtins.str
+    """The admin partition in which Consul was read. Empty: the default one."""
+    namespace: _builtins.str
+    """The namespace in which Consul was read. Empty: the default one."""
+    allows_other_calls: _builtins.bool
+    """The answer for two services that no intention names, which shows the default policy. Only a
+    token that may read any service gets it. So if it is set, `live_entries` are taken to be all
+    of the namespace's entries, unless the request says that some were not read.
+    """
+    @_builtins.property
+    def checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___IntentionCheck]:
+        """The answers for single calls."""
+
+    def __init__(
+        self,
+        *,
+        partition: _builtins.str = ...,
+        namespace: _builtins.str = ...,
+        allows_other_calls: _builtins.bool | None = ...,
+        checks: _abc.Iterable[Global___IntentionCheck] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_allows_other_calls", b"_allows_other_calls", "allows_other_calls", b"allows_other_calls"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_allows_other_calls", b"_allows_other_calls", "allows_other_calls", b"allows_other_calls", "checks", b"checks", "namespace", b"namespace", "partition", b"partition"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__allows_other_calls: _TypeAlias = _typing.Literal["allows_other_calls"]  # noqa: Y015
+    _WhichOneofArgType__allows_other_calls: _TypeAlias = _typing.Literal["_allows_other_calls", b"_allows_other_calls"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__allows_other_calls) -> _WhichOneofReturnType__allows_other_calls | None: ...
+
+Global___IntentionAnswers: _TypeAlias = IntentionAnswers  # noqa: Y015
+
+@_typing.final
+class IntentionCheck(_message.Message):
+    """Whether Consul allows one service to call another."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
+    ALLOWED_FIELD_NUMBER: _builtins.int
+    source: _builtins.str
+    """The service that calls."""
+    destination: _builtins.str
+    """The service that is called, after any routing."""
+    allowed: _builtins.bool
+    """It is also false if the intention has permissions, which may allow some requests."""
+    def __init__(
+        self,
+        *,
+        source: _builtins.str = ...,
+        destination: _builtins.str = ...,
+        allowed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed", b"allowed", "destination", b"destination", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IntentionCheck: _TypeAlias = IntentionCheck  # noqa: Y015
 
 @_typing.final
 class ConfigEntryText(_message.Message):

@@ -56,6 +56,8 @@ class _FactEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fact.ValueType],
     """The files of a snapshot that stands in for the cluster. `names` has those that are missing."""
     FACT_SERVER_SETTINGS: _Fact.ValueType  # 15
     """The default priorities and identities in the configuration of Nomad's servers."""
+    FACT_INTENTION_CHECKS: _Fact.ValueType  # 16
+    """Consul's answers on whether it allows calls, which alone show its default policy."""
     FACT_AUDITED_JOBS: _Fact.ValueType  # 20
     """The jobs of an audit, in each version that runs."""
     FACT_NOMAD_SERVICES: _Fact.ValueType  # 21
@@ -113,6 +115,8 @@ FACT_SNAPSHOT: Fact.ValueType  # 14
 """The files of a snapshot that stands in for the cluster. `names` has those that are missing."""
 FACT_SERVER_SETTINGS: Fact.ValueType  # 15
 """The default priorities and identities in the configuration of Nomad's servers."""
+FACT_INTENTION_CHECKS: Fact.ValueType  # 16
+"""Consul's answers on whether it allows calls, which alone show its default policy."""
 FACT_AUDITED_JOBS: Fact.ValueType  # 20
 """The jobs of an audit, in each version that runs."""
 FACT_NOMAD_SERVICES: Fact.ValueType  # 21

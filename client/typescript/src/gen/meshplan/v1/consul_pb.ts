@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/consul.proto.
  */
 export const file_meshplan_v1_consul: GenFile = /*@__PURE__*/
-  fileDesc("ChhtZXNocGxhbi92MS9jb25zdWwucHJvdG8SC21lc2hwbGFuLnYxIvIBCg9Db25zdWxLbm93bGVkZ2USNQoPY3VycmVudF9lbnRyaWVzGAEgAygLMhwubWVzaHBsYW4udjEuQ29uZmlnRW50cnlUZXh0EjUKD2Rlc2lyZWRfZW50cmllcxgCIAMoCzIcLm1lc2hwbGFuLnYxLkNvbmZpZ0VudHJ5VGV4dBIyCgxsaXZlX2VudHJpZXMYAyADKAsyHC5tZXNocGxhbi52MS5Db25maWdFbnRyeVRleHQSDgoGdW5yZWFkGAQgAygJEhgKEG91dHNpZGVfc2VydmljZXMYBSADKAkSEwoLZG5zX2RvbWFpbnMYBiADKAkiLQoPQ29uZmlnRW50cnlUZXh0EgwKBG5hbWUYASABKAkSDAoEdGV4dBgCIAEoCSrYAgoIQ2FsbEtpbmQSGQoVQ0FMTF9LSU5EX1VOU1BFQ0lGSUVEEAASFgoSQ0FMTF9LSU5EX1VQU1RSRUFNEAESHwobQ0FMTF9LSU5EX1RSQU5TUEFSRU5UX1BST1hZEAISHgoaQ0FMTF9LSU5EX0lOR1JFU1NfTElTVEVORVIQAxIhCh1DQUxMX0tJTkRfVEVSTUlOQVRJTkdfR0FURVdBWRAEEh4KGkNBTExfS0lORF9URU1QTEFURV9TRVJWSUNFEAUSHgoaQ0FMTF9LSU5EX1RFTVBMQVRFX0NPTk5FQ1QQBhIkCiBDQUxMX0tJTkRfVEVNUExBVEVfTk9NQURfU0VSVklDRRAHEhkKFUNBTExfS0lORF9ETlNfU0VSVklDRRAIEhkKFUNBTExfS0lORF9ETlNfQ09OTkVDVBAJEhkKFUNBTExfS0lORF9ETlNfSU5HUkVTUxAKYgZwcm90bzM");
+  fileDesc("ChhtZXNocGxhbi92MS9jb25zdWwucHJvdG8SC21lc2hwbGFuLnYxIqwCCg9Db25zdWxLbm93bGVkZ2USNQoPY3VycmVudF9lbnRyaWVzGAEgAygLMhwubWVzaHBsYW4udjEuQ29uZmlnRW50cnlUZXh0EjUKD2Rlc2lyZWRfZW50cmllcxgCIAMoCzIcLm1lc2hwbGFuLnYxLkNvbmZpZ0VudHJ5VGV4dBIyCgxsaXZlX2VudHJpZXMYAyADKAsyHC5tZXNocGxhbi52MS5Db25maWdFbnRyeVRleHQSDgoGdW5yZWFkGAQgAygJEhgKEG91dHNpZGVfc2VydmljZXMYBSADKAkSEwoLZG5zX2RvbWFpbnMYBiADKAkSOAoRaW50ZW50aW9uX2Fuc3dlcnMYByABKAsyHS5tZXNocGxhbi52MS5JbnRlbnRpb25BbnN3ZXJzIp0BChBJbnRlbnRpb25BbnN3ZXJzEhEKCXBhcnRpdGlvbhgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkSHwoSYWxsb3dzX290aGVyX2NhbGxzGAMgASgISACIAQESKwoGY2hlY2tzGAQgAygLMhsubWVzaHBsYW4udjEuSW50ZW50aW9uQ2hlY2tCFQoTX2FsbG93c19vdGhlcl9jYWxscyJGCg5JbnRlbnRpb25DaGVjaxIOCgZzb3VyY2UYASABKAkSEwoLZGVzdGluYXRpb24YAiABKAkSDwoHYWxsb3dlZBgDIAEoCCItCg9Db25maWdFbnRyeVRleHQSDAoEbmFtZRgBIAEoCRIMCgR0ZXh0GAIgASgJKtgCCghDYWxsS2luZBIZChVDQUxMX0tJTkRfVU5TUEVDSUZJRUQQABIWChJDQUxMX0tJTkRfVVBTVFJFQU0QARIfChtDQUxMX0tJTkRfVFJBTlNQQVJFTlRfUFJPWFkQAhIeChpDQUxMX0tJTkRfSU5HUkVTU19MSVNURU5FUhADEiEKHUNBTExfS0lORF9URVJNSU5BVElOR19HQVRFV0FZEAQSHgoaQ0FMTF9LSU5EX1RFTVBMQVRFX1NFUlZJQ0UQBRIeChpDQUxMX0tJTkRfVEVNUExBVEVfQ09OTkVDVBAGEiQKIENBTExfS0lORF9URU1QTEFURV9OT01BRF9TRVJWSUNFEAcSGQoVQ0FMTF9LSU5EX0ROU19TRVJWSUNFEAgSGQoVQ0FMTF9LSU5EX0ROU19DT05ORUNUEAkSGQoVQ0FMTF9LSU5EX0ROU19JTkdSRVNTEApiBnByb3RvMw");
 
 /**
  * What the caller knows of Consul beside the jobs. All of it is optional. An entry that cannot be
@@ -63,6 +63,13 @@ export type ConsulKnowledge = Message<"meshplan.v1.ConsulKnowledge"> & {
    * @generated from field: repeated string dns_domains = 6;
    */
   dnsDomains: string[];
+
+  /**
+   * Whether Consul allows calls, as it answered when `live_entries` were read.
+   *
+   * @generated from field: meshplan.v1.IntentionAnswers intention_answers = 7;
+   */
+  intentionAnswers?: IntentionAnswers | undefined;
 };
 
 /**
@@ -71,6 +78,85 @@ export type ConsulKnowledge = Message<"meshplan.v1.ConsulKnowledge"> & {
  */
 export const ConsulKnowledgeSchema: GenMessage<ConsulKnowledge> = /*@__PURE__*/
   messageDesc(file_meshplan_v1_consul, 0);
+
+/**
+ * Consul's answers to `/v1/connect/intentions/check`, for the services of one namespace.
+ *
+ * @generated from message meshplan.v1.IntentionAnswers
+ */
+export type IntentionAnswers = Message<"meshplan.v1.IntentionAnswers"> & {
+  /**
+   * The admin partition in which Consul was read. Empty: the default one.
+   *
+   * @generated from field: string partition = 1;
+   */
+  partition: string;
+
+  /**
+   * The namespace in which Consul was read. Empty: the default one.
+   *
+   * @generated from field: string namespace = 2;
+   */
+  namespace: string;
+
+  /**
+   * The answer for two services that no intention names, which shows the default policy. Only a
+   * token that may read any service gets it. So if it is set, `live_entries` are taken to be all
+   * of the namespace's entries, unless the request says that some were not read.
+   *
+   * @generated from field: optional bool allows_other_calls = 3;
+   */
+  allowsOtherCalls?: boolean | undefined;
+
+  /**
+   * The answers for single calls.
+   *
+   * @generated from field: repeated meshplan.v1.IntentionCheck checks = 4;
+   */
+  checks: IntentionCheck[];
+};
+
+/**
+ * Describes the message meshplan.v1.IntentionAnswers.
+ * Use `create(IntentionAnswersSchema)` to create a new message.
+ */
+export const IntentionAnswersSchema: GenMessage<IntentionAnswers> = /*@__PURE__*/
+  messageDesc(file_meshplan_v1_consul, 1);
+
+/**
+ * Whether Consul allows one service to call another.
+ *
+ * @generated from message meshplan.v1.IntentionCheck
+ */
+export type IntentionCheck = Message<"meshplan.v1.IntentionCheck"> & {
+  /**
+   * The service that calls.
+   *
+   * @generated from field: string source = 1;
+   */
+  source: string;
+
+  /**
+   * The service that is called, after any routing.
+   *
+   * @generated from field: string destination = 2;
+   */
+  destination: string;
+
+  /**
+   * It is also false if the intention has permissions, which may allow some requests.
+   *
+   * @generated from field: bool allowed = 3;
+   */
+  allowed: boolean;
+};
+
+/**
+ * Describes the message meshplan.v1.IntentionCheck.
+ * Use `create(IntentionCheckSchema)` to create a new message.
+ */
+export const IntentionCheckSchema: GenMessage<IntentionCheck> = /*@__PURE__*/
+  messageDesc(file_meshplan_v1_consul, 2);
 
 /**
  * Config entries as text.
@@ -99,7 +185,7 @@ export type ConfigEntryText = Message<"meshplan.v1.ConfigEntryText"> & {
  * Use `create(ConfigEntryTextSchema)` to create a new message.
  */
 export const ConfigEntryTextSchema: GenMessage<ConfigEntryText> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_consul, 1);
+  messageDesc(file_meshplan_v1_consul, 3);
 
 /**
  * How a job asks for a service.
