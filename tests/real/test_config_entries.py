@@ -10,9 +10,8 @@ from meshplan.v1.consul_pb2 import ConsulKnowledge
 from meshplan_server.callers.entries import Consul
 from meshplan_server.callers.model import Tenancy
 from tests.fleet import chains
-from tests.lab import secured_lab
 from tests.fleet.jobs import job, meshed
-from tests.lab import tools
+from tests.lab import secured_lab, tools
 from tests.lab.consul_stand_in import REAL_CONSUL_URL
 from tests.lab.polling import fetch, wait_for
 from tests.lab.secured_lab import consul_with_acls
