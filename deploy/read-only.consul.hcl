@@ -10,6 +10,9 @@ node_prefix "" {
   policy = "read"
 }
 
+# For the http-route and tcp-route entries of API gateways.
+mesh = "read"
+
 # Only for `meshplan audit --agent`.
 agent_prefix "" {
   policy = "read"

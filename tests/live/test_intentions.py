@@ -136,6 +136,18 @@ def test_an_outage_is_not_put_down_to_the_token(consul, shell, answers):
     assert (done.code, entry["code"], "token" in json.dumps(entry)) == (2, NOT_CHECKED, False)
 
 
+def test_hidden_routes_of_gateways_bear_only_on_a_service_that_goes(consul, site, shell):
+    consul(default=False)
+    filtered = {"X-Consul-Results-Filtered-By-ACLs": "true"}
+    site.consul["/v1/config/http-route"] = status(200, "[]", headers=filtered)
+    shell.run("snapshot saved")
+    done = shell.run("plan jobs/web.hcl --replies saved --format json")
+    assert (denials(done), codes(done.json, "not_checked")) == (["WARNING"], set())
+    shell.write({"api.hcl": job("api", meshed("next"))})
+    [entry] = shell.run("plan api.hcl --format json").json["not_checked"]
+    assert ("http-route" in entry["why"], 'mesh = "read"' in entry["fix"]) == (True, True)
+
+
 def test_an_answer_with_no_decision_is_no_denial(consul, shell):
     consul(default=lambda _: httpx.Response(200, json={}))
     done = shell.run("plan jobs/web.hcl --format json")

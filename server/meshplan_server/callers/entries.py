@@ -221,13 +221,17 @@ def behind_gateway(body: Body) -> Iterator[tuple[Body, str]]:
         yield from ((one, "") for one in blocks_of(holder, "Services"))
 
 
+def is_only_of_gateways(unread: Unread) -> bool:
+    """Whether the missing entries can tell only of more callers, and so bear on no new call."""
+    return bool(unread.names) and set(unread.names) <= set(GATEWAY_KINDS)
+
+
 def _leaves_entries_in_doubt(unread: Unread) -> bool:
     """Whether an entry that bears on routes, protocols or intentions may be missing."""
     if unread.fact == FACT_INTENTION_CHECKS:
         return unread.cause == UNREAD_CAUSE_REFUSED  # the token is blind to some service
-    is_only_of_gateways = bool(unread.names) and set(unread.names) <= set(GATEWAY_KINDS)
     was_asked_for = unread.fact == FACT_CONFIG_ENTRIES and unread.cause != UNREAD_CAUSE_NOT_ASKED
-    return was_asked_for and not is_only_of_gateways
+    return was_asked_for and not is_only_of_gateways(unread)
 
 
 def _services_in(body: Body) -> Iterator[str]:

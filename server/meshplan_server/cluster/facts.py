@@ -148,6 +148,10 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         check="whether Consul's intentions and routes allow the calls",
         audit_check="whether the config entries of gateways have drifted",
         assumption="no config entry that was not read bears on the plan",
+        how_to_be_granted=(
+            f'use a Consul token that has {get.READ_SERVICES}, and mesh = "read" for the routes of'
+            " API gateways"
+        ),
         source="Consul",
         how_to_ask=_NAME_CONSUL,
     ),

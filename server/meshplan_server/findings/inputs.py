@@ -15,6 +15,7 @@ from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.text import quote
 from meshplan_server.callers import gateways, intentions
+from meshplan_server.callers.entries import is_only_of_gateways
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import PROXIED, Way
 from meshplan_server.nomad.job_types import runs_on_every_node
@@ -143,12 +144,17 @@ def config_entries(mesh: Mesh) -> Iterator[NotChecked]:
     if not (mesh.unread or mesh.consul.unreadable):
         return
     kept = {offer.identity for offer in mesh.after.every_offer()}
-    is_edited = any(call.kind in PROXIED for call in mesh.new_calls()) or any(
+    takes_a_service_away = any(
         offer.way is Way.DIRECTLY and offer.identity not in kept
         for offer in mesh.before.every_offer()
     )
-    is_edited |= any(one.old_protocol != one.call.protocol for one in gateways.listeners(mesh))
-    yield from _missing(mesh.unread, [pb.FACT_CONFIG_ENTRIES], is_edited)
+    is_edited = (
+        takes_a_service_away
+        or any(call.kind in PROXIED for call in mesh.new_calls())
+        or any(one.old_protocol != one.call.protocol for one in gateways.listeners(mesh))
+    )
+    unread = [one for one in mesh.unread if takes_a_service_away or not is_only_of_gateways(one)]
+    yield from _missing(unread, [pb.FACT_CONFIG_ENTRIES], is_edited)
     for entry in mesh.consul.unreadable if is_edited or mesh.consul.is_edited else ():
         yield NotChecked(
             code="config-entries-not-read",

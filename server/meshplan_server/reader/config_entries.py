@@ -37,15 +37,16 @@ _INTENTIONS = Request("/v1/connect/intentions", Shape(list[_Intention]), request
 
 def read_config_entries(api: Api, log: UnreadLog) -> ConsulKnowledge:
     """The entries, and the default policy for intentions that goes with them."""
-    consul, known = Consul(api), ConsulKnowledge()
+    known, has_answered = ConsulKnowledge(), False
     for kind in KINDS:
+        consul = Consul(api)  # a token may be blind to one kind and not to the others
         with log.noting(FACT_CONFIG_ENTRIES, kind):
             if entries := _entries_of(consul, kind):
                 known.live_entries.add(name="in Consul", text=as_json(entries))
-    if consul.state.filtered:
-        hidden = UnreadError("Consul's ACLs filtered an answer", UNREAD_CAUSE_HIDDEN)
-        log.note(FACT_CONFIG_ENTRIES, hidden)
-    if consul.has_answered:
+            if consul.state.filtered:
+                raise UnreadError("Consul's ACLs filtered an answer", UNREAD_CAUSE_HIDDEN)
+        has_answered |= consul.has_answered
+    if has_answered:
         read_default_policy(api, known.intention_answers, log)
     return known
 
