@@ -129,20 +129,20 @@ PROTOCOLS = {
         edge("http"),
         edge("http"),
         moving("http", "grpc"),
-        (WARNING, "Consul refuses"),
+        (WARNING, "Consul will refuse"),
     ),
     "the defaults go": (
         edge("http"),
         edge("http"),
         knowing(before=[HTTP]),
-        (WARNING, "Consul ref"),
+        (WARNING, "Consul may refuse"),
     ),
     "they move behind tcp": (edge("tcp"), edge("tcp"), moving("tcp", "http"), (WARNING, "next")),
     "and a router comes": (
         edge("tcp"),
         edge("tcp"),
         knowing(after=[HTTP, router(PathPrefix="/a")]),
-        (WARNING, "Consul refuses"),
+        (WARNING, "Consul will refuse"),
     ),
     "they have moved behind tcp": (
         edge("tcp"),
@@ -161,7 +161,7 @@ PROTOCOLS = {
         edge("http"),
         None,
         moving("http", "tcp"),
-        (WARNING, "Consul ref"),
+        (WARNING, "Consul will refuse"),
     ),
     "the listener goes": (edge("http"), OTHER, moving("http", "tcp"), None),
 }
@@ -224,4 +224,4 @@ def test_the_entry_of_a_job_is_left_to_that_job():
 
 def test_an_entry_that_no_job_writes_holds_the_protocol_too():
     [found] = about_protocols(changed([API], {}, {}, consul=moving("http", "grpc", LISTENS)))
-    assert "Consul refuses" in found.message
+    assert "Consul will refuse" in found.message

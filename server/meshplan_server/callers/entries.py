@@ -56,7 +56,7 @@ class Protocol(NamedTuple):
 
     name: str  # empty if it cannot be told
     entry: Entry | None = None  # None: no entry bears on it, and it is Consul's default
-    is_in_doubt: bool = False  # it rests on what Consul's own makers list as a fault
+    is_in_doubt: bool = False  # its service-defaults hide proxy-defaults, which Consul may mend
 
     @property
     def is_its_own(self) -> bool:

@@ -6,7 +6,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_W
 from meshplan_server.base.text import quote
 from meshplan_server.callers import gateways
 from meshplan_server.callers.entries import PROTOCOLS, Consul, Protocol
-from meshplan_server.callers.gateways import Listener
+from meshplan_server.callers.gateways import Listener, is_refused
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import Call
 from meshplan_server.findings import inputs
@@ -71,17 +71,23 @@ def _mismatch(consul: Consul, listener: Listener) -> Concern | None:
         return _entry_comes_first(consul, listener, in_files)
     if now.name == call.protocol:
         return None
-    is_edited = gateways.is_refused(call, consul.after) > gateways.is_refused(call, consul.before)
-    if listener.old_protocol == call.protocol and is_edited:
-        outcome = "Consul refuses this change of its config entries"
+    was_accepted = listener.old_protocol == call.protocol and not is_refused(call, consul.before)
+    will = "will" if _is_certain(consul, call, now) else "may"
+    if was_accepted and is_refused(call, consul.after):
+        outcome = f"Consul {will} refuse this change of its config entries"
         fix = _moving(call, "change the entries, and put the service back with the new protocol")
         return _concern(call, now, outcome, fix, SEVERITY_WARNING)
     if listener.is_submitted:
         return _refused_job(consul, listener, was, now)
     if listener.has_a_job and was.name == call.protocol:
-        outcome = "Nomad will refuse the job's next submission"
+        outcome = f"Nomad {will} refuse the job's next submission"
         return _concern(call, now, outcome, _listening(now), SEVERITY_WARNING)
     return None
+
+
+def _is_certain(consul: Consul, call: Call, protocol: Protocol) -> bool:
+    """Whether no entry that was not read can give the service another protocol."""
+    return not protocol.is_in_doubt and (protocol.is_its_own or consul.is_whole_for(call.tenancy))
 
 
 def _refused_job(
@@ -92,7 +98,7 @@ def _refused_job(
     fix = f"{_listening(now)}; or {_defaults(call)} before the job is submitted"
     if listener.old_protocol == now.name != "tcp":
         fix = f"{_listening(now)}; or {_moving(call, f'{_defaults(call)}, and submit this job')}"
-    if not now.is_in_doubt and (is_whole or (now.is_its_own and is_new)):
+    if _is_certain(consul, call, now) and (is_whole or is_new):
         return _concern(call, now, "Nomad refuses the job", fix, SEVERITY_ERROR)
     # A listener that Consul holds already shows that the entries which were read are not all.
     if not is_new and (call.protocol != "tcp" or not now.entry):
