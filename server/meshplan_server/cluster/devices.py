@@ -6,6 +6,7 @@ from meshplan.v1.common_pb2 import Constraint
 from meshplan.v1.resources_pb2 import Device as Request
 from meshplan_server.cluster import node_values, operators
 from meshplan_server.cluster.records import Device
+from meshplan_server.nomad import formats
 
 _EQUAL, _UNEQUAL = ("=", "==", "is"), ("!=", "not")
 _SIZES = {
@@ -95,7 +96,7 @@ def _literal(text: str) -> _Quantity:
     for read in (node_values.integer, node_values.real):
         if (number := read(digits)) is not None:
             return _measured(number, unit)
-    truth = node_values.truth(text)
+    truth = formats.truth(text)
     return _Quantity("text", text) if truth is None else _Quantity("bool", truth)
 
 

@@ -1,4 +1,4 @@
-"""Reads the values that constraints name on a node, and parses numbers and booleans as Go does."""
+"""Reads the values that constraints name on a node, and parses numbers as Go does."""
 
 import re
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import TypeAlias
 from msgspec import UNSET, UnsetType
 
 from meshplan_server.cluster.records import Node
+from meshplan_server.nomad import formats
 
 # A value is None if the node lacks it, and UNSET if the node's record does not tell.
 Value: TypeAlias = str | UnsetType | None
@@ -44,7 +45,7 @@ def has_driver(node: Node, name: str) -> bool | UnsetType:
         states = (driver.detected, driver.healthy) if driver else (False,)
         return False if False in states else UNSET if UNSET in states else True
     flag = attribute(node, f"driver.{name}")
-    return UNSET if flag is UNSET else bool(truth(flag or ""))
+    return UNSET if flag is UNSET else bool(formats.truth(flag or ""))
 
 
 def getter(side: str) -> Callable[[Node], Value]:
@@ -65,9 +66,3 @@ def integer(text: str) -> int | None:
 
 def real(text: str) -> float | None:
     return float(text) if _FLOAT.fullmatch(text) else None
-
-
-def truth(text: str) -> bool | None:
-    if text in ("1", "t", "T", "true", "True", "TRUE"):
-        return True
-    return False if text in ("0", "f", "F", "false", "False", "FALSE") else None

@@ -22,6 +22,7 @@ from meshplan_server.fit.preemption import Evictions
 from meshplan_server.fit.resources import Usage, minus, plus
 from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.work import GroupWork, JobWork, Running
+from meshplan_server.nomad import formats
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.schema.paths import Path
 
@@ -131,7 +132,7 @@ class GroupFitter:
                 most = node_values.integer(rule.value) if rule.value else 1
                 text = f"distinct_property {quote(rule.attribute)} is at its limit of {most}"
                 yield Limit(scope, rule.attribute, most or 0, Refusal(rule.operator, text, at))
-            elif node_values.truth(rule.value) is not False and not is_system:
+            elif formats.truth(rule.value) is not False and not is_system:
                 text = f"distinct_hosts: already has one of the {'group' if scope else 'job'}"
                 yield Limit(scope, "${node.unique.id}", 1, Refusal(rule.operator, text, at))
         for request in self.qualification.volumes:

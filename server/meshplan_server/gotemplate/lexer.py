@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..base import go_literals
 from ..base.patterns import any_number_of
-from . import advice, limits, literals
+from . import advice, limits
 from .errors import TemplateError, limit_exceeded
 from .nodes import Constant, Text
 
@@ -125,14 +126,14 @@ class Lexer:
             return Token(spelling, offset, spelling, spaced)
         value: Constant | None
         if group == "string":
-            value = literals.string_value(spelling)
+            value = go_literals.string_value(spelling)
             message, fix = "this string has an invalid escape", advice.ESCAPE
         elif group == "character":
-            value = literals.character_value(spelling)
+            value = go_literals.character_value(spelling)
             message, fix = "single quotes must hold exactly one character", advice.DOUBLE_QUOTES
         else:
             runs_on = _in_word(self._text[found.end() : found.end() + 1])
-            value = None if runs_on else literals.number_value(found["first"], found["second"])
+            value = None if runs_on else go_literals.number_value(found["first"], found["second"])
             message, fix = "this is not a valid number", ""
             if spelling[0] == "-":
                 message, fix = '"-" starts neither a number nor a trim marker', advice.TRIM

@@ -38,6 +38,12 @@ def signed(text: str) -> int | None:
     return number if number is not None and -(2**63) <= number < 2**63 else None
 
 
+def truth(text: str) -> bool | None:
+    if text in ("1", "t", "T", "true", "True", "TRUE"):
+        return True
+    return False if text in ("0", "f", "F", "false", "False", "FALSE") else None
+
+
 def is_version_range(operator: str, text: str) -> bool:
     """`operator` is "version" or "semver"."""
     for bound in text.split(","):

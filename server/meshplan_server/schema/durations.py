@@ -1,43 +1,11 @@
 """Durations as Go reads and writes them, counted in nanoseconds."""
 
-import re
-
 from google.protobuf.duration_pb2 import Duration
 
-SECOND = 10**9
-_UNITS = {
-    "ns": 1,
-    "us": 10**3,
-    "\N{MICRO SIGN}s": 10**3,
-    "\N{GREEK SMALL LETTER MU}s": 10**3,
-    "ms": 10**6,
-    "s": SECOND,
-    "m": 60 * SECOND,
-    "h": 3600 * SECOND,
-}
-_TERM = re.compile(r"(?=\.?[0-9])0*([0-9]{0,19})(?:\.([0-9]*))?([^0-9.]+)")
-RANGE = range(-(2**63), 2**63)
-
-
-def parse(text: str) -> int:
-    """Reads text such as "1h30m". Raises ValueError."""
-    position = 1 if text.startswith(("+", "-")) else 0
-    if text[position:] == "0":
-        return 0
-    total = 0
-    while True:
-        term = _TERM.match(text, position)
-        if not term or term[3] not in _UNITS:
-            raise ValueError("not a duration")
-        unit, fraction = _UNITS[term[3]], (term[2] or "")[:18]
-        total += int(term[1] or 0) * unit + int(fraction.ljust(18, "0")) * unit // 10**18
-        position = term.end()
-        if position == len(text):
-            break
-    total = -total if text[0] == "-" else total
-    if total not in RANGE:
-        raise ValueError("too long a duration")
-    return total
+from meshplan_server.base.go_durations import RANGE as RANGE
+from meshplan_server.base.go_durations import SECOND as SECOND
+from meshplan_server.base.go_durations import UNITS
+from meshplan_server.base.go_durations import parse as parse
 
 
 def nanoseconds(duration: Duration) -> int:
@@ -62,8 +30,8 @@ def text(duration: Duration) -> str:
     sign, total = "-" if total < 0 else "", abs(total)
     if 0 < total < SECOND:
         unit = "ms" if total >= 10**6 else "\N{MICRO SIGN}s" if total >= 10**3 else "ns"
-        return sign + _decimal(total, _UNITS[unit]) + unit
-    minutes, rest = divmod(total, _UNITS["m"])
+        return sign + _decimal(total, UNITS[unit]) + unit
+    minutes, rest = divmod(total, UNITS["m"])
     hours, minutes = divmod(minutes, 60)
     larger = f"{hours}h{minutes}m" if hours else f"{minutes}m" if minutes else ""
     return f"{sign}{larger}{_decimal(rest, SECOND)}s"

@@ -10,6 +10,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.cluster import node_values
 from meshplan_server.cluster.records import Node
 from meshplan_server.hcl import HclError
+from meshplan_server.nomad import formats
 from meshplan_server.schema.paths import Path
 from meshplan_server.task_start.drivers.permissions import upgrade_restricts_modes
 from meshplan_server.task_start.group import GroupStart, TaskStart
@@ -95,4 +96,4 @@ def _lacks_permission(attribute: str, node: Node) -> bool:
     """A driver that has reported itself leaves out what it does not allow."""
     has_reported = isinstance(node_values.attribute(node, "driver.docker"), str)
     allows = node_values.attribute(node, attribute)
-    return has_reported and allows is not UNSET and not node_values.truth(allows or "")
+    return has_reported and allows is not UNSET and not formats.truth(allows or "")

@@ -1,9 +1,9 @@
-"""The values of string, character and number literals. None stands for a malformed one."""
+"""The values of Go's string, character and number literals. None stands for a malformed one."""
 
 import math
 import re
 
-from ..base.patterns import any_number_of
+from meshplan_server.base.patterns import any_number_of
 
 _ESCAPE = re.compile(r"(\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2}|.))")
 _SIMPLE_ESCAPES = dict(zip("abfnrtv\\", b"\a\b\f\n\r\t\v\\", strict=True))

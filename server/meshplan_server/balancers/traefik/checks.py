@@ -1,0 +1,131 @@
+"""Finds what keeps one definition from being built, whatever other registrations define."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from meshplan_server.balancers.model import Registration
+from meshplan_server.balancers.traefik import wording
+from meshplan_server.balancers.traefik.definitions import SERVER, Definition
+from meshplan_server.balancers.traefik.flaws import Flaw, foremost
+from meshplan_server.balancers.traefik.options import Dialect
+from meshplan_server.balancers.traefik.rules import read_rule
+from meshplan_server.balancers.traefik.values import FORMATS, is_in_format, items
+from meshplan_server.balancers.unknowns import has_unknown
+from meshplan_server.nomad.formats import unsigned
+
+_OWN_ENTRY_POINT = "traefik"  # Traefik adds it for its API, its metrics or its ping
+_PORT_IN_URL = re.compile(r"[0-9]*+([/?#].*)?")
+
+
+def checked(
+    definition: Definition, dialect: Dialect, entry_points: Collection[str], is_whole: bool
+) -> Definition:
+    """`is_whole` is false if a tag that is not known may supply what the definition lacks."""
+    if definition.part.kind == "router":
+        definition = _with_rule(definition, dialect, is_whole)
+        definition = _with_entry_points(definition, entry_points)
+    lacks = (flaw.certain_if(is_whole) for flaw in _missing_options(definition))
+    found = (*definition.disabled_for, *_unusable_values(definition), *lacks)
+    return replace(definition, disabled_for=foremost(found))
+
+
+def with_server(service: Definition, registration: Registration) -> Definition:
+    """Judges the port at which Traefik calls this instance."""
+    part, text = service.part, service.value(*SERVER, "port")
+    tag = service.tag_of(*SERVER, "port")
+    if has_unknown(text) or service.value(*SERVER, "url"):
+        return service
+    if not text:
+        lacks_port = () if registration.has_port else (wording.no_port(registration.name),)
+        return replace(service, no_server=lacks_port)
+    port = unsigned(text, 16)
+    if port and port in registration.closed_ports:
+        return replace(service, no_server=(wording.closed_port(part, text).at(tag),))
+    if port or (part.protocol == "http" and re.match("[0-9]+[/?#]", text)):
+        return service
+    if part.protocol == "http" and not _PORT_IN_URL.fullmatch(text):
+        flaw = wording.port_in_no_url(part, text).at(tag)
+        return replace(service, disabled_for=(*service.disabled_for, flaw))
+    # Outside a URL, Go also takes a name from the system's list of ports, such as "https".
+    flaw = wording.not_a_port(part, text).at(tag).certain_if(not re.fullmatch("[A-Za-z-]+", text))
+    return replace(service, no_server=(flaw,))
+
+
+def _with_rule(router: Definition, dialect: Dialect, is_whole: bool) -> Definition:
+    part, text = router.part, router.value("rule")
+    if not text:
+        flaw = wording.no_rule(part).at(router.tag).certain_if(is_whole)
+        return replace(router, dropped_for=(flaw,)) if part.protocol == "tcp" else router
+    rule = read_rule(text, part.protocol, router.value("ruleSyntax"), dialect)
+    disabled_for, remarks = [], list(router.remarks)
+    if rule.mistake:
+        disabled_for.append(wording.bad_rule(part, text, *rule.mistake).at(router.tag))
+    elif rule.dead_end:
+        flaw = wording.dead_end(part, text, *rule.dead_end).at(router.tag)
+        remarks.append(flaw.certain_if(rule.matches_nothing))
+    if rule.names_a_server and not router.value("tls"):
+        disabled_for.append(wording.name_without_tls(part).at(router.tag).certain_if(is_whole))
+    return replace(router, rule=rule, disabled_for=tuple(disabled_for), remarks=tuple(remarks))
+
+
+def _with_entry_points(router: Definition, known: Collection[str]) -> Definition:
+    if not known:
+        return router
+    names = [name for name in items(router.value("entryPoints")) if name]
+    unknown = [
+        name
+        for name in names
+        if not (name in known or name == _OWN_ENTRY_POINT or has_unknown(name))
+    ]
+    if not unknown:
+        return router
+    is_all = len(unknown) == len(names)
+    flaw = wording.unknown_entry_point(router.part, unknown[0], known, is_all)
+    flaw = flaw.at(router.tag_of("entryPoints"))
+    if is_all:
+        return replace(router, disabled_for=(*router.disabled_for, flaw))
+    return replace(router, remarks=(*router.remarks, flaw))
+
+
+def _unusable_values(definition: Definition) -> Iterator[Flaw]:
+    part = definition.part
+    for path, (value, tag, option) in definition.settings.items():
+        if not value or value in option.defaults:
+            continue
+        for item in items(value) if "list" in option.types else [value]:
+            if not item and (option.names or option.format not in ("", "expression")):
+                yield wording.empty_item(part, path).at(tag)
+            elif option.format and not is_in_format(option.format, item):
+                yield wording.unusable_value(part, path, FORMATS[option.format].description).at(tag)
+            elif option.choices and item not in option.choices and not has_unknown(item):
+                wanted = f"one of {', '.join(option.choices)}"
+                yield wording.unusable_value(part, path, wanted).at(tag)
+            else:
+                continue
+            break
+
+
+def _missing_options(definition: Definition) -> Iterator[Flaw]:
+    part = definition.part
+    if part.kind != "middleware":
+        return
+    types = {path[0]: one for path, one in definition.settings.items() if len(path) == 1}
+    # Plugins depend on Traefik's settings, and it is not known what a later release does.
+    known = {name: one for name, one in types.items() if not one.option.takes_anything}
+    if not types or len(known) > 1:
+        tags = [one.tag for one in reversed(known.values())] or [definition.tag]
+        yield wording.not_one_type(part, list(known)).at(*tags)
+    for name, (_, tag, section) in known.items():
+        given = [
+            path[1]
+            for path, one in definition.settings.items()
+            if len(path) == 2 and path[0] == name
+            # Some releases tell a zero from no value, where others do not.
+            if one.value not in one.option.defaults or "unset" in one.option.defaults
+        ]
+        if section.is_required and not given:
+            yield wording.missing_option(part, name, "").at(tag)
+        for option in section.fields.values():
+            if option.is_required and option.name not in given:
+                yield wording.missing_option(part, name, option.name).at(tag)

@@ -1,0 +1,169 @@
+"""Chooses the registrations that Traefik reads, by the tags of all instances of each service."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from meshplan_server.balancers.model import Part, Registration
+from meshplan_server.balancers.traefik import wording
+from meshplan_server.balancers.traefik.definitions import Definition
+from meshplan_server.balancers.traefik.flaws import Case, Cases
+from meshplan_server.balancers.traefik.reading import Reader, Tags, plain_name
+from meshplan_server.balancers.traefik.switches import Switches
+
+_MOST_OBSTACLES = 30
+
+
+class Defaults(NamedTuple):
+    """Traefik's `exposedByDefault` and `connectByDefault`."""
+
+    exposed: bool
+    connect: bool
+
+    def reads(self, switches: Switches) -> bool:
+        return switches.enable is not False and (self.exposed or switches.passes_filter)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Registrations that define the same things."""
+
+    name: str  # that of the service, as Traefik sees it
+    registrations: Sequence[Registration]
+    tags: Tags
+    definitions: Mapping[Part, Definition]
+    obstacles: Sequence[Case]  # why Traefik may take nothing from them
+
+    @property
+    def is_inheriting_sidecar(self) -> bool:
+        """Whether Traefik takes it for a service of its own, which has the tags of another."""
+        first = self.registrations[0]
+        owner = first.sidecar_of
+        return bool(owner and self.name == first.name and owner.tags == first.tags)
+
+
+class Chooser:
+    def __init__(self, reader: Reader, defaults: Defaults, cases: Cases) -> None:
+        self._reader, self._defaults, self._cases = reader, defaults, cases
+
+    def sources(self, registrations: Sequence[Registration]) -> Iterator[Source]:
+        by_name: dict[str, list[Registration]] = defaultdict(list)
+        sidecars: dict[str, list[Registration]] = defaultdict(list)
+        for one in registrations:
+            by_name[one.name].append(one)
+            if one.sidecar_of:
+                sidecars[one.sidecar_of.name].append(one)
+        for name, instances in by_name.items():
+            yield from self._of_service(name, instances, sidecars[name])
+
+    def _of_service(
+        self, name: str, instances: Sequence[Registration], sidecars: Sequence[Registration]
+    ) -> Iterator[Source]:
+        groups = self._grouped(instances)
+        wanted = [(tags, group) for tags, group in groups if self._is_wanted(tags.switches)]
+        if not wanted:
+            return
+        obstacles = list(dict.fromkeys(self._obstacles(name, groups)))[:_MOST_OBSTACLES]
+        stated = {tags.switches.connect for tags, _ in groups}
+        if not (True in stated or (self._defaults.connect and False not in stated)):
+            yield from (self._source(name, tags, group, obstacles) for tags, group in wanted)
+            return
+        # Traefik now asks the catalog for the proxies of the service, and reads their tags.
+        for tags, group in self._grouped([*sidecars, *(one for one in instances if one.is_native)]):
+            if self._is_wanted(tags.switches):
+                yield self._source(name, tags, group, obstacles)
+        sidecar_of = {sidecar.sidecar_of: sidecar for sidecar in sidecars}
+        for tags, group in wanted:
+            if tags.switches.connect:
+                unread: dict[Tags | None, list[Registration]] = defaultdict(list)
+                for one in group:
+                    if not (one.is_native or one.sidecar_of):
+                        sidecar = sidecar_of.get(one)
+                        unread[self._reader.tags(sidecar) if sidecar else None].append(one)
+                for sidecars_tags, owners in unread.items():
+                    yield self._unread(name, tags, owners, sidecars_tags)
+
+    def _grouped(self, instances: Iterable[Registration]) -> list[tuple[Tags, list[Registration]]]:
+        groups: dict[tuple[Tags, object], list[Registration]] = defaultdict(list)
+        for one in instances:
+            inherits = one.sidecar_of and one.sidecar_of.tags == one.tags
+            likeness = (one.name, one.has_port, one.closed_ports, inherits)
+            groups[self._reader.tags(one), likeness].append(one)
+        return [(tags, group) for (tags, _), group in groups.items()]
+
+    def _is_wanted(self, switches: Switches) -> bool:
+        """Whether Traefik reads the tags, or would if it could make sense of their switches."""
+        is_refused = any(flaw.is_certain for flaw in switches.refused_for)
+        return self._defaults.reads(switches) or (is_refused and switches.enable is not False)
+
+    def _obstacles(
+        self, name: str, groups: Sequence[tuple[Tags, list[Registration]]]
+    ) -> Iterator[Case]:
+        """Traefik first reads the tags of all the instances as one list, in no fixed order."""
+        for tags, group in groups:
+            switches = tags.switches
+            yield from (self._cases.of(flaw, group) for flaw in switches.refused_for)
+            if switches.off_tag is not None:
+                flaw = wording.hidden(name, self._reader.prefix).at(switches.off_tag)
+                yield self._cases.of(flaw.certain_if(switches.enable is False), group)
+
+    def _source(
+        self, name: str, tags: Tags, group: Sequence[Registration], obstacles: Sequence[Case]
+    ) -> Source:
+        connect = tags.switches.connect
+        connects = self._defaults.connect if connect is None else connect
+        reading = self._reader.reading(group[0], name, connects)
+        own = (self._cases.of(flaw, group) for flaw in reading.dropped_for)
+        return Source(name, group, tags, reading.definitions, (*obstacles, *own))
+
+    def _unread(
+        self, name: str, tags: Tags, owners: Sequence[Registration], sidecars_tags: Tags | None
+    ) -> Source:
+        """What a service's own tags define in vain, since they send Traefik to its sidecar."""
+        definitions = self._reader.reading(owners[0], name, True).definitions
+        is_whole = not sidecars_tags or sidecars_tags.is_whole
+        if sidecars_tags and self._is_wanted(sidecars_tags.switches):
+            lost = tags.definitions.keys() - sidecars_tags.definitions.keys()
+            definitions = {part: one for part, one in definitions.items() if part in lost}
+        flaw = wording.sidecar_is_read(name, self._reader.prefix, bool(sidecars_tags))
+        case = self._cases.of(flaw.at(tags.switches.connect_tag).certain_if(is_whole), owners)
+        return Source(name, owners, tags, definitions, (case,))
+
+
+def possible_defaults(reader: Reader, registrations: Sequence[Registration]) -> list[Defaults]:
+    """The settings under which these registrations may have other routes, the likeliest first."""
+    tags = {one: reader.tags(one) for one in registrations}
+    tagged = {own for own in tags.values() if own.is_for_traefik}
+    if not tagged:
+        return []
+    strict, exposing = Defaults(False, False), Defaults(True, False)
+    # A registration without tags matters only as a server: as an instance or the sidecar of a
+    # service that has them, or because a router names its service.
+    names = {one.name for one in registrations if tags[one] in tagged}
+    named = {
+        reference.name.partition("@")[0]
+        for own in tagged
+        for definition in own.definitions.values()
+        for reference in definition.references
+        if reference.kind == "service"
+    }
+    may_expose = any(
+        exposing.reads(own.switches) != strict.reads(own.switches)
+        and (
+            own in tagged or (one.sidecar_of or one).name in names or plain_name(one.name) in named
+        )
+        for one, own in tags.items()
+    )
+    owners = (one.sidecar_of or one for one in registrations if one.sidecar_of or one.is_native)
+    may_connect = any(
+        own.switches.connect is None and own.is_for_traefik for own in map(reader.tags, owners)
+    ) or any(
+        one.sidecar_of and own in tagged and own.switches.connect is None
+        for one, own in tags.items()
+    )
+    return [
+        Defaults(exposed, connect)
+        for connect in (False, True)[: 1 + may_connect]
+        for exposed in (False, True)[: 1 + may_expose]
+    ]
