@@ -21,11 +21,11 @@ _PORT_IN_URL = re.compile(r"[0-9]*+([/?#].*)?")
 def checked(
     definition: Definition, dialect: Dialect, entry_points: Collection[str], is_whole: bool
 ) -> Definition:
-    """`is_whole` is false if a tag that is not known may supply what the definition lacks."""
+    """`is_whole` is false if a tag that is unknown or unreadable may supply what it lacks."""
     if definition.part.kind == "router":
         definition = _with_rule(definition, dialect, is_whole)
         definition = _with_entry_points(definition, entry_points)
-    lacks = (flaw.certain_if(is_whole) for flaw in _missing_options(definition))
+    lacks = _missing_options(definition) if is_whole else ()
     found = (*definition.disabled_for, *_unusable_values(definition), *lacks)
     return replace(definition, disabled_for=foremost(found))
 
@@ -54,7 +54,7 @@ def with_server(service: Definition, registration: Registration) -> Definition:
 
 def _with_rule(router: Definition, dialect: Dialect, is_whole: bool) -> Definition:
     part, text = router.part, router.value("rule")
-    if not text:
+    if not text or part.protocol == "udp":
         flaw = wording.no_rule(part).at(router.tag).certain_if(is_whole)
         return replace(router, dropped_for=(flaw,)) if part.protocol == "tcp" else router
     rule = read_rule(text, part.protocol, router.value("ruleSyntax"), dialect)

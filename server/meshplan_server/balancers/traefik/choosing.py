@@ -66,7 +66,8 @@ class Chooser:
             return
         obstacles = list(dict.fromkeys(self._obstacles(name, groups)))[:_MOST_OBSTACLES]
         stated = {tags.switches.connect for tags, _ in groups}
-        if not (True in stated or (self._defaults.connect and False not in stated)):
+        connects = True in stated or (self._defaults.connect and False not in stated)
+        if not connects or any(case.flaw.is_certain for case in obstacles):
             yield from (self._source(name, tags, group, obstacles) for tags, group in wanted)
             return
         # Traefik now asks the catalog for the proxies of the service, and reads their tags.
@@ -105,7 +106,7 @@ class Chooser:
             switches = tags.switches
             yield from (self._cases.of(flaw, group) for flaw in switches.refused_for)
             if switches.off_tag is not None:
-                flaw = wording.hidden(name, self._reader.prefix).at(switches.off_tag)
+                flaw = wording.hidden(name).at(switches.off_tag)
                 yield self._cases.of(flaw.certain_if(switches.enable is False), group)
 
     def _source(
@@ -126,7 +127,7 @@ class Chooser:
         if sidecars_tags and self._is_wanted(sidecars_tags.switches):
             lost = tags.definitions.keys() - sidecars_tags.definitions.keys()
             definitions = {part: one for part, one in definitions.items() if part in lost}
-        flaw = wording.sidecar_is_read(name, self._reader.prefix, bool(sidecars_tags))
+        flaw = wording.sidecar_is_read(name, bool(sidecars_tags))
         case = self._cases.of(flaw.at(tags.switches.connect_tag).certain_if(is_whole), owners)
         return Source(name, owners, tags, definitions, (case,))
 

@@ -56,7 +56,7 @@ class _Decoder:
 
     def place(self, label: Label, written: Sequence[str], is_guess: bool = False) -> None:
         """Follows a key through the table, and leaves its label at the end."""
-        if malformed := [step for step in written if _is_malformed(step)]:
+        if not is_guess and (malformed := [step for step in written if _is_malformed(step)]):
             self.flaws.append(wording.malformed_key(label.key, malformed[0]).at(label.tag))
         steps = [part for step in written for part in _without_index(step)]
         trail = [self._root.option]

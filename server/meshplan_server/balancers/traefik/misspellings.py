@@ -16,6 +16,7 @@ class Diagnosis(NamedTuple):
 
     meant: tuple[str, ...] = ()  # the steps of the key that was meant; empty if it is not known
     replacement: str = ""  # what to write in place of the unknown option
+    missing: str = ""  # the steps that must come before it
     dotted_name: str = ""  # a name whose dots were taken for the end of it
     is_elsewhere: bool = False  # another section has the option
 
@@ -32,7 +33,7 @@ def diagnose(trail: Sequence[Option], steps: Sequence[str]) -> Diagnosis | None:
             return Diagnosis((*before, option.name, *after), option.name)
     for path, inner in _sections_within(section):
         if leads_to_value(inner, (word, *after)):
-            return Diagnosis((*before, *path, word, *after), ".".join((*path, word)))
+            return Diagnosis((*before, *path, word, *after), missing=".".join(path))
     if at and not section.name:
         for end in range(at + 1, len(steps)):
             if leads_to_value(section, steps[end:]):

@@ -53,7 +53,8 @@ class Dialect:
         table = _table()
         self.release = release
         # Whether an option that is not found is sure not to exist.
-        self.is_complete = release is not None and release <= parse_release(table["newest"])
+        newest = parse_release(table["newest"])
+        self.is_complete = release is not None and release <= newest and release != newest[:1]
         self.tags = self._option("", [{"type": "Tags"}])
         self.consul_tags = self._option("", [{"type": "ConsulTags"}])
         # By syntax and protocol, and then by each spelling that Traefik accepts.

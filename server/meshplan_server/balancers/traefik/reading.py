@@ -87,6 +87,7 @@ class Reader:
         slipped = [one for one in meant if meant[one] == self.prefix]
         strays = list(slips.stray_tags(tags, labels, self.prefix, slipped, self.provider))
         is_whole = not any(_may_be_any_option(tag, self.prefix) for tag in tags)
+        unreadable = {flaw.part for flaw in flaws if flaw.trouble is Trouble.UNREADABLE}
         flaws += strays
         flaws += (flaw.certain_if(is_whole) for flaw in slips.split_routers(parts))
         remarks: dict[Part | None, list[Flaw]] = defaultdict(list)
@@ -96,11 +97,12 @@ class Reader:
         definitions = {}
         for part, own in parts.items():
             definition = Definition(part, own, remarks=tuple(remarks[part]))
+            is_all_read = is_whole and part not in unreadable
             definitions[part] = checks.checked(
-                definition, self._dialect, self._entry_points, is_whole
+                definition, self._dialect, self._entry_points, is_all_read
             )
             if part.kind == "service":
-                flaws += self._service_flaws(definition, is_whole)
+                flaws += self._service_flaws(definition) if is_all_read else ()
         return Tags(
             switches,
             bool(routing or strays or switches.is_tagged),
@@ -110,11 +112,9 @@ class Reader:
             tuple(remarks[None]),
         )
 
-    def _service_flaws(self, service: Definition, is_whole: bool) -> Iterable[Flaw]:
+    def _service_flaws(self, service: Definition) -> Iterable[Flaw]:
         if SERVER[:1] not in service.settings:
-            has_new_type = any(one.option.takes_anything for one in service.settings.values())
-            flaw = wording.no_load_balancer(service.part).at(service.tag)
-            yield flaw.certain_if(is_whole and not has_new_type)
+            yield wording.no_load_balancer(service.part).at(service.tag)
         has_both = service.value(*SERVER, "url") and any(
             service.value(*SERVER, option) for option in ("port", "scheme")
         )

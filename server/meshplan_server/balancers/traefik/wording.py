@@ -22,7 +22,7 @@ _DROPS_ALL = "Traefik drops all that the service's tags define, including {route
 _DROPS_ROUTER = "Traefik drops the router"
 _DISABLES_ROUTER = "Traefik disables the router"
 _DISABLES_USERS = "Traefik disables {routers}"
-_DOES_NOTHING = "it does nothing for {routers}"
+_DOES_NOTHING = "the tag does nothing for {routers}"
 _OWN_TAGS = 'give sidecar_service tags of its own, such as tags = ["sidecar"]'
 
 
@@ -39,30 +39,32 @@ def malformed_key(key: str, step: str) -> Flaw:
 def unknown_option(
     steps: Sequence[str], section: Option, diagnosis: Diagnosis | None, release: Release | None
 ) -> Flaw:
-    word, subject = steps[-1], _subject("unknown", *steps)
+    word = steps[-1]
     if diagnosis and diagnosis.dotted_name:
         cause = f"the name {quoted(diagnosis.dotted_name)} has a dot, which ends a name in a tag"
-        return Flaw(Trouble.UNREADABLE, subject, cause, _DROPS_ALL, "write hyphens for the dots")
+        return _of_key("unknown", steps, cause, "write hyphens for the dots")
     traefik = f"Traefik {spelled(release)}" if release else "Traefik"
     cause = f"{_place(steps[:-1])} has no option {_shown(word)} in {traefik}"
     names = [option.name for option in section.fields.values() if not option.is_ignored]
     if word.lower() in section.other_releases:
         fix = "take the tag out, or state the version of Traefik that has this option"
     elif diagnosis and diagnosis.replacement:
-        fix = f"write {quoted(diagnosis.replacement)} in its place"
+        fix = f"write {diagnosis.replacement} in its place"
+    elif diagnosis and diagnosis.missing:
+        fix = f"write {diagnosis.missing} and a dot before it"
     elif diagnosis and diagnosis.is_elsewhere:
         fix = f"move it to where it belongs, or take it out; here Traefik has {first_few(names, 9)}"
     elif meant := nearest(word, names):
-        fix = f"did you mean {quoted(meant)}?"
+        fix = f"did you mean {meant}?"
     else:
         fix = f"take the tag out; here Traefik has {first_few(names, 9)}"
-    return Flaw(Trouble.UNREADABLE, subject, cause, _DROPS_ALL, fix)
+    return _of_key("unknown", steps, cause, fix)
 
 
 def wrong_type(steps: Sequence[str], option: Option) -> Flaw:
     wanted = TYPES[option.types[0]].description
     cause = f"the value of {_place(steps)} is not {wanted}"
-    return Flaw(Trouble.UNREADABLE, _subject("type", *steps), cause, _DROPS_ALL, f"write {wanted}")
+    return _of_key("type", steps, cause, f"write {wanted}")
 
 
 def key_too_long(steps: Sequence[str], option: Option, is_accepted: bool) -> Flaw:
@@ -84,7 +86,7 @@ def key_too_short(steps: Sequence[str], option: Option, is_accepted: bool) -> Fl
 
 
 def enable_is_not_true() -> Flaw:
-    cause = 'the value of "enable" is neither true nor false'
+    cause = "the value of the tag enable is neither true nor false"
     return Flaw(Trouble.UNREADABLE, _subject("type", "enable"), cause, _DROPS_ALL, "write true")
 
 
@@ -133,9 +135,9 @@ def no_equals_sign(key: str) -> Flaw:
 
 
 def key_not_read(key: str, meant: str) -> Flaw:
-    start = meant if part_of(meant.split(".")) is None else ".".join(meant.split(".")[:2])
+    start = meant if part_of(meant.split(".")) is None else ".".join(meant.lower().split(".")[:2])
     cause = f"Traefik does not look at the tag for {_shown(key)}"
-    return _stray(meant, cause, f"write {quoted(start)} after the prefix")
+    return _stray(meant, cause, f"write {start} after the prefix")
 
 
 def split_router(stray: Part, real: Part, options: Sequence[str]) -> Flaw:
@@ -266,20 +268,20 @@ def port_in_no_url(service: Part, port: str) -> Flaw:
 # Registrations against each other
 
 
-def hidden(service: str, prefix: str) -> Flaw:
-    cause = f"an instance of service {quoted(service)} sets {quoted(prefix + '.enable')} to false, "
+def hidden(service: str) -> Flaw:
+    cause = f"an instance of service {quoted(service)} has the tag enable=false, "
     cause += "and Traefik reads the tags of all instances as one list, in no fixed order"
     fix = "take that tag out; without any tag for Traefik, the instance stays out of the route"
     return Flaw(Trouble.HIDDEN, _subject(service), cause, "{routers} may vanish at any poll", fix)
 
 
-def sidecar_is_read(service: str, prefix: str, has_sidecar: bool) -> Flaw:
+def sidecar_is_read(service: str, has_sidecar: bool) -> Flaw:
     cause = (
         f"consulcatalog.connect=true makes Traefik read the sidecar of service {quoted(service)}"
     )
     if has_sidecar:
         cause += ", whose own tags take the place of the service's"
-        fix = f"take the tags out of sidecar_service, or repeat those of {quoted(prefix)} there"
+        fix = "take the tags out of sidecar_service, or repeat all those for Traefik there"
     else:
         cause += ", and there is none"
         fix = "add connect { sidecar_service {} } to the service, or take that tag out"
@@ -341,11 +343,13 @@ def _invalid(part: Part, path: Sequence[str], cause: str, fix: str) -> Flaw:
     return Flaw(Trouble.INVALID, _subject(*part, *path), cause, effect, fix)
 
 
-def _of_key(kind: str, steps: Sequence[str], cause: str, fix: str, is_accepted: bool) -> Flaw:
+def _of_key(
+    kind: str, steps: Sequence[str], cause: str, fix: str, is_accepted: bool = False
+) -> Flaw:
+    subject, part = _subject(kind, *steps), part_of(steps)
     if is_accepted:
-        subject, effect = _subject(kind, *steps), "the tag does nothing for {routers}"
-        return Flaw(Trouble.IGNORED, subject, cause, effect, fix, part=part_of(steps))
-    return Flaw(Trouble.UNREADABLE, _subject(kind, *steps), cause, _DROPS_ALL, fix)
+        return Flaw(Trouble.IGNORED, subject, cause, _DOES_NOTHING, fix, part=part)
+    return Flaw(Trouble.UNREADABLE, subject, cause, _DROPS_ALL, fix, part=part)
 
 
 def _stray(key: str, cause: str, fix: str) -> Flaw:
