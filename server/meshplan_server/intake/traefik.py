@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from meshplan.v1.route_pb2 import TraefikSettings
+from meshplan_server.balancers.traefik.releases import parse_release
 from meshplan_server.base.problems import bad_input
 
-_VERSION = r"v?[2-9](\.\d{1,4}){0,2}"
 # What a key must be, by its name. No message repeats the value, as none about settings does.
 _EXPECTED = {
     "version": 'a release of Traefik from 2.0 on, such as "3.7" or "2.11.2"',
@@ -18,7 +18,7 @@ _EXPECTED = {
 def mistakes(given: TraefikSettings) -> Iterator[tuple[str, str]]:
     """Each key that has a bad value, with a message about it."""
     is_sound = {
-        "version": not given.version or re.fullmatch(_VERSION, given.version),
+        "version": not given.version or _is_a_release(given.version),
         "prefix": not given.prefix or re.fullmatch(r"[^\s=.][^\s=]*", given.prefix),
         "entry_points": all(re.fullmatch(r"[^\s,:]+", name) for name in given.entry_points),
     }
@@ -35,3 +35,11 @@ def stated_settings(given: TraefikSettings) -> TraefikSettings:
     stated.CopyFrom(given)
     stated.prefix = given.prefix.rstrip(".")
     return stated
+
+
+def _is_a_release(text: str) -> bool:
+    try:
+        parse_release(text)
+    except ValueError:
+        return False
+    return True

@@ -41,6 +41,7 @@ class EntryMasker:
         filled = [
             _filled_in(masker, one) for one in entries if one.filled_from and not masker.is_off
         ]
+        self._is_filled = bool(filled)
         self._secrets = [secrets for secrets, _ in filled if secrets]
         self._withheld = [withheld for _, withheld in filled if withheld]
 
@@ -69,7 +70,10 @@ class EntryMasker:
             return value
         if (sensitivity := _sensitivity(field)) == SENSITIVITY_NAME:
             return self.name(value)
-        return self._masker.plain(_without(self._withheld, value), (), sensitivity)
+        shown = self._masker.plain(_without(self._withheld, value), (), sensitivity)
+        # A value that was too short to be sought may be filled into a host's name in a tag.
+        is_filled_tag = field == "tags" and self._is_filled
+        return self._masker.without_withheld_words(shown) if is_filled_tag else shown
 
 
 class _OfDesiredEntry(EntryMasker):
