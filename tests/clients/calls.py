@@ -38,6 +38,11 @@ _ON_A_CLUSTER = [
 _GATE = {"fail_on": ["FAIL_ON_CHANGE"], "strict": True}
 _ENTRY = {"code": "no-access", "what": "the jobs of another team", "why": "they are elsewhere"}
 _NOTES = api.PlanFleetRequest(notes={"not_checked": [_ENTRY]})
+_ROUTED = {
+    "current": job_input(example("route-in-rollout", "before")),
+    "desired": job_input(example("route-in-rollout", "after")),
+}
+_TRAEFIK = {"version": "3.7", "prefix": "traefik.", "entry_points": ["web"]}
 _TYPED = job_input(parse(_DEPLOYED).job)
 
 GOOD_CALLS = [
@@ -54,6 +59,11 @@ GOOD_CALLS = [
     Rpc("PlanFleet", [api.PlanFleetRequest(options={"gate": _GATE}), _NOTES]),
     Rpc("PlanUpdate", [api.PlanUpdateRequest(desired=AFTER, gate=_GATE, not_checked=[_ENTRY])]),
     Rpc("ParseJob", [api.ParseJobRequest(job=AFTER, gate=_GATE)]),
+    Rpc("PlanUpdate", [api.PlanUpdateRequest(**_ROUTED, traefik=_TRAEFIK)]),
+    Rpc(
+        "PlanFleet",
+        [api.PlanFleetRequest(options={"traefik": _TRAEFIK}), api.PlanFleetRequest(file=_ROUTED)],
+    ),
     Rpc("ExplainFinding", [api.ExplainFindingRequest(code="service-gap")]),
     Rpc("GetVersion", [api.GetVersionRequest()]),
 ]
@@ -61,6 +71,9 @@ BAD_CALLS = [
     Rpc("ExplainFinding", [api.ExplainFindingRequest(code="service-gab")]),
     Rpc("PlanUpdate", [api.PlanUpdateRequest(current=BEFORE, desired=BAD)]),
     Rpc("PlanUpdate", [api.PlanUpdateRequest()]),
+    Rpc("PlanUpdate", [api.PlanUpdateRequest(desired=AFTER, traefik={"version": "latest"})]),
+    Rpc("ParseJob", [api.ParseJobRequest(job=AFTER, traefik={"entry_points": [":80"]})]),
+    Rpc("PlanFleet", [api.PlanFleetRequest(options={"traefik": {"prefix": "a b"}})]),
     Rpc("AuditRegistrations", [AuditRegistrationsRequest()]),
     Rpc("PlanFleet", [api.PlanFleetRequest(options={"target": {"nomad_version": "latest"}})]),
 ]
