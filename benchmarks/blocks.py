@@ -115,3 +115,14 @@ def image(v) -> dict[str, str]:
 
 def job(body: str, name: str = "j") -> str:
     return body if f'job "{name}" {{' in body else block(f'job "{name}"', body)
+
+
+def routed(name, router, v=0, middleware="m", **attributes) -> str:
+    """A service whose router and middleware Traefik reads differently in each version."""
+    tags = [
+        "traefik.enable=true",
+        f"traefik.http.routers.{router}.rule=Host(`{name}.example.com`)",
+        f"traefik.http.routers.{router}.middlewares={middleware}",
+        f"traefik.http.middlewares.{middleware}.retry.attempts={v + 1}",
+    ]
+    return service(name, tags=tags, **attributes)

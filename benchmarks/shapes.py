@@ -24,6 +24,7 @@ from benchmarks.blocks import (
     pairs,
     port,
     ports,
+    routed,
     rules,
     secret,
     service,
@@ -54,6 +55,15 @@ SHAPES: dict[str, Shape] = {
         group(service(f"s{n}"), task(image=f"a{n}:1"), STICKY, name=f"g{v}-{n}") for n in ns
     ),
     "renamed equal groups": lambda ns, v: "".join(group(task(), name=f"g{v}-{n}") for n in ns),
+    "groups with one middleware": lambda ns, v: "".join(
+        group(routed(f"s{n}", f"r{n}", v), task(**image(v)), name=f"g{n}", count=2) for n in ns
+    ),
+    "routed services with canaries": lambda ns, v: group(
+        block("update", canary=1),
+        (routed(f"s{n}", f"r{n}", v, f"m{n}", canary_tags=["traefik.enable=false"]) for n in ns),
+        task(**image(v)),
+        count=2,
+    ),
     "replaced groups": lambda ns, v: "".join(
         group(task(name=f"t{v}-{n}"), name=f"g{v}-{n}") for n in ns
     ),
@@ -440,6 +450,12 @@ FLEETS: dict[str, Callable[[int, int, int], str]] = {
         f"j{n}",
     ),
     "jobs with computed names": lambda n, count, v: _caller(n, v, f"s{n}-${{meta.a}}", f"u{v}-{n}"),
+    "jobs with one middleware": lambda n, count, v: job(
+        group(routed(f"s{n}", f"r{n}", v), task(**image(v)), count=2), f"j{n}"
+    ),
+    "jobs that take one router": lambda n, count, v: job(
+        group(routed(f"s{n}", "r" if v else f"r{n}"), task()), f"j{n}"
+    ),
     "jobs with one port and volume": lambda n, count, v: job(
         group(volume("v", "c", "csi"), task(mount("v"), **image(v)), ports=port("p", static=80)),
         f"j{n}",

@@ -120,26 +120,25 @@ def route_reaches_canary(traffic: Traffic) -> Iterator[Concern]:
     Traefik pools the servers of all registrations that have one service name. So the live router
     reaches the canary, and the canary's router reaches the live allocations.
     """
-    said = set()
-    for fate in traffic.fates:
-        for canary, own_router, names_its_service in fate.leaks:
-            if canary.site in said:
-                continue
-            said.add(canary.site)
-            provider = "nomad" if canary.service.provider is Provider.NOMAD else "consulcatalog"
-            flag = quoted(f"{fate.steps.balancer.prefix}.{provider}.canary=true")
-            fix = f"add {flag} to canary_tags"
-            if names_its_service:
-                fix = "in canary_tags, give Traefik's service a name of its own"
-            yield Concern(
-                canary.site,
-                f"the canary of group {quote(canary.group.name)} will get a share of the requests"
-                f" of router {quoted(fate.router.name)}, although its canary_tags name router"
-                f" {quoted(own_router.name)}",
-                Fix(fix),
-                ["both routers lead to one service, whose servers Traefik pools"],
-                SEVERITY_INFO if canary.is_in_doubt else SEVERITY_WARNING,
-            )
+    pooled = {
+        one.canary.site: (one, fate.steps.balancer.prefix)
+        for fate in traffic.fates
+        if (one := fate.pooled_canary)
+    }
+    for (canary, live_router, own_router, names_its_service), prefix in pooled.values():
+        provider = "nomad" if canary.service.provider is Provider.NOMAD else "consulcatalog"
+        fix = f"add {quoted(f'{prefix}.{provider}.canary=true')} to canary_tags"
+        if names_its_service:
+            fix = "in canary_tags, give Traefik's service a name of its own"
+        yield Concern(
+            canary.site,
+            f"the canary of group {quote(canary.group.name)} will get a share of the requests of"
+            f" router {quoted(live_router.name)}, although its canary_tags name router"
+            f" {quoted(own_router.name)}",
+            Fix(fix),
+            ["both routers lead to one service, whose servers Traefik pools"],
+            SEVERITY_INFO if canary.is_in_doubt else SEVERITY_WARNING,
+        )
 
 
 def _harms(traffic: Traffic, *times: When) -> Iterator[tuple[Harm, list[RouteFate]]]:

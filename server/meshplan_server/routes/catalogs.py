@@ -41,6 +41,11 @@ class Instance(NamedTuple):
         return self.tags.site
 
     @property
+    def is_edited(self) -> bool:
+        """Whether the change adds, edits or removes its service."""
+        return self.stage is not Stage.STEADY and self.service not in self.group.kept_services
+
+    @property
     def has_canary_tags(self) -> bool:
         return self.tags is self.service.canary_tags
 

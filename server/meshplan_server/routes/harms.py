@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import NamedTuple
 
-from meshplan_server.balancers.model import Fault, Part, Place, Registration, Route, Table, Trouble
+from meshplan_server.balancers.model import Fault, Part, Place, Route, Table, Trouble
 from meshplan_server.callers.model import Likelihood
 from meshplan_server.routes.catalogs import Instance, Stage
 from meshplan_server.routes.meetings import Meeting, meetings
@@ -30,14 +29,6 @@ class Harm(NamedTuple):
     others: tuple[Instance, ...]  # the other registrations that bring the fault about
     is_certain: bool
     stops_the_route: bool
-
-
-class Leak(NamedTuple):
-    """A canary that has a route of its own, and gets the requests of a live route too."""
-
-    canary: Instance
-    own_router: Part
-    names_its_service: bool
 
 
 class Harms:
@@ -76,30 +67,6 @@ class Harms:
             for harm in self._harms_of(fault, when)
         ]
 
-    def leaks(self, router: Part) -> Iterator[Leak]:
-        steps = self.steps
-        if not self._own_routers or not (live := steps.with_canaries.routes.get(router)):
-            return
-        if router in steps.after.routes and not self.is_broken(live):
-            asking = {place.registration for place in live.places}
-            for server in live.servers:
-                if server in self._own_routers and server not in asking:
-                    names_it = any(".services." in tag.lower() for tag in server.tags)
-                    canary = self._catalog.instances[server]
-                    if canary.group.pace.has_canaries or _is_edited(canary):
-                        yield Leak(canary, self._own_routers[server], names_it)
-
-    @cached_property
-    def _own_routers(self) -> dict[Registration, Part]:
-        """The canaries whose tags give a rule to a router that no other allocation has."""
-        return {
-            place.registration: router
-            for router, route in self.steps.with_canaries.routes.items()
-            if route.rule and router not in self.steps.after.routes
-            for place in route.places
-            if self._catalog.of(place).has_canary_tags
-        }
-
     def _harms_of(self, fault: Fault, when: When) -> list[Harm]:
         if (key := (id(fault), when)) not in self._found:
             find = self._passing if when is When.IN_THE_ROLLOUT else self._standing
@@ -117,7 +84,7 @@ class Harms:
             canaries = (one for one in involved if one.stage is Stage.CANARY)
             blamed = next((one for one in canaries if one.differs_as_a_canary), None)
         else:
-            blamed = max(involved, key=_is_edited)
+            blamed = max(involved, key=lambda one: (one.is_edited, one.stage is not Stage.STEADY))
         if blamed:
             others = tuple(one for one in involved if one is not blamed)
             yield Harm(when, fault, blamed, others, self._is_certain(fault), False)
@@ -150,11 +117,3 @@ def _faults(table: Table | None, router: Part, *, stopping: bool = False) -> tup
     if not (table and (route := table.routes.get(router))):
         return ()
     return route.stopped_by if stopping else route.faults
-
-
-def _is_edited(instance: Instance) -> bool:
-    """Whether the change adds, edits or removes its service."""
-    group = instance.group
-    other = group.after if instance.stage is Stage.OLD else group.before
-    is_kept = any(instance.service in allocations.services for allocations in other)
-    return instance.stage is not Stage.STEADY and not is_kept

@@ -65,7 +65,12 @@ class RoutedGroup:
     def touches_routes(self) -> bool:
         return self.is_edited or self.pace.has_canaries
 
-    @property
+    @cached_property
+    def kept_services(self) -> set[TaggedService]:
+        olds = {service for allocations in self.before for service in allocations.services}
+        return olds.intersection(service for one in self.after for service in one.services)
+
+    @cached_property
     def may_hide_tags(self) -> bool:
         return any(service.tags.is_in_doubt for one in self.after for service in one.services)
 

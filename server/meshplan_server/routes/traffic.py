@@ -18,7 +18,8 @@ from meshplan_server.balancers.model import Part, Provider, Route, Setups
 from meshplan_server.balancers.traefik import setups as traefik
 from meshplan_server.callers.model import Likelihood
 from meshplan_server.routes.catalogs import Catalog, Stage, catalogs_touched
-from meshplan_server.routes.harms import Harm, Harms, Leak
+from meshplan_server.routes.harms import Harm, Harms
+from meshplan_server.routes.pools import PooledCanary, pooled_canaries
 from meshplan_server.routes.rollouts import RoutedJob
 from meshplan_server.routes.steps import Steps
 
@@ -27,7 +28,7 @@ class RouteFate(NamedTuple):
     router: Part
     judge: Harms  # for the settings under which it is judged
     harms: list[Harm]
-    leaks: list[Leak]
+    pooled_canary: PooledCanary | None
     # Whether it is served only under other settings than the likeliest, before and after.
     needs_settings: tuple[bool, bool] = (False, False)
 
@@ -109,8 +110,9 @@ def _balancers_of(catalog: Catalog, stated: TraefikSettings) -> Iterator[Setups]
 def _fates(judges: Sequence[Harms]) -> Iterator[RouteFate]:
     every = (judge.steps for judge in judges)
     tables = (one for steps in every for one in (steps.before, steps.after, steps.with_canaries))
+    pooled = {judge: pooled_canaries(judge.steps) for judge in judges}
     for router in dict.fromkeys(router for table in tables for router in table.routes):
-        fates = [RouteFate(router, one, one.of(router), list(one.leaks(router))) for one in judges]
+        fates = [RouteFate(router, one, one.of(router), pooled[one].get(router)) for one in judges]
         # Settings under which the tags made no such route before are not the ones in use.
         best = min([fate for fate in fates if fate.before] or fates, key=_badness)
         likeliest = fates[0]
@@ -121,5 +123,5 @@ def _fates(judges: Sequence[Harms]) -> Iterator[RouteFate]:
 
 def _badness(fate: RouteFate) -> tuple[int, ...]:
     is_absent = fate.router not in fate.steps.with_canaries.routes
-    certain = sum(harm.is_certain for harm in fate.harms) + len(fate.leaks)
+    certain = sum(harm.is_certain for harm in fate.harms) + bool(fate.pooled_canary)
     return not fate.works(fate.after), not fate.works(fate.before), is_absent, certain
