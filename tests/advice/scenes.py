@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from meshplan.v1.input_pb2 import Target
 from meshplan.v1.job_pb2 import Job
+from tests.advice import route_edits
 from tests.findings import (
     test_addresses,
     test_data,
@@ -87,6 +88,7 @@ _NEW_JOBS = [
     *(text for text, found in test_gateways.REFUSALS.values() if found),
 ]
 _UPDATES = [
+    *route_edits.UPDATES,
     *((case.before, case.job) for case in ports.CASES.values() if case.words),
     *(case[:2] for case in (*test_rules.CASES.values(), *test_data.CASES.values()) if case[1]),
     *(edit.jobs() for edit in (nomad_checks.REQUESTS | nomad_checks.WATCHES).values()),

@@ -57,6 +57,8 @@ FIRST_SIZES = {
     "jobs that watch one service": 11,
     "jobs with computed names": 11,
     "jobs with one service": 15,
+    "groups with one middleware": 11,
+    "jobs with one middleware": 11,
 }
 
 

@@ -27,12 +27,13 @@ def service(tags, name="shop", more="", canary_tags=None):
     return f'service {{\nname = "{name}"\nport = "http"\ntags = {listed(tags)}\n{more}\n}}'
 
 
-def group(*blocks, name="main", count=2, release=1, task="", mode="bridge"):
+def group(*blocks, name="main", count=2, release=1, task="", config="", mode="bridge"):
     return (
         f'group "{name}" {{\ncount = {count}\n'
         f'network {{\nmode = "{mode}"\nport "http" {{ to = 8080 }}\n}}\n'
         + "\n".join(blocks)
-        + f'\ntask "app" {{\ndriver = "docker"\nconfig {{ image = "app:{release}" }}\n{task}\n}}\n}}'
+        + f'\ntask "app" {{\ndriver = "docker"\n{task}\n'
+        + f'config {{\nimage = "app:{release}"\n{config}\n}}\n}}\n}}'
     )
 
 

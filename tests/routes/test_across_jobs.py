@@ -6,7 +6,7 @@ from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.plan_service_pb2 import PlanFleetRequest
-from meshplan.v1.unread_pb2 import FACT_OTHER_JOBS, Unread
+from meshplan.v1.unread_pb2 import FACT_OTHER_JOBS, UNREAD_CAUSE_REFUSED, Unread
 from meshplan_server.fleet import plan_fleet
 from tests.fleet.jobs import fleet, merged
 from tests.routes.jobs import job, retry, router, routes, said, warned
@@ -106,7 +106,7 @@ def test_a_middleware_is_sure_to_be_missing_only_if_all_is_seen(more, cluster, s
 
 
 def test_jobs_that_were_not_read_are_named_only_if_route_tags_change():
-    cluster = Cluster(unread=[Unread(fact=FACT_OTHER_JOBS)])
+    cluster = Cluster(unread=[Unread(fact=FACT_OTHER_JOBS, cause=UNREAD_CAUSE_REFUSED)])
     assert len(plan(None, SHOP, cluster=cluster).not_checked) == 1
     assert not plan(SHOP, job(router(), release=2), cluster=cluster).not_checked
 

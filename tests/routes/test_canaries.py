@@ -60,5 +60,5 @@ def test_a_promoted_canary_meets_the_old_allocations_that_are_left():
         edited = job(router(priority=5), CANARY, canary_tags=["canary"], count=count, release=2)
         return shop(["canary"], count=count), edited
 
-    assert warned(plan(*pair(1))) == []
-    assert warned(plan(*pair(2))) == ["route-dropped-in-rollout"]
+    assert warned(plan(*pair(2))) == []  # one gives way to the canary as the other is replaced
+    assert warned(plan(*pair(3))) == ["route-dropped-in-rollout"]

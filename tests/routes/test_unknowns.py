@@ -12,7 +12,6 @@ from tests.routes.jobs import (
     listed,
     retry,
     router,
-    routes,
     said,
     service,
     warned,
@@ -76,7 +75,8 @@ def test_tags_that_move_into_a_stand_in_take_nothing_away():
     tags, user = router() + retry(), job(router("b", "b.io", middlewares="patient"), name="b")
     hidden = with_stand_in(job(tags).replace(listed(tags), "[var.x]"))
     reply = fleet({"a": job(tags), "b": user}, {"a": hidden, "b": user})
-    assert (warned(reply), routes(reply)) == ([], [])
+    assert not warned(reply)
+    assert all(one.HasField("after") and not one.outage for one in reply.routes)
 
 
 def test_a_count_that_is_not_known_gives_only_information():
@@ -88,11 +88,11 @@ def test_a_count_that_is_not_known_gives_only_information():
 def test_a_tasks_service_may_read_a_variable_that_the_job_does_not_show():
     tags = router("$${site.name}", priority="$${RANK}")
     assert not said(plan(None, job_of(group(task=service(tags)))))
-    assert warned(plan(None, job(tags))) == ["route-broken"]
+    assert set(warned(plan(None, job(tags)))) == {"route-broken"}
 
 
 @pytest.mark.parametrize(
-    ("more", "mode", "task", "is_closed"),
+    ("more", "mode", "config", "is_closed"),
     [
         ("", "bridge", "", True),
         ('address_mode = "alloc"', "bridge", "", False),
@@ -101,9 +101,8 @@ def test_a_tasks_service_may_read_a_variable_that_the_job_does_not_show():
         ("", "host", 'network_mode = "host"', False),
     ],
 )
-def test_an_inner_port_is_closed_only_at_the_nodes_address(more, mode, task, is_closed):
+def test_an_inner_port_is_closed_only_at_the_nodes_address(more, mode, config, is_closed):
     tags = [*router(), "traefik.http.services.shop.loadbalancer.server.port=${NOMAD_PORT_http}"]
-    text = job(tags, more=more, mode=mode).replace('"app:1" }', f'"app:1"\n{task}\n}}')
-    reply = plan(None, text.replace("config { image", "config {\nimage"))
+    reply = plan(None, job(tags, more=more, mode=mode, config=config))
     assert warned(reply) == ["route-broken"] * is_closed
     assert [one.outage_status for one in reply.routes] == [502 * is_closed]

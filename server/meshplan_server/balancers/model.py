@@ -69,6 +69,10 @@ class Fault(NamedTuple):
     # For a conflict, the places that agree with each other, for each of the definitions.
     sides: tuple[tuple[Place, ...], ...] = ()
 
+    @property
+    def identity(self) -> object:
+        return self.trouble, self.subject
+
 
 @dataclass(frozen=True, kw_only=True)
 class Route:

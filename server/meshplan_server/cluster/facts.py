@@ -138,7 +138,7 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         code_by_cause=dict.fromkeys(
             (pb.UNREAD_CAUSE_HIDDEN, pb.UNREAD_CAUSE_REFUSED), "other-jobs-hidden"
         ),
-        check="whether the change cuts a call of another running job",
+        check="whether the change cuts a call or a route of another running job",
         assumption="no other running job calls what is planned here",
     ),
     pb.FACT_CONFIG_ENTRIES: Row(

@@ -135,6 +135,16 @@ def against_overlap(side: GroupVersion) -> str:
     return against_a_second(side) or against_a_neighbour(side)
 
 
+def against_a_canary(update: GroupUpdate) -> str:
+    """The same for an update, in which the old allocations hold what their own version asks for."""
+    held = update.old.group.volumes.values() if update.old else ()
+    claimed = {identity(one): one for one in held}
+    for name, wanted in volumes(update.side):
+        if identity(wanted) in claimed and blocks(claimed[identity(wanted)], wanted):
+            return against_overlap(update.side) or f"the old allocation holds volume {quote(name)}"
+    return against_overlap(update.side)
+
+
 @remembered
 def against_stopping(side: GroupVersion) -> str:
     """Why an allocation should be replaced by an update, not stopped. Empty if it may be."""

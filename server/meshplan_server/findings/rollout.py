@@ -202,7 +202,7 @@ def rollout_stalls(group: GroupAnalysis) -> Iterator[Concern]:
             f"group {quote(update.name)} gains allocations, and its old ones are never replaced"
         )
         fix = Fix(edits.one_at_a_time(update.side))
-        if obstacle := hazards.against_overlap(update.side):
+        if obstacle := hazards.against_a_canary(update):
             no_canary = f"{edits.canary_off(update.side)}, as {obstacle}"
             steps = dict.fromkeys([fix.text, no_canary, *edits.against_a_gap(group)])
             fix = Fix("; ".join(steps))

@@ -18,7 +18,7 @@ from meshplan_server.routes.harms import Harm, When
 from meshplan_server.routes.traffic import RouteFate, Traffic
 from meshplan_server.schema import durations
 
-_MOST_ADDRESSES = 5
+_MOST_NAMED = 5
 _OF_OWN_CODES = (Trouble.CONFLICT, Trouble.TIE, Trouble.IGNORED)
 
 
@@ -78,8 +78,8 @@ def route_dropped_in_rollout(traffic: Traffic) -> Iterator[Concern]:
     It is only information if the count, or the number of a system job's nodes, is not known.
     """
     for harm, fates in _harms(traffic, When.IN_THE_ROLLOUT, When.BETWEEN_JOBS):
-        new, [old] = harm.blamed, harm.others
-        message = f"Traefik {'drops' if harm.is_certain else 'may drop'} {_in_conflict(harm)}"
+        new, old = harm.blamed, harm.others[0]
+        message = f"Traefik {'drops' if harm.is_certain else 'may drop'} {_subject(harm)}"
         if harm.when is When.BETWEEN_JOBS:
             message += (
                 f" from the submission of {name_jobs([new.job])} until {name_jobs([old.job])} has"
@@ -106,7 +106,10 @@ def route_broken_by_canary(traffic: Traffic) -> Iterator[Concern]:
         fault, group = harm.fault, quote(harm.blamed.group.name)
         fix, details = fault.fix, [*_effects(harm, fates), *fault.details]
         if fault.trouble is Trouble.CONFLICT and harm.blamed.has_canary_tags:
-            fix = f"in canary_tags, give {_in_conflict(harm)} another name, or define it as in tags"
+            fix = (
+                f"in canary_tags, give {_subject(harm)} another name, and the canary a service of"
+                " its own; or define it there as in tags"
+            )
         if not harm.blamed.group.pace.has_canaries:
             details.append("this update starts no canary, but the next replacement will")
         message = f"while a canary of group {group} runs, {fault.message}"
@@ -157,9 +160,24 @@ def _lasting(traffic: Traffic, is_meant: Callable[[Trouble], bool]) -> Iterator[
     for harm, fates in _harms(traffic, When.FOR_GOOD):
         if is_meant((fault := harm.fault).trouble):
             details = [*_effects(harm, fates), *fault.details]
-            if harm.blamed.stage is Stage.OLD:
-                details.append(f"this change takes it out of {name_group(harm.blamed.site)}")
-            yield _concern(harm, fault.message, Fix(fault.fix), details)
+            if fault.trouble is Trouble.MISSING and harm.blamed.stage is Stage.OLD:
+                yield _taken_away(harm, fates, details)
+            else:
+                yield _concern(harm, fault.message, Fix(fault.fix), details)
+
+
+def _taken_away(harm: Harm, fates: Sequence[RouteFate], details: list[str]) -> Concern:
+    old, routers = harm.blamed, [quoted(fate.router.name) for fate in fates]
+    concern = _concern(
+        harm,
+        f"{name_jobs([old.job])} no longer defines {_subject(harm)}, so Traefik disables"
+        f" {'router' if len(routers) == 1 else 'routers'} {first_few(routers, _MOST_NAMED)}",
+        Fix(f"keep {_subject(harm)} until no router uses it"),
+        details,
+    )
+    services = (service for allocations in old.group.after for service in allocations.services)
+    edited = (one.tags.site for one in services if one.name == old.service.name)
+    return concern._replace(at=next(edited, old.site))
 
 
 def _concern(harm: Harm, message: str, fix: Fix, details: list[str]) -> Concern:
@@ -185,11 +203,11 @@ def _effects(harm: Harm, fates: Sequence[RouteFate]) -> Iterator[str]:
     routes = (route for fate in fates for route in (fate.before, fate.after) if route)
     addresses = dict.fromkeys(quoted(address) for route in routes for address in route.addresses)
     if addresses and harm.is_certain:
-        yield f"requests for {first_few(list(addresses), _MOST_ADDRESSES)} will fail"
+        yield f"requests for {first_few(list(addresses), _MOST_NAMED)} will fail"
 
 
 def _differences(harm: Harm) -> Iterator[str]:
-    new, [old] = harm.blamed.service, (one.service for one in harm.others)
+    new, old = harm.blamed.service, harm.others[0].service
     yield from harm.fault.details
     if old.name != new.name:
         yield (
@@ -199,8 +217,7 @@ def _differences(harm: Harm) -> Iterator[str]:
 
 
 def _duration(harm: Harm) -> Iterator[str]:
-    [old] = harm.others
-    pace = old.group.pace
+    pace = harm.others[0].group.pace
     if harm.when is When.BETWEEN_JOBS:
         yield "that lasts from the first of these submissions until the last has been rolled out"
     elif pace.versions_overlap is Likelihood.MAYBE and not pace.has_canaries:
@@ -223,17 +240,17 @@ def _ends_at_promotion(new: Instance) -> bool:
     return new.stage is Stage.CANARY and new.has_canary_tags
 
 
-def _in_conflict(harm: Harm) -> str:
+def _subject(harm: Harm) -> str:
     assert isinstance(harm.fault.subject, Part)
     return f"{harm.fault.subject.kind} {quoted(harm.fault.subject.name)}"
 
 
 def _order_of_edits(harm: Harm) -> Fix:
-    new, [old] = harm.blamed, harm.others
-    renaming = f"give {_in_conflict(harm)} a new name"
+    renaming = f"give {_subject(harm)} a new name"
     if harm.fault.subject[1] != "router":
         renaming += ", and likewise each router that uses it"
-    if old.group is new.group and new.group.services_can_go_first:
+    groups = (one.group for one in (harm.blamed, *harm.others))
+    if harm.when is When.IN_THE_ROLLOUT and all(one.services_can_go_first for one in groups):
         return Fix(
             "submit the edit of the services' tags and names alone, which Nomad makes in place, and"
             f" then the rest; or {renaming}",

@@ -84,17 +84,13 @@ def _edits(alarms: list[Finding]) -> Iterator[RunbookStep]:
 
 def _services_first(alarms: list[Finding]) -> Iterator[RunbookStep]:
     """Where a route is dropped unless the services change before the allocations are replaced."""
-    groups = dict.fromkeys(
-        one.group for one in alarms if one.remedy == plan_pb2.REMEDY_SERVICES_FIRST
-    )
-    for group in groups:
+    if found := [one for one in alarms if one.remedy == plan_pb2.REMEDY_SERVICES_FIRST]:
         words = (
-            f"first, in group {quote(group)}, keep only the edits of the services' tags and names;"
-            " plan that, which must be an update in place, and submit it"
+            "first keep only the edits of the services' tags and names that"
+            f" {_codes(found)} is about; plan that, which must be an update in place, and submit it"
         )
-        yield _step(pb.RUNBOOK_STEP_KIND_EDIT, words, group=group)
-    if groups:
-        words = "then put the other edits back, and plan again; no route is dropped in that rollout"
+        yield _step(pb.RUNBOOK_STEP_KIND_EDIT, words)
+        words = "then put the other edits back, and plan again; that rollout drops no route"
         yield _step(pb.RUNBOOK_STEP_KIND_EDIT, words)
 
 

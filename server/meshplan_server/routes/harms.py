@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from meshplan_server.balancers.model import Fault, Part, Place, Route, Table, Trouble
 from meshplan_server.callers.model import Likelihood
 from meshplan_server.routes.catalogs import Instance, Stage
-from meshplan_server.routes.meetings import Meeting, meetings
+from meshplan_server.routes.meetings import meetings
 from meshplan_server.routes.steps import Steps
 
 
@@ -28,7 +28,7 @@ class Harm(NamedTuple):
     blamed: Instance  # what the change edits, if the fault rests on any such thing
     others: tuple[Instance, ...]  # the other registrations that bring the fault about
     is_certain: bool
-    stops_the_route: bool
+    stops_the_route: bool = False
 
 
 class Harms:
@@ -38,46 +38,41 @@ class Harms:
         self.steps, self._catalog, self._is_gone = steps, steps.catalog, is_gone
         # By the identity of a fault, which many routes may share. The tables keep the faults.
         self._certain: dict[int, bool] = {}
-        self._found: dict[tuple[int, When], list[Harm]] = {}
+        self._found: dict[tuple[int, When], Harm | None] = {}
 
     def is_broken(self, route: Route) -> bool:
         return any(map(self._is_certain, route.stopped_by))
 
     def of(self, router: Part) -> list[Harm]:
-        steps = self.steps
+        """A fault counts at the first step that has it, and only if no earlier state had it."""
+        steps, harms = self.steps, []
         known: dict[object, bool] = {}  # whether each earlier fault is certain
-
-        def new_faults(table: Table | None, *earlier: Table) -> Iterator[tuple[Fault, bool]]:
-            for fault in (one for past in earlier for one in _faults(past, router)):
-                known[fault[:2]] = known.get(fault[:2]) or self._is_certain(fault)
-            stoppers = {id(one) for one in _faults(table, router, stopping=True)}
-            for fault in _faults(table, router):
-                if fault[:2] not in known or self._is_certain(fault) > known[fault[:2]]:
-                    yield fault, id(fault) in stoppers
-
-        stages = (
+        for when, table, earlier in (
             (When.FOR_GOOD, steps.after, [steps.before]),
             (When.WITH_A_CANARY, steps.with_canaries, [steps.after, steps.with_earlier_canaries]),
             (When.IN_THE_ROLLOUT, steps.together, [steps.with_canaries]),
-        )
-        return [
-            harm._replace(stops_the_route=stops)
-            for when, table, earlier in stages
-            for fault, stops in new_faults(table, *earlier)
-            for harm in self._harms_of(fault, when)
-        ]
+        ):
+            for fault in (one for past in earlier for one in _faults(past, router)):
+                known[fault.identity] = known.get(fault.identity) or self._is_certain(fault)
+            stoppers = {id(one) for one in _faults(table, router, stopping=True)}
+            for fault in _faults(table, router):
+                was_certain = known.get(fault.identity)
+                is_new = was_certain is None or (self._is_certain(fault) and not was_certain)
+                if is_new and (harm := self._harm_of(fault, when)):
+                    harms.append(harm._replace(stops_the_route=id(fault) in stoppers))
+        return harms
 
-    def _harms_of(self, fault: Fault, when: When) -> list[Harm]:
+    def _harm_of(self, fault: Fault, when: When) -> Harm | None:
         if (key := (id(fault), when)) not in self._found:
-            find = self._passing if when is When.IN_THE_ROLLOUT else self._standing
-            self._found[key] = list(find(fault, when))
+            is_passing = when is When.IN_THE_ROLLOUT
+            self._found[key] = self._passing(fault) if is_passing else self._standing(fault, when)
         return self._found[key]
 
-    def _standing(self, fault: Fault, when: When) -> Iterator[Harm]:
+    def _standing(self, fault: Fault, when: When) -> Harm | None:
         involved = self._instances(fault.places)
         if fault.trouble is Trouble.MISSING and isinstance(name := fault.subject, Part):
             if not (fault.is_certain or self._is_gone(self.steps, name)):
-                return
+                return None
             definers = self._instances(self.steps.before.defined.get(name, ()))
             involved = [one for one in definers if one.stage is Stage.OLD] + involved
         if when is When.WITH_A_CANARY:
@@ -85,19 +80,18 @@ class Harms:
             blamed = next((one for one in canaries if one.differs_as_a_canary), None)
         else:
             blamed = max(involved, key=lambda one: (one.is_edited, one.stage is not Stage.STEADY))
-        if blamed:
-            others = tuple(one for one in involved if one is not blamed)
-            yield Harm(when, fault, blamed, others, self._is_certain(fault), False)
+        others = tuple(one for one in involved if one is not blamed)
+        return Harm(when, fault, blamed, others, self._is_certain(fault)) if blamed else None
 
-    def _passing(self, fault: Fault, when: When) -> Iterator[Harm]:
-        found: list[Meeting] = []
-        if fault.trouble is Trouble.CONFLICT:
-            found = meetings(fault, self._catalog)
-        for meeting in found:
-            old, new = self._catalog.of(meeting.old), self._catalog.of(meeting.new)
-            is_certain = fault.is_certain and meeting.sure is Likelihood.YES
-            lasts = when if old.job == new.job else When.BETWEEN_JOBS
-            yield Harm(lasts, fault, new, (old,), is_certain, False)
+    def _passing(self, fault: Fault) -> Harm | None:
+        """The first of its `others` is the old registration that the blamed one meets."""
+        found = meetings(fault, self._catalog) if fault.trouble is Trouble.CONFLICT else []
+        if not found:
+            return None
+        old, new, sure = max(found, key=lambda meeting: meeting.sure)
+        when = When.IN_THE_ROLLOUT if old.job == new.job else When.BETWEEN_JOBS
+        others = (old, *(meeting.new for meeting in found if meeting.new is not new))
+        return Harm(when, fault, new, others, fault.is_certain and sure is Likelihood.YES)
 
     def _is_certain(self, fault: Fault) -> bool:
         if id(fault) not in self._certain:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from meshplan_server.balancers.model import Fault, Place
+from meshplan_server.balancers.model import Fault
 from meshplan_server.callers.model import JobKey, Likelihood
 from meshplan_server.routes.catalogs import Catalog, Instance, Stage
 from meshplan_server.routes.rollouts import RoutedGroup
@@ -16,14 +16,13 @@ _MOST_COMPARED = 8  # of the registrations of one side; more of them would tell 
 
 
 class Meeting(NamedTuple):
-    old: Place
-    new: Place
+    old: Instance
+    new: Instance
     sure: Likelihood
 
 
 class _Definition(NamedTuple):
     side: int
-    place: Place
     instance: Instance
 
 
@@ -35,7 +34,7 @@ def meetings(conflict: Fault, catalog: Catalog) -> list[Meeting]:
         for place in places:
             if (instance := catalog.of(place)).stage is not Stage.STEADY:
                 version = olds if instance.stage is Stage.OLD else news
-                version[instance.job].append(_Definition(side, place, instance))
+                version[instance.job].append(_Definition(side, instance))
     of_jobs = ([of_one[0] for of_one in version.values()] for version in (olds, news))
     for old, new in _differing(*of_jobs):
         if old.instance.job != new.instance.job:
@@ -81,4 +80,4 @@ def _meet(old: Instance, new: Instance) -> Likelihood:
 def _meeting(old: _Definition, new: _Definition, sure: Likelihood) -> Meeting:
     if old.instance.is_in_doubt or new.instance.is_in_doubt:
         sure = min(sure, Likelihood.MAYBE)
-    return Meeting(old.place, new.place, sure)
+    return Meeting(old.instance, new.instance, sure)

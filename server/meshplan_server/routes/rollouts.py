@@ -123,9 +123,7 @@ def _allocations(
         are_several = Likelihood.YES if count > 1 else Likelihood.NO
         if is_per_node or side.at in side.admitted.groups_of_unknown_count:
             are_several = Likelihood.MAYBE
-        update = side.group.update
-        has_canaries = bool(update.canary and update.max_parallel)
-        yield Allocations(services, are_several, has_canaries, are_canaries)
+        yield Allocations(services, are_several, bool(side.group.update.canary), are_canaries)
 
 
 def _submitted(group: GroupUpdate, running: GroupUpdate, job: JobUpdate) -> RoutedGroup:

@@ -23,7 +23,7 @@ def one_at_a_time(side: GroupVersion) -> str:
 def a_canary(group: GroupAnalysis) -> str:
     """The edit that gives the group a canary. Empty if that would do harm, or find no room."""
     side = group.update.side
-    if side.job.type != "service" or hazards.against_overlap(side):
+    if side.job.type != "service" or hazards.against_a_canary(group.update):
         return ""
     if trials.against(group, "canary"):
         return ""

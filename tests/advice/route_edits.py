@@ -1,0 +1,65 @@
+"""The printed edits that mend the tags of a route, and scenes that call for them."""
+
+import re
+
+from tests.advice.reader import NAME, way
+from tests.routes.jobs import ENABLE, group, job, job_of, retry, router, service
+
+_CANARY = "update { canary = 1 }"
+UPDATES = [
+    (job(router()), job(router(entrypoint="web"))),
+    (job(router()), job([*router(), "traefik.http.routers.storfront.tls=true"])),
+    (job(router()), job(router(), more="connect {\nsidecar_service {}\n}")),
+    (job(router()), job(router(middlewares="patient") + retry(), release=2)),
+    (job(router()), job_of(group(service(router()), service(router("checkout"), "cart")))),
+    *(
+        (
+            job(router(), _CANARY),
+            job(router(), _CANARY, canary_tags=[ENABLE, *router(name, "b.io")]),
+        )
+        for name in ("storefront", "preview")
+    ),
+]
+
+
+def _rewrite(desk, pattern, text):
+    tags = desk.value()
+    tags[:] = [re.sub(pattern, text, tag) for tag in tags]
+
+
+@way(r"^write (\w+) in its place")
+def option(desk, right):
+    wrong = re.search(rf"no option {NAME}", desk.finding.message)[1]
+    _rewrite(desk, rf"\.{wrong}=", f".{right}=")
+
+
+@way(rf"^write {NAME} for {NAME}, or give that router")
+def router_meant(desk, right, wrong):
+    _rewrite(desk, rf"\.{wrong}\.", f".{right}.")
+
+
+@way(rf"^give router {NAME} a new name")
+def renamed(desk, name):
+    _rewrite(desk, rf"\.routers\.{name}\.", f".routers.{name}-2.")
+
+
+@way(rf"^in canary_tags, give router {NAME} another name, and the canary a service of its own")
+def renamed_for_the_canary(desk, name):
+    renamed(desk, name)
+    desk.value().append(f"traefik.http.services.{name}-2.loadbalancer.passhostheader=true")
+
+
+@way(r"give one router a higher priority")
+def priority(desk):
+    name = re.search(r"\.routers\.(\w+)\.", " ".join(desk.value()))[1]
+    desk.value().append(f"traefik.http.routers.{name}.priority=100")
+
+
+@way(rf"^add {NAME} to canary_tags")
+def canary_tag(desk, tag):
+    desk.value().append(tag)
+
+
+@way(rf"^give sidecar_service tags of its own, such as tags = \[{NAME}\]")
+def sidecar_tag(desk, tag):
+    desk.block("services").connect.sidecar_service.tags.append(tag)
