@@ -44,5 +44,5 @@ def test_each_environment_has_its_own_traefik(compare):
     environments = '[environments.prod]\n[environments.test.traefik]\nentry_points = ["websecur"]'
     done = compare({"meshplan.toml": SETTINGS + environments, "shop.hcl": OLD}, {"shop.hcl": NEW})
     prod, test = (line for line in done.out.splitlines() if line.startswith("Route"))
-    assert prod.startswith("Route  prod: shop.example.com  404 until the tags are mended")
+    assert prod.startswith("Route  prod: shop.example.com  404 until it is mended")
     assert test.startswith("Route  test: shop.example.com  changed: entry points")

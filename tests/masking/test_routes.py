@@ -140,6 +140,13 @@ def test_what_only_an_earlier_version_holds(shell, site, path):
     assert_withheld(shell, f"plan {path}", "Zq7")
 
 
+def test_a_router_that_decides_the_order_of_jobs(shell):
+    shell.write({"old/a.hcl": with_variable(PLACES["router"])})
+    shell.write({"new/b.hcl": with_variable(PLACES["router"]).replace('job "shop"', 'job "b"')})
+    assert 'takes over router "Zq7"' in shell.run("plan old new -var given=Zq7 --show-secrets").out
+    assert_withheld(shell, "plan old new -var given=Zq7", "Zq7")
+
+
 SECRETS = {
     "in a rule": job([f"{RULE} && Header(`X-Api-Key`, `@@`)"], image=2),
     "in a broken rule": job([f"{RULE} && Query(`token`, `@@`"], image=2),

@@ -26,4 +26,6 @@ def hostile_fleet(**options):
         caller = caller.replace('"main"', f'"{name}"')
         before |= {f"web{trap}": caller, f"api{trap}": job(name, meshed(f"api{number}"))}
         after[f"web{trap}"] = caller.replace("app:1", f"```\\n</details>\\n{name}")
+        tags = f'tags = ["urlprefix-/{name} strip={name}"]\nconnect {{'
+        after[f"web{trap}"] = after[f"web{trap}"].replace("connect {", tags)
     return fleet(before, after, **options)

@@ -46,9 +46,10 @@ def test_the_graph_holds_only_the_affected_part():
 
 def test_job_text_is_only_ever_code():
     reply = hostile_fleet()
-    assert (reply.summary.invalid, reply.summary.removed) == (0, 10)
+    assert (reply.summary.invalid, reply.summary.removed, len(reply.routes)) == (0, 10, 10)
     shown = markdown(reply)
-    rest = re.sub(r"</?(details|summary|br)>|\*\*|^### |\n> failing", "", without_code(shown))
+    our_own = r"</?(details|summary|br)>|\*\*|^### |\n> failing|sidecar_service"
+    rest = re.sub(our_own, "", without_code(shown))
     assert not re.findall(r"[<>\[\]@`*_~$#&\\]|example|smile", rest)
     assert without_code(shown).count("<details>") == without_code(shown).count("</details>")
     assert {row.count("|") for row in shown.splitlines() if row.startswith("|")} == {5}

@@ -9,6 +9,7 @@ from meshplan.v1.plan_service_pb2 import PlanFleetResponse, PlanUpdateResponse
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT, RenderOptions
 from meshplan_cli import fleets
 from meshplan_server.render import render_fleet, render_plan
+from tests.support import example, plan
 
 SHOP, BLOG = (JobSummary(id=name, namespace="default") for name in ("shop", "blog"))
 TEXT, MARKDOWN = (RenderOptions(format=one) for one in (RENDER_FORMAT_TEXT, RENDER_FORMAT_MARKDOWN))
@@ -38,8 +39,8 @@ def edit(kind, **fields):
 
 
 def shown(*changes, options=TEXT):
-    plan = PlanUpdateResponse(job=SHOP, routes=changes, conclusion=CONCLUSION_PASS)
-    return render_plan(plan, options)
+    reply = PlanUpdateResponse(job=SHOP, routes=changes, conclusion=CONCLUSION_PASS)
+    return render_plan(reply, options)
 
 
 def lines(*changes, options=TEXT):
@@ -59,11 +60,11 @@ def lines(*changes, options=TEXT):
         ),
         (
             change("MODIFIED", route(), route(broken=True, backends=[]), **LASTING),
-            "404 until the tags are mended",
+            "404 until it is mended",
         ),
         (
             change("ADDED", None, route(broken=True), **LASTING),
-            "added, but 404 until the tags are mended",
+            "added, but 404 until it is mended",
         ),
         (
             change("ADDED", None, route(middlewares=["login"])),
@@ -141,7 +142,15 @@ def test_each_environment_keeps_its_routes_also_those_of_an_unchanged_job():
 
     text = render_fleet(fleets.merged({name: of(name) for name in ("prod", "test")}), TEXT)
     for name in ("prod", "test"):
-        assert f'{name}: shop.example.com  404 until the tags are mended  (job "blog")' in text
+        assert f'{name}: shop.example.com  404 until it is mended  (job "blog")' in text
+
+
+def test_the_consul_line_repeats_a_long_edit_of_tags_only_if_the_values_differ():
+    old = example("route-in-rollout", "before")
+    new = old.replace("shop.example", "store.example")
+    assert "~ shop ×2   tags: as above\n" in plan(old, new, render=TEXT).rendered
+    filled = plan(old, new.replace("store.", "${NOMAD_GROUP_NAME}."), render=TEXT).rendered
+    assert '+"traefik.http.routers.shop.rule=Host(`web.example.com`)"' in filled
 
 
 def test_a_users_text_stays_text():

@@ -59,7 +59,7 @@ def scrub(message: Any, masker: Masker) -> None:
             command = message.command if "command" in kind.fields_by_name else ""
             pieces = value.split(command) if command else [value]
             setattr(message, field.name, command.join(map(masker.sentence, pieces)))
-    if kind.name == "Finding" and message.code.startswith("route-"):
+    if kind.name == "Finding" and message.code.startswith(routes.CODES):
         routes.scrub_again(message, masker)
 
 

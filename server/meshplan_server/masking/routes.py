@@ -12,6 +12,8 @@ from meshplan_server.masking import quotations
 if TYPE_CHECKING:
     from meshplan_server.masking.masker import Masker
 
+# How the codes start whose findings may quote a part of a tag.
+CODES = ("route-", "submission-order", "no-safe-order")
 _DEFAULT_PREFIXES = ("traefik", "urlprefix-")
 
 

@@ -8,7 +8,7 @@ from meshplan_server.render.words import printable, shortened
 _WORD = re.compile(r'(?:"(?:[^"\\]|\\.){0,500}"|`[^`]{1,2000}`|\S)+')
 _AROUND = re.compile(r"(\(?)(.*?)((?:'s)?[),.;:?]{0,3})", re.DOTALL)
 # With no dot, colon, `@` or `#`, a word can be no link, emoji, mention or reference.
-_HARMLESS = re.compile(r"(?:[^\W_]+(?:['_-][^\W_]+)*|[\d.]+|[→›×·…])?")
+_HARMLESS = re.compile(r"(?:[^\W_]+(?:['_-][^\W_]+)*'?|[\d.]+|[→›×·…])?")
 _QUOTED = re.compile(r'"[^"\\]+"|`[^`]+`')
 _SHOWN_AS_IT_IS = re.compile(r"[^\w ./:=,-]|_")
 _LONGEST_SENTENCE = 1_000

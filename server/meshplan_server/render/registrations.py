@@ -1,8 +1,9 @@
 """Registrations and their changes, a line each."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from meshplan.v1 import registration_pb2 as pb
+from meshplan.v1.plan_pb2 import Change
 from meshplan.v1.plan_service_pb2 import ListRegistrationsResponse
 from meshplan_server.base.text import quote
 from meshplan_server.render import words
@@ -10,6 +11,7 @@ from meshplan_server.render.line_diff import changed_rows, contrast
 from meshplan_server.schema import values
 
 _SIGNS = {pb.OPERATION_REGISTER: "+", pb.OPERATION_UPDATE: "~", pb.OPERATION_DEREGISTER: "-"}
+_LONGEST_REPEATED = 100
 
 
 def title(registration: pb.Registration) -> str:
@@ -23,12 +25,19 @@ def title(registration: pb.Registration) -> str:
 
 
 def change_lines(
-    changes: Iterable[pb.RegistrationChange], *, count_unknown: bool, verbose: bool
+    changes: Iterable[pb.RegistrationChange],
+    edits: Iterable[Change],
+    *,
+    count_unknown: bool,
+    verbose: bool,
 ) -> Iterator[tuple[str, str]]:
     """A sign and a text for each change. What comes and goes with allocations is summed up.
 
-    What goes with the old allocations and comes back with the new is shown only if `verbose`.
+    What goes with the old allocations and comes back with the new is shown only if `verbose`. So
+    is a long edit of tags that is just like one of `edits`, which are shown above these lines.
     """
+    of_tags = (one for one in edits if one.path.text.endswith(".tags") and not verbose)
+    above = set(map(_both_sides, of_tags))
     moving: dict[str, list[int]] = {}
     for change in changes:
         subject = change.after if change.HasField("after") else change.before
@@ -41,7 +50,7 @@ def change_lines(
         if subject.kind != pb.REGISTRATION_KIND_CONFIG_ENTRY and not count_unknown:
             said += f" ×{change.instances}"
         if change.fields:
-            said += f"   {'; '.join(map(_field, change.fields))}"
+            said += f"   {'; '.join(_field_in_brief(one, above) for one in change.fields)}"
         yield _SIGNS[change.operation], said
         if change.skipped:
             yield "!", f"NOT DONE: {change.note}"
@@ -52,6 +61,16 @@ def change_lines(
             yield "±", f"{name}   removed and registered with the allocations"
         elif verbose:
             yield "±", f"{name}   {gone} removed and {new} registered with their allocations"
+
+
+def _both_sides(change: Change | pb.FieldChange) -> tuple[bytes, bytes]:
+    return change.before.SerializeToString(), change.after.SerializeToString()
+
+
+def _field_in_brief(change: pb.FieldChange, above: Container[tuple[bytes, bytes]]) -> str:
+    said = _field(change)
+    is_long = change.field == "tags" and len(said) > _LONGEST_REPEATED
+    return "tags: as above" if is_long and _both_sides(change) in above else said
 
 
 def _field(change: pb.FieldChange) -> str:

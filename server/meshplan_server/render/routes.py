@@ -14,7 +14,7 @@ _FOR_HOW_LONG = {
     pb.ROUTE_OUTAGE_UNTIL_PROMOTION: "until the canaries are promoted",
     pb.ROUTE_OUTAGE_UNTIL_REPLACED: "until the last old allocation has gone",
     pb.ROUTE_OUTAGE_BETWEEN_JOBS: "until all of these jobs have been rolled out",
-    pb.ROUTE_OUTAGE_LASTING: "until the tags are mended",
+    pb.ROUTE_OUTAGE_LASTING: "until it is mended",
 }
 # The kinds of change, with those that may harm a route's clients first.
 _TONES = {
@@ -42,7 +42,7 @@ def route_lines(
 ) -> Iterator[Line]:
     every = rows(changes, own_job)
     shown = every if verbose or len(every) <= _MOST_LINES + 1 else every[:_MOST_LINES]
-    width = min(max((len(row.label) for row in shown), default=0), _WIDEST_LABEL)
+    width = max((len(row.label) for row in shown if len(row.label) <= _WIDEST_LABEL), default=0)
     if shown:
         yield []
     for change, label, outcome, whose in shown:

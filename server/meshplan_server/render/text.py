@@ -139,7 +139,7 @@ def _groups(
             *change_lines(changes[group.name], job_edits),
             *_from_earlier_versions(group),
             *outline_lines(group.outline),
-            *_group(group, view),
+            *_group(group, changes[group.name], view),
         ]
         if len(lines) == 1 and verdicts.is_idle(group) and not view.verbose:
             idle.append((quote(group.name), lines))
@@ -282,7 +282,7 @@ def _fates(group: pb.GroupPlan) -> Iterator[Line]:
             yield [" " * 13 if index else ("  Allocations", Tone.INFO), f"  {words.fate(one)}"]
 
 
-def _group(group: pb.GroupPlan, view: View) -> Iterator[Line]:
+def _group(group: pb.GroupPlan, edits: Sequence[pb.Change], view: View) -> Iterator[Line]:
     for note in dict.fromkeys(other_causes(group)):
         yield ["  ", sign("!"), f" {note}"]
     if not group.count_unknown:
@@ -297,7 +297,7 @@ def _group(group: pb.GroupPlan, view: View) -> Iterator[Line]:
     if view.verbose and (bystanders := [task.name for task in group.tasks if task.bystander]):
         yield [("  Also restarts", Tone.INFO), f"  {words.names(bystanders)}, though unchanged"]
     in_consul = registrations.change_lines(
-        group.registrations, count_unknown=group.count_unknown, verbose=view.verbose
+        group.registrations, edits, count_unknown=group.count_unknown, verbose=view.verbose
     )
     for index, (symbol, text) in enumerate(in_consul):
         yield [" " * 8 if index else ("  Consul", Tone.INFO), "  ", sign(symbol), f" {text}"]
