@@ -5,7 +5,18 @@ import pytest
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO
 from meshplan.v1.plan_pb2 import ACTION_IN_PLACE
 from meshplan.v1.runbook_pb2 import RUNBOOK_STEP_KIND_EDIT, RUNBOOK_STEP_KIND_SUBMIT, Submission
-from tests.routes.jobs import group, job, job_of, retry, router, routes, said, service, warned
+from tests.routes.jobs import (
+    ENABLE,
+    group,
+    job,
+    job_of,
+    retry,
+    router,
+    routes,
+    said,
+    service,
+    warned,
+)
 from tests.support import plan
 
 DROPPED = ["route-dropped-in-rollout"]
@@ -123,3 +134,24 @@ def test_a_system_job_drops_a_router_on_several_nodes(nodes, expected):
     unknown = plan(old, new)
     assert [one.severity for one in said(unknown)] == [SEVERITY_INFO]
     assert routes(unknown) == [("storefront", "MODIFIED", "")]
+
+
+def test_the_routers_of_one_service_get_one_finding():
+    old, new = (router("plain", host) + router("secure", host, tls="true") for host in "ab")
+    [finding] = said(plan(job(old), job(new, release=2)))
+    assert finding.message.startswith('Traefik drops routers "plain", "secure" during the rollout')
+    [finding] = said(plan(job(old), job(old, more="connect {\nsidecar_service {}\n}")))
+    assert '"plain"' in finding.message
+    assert any('"secure"' in line for line in finding.details)
+
+
+def test_a_finding_points_at_its_tag():
+    text = job(router(entrypoint="web", priority=5)).replace('", "', '",\n"')
+    [finding] = said(plan(None, text))
+    assert "entrypoint=web" in text.splitlines()[finding.range.line - 1]
+
+
+def test_a_route_that_is_left_to_traefiks_settings_is_information():
+    reply = plan(job(PLAIN), job(PLAIN).replace(f'"{ENABLE}", ', ""))
+    assert [one.severity for one in said(reply)] == [SEVERITY_INFO]
+    assert [one.needs_settings for one in reply.routes] == [True]

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import REMEDY_SERVICES_FIRST
 from meshplan_server.balancers.model import Part, Provider, Trouble
 from meshplan_server.balancers.unknowns import quoted
-from meshplan_server.base.text import first_few, quote
-from meshplan_server.callers.model import Likelihood
+from meshplan_server.base.text import quote
+from meshplan_server.callers.model import Site
 from meshplan_server.findings import inputs
-from meshplan_server.findings.mesh_words import capped, distinct, name_group, name_jobs, position
+from meshplan_server.findings.mesh_words import name_jobs
+from meshplan_server.findings.route_words import Told, duration, gathered, named, renamed_service
 from meshplan_server.findings.rules import Concern, Fix, rule
-from meshplan_server.routes.catalogs import Instance, Stage
+from meshplan_server.routes.catalogs import Stage
 from meshplan_server.routes.harms import Harm, When
-from meshplan_server.routes.traffic import RouteFate, Traffic
-from meshplan_server.schema import durations
+from meshplan_server.routes.traffic import Traffic
 
-_MOST_NAMED = 5
 _OF_OWN_CODES = (Trouble.CONFLICT, Trouble.TIE, Trouble.IGNORED)
 
 
@@ -30,10 +30,11 @@ def route_broken(traffic: Traffic) -> Iterator[Concern]:
     disables a router whose rule does not parse, or whose middleware or service is not found. Fabio
     ignores a service that has no check. Nomad calls the deployment successful all the same.
 
-    It is only information if a job that the plan does not see, a later release of Traefik or a
-    value that is not known may make the tags right.
+    It is only information if a job that the plan does not see, a later release of Traefik, one of
+    its settings or a value that is not known may make the tags right.
     """
-    return _lasting(traffic, lambda trouble: trouble not in _OF_OWN_CODES)
+    yield from _lasting(traffic, lambda trouble: trouble not in _OF_OWN_CODES)
+    yield from _left_to_settings(traffic)
 
 
 @rule("route-conflict", SEVERITY_WARNING, SEVERITY_INFO, does_harm=True)
@@ -77,21 +78,24 @@ def route_dropped_in_rollout(traffic: Traffic) -> Iterator[Concern]:
 
     It is only information if the count, or the number of a system job's nodes, is not known.
     """
-    for harm, fates in _harms(traffic, When.IN_THE_ROLLOUT, When.BETWEEN_JOBS):
+    times = [When.IN_THE_ROLLOUT, When.BETWEEN_JOBS]
+    for told in gathered(traffic, times, lambda harm: harm.others[0].job):
+        harm, it = told.first, "it" if len(told.harms) == 1 else "them"
         new, old = harm.blamed, harm.others[0]
-        message = f"Traefik {'drops' if harm.is_certain else 'may drop'} {_subject(harm)}"
+        message = f"Traefik {'drops' if harm.is_certain else 'may drop'} {told.subjects}"
         if harm.when is When.BETWEEN_JOBS:
             message += (
-                f" from the submission of {name_jobs([new.job])} until {name_jobs([old.job])} has"
-                " followed, because the two then define it differently"
+                f" from the submission of {name_jobs([new.job])} until {name_jobs([old.job])} is"
+                f" {'rolled out' if old.group.after else 'stopped'}, because the two then define"
+                f" {it} differently"
             )
         else:
             message += (
                 f" during the rollout of group {quote(new.group.name)}, because old and new"
-                " allocations define it differently"
+                f" allocations define {it} differently"
             )
-        details = [*_effects(harm, fates), *_differences(harm), *_duration(harm)]
-        yield _concern(harm, message, _order_of_edits(harm), details)
+        details = [*harm.fault.details, *renamed_service(harm), duration(harm)]
+        yield told.concern(message, _order_of_edits(told), details)
 
 
 @rule("route-broken-by-canary", SEVERITY_WARNING, SEVERITY_INFO, does_harm=True)
@@ -102,18 +106,18 @@ def route_broken_by_canary(traffic: Traffic) -> Iterator[Concern]:
     another way, Traefik drops that router. If they turn Traefik off, the live route comes and goes.
     It is reported when a rollout has canaries, and when an edit brings it about for the next one.
     """
-    for harm, fates in _harms(traffic, When.WITH_A_CANARY):
-        fault, group = harm.fault, quote(harm.blamed.group.name)
-        fix, details = fault.fix, [*_effects(harm, fates), *fault.details]
-        if fault.trouble is Trouble.CONFLICT and harm.blamed.has_canary_tags:
+    for told in gathered(traffic, [When.WITH_A_CANARY], _remedy):
+        fault, canary = told.first.fault, told.first.blamed
+        fix, details = fault.fix, told.causes()
+        if fault.trouble is Trouble.CONFLICT and canary.has_canary_tags:
             fix = (
-                f"in canary_tags, give {_subject(harm)} another name, and the canary a service of"
+                f"in canary_tags, give {told.subjects} another name, and the canary a service of"
                 " its own; or define it there as in tags"
             )
-        if not harm.blamed.group.pace.has_canaries:
-            details.append("this update starts no canary, but the next replacement will")
-        message = f"while a canary of group {group} runs, {fault.message}"
-        yield _concern(harm, message, Fix(fix), details)
+        if not canary.group.pace.has_canaries:
+            details.append("no canary starts now, but one will when the group is next replaced")
+        message = f"while a canary of group {quote(canary.group.name)} runs, {fault.message}"
+        yield told.concern(message, Fix(fix), details)
 
 
 @rule("route-reaches-canary", SEVERITY_WARNING, SEVERITY_INFO, does_harm=True)
@@ -144,113 +148,55 @@ def route_reaches_canary(traffic: Traffic) -> Iterator[Concern]:
         )
 
 
-def _harms(traffic: Traffic, *times: When) -> Iterator[tuple[Harm, list[RouteFate]]]:
-    """Each harm once, with the routes that it stops."""
-    found: dict[object, tuple[Harm, list[RouteFate]]] = {}
-    for fate in traffic.fates:
-        for harm in (one for one in fate.harms if one.when in times):
-            key = harm.fault.trouble, harm.fault.message, harm.blamed.site
-            stopped = found.setdefault(key, (harm, []))[1]
-            if harm.stops_the_route:
-                stopped.append(fate)
-    return iter(found.values())
-
-
 def _lasting(traffic: Traffic, is_meant: Callable[[Trouble], bool]) -> Iterator[Concern]:
-    for harm, fates in _harms(traffic, When.FOR_GOOD):
-        if is_meant((fault := harm.fault).trouble):
-            details = [*_effects(harm, fates), *fault.details]
-            if fault.trouble is Trouble.MISSING and harm.blamed.stage is Stage.OLD:
-                yield _taken_away(harm, fates, details)
-            else:
-                yield _concern(harm, fault.message, Fix(fault.fix), details)
+    for told in gathered(traffic, [When.FOR_GOOD], _remedy):
+        fault = told.first.fault
+        if fault.trouble is Trouble.MISSING and told.first.blamed.stage is Stage.OLD:
+            if is_meant(fault.trouble):
+                yield _taken_away(told)
+        elif is_meant(fault.trouble):
+            yield told.concern(fault.message, Fix(fault.fix), told.causes())
 
 
-def _taken_away(harm: Harm, fates: Sequence[RouteFate], details: list[str]) -> Concern:
-    old, routers = harm.blamed, [quoted(fate.router.name) for fate in fates]
-    concern = _concern(
-        harm,
-        f"{name_jobs([old.job])} no longer defines {_subject(harm)}, so Traefik disables"
-        f" {'router' if len(routers) == 1 else 'routers'} {first_few(routers, _MOST_NAMED)}",
-        Fix(f"keep {_subject(harm)} until no router uses it"),
-        details,
-    )
-    services = (service for allocations in old.group.after for service in allocations.services)
-    edited = (one.tags.site for one in services if one.name == old.service.name)
-    return concern._replace(at=next(edited, old.site))
+def _remedy(harm: Harm) -> object:
+    """Faults that one edit mends are told together."""
+    if harm.fault.trouble is Trouble.MISSING:
+        return harm.fault.identity
+    return harm.fault.trouble, harm.fault.fix
 
 
-def _concern(harm: Harm, message: str, fix: Fix, details: list[str]) -> Concern:
-    own = harm.blamed.site
-    sites = list(
-        dict.fromkeys(one.site for one in harm.others if one.site.workload != own.workload)
-    )
-    details += capped([f"it also concerns {name_group(site)}{position(site)}" for site in sites])
-    if any(one.tags.is_in_doubt for one in (harm.blamed, *harm.others)) and not harm.is_certain:
-        details.append("the tags rest on a value that is not known, which may make them right")
-    return Concern(
-        own,
-        message,
-        fix,
-        details,
-        SEVERITY_WARNING if harm.is_certain else SEVERITY_INFO,
-        related_jobs=distinct(site.job for site in sites if site.job != own.job),
-        related_sites=sites,
-    )
+def _taken_away(told: Told) -> Concern:
+    routers = [fate.router for fate in told.stopped]
+    message = f"{name_jobs([told.first.blamed.job])} no longer defines {told.subjects}"
+    if routers:
+        message += f", so Traefik disables {named(routers)}"
+    return told.concern(message, Fix(f"keep {told.subjects} until no router uses it"), [])
 
 
-def _effects(harm: Harm, fates: Sequence[RouteFate]) -> Iterator[str]:
-    routes = (route for fate in fates for route in (fate.before, fate.after) if route)
-    addresses = dict.fromkeys(quoted(address) for route in routes for address in route.addresses)
-    if addresses and harm.is_certain:
-        yield f"requests for {first_few(list(addresses), _MOST_NAMED)} will fail"
-
-
-def _differences(harm: Harm) -> Iterator[str]:
-    new, old = harm.blamed.service, harm.others[0].service
-    yield from harm.fault.details
-    if old.name != new.name:
-        yield (
-            f"the service was {quote(old.readable_name)} and is {quote(new.readable_name)} now,"
-            " and a router that names no service leads to the one that it is registered with"
+def _left_to_settings(traffic: Traffic) -> Iterator[Concern]:
+    """A route that was served whatever the settings were, and now is only under some."""
+    by_site: dict[Site, list[Part]] = defaultdict(list)
+    for fate in traffic.fates:
+        if fate.after and fate.works(fate.before) and fate.needs_settings == (False, True):
+            by_site[fate.steps.catalog.of(fate.after.places[0]).site].append(fate.router)
+    for site, routers in by_site.items():
+        yield Concern(
+            site,
+            f"from now on Traefik serves {named(routers)} only if its own settings choose the"
+            " service, as exposedByDefault and connectByDefault do",
+            Fix("unless they do, keep the tags that chose it"),
+            severity=SEVERITY_INFO,
         )
 
 
-def _duration(harm: Harm) -> Iterator[str]:
-    pace = harm.others[0].group.pace
-    if harm.when is When.BETWEEN_JOBS:
-        yield "that lasts from the first of these submissions until the last has been rolled out"
-    elif pace.versions_overlap is Likelihood.MAYBE and not pace.has_canaries:
-        yield "that happens if the group has more allocations than are replaced at once"
-    else:
-        least = durations.text(durations.message(pace.rounds * pace.least_round))
-        ends = (
-            "the canaries are promoted"
-            if _ends_at_promotion(harm.blamed)
-            else "the last old one has gone"
+def _order_of_edits(told: Told) -> Fix:
+    renaming = f"give {told.subjects} {'a new name' if len(told.harms) == 1 else 'new names'}"
+    if any(part.kind != "router" for part in told.parts):
+        renaming += (
+            f", and likewise each router that uses {'it' if len(told.harms) == 1 else 'them'}"
         )
-        yield (
-            f"that lasts from the first new allocation until {ends}"
-            + (f", which takes at least {least}" if pace.rounds and pace.least_round else "")
-            + (", and waits for a promotion by hand" if pace.is_promoted_by_hand else "")
-        )
-
-
-def _ends_at_promotion(new: Instance) -> bool:
-    return new.stage is Stage.CANARY and new.has_canary_tags
-
-
-def _subject(harm: Harm) -> str:
-    assert isinstance(harm.fault.subject, Part)
-    return f"{harm.fault.subject.kind} {quoted(harm.fault.subject.name)}"
-
-
-def _order_of_edits(harm: Harm) -> Fix:
-    renaming = f"give {_subject(harm)} a new name"
-    if harm.fault.subject[1] != "router":
-        renaming += ", and likewise each router that uses it"
-    groups = (one.group for one in (harm.blamed, *harm.others))
-    if harm.when is When.IN_THE_ROLLOUT and all(one.services_can_go_first for one in groups):
+    groups = (one.group for harm in told.harms.values() for one in (harm.blamed, *harm.others))
+    if told.first.when is When.IN_THE_ROLLOUT and all(g.services_can_go_first for g in groups):
         return Fix(
             "submit the edit of the services' tags and names alone, which Nomad makes in place, and"
             f" then the rest; or {renaming}",

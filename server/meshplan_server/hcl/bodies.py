@@ -46,6 +46,12 @@ class Attribute:
         """Where a character of its text is written, if that can be known."""
         return self.scope.context.origins.span(self.expression, self.scope, offset)
 
+    @property
+    def item_spans(self) -> list[Span]:
+        """Where each element is written, if the value is a list in brackets."""
+        items = self.expression.items if isinstance(self.expression, TupleLiteral) else []
+        return [self.scope.span(item) for item in items]
+
     def value(self) -> Value:
         """Evaluates the expression. Raises HclError."""
         if type(self.expression) is Literal and not self.scope.names:

@@ -19,6 +19,10 @@ class Positions:
         """Where a character of the field's text is written, if that can be known."""
         return None
 
+    def item_spans(self, path: Steps) -> list[Span]:
+        """Where each element of a list of texts is written, if that can be known."""
+        return []
+
     def is_volatile(self, path: Steps) -> bool:
         """Whether the field's value differs each time the file is read."""
         return False
@@ -46,9 +50,12 @@ class Place(Positions):
         return span
 
     def span_in_text(self, path: Steps, offset: int) -> Span | None:
-        nearest = self._nearest(path)
-        is_whole = isinstance(nearest, Attribute) and nearest is not self._nearest(path[:-1])
-        return nearest.span_in_value(offset) if is_whole else None
+        attribute = self._attribute_for(path)
+        return attribute.span_in_value(offset) if attribute else None
+
+    def item_spans(self, path: Steps) -> list[Span]:
+        attribute = self._attribute_for(path)
+        return attribute.item_spans if attribute else []
 
     def is_volatile(self, path: Steps) -> bool:
         return bool(getattr(self._nearest(path), "volatile", False))
@@ -60,6 +67,12 @@ class Place(Positions):
             if type(here := here.inside.get(step)) is not Place:
                 return ()
         return here.inside.keys()  # type: ignore[no-any-return]
+
+    def _attribute_for(self, path: Steps) -> Attribute | None:
+        """The attribute that gives this field and nothing else."""
+        nearest = self._nearest(path)
+        is_whole = isinstance(nearest, Attribute) and nearest is not self._nearest(path[:-1])
+        return nearest if is_whole else None
 
     def _nearest(self, path: Steps) -> Any:
         here: Any = self

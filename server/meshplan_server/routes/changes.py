@@ -11,7 +11,7 @@ from meshplan.v1.plan_pb2 import JobSummary
 from meshplan_server.balancers.model import Route, Trouble
 from meshplan_server.balancers.unknowns import readable
 from meshplan_server.callers.model import JobKey
-from meshplan_server.routes.catalogs import Instance, Stage
+from meshplan_server.routes.catalogs import Instance
 from meshplan_server.routes.harms import Harm, When
 from meshplan_server.routes.traffic import RouteFate
 
@@ -92,7 +92,9 @@ def route_changes(
             needs_settings=bool(new and new.fate.needs_settings[1]),
         )
         if outage:
-            change.outage = _outage(outage)
+            change.outage = _OUTAGES[
+                When.WITH_A_CANARY if outage.ends_at_promotion else outage.when
+            ]
             if router.protocol == "http":
                 change.outage_status = 502 if outage.fault.trouble is Trouble.NO_SERVER else 404
         found.setdefault(change.SerializeToString(deterministic=True), change)
@@ -129,13 +131,6 @@ def _worst(old: Version | None, new: Version | None) -> Harm | None:
         and (harm.when is not When.WITH_A_CANARY or harm.blamed.group.pace.has_canaries)
     )
     return min(stopping, key=lambda harm: harm.when.value, default=None)
-
-
-def _outage(harm: Harm) -> pb.RouteOutage.ValueType:
-    blamed = harm.blamed
-    if harm.when is When.IN_THE_ROLLOUT and blamed.stage is Stage.CANARY and blamed.has_canary_tags:
-        return pb.ROUTE_OUTAGE_UNTIL_PROMOTION
-    return _OUTAGES[harm.when]
 
 
 def _exported(version: Version, summaries: Mapping[JobKey, JobSummary]) -> pb.Route:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from meshplan_server.balancers.model import Fault, Part, Place, Route, Table, Trouble
-from meshplan_server.callers.model import Likelihood
+from meshplan_server.callers.model import Likelihood, Site
 from meshplan_server.routes.catalogs import Instance, Stage
 from meshplan_server.routes.meetings import meetings
 from meshplan_server.routes.steps import Steps
@@ -28,7 +28,15 @@ class Harm(NamedTuple):
     blamed: Instance  # what the change edits, if the fault rests on any such thing
     others: tuple[Instance, ...]  # the other registrations that bring the fault about
     is_certain: bool
+    site: Site  # the tag at fault, or else the blamed list of tags
     stops_the_route: bool = False
+
+    @property
+    def ends_at_promotion(self) -> bool:
+        is_of_a_canary = self.blamed.stage is Stage.CANARY and self.blamed.has_canary_tags
+        return self.when is When.WITH_A_CANARY or (
+            self.when is When.IN_THE_ROLLOUT and is_of_a_canary
+        )
 
 
 class Harms:
@@ -80,8 +88,10 @@ class Harms:
             blamed = next((one for one in canaries if one.differs_as_a_canary), None)
         else:
             blamed = max(involved, key=lambda one: (one.is_edited, one.stage is not Stage.STEADY))
+        if not blamed:
+            return None
         others = tuple(one for one in involved if one is not blamed)
-        return Harm(when, fault, blamed, others, self._is_certain(fault)) if blamed else None
+        return Harm(when, fault, blamed, others, self._is_certain(fault), self._site(fault, blamed))
 
     def _passing(self, fault: Fault) -> Harm | None:
         """The first of its `others` is the old registration that the blamed one meets."""
@@ -91,7 +101,17 @@ class Harms:
         old, new, sure = max(found, key=lambda meeting: meeting.sure)
         when = When.IN_THE_ROLLOUT if old.job == new.job else When.BETWEEN_JOBS
         others = (old, *(meeting.new for meeting in found if meeting.new is not new))
-        return Harm(when, fault, new, others, fault.is_certain and sure is Likelihood.YES)
+        is_certain = fault.is_certain and sure is Likelihood.YES
+        return Harm(when, fault, new, others, is_certain, self._site(fault, new))
+
+    def _site(self, fault: Fault, blamed: Instance) -> Site:
+        """What the change takes away is shown where the service's tags are now, if it stays."""
+        if blamed.stage is Stage.OLD:
+            services = (service for one in blamed.group.after for service in one.services)
+            kept = (one.tags.site for one in services if one.name == blamed.service.name)
+            return next(kept, blamed.site)
+        tags = (place.tag for place in fault.places if self._catalog.of(place) is blamed)
+        return blamed.tags.site_of(next(tags, None))
 
     def _is_certain(self, fault: Fault) -> bool:
         if id(fault) not in self._certain:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from meshplan.v1.diagnostic_pb2 import SourceRange
 from meshplan_server.balancers import unknowns
 from meshplan_server.balancers.model import Provider
 from meshplan_server.base.remembered import remembered
+from meshplan_server.base.source import Span, export_span
 from meshplan_server.callers.model import Site, Tenancy
 from meshplan_server.callers.sites import Workload, key_of
 from meshplan_server.nomad.environment import REFERENCE
@@ -35,7 +37,13 @@ class Tags:
 
     texts: tuple[str, ...]
     site: Site = field(compare=False)
-    is_in_doubt: bool = False  # a value that is not known may add, remove or rewrite a tag
+    ranges: tuple[bytes, ...] = field(compare=False)  # of each tag, if it is written by itself
+    is_in_doubt: bool  # a value that is not known may add, remove or rewrite a tag
+
+    def site_of(self, tag: int | None) -> Site:
+        if tag is None or len(self.ranges) != len(self.texts):
+            return self.site
+        return self.site._replace(range=self.ranges[tag])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +129,8 @@ class _ServiceReader:
         texts = tuple(map(self._filled, at.read(self._side.job)))
         has_an_unknown_key = any(unknowns.has_unknown(text[:1]) for text in texts)
         is_in_doubt = has_an_unknown_key or self._declared.spec.enable_tag_override
-        return Tags(texts, self._workload.site(at), is_in_doubt or self._may_hide(at))
+        ranges = tuple(map(_serialized, self._side.admitted.written.positions.item_spans(at)))
+        return Tags(texts, self._workload.site(at), ranges, is_in_doubt or self._may_hide(at))
 
     def _may_hide(self, at: Path) -> bool:
         return bool(self._unknowns and self._unknowns.may_hide_more_than_words(at))
@@ -155,6 +164,11 @@ class _ServiceReader:
             if not (listeners.has_unknown_ports or any(listeners.reached_by(at_the_host))):
                 closed.add(number)
         return frozenset(closed)
+
+
+def _serialized(span: Span) -> bytes:
+    export_span(span, written := SourceRange())
+    return written.SerializeToString()
 
 
 @remembered
