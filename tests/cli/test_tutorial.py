@@ -37,3 +37,9 @@ def test_each_command_prints_what_the_tutorial_shows(shell, monkeypatch):
     commands, shown = zip(*steps(page), strict=True)
     assert tuple(outputs(shell, commands)) == shown
     assert [code for command, code in steps(page) if command == "echo $?"] == ["0\n", "1\n", "0\n"]
+
+
+def test_the_page_on_routes_shows_what_its_example_prints(shell, monkeypatch):
+    monkeypatch.chdir(TOP)
+    commands, shown = zip(*steps((TOP / "docs/routes.md").read_text(encoding="utf-8")), strict=True)
+    assert tuple(outputs(shell, commands)) == shown

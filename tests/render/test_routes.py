@@ -63,6 +63,14 @@ def lines(*changes, options=TEXT):
             "404 until it is mended",
         ),
         (
+            change("MODIFIED", route(), route("b.example", broken=True), **LASTING),
+            "404 until it is mended, also at b.example",
+        ),
+        (
+            change("MODIFIED", route(addresses=[]), route(broken=True), **LASTING),
+            "404 until it is mended",
+        ),
+        (
             change("ADDED", None, route(broken=True), **LASTING),
             "added, but 404 until it is mended",
         ),

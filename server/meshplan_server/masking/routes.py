@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from meshplan.v1.plan_pb2 import Finding
@@ -47,11 +48,11 @@ def _scrub_route(route: Route, masker: Masker) -> None:
         names[:] = [_name(name, masker) for name in names]
     for backend in route.backends:
         backend.service = _name(backend.service, masker)
-    # An address may join a host and a path, so that only its rule stands whole in the desired job.
-    if masker.private and masker.is_known(route.rule):
-        masker = masker.of_desired
-    route.rule = _value(route.rule, masker)
-    route.addresses[:] = [_value(address, masker) for address in route.addresses]
+    route.rule = _value([route.rule], masker)
+    # An address joins a host and a path, which stand apart in a job.
+    route.addresses[:] = [
+        _value(re.split("(?=/)", one, maxsplit=1), masker) for one in route.addresses
+    ]
     route.masked |= route.SerializeToString() != as_given
 
 
@@ -59,7 +60,7 @@ def _name(text: str, masker: Masker) -> str:
     return masker.without_withheld_words(masker.quoted(text))
 
 
-def _value(text: str, masker: Masker) -> str:
-    if masker.private and not masker.is_known(text):
+def _value(parts: list[str], masker: Masker) -> str:
+    if masker.private and not all(map(masker.is_known, parts)):
         return MASK
-    return masker.without_withheld_words(masker.of_desired.plain(text))
+    return masker.without_withheld_words(masker.of_desired.plain("".join(parts)))

@@ -82,7 +82,8 @@ def _as_clients_know_it(change: pb.RouteChange) -> pb.Route:
 
 def _label(change: pb.RouteChange) -> str:
     route = _as_clients_know_it(change)
-    label = _addresses(route.addresses) or route.rule or f"router {quote(route.router)}"
+    addresses = route.addresses or (change.after.addresses if change.after.broken else ())
+    label = _addresses(addresses) or route.rule or f"router {quote(route.router)}"
     label = words.shortened(label, _LONGEST_TEXT)
     return f"{change.job.environment}: {label}" if change.job.environment else label
 
@@ -122,10 +123,11 @@ def _outcome(change: pb.RouteChange) -> str:
     outage = f"{change.outage_status or 'down'} {_FOR_HOW_LONG.get(change.outage, 'for a time')}"
     if change.kind == pb.ROUTE_CHANGE_KIND_ADDED:
         return f"added, but {outage}"
-    # A route that ends broken has no services and no options to compare.
-    if change.kind == pb.ROUTE_CHANGE_KIND_UNCHANGED or change.after.broken:
-        return outage
-    return f"{outage}; then {end}"
+    if change.after.broken:  # it has no services and no options to compare
+        old = change.before.addresses
+        new = _addresses(one for one in change.after.addresses if one not in old)
+        return f"{outage}, also at {new}" if old and new else outage
+    return outage if change.kind == pb.ROUTE_CHANGE_KIND_UNCHANGED else f"{outage}; then {end}"
 
 
 def _in_the_end(change: pb.RouteChange) -> str:
