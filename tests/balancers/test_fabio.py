@@ -6,7 +6,7 @@ from meshplan_server.balancers import fabio
 from meshplan_server.balancers.model import Part, Provider, Registration, Trouble
 from meshplan_server.balancers.unknowns import any_value
 
-SHOP = Part("http", "router", "/shop")
+SHOP = Part("http", "route", "/shop")
 
 
 def service(*tags, name="shop", **facts):
@@ -38,7 +38,7 @@ def troubles(faults):
 def test_a_tag_gives_a_route(tag, protocol, key, address):
     shop = service("blue", tag)
     ((router, route),) = routes(shop).items()
-    assert router == Part(protocol, "router", key)
+    assert router == Part(protocol, "route", key)
     assert (route.addresses, route.servers, route.faults) == ((address,), (shop,), ())
     assert route.places == ((shop, 1),)
 

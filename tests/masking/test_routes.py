@@ -220,10 +220,12 @@ def test_no_reply_depends_on_a_value_of_a_private_cluster(place):
             json.dumps(stored(with_value(PLACES[place], word, name=name)))
             for name in ("shop", "blog")
         )
+        as_a_file = with_value(PLACES[place], word, name="blog")
         desired, options = job([RULE], image=2), {"masking": PRIVATE, "show_secrets": True}
         return [
             planned(own, desired, **options),
             planned(None, desired, other_jobs=[{"file": {"text": other}}], **options),
+            planned(None, desired, other_jobs=[{"file": {"text": as_a_file}}], **options),
             fleet({"a": own, "b": other}, {"a": desired}, **options),
         ]
 

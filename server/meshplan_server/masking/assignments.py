@@ -60,7 +60,7 @@ class Assignments:
             self._section(rank, *extents.until(text, "\n[", end))
         elif (tag := _END_OF_TAG.match(text, end)) and (not tag["own"] or lead.endswith("<")):
             self._element(rank, text[start:end], tag.end())
-        elif (argument := _SECOND_ARGUMENT.match(text, end)) and _MATCHER.search(lead):
+        elif _MATCHER.search(lead) and (argument := _SECOND_ARGUMENT.match(text, end)):
             self._judge(rank, *argument.span(argument.lastindex or 0))
         elif separator := _SEPARATOR.match(text, end):
             # As in `auth:8080`, `vault-token:1.2` and `/srv/secret:/run`, it may be an address.
