@@ -87,6 +87,13 @@ def test_a_sidecar_that_inherits_the_tags_takes_a_share_of_the_requests():
     assert not routes(shop, own_tags)[SHOP].faults
 
 
+def test_with_no_check_such_a_sidecar_takes_every_request():
+    shop = service("urlprefix-/shop", has_check=False)
+    route = routes(shop, service(*shop.tags, name="shop-sidecar-proxy", sidecar_of=shop))[SHOP]
+    assert (route.is_broken, troubles(route.faults)) == (True, [Trouble.NO_SERVER])
+    assert "has no check" in route.faults[0].message
+
+
 @pytest.mark.parametrize(
     ("tags", "trouble", "position"),
     [

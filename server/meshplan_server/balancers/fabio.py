@@ -35,6 +35,7 @@ _OPTIONS = (
 _NUMBER = re.compile(
     r"[+-]?(0x.+|inf(inity)?|nan|([\d_]+(\.[\d_]*)?|\.[\d_]+)(e[+-]?[\d_]+)?)?", re.I
 )
+_ADD_A_CHECK = "add a check block to the service"
 _TABLE_IS_REFUSED = "so Fabio refuses its whole table, and follows no change of any service"
 
 
@@ -78,8 +79,11 @@ class Fabio:
         found: dict[tuple[Trouble, str, str, str], list[Place]] = defaultdict(list)
         working: list[tuple[Registration, _Target]] = []
         stoppers = set()
+        inherited = {one.sidecar_of for one, _ in pool if _inherits_its_tags(one)}
         for registration, target in pool:
             places.setdefault(registration, Place(registration, target.tag))
+            if registration in inherited and not registration.has_check:
+                continue  # its sidecar's fault tells of both
             obstacle = self._obstacle(registration, target)
             for mistake in [obstacle] if obstacle else target.mistakes:
                 key = (mistake.trouble, registration.name, mistake.message, mistake.fix)
@@ -119,28 +123,33 @@ class Fabio:
             return _Mistake(
                 Trouble.NO_CHECK,
                 f"Fabio finds services by their passing checks, and {service} has no check",
-                "add a check block to the service",
+                _ADD_A_CHECK,
                 target.tag,
             )
         for mistake in target.mistakes:
             if mistake.trouble is Trouble.UNREADABLE:
                 return mistake
         parent = registration.sidecar_of
-        if parent and parent.tags == registration.tags and not target.redirects:
-            return _Mistake(
-                Trouble.SIDECAR,
-                f"the sidecar of {service} inherits its tags, so Fabio sends a share of the "
-                "requests to the proxy, which refuses callers from outside the mesh",
-                'give sidecar_service tags of its own, such as tags = ["sidecar"]',
-                target.tag,
-            )
-        return None
+        if not (parent and _inherits_its_tags(registration)) or target.redirects:
+            return None
+        cause = f"the sidecar of {service} inherits its tags"
+        refusal = "to the proxy, which refuses callers from outside the mesh"
+        fix = 'give sidecar_service tags of its own, such as tags = ["sidecar"]'
+        if parent.has_check:
+            message = f"{cause}, so Fabio sends a share of the requests {refusal}"
+            return _Mistake(Trouble.SIDECAR, message, fix, target.tag)
+        message = f"{cause}, and the service has no check, so Fabio sends every request {refusal}"
+        return _Mistake(Trouble.NO_SERVER, message, f"{_ADD_A_CHECK}, and {fix}", target.tag)
 
 
 def setups(registrations: Sequence[Registration], provider: Provider) -> Iterator[Setups]:
     """One entry if any tag speaks to Fabio. Its prefix is taken to be the default."""
     if any(tag.startswith(PREFIX) for one in registrations for tag in one.tags):
         yield [Fabio(provider)]
+
+
+def _inherits_its_tags(sidecar: Registration) -> bool:
+    return sidecar.sidecar_of is not None and sidecar.sidecar_of.tags == sidecar.tags
 
 
 def _read(tags: tuple[str, ...]) -> list[_Target]:
