@@ -64,10 +64,25 @@ def test_a_conflict_has_sides():
     assert fault.sides == (((old, 1), (same, 2)), ((new, 1),))
 
 
+def test_a_router_in_conflict_has_the_addresses_of_all_its_definitions():
+    route = routes(service(RULE), service(RULE.replace("shop", "blog"), name="blog"))["front"]
+    assert route.addresses == ("shop.example.com", "blog.example.com")
+
+
+def test_a_conflict_names_the_options_and_no_value():
+    old = service(RULE, USES, "M.m.basicauth.users=a:hunter1", "M.m.basicauth.realm=one")
+    new = service(RULE, USES, "M.m.basicauth.users=a:hunter2", "M.m.basicauth.realm=two")
+    route = routes(old, new)["front"]
+    assert route.faults[0].details == (
+        "the definitions differ in basicAuth.realm, basicAuth.users",
+    )
+    assert "hunter" not in words(route)
+
+
 def test_the_implied_service_is_part_of_a_router():
     route = routes(service(RULE), service(RULE, name="store"))["front"]
     assert verdict(route) == "CONFLICT"
-    assert "a service of their own" in words(route)
+    assert '"shop" in one, and to "store"' in words(route)
     both = service(RULE, PORT), service(RULE, PORT, name="store")
     assert routes(*both)["front"].servers == both
 
@@ -182,6 +197,12 @@ def test_two_routers_with_one_rule(own, others, troubles):
     assert [verdict(route) for route in found.values()] == [troubles, troubles]
 
 
+def test_a_rule_in_another_spelling_is_the_same_rule():
+    found = routes(service(RULE), service('R.back.rule=host( "SHOP.example.com" )', name="b"))
+    assert found["front"].faults == found["back"].faults
+    assert verdict(found["front"]) == "~TIE"
+
+
 def test_a_registration_that_is_not_enabled_is_read_only_if_all_are_exposed():
     assert [list(table.routes) for table in tables(service(RULE, enable=False))] == [[], [FRONT]]
 
@@ -223,6 +244,11 @@ def test_a_sidecar_that_inherits_tags_needs_connect_by_default():
 def test_sidecars(tags, sidecars_tags, expected):
     shop = service(RULE, *tags)
     assert verdicts(shop, sidecar(shop, *sidecars_tags)) == expected
+
+
+def test_the_default_router_of_a_sidecar_does_not_stand_in_for_the_lost_one():
+    shop = service(RULE, CONNECT, name="front")
+    assert verdicts(shop, sidecar(shop, "mesh")) == ["SIDECAR", "SIDECAR"]
 
 
 def test_connect_needs_a_sidecar_or_a_native_service():

@@ -89,6 +89,15 @@ def test_tcp_routers(tags, troubles):
     assert verdict(routes(service(*tags))["db"]) == troubles
 
 
+@pytest.mark.parametrize(
+    ("matcher", "meant"),
+    [("pathPrefix", "PathPrefix"), ("HeadersRegexp", "HeaderRegexp"), ("HostHeader", "Host")],
+)
+def test_an_unknown_matcher_gets_the_nearest_one(matcher, meant):
+    route = routes(service(f"R.front.rule={matcher}(`/`)"), version="3.7")["front"]
+    assert route.faults[0].fix.partition(";")[0] == f"write {meant}"
+
+
 def test_a_router_may_ask_for_the_old_syntax():
     rule = "R.front.rule=Host(`a`, `b`)"
     assert "ruleSyntax=v2" in words(routes(service(rule), version="3.7")["front"])

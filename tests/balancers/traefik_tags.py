@@ -52,4 +52,4 @@ def verdict(route):
 
 
 def words(route):
-    return " ".join(f"{fault.message}; {fault.fix}" for fault in route.faults)
+    return " ".join("; ".join((fault.message, fault.fix, *fault.details)) for fault in route.faults)

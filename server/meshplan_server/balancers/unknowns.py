@@ -33,6 +33,11 @@ def has_unknown(text: str) -> bool:
     return bool(_UNKNOWN.search(text))
 
 
+def may_be_anything(text: str) -> bool:
+    """Whether the text has nothing but values that may be any text."""
+    return bool(_ANY_VALUE.fullmatch(text))
+
+
 def differ(one: str, other: str) -> bool:
     """Whether the texts are sure to differ once their values are filled in."""
     return one != other and _ANY_VALUE.findall(one) == _ANY_VALUE.findall(other)

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from itertools import islice
 
 from meshplan_server.balancers.model import Fault, Part, Place, Registration, Route, Table, Trouble
-from meshplan_server.balancers.traefik.choosing import Chooser, Defaults
-from meshplan_server.balancers.traefik.definitions import SERVER, Reference
-from meshplan_server.balancers.traefik.flaws import Case, Cases
+from meshplan_server.balancers.traefik.choosing import Chooser, Defaults, Entry
+from meshplan_server.balancers.traefik.definitions import Reference
+from meshplan_server.balancers.traefik.flaws import MOST_FLAWS, Case, Cases, any_certain
 from meshplan_server.balancers.traefik.labels import PROVIDER_NAMES
-from meshplan_server.balancers.traefik.merging import Entry, Merged, merge
+from meshplan_server.balancers.traefik.merging import Merged, merge
 from meshplan_server.balancers.traefik.reading import Reader
 from meshplan_server.balancers.traefik.references import Reach, References
+from meshplan_server.balancers.traefik.rules import MOST_ADDRESSES
 from meshplan_server.balancers.traefik.ties import ties
 from meshplan_server.balancers.traefik.values import items
 
 # A service that nothing calls often has a made-up port, or none, so its server is not judged.
 _HARMS_ANY_USER = (Trouble.CONFLICT, Trouble.INVALID, Trouble.IGNORED)
-_MOST_UNUSED_CASES = 30  # on the routes of one registration
 
 
 @dataclass
@@ -32,7 +32,7 @@ class _Draft:
 
     @property
     def is_broken(self) -> bool:
-        return any(case.flaw.is_certain for case in self.stoppers)
+        return any_certain(self.stoppers)
 
 
 @dataclass(frozen=True)
@@ -96,35 +96,23 @@ def _add_unused(drafts: Mapping[Part, _Draft], merged: Iterable[Merged]) -> None
                     by_source.setdefault(entry.source, []).append(case)
     for draft in drafts.values():
         for entry in draft.router.entries:
-            draft.cases += by_source.get(entry.source, [])[:_MOST_UNUSED_CASES]
+            draft.cases += by_source.get(entry.source, [])[:MOST_FLAWS]
 
 
 def _add_ties(drafts: Mapping[Part, _Draft]) -> None:
-    @cache
-    def servers(service: Merged) -> object:
-        return frozenset(
-            (one, definition.value(*SERVER, "port"), definition.value(*SERVER, "url"))
-            for source, definition in service.live
-            for one in source.registrations
-        )
-
-    destinations = {
-        draft.router: servers(draft.service)
-        if draft.service
-        else draft.router.definition.value("service")
-        for draft in drafts.values()
-        if not draft.is_broken
-    }
-    for case, routers in ties(destinations):
+    working = {draft.router: draft.service for draft in drafts.values() if not draft.is_broken}
+    for case, routers in ties(working):
         for router in routers:
             drafts[router.part].cases.append(case)
 
 
 def _route(draft: _Draft, faults: Mapping[Case, Fault]) -> Route:
     definition, reach = draft.router.definition, draft.reach
+    # The definitions of a router in conflict may name different addresses.
+    addresses = (one for _, own in draft.router.counted for one in own.rule.addresses)
     return Route(
         rule=definition.value("rule"),
-        addresses=definition.rule.addresses,
+        addresses=tuple(islice(dict.fromkeys(addresses), MOST_ADDRESSES)),
         entry_points=tuple(items(definition.value("entryPoints"))),
         middlewares=tuple(items(definition.value("middlewares"))),
         has_tls=bool(definition.value("tls")),

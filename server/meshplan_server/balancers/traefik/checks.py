@@ -25,9 +25,11 @@ def checked(
     if definition.part.kind == "router":
         definition = _with_rule(definition, dialect, is_whole)
         definition = _with_entry_points(definition, entry_points)
-    lacks = _missing_options(definition) if is_whole else ()
-    found = (*definition.disabled_for, *_unusable_values(definition), *lacks)
-    return replace(definition, disabled_for=foremost(found))
+    found, remarks = [*definition.disabled_for, *_unusable_values(definition)], definition.remarks
+    if is_whole and definition.part.kind == "middleware":
+        found += _missing_options(definition)
+        remarks = (*remarks, *_missing_users(definition))
+    return replace(definition, disabled_for=foremost(found), remarks=remarks)
 
 
 def with_server(service: Definition, registration: Registration) -> Definition:
@@ -91,8 +93,13 @@ def _with_entry_points(router: Definition, known: Collection[str]) -> Definition
 def _unusable_values(definition: Definition) -> Iterator[Flaw]:
     part = definition.part
     for path, (value, tag, option) in definition.settings.items():
-        if not value or value in option.defaults:
+        section = path[:-1]
+        if not (value and definition.is_set(*path)) or definition.is_set(*section, option.unless):
             continue
+        for other in option.excludes:
+            are_known = not has_unknown(value + definition.value(*section, other))
+            if are_known and definition.is_set(*section, other):
+                yield wording.excluded(part, path, other).at(tag)
         for item in items(value) if "list" in option.types else [value]:
             if not item and (option.names or option.format not in ("", "expression")):
                 yield wording.empty_item(part, path).at(tag)
@@ -108,8 +115,6 @@ def _unusable_values(definition: Definition) -> Iterator[Flaw]:
 
 def _missing_options(definition: Definition) -> Iterator[Flaw]:
     part = definition.part
-    if part.kind != "middleware":
-        return
     types = {path[0]: one for path, one in definition.settings.items() if len(path) == 1}
     # Plugins depend on Traefik's settings, and it is not known what a later release does.
     known = {name: one for name, one in types.items() if not one.option.takes_anything}
@@ -129,3 +134,10 @@ def _missing_options(definition: Definition) -> Iterator[Flaw]:
         for option in section.fields.values():
             if option.is_required and option.name not in given:
                 yield wording.missing_option(part, name, option.name).at(tag)
+
+
+def _missing_users(middleware: Definition) -> Iterator[Flaw]:
+    """Older releases build such a middleware, and refuse every request. Newer ones fail on it."""
+    for path, (_, tag, option) in middleware.settings.items():
+        if option.users and not any(middleware.is_set(*path, name) for name in option.users):
+            yield wording.no_users(middleware.part, option).at(tag)

@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from meshplan_server.balancers.model import Part, Registration
+from meshplan_server.balancers.model import Part, Place, Registration
 from meshplan_server.balancers.traefik import wording
 from meshplan_server.balancers.traefik.definitions import Definition
-from meshplan_server.balancers.traefik.flaws import Case, Cases
+from meshplan_server.balancers.traefik.flaws import MOST_FLAWS, Case, Cases, any_certain
 from meshplan_server.balancers.traefik.reading import Reader, Tags, plain_name
 from meshplan_server.balancers.traefik.switches import Switches
-
-_MOST_OBSTACLES = 30
 
 
 class Defaults(NamedTuple):
@@ -36,11 +34,22 @@ class Source:
     obstacles: Sequence[Case]  # why Traefik may take nothing from them
 
     @property
-    def is_inheriting_sidecar(self) -> bool:
-        """Whether Traefik takes it for a service of its own, which has the tags of another."""
+    def inherits_from(self) -> Registration | None:
+        """Its service, if it is a sidecar with that one's tags which is read under its own name."""
         first = self.registrations[0]
         owner = first.sidecar_of
-        return bool(owner and self.name == first.name and owner.tags == first.tags)
+        return owner if owner and self.name == first.name and owner.tags == first.tags else None
+
+
+class Entry(NamedTuple):
+    """One definition, with the registrations that have it."""
+
+    source: Source
+    definition: Definition
+
+    def places(self, *path: str) -> Iterator[Place]:
+        tag = self.definition.tag_of(*path) if path else self.definition.tag
+        return (Place(one, tag) for one in self.source.registrations)
 
 
 class Chooser:
@@ -64,10 +73,10 @@ class Chooser:
         wanted = [(tags, group) for tags, group in groups if self._is_wanted(tags.switches)]
         if not wanted:
             return
-        obstacles = list(dict.fromkeys(self._obstacles(name, groups)))[:_MOST_OBSTACLES]
+        obstacles = list(dict.fromkeys(self._obstacles(name, groups)))[:MOST_FLAWS]
         stated = {tags.switches.connect for tags, _ in groups}
         connects = True in stated or (self._defaults.connect and False not in stated)
-        if not connects or any(case.flaw.is_certain for case in obstacles):
+        if not connects or any_certain(obstacles):
             yield from (self._source(name, tags, group, obstacles) for tags, group in wanted)
             return
         # Traefik now asks the catalog for the proxies of the service, and reads their tags.
@@ -141,7 +150,7 @@ def possible_defaults(reader: Reader, registrations: Sequence[Registration]) -> 
     strict, exposing = Defaults(False, False), Defaults(True, False)
     # A registration without tags matters only as a server: as an instance or the sidecar of a
     # service that has them, or because a router names its service.
-    names = {one.name for one in registrations if tags[one] in tagged}
+    names = {one.name for one, own in tags.items() if own in tagged}
     named = {
         reference.name.partition("@")[0]
         for own in tagged
@@ -149,22 +158,16 @@ def possible_defaults(reader: Reader, registrations: Sequence[Registration]) -> 
         for reference in definition.references
         if reference.kind == "service"
     }
-    may_expose = any(
-        exposing.reads(own.switches) != strict.reads(own.switches)
-        and (
-            own in tagged or (one.sidecar_of or one).name in names or plain_name(one.name) in named
-        )
-        for one, own in tags.items()
-    )
-    owners = (one.sidecar_of or one for one in registrations if one.sidecar_of or one.is_native)
-    may_connect = any(
-        own.switches.connect is None and own.is_for_traefik for own in map(reader.tags, owners)
-    ) or any(
-        one.sidecar_of and own in tagged and own.switches.connect is None
-        for one, own in tags.items()
-    )
+    may_expose = may_connect = False
+    for one, own in tags.items():
+        owner = one.sidecar_of or one
+        if own in tagged or owner.name in names or plain_name(one.name) in named:
+            may_expose |= exposing.reads(own.switches) != strict.reads(own.switches)
+            deciders = [reader.tags(owner), *([own] if own in tagged else [])]
+            is_open = any(decider.switches.connect is None for decider in deciders)
+            may_connect |= is_open and (one is not owner or one.is_native)
     return [
         Defaults(exposed, connect)
-        for connect in (False, True)[: 1 + may_connect]
-        for exposed in (False, True)[: 1 + may_expose]
+        for connect in ((False, True) if may_connect else (False,))
+        for exposed in ((False, True) if may_expose else (False,))
     ]

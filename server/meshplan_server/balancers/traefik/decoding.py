@@ -108,12 +108,14 @@ class _Decoder:
         """Notes the flaw, and gives the key that was meant, if there is one."""
         at, dialect = len(trail) - 1, self._dialect
         self._unknown_options += 1
+        if self._unknown_options > _MOST_DIAGNOSES:
+            return ()
         is_of_other_release = steps[at].lower() in trail[-1].other_releases
-        may_diagnose = self._unknown_options <= _MOST_DIAGNOSES and not is_of_other_release
-        diagnosis = diagnose(trail, steps) if may_diagnose else None
+        diagnosis = None if is_of_other_release else diagnose(trail, steps)
         flaw = wording.unknown_option(steps[: at + 1], trail[-1], diagnosis, dialect.release)
-        is_certain = diagnosis is not None or is_of_other_release or dialect.is_complete
-        self.flaws.append(flaw.at(label.tag).certain_if(is_certain))
+        if diagnosis is None and not (is_of_other_release or dialect.is_complete):
+            flaw = wording.may_be_newer(flaw, dialect.newest)
+        self.flaws.append(flaw.at(label.tag))
         return diagnosis.meant if diagnosis else ()
 
     def _past_the_end(self, label: Label, trail: Sequence[Option], steps: Sequence[str]) -> None:
@@ -123,44 +125,39 @@ class _Decoder:
         self.flaws.append(wording.key_too_long(steps[:known], option, is_accepted).at(label.tag))
 
     def _value(self, node: _Node) -> str | None:
-        """What a step is set to, or None if it is off."""
+        """What a step is set to, or None if it is off or cannot be read."""
         option = node.option
-        values = [self._read(option, label.value) for label in node.labels]
-        label, value = (node.labels[-1], values[-1]) if values else (None, None)
-        for earlier, other in zip(node.labels[:-1], values, strict=False):
-            if (
-                label
-                and value is not None
-                and differ(earlier.value if other is None else other, value)
-            ):
-                self.flaws.append(
-                    wording.given_twice(node.steps, option).at(earlier.tag, label.tag)
-                )
-                break
+        if not node.labels:
+            return None if option.types else TRUE
+        label = node.labels[-1]
+        value = _read(option, label.value)
+        if value is None:
+            self.flaws.append(wording.wrong_type(node.steps, option).at(label.tag))
+            return None
+        overridden = (one for one in node.labels if _read(option, one.value) != value)
+        if earlier := next((one for one in overridden if differ(one.value, label.value)), None):
+            self.flaws.append(wording.given_twice(node.steps, option).at(earlier.tag, label.tag))
         if option.types or (option.takes_anything and not node.children):
-            if label and value is None:
-                self.flaws.append(wording.wrong_type(node.steps, option).at(label.tag))
             return value
-        if not label:
-            return TRUE
         if option.may_stand_alone:
-            if not value and (node.children or not means_off(label.value)):
+            is_meant = means_off(label.value)
+            if not value and (node.children or not is_meant):
                 flaw = wording.turned_off(node.steps).at(label.tag)
-                self.flaws.append(flaw.certain_if(not means_off(label.value)))
+                self.flaws.append(flaw.certain_if(not is_meant))
             return value or None
         if not node.children:
             is_accepted = not option.name or option.is_indexed
             self.flaws.append(wording.key_too_short(node.steps, option, is_accepted).at(label.tag))
         return TRUE
 
-    @staticmethod
-    def _read(option: Option, text: str) -> str | None:
-        if option.may_stand_alone and not has_unknown(text):
-            return TRUE if text.lower() in ("", TRUE) else ""
-        if not option.types or (has_unknown(text) and "list" not in option.types):
-            return text
-        readings = (TYPES[name].read(text) for name in option.types)
-        return next((value for value in readings if value is not None), None)
+
+def _read(option: Option, text: str) -> str | None:
+    if option.may_stand_alone and not has_unknown(text):
+        return TRUE if text.lower() in ("", TRUE) else ""
+    if not option.types or (has_unknown(text) and "list" not in option.types):
+        return text
+    readings = (TYPES[name].read(text) for name in option.types)
+    return next((value for value in readings if value is not None), None)
 
 
 def _is_malformed(step: str) -> bool:

@@ -39,6 +39,11 @@ class Definition:
     def value(self, *path: str) -> str:
         return self.settings[path].value if path in self.settings else ""
 
+    def is_set(self, *path: str) -> bool:
+        """Whether an option has another value than it would have without a tag."""
+        setting = self.settings.get(path)
+        return setting is not None and setting.value not in setting.option.defaults
+
     def tag_of(self, *path: str) -> int | None:
         tag = self.settings[path].tag if path in self.settings else None
         return self.tag if tag is None else tag
@@ -50,7 +55,7 @@ class Definition:
         return frozenset(
             (path, setting.value)
             for path, setting in self.settings.items()
-            if path and setting.value not in setting.option.defaults
+            if path and self.is_set(*path)
             if not is_service or (path[0] == SERVER[0] and path[:2] != SERVER)
         )
 

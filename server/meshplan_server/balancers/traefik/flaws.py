@@ -9,7 +9,7 @@ from meshplan_server.balancers.model import Fault, Part, Place, Registration, Tr
 from meshplan_server.balancers.unknowns import quoted, readable
 from meshplan_server.base.text import first_few
 
-_MOST_FLAWS = 30  # of one list of tags, since each is attached to all of its routers
+MOST_FLAWS = 30  # of one thing, since each is attached to all the routers that it bears on
 
 
 class Flaw(NamedTuple):
@@ -20,6 +20,7 @@ class Flaw(NamedTuple):
     fix: str
     tags: tuple[int, ...] = ()  # the positions of the tags, the likeliest to be wrong first
     is_certain: bool = True
+    details: tuple[str, ...] = ()
     part: Part | None = None  # what it is about, if it was found in the key of a tag
 
     def at(self, *tags: int | None) -> "Flaw":
@@ -34,7 +35,7 @@ def foremost(flaws: Iterable[Flaw]) -> tuple[Flaw, ...]:
     distinct: dict[object, Flaw] = {}
     for flaw in sorted(flaws, key=lambda flaw: not flaw.is_certain):
         distinct.setdefault((flaw.trouble, flaw.subject), flaw)
-    return tuple(islice(distinct.values(), _MOST_FLAWS))
+    return tuple(islice(distinct.values(), MOST_FLAWS))
 
 
 @dataclass(eq=False)
@@ -55,8 +56,12 @@ class Case:
             routers = "any router that uses it"
         message = f"{flaw.cause}, so {flaw.effect.format(routers=routers)}"
         places = tuple(self.places)
-        fault = Fault(flaw.trouble, flaw.subject, places, message, flaw.fix)
+        fault = Fault(flaw.trouble, flaw.subject, places, message, flaw.fix, flaw.details)
         return fault._replace(is_certain=flaw.is_certain, sides=self.sides)
+
+
+def any_certain(cases: Iterable[Case]) -> bool:
+    return any(case.flaw.is_certain for case in cases)
 
 
 class Cases:

@@ -31,6 +31,9 @@ class Option:
     is_required: bool = False
     defaults: frozenset[str] = frozenset()  # the values that are as good as no tag
     format: str = ""
+    unless: str = ""
+    excludes: tuple[str, ...] = ()
+    users: tuple[str, ...] = ()
     choices: tuple[str, ...] = ()
     names: str = ""
 
@@ -52,8 +55,8 @@ class Dialect:
     def __init__(self, release: Release | None) -> None:
         table = _table()
         self.release = release
+        self.newest = newest = parse_release(table["newest"])
         # Whether an option that is not found is sure not to exist.
-        newest = parse_release(table["newest"])
         self.is_complete = release is not None and release <= newest and release != newest[:1]
         self.tags = self._option("", [{"type": "Tags"}])
         self.consul_tags = self._option("", [{"type": "ConsulTags"}])
@@ -109,6 +112,9 @@ class Dialect:
             is_required=newest.get("required", False),
             defaults=frozenset(map(_default, variants)),
             format=newest.get("format", ""),
+            unless=newest.get("unless", ""),
+            excludes=tuple(newest.get("excludes", ())),
+            users=tuple(newest.get("users", ())),
             choices=tuple(newest.get("choices", ())),
             names=newest.get("names", ""),
         )

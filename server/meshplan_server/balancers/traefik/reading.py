@@ -16,7 +16,7 @@ from meshplan_server.balancers.traefik.options import Dialect, Option
 from meshplan_server.balancers.traefik.prefixes import prefixes_of
 from meshplan_server.balancers.traefik.switches import Switches, switches_of
 from meshplan_server.balancers.traefik.values import TRUE
-from meshplan_server.balancers.unknowns import distinct_value, has_unknown
+from meshplan_server.balancers.unknowns import differ, distinct_value, has_unknown, may_be_anything
 
 _SUPPLIED = Setting(TRUE, None, Option(name=""))
 _SERVICE = Option(name="service", names="service")
@@ -133,13 +133,16 @@ class Reader:
         for protocol in sorted(protocols):
             services = _of_kind(tags, protocol, "service") or [
                 Definition(
-                    Part(protocol, "service", implied_name), {(): _SUPPLIED, SERVER[:1]: _SUPPLIED}
+                    Part(protocol, "service", implied_name),
+                    {(): _SUPPLIED, SERVER[:1]: _SUPPLIED._replace(option=Option(name=SERVER[0]))},
                 )
             ]
             for service in services:
                 service = checks.with_server(service, registration)
                 if connects and protocol == "http":
-                    transport = _SUPPLIED._replace(value=f"the mesh's own for {name}")
+                    transport = Setting(
+                        f"the mesh's own for {name}", None, Option(name=_TRANSPORT[1])
+                    )
                     service = replace(service, settings={**service.settings, _TRANSPORT: transport})
                 if self.provider is Provider.NOMAD and not service.value(*SERVER, "port"):
                     lacks = wording.no_port(name, drops_all=True).certain_if(tags.is_whole)
@@ -187,17 +190,16 @@ def _linked(router: Definition, services: Sequence[Definition], is_whole: bool) 
     if len(services) == 1:
         link = Setting(services[0].part.name, None, _SERVICE)
         return replace(router, settings={**router.settings, ("service",): link})
-    names = [service.part.name for service in services[:4]]
-    # Two names with unknown values may turn out to be one.
-    is_certain = is_whole and sum(not has_unknown(name) for name in names) > 1
-    flaw = wording.no_service(router.part, names, len(services)).at(router.tag)
+    first, second = services[0].part.name, services[1].part.name
+    flaw = wording.no_service(router.part, first, len(services)).at(router.tag)
+    is_certain = is_whole and differ(first, second)
     return replace(router, dropped_for=(*router.dropped_for, flaw.certain_if(is_certain)))
 
 
 def _may_be_any_option(tag: str, prefix: str) -> bool:
-    """Whether an unknown value stands where it may fill in an option's name."""
+    """Whether an unknown value stands where it may fill in the prefix or an option's name."""
     key = tag.partition("=")[0]
     if key.startswith(f"{prefix}."):
         steps = key[len(prefix) + 1 :].split(".", 4)
-        return any(has_unknown(step) for step in (*steps[:2], *steps[3:4], *steps[-1:]))
-    return bool(tag) and all(map(has_unknown, tag))
+        return any(has_unknown(step) for step in (*steps[:2], *steps[3:]))
+    return may_be_anything(key.partition(".")[0])

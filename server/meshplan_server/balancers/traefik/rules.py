@@ -8,10 +8,10 @@ from typing import NamedTuple
 from meshplan_server.balancers.traefik.options import Dialect, Matcher
 from meshplan_server.balancers.traefik.releases import spelled
 from meshplan_server.balancers.traefik.values import FORMATS, is_in_format
-from meshplan_server.balancers.unknowns import has_unknown, quoted
+from meshplan_server.balancers.unknowns import has_unknown, may_be_anything, quoted
 from meshplan_server.base.go_literals import string_value
 from meshplan_server.base.patterns import any_number_of
-from meshplan_server.base.spelling import nearest
+from meshplan_server.base.spelling import is_one_slip_from, suggest
 
 _IN_QUOTES = any_number_of(r'[^"\\\n]+|\\.')
 _TOKEN = re.compile(
@@ -23,7 +23,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _HOST_IN_ANY_FORM = re.compile(r"""(?i)\bhost(?:sni)? ?[(:] ?['"`]?([^\s'"`(),;*]+)""")
-_MOST_ADDRESSES = 20
+MOST_ADDRESSES = 20
 _EXAMPLES = {"http": "Host(`example.com`) && PathPrefix(`/api`)", "tcp": "HostSNI(`example.com`)"}
 
 
@@ -67,7 +67,7 @@ class _Refused(Exception):
 def read_rule(text: str, protocol: str, rule_syntax: str, dialect: Dialect) -> Rule:
     """Reads the rule in the most forgiving of the syntaxes that may be in force."""
     tokens = list(_tokens(text))
-    hosts = (found[1] for found in islice(_HOST_IN_ANY_FORM.finditer(text), _MOST_ADDRESSES))
+    hosts = (found[1] for found in islice(_HOST_IN_ANY_FORM.finditer(text), MOST_ADDRESSES))
     unparsed = Rule(tuple(dict.fromkeys(hosts)), (text,))
     if any(has_unknown(token.text) for token in tokens if token.kind not in ("value", "'")):
         return unparsed
@@ -188,14 +188,17 @@ def _judge(steps: Sequence[_Call | str], matchers: Mapping[str, Matcher]) -> Rul
         tuple(meaning),
         mistake,
         dead_end,
-        matches_nothing=len(found) < _MOST_ADDRESSES and all(way.is_dead for way in found),
-        names_a_server=first_name != "*" and not all(map(has_unknown, first_name)),
+        matches_nothing=len(found) < MOST_ADDRESSES and all(way.is_dead for way in found),
+        names_a_server=first_name != "*" and not may_be_anything(first_name),
     )
 
 
 def _unknown_matcher(name: str, matchers: Mapping[str, Matcher]) -> Mistake:
     names = list(dict.fromkeys(matcher.name for matcher in matchers.values()))
-    meant = nearest(name, names)
+    # Matchers have lost parts of their names, as HostHeader has.
+    starts = [one for one in names if name.lower().startswith(one.lower())]
+    slips = [one for one in names if is_one_slip_from(name.lower(), one.lower())]
+    meant = max(slips or starts, key=len, default="") or suggest(name, names)
     fix = f"write {meant}" if meant else f"use one of {', '.join(names)}"
     return Mistake(f"has the unknown matcher {quoted(name)}", fix)
 
@@ -236,7 +239,7 @@ def _ways_of(call: _Call, matcher: Matcher, ends: Sequence[Mistake | None]) -> I
     if len(matcher.takes) > 1 or not call.values:
         yield _Way(is_dead=any(ends))
         return
-    for value, end in islice(zip(call.values, ends, strict=True), _MOST_ADDRESSES):
+    for value, end in islice(zip(call.values, ends, strict=True), MOST_ADDRESSES):
         host = value if matcher.address_part == "host" and value != "*" else ""
         yield _Way(host, value if matcher.address_part == "path" else "", bool(end))
 
@@ -267,9 +270,9 @@ class _Ways:
         if not self._is_negated:
             self._current = [
                 _Way(one.host or other.host, one.path or other.path, one.is_dead or other.is_dead)
-                for one, other in islice(product(self._current, ways), _MOST_ADDRESSES)
+                for one, other in islice(product(self._current, ways), MOST_ADDRESSES)
             ]
         self._is_negated = False
 
     def close(self) -> list[_Way]:
-        return (self._done + self._current)[:_MOST_ADDRESSES]
+        return (self._done + self._current)[:MOST_ADDRESSES]

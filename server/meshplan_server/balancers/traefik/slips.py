@@ -9,7 +9,7 @@ from meshplan_server.balancers.traefik import wording
 from meshplan_server.balancers.traefik.decoding import Path, Setting
 from meshplan_server.balancers.traefik.flaws import Flaw
 from meshplan_server.balancers.traefik.labels import PROVIDER_NAMES, Label, part_of
-from meshplan_server.balancers.unknowns import has_unknown
+from meshplan_server.balancers.unknowns import differ, has_unknown
 from meshplan_server.base.spelling import is_one_slip_from
 
 _MOST_ROUTERS = 30  # that are compared with each other
@@ -88,5 +88,7 @@ def _options(settings: Mapping[Path, Setting]) -> set[Path]:
 
 
 def _is_slip(name: str, other: str) -> bool:
+    if not differ(name, other):
+        return False
     name, other = (re.sub("[-_]", "", one).lower() for one in (name, other))
     return name == other or is_one_slip_from(name, other)

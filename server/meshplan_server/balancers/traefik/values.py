@@ -93,6 +93,16 @@ def _is_template(text: str) -> bool:
     return depth == 0
 
 
+def _condition(*functions: str) -> Format:
+    """Only the names in a condition are judged, and not how it is put together."""
+
+    def accepts(text: str) -> bool:
+        names = set(re.findall(r"\b[A-Za-z_]\w*", re.sub(r'"[^"]*"|`[^`]*`', "", text)))
+        return bool(names) and names <= set(functions)
+
+    return Format(f"a condition on {', '.join(functions[:-1])} or {functions[-1]}", accepts)
+
+
 def _matches(pattern: str) -> Callable[[str], object]:
     return lambda text: re.fullmatch(pattern, text, re.ASCII)
 
@@ -102,27 +112,31 @@ TYPES: Mapping[str, Type] = {
     "list": Type("a list", lambda text: ",".join(items(text)) or text),
     "boolean": Type("true or false", _boolean, "false"),
     "integer": Type("a whole number", _integer, "0"),
-    "duration": Type('a duration such as "90s" or "24h"', _duration, "0"),
+    "duration": Type("a duration such as 90s or 24h", _duration, "0"),
 }
 
 _NOT_A_BARE_HOST = r"[/, ]|\A[^:]*:[0-9]+\Z"
 _BARE_HOST = "write one host's name alone, with no scheme, port or path"
 _VARIABLE = r"\{[A-Za-z_]\w*(:|\})"
 _HOST = "a host's name in ASCII"
-_PATH = 'a path that starts with "/"'
+_PATH = "a path with a leading slash"
 
 FORMATS: Mapping[str, Format] = {
     "text": Format("text", bool),
     "count": Format("a number above zero", _matches("[1-9][0-9]*")),
     "expression": Format("a regular expression", formats.is_regular_expression),
-    "addresses": Format('an IP address, or a range such as "10.0.0.0/8"', _is_addresses),
-    "statuses": Format('a status, or a range such as "500-599"', _is_statuses),
+    "addresses": Format("an IP address or a range such as 10.0.0.0/8", _is_addresses),
+    "statuses": Format("a status or a range such as 500-599", _is_statuses),
+    "condition to break": _condition(
+        "NetworkErrorRatio", "ResponseCodeRatio", "LatencyAtQuantileMS"
+    ),
+    "condition to retry": _condition("Attempts", "IsNetworkError", "ResponseCode", "RequestMethod"),
     "user": Format("a user in the form NAME:HASH", _matches("[^:]*:[^:]*")),
     "user of a realm": Format("a user in the form NAME:REALM:HASH", _matches("[^:]*(:[^:]*){2}")),
     "host": Format(_HOST, str.isascii, rf"{_NOT_A_BARE_HOST}|\*", f"{_BARE_HOST}, and no wildcard"),
     "hosts": Format(_HOST, str.isascii, _NOT_A_BARE_HOST, _BARE_HOST),
-    "server name": Format('the name of a host, or "*"', _matches(r"\*|[\w.:-]+")),
-    "server names": Format('the name of a host, or "*"', _matches(r"\*|(\*\.)?[\w.:-]+")),
+    "server name": Format("the name of a host or a lone *", _matches(r"\*|[\w.:-]+")),
+    "server names": Format("the name of a host or a lone *", _matches(r"\*|(\*\.)?[\w.:-]+")),
     "host expression": Format(
         "a regular expression in ASCII",
         lambda text: text.isascii() and formats.is_regular_expression(text),

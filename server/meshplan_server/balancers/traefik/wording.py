@@ -43,15 +43,16 @@ def unknown_option(
     if diagnosis and diagnosis.dotted_name:
         cause = f"the name {quoted(diagnosis.dotted_name)} has a dot, which ends a name in a tag"
         return _of_key("unknown", steps, cause, "write hyphens for the dots")
-    traefik = f"Traefik {spelled(release)}" if release else "Traefik"
-    cause = f"{_place(steps[:-1])} has no option {_shown(word)} in {traefik}"
+    cause = f"{_shown(word)} is not an option of {_place(steps[:-1])}"
+    if release:
+        cause += f" in Traefik {spelled(release)}"
     names = [option.name for option in section.fields.values() if not option.is_ignored]
     if word.lower() in section.other_releases:
         fix = "take the tag out, or state the version of Traefik that has this option"
     elif diagnosis and diagnosis.replacement:
         fix = f"write {diagnosis.replacement} in its place"
     elif diagnosis and diagnosis.missing:
-        fix = f"write {diagnosis.missing} and a dot before it"
+        fix = f"put it under {diagnosis.missing}"
     elif diagnosis and diagnosis.is_elsewhere:
         fix = f"move it to where it belongs, or take it out; here Traefik has {first_few(names, 9)}"
     elif meant := nearest(word, names):
@@ -59,6 +60,11 @@ def unknown_option(
     else:
         fix = f"take the tag out; here Traefik has {first_few(names, 9)}"
     return _of_key("unknown", steps, cause, fix)
+
+
+def may_be_newer(flaw: Flaw, newest: Release) -> Flaw:
+    detail = f"a release of Traefik after {spelled(newest)} may have this option"
+    return flaw._replace(is_certain=False, details=(detail,))
 
 
 def wrong_type(steps: Sequence[str], option: Option) -> Flaw:
@@ -92,7 +98,7 @@ def enable_is_not_true() -> Flaw:
 
 def no_load_balancer(service: Part) -> Flaw:
     cause = f"{_named(service)} is not a loadBalancer, which is the one kind that tags can define"
-    fix = 'define it in a file of Traefik\'s, and name it with "@file"'
+    fix = "define it in a file of Traefik's, and refer to it as NAME@file"
     return Flaw(Trouble.UNREADABLE, _subject("kind", *service), cause, _DROPS_ALL, fix)
 
 
@@ -142,7 +148,7 @@ def key_not_read(key: str, meant: str) -> Flaw:
 
 def split_router(stray: Part, real: Part, options: Sequence[str]) -> Flaw:
     cause = f"tags set {first_few(options, 4)} on {_named(stray)}, which has no rule"
-    effect = "{routers}, which has the rule, goes without"
+    effect = "{routers}, which has the rule, goes without that"
     fix = f"write {quoted(real.name)} for {quoted(stray.name)}, or give that router a rule too"
     return Flaw(Trouble.IGNORED, _subject("split", *stray), cause, effect, fix, part=real)
 
@@ -172,9 +178,9 @@ def name_without_tls(router: Part) -> Flaw:
     return Flaw(Trouble.INVALID, _subject("no TLS", *router), cause, _DISABLES_ROUTER, fix)
 
 
-def no_service(router: Part, names: Sequence[str], count: int) -> Flaw:
+def no_service(router: Part, first: str, count: int) -> Flaw:
     cause = f"the tags define {count} services, and {_named(router)} names none of them"
-    fix = f"set the router's service to one of them, such as {quoted(names[0])}"
+    fix = f"set the router's service to one of them, such as {quoted(first)}"
     return Flaw(Trouble.INVALID, _subject("no service", *router), cause, _DROPS_ROUTER, fix)
 
 
@@ -199,6 +205,18 @@ def empty_item(part: Part, path: Sequence[str]) -> Flaw:
 def unusable_value(part: Part, path: Sequence[str], wanted: str) -> Flaw:
     cause = f"{'.'.join(path)} of {_named(part)} has a value that is not {wanted}"
     return _invalid(part, path, cause, f"write {wanted}")
+
+
+def excluded(part: Part, path: Sequence[str], other: str) -> Flaw:
+    cause = f"{_named(part)} sets both {'.'.join(path)} and {other}, which exclude each other"
+    return _invalid(part, (*path, other), cause, "take one of the two out")
+
+
+def no_users(middleware: Part, section: Option) -> Flaw:
+    cause = f"the {section.name} of {_named(middleware)} has no users"
+    flaw = _invalid(middleware, section.users, cause, f"set {' or '.join(section.users)}")
+    detail = "on a basicAuth without users, Traefik 3.7.1 stops building the routes of all jobs"
+    return flaw._replace(effect="no request of {routers} gets through", details=(detail,))
 
 
 def not_one_type(middleware: Part, types: Sequence[str]) -> Flaw:
@@ -227,20 +245,22 @@ def circle(part: Part) -> Flaw:
 
 def missing(part: Part, meant: str) -> Flaw:
     cause = f"no registration in sight defines {_named(part)}"
-    fix = 'define it in tags, or add "@file" to its name if a file of Traefik\'s defines it'
+    fix = "define it in tags, or add @file to its name if a file of Traefik's defines it"
     fix = f"did you mean {quoted(meant)}?" if meant else fix
     return Flaw(Trouble.MISSING, part, cause, _DISABLES_USERS, fix)
 
 
 def only_in_a_file(part: Part) -> Flaw:
     cause = f"{part.kind} {quoted(part.name)} is looked up among tags, which cannot define one"
-    fix = 'define it in a file of Traefik\'s, and add "@file" to its name here'
+    fix = "define it in a file of Traefik's, and add @file to its name here"
     return Flaw(Trouble.MISSING, part, cause, _DISABLES_USERS, fix)
 
 
 # Servers
 
-_PORT_FIX = "take the tag out, so that Traefik calls the port that is registered"
+_PORT_FIX = (
+    "write the port that is registered; on the host's address it is ${NOMAD_HOST_PORT_label}"
+)
 _NO_ANSWER = "the requests of {routers} get no answer there"
 
 
@@ -301,20 +321,23 @@ def conflict_with_sidecar(part: Part, service: str) -> Flaw:
     return _conflict(part, cause, _OWN_TAGS)
 
 
-def conflict_of_services(router: Part, one: str, other: str) -> Flaw:
-    cause = f"{_definers(one, other)} each link {_named(router)} to a service of their own"
+def conflict_of_services(router: Part, one: str, other: str, link: str, others_link: str) -> Flaw:
+    cause = f"{_definers(one, other)} link {_named(router)} to different services"
     fix = "give each a router of its own name; or, to share the requests, define one service "
     fix += "of the same name in the tags of both"
-    return _conflict(router, cause, fix)
+    detail = f"the router leads to {quoted(link)} in one, and to {quoted(others_link)} in the other"
+    return _conflict(router, cause, fix, [detail])
 
 
-def conflict(part: Part, one: str, other: str, option: str, varies: bool) -> Flaw:
-    cause = f"{_definers(one, other)} define {_named(part)} differently, in its {option}"
+def conflict(part: Part, one: str, other: str, options: Sequence[str], varies: bool) -> Flaw:
+    cause = f"{_definers(one, other)} define {_named(part)} differently"
+    detail = f"the definitions differ in {first_few(options, 5)}"
     if varies:
+        detail += ", where each has a value of its own"
         fix = f"put the value that differs into the name of the {part.kind} too, or leave it out"
     else:
         fix = f"define the {part.kind} alike in both, or give each a name of its own"
-    return _conflict(part, cause, fix)
+    return _conflict(part, cause, fix, [detail])
 
 
 def tie(first: Part) -> Flaw:
@@ -322,14 +345,14 @@ def tie(first: Part) -> Flaw:
         cause = "UDP routers with different servers share an entry point"
         fix = "give each an entry point of its own"
     else:
-        cause = "routers with different servers have the same rule and priority at one entry point"
+        cause = "routers with different servers share a rule, and no priority decides between them"
         fix = "change one of the rules, or give one router a higher priority"
-    return Flaw(Trouble.TIE, first, cause, "any one of {routers} may get all the requests", fix)
+    return Flaw(Trouble.TIE, first, cause, "one of {routers} gets all the requests", fix)
 
 
-def _conflict(part: Part, cause: str, fix: str) -> Flaw:
+def _conflict(part: Part, cause: str, fix: str, details: Sequence[str] = ()) -> Flaw:
     effect = _DROPS_ROUTER if part.kind == "router" else "Traefik drops it, and disables {routers}"
-    return Flaw(Trouble.CONFLICT, part, cause, effect, fix)
+    return Flaw(Trouble.CONFLICT, part, cause, effect, fix, details=tuple(details))
 
 
 def _definers(one: str, other: str) -> str:
@@ -368,7 +391,7 @@ def _place(steps: Sequence[str]) -> str:
     rest = ".".join(steps[3:] if part else steps).replace(".[", "[")
     if part:
         return f"{_shown(rest)} of {_named(part)}" if rest else _named(part)
-    return quoted(rest) if rest else "the prefix"
+    return quoted(rest) if rest else "the provider"
 
 
 def _shown(key: str) -> str:
