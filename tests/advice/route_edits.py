@@ -29,7 +29,7 @@ def _rewrite(desk, pattern, text):
 
 @way(r"^write (\w+) in its place")
 def option(desk, right):
-    wrong = re.search(rf"no option {NAME}", desk.finding.message)[1]
+    wrong = re.search(rf"{NAME} is not an option", desk.finding.message)[1]
     _rewrite(desk, rf"\.{wrong}=", f".{right}=")
 
 
