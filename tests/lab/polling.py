@@ -39,7 +39,7 @@ class Api(NamedTuple):
         return json.loads(reply or "null")
 
 
-def wait_for(what: str, done: Callable[[], object], timeout: float = 180) -> None:
+def wait_for(what: str, done: Callable[[], object], timeout: float = 180, pause: float = 1) -> None:
     """Poll until `done` is true; a refused connection counts as not yet."""
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
@@ -48,5 +48,5 @@ def wait_for(what: str, done: Callable[[], object], timeout: float = 180) -> Non
                 return
         except OSError:
             pass
-        time.sleep(1)
+        time.sleep(pause)
     raise TimeoutError(what)

@@ -9,6 +9,11 @@ NOMAD = str(PREFIX / "bin" / "nomad")
 CONSUL = str(PREFIX / "bin" / "consul")
 VAULT = str(PREFIX / "bin" / "vault")
 GRPCURL = str(PREFIX / "bin" / "grpcurl")
+TRAEFIK = str(PREFIX / "bin" / "traefik")
+# Other releases of Traefik, separated by colons. `.ci/run tools` installs one.
+OLDER_TRAEFIKS = os.environ.get(
+    "MESHPLAN_OLDER_TRAEFIKS", str(PREFIX / "traefik-2" / "bin" / "traefik")
+).split(os.pathsep)
 CNI_PLUGINS = str(PREFIX / "lib" / "cni")
 # Docker's packages, as .ci/docker unpacks them.
 DOCKER = Path(os.environ.get("MESHPLAN_DOCKER", PREFIX / "docker")).absolute()

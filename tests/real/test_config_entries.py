@@ -12,8 +12,8 @@ from meshplan_server.callers.model import Tenancy
 from tests.fleet import chains
 from tests.fleet.jobs import job, meshed
 from tests.lab import secured_lab, tools
+from tests.lab.consul_agent import plain_consul
 from tests.lab.consul_stand_in import REAL_CONSUL_URL
-from tests.lab.polling import fetch, wait_for
 from tests.lab.secured_lab import consul_with_acls
 
 ADDRESS = f"-http-addr={REAL_CONSUL_URL}"
@@ -22,15 +22,8 @@ REDIRECT = 'kind = "service-resolver", name = "old"\nredirect { "service" = "a" 
 
 @pytest.fixture
 def consul():
-    flags = ["-dev", "-bind=127.0.0.1", "-http-port=18500", "-hcl=disable_update_check = true"]
-    with subprocess.Popen([tools.CONSUL, "agent", *flags], stdout=subprocess.DEVNULL) as agent:
-        try:
-            wait_for(
-                "Consul", lambda: b":" in fetch("GET", f"{REAL_CONSUL_URL}/v1/status/leader")[1]
-            )
-            yield
-        finally:
-            agent.terminate()
+    with plain_consul():
+        yield
 
 
 def run(*words, text=None):
