@@ -87,6 +87,29 @@ def test_the_implied_service_is_part_of_a_router():
     assert routes(*both)["front"].servers == both
 
 
+@pytest.mark.parametrize(("version", "troubles"), [("", "~CONFLICT"), ("3.7", "CONFLICT")])
+def test_version_2_drops_a_service_with_newer_options_before_it_can_conflict(version, troubles):
+    newer = service(RULE, PORT, "R.front.rulesyntax=v2", name="store")
+    assert verdict(routes(service(RULE, PORT), newer, version=version)["front"]) == troubles
+
+
+@pytest.mark.parametrize(
+    ("defined", "written", "troubles"),
+    [
+        ("secure-edge", "secuer-edge", "MISSING"),
+        ("secure-edge", "seure-edge", "MISSING"),
+        ("secure-edge", "secured-edge", "MISSING?"),
+        ("oauth", "auth", "MISSING?"),
+        ("app-a-auth", "app-b-auth", "MISSING?"),
+        ("limit-12", "limit-21", "MISSING?"),
+    ],
+)
+def test_a_name_that_is_nearly_that_of_another_job(defined, written, troubles):
+    definer = service(f"M.{defined}.compress=true", name="login")
+    found = routes(definer, service(RULE, f"R.front.middlewares={written}"))
+    assert verdict(found["front"]) == troubles
+
+
 def test_the_default_rule_may_differ_by_name():
     both = (service("R.front.tls=true", PORT, name=name) for name in ("shop", "store"))
     assert verdict(routes(*both)["front"]) == "CONFLICT?"

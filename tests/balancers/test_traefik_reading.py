@@ -38,6 +38,11 @@ BESIDE_A_RULE = [
     (["R.front.priority.high=1"], "UNREADABLE", "goes on after"),
     (["M.m.redirectscheme=https"], "UNREADABLE", "takes options"),
     (["S.s.weighted.services[0].name=a"], "UNREADABLE", "not a loadBalancer"),
+    (["R.tls.front=true"], "UNREADABLE", 'write "front" before "tls"'),
+    (["S.s.loadbalancer.scheme.server=h2c"], "UNREADABLE", 'write "server" before "scheme"'),
+    (["M.m.replacepath.server.path=/"], "UNREADABLE", '"server"'),
+    (["M.m.loadbalancer.sticky=true"], "UNREADABLE", '"loadbalancer"'),
+    (["R.front.tls.enabled=true"], "UNREADABLE", '"enabled"'),
     # A later release may have these
     (["R.front.timeouts.read=1s"], "UNREADABLE?", '"timeouts"'),
     (["M.m.forwardauth.maxHeaderSize=1", USES], "UNREADABLE?", '"maxHeaderSize"'),
@@ -62,6 +67,10 @@ BESIDE_A_RULE = [
     (["traefik.htp.routers.front.tls=true"], "~IGNORED", "write http.routers "),
     (["traefik.routers.front.tls=true"], "~IGNORED", "write http.routers "),
     (["R.front.tls: true"], "~IGNORED", "no equals sign"),
+    (["S.s.loadbalancer.sticky"], "~IGNORED?", "no equals sign"),
+    (["S.s.loadbalancer.server.port: 80"], "~IGNORED", "no equals sign"),
+    (["R.front=Host(`b`)"], "~IGNORED", "takes options"),
+    (["S.s.loadbalancer.healthcheck=true", "S.s.loadbalancer.healthcheck.path=/"], "", ""),
     (["R.front.tls=yes"], "~IGNORED", "write true"),
     (["R.front.tls=false", "R.front.tls.certresolver=le"], "~IGNORED?", "with all its options"),
     (["R.front.entrypoints[0]=web"], "~IGNORED", "in one tag"),
@@ -104,6 +113,9 @@ BESIDE_A_RULE = [
     ),
     (["M.m.chain.middlewares=m", USES], "INVALID", "leads back to itself"),
     (["M.m.redirectregex.regex=(a"], "~INVALID", "any router that uses it"),
+    (["M.m.buffering.maxrequestbodybytes=-1", USES], "INVALID", "a number of bytes"),
+    (["S.s.loadbalancer.responseforwarding.flushinterval=1d"], "INVALID", "a duration"),
+    (["S.s.loadbalancer.server.scheme=443"], "INVALID", "a scheme"),
     (["S.s.loadbalancer.server.port=http"], "INVALID", "not the number of a port"),
     (["S.s.loadbalancer.server.port=70000"], "NO_SERVER", '"70000"'),
     # Names that are looked up
@@ -113,6 +125,16 @@ BESIDE_A_RULE = [
     (["R.front.middlewares=zip2", "M.zip1.compress=true"], "MISSING?", ""),
     (["R.front.service=shopp"], "MISSING", 'did you mean "shop"?'),
     (["R.front.service=shop", "S.other.loadbalancer.server.port=1"], "MISSING?", ""),
+    (["R.front.middlewares=a b@file"], "MISSING", "only commas"),
+    (["R.front.middlewares=[a]"], "MISSING", "only commas"),
+    (["R.front.service=shop.example"], "MISSING", "hyphens"),
+    (["R.front.middlewares=a@fiel"], "MISSING", "write @file"),
+    (["R.front.middlewares=a@nomad-prod,b@novel,c.d@file"], "", ""),
+    (["R.front.middlewares=zip@consul", "M.zip.compress=true"], "~IGNORED", 'write "zip"'),
+    (["R.front.middlewares=zip@file", "M.zip.compress=true"], "", ""),
+    (["M.zip@file.compress=true"], "~IGNORED", "take the @ out"),
+    (["R.front.entrypoints=[web]"], "INVALID", "only commas"),
+    (["R.front.entrypoints=[[ .entrypoint ]]"], "", ""),
     (["R.front.tls.options=modern"], "MISSING", "cannot define one"),
     (
         [
@@ -136,7 +158,7 @@ def test_tags_beside_a_rule(tags, troubles, said):
     assert verdict(route) == troubles
     assert said in words(route)
     for fault in route.faults:
-        assert '"front"' in fault.message or "any router" in fault.message
+        assert '"front"' in fault.message or " router " in fault.message
         assert fault.places[0].tag is not None
 
 
@@ -256,6 +278,8 @@ def test_all_faults_are_listed():
         "R.front.rule=Header(`Key`, 'hunter2')",
         "R.front.rule=Header(`Key` `hunter2`)",
         "R.front.rule=Header(`Key`, hunter2)",
+        "R.front.service=a traefik.http.middlewares.m.basicauth.users=a:hunter2",
+        "R.front.entrypoints=a traefik.http.middlewares.m.basicauth.users=a:hunter2",
     ],
 )
 def test_no_secret_value_is_shown(tag):

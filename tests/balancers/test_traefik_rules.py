@@ -47,6 +47,8 @@ HTTP_RULES = [
     ("PathRegexp(`^/a`)", ONLY_3),
     ("Path(`/{id`)", ONLY_3),
     ("Host(`a:8080`)", ("~IGNORED",) * 3),
+    ("Host(`[[ .app.domain ]]`) || Host(`::1`)", FINE),
+    ("Host(`a,b`)", ("~IGNORED",) * 3),
     ("Host(`https://a`)", ("~IGNORED",) * 3),
     ("Host(`a`) || Host(`a:8080`)", ("~IGNORED?",) * 3),
     ("Path(`/{id:[0-9]+}`)", ("", "~IGNORED", "")),
@@ -79,6 +81,15 @@ TCP_ROUTERS = [
     (["T.db.rule=HostSNI(`a/b`)", "T.db.tls=true"], "INVALID"),
     (["T.db.rule=Host(`a`)", "T.db.tls=true"], "INVALID"),
     (["T.db.entrypoints=db"], "INVALID"),
+    (
+        [
+            "T.db.rule=HostSNI(`*`)",
+            "T.db.middlewares=m",
+            "traefik.tcp.middlewares.m.inflightconn.amount=1",
+            "traefik.tcp.middlewares.m.ipallowlist.sourcerange=10.0.0.0/8",
+        ],
+        "~IGNORED",
+    ),
     ([f"T.db.rule=HostSNI(`{UNKNOWN}`)"], ""),
     ([f"T.db.rule=HostSNI(`db.{UNKNOWN}`)"], "INVALID"),
 ]

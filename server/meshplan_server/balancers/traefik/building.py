@@ -8,7 +8,6 @@ from meshplan_server.balancers.model import Fault, Part, Place, Registration, Ro
 from meshplan_server.balancers.traefik.choosing import Chooser, Defaults, Entry
 from meshplan_server.balancers.traefik.definitions import Reference
 from meshplan_server.balancers.traefik.flaws import MOST_FLAWS, Case, Cases, any_certain
-from meshplan_server.balancers.traefik.labels import PROVIDER_NAMES
 from meshplan_server.balancers.traefik.merging import Merged, merge
 from meshplan_server.balancers.traefik.reading import Reader
 from meshplan_server.balancers.traefik.references import Reach, References
@@ -48,7 +47,7 @@ class Traefik:
     def build(self, registrations: Sequence[Registration]) -> Table:
         cases = Cases()
         merged = merge(Chooser(self.reader, self.defaults, cases).sources(registrations), cases)
-        references = References(merged, PROVIDER_NAMES[self.reader.provider], cases)
+        references = References(merged, self.reader, cases)
         drafts = {
             part: _draft(one, merged, references)
             for part, one in merged.items()
@@ -77,8 +76,9 @@ class Traefik:
 def _draft(router: Merged, merged: Mapping[Part, Merged], references: References) -> _Draft:
     reach = references.reach(router)
     used = [router, *reach.found]
-    stoppers = [*(case for one in used for case in one.stoppers), *reach.stoppers]
-    cases = [*stoppers, *(case for one in used for case in one.cases)]
+    stoppers = [case for one in used for case in one.stoppers]
+    stoppers += (case for case in reach.cases if case.flaw.trouble is not Trouble.IGNORED)
+    cases = [*stoppers, *reach.cases, *(case for one in used for case in one.cases)]
     name = router.definition.value("service")
     service = references.target(router.part, Reference("service", name, None))
     return _Draft(router, reach, merged.get(service) if service else None, stoppers, cases)

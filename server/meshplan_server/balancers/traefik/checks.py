@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from meshplan_server.balancers.model import Registration
 from meshplan_server.balancers.traefik import wording
+from meshplan_server.balancers.traefik.decoding import Setting
 from meshplan_server.balancers.traefik.definitions import SERVER, Definition
 from meshplan_server.balancers.traefik.flaws import Flaw, foremost
 from meshplan_server.balancers.traefik.options import Dialect
 from meshplan_server.balancers.traefik.rules import read_rule
-from meshplan_server.balancers.traefik.values import FORMATS, is_in_format, items
+from meshplan_server.balancers.traefik.values import FORMATS, is_in_format, is_miswritten, items
 from meshplan_server.balancers.unknowns import has_unknown
 from meshplan_server.nomad.formats import unsigned
 
@@ -22,13 +23,19 @@ def checked(
     definition: Definition, dialect: Dialect, entry_points: Collection[str], is_whole: bool
 ) -> Definition:
     """`is_whole` is false if a tag that is unknown or unreadable may supply what it lacks."""
-    if definition.part.kind == "router":
+    part = definition.part
+    if part.kind == "router":
         definition = _with_rule(definition, dialect, is_whole)
         definition = _with_entry_points(definition, entry_points)
     found, remarks = [*definition.disabled_for, *_unusable_values(definition)], definition.remarks
-    if is_whole and definition.part.kind == "middleware":
+    if is_whole and part.kind == "middleware":
         found += _missing_options(definition)
         remarks = (*remarks, *_missing_users(definition))
+    types = _types(definition)
+    if len(types) > 1 and part.protocol == "tcp":  # only one of them is built
+        found, remarks = [], (*remarks, wording.one_type_wins(part, list(types)).at(definition.tag))
+    if "@" in part.name:
+        remarks = (*remarks, wording.provider_in_name(part).at(definition.tag))
     return replace(definition, disabled_for=foremost(found), remarks=remarks)
 
 
@@ -72,14 +79,11 @@ def _with_rule(router: Definition, dialect: Dialect, is_whole: bool) -> Definiti
 
 
 def _with_entry_points(router: Definition, known: Collection[str]) -> Definition:
-    if not known:
-        return router
     names = [name for name in items(router.value("entryPoints")) if name]
-    unknown = [
-        name
-        for name in names
-        if not (name in known or name == _OWN_ENTRY_POINT or has_unknown(name))
-    ]
+    if known:
+        unknown = [name for name in names if not (name in known or _may_be_any_entry_point(name))]
+    else:
+        unknown = [name for name in names if is_miswritten(name)]
     if not unknown:
         return router
     is_all = len(unknown) == len(names)
@@ -88,6 +92,10 @@ def _with_entry_points(router: Definition, known: Collection[str]) -> Definition
     if is_all:
         return replace(router, disabled_for=(*router.disabled_for, flaw))
     return replace(router, remarks=(*router.remarks, flaw))
+
+
+def _may_be_any_entry_point(name: str) -> bool:
+    return name == _OWN_ENTRY_POINT or has_unknown(name)
 
 
 def _unusable_values(definition: Definition) -> Iterator[Flaw]:
@@ -113,12 +121,17 @@ def _unusable_values(definition: Definition) -> Iterator[Flaw]:
             break
 
 
+def _types(definition: Definition) -> dict[str, Setting]:
+    """Those of a middleware, without plugins and what else the table does not describe."""
+    if definition.part.kind != "middleware":
+        return {}
+    sections = {path[0]: one for path, one in definition.settings.items() if len(path) == 1}
+    return {name: one for name, one in sections.items() if not one.option.takes_anything}
+
+
 def _missing_options(definition: Definition) -> Iterator[Flaw]:
-    part = definition.part
-    types = {path[0]: one for path, one in definition.settings.items() if len(path) == 1}
-    # Plugins depend on Traefik's settings, and it is not known what a later release does.
-    known = {name: one for name, one in types.items() if not one.option.takes_anything}
-    if not types or len(known) > 1:
+    part, known = definition.part, _types(definition)
+    if len(definition.settings) == 1 or len(known) > 1:
         tags = [one.tag for one in reversed(known.values())] or [definition.tag]
         yield wording.not_one_type(part, list(known)).at(*tags)
     for name, (_, tag, section) in known.items():
@@ -127,7 +140,7 @@ def _missing_options(definition: Definition) -> Iterator[Flaw]:
             for path, one in definition.settings.items()
             if len(path) == 2 and path[0] == name
             # Some releases tell a zero from no value, where others do not.
-            if one.value not in one.option.defaults or "unset" in one.option.defaults
+            if definition.is_set(*path) or (one.value == "0" and "unset" in one.option.defaults)
         ]
         if section.is_required and not given:
             yield wording.missing_option(part, name, "").at(tag)

@@ -145,8 +145,9 @@ class _Decoder:
                 flaw = wording.turned_off(node.steps).at(label.tag)
                 self.flaws.append(flaw.certain_if(not is_meant))
             return value or None
-        if not node.children:
-            is_accepted = not option.name or option.is_indexed
+        # Beside the section's options a value is passed over, which for "true" does no harm.
+        if not node.children or (value.lower() not in ("", TRUE) and not has_unknown(value)):
+            is_accepted = bool(node.children) or not option.name or option.is_indexed
             self.flaws.append(wording.key_too_short(node.steps, option, is_accepted).at(label.tag))
         return TRUE
 

@@ -36,15 +36,16 @@ class Merged:
         self.definition = self.counted[0].definition
 
         conflict = conflict_of(sure, True) or conflict_of(self.live, False)
+        conflicts = [conflict] if conflict else []
         self.stoppers = [
             *_if_all_fail(list(drops.values())),
-            *([conflict] if conflict else []),
+            *([] if _version_2_serves(sure) else conflicts),
             *(case for one in self.counted for case in self._of(one, one.definition.disabled_for)),
             *_if_all_fail([self._of(one, one.definition.no_server) for one in self.live or drops]),
         ]
         self.stoppers = self._foremost(self.stoppers)
 
-        found = [*self.stoppers, *self._sidecars_in_pool()]
+        found = [*self.stoppers, *conflicts, *self._sidecars_in_pool()]
         for entry, reasons in drops.items():
             own = entry.definition
             found += self._of(entry, (*own.disabled_for, *own.no_server, *own.remarks))
@@ -81,6 +82,13 @@ def merge(sources: Iterable[Source], cases: Cases) -> dict[Part, Merged]:
         for part, definition in source.definitions.items():
             entries[part].append(Entry(source, definition))
     return {part: Merged(part, found, cases) for part, found in entries.items()}
+
+
+def _version_2_serves(entries: Sequence[Entry]) -> bool:
+    """Whether version 2 would drop whole services, for their options, and leave no conflict."""
+    dropped = {entry.source.name for entry in entries if entry.source.tags.may_be_too_new}
+    left = [entry for entry in entries if entry.source.name not in dropped]
+    return bool(dropped and left) and not conflict_of(left, True)
 
 
 def _if_all_fail(reasons: Sequence[Sequence[Case]]) -> list[Case]:

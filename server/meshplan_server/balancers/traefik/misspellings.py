@@ -17,6 +17,7 @@ class Diagnosis(NamedTuple):
     meant: tuple[str, ...] = ()  # the steps of the key that was meant; empty if it is not known
     replacement: str = ""  # what to write in place of the unknown option
     missing: str = ""  # the steps that must come before it
+    swaps: tuple[str, ...] = ()  # two steps that are in the wrong order
     dotted_name: str = ""  # a name whose dots were taken for the end of it
     is_elsewhere: bool = False  # another section has the option
 
@@ -31,6 +32,12 @@ def diagnose(trail: Sequence[Option], steps: Sequence[str]) -> Diagnosis | None:
     for option in near:
         if leads_to_value(option, after):
             return Diagnosis((*before, option.name, *after), option.name)
+    # The word may have changed places with the one before it, or with the one after it.
+    for first in (at - 1, at):
+        if first >= 0 and first + 1 < len(steps):
+            swapped = (*steps[:first], steps[first + 1], steps[first], *steps[first + 2 :])
+            if leads_to_value(trail[0], swapped):
+                return Diagnosis(swapped, swaps=(steps[first], steps[first + 1]))
     for path, inner in _sections_within(section):
         if leads_to_value(inner, (word, *after)):
             return Diagnosis((*before, *path, word, *after), missing=".".join(path))
@@ -44,8 +51,12 @@ def diagnose(trail: Sequence[Option], steps: Sequence[str]) -> Diagnosis | None:
     for depth in reversed(range(at)):
         if trail[depth].fields and leads_to_value(trail[depth], (word, *after)):
             return Diagnosis((*before[:depth], word, *after), is_elsewhere=True)
+    if _is_option(word, trail[0]) and after and leads_to_value(section, after):
+        return Diagnosis((*before, *after), is_elsewhere=True)
     if any(leads_to_value(other, (word, *after)) for other in _counterparts(trail, steps)):
         return Diagnosis(is_elsewhere=True)
+    if word.lower() in section.never:
+        return Diagnosis()
     # The name of an option is that of a field in Go, so it has only letters and digits.
     return None if re.fullmatch("[A-Za-z][A-Za-z0-9]*", word) else Diagnosis()
 
@@ -60,6 +71,12 @@ def leads_to_value(section: Option, steps: Sequence[str]) -> bool:
             return False
         option = child
     return bool(option.types) or option.may_stand_alone
+
+
+def _is_option(word: str, section: Option) -> bool:
+    """Whether any section below this one has such an option."""
+    within = (section.each,) if section.each else section.fields.values()
+    return word.lower() in section.fields or any(_is_option(word, one) for one in within)
 
 
 def _is_near(word: str, name: str) -> bool:
@@ -82,14 +99,16 @@ def _sections_within(section: Option) -> Iterator[tuple[tuple[str, ...], Option]
 
 
 def _counterparts(trail: Sequence[Option], steps: Sequence[str]) -> Iterator[Option]:
-    """The sections of routers and services, in every protocol, if the key is not a middleware's."""
+    """The sections of other parts, whose options this one is not going to get."""
     if len(trail) > 2 and steps[1].lower() != "routers":
-        # Services and middlewares have often gained an option that their counterparts had.
-        kinds: tuple[str, ...] = ("routers",) if len(trail) == 4 else ()
+        # A service has often gained an option that those of another protocol had.
+        others = ("routers",) if steps[1].lower() == "services" else ("routers", "services")
+        kinds: tuple[str, ...] = others if len(trail) == 4 else ()
     else:
-        kinds = ("routers", "services")
+        kinds = ("routers", "services", "middlewares")
     for protocol in trail[0].fields.values():
         for kind in kinds:
             if (parts := protocol.fields.get(kind)) and parts.each:
                 yield parts.each
-                yield from (section for _, section in _sections_within(parts.each))
+                within = _sections_within(parts.each) if kind != "middlewares" else ()
+                yield from (section for _, section in within)

@@ -23,11 +23,13 @@ class Option:
     fields: Mapping[str, "Option"] = field(default_factory=dict)  # by name in lower case
     # The names, in lower case, of the fields that only other releases have.
     other_releases: frozenset[str] = frozenset()
+    never: frozenset[str] = frozenset()  # likewise those that no release will have
     each: "Option | None" = None
     is_indexed: bool = False
     takes_anything: bool = False
     may_stand_alone: bool = False
     is_ignored: bool = False
+    needs_version_3: bool = False
     is_required: bool = False
     defaults: frozenset[str] = frozenset()  # the values that are as good as no tag
     format: str = ""
@@ -58,6 +60,7 @@ class Dialect:
         self.newest = newest = parse_release(table["newest"])
         # Whether an option that is not found is sure not to exist.
         self.is_complete = release is not None and release <= newest and release != newest[:1]
+        self.providers: list[str] = table["providers"]
         self.tags = self._option("", [{"type": "Tags"}])
         self.consul_tags = self._option("", [{"type": "ConsulTags"}])
         # By syntax and protocol, and then by each spelling that Traefik accepts.
@@ -77,17 +80,10 @@ class Dialect:
     def _variants(self, entry: str | _Entry | list[_Entry]) -> list[_Entry]:
         if isinstance(entry, str):
             return [{"type": entry}]
-        return [one for one in (entry if isinstance(entry, list) else [entry]) if self._has(one)]
-
-    def _has(self, variant: _Entry) -> bool:
+        variants = entry if isinstance(entry, list) else [entry]
         if self.release is None:
-            return True
-        if "until" in variant and has_reached(self.release, parse_release(variant["until"])):
-            return False
-        since = variant.get("since", [])
-        firsts = [parse_release(one) for one in ([since] if isinstance(since, str) else since)]
-        same_major = [first for first in firsts if first[0] == self.release[0]]
-        return all(has_reached(self.release, first) for first in same_major or firsts)
+            return variants
+        return [one for one in variants if _has(self.release, one)][:1]
 
     def _option(self, name: str, variants: list[_Entry]) -> Option:
         newest, sections = variants[0], _table()["sections"]
@@ -106,12 +102,14 @@ class Dialect:
             types=tuple(one["type"] for one in variants if one["type"] in values.TYPES),
             fields={key.lower(): self._option(key, has) for key, has in fields.items() if has},
             other_releases=frozenset(key.lower() for key, has in fields.items() if not has),
+            never=frozenset(map(str.lower, _table()["never"].get(newest["type"], ()))),
+            needs_version_3=not any(_has((2,), one) or "until" in one for one in variants),
             takes_anything=newest["type"] == "anything",
             may_stand_alone=newest.get("alone", False),
             is_ignored=newest.get("ignored", False),
             is_required=newest.get("required", False),
-            defaults=frozenset(map(_default, variants)),
-            format=newest.get("format", ""),
+            defaults=frozenset(default for one in variants for default in _defaults(one)),
+            format=variants[-1].get("format", ""),
             unless=newest.get("unless", ""),
             excludes=tuple(newest.get("excludes", ())),
             users=tuple(newest.get("users", ())),
@@ -139,7 +137,20 @@ def _table() -> Mapping[str, Any]:
     return tomllib.loads(Path(__file__).with_name("options.toml").read_text(encoding="utf-8"))
 
 
-def _default(variant: _Entry) -> str:
+def _defaults(variant: _Entry) -> Iterator[str]:
     value_type = values.TYPES.get(variant["type"])
     text: str = variant.get("default", value_type.zero if value_type else "")
-    return (value_type.read(text) if value_type else None) or text
+    yield (value_type.read(text) if value_type else None) or text
+    if variant["type"] == "list":
+        yield ""  # Traefik passes over an empty list, and keeps the default
+
+
+def _has(release: Release, variant: _Entry) -> bool:
+    if "until" in variant and has_reached(release, parse_release(variant["until"])):
+        return False
+    since = variant.get("since", [])
+    firsts = [parse_release(one) for one in ([since] if isinstance(since, str) else since)]
+    same_minor = [first for first in firsts if first[:2] == release[:2]]
+    same_major = [first for first in firsts if first[0] == release[0]]
+    closest = same_minor or same_major or firsts
+    return not closest or any(has_reached(release, first) for first in closest)

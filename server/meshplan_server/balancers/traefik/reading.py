@@ -30,6 +30,7 @@ class Tags:
     switches: Switches
     is_for_traefik: bool  # it has a tag that Traefik reads, or that was meant for it
     is_whole: bool  # no unknown value stands where it could be any option
+    may_be_too_new: bool  # the release is not known, and version 2 would drop the registration
     definitions: Mapping[Part, Definition]
     dropped_for: tuple[Flaw, ...]  # why Traefik may take nothing from it
     remarks: tuple[Flaw, ...]  # those that are about none of the definitions
@@ -55,7 +56,7 @@ class Reader:
     ) -> None:
         self.provider, self.prefix = provider, prefix
         self._stated_prefix = stated_prefix
-        self._dialect, self._entry_points = dialect, entry_points
+        self.dialect, self._entry_points = dialect, entry_points
         self._tags: dict[tuple[str, ...], Tags] = {}
         self._readings: dict[object, Reading] = {}
         self._canaries: dict[tuple[str, ...], int] = {}
@@ -75,9 +76,9 @@ class Reader:
 
     def _read(self, tags: Sequence[str]) -> Tags:
         labels = labels_of(tags, self.prefix, self.provider)
-        switches = switches_of(tags, labels, self.prefix, self.provider, self._dialect)
+        switches = switches_of(tags, labels, self.prefix, self.provider, self.dialect)
         routing = [label for label in labels if label.is_for_routing]
-        settings, flaws = decode(routing, self._dialect.tags, self._dialect)
+        settings, flaws = decode(routing, self.dialect.tags, self.dialect)
         parts: dict[Part, dict[Path, Setting]] = defaultdict(dict)
         for path, setting in settings.items():
             if part := part_of(path):
@@ -99,7 +100,7 @@ class Reader:
             definition = Definition(part, own, remarks=tuple(remarks[part]))
             is_all_read = is_whole and part not in unreadable
             definitions[part] = checks.checked(
-                definition, self._dialect, self._entry_points, is_all_read
+                definition, self.dialect, self._entry_points, is_all_read
             )
             if part.kind == "service":
                 flaws += self._service_flaws(definition) if is_all_read else ()
@@ -107,6 +108,8 @@ class Reader:
             switches,
             bool(routing or strays or switches.is_tagged),
             is_whole,
+            not self.dialect.release
+            and any(one.option.needs_version_3 for one in settings.values()),
             definitions,
             foremost(flaw for flaw in flaws if flaw.trouble is Trouble.UNREADABLE),
             tuple(remarks[None]),
@@ -118,7 +121,7 @@ class Reader:
         has_both = service.value(*SERVER, "url") and any(
             service.value(*SERVER, option) for option in ("port", "scheme")
         )
-        if has_both and self._dialect.release:  # older releases ignore the URL
+        if has_both and self.dialect.release:  # older releases ignore the URL
             yield wording.url_beside_port(service.part).at(service.tag_of(*SERVER, "url"))
 
     def _complete(

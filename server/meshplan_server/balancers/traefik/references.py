@@ -1,7 +1,8 @@
 """Follows the names by which routers, middlewares and services refer to each other."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from functools import cache
 from itertools import islice
 from typing import NamedTuple
@@ -11,13 +12,18 @@ from meshplan_server.balancers.traefik import wording
 from meshplan_server.balancers.traefik.choosing import Source
 from meshplan_server.balancers.traefik.definitions import Reference
 from meshplan_server.balancers.traefik.flaws import Case, Cases, Flaw
+from meshplan_server.balancers.traefik.labels import PROVIDER_NAMES
 from meshplan_server.balancers.traefik.merging import Merged
-from meshplan_server.balancers.unknowns import has_unknown
+from meshplan_server.balancers.traefik.reading import Reader, plain_name
+from meshplan_server.balancers.traefik.values import is_miswritten
+from meshplan_server.balancers.unknowns import differ, has_unknown
 from meshplan_server.base.spelling import is_one_slip_from
 
+_DEFINED_BY_TAGS = ("middleware", "service")
+_OF_TRAEFIK_ITSELF = ("file", "internal")
 _BUILT_IN = ("set of TLS options", "default")
 _MOST_FOLLOWED = 100  # for one router
-_MOST_UNUSED = 30  # of one registration, as what a missing name may have been meant to be
+_MOST_COMPARED = 50  # names that a missing one may have been meant to be
 
 
 class Reach(NamedTuple):
@@ -26,19 +32,25 @@ class Reach(NamedTuple):
     parts: list[Part]  # what it looks up among the registrations, in order
     found: list[Merged]
     outside: list[str]  # the names that no registration defines, such as those of other providers
-    stoppers: list[Case]
+    cases: list[Case]  # those of the references themselves
 
 
 class References:
-    def __init__(self, merged: Mapping[Part, Merged], provider_name: str, cases: Cases) -> None:
-        self._merged, self._suffix, self._cases = merged, f"@{provider_name}", cases
+    def __init__(self, merged: Mapping[Part, Merged], reader: Reader, cases: Cases) -> None:
+        self._merged, self._cases = merged, cases
+        self._suffix = f"@{PROVIDER_NAMES[reader.provider]}"
+        self._providers = reader.dialect.providers
+        self._names: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for part in merged:
+            if len(self._names[part[:2]]) < _MOST_COMPARED:
+                self._names[part[:2]].append(part.name)
         self._used = {
             self.target(part, reference)
             for part, one in merged.items()
             for entry in one.entries
             for reference in entry.definition.references
         }
-        self._missing = cache(self._find_missing)
+        self._cases_of = cache(self._find_cases)
         self._unused = cache(self._find_unused)
 
     def target(self, referrer: Part, reference: Reference) -> Part | None:
@@ -54,7 +66,7 @@ class References:
         return reach
 
     def _follow(self, referrer: Merged, reach: Reach, way: tuple[Part, ...]) -> None:
-        reach.stoppers.extend(self._missing(referrer))
+        reach.cases.extend(self._cases_of(referrer))
         for reference in islice(referrer.definition.references, _MOST_FOLLOWED):
             if len(reach.parts) + len(reach.outside) >= _MOST_FOLLOWED:
                 return
@@ -65,40 +77,80 @@ class References:
                 reach.outside.append(reference.name)
             elif found.part in way:
                 flaw = wording.circle(found.part).at(reference.tag)
-                reach.stoppers.append(
-                    self._cases.of(flaw, referrer.counted[0].source.registrations)
-                )
+                reach.cases.append(self._cases.of(flaw, referrer.counted[0].source.registrations))
             else:
                 reach.found.append(found)
                 self._follow(found, reach, (*way, found.part))
 
-    def _find_missing(self, referrer: Merged) -> list[Case]:
+    def _find_cases(self, referrer: Merged) -> list[Case]:
         found: dict[Case, None] = {}
         for source, definition in referrer.counted:
             for reference in islice(definition.references, _MOST_FOLLOWED):
-                part = self.target(referrer.part, reference)
-                if part and part not in self._merged and not has_unknown(part.name):
-                    flaw = self._flaw(part, source).at(reference.tag)
-                    found[self._cases.of(flaw, source.registrations)] = None
+                if flaw := self._flaw(referrer.part, reference, source):
+                    found[self._cases.of(flaw.at(reference.tag), source.registrations)] = None
         return list(found)
 
-    def _flaw(self, missing: Part, source: Source) -> Flaw:
-        if missing.kind not in ("middleware", "service"):
+    def _flaw(self, referrer: Part, reference: Reference, source: Source) -> Flaw | None:
+        part = self.target(referrer, reference)
+        written = part or Part(referrer.protocol, reference.kind, reference.name)
+        if part in self._merged or not differ(reference.name, ""):
+            return None
+        if is_miswritten(reference.name) and written not in self._merged:
+            return wording.impossible_name(written, is_miswritten=True)
+        if not part:
+            return self._of_another_provider(written, source)
+        if part.kind not in _DEFINED_BY_TAGS:
             # For a service in the mesh, Traefik itself defines a transport that is named so.
-            is_for_mesh = missing.kind == "servers transport" and missing.name.startswith("tls-")
-            return wording.only_in_a_file(missing).certain_if(not is_for_mesh)
-        meant = next(self._near(missing, source), "")
-        # Names that differ in a number, as versions do, are often meant to.
-        is_slip = meant and re.sub("[0-9]", "", meant) != re.sub("[0-9]", "", missing.name)
-        return wording.missing(missing, meant).certain_if(is_slip and source.tags.is_whole)
+            is_for_mesh = part.kind == "servers transport" and part.name.startswith("tls-")
+            return wording.only_in_a_file(part).certain_if(not is_for_mesh)
+        if has_unknown(part.name):
+            return None
+        own = (one.name for one in self._unused(source) if one[:2] == part[:2])
+        if meant := next((name for name in own if _may_be_slip(part.name, name)), ""):
+            # Names that differ in a number, as versions do, are often meant to.
+            is_slip = re.sub("[0-9]", "", meant) != re.sub("[0-9]", "", part.name)
+        else:
+            meant = next((name for name in self._names[part[:2]] if _is_typo(part.name, name)), "")
+            is_slip = bool(meant)
+        if not meant and re.fullmatch(r"[\w.-]*\.[\w.-]*", part.name):
+            return wording.impossible_name(part, is_miswritten=False)
+        return wording.missing(part, meant).certain_if(is_slip and source.tags.is_whole)
 
-    def _near(self, missing: Part, source: Source) -> Iterator[str]:
-        for part in self._unused(source):
-            if part[:2] == missing[:2] and is_one_slip_from(missing.name, part.name):
-                yield part.name
+    def _of_another_provider(self, written: Part, source: Source) -> Flaw | None:
+        """What another provider defines is not known, but its name can be seen to be a slip."""
+        name, _, provider = written.name.rpartition("@")
+        if not name or has_unknown(provider):
+            return None
+        if provider.partition("-")[0] not in self._providers:
+            near = (one for one in self._providers if is_one_slip_from(provider, one))
+            if meant := next(near, ""):
+                return wording.unknown_provider(written, meant)
+        own = written._replace(name=name)
+        if provider not in _OF_TRAEFIK_ITSELF and own in self._unused(source):
+            return wording.own_is_passed_over(own, written.name)
+        return None
 
     def _find_unused(self, source: Source) -> list[Part]:
-        unused = (
-            one for one in source.definitions if one.kind != "router" and one not in self._used
+        parts = (part for part in source.definitions if part.kind in _DEFINED_BY_TAGS)
+        return list(islice((part for part in parts if part not in self._used), _MOST_COMPARED))
+
+
+def _may_be_slip(name: str, other: str) -> bool:
+    return is_one_slip_from(name, other) or plain_name(name) == other
+
+
+def _is_typo(name: str, other: str) -> bool:
+    """Whether two letters are swapped, or one is added or dropped in the middle of a long name.
+
+    Other slips also tell real names apart, such as "auth" and "oauth", or "app-a" and "app-b".
+    """
+    shorter, longer = sorted((name, other), key=len)
+    if len(longer) < 5 or not is_one_slip_from(name, other):
+        return False
+    if len(shorter) == len(longer):
+        return sorted(name) == sorted(other) and re.findall("[0-9]", name) == re.findall(
+            "[0-9]", other
         )
-        return list(islice(unused, _MOST_UNUSED))
+    words, others = (re.findall("[A-Za-z]+", one) for one in (shorter, longer))
+    changed = [(one, two) for one, two in zip(words, others, strict=False) if one != two]
+    return len(words) == len(others) and any(one not in two for one, two in changed)

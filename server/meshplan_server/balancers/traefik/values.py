@@ -37,6 +37,12 @@ def means_off(text: str) -> bool:
     return text.lower() in ("false", "f", "0", "no", "off", "")
 
 
+def is_miswritten(name: str) -> bool:
+    """Whether a name holds the marks of a list in another notation, or of a second tag."""
+    is_template = "[[" in name or "{{" in name
+    return bool(re.search(r"""[\s\[\]'"`=;]""", name)) and not is_template
+
+
 def is_in_format(name: str, text: str) -> bool:
     """A value that is not known, or is very long, is taken to be right."""
     if len(text) > _LONGEST_JUDGED:
@@ -94,11 +100,12 @@ def _is_template(text: str) -> bool:
 
 
 def _condition(*functions: str) -> Format:
-    """Only the names in a condition are judged, and not how it is put together."""
+    """A condition must compare something, and have only these names. It is not parsed."""
 
     def accepts(text: str) -> bool:
         names = set(re.findall(r"\b[A-Za-z_]\w*", re.sub(r'"[^"]*"|`[^`]*`', "", text)))
-        return bool(names) and names <= set(functions)
+        is_comparison = re.search("[<>]|[=!]=|IsNetworkError", text)
+        return bool(names and is_comparison) and names <= set(functions)
 
     return Format(f"a condition on {', '.join(functions[:-1])} or {functions[-1]}", accepts)
 
@@ -115,7 +122,8 @@ TYPES: Mapping[str, Type] = {
     "duration": Type("a duration such as 90s or 24h", _duration, "0"),
 }
 
-_NOT_A_BARE_HOST = r"[/, ]|\A[^:]*:[0-9]+\Z"
+# Two names, or one with a scheme, a port, a path or a space around it.
+_NOT_A_BARE_HOST = r"\A(\w+://|[\w.-]+(:[0-9]+\Z|/|, ?\w| +\Z)| +[\w.-]+\Z)"
 _BARE_HOST = "write one host's name alone, with no scheme, port or path"
 _VARIABLE = r"\{[A-Za-z_]\w*(:|\})"
 _HOST = "a host's name in ASCII"
@@ -124,6 +132,9 @@ _PATH = "a path with a leading slash"
 FORMATS: Mapping[str, Format] = {
     "text": Format("text", bool),
     "count": Format("a number above zero", _matches("[1-9][0-9]*")),
+    "size": Format("a number of bytes", _matches("[0-9]+")),
+    "duration": Format(TYPES["duration"].description, _duration),
+    "scheme": Format("a scheme such as https or h2c", _matches("[A-Za-z][^ ]*")),
     "expression": Format("a regular expression", formats.is_regular_expression),
     "addresses": Format("an IP address or a range such as 10.0.0.0/8", _is_addresses),
     "statuses": Format("a status or a range such as 500-599", _is_statuses),

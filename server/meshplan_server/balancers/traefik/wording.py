@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 
 from meshplan_server.balancers.model import Part, Trouble
 from meshplan_server.balancers.traefik.flaws import Flaw
-from meshplan_server.balancers.traefik.labels import part_of
+from meshplan_server.balancers.traefik.labels import PROVIDER_NAMES, part_of
 from meshplan_server.balancers.traefik.misspellings import Diagnosis
 from meshplan_server.balancers.traefik.options import Option
 from meshplan_server.balancers.traefik.releases import Release, spelled
@@ -23,6 +23,8 @@ _DROPS_ROUTER = "Traefik drops the router"
 _DISABLES_ROUTER = "Traefik disables the router"
 _DISABLES_USERS = "Traefik disables {routers}"
 _DOES_NOTHING = "the tag does nothing for {routers}"
+_OWN_SUFFIXES = tuple(f"@{name}" for name in PROVIDER_NAMES.values())
+_BARE_NAMES = "write the bare names, with only commas between them"
 _OWN_TAGS = 'give sidecar_service tags of its own, such as tags = ["sidecar"]'
 
 
@@ -51,6 +53,8 @@ def unknown_option(
         fix = "take the tag out, or state the version of Traefik that has this option"
     elif diagnosis and diagnosis.replacement:
         fix = f"write {diagnosis.replacement} in its place"
+    elif diagnosis and diagnosis.swaps:
+        fix = f"write {_shown(diagnosis.swaps[1])} before {_shown(diagnosis.swaps[0])}"
     elif diagnosis and diagnosis.missing:
         fix = f"put it under {diagnosis.missing}"
     elif diagnosis and diagnosis.is_elsewhere:
@@ -153,6 +157,28 @@ def split_router(stray: Part, real: Part, options: Sequence[str]) -> Flaw:
     return Flaw(Trouble.IGNORED, _subject("split", *stray), cause, effect, fix, part=real)
 
 
+def one_type_wins(middleware: Part, types: Sequence[str]) -> Flaw:
+    flaw = not_one_type(middleware, types)
+    return flaw._replace(trouble=Trouble.IGNORED, effect="only one of them acts on {routers}")
+
+
+def provider_in_name(part: Part) -> Flaw:
+    cause = f"tags define {_named(part)} with an @ in its name, which Traefik takes for a provider"
+    effect = "it looks elsewhere for what the router uses"
+    if part.kind != "router":
+        effect = "no router can refer to it"
+    flaw = Flaw(Trouble.IGNORED, _subject("@", *part), cause, effect, "take the @ out of the name")
+    # What a router uses is still found if the name ends in that of the real provider.
+    return flaw.certain_if(part.kind != "router" or not part.name.endswith(_OWN_SUFFIXES))
+
+
+def own_is_passed_over(part: Part, name: str) -> Flaw:
+    cause = f"the tags define {_named(part)}, but refer to {quoted(name)} of another provider"
+    effect = "their own does nothing for {routers}"
+    fix = f"write {quoted(part.name)}, without the provider"
+    return Flaw(Trouble.IGNORED, _subject("provider", *part), cause, effect, fix)
+
+
 def dead_end(router: Part, rule: str, reason: str, fix: str) -> Flaw:
     cause, subject = f"the rule of {_named(router)} {reason}", _subject("dead end", *router, rule)
     return Flaw(Trouble.IGNORED, subject, cause, "that matcher never matches", fix)
@@ -185,12 +211,11 @@ def no_service(router: Part, first: str, count: int) -> Flaw:
 
 
 def unknown_entry_point(router: Part, name: str, known: Collection[str], is_all: bool) -> Flaw:
-    cause = (
-        f"{_named(router)} listens at {quoted(name)}, which is not one of Traefik's entry points"
-    )
+    cause = f"{_named(router)} listens at {_without_value(name)}, which is not one of Traefik's entry points"
     meant = nearest(name, known)
     names = first_few([quoted(one) for one in known], 5)
     fix = f"did you mean {quoted(meant)}?" if meant else f"name one of {names}"
+    fix = fix if known else _BARE_NAMES
     subject = _subject("entry point", *router, name)
     if is_all:
         return Flaw(Trouble.INVALID, subject, cause, _DISABLES_ROUTER, fix)
@@ -248,6 +273,17 @@ def missing(part: Part, meant: str) -> Flaw:
     fix = "define it in tags, or add @file to its name if a file of Traefik's defines it"
     fix = f"did you mean {quoted(meant)}?" if meant else fix
     return Flaw(Trouble.MISSING, part, cause, _DISABLES_USERS, fix)
+
+
+def impossible_name(part: Part, is_miswritten: bool) -> Flaw:
+    cause = f"no {part.kind} can be called {_without_value(part.name)}"
+    fix = _BARE_NAMES if is_miswritten else "write hyphens for the dots, or add @file to the name"
+    return Flaw(Trouble.MISSING, part, cause, _DISABLES_USERS, fix)
+
+
+def unknown_provider(part: Part, meant: str) -> Flaw:
+    cause = f"{_named(part)} is looked up in a provider that Traefik does not have"
+    return Flaw(Trouble.MISSING, part, cause, _DISABLES_USERS, f"write @{meant} after the name")
 
 
 def only_in_a_file(part: Part) -> Flaw:
@@ -377,7 +413,9 @@ def _of_key(
 
 def _stray(key: str, cause: str, fix: str) -> Flaw:
     part = part_of(key.split("."))
-    return Flaw(Trouble.IGNORED, _subject("stray", key), cause, _DOES_NOTHING, fix, part=part)
+    flaw = Flaw(Trouble.IGNORED, _subject("stray", key), cause, _DOES_NOTHING, fix, part=part)
+    # A route may do well without an option that only tunes its service.
+    return flaw.certain_if(not part or part.kind != "service" or ".server." in key.lower())
 
 
 def _named(part: Part) -> str:
@@ -392,6 +430,11 @@ def _place(steps: Sequence[str]) -> str:
     if part:
         return f"{_shown(rest)} of {_named(part)}" if rest else _named(part)
     return quoted(rest) if rest else "the provider"
+
+
+def _without_value(name: str) -> str:
+    """Quotes a name up to the value of a second tag that has been joined to it."""
+    return quoted("".join(name.partition("=")[:2]))
 
 
 def _shown(key: str) -> str:
