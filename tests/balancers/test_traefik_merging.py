@@ -198,6 +198,13 @@ def test_ports(tags, facts, for_consul, for_nomad):
     assert verdict(routes(shop, provider=Provider.NOMAD)["front"]) == for_nomad
 
 
+@pytest.mark.parametrize(("version", "servers"), [("3.0", 1), ("3.4", 0)])
+def test_a_url_takes_the_place_of_the_registration(version, servers):
+    shop = service(RULE, "S.pool.loadbalancer.server.url=http://elsewhere")
+    route = routes(shop, version=version)["front"]
+    assert (verdict(route), len(route.servers)) == ("", servers)
+
+
 def test_one_server_that_answers_keeps_a_route_working():
     closed = service(RULE, PORT, closed_ports=frozenset({80}))
     assert verdict(routes(closed, service(RULE, PORT))["front"]) == "~NO_SERVER"

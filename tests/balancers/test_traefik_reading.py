@@ -125,7 +125,7 @@ BESIDE_A_RULE = [
     (["R.front.middlewares=zip2", "M.zip1.compress=true"], "MISSING?", ""),
     (["R.front.service=shopp"], "MISSING", 'did you mean "shop"?'),
     (["R.front.service=shop", "S.other.loadbalancer.server.port=1"], "MISSING?", ""),
-    (["R.front.middlewares=a b@file"], "MISSING", "only commas"),
+    (["R.front.middlewares=a b@file"], "~IGNORED", "only commas"),
     (["R.front.middlewares=[a]"], "MISSING", "only commas"),
     (["R.front.service=shop.example"], "MISSING", "hyphens"),
     (["R.front.middlewares=a@fiel"], "MISSING", "write @file"),

@@ -54,8 +54,10 @@ class Merged:
         self.cases = self._foremost(found)
 
     @cached_property
-    def registrations(self) -> tuple[Registration, ...]:
-        return tuple(dict.fromkeys(one for live in self.live for one in live.source.registrations))
+    def servers(self) -> tuple[Registration, ...]:
+        """A registration that gives its service a URL sends the requests elsewhere."""
+        sources = (source for source, own in self.live if not own.value(*SERVER, "url"))
+        return tuple(dict.fromkeys(one for source in sources for one in source.registrations))
 
     def _foremost(self, cases: Iterable[Case]) -> list[Case]:
         """The cases of a middleware or a service are limited, since each user repeats them."""

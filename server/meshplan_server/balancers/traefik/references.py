@@ -92,13 +92,13 @@ class References:
 
     def _flaw(self, referrer: Part, reference: Reference, source: Source) -> Flaw | None:
         part = self.target(referrer, reference)
-        written = part or Part(referrer.protocol, reference.kind, reference.name)
         if part in self._merged or not differ(reference.name, ""):
             return None
-        if is_miswritten(reference.name) and written not in self._merged:
-            return wording.impossible_name(written, is_miswritten=True)
         if not part:
+            written = Part(referrer.protocol, reference.kind, reference.name)
             return self._of_another_provider(written, source)
+        if is_miswritten(part.name):
+            return wording.impossible_name(part, is_miswritten=True)
         if part.kind not in _DEFINED_BY_TAGS:
             # For a service in the mesh, Traefik itself defines a transport that is named so.
             is_for_mesh = part.kind == "servers transport" and part.name.startswith("tls-")
@@ -119,8 +119,10 @@ class References:
     def _of_another_provider(self, written: Part, source: Source) -> Flaw | None:
         """What another provider defines is not known, but its name can be seen to be a slip."""
         name, _, provider = written.name.rpartition("@")
-        if not name or has_unknown(provider):
+        if not name or has_unknown(provider) or written in self._merged:
             return None
+        if is_miswritten(written.name):
+            return wording.joined_names(written)
         if provider.partition("-")[0] not in self._providers:
             near = (one for one in self._providers if is_one_slip_from(provider, one))
             if meant := next(near, ""):

@@ -173,10 +173,16 @@ def provider_in_name(part: Part) -> Flaw:
 
 
 def own_is_passed_over(part: Part, name: str) -> Flaw:
-    cause = f"the tags define {_named(part)}, but refer to {quoted(name)} of another provider"
+    cause = f"tags define {_named(part)}, but refer to another provider's {quoted(name)}"
     effect = "their own does nothing for {routers}"
     fix = f"write {quoted(part.name)}, without the provider"
     return Flaw(Trouble.IGNORED, _subject("provider", *part), cause, effect, fix)
+
+
+def joined_names(part: Part) -> Flaw:
+    cause = f"Traefik takes {_without_value(part.name)} for the name of one {part.kind}"
+    effect = "it disables {routers} unless another provider has that very name"
+    return Flaw(Trouble.IGNORED, _subject("joined", *part), cause, effect, _BARE_NAMES)
 
 
 def dead_end(router: Part, rule: str, reason: str, fix: str) -> Flaw:
@@ -211,7 +217,7 @@ def no_service(router: Part, first: str, count: int) -> Flaw:
 
 
 def unknown_entry_point(router: Part, name: str, known: Collection[str], is_all: bool) -> Flaw:
-    cause = f"{_named(router)} listens at {_without_value(name)}, which is not one of Traefik's entry points"
+    cause = f"{_named(router)} listens at {_without_value(name)}, which is no entry point"
     meant = nearest(name, known)
     names = first_few([quoted(one) for one in known], 5)
     fix = f"did you mean {quoted(meant)}?" if meant else f"name one of {names}"
