@@ -106,3 +106,14 @@ def test_an_inner_port_is_closed_only_at_the_nodes_address(more, mode, config, i
     reply = plan(None, job(tags, more=more, mode=mode, config=config))
     assert warned(reply) == ["route-broken"] * is_closed
     assert [one.outage_status for one in reply.routes] == [502 * is_closed]
+
+
+def test_doubt_about_the_tags_does_not_rule_out_connect_by_default():
+    tags = router()
+    new = job(tags, more="connect {\nsidecar_service {}\n}")
+    assert not said(
+        plan(
+            None,
+            with_stand_in(new.replace(listed(tags), f"concat({listed(tags)}, [lower(var.x)])")),
+        )
+    )

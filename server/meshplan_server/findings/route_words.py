@@ -108,7 +108,7 @@ def duration(harm: Harm) -> str:
     """For how long a conflict between an old and a new definition lasts."""
     pace = harm.others[0].group.pace
     if harm.when is When.BETWEEN_JOBS:
-        return "submitting them in the other order leaves a gap too"
+        return "there is a gap in whichever order the jobs are rolled out"
     if pace.versions_overlap is Likelihood.MAYBE and not pace.has_canaries:
         return "that happens if the group has more allocations than are replaced at once"
     end = "the canaries are promoted" if harm.ends_at_promotion else "the last old one has gone"

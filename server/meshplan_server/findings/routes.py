@@ -85,9 +85,8 @@ def route_dropped_in_rollout(traffic: Traffic) -> Iterator[Concern]:
         message = f"Traefik {'drops' if harm.is_certain else 'may drop'} {told.subjects}"
         if harm.when is When.BETWEEN_JOBS:
             message += (
-                f" from the submission of {name_jobs([new.job])} until {name_jobs([old.job])} is"
-                f" {'rolled out' if old.group.after else 'stopped'}, because the two then define"
-                f" {it} differently"
+                f" for as long as {name_jobs([new.job])} defines {it} in the new way, and"
+                f" {name_jobs([old.job])} still in the old"
             )
         else:
             message += (

@@ -123,5 +123,7 @@ def _fates(judges: Sequence[Harms]) -> Iterator[RouteFate]:
 
 def _badness(fate: RouteFate) -> tuple[int, ...]:
     is_absent = fate.router not in fate.steps.with_canaries.routes
+    may_not_work = bool(fate.after and fate.after.stopped_by)
     certain = sum(harm.is_certain for harm in fate.harms) + bool(fate.pooled_canary)
-    return not fate.works(fate.after), not fate.works(fate.before), is_absent, certain
+    works = fate.works(fate.after), fate.works(fate.before)
+    return not works[0], not works[1], is_absent, certain, may_not_work, len(fate.harms)
