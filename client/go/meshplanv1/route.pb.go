@@ -217,7 +217,7 @@ func (x *TraefikSettings) GetEntryPoints() []string {
 // A service that gets a route's requests.
 type RouteBackend struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its name in the catalog.
+	// Its name. For a route that goes through a sidecar, it is that of the service behind it.
 	Service string `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
 	// The job that registers it.
 	Job *JobSummary `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`

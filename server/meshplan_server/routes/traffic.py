@@ -26,7 +26,7 @@ from meshplan_server.routes.steps import Steps
 
 class RouteFate(NamedTuple):
     router: Part
-    judge: Harms  # for the settings under which it is judged
+    judge: Harms  # for the settings under which it is described
     harms: list[Harm]
     pooled_canary: PooledCanary | None
     # Whether it is served only under other settings than the likeliest, before and after.
@@ -114,16 +114,22 @@ def _fates(judges: Sequence[Harms]) -> Iterator[RouteFate]:
     for router in dict.fromkeys(router for table in tables for router in table.routes):
         fates = [RouteFate(router, one, one.of(router), pooled[one].get(router)) for one in judges]
         # Settings under which the tags made no such route before are not the ones in use.
-        best = min([fate for fate in fates if fate.before] or fates, key=_badness)
-        likeliest = fates[0]
+        possible = [fate for fate in fates if fate.before] or fates
+        best, likeliest = min(possible, key=_badness), fates[0]
         before = best.works(best.before) and not likeliest.works(likeliest.before)
         after = best.works(best.after) and not likeliest.works(likeliest.after)
-        yield best._replace(needs_settings=(before, after))
+        # The route is described under the likeliest settings that serve it as well.
+        shown = min(possible, key=_failures) if best.works(best.after) else best
+        yield best._replace(judge=shown.judge, needs_settings=(before, after))
+
+
+def _failures(fate: RouteFate) -> tuple[bool, ...]:
+    is_absent = fate.router not in fate.steps.with_canaries.routes
+    may_not_work = bool(fate.after and fate.after.stopped_by)
+    return not fate.works(fate.after), not fate.works(fate.before), is_absent, may_not_work
 
 
 def _badness(fate: RouteFate) -> tuple[int, ...]:
-    is_absent = fate.router not in fate.steps.with_canaries.routes
-    may_not_work = bool(fate.after and fate.after.stopped_by)
     certain = sum(harm.is_certain for harm in fate.harms) + bool(fate.pooled_canary)
-    works = fate.works(fate.after), fate.works(fate.before)
-    return not works[0], not works[1], is_absent, certain, may_not_work, len(fate.harms)
+    *sure_failures, may_not_work = _failures(fate)
+    return *sure_failures, certain, may_not_work, len(fate.harms)

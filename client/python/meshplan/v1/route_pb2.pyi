@@ -132,7 +132,7 @@ class RouteBackend(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     GROUP_FIELD_NUMBER: _builtins.int
     service: _builtins.str
-    """Its name in the catalog."""
+    """Its name. For a route that goes through a sidecar, it is that of the service behind it."""
     group: _builtins.str
     """The group that registers it."""
     @_builtins.property

@@ -60,7 +60,7 @@ export const TraefikSettingsSchema: GenMessage<TraefikSettings> = /*@__PURE__*/
  */
 export type RouteBackend = Message<"meshplan.v1.RouteBackend"> & {
   /**
-   * Its name in the catalog.
+   * Its name. For a route that goes through a sidecar, it is that of the service behind it.
    *
    * @generated from field: string service = 1;
    */
