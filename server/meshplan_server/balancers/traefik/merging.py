@@ -31,15 +31,16 @@ class Merged:
         # Those that Traefik takes, or may take.
         self.live = [one for one, reasons in drops.items() if not any_certain(reasons)]
         sure = [one for one in self.live if not drops[one]]
-        # Those that say what it is.
-        self.counted = sure or self.live or self.entries
-        self.definition = self.counted[0].definition
-
         conflict = conflict_of(sure, True) or conflict_of(self.live, False)
         conflicts = [conflict] if conflict else []
+        survivors = _served_by_version_2(sure) if conflict else []
+        # Those that say what it is.
+        self.counted = survivors or sure or self.live or self.entries
+        self.definition = self.counted[0].definition
+
         self.stoppers = [
             *_if_all_fail(list(drops.values())),
-            *([] if _version_2_serves(sure) else conflicts),
+            *([] if survivors else conflicts),
             *(case for one in self.counted for case in self._of(one, one.definition.disabled_for)),
             *_if_all_fail([self._of(one, one.definition.no_server) for one in self.live or drops]),
         ]
@@ -86,11 +87,11 @@ def merge(sources: Iterable[Source], cases: Cases) -> dict[Part, Merged]:
     return {part: Merged(part, found, cases) for part, found in entries.items()}
 
 
-def _version_2_serves(entries: Sequence[Entry]) -> bool:
-    """Whether version 2 would drop whole services, for their options, and leave no conflict."""
+def _served_by_version_2(entries: Sequence[Entry]) -> list[Entry]:
+    """Those that agree once version 2 has dropped the services with newer options, if any do."""
     dropped = {entry.source.name for entry in entries if entry.source.tags.may_be_too_new}
     left = [entry for entry in entries if entry.source.name not in dropped]
-    return bool(dropped and left) and not conflict_of(left, True)
+    return left if dropped and not conflict_of(left, True) else []
 
 
 def _if_all_fail(reasons: Sequence[Sequence[Case]]) -> list[Case]:

@@ -83,8 +83,9 @@ def split_routers(parts: Mapping[Part, Mapping[Path, Setting]]) -> Iterator[Flaw
 
 
 def _options(settings: Mapping[Path, Setting]) -> set[Path]:
-    """The paths that tags end at, without the sections on the way to them."""
-    return set(settings) - {path[:-1] for path in settings}
+    """The known options that tags set, without the sections on the way to them."""
+    known = (path for path in settings if path and settings[path[:1]].option.name)
+    return set(known) - {path[:-1] for path in settings}
 
 
 def _is_slip(name: str, other: str) -> bool:

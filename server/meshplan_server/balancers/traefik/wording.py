@@ -46,6 +46,8 @@ def unknown_option(
         cause = f"the name {quoted(diagnosis.dotted_name)} has a dot, which ends a name in a tag"
         return _of_key("unknown", steps, cause, "write hyphens for the dots")
     cause = f"{_shown(word)} is not an option of {_place(steps[:-1])}"
+    if len(steps) == 1:
+        cause = f"{_shown(word)} cannot follow the prefix"
     if release:
         cause += f" in Traefik {spelled(release)}"
     names = [option.name for option in section.fields.values() if not option.is_ignored]
@@ -435,7 +437,7 @@ def _place(steps: Sequence[str]) -> str:
     rest = ".".join(steps[3:] if part else steps).replace(".[", "[")
     if part:
         return f"{_shown(rest)} of {_named(part)}" if rest else _named(part)
-    return quoted(rest) if rest else "the provider"
+    return quoted(rest)
 
 
 def _without_value(name: str) -> str:
