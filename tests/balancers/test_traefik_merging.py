@@ -99,6 +99,7 @@ def test_version_2_drops_a_service_with_newer_options_before_it_can_conflict(ver
         ("secure-edge", "secuer-edge", "MISSING"),
         ("secure-edge", "seure-edge", "MISSING"),
         ("secure-edge", "secured-edge", "MISSING?"),
+        ("secure-edge", "Secure-Edge", "MISSING"),
         ("oauth", "auth", "MISSING?"),
         ("app-a-auth", "app-b-auth", "MISSING?"),
         ("limit-12", "limit-21", "MISSING?"),
@@ -173,6 +174,16 @@ def test_an_instance_that_is_turned_off_hides_the_others(provider):
     assert (verdict(route), route.faults[0].places) == ("HIDDEN", ((off, 0),))
     untagged = service("canary", enable=False)
     assert verdict(routes(service(RULE), untagged, provider=provider)["front"]) == ""
+
+
+def test_a_service_and_its_sidecar_are_hidden_by_one_fault():
+    live, off = service(RULE, PORT), service("traefik.enable=false", enable=False)
+    assert verdict(routes(live, sidecar(live), off, sidecar(off))["front"]) == "HIDDEN"
+
+
+def test_a_router_in_conflict_uses_what_any_of_its_definitions_names():
+    route = routes(service(RULE), service(RULE, USES, "M.m.compress=true"))["front"]
+    assert Part("http", "middleware", "m") in route.uses
 
 
 def test_a_canary_needs_a_pool_of_its_own():

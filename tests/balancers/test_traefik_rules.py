@@ -48,6 +48,7 @@ HTTP_RULES = [
     ("Path(`/{id`)", ONLY_3),
     ("Host(`a:8080`)", ("~IGNORED",) * 3),
     ("Host(`[[ .app.domain ]]`) || Host(`::1`)", FINE),
+    ("Host(`${name}:80`) || HostRegexp(`${name}`) || Path(`/${name}`)", FINE),
     ("Host(`a,b`)", ("~IGNORED",) * 3),
     ("Host(`https://a`)", ("~IGNORED",) * 3),
     ("Host(`a`) || Host(`a:8080`)", ("~IGNORED?",) * 3),

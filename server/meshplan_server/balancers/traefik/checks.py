@@ -108,17 +108,13 @@ def _unusable_values(definition: Definition) -> Iterator[Flaw]:
             are_known = not has_unknown(value + definition.value(*section, other))
             if are_known and definition.is_set(*section, other):
                 yield wording.excluded(part, path, other).at(tag)
-        for item in items(value) if "list" in option.types else [value]:
-            if not item and (option.names or option.format not in ("", "expression")):
-                yield wording.empty_item(part, path).at(tag)
-            elif option.format and not is_in_format(option.format, item):
-                yield wording.unusable_value(part, path, FORMATS[option.format].description).at(tag)
-            elif option.choices and item not in option.choices and not has_unknown(item):
-                wanted = f"one of {', '.join(option.choices)}"
-                yield wording.unusable_value(part, path, wanted).at(tag)
-            else:
-                continue
-            break
+        each = items(value) if "list" in option.types else [value]
+        if not all(each) and (option.names or option.format not in ("", "expression")):
+            yield wording.empty_item(part, path).at(tag)
+        elif option.format and not all(is_in_format(option.format, item) for item in each):
+            yield wording.unusable_value(part, path, FORMATS[option.format].description).at(tag)
+        elif option.choices and not (has_unknown(value) or set(each) <= set(option.choices)):
+            yield wording.unusable_value(part, path, f"one of {', '.join(option.choices)}").at(tag)
 
 
 def _types(definition: Definition) -> dict[str, Setting]:

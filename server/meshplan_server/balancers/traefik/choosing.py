@@ -73,7 +73,7 @@ class Chooser:
         wanted = [(tags, group) for tags, group in groups if self._is_wanted(tags.switches)]
         if not wanted:
             return
-        obstacles = list(dict.fromkeys(self._obstacles(name, groups)))[:MOST_FLAWS]
+        obstacles = list(dict.fromkeys(self._obstacles(groups)))[:MOST_FLAWS]
         stated = {tags.switches.connect for tags, _ in groups}
         connects = True in stated or (self._defaults.connect and False not in stated)
         if not connects or any_certain(obstacles):
@@ -107,15 +107,14 @@ class Chooser:
         is_refused = any(flaw.is_certain for flaw in switches.refused_for)
         return self._defaults.reads(switches) or (is_refused and switches.enable is not False)
 
-    def _obstacles(
-        self, name: str, groups: Sequence[tuple[Tags, list[Registration]]]
-    ) -> Iterator[Case]:
+    def _obstacles(self, groups: Sequence[tuple[Tags, list[Registration]]]) -> Iterator[Case]:
         """Traefik first reads the tags of all the instances as one list, in no fixed order."""
         for tags, group in groups:
             switches = tags.switches
             yield from (self._cases.of(flaw, group) for flaw in switches.refused_for)
             if switches.off_tag is not None:
-                flaw = wording.hidden(name).at(switches.off_tag)
+                service = group[0].sidecar_of or group[0]
+                flaw = wording.hidden(service.name).at(switches.off_tag)
                 yield self._cases.of(flaw.certain_if(switches.enable is False), group)
 
     def _source(

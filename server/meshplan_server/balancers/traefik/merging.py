@@ -8,7 +8,7 @@ from meshplan_server.balancers.model import Part, Registration
 from meshplan_server.balancers.traefik import wording
 from meshplan_server.balancers.traefik.choosing import Entry, Source
 from meshplan_server.balancers.traefik.conflicts import conflict_of
-from meshplan_server.balancers.traefik.definitions import SERVER
+from meshplan_server.balancers.traefik.definitions import SERVER, Reference
 from meshplan_server.balancers.traefik.flaws import MOST_FLAWS, Case, Cases, Flaw, any_certain
 
 
@@ -59,6 +59,15 @@ class Merged:
         """A registration that gives its service a URL sends the requests elsewhere."""
         sources = (source for source, own in self.live if not own.value(*SERVER, "url"))
         return tuple(dict.fromkeys(one for source in sources for one in source.registrations))
+
+    @cached_property
+    def references(self) -> list[tuple[Reference, Source]]:
+        """Each name that it uses, with a registration that does. In a conflict, all sides count."""
+        found: dict[tuple[str, str], tuple[Reference, Source]] = {}
+        for source, definition in self.counted:
+            for reference in definition.references:
+                found.setdefault((reference.kind, reference.name), (reference, source))
+        return list(found.values())
 
     def _foremost(self, cases: Iterable[Case]) -> list[Case]:
         """The cases of a middleware or a service are limited, since each user repeats them."""

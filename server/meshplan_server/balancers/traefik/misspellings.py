@@ -30,30 +30,30 @@ def diagnose(trail: Sequence[Option], steps: Sequence[str]) -> Diagnosis | None:
         return Diagnosis()
     near = [one for one in section.fields.values() if _is_near(word, one.name)]
     for option in near:
-        if leads_to_value(option, after):
+        if _leads_to_value(option, after):
             return Diagnosis((*before, option.name, *after), option.name)
     # The word may have changed places with the one before it, or with the one after it.
     for first in (at - 1, at):
         if first >= 0 and first + 1 < len(steps):
             swapped = (*steps[:first], steps[first + 1], steps[first], *steps[first + 2 :])
-            if leads_to_value(trail[0], swapped):
+            if _leads_to_value(trail[0], swapped):
                 return Diagnosis(swapped, swaps=(steps[first], steps[first + 1]))
     for path, inner in _sections_within(section):
-        if leads_to_value(inner, (word, *after)):
+        if _leads_to_value(inner, (word, *after)):
             return Diagnosis((*before, *path, word, *after), missing=".".join(path))
     if at and not section.name:
         for end in range(at + 1, len(steps)):
-            if leads_to_value(section, steps[end:]):
+            if _leads_to_value(section, steps[end:]):
                 name = ".".join(steps[at - 1 : end])
                 return Diagnosis((*before[:-1], name, *steps[end:]), dotted_name=name)
     if near:
         return Diagnosis((*before, near[0].name, *after), near[0].name)
     for depth in reversed(range(at)):
-        if trail[depth].fields and leads_to_value(trail[depth], (word, *after)):
+        if trail[depth].fields and _leads_to_value(trail[depth], (word, *after)):
             return Diagnosis((*before[:depth], word, *after), is_elsewhere=True)
-    if _is_option(word, trail[0]) and after and leads_to_value(section, after):
+    if _is_option(word, trail[0]) and after and _leads_to_value(section, after):
         return Diagnosis((*before, *after), is_elsewhere=True)
-    if any(leads_to_value(other, (word, *after)) for other in _counterparts(trail, steps)):
+    if any(_leads_to_value(other, (word, *after)) for other in _counterparts(trail, steps)):
         return Diagnosis(is_elsewhere=True)
     if word.lower() in section.never:
         return Diagnosis()
@@ -61,7 +61,7 @@ def diagnose(trail: Sequence[Option], steps: Sequence[str]) -> Diagnosis | None:
     return None if re.fullmatch("[A-Za-z][A-Za-z0-9]*", word) else Diagnosis()
 
 
-def leads_to_value(section: Option, steps: Sequence[str]) -> bool:
+def _leads_to_value(section: Option, steps: Sequence[str]) -> bool:
     """Whether these steps, taken from the section, make a whole key."""
     option = section
     for step in steps:

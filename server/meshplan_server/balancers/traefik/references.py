@@ -67,7 +67,7 @@ class References:
 
     def _follow(self, referrer: Merged, reach: Reach, way: tuple[Part, ...]) -> None:
         reach.cases.extend(self._cases_of(referrer))
-        for reference in islice(referrer.definition.references, _MOST_FOLLOWED):
+        for reference, source in referrer.references:
             if len(reach.parts) + len(reach.outside) >= _MOST_FOLLOWED:
                 return
             part = self.target(referrer.part, reference)
@@ -77,7 +77,7 @@ class References:
                 reach.outside.append(reference.name)
             elif found.part in way:
                 flaw = wording.circle(found.part).at(reference.tag)
-                reach.cases.append(self._cases.of(flaw, referrer.counted[0].source.registrations))
+                reach.cases.append(self._cases.of(flaw, source.registrations))
             else:
                 reach.found.append(found)
                 self._follow(found, reach, (*way, found.part))
@@ -142,17 +142,17 @@ def _may_be_slip(name: str, other: str) -> bool:
 
 
 def _is_typo(name: str, other: str) -> bool:
-    """Whether two letters are swapped, or one is added or dropped in the middle of a long name.
+    """Whether long names differ by case, by a swap, or by a letter in the middle of a word.
 
     Other slips also tell real names apart, such as "auth" and "oauth", or "app-a" and "app-b".
     """
     shorter, longer = sorted((name, other), key=len)
     if len(longer) < 5 or not is_one_slip_from(name, other):
         return False
+    if re.findall("[0-9]", name) != re.findall("[0-9]", other):
+        return False
     if len(shorter) == len(longer):
-        return sorted(name) == sorted(other) and re.findall("[0-9]", name) == re.findall(
-            "[0-9]", other
-        )
+        return sorted(name.lower()) == sorted(other.lower())
     words, others = (re.findall("[A-Za-z]+", one) for one in (shorter, longer))
-    changed = [(one, two) for one, two in zip(words, others, strict=False) if one != two]
-    return len(words) == len(others) and any(one not in two for one, two in changed)
+    is_within_a_word = (one not in two for one, two in zip(words, others, strict=True))
+    return len(words) == len(others) and any(is_within_a_word)

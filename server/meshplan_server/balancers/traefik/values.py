@@ -125,7 +125,7 @@ TYPES: Mapping[str, Type] = {
 # Two names, or one with a scheme, a port, a path or a space around it.
 _NOT_A_BARE_HOST = r"\A(\w+://|[\w.-]+(:[0-9]+\Z|/|, ?\w| +\Z)| +[\w.-]+\Z)"
 _BARE_HOST = "write one host's name alone, with no scheme, port or path"
-_VARIABLE = r"\{[A-Za-z_]\w*(:|\})"
+_VARIABLE = r"(?<!\$)\{[A-Za-z_]\w*(:|\})"
 _HOST = "a host's name in ASCII"
 _PATH = "a path with a leading slash"
 
@@ -157,7 +157,7 @@ FORMATS: Mapping[str, Format] = {
     "host template": Format(
         "a host's name with variables such as {name:[a-z]+}",
         lambda text: text.isascii() and _is_template(text),
-        r"\A[^{]*[\\^*$]",
+        r"\A[^{]*([\\^*]|\$\Z)",
         "put the expression in braces, as in {name:[a-z]+}.example.com, as version 2 asks",
     ),
     "path": Format(
