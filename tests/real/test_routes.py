@@ -9,9 +9,11 @@ import os
 import pytest
 
 from meshplan.v1.route_pb2 import TraefikSettings
+from tests.fleet.jobs import fleet
 from tests.lab import route_lab, tools
-from tests.tag_sets.comparison import MISSED, Comparison, ask_meshplan, lost_routes
+from tests.tag_sets.comparison import MISSED, Comparison, ask_meshplan, lost_routes, route_warnings
 from tests.tag_sets.mutations import generate
+from tests.tag_sets.services import job_files
 from tests.tag_sets.trial import record
 
 SEED = os.environ.get("MESHPLAN_SEED", "1")
@@ -45,12 +47,13 @@ def hold_against(catalogs, cases, binaries, settings, capsys):
     assert 0.3 * SETS < comparison.counts["broken"] < 0.7 * SETS
 
 
-def test_the_sets_work_before_they_are_edited(catalogs, cases):
+def test_the_sets_work_and_get_no_warning_before_they_are_edited(catalogs, cases):
     sets = [case.before for case in cases]
     built = record(catalogs, sets, RELEASES, has_any_entry_point=False)
 
     pairs = zip(sets, built, strict=True)
     assert [one for one, answers in pairs if lost_routes(one, one, answers)] == []
+    assert [found for one in sets if (found := route_warnings(fleet({}, job_files(one))))] == []
 
 
 def test_with_no_settings_stated(catalogs, cases, capsys):

@@ -184,6 +184,8 @@ def _middleware_of_another_job(write, *, is_hidden=False):
     if write.chance(0.3):
         user.provider = write.random.choice(["consul", "nomad"])
         name += {"consul": "@consulcatalog", "nomad": "@nomad"}[owner.provider]
+    if write.chance(0.3):
+        write.middleware(user)  # for the routers of other jobs
     write.router(user, middlewares=[name])
     return [user, owner]
 
@@ -194,6 +196,13 @@ def middleware_of_another_job(write):
 
 def middleware_of_a_job_out_of_sight(write):
     return _middleware_of_another_job(write, is_hidden=True)
+
+
+def pool_of_a_job_out_of_sight(write):
+    owner, user = write.service(is_hidden=True), write.routed()
+    write.router(owner)
+    write.router(user, pool=owner.name)
+    return [user, owner]
 
 
 def middleware_that_two_jobs_define(write):
@@ -239,6 +248,7 @@ LAYOUTS = {
     two_providers: 1,
     middleware_of_another_job: 1.5,
     middleware_of_a_job_out_of_sight: 1,
+    pool_of_a_job_out_of_sight: 0.5,
     middleware_that_two_jobs_define: 1.5,
     route_that_two_jobs_share: 1.5,
     sidecar_with_its_own_tags: 1,
