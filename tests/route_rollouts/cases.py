@@ -5,6 +5,7 @@ In every text, ID stands for the name of the case, so that cases can share a clu
 
 import enum
 import json
+import re
 import sys
 from typing import NamedTuple
 
@@ -117,7 +118,7 @@ class Case(NamedTuple):
     def states(self, name):
         """The jobs at first and after each step, with the case's name in them."""
         return [
-            {job.replace("ID", name): text.replace("ID", name) for job, text in jobs.items()}
+            {job.replace("ID", name): re.sub(r"\bID\b", name, text) for job, text in jobs.items()}
             for jobs in (self.first, *(jobs for jobs, _ in self.steps))
         ]
 
@@ -132,8 +133,41 @@ def tags_first(before, after, **shape):
     return Case(job(group(before, **shape)), steps)
 
 
-def with_canary(canary_tags, seen, tags=None, **shape):
-    return edit(PLAIN, tags or PLAIN, seen, canary=1, canary_tags=canary_tags, **shape)
+def with_canary(canary_tags, seen, tags=None, before=None, **shape):
+    before = before or PLAIN
+    return edit(before, tags or before, seen, canary=1, canary_tags=canary_tags, **shape)
+
+
+def having(case, *pairs):
+    """The case with each pair's second text written after its first, in all states of its jobs."""
+
+    def rewrite(jobs):
+        for anchor, addition in pairs:
+            jobs = {
+                name: text.replace(anchor, f"{anchor}\n{addition}") for name, text in jobs.items()
+            }
+        return jobs
+
+    return Case(rewrite(case.first), [(rewrite(jobs), seen) for jobs, seen in case.steps])
+
+
+def gains_a_sidecar(own_tags, seen):
+    """A program that only sleeps takes Envoy's place, so its port is not checked."""
+    sidecar = f"""connect {{
+        sidecar_service {{
+          tags                      = {json.dumps(own_tags)}
+          disable_default_tcp_check = true
+        }}
+        sidecar_task {{
+          driver = "raw_exec"
+          config {{
+            command = "/bin/sleep"
+            args    = ["3600"]
+          }}
+        }}
+      }}"""
+    plain = having(edit(PLAIN, PLAIN, seen), ("network {", 'mode = "bridge"'))
+    return Case(plain.first, having(plain, ("service {", sidecar)).steps)
 
 
 def on_every_node(tags, release, **shape):
@@ -150,6 +184,11 @@ def sharing(limit, middleware="ID-limit", routers=("ID-front", "ID-back")):
 PLAIN, GUARDED = route(), guarded(10)
 POOLED = [*route(), "traefik.http.services.ID-pool.loadbalancer.passhostheader=true"]
 PREVIEW = route("ID-preview", host="ID-preview.example.org")
+READS_RELEASE = guarded("${RELEASE}")
+READS_ALLOCATION = [
+    *route("ID-front", "middlewares=ID-stamp"),
+    "traefik.http.middlewares.ID-stamp.headers.customresponseheaders.X-From=${NOMAD_ALLOC_ID}",
+]
 ONLY_USES = route("ID-front", "middlewares=ID-limit")
 DEFINES = group(guarded(10, "ID-back", host="ID-back.example.org"), service="ID-back", count=1)
 SERVED, DOWN = Seen.SERVED, Seen.DOWN_FOR_A_WHILE
@@ -196,6 +235,34 @@ CASES = {
     "canary-flag-live-name": with_canary(
         [*PLAIN, "traefik.consulcatalog.canary=true"], Seen.DOWN_UNTIL_PROMOTION
     ),
+    "canary-has-own-pool": with_canary(
+        [*PREVIEW, "traefik.http.services.ID-next.loadbalancer.passhostheader=true"], SERVED
+    ),
+    "canary-flag-named-pool": with_canary(
+        [*PREVIEW, POOLED[-1], "traefik.consulcatalog.canary=true"],
+        Seen.SERVED_BY_THE_CANARY_TOO,
+        before=POOLED,
+    ),
+    "canary-for-each": edit(PLAIN, GUARDED, Seen.DOWN_UNTIL_PROMOTION, canary=2),
+    "canary-for-each-unrouted": edit(
+        PLAIN, GUARDED, SERVED, count=3, canary=3, canary_tags=["new"]
+    ),
+    "tag-reads-the-release": edit(READS_RELEASE, READS_RELEASE, DOWN, is_in_task=True),
+    "tag-reads-the-allocation": edit(PLAIN, READS_ALLOCATION, Seen.DOWN_FOR_GOOD),
+    "tag-reads-the-only-allocation": edit(PLAIN, READS_ALLOCATION, SERVED, count=1),
+    "canary-beside-the-only-allocation": edit(
+        READS_ALLOCATION, READS_ALLOCATION, Seen.DOWN_UNTIL_PROMOTION, count=1, canary=1
+    ),
+    "override-tags-first": having(
+        tags_first(PLAIN, GUARDED), ("service {", "enable_tag_override = true")
+    ),
+    "one-lingers": having(
+        edit(PLAIN, GUARDED, SERVED, count=1), ('task "app" {', 'shutdown_delay = "5s"')
+    ),
+    "sidecar-inherits": gains_a_sidecar([], Seen.DOWN_FOR_GOOD),
+    "sidecar-has-tags": gains_a_sidecar(["sidecar"], SERVED),
+    "grows-in-place": Case(job(group(PLAIN, count=1)), [(job(group(GUARDED, count=3)), SERVED)]),
+    "three-shrink-to-two": Case(job(group(PLAIN, count=3)), [(job(group(GUARDED, 2)), DOWN)]),
     "system": Case(on_every_node(PLAIN, 1), [(on_every_node(GUARDED, 2), DOWN)]),
     "system-tags-first": Case(
         on_every_node(PLAIN, 1), [(on_every_node(GUARDED, release), SERVED) for release in (1, 2)]
@@ -208,6 +275,9 @@ CASES = {
     "service-renamed-first": Case(
         job(group(PLAIN)),
         [(job(group(PLAIN, release, service="ID-new")), SERVED) for release in (1, 2)],
+    ),
+    "service-and-router-renamed": Case(
+        job(group(PLAIN)), [(job(group(route("ID-front2"), 2, service="ID-new")), SERVED)]
     ),
     "pooled-service-renamed": Case(
         job(group(POOLED)), [(job(group(POOLED, 2, service="ID-new")), SERVED)]
@@ -229,6 +299,10 @@ CASES = {
     ),
     "moves-to-job-edited": Case(
         job(group(PLAIN)), [(job(group(GUARDED), name="ID-new") | job(group([])), DOWN)]
+    ),
+    "moves-to-job-renamed": Case(
+        job(group(PLAIN)),
+        [(job(group(guarded(10, "ID-front2")), name="ID-new") | job(group([])), SERVED)],
     ),
     "job-renamed": Case(job(group(PLAIN)), [(job(group(PLAIN), name="ID-new"), SERVED)]),
     "job-and-service-renamed": Case(
