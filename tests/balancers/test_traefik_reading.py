@@ -119,7 +119,7 @@ BESIDE_A_RULE = [
     (["S.s.loadbalancer.server.port=http"], "INVALID", "not the number of a port"),
     (["S.s.loadbalancer.server.port=70000"], "NO_SERVER", '"70000"'),
     # Names that are looked up
-    ([USES], "MISSING?", "@file"),
+    ([USES], "MISSING?", "unless another job defines it"),
     (["R.front.middlewares=zip@consulcatalog", "M.zip.compress=true"], "", ""),
     (["R.front.middlewares=Zip", "M.zip.compress=true"], "MISSING", 'did you mean "zip"?'),
     (["R.front.middlewares=zip2", "M.zip1.compress=true"], "MISSING?", ""),

@@ -114,7 +114,7 @@ class References:
             is_slip = bool(meant)
         if not meant and re.fullmatch(r"[\w.-]*\.[\w.-]*", part.name):
             return wording.impossible_name(part, is_miswritten=False)
-        return wording.missing(part, meant).certain_if(is_slip and source.tags.is_whole)
+        return wording.missing(part, meant, is_slip and source.tags.is_whole)
 
     def _of_another_provider(self, written: Part, source: Source) -> Flaw | None:
         """What another provider defines is not known, but its name can be seen to be a slip."""

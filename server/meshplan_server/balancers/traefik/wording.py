@@ -276,11 +276,12 @@ def circle(part: Part) -> Flaw:
     return _invalid(part, ("circle",), cause, "take it out of the list that leads back")
 
 
-def missing(part: Part, meant: str) -> Flaw:
+def missing(part: Part, meant: str, is_certain: bool) -> Flaw:
     cause = f"no registration in sight defines {_named(part)}"
-    fix = "define it in tags, or add @file to its name if a file of Traefik's defines it"
+    effect = _DISABLES_USERS if is_certain else f"{_DISABLES_USERS} unless another job defines it"
+    fix = "if no job does, define it in tags, or add @file to its name if Traefik's files have it"
     fix = f"did you mean {quoted(meant)}?" if meant else fix
-    return Flaw(Trouble.MISSING, part, cause, _DISABLES_USERS, fix)
+    return Flaw(Trouble.MISSING, part, cause, effect, fix, is_certain=is_certain)
 
 
 def impossible_name(part: Part, is_miswritten: bool) -> Flaw:
