@@ -135,6 +135,7 @@ BESIDE_A_RULE = [
     (["M.zip@file.compress=true"], "~IGNORED", "take the @ out"),
     (["R.front.entrypoints=[web]"], "INVALID", "only commas"),
     (["R.front.entrypoints=[[ .entrypoint ]]"], "", ""),
+    (["R.front.tls.options=default@consulcatalog"], "MISSING", "cannot define one"),
     (["R.front.tls.options=modern"], "MISSING", "cannot define one"),
     (
         [

@@ -56,7 +56,7 @@ class References:
     def target(self, referrer: Part, reference: Reference) -> Part | None:
         """What a name stands for among the registrations. It is unset for another provider's."""
         name = reference.name.removesuffix(self._suffix)
-        if not name or "@" in name or (reference.kind, name) == _BUILT_IN:
+        if not name or "@" in name or (reference.kind, reference.name) == _BUILT_IN:
             return None
         return Part(referrer.protocol, reference.kind, name)
 

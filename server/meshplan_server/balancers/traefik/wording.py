@@ -248,8 +248,9 @@ def excluded(part: Part, path: Sequence[str], other: str) -> Flaw:
 def no_users(middleware: Part, section: Option) -> Flaw:
     cause = f"the {section.name} of {_named(middleware)} has no users"
     flaw = _invalid(middleware, section.users, cause, f"set {' or '.join(section.users)}")
-    detail = "on a basicAuth without users, Traefik 3.7.1 stops building the routes of all jobs"
-    return flaw._replace(effect="no request of {routers} gets through", details=(detail,))
+    detail = "Traefik 3.7.1 even stops building the routes of all jobs"
+    details = (detail,) if section.name == "basicAuth" else ()
+    return flaw._replace(effect="no request of {routers} gets through", details=details)
 
 
 def not_one_type(middleware: Part, types: Sequence[str]) -> Flaw:
