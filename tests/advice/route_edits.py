@@ -43,10 +43,15 @@ def renamed(desk, name):
     _rewrite(desk, rf"\.routers\.{name}\.", f".routers.{name}-2.")
 
 
-@way(rf"^in canary_tags, give router {NAME} another name, and the canary a service of its own")
-def renamed_for_the_canary(desk, name):
-    renamed(desk, name)
-    desk.value().append(f"traefik.http.services.{name}-2.loadbalancer.passhostheader=true")
+@way(r"^in canary_tags, define .* as in tags")
+def as_in_tags(desk):
+    desk.value()[:] = desk.block("services").tags
+
+
+@way(r"^give the canary a router and a service with names of their own, and a rule that no live")
+def of_its_own(desk):
+    own_service = "traefik.http.services.own.loadbalancer.passhostheader=true"
+    desk.value()[:] = [ENABLE, *router("own", "own.example.com"), own_service]
 
 
 @way(r"give one router a higher priority")

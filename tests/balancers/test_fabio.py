@@ -90,7 +90,7 @@ def test_a_sidecar_that_inherits_the_tags_takes_a_share_of_the_requests():
 def test_with_no_check_such_a_sidecar_takes_every_request():
     shop = service("urlprefix-/shop", has_check=False)
     route = routes(shop, service(*shop.tags, name="shop-sidecar-proxy", sidecar_of=shop))[SHOP]
-    assert (route.is_broken, troubles(route.faults)) == (True, [Trouble.NO_SERVER])
+    assert (route.servers, troubles(route.stopped_by)) == ((), [Trouble.NO_SERVER])
     assert "has no check" in route.faults[0].message
 
 

@@ -103,7 +103,7 @@ def test_tags_that_need_the_new_allocations_are_not_sent_ahead(old, new):
 def test_a_renamed_service_drops_a_router_that_names_none():
     new = job_of(group(service(PLAIN, "store"), release=2))
     reply = plan(job(PLAIN), new)
-    assert any('was "shop" and is "store"' in line for line in said(reply)[0].details)
+    assert any("a router that names no service" in line for line in said(reply)[0].details)
     assert routes(reply) == [("storefront", "MOVED", "UNTIL_REPLACED")]
 
 
@@ -155,3 +155,13 @@ def test_a_route_that_is_left_to_traefiks_settings_is_information():
     reply = plan(job(PLAIN), job(PLAIN).replace(f'"{ENABLE}", ', ""))
     assert [one.severity for one in said(reply)] == [SEVERITY_INFO]
     assert [one.needs_settings for one in reply.routes] == [True]
+
+
+def test_a_sidecar_with_fabios_tags_is_a_warning_only_where_the_route_worked():
+    check = 'check {\ntype = "http"\npath = "/"\ninterval = "9s"\ntimeout = "1s"\n}'
+    plain, meshed = (
+        job(["urlprefix-/shop"], more=more).replace(f'"{ENABLE}", ', "")
+        for more in (check, f"{check}\nconnect {{\nsidecar_service {{}}\n}}")
+    )
+    assert warned(plan(plain, meshed)) == ["route-broken"]
+    assert [one.severity for one in said(plan(None, meshed))] == [SEVERITY_INFO]

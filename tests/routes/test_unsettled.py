@@ -35,3 +35,13 @@ def test_the_route_of_a_canary_that_is_withdrawn_goes_with_it():
     running = [allocation(0), allocation(1), canary]
     reply = submit(versions[0], versions, running, latest=deployment(1, canaries=[canary["ID"]]))
     assert (said(reply), routes(reply)) == ([], [("preview", "REMOVED", "")])
+
+
+def test_a_plan_that_changes_nothing_shows_the_outage_of_the_rollout_under_way():
+    canary_first = "update { canary = 1 }"
+    versions = [shop(PLAIN, canary_first), shop(RANKED, canary_first, release=2)]
+    canary = allocation(0, 1, DeploymentStatus={"Healthy": True, "Canary": True})
+    running = [allocation(0), allocation(1), canary]
+    reply = submit(versions[1], versions, running, latest=deployment(1, canaries=[canary["ID"]]))
+    assert not reply.job_changes
+    assert (said(reply), routes(reply)) == ([], [("storefront", "MODIFIED", "UNTIL_REPLACED")])

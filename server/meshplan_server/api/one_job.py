@@ -189,7 +189,7 @@ def _in_its_mesh(
         old, new = (SeenJob.of(one) if one else None for one in (update.before, update.after))
         roster.add_submitted(old, new, plan, was_stopped=update.was_stopped)
     elif running := update.after or update.before:
-        roster.add_running(SeenJob.of(running), is_stopped=update.was_stopped)
+        roster.add_running(SeenJob.of(running), is_stopped=update.was_stopped, plan=plan)
     others = _add_other_jobs(roster, request, decoded)
     across = plan_mesh(
         roster, context, update.target, cluster, consul_datacenters=request.consul_datacenters

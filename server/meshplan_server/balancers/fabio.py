@@ -36,6 +36,8 @@ _NUMBER = re.compile(
     r"[+-]?(0x.+|inf(inity)?|nan|([\d_]+(\.[\d_]*)?|\.[\d_]+)(e[+-]?[\d_]+)?)?", re.I
 )
 _ADD_A_CHECK = "add a check block to the service"
+# What becomes of a request to a sidecar rests on the mesh too, and not on Fabio's rules alone.
+_INFERRED = (Trouble.SIDECAR, Trouble.NO_SERVER)
 _TABLE_IS_REFUSED = "so Fabio refuses its whole table, and follows no change of any service"
 
 
@@ -93,7 +95,8 @@ class Fabio:
             if not obstacle:
                 working.append((registration, target))
         faults = {
-            key: Fault(key[0], key[1:3], tuple(where), *key[2:]) for key, where in found.items()
+            key: Fault(key[0], key[1:3], tuple(where), *key[2:], is_certain=key[0] not in _INFERRED)
+            for key, where in found.items()
         }
         first = pool[0][1]
         options = sorted({option for _, target in pool for option in target.options})

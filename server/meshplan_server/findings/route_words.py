@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan_server.balancers.model import Part
 from meshplan_server.balancers.unknowns import quoted
-from meshplan_server.base.text import first_few, quote
+from meshplan_server.base.text import first_few
 from meshplan_server.callers.model import Likelihood
 from meshplan_server.findings.mesh_words import capped, distinct, name_group, position
 from meshplan_server.findings.rules import Concern, Fix
@@ -93,15 +93,6 @@ def named(parts: Iterable[Part]) -> str:
         f"{kind}{'s' * (len(of_kind) > 1)} {first_few(list(of_kind), _MOST_NAMED)}"
         for kind, of_kind in names.items()
     )
-
-
-def renamed_service(harm: Harm) -> Iterator[str]:
-    new, old = harm.blamed.service, harm.others[0].service
-    if old.name != new.name:
-        yield (
-            f"the service was {quote(old.readable_name)} and is {quote(new.readable_name)} now,"
-            " and a router that names no service leads to the one that it is registered with"
-        )
 
 
 def duration(harm: Harm) -> str:

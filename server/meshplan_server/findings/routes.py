@@ -13,7 +13,7 @@ from meshplan_server.base.text import quote
 from meshplan_server.callers.model import Site
 from meshplan_server.findings import inputs
 from meshplan_server.findings.mesh_words import name_jobs
-from meshplan_server.findings.route_words import Told, duration, gathered, named, renamed_service
+from meshplan_server.findings.route_words import Told, duration, gathered, named
 from meshplan_server.findings.rules import Concern, Fix, rule
 from meshplan_server.routes.catalogs import Stage
 from meshplan_server.routes.harms import Harm, When
@@ -93,7 +93,7 @@ def route_dropped_in_rollout(traffic: Traffic) -> Iterator[Concern]:
                 f" during the rollout of group {quote(new.group.name)}, because old and new"
                 f" allocations define {it} differently"
             )
-        details = [*harm.fault.details, *renamed_service(harm), duration(harm)]
+        details = [*harm.fault.details, duration(harm)]
         yield told.concern(message, _order_of_edits(told), details)
 
 
@@ -110,8 +110,8 @@ def route_broken_by_canary(traffic: Traffic) -> Iterator[Concern]:
         fix, details = fault.fix, told.causes()
         if fault.trouble is Trouble.CONFLICT and canary.has_canary_tags:
             fix = (
-                f"in canary_tags, give {told.subjects} another name, and the canary a service of"
-                " its own; or define it there as in tags"
+                f"in canary_tags, define {told.subjects} as in tags; or give the canary a router"
+                " and a service with names of their own, and a rule that no live router has"
             )
         if not canary.group.pace.has_canaries:
             details.append("no canary starts now, but one will when the group is next replaced")

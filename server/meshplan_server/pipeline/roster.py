@@ -79,12 +79,15 @@ class Roster:
         self.in_doubt: set[JobKey] = set()
         self._shared: set[JobKey] = set()
 
-    def add_running(self, job: SeenJob, *, is_stopped: bool = False) -> None:
-        """Adds a job that is not submitted, and so stays as it is."""
+    def add_running(
+        self, job: SeenJob, *, is_stopped: bool = False, plan: Plan | None = None
+    ) -> None:
+        """Adds a job that is not submitted. Its plan tells of a rollout that is under way."""
         footprint = replace(job.footprint, is_stopped=True) if is_stopped else job.footprint
         self._add(job.key, Member(job.summary, footprint, footprint, {}))
         if job.routed and not is_stopped:
-            self.routed.append(job.routed)
+            is_under_way = plan and any(group.update.earlier for group in plan.groups)
+            self.routed.append(_rolled_out(plan) if plan and is_under_way else job.routed)
 
     def add_submitted(
         self, old: SeenJob | None, new: SeenJob | None, plan: Plan, *, was_stopped: bool
@@ -110,12 +113,9 @@ class Roster:
         by_terraform = plan.update.submitter is Submitter.TERRAFORM
         self._add(latest.key, Member(latest.summary, before, after, actions, by_terraform))
         if routed := (new and new.routed) or (old and old.routed):
-            from meshplan_server.routes.rollouts import RoutedJob
-
-            stops = (one.stopped_first.update for one in plan.groups if one.stopped_first)
             # If one version is not known, nothing can be said of how the routes change.
             is_known = plan.is_compared and (not old or old.key == latest.key)
-            self.routed.append(RoutedJob.submitted(plan.update, stops) if is_known else routed)
+            self.routed.append(_rolled_out(plan) if is_known else routed)
         if new and not old:
             self.added_at[new.key] = new.at
         if new and new.unknown_names() - (old.unknown_names() if old else set()):
@@ -138,6 +138,13 @@ class Roster:
             self._shared.add(key)
             member = _together(self.members[key], member)
         self.members[key] = member
+
+
+def _rolled_out(plan: Plan) -> RoutedJob:
+    from meshplan_server.routes.rollouts import RoutedJob
+
+    stops = (one.stopped_first.update for one in plan.groups if one.stopped_first)
+    return RoutedJob.submitted(plan.update, stops)
 
 
 def _together(one: Member, other: Member) -> Member:

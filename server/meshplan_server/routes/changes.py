@@ -12,7 +12,7 @@ from meshplan_server.balancers.model import Route, Trouble
 from meshplan_server.balancers.unknowns import readable
 from meshplan_server.callers.model import JobKey
 from meshplan_server.routes.catalogs import Instance
-from meshplan_server.routes.harms import Harm, When
+from meshplan_server.routes.harms import When
 from meshplan_server.routes.traffic import RouteFate
 
 _MOST_BACKENDS = 20  # of a route that very many groups serve, these stand for the rest
@@ -75,7 +75,7 @@ def route_changes(
     for old, new in paired(fates):
         latest = new or old
         assert latest
-        kind, outage = _kind(old, new), _worst(old, new)
+        kind, (outage, trouble) = _kind(old, new), _outage(old, new)
         if kind == pb.ROUTE_CHANGE_KIND_UNCHANGED and not outage:
             continue
         steps, router, definer = latest.fate.steps, latest.fate.router, latest.definer
@@ -92,11 +92,9 @@ def route_changes(
             needs_settings=bool(new and new.fate.needs_settings[1]),
         )
         if outage:
-            change.outage = _OUTAGES[
-                When.WITH_A_CANARY if outage.ends_at_promotion else outage.when
-            ]
+            change.outage = _OUTAGES[outage]
             if router.protocol == "http":
-                change.outage_status = 502 if outage.fault.trouble is Trouble.NO_SERVER else 404
+                change.outage_status = 502 if trouble is Trouble.NO_SERVER else 404
         found.setdefault(change.SerializeToString(deterministic=True), change)
     return list(found.values())
 
@@ -118,19 +116,26 @@ def _kind(old: Version | None, new: Version | None) -> pb.RouteChangeKind.ValueT
     return pb.ROUTE_CHANGE_KIND_UNCHANGED if is_same else pb.ROUTE_CHANGE_KIND_MODIFIED
 
 
-def _worst(old: Version | None, new: Version | None) -> Harm | None:
-    """The harm that stops the route for longest. A route that is removed has no outage."""
+def _outage(old: Version | None, new: Version | None) -> tuple[When | None, Trouble | None]:
+    """The longest time for which the route is down, and why. One that is removed has none."""
     if not new:
-        return None
-    harms = [*new.fate.harms, *(old.fate.harms if old else ())]
-    stopping = (
-        harm
-        for harm in harms
+        return None, None
+    outages = [
+        (When.WITH_A_CANARY if harm.ends_at_promotion else harm.when, harm.fault.trouble)
+        for harm in (*new.fate.harms, *(old.fate.harms if old else ()))
         if harm.is_certain
         and harm.stops_the_route
         and (harm.when is not When.WITH_A_CANARY or harm.blamed.group.pace.has_canaries)
-    )
-    return min(stopping, key=lambda harm: harm.when.value, default=None)
+    ]
+    if old and new.works and _is_down_in_a_rollout(old):
+        outages.append((When.IN_THE_ROLLOUT, Trouble.CONFLICT))
+    return min(outages, key=lambda outage: outage[0].value, default=(None, None))
+
+
+def _is_down_in_a_rollout(old: Version) -> bool:
+    """Whether a rollout that is under way, or has failed, has left two definitions running."""
+    is_in_conflict = any(fault.trouble is Trouble.CONFLICT for fault in old.route.stopped_by)
+    return is_in_conflict and not old.works and len(old.definer.group.before) > 1
 
 
 def _exported(version: Version, summaries: Mapping[JobKey, JobSummary]) -> pb.Route:

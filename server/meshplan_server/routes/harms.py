@@ -67,8 +67,16 @@ class Harms:
                 was_certain = known.get(fault.identity)
                 is_new = was_certain is None or (self._is_certain(fault) and not was_certain)
                 if is_new and (harm := self._harm_of(fault, when)):
-                    harms.append(harm._replace(stops_the_route=id(fault) in stoppers))
+                    is_certain = harm.is_certain or self._takes_a_served_route(harm, router)
+                    stops = id(fault) in stoppers
+                    harms.append(harm._replace(is_certain=is_certain, stops_the_route=stops))
         return harms
+
+    def _takes_a_served_route(self, harm: Harm, router: Part) -> bool:
+        """A sidecar's fault is not in doubt where the route was served without that sidecar."""
+        before = self.steps.before.routes.get(router)
+        is_served = before is not None and not before.faults
+        return harm.fault.trouble is Trouble.SIDECAR and is_served and not harm.blamed.is_in_doubt
 
     def _harm_of(self, fault: Fault, when: When) -> Harm | None:
         if (key := (id(fault), when)) not in self._found:

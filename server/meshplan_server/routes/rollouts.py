@@ -132,7 +132,9 @@ def _submitted(group: GroupUpdate, running: GroupUpdate, job: JobUpdate) -> Rout
         return RoutedGroup(group.name, before, ())
     after = tuple(_allocations(group.new, group.allocs.wanted, job.counts_per_node))
     olds = [one.old for one in group.versions if one.old]
-    can_go_first = bool(before and after) and all(_can_take(old, group.new) for old in olds)
+    can_go_first = bool(before and after and job.changes) and all(
+        _can_take(old, group.new) for old in olds
+    )
     return RoutedGroup(group.name, before, after, _pace(group, group.new, job), can_go_first)
 
 

@@ -372,7 +372,8 @@ def conflict_of_services(router: Part, one: str, other: str, link: str, others_l
     fix = "give each a router of its own name; or, to share the requests, define one service "
     fix += "of the same name in the tags of both"
     detail = f"the router leads to {quoted(link)} in one, and to {quoted(others_link)} in the other"
-    return _conflict(router, cause, fix, [detail])
+    implied = "a router that names no service leads to the one that it is registered with"
+    return _conflict(router, cause, fix, [detail, implied])
 
 
 def conflict(part: Part, one: str, other: str, options: Sequence[str], varies: bool) -> Flaw:
