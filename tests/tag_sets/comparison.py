@@ -164,22 +164,27 @@ class Comparison:
                 yield MISSED, ", ".join(sorted(lost))
         elif said.warnings:
             self.counts["not broken, and warned of"] += 1
-            if case.is_respelt:
-                yield NEEDLESS_WARNING, said.warnings[0].message
+            # A rule that two jobs share does conflict for a while if both respell it.
+            lasting = [one for one in said.warnings if one.code != "route-dropped-in-rollout"]
+            if case.is_respelt and lasting:
+                yield NEEDLESS_WARNING, lasting[0].message
         if len({release for release, _ in answers}) == 1:
             yield from self._compare_routers(case, answers, said)
             if not lost:
                 yield from ((NOT_BUILT, key.name) for key in _called_working(case, said) - working)
 
     def _compare_routers(self, case, answers, said):
-        hidden = {key.name for key in _named_routers(one for one in case.after if one.is_hidden)}
+        hidden = [one for one in case.after if one.is_hidden]
+        hidden_routers = {key.name for key in _named_routers(hidden)}
+        hidden_names = {one.name.replace(OWN, "") for one in hidden}
         for key, router in next(iter(answers.values())).items():
-            if router.errors or key.name in hidden:
+            if router.errors or key.name in hidden_routers:
                 continue
             self.counts["routers compared"] += 1
+            in_sight = router._replace(backends=router.backends - hidden_names)
             if key not in said.routes:
                 yield NOT_LISTED, key.name
-            elif differences := _differences(said.routes[key].after, router):
+            elif differences := _differences(said.routes[key].after, in_sight):
                 yield DIFFERS, f"{key.name}: {'; '.join(differences)}"
 
     @property

@@ -12,6 +12,7 @@ from tests.tag_sets.services import SIDECAR_PORT
 
 _AT_ONCE = 100
 _MARK = re.compile(r"zz(\d{6})", re.IGNORECASE)
+_SERVER = re.compile(r"((?P<scheme>.*)://)?(?P<host>127\.[\d.]+):(?P<port>.*)")
 _PROVIDERS = {"consulcatalog": "consul", "nomad": "nomad"}
 _KINDS = {
     "http": ("routers", "services"),
@@ -74,18 +75,19 @@ def _file_parts_named(tags):
 
 
 def _servers(pool, names_by_address):
-    """Yields the catalog's name and the port, for each server that is a registration."""
+    """Whether it can answer, by the catalog's name, for each server that is a registration."""
+    servers = defaultdict(bool)
     for server in pool.get("loadBalancer", {}).get("servers", ()):
-        found = re.search(r"(127\.[\d.]+):(.*)", server.get("url") or server["address"])
-        if found and found[1] in names_by_address:
-            yield names_by_address[found[1]], found[2]
+        found = _SERVER.fullmatch(server.get("url") or server["address"])
+        if found and (name := names_by_address.get(found["host"])):
+            servers[name] |= _can_answer(name, found["scheme"] or "http", found["port"])
+    return servers
 
 
-def _can_answer(name, port):
+def _can_answer(name, scheme, port):
     """A task may listen at any port of its allocation, but a sidecar's address is the host's."""
-    if name.endswith(SIDECAR):
-        return port == str(SIDECAR_PORT)
-    return port.isdigit() and 0 < int(port) < 2**16
+    ports = [SIDECAR_PORT] if name.endswith(SIDECAR) else range(1, 2**16)
+    return scheme.lower() in ("http", "https", "h2c") and port.isdigit() and int(port) in ports
 
 
 def _routers(built, names_by_address):
@@ -101,16 +103,16 @@ def _routers(built, names_by_address):
                 continue
             pool = router.get("service", "")
             pool = built.get(services, {}).get(pool if "@" in pool else f"{pool}@{provider}", {})
-            servers = list(_servers(pool, names_by_address))
+            servers = _servers(pool, names_by_address)
             errors = router.get("error", ()) if router["status"] == "disabled" else ()
-            if servers and not any(_can_answer(*server) for server in servers):
-                errors = [*errors, "nothing can answer at the port of any of its servers"]
+            if servers and not any(servers.values()):
+                errors = [*errors, "none of its servers has a scheme and a port that can answer"]
             found = Router(
                 rule=unmarked(router.get("rule", "")),
                 entry_points=tuple(router.get("entryPoints", ())),
                 middlewares=tuple(map(unmarked, router.get("middlewares", ()))),
                 has_tls="tls" in router,
-                backends=frozenset(unmarked(backend) for backend, _ in servers),
+                backends=frozenset(map(unmarked, servers)),
                 errors=tuple(map(unmarked, errors)),
             )
             yield int(mark[1]), Key(_PROVIDERS[provider], protocol, unmarked(name)), found
