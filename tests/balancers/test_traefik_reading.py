@@ -116,6 +116,8 @@ BESIDE_A_RULE = [
     (["M.m.buffering.maxrequestbodybytes=-1", USES], "INVALID", "a number of bytes"),
     (["S.s.loadbalancer.responseforwarding.flushinterval=1d"], "INVALID", "a duration"),
     (["S.s.loadbalancer.server.scheme=443"], "INVALID", "a scheme"),
+    (["S.s.loadbalancer.server.scheme=htps"], "~NO_SERVER", "answers 500"),
+    (["S.s.loadbalancer.server.scheme=HTTPS"], "", ""),
     (["S.s.loadbalancer.server.port=http"], "INVALID", "not the number of a port"),
     (["S.s.loadbalancer.server.port=70000"], "NO_SERVER", '"70000"'),
     # Names that are looked up

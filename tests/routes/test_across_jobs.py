@@ -105,6 +105,25 @@ def test_a_middleware_is_sure_to_be_missing_only_if_all_is_seen(more, cluster, s
     assert [one.severity for one in said(plan(old, new, cluster=cluster))] == [severity]
 
 
+@pytest.mark.parametrize(
+    ("left", "severity"),
+    [
+        pytest.param(retry(), SEVERITY_WARNING, id="the old one is left unused"),
+        pytest.param([], SEVERITY_INFO, id="the old one is removed"),
+        pytest.param(
+            [*retry(), *router("admin", "admin.example.com", middlewares="patient")],
+            SEVERITY_INFO,
+            id="the old one is still used",
+        ),
+    ],
+)
+def test_a_name_out_of_sight_takes_the_place_of_a_middleware(left, severity):
+    old, new = [*router(middlewares="patient"), *retry()], [*router(middlewares="sso"), *left]
+    reply = plan(job(old), job(new))
+    assert [one.severity for one in said(reply)] == [severity]
+    assert not any(one.after.broken for one in reply.routes)
+
+
 def test_jobs_that_were_not_read_are_named_only_if_route_tags_change():
     cluster = Cluster(unread=[Unread(fact=FACT_OTHER_JOBS, cause=UNREAD_CAUSE_REFUSED)])
     assert len(plan(None, SHOP, cluster=cluster).not_checked) == 1

@@ -394,6 +394,19 @@ def part_defined_by_another_job(edit):
     edit.services.append(Service(f"other{OWN}", f"other{OWN}", [ENABLE, *taken], owner.provider))
 
 
+def middleware_of_a_job_out_of_sight_taken(edit):
+    """The router's own middlewares are removed, or are left behind."""
+    service = edit.choice(edit.shown())
+    tag = edit.choice([tag for tag in service.tags if re.match(r".*\.http\..*\.middlewares=", tag)])
+    edit.change_everywhere(tag, f"{tag.partition('=')[0]}=shared{OWN}")
+    if edit.choice([True, False]):
+        service.tags = [tag for tag in service.tags if ".http.middlewares." not in tag]
+    tags = [ENABLE, *tags_of("http", "middlewares", f"shared{OWN}", ["compress=true"])]
+    tags += tags_of("http", "routers", f"edge{OWN}", [f"rule=Host(`edge{OWN}.example.com`)"])
+    owner = Service(f"edge{OWN}", f"edge{OWN}", tags, service.provider, is_hidden=True)
+    edit.services.append(owner)
+
+
 def sidecar_added_or_retagged(edit):
     service = edit.choice([one for one in edit.shown() if one.provider == "consul"])
     service.sidecar = edit.choice([[], [], ["proxy"], [ENABLE], list(service.tags)])
@@ -443,6 +456,7 @@ SLIPS = {
     pool_added: 2,
     job_copied: 3,
     part_defined_by_another_job: 3,
+    middleware_of_a_job_out_of_sight_taken: 2,
     sidecar_added_or_retagged: 3,
     sidecar_removed: 2,
     provider_changed: 1,

@@ -31,7 +31,8 @@ def route_broken(traffic: Traffic) -> Iterator[Concern]:
     ignores a service that has no check. Nomad calls the deployment successful all the same.
 
     It is only information if a job that the plan does not see, a later release of Traefik, one of
-    its settings or a value that is not known may make the tags right.
+    its settings or a value that is not known may make the tags right. But it is a warning if a
+    name that no job in sight defines takes the place of one that is then defined and not used.
     """
     yield from _lasting(traffic, lambda trouble: trouble not in _OF_OWN_CODES)
     yield from _left_to_settings(traffic)
@@ -154,7 +155,23 @@ def _lasting(traffic: Traffic, is_meant: Callable[[Trouble], bool]) -> Iterator[
             if is_meant(fault.trouble):
                 yield _taken_away(told)
         elif is_meant(fault.trouble):
-            yield told.concern(fault.message, Fix(fault.fix), told.causes())
+            concern = told.concern(fault.message, Fix(fault.fix), told.causes())
+            yield _in_place_of_a_part(told, concern) or concern
+
+
+def _in_place_of_a_part(told: Told, concern: Concern) -> Concern | None:
+    """A name that may be another job's is more likely a slip if it leaves a definition unused."""
+    harm = told.first
+    if harm.fault.trouble is not Trouble.MISSING or harm.is_certain or harm.blamed.is_in_doubt:
+        return None
+    unused = [part for fate in told.stopped for part in fate.left_unused(told.parts[0].kind)]
+    if not unused:
+        return None
+    return concern._replace(
+        severity=SEVERITY_WARNING,
+        details=[f"it takes the place of {named(unused)}, which no router uses any more"],
+        fix=Fix(f"name {named(unused)} again; or, if the new name is right, remove the old tags"),
+    )
 
 
 def _remedy(harm: Harm) -> object:

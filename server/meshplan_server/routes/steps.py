@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from meshplan_server.balancers.model import Balancer, Registration, Table
+from meshplan_server.balancers.model import Balancer, Part, Registration, Table
 from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.routes.catalogs import Catalog, Stage
 
@@ -20,6 +20,12 @@ class Steps:
         self.after = (
             self._built(catalog.at(Stage.STEADY, Stage.NEW)) if olds or news else self.before
         )
+
+    @cached_property
+    def unused(self) -> set[Part]:
+        """What tags define after the change, and no route then uses."""
+        used = {part for route in self.after.routes.values() for part in route.uses}
+        return self.after.defined.keys() - used
 
     @cached_property
     def with_canaries(self) -> Table:

@@ -47,6 +47,11 @@ class RouteFate(NamedTuple):
     def works(self, route: Route | None) -> bool:
         return route is not None and not self.judge.is_broken(route)
 
+    def left_unused(self, kind: str) -> list[Part]:
+        """What the route used until this change, if that is now defined but unused."""
+        used = self.before.uses if self.before and not self.before.stopped_by else ()
+        return [part for part in used if part.kind == kind and part in self.steps.unused]
+
 
 class Traffic:
     """The routes of every catalog that a change touches."""

@@ -61,6 +61,19 @@ def with_server(service: Definition, registration: Registration) -> Definition:
     return replace(service, no_server=(flaw,))
 
 
+def with_scheme(service: Definition) -> Definition:
+    """Judges the scheme with which Traefik calls an instance that is outside the mesh."""
+    text = service.value(*SERVER, "scheme")
+    if text.lower() in ("", *wording.SCHEMES) or has_unknown(text):
+        return service
+    is_in_a_url = re.fullmatch("[A-Za-z][^ ]*", text) is not None
+    flaw = wording.unknown_scheme(service.part, text, is_in_a_url)
+    flaw = flaw.at(service.tag_of(*SERVER, "scheme"))
+    if is_in_a_url:
+        return replace(service, remarks=(*service.remarks, flaw))
+    return replace(service, disabled_for=(*service.disabled_for, flaw))
+
+
 def _with_rule(router: Definition, dialect: Dialect, is_whole: bool) -> Definition:
     part, text = router.part, router.value("rule")
     if not text or part.protocol == "udp":

@@ -147,6 +147,8 @@ class Reader:
                         f"the mesh's own for {name}", None, Option(name=_TRANSPORT[1])
                     )
                     service = replace(service, settings={**service.settings, _TRANSPORT: transport})
+                elif protocol == "http":
+                    service = checks.with_scheme(service)
                 if self.provider is Provider.NOMAD and not service.value(*SERVER, "port"):
                     lacks = wording.no_port(name, drops_all=True).certain_if(tags.is_whole)
                     dropped_for += [lacks] if service.no_server else []

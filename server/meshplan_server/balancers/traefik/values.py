@@ -134,7 +134,6 @@ FORMATS: Mapping[str, Format] = {
     "count": Format("a number above zero", _matches("[1-9][0-9]*")),
     "size": Format("a number of bytes", _matches("[0-9]+")),
     "duration": Format(TYPES["duration"].description, _duration),
-    "scheme": Format("a scheme such as https or h2c", _matches("[A-Za-z][^ ]*")),
     "expression": Format("a regular expression", formats.is_regular_expression),
     "addresses": Format("an IP address or a range such as 10.0.0.0/8", _is_addresses),
     "statuses": Format("a status or a range such as 500-599", _is_statuses),

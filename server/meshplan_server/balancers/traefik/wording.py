@@ -304,6 +304,7 @@ def only_in_a_file(part: Part) -> Flaw:
 
 # Servers
 
+SCHEMES = ("http", "https", "h2c")
 _PORT_FIX = (
     "write the port that is registered; on the host's address it is ${NOMAD_HOST_PORT_label}"
 )
@@ -325,6 +326,15 @@ def closed_port(service: Part, port: str) -> Flaw:
 def not_a_port(service: Part, port: str) -> Flaw:
     cause = f"the server.port of {_named(service)} is {quoted(port)} and not the number of a port"
     return Flaw(Trouble.NO_SERVER, _subject(*service, port), cause, _NO_ANSWER, _PORT_FIX)
+
+
+def unknown_scheme(service: Part, scheme: str, is_in_a_url: bool) -> Flaw:
+    cause = f"the server.scheme of {_named(service)} is {quoted(scheme)}, "
+    cause += "which is not a scheme that Traefik speaks"
+    subject, fix = _subject(*service, scheme), f"write one of {', '.join(SCHEMES)}"
+    if is_in_a_url:
+        return Flaw(Trouble.NO_SERVER, subject, cause, "it answers 500 for {routers}", fix)
+    return Flaw(Trouble.INVALID, subject, cause, _DISABLES_USERS, fix)
 
 
 def port_in_no_url(service: Part, port: str) -> Flaw:
