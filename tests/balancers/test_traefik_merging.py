@@ -93,6 +93,20 @@ def test_version_2_drops_a_service_with_newer_options_before_it_can_conflict(ver
     assert verdict(routes(service(RULE, PORT), newer, version=version)["front"]) == troubles
 
 
+@pytest.mark.parametrize(("interval", "is_broken"), [("soon", False), ("20s", True)])
+def test_version_3_drops_a_service_with_an_older_value_before_it_can_conflict(interval, is_broken):
+    other = service(
+        RULE, PORT, f"S.pool.loadbalancer.healthcheck.interval={interval}", name="store"
+    )
+    assert routes(service(RULE, PORT), other)["front"].is_broken == is_broken
+
+
+def test_a_mistyped_enable_may_be_hidden_by_that_of_another_instance():
+    route = routes(service(RULE), service(RULE, "traefik.enable=yes"))["front"]
+    assert not route.is_broken
+    assert any(fault.is_certain for fault in route.faults)
+
+
 @pytest.mark.parametrize(
     ("defined", "written", "troubles"),
     [

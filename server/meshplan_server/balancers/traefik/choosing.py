@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from meshplan_server.balancers.model import Part, Place, Registration
+from meshplan_server.balancers.model import Part, Place, Registration, Trouble
 from meshplan_server.balancers.traefik import wording
 from meshplan_server.balancers.traefik.definitions import Definition
 from meshplan_server.balancers.traefik.flaws import MOST_FLAWS, Case, Cases, any_certain
@@ -77,7 +77,13 @@ class Chooser:
         stated = {tags.switches.connect for tags, _ in groups}
         connects = True in stated or (self._defaults.connect and False not in stated)
         if not connects or any_certain(obstacles):
-            yield from (self._source(name, tags, group, obstacles) for tags, group in wanted)
+            # A mistyped enable does not count if that of another instance comes last in the list.
+            refused = [tags.switches for tags, _ in groups if tags.switches.refused_for]
+            is_for_all = any(one.enable is not None for one in refused)
+            hiding = [case for case in obstacles if case.flaw.trouble is Trouble.HIDDEN]
+            for tags, group in wanted:
+                may_pass = tags.switches.enable and not is_for_all
+                yield self._source(name, tags, group, hiding if may_pass else obstacles)
             return
         # Traefik now asks the catalog for the proxies of the service, and reads their tags.
         for tags, group in self._grouped([*sidecars, *(one for one in instances if one.is_native)]):

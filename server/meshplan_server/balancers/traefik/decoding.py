@@ -23,6 +23,13 @@ class Setting(NamedTuple):
     tag: int | None  # unset if Traefik supplies the value
     option: Option
 
+    @property
+    def suits_one_version(self) -> bool:
+        """Whether version 2 lacks the option, or takes a value for it that version 3 refuses."""
+        types = self.option.types
+        is_outdated = len(types) > 1 and TYPES[types[0]].read(self.value) is None
+        return self.option.needs_version_3 or (is_outdated and not has_unknown(self.value))
+
 
 class Decoded(NamedTuple):
     settings: dict[Path, Setting]  # each section comes before its options

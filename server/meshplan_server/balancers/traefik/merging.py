@@ -33,7 +33,7 @@ class Merged:
         sure = [one for one in self.live if not drops[one]]
         conflict = conflict_of(sure, True) or conflict_of(self.live, False)
         conflicts = [conflict] if conflict else []
-        survivors = _served_by_version_2(sure) if conflict else []
+        survivors = _served_by_one_version(sure) if conflict else []
         # Those that say what it is.
         self.counted = survivors or sure or self.live or self.entries
         self.definition = self.counted[0].definition
@@ -96,9 +96,9 @@ def merge(sources: Iterable[Source], cases: Cases) -> dict[Part, Merged]:
     return {part: Merged(part, found, cases) for part, found in entries.items()}
 
 
-def _served_by_version_2(entries: Sequence[Entry]) -> list[Entry]:
-    """Those that agree once version 2 has dropped the services with newer options, if any do."""
-    dropped = {entry.source.name for entry in entries if entry.source.tags.may_be_too_new}
+def _served_by_one_version(entries: Sequence[Entry]) -> list[Entry]:
+    """Those that agree once a version has dropped the services that it cannot read, if any do."""
+    dropped = {entry.source.name for entry in entries if entry.source.tags.suits_one_version}
     left = [entry for entry in entries if entry.source.name not in dropped]
     return left if dropped and not conflict_of(left, True) else []
 

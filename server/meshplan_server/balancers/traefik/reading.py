@@ -30,7 +30,7 @@ class Tags:
     switches: Switches
     is_for_traefik: bool  # it has a tag that Traefik reads, or that was meant for it
     is_whole: bool  # no unknown value stands where it could be any option
-    may_be_too_new: bool  # the release is not known, and version 2 would drop the registration
+    suits_one_version: bool  # the release is not known, and version 2 or 3 would drop it all
     definitions: Mapping[Part, Definition]
     dropped_for: tuple[Flaw, ...]  # why Traefik may take nothing from it
     remarks: tuple[Flaw, ...]  # those that are about none of the definitions
@@ -108,8 +108,7 @@ class Reader:
             switches,
             bool(routing or strays or switches.is_tagged),
             is_whole,
-            not self.dialect.release
-            and any(one.option.needs_version_3 for one in settings.values()),
+            not self.dialect.release and any(one.suits_one_version for one in settings.values()),
             definitions,
             foremost(flaw for flaw in flaws if flaw.trouble is Trouble.UNREADABLE),
             tuple(remarks[None]),
