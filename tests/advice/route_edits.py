@@ -2,11 +2,14 @@
 
 import re
 
-from tests.advice.reader import NAME, way
+from tests.advice.reader import NAME, RIDERS, way
 from tests.routes.jobs import ENABLE, group, job, job_of, retry, router, service
 
 _CANARY = "update { canary = 1 }"
+_POOL = ["traefik.http.services.pool.loadbalancer.passhostheader=true"]
+_POOLED = service(router() + _POOL), service(router("blog", "b.io") + _POOL, "blog")
 UPDATES = [
+    (job_of(group(_POOLED[0])), job_of(group(*_POOLED))),
     (job(router()), job(router(entrypoint="web"))),
     (job(router()), job([*router(), "traefik.http.routers.storfront.tls=true"])),
     (job(router()), job(router(), more="connect {\nsidecar_service {}\n}")),
@@ -68,3 +71,14 @@ def canary_tag(desk, tag):
 @way(rf"^give sidecar_service tags of its own, such as tags = \[{NAME}\]")
 def sidecar_tag(desk, tag):
     desk.block("services").connect.sidecar_service.tags.append(tag)
+
+
+@way(r"^in these tags, give Traefik's service a name of its own")
+def own_service(desk):
+    _rewrite(desk, r"\.services\.\w+\.", ".services.own.")
+
+
+@way(r"; edit the services' tags and names in another update, or a route may be dropped", RIDERS)
+def old_tags(desk):
+    for old, new in zip(desk.old_group.services, desk.group().services, strict=False):
+        new.name, new.tags[:] = old.name, old.tags

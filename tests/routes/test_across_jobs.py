@@ -166,3 +166,25 @@ def test_a_route_moves_to_a_new_job_safely_only_under_a_new_name(name, expected)
     assert (warned(reply), order(reply)) == (expected, [["store"], ["shop"]])
     [change] = reply.routes
     assert [one.backends[0].job.id for one in (change.before, change.after)] == ["shop", "store"]
+
+
+POOL = ["traefik.http.services.pool.loadbalancer.passhostheader=true"]
+
+
+@pytest.mark.parametrize(
+    ("tags", "is_a_slip"),
+    [
+        (router("blog", "blog.io") + POOL, True),
+        (router() + POOL, False),
+        (router() + router("blog", "blog.io") + POOL, False),
+        (POOL, False),
+        (router("blog", "blog.io", service="pool"), False),
+    ],
+)
+def test_a_job_that_joins_a_pool_under_its_own_router_gets_the_others_requests(tags, is_a_slip):
+    shop, blog = job(router() + POOL), job(tags, name="blog")
+    reply = fleet({"shop": shop}, {"shop": shop, "blog": blog})
+    assert warned(reply) == ["route-reaches-other-service"] * is_a_slip
+    assert all(one.job.id == "blog" for one in reply.findings)
+    edited = job([*tags, "blue"], name="blog")
+    assert not said(fleet({"shop": shop, "blog": blog}, {"shop": shop, "blog": edited}))

@@ -165,3 +165,10 @@ def test_a_sidecar_with_fabios_tags_is_a_warning_only_where_the_route_worked():
     )
     assert warned(plan(plain, meshed)) == ["route-broken"]
     assert [one.severity for one in said(plan(None, meshed))] == [SEVERITY_INFO]
+
+
+@pytest.mark.parametrize("tags", [PLAIN, PATIENT])
+def test_advice_against_a_gap_does_not_trade_it_for_a_dropped_route(tags):
+    [gap] = plan(job(PLAIN, count=1), job(tags, count=1, release=2)).findings
+    assert gap.code == "service-gap"
+    assert ("tags and names in another update" in gap.fix) == (tags != PLAIN)

@@ -168,7 +168,8 @@ def _for_one_instance(group: GroupAnalysis) -> str:
     canary, no_room = edits.a_canary(group), trials.against(group, "count")
     if no_room and not canary:
         return f"if the gap matters, first make room for a second allocation ({no_room})"
-    return f"if the gap matters, {', or '.join(filter(None, (canary, '' if no_room else more)))}"
+    ways = ", or ".join(filter(None, (canary, "" if no_room else more)))
+    return f"if the gap matters, {edits.with_routes_apart(group, ways)}"
 
 
 def _is_rolled(group: GroupAnalysis) -> bool:
@@ -178,7 +179,8 @@ def _is_rolled(group: GroupAnalysis) -> bool:
 
 def _for_a_roll(group: GroupAnalysis) -> str:
     fix = "; ".join(edits.against_a_gap(group)) or edits.one_at_a_time(group.update.side)
-    return f"{fix}; or {canary}" if (canary := edits.a_canary(group)) else fix
+    ways = filter(None, (fix, edits.a_canary(group)))
+    return "; or ".join(edits.with_routes_apart(group, way) for way in ways)
 
 
 def _for_no_roll(group: GroupAnalysis) -> str:

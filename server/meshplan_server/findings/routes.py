@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import REMEDY_SERVICES_FIRST
@@ -17,8 +17,10 @@ from meshplan_server.findings.route_words import Told, duration, gathered, named
 from meshplan_server.findings.rules import Concern, Fix, rule
 from meshplan_server.routes.catalogs import Stage
 from meshplan_server.routes.harms import Harm, When
+from meshplan_server.routes.pools import Stray
 from meshplan_server.routes.traffic import Traffic
 
+_ONE_POOL = "both routers lead to one service, whose servers Traefik pools"
 _OF_OWN_CODES = (Trouble.CONFLICT, Trouble.TIE, Trouble.IGNORED)
 
 
@@ -127,12 +129,9 @@ def route_reaches_canary(traffic: Traffic) -> Iterator[Concern]:
     Traefik pools the servers of all registrations that have one service name. So the live router
     reaches the canary, and the canary's router reaches the live allocations.
     """
-    pooled = {
-        one.canary.site: (one, fate.steps.balancer.prefix)
-        for fate in traffic.fates
-        if (one := fate.pooled_canary)
-    }
-    for (canary, live_router, own_router, names_its_service), prefix in pooled.values():
+    for (canary, live_router, own_router, names_its_service), prefix in _strays(traffic):
+        if not canary.has_canary_tags:
+            continue
         provider = "nomad" if canary.service.provider is Provider.NOMAD else "consulcatalog"
         fix = f"add {quoted(f'{prefix}.{provider}.canary=true')} to canary_tags"
         if names_its_service:
@@ -143,9 +142,35 @@ def route_reaches_canary(traffic: Traffic) -> Iterator[Concern]:
             f" router {quoted(live_router.name)}, although its canary_tags name router"
             f" {quoted(own_router.name)}",
             Fix(fix),
-            ["both routers lead to one service, whose servers Traefik pools"],
+            [_ONE_POOL],
             SEVERITY_INFO if canary.is_in_doubt else SEVERITY_WARNING,
         )
+
+
+@rule("route-reaches-other-service", SEVERITY_WARNING, SEVERITY_INFO, does_harm=True)
+def route_reaches_other_service(traffic: Traffic) -> Iterator[Concern]:
+    """Two services have routers of their own, and each gets a share of the other's requests.
+
+    Their tags give one name to Traefik's service, as a copied job's may, and Traefik pools the
+    servers of that name. Services that define the same router are taken to share it on purpose.
+    """
+    for (server, router, own_router, _), _ in _strays(traffic):
+        if server.is_edited and not server.has_canary_tags:
+            yield Concern(
+                server.site,
+                f"service {quote(server.service.readable_name)} will get a share of the requests of"
+                f" router {quoted(router.name)}, although its tags name router"
+                f" {quoted(own_router.name)}",
+                Fix("in these tags, give Traefik's service a name of its own"),
+                [_ONE_POOL],
+                SEVERITY_INFO if server.is_in_doubt else SEVERITY_WARNING,
+            )
+
+
+def _strays(traffic: Traffic) -> Iterable[tuple[Stray, str]]:
+    """One for each list of tags, with the prefix of its load balancer."""
+    found = ((fate.stray, fate.steps.balancer.prefix) for fate in traffic.fates if fate.stray)
+    return {stray.server.site: (stray, prefix) for stray, prefix in found}.values()
 
 
 def _lasting(traffic: Traffic, is_meant: Callable[[Trouble], bool]) -> Iterator[Concern]:

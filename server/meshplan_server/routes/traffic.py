@@ -19,7 +19,7 @@ from meshplan_server.balancers.traefik import setups as traefik
 from meshplan_server.callers.model import Likelihood
 from meshplan_server.routes.catalogs import Catalog, Stage, catalogs_touched
 from meshplan_server.routes.harms import Harm, Harms
-from meshplan_server.routes.pools import PooledCanary, pooled_canaries
+from meshplan_server.routes.pools import Stray, strays
 from meshplan_server.routes.rollouts import RoutedJob
 from meshplan_server.routes.steps import Steps
 
@@ -28,7 +28,7 @@ class RouteFate(NamedTuple):
     router: Part
     judge: Harms  # for the settings under which it is described
     harms: list[Harm]
-    pooled_canary: PooledCanary | None
+    stray: Stray | None
     # Whether it is served only under other settings than the likeliest, before and after.
     needs_settings: tuple[bool, bool] = (False, False)
 
@@ -115,9 +115,9 @@ def _balancers_of(catalog: Catalog, stated: TraefikSettings) -> Iterator[Setups]
 def _fates(judges: Sequence[Harms]) -> Iterator[RouteFate]:
     every = (judge.steps for judge in judges)
     tables = (one for steps in every for one in (steps.before, steps.after, steps.with_canaries))
-    pooled = {judge: pooled_canaries(judge.steps) for judge in judges}
+    strayed = {judge: strays(judge.steps) for judge in judges}
     for router in dict.fromkeys(router for table in tables for router in table.routes):
-        fates = [RouteFate(router, one, one.of(router), pooled[one].get(router)) for one in judges]
+        fates = [RouteFate(router, one, one.of(router), strayed[one].get(router)) for one in judges]
         # Settings under which the tags made no such route before are not the ones in use.
         possible = [fate for fate in fates if fate.before] or fates
         best, likeliest = min(possible, key=_badness), fates[0]
@@ -135,6 +135,6 @@ def _failures(fate: RouteFate) -> tuple[bool, ...]:
 
 
 def _badness(fate: RouteFate) -> tuple[int, ...]:
-    certain = sum(harm.is_certain for harm in fate.harms) + bool(fate.pooled_canary)
+    certain = sum(harm.is_certain for harm in fate.harms) + bool(fate.stray)
     *sure_failures, may_not_work = _failures(fate)
     return *sure_failures, certain, may_not_work, len(fate.harms)

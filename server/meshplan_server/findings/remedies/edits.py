@@ -9,6 +9,7 @@ from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.rollout import max_parallel
+from meshplan_server.routes import has_route_tags
 
 MIGRATE_THE_DISK = "set migrate = true in its ephemeral_disk"
 
@@ -33,6 +34,17 @@ def a_canary(group: GroupAnalysis) -> str:
     if _promotes_automatically(group.job):  # one group without it turns it off for all
         settings.append("auto_promote = true")
     return f"set {' and '.join(settings)} in its update block"
+
+
+def with_routes_apart(group: GroupAnalysis, edit: str) -> str:
+    """For an edit that makes old and new allocations run together, and so their routers too."""
+    old, new = (
+        [(one.name, one.tags) for one, _ in side.all_services() if has_route_tags(one)]
+        for side in (group.update.old or group.update.side, group.update.side)
+    )
+    if not (old and new) or old == new:
+        return edit
+    return f"{edit}; edit the services' tags and names in another update, or a route may be dropped"
 
 
 @remembered
