@@ -101,6 +101,11 @@ def test_version_3_drops_a_service_with_an_older_value_before_it_can_conflict(in
     assert routes(service(RULE, PORT), other)["front"].is_broken == is_broken
 
 
+def test_version_2_drops_a_section_that_stands_alone_only_in_version_3():
+    newer = service(RULE, "M.m.contenttype=true", name="store")
+    assert not routes(service(RULE), newer)["front"].is_broken
+
+
 def test_a_mistyped_enable_may_be_hidden_by_that_of_another_instance():
     route = routes(service(RULE), service(RULE, "traefik.enable=yes"))["front"]
     assert not route.is_broken

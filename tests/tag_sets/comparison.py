@@ -101,7 +101,7 @@ def ask_meshplan(case, settings):
     def routes(reply):
         assert not any(job.diagnostics for job in reply.jobs), reply
         listed = [one for one in reply.routes if one.HasField("after")]
-        indexes = range(max(one.count for one in case.after))
+        indexes = range(max(one.count for one in case.after))[::-1]  # the last to be listed wins
         each = (_of_allocation(one, index) for one in listed for index in indexes)
         return {Key(one.provider, one.protocol, one.after.router): one for one in each}
 
@@ -112,6 +112,19 @@ def ask_meshplan(case, settings):
 
 def _broken(routes):
     return {key for key, change in routes.items() if change.after.broken}
+
+
+def _wronged(routes, routers):
+    """The routes that are called broken, and are among the routers that Traefik serves.
+
+    A router that Traefik adds with its default rule is not the route whose name it happens to have.
+    """
+    broken = _broken(routes)
+    return {
+        key
+        for key, router in routers
+        if key in broken and not (routes[key].after.rule and router.rule == f"Host(`{key.name}`)")
+    }
 
 
 def _called_working(case, said):
@@ -128,7 +141,7 @@ def _differences(route, router):
 
     real_points = ENTRY_POINTS.keys() & router.entry_points
     pairs = {
-        "rule": (route.rule or router.rule, router.rule),
+        "rule": (route.rule if route.rule and not route.masked else router.rule, router.rule),
         "middlewares": (bare(route.middlewares), bare(router.middlewares)),
         "TLS": (route.tls, router.has_tls),
         "entry points": (ENTRY_POINTS.keys() & (route.entry_points or real_points), real_points),
@@ -150,10 +163,11 @@ class Comparison:
             self.disagreements[kind].append((case, words))
 
     def _judge(self, case, answers, said):
-        working = dict(served(_possible(answers, case.after))).keys()
-        still_working = dict(served(_possible(answers, case.before, case.after))).keys()
+        possible = served(_possible(answers, case.after))
+        working = dict(possible).keys()
         self.counts.update({"sets": 1, "routes that work": len(working)})
-        for key in _broken(said.routes) & working | _broken(said.changes) & still_working:
+        still_possible = served(_possible(answers, case.before, case.after))
+        for key in _wronged(said.routes, possible) | _wronged(said.changes, still_possible):
             yield CALLED_BROKEN, key.name
         if lost := lost_routes(case.before, case.after, answers):
             self.counts["broken"] += 1

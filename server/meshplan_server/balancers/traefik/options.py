@@ -29,7 +29,7 @@ class Option:
     takes_anything: bool = False
     may_stand_alone: bool = False
     is_ignored: bool = False
-    needs_version_3: bool = False
+    needs_version_3: bool = False  # version 2 lacks it, or does not let it stand alone
     is_required: bool = False
     defaults: frozenset[str] = frozenset()  # the values that are as good as no tag
     format: str = ""
@@ -97,13 +97,16 @@ class Dialect:
             )
         section = sections.get(newest["type"], {})
         fields = {key: self._variants(entry) for key, entry in section.items()}
+        in_version_2 = [one for one in variants if _has((2,), one) or "until" in one]
         return Option(
             name=name,
             types=tuple(one["type"] for one in variants if one["type"] in values.TYPES),
             fields={key.lower(): self._option(key, has) for key, has in fields.items() if has},
             other_releases=frozenset(key.lower() for key, has in fields.items() if not has),
             never=frozenset(map(str.lower, _table()["never"].get(newest["type"], ()))),
-            needs_version_3=not any(_has((2,), one) or "until" in one for one in variants),
+            needs_version_3=not any(
+                one.get("alone") == newest.get("alone") for one in in_version_2
+            ),
             takes_anything=newest["type"] == "anything",
             may_stand_alone=newest.get("alone", False),
             is_ignored=newest.get("ignored", False),
