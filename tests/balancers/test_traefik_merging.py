@@ -212,6 +212,9 @@ def test_a_canary_needs_a_pool_of_its_own():
     assert [route.servers for route in routes(live, flagged).values()] == [(live,), (flagged,)]
 
 
+REDIRECT = ["R.front.middlewares=secure", "M.secure.redirectscheme.scheme=https"]
+
+
 @pytest.mark.parametrize(
     ("tags", "facts", "for_consul", "for_nomad"),
     [
@@ -219,6 +222,9 @@ def test_a_canary_needs_a_pool_of_its_own():
         ([PORT], {"closed_ports": frozenset({81}), "has_port": False}, "", ""),
         ([], {"has_port": False}, "NO_SERVER", "NO_SERVER"),
         (["R.front.service=api@internal"], {"has_port": False}, "", "NO_SERVER"),
+        (REDIRECT, {"has_port": False}, "", "NO_SERVER"),
+        (["R.front.middlewares=toHttps@file"], {"has_port": False}, "", "NO_SERVER"),
+        ([*REDIRECT, "R.front.tls=true"], {"has_port": False}, "NO_SERVER", "NO_SERVER"),
         (["R.front.service=api@internal", PORT], {"closed_ports": frozenset({80})}, "", ""),
     ],
 )

@@ -1,5 +1,6 @@
 """Builds the routes from all that the registrations define."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -17,6 +18,7 @@ from meshplan_server.balancers.traefik.values import items
 
 # A service that nothing calls often has a made-up port, or none, so its server is not judged.
 _HARMS_ANY_USER = (Trouble.CONFLICT, Trouble.INVALID, Trouble.IGNORED)
+_REDIRECTS = frozenset({"redirectScheme", "redirectRegex"})
 
 
 @dataclass
@@ -79,9 +81,21 @@ def _draft(router: Merged, merged: Mapping[Part, Merged], references: References
     stoppers = [case for one in used for case in one.stoppers]
     stoppers += (case for case in reach.cases if case.flaw.trouble is not Trouble.IGNORED)
     cases = [*stoppers, *reach.cases, *(case for one in used for case in one.cases)]
+    if _may_only_redirect(router, reach):
+        entries = (entry for one in used for entry in one.live)
+        harmless = {flaw for entry in entries for flaw in entry.definition.no_server}
+        stoppers = [case for case in stoppers if case.flaw not in harmless]
+        cases = [case for case in cases if case.flaw not in harmless]
     name = router.definition.value("service")
     service = references.target(router.part, Reference("service", name, None))
     return _Draft(router, reach, merged.get(service) if service else None, stoppers, cases)
+
+
+def _may_only_redirect(router: Merged, reach: Reach) -> bool:
+    """Such a router sends every request on to HTTPS, so it needs no server that answers."""
+    kinds = (path[0] for one in reach.found for path in one.definition.settings if path)
+    seems_to = any(re.search("(?i)redirect|https", name) for name in reach.outside)
+    return not router.definition.value("tls") and (seems_to or not _REDIRECTS.isdisjoint(kinds))
 
 
 def _add_unused(drafts: Mapping[Part, _Draft], merged: Iterable[Merged]) -> None:
