@@ -69,7 +69,7 @@ def lost_routes(before, after, answers):
     rules = {router.rule for _, router in working}
     lost = {key.name for key in _named_routers(after) if key not in keys}
     for key, rule in _named_routers(before).items():
-        is_served = any(rule in one for one in rules) if rule else False
+        is_served = rule and any(rule in one for one in rules)
         is_still_written = rule and any(rule in tag for _, tag in _tags(after))
         has_its_name = any(one.name == key.name for one in keys)
         if not is_served and (is_still_written or not has_its_name):
@@ -163,6 +163,7 @@ class Comparison:
             self.disagreements[kind].append((case, words))
 
     def _judge(self, case, answers, said):
+        is_one_release = len({release for release, _ in answers}) == 1
         possible = served(_possible(answers, case.after))
         working = dict(possible).keys()
         self.counts.update({"sets": 1, "routes that work": len(working)})
@@ -180,9 +181,10 @@ class Comparison:
             self.counts["not broken, and warned of"] += 1
             # A rule that two jobs share does conflict for a while if both respell it.
             lasting = [one for one in said.warnings if one.code != "route-dropped-in-rollout"]
-            if case.is_respelt and lasting:
+            # Under one release, the set may have been at fault before it was respelt.
+            if case.is_respelt and lasting and not is_one_release:
                 yield NEEDLESS_WARNING, lasting[0].message
-        if len({release for release, _ in answers}) == 1:
+        if is_one_release:
             yield from self._compare_routers(case, answers, said)
             if not lost:
                 yield from ((NOT_BUILT, key.name) for key in _called_working(case, said) - working)
