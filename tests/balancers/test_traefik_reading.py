@@ -251,7 +251,6 @@ def test_a_route_has_what_its_tags_say():
 def test_a_router_is_implied_if_tags_name_none(tags, names):
     found = routes(service(*tags, name="my_shop"))
     assert sorted(found) == names
-    assert all(route.is_implied == (name == "my-shop") for name, route in found.items())
 
 
 @pytest.mark.parametrize("key", ["R.a.b.rule", "R.a.rul", "traefik.https.routers.a.rule"])

@@ -105,7 +105,6 @@ class Fabio:
             addresses=(first.prefix.removesuffix("/") or "/",),
             middlewares=tuple(one for one in options if one.partition("=")[0] in _MIDDLEWARES),
             options=tuple(options),
-            is_implied=True,
             places=tuple(places.values()),
             servers=tuple(dict.fromkeys(one for one, target in working if not target.redirects)),
             faults=tuple(faults.values()),

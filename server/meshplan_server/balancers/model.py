@@ -87,7 +87,6 @@ class Route:
     # the middlewares and the service that it uses, but no server. It is never shown.
     options: object = None
     uses: tuple[Part, ...] = ()  # what it looks up among the registrations
-    is_implied: bool = False  # no tag names it
     places: tuple[Place, ...]  # one for each registration that defines it
     servers: tuple[Registration, ...] = ()  # those that get its requests, if it works
     # Every fault that bears on it, and not only the first at which the balancer gives up.

@@ -176,10 +176,11 @@ def _strays(traffic: Traffic) -> Iterable[tuple[Stray, str]]:
 def _lasting(traffic: Traffic, is_meant: Callable[[Trouble], bool]) -> Iterator[Concern]:
     for told in gathered(traffic, [When.FOR_GOOD], _remedy):
         fault = told.first.fault
+        if not is_meant(fault.trouble):
+            continue
         if fault.trouble is Trouble.MISSING and told.first.blamed.stage is Stage.OLD:
-            if is_meant(fault.trouble):
-                yield _taken_away(told)
-        elif is_meant(fault.trouble):
+            yield _taken_away(told)
+        else:
             concern = told.concern(fault.message, Fix(fault.fix), told.causes())
             yield _in_place_of_a_part(told, concern) or concern
 

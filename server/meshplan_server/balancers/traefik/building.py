@@ -135,7 +135,6 @@ def _route(draft: _Draft, faults: Mapping[Case, Fault]) -> Route:
             *reach.outside,
         ),
         uses=tuple(dict.fromkeys(reach.parts)),
-        is_implied=all(entry.definition.tag is None for entry in draft.router.entries),
         places=_places(draft.router.entries),
         servers=draft.service.servers if draft.service and not draft.is_broken else (),
         faults=tuple(faults[case] for case in dict.fromkeys(draft.cases)),
