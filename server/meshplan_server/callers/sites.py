@@ -22,7 +22,7 @@ def key_of(job: Job | JobSummary) -> JobKey:
 
 
 @remembered
-def _datacenters(admitted: AdmittedJob) -> tuple[str, ...]:
+def datacenters_of(admitted: AdmittedJob) -> tuple[str, ...]:
     return tuple(admitted.job.datacenters) or (ANY,)
 
 
@@ -30,7 +30,7 @@ class Workload:
     def __init__(self, side: GroupVersion, task: Task | None) -> None:
         self._side, self._admitted = side, side.admitted
         self.job, self.group, self.task = side.job, side.group, task
-        self.datacenters = _datacenters(side.admitted)
+        self.datacenters = datacenters_of(side.admitted)
 
     def in_consul(self, cluster: str = "") -> Tenancy:
         task = self.task

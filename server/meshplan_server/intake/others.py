@@ -14,7 +14,6 @@ from meshplan_server.intake.jobs import Intake
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.masking import JobWords, Masker
 from meshplan_server.pipeline.roster import SeenJob
-from meshplan_server.routes import is_routed
 
 
 class OtherJob(NamedTuple):
@@ -31,10 +30,11 @@ class OtherJob(NamedTuple):
     def of(cls, given: JobInput, target: Target) -> "OtherJob":
         intake = Intake(Masker(show_secrets=True))  # no diagnostic of it is shown
         running = intake.read_running(given, target, "other_jobs")
-        is_kept = running and not running.written.is_stored and is_routed(running.job)
+        seen = SeenJob.of(running) if running else None
+        is_kept = running and seen and seen.routed and not running.written.is_stored
         return cls(
             given.file.name,
-            SeenJob.of(running) if running else None,
+            seen,
             JobWords.of(running.written) if running else None,
             has_errors(intake.diagnostics),
             running.written if running and is_kept else None,

@@ -29,7 +29,7 @@ def of_the_change(
 ) -> RoutePlan:
     if not any(group.touches_routes for job in roster.routed for group in job.groups):
         return RoutePlan()
-    from meshplan_server.routes.changes import route_changes
+    from meshplan_server.routes.changes import paired, route_changes
     from meshplan_server.routes.traffic import Traffic
     from meshplan_server.routes.waits import waits_of
 
@@ -42,10 +42,11 @@ def of_the_change(
         has_unreadable_jobs=roster.has_unreadable_jobs,
     )
     summaries = {key: member.summary for key, member in roster.members.items()}
+    pairs = list(paired(traffic.fates))
     return RoutePlan(
         list(loop.run(catalog.route_rules(), traffic)),
-        route_changes(traffic.fates, summaries),
-        list(waits_of(traffic.fates)),
+        route_changes(pairs, summaries),
+        list(waits_of(pairs)),
     )
 
 

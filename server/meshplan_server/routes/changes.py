@@ -44,7 +44,11 @@ class Version(NamedTuple):
         return {(one.service.name, one.job): one for one in servers} if self.works else {}
 
 
-def paired(fates: Sequence[RouteFate]) -> Iterator[tuple[Version | None, Version | None]]:
+# A route before the change and after it. One that is added or removed lacks a side.
+Pair = tuple[Version | None, Version | None]
+
+
+def paired(fates: Sequence[RouteFate]) -> Iterator[Pair]:
     """Routes pair by their names, and those that are left over by their rules."""
 
     def likeness(version: Version) -> object:
@@ -68,11 +72,11 @@ def paired(fates: Sequence[RouteFate]) -> Iterator[tuple[Version | None, Version
 
 
 def route_changes(
-    fates: Sequence[RouteFate], summaries: Mapping[JobKey, JobSummary]
+    pairs: Sequence[Pair], summaries: Mapping[JobKey, JobSummary]
 ) -> list[pb.RouteChange]:
     """Each route once, though each allocation or datacenter may have its own copy of it."""
     found: dict[object, pb.RouteChange] = {}
-    for old, new in paired(fates):
+    for old, new in pairs:
         latest = new or old
         assert latest
         kind, (outage, trouble) = _kind(old, new), _outage(old, new)

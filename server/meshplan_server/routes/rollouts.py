@@ -14,8 +14,8 @@ from meshplan.v1.plan_pb2 import (
     STEP_KIND_SCHEDULE,
 )
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.callers.model import ANY, JobKey, Likelihood
-from meshplan_server.callers.sites import key_of
+from meshplan_server.callers.model import JobKey, Likelihood
+from meshplan_server.callers.sites import datacenters_of, key_of
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.group_version import GroupVersion, groups_of
@@ -39,7 +39,7 @@ class Pace(NamedTuple):
 
     # Whether old ones still run after the scheduler's first pass.
     old_linger: Likelihood = Likelihood.NO
-    # Whether old ones run beside new ones that are no canaries.
+    # Whether old ones run beside new ones that are not canaries.
     versions_overlap: Likelihood = Likelihood.NO
     has_canaries: bool = False
     canaries_meet_old: Likelihood = Likelihood.NO  # in a system job they take the old ones' places
@@ -105,7 +105,7 @@ class RoutedJob:
 
 
 def _datacenters(versions: Iterable[AdmittedJob | None]) -> tuple[str, ...]:
-    names = (name for one in versions if one for name in one.job.datacenters or [ANY])
+    names = (name for one in versions if one for name in datacenters_of(one))
     return tuple(dict.fromkeys(names))
 
 
@@ -186,7 +186,7 @@ def _pace(group: GroupUpdate, side: GroupVersion, job: JobUpdate) -> Pace:
 def _can_take(old: GroupVersion, new: GroupVersion) -> bool:
     """Whether the old group, given only the new tags and names, would register the new routes."""
     earlier = declared_with_route_tags(old)
-    if _shapes(old) != _shapes(new):
+    if _tied_to_allocations(old) != _tied_to_allocations(new):
         return False
     for was, now in zip(earlier, declared_with_route_tags(new), strict=True):
         as_it_runs = TaskEnv(old.anywhere, was.task)
@@ -196,8 +196,11 @@ def _can_take(old: GroupVersion, new: GroupVersion) -> bool:
     return True
 
 
-def _shapes(side: GroupVersion) -> list[object]:
-    """What only new allocations can change of each service. A sidecar is named for its service."""
+def _tied_to_allocations(side: GroupVersion) -> list[object]:
+    """What must stay the same in each service if its tags are to be submitted ahead.
+
+    Renaming a service renames its sidecar's task, and a new port needs a task that listens there.
+    """
     return [
         (
             one.task.name if one.task else "",

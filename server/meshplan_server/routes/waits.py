@@ -7,14 +7,13 @@ from meshplan_server.balancers.model import Part, Place
 from meshplan_server.balancers.unknowns import readable
 from meshplan_server.callers.model import Wait, Why
 from meshplan_server.routes.catalogs import Instance, Stage
-from meshplan_server.routes.changes import Version, paired
-from meshplan_server.routes.traffic import RouteFate
+from meshplan_server.routes.changes import Pair, Version
 
 _MOST_DEFINERS = 5  # one is enough for a name to be found
 
 
-def waits_of(fates: Sequence[RouteFate]) -> Iterator[Wait]:
-    for old, new in paired(fates):
+def waits_of(pairs: Sequence[Pair]) -> Iterator[Wait]:
+    for old, new in pairs:
         if new and new.works:
             yield from _before_it_works(old, new)
         if old and old.works and old.definer.stage is Stage.OLD:

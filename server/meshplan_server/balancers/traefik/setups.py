@@ -6,6 +6,7 @@ from itertools import islice
 from meshplan.v1.route_pb2 import TraefikSettings
 from meshplan_server.balancers.model import Provider, Registration, Setups
 from meshplan_server.balancers.traefik.prefixes import DEFAULT_PREFIX, MOST_PREFIXES, prefixes_of
+from meshplan_server.balancers.traefik.releases import parse_release
 
 
 def setups(
@@ -29,7 +30,6 @@ def _setups_of(
     from meshplan_server.balancers.traefik.choosing import possible_defaults
     from meshplan_server.balancers.traefik.options import dialect_of
     from meshplan_server.balancers.traefik.reading import Reader
-    from meshplan_server.balancers.traefik.releases import parse_release
 
     dialect = dialect_of(parse_release(stated.version) if stated.version else None)
     stated_prefix = stated.prefix or DEFAULT_PREFIX
