@@ -160,7 +160,9 @@ type Fit struct {
 	// Why no node can take that step. Each node is counted under its first reason.
 	RuledOut []*RuledOut `protobuf:"bytes,7,rep,name=ruled_out,json=ruledOut,proto3" json:"ruled_out,omitempty"`
 	// Edits of which any one lets a replay finish, the smallest first.
-	Edits         []*FitEdit `protobuf:"bytes,8,rep,name=edits,proto3" json:"edits,omitempty"`
+	Edits []*FitEdit `protobuf:"bytes,8,rep,name=edits,proto3" json:"edits,omitempty"`
+	// The allocations of other jobs that it evicts, or may.
+	Evictions     []*Eviction `protobuf:"bytes,9,rep,name=evictions,proto3" json:"evictions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -251,6 +253,104 @@ func (x *Fit) GetEdits() []*FitEdit {
 	return nil
 }
 
+func (x *Fit) GetEvictions() []*Eviction {
+	if x != nil {
+		return x.Evictions
+	}
+	return nil
+}
+
+// An allocation that Nomad stops, to make room for one of higher priority.
+type Eviction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The namespace of its job.
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// The ID of its job.
+	Job string `protobuf:"bytes,2,opt,name=job,proto3" json:"job,omitempty"`
+	// Its group.
+	Group string `protobuf:"bytes,3,opt,name=group,proto3" json:"group,omitempty"`
+	// Its ID.
+	AllocationId string `protobuf:"bytes,4,opt,name=allocation_id,json=allocationId,proto3" json:"allocation_id,omitempty"`
+	// The name of its node.
+	Node string `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`
+	// Whether it is evicted whatever Nomad chooses. Otherwise it is one of those that may be.
+	Certain       bool `protobuf:"varint,6,opt,name=certain,proto3" json:"certain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Eviction) Reset() {
+	*x = Eviction{}
+	mi := &file_meshplan_v1_fit_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Eviction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Eviction) ProtoMessage() {}
+
+func (x *Eviction) ProtoReflect() protoreflect.Message {
+	mi := &file_meshplan_v1_fit_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Eviction.ProtoReflect.Descriptor instead.
+func (*Eviction) Descriptor() ([]byte, []int) {
+	return file_meshplan_v1_fit_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Eviction) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *Eviction) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Eviction) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Eviction) GetAllocationId() string {
+	if x != nil {
+		return x.AllocationId
+	}
+	return ""
+}
+
+func (x *Eviction) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Eviction) GetCertain() bool {
+	if x != nil {
+		return x.Certain
+	}
+	return false
+}
+
 // Nodes that cannot take an allocation for the same reason.
 type RuledOut struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -275,7 +375,7 @@ type RuledOut struct {
 
 func (x *RuledOut) Reset() {
 	*x = RuledOut{}
-	mi := &file_meshplan_v1_fit_proto_msgTypes[1]
+	mi := &file_meshplan_v1_fit_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -287,7 +387,7 @@ func (x *RuledOut) String() string {
 func (*RuledOut) ProtoMessage() {}
 
 func (x *RuledOut) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_fit_proto_msgTypes[1]
+	mi := &file_meshplan_v1_fit_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -300,7 +400,7 @@ func (x *RuledOut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RuledOut.ProtoReflect.Descriptor instead.
 func (*RuledOut) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_fit_proto_rawDescGZIP(), []int{1}
+	return file_meshplan_v1_fit_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *RuledOut) GetKind() string {
@@ -367,7 +467,7 @@ type FitEdit struct {
 
 func (x *FitEdit) Reset() {
 	*x = FitEdit{}
-	mi := &file_meshplan_v1_fit_proto_msgTypes[2]
+	mi := &file_meshplan_v1_fit_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +479,7 @@ func (x *FitEdit) String() string {
 func (*FitEdit) ProtoMessage() {}
 
 func (x *FitEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_fit_proto_msgTypes[2]
+	mi := &file_meshplan_v1_fit_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +492,7 @@ func (x *FitEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitEdit.ProtoReflect.Descriptor instead.
 func (*FitEdit) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_fit_proto_rawDescGZIP(), []int{2}
+	return file_meshplan_v1_fit_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FitEdit) GetSetting() string {
@@ -420,7 +520,7 @@ var File_meshplan_v1_fit_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_fit_proto_rawDesc = "" +
 	"\n" +
-	"\x15meshplan/v1/fit.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/diagnostic.proto\"\xaf\x02\n" +
+	"\x15meshplan/v1/fit.proto\x12\vmeshplan.v1\x1a\x1cmeshplan/v1/diagnostic.proto\"\xe4\x02\n" +
 	"\x03Fit\x121\n" +
 	"\averdict\x18\x01 \x01(\x0e2\x17.meshplan.v1.FitVerdictR\averdict\x12\x18\n" +
 	"\areached\x18\x02 \x01(\rR\areached\x12\x18\n" +
@@ -430,7 +530,15 @@ const file_meshplan_v1_fit_proto_rawDesc = "" +
 	"oldRunning\x12(\n" +
 	"\x04step\x18\x06 \x01(\x0e2\x14.meshplan.v1.FitStepR\x04step\x122\n" +
 	"\truled_out\x18\a \x03(\v2\x15.meshplan.v1.RuledOutR\bruledOut\x12*\n" +
-	"\x05edits\x18\b \x03(\v2\x14.meshplan.v1.FitEditR\x05edits\"\xc7\x01\n" +
+	"\x05edits\x18\b \x03(\v2\x14.meshplan.v1.FitEditR\x05edits\x123\n" +
+	"\tevictions\x18\t \x03(\v2\x15.meshplan.v1.EvictionR\tevictions\"\xa3\x01\n" +
+	"\bEviction\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x10\n" +
+	"\x03job\x18\x02 \x01(\tR\x03job\x12\x14\n" +
+	"\x05group\x18\x03 \x01(\tR\x05group\x12#\n" +
+	"\rallocation_id\x18\x04 \x01(\tR\fallocationId\x12\x12\n" +
+	"\x04node\x18\x05 \x01(\tR\x04node\x12\x18\n" +
+	"\acertain\x18\x06 \x01(\bR\acertain\"\xc7\x01\n" +
 	"\bRuledOut\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
@@ -470,26 +578,28 @@ func file_meshplan_v1_fit_proto_rawDescGZIP() []byte {
 }
 
 var file_meshplan_v1_fit_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_meshplan_v1_fit_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_meshplan_v1_fit_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_meshplan_v1_fit_proto_goTypes = []any{
 	(FitVerdict)(0),     // 0: meshplan.v1.FitVerdict
 	(FitStep)(0),        // 1: meshplan.v1.FitStep
 	(*Fit)(nil),         // 2: meshplan.v1.Fit
-	(*RuledOut)(nil),    // 3: meshplan.v1.RuledOut
-	(*FitEdit)(nil),     // 4: meshplan.v1.FitEdit
-	(*SourceRange)(nil), // 5: meshplan.v1.SourceRange
+	(*Eviction)(nil),    // 3: meshplan.v1.Eviction
+	(*RuledOut)(nil),    // 4: meshplan.v1.RuledOut
+	(*FitEdit)(nil),     // 5: meshplan.v1.FitEdit
+	(*SourceRange)(nil), // 6: meshplan.v1.SourceRange
 }
 var file_meshplan_v1_fit_proto_depIdxs = []int32{
 	0, // 0: meshplan.v1.Fit.verdict:type_name -> meshplan.v1.FitVerdict
 	1, // 1: meshplan.v1.Fit.step:type_name -> meshplan.v1.FitStep
-	3, // 2: meshplan.v1.Fit.ruled_out:type_name -> meshplan.v1.RuledOut
-	4, // 3: meshplan.v1.Fit.edits:type_name -> meshplan.v1.FitEdit
-	5, // 4: meshplan.v1.RuledOut.range:type_name -> meshplan.v1.SourceRange
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	4, // 2: meshplan.v1.Fit.ruled_out:type_name -> meshplan.v1.RuledOut
+	5, // 3: meshplan.v1.Fit.edits:type_name -> meshplan.v1.FitEdit
+	3, // 4: meshplan.v1.Fit.evictions:type_name -> meshplan.v1.Eviction
+	6, // 5: meshplan.v1.RuledOut.range:type_name -> meshplan.v1.SourceRange
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_fit_proto_init() }
@@ -498,14 +608,14 @@ func file_meshplan_v1_fit_proto_init() {
 		return
 	}
 	file_meshplan_v1_diagnostic_proto_init()
-	file_meshplan_v1_fit_proto_msgTypes[2].OneofWrappers = []any{}
+	file_meshplan_v1_fit_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_meshplan_v1_fit_proto_rawDesc), len(file_meshplan_v1_fit_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1714,7 +1714,7 @@ var File_meshplan_v1_plan_service_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/live.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x17meshplan/v1/route.proto\x1a\x19meshplan/v1/runbook.proto\"\xd7\x02\n" +
+	"\x1emeshplan/v1/plan_service.proto\x12\vmeshplan.v1\x1a\x17meshplan/v1/audit.proto\x1a\x1cmeshplan/v1/conclusion.proto\x1a\x18meshplan/v1/consul.proto\x1a\x1cmeshplan/v1/diagnostic.proto\x1a\x17meshplan/v1/fleet.proto\x1a\x17meshplan/v1/input.proto\x1a\x15meshplan/v1/job.proto\x1a\x16meshplan/v1/live.proto\x1a\x17meshplan/v1/nodes.proto\x1a\x16meshplan/v1/plan.proto\x1a\x1emeshplan/v1/registration.proto\x1a\x18meshplan/v1/report.proto\x1a\x17meshplan/v1/route.proto\x1a\x19meshplan/v1/runbook.proto\"\xd7\x02\n" +
 	"\x0fParseJobRequest\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\x03job\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
@@ -1880,7 +1880,7 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\x14oldest_nomad_version\x18\x03 \x01(\tR\x12oldestNomadVersion\x120\n" +
 	"\x14newest_nomad_version\x18\x04 \x01(\tR\x12newestNomadVersion\x126\n" +
 	"\x17measured_nomad_versions\x18\x05 \x03(\tR\x15measuredNomadVersions\x12\x12\n" +
-	"\x04live\x18\x06 \x01(\bR\x04live2\xf6\x05\n" +
+	"\x04live\x18\x06 \x01(\bR\x04live2\xc7\x06\n" +
 	"\vPlanService\x12L\n" +
 	"\bParseJob\x12\x1c.meshplan.v1.ParseJobRequest\x1a\x1d.meshplan.v1.ParseJobResponse\"\x03\x90\x02\x01\x12R\n" +
 	"\n" +
@@ -1888,7 +1888,8 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\x11ListRegistrations\x12%.meshplan.v1.ListRegistrationsRequest\x1a&.meshplan.v1.ListRegistrationsResponse\"\x03\x90\x02\x01\x12g\n" +
 	"\x11DiffRegistrations\x12%.meshplan.v1.DiffRegistrationsRequest\x1a&.meshplan.v1.DiffRegistrationsResponse\"\x03\x90\x02\x01\x12j\n" +
 	"\x12AuditRegistrations\x12&.meshplan.v1.AuditRegistrationsRequest\x1a'.meshplan.v1.AuditRegistrationsResponse\"\x03\x90\x02\x01\x12S\n" +
-	"\tPlanFleet\x12\x1d.meshplan.v1.PlanFleetRequest\x1a\x1e.meshplan.v1.PlanFleetResponse\"\x03\x90\x02\x01(\x010\x01\x12^\n" +
+	"\tPlanFleet\x12\x1d.meshplan.v1.PlanFleetRequest\x1a\x1e.meshplan.v1.PlanFleetResponse\"\x03\x90\x02\x01(\x010\x01\x12O\n" +
+	"\tPlanNodes\x12\x1d.meshplan.v1.PlanNodesRequest\x1a\x1e.meshplan.v1.PlanNodesResponse\"\x03\x90\x02\x01\x12^\n" +
 	"\x0eExplainFinding\x12\".meshplan.v1.ExplainFindingRequest\x1a#.meshplan.v1.ExplainFindingResponse\"\x03\x90\x02\x01\x12R\n" +
 	"\n" +
 	"GetVersion\x12\x1e.meshplan.v1.GetVersionRequest\x1a\x1f.meshplan.v1.GetVersionResponse\"\x03\x90\x02\x01b\x06proto3"
@@ -1962,121 +1963,125 @@ var file_meshplan_v1_plan_service_proto_goTypes = []any{
 	(FleetJobStatus)(0),                // 52: meshplan.v1.FleetJobStatus
 	(*Explanation)(nil),                // 53: meshplan.v1.Explanation
 	(*AuditRegistrationsRequest)(nil),  // 54: meshplan.v1.AuditRegistrationsRequest
-	(*AuditRegistrationsResponse)(nil), // 55: meshplan.v1.AuditRegistrationsResponse
+	(*PlanNodesRequest)(nil),           // 55: meshplan.v1.PlanNodesRequest
+	(*AuditRegistrationsResponse)(nil), // 56: meshplan.v1.AuditRegistrationsResponse
+	(*PlanNodesResponse)(nil),          // 57: meshplan.v1.PlanNodesResponse
 }
 var file_meshplan_v1_plan_service_proto_depIdxs = []int32{
-	17, // 0: meshplan.v1.ParseJobRequest.job:type_name -> meshplan.v1.JobInput
-	18, // 1: meshplan.v1.ParseJobRequest.target:type_name -> meshplan.v1.Target
-	19, // 2: meshplan.v1.ParseJobRequest.masking:type_name -> meshplan.v1.Masking
-	20, // 3: meshplan.v1.ParseJobRequest.suppressions:type_name -> meshplan.v1.Suppression
-	21, // 4: meshplan.v1.ParseJobRequest.gate:type_name -> meshplan.v1.Gate
-	22, // 5: meshplan.v1.ParseJobRequest.traefik:type_name -> meshplan.v1.TraefikSettings
-	23, // 6: meshplan.v1.ParseJobResponse.job:type_name -> meshplan.v1.Job
-	24, // 7: meshplan.v1.ParseJobResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	25, // 8: meshplan.v1.ParseJobResponse.file_queries:type_name -> meshplan.v1.FileQuery
-	18, // 9: meshplan.v1.ParseJobResponse.target:type_name -> meshplan.v1.Target
-	26, // 10: meshplan.v1.ParseJobResponse.findings:type_name -> meshplan.v1.Finding
-	27, // 11: meshplan.v1.ParseJobResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	28, // 12: meshplan.v1.ParseJobResponse.assumptions:type_name -> meshplan.v1.Assumption
-	29, // 13: meshplan.v1.ParseJobResponse.stand_ins:type_name -> meshplan.v1.StandIns
-	30, // 14: meshplan.v1.ParseJobResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	31, // 15: meshplan.v1.ParseJobResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	31, // 16: meshplan.v1.ParseJobResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	17, // 17: meshplan.v1.PlanUpdateRequest.current:type_name -> meshplan.v1.JobInput
-	17, // 18: meshplan.v1.PlanUpdateRequest.desired:type_name -> meshplan.v1.JobInput
-	18, // 19: meshplan.v1.PlanUpdateRequest.target:type_name -> meshplan.v1.Target
-	32, // 20: meshplan.v1.PlanUpdateRequest.cluster:type_name -> meshplan.v1.Cluster
-	19, // 21: meshplan.v1.PlanUpdateRequest.masking:type_name -> meshplan.v1.Masking
-	33, // 22: meshplan.v1.PlanUpdateRequest.render:type_name -> meshplan.v1.RenderOptions
-	20, // 23: meshplan.v1.PlanUpdateRequest.suppressions:type_name -> meshplan.v1.Suppression
-	34, // 24: meshplan.v1.PlanUpdateRequest.submission:type_name -> meshplan.v1.Submission
-	35, // 25: meshplan.v1.PlanUpdateRequest.consul:type_name -> meshplan.v1.ConsulKnowledge
-	21, // 26: meshplan.v1.PlanUpdateRequest.gate:type_name -> meshplan.v1.Gate
-	17, // 27: meshplan.v1.PlanUpdateRequest.other_jobs:type_name -> meshplan.v1.JobInput
-	28, // 28: meshplan.v1.PlanUpdateRequest.assumptions:type_name -> meshplan.v1.Assumption
-	31, // 29: meshplan.v1.PlanUpdateRequest.not_checked:type_name -> meshplan.v1.NotChecked
-	16, // 30: meshplan.v1.PlanUpdateRequest.consul_datacenters:type_name -> meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntry
-	36, // 31: meshplan.v1.PlanUpdateRequest.live:type_name -> meshplan.v1.Live
-	22, // 32: meshplan.v1.PlanUpdateRequest.traefik:type_name -> meshplan.v1.TraefikSettings
-	37, // 33: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
-	38, // 34: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
-	26, // 35: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
-	39, // 36: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
-	18, // 37: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
-	28, // 38: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
-	24, // 39: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	27, // 40: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	26, // 41: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
-	40, // 42: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
-	41, // 43: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
-	42, // 44: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
-	30, // 45: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	31, // 46: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	31, // 47: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	43, // 48: meshplan.v1.PlanUpdateResponse.routes:type_name -> meshplan.v1.RouteChange
-	17, // 49: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
-	18, // 50: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	32, // 51: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	19, // 52: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	44, // 53: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
-	39, // 54: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	18, // 55: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	28, // 56: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	24, // 57: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	17, // 58: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
-	17, // 59: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
-	18, // 60: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	32, // 61: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	19, // 62: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	45, // 63: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
-	39, // 64: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	18, // 65: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	28, // 66: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	24, // 67: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	46, // 68: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
-	47, // 69: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
-	9,  // 70: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
-	11, // 71: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
-	48, // 72: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
-	28, // 73: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
-	31, // 74: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
-	11, // 75: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
-	49, // 76: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
-	49, // 77: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
-	50, // 78: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
-	51, // 79: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
-	48, // 80: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
-	30, // 81: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	31, // 82: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	31, // 83: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	43, // 84: meshplan.v1.PlanFleetResponse.routes:type_name -> meshplan.v1.RouteChange
-	39, // 85: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
-	52, // 86: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
-	3,  // 87: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
-	24, // 88: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
-	29, // 89: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
-	53, // 90: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
-	0,  // 91: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
-	2,  // 92: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
-	4,  // 93: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
-	6,  // 94: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
-	54, // 95: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
-	8,  // 96: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
-	12, // 97: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
-	14, // 98: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
-	1,  // 99: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
-	3,  // 100: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
-	5,  // 101: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
-	7,  // 102: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
-	55, // 103: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
-	10, // 104: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
-	13, // 105: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
-	15, // 106: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
-	99, // [99:107] is the sub-list for method output_type
-	91, // [91:99] is the sub-list for method input_type
-	91, // [91:91] is the sub-list for extension type_name
-	91, // [91:91] is the sub-list for extension extendee
-	0,  // [0:91] is the sub-list for field type_name
+	17,  // 0: meshplan.v1.ParseJobRequest.job:type_name -> meshplan.v1.JobInput
+	18,  // 1: meshplan.v1.ParseJobRequest.target:type_name -> meshplan.v1.Target
+	19,  // 2: meshplan.v1.ParseJobRequest.masking:type_name -> meshplan.v1.Masking
+	20,  // 3: meshplan.v1.ParseJobRequest.suppressions:type_name -> meshplan.v1.Suppression
+	21,  // 4: meshplan.v1.ParseJobRequest.gate:type_name -> meshplan.v1.Gate
+	22,  // 5: meshplan.v1.ParseJobRequest.traefik:type_name -> meshplan.v1.TraefikSettings
+	23,  // 6: meshplan.v1.ParseJobResponse.job:type_name -> meshplan.v1.Job
+	24,  // 7: meshplan.v1.ParseJobResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	25,  // 8: meshplan.v1.ParseJobResponse.file_queries:type_name -> meshplan.v1.FileQuery
+	18,  // 9: meshplan.v1.ParseJobResponse.target:type_name -> meshplan.v1.Target
+	26,  // 10: meshplan.v1.ParseJobResponse.findings:type_name -> meshplan.v1.Finding
+	27,  // 11: meshplan.v1.ParseJobResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	28,  // 12: meshplan.v1.ParseJobResponse.assumptions:type_name -> meshplan.v1.Assumption
+	29,  // 13: meshplan.v1.ParseJobResponse.stand_ins:type_name -> meshplan.v1.StandIns
+	30,  // 14: meshplan.v1.ParseJobResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	31,  // 15: meshplan.v1.ParseJobResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	31,  // 16: meshplan.v1.ParseJobResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	17,  // 17: meshplan.v1.PlanUpdateRequest.current:type_name -> meshplan.v1.JobInput
+	17,  // 18: meshplan.v1.PlanUpdateRequest.desired:type_name -> meshplan.v1.JobInput
+	18,  // 19: meshplan.v1.PlanUpdateRequest.target:type_name -> meshplan.v1.Target
+	32,  // 20: meshplan.v1.PlanUpdateRequest.cluster:type_name -> meshplan.v1.Cluster
+	19,  // 21: meshplan.v1.PlanUpdateRequest.masking:type_name -> meshplan.v1.Masking
+	33,  // 22: meshplan.v1.PlanUpdateRequest.render:type_name -> meshplan.v1.RenderOptions
+	20,  // 23: meshplan.v1.PlanUpdateRequest.suppressions:type_name -> meshplan.v1.Suppression
+	34,  // 24: meshplan.v1.PlanUpdateRequest.submission:type_name -> meshplan.v1.Submission
+	35,  // 25: meshplan.v1.PlanUpdateRequest.consul:type_name -> meshplan.v1.ConsulKnowledge
+	21,  // 26: meshplan.v1.PlanUpdateRequest.gate:type_name -> meshplan.v1.Gate
+	17,  // 27: meshplan.v1.PlanUpdateRequest.other_jobs:type_name -> meshplan.v1.JobInput
+	28,  // 28: meshplan.v1.PlanUpdateRequest.assumptions:type_name -> meshplan.v1.Assumption
+	31,  // 29: meshplan.v1.PlanUpdateRequest.not_checked:type_name -> meshplan.v1.NotChecked
+	16,  // 30: meshplan.v1.PlanUpdateRequest.consul_datacenters:type_name -> meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntry
+	36,  // 31: meshplan.v1.PlanUpdateRequest.live:type_name -> meshplan.v1.Live
+	22,  // 32: meshplan.v1.PlanUpdateRequest.traefik:type_name -> meshplan.v1.TraefikSettings
+	37,  // 33: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
+	38,  // 34: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
+	26,  // 35: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
+	39,  // 36: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
+	18,  // 37: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
+	28,  // 38: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
+	24,  // 39: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	27,  // 40: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	26,  // 41: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
+	40,  // 42: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
+	41,  // 43: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
+	42,  // 44: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
+	30,  // 45: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	31,  // 46: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	31,  // 47: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	43,  // 48: meshplan.v1.PlanUpdateResponse.routes:type_name -> meshplan.v1.RouteChange
+	17,  // 49: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
+	18,  // 50: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	32,  // 51: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19,  // 52: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	44,  // 53: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
+	39,  // 54: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18,  // 55: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	28,  // 56: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	24,  // 57: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	17,  // 58: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
+	17,  // 59: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
+	18,  // 60: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	32,  // 61: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19,  // 62: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	45,  // 63: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
+	39,  // 64: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18,  // 65: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	28,  // 66: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	24,  // 67: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	46,  // 68: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
+	47,  // 69: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
+	9,   // 70: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
+	11,  // 71: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
+	48,  // 72: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
+	28,  // 73: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
+	31,  // 74: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
+	11,  // 75: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
+	49,  // 76: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
+	49,  // 77: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
+	50,  // 78: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
+	51,  // 79: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
+	48,  // 80: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
+	30,  // 81: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	31,  // 82: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	31,  // 83: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	43,  // 84: meshplan.v1.PlanFleetResponse.routes:type_name -> meshplan.v1.RouteChange
+	39,  // 85: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
+	52,  // 86: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
+	3,   // 87: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
+	24,  // 88: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
+	29,  // 89: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
+	53,  // 90: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
+	0,   // 91: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
+	2,   // 92: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
+	4,   // 93: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
+	6,   // 94: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
+	54,  // 95: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
+	8,   // 96: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
+	55,  // 97: meshplan.v1.PlanService.PlanNodes:input_type -> meshplan.v1.PlanNodesRequest
+	12,  // 98: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
+	14,  // 99: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
+	1,   // 100: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
+	3,   // 101: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
+	5,   // 102: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
+	7,   // 103: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
+	56,  // 104: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
+	10,  // 105: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
+	57,  // 106: meshplan.v1.PlanService.PlanNodes:output_type -> meshplan.v1.PlanNodesResponse
+	13,  // 107: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
+	15,  // 108: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
+	100, // [100:109] is the sub-list for method output_type
+	91,  // [91:100] is the sub-list for method input_type
+	91,  // [91:91] is the sub-list for extension type_name
+	91,  // [91:91] is the sub-list for extension extendee
+	0,   // [0:91] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_plan_service_proto_init() }
@@ -2092,6 +2097,7 @@ func file_meshplan_v1_plan_service_proto_init() {
 	file_meshplan_v1_input_proto_init()
 	file_meshplan_v1_job_proto_init()
 	file_meshplan_v1_live_proto_init()
+	file_meshplan_v1_nodes_proto_init()
 	file_meshplan_v1_plan_proto_init()
 	file_meshplan_v1_registration_proto_init()
 	file_meshplan_v1_report_proto_init()

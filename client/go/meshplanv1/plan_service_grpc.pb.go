@@ -25,6 +25,7 @@ const (
 	PlanService_DiffRegistrations_FullMethodName  = "/meshplan.v1.PlanService/DiffRegistrations"
 	PlanService_AuditRegistrations_FullMethodName = "/meshplan.v1.PlanService/AuditRegistrations"
 	PlanService_PlanFleet_FullMethodName          = "/meshplan.v1.PlanService/PlanFleet"
+	PlanService_PlanNodes_FullMethodName          = "/meshplan.v1.PlanService/PlanNodes"
 	PlanService_ExplainFinding_FullMethodName     = "/meshplan.v1.PlanService/ExplainFinding"
 	PlanService_GetVersion_FullMethodName         = "/meshplan.v1.PlanService/GetVersion"
 )
@@ -53,6 +54,8 @@ type PlanServiceClient interface {
 	// requests are still being sent, so a client must read as it writes. A bad job is reported in
 	// the stream and the rest are still planned; only bad options are INVALID_ARGUMENT.
 	PlanFleet(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[PlanFleetRequest, PlanFleetResponse], error)
+	// Says what becomes of the allocations on nodes that are drained or lost.
+	PlanNodes(ctx context.Context, in *PlanNodesRequest, opts ...grpc.CallOption) (*PlanNodesResponse, error)
 	// Explains the code of a finding, or all of them. An unknown code is INVALID_ARGUMENT.
 	ExplainFinding(ctx context.Context, in *ExplainFindingRequest, opts ...grpc.CallOption) (*ExplainFindingResponse, error)
 	// Says which meshplan this is, and which releases of Nomad it knows.
@@ -130,6 +133,16 @@ func (c *planServiceClient) PlanFleet(ctx context.Context, opts ...grpc.CallOpti
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PlanService_PlanFleetClient = grpc.BidiStreamingClient[PlanFleetRequest, PlanFleetResponse]
 
+func (c *planServiceClient) PlanNodes(ctx context.Context, in *PlanNodesRequest, opts ...grpc.CallOption) (*PlanNodesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PlanNodesResponse)
+	err := c.cc.Invoke(ctx, PlanService_PlanNodes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *planServiceClient) ExplainFinding(ctx context.Context, in *ExplainFindingRequest, opts ...grpc.CallOption) (*ExplainFindingResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ExplainFindingResponse)
@@ -174,6 +187,8 @@ type PlanServiceServer interface {
 	// requests are still being sent, so a client must read as it writes. A bad job is reported in
 	// the stream and the rest are still planned; only bad options are INVALID_ARGUMENT.
 	PlanFleet(grpc.BidiStreamingServer[PlanFleetRequest, PlanFleetResponse]) error
+	// Says what becomes of the allocations on nodes that are drained or lost.
+	PlanNodes(context.Context, *PlanNodesRequest) (*PlanNodesResponse, error)
 	// Explains the code of a finding, or all of them. An unknown code is INVALID_ARGUMENT.
 	ExplainFinding(context.Context, *ExplainFindingRequest) (*ExplainFindingResponse, error)
 	// Says which meshplan this is, and which releases of Nomad it knows.
@@ -205,6 +220,9 @@ func (UnimplementedPlanServiceServer) AuditRegistrations(context.Context, *Audit
 }
 func (UnimplementedPlanServiceServer) PlanFleet(grpc.BidiStreamingServer[PlanFleetRequest, PlanFleetResponse]) error {
 	return status.Error(codes.Unimplemented, "method PlanFleet not implemented")
+}
+func (UnimplementedPlanServiceServer) PlanNodes(context.Context, *PlanNodesRequest) (*PlanNodesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanNodes not implemented")
 }
 func (UnimplementedPlanServiceServer) ExplainFinding(context.Context, *ExplainFindingRequest) (*ExplainFindingResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ExplainFinding not implemented")
@@ -330,6 +348,24 @@ func _PlanService_PlanFleet_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PlanService_PlanFleetServer = grpc.BidiStreamingServer[PlanFleetRequest, PlanFleetResponse]
 
+func _PlanService_PlanNodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PlanNodesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlanServiceServer).PlanNodes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlanService_PlanNodes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlanServiceServer).PlanNodes(ctx, req.(*PlanNodesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PlanService_ExplainFinding_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ExplainFindingRequest)
 	if err := dec(in); err != nil {
@@ -392,6 +428,10 @@ var PlanService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "AuditRegistrations",
 			Handler:    _PlanService_AuditRegistrations_Handler,
+		},
+		{
+			MethodName: "PlanNodes",
+			Handler:    _PlanService_PlanNodes_Handler,
 		},
 		{
 			MethodName: "ExplainFinding",

@@ -25,21 +25,23 @@ _sym_db = _symbol_database.Default()
 from meshplan.v1 import diagnostic_pb2 as meshplan_dot_v1_dot_diagnostic__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15meshplan/v1/fit.proto\x12\x0bmeshplan.v1\x1a\x1cmeshplan/v1/diagnostic.proto\"\xe9\x01\n\x03\x46it\x12(\n\x07verdict\x18\x01 \x01(\x0e\x32\x17.meshplan.v1.FitVerdict\x12\x0f\n\x07reached\x18\x02 \x01(\r\x12\x0f\n\x07reasons\x18\x03 \x03(\t\x12\x0e\n\x06wanted\x18\x04 \x01(\r\x12\x13\n\x0bold_running\x18\x05 \x01(\r\x12\"\n\x04step\x18\x06 \x01(\x0e\x32\x14.meshplan.v1.FitStep\x12(\n\truled_out\x18\x07 \x03(\x0b\x32\x15.meshplan.v1.RuledOut\x12#\n\x05\x65\x64its\x18\x08 \x03(\x0b\x32\x14.meshplan.v1.FitEdit\"\x92\x01\n\x08RuledOut\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05nodes\x18\x03 \x01(\r\x12\x0c\n\x04node\x18\x04 \x01(\t\x12\x0e\n\x06needed\x18\x05 \x01(\x03\x12\x11\n\tmost_free\x18\x06 \x01(\x03\x12\'\n\x05range\x18\x07 \x01(\x0b\x32\x18.meshplan.v1.SourceRange\"I\n\x07\x46itEdit\x12\x0f\n\x07setting\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07message\x18\x03 \x01(\tB\x08\n\x06_value*p\n\nFitVerdict\x12\x1b\n\x17\x46IT_VERDICT_UNSPECIFIED\x10\x00\x12\x14\n\x10\x46IT_VERDICT_FITS\x10\x01\x12\x16\n\x12\x46IT_VERDICT_BLOCKS\x10\x02\x12\x17\n\x13\x46IT_VERDICT_DEPENDS\x10\x03*z\n\x07\x46itStep\x12\x18\n\x14\x46IT_STEP_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x46IT_STEP_CANARY\x10\x01\x12\x16\n\x12\x46IT_STEP_PROMOTION\x10\x02\x12\x14\n\x10\x46IT_STEP_REPLACE\x10\x03\x12\x12\n\x0e\x46IT_STEP_PLACE\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15meshplan/v1/fit.proto\x12\x0bmeshplan.v1\x1a\x1cmeshplan/v1/diagnostic.proto\"\x93\x02\n\x03\x46it\x12(\n\x07verdict\x18\x01 \x01(\x0e\x32\x17.meshplan.v1.FitVerdict\x12\x0f\n\x07reached\x18\x02 \x01(\r\x12\x0f\n\x07reasons\x18\x03 \x03(\t\x12\x0e\n\x06wanted\x18\x04 \x01(\r\x12\x13\n\x0bold_running\x18\x05 \x01(\r\x12\"\n\x04step\x18\x06 \x01(\x0e\x32\x14.meshplan.v1.FitStep\x12(\n\truled_out\x18\x07 \x03(\x0b\x32\x15.meshplan.v1.RuledOut\x12#\n\x05\x65\x64its\x18\x08 \x03(\x0b\x32\x14.meshplan.v1.FitEdit\x12(\n\tevictions\x18\t \x03(\x0b\x32\x15.meshplan.v1.Eviction\"o\n\x08\x45viction\x12\x11\n\tnamespace\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\r\n\x05group\x18\x03 \x01(\t\x12\x15\n\rallocation_id\x18\x04 \x01(\t\x12\x0c\n\x04node\x18\x05 \x01(\t\x12\x0f\n\x07\x63\x65rtain\x18\x06 \x01(\x08\"\x92\x01\n\x08RuledOut\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05nodes\x18\x03 \x01(\r\x12\x0c\n\x04node\x18\x04 \x01(\t\x12\x0e\n\x06needed\x18\x05 \x01(\x03\x12\x11\n\tmost_free\x18\x06 \x01(\x03\x12\'\n\x05range\x18\x07 \x01(\x0b\x32\x18.meshplan.v1.SourceRange\"I\n\x07\x46itEdit\x12\x0f\n\x07setting\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07message\x18\x03 \x01(\tB\x08\n\x06_value*p\n\nFitVerdict\x12\x1b\n\x17\x46IT_VERDICT_UNSPECIFIED\x10\x00\x12\x14\n\x10\x46IT_VERDICT_FITS\x10\x01\x12\x16\n\x12\x46IT_VERDICT_BLOCKS\x10\x02\x12\x17\n\x13\x46IT_VERDICT_DEPENDS\x10\x03*z\n\x07\x46itStep\x12\x18\n\x14\x46IT_STEP_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x46IT_STEP_CANARY\x10\x01\x12\x16\n\x12\x46IT_STEP_PROMOTION\x10\x02\x12\x14\n\x10\x46IT_STEP_REPLACE\x10\x03\x12\x12\n\x0e\x46IT_STEP_PLACE\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshplan.v1.fit_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FITVERDICT']._serialized_start=528
-  _globals['_FITVERDICT']._serialized_end=640
-  _globals['_FITSTEP']._serialized_start=642
-  _globals['_FITSTEP']._serialized_end=764
+  _globals['_FITVERDICT']._serialized_start=683
+  _globals['_FITVERDICT']._serialized_end=795
+  _globals['_FITSTEP']._serialized_start=797
+  _globals['_FITSTEP']._serialized_end=919
   _globals['_FIT']._serialized_start=69
-  _globals['_FIT']._serialized_end=302
-  _globals['_RULEDOUT']._serialized_start=305
-  _globals['_RULEDOUT']._serialized_end=451
-  _globals['_FITEDIT']._serialized_start=453
-  _globals['_FITEDIT']._serialized_end=526
+  _globals['_FIT']._serialized_end=344
+  _globals['_EVICTION']._serialized_start=346
+  _globals['_EVICTION']._serialized_end=457
+  _globals['_RULEDOUT']._serialized_start=460
+  _globals['_RULEDOUT']._serialized_end=606
+  _globals['_FITEDIT']._serialized_start=608
+  _globals['_FITEDIT']._serialized_end=681
 # @@protoc_insertion_point(module_scope)

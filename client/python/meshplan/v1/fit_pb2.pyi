@@ -94,6 +94,7 @@ class Fit(_message.Message):
     STEP_FIELD_NUMBER: _builtins.int
     RULED_OUT_FIELD_NUMBER: _builtins.int
     EDITS_FIELD_NUMBER: _builtins.int
+    EVICTIONS_FIELD_NUMBER: _builtins.int
     verdict: Global___FitVerdict.ValueType
     """The answer."""
     reached: _builtins.int
@@ -118,6 +119,10 @@ class Fit(_message.Message):
     def edits(self) -> _containers.RepeatedCompositeFieldContainer[Global___FitEdit]:
         """Edits of which any one lets a replay finish, the smallest first."""
 
+    @_builtins.property
+    def evictions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Eviction]:
+        """The allocations of other jobs that it evicts, or may."""
+
     def __init__(
         self,
         *,
@@ -129,14 +134,57 @@ class Fit(_message.Message):
         step: Global___FitStep.ValueType = ...,
         ruled_out: _abc.Iterable[Global___RuledOut] | None = ...,
         edits: _abc.Iterable[Global___FitEdit] | None = ...,
+        evictions: _abc.Iterable[Global___Eviction] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["edits", b"edits", "old_running", b"old_running", "reached", b"reached", "reasons", b"reasons", "ruled_out", b"ruled_out", "step", b"step", "verdict", b"verdict", "wanted", b"wanted"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["edits", b"edits", "evictions", b"evictions", "old_running", b"old_running", "reached", b"reached", "reasons", b"reasons", "ruled_out", b"ruled_out", "step", b"step", "verdict", b"verdict", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Fit: _TypeAlias = Fit  # noqa: Y015
+
+@_typing.final
+class Eviction(_message.Message):
+    """An allocation that Nomad stops, to make room for one of higher priority."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    ALLOCATION_ID_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    CERTAIN_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    """The namespace of its job."""
+    job: _builtins.str
+    """The ID of its job."""
+    group: _builtins.str
+    """Its group."""
+    allocation_id: _builtins.str
+    """Its ID."""
+    node: _builtins.str
+    """The name of its node."""
+    certain: _builtins.bool
+    """Whether it is evicted whatever Nomad chooses. Otherwise it is one of those that may be."""
+    def __init__(
+        self,
+        *,
+        namespace: _builtins.str = ...,
+        job: _builtins.str = ...,
+        group: _builtins.str = ...,
+        allocation_id: _builtins.str = ...,
+        node: _builtins.str = ...,
+        certain: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allocation_id", b"allocation_id", "certain", b"certain", "group", b"group", "job", b"job", "namespace", b"namespace", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Eviction: _TypeAlias = Eviction  # noqa: Y015
 
 @_typing.final
 class RuledOut(_message.Message):

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from meshplan.v1 import audit_pb2 as meshplan_dot_v1_dot_audit__pb2
+from meshplan.v1 import nodes_pb2 as meshplan_dot_v1_dot_nodes__pb2
 from meshplan.v1 import plan_service_pb2 as meshplan_dot_v1_dot_plan__service__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -70,6 +71,11 @@ class PlanServiceStub:
                 request_serializer=meshplan_dot_v1_dot_plan__service__pb2.PlanFleetRequest.SerializeToString,
                 response_deserializer=meshplan_dot_v1_dot_plan__service__pb2.PlanFleetResponse.FromString,
                 _registered_method=True)
+        self.PlanNodes = channel.unary_unary(
+                '/meshplan.v1.PlanService/PlanNodes',
+                request_serializer=meshplan_dot_v1_dot_nodes__pb2.PlanNodesRequest.SerializeToString,
+                response_deserializer=meshplan_dot_v1_dot_nodes__pb2.PlanNodesResponse.FromString,
+                _registered_method=True)
         self.ExplainFinding = channel.unary_unary(
                 '/meshplan.v1.PlanService/ExplainFinding',
                 request_serializer=meshplan_dot_v1_dot_plan__service__pb2.ExplainFindingRequest.SerializeToString,
@@ -134,6 +140,13 @@ class PlanServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PlanNodes(self, request, context):
+        """Says what becomes of the allocations on nodes that are drained or lost.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ExplainFinding(self, request, context):
         """Explains the code of a finding, or all of them. An unknown code is INVALID_ARGUMENT.
         """
@@ -180,6 +193,11 @@ def add_PlanServiceServicer_to_server(servicer, server):
                     servicer.PlanFleet,
                     request_deserializer=meshplan_dot_v1_dot_plan__service__pb2.PlanFleetRequest.FromString,
                     response_serializer=meshplan_dot_v1_dot_plan__service__pb2.PlanFleetResponse.SerializeToString,
+            ),
+            'PlanNodes': grpc.unary_unary_rpc_method_handler(
+                    servicer.PlanNodes,
+                    request_deserializer=meshplan_dot_v1_dot_nodes__pb2.PlanNodesRequest.FromString,
+                    response_serializer=meshplan_dot_v1_dot_nodes__pb2.PlanNodesResponse.SerializeToString,
             ),
             'ExplainFinding': grpc.unary_unary_rpc_method_handler(
                     servicer.ExplainFinding,
@@ -359,6 +377,33 @@ class PlanService:
             '/meshplan.v1.PlanService/PlanFleet',
             meshplan_dot_v1_dot_plan__service__pb2.PlanFleetRequest.SerializeToString,
             meshplan_dot_v1_dot_plan__service__pb2.PlanFleetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PlanNodes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/meshplan.v1.PlanService/PlanNodes',
+            meshplan_dot_v1_dot_nodes__pb2.PlanNodesRequest.SerializeToString,
+            meshplan_dot_v1_dot_nodes__pb2.PlanNodesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from meshplan.v1 import audit_pb2 as _audit_pb2
+from meshplan.v1 import nodes_pb2 as _nodes_pb2
 from meshplan.v1 import plan_service_pb2 as _plan_service_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -54,6 +55,8 @@ class PlanServiceStub:
     requests are still being sent, so a client must read as it writes. A bad job is reported in
     the stream and the rest are still planned; only bad options are INVALID_ARGUMENT.
     """
+    PlanNodes: _grpc.UnaryUnaryMultiCallable[_nodes_pb2.PlanNodesRequest, _nodes_pb2.PlanNodesResponse]
+    """Says what becomes of the allocations on nodes that are drained or lost."""
     ExplainFinding: _grpc.UnaryUnaryMultiCallable[_plan_service_pb2.ExplainFindingRequest, _plan_service_pb2.ExplainFindingResponse]
     """Explains the code of a finding, or all of them. An unknown code is INVALID_ARGUMENT."""
     GetVersion: _grpc.UnaryUnaryMultiCallable[_plan_service_pb2.GetVersionRequest, _plan_service_pb2.GetVersionResponse]
@@ -84,6 +87,8 @@ class PlanServiceAsyncStub(PlanServiceStub):
     requests are still being sent, so a client must read as it writes. A bad job is reported in
     the stream and the rest are still planned; only bad options are INVALID_ARGUMENT.
     """
+    PlanNodes: _aio.UnaryUnaryMultiCallable[_nodes_pb2.PlanNodesRequest, _nodes_pb2.PlanNodesResponse]  # type: ignore[assignment]
+    """Says what becomes of the allocations on nodes that are drained or lost."""
     ExplainFinding: _aio.UnaryUnaryMultiCallable[_plan_service_pb2.ExplainFindingRequest, _plan_service_pb2.ExplainFindingResponse]  # type: ignore[assignment]
     """Explains the code of a finding, or all of them. An unknown code is INVALID_ARGUMENT."""
     GetVersion: _aio.UnaryUnaryMultiCallable[_plan_service_pb2.GetVersionRequest, _plan_service_pb2.GetVersionResponse]  # type: ignore[assignment]
@@ -147,6 +152,14 @@ class PlanServiceServicer(metaclass=_abc_1.ABCMeta):
         requests are still being sent, so a client must read as it writes. A bad job is reported in
         the stream and the rest are still planned; only bad options are INVALID_ARGUMENT.
         """
+
+    @_abc_1.abstractmethod
+    def PlanNodes(
+        self,
+        request: _nodes_pb2.PlanNodesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_nodes_pb2.PlanNodesResponse, _abc.Awaitable[_nodes_pb2.PlanNodesResponse]]:
+        """Says what becomes of the allocations on nodes that are drained or lost."""
 
     @_abc_1.abstractmethod
     def ExplainFinding(

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/fit.proto.
  */
 export const file_meshplan_v1_fit: GenFile = /*@__PURE__*/
-  fileDesc("ChVtZXNocGxhbi92MS9maXQucHJvdG8SC21lc2hwbGFuLnYxIukBCgNGaXQSKAoHdmVyZGljdBgBIAEoDjIXLm1lc2hwbGFuLnYxLkZpdFZlcmRpY3QSDwoHcmVhY2hlZBgCIAEoDRIPCgdyZWFzb25zGAMgAygJEg4KBndhbnRlZBgEIAEoDRITCgtvbGRfcnVubmluZxgFIAEoDRIiCgRzdGVwGAYgASgOMhQubWVzaHBsYW4udjEuRml0U3RlcBIoCglydWxlZF9vdXQYByADKAsyFS5tZXNocGxhbi52MS5SdWxlZE91dBIjCgVlZGl0cxgIIAMoCzIULm1lc2hwbGFuLnYxLkZpdEVkaXQikgEKCFJ1bGVkT3V0EgwKBGtpbmQYASABKAkSDwoHbWVzc2FnZRgCIAEoCRINCgVub2RlcxgDIAEoDRIMCgRub2RlGAQgASgJEg4KBm5lZWRlZBgFIAEoAxIRCgltb3N0X2ZyZWUYBiABKAMSJwoFcmFuZ2UYByABKAsyGC5tZXNocGxhbi52MS5Tb3VyY2VSYW5nZSJJCgdGaXRFZGl0Eg8KB3NldHRpbmcYASABKAkSEgoFdmFsdWUYAiABKANIAIgBARIPCgdtZXNzYWdlGAMgASgJQggKBl92YWx1ZSpwCgpGaXRWZXJkaWN0EhsKF0ZJVF9WRVJESUNUX1VOU1BFQ0lGSUVEEAASFAoQRklUX1ZFUkRJQ1RfRklUUxABEhYKEkZJVF9WRVJESUNUX0JMT0NLUxACEhcKE0ZJVF9WRVJESUNUX0RFUEVORFMQAyp6CgdGaXRTdGVwEhgKFEZJVF9TVEVQX1VOU1BFQ0lGSUVEEAASEwoPRklUX1NURVBfQ0FOQVJZEAESFgoSRklUX1NURVBfUFJPTU9USU9OEAISFAoQRklUX1NURVBfUkVQTEFDRRADEhIKDkZJVF9TVEVQX1BMQUNFEARiBnByb3RvMw", [file_meshplan_v1_diagnostic]);
+  fileDesc("ChVtZXNocGxhbi92MS9maXQucHJvdG8SC21lc2hwbGFuLnYxIpMCCgNGaXQSKAoHdmVyZGljdBgBIAEoDjIXLm1lc2hwbGFuLnYxLkZpdFZlcmRpY3QSDwoHcmVhY2hlZBgCIAEoDRIPCgdyZWFzb25zGAMgAygJEg4KBndhbnRlZBgEIAEoDRITCgtvbGRfcnVubmluZxgFIAEoDRIiCgRzdGVwGAYgASgOMhQubWVzaHBsYW4udjEuRml0U3RlcBIoCglydWxlZF9vdXQYByADKAsyFS5tZXNocGxhbi52MS5SdWxlZE91dBIjCgVlZGl0cxgIIAMoCzIULm1lc2hwbGFuLnYxLkZpdEVkaXQSKAoJZXZpY3Rpb25zGAkgAygLMhUubWVzaHBsYW4udjEuRXZpY3Rpb24ibwoIRXZpY3Rpb24SEQoJbmFtZXNwYWNlGAEgASgJEgsKA2pvYhgCIAEoCRINCgVncm91cBgDIAEoCRIVCg1hbGxvY2F0aW9uX2lkGAQgASgJEgwKBG5vZGUYBSABKAkSDwoHY2VydGFpbhgGIAEoCCKSAQoIUnVsZWRPdXQSDAoEa2luZBgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEg0KBW5vZGVzGAMgASgNEgwKBG5vZGUYBCABKAkSDgoGbmVlZGVkGAUgASgDEhEKCW1vc3RfZnJlZRgGIAEoAxInCgVyYW5nZRgHIAEoCzIYLm1lc2hwbGFuLnYxLlNvdXJjZVJhbmdlIkkKB0ZpdEVkaXQSDwoHc2V0dGluZxgBIAEoCRISCgV2YWx1ZRgCIAEoA0gAiAEBEg8KB21lc3NhZ2UYAyABKAlCCAoGX3ZhbHVlKnAKCkZpdFZlcmRpY3QSGwoXRklUX1ZFUkRJQ1RfVU5TUEVDSUZJRUQQABIUChBGSVRfVkVSRElDVF9GSVRTEAESFgoSRklUX1ZFUkRJQ1RfQkxPQ0tTEAISFwoTRklUX1ZFUkRJQ1RfREVQRU5EUxADKnoKB0ZpdFN0ZXASGAoURklUX1NURVBfVU5TUEVDSUZJRUQQABITCg9GSVRfU1RFUF9DQU5BUlkQARIWChJGSVRfU1RFUF9QUk9NT1RJT04QAhIUChBGSVRfU1RFUF9SRVBMQUNFEAMSEgoORklUX1NURVBfUExBQ0UQBGIGcHJvdG8z", [file_meshplan_v1_diagnostic]);
 
 /**
  * The outcome of replaying one group's rollout on the nodes.
@@ -78,6 +78,13 @@ export type Fit = Message<"meshplan.v1.Fit"> & {
    * @generated from field: repeated meshplan.v1.FitEdit edits = 8;
    */
   edits: FitEdit[];
+
+  /**
+   * The allocations of other jobs that it evicts, or may.
+   *
+   * @generated from field: repeated meshplan.v1.Eviction evictions = 9;
+   */
+  evictions: Eviction[];
 };
 
 /**
@@ -86,6 +93,62 @@ export type Fit = Message<"meshplan.v1.Fit"> & {
  */
 export const FitSchema: GenMessage<Fit> = /*@__PURE__*/
   messageDesc(file_meshplan_v1_fit, 0);
+
+/**
+ * An allocation that Nomad stops, to make room for one of higher priority.
+ *
+ * @generated from message meshplan.v1.Eviction
+ */
+export type Eviction = Message<"meshplan.v1.Eviction"> & {
+  /**
+   * The namespace of its job.
+   *
+   * @generated from field: string namespace = 1;
+   */
+  namespace: string;
+
+  /**
+   * The ID of its job.
+   *
+   * @generated from field: string job = 2;
+   */
+  job: string;
+
+  /**
+   * Its group.
+   *
+   * @generated from field: string group = 3;
+   */
+  group: string;
+
+  /**
+   * Its ID.
+   *
+   * @generated from field: string allocation_id = 4;
+   */
+  allocationId: string;
+
+  /**
+   * The name of its node.
+   *
+   * @generated from field: string node = 5;
+   */
+  node: string;
+
+  /**
+   * Whether it is evicted whatever Nomad chooses. Otherwise it is one of those that may be.
+   *
+   * @generated from field: bool certain = 6;
+   */
+  certain: boolean;
+};
+
+/**
+ * Describes the message meshplan.v1.Eviction.
+ * Use `create(EvictionSchema)` to create a new message.
+ */
+export const EvictionSchema: GenMessage<Eviction> = /*@__PURE__*/
+  messageDesc(file_meshplan_v1_fit, 1);
 
 /**
  * Nodes that cannot take an allocation for the same reason.
@@ -149,7 +212,7 @@ export type RuledOut = Message<"meshplan.v1.RuledOut"> & {
  * Use `create(RuledOutSchema)` to create a new message.
  */
 export const RuledOutSchema: GenMessage<RuledOut> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_fit, 1);
+  messageDesc(file_meshplan_v1_fit, 2);
 
 /**
  * An edit to one group.
@@ -184,7 +247,7 @@ export type FitEdit = Message<"meshplan.v1.FitEdit"> & {
  * Use `create(FitEditSchema)` to create a new message.
  */
 export const FitEditSchema: GenMessage<FitEdit> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_fit, 2);
+  messageDesc(file_meshplan_v1_fit, 3);
 
 /**
  * How a rollout ends on the cluster as it was read.
