@@ -424,8 +424,8 @@ type FleetFile struct {
 	// No file holds `current`, and it runs on as it is. It takes part in the mesh, and is never
 	// planned as stopped. Leave `desired` unset.
 	Unmanaged bool `protobuf:"varint,7,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
-	// How the desired job is to be submitted. If set, its plan has a runbook, and is sent only once
-	// every file has been read.
+	// How the job is to be submitted, or stopped if there is no `desired`. If set, its plan has a
+	// runbook, and is sent only once every file has been read.
 	Submission *Submission `protobuf:"bytes,8,opt,name=submission,proto3" json:"submission,omitempty"`
 	// The name of a set of files, such as "staging", whose jobs other sets may hold too. Two files
 	// with one job ID are refused only if they are of the same variant, and neither is `apart`.

@@ -299,7 +299,7 @@ type PlanUpdateRequest struct {
 	Render *RenderOptions `protobuf:"bytes,8,opt,name=render,proto3" json:"render,omitempty"`
 	// Findings to set aside.
 	Suppressions []*Suppression `protobuf:"bytes,9,rep,name=suppressions,proto3" json:"suppressions,omitempty"`
-	// How the desired job is to be submitted. If set, the reply has a runbook.
+	// How the job is to be submitted, reverted or stopped. If set, the reply has a runbook.
 	Submission *Submission `protobuf:"bytes,10,opt,name=submission,proto3" json:"submission,omitempty"`
 	// Consul's config entries, and the services that live outside Nomad.
 	Consul *ConsulKnowledge `protobuf:"bytes,15,opt,name=consul,proto3" json:"consul,omitempty"`
@@ -314,11 +314,15 @@ type PlanUpdateRequest struct {
 	// The Consul datacenter of each Nomad datacenter, as in `FleetOptions`.
 	ConsulDatacenters map[string]string `protobuf:"bytes,16,rep,name=consul_datacenters,json=consulDatacenters,proto3" json:"consul_datacenters,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Plan against the cluster that the server reads. Give only `desired`, or to stop a job only
-	// `current`, of which the ID, namespace and region are enough. The reply has a runbook, also with
-	// no `submission`.
+	// `current`, of which the ID, namespace and region are enough, or only `revert`. The reply has a
+	// runbook, also with no `submission`.
 	Live *Live `protobuf:"bytes,17,opt,name=live,proto3" json:"live,omitempty"`
 	// What is known of the Traefik that reads the jobs' tags.
-	Traefik       *TraefikSettings `protobuf:"bytes,18,opt,name=traefik,proto3" json:"traefik,omitempty"`
+	Traefik *TraefikSettings `protobuf:"bytes,18,opt,name=traefik,proto3" json:"traefik,omitempty"`
+	// Plan to revert the job to a version that Nomad has stored. Without `live`, also give the job as
+	// `current` and that version as `desired`, both as they came from Nomad. Neither job counts as
+	// the caller's own text. It cannot be set with `preserve_counts`.
+	Revert        *Revert `protobuf:"bytes,19,opt,name=revert,proto3" json:"revert,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -479,6 +483,13 @@ func (x *PlanUpdateRequest) GetTraefik() *TraefikSettings {
 	return nil
 }
 
+func (x *PlanUpdateRequest) GetRevert() *Revert {
+	if x != nil {
+		return x.Revert
+	}
+	return nil
+}
+
 // The reply of PlanUpdate.
 type PlanUpdateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -529,7 +540,9 @@ type PlanUpdateResponse struct {
 	ClusterIndex uint64 `protobuf:"varint,18,opt,name=cluster_index,json=clusterIndex,proto3" json:"cluster_index,omitempty"`
 	// The routes of Traefik and Fabio that the change adds, removes, alters or interrupts. Empty in
 	// the plan of one job of a fleet, which has one list for all its jobs.
-	Routes        []*RouteChange `protobuf:"bytes,19,rep,name=routes,proto3" json:"routes,omitempty"`
+	Routes []*RouteChange `protobuf:"bytes,19,rep,name=routes,proto3" json:"routes,omitempty"`
+	// The version that the job is reverted to. Unset unless the request has `revert`.
+	RevertsTo     *uint64 `protobuf:"varint,22,opt,name=reverts_to,json=revertsTo,proto3,oneof" json:"reverts_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -709,6 +722,13 @@ func (x *PlanUpdateResponse) GetRoutes() []*RouteChange {
 		return x.Routes
 	}
 	return nil
+}
+
+func (x *PlanUpdateResponse) GetRevertsTo() uint64 {
+	if x != nil && x.RevertsTo != nil {
+		return *x.RevertsTo
+	}
+	return 0
 }
 
 // The request of ListRegistrations.
@@ -1260,7 +1280,10 @@ type PlanFleetResponse struct {
 	// The entries that were set aside, and so are not in `not_checked`.
 	SuppressedNotChecked []*NotChecked `protobuf:"bytes,11,rep,name=suppressed_not_checked,json=suppressedNotChecked,proto3" json:"suppressed_not_checked,omitempty"`
 	// The routes of Traefik and Fabio that the changes add, remove, alter or interrupt.
-	Routes        []*RouteChange `protobuf:"bytes,12,rep,name=routes,proto3" json:"routes,omitempty"`
+	Routes []*RouteChange `protobuf:"bytes,12,rep,name=routes,proto3" json:"routes,omitempty"`
+	// What to run for all the jobs, in the safe order. Follow this, and not the jobs' own runbooks,
+	// which know nothing of each other. Empty if there is nothing to do, or no file has `submission`.
+	Runbook       []*RunbookStep `protobuf:"bytes,13,rep,name=runbook,proto3" json:"runbook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1375,6 +1398,13 @@ func (x *PlanFleetResponse) GetSuppressedNotChecked() []*NotChecked {
 func (x *PlanFleetResponse) GetRoutes() []*RouteChange {
 	if x != nil {
 		return x.Routes
+	}
+	return nil
+}
+
+func (x *PlanFleetResponse) GetRunbook() []*RunbookStep {
+	if x != nil {
+		return x.Runbook
 	}
 	return nil
 }
@@ -1743,7 +1773,7 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"\x12conclusion_reasons\x18\v \x03(\tR\x11conclusionReasons\x128\n" +
 	"\vnot_checked\x18\f \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12M\n" +
-	"\x16suppressed_not_checked\x18\r \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\x8c\b\n" +
+	"\x16suppressed_not_checked\x18\r \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\"\xb9\b\n" +
 	"\x11PlanUpdateRequest\x12/\n" +
 	"\acurrent\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\acurrent\x12/\n" +
 	"\adesired\x18\x02 \x01(\v2\x15.meshplan.v1.JobInputR\adesired\x12+\n" +
@@ -1767,10 +1797,11 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"notChecked\x12d\n" +
 	"\x12consul_datacenters\x18\x10 \x03(\v25.meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntryR\x11consulDatacenters\x12%\n" +
 	"\x04live\x18\x11 \x01(\v2\x11.meshplan.v1.LiveR\x04live\x126\n" +
-	"\atraefik\x18\x12 \x01(\v2\x1c.meshplan.v1.TraefikSettingsR\atraefik\x1aD\n" +
+	"\atraefik\x18\x12 \x01(\v2\x1c.meshplan.v1.TraefikSettingsR\atraefik\x12+\n" +
+	"\x06revert\x18\x13 \x01(\v2\x13.meshplan.v1.RevertR\x06revert\x1aD\n" +
 	"\x16ConsulDatacentersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\b\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xeb\b\n" +
 	"\x12PlanUpdateResponse\x12.\n" +
 	"\x06groups\x18\x01 \x03(\v2\x16.meshplan.v1.GroupPlanR\x06groups\x12-\n" +
 	"\achanges\x18\x02 \x03(\v2\x13.meshplan.v1.ChangeR\achanges\x120\n" +
@@ -1800,7 +1831,10 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"notChecked\x12M\n" +
 	"\x16suppressed_not_checked\x18\x11 \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\x12#\n" +
 	"\rcluster_index\x18\x12 \x01(\x04R\fclusterIndex\x120\n" +
-	"\x06routes\x18\x13 \x03(\v2\x18.meshplan.v1.RouteChangeR\x06routes\"\xf3\x01\n" +
+	"\x06routes\x18\x13 \x03(\v2\x18.meshplan.v1.RouteChangeR\x06routes\x12\"\n" +
+	"\n" +
+	"reverts_to\x18\x16 \x01(\x04H\x00R\trevertsTo\x88\x01\x01B\r\n" +
+	"\v_reverts_to\"\xf3\x01\n" +
 	"\x18ListRegistrationsRequest\x12'\n" +
 	"\x03job\x18\x01 \x01(\v2\x15.meshplan.v1.JobInputR\x03job\x12+\n" +
 	"\x06target\x18\x02 \x01(\v2\x13.meshplan.v1.TargetR\x06target\x12.\n" +
@@ -1839,7 +1873,7 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	"passedOver\x129\n" +
 	"\vassumptions\x18\x03 \x03(\v2\x17.meshplan.v1.AssumptionR\vassumptions\x128\n" +
 	"\vnot_checked\x18\x04 \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
-	"notChecked\"\x89\x05\n" +
+	"notChecked\"\xbd\x05\n" +
 	"\x11PlanFleetResponse\x12)\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x15.meshplan.v1.FleetJobR\x04jobs\x124\n" +
 	"\bfindings\x18\x02 \x03(\v2\x18.meshplan.v1.MeshFindingR\bfindings\x128\n" +
@@ -1859,7 +1893,8 @@ const file_meshplan_v1_plan_service_proto_rawDesc = "" +
 	" \x03(\v2\x17.meshplan.v1.NotCheckedR\n" +
 	"notChecked\x12M\n" +
 	"\x16suppressed_not_checked\x18\v \x03(\v2\x17.meshplan.v1.NotCheckedR\x14suppressedNotChecked\x120\n" +
-	"\x06routes\x18\f \x03(\v2\x18.meshplan.v1.RouteChangeR\x06routes\"\xf2\x02\n" +
+	"\x06routes\x18\f \x03(\v2\x18.meshplan.v1.RouteChangeR\x06routes\x122\n" +
+	"\arunbook\x18\r \x03(\v2\x18.meshplan.v1.RunbookStepR\arunbook\"\xf2\x02\n" +
 	"\bFleetJob\x12)\n" +
 	"\x03job\x18\x01 \x01(\v2\x17.meshplan.v1.JobSummaryR\x03job\x123\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1b.meshplan.v1.FleetJobStatusR\x06status\x12!\n" +
@@ -1945,27 +1980,28 @@ var file_meshplan_v1_plan_service_proto_goTypes = []any{
 	(*Submission)(nil),                 // 34: meshplan.v1.Submission
 	(*ConsulKnowledge)(nil),            // 35: meshplan.v1.ConsulKnowledge
 	(*Live)(nil),                       // 36: meshplan.v1.Live
-	(*GroupPlan)(nil),                  // 37: meshplan.v1.GroupPlan
-	(*Change)(nil),                     // 38: meshplan.v1.Change
-	(*JobSummary)(nil),                 // 39: meshplan.v1.JobSummary
-	(*Standing)(nil),                   // 40: meshplan.v1.Standing
-	(*StaleEdit)(nil),                  // 41: meshplan.v1.StaleEdit
-	(*RunbookStep)(nil),                // 42: meshplan.v1.RunbookStep
-	(*RouteChange)(nil),                // 43: meshplan.v1.RouteChange
-	(*Registration)(nil),               // 44: meshplan.v1.Registration
-	(*RegistrationChange)(nil),         // 45: meshplan.v1.RegistrationChange
-	(*FleetOptions)(nil),               // 46: meshplan.v1.FleetOptions
-	(*FleetFile)(nil),                  // 47: meshplan.v1.FleetFile
-	(*PassedOver)(nil),                 // 48: meshplan.v1.PassedOver
-	(*MeshFinding)(nil),                // 49: meshplan.v1.MeshFinding
-	(*MeshLink)(nil),                   // 50: meshplan.v1.MeshLink
-	(*FleetSummary)(nil),               // 51: meshplan.v1.FleetSummary
-	(FleetJobStatus)(0),                // 52: meshplan.v1.FleetJobStatus
-	(*Explanation)(nil),                // 53: meshplan.v1.Explanation
-	(*AuditRegistrationsRequest)(nil),  // 54: meshplan.v1.AuditRegistrationsRequest
-	(*PlanNodesRequest)(nil),           // 55: meshplan.v1.PlanNodesRequest
-	(*AuditRegistrationsResponse)(nil), // 56: meshplan.v1.AuditRegistrationsResponse
-	(*PlanNodesResponse)(nil),          // 57: meshplan.v1.PlanNodesResponse
+	(*Revert)(nil),                     // 37: meshplan.v1.Revert
+	(*GroupPlan)(nil),                  // 38: meshplan.v1.GroupPlan
+	(*Change)(nil),                     // 39: meshplan.v1.Change
+	(*JobSummary)(nil),                 // 40: meshplan.v1.JobSummary
+	(*Standing)(nil),                   // 41: meshplan.v1.Standing
+	(*StaleEdit)(nil),                  // 42: meshplan.v1.StaleEdit
+	(*RunbookStep)(nil),                // 43: meshplan.v1.RunbookStep
+	(*RouteChange)(nil),                // 44: meshplan.v1.RouteChange
+	(*Registration)(nil),               // 45: meshplan.v1.Registration
+	(*RegistrationChange)(nil),         // 46: meshplan.v1.RegistrationChange
+	(*FleetOptions)(nil),               // 47: meshplan.v1.FleetOptions
+	(*FleetFile)(nil),                  // 48: meshplan.v1.FleetFile
+	(*PassedOver)(nil),                 // 49: meshplan.v1.PassedOver
+	(*MeshFinding)(nil),                // 50: meshplan.v1.MeshFinding
+	(*MeshLink)(nil),                   // 51: meshplan.v1.MeshLink
+	(*FleetSummary)(nil),               // 52: meshplan.v1.FleetSummary
+	(FleetJobStatus)(0),                // 53: meshplan.v1.FleetJobStatus
+	(*Explanation)(nil),                // 54: meshplan.v1.Explanation
+	(*AuditRegistrationsRequest)(nil),  // 55: meshplan.v1.AuditRegistrationsRequest
+	(*PlanNodesRequest)(nil),           // 56: meshplan.v1.PlanNodesRequest
+	(*AuditRegistrationsResponse)(nil), // 57: meshplan.v1.AuditRegistrationsResponse
+	(*PlanNodesResponse)(nil),          // 58: meshplan.v1.PlanNodesResponse
 }
 var file_meshplan_v1_plan_service_proto_depIdxs = []int32{
 	17,  // 0: meshplan.v1.ParseJobRequest.job:type_name -> meshplan.v1.JobInput
@@ -2001,87 +2037,89 @@ var file_meshplan_v1_plan_service_proto_depIdxs = []int32{
 	16,  // 30: meshplan.v1.PlanUpdateRequest.consul_datacenters:type_name -> meshplan.v1.PlanUpdateRequest.ConsulDatacentersEntry
 	36,  // 31: meshplan.v1.PlanUpdateRequest.live:type_name -> meshplan.v1.Live
 	22,  // 32: meshplan.v1.PlanUpdateRequest.traefik:type_name -> meshplan.v1.TraefikSettings
-	37,  // 33: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
-	38,  // 34: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
-	26,  // 35: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
-	39,  // 36: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
-	18,  // 37: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
-	28,  // 38: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
-	24,  // 39: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	27,  // 40: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
-	26,  // 41: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
-	40,  // 42: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
-	41,  // 43: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
-	42,  // 44: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
-	30,  // 45: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	31,  // 46: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	31,  // 47: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	43,  // 48: meshplan.v1.PlanUpdateResponse.routes:type_name -> meshplan.v1.RouteChange
-	17,  // 49: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
-	18,  // 50: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	32,  // 51: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	19,  // 52: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	44,  // 53: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
-	39,  // 54: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	18,  // 55: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	28,  // 56: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	24,  // 57: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	17,  // 58: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
-	17,  // 59: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
-	18,  // 60: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
-	32,  // 61: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
-	19,  // 62: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
-	45,  // 63: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
-	39,  // 64: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
-	18,  // 65: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
-	28,  // 66: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
-	24,  // 67: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
-	46,  // 68: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
-	47,  // 69: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
-	9,   // 70: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
-	11,  // 71: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
-	48,  // 72: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
-	28,  // 73: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
-	31,  // 74: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
-	11,  // 75: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
-	49,  // 76: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
-	49,  // 77: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
-	50,  // 78: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
-	51,  // 79: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
-	48,  // 80: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
-	30,  // 81: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
-	31,  // 82: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
-	31,  // 83: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
-	43,  // 84: meshplan.v1.PlanFleetResponse.routes:type_name -> meshplan.v1.RouteChange
-	39,  // 85: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
-	52,  // 86: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
-	3,   // 87: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
-	24,  // 88: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
-	29,  // 89: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
-	53,  // 90: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
-	0,   // 91: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
-	2,   // 92: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
-	4,   // 93: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
-	6,   // 94: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
-	54,  // 95: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
-	8,   // 96: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
-	55,  // 97: meshplan.v1.PlanService.PlanNodes:input_type -> meshplan.v1.PlanNodesRequest
-	12,  // 98: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
-	14,  // 99: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
-	1,   // 100: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
-	3,   // 101: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
-	5,   // 102: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
-	7,   // 103: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
-	56,  // 104: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
-	10,  // 105: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
-	57,  // 106: meshplan.v1.PlanService.PlanNodes:output_type -> meshplan.v1.PlanNodesResponse
-	13,  // 107: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
-	15,  // 108: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
-	100, // [100:109] is the sub-list for method output_type
-	91,  // [91:100] is the sub-list for method input_type
-	91,  // [91:91] is the sub-list for extension type_name
-	91,  // [91:91] is the sub-list for extension extendee
-	0,   // [0:91] is the sub-list for field type_name
+	37,  // 33: meshplan.v1.PlanUpdateRequest.revert:type_name -> meshplan.v1.Revert
+	38,  // 34: meshplan.v1.PlanUpdateResponse.groups:type_name -> meshplan.v1.GroupPlan
+	39,  // 35: meshplan.v1.PlanUpdateResponse.changes:type_name -> meshplan.v1.Change
+	26,  // 36: meshplan.v1.PlanUpdateResponse.findings:type_name -> meshplan.v1.Finding
+	40,  // 37: meshplan.v1.PlanUpdateResponse.job:type_name -> meshplan.v1.JobSummary
+	18,  // 38: meshplan.v1.PlanUpdateResponse.target:type_name -> meshplan.v1.Target
+	28,  // 39: meshplan.v1.PlanUpdateResponse.assumptions:type_name -> meshplan.v1.Assumption
+	24,  // 40: meshplan.v1.PlanUpdateResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	27,  // 41: meshplan.v1.PlanUpdateResponse.suppressed:type_name -> meshplan.v1.SuppressedFinding
+	26,  // 42: meshplan.v1.PlanUpdateResponse.preexisting:type_name -> meshplan.v1.Finding
+	41,  // 43: meshplan.v1.PlanUpdateResponse.standing:type_name -> meshplan.v1.Standing
+	42,  // 44: meshplan.v1.PlanUpdateResponse.stale_edits:type_name -> meshplan.v1.StaleEdit
+	43,  // 45: meshplan.v1.PlanUpdateResponse.runbook:type_name -> meshplan.v1.RunbookStep
+	30,  // 46: meshplan.v1.PlanUpdateResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	31,  // 47: meshplan.v1.PlanUpdateResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	31,  // 48: meshplan.v1.PlanUpdateResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	44,  // 49: meshplan.v1.PlanUpdateResponse.routes:type_name -> meshplan.v1.RouteChange
+	17,  // 50: meshplan.v1.ListRegistrationsRequest.job:type_name -> meshplan.v1.JobInput
+	18,  // 51: meshplan.v1.ListRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	32,  // 52: meshplan.v1.ListRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19,  // 53: meshplan.v1.ListRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	45,  // 54: meshplan.v1.ListRegistrationsResponse.registrations:type_name -> meshplan.v1.Registration
+	40,  // 55: meshplan.v1.ListRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18,  // 56: meshplan.v1.ListRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	28,  // 57: meshplan.v1.ListRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	24,  // 58: meshplan.v1.ListRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	17,  // 59: meshplan.v1.DiffRegistrationsRequest.current:type_name -> meshplan.v1.JobInput
+	17,  // 60: meshplan.v1.DiffRegistrationsRequest.desired:type_name -> meshplan.v1.JobInput
+	18,  // 61: meshplan.v1.DiffRegistrationsRequest.target:type_name -> meshplan.v1.Target
+	32,  // 62: meshplan.v1.DiffRegistrationsRequest.cluster:type_name -> meshplan.v1.Cluster
+	19,  // 63: meshplan.v1.DiffRegistrationsRequest.masking:type_name -> meshplan.v1.Masking
+	46,  // 64: meshplan.v1.DiffRegistrationsResponse.changes:type_name -> meshplan.v1.RegistrationChange
+	40,  // 65: meshplan.v1.DiffRegistrationsResponse.job:type_name -> meshplan.v1.JobSummary
+	18,  // 66: meshplan.v1.DiffRegistrationsResponse.target:type_name -> meshplan.v1.Target
+	28,  // 67: meshplan.v1.DiffRegistrationsResponse.assumptions:type_name -> meshplan.v1.Assumption
+	24,  // 68: meshplan.v1.DiffRegistrationsResponse.diagnostics:type_name -> meshplan.v1.Diagnostic
+	47,  // 69: meshplan.v1.PlanFleetRequest.options:type_name -> meshplan.v1.FleetOptions
+	48,  // 70: meshplan.v1.PlanFleetRequest.file:type_name -> meshplan.v1.FleetFile
+	9,   // 71: meshplan.v1.PlanFleetRequest.notes:type_name -> meshplan.v1.FleetNotes
+	11,  // 72: meshplan.v1.FleetNotes.invalid_jobs:type_name -> meshplan.v1.FleetJob
+	49,  // 73: meshplan.v1.FleetNotes.passed_over:type_name -> meshplan.v1.PassedOver
+	28,  // 74: meshplan.v1.FleetNotes.assumptions:type_name -> meshplan.v1.Assumption
+	31,  // 75: meshplan.v1.FleetNotes.not_checked:type_name -> meshplan.v1.NotChecked
+	11,  // 76: meshplan.v1.PlanFleetResponse.jobs:type_name -> meshplan.v1.FleetJob
+	50,  // 77: meshplan.v1.PlanFleetResponse.findings:type_name -> meshplan.v1.MeshFinding
+	50,  // 78: meshplan.v1.PlanFleetResponse.suppressed:type_name -> meshplan.v1.MeshFinding
+	51,  // 79: meshplan.v1.PlanFleetResponse.links:type_name -> meshplan.v1.MeshLink
+	52,  // 80: meshplan.v1.PlanFleetResponse.summary:type_name -> meshplan.v1.FleetSummary
+	49,  // 81: meshplan.v1.PlanFleetResponse.passed_over:type_name -> meshplan.v1.PassedOver
+	30,  // 82: meshplan.v1.PlanFleetResponse.conclusion:type_name -> meshplan.v1.Conclusion
+	31,  // 83: meshplan.v1.PlanFleetResponse.not_checked:type_name -> meshplan.v1.NotChecked
+	31,  // 84: meshplan.v1.PlanFleetResponse.suppressed_not_checked:type_name -> meshplan.v1.NotChecked
+	44,  // 85: meshplan.v1.PlanFleetResponse.routes:type_name -> meshplan.v1.RouteChange
+	43,  // 86: meshplan.v1.PlanFleetResponse.runbook:type_name -> meshplan.v1.RunbookStep
+	40,  // 87: meshplan.v1.FleetJob.job:type_name -> meshplan.v1.JobSummary
+	53,  // 88: meshplan.v1.FleetJob.status:type_name -> meshplan.v1.FleetJobStatus
+	3,   // 89: meshplan.v1.FleetJob.plan:type_name -> meshplan.v1.PlanUpdateResponse
+	24,  // 90: meshplan.v1.FleetJob.diagnostics:type_name -> meshplan.v1.Diagnostic
+	29,  // 91: meshplan.v1.FleetJob.stand_ins:type_name -> meshplan.v1.StandIns
+	54,  // 92: meshplan.v1.ExplainFindingResponse.explanations:type_name -> meshplan.v1.Explanation
+	0,   // 93: meshplan.v1.PlanService.ParseJob:input_type -> meshplan.v1.ParseJobRequest
+	2,   // 94: meshplan.v1.PlanService.PlanUpdate:input_type -> meshplan.v1.PlanUpdateRequest
+	4,   // 95: meshplan.v1.PlanService.ListRegistrations:input_type -> meshplan.v1.ListRegistrationsRequest
+	6,   // 96: meshplan.v1.PlanService.DiffRegistrations:input_type -> meshplan.v1.DiffRegistrationsRequest
+	55,  // 97: meshplan.v1.PlanService.AuditRegistrations:input_type -> meshplan.v1.AuditRegistrationsRequest
+	8,   // 98: meshplan.v1.PlanService.PlanFleet:input_type -> meshplan.v1.PlanFleetRequest
+	56,  // 99: meshplan.v1.PlanService.PlanNodes:input_type -> meshplan.v1.PlanNodesRequest
+	12,  // 100: meshplan.v1.PlanService.ExplainFinding:input_type -> meshplan.v1.ExplainFindingRequest
+	14,  // 101: meshplan.v1.PlanService.GetVersion:input_type -> meshplan.v1.GetVersionRequest
+	1,   // 102: meshplan.v1.PlanService.ParseJob:output_type -> meshplan.v1.ParseJobResponse
+	3,   // 103: meshplan.v1.PlanService.PlanUpdate:output_type -> meshplan.v1.PlanUpdateResponse
+	5,   // 104: meshplan.v1.PlanService.ListRegistrations:output_type -> meshplan.v1.ListRegistrationsResponse
+	7,   // 105: meshplan.v1.PlanService.DiffRegistrations:output_type -> meshplan.v1.DiffRegistrationsResponse
+	57,  // 106: meshplan.v1.PlanService.AuditRegistrations:output_type -> meshplan.v1.AuditRegistrationsResponse
+	10,  // 107: meshplan.v1.PlanService.PlanFleet:output_type -> meshplan.v1.PlanFleetResponse
+	58,  // 108: meshplan.v1.PlanService.PlanNodes:output_type -> meshplan.v1.PlanNodesResponse
+	13,  // 109: meshplan.v1.PlanService.ExplainFinding:output_type -> meshplan.v1.ExplainFindingResponse
+	15,  // 110: meshplan.v1.PlanService.GetVersion:output_type -> meshplan.v1.GetVersionResponse
+	102, // [102:111] is the sub-list for method output_type
+	93,  // [93:102] is the sub-list for method input_type
+	93,  // [93:93] is the sub-list for extension type_name
+	93,  // [93:93] is the sub-list for extension extendee
+	0,   // [0:93] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_plan_service_proto_init() }
@@ -2103,6 +2141,7 @@ func file_meshplan_v1_plan_service_proto_init() {
 	file_meshplan_v1_report_proto_init()
 	file_meshplan_v1_route_proto_init()
 	file_meshplan_v1_runbook_proto_init()
+	file_meshplan_v1_plan_service_proto_msgTypes[3].OneofWrappers = []any{}
 	file_meshplan_v1_plan_service_proto_msgTypes[8].OneofWrappers = []any{
 		(*PlanFleetRequest_Options)(nil),
 		(*PlanFleetRequest_File)(nil),

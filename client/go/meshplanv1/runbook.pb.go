@@ -28,13 +28,14 @@ type RunbookStepKind int32
 
 const (
 	RunbookStepKind_RUNBOOK_STEP_KIND_UNSPECIFIED RunbookStepKind = 0
-	// Change the job and plan again. A runbook with such a step has steps of no other kind.
+	// Change the job, or what is asked of it, and plan again. A runbook with such a step has steps
+	// of no other kind.
 	RunbookStepKind_RUNBOOK_STEP_KIND_EDIT RunbookStepKind = 1
 	// Set up the servers or the shell for the later steps.
 	RunbookStepKind_RUNBOOK_STEP_KIND_PREPARE RunbookStepKind = 2
 	// Submit the job.
 	RunbookStepKind_RUNBOOK_STEP_KIND_SUBMIT RunbookStepKind = 3
-	// Wait for the deployment, or for its canaries.
+	// Wait for the deployment, for its canaries, or for the allocations of a job that has neither.
 	RunbookStepKind_RUNBOOK_STEP_KIND_WAIT RunbookStepKind = 4
 	// Promote the canaries.
 	RunbookStepKind_RUNBOOK_STEP_KIND_PROMOTE RunbookStepKind = 5
@@ -48,6 +49,10 @@ const (
 	RunbookStepKind_RUNBOOK_STEP_KIND_FOLLOW_UP RunbookStepKind = 9
 	// The plan is INCOMPLETE: get what it lacks checked, and plan again. It is the only step.
 	RunbookStepKind_RUNBOOK_STEP_KIND_PLAN_AGAIN RunbookStepKind = 10
+	// Revert the job to a stored version.
+	RunbookStepKind_RUNBOOK_STEP_KIND_REVERT RunbookStepKind = 11
+	// Stop the job.
+	RunbookStepKind_RUNBOOK_STEP_KIND_STOP RunbookStepKind = 12
 )
 
 // Enum value maps for RunbookStepKind.
@@ -64,6 +69,8 @@ var (
 		8:  "RUNBOOK_STEP_KIND_DECIDE",
 		9:  "RUNBOOK_STEP_KIND_FOLLOW_UP",
 		10: "RUNBOOK_STEP_KIND_PLAN_AGAIN",
+		11: "RUNBOOK_STEP_KIND_REVERT",
+		12: "RUNBOOK_STEP_KIND_STOP",
 	}
 	RunbookStepKind_value = map[string]int32{
 		"RUNBOOK_STEP_KIND_UNSPECIFIED": 0,
@@ -77,6 +84,8 @@ var (
 		"RUNBOOK_STEP_KIND_DECIDE":      8,
 		"RUNBOOK_STEP_KIND_FOLLOW_UP":   9,
 		"RUNBOOK_STEP_KIND_PLAN_AGAIN":  10,
+		"RUNBOOK_STEP_KIND_REVERT":      11,
+		"RUNBOOK_STEP_KIND_STOP":        12,
 	}
 )
 
@@ -180,7 +189,8 @@ func (x *StaleEdit) GetStartedVersion() uint64 {
 	return 0
 }
 
-// What a runbook needs to know beyond the desired job, whose variables it repeats.
+// What a runbook needs to know beyond the desired job, whose variables it repeats. A stop and a
+// revert use only `check_index` and `nomad_address`.
 type Submission struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The current job's `JobModifyIndex`, or 0 if Nomad does not have the job. Unset: it is not
@@ -193,9 +203,12 @@ type Submission struct {
 	// Where to run that command. The paths above start from there. Empty: where the others are run.
 	WorkingDirectory string `protobuf:"bytes,4,opt,name=working_directory,json=workingDirectory,proto3" json:"working_directory,omitempty"`
 	// Nomad's URL. Empty: the commands go by NOMAD_ADDR.
-	NomadAddress  string `protobuf:"bytes,5,opt,name=nomad_address,json=nomadAddress,proto3" json:"nomad_address,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NomadAddress string `protobuf:"bytes,5,opt,name=nomad_address,json=nomadAddress,proto3" json:"nomad_address,omitempty"`
+	// The job is planned, but is not to be submitted from this file, as when the file was generated
+	// and is gone. The job gets no runbook. That of a fleet gives its turn, and no command.
+	WithoutCommands bool `protobuf:"varint,6,opt,name=without_commands,json=withoutCommands,proto3" json:"without_commands,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Submission) Reset() {
@@ -263,6 +276,107 @@ func (x *Submission) GetNomadAddress() string {
 	return ""
 }
 
+func (x *Submission) GetWithoutCommands() bool {
+	if x != nil {
+		return x.WithoutCommands
+	}
+	return false
+}
+
+// Asks for the plan of `nomad job revert`, which submits a version that Nomad has stored.
+type Revert struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job's ID. Its namespace and region are those of the request's `target`.
+	JobId string `protobuf:"bytes,1,opt,name=job_id,json=jobId,proto3" json:"job_id,omitempty"`
+	// Types that are valid to be assigned to To:
+	//
+	//	*Revert_Version
+	//	*Revert_Tag
+	To            isRevert_To `protobuf_oneof:"to"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revert) Reset() {
+	*x = Revert{}
+	mi := &file_meshplan_v1_runbook_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revert) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revert) ProtoMessage() {}
+
+func (x *Revert) ProtoReflect() protoreflect.Message {
+	mi := &file_meshplan_v1_runbook_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revert.ProtoReflect.Descriptor instead.
+func (*Revert) Descriptor() ([]byte, []int) {
+	return file_meshplan_v1_runbook_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Revert) GetJobId() string {
+	if x != nil {
+		return x.JobId
+	}
+	return ""
+}
+
+func (x *Revert) GetTo() isRevert_To {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *Revert) GetVersion() uint64 {
+	if x != nil {
+		if x, ok := x.To.(*Revert_Version); ok {
+			return x.Version
+		}
+	}
+	return 0
+}
+
+func (x *Revert) GetTag() string {
+	if x != nil {
+		if x, ok := x.To.(*Revert_Tag); ok {
+			return x.Tag
+		}
+	}
+	return ""
+}
+
+type isRevert_To interface {
+	isRevert_To()
+}
+
+type Revert_Version struct {
+	// The number of the version to go back to.
+	Version uint64 `protobuf:"varint,2,opt,name=version,proto3,oneof"`
+}
+
+type Revert_Tag struct {
+	// The tag of that version, as `nomad job tag` has given it.
+	Tag string `protobuf:"bytes,3,opt,name=tag,proto3,oneof"`
+}
+
+func (*Revert_Version) isRevert_To() {}
+
+func (*Revert_Tag) isRevert_To() {}
+
 // One thing to do. Go on to the next only if it has succeeded.
 type RunbookStep struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -276,13 +390,18 @@ type RunbookStep struct {
 	Group string `protobuf:"bytes,4,opt,name=group,proto3" json:"group,omitempty"`
 	// Shell variables that `command` reads in place of values that may be secret. Set them first.
 	ShellVariables []string `protobuf:"bytes,5,rep,name=shell_variables,json=shellVariables,proto3" json:"shell_variables,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// In the runbook of a fleet, the job that it concerns. Unset: all of them.
+	Job *JobSummary `protobuf:"bytes,6,opt,name=job,proto3" json:"job,omitempty"`
+	// In the runbook of a fleet, its stage, from 1. The jobs of one stage may be rolled out side by
+	// side, once every step of the stage before has succeeded. 0: it comes before any stage.
+	Stage         uint32 `protobuf:"varint,7,opt,name=stage,proto3" json:"stage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RunbookStep) Reset() {
 	*x = RunbookStep{}
-	mi := &file_meshplan_v1_runbook_proto_msgTypes[2]
+	mi := &file_meshplan_v1_runbook_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -294,7 +413,7 @@ func (x *RunbookStep) String() string {
 func (*RunbookStep) ProtoMessage() {}
 
 func (x *RunbookStep) ProtoReflect() protoreflect.Message {
-	mi := &file_meshplan_v1_runbook_proto_msgTypes[2]
+	mi := &file_meshplan_v1_runbook_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -307,7 +426,7 @@ func (x *RunbookStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunbookStep.ProtoReflect.Descriptor instead.
 func (*RunbookStep) Descriptor() ([]byte, []int) {
-	return file_meshplan_v1_runbook_proto_rawDescGZIP(), []int{2}
+	return file_meshplan_v1_runbook_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RunbookStep) GetKind() RunbookStepKind {
@@ -345,6 +464,20 @@ func (x *RunbookStep) GetShellVariables() []string {
 	return nil
 }
 
+func (x *RunbookStep) GetJob() *JobSummary {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *RunbookStep) GetStage() uint32 {
+	if x != nil {
+		return x.Stage
+	}
+	return 0
+}
+
 var File_meshplan_v1_runbook_proto protoreflect.FileDescriptor
 
 const file_meshplan_v1_runbook_proto_rawDesc = "" +
@@ -354,7 +487,7 @@ const file_meshplan_v1_runbook_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\v2\x17.meshplan.v1.JobSummaryR\x03job\x12.\n" +
 	"\afinding\x18\x02 \x01(\v2\x14.meshplan.v1.FindingR\afinding\x12%\n" +
 	"\x0eallocation_ids\x18\x03 \x03(\tR\rallocationIds\x12'\n" +
-	"\x0fstarted_version\x18\x04 \x01(\x04R\x0estartedVersion\"\xcf\x01\n" +
+	"\x0fstarted_version\x18\x04 \x01(\x04R\x0estartedVersion\"\xfa\x01\n" +
 	"\n" +
 	"Submission\x12$\n" +
 	"\vcheck_index\x18\x01 \x01(\x04H\x00R\n" +
@@ -362,14 +495,22 @@ const file_meshplan_v1_runbook_proto_rawDesc = "" +
 	"\x04file\x18\x02 \x01(\tR\x04file\x12%\n" +
 	"\x0evariable_files\x18\x03 \x03(\tR\rvariableFiles\x12+\n" +
 	"\x11working_directory\x18\x04 \x01(\tR\x10workingDirectory\x12#\n" +
-	"\rnomad_address\x18\x05 \x01(\tR\fnomadAddressB\x0e\n" +
-	"\f_check_index\"\xba\x01\n" +
+	"\rnomad_address\x18\x05 \x01(\tR\fnomadAddress\x12)\n" +
+	"\x10without_commands\x18\x06 \x01(\bR\x0fwithoutCommandsB\x0e\n" +
+	"\f_check_index\"U\n" +
+	"\x06Revert\x12\x15\n" +
+	"\x06job_id\x18\x01 \x01(\tR\x05jobId\x12\x1a\n" +
+	"\aversion\x18\x02 \x01(\x04H\x00R\aversion\x12\x12\n" +
+	"\x03tag\x18\x03 \x01(\tH\x00R\x03tagB\x04\n" +
+	"\x02to\"\xfb\x01\n" +
 	"\vRunbookStep\x120\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1c.meshplan.v1.RunbookStepKindR\x04kind\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x18\n" +
 	"\acommand\x18\x03 \x01(\tR\acommand\x12\x14\n" +
 	"\x05group\x18\x04 \x01(\tR\x05group\x12'\n" +
-	"\x0fshell_variables\x18\x05 \x03(\tR\x0eshellVariables*\xe6\x02\n" +
+	"\x0fshell_variables\x18\x05 \x03(\tR\x0eshellVariables\x12)\n" +
+	"\x03job\x18\x06 \x01(\v2\x17.meshplan.v1.JobSummaryR\x03job\x12\x14\n" +
+	"\x05stage\x18\a \x01(\rR\x05stage*\xa0\x03\n" +
 	"\x0fRunbookStepKind\x12!\n" +
 	"\x1dRUNBOOK_STEP_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16RUNBOOK_STEP_KIND_EDIT\x10\x01\x12\x1d\n" +
@@ -382,7 +523,9 @@ const file_meshplan_v1_runbook_proto_rawDesc = "" +
 	"\x18RUNBOOK_STEP_KIND_DECIDE\x10\b\x12\x1f\n" +
 	"\x1bRUNBOOK_STEP_KIND_FOLLOW_UP\x10\t\x12 \n" +
 	"\x1cRUNBOOK_STEP_KIND_PLAN_AGAIN\x10\n" +
-	"b\x06proto3"
+	"\x12\x1c\n" +
+	"\x18RUNBOOK_STEP_KIND_REVERT\x10\v\x12\x1a\n" +
+	"\x16RUNBOOK_STEP_KIND_STOP\x10\fb\x06proto3"
 
 var (
 	file_meshplan_v1_runbook_proto_rawDescOnce sync.Once
@@ -397,24 +540,26 @@ func file_meshplan_v1_runbook_proto_rawDescGZIP() []byte {
 }
 
 var file_meshplan_v1_runbook_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_meshplan_v1_runbook_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_meshplan_v1_runbook_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_meshplan_v1_runbook_proto_goTypes = []any{
 	(RunbookStepKind)(0), // 0: meshplan.v1.RunbookStepKind
 	(*StaleEdit)(nil),    // 1: meshplan.v1.StaleEdit
 	(*Submission)(nil),   // 2: meshplan.v1.Submission
-	(*RunbookStep)(nil),  // 3: meshplan.v1.RunbookStep
-	(*JobSummary)(nil),   // 4: meshplan.v1.JobSummary
-	(*Finding)(nil),      // 5: meshplan.v1.Finding
+	(*Revert)(nil),       // 3: meshplan.v1.Revert
+	(*RunbookStep)(nil),  // 4: meshplan.v1.RunbookStep
+	(*JobSummary)(nil),   // 5: meshplan.v1.JobSummary
+	(*Finding)(nil),      // 6: meshplan.v1.Finding
 }
 var file_meshplan_v1_runbook_proto_depIdxs = []int32{
-	4, // 0: meshplan.v1.StaleEdit.job:type_name -> meshplan.v1.JobSummary
-	5, // 1: meshplan.v1.StaleEdit.finding:type_name -> meshplan.v1.Finding
+	5, // 0: meshplan.v1.StaleEdit.job:type_name -> meshplan.v1.JobSummary
+	6, // 1: meshplan.v1.StaleEdit.finding:type_name -> meshplan.v1.Finding
 	0, // 2: meshplan.v1.RunbookStep.kind:type_name -> meshplan.v1.RunbookStepKind
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	5, // 3: meshplan.v1.RunbookStep.job:type_name -> meshplan.v1.JobSummary
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_meshplan_v1_runbook_proto_init() }
@@ -424,13 +569,17 @@ func file_meshplan_v1_runbook_proto_init() {
 	}
 	file_meshplan_v1_plan_proto_init()
 	file_meshplan_v1_runbook_proto_msgTypes[1].OneofWrappers = []any{}
+	file_meshplan_v1_runbook_proto_msgTypes[2].OneofWrappers = []any{
+		(*Revert_Version)(nil),
+		(*Revert_Tag)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_meshplan_v1_runbook_proto_rawDesc), len(file_meshplan_v1_runbook_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -318,8 +318,8 @@ class FleetFile(_message.Message):
 
     @_builtins.property
     def submission(self) -> _runbook_pb2.Submission:
-        """How the desired job is to be submitted. If set, its plan has a runbook, and is sent only once
-        every file has been read.
+        """How the job is to be submitted, or stopped if there is no `desired`. If set, its plan has a
+        runbook, and is sent only once every file has been read.
         """
 
     def __init__(

@@ -230,6 +230,7 @@ class PlanUpdateRequest(_message.Message):
     CONSUL_DATACENTERS_FIELD_NUMBER: _builtins.int
     LIVE_FIELD_NUMBER: _builtins.int
     TRAEFIK_FIELD_NUMBER: _builtins.int
+    REVERT_FIELD_NUMBER: _builtins.int
     show_secrets: _builtins.bool
     """Masks nothing."""
     preserve_counts: _builtins.bool
@@ -264,7 +265,7 @@ class PlanUpdateRequest(_message.Message):
 
     @_builtins.property
     def submission(self) -> _runbook_pb2.Submission:
-        """How the desired job is to be submitted. If set, the reply has a runbook."""
+        """How the job is to be submitted, reverted or stopped. If set, the reply has a runbook."""
 
     @_builtins.property
     def consul(self) -> _consul_pb2.ConsulKnowledge:
@@ -293,13 +294,20 @@ class PlanUpdateRequest(_message.Message):
     @_builtins.property
     def live(self) -> _live_pb2.Live:
         """Plan against the cluster that the server reads. Give only `desired`, or to stop a job only
-        `current`, of which the ID, namespace and region are enough. The reply has a runbook, also with
-        no `submission`.
+        `current`, of which the ID, namespace and region are enough, or only `revert`. The reply has a
+        runbook, also with no `submission`.
         """
 
     @_builtins.property
     def traefik(self) -> _route_pb2.TraefikSettings:
         """What is known of the Traefik that reads the jobs' tags."""
+
+    @_builtins.property
+    def revert(self) -> _runbook_pb2.Revert:
+        """Plan to revert the job to a version that Nomad has stored. Without `live`, also give the job as
+        `current` and that version as `desired`, both as they came from Nomad. Neither job counts as
+        the caller's own text. It cannot be set with `preserve_counts`.
+        """
 
     def __init__(
         self,
@@ -322,10 +330,11 @@ class PlanUpdateRequest(_message.Message):
         consul_datacenters: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         live: _live_pb2.Live | None = ...,
         traefik: _route_pb2.TraefikSettings | None = ...,
+        revert: _runbook_pb2.Revert | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "render", b"render", "submission", b"submission", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "consul", b"consul", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "render", b"render", "revert", b"revert", "submission", b"submission", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "not_checked", b"not_checked", "other_jobs", b"other_jobs", "preserve_counts", b"preserve_counts", "render", b"render", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "cluster", b"cluster", "consul", b"consul", "consul_datacenters", b"consul_datacenters", "current", b"current", "desired", b"desired", "gate", b"gate", "live", b"live", "masking", b"masking", "not_checked", b"not_checked", "other_jobs", b"other_jobs", "preserve_counts", b"preserve_counts", "render", b"render", "revert", b"revert", "show_secrets", b"show_secrets", "submission", b"submission", "suppressions", b"suppressions", "target", b"target", "traefik", b"traefik"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -358,6 +367,7 @@ class PlanUpdateResponse(_message.Message):
     SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
     CLUSTER_INDEX_FIELD_NUMBER: _builtins.int
     ROUTES_FIELD_NUMBER: _builtins.int
+    REVERTS_TO_FIELD_NUMBER: _builtins.int
     job_changes: _builtins.bool
     """Whether Nomad stores a new version of the job, or stops it."""
     counts_per_node: _builtins.bool
@@ -372,6 +382,8 @@ class PlanUpdateResponse(_message.Message):
     """The request's `Cluster.index`, or with `live` that of the server's reading. A fleet gives it
     once, in its summary.
     """
+    reverts_to: _builtins.int
+    """The version that the job is reverted to. Unset unless the request has `revert`."""
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[_plan_pb2.GroupPlan]:
         """The desired job's groups in its order, then the groups that are removed."""
@@ -467,12 +479,15 @@ class PlanUpdateResponse(_message.Message):
         suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         cluster_index: _builtins.int = ...,
         routes: _abc.Iterable[_route_pb2.RouteChange] | None = ...,
+        reverts_to: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "standing", b"standing", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_reverts_to", b"_reverts_to", "job", b"job", "reverts_to", b"reverts_to", "standing", b"standing", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assumptions", b"assumptions", "changes", b"changes", "cluster_index", b"cluster_index", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "not_checked", b"not_checked", "preexisting", b"preexisting", "rendered", b"rendered", "routes", b"routes", "runbook", b"runbook", "stale_edits", b"stale_edits", "standing", b"standing", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reverts_to", b"_reverts_to", "assumptions", b"assumptions", "changes", b"changes", "cluster_index", b"cluster_index", "conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "counts_per_node", b"counts_per_node", "diagnostics", b"diagnostics", "findings", b"findings", "groups", b"groups", "job", b"job", "job_changes", b"job_changes", "not_checked", b"not_checked", "preexisting", b"preexisting", "rendered", b"rendered", "reverts_to", b"reverts_to", "routes", b"routes", "runbook", b"runbook", "stale_edits", b"stale_edits", "standing", b"standing", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__reverts_to: _TypeAlias = _typing.Literal["reverts_to"]  # noqa: Y015
+    _WhichOneofArgType__reverts_to: _TypeAlias = _typing.Literal["_reverts_to", b"_reverts_to"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reverts_to) -> _WhichOneofReturnType__reverts_to | None: ...
 
 Global___PlanUpdateResponse: _TypeAlias = PlanUpdateResponse  # noqa: Y015
 
@@ -776,6 +791,7 @@ class PlanFleetResponse(_message.Message):
     NOT_CHECKED_FIELD_NUMBER: _builtins.int
     SUPPRESSED_NOT_CHECKED_FIELD_NUMBER: _builtins.int
     ROUTES_FIELD_NUMBER: _builtins.int
+    RUNBOOK_FIELD_NUMBER: _builtins.int
     conclusion: _conclusion_pb2.Conclusion.ValueType
     """Whether the change may go ahead. It comes in the last message, with the summary."""
     @_builtins.property
@@ -822,6 +838,12 @@ class PlanFleetResponse(_message.Message):
     def routes(self) -> _containers.RepeatedCompositeFieldContainer[_route_pb2.RouteChange]:
         """The routes of Traefik and Fabio that the changes add, remove, alter or interrupt."""
 
+    @_builtins.property
+    def runbook(self) -> _containers.RepeatedCompositeFieldContainer[_runbook_pb2.RunbookStep]:
+        """What to run for all the jobs, in the safe order. Follow this, and not the jobs' own runbooks,
+        which know nothing of each other. Empty if there is nothing to do, or no file has `submission`.
+        """
+
     def __init__(
         self,
         *,
@@ -837,10 +859,11 @@ class PlanFleetResponse(_message.Message):
         not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         suppressed_not_checked: _abc.Iterable[_conclusion_pb2.NotChecked] | None = ...,
         routes: _abc.Iterable[_route_pb2.RouteChange] | None = ...,
+        runbook: _abc.Iterable[_runbook_pb2.RunbookStep] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "findings", b"findings", "jobs", b"jobs", "links", b"links", "not_checked", b"not_checked", "passed_over", b"passed_over", "rendered", b"rendered", "routes", b"routes", "summary", b"summary", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conclusion", b"conclusion", "conclusion_reasons", b"conclusion_reasons", "findings", b"findings", "jobs", b"jobs", "links", b"links", "not_checked", b"not_checked", "passed_over", b"passed_over", "rendered", b"rendered", "routes", b"routes", "runbook", b"runbook", "summary", b"summary", "suppressed", b"suppressed", "suppressed_not_checked", b"suppressed_not_checked"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

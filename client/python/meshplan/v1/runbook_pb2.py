@@ -25,19 +25,21 @@ _sym_db = _symbol_database.Default()
 from meshplan.v1 import plan_pb2 as meshplan_dot_v1_dot_plan__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19meshplan/v1/runbook.proto\x12\x0bmeshplan.v1\x1a\x16meshplan/v1/plan.proto\"\x89\x01\n\tStaleEdit\x12$\n\x03job\x18\x01 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12%\n\x07\x66inding\x18\x02 \x01(\x0b\x32\x14.meshplan.v1.Finding\x12\x16\n\x0e\x61llocation_ids\x18\x03 \x03(\t\x12\x17\n\x0fstarted_version\x18\x04 \x01(\x04\"\x8e\x01\n\nSubmission\x12\x18\n\x0b\x63heck_index\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x16\n\x0evariable_files\x18\x03 \x03(\t\x12\x19\n\x11working_directory\x18\x04 \x01(\t\x12\x15\n\rnomad_address\x18\x05 \x01(\tB\x0e\n\x0c_check_index\"\x87\x01\n\x0bRunbookStep\x12*\n\x04kind\x18\x01 \x01(\x0e\x32\x1c.meshplan.v1.RunbookStepKind\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x03 \x01(\t\x12\r\n\x05group\x18\x04 \x01(\t\x12\x17\n\x0fshell_variables\x18\x05 \x03(\t*\xe6\x02\n\x0fRunbookStepKind\x12!\n\x1dRUNBOOK_STEP_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16RUNBOOK_STEP_KIND_EDIT\x10\x01\x12\x1d\n\x19RUNBOOK_STEP_KIND_PREPARE\x10\x02\x12\x1c\n\x18RUNBOOK_STEP_KIND_SUBMIT\x10\x03\x12\x1a\n\x16RUNBOOK_STEP_KIND_WAIT\x10\x04\x12\x1d\n\x19RUNBOOK_STEP_KIND_PROMOTE\x10\x05\x12\x1c\n\x18RUNBOOK_STEP_KIND_RESUME\x10\x06\x12\x1d\n\x19RUNBOOK_STEP_KIND_RESTART\x10\x07\x12\x1c\n\x18RUNBOOK_STEP_KIND_DECIDE\x10\x08\x12\x1f\n\x1bRUNBOOK_STEP_KIND_FOLLOW_UP\x10\t\x12 \n\x1cRUNBOOK_STEP_KIND_PLAN_AGAIN\x10\nb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19meshplan/v1/runbook.proto\x12\x0bmeshplan.v1\x1a\x16meshplan/v1/plan.proto\"\x89\x01\n\tStaleEdit\x12$\n\x03job\x18\x01 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12%\n\x07\x66inding\x18\x02 \x01(\x0b\x32\x14.meshplan.v1.Finding\x12\x16\n\x0e\x61llocation_ids\x18\x03 \x03(\t\x12\x17\n\x0fstarted_version\x18\x04 \x01(\x04\"\xa8\x01\n\nSubmission\x12\x18\n\x0b\x63heck_index\x18\x01 \x01(\x04H\x00\x88\x01\x01\x12\x0c\n\x04\x66ile\x18\x02 \x01(\t\x12\x16\n\x0evariable_files\x18\x03 \x03(\t\x12\x19\n\x11working_directory\x18\x04 \x01(\t\x12\x15\n\rnomad_address\x18\x05 \x01(\t\x12\x18\n\x10without_commands\x18\x06 \x01(\x08\x42\x0e\n\x0c_check_index\"@\n\x06Revert\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x11\n\x07version\x18\x02 \x01(\x04H\x00\x12\r\n\x03tag\x18\x03 \x01(\tH\x00\x42\x04\n\x02to\"\xbc\x01\n\x0bRunbookStep\x12*\n\x04kind\x18\x01 \x01(\x0e\x32\x1c.meshplan.v1.RunbookStepKind\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x03 \x01(\t\x12\r\n\x05group\x18\x04 \x01(\t\x12\x17\n\x0fshell_variables\x18\x05 \x03(\t\x12$\n\x03job\x18\x06 \x01(\x0b\x32\x17.meshplan.v1.JobSummary\x12\r\n\x05stage\x18\x07 \x01(\r*\xa0\x03\n\x0fRunbookStepKind\x12!\n\x1dRUNBOOK_STEP_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16RUNBOOK_STEP_KIND_EDIT\x10\x01\x12\x1d\n\x19RUNBOOK_STEP_KIND_PREPARE\x10\x02\x12\x1c\n\x18RUNBOOK_STEP_KIND_SUBMIT\x10\x03\x12\x1a\n\x16RUNBOOK_STEP_KIND_WAIT\x10\x04\x12\x1d\n\x19RUNBOOK_STEP_KIND_PROMOTE\x10\x05\x12\x1c\n\x18RUNBOOK_STEP_KIND_RESUME\x10\x06\x12\x1d\n\x19RUNBOOK_STEP_KIND_RESTART\x10\x07\x12\x1c\n\x18RUNBOOK_STEP_KIND_DECIDE\x10\x08\x12\x1f\n\x1bRUNBOOK_STEP_KIND_FOLLOW_UP\x10\t\x12 \n\x1cRUNBOOK_STEP_KIND_PLAN_AGAIN\x10\n\x12\x1c\n\x18RUNBOOK_STEP_KIND_REVERT\x10\x0b\x12\x1a\n\x16RUNBOOK_STEP_KIND_STOP\x10\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshplan.v1.runbook_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RUNBOOKSTEPKIND']._serialized_start=490
-  _globals['_RUNBOOKSTEPKIND']._serialized_end=848
+  _globals['_RUNBOOKSTEPKIND']._serialized_start=635
+  _globals['_RUNBOOKSTEPKIND']._serialized_end=1051
   _globals['_STALEEDIT']._serialized_start=67
   _globals['_STALEEDIT']._serialized_end=204
   _globals['_SUBMISSION']._serialized_start=207
-  _globals['_SUBMISSION']._serialized_end=349
-  _globals['_RUNBOOKSTEP']._serialized_start=352
-  _globals['_RUNBOOKSTEP']._serialized_end=487
+  _globals['_SUBMISSION']._serialized_end=375
+  _globals['_REVERT']._serialized_start=377
+  _globals['_REVERT']._serialized_end=441
+  _globals['_RUNBOOKSTEP']._serialized_start=444
+  _globals['_RUNBOOKSTEP']._serialized_end=632
 # @@protoc_insertion_point(module_scope)

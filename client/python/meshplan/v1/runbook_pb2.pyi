@@ -28,13 +28,15 @@ class _RunbookStepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Runbo
     DESCRIPTOR: _descriptor.EnumDescriptor
     RUNBOOK_STEP_KIND_UNSPECIFIED: _RunbookStepKind.ValueType  # 0
     RUNBOOK_STEP_KIND_EDIT: _RunbookStepKind.ValueType  # 1
-    """Change the job and plan again. A runbook with such a step has steps of no other kind."""
+    """Change the job, or what is asked of it, and plan again. A runbook with such a step has steps
+    of no other kind.
+    """
     RUNBOOK_STEP_KIND_PREPARE: _RunbookStepKind.ValueType  # 2
     """Set up the servers or the shell for the later steps."""
     RUNBOOK_STEP_KIND_SUBMIT: _RunbookStepKind.ValueType  # 3
     """Submit the job."""
     RUNBOOK_STEP_KIND_WAIT: _RunbookStepKind.ValueType  # 4
-    """Wait for the deployment, or for its canaries."""
+    """Wait for the deployment, for its canaries, or for the allocations of a job that has neither."""
     RUNBOOK_STEP_KIND_PROMOTE: _RunbookStepKind.ValueType  # 5
     """Promote the canaries."""
     RUNBOOK_STEP_KIND_RESUME: _RunbookStepKind.ValueType  # 6
@@ -47,19 +49,25 @@ class _RunbookStepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Runbo
     """Follow a fix that can only be followed once the job has been submitted."""
     RUNBOOK_STEP_KIND_PLAN_AGAIN: _RunbookStepKind.ValueType  # 10
     """The plan is INCOMPLETE: get what it lacks checked, and plan again. It is the only step."""
+    RUNBOOK_STEP_KIND_REVERT: _RunbookStepKind.ValueType  # 11
+    """Revert the job to a stored version."""
+    RUNBOOK_STEP_KIND_STOP: _RunbookStepKind.ValueType  # 12
+    """Stop the job."""
 
 class RunbookStepKind(_RunbookStepKind, metaclass=_RunbookStepKindEnumTypeWrapper):
     """What a step of a runbook is for."""
 
 RUNBOOK_STEP_KIND_UNSPECIFIED: RunbookStepKind.ValueType  # 0
 RUNBOOK_STEP_KIND_EDIT: RunbookStepKind.ValueType  # 1
-"""Change the job and plan again. A runbook with such a step has steps of no other kind."""
+"""Change the job, or what is asked of it, and plan again. A runbook with such a step has steps
+of no other kind.
+"""
 RUNBOOK_STEP_KIND_PREPARE: RunbookStepKind.ValueType  # 2
 """Set up the servers or the shell for the later steps."""
 RUNBOOK_STEP_KIND_SUBMIT: RunbookStepKind.ValueType  # 3
 """Submit the job."""
 RUNBOOK_STEP_KIND_WAIT: RunbookStepKind.ValueType  # 4
-"""Wait for the deployment, or for its canaries."""
+"""Wait for the deployment, for its canaries, or for the allocations of a job that has neither."""
 RUNBOOK_STEP_KIND_PROMOTE: RunbookStepKind.ValueType  # 5
 """Promote the canaries."""
 RUNBOOK_STEP_KIND_RESUME: RunbookStepKind.ValueType  # 6
@@ -72,6 +80,10 @@ RUNBOOK_STEP_KIND_FOLLOW_UP: RunbookStepKind.ValueType  # 9
 """Follow a fix that can only be followed once the job has been submitted."""
 RUNBOOK_STEP_KIND_PLAN_AGAIN: RunbookStepKind.ValueType  # 10
 """The plan is INCOMPLETE: get what it lacks checked, and plan again. It is the only step."""
+RUNBOOK_STEP_KIND_REVERT: RunbookStepKind.ValueType  # 11
+"""Revert the job to a stored version."""
+RUNBOOK_STEP_KIND_STOP: RunbookStepKind.ValueType  # 12
+"""Stop the job."""
 Global___RunbookStepKind: _TypeAlias = RunbookStepKind  # noqa: Y015
 
 @_typing.final
@@ -116,7 +128,9 @@ Global___StaleEdit: _TypeAlias = StaleEdit  # noqa: Y015
 
 @_typing.final
 class Submission(_message.Message):
-    """What a runbook needs to know beyond the desired job, whose variables it repeats."""
+    """What a runbook needs to know beyond the desired job, whose variables it repeats. A stop and a
+    revert use only `check_index` and `nomad_address`.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -125,6 +139,7 @@ class Submission(_message.Message):
     VARIABLE_FILES_FIELD_NUMBER: _builtins.int
     WORKING_DIRECTORY_FIELD_NUMBER: _builtins.int
     NOMAD_ADDRESS_FIELD_NUMBER: _builtins.int
+    WITHOUT_COMMANDS_FIELD_NUMBER: _builtins.int
     check_index: _builtins.int
     """The current job's `JobModifyIndex`, or 0 if Nomad does not have the job. Unset: it is not
     known, and the submission is not guarded by it.
@@ -135,6 +150,10 @@ class Submission(_message.Message):
     """Where to run that command. The paths above start from there. Empty: where the others are run."""
     nomad_address: _builtins.str
     """Nomad's URL. Empty: the commands go by NOMAD_ADDR."""
+    without_commands: _builtins.bool
+    """The job is planned, but is not to be submitted from this file, as when the file was generated
+    and is gone. The job gets no runbook. That of a fleet gives its turn, and no command.
+    """
     @_builtins.property
     def variable_files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The files of values, as they are to be given to `-var-file`."""
@@ -147,16 +166,49 @@ class Submission(_message.Message):
         variable_files: _abc.Iterable[_builtins.str] | None = ...,
         working_directory: _builtins.str = ...,
         nomad_address: _builtins.str = ...,
+        without_commands: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_check_index", b"_check_index", "check_index", b"check_index"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_check_index", b"_check_index", "check_index", b"check_index", "file", b"file", "nomad_address", b"nomad_address", "variable_files", b"variable_files", "working_directory", b"working_directory"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_check_index", b"_check_index", "check_index", b"check_index", "file", b"file", "nomad_address", b"nomad_address", "variable_files", b"variable_files", "without_commands", b"without_commands", "working_directory", b"working_directory"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__check_index: _TypeAlias = _typing.Literal["check_index"]  # noqa: Y015
     _WhichOneofArgType__check_index: _TypeAlias = _typing.Literal["_check_index", b"_check_index"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__check_index) -> _WhichOneofReturnType__check_index | None: ...
 
 Global___Submission: _TypeAlias = Submission  # noqa: Y015
+
+@_typing.final
+class Revert(_message.Message):
+    """Asks for the plan of `nomad job revert`, which submits a version that Nomad has stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    TAG_FIELD_NUMBER: _builtins.int
+    job_id: _builtins.str
+    """The job's ID. Its namespace and region are those of the request's `target`."""
+    version: _builtins.int
+    """The number of the version to go back to."""
+    tag: _builtins.str
+    """The tag of that version, as `nomad job tag` has given it."""
+    def __init__(
+        self,
+        *,
+        job_id: _builtins.str = ...,
+        version: _builtins.int = ...,
+        tag: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["tag", b"tag", "to", b"to", "version", b"version"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_id", b"job_id", "tag", b"tag", "to", b"to", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_to: _TypeAlias = _typing.Literal["version", "tag"]  # noqa: Y015
+    _WhichOneofArgType_to: _TypeAlias = _typing.Literal["to", b"to"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_to) -> _WhichOneofReturnType_to | None: ...
+
+Global___Revert: _TypeAlias = Revert  # noqa: Y015
 
 @_typing.final
 class RunbookStep(_message.Message):
@@ -169,6 +221,8 @@ class RunbookStep(_message.Message):
     COMMAND_FIELD_NUMBER: _builtins.int
     GROUP_FIELD_NUMBER: _builtins.int
     SHELL_VARIABLES_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
+    STAGE_FIELD_NUMBER: _builtins.int
     kind: Global___RunbookStepKind.ValueType
     """What it is for."""
     description: _builtins.str
@@ -177,9 +231,17 @@ class RunbookStep(_message.Message):
     """One line for a POSIX shell. Empty if there is nothing to run."""
     group: _builtins.str
     """The group that it concerns. Empty: the whole job."""
+    stage: _builtins.int
+    """In the runbook of a fleet, its stage, from 1. The jobs of one stage may be rolled out side by
+    side, once every step of the stage before has succeeded. 0: it comes before any stage.
+    """
     @_builtins.property
     def shell_variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Shell variables that `command` reads in place of values that may be secret. Set them first."""
+
+    @_builtins.property
+    def job(self) -> _plan_pb2.JobSummary:
+        """In the runbook of a fleet, the job that it concerns. Unset: all of them."""
 
     def __init__(
         self,
@@ -189,10 +251,12 @@ class RunbookStep(_message.Message):
         command: _builtins.str = ...,
         group: _builtins.str = ...,
         shell_variables: _abc.Iterable[_builtins.str] | None = ...,
+        job: _plan_pb2.JobSummary | None = ...,
+        stage: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "description", b"description", "group", b"group", "kind", b"kind", "shell_variables", b"shell_variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "description", b"description", "group", b"group", "job", b"job", "kind", b"kind", "shell_variables", b"shell_variables", "stage", b"stage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

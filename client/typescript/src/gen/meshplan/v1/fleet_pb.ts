@@ -261,8 +261,8 @@ export type FleetFile = Message<"meshplan.v1.FleetFile"> & {
   unmanaged: boolean;
 
   /**
-   * How the desired job is to be submitted. If set, its plan has a runbook, and is sent only once
-   * every file has been read.
+   * How the job is to be submitted, or stopped if there is no `desired`. If set, its plan has a
+   * runbook, and is sent only once every file has been read.
    *
    * @generated from field: meshplan.v1.Submission submission = 8;
    */

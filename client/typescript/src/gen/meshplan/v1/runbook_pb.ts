@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/runbook.proto.
  */
 export const file_meshplan_v1_runbook: GenFile = /*@__PURE__*/
-  fileDesc("ChltZXNocGxhbi92MS9ydW5ib29rLnByb3RvEgttZXNocGxhbi52MSKJAQoJU3RhbGVFZGl0EiQKA2pvYhgBIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSJQoHZmluZGluZxgCIAEoCzIULm1lc2hwbGFuLnYxLkZpbmRpbmcSFgoOYWxsb2NhdGlvbl9pZHMYAyADKAkSFwoPc3RhcnRlZF92ZXJzaW9uGAQgASgEIo4BCgpTdWJtaXNzaW9uEhgKC2NoZWNrX2luZGV4GAEgASgESACIAQESDAoEZmlsZRgCIAEoCRIWCg52YXJpYWJsZV9maWxlcxgDIAMoCRIZChF3b3JraW5nX2RpcmVjdG9yeRgEIAEoCRIVCg1ub21hZF9hZGRyZXNzGAUgASgJQg4KDF9jaGVja19pbmRleCKHAQoLUnVuYm9va1N0ZXASKgoEa2luZBgBIAEoDjIcLm1lc2hwbGFuLnYxLlJ1bmJvb2tTdGVwS2luZBITCgtkZXNjcmlwdGlvbhgCIAEoCRIPCgdjb21tYW5kGAMgASgJEg0KBWdyb3VwGAQgASgJEhcKD3NoZWxsX3ZhcmlhYmxlcxgFIAMoCSrmAgoPUnVuYm9va1N0ZXBLaW5kEiEKHVJVTkJPT0tfU1RFUF9LSU5EX1VOU1BFQ0lGSUVEEAASGgoWUlVOQk9PS19TVEVQX0tJTkRfRURJVBABEh0KGVJVTkJPT0tfU1RFUF9LSU5EX1BSRVBBUkUQAhIcChhSVU5CT09LX1NURVBfS0lORF9TVUJNSVQQAxIaChZSVU5CT09LX1NURVBfS0lORF9XQUlUEAQSHQoZUlVOQk9PS19TVEVQX0tJTkRfUFJPTU9URRAFEhwKGFJVTkJPT0tfU1RFUF9LSU5EX1JFU1VNRRAGEh0KGVJVTkJPT0tfU1RFUF9LSU5EX1JFU1RBUlQQBxIcChhSVU5CT09LX1NURVBfS0lORF9ERUNJREUQCBIfChtSVU5CT09LX1NURVBfS0lORF9GT0xMT1dfVVAQCRIgChxSVU5CT09LX1NURVBfS0lORF9QTEFOX0FHQUlOEApiBnByb3RvMw", [file_meshplan_v1_plan]);
+  fileDesc("ChltZXNocGxhbi92MS9ydW5ib29rLnByb3RvEgttZXNocGxhbi52MSKJAQoJU3RhbGVFZGl0EiQKA2pvYhgBIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSJQoHZmluZGluZxgCIAEoCzIULm1lc2hwbGFuLnYxLkZpbmRpbmcSFgoOYWxsb2NhdGlvbl9pZHMYAyADKAkSFwoPc3RhcnRlZF92ZXJzaW9uGAQgASgEIqgBCgpTdWJtaXNzaW9uEhgKC2NoZWNrX2luZGV4GAEgASgESACIAQESDAoEZmlsZRgCIAEoCRIWCg52YXJpYWJsZV9maWxlcxgDIAMoCRIZChF3b3JraW5nX2RpcmVjdG9yeRgEIAEoCRIVCg1ub21hZF9hZGRyZXNzGAUgASgJEhgKEHdpdGhvdXRfY29tbWFuZHMYBiABKAhCDgoMX2NoZWNrX2luZGV4IkAKBlJldmVydBIOCgZqb2JfaWQYASABKAkSEQoHdmVyc2lvbhgCIAEoBEgAEg0KA3RhZxgDIAEoCUgAQgQKAnRvIrwBCgtSdW5ib29rU3RlcBIqCgRraW5kGAEgASgOMhwubWVzaHBsYW4udjEuUnVuYm9va1N0ZXBLaW5kEhMKC2Rlc2NyaXB0aW9uGAIgASgJEg8KB2NvbW1hbmQYAyABKAkSDQoFZ3JvdXAYBCABKAkSFwoPc2hlbGxfdmFyaWFibGVzGAUgAygJEiQKA2pvYhgGIAEoCzIXLm1lc2hwbGFuLnYxLkpvYlN1bW1hcnkSDQoFc3RhZ2UYByABKA0qoAMKD1J1bmJvb2tTdGVwS2luZBIhCh1SVU5CT09LX1NURVBfS0lORF9VTlNQRUNJRklFRBAAEhoKFlJVTkJPT0tfU1RFUF9LSU5EX0VESVQQARIdChlSVU5CT09LX1NURVBfS0lORF9QUkVQQVJFEAISHAoYUlVOQk9PS19TVEVQX0tJTkRfU1VCTUlUEAMSGgoWUlVOQk9PS19TVEVQX0tJTkRfV0FJVBAEEh0KGVJVTkJPT0tfU1RFUF9LSU5EX1BST01PVEUQBRIcChhSVU5CT09LX1NURVBfS0lORF9SRVNVTUUQBhIdChlSVU5CT09LX1NURVBfS0lORF9SRVNUQVJUEAcSHAoYUlVOQk9PS19TVEVQX0tJTkRfREVDSURFEAgSHwobUlVOQk9PS19TVEVQX0tJTkRfRk9MTE9XX1VQEAkSIAocUlVOQk9PS19TVEVQX0tJTkRfUExBTl9BR0FJThAKEhwKGFJVTkJPT0tfU1RFUF9LSU5EX1JFVkVSVBALEhoKFlJVTkJPT0tfU1RFUF9LSU5EX1NUT1AQDGIGcHJvdG8z", [file_meshplan_v1_plan]);
 
 /**
  * An edit that Nomad has made in place, and that running allocations have still not taken up.
@@ -59,7 +59,8 @@ export const StaleEditSchema: GenMessage<StaleEdit> = /*@__PURE__*/
   messageDesc(file_meshplan_v1_runbook, 0);
 
 /**
- * What a runbook needs to know beyond the desired job, whose variables it repeats.
+ * What a runbook needs to know beyond the desired job, whose variables it repeats. A stop and a
+ * revert use only `check_index` and `nomad_address`.
  *
  * @generated from message meshplan.v1.Submission
  */
@@ -99,6 +100,14 @@ export type Submission = Message<"meshplan.v1.Submission"> & {
    * @generated from field: string nomad_address = 5;
    */
   nomadAddress: string;
+
+  /**
+   * The job is planned, but is not to be submitted from this file, as when the file was generated
+   * and is gone. The job gets no runbook. That of a fleet gives its turn, and no command.
+   *
+   * @generated from field: bool without_commands = 6;
+   */
+  withoutCommands: boolean;
 };
 
 /**
@@ -107,6 +116,48 @@ export type Submission = Message<"meshplan.v1.Submission"> & {
  */
 export const SubmissionSchema: GenMessage<Submission> = /*@__PURE__*/
   messageDesc(file_meshplan_v1_runbook, 1);
+
+/**
+ * Asks for the plan of `nomad job revert`, which submits a version that Nomad has stored.
+ *
+ * @generated from message meshplan.v1.Revert
+ */
+export type Revert = Message<"meshplan.v1.Revert"> & {
+  /**
+   * The job's ID. Its namespace and region are those of the request's `target`.
+   *
+   * @generated from field: string job_id = 1;
+   */
+  jobId: string;
+
+  /**
+   * @generated from oneof meshplan.v1.Revert.to
+   */
+  to: {
+    /**
+     * The number of the version to go back to.
+     *
+     * @generated from field: uint64 version = 2;
+     */
+    value: bigint;
+    case: "version";
+  } | {
+    /**
+     * The tag of that version, as `nomad job tag` has given it.
+     *
+     * @generated from field: string tag = 3;
+     */
+    value: string;
+    case: "tag";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message meshplan.v1.Revert.
+ * Use `create(RevertSchema)` to create a new message.
+ */
+export const RevertSchema: GenMessage<Revert> = /*@__PURE__*/
+  messageDesc(file_meshplan_v1_runbook, 2);
 
 /**
  * One thing to do. Go on to the next only if it has succeeded.
@@ -148,6 +199,21 @@ export type RunbookStep = Message<"meshplan.v1.RunbookStep"> & {
    * @generated from field: repeated string shell_variables = 5;
    */
   shellVariables: string[];
+
+  /**
+   * In the runbook of a fleet, the job that it concerns. Unset: all of them.
+   *
+   * @generated from field: meshplan.v1.JobSummary job = 6;
+   */
+  job?: JobSummary | undefined;
+
+  /**
+   * In the runbook of a fleet, its stage, from 1. The jobs of one stage may be rolled out side by
+   * side, once every step of the stage before has succeeded. 0: it comes before any stage.
+   *
+   * @generated from field: uint32 stage = 7;
+   */
+  stage: number;
 };
 
 /**
@@ -155,7 +221,7 @@ export type RunbookStep = Message<"meshplan.v1.RunbookStep"> & {
  * Use `create(RunbookStepSchema)` to create a new message.
  */
 export const RunbookStepSchema: GenMessage<RunbookStep> = /*@__PURE__*/
-  messageDesc(file_meshplan_v1_runbook, 2);
+  messageDesc(file_meshplan_v1_runbook, 3);
 
 /**
  * What a step of a runbook is for.
@@ -169,7 +235,8 @@ export enum RunbookStepKind {
   UNSPECIFIED = 0,
 
   /**
-   * Change the job and plan again. A runbook with such a step has steps of no other kind.
+   * Change the job, or what is asked of it, and plan again. A runbook with such a step has steps
+   * of no other kind.
    *
    * @generated from enum value: RUNBOOK_STEP_KIND_EDIT = 1;
    */
@@ -190,7 +257,7 @@ export enum RunbookStepKind {
   SUBMIT = 3,
 
   /**
-   * Wait for the deployment, or for its canaries.
+   * Wait for the deployment, for its canaries, or for the allocations of a job that has neither.
    *
    * @generated from enum value: RUNBOOK_STEP_KIND_WAIT = 4;
    */
@@ -237,6 +304,20 @@ export enum RunbookStepKind {
    * @generated from enum value: RUNBOOK_STEP_KIND_PLAN_AGAIN = 10;
    */
   PLAN_AGAIN = 10,
+
+  /**
+   * Revert the job to a stored version.
+   *
+   * @generated from enum value: RUNBOOK_STEP_KIND_REVERT = 11;
+   */
+  REVERT = 11,
+
+  /**
+   * Stop the job.
+   *
+   * @generated from enum value: RUNBOOK_STEP_KIND_STOP = 12;
+   */
+  STOP = 12,
 }
 
 /**
