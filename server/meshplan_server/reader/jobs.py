@@ -96,11 +96,14 @@ def as_array(jobs: Iterable[StoredJob]) -> str:
     return f"[{','.join(job.json.decode() for job in jobs)}]"
 
 
-def find_job(directory: Directory, written: Job, namespace: str) -> FoundJob:
+def find_job(
+    directory: Directory, written: Job, namespace: str, just_read: StoredJob | None = None
+) -> FoundJob:
     """Reads a job again if it changes between the requests, so that its facts agree."""
     try:
         for _ in range(_ATTEMPTS):
-            found = FoundJob(written, namespace, _current(directory, namespace, written.id))
+            stored, just_read = just_read or _current(directory, namespace, written.id), None
+            found = FoundJob(written, namespace, stored)
             if not found.stored:
                 # A misspelt namespace must not make a running job look new.
                 if directory.lacks_namespace(namespace):

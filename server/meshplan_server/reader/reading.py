@@ -1,6 +1,6 @@
-"""The one sequence of reads behind a plan of one job, a plan of many, and a snapshot."""
+"""The one sequence of reads behind a plan of one job, of many or of nodes, and a snapshot."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,14 +14,24 @@ from meshplan_server.cluster.inventory import Inventory, Load, Nodes
 from meshplan_server.cluster.records import Allocation
 from meshplan_server.nomad import target as targets
 from meshplan_server.nomad.versions import Version
-from meshplan_server.reader import callers, endpoints, intentions, manifest, room, servers, volumes
+from meshplan_server.reader import (
+    callers,
+    endpoints,
+    intentions,
+    manifest,
+    on_nodes,
+    room,
+    servers,
+    volumes,
+)
 from meshplan_server.reader.api import Api
 from meshplan_server.reader.config_entries import read_config_entries
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import NoSuchPlaceError, UnreadLog
-from meshplan_server.reader.jobs import FoundJob, StoredJob, changed_meanwhile, find_job
+from meshplan_server.reader.jobs import FoundJob, JobName, StoredJob, changed_meanwhile, find_job
 from meshplan_server.reader.lookups.answering import answer_lookups
 from meshplan_server.reader.nomad import Nomad
+from meshplan_server.reader.on_nodes import OnNodes
 from meshplan_server.reader.settings import Settings
 from meshplan_server.reader.shared import Shared, Source
 
@@ -72,13 +82,14 @@ def add_snapshots_state(folder: str, cluster: Cluster) -> None:
 def read_cluster(
     settings: Settings,
     given: Target,
-    jobs: Sequence[Job] | None,
+    wanted: Sequence[Job] | OnNodes | None,
     source: Source | None = None,
 ) -> Reading:
     """Reads what a plan of these jobs needs, or with None what a plan of any job may need.
 
     The jobs are as written. Raises ReadError if none of them can be planned.
     """
+    jobs = None if isinstance(wanted, OnNodes) else wanted
     target = _scoped(settings, given, jobs)
     endpoint = endpoints.nomad(settings)  # this may refuse the token, so it precedes any request
     with Api(endpoint, settings) as api:
@@ -95,28 +106,35 @@ def read_cluster(
         reading.servers_version = servers.complete(target, nomad, with_settings=True)
         nomad.region = target.region
 
-        wanted = _every_job(directory) if jobs is None else jobs
-        reading.jobs = _find_jobs(directory, target, wanted, agents_region)
+        shared = None
+        if isinstance(wanted, OnNodes):
+            target.ClearField("namespace")  # a node runs the jobs of all of them
+            shared = _read_shared(directory, source, ())
+            reading.jobs = on_nodes.find_jobs(directory, shared, wanted)
+        else:
+            written = _every_job(directory) if jobs is None else jobs
+            reading.jobs = _find_jobs(directory, target, written, agents_region)
         here = _plannable(reading.jobs, is_any_required=jobs is not None)
         regions = (job.stored.region for job in here if job.stored)
         target.region = target.region or next(regions, "")
         planned = {job.key for job in here}
-        shared = (source or Source()).shared_for(directory, planned)
-        directory.listed_jobs = shared.listed_jobs
-        if shared.unread is not nomad.unread:
-            nomad.unread.extend(shared.unread)
+        shared = shared or _read_shared(directory, source, planned)
         others = shared.running_jobs.items()
         reading.other_jobs = [job for name, job in others if name not in planned]
 
         _read_room(directory, here, shared, reading)
-        if jobs is None:
+        if wanted is None:
             _read_for_any_job(directory, reading)
         load = (shared.load or Load()).without(shared.stranded)
         if not reading.cluster.HasField("age"):  # a snapshot has done this when it was taken
             reading.jobs = [_up_to_date(directory, job, load) for job in reading.jobs]
         here = _plannable(reading.jobs, is_any_required=jobs is not None)
-        answer_lookups(directory, here, target, shared.nodes or Nodes(), for_any_job=jobs is None)
-        _check_calls(settings, here, reading, nomad.unread)
+        if isinstance(wanted, OnNodes):
+            on_nodes.settle(reading.jobs, load, nomad.unread)
+        else:
+            nodes = shared.nodes or Nodes()
+            answer_lookups(directory, here, target, nodes, for_any_job=wanted is None)
+            _check_calls(settings, here, reading, nomad.unread)
         reading.cluster.index = max(api.index, shared.index)
     load = room.join_allocations(here, load)
     listed = [allocation for job in here for allocation in job.allocations]
@@ -125,6 +143,16 @@ def read_cluster(
         reading.cluster.allocations_json = "[]"
     reading.cluster.unread.extend(nomad.unread.entries())
     return reading
+
+
+def _read_shared(
+    directory: Directory, source: Source | None, planned: Collection[JobName]
+) -> Shared:
+    shared = (source or Source()).shared_for(directory, planned)
+    directory.listed_jobs = shared.listed_jobs
+    if shared.unread is not directory.nomad.unread:
+        directory.nomad.unread.extend(shared.unread)
+    return shared
 
 
 def _check_calls(
