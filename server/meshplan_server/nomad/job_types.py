@@ -1,9 +1,10 @@
 """What follows from a job's type."""
 
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.plan_pb2 import JobSummary
 
 
-def runs_on_every_node(job: Job) -> bool:
+def runs_on_every_node(job: Job | JobSummary) -> bool:
     return job.type in ("system", "sysbatch")
 
 

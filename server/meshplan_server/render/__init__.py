@@ -1,6 +1,6 @@
 """Turns replies into text for people. It reads nothing but the replies.
 
-Markdown, and the text of fleets and audits, are imported on first use.
+Markdown, and the text of fleets, nodes and audits, are imported on first use.
 """
 
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from meshplan.v1.audit_pb2 import AuditRegistrationsResponse
 from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE
 from meshplan.v1.diagnostic_pb2 import Diagnostic
 from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetSummary
+from meshplan.v1.nodes_pb2 import PlanNodesResponse
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse, PlanUpdateResponse
 from meshplan.v1.report_pb2 import (
     RENDER_FORMAT_MARKDOWN,
@@ -38,6 +39,15 @@ def render_plan(plan: PlanUpdateResponse, options: RenderOptions) -> str:
     if options.format == RENDER_FORMAT_TEXT:
         return written(plan_lines(plan, options.verbose), options.color)
     return ""
+
+
+def render_nodes(reply: PlanNodesResponse, options: RenderOptions) -> str:
+    from meshplan_server.render.markdown import nodes_markdown
+    from meshplan_server.render.nodes import nodes_lines
+
+    if options.format == RENDER_FORMAT_MARKDOWN:
+        return nodes_markdown(reply, options.max_bytes or _DEFAULT_BYTES, options.verbose)
+    return written(nodes_lines(reply, options.verbose), options.color) if options.format else ""
 
 
 def render_audit(audit: AuditRegistrationsResponse, options: RenderOptions) -> str:

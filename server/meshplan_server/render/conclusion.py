@@ -13,6 +13,7 @@ from meshplan.v1.conclusion_pb2 import (
     NotChecked,
 )
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, Assumption
+from meshplan.v1.nodes_pb2 import PlanNodesResponse
 from meshplan.v1.plan_pb2 import Finding, JobSummary
 from meshplan.v1.plan_service_pb2 import ParseJobResponse, PlanFleetResponse, PlanUpdateResponse
 from meshplan_server.base.text import first_few, plural, quote
@@ -20,7 +21,11 @@ from meshplan_server.render import words
 from meshplan_server.render.lines import Line, Tone
 
 ConcludedReply: TypeAlias = (
-    PlanUpdateResponse | PlanFleetResponse | ParseJobResponse | AuditRegistrationsResponse
+    PlanUpdateResponse
+    | PlanFleetResponse
+    | PlanNodesResponse
+    | ParseJobResponse
+    | AuditRegistrationsResponse
 )
 
 _BAD_CONCLUSIONS = {CONCLUSION_FAIL: "FAIL", CONCLUSION_INCOMPLETE: "INCOMPLETE"}

@@ -10,14 +10,15 @@ from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1.audit_pb2 import AuditRegistrationsResponse
 from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE, CONCLUSION_PASS
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
+from meshplan.v1.nodes_pb2 import DisplacedGroup, NodeLoss, PlanNodesResponse
 from meshplan.v1.plan_pb2 import CHANGE_KIND_ADDED, Finding
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse, PlanUpdateResponse
 from meshplan_server.base.text import first_few, plural
-from meshplan_server.render import assumptions, audit, conclusion, routes, table, text, words
+from meshplan_server.render import assumptions, audit, conclusion, nodes, routes, table, text, words
 from meshplan_server.render import fleet as summaries
 from meshplan_server.render.escapes import code, fenced, html_code, prose, sentence
 from meshplan_server.render.fitting import Section, fitted
-from meshplan_server.render.lines import plain
+from meshplan_server.render.lines import Tone, plain
 from meshplan_server.render.mermaid import graph
 from meshplan_server.render.outages import Impact, Outage, caller_names
 from meshplan_server.render.runbook import runbook_markdown
@@ -29,6 +30,9 @@ _LONGEST_LINE, _MOST_LINES, _MOST_FILES, _LONGEST_NAME = 500, 300, 10, 60
 # So many stand above the table. Any more would push the edits off the first screen.
 _FINDINGS_ON_TOP, _OUTAGES_ON_TOP = 3, 5
 _UNFOLDED_ROUTES = 10
+_GROUPS_HEAD = "| Group | Before | Lowest | After | What happens |\n|---|--:|--:|--:|---|\n"
+_LOSSES_HEAD = "| Node | Verdict | Groups | Services that go down |\n|---|---|---|---|\n"
+_MOST_IN_A_CELL = 5
 
 
 def plan_markdown(plan: PlanUpdateResponse, max_bytes: int, verbose: bool) -> str:
@@ -75,6 +79,61 @@ def audit_markdown(reply: AuditRegistrationsResponse, max_bytes: int, verbose: b
     return fitted(head, sections, max_bytes)
 
 
+def nodes_markdown(reply: PlanNodesResponse, max_bytes: int, verbose: bool) -> str:
+    findings, facts = nodes.findings_of(reply), nodes.headline_facts(reply)
+    alarms = [_finding("", one) for one in findings if text.is_alarm(one)]
+    notes = [_finding("", one) for one in findings if not text.is_alarm(one)]
+    groups, others = nodes.groups_to_list(reply, verbose)
+    ages = assumptions.snapshot_ages(reply.assumptions)
+    names = [sentence(nodes.node_names(reply, verbose))] if len(reply.nodes) > 1 else []
+    sections = [
+        _reasons(conclusion.reasons(reply, findings)),
+        Section("age of the snapshot", list(map(prose, ages)), 0),
+        Section("list of the nodes", names, 1),
+        Section("row", list(map(_displaced_row, groups)), 1, "\n", _GROUPS_HEAD),
+        Section("count of the other groups", [f"And {others}."] if groups and others else [], 1),
+        Section("node", list(map(_loss_row, reply.losses)), 1, "\n", _LOSSES_HEAD),
+        Section("hint", [f"{nodes.HOW_TO_LOOK_CLOSER}."] if reply.losses else [], 2),
+        _not_checked(reply),
+        Section("finding", alarms, 2),
+        Section("group's details", list(filter(None, map(_displaced_notes, groups))), 3),
+        _assumed(nodes.assumed(reply, verbose)),
+        *_folded_findings(notes, nodes.suppressed(reply)),
+        Section("runbook", [runbook_markdown(reply.runbook)] if reply.runbook else [], 0),
+    ]
+    said = [prose(nodes.title(reply)), *(fact for fact, _ in facts)]
+    warns = bool(alarms) or any(tone is not Tone.ADDED for _, tone in facts)
+    head = _head("meshplan", reply, [*said, words.severity_counts(findings)], warns)
+    return fitted(head, sections, max_bytes)
+
+
+def _displaced_row(group: DisplacedGroup) -> str:
+    name, counts, outcome = nodes.row(group)
+    return f"| {code(name)} | {' | '.join(counts)} | {', '.join(map(_stressed, outcome))} |"
+
+
+def _displaced_notes(group: DisplacedGroup) -> str:
+    items = [
+        f"- **{label}:** {'<br>'.join(map(sentence, lines))}" for label, lines in nodes.notes(group)
+    ]
+    return "\n".join([code(nodes.name_of(group)), *items]) if items else ""
+
+
+def _loss_row(loss: NodeLoss) -> str:
+    lists = map(code, nodes.short_groups(loss)), map(sentence, nodes.lasting_outages(loss))
+    cells = [code(nodes.loss_name(loss)), _stressed(nodes.loss_verdict(loss))]
+    for items in map(list, lists):
+        if (left := len(items) - _MOST_IN_A_CELL) > 0:
+            items[_MOST_IN_A_CELL:] = [f"and {left} more"]
+        cells.append("<br>".join(items))
+    return f"| {' | '.join(cells)} |"
+
+
+def _stressed(said: nodes.Said) -> str:
+    phrase, tone = said
+    return phrase if tone is Tone.ADDED else f"**{phrase}**"
+
+
 def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, verbose: bool) -> str:
     coverage, impact = conclusion.Coverage(fleet), Impact(fleet)
     findings, jobs = summaries.all_findings(fleet), summaries.jobs_to_show(fleet, impact)
@@ -114,15 +173,10 @@ def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, verbose: boo
         _folded("route", plural(len(more_routes), "more route"), more_routes, 6, "\n"),
     ]
     notes = [_finding(*one) for one in summaries.notes_among(findings, verbose)]
-    suppressed = [
-        f"- {code(name)} {prose(message)}. Reason: {prose(reason)}"
-        for name, message, reason in summaries.all_suppressed(fleet)
-    ]
     folded = [
         Section("job's plan", list(map(details, planned)), 5),
         _folded("graph", "Who calls whom", list(filter(None, [graph(fleet.links)])), 4),
-        _folded("note", plural(len(notes), "note"), notes, 7),
-        _folded("suppressed finding", f"{len(suppressed)} suppressed", suppressed, 6, "\n"),
+        *_folded_findings(notes, summaries.all_suppressed(fleet)),
     ]
     runbooks = [
         runbook_markdown(job.plan.runbook, summaries.name_of(job) if len(fleet.jobs) > 1 else "")
@@ -207,13 +261,28 @@ def _lists(fleet: PlanFleetResponse, verbose: bool) -> Iterator[Section]:
         for names, cause in summaries.not_read(fleet)
     ]
     yield Section("list of what was not read", not_read, 1, "\n", "**Not read**\n\n")
-    assumed = [f"- {sentence(one)}" for one in summaries.all_assumptions(fleet, verbose)]
-    yield Section("assumption", assumed, 3, "\n", "**Assumed**\n\n")
+    yield _assumed(summaries.all_assumptions(fleet, verbose))
     if names := summaries.unmanaged(fleet):
         said = f"**Left alone:** {_some(names, summaries.MOST_UNMANAGED)}: {summaries.UNMANAGED}"
         yield Section("list of jobs left alone", [said], 4)
     if older := text.preexisting_text(summaries.all_preexisting(fleet), verbose):
         yield Section("count of older findings", [prose(older.capitalize())], 4)
+
+
+def _assumed(sentences: list[str]) -> Section:
+    items = [f"- {sentence(one)}" for one in sentences]
+    return Section("assumption", items, 3, "\n", "**Assumed**\n\n")
+
+
+def _folded_findings(notes: list[str], suppressed: list[tuple[str, str, str]]) -> list[Section]:
+    set_aside = [
+        f"- {code(name)} {prose(message)}. Reason: {prose(reason)}"
+        for name, message, reason in suppressed
+    ]
+    return [
+        _folded("note", plural(len(notes), "note"), notes, 7),
+        _folded("suppressed finding", f"{len(set_aside)} suppressed", set_aside, 6, "\n"),
+    ]
 
 
 def _some(names: list[str], most: int) -> str:

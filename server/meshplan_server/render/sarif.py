@@ -15,6 +15,7 @@ from meshplan.v1.diagnostic_pb2 import (
     Severity,
     SourceRange,
 )
+from meshplan.v1.nodes_pb2 import PlanNodesResponse
 from meshplan.v1.plan_pb2 import Finding, JobSummary
 from meshplan.v1.plan_service_pb2 import (
     FleetJob,
@@ -73,6 +74,11 @@ class SarifLog:
         """`file` holds the job. A finding that has no place of its own is put there."""
         self._add_findings(plan, file)
         self._add_conclusion(plan, plan.assumptions)
+
+    def add_nodes(self, reply: PlanNodesResponse) -> None:
+        for found in reply.findings:
+            self._add(found.finding, found.job)
+        self._add_conclusion(reply, reply.assumptions)
 
     def add_validation(self, reply: ParseJobResponse) -> None:
         for finding in reply.findings:
