@@ -17,7 +17,7 @@ def holding_room(lab):
     return [one for one in everything if one["ClientStatus"] in ("pending", "running")]
 
 
-def _is_scheduling(lab):
+def is_scheduling(lab):
     """A blocked evaluation that has been woken shows nowhere but in the workers."""
     workers = lab.http("GET", "/v1/agent/schedulers")["schedulers"]
     return any(worker["workload_status"] not in _IDLE_WORKER for worker in workers)
@@ -49,7 +49,7 @@ def play(lab, job, timeout=180):
     while time.monotonic() < deadline:
         evaluations = lab.http("GET", "/v1/evaluations?namespace=*")
         statuses = {one["Status"] for one in evaluations}
-        if "pending" in statuses or ("blocked" in statuses and _is_scheduling(lab)):
+        if "pending" in statuses or ("blocked" in statuses and is_scheduling(lab)):
             idle = 0
             time.sleep(0.05)
             continue
