@@ -12,13 +12,13 @@ from meshplan_server.fit.work import Running
 
 def surely_finishes(replay: Replay, group: GroupReplay) -> bool:
     """Whether the group is proved to finish from here. False means only that there is no proof."""
-    if group.is_done:
+    if group.has_enough:
         return True
     # Its canaries are promoted only when every other group has placed its own.
     for other in replay.groups if group.is_canarying else ():
         if other is not group and not _has_room(replay, other, len(other.canaries_due)):
             return False
-    if _has_room(replay, group, group.placements_left):
+    if _has_room(replay, group, group.placements_left - group.fitter.work.spare):
         return True
     return (
         len(group.missing) <= len(group.canaries_due) + len(group.canaries)
@@ -77,8 +77,8 @@ def _has_room(replay: Replay, group: GroupReplay, own: int) -> bool:
         return _places(room, load, fitter.ask, asks[:1]) if _divides(fitter) else 1
 
     return all(
-        _adds_up(replay, fitter, number, to_fill, everyone, 0)
-        or _adds_up(replay, fitter, number, left_by_others, own, everyone - own)
+        _adds_up(replay, fitter, number, to_fill, everyone, beside_others=False)
+        or _adds_up(replay, fitter, number, left_by_others, own, beside_others=True)
         for number in numbers
     )
 
@@ -89,15 +89,20 @@ def _adds_up(
     number: int,
     places: Callable[[NodeRoom], int],
     wanted: int,
-    of_others: int,
+    *,
+    beside_others: bool,
 ) -> bool:
     """Whether the `places` of the nodes add up to `wanted`, within any distinct_property limit.
 
-    `of_others` is how many allocations of other groups may also count towards a limit on the whole
-    job.
+    If `beside_others`, the placements of other groups that count towards that limit are left room.
     """
     layout = replay.layout
     shared = next((limit for limit in fitter.limits if not limit.is_per_node), None)
+    of_others = sum(
+        other.placements_left
+        for other in (replay.groups if beside_others and shared else ())
+        if shared and other.fitter is not fitter and other.fitter.name in shared.groups
+    )
     used: Counter[object] = Counter()
     for room in fitter.candidates(number):
         placement = fitter.try_on(layout, room, number)
@@ -106,7 +111,7 @@ def _adds_up(
         found = places(room)
         if shared:
             key = shared.key(room)
-            taken = layout.counts.get(key, 0) + used[key] + (0 if shared.group else of_others)
+            taken = layout.counts.get(key, 0) + used[key] + of_others
             found = max(min(found, shared.most - taken), 0)
             used[key] += found
         if (wanted := wanted - found) <= 0:
@@ -147,7 +152,7 @@ def _at_its_fullest(
         refusal = None if other.differs_by_index else other.disqualification(room, 0)
         if refusal and refusal.is_certain:
             continue
-        if any(limit.is_per_node and not limit.group for limit in fitter.limits):
+        if any(limit.is_per_node and other.name in limit.groups for limit in fitter.limits):
             return None
         usage, _ = room.try_beside(Usage(), other.ask)
         if not usage:

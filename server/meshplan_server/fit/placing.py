@@ -32,21 +32,24 @@ _AMOUNTS = ("cpu", "memory", "disk")
 class Limit:
     """A cap on how many allocations may run on the nodes that share one value, such as a rack."""
 
-    def __init__(self, group: str | None, target: str, most: int, refusal: Refusal) -> None:
-        """`group` is None if the allocations of the whole job count."""
-        self.group, self.target, self.most, self.refusal = group, target, most, refusal
+    def __init__(self, groups: frozenset[str], target: str, most: int, refusal: Refusal) -> None:
+        """`groups` are those whose allocations count: one, or all of its job."""
+        self.groups, self.target, self.most, self.refusal = groups, target, most, refusal
         self.is_per_node = target == "${node.unique.id}"
         self._read = node_values.getter(target)
 
-    def key(self, room: NodeRoom) -> tuple[str | None, str, node_values.Value]:
-        return self.group, self.target, self._read(room.node)
+    def key(self, room: NodeRoom) -> tuple[frozenset[str], str, node_values.Value]:
+        return self.groups, self.target, self._read(room.node)
 
 
 class Layout:
-    """The nodes' loads at one moment of a replay. `loads` may be shared with other jobs."""
+    """The nodes' loads at one moment of a replay. `loads` may be shared with other jobs.
+
+    If it holds the groups of several jobs, no two of those jobs may have a group's name in common.
+    """
 
     def __init__(self, limits: list[Limit], loads: dict[NodeRoom, Usage]) -> None:
-        self.loads, self._limits = loads, list({(a.group, a.target): a for a in limits}.values())
+        self.loads, self._limits = loads, list({(a.groups, a.target): a for a in limits}.values())
         self.counts: dict[object, int] = {}  # by the key of a limit
         self.vacated: set[NodeRoom] = set()  # the nodes on which an allocation has stopped
 
@@ -61,7 +64,7 @@ class Layout:
 
     def count(self, group: str, room: NodeRoom | None, change: int) -> None:
         for limit in self._limits:
-            if room and limit.group in (None, group):
+            if room and group in limit.groups:
                 key = limit.key(room)
                 self.counts[key] = self.counts.get(key, 0) + change
 
@@ -125,22 +128,22 @@ class GroupFitter:
         self._first_tries: list[tuple[Running, TrialPlacement | None]] | None = None
 
     def _limits(self) -> Iterator[Limit]:
-        is_system = runs_on_every_node(self.job.job)
+        is_system, own = runs_on_every_node(self.job.job), frozenset([self.name])
         for rule, at in self.qualification.distinct:
-            scope = self.name if at.group else None
+            scope = own if at.group else frozenset(work.name for work in self.job.groups)
             if rule.operator == "distinct_property":
                 most = node_values.integer(rule.value) if rule.value else 1
                 text = f"distinct_property {quote(rule.attribute)} is at its limit of {most}"
                 yield Limit(scope, rule.attribute, most or 0, Refusal(rule.operator, text, at))
             elif formats.truth(rule.value) is not False and not is_system:
-                text = f"distinct_hosts: already has one of the {'group' if scope else 'job'}"
+                text = f"distinct_hosts: already has one of the {'group' if at.group else 'job'}"
                 yield Limit(scope, "${node.unique.id}", 1, Refusal(rule.operator, text, at))
         for request in self.qualification.volumes:
             volume = request.volume
             is_alone = volume.type == "host" and volume.access_mode == ONE_WRITER_PER_NODE
             if is_alone and not volume.per_alloc and self.job.cluster.host_volumes:
                 text = f"host volume {quote(volume.source)} has its one writer"
-                yield Limit(self.name, "${node.unique.id}", 1, Refusal("volume", text, request.at))
+                yield Limit(own, "${node.unique.id}", 1, Refusal("volume", text, request.at))
 
     @property
     def is_any_node_as_good(self) -> bool:
@@ -150,6 +153,8 @@ class GroupFitter:
 
     def candidates(self, number: int) -> list[NodeRoom]:
         """The nodes worth trying for the allocation with this index in its name."""
+        if self.work.rooms is not None:
+            return list(self.work.rooms)
         offering = nodes_by_host_volume(self.job.cluster.nodes)
         for request in self.qualification.volumes:
             if request.volume.type == "host" and offering is not None:
@@ -160,12 +165,12 @@ class GroupFitter:
     def disqualification(self, room: NodeRoom, number: int) -> Refusal | None:
         """Why the node cannot take the allocation however empty it is, or None."""
         if room not in self._disqualifications:
-            refusal = self.qualification.for_new(room.node)
+            refusal = self.job.leaving.get(room) or self.qualification.for_new(room.node)
             peers = self.network_peers
             if not refusal and any(peer.qualification.of_network(room.node) for peer in peers):
                 text = "Nomad may test it for the network of another group, which it lacks"
                 refusal = Refusal("network", text, certainty=Certainty.CHANCE)
-            self._disqualifications[room] = refusal
+            self._disqualifications[room] = refusal or self.work.doubt
         refusal = self._disqualifications[room]
         if not self.qualification.volumes or (refusal and refusal.is_certain):
             return refusal
@@ -200,19 +205,25 @@ class GroupFitter:
 
     @cached_property
     def _counted_twice(self) -> Counter[object]:
-        """How many allocations updated in place Nomad counts twice, by the key of their limit.
+        """How many allocations too many Nomad counts, by the key of their limit.
 
-        That happens in the first pass. With a deployment, the next pass makes up for it.
+        In the first pass it counts twice each that is updated in place, and one of several that are
+        lost together. With a deployment, the next pass makes up for it.
         """
         if any(one.max_parallel for one in self.job.groups) or runs_on_every_node(self.job.job):
             return Counter()
-        return Counter(
-            limit.key(old.room)
+        counted = [
+            (limit, work)
             for limit in self.limits
             for work in self.job.groups
+            if work.name in limit.groups and limit.refusal.kind == "distinct_property"
+        ]
+        lost = Counter(limit.key(a.room) for limit, work in counted for a in work.lost if a.room)
+        return Counter(key for key, count in lost.items() if count > 1) + Counter(
+            limit.key(old.room)
+            for limit, work in counted
             for old in work.outdated
-            if old.in_place and old.room and limit.group in (None, work.name)
-            if limit.refusal.kind == "distinct_property"
+            if old.in_place and old.room
         )
 
     def _overcount(self, layout: Layout, room: NodeRoom) -> Refusal | None:
@@ -220,8 +231,8 @@ class GroupFitter:
             key = limit.key(room)
             if layout.counts.get(key, 0) + self._counted_twice[key] >= limit.most:
                 text = (
-                    "distinct_property counts twice what is updated in place, and with no"
-                    " deployment only another evaluation makes up for that"
+                    "distinct_property counts too many of those that are updated in place or lost,"
+                    " and with no deployment only another evaluation makes up for that"
                 )
                 return limit.refusal._replace(text=text, certainty=Certainty.CHANCE)
         return None
@@ -297,9 +308,10 @@ def fitters_of(job: JobWork) -> list[GroupFitter]:
 
 
 def layout_of(job: JobWork, fitters: list[GroupFitter], loads: dict[NodeRoom, Usage]) -> Layout:
-    """The layout before the rollout starts."""
+    """The layout before the rollout starts. Some of the fitters may be of other jobs."""
     layout = Layout([limit for one in fitters for limit in one.limits], loads)
-    for work in job.groups:
+    jobs = {id(one): one for one in (job, *(fitter.job for fitter in fitters))}
+    for work in (work for one in jobs.values() for work in one.groups):
         for one in (*work.outdated, *work.current, *work.surplus):
             layout.count(work.name, one.room, 1)
     return layout

@@ -53,6 +53,11 @@ class GroupReplay:
         return not (self.olds or self.missing or self.is_canarying)
 
     @property
+    def has_enough(self) -> bool:
+        """Whether it is done, but for the missing allocations that it can do without."""
+        return len(self.missing) <= self.fitter.work.spare and not (self.olds or self.is_canarying)
+
+    @property
     def is_canarying(self) -> bool:
         return bool(self.canaries_due or self.canaries)
 

@@ -45,7 +45,7 @@ class EndSearch:
 
     def _note(self, end: Replay) -> None:
         for position, group in enumerate(end.groups):
-            (self.finishing if group.is_done else self.blocking).setdefault(position, end)
+            (self.finishing if group.has_enough else self.blocking).setdefault(position, end)
 
     def _settle(self, start: Replay) -> None:
         is_exact = self._note_examples(start)
@@ -106,7 +106,7 @@ class EndSearch:
         if at_a_canary:
             return bool(alone.run(promoting=False).groups[0].canaries_due)
         ends = _after_each_promotion(alone, _MOST_PROMOTIONS + 1)
-        return len(ends) <= _MOST_PROMOTIONS and not any(end.groups[0].is_done for end in ends)
+        return len(ends) <= _MOST_PROMOTIONS and not any(end.groups[0].has_enough for end in ends)
 
     def _search(self, start: Replay, unsettled: set[int]) -> set[int]:
         """Tries every order and choice of nodes. Returns the groups that the budget left open."""

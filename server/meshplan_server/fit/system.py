@@ -177,7 +177,7 @@ def _may_be_overcounted(job: JobWork, layout: Layout, fitter: GroupFitter) -> bo
     if fitter.work.max_parallel and job.target.has(Trait.SYSTEM_DEPLOYMENTS):
         return False
     for limit in fitter.limits:
-        counted = (work for work in job.groups if limit.group in (None, work.name))
+        counted = (work for work in job.groups if work.name in limit.groups)
         updated: dict[object, list[Running]] = defaultdict(list)
         for old in (old for work in counted for old in work.outdated):
             if old.room and limit.refusal.kind == "distinct_property":

@@ -24,13 +24,13 @@ def outcomes(
         return system.outcomes(job)
     search = EndSearch(job, fitters or fitters_of(job), budget, only)
     return {
-        fitter.name: _outcome(job, search, position, explained=explained)
+        fitter.name: outcome_of(job, search, position, explained=explained)
         for position, fitter in enumerate(search.fitters)
         if only in (None, fitter.name)
     }
 
 
-def _outcome(job: JobWork, search: EndSearch, position: int, *, explained: bool) -> GroupFit:
+def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: bool) -> GroupFit:
     end = search.blocking.get(position) or search.finishing[position]
     group, is_open = end.groups[position], position in search.undecided
     outcome = GroupFit(wanted=group.fitter.work.wanted)
@@ -45,12 +45,12 @@ def _outcome(job: JobWork, search: EndSearch, position: int, *, explained: bool)
     outcome.reached, outcome.old_running = group.reached, len(group.olds)
     outcome.evicts = group.fitter.name in end.evicts
     if outcome.verdict == FIT_VERDICT_DEPENDS and is_open:
-        outcome.none_blocked = group.is_done
-        seen = "finished" if group.is_done else "blocked"
+        outcome.none_blocked = group.has_enough
+        seen = "finished" if group.has_enough else "blocked"
         outcome.notes.append(f"every replay {seen}, but there are too many choices to try them all")
     elif outcome.verdict == FIT_VERDICT_DEPENDS and not outcome.notes:
         outcome.notes.append("it finishes with some of Nomad's choices, and blocks with others")
-    if explained and not group.is_done:
+    if explained and not group.has_enough:
         explain(end, group, outcome)
     return outcome
 

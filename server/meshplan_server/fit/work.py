@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from meshplan.v1.job_pb2 import Job
+from meshplan_server.cluster.refusals import Refusal
 from meshplan_server.cluster.state import ClusterState
 from meshplan_server.fit.resources import ResourceAsk, Usage
 from meshplan_server.fit.room import NodeRoom
@@ -35,6 +36,11 @@ class GroupWork(NamedTuple):
     max_parallel: int = 0  # 0: no limit
     finished: frozenset[str] = frozenset()  # the nodes on which a sysbatch group is done
     waived: Path | None = None  # a constraint to pass over
+    # The rest is set only where nodes are drained or lost.
+    rooms: Sequence[NodeRoom] | None = None  # if only these nodes are worth trying
+    doubt: Refusal | None = None  # why Nomad may make none of these placements
+    spare: int = 0  # how many of the missing ones the group can do without
+    lost: tuple[Running, ...] = ()  # those that stop in the pass that places their successors
 
     @property
     def wanted(self) -> int:
@@ -56,6 +62,7 @@ class JobWork(NamedTuple):
     is_new: bool
     is_whole: bool  # all that holds room is known, so a fit can be proved
     attached: Mapping[str, set[str]]  # by node ID, the CSI volumes that the job uses there now
+    leaving: Mapping[NodeRoom, Refusal] = {}  # the nodes that are about to be drained or lost
     # In a replay of several jobs: those that have changed a node's load, and what each now holds.
     moved_on: Callable[[NodeRoom], Sequence[tuple[Job, Usage]]] = lambda room: ()
 

@@ -184,6 +184,7 @@ class Trait(enum.Enum):
 
     # Allocations that are not settled
     NEW_VERSION_STOPS_ON_INELIGIBLE_NODES = "1.11.0-"
+    DRAINED_BATCH_WORK_IS_NOT_REPLACED = "1.11.0-"
     EXPIRY_OVERRULES_REPLACE = "1.11.2-"
     SURPLUS_INCLUDES_FAILED = "2.0.4-"
 

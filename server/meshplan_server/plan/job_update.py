@@ -94,23 +94,8 @@ def reconcile(
 
     job = after.job if after else latest.job
     compared = JobComparison(before, after.job if after else None, differences, hidden)
-    comparisons = Comparisons(history, after, compared, target)
     controlling = _controlling_deployment(history, is_new_version=compared.version.certain)
-    situations = [
-        Situation(
-            name=name,
-            job_type=job.type,
-            new=(new := comparisons.news.get(name)),
-            population=populations.of(name, compared.olds.get(name), new).refusing(refused),
-            compared=partial(comparisons.of, name),
-            is_new_version=compared.version.certain,
-            job_stops=populations.will_stop,
-            deployment=history.deployment,
-            controlling_deployment=controlling,
-            target=target,
-        )
-        for name in comparisons.news | compared.olds
-    ]
+    situations = _situations(history, after, compared, populations, controlling, refused)
     groups, rollouts = _decided(situations, history, job, target)
     return JobUpdate(
         before=before,
@@ -130,6 +115,44 @@ def reconcile(
         groups_share_max_parallel=rollouts.shared_a_limit,
         answers={},
     )
+
+
+def as_it_stands(history: History) -> list[Situation]:
+    """What an evaluation finds in each group of a running job, when nothing is submitted."""
+    running = history.current
+    assert running
+    compared = JobComparison(running, running.job, [], [])
+    populations = Populations(history, running.job, running.target)
+    controlling = _controlling_deployment(history, is_new_version=False)
+    return _situations(history, running, compared, populations, controlling)
+
+
+def _situations(
+    history: History,
+    after: AdmittedJob | None,
+    compared: JobComparison,
+    populations: Populations,
+    controlling: Deployment | None,
+    refused: Mapping[str, str] | None = None,
+) -> list[Situation]:
+    latest = after or history.current
+    assert latest
+    comparisons = Comparisons(history, after, compared, latest.target)
+    return [
+        Situation(
+            name=name,
+            job_type=latest.job.type,
+            new=(new := comparisons.news.get(name)),
+            population=populations.of(name, compared.olds.get(name), new).refusing(refused),
+            compared=partial(comparisons.of, name),
+            is_new_version=compared.version.certain,
+            job_stops=populations.will_stop,
+            deployment=history.deployment,
+            controlling_deployment=controlling,
+            target=latest.target,
+        )
+        for name in comparisons.news | compared.olds
+    ]
 
 
 def _decided(
