@@ -109,7 +109,7 @@ def test_priorities_count_only_where_a_job_may_preempt(site, plan):
     urgent = job(group(count=2, memory=600), more="priority = 90")
     assert verdict(plan(urgent)) == "BLOCKS"
     site.nomad[SCHEDULER] = {"PreemptionConfig": {"ServiceSchedulerEnabled": True}}
-    assert verdict(plan(urgent)) == "DEPENDS"
+    assert verdict(plan(urgent)) == "FITS"
     site.nomad["/v1/jobs"] = refusal
     assert (verdict(reply := plan(urgent)), codes(reply)) == ("", set())
     assert "priorities-not-read" in codes(reply, "assumptions")

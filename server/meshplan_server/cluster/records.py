@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from meshplan_server.base.text import quote
 from meshplan_server.cluster.statuses import ENDED, LIVE
 
 
@@ -277,6 +278,13 @@ class Claim(Record):
 
     def is_of(self, namespace: str, job_id: str) -> bool:
         return self.job_id == job_id and self.namespace in (namespace, "")
+
+    def job_label(self, namespace: str) -> str:
+        """Names its job in a message about a job of that namespace."""
+        where = (
+            "" if self.namespace in (namespace, "") else f" in namespace {quote(self.namespace)}"
+        )
+        return f"job {quote(self.job_id)}{where}"
 
 
 class Allocation(Claim, kw_only=True):

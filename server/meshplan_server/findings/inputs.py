@@ -109,7 +109,7 @@ def room(job: Replayed) -> Iterator[NotChecked]:
 def preemption(job: Replayed) -> list[NotChecked]:
     """The scheduler's settings and the jobs' priorities. They matter only if room is short."""
     is_short = any(
-        outcome.evicts or outcome.verdict not in (FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED)
+        outcome.evictions or outcome.verdict not in (FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED)
         for outcome in job.outcomes.values()
     )
     return _missing(job.update.cluster.unread, _PREEMPTION, is_short)

@@ -130,16 +130,25 @@ def rollout_may_block(job: Replayed) -> Iterator[Concern]:
             yield concern._replace(severity=SEVERITY_INFO) if outcome.none_blocked else concern
 
 
-@rule("preempts-other-jobs", SEVERITY_WARNING, inputs=[inputs.room, inputs.preemption])
+@rule(
+    "preempts-other-jobs", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.room, inputs.preemption]
+)
 def preempts_other_jobs(job: Replayed) -> Iterator[Concern]:
-    """A group fits only because Nomad evicts allocations of jobs with a lower priority."""
+    """To place a group, Nomad evicts allocations of jobs with a lower priority, or may.
+
+    A service or batch job evicts only when no node has room. A system or sysbatch job evicts on
+    each node that lacks room, even if it is blocked on others. The finding names the allocations
+    that Nomad cannot spare, and the jobs among whose allocations it chooses. It is information if
+    no replay evicted, but there were too many choices to try them all.
+    """
     for side, outcome in job.groups():
-        if outcome.evicts and outcome.verdict == pb.FIT_VERDICT_FITS:
-            message = (
-                f"group {quote(side.group.name)} fits only by evicting other jobs' allocations"
-            )
+        if outcome.evictions:
+            does = "evicts" if outcome.evicts else "may evict"
+            message = f"group {quote(side.group.name)} {does} other jobs' allocations to find room"
             fix = Fix("if they must keep running, free room on the nodes first")
-            yield Concern(At(side.at), message, fix)
+            details = wording.evictions(outcome.evictions, side.job.namespace)
+            severity = SEVERITY_INFO if outcome.none_evicted else SEVERITY_WARNING
+            yield Concern(At(side.at), message, fix, details, severity)
 
 
 def unmet_demands(update: JobUpdate, side: GroupVersion) -> Iterator[Concern]:

@@ -11,7 +11,10 @@ from meshplan_server.fit.work import Running
 
 
 def surely_finishes(replay: Replay, group: GroupReplay) -> bool:
-    """Whether the group is proved to finish from here. False means only that there is no proof."""
+    """Whether the group is proved to finish from here, and to evict nothing on the way.
+
+    False means only that there is no proof.
+    """
     if group.has_enough:
         return True
     # Its canaries are promoted only when every other group has placed its own.
@@ -105,8 +108,8 @@ def _adds_up(
     )
     used: Counter[object] = Counter()
     for room in fitter.candidates(number):
-        placement = fitter.try_on(layout, room, number)
-        if placement.refusal or placement.evicts:
+        placement = fitter.try_on(layout, room, number, evicting=False)
+        if placement.refusal:
             continue
         found = places(room)
         if shared:

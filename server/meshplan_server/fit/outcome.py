@@ -14,6 +14,7 @@ from meshplan.v1.fit_pb2 import (
     FitStep,
     FitVerdict,
 )
+from meshplan_server.cluster.records import Allocation
 from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.work import JobWork
@@ -44,6 +45,14 @@ class RuledOut(NamedTuple):
         return f"{refusal.text}: needs {needs}; the most free is {refusal.free}, on {self.example}"
 
 
+class Evicted(NamedTuple):
+    """An allocation of another job that a rollout evicts, or may."""
+
+    allocation: Allocation
+    room: NodeRoom
+    is_certain: bool
+
+
 @dataclass
 class GroupFit:
     verdict: FitVerdict.ValueType = FIT_VERDICT_UNSPECIFIED
@@ -55,7 +64,9 @@ class GroupFit:
     ruled_out: list[RuledOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # why it is not certain, or what it costs
     edits: list[FitEdit] = field(default_factory=list)
-    evicts: bool = False
+    evictions: list[Evicted] = field(default_factory=list)
+    evicts: bool = False  # it evicts some of them, whatever Nomad chooses
+    none_evicted: bool = False  # no replay evicted, but the search ran out of its budget
     none_blocked: bool = False  # no replay blocked, but the search ran out of its budget
     is_a_ceiling: bool = False  # the load is known only in part, so `reached` may be lower
     # Of a system job: the nodes on which it runs now, those on which it ends up running, and why

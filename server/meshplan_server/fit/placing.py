@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -18,15 +18,13 @@ from meshplan_server.cluster.volumes import (
     nodes_by_host_volume,
     source_of,
 )
-from meshplan_server.fit.preemption import Evictions
+from meshplan_server.fit.preemption import Evictions, MadeRoom
 from meshplan_server.fit.resources import Usage, minus, plus
 from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad import formats
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.schema.paths import Path
-
-_AMOUNTS = ("cpu", "memory", "disk")
 
 
 class Limit:
@@ -51,12 +49,12 @@ class Layout:
     def __init__(self, limits: list[Limit], loads: dict[NodeRoom, Usage]) -> None:
         self.loads, self._limits = loads, list({(a.groups, a.target): a for a in limits}.values())
         self.counts: dict[object, int] = {}  # by the key of a limit
-        self.vacated: set[NodeRoom] = set()  # the nodes on which an allocation has stopped
+        self.vacated: dict[NodeRoom, tuple[str, ...]] = {}  # the IDs of what has stopped there
 
     def copy(self) -> Self:
         clone = copy.copy(self)
         clone.loads, clone.counts = dict(self.loads), dict(self.counts)
-        clone.vacated = set(self.vacated)
+        clone.vacated = dict(self.vacated)
         return clone
 
     def load(self, room: NodeRoom) -> Usage:
@@ -91,7 +89,7 @@ class Layout:
     def stop(self, group: str, running: Running) -> None:
         self.remove(group, running)
         if running.room:
-            self.vacated.add(running.room)
+            self.vacated[running.room] = (*self.vacated.get(running.room, ()), running.id)
 
 
 class TrialPlacement(NamedTuple):
@@ -103,7 +101,7 @@ class TrialPlacement(NamedTuple):
 
     usage: Usage | None
     refusal: Refusal | None
-    evicts: bool = False
+    evicts: MadeRoom | None = None  # set if it fits only by evicting
 
 
 class GroupFitter:
@@ -111,7 +109,7 @@ class GroupFitter:
 
     def __init__(self, job: JobWork, work: GroupWork, at: Path, evictions: Evictions) -> None:
         self.job, self.work, self.name, self.ask = job, work, work.name, work.ask
-        self.rooms, self._evictions = rooms_of(job.cluster, job.target), evictions
+        self.rooms, self.evictions = rooms_of(job.cluster, job.target), evictions
         self.qualification = Qualification(job.cluster, job.job, at, job.target, work.waived)
         self.limits = list(self._limits())
         for request in self.qualification.volumes:
@@ -151,6 +149,18 @@ class GroupFitter:
         shared = sum(not limit.is_per_node for limit in self.limits)
         return shared < 2 and not self.differs_by_index
 
+    @property
+    def has_victims(self) -> bool:
+        """Whether any node holds something that the group may evict."""
+        evictions = self.evictions
+        return evictions.are_possible and any(map(evictions.victims_on, self.rooms.values()))
+
+    def evicting_only(self, evictable: Collection[str]) -> Self:
+        """A fitter that spares all allocations but those with these IDs."""
+        clone = copy.copy(self)
+        clone.evictions = Evictions(self.job, evictable)
+        return clone
+
     def candidates(self, number: int) -> list[NodeRoom]:
         """The nodes worth trying for the allocation with this index in its name."""
         if self.work.rooms is not None:
@@ -178,9 +188,18 @@ class GroupFitter:
         return strongest(refusal, self.qualification.of_volumes(room.node, number, adding))
 
     def try_on(
-        self, layout: Layout, room: NodeRoom, number: int, old: Running | None = None
+        self,
+        layout: Layout,
+        room: NodeRoom,
+        number: int,
+        old: Running | None = None,
+        *,
+        evicting: bool = True,
     ) -> TrialPlacement:
-        """Tries a new allocation. The caller has taken its predecessor `old` out of the layout."""
+        """Tries a new allocation. The caller has taken its predecessor `old` out of the layout.
+
+        What is evicted stays in the layout, since it is not known which allocations those are.
+        """
         against = self.disqualification(room, number)
         if against and room in layout.vacated and against.text.startswith(AT_THE_LIMIT):
             text = "a CSI volume counts towards a node's limit until its allocation has ended"
@@ -195,13 +214,14 @@ class GroupFitter:
             against = against or not_given("volume", "the claims on the group's sticky volumes")
         load = layout.load(room)
         usage, refusal = room.try_beside(load, self.ask)
-        if usage or not refusal or not (victims := self._evictions.on(room)):
+        made = None
+        if evicting and not usage:
+            made = self.evictions.make_room(room, load, self.ask, layout.vacated.get(room, ()))
+        if not made:
             return TrialPlacement(usage, (against or refusal) if usage else refusal)
-        usage, doubt = room.try_beside(minus(load, victims[0]), self.ask)
-        if not usage:
-            return TrialPlacement(None, doubt)
-        is_sure = refusal.kind in _AMOUNTS and self._evicts_surely(room, load, victims[1])
-        return TrialPlacement(usage, against or doubt or (None if is_sure else victims[1]), True)
+        if not made.usage:
+            return TrialPlacement(None, made.refusal)
+        return TrialPlacement(made.usage, against or made.refusal, made)
 
     @cached_property
     def _counted_twice(self) -> Counter[object]:
@@ -236,19 +256,6 @@ class GroupFitter:
                 )
                 return limit.refusal._replace(text=text, certainty=Certainty.CHANCE)
         return None
-
-    def _evicts_surely(self, room: NodeRoom, load: Usage, doubt: Refusal) -> bool:
-        """Whether Nomad is certain to evict enough for the allocation.
-
-        It is not if the job has allocations on the node, which Nomad overlooks when it counts, or
-        if the job needs further nodes, to which the evicted allocations may move.
-        """
-        job = self.job.job
-        if doubt.certainty is Certainty.UNKNOWN or self.ask.cores or room.node.node_max_allocs:
-            return False
-        others = sum(not one.is_of(job.namespace, job.id) for one in room.allocations)
-        is_only_one = len(self.job.groups) == 1 and self.work.wanted == 1
-        return load.allocations == others and (runs_on_every_node(job) or is_only_one)
 
     def first_tries(self, start: Layout) -> list[tuple[Running, TrialPlacement | None]]:
         """Each outdated allocation, with its node's answer if it may be updated in place."""

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 from meshplan.v1.fit_pb2 import FIT_STEP_CANARY, FIT_STEP_PLACE, FIT_STEP_REPLACE, FitStep
 from meshplan_server.cluster.refusals import Refusal
 from meshplan_server.fit.placing import GroupFitter, Layout, TrialPlacement, layout_of
+from meshplan_server.fit.preemption import MadeRoom
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import PLENTY, NodeRoom
 from meshplan_server.fit.work import JobWork, Running
@@ -28,6 +29,13 @@ class Turn(NamedTuple):
     old: Running | None = None
 
 
+class _Untried(NamedTuple):
+    """The nodes that may still take a group's allocation. Each list is a stack."""
+
+    for_room: list[NodeRoom]
+    for_evicting: list[NodeRoom] | None  # None if the job evicts nothing
+
+
 class GroupReplay:
     """The state of one group's rollout. Each list is a stack, with the next entry at its end."""
 
@@ -41,11 +49,13 @@ class GroupReplay:
         self.quota = 0  # how many replacements this pass may still make
         # Whether some of `olds` are there only because their node refused an update in place.
         self.may_yet_stay = False
+        self.evicted: dict[NodeRoom, MadeRoom] = {}  # the latest eviction on each node
 
     def copy(self) -> Self:
         clone = copy.copy(self)
         clone.olds, clone.missing = list(self.olds), list(self.missing)
         clone.canaries_due, clone.canaries = list(self.canaries_due), list(self.canaries)
+        clone.evicted = dict(self.evicted)
         return clone
 
     @property
@@ -101,7 +111,6 @@ class Replay:
         self.layout: Layout = layout_of(job, fitters, {} if loads is None else loads)
         self.groups = [GroupReplay(one) for one in fitters]
         self.doubts: dict[Refusal, None] = {}  # the copies of a replay share this
-        self.evicts: set[str] = set()
         # Nomad tries every update in place before it stops or resizes anything.
         tried = [
             (group, old, placement)
@@ -177,11 +186,22 @@ class Replay:
     def try_turn(
         self, group: GroupReplay, turn: Turn, rooms: list[NodeRoom]
     ) -> list[tuple[NodeRoom, TrialPlacement]]:
+        """Each node's answer. Nomad evicts only if no node has room."""
         fitter, layout, old = group.fitter, self.layout, turn.old
         if old and old.room:
             layout = layout.copy()
             layout.remove(fitter.name, old)
-        return [(room, fitter.try_on(layout, room, turn.number, old)) for room in rooms]
+
+        def tried(*, evicting: bool) -> list[tuple[NodeRoom, TrialPlacement]]:
+            return [
+                (room, fitter.try_on(layout, room, turn.number, old, evicting=evicting))
+                for room in rooms
+            ]
+
+        answers = tried(evicting=False)
+        if fitter.evictions.are_possible and all(one.refusal for _, one in answers):
+            return tried(evicting=True)
+        return answers
 
     def move(
         self, group: GroupReplay, turn: Turn, room: NodeRoom, placement: TrialPlacement
@@ -200,7 +220,7 @@ class Replay:
         self.layout.add(name, room, placement.usage)
         group.reached += 1
         if placement.evicts:
-            self.evicts.add(name)
+            group.evicted[room] = placement.evicts
         if turn.old and turn.old.room:
             for one in self.groups:
                 self._retry_in_place(one, turn.old.room)
@@ -232,10 +252,11 @@ class Replay:
     def advance(self, group: GroupReplay) -> bool:
         """Moves one group as far as it can go, each time to the first node that fits."""
         moved, fitter = False, group.fitter
-        untried: list[NodeRoom] | None = None
+        untried: _Untried | None = None
         while turn := group.turn():
             if untried is None or fitter.differs_by_index:
-                untried = fitter.candidates(turn.number)[::-1]
+                rooms = fitter.candidates(turn.number)[::-1]
+                untried = _Untried(rooms, list(rooms) if fitter.evictions.are_possible else None)
             if found := self._first_placement(fitter, turn, untried):
                 self.move(group, turn, *found)
                 moved = True
@@ -246,30 +267,44 @@ class Replay:
         return moved
 
     def _first_placement(
-        self, fitter: GroupFitter, turn: Turn, untried: list[NodeRoom]
+        self, fitter: GroupFitter, turn: Turn, untried: _Untried
+    ) -> tuple[NodeRoom, TrialPlacement] | None:
+        """Finds the first node that has room for the allocation, or else the first that evicts."""
+        old, (for_room, for_evicting) = turn.old, untried
+        if old and old.room:
+            self.layout.remove(fitter.name, old)
+            for_room.append(old.room)
+            if for_evicting is not None:
+                for_evicting.append(old.room)
+        found = self._first_of(for_room, fitter, turn, evicting=False)
+        if not found and for_evicting is not None:
+            found = self._first_of(for_evicting, fitter, turn, evicting=True)
+        if old and old.room:
+            self.layout.add(fitter.name, old.room, old.usage)
+        return found
+
+    def _first_of(
+        self, untried: list[NodeRoom], fitter: GroupFitter, turn: Turn, *, evicting: bool
     ) -> tuple[NodeRoom, TrialPlacement] | None:
         """Finds the first node in `untried` that takes the allocation.
 
         A node that refuses is dropped from the list. It would refuse again until an allocation
         leaves it, and it is then put back.
         """
-        old, found = turn.old, None
-        if old and old.room:
-            self.layout.remove(fitter.name, old)
-            untried.append(old.room)
-        for attempt in range(2):
-            while untried and not found:
-                placement = fitter.try_on(self.layout, untried[-1], turn.number, old)
-                if self.accepts(placement):
-                    found = untried[-1], placement
-                else:
-                    untried.pop()
-            if not found and not attempt and (fitter.limits or fitter.qualification.volumes):
-                # An allocation that left may have freed a whole rack, or a volume.
+        # An allocation that left may have freed a whole rack, or a volume.
+        frees_more = (turn.old or self.layout.vacated) and (
+            fitter.qualification.volumes or not all(one.is_per_node for one in fitter.limits)
+        )
+        for attempt in range(2 if frees_more else 1):
+            if attempt:
                 untried += fitter.candidates(turn.number)[::-1]
-        if old and old.room:
-            self.layout.add(fitter.name, old.room, old.usage)
-        return found
+            while untried:
+                room = untried[-1]
+                placed = fitter.try_on(self.layout, room, turn.number, turn.old, evicting=evicting)
+                if self.accepts(placed):
+                    return room, placed
+                untried.pop()
+        return None
 
     def run(self, *, promoting: bool = True) -> Self:
         """Runs the replay to one of its possible ends, or only up to the promotion."""

@@ -11,7 +11,15 @@ from meshplan_server.base.text import quote
 from meshplan_server.cluster import devices, node_values, records
 from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
 from meshplan_server.cluster.state import ClusterState
-from meshplan_server.fit.resources import HeldPort, PortAsk, ResourceAsk, Usage, total, usage_of
+from meshplan_server.fit.resources import (
+    HeldPort,
+    PortAsk,
+    ResourceAsk,
+    Usage,
+    plus,
+    total,
+    usage_of,
+)
 from meshplan_server.nomad.target import Target
 from meshplan_server.nomad.versions import Trait
 
@@ -128,6 +136,19 @@ class NodeRoom:
     def has_one_address(self) -> bool:
         """Whether each host network has one address, so that a static port can be held once."""
         return all(len(addresses) == 1 for addresses in self._addresses.values())
+
+    @cached_property
+    def has_only_one_address(self) -> bool:
+        """Whether all its host networks have the same one address."""
+        return len(self._dynamic_capacity) == 1
+
+    def has_amounts_for(self, usage: Usage) -> bool:
+        """Whether the CPU, memory and disk of this usage are free on the node now."""
+        load = plus(self.load, usage)
+        return load.cpu <= self.cpu and load.memory <= self.memory and load.disk <= self.disk
+
+    def may_be_dynamic(self, port: int) -> bool:
+        return port in self._dynamic
 
     def spare_dynamic_ports(self, load: Usage) -> int:
         """A number of dynamic ports that is certainly free on every address."""

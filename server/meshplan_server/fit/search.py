@@ -4,7 +4,7 @@ If only one group moves, the choice of nodes does not matter, and one replay is 
 proofs of bounds.py are tried, and then every order and choice of nodes, within a budget.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from meshplan_server.fit.bounds import surely_finishes
@@ -33,10 +33,11 @@ class EndSearch:
         self.finishing: dict[int, Replay] = {}
         self.blocking: dict[int, Replay] = {}
         self.undecided: set[int] = set()  # the groups for which not every end was seen
+        self.evicting: set[int] = set()  # the groups that were seen to evict
         self._asked = [i for i, one in enumerate(self.fitters) if only in (None, one.name)]
         self.start = Replay(job, self.fitters, optimistic=True)
         self.doubts = self.start.doubts
-        starts = [self.start]
+        self._starts = starts = [self.start]
         if self.doubts and job.is_whole:
             starts.append(Replay(job, self.fitters, optimistic=False))
             starts[1].doubts = self.doubts
@@ -46,10 +47,26 @@ class EndSearch:
     def _note(self, end: Replay) -> None:
         for position, group in enumerate(end.groups):
             (self.finishing if group.has_enough else self.blocking).setdefault(position, end)
+            if group.evicted:
+                self.evicting.add(position)
+
+    def may_evict(self) -> bool:
+        """Whether some choice of Nomad's leads to an eviction, or there are too many to tell."""
+        if self.evicting:
+            return True
+        for start in self._starts:
+            movers = {
+                position
+                for position, group in enumerate(() if is_exact(start) else start.groups)
+                if group.fitter.has_victims and not surely_finishes(start, group)
+            }
+            if self._search(start, movers, lambda _: not self.evicting) or self.evicting:
+                return True
+        return False
 
     def _settle(self, start: Replay) -> None:
-        is_exact = self._note_examples(start)
-        unsettled = {i for i in self._asked if not is_exact and self._has_one_end(i)}
+        has_one_end = self._note_examples(start)
+        unsettled = {i for i in self._asked if not has_one_end and self._has_one_end(i)}
         if not self._job.is_whole:  # what is not known may stand in any group's way
             blocked = unsettled - self.finishing.keys()
             self.undecided |= {i for i in blocked if not self._surely_blocks(start, i)}
@@ -63,24 +80,24 @@ class EndSearch:
                 else self._surely_blocks(start, i)
             )
         }
-        self.undecided |= self._search(start, unsettled)
+        self.undecided |= self._search(start, unsettled, self._has_one_end)
 
     def _has_one_end(self, position: int) -> bool:
         return (position in self.finishing) != (position in self.blocking)
 
     def _note_examples(self, start: Replay) -> bool:
         """Runs a few replays to their ends, and tells whether no other end is possible."""
-        is_exact = _is_exact(start)
+        is_only = is_exact(start)
         for optimistic in (True, False):
             replay = start.copy()
             replay.optimistic = optimistic
-            ends = _after_each_promotion(replay, _MOST_PROMOTIONS + 1 if is_exact else 1)
-            is_exact &= len(ends) <= _MOST_PROMOTIONS
+            ends = _after_each_promotion(replay, _MOST_PROMOTIONS + 1 if is_only else 1)
+            is_only &= len(ends) <= _MOST_PROMOTIONS
             for end in ends:
                 self._note(end)
             if not self.doubts or not self._job.is_whole:
                 break
-        return is_exact
+        return is_only
 
     def _surely_blocks(self, start: Replay, position: int) -> bool:
         group = start.groups[position]
@@ -101,15 +118,20 @@ class EndSearch:
                 for old in other.olds:
                     alone.layout.stop(other.fitter.name, old)
         alone.groups = [group]
-        if not _is_exact(alone):
+        if not is_exact(alone):
             return False
         if at_a_canary:
             return bool(alone.run(promoting=False).groups[0].canaries_due)
         ends = _after_each_promotion(alone, _MOST_PROMOTIONS + 1)
         return len(ends) <= _MOST_PROMOTIONS and not any(end.groups[0].has_enough for end in ends)
 
-    def _search(self, start: Replay, unsettled: set[int]) -> set[int]:
-        """Tries every order and choice of nodes. Returns the groups that the budget left open."""
+    def _search(
+        self, start: Replay, unsettled: set[int], is_open: Callable[[int], bool]
+    ) -> set[int]:
+        """Tries every order and choice of nodes, while the question about some group `is_open`.
+
+        Returns the groups for which the budget left it open.
+        """
         pending, seen = [iter([start.copy()])], set()
         while pending and unsettled:
             if self._budget <= 0:
@@ -123,8 +145,8 @@ class EndSearch:
             seen.add(key)
             if not all(self._stays_as_seen(replay, position) for position in unsettled):
                 pending.append(self._successors(replay))
-            unsettled = set(filter(self._has_one_end, unsettled))
-        return set(filter(self._has_one_end, unsettled)) if pending else set()
+            unsettled = set(filter(is_open, unsettled))
+        return set(filter(is_open, unsettled)) if pending else set()
 
     def _stays_as_seen(self, replay: Replay, position: int) -> bool:
         self._budget -= len(self.fitters[position].rooms)
@@ -145,6 +167,8 @@ class EndSearch:
             self.doubts |= {
                 placement.refusal: None for _, placement in possible if placement.refusal
             }
+            if any(placement.evicts for _, placement in possible):
+                self.evicting.add(position)
             moves += [(position, turn, room, placement) for room, placement in possible]
             if any(not placement.refusal for _, placement in possible):
                 goes_on = True
@@ -164,7 +188,7 @@ class EndSearch:
             yield clone
 
 
-def _is_exact(replay: Replay) -> bool:
+def is_exact(replay: Replay) -> bool:
     """Whether one replay shows the only end, because the choice of nodes cannot matter."""
     movers = [one for one in replay.groups if not one.is_done]
     return len(movers) < 2 and all(one.fitter.is_any_node_as_good for one in movers)

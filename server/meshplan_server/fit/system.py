@@ -7,12 +7,14 @@ from collections import defaultdict
 from itertools import permutations
 from typing import NamedTuple
 
-from meshplan.v1.fit_pb2 import FIT_STEP_PLACE, FIT_STEP_REPLACE
+from meshplan.v1.fit_pb2 import FIT_STEP_PLACE, FIT_STEP_REPLACE, FIT_VERDICT_UNSPECIFIED
 from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.outcome import GroupFit, tally
 from meshplan_server.fit.placing import GroupFitter, Layout, fitters_of, layout_of
+from meshplan_server.fit.preemption import MadeRoom, Victim
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import NodeRoom, rooms_of
+from meshplan_server.fit.victims import listed
 from meshplan_server.fit.work import JobWork, Running
 from meshplan_server.nomad.versions import Trait
 
@@ -51,9 +53,17 @@ class _SystemGroup:
         self.short: list[tuple[NodeRoom, Refusal]] = []  # these qualify, but lack room
         self.unqualified: list[tuple[NodeRoom, Refusal]] = []
         self.running_on: set[NodeRoom] = set()
+        self.contested: set[NodeRoom] = set()  # where another of the job's groups may win the room
         self.doubts: dict[Refusal, None] = {}
         self.is_anywhere = False  # some node surely qualifies
         self.replaced = self.dropped = 0  # old allocations with and without a successor
+        # Each placement that evicts, and whether it is certain to be made.
+        self.evictions: list[tuple[NodeRoom, MadeRoom, bool]] = []
+
+    @property
+    def by_property(self) -> bool:
+        """Whether distinct_property lets Nomad choose other nodes than the replay did."""
+        return any(refusal.kind == "distinct_property" for _, refusal in self.unqualified)
 
     def runs(self, room: NodeRoom, doubt: Refusal | None = None) -> None:
         self.outcome.reached += 1
@@ -92,7 +102,10 @@ def outcomes(job: JobWork, loads: dict[NodeRoom, Usage] | None = None) -> dict[s
     for group in groups:
         if _may_be_overcounted(job, layout, group.fitter):
             group.doubts[_OVERCOUNTED] = None
-    return {one.fitter.name: _concluded(job, one) for one in groups}
+    concluded = {one.fitter.name: _concluded(job, one) for one in groups}
+    if job.is_whole and any(group.evictions for group in groups):
+        _name_evictions(groups)
+    return concluded
 
 
 def _still_to_place(layout: Layout, group: _SystemGroup, room: NodeRoom) -> list[_Pending]:
@@ -126,10 +139,12 @@ def _place(layout: Layout, room: NodeRoom, waiting: list[_Pending]) -> None:
         is_short = not usage and refusal and (refusal.kind in _OF_ROOM or refusal.needed)
         if pending in at_risk:
             group.doubts[_COMPETING] = None
+            group.contested.add(room)
         if usage:
             layout.add(group.fitter.name, room, usage)
             group.runs(room, refusal)
-            group.outcome.evicts |= evicts
+            if evicts:
+                group.evictions.append((room, evicts, not refusal and not at_risk))
         elif refusal and is_short:
             # On a node that may not qualify, the lack of room may never be met.
             doubt = (
@@ -212,17 +227,43 @@ def _concluded(job: JobWork, group: _SystemGroup) -> GroupFit:
             outcome.nodes_after = outcome.old_running = group.dropped - limit
         elif updates > limit:
             group.doubts[_STALLING] = None
-    # Under distinct_property Nomad may choose other nodes, and so avoid those that lack room.
-    by_property = bool(group.fitter.limits) and any(
-        refusal.kind == "distinct_property" for _, refusal in group.unqualified
-    )
-    if by_property and job.job.type == "sysbatch" and work.outdated:
+    if group.by_property and job.job.type == "sysbatch" and work.outdated:
         group.doubts[_PAST_THE_LIMIT] = None
     is_short = any(refusal.is_certain for _, refusal in group.short)
     outcome.decide(
         job,
-        may_finish=not is_nowhere and (not is_short or by_property),
+        may_finish=not is_nowhere and (not is_short or group.by_property),
         may_block=bool(group.doubts or group.short),
         doubts=group.doubts,
     )
     return outcome
+
+
+def _name_evictions(groups: list[_SystemGroup]) -> None:
+    """Writes what each group evicts. It does so even if it finds no room on other nodes."""
+    moving = {v.usage for one in groups for _, made, _ in one.evictions for v in made.possible}
+    for group in groups:
+        work, outcome = group.fitter.work, group.outcome
+        if outcome.verdict == FIT_VERDICT_UNSPECIFIED:
+            continue
+        # Between two passes, what was evicted may move to a node that is still to be updated.
+        takes_passes = work.canaries or 0 < work.max_parallel < group.replaced + group.dropped
+        open_rooms = group.contested | {
+            room
+            for room in (group.running_on if takes_passes else ())
+            if room in group.olds and any(room.has_amounts_for(usage) for usage in moving)
+        }
+        if group.by_property:
+            open_rooms.update(r for r, why in group.unqualified if why.kind == "distinct_property")
+        may_stop = _STALLING in group.doubts or _OVERCOUNTED in group.doubts or group.by_property
+        possible = {room: list(group.fitter.evictions.victims_on(room)) for room in open_rooms}
+        certain: list[Victim] = []
+        for room, made, is_made in group.evictions:
+            possible.setdefault(room, []).extend(made.possible)
+            if is_made and not may_stop:
+                outcome.evicts = True
+                has_no_choice = room not in open_rooms or all(
+                    one in made.possible for one in possible[room]
+                )
+                certain += made.certain if has_no_choice else ()
+        outcome.evictions = listed(possible, certain)

@@ -7,6 +7,7 @@ from meshplan_server.fit.outcome import GroupFit, tally
 from meshplan_server.fit.placing import GroupFitter, fitters_of
 from meshplan_server.fit.replay import GroupReplay, Replay
 from meshplan_server.fit.search import BUDGET, EndSearch
+from meshplan_server.fit.victims import name_evictions
 from meshplan_server.fit.work import JobWork
 from meshplan_server.nomad.job_types import runs_on_every_node
 
@@ -19,15 +20,21 @@ def outcomes(
     explained: bool = True,
     fitters: list[GroupFitter] | None = None,
 ) -> dict[str, GroupFit]:
-    """The outcome of each group that is to run any allocation, or at least of the group `only`."""
+    """The outcome of each group that is to run any allocation, or at least of the group `only`.
+
+    Evictions are named only if every group is asked about.
+    """
     if runs_on_every_node(job.job):
         return system.outcomes(job)
     search = EndSearch(job, fitters or fitters_of(job), budget, only)
-    return {
+    found = {
         fitter.name: outcome_of(job, search, position, explained=explained)
         for position, fitter in enumerate(search.fitters)
         if only in (None, fitter.name)
     }
+    if only is None and job.is_whole:
+        name_evictions(job, search, found)
+    return found
 
 
 def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: bool) -> GroupFit:
@@ -43,7 +50,6 @@ def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: boo
     if outcome.verdict == FIT_VERDICT_UNSPECIFIED:
         return outcome
     outcome.reached, outcome.old_running = group.reached, len(group.olds)
-    outcome.evicts = group.fitter.name in end.evicts
     if outcome.verdict == FIT_VERDICT_DEPENDS and is_open:
         outcome.none_blocked = group.has_enough
         seen = "finished" if group.has_enough else "blocked"

@@ -1,15 +1,18 @@
 """Puts the outcome of a replay into words."""
 
+from collections.abc import Iterable
+
 from meshplan.v1 import fit_pb2 as pb
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_pb2 import ORIGIN_INJECTED
 from meshplan_server.admission import AdmittedJob
-from meshplan_server.base.text import plural
-from meshplan_server.fit.outcome import GroupFit, RuledOut
+from meshplan_server.base.text import first_few, plural
+from meshplan_server.fit.outcome import Evicted, GroupFit, RuledOut
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.plan.group_version import GroupVersion
 
 MOST_KINDS = 12
+_MOST_NAMES = 3
 
 
 def stop(job: Job, outcome: GroupFit) -> str:
@@ -52,3 +55,21 @@ def ruled_out(kind: RuledOut, admitted: AdmittedJob) -> str:
     if not refusal.needed:
         nodes = f"{nodes}, such as {kind.example}" if kind.nodes > 1 else f"node {kind.example}"
     return f"{nodes}: {kind.text}{where}"
+
+
+def evictions(evicted: Iterable[Evicted], namespace: str) -> list[str]:
+    """A line for each job that certainly loses allocations, and then for each that may."""
+    by_job: dict[tuple[bool, str], list[Evicted]] = {}
+    for one in sorted(evicted, key=lambda one: not one.is_certain):
+        by_job.setdefault((one.is_certain, one.allocation.job_label(namespace)), []).append(one)
+    lines = []
+    for (is_certain, job), found in by_job.items():
+        places = [f"{one.allocation.id[:8]} on {one.room.node.label}" for one in found]
+        count = plural(len(found), "allocation")
+        loses = f"loses {count}" if is_certain else f"may lose any of {count}"
+        if len(found) == 1 and not is_certain:
+            loses = f"may lose {count}"
+        lines.append(f"{job} {loses}: {first_few(places, _MOST_NAMES)}")
+    if len(lines) > MOST_KINDS:
+        lines[MOST_KINDS:] = [f"and {plural(len(lines) - MOST_KINDS, 'more job')}"]
+    return lines

@@ -1,9 +1,9 @@
 """Writes how the replay of a group's rollout ends."""
 
-from meshplan.v1.fit_pb2 import FIT_VERDICT_UNSPECIFIED, Fit
+from meshplan.v1.fit_pb2 import FIT_VERDICT_UNSPECIFIED, Eviction, Fit
 from meshplan_server.base.source import export_span
 from meshplan_server.fit import wording
-from meshplan_server.fit.outcome import GroupFit
+from meshplan_server.fit.outcome import Evicted, GroupFit
 from meshplan_server.plan.group_version import GroupVersion
 
 
@@ -27,3 +27,16 @@ def write_fit(side: GroupVersion, outcome: GroupFit, out: Fit) -> None:
         if refusal.at:
             export_span(side.admitted.span(refusal.at), written.range)
     out.edits.extend(outcome.edits)
+    out.evictions.extend(map(eviction_of, outcome.evictions))
+
+
+def eviction_of(evicted: Evicted) -> Eviction:
+    allocation = evicted.allocation
+    return Eviction(
+        namespace=allocation.namespace or "default",
+        job=allocation.job_id,
+        group=allocation.task_group,
+        allocation_id=allocation.id,
+        node=evicted.room.node.label,
+        certain=evicted.is_certain,
+    )

@@ -1,0 +1,138 @@
+"""Names the allocations that a service or batch rollout evicts, over all of Nomad's choices."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED
+from meshplan_server.fit.bounds import surely_finishes
+from meshplan_server.fit.outcome import Evicted, GroupFit
+from meshplan_server.fit.placing import Layout
+from meshplan_server.fit.preemption import Victim
+from meshplan_server.fit.replay import GroupReplay, Replay
+from meshplan_server.fit.resources import minus
+from meshplan_server.fit.room import NodeRoom
+from meshplan_server.fit.search import BUDGET, EndSearch, is_exact
+from meshplan_server.fit.work import JobWork
+
+# How many tries on a node may go into proving that evictions are certain. The rest stay possible.
+_PROVING_BUDGET = 10_000
+
+
+def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[str, GroupFit]) -> None:
+    """Writes each group's evictions into its outcome, which is under the group's name.
+
+    An allocation is certain to go if the group gets less far when that one is spared.
+    """
+    if not search.may_evict():
+        return
+    start = search.start
+    possible = {
+        position: _at_risk(start, group)
+        for position, group in enumerate(start.groups)
+        if (outcome := outcomes.get(group.fitter.name))
+        and outcome.verdict != FIT_VERDICT_UNSPECIFIED
+        and (position in search.evicting or not _has_room_at_once(start, group))
+    }
+    every_id = frozenset(
+        victim_id
+        for found in possible.values()
+        for one in found.values()
+        for victim_id in _ids(one)
+    )
+    for position, at_risk in possible.items():
+        fitter = search.fitters[position]
+        outcome, certain = outcomes[fitter.name], []
+        end = search.finishing.get(position) or search.blocking[position]
+        if evicted := end.groups[position].evicted:
+            outcome.evicts = (is_exact(start) and not search.doubts) or _gets_less_far(
+                job, search, position, outcome, evictable=()
+            )
+        suspects = [one for made in evicted.values() for one in made.certain]
+        most = _PROVING_BUDGET // (len(fitter.rooms) + fitter.work.wanted) // len(start.groups)
+        for victim in suspects[: most if outcome.evicts else 0]:
+            if _gets_less_far(job, search, position, outcome, every_id.difference(_ids([victim]))):
+                certain.append(victim)
+        outcome.evictions = listed(at_risk, certain)
+        outcome.none_evicted = position not in search.evicting
+
+
+def listed(
+    possible: Mapping[NodeRoom, Sequence[Victim]], certain: Iterable[Victim]
+) -> list[Evicted]:
+    """Each of the `possible` victims once, in the order of their nodes' names."""
+    certain_ids = set(_ids(certain))
+    found = {
+        allocation.id: Evicted(allocation, room, allocation.id in certain_ids)
+        for room in sorted(possible, key=lambda room: (room.node.label, room.node.id))
+        for victim in possible[room]
+        if (allocation := victim.allocation)
+    }
+    return list(found.values())
+
+
+def _ids(victims: Iterable[Victim]) -> list[str]:
+    return [one.allocation.id for one in victims if one.allocation]
+
+
+def _takes_one_pass(group: GroupReplay) -> bool:
+    """Whether it makes all its placements before anything that was evicted can move."""
+    return group.placements_left == 1 or not (group.olds or group.is_canarying)
+
+
+def _has_room_at_once(start: Replay, group: GroupReplay) -> bool:
+    return group.is_done or (_takes_one_pass(group) and surely_finishes(start, group))
+
+
+def _at_risk(start: Replay, group: GroupReplay) -> dict[NodeRoom, Sequence[Victim]]:
+    """On each node that the group might go to, all that it might evict there."""
+    fitter = group.fitter
+    is_alone = is_exact(start) and _takes_one_pass(group)
+    emptied = Layout([], dict(start.layout.loads))
+    for other in start.groups:
+        for old in other.olds:
+            if old.room and not (is_alone and group.is_canarying):
+                emptied.loads[old.room] = minus(emptied.load(old.room), old.usage)
+    numbers = {*group.canaries_due, *group.missing, *(one.number for one in group.olds)}
+    found: dict[NodeRoom, Sequence[Victim]] = {}
+    for number in numbers if fitter.differs_by_index else (0,):
+        for room in fitter.candidates(number):
+            if not fitter.evictions.victims_on(room):
+                continue
+            if is_alone:
+                found[room] = _when_filled(start, group, emptied, room)
+            elif fitter.try_on(emptied, room, number).usage:
+                found[room] = fitter.evictions.victims_on(room)
+    return found
+
+
+def _when_filled(
+    start: Replay, group: GroupReplay, emptied: Layout, room: NodeRoom
+) -> Sequence[Victim]:
+    """What the group may evict from the node if it puts there all that it can."""
+    fitter = group.fitter
+    layout = Layout(fitter.limits, {room: emptied.load(room)})
+    keys = (limit.key(room) for limit in fitter.limits)
+    layout.counts = {key: start.layout.counts.get(key, 0) for key in keys}
+    for old in () if group.is_canarying else group.olds:
+        layout.count(fitter.name, old.room, -1)
+    victims: Sequence[Victim] = ()
+    for _ in range(group.placements_left):
+        usage, _, made = fitter.try_on(layout, room, 0)
+        if not usage:
+            break
+        layout.add(fitter.name, room, usage)
+        victims = [*victims, *(made.possible if made else ())]
+    return victims
+
+
+def _gets_less_far(
+    job: JobWork, search: EndSearch, position: int, outcome: GroupFit, evictable: Collection[str]
+) -> bool:
+    """Whether the group certainly ends with fewer new allocations if only some may be evicted."""
+    fitters = [one.evicting_only(evictable) for one in search.fitters]
+    spared = EndSearch(job, fitters, BUDGET // 100, fitters[position].name)
+    if position in spared.finishing or position in spared.undecided:
+        return False
+    if outcome.verdict == FIT_VERDICT_FITS:
+        return True
+    reached = spared.blocking[position].groups[position].reached
+    return is_exact(search.start) and not search.doubts and reached < outcome.reached

@@ -1,0 +1,177 @@
+"""Which allocations of other jobs a rollout evicts, and how sure the plan is of that."""
+
+import pytest
+
+from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
+from meshplan.v1.input_pb2 import Masking
+from tests.fit.clusters import allocation, cluster, group, job, node
+from tests.fit.test_answers import BLOCKS, DEPENDS, FITS, PORT, found
+from tests.support import plan
+
+PRIORITIES = {"low": 10, "lower": 5, "middle": 30, "equal": 50}
+GPU = {"Vendor": "nvidia", "Type": "gpu", "Name": "t4", "Instances": [{"ID": "a", "Healthy": True}]}
+
+
+def of(name, on=0, memory=400, index=0, **fields):
+    return allocation(on, index, memory, of=name, **fields)
+
+
+def holding(one, **of_the_task):
+    one["AllocatedResources"]["Tasks"]["app"] |= of_the_task
+    return one
+
+
+def planned(new, load, nodes=1, old=None, **fields):
+    switches = {f"{kind}SchedulerEnabled": True for kind in ("Service", "Batch", "System")}
+    given = cluster(
+        [node(number) for number in range(nodes)] if isinstance(nodes, int) else nodes,
+        load,
+        scheduler={"PreemptionConfig": switches},
+        jobs=[{"ID": name, "Priority": priority} for name, priority in PRIORITIES.items()],
+    )
+    return plan(old, new, cluster=given, **fields)
+
+
+def evictions(reply):
+    """Each allocation as its job and its node's number, with a "?" unless it is certain."""
+    named = (one for each in reply.groups for one in each.fit.evictions)
+    return " ".join(sorted(f"{e.job}@{e.node[-1]}{'' if e.certain else '?'}" for e in named))
+
+
+@pytest.mark.parametrize(
+    ("new", "load", "nodes", "verdict", "evicted"),
+    [
+        pytest.param(group(memory=700), [of("low")], 2, FITS, "", id="another node has room"),
+        pytest.param(group(memory=700), [of("low")], 1, FITS, "low@0", id="no choice"),
+        pytest.param(
+            group(memory=700), [of("low"), of("low", 1)], 2, FITS, "low@0? low@1?", id="either node"
+        ),
+        pytest.param(
+            group(count=2, memory=700),
+            [of("low"), of("low", 1)],
+            2,
+            FITS,
+            "low@0 low@1",
+            id="both nodes",
+        ),
+        pytest.param(
+            group(count=3, memory=700),
+            [of("low"), of("equal", 1)],
+            3,
+            BLOCKS,
+            "low@0",
+            id="it evicts and still blocks",
+        ),
+        pytest.param(
+            group(memory=500),
+            [of("low"), of("middle")],
+            1,
+            FITS,
+            "low@0",
+            id="the lowest is enough",
+        ),
+        pytest.param(
+            group(memory=500),
+            [of("lower", memory=50), of("low", memory=600), of("middle", memory=100)],
+            1,
+            FITS,
+            "low@0 lower@0?",
+            id="the lowest is not enough",
+        ),
+        pytest.param(
+            group(memory=500),
+            [of("low"), of("low", index=1)],
+            1,
+            FITS,
+            "low@0? low@0?",
+            id="either of one priority",
+        ),
+        pytest.param(
+            group(count=2, memory=500),
+            [of("low"), of("low", index=1)],
+            1,
+            FITS,
+            "low@0 low@0",
+            id="one victim each",
+        ),
+        pytest.param(
+            group(count=2, memory=500),
+            [of("low", memory=250, index=index) for index in range(4)],
+            1,
+            DEPENDS,
+            "low@0? low@0? low@0? low@0?",
+            id="its own allocation is overlooked",
+        ),
+        pytest.param(
+            group(more=PORT),
+            [of("middle", memory=100, port=80), of("low", memory=100)],
+            1,
+            FITS,
+            "middle@0",
+            id="the holder of a port",
+        ),
+        pytest.param(
+            group(resources='device "gpu" {}'),
+            [holding(of("middle"), Devices=[{"DeviceIDs": ["a"]}]), of("low", memory=100)],
+            [node(0, devices=[GPU])],
+            FITS,
+            "middle@0",
+            id="the holder of a device",
+        ),
+        pytest.param(
+            group(resources="cores = 2"),
+            [holding(of("low"), Cpu={"CpuShares": 6000, "ReservedCores": [0, 1, 2]})],
+            1,
+            BLOCKS,
+            "",
+            id="nobody is evicted for cores",
+        ),
+        pytest.param(
+            group(), [of("low")], [node(0, NodeMaxAllocs=1)], FITS, "low@0", id="node_max_allocs"
+        ),
+        pytest.param(
+            group("a", memory=500) + group("b", memory=500),
+            [of("low")],
+            2,
+            FITS,
+            "",
+            id="two groups have room in any order",
+        ),
+        pytest.param(
+            group("a", memory=500) + group("b", memory=700),
+            [of("low")],
+            2,
+            FITS,
+            "low@0?",
+            id="one group may take the room of another",
+        ),
+    ],
+)
+def test_a_service_evicts_only_when_no_node_has_room(new, load, nodes, verdict, evicted):
+    reply = planned(job(new), load, nodes)
+    assert (reply.groups[0].fit.verdict, evictions(reply)) == (verdict, evicted)
+    warnings = [
+        one for one in found(reply, "preempts-other-jobs") if one.severity == SEVERITY_WARNING
+    ]
+    assert bool(warnings) == bool(evicted)
+
+
+def test_a_successor_takes_the_room_of_its_predecessor_before_it_evicts():
+    old, new = (job(group(memory=500, image=image)) for image in ("app:1", "app:2"))
+    assert evictions(planned(new, [of("low", 0, 900), of("shop", 1, 500)], 2, old)) == ""
+
+
+def test_a_blocked_system_job_evicts_on_the_other_nodes():
+    reply = planned(job(group(memory=700), kind="system"), [of("equal"), of("low", 1)], 3)
+    assert (reply.groups[0].fit.verdict, evictions(reply)) == (BLOCKS, "low@1")
+    [finding] = found(reply, "preempts-other-jobs")
+    assert finding.message == 'group "web" evicts other jobs\' allocations to find room'
+    assert finding.details == ['job "low" loses 1 allocation: low-web- on node-1']
+
+
+def test_a_private_cluster_tells_the_names_of_what_is_evicted():
+    load = [of("low"), of("low", 1)]
+    reply = planned(job(group(memory=700)), load, 2, masking=Masking(cluster_is_private=True))
+    assert evictions(reply) == "low@0? low@1?"
+    [finding] = found(reply, "preempts-other-jobs")
+    assert finding.details[0].startswith('job "low" may lose any of 2 allocations')
