@@ -23,12 +23,13 @@ class Site(Cluster):
             "/v1/agent/self": {"config": {"Region": "global"}},
             "/v1/allocations": self.load,
             "/v1/jobs": self.jobs,
-            "/v1/namespaces": [{"Name": "default"}],
+            "/v1/namespace/default": (default := {"Name": "default", "Capabilities": None}),
+            "/v1/namespaces": [default],
             "/v1/node/pools": [{"Name": "default"}, {"Name": "gpu"}],
             "/v1/nodes": [{key: one[key] for key in ("ID", "Datacenter")} for one in self.nodes],
             "/v1/vars": [],
             "/v1/volumes": [],
-            SCHEDULER: {"SchedulerConfig": {"PreemptionConfig": {}}},
+            SCHEDULER: {"SchedulerConfig": {"PreemptionConfig": {}, "PauseEvalBroker": False}},
             **{f"/v1/node/{one['ID']}": one for one in self.nodes},
         }
         super().__init__({"nomad": replies})

@@ -11,7 +11,7 @@ from meshplan.v1 import unread_pb2 as pb
 from meshplan.v1.input_pb2 import Target
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster import facts
-from meshplan_server.cluster.requests import NAMESPACES
+from meshplan_server.cluster.requests import NODE_POOLS
 from meshplan_server.reader.errors import ReadError
 from meshplan_server.reader.reading import read_cluster
 from tests.audit.world import WEB, World, stored
@@ -27,7 +27,8 @@ def cluster():
     world.run(WEB)
     cluster = Cluster(world.replies())
     cluster.nomad[f"{JOB}/allocations"] = world.allocations
-    cluster.nomad["/v1/operator/scheduler/configuration"] = {"PreemptionConfig": {}}
+    scheduler = {"PreemptionConfig": {}, "PauseEvalBroker": False}
+    cluster.nomad["/v1/operator/scheduler/configuration"] = scheduler
     return cluster
 
 
@@ -245,10 +246,10 @@ def test_a_nomad_that_has_stopped_answering_is_not_waited_for_again(cluster):
 
 
 def test_a_row_of_the_table_is_enough_to_read_save_and_miss_a_fact(cluster, tmp_path, monkeypatch):
-    row = replace(facts.FACTS[pb.FACT_NAMESPACES], requests=(NAMESPACES,), field="namespaces_json")
-    monkeypatch.setitem(facts.FACTS, pb.FACT_NAMESPACES, row)
-    assert missing(fetch(cluster).cluster)[pb.FACT_NAMESPACES] == pb.UNREAD_CAUSE_REFUSED
-    cluster.nomad["/v1/namespaces"] = [{"Name": "team", "Meta": {"unread": "field"}}]
+    row = replace(facts.FACTS[pb.FACT_NODE_POOLS], requests=(NODE_POOLS,), field="node_pools_json")
+    monkeypatch.setitem(facts.FACTS, pb.FACT_NODE_POOLS, row)
+    assert missing(fetch(cluster).cluster)[pb.FACT_NODE_POOLS] == pb.UNREAD_CAUSE_REFUSED
+    cluster.nomad["/v1/node/pools"] = [{"Name": "team", "Meta": {"unread": "field"}}]
     for folder in ("save_replies", "replies"):
         reading = fetch(cluster, **{folder: str(tmp_path)})
-        assert json.loads(reading.cluster.namespaces_json) == [{"Name": "team"}]
+        assert json.loads(reading.cluster.node_pools_json) == [{"Name": "team"}]

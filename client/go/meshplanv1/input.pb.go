@@ -567,11 +567,13 @@ type Target struct {
 	DefaultPriority uint32 `protobuf:"varint,6,opt,name=default_priority,json=defaultPriority,proto3" json:"default_priority,omitempty"`
 	// The servers' `job_max_priority`. Default: 100.
 	MaxPriority uint32 `protobuf:"varint,7,opt,name=max_priority,json=maxPriority,proto3" json:"max_priority,omitempty"`
-	// The servers' `job_max_count`. Default: 50,000.
+	// The servers' `job_max_count`. Default: 50,000. For no limit, give the largest number.
 	MaxCount uint32 `protobuf:"varint,8,opt,name=max_count,json=maxCount,proto3" json:"max_count,omitempty"`
 	// To preview an upgrade: the older version that the servers run now, and that stored the current
 	// job. What was sound on that version and is not on `nomad_version` then counts as new.
-	UpgradeFrom   string `protobuf:"bytes,9,opt,name=upgrade_from,json=upgradeFrom,proto3" json:"upgrade_from,omitempty"`
+	UpgradeFrom string `protobuf:"bytes,9,opt,name=upgrade_from,json=upgradeFrom,proto3" json:"upgrade_from,omitempty"`
+	// The servers' `vault` block is not enabled, so they refuse a job that has one.
+	VaultDisabled bool `protobuf:"varint,10,opt,name=vault_disabled,json=vaultDisabled,proto3" json:"vault_disabled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -669,6 +671,13 @@ func (x *Target) GetUpgradeFrom() string {
 	return ""
 }
 
+func (x *Target) GetVaultDisabled() bool {
+	if x != nil {
+		return x.VaultDisabled
+	}
+	return false
+}
+
 // The workload identities that servers are configured to add.
 type DefaultIdentities struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -755,8 +764,8 @@ type Cluster struct {
 	// The nodes are all of the cluster's, in full, and the allocations all that hold room, with
 	// their resources. Only then can a rollout be said to fit.
 	WholeCluster bool `protobuf:"varint,8,opt,name=whole_cluster,json=wholeCluster,proto3" json:"whole_cluster,omitempty"`
-	// The scheduler's configuration, for preemption: /v1/operator/scheduler/configuration, or its
-	// `SchedulerConfig`.
+	// The scheduler's configuration: /v1/operator/scheduler/configuration, or its `SchedulerConfig`.
+	// It tells of preemption, of `memory_max`, and whether scheduling is paused or jobs are rejected.
 	SchedulerJson string `protobuf:"bytes,9,opt,name=scheduler_json,json=schedulerJson,proto3" json:"scheduler_json,omitempty"`
 	// A JSON array of job stubs, for their priorities.
 	JobsJson string `protobuf:"bytes,10,opt,name=jobs_json,json=jobsJson,proto3" json:"jobs_json,omitempty"`
@@ -765,7 +774,8 @@ type Cluster struct {
 	VolumesJson string `protobuf:"bytes,11,opt,name=volumes_json,json=volumesJson,proto3" json:"volumes_json,omitempty"`
 	// A JSON array of the dynamic host volumes that the job names, in full.
 	HostVolumesJson string `protobuf:"bytes,12,opt,name=host_volumes_json,json=hostVolumesJson,proto3" json:"host_volumes_json,omitempty"`
-	// A JSON array of all the cluster's namespaces. Leave it unset if a token may hide some.
+	// A JSON array of namespaces, with the `Capabilities` that limit drivers and network modes. A
+	// planned job's namespace that it lacks does not exist, and one with only its `Name` is unknown.
 	NamespacesJson string `protobuf:"bytes,13,opt,name=namespaces_json,json=namespacesJson,proto3" json:"namespaces_json,omitempty"`
 	// A JSON array of all the cluster's node pools. Leave it unset if a token may hide some.
 	NodePoolsJson string `protobuf:"bytes,14,opt,name=node_pools_json,json=nodePoolsJson,proto3" json:"node_pools_json,omitempty"`
@@ -777,7 +787,9 @@ type Cluster struct {
 	Index uint64 `protobuf:"varint,17,opt,name=index,proto3" json:"index,omitempty"`
 	// What Nomad, Consul and Vault hold of the data that the desired job reads. In a plan of many jobs
 	// each file has its own. Unset: the plan assumes that the tasks get their data.
-	Lookups       *LookupAnswers `protobuf:"bytes,18,opt,name=lookups,proto3" json:"lookups,omitempty"`
+	Lookups *LookupAnswers `protobuf:"bytes,18,opt,name=lookups,proto3" json:"lookups,omitempty"`
+	// Nomad has no ACLs. That decides whom the scheduler's `RejectJobRegistration` stops.
+	AclsDisabled  bool `protobuf:"varint,19,opt,name=acls_disabled,json=aclsDisabled,proto3" json:"acls_disabled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -938,6 +950,13 @@ func (x *Cluster) GetLookups() *LookupAnswers {
 	return nil
 }
 
+func (x *Cluster) GetAclsDisabled() bool {
+	if x != nil {
+		return x.AclsDisabled
+	}
+	return false
+}
+
 // What to withhold beyond the default. By default a reply withholds the text that its reader does
 // not have (see `JobFile.public`), and the values whose name or shape says that they are secret.
 type Masking struct {
@@ -1065,7 +1084,7 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\acontent\"9\n" +
 	"\tFileQuery\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
-	"\apattern\x18\x02 \x01(\tR\apattern\"\xd1\x02\n" +
+	"\apattern\x18\x02 \x01(\tR\apattern\"\xf8\x02\n" +
 	"\x06Target\x12#\n" +
 	"\rnomad_version\x18\x01 \x01(\tR\fnomadVersion\x12\x1e\n" +
 	"\n" +
@@ -1079,12 +1098,14 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x10default_priority\x18\x06 \x01(\rR\x0fdefaultPriority\x12!\n" +
 	"\fmax_priority\x18\a \x01(\rR\vmaxPriority\x12\x1b\n" +
 	"\tmax_count\x18\b \x01(\rR\bmaxCount\x12!\n" +
-	"\fupgrade_from\x18\t \x01(\tR\vupgradeFrom\"\xb6\x01\n" +
+	"\fupgrade_from\x18\t \x01(\tR\vupgradeFrom\x12%\n" +
+	"\x0evault_disabled\x18\n" +
+	" \x01(\bR\rvaultDisabled\"\xb6\x01\n" +
 	"\x11DefaultIdentities\x12+\n" +
 	"\x05vault\x18\x01 \x01(\v2\x15.meshplan.v1.IdentityR\x05vault\x12<\n" +
 	"\x0econsul_service\x18\x02 \x01(\v2\x15.meshplan.v1.IdentityR\rconsulService\x126\n" +
 	"\vconsul_task\x18\x03 \x01(\v2\x15.meshplan.v1.IdentityR\n" +
-	"consulTask\"\xbe\x05\n" +
+	"consulTask\"\xe3\x05\n" +
 	"\aCluster\x12\x1d\n" +
 	"\n" +
 	"node_count\x18\x01 \x01(\rR\tnodeCount\x12\x1f\n" +
@@ -1107,7 +1128,8 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x06unread\x18\x0f \x03(\v2\x13.meshplan.v1.UnreadR\x06unread\x12+\n" +
 	"\x03age\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x14\n" +
 	"\x05index\x18\x11 \x01(\x04R\x05index\x124\n" +
-	"\alookups\x18\x12 \x01(\v2\x1a.meshplan.v1.LookupAnswersR\alookups\"\xb2\x01\n" +
+	"\alookups\x18\x12 \x01(\v2\x1a.meshplan.v1.LookupAnswersR\alookups\x12#\n" +
+	"\racls_disabled\x18\x13 \x01(\bR\faclsDisabled\"\xb2\x01\n" +
 	"\aMasking\x121\n" +
 	"\x15all_env_and_templates\x18\x01 \x01(\bR\x12allEnvAndTemplates\x12!\n" +
 	"\fkey_patterns\x18\x02 \x03(\tR\vkeyPatterns\x12#\n" +

@@ -44,7 +44,7 @@ const (
 	Fact_FACT_VOLUMES Fact = 7
 	// The node pools.
 	Fact_FACT_NODE_POOLS Fact = 8
-	// The namespaces.
+	// The namespaces, with the drivers and network modes that each allows.
 	Fact_FACT_NAMESPACES Fact = 9
 	// The other jobs that run, which may call the planned one.
 	Fact_FACT_OTHER_JOBS Fact = 10
@@ -60,6 +60,10 @@ const (
 	Fact_FACT_SERVER_SETTINGS Fact = 15
 	// Consul's answers on whether it allows calls, which alone show its default policy.
 	Fact_FACT_INTENTION_CHECKS Fact = 16
+	// The part of the scheduler's configuration that is not about preemption, if only that is missing.
+	Fact_FACT_SCHEDULER_SWITCHES Fact = 17
+	// The servers' `job_max_count` and whether they use Vault, if their other settings were read.
+	Fact_FACT_SERVER_LIMITS Fact = 18
 	// The jobs of an audit, in each version that runs.
 	Fact_FACT_AUDITED_JOBS Fact = 20
 	// Nomad's own catalog of services.
@@ -104,6 +108,8 @@ var (
 		14: "FACT_SNAPSHOT",
 		15: "FACT_SERVER_SETTINGS",
 		16: "FACT_INTENTION_CHECKS",
+		17: "FACT_SCHEDULER_SWITCHES",
+		18: "FACT_SERVER_LIMITS",
 		20: "FACT_AUDITED_JOBS",
 		21: "FACT_NOMAD_SERVICES",
 		22: "FACT_CONSUL_SERVICES",
@@ -117,34 +123,36 @@ var (
 		36: "FACT_VAULT_POLICIES",
 	}
 	Fact_value = map[string]int32{
-		"FACT_UNSPECIFIED":      0,
-		"FACT_VERSIONS":         1,
-		"FACT_DEPLOYMENT":       2,
-		"FACT_NODES":            3,
-		"FACT_ALLOCATIONS":      4,
-		"FACT_SCHEDULER":        5,
-		"FACT_PRIORITIES":       6,
-		"FACT_VOLUMES":          7,
-		"FACT_NODE_POOLS":       8,
-		"FACT_NAMESPACES":       9,
-		"FACT_OTHER_JOBS":       10,
-		"FACT_CONFIG_ENTRIES":   11,
-		"FACT_SERVERS":          12,
-		"FACT_JOB":              13,
-		"FACT_SNAPSHOT":         14,
-		"FACT_SERVER_SETTINGS":  15,
-		"FACT_INTENTION_CHECKS": 16,
-		"FACT_AUDITED_JOBS":     20,
-		"FACT_NOMAD_SERVICES":   21,
-		"FACT_CONSUL_SERVICES":  22,
-		"FACT_CONSUL_CHECKS":    23,
-		"FACT_VARIABLES":        30,
-		"FACT_JOB_POLICIES":     31,
-		"FACT_CONSUL_KEYS":      32,
-		"FACT_VAULT_MOUNTS":     33,
-		"FACT_VAULT_SECRETS":    34,
-		"FACT_VAULT_ROLES":      35,
-		"FACT_VAULT_POLICIES":   36,
+		"FACT_UNSPECIFIED":        0,
+		"FACT_VERSIONS":           1,
+		"FACT_DEPLOYMENT":         2,
+		"FACT_NODES":              3,
+		"FACT_ALLOCATIONS":        4,
+		"FACT_SCHEDULER":          5,
+		"FACT_PRIORITIES":         6,
+		"FACT_VOLUMES":            7,
+		"FACT_NODE_POOLS":         8,
+		"FACT_NAMESPACES":         9,
+		"FACT_OTHER_JOBS":         10,
+		"FACT_CONFIG_ENTRIES":     11,
+		"FACT_SERVERS":            12,
+		"FACT_JOB":                13,
+		"FACT_SNAPSHOT":           14,
+		"FACT_SERVER_SETTINGS":    15,
+		"FACT_INTENTION_CHECKS":   16,
+		"FACT_SCHEDULER_SWITCHES": 17,
+		"FACT_SERVER_LIMITS":      18,
+		"FACT_AUDITED_JOBS":       20,
+		"FACT_NOMAD_SERVICES":     21,
+		"FACT_CONSUL_SERVICES":    22,
+		"FACT_CONSUL_CHECKS":      23,
+		"FACT_VARIABLES":          30,
+		"FACT_JOB_POLICIES":       31,
+		"FACT_CONSUL_KEYS":        32,
+		"FACT_VAULT_MOUNTS":       33,
+		"FACT_VAULT_SECRETS":      34,
+		"FACT_VAULT_ROLES":        35,
+		"FACT_VAULT_POLICIES":     36,
 	}
 )
 
@@ -332,7 +340,7 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x04fact\x18\x01 \x01(\x0e2\x11.meshplan.v1.FactR\x04fact\x12.\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x18.meshplan.v1.UnreadCauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05names\x18\x04 \x03(\tR\x05names*\xe6\x04\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names*\x9b\x05\n" +
 	"\x04Fact\x12\x14\n" +
 	"\x10FACT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rFACT_VERSIONS\x10\x01\x12\x13\n" +
@@ -352,7 +360,9 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\bFACT_JOB\x10\r\x12\x11\n" +
 	"\rFACT_SNAPSHOT\x10\x0e\x12\x18\n" +
 	"\x14FACT_SERVER_SETTINGS\x10\x0f\x12\x19\n" +
-	"\x15FACT_INTENTION_CHECKS\x10\x10\x12\x15\n" +
+	"\x15FACT_INTENTION_CHECKS\x10\x10\x12\x1b\n" +
+	"\x17FACT_SCHEDULER_SWITCHES\x10\x11\x12\x16\n" +
+	"\x12FACT_SERVER_LIMITS\x10\x12\x12\x15\n" +
 	"\x11FACT_AUDITED_JOBS\x10\x14\x12\x17\n" +
 	"\x13FACT_NOMAD_SERVICES\x10\x15\x12\x18\n" +
 	"\x14FACT_CONSUL_SERVICES\x10\x16\x12\x16\n" +

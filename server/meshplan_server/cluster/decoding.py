@@ -46,9 +46,9 @@ def versions(given: Cluster) -> list[tuple[records.VersionHeader, bytes]]:
     return list(zip(headers, map(bytes, listed(given, "versions_json", msgspec.Raw)), strict=True))
 
 
-def preemption_in(scheduler_json: str) -> records.Preemption | None:
+def scheduler_in(scheduler_json: str) -> records.SchedulerConfig:
     reply = _decode(scheduler_json or "{}", records.SchedulerReply, "scheduler_json")
-    return (reply.scheduler_config or reply).preemption_config
+    return reply.scheduler_config or reply
 
 
 def problem_in(name: str, error: Exception) -> str:

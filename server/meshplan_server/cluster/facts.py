@@ -40,6 +40,7 @@ class Row:
 
 
 _NAME_CONSUL = "set CONSUL_HTTP_ADDR, or give --consul, when the cluster is read"
+_SWITCHES = "whether scheduling is paused, jobs are rejected or memory_max is ignored"
 FACTS: dict[pb.Fact.ValueType, Row] = {
     pb.FACT_JOB: Row(
         subject="the running job",
@@ -74,8 +75,20 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         subject="the settings of Nomad's servers",
         requests=(get.AGENT,),
         code="server-settings-not-read",
-        check="which priority and which identities the servers give to a job that sets none",
-        assumption="the servers have the default priorities, and the stored job's identities",
+        check=(
+            "which priority and which identities the servers give to a job that sets none, and"
+            " whether they allow its count and its use of Vault"
+        ),
+        assumption=(
+            "the servers have the default priorities and limits, and the stored job's identities"
+        ),
+    ),
+    pb.FACT_SERVER_LIMITS: Row(
+        subject="the limits of Nomad's servers",
+        requests=(get.AGENT,),
+        code="server-limits-not-read",
+        check="whether the servers allow the job's count and its use of Vault",
+        assumption="the servers have the default job_max_count, and use Vault",
     ),
     pb.FACT_NODES: Row(
         subject="the nodes",
@@ -100,8 +113,15 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         field="scheduler_json",
         is_only_for_fit=True,
         code="scheduler-not-read",
-        check="whether the job may preempt others",
-        assumption="only system jobs preempt",
+        check=f"{_SWITCHES}, and whether the job may preempt others",
+        assumption="the scheduler runs, and only system jobs preempt",
+    ),
+    pb.FACT_SCHEDULER_SWITCHES: Row(
+        subject="the scheduler's settings other than preemption",
+        requests=(get.SCHEDULER,),
+        code="scheduler-switches-not-read",
+        check=_SWITCHES,
+        assumption="the scheduler runs",
     ),
     pb.FACT_PRIORITIES: Row(
         subject="the priorities of the other jobs",
@@ -128,8 +148,8 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         subject="the namespaces",
         requests=(get.NAMESPACE, get.NAMESPACES),
         code="namespaces-not-read",
-        check="whether the job's namespace exists",
-        assumption="the job's namespace exists",
+        check="whether the job's namespace exists, and allows its drivers and network modes",
+        assumption="the job's namespace takes the job",
     ),
     pb.FACT_OTHER_JOBS: Row(
         subject="the other running jobs",

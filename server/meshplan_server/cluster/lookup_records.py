@@ -144,6 +144,7 @@ class Integration(Record):
     """A `consul` or a `vault` block of an agent's configuration."""
 
     name: str = ""
+    enabled: bool | UnsetType | None = UNSET  # only Vault's has it
     role: str = ""  # for a task that names none
     jwt_auth_backend_path: str = msgspec.field(name="JWTAuthBackendPath", default="")
     default_identity: Identity | None = None
@@ -155,6 +156,7 @@ class ServerConfig(Record):
     enabled: bool = False
     job_default_priority: int | None = None
     job_max_priority: int | None = None
+    job_max_count: int | UnsetType | None = UNSET
 
 
 class ClientConfig(Record):
@@ -173,6 +175,7 @@ class AgentConfig(Record):
     client: ClientConfig | None = None
     consuls: list[Integration] | None = None
     vaults: list[Integration] | None = None
+    vault: Integration | None = None  # before Nomad 1.7 there is only one
 
 
 class Agent(Record, rename="lower"):

@@ -397,6 +397,9 @@ class Preemption(Record):
 
 class SchedulerConfig(Record):
     preemption_config: Preemption | None = None
+    pause_eval_broker: bool | UnsetType = UNSET
+    reject_job_registration: bool | UnsetType = UNSET
+    memory_oversubscription_enabled: bool | UnsetType = UNSET
 
 
 class SchedulerReply(SchedulerConfig):
@@ -404,4 +407,19 @@ class SchedulerReply(SchedulerConfig):
 
 
 class Named(Record):
+    name: str
+
+
+class NamespaceCapabilities(Record):
+    enabled_task_drivers: list[str] | None = None
+    disabled_task_drivers: list[str] | None = None
+    enabled_network_modes: list[str] | None = None
+    disabled_network_modes: list[str] | None = None
+
+
+class Namespace(Record):
+    capabilities: NamespaceCapabilities | UnsetType | None = UNSET
+
+
+class ListedNamespace(Namespace, kw_only=True):
     name: str

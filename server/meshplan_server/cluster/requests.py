@@ -82,10 +82,10 @@ HOST_VOLUMES = Request(
     "/v1/volumes", _VOLUMES, _READ_HOST_VOLUMES, _EVERY_NAMESPACE | {"type": "host"}
 )
 
-# A single namespace or pool is asked for only to learn whether it exists.
+NAMESPACE = Request("/v1/namespace/{}", Shape(records.Namespace), READ_EVERY_JOB)
+NAMESPACES = Request("/v1/namespaces", or_null(list[records.ListedNamespace]), READ_EVERY_JOB)
+# A single pool is asked for only to learn whether it exists.
 _ANYTHING, _NAMES = Shape(records.Record), or_null(list[records.Named])
-NAMESPACE = Request("/v1/namespace/{}", _ANYTHING, READ_EVERY_JOB)
-NAMESPACES = Request("/v1/namespaces", _NAMES, READ_EVERY_JOB)
 NODE_POOL = Request("/v1/node/pool/{}", _ANYTHING, _READ_POOLS, absent="node pool not found")
 NODE_POOLS = Request("/v1/node/pools", _NAMES, _READ_POOLS)
 

@@ -49,12 +49,14 @@ class ClusterState:
         self.is_whole = given.whole_cluster and self.has_allocations
 
         self.nodes, self.load, _ = inventory or Inventory(Nodes(), Load())
+        self.scheduler: records.SchedulerConfig | None = None
         self.preemption: records.Preemption | None = None
+        self.acls_disabled = given.acls_disabled
         # These three are keyed by namespace and ID.
         self.priorities: dict[tuple[str, str], int | None] = {}
         self.csi_volumes: dict[tuple[str, str], records.Volume] | None = None
         self.host_volumes: dict[tuple[str, str], records.Volume] | None = None
-        self.namespaces: list[str] | None = None
+        self.namespaces: dict[str, records.Namespace] | None = None
         self.node_pools: list[str] | None = None
         self._by_job: dict[str, list[records.Allocation]] = defaultdict(list)
         self._versions: dict[str, list[tuple[records.VersionHeader, bytes]]] = defaultdict(list)
@@ -76,10 +78,6 @@ class ClusterState:
             by_key = {(volume.namespace or "default", volume.id): volume for volume in found}
             return by_key if getattr(given, field) else None
 
-        def names(field: str) -> list[str] | None:
-            """Every cluster has some, so an empty list is one that the token could not read."""
-            return [item.name for item in decoding.listed(given, field, records.Named)] or None
-
         nodes = decoding.listed(given, "nodes_json", records.Node)
         allocations = decoding.listed(given, "allocations_json", records.Allocation)
         if inventory:
@@ -91,11 +89,16 @@ class ClusterState:
         self._deployment = decoding.deployment(given) if self.knows_deployment else None
         for header, text in decoding.versions(given):
             self._versions[header.id].append((header, text))
-        self.preemption = decoding.preemption_in(given.scheduler_json)
+        self.scheduler = decoding.scheduler_in(given.scheduler_json)
+        self.preemption = self.scheduler.preemption_config
         for job in decoding.listed(given, "jobs_json", records.JobStub):
             self.priorities[job.namespace, job.id] = job.priority
         self.csi_volumes, self.host_volumes = volumes("volumes_json"), volumes("host_volumes_json")
-        self.namespaces, self.node_pools = names("namespaces_json"), names("node_pools_json")
+        # Every cluster has some of both, so an empty list is one that the token could not read.
+        namespaces = decoding.listed(given, "namespaces_json", records.ListedNamespace)
+        pools = decoding.listed(given, "node_pools_json", records.Named)
+        self.namespaces = {namespace.name: namespace for namespace in namespaces} or None
+        self.node_pools = [pool.name for pool in pools] or None
 
     def for_job(self, given: Cluster) -> ClusterState:
         """This cluster as one job of a fleet sees it. `given` is what came with that job's file.

@@ -33,6 +33,7 @@ from meshplan_server.findings import (
     nomad_checks,
     not_in_effect,
     old_ports,
+    refusals,
     repository,
     rollout,
     settings,
@@ -94,6 +95,8 @@ UPDATE_RULES = _rules_about(
 )
 # About what an update does to the job as a whole.
 WHOLE_JOB_RULES = _rules_about(JobUpdate, job_files)
+# About what keeps the cluster from acting on the job at all.
+REFUSAL_RULES = _rules_about(JobUpdate, refusals)
 # Those of the rules about a group that report what an update in place leaves without effect.
 STALE_RULES = [rule for rule in UPDATE_RULES if inputs.versions in rule.inputs]
 # About what jobs, and the groups of one job, do to each other.
@@ -131,7 +134,7 @@ def shared_room_rules() -> list[Rule[Any]]:
 def all_rules() -> Iterator[Rule[Any]]:
     """Those that bring a whole feature come last, so a search that ends sooner does not load it."""
     yield from dict.fromkeys(JOB_RULES + UPDATE_RULES)  # a rule may be about both
-    yield from WHOLE_JOB_RULES + MESH_RULES + TERRAFORM_RULES
+    yield from WHOLE_JOB_RULES + REFUSAL_RULES + MESH_RULES + TERRAFORM_RULES
     yield from placement_rules() + shared_room_rules()
     yield from route_rules()
 

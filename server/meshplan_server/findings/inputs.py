@@ -12,13 +12,16 @@ from typing import TYPE_CHECKING
 from meshplan.v1 import unread_pb2 as pb
 from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED
+from meshplan.v1.job_pb2 import Job
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.text import quote
 from meshplan_server.callers import gateways, intentions
 from meshplan_server.callers.entries import is_only_of_gateways
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import PROXIED, Way
+from meshplan_server.cluster import capabilities
 from meshplan_server.nomad.job_types import runs_on_every_node
+from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan import JobUpdate
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.task_start import drivers
@@ -31,10 +34,11 @@ if TYPE_CHECKING:
 # Each fact that an input below asks for. A fact that is not listed bears on every change.
 _ROOM = (pb.FACT_NODES, pb.FACT_ALLOCATIONS)
 _PREEMPTION = (pb.FACT_SCHEDULER, pb.FACT_PRIORITIES)
-_NAMES = (pb.FACT_NAMESPACES, pb.FACT_NODE_POOLS)
+_SWITCHES = (pb.FACT_SCHEDULER, pb.FACT_SCHEDULER_SWITCHES)
+_REFUSALS = (pb.FACT_NAMESPACES, pb.FACT_NODE_POOLS, pb.FACT_SERVER_LIMITS, *_SWITCHES)
 _OF_THE_MESH = (pb.FACT_OTHER_JOBS, pb.FACT_CONFIG_ENTRIES, pb.FACT_INTENTION_CHECKS)
 _OF_THE_JOB = (pb.FACT_VERSIONS, pb.FACT_DEPLOYMENT, pb.FACT_VOLUMES)
-_DECLARED = (*_ROOM, *_PREEMPTION, *_NAMES, *_OF_THE_MESH, *_OF_THE_JOB)
+_DECLARED = (*_ROOM, *_PREEMPTION, *_REFUSALS, *_OF_THE_MESH, *_OF_THE_JOB)
 
 
 def whatever_the_change(unread: Sequence[pb.Unread]) -> list[NotChecked]:
@@ -81,9 +85,36 @@ def deployment(group: GroupAnalysis) -> list[NotChecked]:
 
 
 def names(job: Replayed) -> list[NotChecked]:
-    """The cluster's namespaces and node pools."""
+    """The cluster's node pools. Whether its namespace exists is a part of `namespace`."""
     update = job.update
-    return _missing(update.cluster.unread, _NAMES, update.changes and not update.will_stop)
+    is_submitted = update.changes and not update.will_stop
+    return _missing(update.cluster.unread, [pb.FACT_NODE_POOLS], is_submitted)
+
+
+def namespace(update: JobUpdate) -> list[NotChecked]:
+    """The job's namespace. It has taken the drivers and network modes that the job runs with."""
+    name = update.job.namespace
+    unread = [one for one in update.cluster.unread if name in (one.names or [name])]
+    if not (unread and update.changes and update.desired):
+        return []
+    taken = _drivers_and_modes(update.current) if update.current else set()
+    return _missing(unread, [pb.FACT_NAMESPACES], not _drivers_and_modes(update.desired) <= taken)
+
+
+def server_limits(update: JobUpdate) -> list[NotChecked]:
+    """They matter only to a job that grows, or that starts to use Vault."""
+    if not (update.cluster.unread and update.desired):
+        return []
+    old, new = update.current or Job(), update.desired
+    counts = [sum(group.count for group in job.groups) for job in (old, new)]
+    grows = update.target.has(Trait.LIMITS_TOTAL_COUNT) and counts[1] > max(counts[0], 1)
+    bears = grows or (_uses_vault(new) and not _uses_vault(old))
+    return _missing(update.cluster.unread, [pb.FACT_SERVER_LIMITS], bears)
+
+
+def scheduler(update: JobUpdate) -> list[NotChecked]:
+    """Whether the scheduler is paused, and whether it rejects jobs."""
+    return _missing(update.cluster.unread, _SWITCHES, update.changes)
 
 
 def room(job: Replayed) -> Iterator[NotChecked]:
@@ -175,6 +206,14 @@ def _asks_for_room(update: JobUpdate) -> bool:
     """Even an update in place must fit, and an unchanged system job starts on any new node."""
     places = any(group.counts.place or group.counts.destructive for group in update.groups)
     return not update.will_stop and (update.changes or places or runs_on_every_node(update.job))
+
+
+def _drivers_and_modes(job: Job) -> set[tuple[str, str]]:
+    return {(use.kind, use.name) for use in capabilities.used_by(job)}
+
+
+def _uses_vault(job: Job) -> bool:
+    return any(task.HasField("vault") for group in job.groups for task in group.tasks)
 
 
 def _missing(

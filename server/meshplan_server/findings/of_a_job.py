@@ -89,6 +89,15 @@ def of_the_whole_job(loop: RuleLoop, update: JobUpdate) -> Iterator[Finding]:
         yield raised.in_job(update.after, "")
 
 
+def of_refusals(loop: RuleLoop, update: JobUpdate) -> Iterator[Finding]:
+    """What keeps the cluster from acting on the job, even from stopping it."""
+    side = update.after or update.before
+    assert side
+    for raised in loop.run(catalog.REFUSAL_RULES, update):
+        group = raised.concern.field.path.group
+        yield raised.in_job(side, group.read(side.job).name if group else "")
+
+
 def on_the_cluster(loop: RuleLoop, replayed: Replayed) -> Iterator[Finding]:
     """What becomes of the desired job on the nodes that the request gives."""
     update = replayed.update

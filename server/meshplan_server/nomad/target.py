@@ -38,6 +38,7 @@ class Target:
         self.default_priority = given.default_priority or 50
         self.max_priority = given.max_priority or 100
         self.max_count = given.max_count or 50_000
+        self.vault_disabled = given.vault_disabled
         self.previous = self._before_the_upgrade(given, stored)
         self.identities = input_pb2.DefaultIdentities()
         self.identities_given = given.HasField("identities")
@@ -72,7 +73,7 @@ class Target:
         out.nomad_version, out.enterprise = str(self.version), self.enterprise
         out.region, out.namespace = self.region, self.namespace
         out.default_priority, out.max_priority = self.default_priority, self.max_priority
-        out.max_count = self.max_count
+        out.max_count, out.vault_disabled = self.max_count, self.vault_disabled
         out.upgrade_from = str(self.previous.version) if self.previous else ""
         out.identities.CopyFrom(self.identities)
 

@@ -137,6 +137,11 @@ class Trait(enum.Enum):
     CHECKS_DEFAULT_IDENTITY = "1.9.0-"
     VAULT_POLICIES = "-1.10.0"
 
+    # What the cluster's own settings refuse
+    NAMESPACES_LIMIT_DRIVERS = "1.3.0-"
+    EVAL_BROKER_CAN_PAUSE = "1.3.2-"
+    REJECTS_JOBS_WITHOUT_ACLS = "-1.7.0"
+
     # Scheduling
     PLACEMENT_PREFERENCES_REPLACE = "-1.10.0"
     AFFINITY_ORDER_REPLACES = "-1.5.2"

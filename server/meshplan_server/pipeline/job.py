@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
+from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan.v1.plan_pb2 import (
     ACTION_IN_PLACE,
     ACTION_NONE,
@@ -54,6 +55,11 @@ def plan_job(update: JobUpdate, context: Context) -> Plan:
     analysed = context.with_entries(analyse(update))
     stop_if_cancelled()
     fits, findings = _on_the_cluster(loop, update)
+    if refusals := list(of_a_job.of_refusals(loop, update)):
+        findings = [*refusals, *findings]
+        if any(not gate.reason_to_suppress(one, job) for one in refusals):
+            # There may be room, but "fits" would promise a rollout that does not even start.
+            fits = {name: fit for name, fit in fits.items() if fit.verdict != FIT_VERDICT_FITS}
     if any(group.is_count_unknown for group in update.groups):
         run = partial(_of_a_trial, loop, update, context)
         as_written, preexisting, of_the_update = at_any_count((update.before, update.after), run)

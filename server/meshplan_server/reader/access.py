@@ -52,7 +52,7 @@ class _Trials:
 
 class Access:
     def __init__(self, nomad: Nomad) -> None:
-        self._nomad = nomad
+        self._nomad, self._is_management = nomad, False
 
     def require_everywhere(self, capability: Capability) -> None:
         """Raises UnreadError unless the token is shown to have the capability for every name."""
@@ -81,6 +81,11 @@ class Access:
         return self._grants is None
 
     @property
+    def has_no_acls(self) -> bool:
+        """Whether Nomad is shown to run without ACLs."""
+        return self._grants is None and not self._is_management
+
+    @property
     def grants(self) -> object:
         """A value that is equal for as long as the token sees the same, or else an UnreadError."""
         return self._grants
@@ -95,7 +100,8 @@ class Access:
 
     def _read_grants(self) -> _Policies | _Trials | None:
         token, read = self._token(), self._nomad.read
-        if token.type == "management" or token.accessor_id == "acls-disabled":
+        self._is_management = token.type == "management"
+        if self._is_management or token.accessor_id == "acls-disabled":
             return None
         try:
             policies = [read(requests.POLICY, stub.name) for stub in read(requests.POLICIES)]

@@ -5,15 +5,18 @@ Saved replies lack whatever was not asked for. There only a list that hides noth
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from meshplan.v1 import unread_pb2 as pb
 from meshplan_server.cluster import requests
 from meshplan_server.cluster.lookup_records import ListedJob, VolumeStub
-from meshplan_server.cluster.records import Named
+from meshplan_server.cluster.records import ListedNamespace, Namespace
 from meshplan_server.cluster.requests import Request
 from meshplan_server.reader.access import Access, Capability
 from meshplan_server.reader.errors import UnreadError
 from meshplan_server.reader.nomad import Nomad
+
+_Item = TypeVar("_Item")
 
 
 class Directory:
@@ -21,6 +24,7 @@ class Directory:
 
     def __init__(self, nomad: Nomad) -> None:
         self.nomad, self.access = nomad, Access(nomad)
+        self._asked_namespaces: dict[str, Namespace | UnreadError | None] = {}
 
     def jobs(self) -> list[ListedJob]:
         """The jobs of every namespace that the token may list. Raises UnreadError."""
@@ -29,12 +33,8 @@ class Directory:
         return self.listed_jobs
 
     @cached_property
-    def namespaces(self) -> list[str]:
-        return self._names(pb.FACT_NAMESPACES, requests.NAMESPACES)
-
-    @cached_property
     def pools(self) -> list[str]:
-        return self._names(pb.FACT_NODE_POOLS, requests.NODE_POOLS)
+        return [pool.name for pool in self._listed(pb.FACT_NODE_POOLS, requests.NODE_POOLS)]
 
     def lacks_job(self, namespace: str, job_id: str) -> bool:
         if isinstance(self.listed_jobs, UnreadError):
@@ -56,15 +56,30 @@ class Directory:
 
     def lacks_namespace(self, name: str) -> bool:
         """If that cannot be told, it is noted, and the namespace is taken to exist."""
+        with self.nomad.unread.noting(pb.FACT_NAMESPACES, name):
+            return name != "default" and not self.namespace(name)
+        return False
+
+    def namespace(self, name: str) -> Namespace | None:
+        """None if Nomad has no such namespace. Raises UnreadError if that cannot be told."""
+        if name not in self._asked_namespaces:
+            self._asked_namespaces[name] = self._read_namespace(name)
+        if isinstance(found := self._asked_namespaces[name], UnreadError):
+            raise found
+        return found
+
+    def _read_namespace(self, name: str) -> Namespace | UnreadError | None:
         try:
-            return name != "default" and not self.nomad.find(requests.NAMESPACE, name)
+            reply = self.nomad.find(requests.NAMESPACE, name)
         except UnreadError as error:
-            if not error.is_outage and name in self.namespaces:
-                return False
-            if not error.is_outage and self.namespaces and self._sees_all(pb.FACT_NAMESPACES):
-                return True
-            self.nomad.unread.note(pb.FACT_NAMESPACES, error, name)
-            return False
+            listed = {} if error.is_outage else self._listed_namespaces
+            is_shown = name in listed or (listed and self._sees_all(pb.FACT_NAMESPACES))
+            return listed.get(name) if is_shown else error
+        return reply.value if reply else None
+
+    @cached_property
+    def _listed_namespaces(self) -> dict[str, ListedNamespace]:
+        return {one.name: one for one in self._listed(pb.FACT_NAMESPACES, requests.NAMESPACES)}
 
     @cached_property
     def listed_jobs(self) -> list[ListedJob] | UnreadError:
@@ -98,7 +113,7 @@ class Directory:
             return True
         return False
 
-    def _names(self, fact: pb.Fact.ValueType, request: Request[list[Named] | None]) -> list[str]:
+    def _listed(self, fact: pb.Fact.ValueType, request: Request[list[_Item] | None]) -> list[_Item]:
         with self.nomad.unread.noting(fact, only_outage=True):
-            return [item.name for item in self.nomad.read(request) or ()]
+            return self.nomad.read(request) or []
         return []

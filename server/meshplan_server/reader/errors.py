@@ -47,6 +47,11 @@ class UnreachableError(UnreadError):
     """Nothing listens at the address."""
 
 
+def lacking_in_saved_reply(fields: str) -> UnreadError:
+    """For fields that Nomad always writes, and that an earlier meshplan did not keep."""
+    return UnreadError(f"the reply was saved without {fields}", pb.UNREAD_CAUSE_NOT_SAVED)
+
+
 class UnreadLog:
     """The facts that could not be read. Several threads may note them."""
 

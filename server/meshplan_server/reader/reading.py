@@ -20,6 +20,7 @@ from meshplan_server.reader import (
     intentions,
     manifest,
     on_nodes,
+    refusals,
     room,
     servers,
     volumes,
@@ -123,6 +124,8 @@ def read_cluster(
         reading.other_jobs = [job for name, job in others if name not in planned]
 
         _read_room(directory, here, shared, reading)
+        submitted = here if jobs else ()
+        refusals.read_refusals(directory, submitted, reading.servers_version, reading.cluster)
         if wanted is None:
             _read_for_any_job(directory, reading)
         load = (shared.load or Load()).without(shared.stranded)

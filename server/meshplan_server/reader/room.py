@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from meshplan.v1 import unread_pb2 as pb
 from meshplan.v1.input_pb2 import Cluster
-from meshplan_server.cluster.decoding import preemption_in
+from meshplan_server.cluster.decoding import scheduler_in
 from meshplan_server.cluster.inventory import Load
 from meshplan_server.cluster.records import Allocation, JobStub, Named, Node
 from meshplan_server.reader.api import as_json
@@ -14,7 +14,7 @@ from meshplan_server.reader.jobs import FoundJob
 
 def read_priorities(directory: Directory, jobs: Sequence[FoundJob], cluster: Cluster) -> None:
     """They are of use only if a job may preempt, or if that is not known."""
-    preemption = preemption_in(cluster.scheduler_json)
+    preemption = scheduler_in(cluster.scheduler_json).preemption_config
     job_types = {job.written.type or "service" for job in jobs}
     if preemption and not any(getattr(preemption, kind, False) for kind in job_types):
         return

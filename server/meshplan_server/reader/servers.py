@@ -2,14 +2,18 @@
 
 from contextlib import suppress
 
+from msgspec import UNSET
+
 from meshplan.v1.common_pb2 import Identity
 from meshplan.v1.input_pb2 import Target
-from meshplan.v1.unread_pb2 import FACT_SERVER_SETTINGS, FACT_SERVERS
+from meshplan.v1.unread_pb2 import FACT_SERVER_LIMITS, FACT_SERVER_SETTINGS, FACT_SERVERS
 from meshplan_server.cluster import lookup_records as lookups
 from meshplan_server.cluster import requests
-from meshplan_server.nomad.versions import Version
-from meshplan_server.reader.errors import UnreadError
+from meshplan_server.nomad.versions import DEFAULT, Trait, Version
+from meshplan_server.reader.errors import UnreadError, lacking_in_saved_reply
 from meshplan_server.reader.nomad import Nomad
+
+_NO_LIMIT = 2**32 - 1  # Nomad writes it as 0, which in a Target means the default
 
 
 def complete(target: Target, nomad: Nomad, *, with_settings: bool) -> Version | None:
@@ -36,6 +40,7 @@ def complete(target: Target, nomad: Nomad, *, with_settings: bool) -> Version | 
             builds = [f"{config.version.version}+{config.version.version_metadata}"]
         if with_settings:
             _add_settings(target, server, config)
+            _add_limits(target, server, config, nomad, _oldest(builds))
 
     target.region = target.region or region
     target.enterprise |= any("+ent" in build for build in builds)
@@ -86,6 +91,24 @@ def _add_settings(
     _copy(vaults[0].default_identity, identities.vault)
     _copy(consuls[0].service_identity, identities.consul_service)
     _copy(consuls[0].task_identity, identities.consul_task)
+
+
+def _add_limits(
+    target: Target,
+    server: lookups.ServerConfig,
+    config: lookups.AgentConfig,
+    nomad: Nomad,
+    version: Version | None,
+) -> None:
+    if isinstance(limit := server.job_max_count, int) and not target.max_count:
+        target.max_count = limit if 0 < limit < _NO_LIMIT else _NO_LIMIT
+    vaults = config.vaults or ([config.vault] if config.vault else [])
+    target.vault_disabled |= bool(vaults) and all(one.enabled in (None, False) for one in vaults)
+    has_a_limit = (version or DEFAULT).within(Trait.LIMITS_TOTAL_COUNT.releases)
+    knows_vault = any(one.enabled is not UNSET for one in vaults)
+    if nomad.api.is_replaying and limit is UNSET and (has_a_limit or not knows_vault):
+        missing = lacking_in_saved_reply("JobMaxCount and Vault's Enabled")
+        nomad.unread.note(FACT_SERVER_LIMITS, missing)
 
 
 def _copy(configured: lookups.Identity | None, out: Identity) -> None:

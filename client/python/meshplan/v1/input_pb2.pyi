@@ -333,6 +333,7 @@ class Target(_message.Message):
     MAX_PRIORITY_FIELD_NUMBER: _builtins.int
     MAX_COUNT_FIELD_NUMBER: _builtins.int
     UPGRADE_FROM_FIELD_NUMBER: _builtins.int
+    VAULT_DISABLED_FIELD_NUMBER: _builtins.int
     nomad_version: _builtins.str
     """Its version, such as "1.9.7". Default: 1.11.3."""
     enterprise: _builtins.bool
@@ -346,11 +347,13 @@ class Target(_message.Message):
     max_priority: _builtins.int
     """The servers' `job_max_priority`. Default: 100."""
     max_count: _builtins.int
-    """The servers' `job_max_count`. Default: 50,000."""
+    """The servers' `job_max_count`. Default: 50,000. For no limit, give the largest number."""
     upgrade_from: _builtins.str
     """To preview an upgrade: the older version that the servers run now, and that stored the current
     job. What was sound on that version and is not on `nomad_version` then counts as new.
     """
+    vault_disabled: _builtins.bool
+    """The servers' `vault` block is not enabled, so they refuse a job that has one."""
     @_builtins.property
     def identities(self) -> Global___DefaultIdentities:
         """The identities that its servers give to jobs. Default: for Vault, audience "vault.io" and a
@@ -369,10 +372,11 @@ class Target(_message.Message):
         max_priority: _builtins.int = ...,
         max_count: _builtins.int = ...,
         upgrade_from: _builtins.str = ...,
+        vault_disabled: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["identities", b"identities"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_priority", b"default_priority", "enterprise", b"enterprise", "identities", b"identities", "max_count", b"max_count", "max_priority", b"max_priority", "namespace", b"namespace", "nomad_version", b"nomad_version", "region", b"region", "upgrade_from", b"upgrade_from"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_priority", b"default_priority", "enterprise", b"enterprise", "identities", b"identities", "max_count", b"max_count", "max_priority", b"max_priority", "namespace", b"namespace", "nomad_version", b"nomad_version", "region", b"region", "upgrade_from", b"upgrade_from", "vault_disabled", b"vault_disabled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -438,6 +442,7 @@ class Cluster(_message.Message):
     AGE_FIELD_NUMBER: _builtins.int
     INDEX_FIELD_NUMBER: _builtins.int
     LOOKUPS_FIELD_NUMBER: _builtins.int
+    ACLS_DISABLED_FIELD_NUMBER: _builtins.int
     node_count: _builtins.int
     """How many nodes a system job runs on, when no allocations are given. 0: counts are per node."""
     job_stopped: _builtins.bool
@@ -459,8 +464,8 @@ class Cluster(_message.Message):
     their resources. Only then can a rollout be said to fit.
     """
     scheduler_json: _builtins.str
-    """The scheduler's configuration, for preemption: /v1/operator/scheduler/configuration, or its
-    `SchedulerConfig`.
+    """The scheduler's configuration: /v1/operator/scheduler/configuration, or its `SchedulerConfig`.
+    It tells of preemption, of `memory_max`, and whether scheduling is paused or jobs are rejected.
     """
     jobs_json: _builtins.str
     """A JSON array of job stubs, for their priorities."""
@@ -471,11 +476,15 @@ class Cluster(_message.Message):
     host_volumes_json: _builtins.str
     """A JSON array of the dynamic host volumes that the job names, in full."""
     namespaces_json: _builtins.str
-    """A JSON array of all the cluster's namespaces. Leave it unset if a token may hide some."""
+    """A JSON array of namespaces, with the `Capabilities` that limit drivers and network modes. A
+    planned job's namespace that it lacks does not exist, and one with only its `Name` is unknown.
+    """
     node_pools_json: _builtins.str
     """A JSON array of all the cluster's node pools. Leave it unset if a token may hide some."""
     index: _builtins.int
     """The highest `X-Nomad-Index` of the replies that all this was read from. The reply repeats it."""
+    acls_disabled: _builtins.bool
+    """Nomad has no ACLs. That decides whom the scheduler's `RejectJobRegistration` stops."""
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
         """When these were read. It decides whether a failed allocation is due to be rescheduled."""
@@ -515,10 +524,11 @@ class Cluster(_message.Message):
         age: _duration_pb2.Duration | None = ...,
         index: _builtins.int = ...,
         lookups: _lookup_pb2.LookupAnswers | None = ...,
+        acls_disabled: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "lookups", b"lookups", "now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "index", b"index", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "lookups", b"lookups", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "unread", b"unread", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acls_disabled", b"acls_disabled", "age", b"age", "allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "index", b"index", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "lookups", b"lookups", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "unread", b"unread", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -43,7 +43,7 @@ class _FactEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fact.ValueType],
     FACT_NODE_POOLS: _Fact.ValueType  # 8
     """The node pools."""
     FACT_NAMESPACES: _Fact.ValueType  # 9
-    """The namespaces."""
+    """The namespaces, with the drivers and network modes that each allows."""
     FACT_OTHER_JOBS: _Fact.ValueType  # 10
     """The other jobs that run, which may call the planned one."""
     FACT_CONFIG_ENTRIES: _Fact.ValueType  # 11
@@ -58,6 +58,10 @@ class _FactEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fact.ValueType],
     """The default priorities and identities in the configuration of Nomad's servers."""
     FACT_INTENTION_CHECKS: _Fact.ValueType  # 16
     """Consul's answers on whether it allows calls, which alone show its default policy."""
+    FACT_SCHEDULER_SWITCHES: _Fact.ValueType  # 17
+    """The part of the scheduler's configuration that is not about preemption, if only that is missing."""
+    FACT_SERVER_LIMITS: _Fact.ValueType  # 18
+    """The servers' `job_max_count` and whether they use Vault, if their other settings were read."""
     FACT_AUDITED_JOBS: _Fact.ValueType  # 20
     """The jobs of an audit, in each version that runs."""
     FACT_NOMAD_SERVICES: _Fact.ValueType  # 21
@@ -102,7 +106,7 @@ FACT_VOLUMES: Fact.ValueType  # 7
 FACT_NODE_POOLS: Fact.ValueType  # 8
 """The node pools."""
 FACT_NAMESPACES: Fact.ValueType  # 9
-"""The namespaces."""
+"""The namespaces, with the drivers and network modes that each allows."""
 FACT_OTHER_JOBS: Fact.ValueType  # 10
 """The other jobs that run, which may call the planned one."""
 FACT_CONFIG_ENTRIES: Fact.ValueType  # 11
@@ -117,6 +121,10 @@ FACT_SERVER_SETTINGS: Fact.ValueType  # 15
 """The default priorities and identities in the configuration of Nomad's servers."""
 FACT_INTENTION_CHECKS: Fact.ValueType  # 16
 """Consul's answers on whether it allows calls, which alone show its default policy."""
+FACT_SCHEDULER_SWITCHES: Fact.ValueType  # 17
+"""The part of the scheduler's configuration that is not about preemption, if only that is missing."""
+FACT_SERVER_LIMITS: Fact.ValueType  # 18
+"""The servers' `job_max_count` and whether they use Vault, if their other settings were read."""
 FACT_AUDITED_JOBS: Fact.ValueType  # 20
 """The jobs of an audit, in each version that runs."""
 FACT_NOMAD_SERVICES: Fact.ValueType  # 21

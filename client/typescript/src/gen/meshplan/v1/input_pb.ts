@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file meshplan/v1/input.proto.
  */
 export const file_meshplan_v1_input: GenFile = /*@__PURE__*/
-  fileDesc("ChdtZXNocGxhbi92MS9pbnB1dC5wcm90bxILbWVzaHBsYW4udjEiWgoISm9iSW5wdXQSJAoEZmlsZRgBIAEoCzIULm1lc2hwbGFuLnYxLkpvYkZpbGVIABIfCgNqb2IYAiABKAsyEC5tZXNocGxhbi52MS5Kb2JIAEIHCgVpbnB1dCKyBAoHSm9iRmlsZRIMCgRuYW1lGAEgASgJEg4KBHRleHQYAiABKAlIABIOCgRkYXRhGAYgASgMSAASNgoJdmFyaWFibGVzGAMgAygLMiMubWVzaHBsYW4udjEuSm9iRmlsZS5WYXJpYWJsZXNFbnRyeRIpCg52YXJpYWJsZV9maWxlcxgEIAMoCzIRLm1lc2hwbGFuLnYxLkZpbGUSIAoFZmlsZXMYBSADKAsyES5tZXNocGxhbi52MS5GaWxlEk0KFWVudmlyb25tZW50X3ZhcmlhYmxlcxgHIAMoCzIuLm1lc2hwbGFuLnYxLkpvYkZpbGUuRW52aXJvbm1lbnRWYXJpYWJsZXNFbnRyeRIZChF3b3JraW5nX2RpcmVjdG9yeRgIIAEoCRIWCg5ob21lX2RpcmVjdG9yeRgJIAEoCRIoCglzdGFuZF9pbnMYCiABKAsyFS5tZXNocGxhbi52MS5TdGFuZElucxITCgZwdWJsaWMYCyABKAhIAYgBARIYChBwdWJsaWNfdmFyaWFibGVzGAwgAygJEhQKDHB1YmxpY190ZXh0cxgNIAMoCRowCg5WYXJpYWJsZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjsKGUVudmlyb25tZW50VmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIJCgdjb250ZW50QgkKB19wdWJsaWMibgoIU3RhbmRJbnMSEQoJdmFyaWFibGVzGAEgAygJEg0KBWZpbGVzGAIgAygJEhAKCHRlbXBsYXRlGAMgASgJEhoKEnBvc3NpYmxlX3RlbXBsYXRlcxgEIAMoCRISCgp1bmRlY2xhcmVkGAUgASgIIk8KBEZpbGUSDAoEbmFtZRgBIAEoCRIOCgR0ZXh0GAIgASgJSAASDgoEZGF0YRgDIAEoDEgAEg4KBnB1YmxpYxgEIAEoCEIJCgdjb250ZW50IioKCUZpbGVRdWVyeRIMCgRwYXRoGAEgASgJEg8KB3BhdHRlcm4YAiABKAki4wEKBlRhcmdldBIVCg1ub21hZF92ZXJzaW9uGAEgASgJEhIKCmVudGVycHJpc2UYAiABKAgSDgoGcmVnaW9uGAMgASgJEhEKCW5hbWVzcGFjZRgEIAEoCRIyCgppZGVudGl0aWVzGAUgASgLMh4ubWVzaHBsYW4udjEuRGVmYXVsdElkZW50aXRpZXMSGAoQZGVmYXVsdF9wcmlvcml0eRgGIAEoDRIUCgxtYXhfcHJpb3JpdHkYByABKA0SEQoJbWF4X2NvdW50GAggASgNEhQKDHVwZ3JhZGVfZnJvbRgJIAEoCSKUAQoRRGVmYXVsdElkZW50aXRpZXMSJAoFdmF1bHQYASABKAsyFS5tZXNocGxhbi52MS5JZGVudGl0eRItCg5jb25zdWxfc2VydmljZRgCIAEoCzIVLm1lc2hwbGFuLnYxLklkZW50aXR5EioKC2NvbnN1bF90YXNrGAMgASgLMhUubWVzaHBsYW4udjEuSWRlbnRpdHki5wMKB0NsdXN0ZXISEgoKbm9kZV9jb3VudBgBIAEoDRITCgtqb2Jfc3RvcHBlZBgCIAEoCBIYChBhbGxvY2F0aW9uc19qc29uGAMgASgJEhIKCm5vZGVzX2pzb24YBCABKAkSFQoNdmVyc2lvbnNfanNvbhgFIAEoCRIXCg9kZXBsb3ltZW50X2pzb24YBiABKAkSJwoDbm93GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg13aG9sZV9jbHVzdGVyGAggASgIEhYKDnNjaGVkdWxlcl9qc29uGAkgASgJEhEKCWpvYnNfanNvbhgKIAEoCRIUCgx2b2x1bWVzX2pzb24YCyABKAkSGQoRaG9zdF92b2x1bWVzX2pzb24YDCABKAkSFwoPbmFtZXNwYWNlc19qc29uGA0gASgJEhcKD25vZGVfcG9vbHNfanNvbhgOIAEoCRIjCgZ1bnJlYWQYDyADKAsyEy5tZXNocGxhbi52MS5VbnJlYWQSJgoDYWdlGBAgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWluZGV4GBEgASgEEisKB2xvb2t1cHMYEiABKAsyGi5tZXNocGxhbi52MS5Mb29rdXBBbnN3ZXJzInEKB01hc2tpbmcSHQoVYWxsX2Vudl9hbmRfdGVtcGxhdGVzGAEgASgIEhQKDGtleV9wYXR0ZXJucxgCIAMoCRIVCg1zZWNyZXRfdmFsdWVzGAMgAygJEhoKEmNsdXN0ZXJfaXNfcHJpdmF0ZRgEIAEoCGIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_meshplan_v1_common, file_meshplan_v1_job, file_meshplan_v1_lookup, file_meshplan_v1_unread]);
+  fileDesc("ChdtZXNocGxhbi92MS9pbnB1dC5wcm90bxILbWVzaHBsYW4udjEiWgoISm9iSW5wdXQSJAoEZmlsZRgBIAEoCzIULm1lc2hwbGFuLnYxLkpvYkZpbGVIABIfCgNqb2IYAiABKAsyEC5tZXNocGxhbi52MS5Kb2JIAEIHCgVpbnB1dCKyBAoHSm9iRmlsZRIMCgRuYW1lGAEgASgJEg4KBHRleHQYAiABKAlIABIOCgRkYXRhGAYgASgMSAASNgoJdmFyaWFibGVzGAMgAygLMiMubWVzaHBsYW4udjEuSm9iRmlsZS5WYXJpYWJsZXNFbnRyeRIpCg52YXJpYWJsZV9maWxlcxgEIAMoCzIRLm1lc2hwbGFuLnYxLkZpbGUSIAoFZmlsZXMYBSADKAsyES5tZXNocGxhbi52MS5GaWxlEk0KFWVudmlyb25tZW50X3ZhcmlhYmxlcxgHIAMoCzIuLm1lc2hwbGFuLnYxLkpvYkZpbGUuRW52aXJvbm1lbnRWYXJpYWJsZXNFbnRyeRIZChF3b3JraW5nX2RpcmVjdG9yeRgIIAEoCRIWCg5ob21lX2RpcmVjdG9yeRgJIAEoCRIoCglzdGFuZF9pbnMYCiABKAsyFS5tZXNocGxhbi52MS5TdGFuZElucxITCgZwdWJsaWMYCyABKAhIAYgBARIYChBwdWJsaWNfdmFyaWFibGVzGAwgAygJEhQKDHB1YmxpY190ZXh0cxgNIAMoCRowCg5WYXJpYWJsZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjsKGUVudmlyb25tZW50VmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIJCgdjb250ZW50QgkKB19wdWJsaWMibgoIU3RhbmRJbnMSEQoJdmFyaWFibGVzGAEgAygJEg0KBWZpbGVzGAIgAygJEhAKCHRlbXBsYXRlGAMgASgJEhoKEnBvc3NpYmxlX3RlbXBsYXRlcxgEIAMoCRISCgp1bmRlY2xhcmVkGAUgASgIIk8KBEZpbGUSDAoEbmFtZRgBIAEoCRIOCgR0ZXh0GAIgASgJSAASDgoEZGF0YRgDIAEoDEgAEg4KBnB1YmxpYxgEIAEoCEIJCgdjb250ZW50IioKCUZpbGVRdWVyeRIMCgRwYXRoGAEgASgJEg8KB3BhdHRlcm4YAiABKAki+wEKBlRhcmdldBIVCg1ub21hZF92ZXJzaW9uGAEgASgJEhIKCmVudGVycHJpc2UYAiABKAgSDgoGcmVnaW9uGAMgASgJEhEKCW5hbWVzcGFjZRgEIAEoCRIyCgppZGVudGl0aWVzGAUgASgLMh4ubWVzaHBsYW4udjEuRGVmYXVsdElkZW50aXRpZXMSGAoQZGVmYXVsdF9wcmlvcml0eRgGIAEoDRIUCgxtYXhfcHJpb3JpdHkYByABKA0SEQoJbWF4X2NvdW50GAggASgNEhQKDHVwZ3JhZGVfZnJvbRgJIAEoCRIWCg52YXVsdF9kaXNhYmxlZBgKIAEoCCKUAQoRRGVmYXVsdElkZW50aXRpZXMSJAoFdmF1bHQYASABKAsyFS5tZXNocGxhbi52MS5JZGVudGl0eRItCg5jb25zdWxfc2VydmljZRgCIAEoCzIVLm1lc2hwbGFuLnYxLklkZW50aXR5EioKC2NvbnN1bF90YXNrGAMgASgLMhUubWVzaHBsYW4udjEuSWRlbnRpdHki/gMKB0NsdXN0ZXISEgoKbm9kZV9jb3VudBgBIAEoDRITCgtqb2Jfc3RvcHBlZBgCIAEoCBIYChBhbGxvY2F0aW9uc19qc29uGAMgASgJEhIKCm5vZGVzX2pzb24YBCABKAkSFQoNdmVyc2lvbnNfanNvbhgFIAEoCRIXCg9kZXBsb3ltZW50X2pzb24YBiABKAkSJwoDbm93GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg13aG9sZV9jbHVzdGVyGAggASgIEhYKDnNjaGVkdWxlcl9qc29uGAkgASgJEhEKCWpvYnNfanNvbhgKIAEoCRIUCgx2b2x1bWVzX2pzb24YCyABKAkSGQoRaG9zdF92b2x1bWVzX2pzb24YDCABKAkSFwoPbmFtZXNwYWNlc19qc29uGA0gASgJEhcKD25vZGVfcG9vbHNfanNvbhgOIAEoCRIjCgZ1bnJlYWQYDyADKAsyEy5tZXNocGxhbi52MS5VbnJlYWQSJgoDYWdlGBAgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWluZGV4GBEgASgEEisKB2xvb2t1cHMYEiABKAsyGi5tZXNocGxhbi52MS5Mb29rdXBBbnN3ZXJzEhUKDWFjbHNfZGlzYWJsZWQYEyABKAgicQoHTWFza2luZxIdChVhbGxfZW52X2FuZF90ZW1wbGF0ZXMYASABKAgSFAoMa2V5X3BhdHRlcm5zGAIgAygJEhUKDXNlY3JldF92YWx1ZXMYAyADKAkSGgoSY2x1c3Rlcl9pc19wcml2YXRlGAQgASgIYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_meshplan_v1_common, file_meshplan_v1_job, file_meshplan_v1_lookup, file_meshplan_v1_unread]);
 
 /**
  * One job, as a file or as a message.
@@ -369,7 +369,7 @@ export type Target = Message<"meshplan.v1.Target"> & {
   maxPriority: number;
 
   /**
-   * The servers' `job_max_count`. Default: 50,000.
+   * The servers' `job_max_count`. Default: 50,000. For no limit, give the largest number.
    *
    * @generated from field: uint32 max_count = 8;
    */
@@ -382,6 +382,13 @@ export type Target = Message<"meshplan.v1.Target"> & {
    * @generated from field: string upgrade_from = 9;
    */
   upgradeFrom: string;
+
+  /**
+   * The servers' `vault` block is not enabled, so they refuse a job that has one.
+   *
+   * @generated from field: bool vault_disabled = 10;
+   */
+  vaultDisabled: boolean;
 };
 
 /**
@@ -492,8 +499,8 @@ export type Cluster = Message<"meshplan.v1.Cluster"> & {
   wholeCluster: boolean;
 
   /**
-   * The scheduler's configuration, for preemption: /v1/operator/scheduler/configuration, or its
-   * `SchedulerConfig`.
+   * The scheduler's configuration: /v1/operator/scheduler/configuration, or its `SchedulerConfig`.
+   * It tells of preemption, of `memory_max`, and whether scheduling is paused or jobs are rejected.
    *
    * @generated from field: string scheduler_json = 9;
    */
@@ -522,7 +529,8 @@ export type Cluster = Message<"meshplan.v1.Cluster"> & {
   hostVolumesJson: string;
 
   /**
-   * A JSON array of all the cluster's namespaces. Leave it unset if a token may hide some.
+   * A JSON array of namespaces, with the `Capabilities` that limit drivers and network modes. A
+   * planned job's namespace that it lacks does not exist, and one with only its `Name` is unknown.
    *
    * @generated from field: string namespaces_json = 13;
    */
@@ -563,6 +571,13 @@ export type Cluster = Message<"meshplan.v1.Cluster"> & {
    * @generated from field: meshplan.v1.LookupAnswers lookups = 18;
    */
   lookups?: LookupAnswers | undefined;
+
+  /**
+   * Nomad has no ACLs. That decides whom the scheduler's `RejectJobRegistration` stops.
+   *
+   * @generated from field: bool acls_disabled = 19;
+   */
+  aclsDisabled: boolean;
 };
 
 /**
