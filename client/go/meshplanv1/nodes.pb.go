@@ -747,9 +747,9 @@ func (x *ServiceOutage) GetCallers() []*MeshEndpoint {
 // Data that stays on a node.
 type DataLeftBehind struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "ephemeral_disk" or "host_volume".
+	// "ephemeral_disk", "host_volume", or "mount" for what a container mounts by its own `config`.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	// The volume's source. Empty for an ephemeral disk.
+	// The source of a host volume.
 	Volume string `protobuf:"bytes,2,opt,name=volume,proto3" json:"volume,omitempty"`
 	// What stays and what a successor finds instead, for people.
 	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`

@@ -53,6 +53,8 @@ const (
 	RunbookStepKind_RUNBOOK_STEP_KIND_REVERT RunbookStepKind = 11
 	// Stop the job.
 	RunbookStepKind_RUNBOOK_STEP_KIND_STOP RunbookStepKind = 12
+	// Drain a node.
+	RunbookStepKind_RUNBOOK_STEP_KIND_DRAIN RunbookStepKind = 13
 )
 
 // Enum value maps for RunbookStepKind.
@@ -71,6 +73,7 @@ var (
 		10: "RUNBOOK_STEP_KIND_PLAN_AGAIN",
 		11: "RUNBOOK_STEP_KIND_REVERT",
 		12: "RUNBOOK_STEP_KIND_STOP",
+		13: "RUNBOOK_STEP_KIND_DRAIN",
 	}
 	RunbookStepKind_value = map[string]int32{
 		"RUNBOOK_STEP_KIND_UNSPECIFIED": 0,
@@ -86,6 +89,7 @@ var (
 		"RUNBOOK_STEP_KIND_PLAN_AGAIN":  10,
 		"RUNBOOK_STEP_KIND_REVERT":      11,
 		"RUNBOOK_STEP_KIND_STOP":        12,
+		"RUNBOOK_STEP_KIND_DRAIN":       13,
 	}
 )
 
@@ -510,7 +514,7 @@ const file_meshplan_v1_runbook_proto_rawDesc = "" +
 	"\x05group\x18\x04 \x01(\tR\x05group\x12'\n" +
 	"\x0fshell_variables\x18\x05 \x03(\tR\x0eshellVariables\x12)\n" +
 	"\x03job\x18\x06 \x01(\v2\x17.meshplan.v1.JobSummaryR\x03job\x12\x14\n" +
-	"\x05stage\x18\a \x01(\rR\x05stage*\xa0\x03\n" +
+	"\x05stage\x18\a \x01(\rR\x05stage*\xbd\x03\n" +
 	"\x0fRunbookStepKind\x12!\n" +
 	"\x1dRUNBOOK_STEP_KIND_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16RUNBOOK_STEP_KIND_EDIT\x10\x01\x12\x1d\n" +
@@ -525,7 +529,8 @@ const file_meshplan_v1_runbook_proto_rawDesc = "" +
 	"\x1cRUNBOOK_STEP_KIND_PLAN_AGAIN\x10\n" +
 	"\x12\x1c\n" +
 	"\x18RUNBOOK_STEP_KIND_REVERT\x10\v\x12\x1a\n" +
-	"\x16RUNBOOK_STEP_KIND_STOP\x10\fb\x06proto3"
+	"\x16RUNBOOK_STEP_KIND_STOP\x10\f\x12\x1b\n" +
+	"\x17RUNBOOK_STEP_KIND_DRAIN\x10\rb\x06proto3"
 
 var (
 	file_meshplan_v1_runbook_proto_rawDescOnce sync.Once

@@ -69,14 +69,14 @@ def _without_unique_values(node: Node) -> Node:
         node_pool=node.node_pool,
         node_class=node.node_class,
         computed_class=node.computed_class,
-        attributes=_shared(node.attributes),
-        meta=_shared(node.meta),
+        attributes=without_unique_keys(node.attributes),
+        meta=without_unique_keys(node.meta),
         drivers=node.drivers,
         node_resources=node.node_resources and _without_addresses(node.node_resources),
     )
 
 
-def _shared(texts: _Texts) -> _Texts:
+def without_unique_keys(texts: _Texts) -> _Texts:
     if not isinstance(texts, dict):
         return texts
     return {key: text for key, text in texts.items() if not key.startswith("unique.")}

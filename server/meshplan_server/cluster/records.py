@@ -333,6 +333,11 @@ class Allocation(Claim, kw_only=True):
         return self.desired_status == "run" and self.client_status == "running"
 
     @property
+    def has_reported_health(self) -> bool:
+        """Good or bad. A drain counts both as healthy."""
+        return self.deployment_status is not None and self.deployment_status.healthy is not None
+
+    @property
     def is_canary(self) -> bool:
         return self.deployment_status is not None and self.deployment_status.canary
 

@@ -131,12 +131,20 @@ def shared_room_rules() -> list[Rule[Any]]:
     return _rules_about(Sequence[together.Rollout], together)
 
 
+def displacement_rules(*, for_any_node: bool) -> list[Rule[Any]]:
+    """About the groups on nodes that are drained or lost, or about the loss of any node."""
+    from meshplan_server.findings import displaced
+
+    return _rules_about(displaced.AnyNodeLost if for_any_node else displaced.NodesLeave, displaced)
+
+
 def all_rules() -> Iterator[Rule[Any]]:
     """Those that bring a whole feature come last, so a search that ends sooner does not load it."""
     yield from dict.fromkeys(JOB_RULES + UPDATE_RULES)  # a rule may be about both
     yield from WHOLE_JOB_RULES + REFUSAL_RULES + MESH_RULES + TERRAFORM_RULES
     yield from placement_rules() + shared_room_rules()
     yield from route_rules()
+    yield from displacement_rules(for_any_node=False) + displacement_rules(for_any_node=True)
 
 
 def all_codes() -> Iterator[str]:

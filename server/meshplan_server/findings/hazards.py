@@ -205,16 +205,18 @@ def canaries_under_way(job: JobUpdate, group: GroupUpdate) -> int:
 
 def data_handed_on(side: GroupVersion) -> list[str]:
     """The names of what an allocation passes only to the one that replaces it."""
-    sticky = [f"sticky volume {quote(name)}" for name, one in _host_volumes(side) if one.sticky]
+    sticky = [
+        f"sticky volume {quote(name)}" for name, one in written_host_volumes(side) if one.sticky
+    ]
     return ["the ephemeral_disk", *sticky] if keeps_disk(side) else sticky
 
 
 def data_on_its_node(side: GroupVersion) -> list[str]:
     """The names of what the group writes and cannot take to another node."""
-    found = [f"host volume {quote(name)}" for name, _ in _host_volumes(side)]
+    found = [f"host volume {quote(name)}" for name, _ in written_host_volumes(side)]
     if keeps_disk(side) and not side.group.ephemeral_disk.migrate:
         found.insert(0, "the ephemeral_disk")
-    if any(any(_written_host_paths(task)) for task in side.group.tasks):
+    if writes_to_its_mounts(side):
         found.append("the mounts")
     return found
 
@@ -222,10 +224,15 @@ def data_on_its_node(side: GroupVersion) -> list[str]:
 def writes_to_a_volume(side: GroupVersion) -> bool:
     """Whether the group has somewhere other than its `ephemeral_disk` to keep data."""
     has_volume = any(not one.read_only for one in side.group.volumes.values())
-    return has_volume or any(any(_written_host_paths(task)) for task in side.group.tasks)
+    return has_volume or writes_to_its_mounts(side)
 
 
-def _host_volumes(side: GroupVersion) -> list[tuple[str, Volume]]:
+def writes_to_its_mounts(side: GroupVersion) -> bool:
+    """Whether a container's own `config` has it write to a folder or a volume of its host."""
+    return any(any(_written_host_paths(task)) for task in side.group.tasks)
+
+
+def written_host_volumes(side: GroupVersion) -> list[tuple[str, Volume]]:
     return [(name, one) for name, one in volumes(side) if one.type == "host" and not one.read_only]
 
 

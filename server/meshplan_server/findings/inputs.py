@@ -28,6 +28,7 @@ from meshplan_server.task_start import drivers
 from meshplan_server.task_start.group import GroupStart
 
 if TYPE_CHECKING:
+    from meshplan_server.findings.displaced import AnyNodeLost, NodesLeave
     from meshplan_server.findings.placement import Replayed
     from meshplan_server.routes.traffic import Traffic
 
@@ -144,6 +145,40 @@ def preemption(job: Replayed) -> list[NotChecked]:
         for outcome in job.outcomes.values()
     )
     return _missing(job.update.cluster.unread, _PREEMPTION, is_short)
+
+
+def room_for_successors(plan: NodesLeave | AnyNodeLost) -> Iterator[NotChecked]:
+    """What decides where the allocations of a node can go, beside the nodes and their load."""
+    what = "whether the groups on the nodes find room"
+    sides = [one.group.side.group for one in plan.groups]
+    is_short = any(one.verdict != FIT_VERDICT_FITS or one.evictions for one in plan.groups)
+    for entry in (
+        *_missing(plan.unread, [pb.FACT_VOLUMES], any(group.volumes for group in sides)),
+        *_missing(plan.unread, _PREEMPTION, is_short),
+        *_missing(plan.unread, [pb.FACT_VERSIONS, pb.FACT_DEPLOYMENT], True),
+    ):
+        entry.what = what
+        yield entry
+    for one in plan.groups:
+        if one.verdict == FIT_VERDICT_UNSPECIFIED:
+            yield NotChecked(
+                code="fit-not-known",
+                what="whether the group finds room",
+                why="; ".join(one.notes) or "too little is known of the cluster",
+                fix="plan against the whole cluster",
+                job=plan.outages.mesh.members[one.group.site.job].summary,
+                group=one.group.name,
+            )
+
+
+def callers(plan: NodesLeave | AnyNodeLost) -> Iterator[NotChecked]:
+    """The other jobs and Consul's config entries. They matter only if a service goes down."""
+    if any(one.running_before and not one.fewest_running for one in plan.groups):
+        facts = [pb.FACT_OTHER_JOBS, pb.FACT_CONFIG_ENTRIES]
+        unread = (one for one in plan.unread if one.cause != pb.UNREAD_CAUSE_NOT_ASKED)
+        for entry in worded(one for one in unread if one.fact in facts):
+            entry.what = "who else calls the services that go down"
+            yield entry
 
 
 def other_jobs(mesh: Mesh) -> Iterator[NotChecked]:

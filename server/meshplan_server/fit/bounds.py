@@ -30,6 +30,20 @@ def surely_finishes(replay: Replay, group: GroupReplay) -> bool:
     )
 
 
+def exceed_the_room(replay: Replay, groups: list[GroupReplay]) -> bool:
+    """Whether the groups together need more than is free on all the nodes that they may go to."""
+    if any(one.olds or one.fitter.evictions.are_possible for one in replay.groups):
+        return False
+    needs = [(one.fitter.ask, len(one.missing) - one.fitter.work.spare) for one in groups]
+    rooms = {room for one in groups for n in one.missing for room in one.fitter.candidates(n)}
+    rooms -= groups[0].fitter.job.leaving.keys()
+    return any(
+        sum(getattr(ask, kind) * count for ask, count in needs)
+        > sum(max(getattr(one, kind) - getattr(replay.layout.load(one), kind), 0) for one in rooms)
+        for kind in ("cpu", "memory", "disk")
+    )
+
+
 def _hands_over(replay: Replay, fitter: GroupFitter, old: Running) -> bool:
     """Whether the successor fits in the old allocation's room, which no other can take first."""
     room, held, layout = old.room, old.usage, replay.layout

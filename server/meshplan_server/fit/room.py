@@ -61,6 +61,10 @@ class NodeRoom:
         elif not all(one.allocated_resources for one in allocations):
             self.doubt = not_given("memory", "the resources of the node's allocations")
 
+    def like(self, node: records.Node, allocations: Sequence[records.Allocation]) -> "NodeRoom":
+        """The room of another node, by the same rules."""
+        return NodeRoom(node, allocations, frozenset(filter(self._has, _TRAITS)))
+
     def _all_cpu(self) -> int:
         topology = self._topology
         if topology.override_total_compute:

@@ -4,10 +4,10 @@ If only one group moves, the choice of nodes does not matter, and one replay is 
 proofs of bounds.py are tried, and then every order and choice of nodes, within a budget.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from meshplan_server.fit.bounds import surely_finishes
+from meshplan_server.fit.bounds import exceed_the_room, surely_finishes
 from meshplan_server.fit.placing import GroupFitter
 from meshplan_server.fit.replay import Replay
 from meshplan_server.fit.work import JobWork
@@ -25,16 +25,16 @@ class EndSearch:
     """
 
     def __init__(
-        self, job: JobWork, fitters: list[GroupFitter], budget: int, only: str | None
+        self, job: JobWork, fitters: list[GroupFitter], budget: int, asked: Iterable[int]
     ) -> None:
-        """`only` names the one group that the caller asks about."""
+        """`asked` are the positions of the groups that the caller asks about."""
         self._job, self._budget = job, budget
         self.fitters = fitters
         self.finishing: dict[int, Replay] = {}
         self.blocking: dict[int, Replay] = {}
         self.undecided: set[int] = set()  # the groups for which not every end was seen
         self.evicting: set[int] = set()  # the groups that were seen to evict
-        self._asked = [i for i, one in enumerate(self.fitters) if only in (None, one.name)]
+        self._asked = list(asked)
         self.start = Replay(job, self.fitters, optimistic=True)
         self.doubts = self.start.doubts
         self._starts = starts = [self.start]
@@ -63,6 +63,29 @@ class EndSearch:
             if self._search(start, movers, lambda _: not self.evicting) or self.evicting:
                 return True
         return False
+
+    def cannot_all_finish(self, positions: Sequence[int], budget: int) -> bool:
+        """Whether it is proved that one of these groups blocks, whatever Nomad chooses."""
+
+        def has_all(replay: Replay) -> bool:
+            return all(replay.groups[position].has_enough for position in positions)
+
+        if any(map(has_all, self.finishing.values())):
+            return False
+        if exceed_the_room(self.start, [self.start.groups[one] for one in positions]):
+            return True
+        self._budget = budget
+        pending, seen = [iter([self.start.copy()])], set()
+        while pending and self._budget > 0:
+            if not (replay := next(pending[-1], None)):
+                pending.pop()
+            elif has_all(replay):
+                return False
+            elif (key := replay.key()) not in seen:
+                seen.add(key)
+                pending.append(self._successors(replay))
+            self._budget -= 1
+        return not pending
 
     def _settle(self, start: Replay) -> None:
         has_one_end = self._note_examples(start)

@@ -26,15 +26,13 @@ def outcomes(
     """
     if runs_on_every_node(job.job):
         return system.outcomes(job)
-    search = EndSearch(job, fitters or fitters_of(job), budget, only)
-    found = {
-        fitter.name: outcome_of(job, search, position, explained=explained)
-        for position, fitter in enumerate(search.fitters)
-        if only in (None, fitter.name)
-    }
+    fitters = fitters or fitters_of(job)
+    asked = [position for position, fitter in enumerate(fitters) if only in (None, fitter.name)]
+    search = EndSearch(job, fitters, budget, asked)
+    found = {position: outcome_of(job, search, position, explained=explained) for position in asked}
     if only is None and job.is_whole:
         name_evictions(job, search, found)
-    return found
+    return {fitters[position].name: outcome for position, outcome in found.items()}
 
 
 def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: bool) -> GroupFit:

@@ -17,8 +17,8 @@ from meshplan_server.fit.work import JobWork
 _PROVING_BUDGET = 10_000
 
 
-def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[str, GroupFit]) -> None:
-    """Writes each group's evictions into its outcome, which is under the group's name.
+def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFit]) -> None:
+    """Writes each group's evictions into its outcome, which is under the group's position.
 
     An allocation is certain to go if the group gets less far when that one is spared.
     """
@@ -28,7 +28,7 @@ def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[str, GroupFit
     possible = {
         position: _at_risk(start, group)
         for position, group in enumerate(start.groups)
-        if (outcome := outcomes.get(group.fitter.name))
+        if (outcome := outcomes.get(position))
         and outcome.verdict != FIT_VERDICT_UNSPECIFIED
         and (position in search.evicting or not _has_room_at_once(start, group))
     }
@@ -40,7 +40,7 @@ def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[str, GroupFit
     )
     for position, at_risk in possible.items():
         fitter = search.fitters[position]
-        outcome, certain = outcomes[fitter.name], []
+        outcome, certain = outcomes[position], []
         end = search.finishing.get(position) or search.blocking[position]
         if evicted := end.groups[position].evicted:
             outcome.evicts = (is_exact(start) and not search.doubts) or _gets_less_far(
@@ -129,7 +129,7 @@ def _gets_less_far(
 ) -> bool:
     """Whether the group certainly ends with fewer new allocations if only some may be evicted."""
     fitters = [one.evicting_only(evictable) for one in search.fitters]
-    spared = EndSearch(job, fitters, BUDGET // 100, fitters[position].name)
+    spared = EndSearch(job, fitters, BUDGET // 100, [position])
     if position in spared.finishing or position in spared.undecided:
         return False
     if outcome.verdict == FIT_VERDICT_FITS:

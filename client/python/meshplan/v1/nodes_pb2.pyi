@@ -463,9 +463,9 @@ class DataLeftBehind(_message.Message):
     VOLUME_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"ephemeral_disk" or "host_volume"."""
+    """"ephemeral_disk", "host_volume", or "mount" for what a container mounts by its own `config`."""
     volume: _builtins.str
-    """The volume's source. Empty for an ephemeral disk."""
+    """The source of a host volume."""
     message: _builtins.str
     """What stays and what a successor finds instead, for people."""
     def __init__(

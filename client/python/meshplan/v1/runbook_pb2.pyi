@@ -53,6 +53,8 @@ class _RunbookStepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Runbo
     """Revert the job to a stored version."""
     RUNBOOK_STEP_KIND_STOP: _RunbookStepKind.ValueType  # 12
     """Stop the job."""
+    RUNBOOK_STEP_KIND_DRAIN: _RunbookStepKind.ValueType  # 13
+    """Drain a node."""
 
 class RunbookStepKind(_RunbookStepKind, metaclass=_RunbookStepKindEnumTypeWrapper):
     """What a step of a runbook is for."""
@@ -84,6 +86,8 @@ RUNBOOK_STEP_KIND_REVERT: RunbookStepKind.ValueType  # 11
 """Revert the job to a stored version."""
 RUNBOOK_STEP_KIND_STOP: RunbookStepKind.ValueType  # 12
 """Stop the job."""
+RUNBOOK_STEP_KIND_DRAIN: RunbookStepKind.ValueType  # 13
+"""Drain a node."""
 Global___RunbookStepKind: _TypeAlias = RunbookStepKind  # noqa: Y015
 
 @_typing.final

@@ -514,14 +514,14 @@ export const ServiceOutageSchema: GenMessage<ServiceOutage> = /*@__PURE__*/
  */
 export type DataLeftBehind = Message<"meshplan.v1.DataLeftBehind"> & {
   /**
-   * "ephemeral_disk" or "host_volume".
+   * "ephemeral_disk", "host_volume", or "mount" for what a container mounts by its own `config`.
    *
    * @generated from field: string kind = 1;
    */
   kind: string;
 
   /**
-   * The volume's source. Empty for an ephemeral disk.
+   * The source of a host volume.
    *
    * @generated from field: string volume = 2;
    */

@@ -1,0 +1,202 @@
+"""Turns a group that loses allocations into the placements that Nomad then tries for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count, islice
+
+from meshplan_server.cluster import Allocation
+from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
+from meshplan_server.displacement.change import NodeChange
+from meshplan_server.displacement.standing import StandingGroup
+from meshplan_server.fit.placing import Layout, fitters_of
+from meshplan_server.fit.resources import ask_of
+from meshplan_server.fit.room import NodeRoom
+from meshplan_server.fit.work import GroupWork, JobWork
+from meshplan_server.nomad.versions import Trait
+from meshplan_server.plan.group_version import GroupVersion
+
+
+def by_chance(text: str) -> Refusal:
+    return Refusal("status", text, certainty=Certainty.CHANCE)
+
+
+_ROLLS_ON = by_chance("a rollout that is under way takes and gives up room meanwhile")
+_NO_OLD_ONE_LEFT = by_chance(
+    "Nomad places a canary only in a pass that finds an old allocation running, and all of those"
+    " may stop together with the canary; `nomad job eval` then brings it back"
+)
+_PASS_IS_FULL = by_chance(
+    "one pass places no more than the count, and until its canaries are promoted no later pass"
+    " makes up for the rest"
+)
+_EVALUATED_AGAIN = by_chance(
+    "Nomad replaces drained batch work only if something evaluates the job again, as may happen"
+)
+
+
+@dataclass(eq=False)
+class Demand:
+    """Placements of one group in one version."""
+
+    group: StandingGroup
+    side: GroupVersion
+    work: GroupWork
+
+
+class Displaced:
+    """A group's allocations by what the change does to their nodes, and what the group asks for."""
+
+    def __init__(self, group: StandingGroup, change: NodeChange, *, is_evaluated: bool) -> None:
+        """`is_evaluated` tells whether the change makes Nomad evaluate the group's job."""
+        self.group, self._change = group, change
+        spared = change.ignore_system and group.job.job.type == "system"
+        self.lost: list[Allocation] = []
+        self.drained: list[Allocation] = []
+        self.staying: list[Allocation] = []
+        for one in group.kept:
+            if one.node_id in change.lost:
+                self.lost.append(one)
+            else:
+                is_drained = change.drains(one.node_id) and not spared
+                (self.drained if is_drained else self.staying).append(one)
+        self.gone = self.lost + self.drained
+        self.canaries_gone = sum(one.id in group.canaries for one in self.gone)
+        self.olds_staying = [one for one in self.staying if one.id in group.outdated]
+        self.not_replaced: list[Allocation] = []  # Nomad does not even try
+        self.canaries: Demand | None = None
+        self.successors: Demand | None = None
+        self.rollout: Demand | None = None
+        if not group.is_on_every_node:
+            self._ask(is_evaluated=is_evaluated)
+
+    @property
+    def demands(self) -> list[Demand]:
+        return list(filter(None, (self.canaries, self.successors, self.rollout)))
+
+    def _ask(self, *, is_evaluated: bool) -> None:
+        group = self.group
+        self.not_replaced = list(self._not_replaced())
+        given_up = {one.id for one in self.not_replaced}
+        leaving = [a for a in self.gone if a.id not in group.canaries and a.id not in given_up]
+        staying = [one for one in self.staying if one.id not in group.canaries]
+        places = group.count - group.held - len(staying) - len(given_up - group.canaries)
+        if group.has_canaries or group.is_halted or not is_evaluated:
+            places = min(places, len(leaving) + group.owed)
+        if places > 0:
+            taken = {one.index for one in (*staying, *leaving, *self.not_replaced)}
+            free = (number for number in count() if number not in taken)
+            numbers = tuple(islice(chain(sorted(one.index for one in leaving), free), places))
+            self.successors = self._demand(
+                group.successors_side,
+                numbers,
+                doubt=self._doubt_of_successors(),
+                spare=max(places - len(leaving), 0),
+            )
+        lacking = group.side.group.update.canary - group.canaries_placed + self.canaries_gone
+        if is_evaluated and group.has_canaries and not group.is_halted and lacking > 0:
+            may_lack_olds = not self.olds_staying and self._most_at_once > len(group.outdated)
+            doubt = _NO_OLD_ONE_LEFT if may_lack_olds else None
+            self.canaries = self._demand(group.side, tuple(range(lacking)), doubt=doubt)
+        if group.rolls_on and self.olds_staying:
+            self.rollout = self._demand(group.side, (), doubt=_ROLLS_ON, olds=self.olds_staying)
+
+    def _not_replaced(self) -> Iterator[Allocation]:
+        group = self.group
+        if group.is_halted:
+            yield from (one for one in self.gone if one.id in group.canaries)
+        if not group.replaces_the_silent:
+            yield from (one for one in self.lost if one.is_running)
+        if self._drains_batch_work_for_good and not self._may_be_evaluated_again:
+            yield from self.drained
+
+    @property
+    def _drains_batch_work_for_good(self) -> bool:
+        job = self.group.job
+        return (
+            job.job.type == "batch"
+            and bool(self.drained)
+            and job.target.has(Trait.DRAINED_BATCH_WORK_IS_NOT_REPLACED)
+        )
+
+    @property
+    def _may_be_evaluated_again(self) -> bool:
+        """A blocked evaluation of the job wakes up, and so does the deadline of another node."""
+        others = [one for one in self.group.job.groups if one is not self.group]
+        own_nodes = {one.node_id for one in self.drained}
+        return any(one.is_queued or one.owed for one in others) or any(
+            self._change.drains(one.node_id) and one.node_id not in own_nodes
+            for other in others
+            for one in other.kept
+        )
+
+    @property
+    def _most_at_once(self) -> int:
+        """The most of its allocations that may stop in one pass."""
+        group, limit = self.group, self.group.side.group.migrate.max_parallel
+        may_wait = not limit or len(group.kept) - len(self.lost) <= group.count - limit
+        at_once = len(self.drained) if may_wait else len(group.kept) - group.count + limit
+        return len(self.lost) + min(at_once, len(self.drained))
+
+    def _doubt_of_successors(self) -> Refusal | None:
+        group = self.group
+        if group.has_canaries and group.has_unknown_version:
+            return not_given("status", "the version that its old allocations run")
+        is_capped = group.has_canaries and group.job.target.has(Trait.FIRST_PASS_CAPPED_AT_COUNT)
+        if is_capped and self._most_at_once > group.count:
+            return _PASS_IS_FULL
+        is_in_doubt = self._drains_batch_work_for_good and self._may_be_evaluated_again
+        return _EVALUATED_AGAIN if is_in_doubt else None
+
+    def _demand(
+        self,
+        side: GroupVersion,
+        numbers: tuple[int, ...],
+        *,
+        doubt: Refusal | None,
+        spare: int = 0,
+        olds: Sequence[Allocation] = (),
+    ) -> Demand:
+        group = self.group
+        outdated = sorted((group.on_nodes[one.id] for one in olds), key=lambda one: one.number)
+        work = GroupWork(
+            name=group.unique_name,
+            at=side.at,
+            ask=ask_of(side.group, side.at, side.target),
+            outdated=tuple(outdated),
+            missing=numbers,
+        )
+        rooms = _open_rooms(group, side, work)
+        return Demand(group, side, work._replace(rooms=rooms, doubt=doubt, spare=spare))
+
+
+def job_work(group: StandingGroup, side: GroupVersion, groups: Sequence[GroupWork]) -> JobWork:
+    """The input of a replay for some of the work of the group's job, in that version."""
+    job = group.job
+    return JobWork(
+        cluster=job.cluster,
+        job=side.job,
+        target=job.target,
+        groups=tuple(groups),
+        is_new=False,
+        is_whole=job.cluster.is_whole,
+        attached=job.attached,
+    )
+
+
+def _open_rooms(group: StandingGroup, side: GroupVersion, work: GroupWork) -> tuple[NodeRoom, ...]:
+    """The nodes that could take one of the allocations now, apart from the group's own limits.
+
+    No other node can later, unless a rollout gives up room on it. The answer is kept, since it does
+    not depend on which nodes leave.
+    """
+    numbers = {*work.missing, *(one.number for one in work.outdated)}
+    if not any(volume.per_alloc for volume in side.group.volumes.values()):
+        numbers = {0}
+    if (key := (side, *sorted(numbers))) not in group.open_rooms:
+        [fitter], empty = fitters_of(job_work(group, side, [work])), Layout([], {})
+        tries = ((room, number) for number in numbers for room in fitter.candidates(number))
+        found = (room for room, number in tries if fitter.try_on(empty, room, number).usage)
+        group.open_rooms[key] = tuple(dict.fromkeys(found))
+    return group.open_rooms[key]

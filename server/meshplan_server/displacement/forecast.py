@@ -1,0 +1,228 @@
+"""Says how each group on the leaving nodes ends, and how low it gets on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from meshplan.v1.fit_pb2 import (
+    FIT_VERDICT_BLOCKS,
+    FIT_VERDICT_DEPENDS,
+    FIT_VERDICT_FITS,
+    FIT_VERDICT_UNSPECIFIED,
+    FitVerdict,
+)
+from meshplan_server.base.cancellation import stop_if_cancelled
+from meshplan_server.cluster import Allocation, ClusterState
+from meshplan_server.cluster.refusals import Refusal
+from meshplan_server.displacement import wording
+from meshplan_server.displacement.change import NodeChange
+from meshplan_server.displacement.contest import Contest, Settled
+from meshplan_server.displacement.demands import Demand, Displaced, by_chance
+from meshplan_server.displacement.pacing import pace
+from meshplan_server.displacement.standing import StandingGroup, StandingJob
+from meshplan_server.fit.outcome import Evicted, GroupFit
+
+# The worst comes first.
+VERDICTS = (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_UNSPECIFIED, FIT_VERDICT_FITS)
+_DRAINED, _LOST = Refusal("status", "being drained"), Refusal("status", "lost")
+_BEHIND_A_CANARY = by_chance(
+    "Nomad tries the group's canary first, and gives up on its other allocations if that fails"
+)
+
+
+@dataclass(eq=False)
+class GroupForecast:
+    displaced: Displaced
+    on_the_nodes: list[Allocation]  # the live ones on the nodes that the change names
+    verdict: FitVerdict.ValueType = FIT_VERDICT_FITS
+    running_before: int = 0
+    running_after: int = 0
+    fewest_running: int = 0
+    notes: list[str] = field(default_factory=list)
+    waits_because: str = ""
+    # Its demands whose failure leaves it short, each with its outcome. The worst comes first.
+    outcomes: list[tuple[Demand, GroupFit]] = field(default_factory=list)
+
+    @property
+    def group(self) -> StandingGroup:
+        return self.displaced.group
+
+    @property
+    def is_a_service(self) -> bool:
+        return self.group.job.job.type == "service"
+
+    @property
+    def evictions(self) -> list[Evicted]:
+        found = (evicted for _, fit in self.outcomes for evicted in fit.evictions)
+        return list({one.allocation.id: one for one in found}.values())
+
+    @property
+    def none_blocked(self) -> bool:
+        """Whether it is in doubt only because the search ran out of its budget."""
+        unsure = [fit for _, fit in self.outcomes if fit.verdict == FIT_VERDICT_DEPENDS]
+        return bool(unsure) and all(fit.none_blocked for fit in unsure)
+
+
+@dataclass
+class Forecast:
+    change: NodeChange
+    groups: list[GroupForecast]  # the worst first
+    contest: Contest
+    settled: Settled
+    demands: list[Demand]
+
+    def one_must_lose(self) -> Iterator[list[GroupForecast]]:
+        """Each set of service groups of which one certainly ends short, though it is open which."""
+        for demands in self.settled.one_must_lose:
+            groups = {demand.group for demand in demands}
+            if len(listed := [one for one in self.groups if one.group in groups]) > 1:
+                yield listed
+
+
+class Forecaster:
+    """It serves any number of changes to one cluster."""
+
+    def __init__(self, cluster: ClusterState, jobs: Mapping[tuple[str, str], StandingJob]) -> None:
+        """`jobs` are keyed by namespace and ID."""
+        self._cluster, self._jobs = cluster, jobs
+        self._moving = [job for job in jobs.values() if any(g.is_moving for g in job.groups)]
+
+    def forecast(self, change: NodeChange, budget: int, *, explained: bool = True) -> Forecast:
+        stop_if_cancelled()
+        nodes = sorted(change.named | change.draining_already)
+        evaluated = dict.fromkeys(self._jobs_on(nodes))
+        displaced = [
+            Displaced(group, change, is_evaluated=job in evaluated)
+            for job in {**evaluated, **dict.fromkeys(self._moving)}
+            for group in job.groups
+        ]
+        rooms = displaced[0].group.job.rooms if displaced else {}
+        leaving = {
+            rooms[one]: _LOST if one in change.lost else _DRAINED for one in change.named if rooms
+        }
+        named = change.named
+        listed = [
+            GroupForecast(one, on_the_nodes)
+            for one in displaced
+            if (on_the_nodes := [a for a in one.group.live if a.node_id in named])
+        ]
+        contest = Contest(displaced, leaving, budget)
+        while True:
+            demands = [demand for one in displaced for demand in one.demands]
+            owners = (one.displaced for one in listed)
+            asked = {
+                demand for one in owners for demand in (one.canaries, one.successors) if demand
+            }
+            settled = contest.settle(demands, asked, explained=explained)
+            held_back = [_hold_back(one.displaced, settled) for one in listed]
+            if not any(held_back):
+                break
+        for one in listed:
+            _conclude(one, settled, change)
+        _weigh_evictions(listed)
+        listed.sort(key=lambda one: (VERDICTS.index(one.verdict), one.group.unique_name))
+        return Forecast(change, listed, contest, settled, demands)
+
+    def _jobs_on(self, node_ids: Iterable[str]) -> Iterator[StandingJob]:
+        on_node = self._cluster.load.on_node
+        placed = (allocation for node_id in node_ids for allocation in on_node.get(node_id, ()))
+        keys = sorted({(one.namespace or "default", one.job_id) for one in placed})
+        return (self._jobs[key] for key in keys if key in self._jobs)
+
+
+def _hold_back(displaced: Displaced, settled: Settled) -> bool:
+    """A canary that finds no node ends its group's pass. Tells whether that changed a demand."""
+    canaries, successors = displaced.canaries, displaced.successors
+    if not (canaries and successors) or successors.work.doubt:
+        return False
+    if (verdict := settled.outcomes[canaries].verdict) == FIT_VERDICT_FITS:
+        return False
+    is_in_every_pass = not any(one.id in displaced.group.canaries for one in displaced.drained)
+    if verdict == FIT_VERDICT_BLOCKS and is_in_every_pass and displaced.olds_staying:
+        displaced.successors = None
+    else:
+        work = successors.work._replace(doubt=_BEHIND_A_CANARY)
+        displaced.successors = replace(successors, work=work)
+    return True
+
+
+def _conclude(forecast: GroupForecast, settled: Settled, change: NodeChange) -> None:
+    displaced, group = forecast.displaced, forecast.group
+    canaries, successors = displaced.canaries, displaced.successors
+    demands = list(filter(None, (canaries, successors)))
+    placed = sum(settled.outcomes[demand].reached for demand in demands)
+    needed = len(displaced.gone) - len(displaced.not_replaced)
+    is_behind_a_canary = not successors and needed > displaced.canaries_gone
+    if not (displaced.canaries_gone or is_behind_a_canary):
+        demands = [one for one in demands if one is not canaries]
+    forecast.outcomes = [(demand, settled.outcomes[demand]) for demand in demands]
+    forecast.outcomes.sort(key=lambda pair: VERDICTS.index(pair[1].verdict))
+    if forecast.outcomes:
+        forecast.verdict = forecast.outcomes[0][1].verdict
+    if displaced.not_replaced or (canaries and is_behind_a_canary):
+        forecast.verdict = FIT_VERDICT_BLOCKS
+        forecast.notes += [_BEHIND_A_CANARY.text] if canaries and is_behind_a_canary else []
+    forecast.notes += (note for pair in forecast.outcomes for note in wording.of_outcome(*pair))
+    forecast.notes += wording.about_successors(displaced)
+    if forecast.verdict == FIT_VERDICT_UNSPECIFIED:
+        placed = 0
+
+    forecast.running_before = sum(one.is_running for one in group.live)
+    forecast.running_after = len(displaced.staying) + placed
+    _follow_the_drain(forecast, placed, change)
+    if group.has_canaries and group.job.promotes_itself:
+        forecast.running_after = min(forecast.running_after, group.count)
+        if forecast.verdict == FIT_VERDICT_BLOCKS:
+            forecast.verdict = FIT_VERDICT_DEPENDS
+            forecast.notes.append("its canaries may be promoted first, which changes what it needs")
+    forecast.fewest_running = min(forecast.fewest_running, forecast.running_after)
+
+
+def _follow_the_drain(forecast: GroupForecast, placed: int, change: NodeChange) -> None:
+    """Finds the lowest count, and whether the group is still on the nodes at the deadline."""
+    displaced, group = forecast.displaced, forecast.group
+    left = [*displaced.staying, *displaced.drained]
+    is_on_a_named_node = any(one.node_id in change.drained for one in displaced.drained)
+    if not forecast.is_a_service:
+        forecast.fewest_running = sum(one.is_running for one in displaced.staying)
+        if is_on_a_named_node and group.job.job.type != "system":
+            forecast.waits_because = wording.BATCH_WORK_WAITS
+        return
+    limit = group.side.group.migrate.max_parallel
+    wanted = sum(len(one.work.missing) for one in displaced.demands)
+    paced = pace(
+        least=group.count - limit,
+        running=sum(one.is_running for one in left),
+        healthy=sum(one.has_reported_health for one in left),
+        staying=len(displaced.staying),
+        draining=len(displaced.drained),
+        placed_anyway=max(wanted - len(displaced.drained), 0),
+        placed_in_the_end=placed,
+    )
+    rolling = min(group.side.group.update.max_parallel, len(displaced.olds_staying))
+    forecast.fewest_running = max(paced.fewest_running - (rolling if group.rolls_on else 0), 0)
+    if paced.held and is_on_a_named_node and forecast.verdict != FIT_VERDICT_UNSPECIFIED:
+        is_sure = forecast.verdict != FIT_VERDICT_DEPENDS
+        forecast.waits_because = wording.why_it_waits(displaced, paced.held, is_sure=is_sure)
+
+
+def _weigh_evictions(listed: list[GroupForecast]) -> None:
+    """What is evicted leaves its own group short, frees room, and wants other room in its turn."""
+    for forecast in listed:
+        evicted = [one for other in listed if other is not forecast for one in other.evictions]
+        own = {allocation.id for allocation in forecast.displaced.staying}
+        victims = {one.allocation.id for one in evicted} & own
+        rooms = {one.room for one in evicted}
+        is_near = any(
+            not rooms.isdisjoint(room for kind in fit.ruled_out for room in kind.rooms)
+            or len(demand.work.rooms or ()) <= len(evicted) + len(demand.work.missing)
+            or not rooms.isdisjoint(demand.work.rooms or ())
+            for demand, fit in forecast.outcomes
+        )
+        if evicted and (victims or is_near) and forecast.verdict != FIT_VERDICT_UNSPECIFIED:
+            if not forecast.displaced.not_replaced:
+                forecast.verdict = FIT_VERDICT_DEPENDS
+            forecast.notes.append(wording.MAY_BE_EVICTED if victims else wording.BESIDE_EVICTIONS)
+            forecast.running_after = max(forecast.running_after - len(victims), 0)
+            forecast.fewest_running = max(forecast.fewest_running - len(victims), 0)

@@ -1,0 +1,59 @@
+"""Loses each node in turn, to find those that the cluster cannot do without."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from meshplan.v1.fit_pb2 import (
+    FIT_VERDICT_BLOCKS,
+    FIT_VERDICT_DEPENDS,
+    FIT_VERDICT_FITS,
+    FitVerdict,
+)
+from meshplan_server.cluster.inventory import Nodes
+from meshplan_server.cluster.records import Node
+from meshplan_server.displacement.change import NodeChange
+from meshplan_server.displacement.forecast import VERDICTS, Forecast, Forecaster, GroupForecast
+from meshplan_server.fit.search import BUDGET
+
+# What the searches for all the nodes may spend together, as tries on a node.
+_BUDGET_FOR_ALL = 2_000_000
+
+
+class Loss(NamedTuple):
+    node: Node
+    verdict: FitVerdict.ValueType
+    groups: list[GroupForecast]  # the service groups that do not simply fit
+    forecast: Forecast
+
+
+def nodes_to_try(nodes: Nodes) -> list[Node]:
+    up = (node for node in nodes.values() if node.availability not in ("down", "disconnected"))
+    return sorted(up, key=lambda node: (node.label, node.id))
+
+
+def losses(
+    forecaster: Forecaster, nodes: Nodes, show_progress: Callable[[str], None]
+) -> list[Loss]:
+    """The losses that leave a service group short, or may. The worst comes first."""
+    tried, change, found = nodes_to_try(nodes), NodeChange().among(nodes), []
+    budget = min(_BUDGET_FOR_ALL // max(len(tried), 1), BUDGET)
+    for done, node in enumerate(tried):
+        show_progress(f"losing each node: {done} of {len(tried)}")
+        lost = change._replace(lost=frozenset([node.id]))
+        if loss := loss_in(forecaster.forecast(lost, budget, explained=False), node):
+            found.append(loss)
+    return sorted(found, key=_harm)
+
+
+def loss_in(forecast: Forecast, node: Node) -> Loss | None:
+    short = [one for one in forecast.groups if one.is_a_service and one.verdict != FIT_VERDICT_FITS]
+    if not short:
+        return None
+    is_certain = short[0].verdict == FIT_VERDICT_BLOCKS or any(forecast.one_must_lose())
+    return Loss(node, FIT_VERDICT_BLOCKS if is_certain else FIT_VERDICT_DEPENDS, short, forecast)
+
+
+def _harm(loss: Loss) -> tuple[int, ...]:
+    down = sum(not one.running_after for one in loss.groups)
+    lacking = sum(one.running_before - one.running_after for one in loss.groups)
+    return VERDICTS.index(loss.verdict), -down, -lacking
