@@ -230,7 +230,7 @@ def _add_other_jobs(
         roster.has_unreadable_jobs |= other.is_broken
         if other.seen and other.seen.key not in planned:
             added.append(other)
-            roster.add_running(other.seen)
+            roster.add_running(other.seen, is_unmanaged=True)
     return added
 
 

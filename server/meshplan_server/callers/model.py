@@ -176,6 +176,8 @@ class Member(NamedTuple):
     after: Footprint | None
     actions: Mapping[str, Action.ValueType]  # of the groups in which something changes
     is_terraforms: bool = False  # whether Terraform has the current job, and so stops it itself
+    pack_deployment: str = ""  # set if nomad-pack submits the job
+    is_unmanaged: bool = False  # the job runs, and no file of the plan holds it
 
     @property
     def is_submitted(self) -> bool:

@@ -8,7 +8,7 @@ from meshplan_server.base.advice import STOP_THE_OLD_JOB
 from meshplan_server.base.text import quote
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import JobKey, Site
-from meshplan_server.findings.mesh_words import stakes_of_jobs
+from meshplan_server.findings.mesh_words import name_jobs, stakes_of_jobs
 from meshplan_server.findings.remedies import commands, costs
 from meshplan_server.findings.rules import Concern, Fix, rule
 
@@ -40,4 +40,37 @@ def job_left_running(mesh: Mesh) -> Iterator[Concern]:
                 Fix(costs.weighed(fix, stakes_of_jobs(mesh, [old]))),
                 [f"a job in another {part} is another job, with allocations of its own"],
                 related_jobs=[old],
+            )
+
+
+@rule("pack-stops-jobs", SEVERITY_WARNING)
+def pack_stops_jobs(mesh: Mesh) -> Iterator[Concern]:
+    """`nomad-pack run` stops the running jobs of its deployment that the pack no longer renders.
+
+    From nomad-pack 0.4.2 it does so for every job, in any namespace, that has the same
+    `pack.deployment_name` in its `meta`. Two uses of one pack share that name unless they were given
+    a `--name`. meshplan sees only the files that it is given, so give it all that the pack renders.
+    """
+    rendered: dict[tuple[str, str], list[JobKey]] = defaultdict(list)
+    others: dict[tuple[str, str], list[JobKey]] = defaultdict(list)
+    for key, member in mesh.members.items():
+        if member.pack_deployment and member.after and not member.after.is_stopped:
+            kind = others if member.is_unmanaged else rendered
+            kind[key.region, member.pack_deployment].append(key)
+    # nomad-pack compares IDs alone, and a file of a job that does not run yet may be the pack's.
+    planned_ids = {key.id for key, member in mesh.members.items() if not member.is_unmanaged}
+    for deployment, keys in rendered.items():
+        if stopped := sorted(key for key in others[deployment] if key.id not in planned_ids):
+            first, it = min(keys), "it" if len(stopped) == 1 else "them"
+            fix = (
+                f"if the pack renders {it} too, plan all its files together; otherwise, to keep {it}"
+                " running, give each use of the pack a --name of its own"
+            )
+            yield Concern(
+                Site(first, "", b"", b""),
+                f"`nomad-pack run` of {name_jobs([first])} stops {name_jobs(stopped)}, unless the"
+                f" pack still renders {it}",
+                Fix(fix),
+                [f"they have the same pack.deployment_name, and no file of this plan holds {it}"],
+                related_jobs=stopped,
             )

@@ -15,6 +15,7 @@ from meshplan_server.callers.footprint import footprint_of
 from meshplan_server.callers.model import Claim, Footprint, JobKey, Member
 from meshplan_server.callers.sites import key_of
 from meshplan_server.findings.remedies.costs import stakes_at
+from meshplan_server.nomad.packs import deployment_of
 from meshplan_server.pipeline.plan import Plan, summary_of
 from meshplan_server.plan.job_update import Submitter
 from meshplan_server.routes import is_routed
@@ -33,6 +34,7 @@ class SeenJob(NamedTuple):
     at: SourceRange
     stand_in_texts: Collection[str]  # the texts by which its stand-ins appear in it
     routed: RoutedJob | None  # unset if no load balancer reads its tags
+    pack_deployment: str
 
     @classmethod
     def of(cls, admitted: AdmittedJob) -> SeenJob:
@@ -46,7 +48,8 @@ class SeenJob(NamedTuple):
             from meshplan_server.routes.rollouts import RoutedJob
 
             routed = RoutedJob.running(admitted)
-        return cls(key_of(job), summary_of(job), footprint, at, stand_in_texts, routed)
+        pack = deployment_of(job)
+        return cls(key_of(job), summary_of(job), footprint, at, stand_in_texts, routed, pack)
 
     @property
     def has_unknown_datacenter(self) -> bool:
@@ -80,11 +83,13 @@ class Roster:
         self._shared: set[JobKey] = set()
 
     def add_running(
-        self, job: SeenJob, *, is_stopped: bool = False, plan: Plan | None = None
+        self, job: SeenJob, *, is_stopped: bool = False, plan: Plan | None = None, is_unmanaged: bool = False
     ) -> None:
         """Adds a job that is not submitted. Its plan tells of a rollout that is under way."""
         footprint = replace(job.footprint, is_stopped=True) if is_stopped else job.footprint
-        self._add(job.key, Member(job.summary, footprint, footprint, {}))
+        pack = _pack_that_submits(plan) if plan else job.pack_deployment
+        member = Member(job.summary, footprint, footprint, {})
+        self._add(job.key, member._replace(pack_deployment=pack, is_unmanaged=is_unmanaged))
         if job.routed and not is_stopped:
             is_under_way = plan and any(group.update.earlier for group in plan.groups)
             self.routed.append(_rolled_out(plan) if plan and is_under_way else job.routed)
@@ -111,7 +116,8 @@ class Roster:
             before = replace(before, is_stopped=True)
         actions = {one.update.name: one.action for one in plan.groups if not one.is_unchanged}
         by_terraform = plan.update.submitter is Submitter.TERRAFORM
-        self._add(latest.key, Member(latest.summary, before, after, actions, by_terraform))
+        pack = _pack_that_submits(plan)
+        self._add(latest.key, Member(latest.summary, before, after, actions, by_terraform, pack))
         if routed := (new and new.routed) or (old and old.routed):
             # If one version is not known, nothing can be said of how the routes change.
             is_known = plan.is_compared and (not old or old.key == latest.key)
@@ -140,6 +146,12 @@ class Roster:
         self.members[key] = member
 
 
+def _pack_that_submits(plan: Plan) -> str:
+    """A rendered file lacks the pack's meta, which the plan has taken from the running job."""
+    desired = plan.update.desired
+    return deployment_of(desired) if desired and plan.update.submitter is Submitter.PACK else ""
+
+
 def _rolled_out(plan: Plan) -> RoutedJob:
     from meshplan_server.routes.rollouts import RoutedJob
 
@@ -152,7 +164,8 @@ def _together(one: Member, other: Member) -> Member:
     before = _union(one.before, other.before)
     is_submitted = one.is_submitted or other.is_submitted
     after = _union(one.after, other.after) if is_submitted else before
-    return Member(one.summary, before, after, {**one.actions, **other.actions})
+    actions, pack = {**one.actions, **other.actions}, one.pack_deployment or other.pack_deployment
+    return Member(one.summary, before, after, actions, pack_deployment=pack)
 
 
 def _union(one: Footprint | None, other: Footprint | None) -> Footprint | None:
