@@ -29,6 +29,7 @@ NOT_FOLLOWED = {
         "lookup-fails",
         "no-room-together",
         "node-loses-system-allocation",
+        "pack-stops-jobs",
         "preempts-other-jobs",
         "scheduling-paused",
         "terraform-keeps-job",
@@ -57,7 +58,11 @@ NOT_FOLLOWED = {
         "second-file-for-job",
         "template-not-checked",
     },
-    "its edits are those of rollout-blocks": {"rollout-may-block"},
+    "its edits are those of rollout-blocks": {
+        "launch-may-wait",
+        "launch-never-placed",
+        "rollout-may-block",
+    },
 }
 
 

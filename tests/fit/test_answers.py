@@ -111,7 +111,7 @@ def test_a_system_job_that_leaves_a_node_is_warned_of():
     reply = plan(old, new, cluster=cluster(nodes, [allocation(0), allocation(1)]))
     [finding] = found(reply, "fewer-nodes")
     assert reply.groups[0].fit.verdict == FITS
-    assert finding.details == ["node node-1: not in the job's datacenters (line 3)"]
+    assert finding.details == ['node node-1: not in the job\'s datacenters: "dc1" (line 3)']
 
 
 def test_an_update_in_place_that_its_node_refuses_is_a_replacement():

@@ -229,5 +229,5 @@ def test_many_findings_do_not_push_the_table_away():
 
 def test_a_new_periodic_job_shows_what_it_will_run():
     cron = {"a": job("cron", top='type = "batch"\nperiodic {\ncrons = ["@daily"]\n}')}
-    assert '| `+ docker "app:1"` | a new job, which starts' in first_screen({}, cron)
-    assert "is new, and starts no allocation yet" in shown({}, cron, RENDER_FORMAT_TEXT)
+    assert '| `+ docker "app:1"` | is new, and runs at each launch' in first_screen({}, cron)
+    assert "is new, and runs at each launch" in shown({}, cron, RENDER_FORMAT_TEXT)

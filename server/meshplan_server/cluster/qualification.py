@@ -8,7 +8,7 @@ from meshplan.v1.common_pb2 import Constraint
 from meshplan.v1.group_pb2 import Group
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.task_pb2 import Task
-from meshplan_server.base.text import quote
+from meshplan_server.base.text import first_few, quote
 from meshplan_server.cluster import devices, node_values, operators, probing
 from meshplan_server.cluster.node_classes import classes_of
 from meshplan_server.cluster.node_filter import NodeFilter
@@ -21,6 +21,7 @@ from meshplan_server.schema.paths import ROOT, Path
 
 _DISTINCT = ("distinct_hosts", "distinct_property")
 _UNIQUE = ("${node.unique.", "${attr.unique.", "${meta.unique.")
+_MOST_DATACENTERS = 3  # that a refusal names
 _WOULD_PROBE = (
     "could read a node's meta piece by piece, so it is tested only for a call that sends a Nomad"
     " token"
@@ -72,6 +73,10 @@ class Qualification:
         self._cluster, self._job, self._group, self._at = cluster, job, group, at
         self._node_classes = classes_of(cluster.nodes)
         self._filter = NodeFilter(job, target)
+        datacenters = first_few(list(map(quote, job.datacenters)), _MOST_DATACENTERS)
+        self._outside_the_datacenters = Refusal(
+            "datacenter", f"not in the job's datacenters: {datacenters}", ROOT.child("datacenters")
+        )
         tasks = [(task, at.child("tasks", index)) for index, task in enumerate(group.tasks)]
         owners: list[tuple[Job | Group | Task, Path]] = [(job, ROOT), (group, at), *tasks]
         constraints = [
@@ -141,7 +146,7 @@ class Qualification:
     def _test_location(self, node: Node) -> Refusal | None:
         fields = self._filter.excludes(node)
         if "datacenters" in fields:
-            return Refusal("datacenter", "not in the job's datacenters", ROOT.child("datacenters"))
+            return self._outside_the_datacenters
         if node.node_pool is UNSET and self._job.node_pool not in ("", "default", "all"):
             return not_given("pool", "the node's pool")
         text = f"not in node pool {quote(self._job.node_pool or 'default')}"

@@ -110,9 +110,9 @@ SHARED_CONSUL_AGENT = "shared-consul-agent"
 @cache
 def placement_rules() -> list[Rule[Any]]:
     """About one job on its cluster. They bring the replay, so a plan with no cluster skips this."""
-    from meshplan_server.findings import placement
+    from meshplan_server.findings import launches, placement
 
-    return _rules_about(placement.Replayed, placement)
+    return _rules_about(placement.Replayed, placement, launches)
 
 
 @cache

@@ -1,6 +1,6 @@
 """Rules about the cluster that a job is submitted to. They run only if some of it is given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from meshplan.v1 import fit_pb2 as pb
@@ -34,6 +34,12 @@ class Replayed(NamedTuple):
             if group.new and group.name in self.outcomes:
                 yield group.new, self.outcomes[group.name]
 
+    def rollouts(self) -> Iterable[tuple[GroupVersion, GroupFit]]:
+        return () if launches_children(self.update.job) else self.groups()
+
+    def launches(self) -> Iterable[tuple[GroupVersion, GroupFit]]:
+        return self.groups() if launches_children(self.update.job) else ()
+
 
 @rule("not-in-cluster", SEVERITY_ERROR, inputs=[inputs.names])
 def not_in_cluster(job: Replayed) -> Iterator[Concern]:
@@ -63,7 +69,7 @@ def rollout_blocks(job: Replayed) -> Iterator[Concern]:
     even if the new ones do not fit, and its deployment may still be marked successful. It is a
     warning if the job does not change.
     """
-    for side, outcome in job.groups():
+    for side, outcome in job.rollouts():
         if outcome.verdict == pb.FIT_VERDICT_BLOCKS:
             name = quote(side.group.name)
             message = f"the rollout of group {name} blocks: {wording.stop(side.job, outcome)}"
@@ -123,7 +129,7 @@ def rollout_may_block(job: Replayed) -> Iterator[Concern]:
     Two groups may compete for the same room, or nodes that Nomad treats as alike may differ. It is
     information if every replay finished, but there were too many choices to try them all.
     """
-    for side, outcome in job.groups():
+    for side, outcome in job.rollouts():
         if outcome.verdict == pb.FIT_VERDICT_DEPENDS:
             message = f"the rollout of group {quote(side.group.name)} may block, as Nomad chooses"
             concern = _concern(side, outcome, message)

@@ -14,6 +14,7 @@ from meshplan.v1.plan_pb2 import (
 from meshplan_server.base.remembered import remembered
 from meshplan_server.cluster.volumes import source_of
 from meshplan_server.fit.edits import edits_for
+from meshplan_server.fit.launches import replay_launch
 from meshplan_server.fit.outcome import GroupFit, RuledOut
 from meshplan_server.fit.placing import GroupFitter, fitters_of, layout_of
 from meshplan_server.fit.resources import Usage, ask_of
@@ -34,11 +35,13 @@ _LEAVING_ITS_NODE = (Reason.NODE_INFEASIBLE, Reason.NODE_EXCLUDED, Reason.NODE_I
 
 def replay(update: JobUpdate) -> dict[str, GroupFit]:
     """The outcome of each group that is to run any allocation, by the group's name."""
-    if update.will_stop or launches_children(update.job) or not update.cluster.nodes:
+    if update.will_stop or not update.cluster.nodes:
         return {}
+    if launches_children(update.job) and not _obstacle(update):
+        return replay_launch(update)
     if not (job := work_of(update)):
         notes = [f"it is not replayed, because {_obstacle(update)}"]
-        return {one.name: GroupFit(notes=notes) for one in update.groups if one.allocs.wanted}
+        return {one.name: GroupFit(notes=notes) for one in update.groups if _wanted(update, one)}
     assert update.after
     found = outcomes(job, fitters=_fitters(update))
     stuck = (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS)
@@ -71,6 +74,13 @@ def _fitters(update: JobUpdate) -> list[GroupFitter]:
     return fitters_of(job) if (job := work_of(update)) else []
 
 
+def _wanted(update: JobUpdate, group: GroupUpdate) -> int:
+    """How many allocations the group is to run, in the job itself or in each of its launches."""
+    if group.new and launches_children(update.job):
+        return group.new.group.count
+    return group.allocs.wanted
+
+
 def _obstacle(update: JobUpdate) -> str:
     """Why a replay would not show what Nomad does. It is empty if a replay would."""
     if update.job.HasField("multiregion"):
@@ -78,7 +88,7 @@ def _obstacle(update: JobUpdate) -> str:
     pools = update.cluster.node_pools
     if pools and (update.job.node_pool or "default") not in (*pools, "default", "all"):
         return "its node pool does not exist"
-    if sum(one.allocs.wanted + one.allocs.running for one in update.groups) > _MOST_ALLOCATIONS:
+    if sum(_wanted(update, one) + one.allocs.running for one in update.groups) > _MOST_ALLOCATIONS:
         return f"it has more than {_MOST_ALLOCATIONS:,} allocations"
     if update.controlling_deployment and (
         update.controlling_deployment.is_paused or update.controlling_deployment.has_failed

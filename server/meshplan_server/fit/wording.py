@@ -8,7 +8,7 @@ from meshplan.v1.plan_pb2 import ORIGIN_INJECTED
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.text import first_few, plural
 from meshplan_server.fit.outcome import Evicted, GroupFit, RuledOut
-from meshplan_server.nomad.job_types import runs_on_every_node
+from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
 from meshplan_server.plan.group_version import GroupVersion
 
 MOST_KINDS = 12
@@ -32,17 +32,21 @@ def reasons(side: GroupVersion, outcome: GroupFit) -> list[str]:
     """Says what runs when the rollout stops, why nodes are ruled out, and what is in doubt."""
     lines = []
     if outcome.step and outcome.verdict != pb.FIT_VERDICT_UNSPECIFIED:
-        old = f"{outcome.old_running} the old one" if outcome.old_running else "none the old one"
-        state = f"{outcome.reached} of {outcome.wanted} run the new version, and {old}"
-        if outcome.verdict == pb.FIT_VERDICT_DEPENDS:
-            lines.append(f"in one replay {stop(side.job, outcome)}")
-        if outcome.is_a_ceiling:
-            state = f"at most {state}"
-        lines.append(f"at that point {state}")
+        lines += _where_it_stops(side.job, outcome)
         lines += [ruled_out(one, side.admitted) for one in outcome.ruled_out[:MOST_KINDS]]
         if rest := sum(one.nodes for one in outcome.ruled_out[MOST_KINDS:]):
             lines.append(f"{plural(rest, 'node')}: other reasons")
     return lines + outcome.notes[:MOST_KINDS]
+
+
+def _where_it_stops(job: Job, outcome: GroupFit) -> list[str]:
+    is_in_doubt = outcome.verdict == pb.FIT_VERDICT_DEPENDS
+    reached = f"{'at most ' if outcome.is_a_ceiling else ''}{outcome.reached} of {outcome.wanted}"
+    if launches_children(job):
+        return [f"in a replay of a launch now, {reached} start at once"] if is_in_doubt else []
+    old = f"{outcome.old_running} the old one" if outcome.old_running else "none the old one"
+    state = f"at that point {reached} run the new version, and {old}"
+    return [f"in one replay {stop(job, outcome)}", state] if is_in_doubt else [state]
 
 
 def ruled_out(kind: RuledOut, admitted: AdmittedJob) -> str:

@@ -187,7 +187,9 @@ class JobPlanner:
                 self.room.enter(plan)
         elif job.status != pb.FLEET_JOB_STATUS_INVALID:
             if known := new or old:
-                roster.add_running(known, is_stopped=is_stopped, plan=plan, is_unmanaged=pair.is_unmanaged)
+                roster.add_running(
+                    known, is_stopped=is_stopped, plan=plan, is_unmanaged=pair.is_unmanaged
+                )
         elif (known := old or new) and known.key not in roster.members:
             roster.add_running(known, is_stopped=is_stopped)
 

@@ -83,7 +83,12 @@ class Roster:
         self._shared: set[JobKey] = set()
 
     def add_running(
-        self, job: SeenJob, *, is_stopped: bool = False, plan: Plan | None = None, is_unmanaged: bool = False
+        self,
+        job: SeenJob,
+        *,
+        is_stopped: bool = False,
+        plan: Plan | None = None,
+        is_unmanaged: bool = False,
     ) -> None:
         """Adds a job that is not submitted. Its plan tells of a rollout that is under way."""
         footprint = replace(job.footprint, is_stopped=True) if is_stopped else job.footprint

@@ -15,6 +15,7 @@ from meshplan.v1.plan_pb2 import (
 )
 from meshplan.v1.plan_service_pb2 import FleetJob, PlanFleetResponse
 from meshplan_server.base.text import first_few, plural
+from meshplan_server.findings.repository import pack_stops_jobs
 from meshplan_server.render import assumptions, conclusion, text, words
 from meshplan_server.render.diagnostics import diagnostics_text, without_repeats
 from meshplan_server.render.lines import Line, Part, Tone, sign
@@ -123,7 +124,11 @@ def has_open_deployment(job: FleetJob) -> bool:
 
 
 def unmanaged(fleet: PlanFleetResponse) -> list[str]:
-    return sorted(name_of(job) for job in fleet.jobs if job.status == pb.FLEET_JOB_STATUS_UNMANAGED)
+    """The jobs that are left alone. Those that nomad-pack may stop are named by their finding."""
+    of_packs = (one for one in fleet.findings if one.finding.code == pack_stops_jobs.code)
+    stopped = {words.job(job) for found in of_packs for job in found.related_jobs}
+    names = (name_of(job) for job in fleet.jobs if job.status == pb.FLEET_JOB_STATUS_UNMANAGED)
+    return sorted(name for name in names if name not in stopped)
 
 
 def not_read(fleet: PlanFleetResponse) -> list[tuple[list[str], str]]:
@@ -288,6 +293,8 @@ def job_lines(job: FleetJob, view: text.View) -> Iterator[Line]:
 
 def without_groups(job: FleetJob, is_partial: bool) -> str:
     """What happens to a job in which no group changes."""
+    if job.job.launches_children and job.status == pb.FLEET_JOB_STATUS_CHANGED:
+        return "a new version, which applies from the next launch"
     return {
         pb.FLEET_JOB_STATUS_ADDED: "a new job, which starts no allocation yet",
         pb.FLEET_JOB_STATUS_REMOVED: "stopped, with no allocation of its own",
@@ -299,8 +306,8 @@ def _outcome(job: FleetJob, is_partial: bool, impact: Impact) -> Line:
     """What is said beside a job's name in the list of jobs."""
     if job.status == pb.FLEET_JOB_STATUS_INVALID:
         return [("NOT PLANNED: it has errors", Tone.ERROR)]
-    groups = [group for group in job.plan.groups if not group.unchanged]
     said, verdicts = text.Verdicts(job.plan, is_partial), []
+    groups = list(filter(said.is_affected, job.plan.groups))
     for group in groups:
         verdict = ", ".join(filter(None, (said.of(group), said.fit(group))))
         verdicts.append(verdict if len(job.plan.groups) == 1 else f"{group.name}: {verdict}")

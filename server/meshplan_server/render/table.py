@@ -37,7 +37,9 @@ def _rows_of_a_job(job: FleetJob, name: str, is_partial: bool, impact: Impact) -
     is_removed = job.status == pb.FLEET_JOB_STATUS_REMOVED
     outside = [] if is_removed else list(map(code, brief_edits.of_the_job(changes[""])))
     verdicts = text.Verdicts(plan, is_partial)
-    groups = [one for one in plan.groups if not one.unchanged or verdicts.not_in_effect(one)]
+    groups = [
+        one for one in plan.groups if verdicts.is_affected(one) or verdicts.not_in_effect(one)
+    ]
     if summaries.has_open_deployment(job):
         standing = f"{MARKS[SEVERITY_WARNING]} {sentence(plan.standing.summary)}"
         yield _row(name, [], standing, _marks(findings))

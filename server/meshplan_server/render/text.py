@@ -26,6 +26,7 @@ _VERDICT_TONES = {
     pb.ACTION_UNKNOWN: Tone.ERROR,
 }
 _FIT_TONES = {FIT_VERDICT_FITS: Tone.ADDED, FIT_VERDICT_DEPENDS: Tone.CHANGED}
+_LAUNCH_FITS = {FIT_VERDICT_BLOCKS: "NEVER PLACED", FIT_VERDICT_DEPENDS: "MAY WAIT"}
 _WIDEST_NAME, _MOST_IDLE_GROUPS = 32, 5
 _PLAIN_REASONS = ("up-to-date", "new-version", "tasks-changed", "not-wanted")
 
@@ -133,7 +134,7 @@ def _groups(
     job_edits = {change.path.text: change for change in changes[""]}
     verdicts, idle = Verdicts(plan, view.is_partial), []
     width = min(max((len(quote(group.name)) for group in plan.groups), default=0), _WIDEST_NAME)
-    for group in sorted(plan.groups, key=lambda group: group.unchanged):
+    for group in sorted(plan.groups, key=lambda group: not verdicts.is_affected(group)):
         lines = [
             _verdict_line(group, verdicts, width),
             *change_lines(changes[group.name], job_edits),
@@ -154,7 +155,9 @@ def _groups(
 
 
 def _verdict_line(group: pb.GroupPlan, verdicts: "Verdicts", width: int) -> Line:
-    tone = Tone.QUIET if group.unchanged else _VERDICT_TONES.get(group.action, Tone.CHANGED)
+    tone = _VERDICT_TONES.get(group.action, Tone.CHANGED)
+    if not verdicts.is_affected(group):
+        tone = Tone.QUIET
     caveat, fit = verdicts.not_in_effect(group), verdicts.fit(group)
     return [
         (f"group {quote(group.name):<{width}}", Tone.STRONG),
@@ -172,15 +175,28 @@ class Verdicts:
         self._plan, self._is_partial = plan, is_partial
         self._is_idle = not plan.job_changes and not any(group.rollout for group in plan.groups)
         self._launches = plan.job.launches_children
-        self._is_stopped = any(c.path.text == "stop" and c.after.bool_value for c in plan.changes)
+        # The job's new `stop`, if the plan changes that.
+        self._stop = next((c.after.bool_value for c in plan.changes if c.path.text == "stop"), None)
         self._with_gap = {one.group for one in plan.findings if one.code == SERVICE_GAP}
         self._lacking = {
             one.group for one in plan.findings if is_alarm(one) and one.remedy in NOT_IN_EFFECT
         }
 
+    def is_affected(self, group: pb.GroupPlan) -> bool:
+        """Whether the group changes, or whether it is launched does."""
+        comes_or_goes = group.HasField("outline") or self._stop is not None
+        return not group.unchanged or (self._launches and comes_or_goes)
+
+    def _of_launches(self, group: pb.GroupPlan) -> str:
+        if self._stop:
+            return "is launched no more; what is already launched runs on"
+        if group.HasField("outline"):
+            return "is new, and runs at each launch"
+        return "applies from the next launch" if self._stop is None else "is launched again"
+
     def of(self, group: pb.GroupPlan) -> str:
-        if self._launches and not group.unchanged:
-            return "is launched no more" if self._is_stopped else "applies from the next launch"
+        if self._launches and self.is_affected(group):
+            return self._of_launches(group)
         if group.unchanged and group.HasField("outline"):
             return "is new, and starts no allocation yet"
         verdict = words.verdict(group)
@@ -201,7 +217,8 @@ class Verdicts:
     def is_idle(self, group: pb.GroupPlan) -> bool:
         """Whether there is no more to say of a group than that nothing changes in it."""
         stays = words.verdict(group).startswith(words.NOTHING_CHANGES)
-        return stays and not (self.not_in_effect(group) or self.fit(group))
+        is_launched_anew = self._launches and self.is_affected(group)
+        return stays and not (is_launched_anew or self.not_in_effect(group) or self.fit(group))
 
     def not_in_effect(self, group: pb.GroupPlan) -> str:
         """The warning that a change is not in effect, if a finding shows that it matters."""
@@ -212,6 +229,10 @@ class Verdicts:
     def fit(self, group: pb.GroupPlan) -> str:
         """Whether the rollout fits. Empty if that is unknown, or the group starts no allocation."""
         fit = group.fit
+        if self._launches and fit.verdict in _LAUNCH_FITS:
+            return _LAUNCH_FITS[fit.verdict]
+        if self._launches and fit.verdict == FIT_VERDICT_FITS and self.is_affected(group):
+            return conclusion.qualified("fits now", self._is_partial)
         if fit.verdict == FIT_VERDICT_BLOCKS:
             has_numbers = fit.wanted and not group.count_unknown
             return f"BLOCKS at {fit.reached} of {fit.wanted}" if has_numbers else "BLOCKS"
