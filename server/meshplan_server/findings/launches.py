@@ -18,9 +18,9 @@ def launch_never_placed(job: Replayed) -> Iterator[Concern]:
     """No node can take a group of a periodic or parameterized job, even if nothing else runs.
 
     Nomad accepts the job, and each launch then stays pending. With `prohibit_overlap` the first one
-    also holds back all later ones. Nodes that are down, draining or ineligible count as if they were
-    back. It is a warning if the job does not change, or if its `periodic` block is not enabled. If
-    an autoscaler adds the nodes on demand, suppress it.
+    also holds back all later ones. Nodes that are down, draining or ineligible count as if they
+    were back. It is a warning if the job does not change, or if its `periodic` block is not
+    enabled. If an autoscaler adds the nodes on demand, suppress it.
     """
     for side, outcome in job.launches():
         if outcome.verdict == FIT_VERDICT_BLOCKS:

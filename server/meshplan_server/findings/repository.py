@@ -48,8 +48,8 @@ def pack_stops_jobs(mesh: Mesh) -> Iterator[Concern]:
     """`nomad-pack run` stops the running jobs of its deployment that the pack no longer renders.
 
     From nomad-pack 0.4.2 it does so for every job, in any namespace, that has the same
-    `pack.deployment_name` in its `meta`. Two uses of one pack share that name unless they were given
-    a `--name`. meshplan sees only the files that it is given, so give it all that the pack renders.
+    `pack.deployment_name` in its `meta`. Two uses of one pack share that name unless they were
+    given a `--name`. meshplan sees only the files of the plan, so plan all that the pack renders.
     """
     rendered: dict[tuple[str, str], list[JobKey]] = defaultdict(list)
     others: dict[tuple[str, str], list[JobKey]] = defaultdict(list)
@@ -63,8 +63,8 @@ def pack_stops_jobs(mesh: Mesh) -> Iterator[Concern]:
         if stopped := sorted(key for key in others[deployment] if key.id not in planned_ids):
             first, it = min(keys), "it" if len(stopped) == 1 else "them"
             fix = (
-                f"if the pack renders {it} too, plan all its files together; otherwise, to keep {it}"
-                " running, give each use of the pack a --name of its own"
+                f"if the pack renders {it} too, plan all its files together; otherwise, to keep"
+                f" {it} running, give each use of the pack a --name of its own"
             )
             yield Concern(
                 Site(first, "", b"", b""),
