@@ -135,6 +135,7 @@ func (c *Client) ParseJob(ctx context.Context, request *meshplanv1.ParseJobReque
 }
 
 // PlanUpdate says what Nomad will do when one version of a job is submitted over another.
+// With no Desired it plans a stop, and with Revert and Live a revert to a stored version.
 func (c *Client) PlanUpdate(ctx context.Context, request *meshplanv1.PlanUpdateRequest) (*meshplanv1.PlanUpdateResponse, error) {
 	return unary(ctx, c, c.stub.PlanUpdate, request)
 }

@@ -55,6 +55,14 @@ class Site(Cluster):
         ]
         return job
 
+    def run_versions(self, *texts):
+        """Runs the last of these versions of one job, and gives them all, the oldest first."""
+        versions = [stored(text, number) for number, text in enumerate(texts[:-1])]
+        versions.append(self.run(texts[-1], version=len(versions)))
+        versions[-1].setdefault("JobModifyIndex", 7)
+        self.nomad[f"/v1/job/{versions[0]['ID']}/versions"] = {"Versions": versions[::-1]}
+        return versions
+
     def run_edited(self, edited):
         """Runs the job "shop" with the versions and allocations of an `Edited`."""
         self.run(edited.texts[-1])
@@ -85,6 +93,18 @@ def verdict(plan):
 
 def codes(reply, field="findings"):
     return {one["code"] for one in reply.get(field, ())}
+
+
+def commands(reply):
+    return [one["command"] for one in reply.get("runbook", ()) if "command" in one]
+
+
+def steps(reply):
+    """The kind of each step of the runbook, with its job if it names one."""
+    return [
+        f"{one['kind'].partition('KIND_')[2]} {one.get('job', {}).get('id', '')}".strip()
+        for one in reply.get("runbook", ())
+    ]
 
 
 def ageless(reply):

@@ -190,10 +190,12 @@ def test_an_unchanged_job_with_an_open_deployment_is_named(state, said):
         assert re.search("api.*\n?stuck", shown(reply, wanted))
 
 
-def test_a_job_of_a_fleet_has_its_runbook(for_people):
+def test_a_fleet_shows_one_runbook_and_not_those_of_its_jobs(for_people):
     reply = fleet({"a": API}, {"a": NEWER})
-    reply.jobs[0].plan.runbook.add(description="submit it", command="nomad job run a")
-    assert re.search(r"1\. submit it\n *nomad job run a\n", for_people(reply))
+    reply.jobs[0].plan.runbook.add(description="its own step")
+    reply.runbook.add(job=reply.jobs[0].job, description="submit it", command="nomad job run a")
+    assert re.search(r"1\. api: submit it\n *nomad job run a\n", for_people(reply))
+    assert "its own step" not in for_people(reply)
 
 
 def test_the_age_of_a_snapshot_follows_the_headline(planned, for_people):

@@ -21,6 +21,8 @@ _PLAN_USAGE = """\
        %(prog)s --live PATH ...           several of them, against the cluster
        %(prog)s --against REF [PATH ...]  against a git revision
        %(prog)s --terraform FILE          the jobs in a Terraform plan
+       %(prog)s --revert JOB VERSION      back to a version that Nomad has stored
+       %(prog)s --stop-job JOB [PATH ...] stop a running job, alone or in a release
        %(prog)s --new PATH | --stop FILE"""
 
 
@@ -110,10 +112,28 @@ def _plan(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="*", metavar="PATH", help="job files or folders; - is standard input")
     only = parser.add_mutually_exclusive_group().add_argument
     only("--against", metavar="REF", help="a git revision; REF... is where HEAD branched from it")
-    only("--live", action="store_true", help="plan all the paths against the cluster")
     only("--terraform", metavar="FILE", help="what `terraform show -json PLAN` printed")
     only("--new", action="store_true", help="plan the jobs as new ones")
-    only("--stop", action="store_true", help="plan to stop the job")
+    only(
+        "--stop",
+        action="store_true",
+        help="plan to stop the job of this file; the cluster is read, and the job's callers are"
+        " named, only with --live or a flag that names it, such as --replies",
+    )
+    only(
+        "--stop-job",
+        action="append",
+        metavar="JOB",
+        help="plan to stop the running job with this ID, against the cluster; may be repeated,"
+        " and may go with the paths of a release",
+    )
+    only(
+        "--revert",
+        nargs=2,
+        metavar=("JOB", "VERSION"),
+        help="plan `nomad job revert` of the job with this ID, to a version's number or tag",
+    )
+    add("--live", action="store_true", help="plan all the paths against the cluster")
     add("--staged", action="store_true", help="with --against, plan what is staged for a commit")
     add("--stopped", action="store_true", help="the old job has been stopped")
     add("--preserve-counts", action="store_true", help="groups keep their current counts")

@@ -17,7 +17,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan.v1.live_pb2 import Live, LiveAudit
 from meshplan.v1.report_pb2 import RenderOptions, Suppression
 from meshplan.v1.route_pb2 import TraefikSettings
-from meshplan.v1.runbook_pb2 import Submission
+from meshplan.v1.runbook_pb2 import Revert, Submission
 
 _Reply = TypeVar("_Reply")
 _Value = TypeVar("_Value")
@@ -81,6 +81,7 @@ def plan_update(
     desired: JobInput | Job | None = _OMITTED,
     *,
     live: Live | bool = False,
+    revert: Revert | None = None,
     target: Target | None = None,
     cluster: Cluster | None = None,
     preserve_counts: bool = False,
@@ -101,16 +102,18 @@ def plan_update(
     """What Nomad will do. If `current` is None the job is new; if `desired` is None it is stopped.
 
     With `live` the server reads the running job and its cluster:
-    `plan_update(desired=job, live=True)`.
+    `plan_update(desired=job, live=True)`. It also reads the version that a revert goes back to:
+    `plan_update(revert=Revert(job_id="web", version=3), live=True)`.
     """
-    if desired is _OMITTED:
+    if desired is _OMITTED and revert is None:
         raise TypeError(
             "plan_update() needs `desired`: write desired=job, or desired=None to plan a stop"
         )
     request = api.PlanUpdateRequest(
         current=_input(_required_unless_live("current", current, live)),
-        desired=_input(desired),
+        desired=_input(_required_unless_live("desired", desired, live)),
         live=_live_message(live, Live),
+        revert=revert,
         target=target,
         cluster=cluster,
         preserve_counts=preserve_counts,

@@ -118,7 +118,8 @@ export class Client {
 
   /**
    * What Nomad will do. With no `current` the job is new; with no `desired` it is stopped. With
-   * `{ desired, live: {} }` the server reads the running job and its cluster.
+   * `{ desired, live: {} }` the server reads the running job and its cluster. With
+   * `{ revert, live: {} }` it also reads the stored version to go back to.
    */
   planUpdate(request: Init<typeof api.PlanUpdateRequestSchema>, options?: CallOptions) {
     return this.#unary(methods.planUpdate, request, options);

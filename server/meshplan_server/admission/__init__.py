@@ -2,6 +2,6 @@
 
 from meshplan_server.admission.admitted import AdmittedJob
 from meshplan_server.admission.kept import as_kept
-from meshplan_server.admission.steps import admit
+from meshplan_server.admission.steps import admit, admit_again
 
-__all__ = ["AdmittedJob", "admit", "as_kept"]
+__all__ = ["AdmittedJob", "admit", "admit_again", "as_kept"]

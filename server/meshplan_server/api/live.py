@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -13,7 +13,6 @@ from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.audit_pb2 import AuditRegistrationsRequest, AuditRegistrationsResponse
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import Target
-from meshplan.v1.job_pb2 import Job
 from meshplan.v1.live_pb2 import Live, LiveAudit
 from meshplan_server.api import live_plans, methods
 from meshplan_server.api.one_job import plan_update
@@ -21,7 +20,7 @@ from meshplan_server.base.cancellation import POLL_SECONDS, stop_if_cancelled
 from meshplan_server.base.problems import bad_input
 from meshplan_server.intake.others import Decoded, OtherJob
 from meshplan_server.reader.jobs import StoredJob
-from meshplan_server.reader.reading import Reading, read_cluster
+from meshplan_server.reader.reading import Reading, Wanted, read_cluster
 from meshplan_server.reader.settings import Settings
 from meshplan_server.reader.shared import Source
 
@@ -123,7 +122,7 @@ class LiveMethods:
             request.masking.cluster_is_private |= self.is_private()
         return request
 
-    def _read(self, live: Live, target: Target, jobs: Sequence[Job]) -> Reading:
+    def _read(self, live: Live, target: Target, jobs: Wanted) -> Reading:
         settings = replace(self.settings, with_fit=not live.without_fit)
         with self.while_waiting():
             return read_cluster(settings, target, jobs, self.source)

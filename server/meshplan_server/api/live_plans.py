@@ -1,6 +1,7 @@
 """Turns a request that sets `live` into one that tells of the cluster, by reading the cluster."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from google.protobuf.message import Message
@@ -17,12 +18,14 @@ from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
 from meshplan_server.intake import Intake
 from meshplan_server.intake.fleet_requests import files_in
+from meshplan_server.intake.reverts import INVALID_REVERT
 from meshplan_server.masking import Masker
 from meshplan_server.reader.jobs import FoundJob
-from meshplan_server.reader.reading import Reading
+from meshplan_server.reader.reading import Reading, Wanted
+from meshplan_server.reader.reverts import version_to_revert_to
 
 # It reads the cluster for jobs as they are written. It raises ReadError.
-Read = Callable[[Live, Target, Sequence[Job]], Reading]
+Read = Callable[[Live, Target, Wanted], Reading]
 
 _NO_ID = "the job has no ID by which to find it in Nomad"
 _STAND_INS = (
@@ -44,8 +47,28 @@ class _File(NamedTuple):
 
 def complete_update(request: api.PlanUpdateRequest, read: Read) -> Reading:
     """Fills in the request, but for the reading's inventory and other jobs."""
-    _check_jobs(request, "request")
     refuse_fields(request, "other_jobs")
+    reading = (_read_to_revert if request.HasField("revert") else _read_for_its_job)(request, read)
+    _add_job(request, reading.jobs[0])
+    _add_cluster(request, reading)
+    request.assumptions.extend(_about_the_version(reading))
+    return reading
+
+
+def _read_to_revert(request: api.PlanUpdateRequest, read: Read) -> Reading:
+    """Also makes the stored version the request's desired job."""
+    refuse_fields(request, "current", "desired")
+    _check_cluster(request.cluster)
+    revert = request.revert
+    if not (revert.job_id and (revert.HasField("version") or revert.tag)):
+        raise bad_input("revert", INVALID_REVERT, "a revert needs a job's ID, and a version or tag")
+    reading = read(request.live, request.target, revert)
+    request.desired.CopyFrom(version_to_revert_to(reading.jobs[0], revert))
+    return reading
+
+
+def _read_for_its_job(request: api.PlanUpdateRequest, read: Read) -> Reading:
+    _check_jobs(request, "request")
     side = "desired" if request.HasField("desired") else "current"
     # The job is only read, since whether it is valid depends on the Nomad that will be asked.
     intake = Intake(Masker(request.show_secrets, request.masking).of_desired)
@@ -59,10 +82,7 @@ def complete_update(request: api.PlanUpdateRequest, read: Read) -> Reading:
     reading = read(request.live, request.target, [_to_look_for(written, request)])
     [found] = reading.jobs
     if side == "current" and not found.stored:
-        raise bad_input(side, "missing-job", _nothing_to_stop(found))
-    _add_job(request, found)
-    _add_cluster(request, reading)
-    request.assumptions.extend(_about_the_version(reading))
+        raise bad_input(side, "missing-job", f"{found.absence} to stop")
     return reading
 
 
@@ -76,7 +96,7 @@ def complete_fleet(
     reading = read(options.live, options.target, [one.written for one in local if one.written.id])
     _add_cluster(options, reading)
     notes.assumptions.extend(_about_the_version(reading))
-    files, answers = [], iter(reading.jobs)
+    files, answers, uses = [], iter(reading.jobs), Counter(job.key for job in reading.jobs)
     for file in local:
         file.given.tolerate_old_errors = False  # only a revision tells which errors are old
         is_to_stop = not file.given.HasField("desired")
@@ -91,7 +111,10 @@ def complete_fleet(
                 name=file.name, code="other-region", message=message, may_hide_changes=True
             )
         elif found.failure or (is_to_stop and not found.stored):
-            _note_as_invalid(file, str(found.failure or _nothing_to_stop(found)), notes)
+            _note_as_invalid(file, str(found.failure or f"{found.absence} to stop"), notes)
+        elif is_to_stop and uses[found.key] > 1:
+            cause = f"job {quote(found.written.id)} is to be stopped, and is in this plan twice"
+            _note_as_invalid(file, cause, notes)
         else:
             _add_job(file.given, found)
             files.append(file.given)
@@ -159,13 +182,12 @@ def _add_job(request: api.PlanUpdateRequest | FleetFile, found: FoundJob) -> Non
     if found.stored:
         request.current.CopyFrom(found.stored.as_input())
     request.cluster.MergeFrom(found.state)
-    if request.HasField("desired"):
-        if not request.HasField("submission"):
-            names = [values.name for values in request.desired.file.variable_files]
-            request.submission.CopyFrom(Submission(variable_files=names))
-        request.submission.ClearField("check_index")
-        if (index := found.stored.modify_index if found.stored else 0) is not None:
-            request.submission.check_index = index
+    if not request.HasField("submission"):
+        names = [values.name for values in request.desired.file.variable_files]
+        request.submission.CopyFrom(Submission(variable_files=names))
+    request.submission.ClearField("check_index")
+    if (index := found.stored.modify_index if found.stored else 0) is not None:
+        request.submission.check_index = index
 
 
 def _add_cluster(request: api.PlanUpdateRequest | FleetOptions, reading: Reading) -> None:
@@ -180,12 +202,6 @@ def _about_the_version(reading: Reading) -> Iterator[Assumption]:
     if running and planned != str(running):
         message = f"this plan is for Nomad {planned}, as configured, but the servers run {running}"
         yield Assumption(code="other-nomad-version", message=message)
-
-
-def _nothing_to_stop(found: FoundJob) -> str:
-    return (
-        f"Nomad has no job {quote(found.written.id)} in namespace {quote(found.namespace)} to stop"
-    )
 
 
 def _note_as_invalid(file: _File, cause: str, notes: api.FleetNotes) -> None:

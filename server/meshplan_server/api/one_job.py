@@ -18,6 +18,7 @@ from meshplan_server.findings import inputs, of_a_job
 from meshplan_server.findings.loop import RuleLoop
 from meshplan_server.intake import Intake, updates
 from meshplan_server.intake.others import Decoded, OtherJob, refuse_live
+from meshplan_server.intake.reverts import revert_of
 from meshplan_server.intake.traefik import stated_settings
 from meshplan_server.masking import Masker
 from meshplan_server.nomad.target import Target
@@ -96,7 +97,8 @@ def plan_update(
     gate = Gate(request.gate, request.suppressions)
     render.check_options(request.render)
     masker = Masker(request.show_secrets, request.masking)
-    intake, consul = Intake(masker), Consul(request.consul, request.cluster.unread)
+    intake = Intake(masker, revert=revert_of(request))
+    consul = Consul(request.consul, request.cluster.unread)
     context = Context(gate, consul, stated_settings(request.traefik))
     masker.meet_names(context.consul.names())
     masker.meet_callers_own(one.message for one in request.assumptions)
@@ -108,12 +110,14 @@ def plan_update(
     concluded = gate.conclude(tally, reply.not_checked)
     reply.conclusion, reply.cluster_index = concluded.conclusion, request.cluster.index
     reply.conclusion_reasons.extend(concluded.conclusion_reasons)
-    if request.HasField("submission") and plan.update.after:
-        from meshplan_server.reply.runbook import Runbook, Submitting
+    if request.HasField("submission") and not request.submission.without_commands:
+        from meshplan_server.reply.runbook import Runbook, alarms_among
+        from meshplan_server.reply.submitting import Submitting
 
         file, masking = request.desired.file, request.masking
         submitting = Submitting(plan.update, reply, request.submission, file, masking)
-        reply.runbook.extend(Runbook.of(submitting, masker).steps(reply.findings, reply.conclusion))
+        runbook = Runbook.of(submitting, masker)
+        reply.runbook.extend(runbook.steps(alarms_among(reply.findings), reply.conclusion))
     reply.rendered = render.render_plan(reply, request.render)
     return reply
 

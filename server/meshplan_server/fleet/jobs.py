@@ -40,7 +40,8 @@ from meshplan_server.pipeline.roster import Roster
 from meshplan_server.plan.standing import open_deployment
 from meshplan_server.plan.terraform import ApplyEffect
 from meshplan_server.reply.plan import write_plan
-from meshplan_server.reply.runbook import Runbook, Submitting
+from meshplan_server.reply.runbook import Runbook
+from meshplan_server.reply.submitting import Submitting
 from meshplan_server.routes import is_routed
 
 if TYPE_CHECKING:
@@ -146,7 +147,7 @@ class JobPlanner:
         elif plan and plan.job_changes:
             job.status = pb.FLEET_JOB_STATUS_CHANGED
         self._enrol(pair, job, plan)
-        return self._written(job, plan, new, intake) if plan else SettledJob(job)
+        return self._written(job, plan, versions[0], intake) if plan else SettledJob(job)
 
     def _plan(self, intake: Intake, pair: PairedVersions) -> Plan:
         """Raises InvalidInputError."""
@@ -193,9 +194,7 @@ class JobPlanner:
         elif (known := old or new) and known.key not in roster.members:
             roster.add_running(known, is_stopped=is_stopped)
 
-    def _written(
-        self, job: FleetJob, plan: Plan, new: JobVersion | None, intake: Intake
-    ) -> SettledJob:
+    def _written(self, job: FleetJob, plan: Plan, newest: JobVersion, intake: Intake) -> SettledJob:
         masker = intake.masker
         written = write_plan(plan, intake.diagnostics, masker)
         for earlier in plan.update.history.earlier_jobs():
@@ -208,9 +207,9 @@ class JobPlanner:
             return settled
         job.plan.CopyFrom(written)
         self.tally.add_plan(plan)
-        if new and new.submission is not None and plan.update.after:
-            masking = self._options.masking
-            submitting = Submitting(plan.update, written, new.submission, new.given.file, masking)
+        if newest.submission is not None:
+            file, masking = newest.given.file, self._options.masking
+            submitting = Submitting(plan.update, written, newest.submission, file, masking)
             settled.runbook = Runbook.of(submitting, masker)
         return settled
 

@@ -79,8 +79,9 @@ class Pairing:
     def _pairs(
         self, file: FleetFile, old: JobVersion | None, new: JobVersion | None
     ) -> Iterator[PairedVersions]:
-        if new and file.HasField("submission"):
-            new.submission = file.submission
+        has_commands = file.HasField("submission") and not file.submission.without_commands
+        if has_commands and (newest := new or old):
+            newest.submission = file.submission
         for one in filter(None, (old, new)) if file.HasField("terraform") else ():
             one.terraform = file.terraform
         whole = PairedVersions(old, new, file.cluster, file.tolerate_old_errors, file.unmanaged)

@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import copy
 
 from meshplan.v1 import fleet_pb2 as pb
 from meshplan.v1 import plan_service_pb2 as api
@@ -11,6 +12,7 @@ from meshplan.v1.plan_pb2 import Finding
 from meshplan_server import render
 from meshplan_server.base.cancellation import stop_if_cancelled
 from meshplan_server.base.problems import bad_input
+from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import JobKey
 from meshplan_server.callers.sites import key_of
 from meshplan_server.fleet import terraform
@@ -19,13 +21,16 @@ from meshplan_server.fleet.ending import Ending
 from meshplan_server.fleet.jobs import JobPlanner, SettledJob
 from meshplan_server.fleet.links import affected_links
 from meshplan_server.fleet.pairing import PairedVersions, Pairing
+from meshplan_server.fleet.release import Release
 from meshplan_server.intake.fleet_requests import files_in
 from meshplan_server.intake.others import Decoded, refuse_live
 from meshplan_server.nomad.target import Target
 from meshplan_server.pipeline.mesh import plan_mesh
+from meshplan_server.reply.runbook import alarms_among
 
 # These keep a message far below the 4 MiB that gRPC clients accept by default.
 _LINKS_PER_MESSAGE, _ROUTES_PER_MESSAGE, _CHARACTERS_PER_MESSAGE = 500, 100, 2**18
+_STEPS_PER_MESSAGE = 20
 
 
 def plan_fleet(
@@ -62,6 +67,7 @@ class _Fleet:
         self._ending = Ending(options, self._jobs.context.gate, self._jobs.tally)
         self._of_terraform: list[pb.MeshFinding] = []
         self._awaiting_the_mesh: list[SettledJob] = []  # those with a runbook
+        self._alarms: dict[JobKey, list[Finding]] = defaultdict(list)  # in the jobs' own plans
         self._notes: list[api.FleetNotes] = []
 
     def replies(
@@ -82,6 +88,9 @@ class _Fleet:
             effect = terraform.apply_of(pair).effect
             settled = self._jobs.settle(terraform.as_carried_out(pair), effect)
             self._ending.add_job(settled, pair.cluster)
+            for alarm in alarms_among(settled.job.plan.findings):
+                # A copy does not keep the whole plan in memory.
+                self._alarms[key_of(settled.job.job)].append(copy(alarm))
             if settled.runbook:
                 self._awaiting_the_mesh.append(settled)
             else:
@@ -132,12 +141,8 @@ class _Fleet:
         for entry in across.not_checked:
             jobs.across.scrub(entry)
         concluded = self._ending.conclude(across.not_checked)
-        for settled in self._awaiting_the_mesh:
-            assert settled.runbook
-            plan = settled.job.plan
-            findings = [*plan.findings, *standing[key_of(plan.job)]]
-            plan.runbook.extend(settled.runbook.steps(findings, concluded.conclusion))
-            yield api.PlanFleetResponse(jobs=[settled.job])
+        if self._awaiting_the_mesh:
+            yield from self._with_runbooks(across.mesh, standing, concluded.conclusion)
         for found in across.findings:
             reply = api.PlanFleetResponse()
             (reply.suppressed if found.suppression_reason else reply.findings).append(found)
@@ -155,3 +160,22 @@ class _Fleet:
                 for target in (reply.summary.target, *reply.summary.environments.values()):
                     jobs.across.scrub(target)
             yield reply
+
+    def _with_runbooks(
+        self, mesh: Mesh, across: dict[JobKey, list[Finding]], conclusion: int
+    ) -> Iterator[api.PlanFleetResponse]:
+        """The jobs that have a runbook, and then the one for them all."""
+        runbooks = {}
+        for settled in self._awaiting_the_mesh:
+            assert settled.runbook
+            job, plan = key_of(settled.job.job), settled.job.plan
+            runbooks[job] = settled.runbook
+            alarms = alarms_among([*plan.findings, *across.get(job, ())])
+            plan.runbook.extend(settled.runbook.steps(alarms, conclusion))
+            yield api.PlanFleetResponse(jobs=[settled.job])
+        for job, findings in across.items():
+            self._alarms[job] += alarms_among(findings)
+        release = Release(mesh, runbooks, self._alarms, self._jobs.roster.in_several_files)
+        steps = release.steps(conclusion)
+        for start in range(0, len(steps), _STEPS_PER_MESSAGE):
+            yield api.PlanFleetResponse(runbook=steps[start : start + _STEPS_PER_MESSAGE])

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple, TypeVar
 from meshplan import InvalidInputError
 from meshplan.v1 import input_pb2
 from meshplan.v1.diagnostic_pb2 import Diagnostic
+from meshplan.v1.runbook_pb2 import Revert
 from meshplan_server import jobspec
-from meshplan_server.admission import AdmittedJob, admit, as_kept
+from meshplan_server.admission import AdmittedJob, admit, admit_again, as_kept
 from meshplan_server.base.problems import Problem, bad_input, has_errors
 from meshplan_server.base.source import Span, export_span
 from meshplan_server.findings.remedies.costs import weighed_problem
 from meshplan_server.hcl.unrendered.conditions import Conditions
 from meshplan_server.intake.packs import keep_pack_meta
+from meshplan_server.intake.reverts import check_versions
 from meshplan_server.jobspec import WrittenJob
 from meshplan_server.jobspec.templates import conditions_for
 from meshplan_server.masking import Masker
@@ -26,7 +28,7 @@ MAX_DIAGNOSTICS = 200
 _LONGEST_QUOTED_LINE = 240
 _UNKNOWN_NAMES = ("unknown-field", "unknown-argument", "unknown-block", "unknown-function")
 _WITHHELD = (
-    "the running job has a problem, whose details are shown only to a caller who may read it"
+    "the job in Nomad has a problem, whose details are shown only to a caller who may read it"
 )
 _Place = TypeVar("_Place", Span | None, Path)
 
@@ -41,8 +43,11 @@ class JobPair(NamedTuple):
 class Intake:
     """Collects the diagnostics of one request. `name` is always the request's field."""
 
-    def __init__(self, masker: Masker, conditions: Conditions | None = None) -> None:
-        self.masker = masker
+    def __init__(
+        self, masker: Masker, conditions: Conditions | None = None, *, revert: Revert | None = None
+    ) -> None:
+        """With `revert`, the desired job is a stored version, and so is not the caller's own."""
+        self.masker, self._revert = masker, revert
         self.conditions = conditions  # under which a template is read
         self.diagnostics: list[Diagnostic] = []
 
@@ -52,7 +57,8 @@ class Intake:
 
     def read(self, given: input_pb2.JobInput, name: str, submission: int = 0) -> WrittenJob:
         written = jobspec.read(given, submission, self.conditions)
-        written.is_desired = name == "desired"
+        written.is_reverted_to = name == "desired" and self._revert is not None
+        written.is_desired = name == "desired" and not written.is_reverted_to
         self.masker.learn(written)
         # A variable file holds nothing but values, any of which may be a secret.
         unquotable = {file.name for file in given.file.variable_files}
@@ -73,7 +79,7 @@ class Intake:
                 self._add(problem, problem.at, name)
         if not written.is_readable:
             return None
-        admitted = admit(written, target, submission)
+        admitted = (admit_again if written.is_reverted_to else admit)(written, target, submission)
         problems = [*admitted.problems, *validate(admitted)]
         self._add_problems((weighed_problem(one, admitted) for one in problems), admitted, name)
         return admitted
@@ -112,6 +118,9 @@ class Intake:
             self.conditions = conditions_for(current, desired)
         old = None if current is None else self._within_limits(current, "current")
         new = None if desired is None else self._within_limits(desired, "desired", submission=1)
+        if self._revert is not None:
+            self.raise_errors()
+            check_versions(self._revert, old, new)
         if old and new:
             keep_pack_meta(old, new)
         target = target_of(given_target, old, new)
@@ -180,7 +189,8 @@ class Intake:
         return diagnostic
 
     def _masker_of(self, name: str) -> Masker:
-        return self.masker.of_desired if name == "desired" else self.masker
+        is_the_callers = name == "desired" and self._revert is None
+        return self.masker.of_desired if is_the_callers else self.masker
 
 
 def target_of(given: input_pb2.Target, old: WrittenJob | None, new: WrittenJob | None) -> Target:

@@ -26,6 +26,8 @@ def plan(
             update = reconcile(
                 before, after, cluster, preserve_counts=preserve_counts, refused=refused
             )
+    if after and after.written.is_reverted_to:
+        return update._replace(submitter=Submitter.REVERT)
     if by_terraform:
         return update._replace(submitter=Submitter.TERRAFORM)
     return update._replace(submitter=Submitter.PACK) if is_of_a_pack(update.job) else update

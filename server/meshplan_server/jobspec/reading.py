@@ -36,6 +36,7 @@ class WrittenJob:
     assumptions: list[Assumption] = field(default_factory=list)
     file: JobFile | None = None  # what it was read from, unless it was given as a typed job
     is_desired: bool = False  # the caller wants it submitted; any other job may be the cluster's
+    is_reverted_to: bool = False  # it is a stored version, which Nomad is to submit again itself
 
     def span(self, path: Path, offset: int | None = None) -> Span | None:
         """Where a field is written, or the character at `offset` within its text."""

@@ -48,7 +48,8 @@ class Masker:
     written to the reply, and call `scrub` last for the messages, names and paths.
 
     If the cluster is private, it takes every value for the cluster's. What is known to come from
-    the desired job goes to `of_desired` instead, which never learns of any other job.
+    the desired job goes to `of_desired` instead, which never learns of any other job. In a
+    revert the desired job is the cluster's too, and `of_desired` learns of none.
     """
 
     def __init__(self, show_secrets: bool = False, options: Masking | None = None) -> None:
@@ -152,7 +153,7 @@ class Masker:
         """Masks the value of a field that is no block, or what lies under `keys` in it."""
         if not self.private:
             return self.plain(value, keys, field.sensitivity)
-        if not is_desired:
+        if not is_desired or self.private.holds_the_desired_job:
             sensitivity = SENSITIVITY_NAME if holds_names(field) else field.sensitivity
             return self.plain(value, keys, sensitivity)
         if may_be_lent(field) and field.sensitivity != SENSITIVITY_NAME:

@@ -36,6 +36,7 @@ class PrivateCluster:
 
     def __init__(self) -> None:
         self.files_of_the_caller: set[str] = set()
+        self.holds_the_desired_job = False  # as in a revert, where the caller has given no job
         self._labels: set[str] = set()
         self._unread_labels: deque[Iterable[str]] = deque()
         self._unread_jobs: list[Job] = []
@@ -43,6 +44,7 @@ class PrivateCluster:
         self._callers_texts_joined: list[str] = []  # those of each desired job
 
     def add(self, written: WrittenJob) -> None:
+        self.holds_the_desired_job |= written.is_reverted_to
         if written.is_desired and (file := written.file):
             others = (one.name for one in (*file.variable_files, *file.files))
             self.files_of_the_caller.update([file.name], others)

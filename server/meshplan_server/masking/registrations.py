@@ -128,7 +128,7 @@ def of_each_side(
     masker: Masker, before: Entry | None, after: Entry | None
 ) -> tuple[EntryMasker, EntryMasker]:
     """The maskers for what stands registered, and for what the desired job registers."""
-    if masker.private and after:
+    if masker.private and after and not masker.private.holds_the_desired_job:
         return EntryMasker(masker, *filter(None, [before])), _OfDesiredEntry(masker, after)
     both = EntryMasker(masker, *filter(None, [before, after]))
     return both, both

@@ -80,7 +80,7 @@ class Roster:
         self.added_at: dict[JobKey, SourceRange] = {}  # where each new job is written
         # The jobs to which the change brings a name that rests on a stand-in, and so may be any.
         self.in_doubt: set[JobKey] = set()
-        self._shared: set[JobKey] = set()
+        self.in_several_files: set[JobKey] = set()
 
     def add_running(
         self,
@@ -139,14 +139,14 @@ class Roster:
             self.entries_left.append(EntryLeft(plan.job, finding, own))
 
     def assumptions(self) -> Iterator[Assumption]:
-        for key in sorted(self._shared):
+        for key in sorted(self.in_several_files):
             if self.members[key].is_submitted:
                 message = f"several files hold job {quote(key.id)}; each is planned as if it ran"
                 yield Assumption(code="shared-job-id", message=message)
 
     def _add(self, key: JobKey, member: Member) -> None:
         if key in self.members:
-            self._shared.add(key)
+            self.in_several_files.add(key)
             member = _together(self.members[key], member)
         self.members[key] = member
 

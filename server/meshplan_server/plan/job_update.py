@@ -30,6 +30,7 @@ class Submitter(enum.Enum):
     NOMAD = enum.auto()
     PACK = enum.auto()
     TERRAFORM = enum.auto()
+    REVERT = enum.auto()  # Nomad itself, which submits a version that it has stored
 
 
 class JobUpdate(NamedTuple):

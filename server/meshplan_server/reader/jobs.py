@@ -58,12 +58,18 @@ class FoundJob:
     stored: StoredJob | None = None  # None: the job is new, or was not read
     state: Cluster = field(default_factory=Cluster)  # the facts of this job alone
     allocations: list[Allocation] = field(default_factory=list)
+    history: list[StoredJob] | None = None  # the versions that Nomad keeps, if they were read
     failure: ReadError | None = None  # why the job cannot be planned
     other_region: str = ""  # set if the job is in one, and so was not looked for
 
     @property
     def key(self) -> JobName:
         return self.namespace, self.written.id
+
+    @property
+    def absence(self) -> str:
+        """The words for a job that Nomad does not have."""
+        return f"Nomad has no job {quote(self.written.id)} in namespace {quote(self.namespace)}"
 
 
 def stored_job(nomad: Nomad, namespace: str, job_id: str) -> StoredJob | None:
@@ -139,12 +145,9 @@ def _read_state(nomad: Nomad, found: FoundJob, stored: StoredJob) -> int:
         state.now.FromDatetime(now)
     nomad.fill(state, log, stored.id, namespace)
 
-    versions = {stored.version: stored}
-    if stored.version:
-        with log.noting(pb.FACT_VERSIONS):
-            versions = {
-                job.version: job for job in versions_of(nomad, namespace, stored.id)
-            } | versions
+    with log.noting(pb.FACT_VERSIONS):
+        found.history = versions_of(nomad, namespace, stored.id) if stored.version else [stored]
+    versions = {job.version: job for job in (*(found.history or ()), stored)}
     running = {one.version: one for one in found.allocations if one.desired_status == "run"}
     for version, allocation in running.items():
         if version is not None and version not in versions:

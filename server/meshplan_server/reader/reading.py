@@ -9,6 +9,8 @@ from meshplan.v1 import unread_pb2 as pb
 from meshplan.v1.consul_pb2 import ConsulKnowledge
 from meshplan.v1.input_pb2 import Cluster, Target
 from meshplan.v1.job_pb2 import Job
+from meshplan.v1.runbook_pb2 import Revert
+from meshplan_server import jobspec
 from meshplan_server.cluster import facts, requests
 from meshplan_server.cluster.inventory import Inventory, Load, Nodes
 from meshplan_server.cluster.records import Allocation
@@ -33,11 +35,14 @@ from meshplan_server.reader.jobs import FoundJob, JobName, StoredJob, changed_me
 from meshplan_server.reader.lookups.answering import answer_lookups
 from meshplan_server.reader.nomad import Nomad
 from meshplan_server.reader.on_nodes import OnNodes
+from meshplan_server.reader.reverts import version_to_revert_to
 from meshplan_server.reader.settings import Settings
 from meshplan_server.reader.shared import Shared, Source
 
 # An older Nomad answers a request for these with a 500 or an empty body, as in an outage.
 _FIRST_WITH_POOLS, _FIRST_WITH_HOST_VOLUMES = Version.parse("1.6.0"), Version.parse("1.10.0")
+# What a plan is about: some jobs as they are written, a stored version, or what runs on some nodes.
+Wanted = Sequence[Job] | Revert | OnNodes
 
 
 @dataclass
@@ -83,14 +88,15 @@ def add_snapshots_state(folder: str, cluster: Cluster) -> None:
 def read_cluster(
     settings: Settings,
     given: Target,
-    wanted: Sequence[Job] | OnNodes | None,
+    wanted: Wanted | None,
     source: Source | None = None,
 ) -> Reading:
     """Reads what a plan of these jobs needs, or with None what a plan of any job may need.
 
     The jobs are as written. Raises ReadError if none of them can be planned.
     """
-    jobs = None if isinstance(wanted, OnNodes) else wanted
+    named = [Job(id=wanted.job_id)] if isinstance(wanted, Revert) else wanted
+    jobs = None if isinstance(named, OnNodes) else named
     target = _scoped(settings, given, jobs)
     endpoint = endpoints.nomad(settings)  # this may refuse the token, so it precedes any request
     with Api(endpoint, settings) as api:
@@ -116,6 +122,8 @@ def read_cluster(
             written = _every_job(directory) if jobs is None else jobs
             reading.jobs = _find_jobs(directory, target, written, agents_region)
         here = _plannable(reading.jobs, is_any_required=jobs is not None)
+        if isinstance(wanted, Revert):  # the volumes and lookups that count are the old version's
+            here[0].written = jobspec.read(version_to_revert_to(here[0], wanted)).job
         regions = (job.stored.region for job in here if job.stored)
         target.region = target.region or next(regions, "")
         planned = {job.key for job in here}

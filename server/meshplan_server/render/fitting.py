@@ -17,21 +17,22 @@ class Section(NamedTuple):
     separator: str = "\n\n"
     opening: str = ""
     closing: str = ""
+    first_share: float = 1 / 3
 
 
 def fitted(head: str, sections: list[Section], max_bytes: int) -> str:
     """The document with as many items as fit, taken in the order of the sections' priorities.
 
-    At first a section may take only a third of the room that is left, so that none crowds out the
-    rest. A second pass gives out what remains.
+    At first a section may take only its `first_share` of the room that is left, so that none crowds
+    out the rest. A second pass gives out what remains.
     """
     head = inert(head)
     sections = [one._replace(items=list(map(inert, one.items))) for one in sections if one.items]
     taken = [0] * len(sections)
     room = max_bytes - _size(f"{head}\n\n{_left_out(sections, taken)}\n")
-    for share in (3, 1):
+    for is_first_pass in (True, False):
         for index, section in sorted(enumerate(sections), key=lambda pair: pair[1].priority):
-            floor = room - room // share
+            floor = room - int(room * section.first_share) if is_first_pass else 0
             for item in section.items[taken[index] :]:
                 frame = "" if taken[index] else section.opening + section.closing + "\n\n"
                 cost = _size(frame + item + section.separator)

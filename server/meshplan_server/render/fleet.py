@@ -61,12 +61,12 @@ def fleet_lines(fleet: PlanFleetResponse, with_errors: bool, verbose: bool) -> I
             view = text.View(coverage.is_partial(job.job), verbose, impact.callers_of(job))
             yield from job_lines(job, view)
             yield from text.findings_lines(filter(text.is_alarm, job.plan.findings))
-            yield from runbook_lines(job.plan.runbook)
     yield from conclusion.not_checked_lines(fleet)
     for job_name, note in notes_among(findings, verbose):
         yield from text.finding_lines(note, "" if is_one_plan else job_name)
     older = text.preexisting_text(all_preexisting(fleet), verbose)
     yield from text.footnotes(all_suppressed(fleet), older, all_assumptions(fleet, verbose))
+    yield from runbook_lines(fleet.runbook)
 
 
 def _headline(fleet: PlanFleetResponse, alarms: list[Finding], impact: Impact) -> Line:

@@ -30,6 +30,7 @@ _LONGEST_LINE, _MOST_LINES, _MOST_FILES, _LONGEST_NAME = 500, 300, 10, 60
 # So many stand above the table. Any more would push the edits off the first screen.
 _FINDINGS_ON_TOP, _OUTAGES_ON_TOP = 3, 5
 _UNFOLDED_ROUTES = 10
+_SHARE_OF_THE_RUNBOOK = 0.9  # it cannot be cut short, and grows with the number of jobs
 _GROUPS_HEAD = "| Group | Before | Lowest | After | What happens |\n|---|--:|--:|--:|---|\n"
 _LOSSES_HEAD = "| Node | Verdict | Groups | Services that go down |\n|---|---|---|---|\n"
 _MOST_IN_A_CELL = 5
@@ -48,10 +49,13 @@ def plan_markdown(plan: PlanUpdateResponse, max_bytes: int, verbose: bool) -> st
         not_checked=plan.not_checked,
         suppressed_not_checked=plan.suppressed_not_checked,
         routes=plan.routes,
+        runbook=plan.runbook,
     )
     status = summaries.STATUSES[job.status][1]
     if not plan.job_changes:
         status = conclusion.no_change(plan, bool(plan.not_checked))
+    if plan.HasField("reverts_to"):
+        status += f" by a revert to version {plan.reverts_to}"
     name = code(words.shortened(words.job(plan.job), _LONGEST_NAME))
     return _document(f"job {name}: {status}", fleet, max_bytes, verbose)
 
@@ -178,15 +182,12 @@ def _document(title: str, fleet: PlanFleetResponse, max_bytes: int, verbose: boo
         _folded("graph", "Who calls whom", list(filter(None, [graph(fleet.links)])), 4),
         *_folded_findings(notes, summaries.all_suppressed(fleet)),
     ]
-    runbooks = [
-        runbook_markdown(job.plan.runbook, summaries.name_of(job) if len(fleet.jobs) > 1 else "")
-        for job in planned
-        if job.plan.runbook
-    ]
+    runbooks = [runbook_markdown(fleet.runbook)] if fleet.runbook else []
     facts = [title, words.severity_counts(alarms), impact.headline_fact()]
     facts.append(words.shortened(summaries.versions(fleet.summary), _LONGEST_NAME))
     warns = bool(alarms or outages) or any(map(summaries.has_open_deployment, fleet.jobs))
-    sections = [*first_screen, *_lists(fleet, verbose), *folded, Section("runbook", runbooks, 1)]
+    runbook = Section("runbook", runbooks, 1, first_share=_SHARE_OF_THE_RUNBOOK)
+    sections = [*first_screen, *_lists(fleet, verbose), *folded, runbook]
     return fitted(_head("meshplan", fleet, facts, warns), sections, max_bytes)
 
 

@@ -106,6 +106,8 @@ def alarm_counts(findings: Sequence[pb.Finding]) -> list[Part]:
 def heading(plan: PlanUpdateResponse, facts: Iterable[Part], view: View) -> Line:
     """The line that names a job."""
     notes = list(facts)
+    if plan.HasField("reverts_to"):
+        notes.insert(0, f"revert to version {plan.reverts_to}")
     if plan.job.namespace != "default":
         notes.insert(0, f"namespace {quote(plan.job.namespace)}")
     if plan.counts_per_node:

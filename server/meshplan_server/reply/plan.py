@@ -29,7 +29,7 @@ from meshplan_server.pipeline.plan import EarlierEdit, Plan, PlannedGroup, fate_
 from meshplan_server.pipeline.stand_ins import STAND_IN
 from meshplan_server.plan.analysis import deltas_of
 from meshplan_server.plan.fates import Fates
-from meshplan_server.plan.job_update import JobUpdate
+from meshplan_server.plan.job_update import JobUpdate, Submitter
 from meshplan_server.plan.reasons import Reason
 from meshplan_server.plan.rollout import for_display
 from meshplan_server.plan.tasks import task_plans
@@ -71,6 +71,8 @@ def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> Pla
         suppressed_not_checked=[entry for entry in plan.not_checked if entry.suppression_reason],
     )
     update.target.export(reply.target)
+    if update.after and update.submitter is Submitter.REVERT:
+        reply.reverts_to = update.after.written.job.version
     writer = ChangeWriter(update, masker)
     effects = {} if plan.job.launches_children else _strongest_effects(update)
     for difference in plan.differences:
@@ -96,8 +98,8 @@ def stale_edit(job: JobSummary, edit: EarlierEdit) -> StaleEdit:
 
 
 def _of_the_desired_job_alone(plan: Plan) -> Iterator[str]:
-    """What findings say of how it is written, unless it has a running pack's meta."""
-    if not is_of_a_pack(plan.update.job):
+    """What findings say of how it is written, unless it is stored or has a running pack's meta."""
+    if not (is_of_a_pack(plan.update.job) or plan.update.submitter is Submitter.REVERT):
         codes = {rule.code for rule in catalog.JOB_RULES}
         every = (*plan.findings, *plan.preexisting, *(one.finding for one in plan.suppressed))
         for one in every:

@@ -23,6 +23,8 @@ _SHARED_FILES = (
 def run(args: argparse.Namespace) -> int:
     if args.staged and args.against is None:
         raise UsageError("--staged needs --against REF, such as --against HEAD")
+    if args.live and (args.new or args.against is not None or args.terraform is not None):
+        raise UsageError("--live cannot go with --new, --against or --terraform")
     if args.terraform is not None:
         from meshplan_cli.commands import plan_terraform
 
@@ -41,17 +43,30 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _is_live(args: argparse.Namespace) -> bool:
-    is_offline = args.new or args.stop or args.against is not None
-    return bool(args.live) or (len(args.files) == 1 and not is_offline)
+    if args.live or args.revert or args.stop_job:
+        return True
+    if args.stop:
+        return _has_flags_for_nomad(args)
+    return len(args.files) == 1 and not (args.new or args.against is not None)
+
+
+def _has_flags_for_nomad(args: argparse.Namespace) -> bool:
+    saved = (args.replies or args.save_replies) and not consul_knowledge.is_asked_for(args)
+    return bool(args.address or args.no_fit or saved or args.server_live or args.send_nomad_token)
 
 
 def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
-    saved = (args.replies or args.save_replies) and not consul_knowledge.is_asked_for(args)
-    of_the_server = args.server_live or args.send_nomad_token
-    if not _is_live(args) and (args.address or args.no_fit or saved or of_the_server):
+    if not _is_live(args) and _has_flags_for_nomad(args):
         raise UsageError("Nomad is read only for a plan of one path, or with --live")
-    if args.live:
-        if not args.files or "-" in args.files:
+    if args.revert and (args.files or args.preserve_counts or args.render_with is not None):
+        raise UsageError(
+            "--revert takes the job and its counts from Nomad, so it goes with no path and no"
+            " --preserve-counts"
+        )
+    if args.stop:
+        _check_the_file_to_stop(args, folders)
+    elif args.live or args.revert or args.stop_job:
+        if not (args.files or args.revert or args.stop_job) or "-" in args.files:
             raise UsageError("--live takes files and folders, and not standard input")
         if args.render_with is not None and folders != [True]:
             raise UsageError("--render-with needs one folder to run in")
@@ -62,7 +77,7 @@ def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
         if "-" in args.files:
             raise UsageError("--against needs files of the repository, not standard input")
         return
-    if len(args.files) not in ((1,) if args.new or args.stop else (1, 2)):
+    if len(args.files) not in ((1,) if args.new else (1, 2)):
         raise UsageError(
             "plan takes OLD and NEW, one path, --live PATH ..., or --against REF; see --help"
         )
@@ -71,8 +86,16 @@ def _check_usage(args: argparse.Namespace, folders: list[bool]) -> None:
         if other != "-":
             os.stat(other)  # a misspelt folder is the likelier mistake
         raise UsageError("OLD and NEW must be two files or two folders")
-    if folders == [True] and args.stop:
-        raise UsageError("--stop takes one file")
+
+
+def _check_the_file_to_stop(args: argparse.Namespace, folders: list[bool]) -> None:
+    by_id = "to stop running jobs by their IDs, give --stop-job JOB for each"
+    if folders != [False]:
+        raise UsageError(f"--stop takes one file; {by_id}")
+    if args.files != ["-"] and not os.path.lexists(args.files[0]):
+        raise UsageError(f"there is no file {display_name(args.files[0])}; {by_id}")
+    if os.environ.get("NOMAD_ADDR") and not _is_live(args):
+        output.complain("warning: the job's running callers are not known; --live reads them")
 
 
 def _plan_one(args: argparse.Namespace) -> int:
@@ -92,14 +115,15 @@ def _plan_one(args: argparse.Namespace) -> int:
 
 def request_for(args: argparse.Namespace, loader: inputs.JobLoader) -> PlanUpdateRequest:
     """A request for the plan of one job, with all that its files, flags and settings say."""
-    path, assumptions = args.files[-1], stricter.apply(args, loader, is_live=_is_live(args))
+    path = args.files[-1] if args.files else "-"  # without a file, no `[[jobs]]` table applies
+    assumptions = stricter.apply(args, loader, is_live=_is_live(args))
     settings = loader.config = config.for_one_job(loader.config, args.environment, path)
-    disk = loader.disks.for_files(*args.files)
+    disk = loader.disks.for_files(*args.files or [path])
     jobs = [loader.load(file, path, disk) for file in args.files]
     loader.refuse_unused_variables()
     return PlanUpdateRequest(
         current=jobs[0] if len(jobs) == 2 or args.stop else None,
-        desired=None if args.stop else jobs[-1],
+        desired=jobs[-1] if jobs and not args.stop else None,
         cluster=Cluster(node_count=loader.nodes(loader.settings(path)), job_stopped=args.stopped),
         consul=consul_knowledge.for_one_job(args, settings, disk),
         assumptions=assumptions,
@@ -119,7 +143,7 @@ def conclude(args: argparse.Namespace, plan: PlanUpdateResponse, locations: Loca
         output.write_json(output.as_dict(plan))
     elif args.format == "sarif":
         with output.sarif(locations) as log:
-            log.add_plan(plan, display_name(args.files[-1]))
+            log.add_plan(plan, display_name(args.files[-1]) if args.files else "")
     else:
         output.diagnostics(plan.diagnostics)
         sys.stdout.write(render_plan(plan, output.render_options(args)))

@@ -1,4 +1,4 @@
-"""meshplan plan, for one job or many against the cluster."""
+"""meshplan plan, against the cluster: for one job or many, a revert or a stop."""
 
 import argparse
 import os
@@ -6,8 +6,10 @@ from contextlib import ExitStack
 
 from meshplan._files import display_name
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
+from meshplan.v1.input_pb2 import JobInput
+from meshplan.v1.job_pb2 import Job
 from meshplan.v1.plan_service_pb2 import FleetNotes, PlanUpdateRequest
-from meshplan.v1.runbook_pb2 import Submission
+from meshplan.v1.runbook_pb2 import Revert, Submission
 from meshplan_cli import config, fleets, inputs
 from meshplan_cli.annotations import Locations
 from meshplan_cli.commands.plan import conclude, request_for
@@ -21,20 +23,33 @@ from meshplan_cli.repository.loading import FleetLoader
 from meshplan_cli.repository.rendering import rendered
 from meshplan_server.base.source import IN_NOMAD
 
+_MOST_DIGITS = 19  # of a number that is sure to fit in 64 bits
+
 
 def run(args: argparse.Namespace) -> int:
-    return _plan_many(args) if args.live or os.path.isdir(args.files[0]) else _plan_one(args)
+    if args.files and not args.stop:
+        is_one_job = not (args.live or args.stop_job or os.path.isdir(args.files[0]))
+    else:
+        is_one_job = len(_jobs_to_stop(args)) <= 1
+    return _plan_one(args) if is_one_job else _plan_many(args)
 
 
 def _plan_one(args: argparse.Namespace) -> int:
     # The job that runs has the true values, which no stand-in equals.
     loader = inputs.JobLoader(args, config.load(args), stand_ins=False)
-    path, request = args.files[0], request_for(args, loader)
-    disk, own = loader.disks.for_files(path), loader.settings_used[request.desired.file.name]
-    inputs.add_committed_texts(request.desired.file, disk, path, own, args.var_file)
-    backend = LiveBackend(args, loader.backend)
+    request, backend = request_for(args, loader), LiveBackend(args, loader.backend)
     _ask_for_the_cluster(args, request)
-    request.submission.CopyFrom(_submission(args, path, own, _named_address(args, backend)))
+    request.submission.nomad_address = address = _named_address(args, backend)
+    if args.revert:
+        request.revert.CopyFrom(_revert(*args.revert))
+        request.preserve_counts = False  # meshplan.toml says that of the files that are submitted
+    elif args.stop_job:
+        request.current.CopyFrom(*_jobs_to_stop(args))
+    elif not args.stop:
+        path, own = args.files[0], loader.settings_used[request.desired.file.name]
+        disk = loader.disks.for_files(path)
+        inputs.add_committed_texts(request.desired.file, disk, path, own, args.var_file)
+        request.submission.CopyFrom(_submission(args, path, own, address))
     with loader.lookups.advising():
         plan = backend.call("PlanUpdate", request)
     backend.warn_of_another_version(plan.assumptions)
@@ -43,8 +58,19 @@ def _plan_one(args: argparse.Namespace) -> int:
     return conclude(args, plan, locations)
 
 
+def _revert(job_id: str, version: str) -> Revert:
+    """As with `nomad job revert`, a version that is no number is a tag."""
+    if version.isascii() and version.isdigit() and len(version) <= _MOST_DIGITS:
+        return Revert(job_id=display_name(job_id), version=int(version))
+    return Revert(job_id=display_name(job_id), tag=display_name(version))
+
+
+def _jobs_to_stop(args: argparse.Namespace) -> list[JobInput]:
+    return [JobInput(job=Job(id=display_name(id_))) for id_ in dict.fromkeys(args.stop_job or ())]
+
+
 def _plan_many(args: argparse.Namespace) -> int:
-    start, base = args.files[0], None
+    start, base = args.files[0] if args.files else ".", None
     jobs = inputs.JobLoader(args, config.load(args, start))
     if args.settings_against is not None:
         base = base_revision(args, jobs.config, start, jobs.disks)
@@ -62,7 +88,7 @@ def _plan_many(args: argparse.Namespace) -> int:
         options.consul.MergeFrom(RepositoryEntries(compared).of(settings))
         notes = FleetNotes(invalid_jobs=loader.unreadable, assumptions=about_settings)
         loader.add_closing_notes(notes, has_every_environment=False)
-    if not files and not loader.unreadable:
+    if args.files and not (files or loader.unreadable):
         fleets.refuse_empty("no job file was found", notes.passed_over)
 
     backend = LiveBackend(args, jobs.backend)
@@ -75,6 +101,10 @@ def _plan_many(args: argparse.Namespace) -> int:
         file.cluster.job_stopped = args.stopped
         if (name := file.desired.file.name) in names:
             file.submission.CopyFrom(_submission(args, name, jobs.settings_used[name], address))
+        else:
+            file.submission.without_commands = True
+    to_stop = Submission(nomad_address=address)
+    files += [FleetFile(current=job, submission=to_stop) for job in _jobs_to_stop(args)]
 
     fleet = fleets.plan(backend.call, options, files, lambda: notes)
     backend.warn_of_another_version(fleet.summary.assumptions)
@@ -83,8 +113,6 @@ def _plan_many(args: argparse.Namespace) -> int:
         if job.current_file:
             text = texts.get(job.desired_file)
             loader.locations.note(job.current_file, b"", job.desired_file, text)
-        if job.plan.runbook and job.desired_file not in names:
-            job.plan.ClearField("runbook")
     if not fleet.summary.invalid:
         jobs.refuse_unused_variables()
     jobs.lookups.advise(error for job in fleet.jobs for error in job.diagnostics)
@@ -134,6 +162,7 @@ def _one_environment(
         failures = len(loader.unreadable)
         if (files := list(loader.files(name, chosen))) or len(loader.unreadable) > failures:
             found[name] = files
+    found = found or {name: [] for name in args.environment}  # jobs that stop have no file
     if len(found) > 1:
         names = ", ".join(filter(None, found))
         raise UsageError(f"one Nomad serves one environment: choose with --environment: {names}")

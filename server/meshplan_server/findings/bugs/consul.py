@@ -23,6 +23,7 @@ from meshplan_server.nomad.checks import check_identity
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.group_version import GroupVersion, shared_tasks
+from meshplan_server.plan.job_update import Submitter
 from meshplan_server.registrations.task_env import TaskEnv
 from meshplan_server.schema.paths import Path
 from meshplan_server.task_start.group import GroupStart
@@ -86,7 +87,9 @@ def expose_goes_through_json(group: GroupAnalysis) -> At | None:
     """A stop is the first half of the web interface's restart; a lost block is its result."""
     job, update = group.job, group.update
     from_json = bool(job.after and (job.after.written.is_stored or job.after.written.is_api_json))
-    if not update.old or not (from_json or job.will_stop or job.was_stopped):
+    if not update.old or job.submitter is Submitter.REVERT:  # a revert goes through no JSON
+        return None
+    if not (from_json or job.will_stop or job.was_stopped):
         return None
     at = service_where(update.old, lambda s: s.connect.sidecar_service.proxy.expose.paths)
     return at and at._replace(in_current=True)

@@ -2,6 +2,7 @@
 
 from meshplan.v1.plan_pb2 import REMEDY_AFTERWARDS, REMEDY_EDIT_FIRST, REMEDY_PRESERVE_COUNTS
 from meshplan_server.base.remembered import remembered
+from meshplan_server.base.shell import word
 from meshplan_server.base.text import quote
 from meshplan_server.findings import hazards, trials
 from meshplan_server.findings.remedies import commands, edits
@@ -21,6 +22,9 @@ _PRESERVING = {
 
 def keep_count(group: GroupAnalysis, running: int | None) -> Fix:
     """How to leave an autoscaled group at its count. `running` is None if that is not known."""
+    if group.job.submitter is Submitter.REVERT:
+        scale = commands.on_job("scale", group.job.job) + f" {word(group.update.name)} {running}"
+        return Fix(f"a revert cannot keep the count, so once it is rolled out, run `{scale}`")
     obstacle, preserve = _against_preserving(group.job), _PRESERVING[group.job.submitter]
     edit = "set count to the number that runs" if running is None else f"set count = {running}"
     scaling = group.update.side.group.scaling
