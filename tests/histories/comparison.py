@@ -36,10 +36,10 @@ def _in_first_pass(entry):
     return _word(entry) if entry.get("first_pass") else fates.UNTOUCHED
 
 
-def _can_be_dealt(told, truths):
+def can_be_dealt(told, truths):
     """Whether each allocation can be given one of the fates, so that all are true."""
     return not told or any(
-        _can_be_dealt(told[:n] + told[n + 1 :], truths[1:])
+        can_be_dealt(told[:n] + told[n + 1 :], truths[1:])
         for n, word in enumerate(told)
         if word in truths[0] and word not in told[:n]
     )
@@ -93,7 +93,7 @@ def _judge_group(record, name, group, tally):
         tally["groups passed over: Nomad's own plans differ, as meshplan says they may"] += 1
         return
     told = sorted(_in_first_pass(entries[one]) for one in drawn)
-    if _can_be_dealt(told, [truths[one] for one in drawn]):
+    if can_be_dealt(told, [truths[one] for one in drawn]):
         tally["allocations right but for the draw"] += len(drawn)
     else:
         yield WRONG_FATE, f"{kind}: among those drawn by chance"

@@ -5,24 +5,16 @@ import random
 import struct
 import time
 from contextlib import suppress
-from datetime import datetime
 
 from tests.histories.generator import SHORT_DELAY
 from tests.lab.nodes import custom_node
 from tests.lab.nomad_server import NomadError, wait_until
+from tests.lab.playing import is_due
 
-_SOON = 120  # seconds: an evaluation that is due within them is awaited
 _SHORT_DELAY_PASSED = 7
 _LONG_AGO = 3.5 * 3600  # no reschedule delay is close to it
 _YEAR_ONE_TO_1970 = 62135596800
 _node_numbers = itertools.count()
-
-
-def is_due(evaluation):
-    """Whether the scheduler has it in hand, or soon will."""
-    until = evaluation.get("WaitUntil")
-    later = until and datetime.fromisoformat(until).timestamp() > time.time() + _SOON
-    return evaluation["Status"] == "pending" and not later and not evaluation.get("Wait")
 
 
 def _go_time(ago=0):

@@ -11,9 +11,10 @@ from datetime import UTC, datetime
 from tests.histories.comparison import groups_left_to_chance
 from tests.histories.fates import counts_between
 from tests.histories.generator import generate
-from tests.histories.stage import Stage, is_due
+from tests.histories.stage import Stage
 from tests.lab import recording, tools
 from tests.lab.nomad_lab import Lab, group_updates
+from tests.lab.playing import is_due
 
 AT_A_TIME = 40
 _HISTORIES_A_SERVER = 250  # each leaves nodes behind, and every pass looks at them all

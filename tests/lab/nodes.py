@@ -102,6 +102,11 @@ def simulated_node(number: int, version: str) -> Json:
     }
 
 
+def node_id(number: int) -> str:
+    """The ID of the `custom_node` of this number."""
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, f"node-{number}"))
+
+
 def custom_node(
     number: int,
     version: str,
@@ -123,6 +128,7 @@ def custom_node(
     host_networks: Mapping[str, Sequence[str]] | None = None,
     network_reserved_ports: Mapping[str, str] | None = None,
     host_volumes: Mapping[str, bool] | None = None,
+    dynamic_volumes: Sequence[Json] = (),
     devices: Sequence[Json] = (),
     csi: Json | None = None,
     max_allocs: int = 0,
@@ -136,6 +142,7 @@ def custom_node(
     modes          network modes besides host; bridge brings the CNI attributes
     host_networks  alias -> addresses, besides (or instead of) "default"
     host_volumes   name -> read-only
+    dynamic_volumes  records from host_volumes.dynamic_volume
     devices        each {"name": "nvidia/gpu/t4", "count": 2}, optionally with
                    "unhealthy" (how many of them) and "attributes" in Nomad's form
     csi            gives the node the lab's plugin; optionally "healthy", "max_volumes"
@@ -174,7 +181,7 @@ def custom_node(
         },
     }
     return {
-        "ID": str(uuid.uuid5(uuid.NAMESPACE_DNS, name)),
+        "ID": node_id(number),
         "SecretID": str(uuid.uuid5(uuid.NAMESPACE_OID, name)),
         "Name": name,
         "Datacenter": datacenter,
@@ -188,6 +195,10 @@ def custom_node(
         "HostVolumes": {
             v: {"Name": v, "Path": f"/srv/{v}", "ReadOnly": read_only}
             for v, read_only in (host_volumes or {}).items()
+        }
+        | {
+            v["Name"]: {"Name": v["Name"], "Path": v["HostPath"], "ID": v["ID"]}
+            for v in dynamic_volumes
         },
         "HostNetworks": {alias: {"Name": alias} for alias in host_networks or {}},
         "CSINodePlugins": {}

@@ -5,10 +5,25 @@ rollout ends where Nomad alone would leave it. The lab must be doing nothing els
 """
 
 import time
+from datetime import datetime
 
 _SPELL = 0.25  # seconds between two looks at a server that seems idle
 _WATCHER_DELAY = 1.6  # the deployment watcher starts a pass 1.25 s after a report of health
+_DRAINER_DELAY = 2.5  # the drainer gathers the allocations that it marks for a second
+_SOON = 120  # seconds: an evaluation that is due within them is awaited
 _IDLE_WORKER = ("WaitingToDequeue", "Paused", "Backoff", "UnknownWorkloadStatus")
+
+
+def is_due(evaluation):
+    """Whether the scheduler has it in hand, or soon will."""
+    until = evaluation.get("WaitUntil")
+    later = until and datetime.fromisoformat(until).timestamp() > time.time() + _SOON
+    return evaluation["Status"] == "pending" and not later and not evaluation.get("Wait")
+
+
+def is_of(job, thing):
+    """Whether an allocation or an evaluation belongs to the job."""
+    return (thing["Namespace"], thing["JobID"]) == (job.get("Namespace") or "default", job["ID"])
 
 
 def holding_room(lab):
@@ -23,17 +38,23 @@ def is_scheduling(lab):
     return any(worker["workload_status"] not in _IDLE_WORKER for worker in workers)
 
 
+def _is_healthy(allocation):
+    return (allocation["DeploymentStatus"] or {}).get("Healthy")
+
+
 def _is_owed_a_pass(job, deployment, allocations, evaluations):
     """The watcher follows each report of health with a pass, however busy the machine is."""
     seen = max(
         max(one.get("SnapshotIndex") or 0, one["CreateIndex"])
         for one in evaluations
-        if one["JobID"] == job["ID"] and one["Status"] != "canceled"
+        if is_of(job, one) and one["Status"] != "canceled"
     )
     return any(
         one["DeploymentStatus"]["ModifyIndex"] > seen
         for one in allocations
-        if (one["JobID"], one["JobVersion"]) == (job["ID"], deployment["JobVersion"])
+        if is_of(job, one)
+        and _is_healthy(one)
+        and one["JobVersion"] == deployment["JobVersion"]
         and deployment["TaskGroups"].get(one["TaskGroup"])
     )
 
@@ -43,23 +64,35 @@ def _awaits_promotion(deployment):
     return any(state["DesiredCanaries"] and not state["Promoted"] for state in states)
 
 
-def play(lab, job, timeout=180):
-    """Allocations that were told to stop, of any job, end before new ones turn healthy."""
+def _may_be_drained(lab, allocations):
+    """Whether the drainer has allocations to look at. Batch ones wait for its deadline."""
+    draining = {node["ID"] for node in lab.http("GET", "/v1/nodes") if node["Drain"]}
+    return any(one["NodeID"] in draining and "batch" not in one["JobType"] for one in allocations)
+
+
+def play(lab, job, timeout=180, *, ends=True, starts=True, promotes=True):
+    """Allocations that were told to stop, of any job, end before new ones turn healthy.
+
+    To leave a rollout under way, turn off that allocations end, that they start, or that canaries
+    are promoted. With all three off, this only waits until the server is at rest.
+    """
     deadline, idle, reported, before = time.monotonic() + timeout, 0, 0, None
     while time.monotonic() < deadline:
         evaluations = lab.http("GET", "/v1/evaluations?namespace=*")
         statuses = {one["Status"] for one in evaluations}
-        if "pending" in statuses or ("blocked" in statuses and is_scheduling(lab)):
+        if any(map(is_due, evaluations)) or ("blocked" in statuses and is_scheduling(lab)):
             idle = 0
             time.sleep(0.05)
             continue
         active = holding_room(lab)
-        if stopping := [one for one in active if one["DesiredStatus"] != "run"]:
+        stopping = [one for one in active if one["DesiredStatus"] != "run"]
+        if ends and stopping:
             idle = 0
             lab.mark(stopping, "complete")
             time.sleep(_SPELL if "blocked" in statuses else 0)  # freed room wakes those
             continue
-        if starting := [a for a in active if not (a["DeploymentStatus"] or {}).get("Healthy")]:
+        starting = [one for one in active if one not in stopping and not _is_healthy(one)]
+        if starts and starting:
             lab.mark(starting)
             idle, reported = 0, time.monotonic()
             continue
@@ -70,12 +103,15 @@ def play(lab, job, timeout=180):
                 idle = 0
                 time.sleep(max(_SPELL, wait - 0.25))
                 continue
-            if _awaits_promotion(deployment) and lab.promote(deployment):
+            if promotes and _awaits_promotion(deployment) and lab.promote(deployment):
                 idle = 0
                 continue
         now = [(one["ID"], one["ModifyIndex"]) for one in (*evaluations, *active)]
         idle, before = idle + 1 if now == before else 0, now
-        if idle >= (3 if "blocked" in statuses else 1):
+        looks = 3 if "blocked" in statuses else 1
+        if _may_be_drained(lab, active):
+            looks = _DRAINER_DELAY / _SPELL
+        if idle >= looks:
             return
-        time.sleep(_SPELL if "blocked" in statuses else 0.02)
+        time.sleep(_SPELL if looks > 1 else 0.02)
     raise TimeoutError(f"job {job['ID']} never came to rest")
