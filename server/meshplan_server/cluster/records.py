@@ -151,6 +151,11 @@ class CsiPlugin(Record):
     node_info: CsiNodeInfo | None = None
 
 
+class DrainStrategy(Record):
+    deadline: int | UnsetType = UNSET  # in nanoseconds; 0 is none
+    ignore_system_jobs: bool = False
+
+
 class Node(Record):
     id: str = msgspec.field(name="ID")
     datacenter: str
@@ -161,7 +166,7 @@ class Node(Record):
     status: str | UnsetType = UNSET
     scheduling_eligibility: str | UnsetType = UNSET
     drain: bool = False
-    drain_strategy: Record | None = None  # a full node has this where a stub has `drain`
+    drain_strategy: DrainStrategy | None = None  # a full node has this, and a stub `drain`
     node_max_allocs: int = 0
     modify_index: int = 0
     attributes: dict[str, str] | UnsetType | None = UNSET

@@ -1,8 +1,10 @@
 """Which nodes leave the cluster, and how."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from meshplan_server.cluster.inventory import Nodes
+from meshplan_server.cluster import ClusterState
+from meshplan_server.cluster.records import DrainStrategy
 
 
 class NodeChange(NamedTuple):
@@ -11,18 +13,21 @@ class NodeChange(NamedTuple):
     drained: frozenset[str] = frozenset()
     lost: frozenset[str] = frozenset()
     ignore_system: bool = False
-    # Their allocations want room too, but no group is listed for having one there.
-    draining_already: frozenset[str] = frozenset()
+    # The drains that are under way. Their allocations want room too, but no group is listed for
+    # having one there.
+    earlier_drains: Mapping[str, DrainStrategy] = {}
 
     @property
     def named(self) -> frozenset[str]:
         return self.drained | self.lost
 
-    def drains(self, node_id: str) -> bool:
-        is_draining = node_id in self.drained or node_id in self.draining_already
-        return is_draining and node_id not in self.lost
+    def drain_of(self, node_id: str) -> DrainStrategy | None:
+        if node_id in self.drained:
+            return DrainStrategy(ignore_system_jobs=self.ignore_system)
+        return None if node_id in self.lost else self.earlier_drains.get(node_id)
 
-    def among(self, nodes: Nodes) -> Self:
-        """The same change, with the drains that are under way on these nodes."""
-        draining = (node.id for node in nodes.values() if node.availability == "draining")
-        return self._replace(draining_already=frozenset(draining))
+    def on(self, cluster: ClusterState) -> Self:
+        """The same change, beside the drains that are under way on the cluster."""
+        draining = (node for node in cluster.nodes.values() if node.availability == "draining")
+        drains = {node.id: node.drain_strategy or DrainStrategy() for node in draining}
+        return self._replace(earlier_drains=drains)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count, islice
 
 from meshplan_server.cluster import Allocation
@@ -23,6 +23,7 @@ def by_chance(text: str) -> Refusal:
 
 
 _ROLLS_ON = by_chance("a rollout that is under way takes and gives up room meanwhile")
+_EVALUATED_TOO = by_chance("a system job that is missing on a node may be placed there meanwhile")
 _NO_OLD_ONE_LEFT = by_chance(
     "Nomad places a canary only in a pass that finds an old allocation running, and all of those"
     " may stop together with the canary; `nomad job eval` then brings it back"
@@ -51,7 +52,6 @@ class Displaced:
     def __init__(self, group: StandingGroup, change: NodeChange, *, is_evaluated: bool) -> None:
         """`is_evaluated` tells whether the change makes Nomad evaluate the group's job."""
         self.group, self._change = group, change
-        spared = change.ignore_system and group.job.job.type == "system"
         self.lost: list[Allocation] = []
         self.drained: list[Allocation] = []
         self.staying: list[Allocation] = []
@@ -59,8 +59,7 @@ class Displaced:
             if one.node_id in change.lost:
                 self.lost.append(one)
             else:
-                is_drained = change.drains(one.node_id) and not spared
-                (self.drained if is_drained else self.staying).append(one)
+                (self.drained if self._is_drained(one) else self.staying).append(one)
         self.gone = self.lost + self.drained
         self.canaries_gone = sum(one.id in group.canaries for one in self.gone)
         self.olds_staying = [one for one in self.staying if one.id in group.outdated]
@@ -68,12 +67,55 @@ class Displaced:
         self.canaries: Demand | None = None
         self.successors: Demand | None = None
         self.rollout: Demand | None = None
+        self.on_more_nodes: list[Demand] = []  # of a system job, one for each node
         if not group.is_on_every_node:
             self._ask(is_evaluated=is_evaluated)
+        elif group.job.job.type == "system" and group.is_queued and (self.gone or change.lost):
+            self.on_more_nodes = list(self._for_nodes_that_lack_it())
+        if group.rolls_on and self.olds_staying and (self.resizes or not group.is_on_every_node):
+            self.rollout = self._demand(group.side, (), doubt=_ROLLS_ON, olds=self.olds_staying)
+
+    @property
+    def placements(self) -> list[Demand]:
+        """The demands that add to its count."""
+        return [*filter(None, (self.canaries, self.successors)), *self.on_more_nodes]
 
     @property
     def demands(self) -> list[Demand]:
-        return list(filter(None, (self.canaries, self.successors, self.rollout)))
+        return [*self.placements, *filter(None, [self.rollout])]
+
+    @property
+    def resizes(self) -> bool:
+        """Whether its rollout changes how much room its allocations hold."""
+        side, on_nodes = self.group.side, self.group.on_nodes
+        ask = ask_of(side.group, side.at, side.target)
+        held = (on_nodes[one.id].usage for one in self.olds_staying)
+        return any(
+            (one.cpu, one.memory, one.disk) != (ask.cpu, ask.memory, ask.disk) for one in held
+        )
+
+    def _is_drained(self, allocation: Allocation) -> bool:
+        """A drain with no deadline never stops what holds it, nor the system jobs beside that."""
+        if not (drain := self._change.drain_of(allocation.node_id)):
+            return False
+        group, is_endless = self.group, drain.deadline == 0
+        if group.job.job.type == "service":
+            return not (is_endless and group.is_held_by_migrate)
+        if group.job.job.type != "system":
+            return not is_endless
+        # Only batch work runs on for long with no report of its health.
+        neighbours = group.job.cluster.load.on_node.get(allocation.node_id, ())
+        is_held = is_endless and not all(one.deployment_status for one in neighbours)
+        return not (drain.ignore_system_jobs or is_held)
+
+    def _for_nodes_that_lack_it(self) -> Iterator[Demand]:
+        """The loss of a node evaluates every system job, and a drain those that it stops."""
+        group, doubt = self.group, None if self.gone else _EVALUATED_TOO
+        anywhere = self._demand(group.side, (0,), doubt=doubt)
+        occupied = {one.node_id for one in group.live} | self._change.named
+        for room in anywhere.work.rooms or ():
+            if room.node.id not in occupied:
+                yield replace(anywhere, work=anywhere.work._replace(rooms=(room,)))
 
     def _ask(self, *, is_evaluated: bool) -> None:
         group = self.group
@@ -99,8 +141,6 @@ class Displaced:
             may_lack_olds = not self.olds_staying and self._most_at_once > len(group.outdated)
             doubt = _NO_OLD_ONE_LEFT if may_lack_olds else None
             self.canaries = self._demand(group.side, tuple(range(lacking)), doubt=doubt)
-        if group.rolls_on and self.olds_staying:
-            self.rollout = self._demand(group.side, (), doubt=_ROLLS_ON, olds=self.olds_staying)
 
     def _not_replaced(self) -> Iterator[Allocation]:
         group = self.group
@@ -126,7 +166,7 @@ class Displaced:
         others = [one for one in self.group.job.groups if one is not self.group]
         own_nodes = {one.node_id for one in self.drained}
         return any(one.is_queued or one.owed for one in others) or any(
-            self._change.drains(one.node_id) and one.node_id not in own_nodes
+            self._change.drain_of(one.node_id) and one.node_id not in own_nodes
             for other in others
             for one in other.kept
         )

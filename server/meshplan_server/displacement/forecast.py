@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from meshplan.v1.fit_pb2 import (
     FIT_VERDICT_BLOCKS,
@@ -13,7 +14,7 @@ from meshplan.v1.fit_pb2 import (
     FitVerdict,
 )
 from meshplan_server.base.cancellation import stop_if_cancelled
-from meshplan_server.cluster import Allocation, ClusterState
+from meshplan_server.cluster import Allocation, ClusterState, timing
 from meshplan_server.cluster.refusals import Refusal
 from meshplan_server.displacement import wording
 from meshplan_server.displacement.change import NodeChange
@@ -22,6 +23,7 @@ from meshplan_server.displacement.demands import Demand, Displaced, by_chance
 from meshplan_server.displacement.pacing import pace
 from meshplan_server.displacement.standing import StandingGroup, StandingJob
 from meshplan_server.fit.outcome import Evicted, GroupFit
+from meshplan_server.plan.rollout import max_parallel
 
 # The worst comes first.
 VERDICTS = (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_UNSPECIFIED, FIT_VERDICT_FITS)
@@ -43,6 +45,7 @@ class GroupForecast:
     waits_because: str = ""
     # Its demands whose failure leaves it short, each with its outcome. The worst comes first.
     outcomes: list[tuple[Demand, GroupFit]] = field(default_factory=list)
+    evictions: list[Evicted] = field(default_factory=list)
 
     @property
     def group(self) -> StandingGroup:
@@ -51,11 +54,6 @@ class GroupForecast:
     @property
     def is_a_service(self) -> bool:
         return self.group.job.job.type == "service"
-
-    @property
-    def evictions(self) -> list[Evicted]:
-        found = (evicted for _, fit in self.outcomes for evicted in fit.evictions)
-        return list({one.allocation.id: one for one in found}.values())
 
     @property
     def none_blocked(self) -> bool:
@@ -90,7 +88,7 @@ class Forecaster:
 
     def forecast(self, change: NodeChange, budget: int, *, explained: bool = True) -> Forecast:
         stop_if_cancelled()
-        nodes = sorted(change.named | change.draining_already)
+        nodes = sorted(change.named | change.earlier_drains.keys())
         evaluated = dict.fromkeys(self._jobs_on(nodes))
         displaced = [
             Displaced(group, change, is_evaluated=job in evaluated)
@@ -110,17 +108,15 @@ class Forecaster:
         contest = Contest(displaced, leaving, budget)
         while True:
             demands = [demand for one in displaced for demand in one.demands]
-            owners = (one.displaced for one in listed)
-            asked = {
-                demand for one in owners for demand in (one.canaries, one.successors) if demand
-            }
+            asked = {demand for one in listed for demand in one.displaced.placements}
+            asked.update(demand for one in displaced for demand in one.on_more_nodes)
             settled = contest.settle(demands, asked, explained=explained)
             held_back = [_hold_back(one.displaced, settled) for one in listed]
             if not any(held_back):
                 break
         for one in listed:
             _conclude(one, settled, change)
-        _weigh_evictions(listed)
+        _weigh_evictions(listed, settled)
         listed.sort(key=lambda one: (VERDICTS.index(one.verdict), one.group.unique_name))
         return Forecast(change, listed, contest, settled, demands)
 
@@ -151,7 +147,9 @@ def _conclude(forecast: GroupForecast, settled: Settled, change: NodeChange) -> 
     displaced, group = forecast.displaced, forecast.group
     canaries, successors = displaced.canaries, displaced.successors
     demands = list(filter(None, (canaries, successors)))
-    placed = sum(settled.outcomes[demand].reached for demand in demands)
+    fits = [settled.outcomes[demand] for demand in displaced.placements]
+    placed = sum(fit.reached for fit in fits)
+    forecast.evictions = list({a.allocation.id: a for fit in fits for a in fit.evictions}.values())
     needed = len(displaced.gone) - len(displaced.not_replaced)
     is_behind_a_canary = not successors and needed > displaced.canaries_gone
     if not (displaced.canaries_gone or is_behind_a_canary):
@@ -171,6 +169,9 @@ def _conclude(forecast: GroupForecast, settled: Settled, change: NodeChange) -> 
     forecast.running_before = sum(one.is_running for one in group.live)
     forecast.running_after = len(displaced.staying) + placed
     _follow_the_drain(forecast, placed, change)
+    if group.is_on_every_node and displaced.rollout:
+        forecast.verdict = FIT_VERDICT_DEPENDS
+        forecast.notes.append(wording.SYSTEM_JOB_ROLLS_ON)
     if group.has_canaries and group.job.promotes_itself:
         forecast.running_after = min(forecast.running_after, group.count)
         if forecast.verdict == FIT_VERDICT_BLOCKS:
@@ -184,15 +185,17 @@ def _follow_the_drain(forecast: GroupForecast, placed: int, change: NodeChange) 
     displaced, group = forecast.displaced, forecast.group
     left = [*displaced.staying, *displaced.drained]
     is_on_a_named_node = any(one.node_id in change.drained for one in displaced.drained)
+    olds = len(displaced.olds_staying) if group.rolls_on else 0
+    rolling = min(max_parallel(group.side) or olds, olds)
     if not forecast.is_a_service:
-        forecast.fewest_running = sum(one.is_running for one in displaced.staying)
+        forecast.fewest_running = max(sum(one.is_running for one in displaced.staying) - rolling, 0)
         if is_on_a_named_node and group.job.job.type != "system":
             forecast.waits_because = wording.BATCH_WORK_WAITS
         return
     limit = group.side.group.migrate.max_parallel
     wanted = sum(len(one.work.missing) for one in displaced.demands)
-    paced = pace(
-        least=group.count - limit,
+    play = partial(
+        pace,
         running=sum(one.is_running for one in left),
         healthy=sum(one.has_reported_health for one in left),
         staying=len(displaced.staying),
@@ -200,17 +203,21 @@ def _follow_the_drain(forecast: GroupForecast, placed: int, change: NodeChange) 
         placed_anyway=max(wanted - len(displaced.drained), 0),
         placed_in_the_end=placed,
     )
-    rolling = min(group.side.group.update.max_parallel, len(displaced.olds_staying))
-    forecast.fewest_running = max(paced.fewest_running - (rolling if group.rolls_on else 0), 0)
+    paced = play(least=group.count - limit)
+    # Until `lost_after` is over, the drainer takes what was on a lost node to be healthy.
+    silent = len(displaced.lost) if timing.lost_after(group.side.group) else 0
+    fewest = min(paced.fewest_running, play(least=group.count - limit - silent).fewest_running)
+    forecast.fewest_running = max(fewest - rolling, 0)
     if paced.held and is_on_a_named_node and forecast.verdict != FIT_VERDICT_UNSPECIFIED:
         is_sure = forecast.verdict != FIT_VERDICT_DEPENDS
         forecast.waits_because = wording.why_it_waits(displaced, paced.held, is_sure=is_sure)
 
 
-def _weigh_evictions(listed: list[GroupForecast]) -> None:
+def _weigh_evictions(listed: list[GroupForecast], settled: Settled) -> None:
     """What is evicted leaves its own group short, frees room, and wants other room in its turn."""
     for forecast in listed:
-        evicted = [one for other in listed if other is not forecast for one in other.evictions]
+        others = (fit for one, fit in settled.outcomes.items() if one.group is not forecast.group)
+        evicted = [one for fit in others for one in fit.evictions]
         own = {allocation.id for allocation in forecast.displaced.staying}
         victims = {one.allocation.id for one in evicted} & own
         rooms = {one.room for one in evicted}

@@ -9,6 +9,7 @@ from meshplan.v1.fit_pb2 import (
     FIT_VERDICT_FITS,
     FitVerdict,
 )
+from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.inventory import Nodes
 from meshplan_server.cluster.records import Node
 from meshplan_server.displacement.change import NodeChange
@@ -32,20 +33,20 @@ def nodes_to_try(nodes: Nodes) -> list[Node]:
 
 
 def losses(
-    forecaster: Forecaster, nodes: Nodes, show_progress: Callable[[str], None]
+    forecaster: Forecaster, cluster: ClusterState, show_progress: Callable[[str], None]
 ) -> list[Loss]:
     """The losses that leave a service group short, or may. The worst comes first."""
-    tried, change, found = nodes_to_try(nodes), NodeChange().among(nodes), []
+    tried, change, found = nodes_to_try(cluster.nodes), NodeChange().on(cluster), []
     budget = min(_BUDGET_FOR_ALL // max(len(tried), 1), BUDGET)
     for done, node in enumerate(tried):
         show_progress(f"losing each node: {done} of {len(tried)}")
         lost = change._replace(lost=frozenset([node.id]))
-        if loss := loss_in(forecaster.forecast(lost, budget, explained=False), node):
+        if loss := _loss_in(forecaster.forecast(lost, budget, explained=False), node):
             found.append(loss)
     return sorted(found, key=_harm)
 
 
-def loss_in(forecast: Forecast, node: Node) -> Loss | None:
+def _loss_in(forecast: Forecast, node: Node) -> Loss | None:
     short = [one for one in forecast.groups if one.is_a_service and one.verdict != FIT_VERDICT_FITS]
     if not short:
         return None

@@ -15,9 +15,9 @@ from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.work import Running
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.nomad.versions import Trait
-from meshplan_server.plan import reconciler
+from meshplan_server.plan import node_reconciler, reconciler
 from meshplan_server.plan.cohorts import Cohort, total
-from meshplan_server.plan.fates import STAYING, Fates, Situation
+from meshplan_server.plan.fates import STAYING, Situation
 from meshplan_server.plan.group_version import GroupVersion, groups_of
 from meshplan_server.plan.job_update import as_it_stands
 from meshplan_server.plan.reasons import Reason
@@ -60,7 +60,7 @@ class StandingGroup:
         self.count = situation.population.wanted
         self.live = [one for one in job.history.allocations.get(self.name, ()) if one.is_live]
         self.is_on_every_node = runs_on_every_node(job.job)
-        fates = Fates([], 0) if self.is_on_every_node else reconciler.decide(situation)
+        fates = (node_reconciler if self.is_on_every_node else reconciler).decide(situation)
         deployment = situation.controlling_deployment
         state = (deployment and deployment.groups.get(self.name)) or GroupDeployment()
         self.is_halted = bool(deployment and (deployment.is_paused or deployment.has_failed))
@@ -68,12 +68,19 @@ class StandingGroup:
         wanted = [one for one in fates.live if one.fate in STAYING]
         in_touch = [one for one in wanted if not one.condition.host.is_out_of_touch]
         # The allocations that would go on running if no node left.
-        self.kept = self.live if self.is_on_every_node else _members(in_touch)
+        self.kept = _members(in_touch)
+        if self.is_on_every_node:  # here the reconciler also stops what is on a draining node
+            self.kept = _members(
+                [one for one in fates.live if not one.condition.host.is_out_of_touch]
+            )
         outdated = [one for one in in_touch if one.fate == FATE_REPLACED]
         self.outdated = {one.id for one in _members(outdated)}
         self.has_unknown_version = bool(fates.meeting(FATE_UNKNOWN))
         starts_canaries = bool(outdated and self.side.group.update.canary and not state.promoted)
-        self.has_canaries = state.awaits_promotion or starts_canaries
+        # Whether canaries run beside the old allocations, or are about to.
+        self.has_canaries = not self.is_on_every_node and (
+            state.awaits_promotion or starts_canaries
+        )
         self.canaries = state.canaries if self.has_canaries else frozenset()
         self.canaries_placed = fates.progress.canaries
 
@@ -105,11 +112,19 @@ class StandingGroup:
     @property
     def is_moving(self) -> bool:
         """Whether it may take or give up room, although none of its nodes leaves."""
-        return bool(self.owed or self.rolls_on)
+        return bool(
+            self.owed or self.rolls_on or (self.job.job.type == "system" and self.is_queued)
+        )
 
     @property
     def rolls_on(self) -> bool:
-        return bool(self.outdated) and (not self.has_canaries or self.job.promotes_itself)
+        is_held_back = self.is_halted or (self.has_canaries and not self.job.promotes_itself)
+        return bool(self.outdated) and not is_held_back
+
+    @property
+    def is_held_by_migrate(self) -> bool:
+        """Whether it is too short already for a drain to move any of it."""
+        return len(self.kept) <= self.count - self.side.group.migrate.max_parallel
 
     @property
     def replaces_the_silent(self) -> bool:

@@ -42,18 +42,18 @@ class RunningJobs:
             name = admitted.job.namespace, admitted.job.id
             self._given[name] = admitted, cluster.for_job(running.cluster)
             self.unread += running.cluster.unread
-        for name in cluster.load.of_job:
+        system_jobs = (name for name, (one, _) in self._given.items() if one.job.type == "system")
+        for name in sorted({*map(_with_namespace, cluster.load.of_job), *system_jobs}):
             stop_if_cancelled()
-            if found := self._given.get(_with_namespace(name)) or self._launched(name):
-                self.standing[_with_namespace(name)] = job = StandingJob(*found)
+            if found := self._given.get(name) or self._launched(*name):
+                self.standing[name] = job = StandingJob(*found)
                 masker.learn_versions(job.history)
         for other in others:
             if other.words:
                 masker.meet_words(other.words)
 
-    def _launched(self, name: JobName) -> tuple[AdmittedJob, ClusterState] | None:
+    def _launched(self, namespace: str, job_id: str) -> tuple[AdmittedJob, ClusterState] | None:
         """A job that is not given, made of the periodic or parameterized job that launched it."""
-        namespace, job_id = _with_namespace(name)
         parts = _LAUNCHED.fullmatch(job_id)
         parent, cluster = self._given.get(
             (namespace, parts["parent"] if parts else ""), (None, None)

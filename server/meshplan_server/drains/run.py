@@ -65,9 +65,7 @@ def plan_nodes(
     reply = pb.PlanNodesResponse(cluster_index=request.cluster.index)
     subject: AnyNodeLost | NodesLeave
     if request.lose_any:
-        subject = AnyNodeLost(
-            losses(forecaster, cluster.nodes, show_progress), outages, jobs.unread
-        )
+        subject = AnyNodeLost(losses(forecaster, cluster, show_progress), outages, jobs.unread)
         node_ids = [node.id for node in nodes_to_try(cluster.nodes)]
         messages.write_losses(subject, len(node_ids), reply)
     else:
@@ -75,7 +73,7 @@ def plan_nodes(
         short = (one for one in forecast.groups if one.verdict != FIT_VERDICT_FITS)
         ways = {one: ways_to_fit(forecast, one) for one in islice(short, _MOST_GROUPS_ADVISED)}
         subject = NodesLeave(forecast, outages, ways, jobs.unread)
-        node_ids = sorted(change.named | change.draining_already)
+        node_ids = sorted(change.named | change.earlier_drains.keys())
         messages.write_change(subject, cluster.nodes, reply)
 
     loop, tally = RuleLoop(), Tally()
@@ -106,7 +104,7 @@ def _change(request: pb.PlanNodesRequest, cluster: ClusterState) -> NodeChange:
     for node_id in sorted(drained & lost):
         cause = f"node {cluster.nodes[node_id].label} cannot be both drained and lost"
         raise bad_input("lose", "invalid-node-change", cause)
-    return NodeChange(drained, lost, request.ignore_system).among(cluster.nodes)
+    return NodeChange(drained, lost, request.ignore_system).on(cluster)
 
 
 def _findings(

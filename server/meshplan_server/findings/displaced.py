@@ -149,7 +149,9 @@ def evicts(plan: NodesLeave) -> Iterator[Concern]:
     """
     for one in plan.groups:
         if evicted := one.evictions:
-            fits = [fit for _, fit in one.outcomes if fit.evictions]
+            outcomes = plan.forecast.settled.outcomes
+            fits = [outcomes[demand] for demand in one.displaced.placements]
+            fits = [fit for fit in fits if fit.evictions]
             verb = "evicts" if any(fit.evicts for fit in fits) else "may evict"
             yield Concern(
                 one.group.site,
