@@ -17,6 +17,7 @@ FULLNESS = {"roomy": (0.25, 0.5), "busy": (0.5, 0.75), "tight": (0.75, 0.95)}
 _CHANGES = {(1, 0): 9, (0, 1): 7, (2, 0): 1.5, (0, 2): 1.5, (1, 1): 1}
 _NAMES = ("api", "shop", "db", "queue", "search", "auth", "mail", "wiki", "media", "billing")
 _PRIORITIES = (20, 30, 50, 50, 50, 70, 80)
+_POOLS = ("default", "default", "default", "edge", "all")
 _CORE_MHZ = 500
 _NO_RESCHEDULING = {"attempts": 0, "unlimited": False}
 _DISCONNECTS = [
@@ -60,13 +61,13 @@ def _divide_nodes(site):
             node["pool"] = "edge"
 
 
-def _add_jobs(site):
+def _add_jobs(site, needs_batch):
     rng = site.rng
     services = rng.randint(2, min(len(_NAMES), len(site.nodes) + 2))
     for name in _NAMES[:services]:
         site.add_job(name, "service")
     for name, type_, share in (
-        ("report", "batch", 0.2),
+        ("report", "batch", 1 if needs_batch else 0.15),
         ("logs", "system", 0.5),
         ("metrics", "system", 0.2),
         ("patch", "sysbatch", 0.06),
@@ -79,10 +80,11 @@ def _add_jobs(site):
         job.body.add(*rng.choice((("periodic", {"crons": ["@yearly"]}), ("parameterized", {}))))
 
 
-def _assign_jobs(site):
+def _assign_jobs(site, fullness):
     """Gives the jobs their namespaces, datacenters, pools and priorities."""
     rng = site.rng
-    has_namespaces, has_priorities = site.chance(0.3, "namespaces"), site.chance(0.4, "priorities")
+    has_namespaces = site.chance(0.3, "namespaces")
+    has_priorities = site.chance(fullness * 0.8, "priorities")  # they matter where room is short
     for job in site.jobs:
         if has_namespaces and site.chance(0.4):
             job.namespace = "team"
@@ -95,9 +97,6 @@ def _assign_jobs(site):
             job.body.add("priority", rng.choice(_PRIORITIES))
     if has_namespaces and site.jobs[0].namespace != site.jobs[1].namespace and site.chance(0.5):
         site.jobs[1].name = site.jobs[0].name
-
-
-_POOLS = ("default", "default", "default", "edge", "all")
 
 
 def _add_needs(site, job, group):
@@ -144,6 +143,12 @@ def _add_update(site, job):
             resources(group).set("memory", rng.choice((memory // 2, memory * 3 // 2)))
 
 
+def _ask_for_too_much(site, group):
+    """Raises the count above what the nodes were made for, unless a volume allows only one."""
+    if all(one.get("access_mode") != "single-node-writer" for one in group.bodies("volume")):
+        group.set("count", group.get("count") + len(site.nodes))
+
+
 def _asked(site, name):
     """What each allocation asks for of one resource. That of system jobs is given apart."""
     moving, on_each_node = [], 0
@@ -176,7 +181,7 @@ def _size_nodes(site, fullness):
 
 
 def _scheduler(site):
-    preempts = "priorities" in site.features and site.chance(0.6, "preemption")
+    preempts = "priorities" in site.features and site.chance(0.7, "preemption")
     return {
         "SchedulerAlgorithm": "spread" if site.chance(0.3) else "binpack",
         "preemption": {
@@ -199,9 +204,11 @@ def _written(job):
 def generate(seed, number):
     rng = random.Random(f"node changes/{seed}/{number}")
     site, kind = Site(rng), rng.choice(list(FULLNESS))
+    fullness = rng.uniform(*FULLNESS[kind])
+    has_draining_node = len(site.nodes) > 3 and site.chance(0.08, "a draining node")
     _divide_nodes(site)
-    _add_jobs(site)
-    _assign_jobs(site)
+    _add_jobs(site, has_draining_node)
+    _assign_jobs(site, fullness)
     is_unsettled = site.chance(0.5)
     for job in site.jobs:
         if is_unsettled and not job.is_parent and site.chance(0.3):
@@ -210,12 +217,12 @@ def generate(seed, number):
         for group in job.groups:
             _add_needs(site, job, group)
             _add_settings(site, job, group)
-    _size_nodes(site, rng.uniform(*FULLNESS[kind]))
+    _size_nodes(site, fullness)
     for job in site.jobs:
         if job.past in _UPDATES:
             _add_update(site, job)
-        elif job.past == "waiting":  # it asks for more than the nodes were made for
-            job.groups[0].set("count", job.groups[0].get("count") + len(site.nodes))
+        elif job.past == "waiting":
+            _ask_for_too_much(site, job.groups[0])
     drained, lost = weighted(rng, _CHANGES)
     ignore_system = bool(drained) and site.chance(0.2, "ignore_system")
     case = {
@@ -230,7 +237,7 @@ def generate(seed, number):
             for job in sorted(site.jobs, key=lambda job: (not job.per_node, job.past == "waiting"))
         ],
         "has_ineligible_node": site.chance(0.12, "an ineligible node"),
-        "has_draining_node": len(site.nodes) > 3 and site.chance(0.1, "a draining node"),
+        "has_draining_node": has_draining_node,
         "children_are_read": site.chance(0.5),
         "drained": drained,
         "lost": lost,

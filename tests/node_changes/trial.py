@@ -8,6 +8,7 @@ taken up again.
 
 import threading
 from contextlib import ExitStack
+from http.client import HTTPException
 
 from tests.lab import recording, tools
 from tests.lab.nomad_lab import Lab, NomadError
@@ -18,6 +19,7 @@ from tests.node_changes.outcomes import may_be_chance, short_groups
 
 AT_A_TIME = 32
 REPLAYS = 2
+_ATTEMPTS = 3
 
 
 def _run(lab, case, replays):
@@ -48,11 +50,17 @@ def record(cases, at_a_time=AT_A_TIME, replays=REPLAYS):
         if not hasattr(mine, "lab"):
             mine.lab = labs.enter_context(idle.pop())
             mine.empty = mine.lab.save()
-        try:
-            mine.lab.restore(mine.empty)
-            return _run(mine.lab, case, replays)
-        except (NomadError, TimeoutError) as error:
-            return {"id": case["id"], "undecided": str(error)}
+        for _ in range(_ATTEMPTS):
+            try:
+                mine.lab.restore(mine.empty)
+                return _run(mine.lab, case, replays)
+            except (NomadError, TimeoutError) as error:
+                return {"id": case["id"], "undecided": str(error)}
+            except (OSError, HTTPException, StopIteration):
+                print(case["id"], mine.lab.log.read_text()[-3000:], flush=True)
+                mine.lab.kill(and_erase=True)
+                mine.lab.launch()
+        return {"id": case["id"], "undecided": "the server crashes"}
 
     with ExitStack() as labs:
         yield from recording.in_threads(run, cases, at_a_time)
