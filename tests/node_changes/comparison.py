@@ -10,6 +10,7 @@ import json
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from meshplan.v1.nodes_pb2 import PlanNodesRequest
+from meshplan_server.drains import plan_nodes
 from tests.lab import judging
 from tests.node_changes import outcomes
 from tests.node_changes.change import group_name, group_of
@@ -31,6 +32,7 @@ WRONG_LOSS = "lose_any is wrong about the node that was lost"
 UNLIKE_ALONE = "lose_any differs from the plan for that node alone"
 TOO_UNSURE = "DEPENDS too often"
 MOST_DEPENDS = 0.15
+STALLS = "drains that last until the deadline, though no group holds them"
 EXCUSED = "answers that are worse than any run, where chance has a part"
 
 
@@ -56,8 +58,6 @@ def request_of(record, **change):
 
 
 def ask(record, **change):
-    from meshplan_server.drains import plan_nodes
-
     reply = plan_nodes(request_of(record, **change))
     return MessageToDict(
         reply, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
@@ -148,7 +148,9 @@ class _Judge:
                 self._wait_is_open |= kind == WRONG_WAIT
 
     def wait(self):
-        said, waited = self._reply["waits_for_deadline"], any(run["waits"] for run in self._runs)
+        """Nomad can overlook that a node is empty, by a race that no state foretells."""
+        said, waited = self._reply["waits_for_deadline"], any(run["holders"] for run in self._runs)
+        self._tally[STALLS] += any(run["waits"] and not run["holders"] for run in self._runs)
         if said != any(group["waits_because"] for group in self._reply["groups"]):
             yield WRONG_WAIT, "waits_for_deadline does not follow from the groups"
         elif said != waited and not self._wait_is_open:

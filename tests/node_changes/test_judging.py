@@ -125,7 +125,8 @@ CASES = {
     "a wait is missed": (record(run(**HOLDS)), reply(group()), judge.WRONG_WAIT),
     "a wait is made up": (record(), WAITS, judge.WRONG_WAIT),
     "a wait for nobody": (record(), reply(group(), waits_for_deadline=True), judge.WRONG_WAIT),
-    "a wait for the wrong group": (record(run(waits=True)), WAITS, judge.WRONG_WAIT),
+    "a wait for the wrong group": (record(run(waits=True, holders=[DB])), WAITS, judge.WRONG_WAIT),
+    "Nomad overlooks an empty node": (record(run(waits=True)), reply(group()), None),
     "evicts": (record(run(**EVICTS)), reply(evicting(True), **FAILS), None),
     "may evict": (record(), reply(evicting(False)), None),
     "evicts in one run": (
