@@ -140,6 +140,11 @@ func (c *Client) PlanUpdate(ctx context.Context, request *meshplanv1.PlanUpdateR
 	return unary(ctx, c, c.stub.PlanUpdate, request)
 }
 
+// PlanNodes says what becomes of the allocations on nodes that are drained or lost.
+func (c *Client) PlanNodes(ctx context.Context, request *meshplanv1.PlanNodesRequest) (*meshplanv1.PlanNodesResponse, error) {
+	return unary(ctx, c, c.stub.PlanNodes, request)
+}
+
 // ListRegistrations lists what stands registered for a running job.
 func (c *Client) ListRegistrations(ctx context.Context, request *meshplanv1.ListRegistrationsRequest) (*meshplanv1.ListRegistrationsResponse, error) {
 	return unary(ctx, c, c.stub.ListRegistrations, request)

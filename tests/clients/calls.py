@@ -2,10 +2,11 @@
 
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.audit_pb2 import AuditRegistrationsRequest
+from meshplan.v1.nodes_pb2 import PlanNodesRequest
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN
 from meshplan_server.api import methods
 from tests.clients.drivers import Outcome, Rpc
-from tests.fit.clusters import cluster, group, job, node
+from tests.fit.clusters import allocation, cluster, group, job, node
 from tests.rpc.running import AFTER, BEFORE
 from tests.support import EXAMPLES, example, job_input, parse
 
@@ -44,6 +45,10 @@ _ROUTED = {
 }
 _TRAEFIK = {"version": "3.7", "prefix": "traefik.", "entry_points": ["web"]}
 _TYPED = job_input(parse(_DEPLOYED).job)
+NODES = {
+    "jobs": [{"job": job_input(job(group(count=2, memory=600)))}],
+    "cluster": cluster([node(0), node(1)], [allocation(on, on, 600) for on in range(2)]),
+}
 
 GOOD_CALLS = [
     Rpc("ParseJob", [api.ParseJobRequest(job=_DEPLOYED)]),
@@ -64,6 +69,8 @@ GOOD_CALLS = [
         "PlanFleet",
         [api.PlanFleetRequest(options={"traefik": _TRAEFIK}), api.PlanFleetRequest(file=_ROUTED)],
     ),
+    Rpc("PlanNodes", [PlanNodesRequest(**NODES, drain=["node-0"], render=_MARKDOWN)]),
+    Rpc("PlanNodes", [PlanNodesRequest(**NODES, lose_any=True)]),
     Rpc("ExplainFinding", [api.ExplainFindingRequest(code="service-gap")]),
     Rpc("GetVersion", [api.GetVersionRequest()]),
 ]
@@ -75,6 +82,7 @@ BAD_CALLS = [
     Rpc("ParseJob", [api.ParseJobRequest(job=AFTER, traefik={"entry_points": [":80"]})]),
     Rpc("PlanFleet", [api.PlanFleetRequest(options={"traefik": {"prefix": "a b"}})]),
     Rpc("AuditRegistrations", [AuditRegistrationsRequest()]),
+    Rpc("PlanNodes", [PlanNodesRequest(**NODES, lose=["node-2"])]),
     Rpc("PlanFleet", [api.PlanFleetRequest(options={"target": {"nomad_version": "latest"}})]),
 ]
 

@@ -12,7 +12,7 @@ from meshplan import Client, InvalidInputError, Planner
 from meshplan.v1 import RENDER_FORMAT_TEXT, SEVERITY_WARNING, FleetFile, RenderOptions
 from meshplan.v1.plan_service_pb2 import DESCRIPTOR
 from meshplan_server.api.methods import METHODS
-from tests.clients.calls import AUDIT, BAD, GOOD_CALLS
+from tests.clients.calls import AUDIT, BAD, GOOD_CALLS, NODES
 from tests.rpc.running import AFTER, BEFORE, LocalServer
 
 
@@ -80,6 +80,15 @@ def test_explaining():
     with pytest.raises(InvalidInputError) as caught:
         Planner().explain_finding("group-renamd")
     assert caught.value.diagnostics[0].fix == 'did you mean "group-renamed"?'
+
+
+def test_nodes_are_named_one_or_many_and_a_job_needs_no_state_of_its_own():
+    given = {"jobs": [NODES["jobs"][0]["job"]], "cluster": NODES["cluster"]}
+    reply = Planner().plan_nodes(drain="node-0", lose=["node-1"], **given)
+    assert [(one.name, one.lost) for one in reply.nodes] == [("node-0", False), ("node-1", True)]
+    assert (reply.groups[0].running_after, reply.rendered) == (0, "")
+    with pytest.raises(TypeError, match="`jobs` is required"):
+        Planner().plan_nodes(drain="node-0")
 
 
 def test_an_audit_is_rendered_only_on_request():

@@ -10,9 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import grpc
 import httpx
 import pytest
+from google.protobuf.json_format import ParseDict
 
 from meshplan import ServiceError
 from meshplan.v1 import plan_service_pb2 as api
+from meshplan.v1.nodes_pb2 import PlanNodesRequest, PlanNodesResponse
 from meshplan_cli.main import main
 from meshplan_server.reader import api as reader_api
 from meshplan_server.rpc.turns import CALLS_COMPUTING
@@ -129,6 +131,15 @@ def test_a_refusal_and_an_outage_have_their_statuses(site, server, ask):
         code, message = ask(server, *tokens)
         assert (code, "secret" in message) == (expected, False)
     assert server.counters.read("PlanUpdate", "UNAVAILABLE") == 2
+
+
+def test_a_drain_is_planned_live_over_both(site, server):
+    request = PlanNodesRequest(drain=["node-0"], live={})
+    reply = server.stub.PlanNodes(request)
+    assert [group.job.id for group in reply.groups] == ["shop"]
+    assert ParseDict(post(server, "PlanNodes", as_json(request)).json, PlanNodesResponse()) == reply
+    site.answer_all = status(500, "No cluster leader")
+    assert post(server, "PlanNodes", as_json(request)).json["code"] == "unavailable"
 
 
 def test_a_fleet_is_planned_live_over_http(server):

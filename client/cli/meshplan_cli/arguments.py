@@ -23,6 +23,7 @@ _PLAN_USAGE = """\
        %(prog)s --terraform FILE          the jobs in a Terraform plan
        %(prog)s --revert JOB VERSION      back to a version that Nomad has stored
        %(prog)s --stop-job JOB [PATH ...] stop a running job, alone or in a release
+       %(prog)s --drain NODE | --lose NODE | --lose any
        %(prog)s --new PATH | --stop FILE"""
 
 
@@ -137,6 +138,7 @@ def _plan(parser: argparse.ArgumentParser) -> None:
     add("--staged", action="store_true", help="with --against, plan what is staged for a commit")
     add("--stopped", action="store_true", help="the old job has been stopped")
     add("--preserve-counts", action="store_true", help="groups keep their current counts")
+    _node_flags(parser)
     fail_on = ("change", "replace", "warning", "error", "never")
     render_flags.gate(parser, fail_on, "what makes the exit code 1 (default: error)")
     add(
@@ -159,6 +161,19 @@ def _plan(parser: argparse.ArgumentParser) -> None:
     _cluster_flags(parser)
     render_flags.secrets(parser)
     live_flags.plan(parser)
+
+
+def _node_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "planning for nodes",
+        "A node goes by its name or by the start of its ID. --drain and --lose may be repeated.",
+    ).add_argument
+    for flag, purpose in (
+        ("--drain", "plan to drain this node"),
+        ("--lose", 'plan for this node to fail; "any" tries each node in turn'),
+    ):
+        add(flag, action="append", default=[], metavar="NODE", help=purpose)
+    add("--ignore-system", action="store_true", help="system jobs stay on the drained nodes")
 
 
 def _job_flags(parser: argparse.ArgumentParser, *more_formats: str) -> None:

@@ -15,8 +15,9 @@ from meshplan_server.reader.settings import Settings
 @contextmanager
 def reader_settings(args: argparse.Namespace, *, with_consul: bool = False) -> Iterator[Settings]:
     """Shows the reader's progress while the block runs."""
+    takes_long = "any" in getattr(args, "lose", ())
     try:
-        with Progress() as progress:
+        with Progress(also_in_logs=takes_long) as progress:
             yield Settings(
                 environ=os.environ,
                 nomad_address=args.address or "",

@@ -47,6 +47,7 @@ class AsyncClient(Connection):
 
     parse_job = _method(_calls.parse_job)
     plan_update = _method(_calls.plan_update)
+    plan_nodes = _method(_calls.plan_nodes)
     list_registrations = _method(_calls.list_registrations)
     diff_registrations = _method(_calls.diff_registrations)
     audit_registrations = _method(_calls.audit_registrations)

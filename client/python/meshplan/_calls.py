@@ -15,6 +15,7 @@ from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import Cluster, JobInput, Masking, Target
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.live_pb2 import Live, LiveAudit
+from meshplan.v1.nodes_pb2 import PlanNodesRequest, PlanNodesResponse, RunningJob
 from meshplan.v1.report_pb2 import RenderOptions, Suppression
 from meshplan.v1.route_pb2 import TraefikSettings
 from meshplan.v1.runbook_pb2 import Revert, Submission
@@ -131,6 +132,57 @@ def plan_update(
         traefik=traefik,
     )
     return Call("PlanUpdate", request, timeout)
+
+
+def plan_nodes(
+    *,
+    drain: str | Iterable[str] = (),
+    lose: str | Iterable[str] = (),
+    lose_any: bool = False,
+    ignore_system: bool = False,
+    live: Live | bool = False,
+    jobs: Iterable[RunningJob | JobInput | Job] = _OMITTED,
+    cluster: Cluster = _OMITTED,
+    target: Target | None = None,
+    consul: ConsulKnowledge | None = None,
+    consul_datacenters: Mapping[str, str] | None = None,
+    show_secrets: bool = False,
+    masking: Masking | None = None,
+    suppressions: Iterable[Suppression] = (),
+    gate: Gate | None = None,
+    render: RenderOptions | None = None,
+    nomad_address: str = "",
+    assumptions: Iterable[Assumption] = (),
+    timeout: float | None = None,
+) -> Call[PlanNodesResponse]:
+    """What becomes of the allocations on nodes that are drained or lost.
+
+    `drain` and `lose` each take one node or several, by name or by the start of the ID. Give `jobs`
+    and `cluster`, or have the server read both: `plan_nodes(drain="node-7", live=True)`.
+    """
+    request = PlanNodesRequest(
+        drain=[drain] if isinstance(drain, str) else drain,
+        lose=[lose] if isinstance(lose, str) else lose,
+        lose_any=lose_any,
+        ignore_system=ignore_system,
+        live=_live_message(live, Live),
+        jobs=[
+            job if isinstance(job, RunningJob) else RunningJob(job=_input(job))
+            for job in _required_unless_live("jobs", jobs, live) or ()
+        ],
+        cluster=_required_unless_live("cluster", cluster, live),
+        target=target,
+        consul=consul,
+        consul_datacenters=consul_datacenters,
+        show_secrets=show_secrets,
+        masking=masking,
+        suppressions=suppressions,
+        gate=gate,
+        render=render,
+        nomad_address=nomad_address,
+        assumptions=assumptions,
+    )
+    return Call("PlanNodes", request, timeout)
 
 
 def list_registrations(

@@ -14,6 +14,7 @@ import { decoded, ServiceError } from "./errors.js";
 import type { AuditRegistrationsRequestSchema } from "./gen/meshplan/v1/audit_pb.js";
 import type { FleetFileSchema, FleetOptionsSchema } from "./gen/meshplan/v1/fleet_pb.js";
 import type { JobInput } from "./gen/meshplan/v1/input_pb.js";
+import type { PlanNodesRequestSchema } from "./gen/meshplan/v1/nodes_pb.js";
 import * as api from "./gen/meshplan/v1/plan_service_pb.js";
 import { type JobOptions, loadJob } from "./load.js";
 
@@ -123,6 +124,14 @@ export class Client {
    */
   planUpdate(request: Init<typeof api.PlanUpdateRequestSchema>, options?: CallOptions) {
     return this.#unary(methods.planUpdate, request, options);
+  }
+
+  /**
+   * What becomes of the allocations on nodes that are drained or lost. With
+   * `{ drain: ["node-7"], live: {} }` the server reads the jobs and their cluster.
+   */
+  planNodes(request: Init<typeof PlanNodesRequestSchema>, options?: CallOptions) {
+    return this.#unary(methods.planNodes, request, options);
   }
 
   /** What stands registered for a running job. */

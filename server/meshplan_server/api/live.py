@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -11,9 +12,10 @@ from google.protobuf.message import Message
 
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.audit_pb2 import AuditRegistrationsRequest, AuditRegistrationsResponse
-from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
+from meshplan.v1.fleet_pb2 import FleetFile
 from meshplan.v1.input_pb2 import Target
 from meshplan.v1.live_pb2 import Live, LiveAudit
+from meshplan.v1.nodes_pb2 import PlanNodesRequest, RunningJob
 from meshplan_server.api import live_plans, methods
 from meshplan_server.api.one_job import plan_update
 from meshplan_server.base.cancellation import POLL_SECONDS, stop_if_cancelled
@@ -24,7 +26,7 @@ from meshplan_server.reader.reading import Reading, Wanted, read_cluster
 from meshplan_server.reader.settings import Settings
 from meshplan_server.reader.shared import Source
 
-_Request = TypeVar("_Request", api.PlanUpdateRequest, FleetOptions, AuditRegistrationsRequest)
+_Request = TypeVar("_Request", bound=live_plans.Plannable | AuditRegistrationsRequest)
 
 _CONFIRM_AFTER_SECONDS, _LONGEST_CONFIRM_AFTER_SECONDS = 3.0, 3600
 
@@ -47,6 +49,8 @@ class LiveMethods:
             return self._plan_fleet(request)
         if method == "PlanUpdate" and request.HasField("live"):
             return self._plan_update(self._own_copy(request))
+        if method == "PlanNodes" and request.HasField("live"):
+            return self._plan_nodes(self._own_copy(request))
         if method == "AuditRegistrations" and request.HasField("live"):
             return self._audit(self._own_copy(request))
         reply = methods.METHODS[method](request)
@@ -59,6 +63,16 @@ class LiveMethods:
         decoded, others = self._handed_over(reading, request)
         request.other_jobs.extend(job.as_input() for job in others)
         return self.send("PlanUpdate", request) if self.send else plan_update(request, decoded)
+
+    def _plan_nodes(self, request: PlanNodesRequest) -> Message:
+        reading = live_plans.complete_nodes(request, self._read)
+        decoded, others = self._handed_over(reading, request)
+        request.jobs.extend(RunningJob(job=job.as_input()) for job in others)
+        if self.send:
+            self.settings.show_progress("waiting for the server")
+            reply: Message = self.send("PlanNodes", request)
+            return reply
+        return methods.plan_nodes(request, decoded, self.settings.show_progress)
 
     def _plan_fleet(
         self, requests: Iterable[api.PlanFleetRequest]
@@ -116,8 +130,7 @@ class LiveMethods:
         return methods.audit_registrations(request, inventory)
 
     def _own_copy(self, given: _Request) -> _Request:
-        request = type(given)()
-        request.CopyFrom(given)
+        request = copy(given)
         with self.while_waiting():
             request.masking.cluster_is_private |= self.is_private()
         return request
@@ -128,7 +141,7 @@ class LiveMethods:
             return read_cluster(settings, target, jobs, self.source)
 
     def _handed_over(
-        self, reading: Reading, request: api.PlanUpdateRequest | FleetOptions
+        self, reading: Reading, request: live_plans.Plannable
     ) -> tuple[Decoded, list[StoredJob]]:
         """What the planner is given in memory, and the other jobs that the request must hold."""
         if self.send:

@@ -12,20 +12,26 @@ from meshplan.v1.fleet_pb2 import FLEET_JOB_STATUS_INVALID, FleetFile, FleetOpti
 from meshplan.v1.input_pb2 import Cluster, JobInput, Target
 from meshplan.v1.job_pb2 import Job
 from meshplan.v1.live_pb2 import Live
+from meshplan.v1.nodes_pb2 import PlanNodesRequest
 from meshplan.v1.runbook_pb2 import Submission
 from meshplan_server import jobspec
 from meshplan_server.base.problems import bad_input
 from meshplan_server.base.text import quote
+from meshplan_server.cluster.inventory import Nodes
+from meshplan_server.cluster.node_names import node_named
 from meshplan_server.intake import Intake
 from meshplan_server.intake.fleet_requests import files_in
 from meshplan_server.intake.reverts import INVALID_REVERT
 from meshplan_server.masking import Masker
 from meshplan_server.reader.jobs import FoundJob
+from meshplan_server.reader.on_nodes import OnNodes
 from meshplan_server.reader.reading import Reading, Wanted
 from meshplan_server.reader.reverts import version_to_revert_to
 
 # It reads the cluster for jobs as they are written. It raises ReadError.
 Read = Callable[[Live, Target, Wanted], Reading]
+# A request into which a reading of the cluster is written.
+Plannable = api.PlanUpdateRequest | FleetOptions | PlanNodesRequest
 
 _NO_ID = "the job has no ID by which to find it in Nomad"
 _STAND_INS = (
@@ -121,6 +127,28 @@ def complete_fleet(
     return reading, files, notes
 
 
+def complete_nodes(request: PlanNodesRequest, read: Read) -> Reading:
+    """Fills in the request as `complete_update` does, with the jobs that run on its nodes."""
+    refuse_fields(request, "jobs", "cluster")
+    if request.live.without_fit:
+        cause = "a plan for nodes needs the nodes and their load, which `without_fit` leaves out"
+        raise bad_input("live", "not-with-live", cause, "leave it out")
+
+    def choose(nodes: Nodes) -> Iterable[str]:
+        if request.lose_any:
+            return nodes
+        named = (("drain", request.drain), ("lose", request.lose))
+        return [node_named(nodes, name, field).id for field, names in named for name in names]
+
+    reading = read(request.live, request.target, OnNodes(choose))
+    for found in reading.jobs:
+        if found.stored:
+            request.jobs.add(job=found.stored.as_input(), cluster=found.state)
+    _add_cluster(request, reading)
+    request.assumptions.extend(_about_the_version(reading))
+    return reading
+
+
 def refuse_fields(request: Message, *names: str) -> None:
     """Raises InvalidInputError if a request sets a field that the reading is to fill in."""
     for field, _ in request.ListFields():
@@ -190,7 +218,7 @@ def _add_job(request: api.PlanUpdateRequest | FleetFile, found: FoundJob) -> Non
         request.submission.check_index = index
 
 
-def _add_cluster(request: api.PlanUpdateRequest | FleetOptions, reading: Reading) -> None:
+def _add_cluster(request: Plannable, reading: Reading) -> None:
     request.ClearField("live")
     request.target.CopyFrom(reading.target)
     request.consul.MergeFrom(reading.consul)

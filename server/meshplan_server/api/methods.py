@@ -9,6 +9,7 @@ from typing import Any
 
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.audit_pb2 import AuditRegistrationsRequest, AuditRegistrationsResponse
+from meshplan.v1.nodes_pb2 import PlanNodesRequest, PlanNodesResponse
 from meshplan_server import render
 from meshplan_server.api.one_job import (
     diff_registrations,
@@ -46,6 +47,20 @@ def plan_fleet(
     return fleet.plan_fleet(requests, read_ahead=read_ahead, decoded=decoded)
 
 
+def plan_nodes(
+    request: PlanNodesRequest,
+    decoded: Decoded | None = None,
+    show_progress: Callable[[str], None] = lambda _: None,
+) -> PlanNodesResponse:
+    from meshplan_server import drains
+
+    refuse_live(request)
+    render.check_options(request.render)
+    reply = drains.plan_nodes(request, decoded, show_progress)
+    reply.rendered = render.render_nodes(reply, request.render)
+    return reply
+
+
 def explain_finding(request: api.ExplainFindingRequest) -> api.ExplainFindingResponse:
     known = catalog.explanations()
     if request.code:
@@ -74,6 +89,7 @@ METHODS: dict[str, Callable[[Any], Any]] = {
     "DiffRegistrations": diff_registrations,
     "AuditRegistrations": audit_registrations,
     "PlanFleet": plan_fleet,
+    "PlanNodes": plan_nodes,
     "ExplainFinding": explain_finding,
     "GetVersion": get_version,
 }

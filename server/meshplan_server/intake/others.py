@@ -7,6 +7,7 @@ from meshplan import ServiceError
 from meshplan.v1.audit_pb2 import AuditRegistrationsRequest
 from meshplan.v1.fleet_pb2 import FleetOptions
 from meshplan.v1.input_pb2 import JobInput, Target
+from meshplan.v1.nodes_pb2 import PlanNodesRequest
 from meshplan.v1.plan_service_pb2 import PlanUpdateRequest
 from meshplan_server.base.problems import has_errors
 from meshplan_server.cluster.inventory import Inventory
@@ -48,7 +49,9 @@ class Decoded(NamedTuple):
     other_jobs: Sequence[OtherJob] = ()  # none of them is broken
 
 
-def refuse_live(request: PlanUpdateRequest | FleetOptions | AuditRegistrationsRequest) -> None:
+def refuse_live(
+    request: PlanUpdateRequest | FleetOptions | PlanNodesRequest | AuditRegistrationsRequest,
+) -> None:
     """Raises ServiceError if the request waits for a cluster that nobody has read."""
     if request.HasField("live"):
         raise ServiceError(

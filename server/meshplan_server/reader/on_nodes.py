@@ -10,10 +10,10 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster import facts
 from meshplan_server.cluster.inventory import Load, Nodes
 from meshplan_server.cluster.lookup_records import GroupCount
-from meshplan_server.cluster.records import Record
+from meshplan_server.cluster.records import Allocation, Record
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import UnreadError, UnreadLog
-from meshplan_server.reader.jobs import FoundJob, JobName, find_job
+from meshplan_server.reader.jobs import FoundJob, JobName, StoredJob, find_job
 from meshplan_server.reader.shared import Shared
 
 
@@ -39,16 +39,20 @@ class _Version(Record):
 
 
 def find_jobs(directory: Directory, shared: Shared, wanted: OnNodes) -> list[FoundJob]:
-    """The jobs on the nodes. Raises UnreadError if it cannot be told which those are.
+    """The jobs on the nodes, and those that want room already, in another drain or in a rollout.
 
     A snapshot lacks the jobs that others have launched. Such a job comes with only its allocations,
-    and its parent is read as well.
+    and its parent is read as well. Raises UnreadError if the nodes or the load were not read.
     """
     if shared.nodes is None or shared.load is None:
         raise _why_unread(shared, pb.FACT_NODES if shared.nodes is None else pb.FACT_ALLOCATIONS)
     load = shared.load
-    on_nodes = (load.on_node.get(node_id, ()) for node_id in wanted.choose(shared.nodes))
-    names = sorted({(one.namespace, one.job_id) for placed in on_nodes for one in placed})
+    draining = (node.id for node in shared.nodes.values() if node.availability == "draining")
+    leaving = (load.on_node.get(one, ()) for one in (*wanted.choose(shared.nodes), *draining))
+    names = {(one.namespace, one.job_id) for placed in leaving for one in placed}
+    for name, stored in shared.running_jobs.items():
+        if not all(_is_rolled_out(one, stored) for one in load.of_job.get(name, ())):
+            names.add(name)
 
     def find(name: JobName) -> FoundJob:
         namespace, job_id = name
@@ -56,7 +60,7 @@ def find_jobs(directory: Directory, shared: Shared, wanted: OnNodes) -> list[Fou
         _add_outline(found)
         return found
 
-    found = directory.nomad.api.each("the jobs on the nodes", find, names)
+    found = directory.nomad.api.each("the jobs on the nodes", find, sorted(names))
     listed = () if isinstance(shared.listed_jobs, UnreadError) else shared.listed_jobs
     parent_of = {(job.namespace, job.id): job.parent_id for job in listed}
     parents: set[JobName] = set()
@@ -65,7 +69,7 @@ def find_jobs(directory: Directory, shared: Shared, wanted: OnNodes) -> list[Fou
         if is_unsaved and (parent := parent_of.get(job.key)):
             job.failure, job.allocations = None, list(load.of_job[job.key])
             parents.add((job.namespace, parent))
-    return found + [find(name) for name in sorted(parents - set(names))]
+    return found + [find(name) for name in sorted(parents - names)]
 
 
 def settle(jobs: Sequence[FoundJob], load: Load, log: UnreadLog) -> None:
@@ -79,6 +83,13 @@ def settle(jobs: Sequence[FoundJob], load: Load, log: UnreadLog) -> None:
             log.note(pb.FACT_JOB, _failure_of(job), job.written.id)
         placed = {allocation.id for allocation in load.of_job.get(job.key, ())}
         job.allocations = [one for one in job.allocations if one.holds_room == (one.id in placed)]
+
+
+def _is_rolled_out(allocation: Allocation, job: StoredJob) -> bool:
+    """Whether the allocation is known to run the current version, and is no canary."""
+    if allocation.version is None:  # it came by the event stream
+        return not allocation.is_canary and allocation.create_index >= (job.modify_index or 0)
+    return not allocation.is_canary and allocation.version == job.version
 
 
 def _failure_of(job: FoundJob) -> UnreadError:

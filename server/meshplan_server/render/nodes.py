@@ -91,15 +91,14 @@ def node_names(reply: PlanNodesResponse, verbose: bool) -> str:
 
 def headline_facts(reply: PlanNodesResponse) -> list[Said]:
     """How it ends, in a few words."""
-    is_partial = bool(reply.not_checked)
     if not reply.nodes:
         verdicts = Counter(loss.verdict for loss in reply.losses)
         return _counted(
             (verdicts[FIT_VERDICT_BLOCKS], "{} cannot be spared", Tone.ERROR),
             (verdicts[FIT_VERDICT_DEPENDS], "{} may leave a group short", Tone.WARNING),
-        ) or [(conclusion.qualified("no service ends short", is_partial), Tone.ADDED)]
+        ) or [_good_news("no service ends short", reply)]
     if not reply.groups:
-        return [(conclusion.qualified("nothing runs there", is_partial), Tone.ADDED)]
+        return [_good_news("nothing runs there", reply)]
     verdicts, of_all = Counter(group.verdict for group in reply.groups), len(reply.groups)
     groups = f"{{}} of {plural(of_all, 'group')}"
     facts = _counted(
@@ -109,7 +108,7 @@ def headline_facts(reply: PlanNodesResponse) -> list[Said]:
     )
     if not facts:
         all_fit = "its 1 group fits" if of_all == 1 else f"all {of_all} groups fit"
-        facts = [(conclusion.qualified(all_fit, is_partial), Tone.ADDED)]
+        facts = [_good_news(all_fit, reply)]
     if outages := sum(bool(group.outages) for group in reply.groups):
         facts.append((plural(outages, "outage"), Tone.WARNING))
     if reply.waits_for_deadline:
@@ -293,6 +292,13 @@ def _left_out(what: str, indent: str = "") -> Line:
 
 def _width(names: Iterable[str]) -> int:
     return min(max(map(len, names), default=0), _WIDEST_NAME)
+
+
+def _good_news(news: str, reply: PlanNodesResponse) -> Said:
+    """There is none if the plan lacks something that it should have had."""
+    if any(entry.required for entry in reply.not_checked):
+        return "how it ends is not known", Tone.WARNING
+    return conclusion.qualified(news, bool(reply.not_checked)), Tone.ADDED
 
 
 def _counted(*counts: tuple[int, str, Tone]) -> list[Said]:

@@ -21,6 +21,10 @@ _SHARED_FILES = (
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.drain or args.lose or args.ignore_system:
+        from meshplan_cli.commands import plan_nodes
+
+        return plan_nodes.run(args)
     if args.staged and args.against is None:
         raise UsageError("--staged needs --against REF, such as --against HEAD")
     if args.live and (args.new or args.against is not None or args.terraform is not None):

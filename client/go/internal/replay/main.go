@@ -119,6 +119,8 @@ func perform(client *meshplan.Client, one call) ([]proto.Message, error) {
 		return unary(client.ParseJob, &meshplanv1.ParseJobRequest{}, one)
 	case "PlanUpdate":
 		return unary(client.PlanUpdate, &meshplanv1.PlanUpdateRequest{}, one)
+	case "PlanNodes":
+		return unary(client.PlanNodes, &meshplanv1.PlanNodesRequest{}, one)
 	case "ExplainFinding":
 		return unary(client.ExplainFinding, &meshplanv1.ExplainFindingRequest{}, one)
 	case "GetVersion":
