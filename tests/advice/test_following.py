@@ -41,7 +41,7 @@ NOT_FOLLOWED = {
         "vault-login-fails",
         "vault-not-enabled",
     },
-    "it has no fix": {"replaced-service-has-callers", "submission-order"},
+    "it has no fix": {"replaced-service-has-callers", "submission-order", "placement-waits"},
     "its edit spans several jobs": {
         "gateway-entry-conflict",
         "lookup-cut",

@@ -8,7 +8,7 @@ import pytest
 from meshplan.v1 import fit_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.input_pb2 import Cluster
-from meshplan.v1.plan_pb2 import ACTION_REPLACE, FATE_IN_PLACE, FATE_REPLACED
+from meshplan.v1.plan_pb2 import ACTION_REPLACE, FATE_REPLACED
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN, RENDER_FORMAT_TEXT
 from meshplan_server.base.problems import InvalidInputError
 from tests.fit.clusters import allocation, cluster, group, job, node
@@ -121,9 +121,8 @@ def test_an_update_in_place_that_its_node_refuses_is_a_replacement():
     )
     [web] = plan(job(group(count=3)), job(group(count=3, more=apart)), cluster=given).groups
     assert (web.action, web.fit.verdict) == (ACTION_REPLACE, FITS)
-    assert sorted(one.fate for one in web.allocations) == sorted(
-        [FATE_IN_PLACE, *[FATE_REPLACED] * 2]
-    )
+    replaced = [list(one.ids) for one in web.allocations if one.fate == FATE_REPLACED]
+    assert replaced == [["shop-web-0-0"]]
     assert "distinct_hosts" in web.causes[0].note
 
 

@@ -30,10 +30,14 @@ class Load:
     def __init__(self, allocations: Iterable[Allocation] = ()) -> None:
         self.on_node: dict[str, list[Allocation]] = {}
         self.of_job: dict[tuple[str, str], list[Allocation]] = {}  # by namespace and ID
+        # Those that are about to give up their room are only here, by namespace and ID.
+        self.stopping: dict[tuple[str, str], list[Allocation]] = {}
         for allocation in allocations:
             if allocation.holds_room:
                 self.on_node.setdefault(allocation.node_id, []).append(allocation)
                 self.of_job.setdefault(_job_of(allocation), []).append(allocation)
+            elif allocation.is_stopping:
+                self.stopping.setdefault(_job_of(allocation), []).append(allocation)
 
     def updated(self, allocations: Iterable[Allocation]) -> Load:
         """The load with newer records of some allocations. It shares the lists that stay."""
@@ -42,12 +46,13 @@ class Load:
         load = Load()
         load.on_node = _updated(self.on_node, newer, attrgetter("node_id"))
         load.of_job = _updated(self.of_job, newer, _job_of)
+        load.stopping = _updated(self.stopping, newer, _job_of, attrgetter("is_stopping"))
         return load
 
     def without(self, allocations: Iterable[Allocation]) -> Load:
         from msgspec.structs import replace
 
-        return self.updated(replace(one, desired_status="stop") for one in allocations)
+        return self.updated(replace(one, client_status="complete") for one in allocations)
 
 
 class Inventory(NamedTuple):
@@ -65,7 +70,7 @@ class Inventory(NamedTuple):
         if cluster.nodes_json:
             cluster.nodes_json = msgspec.json.encode(list(self.nodes.values())).decode()
         if cluster.allocations_json:
-            lists = (*self.load.of_job.values(), self.listed)
+            lists = (*self.load.of_job.values(), *self.load.stopping.values(), self.listed)
             by_id = {allocation.id: allocation for listed in lists for allocation in listed}
             cluster.allocations_json = msgspec.json.encode(list(by_id.values())).decode()
 
@@ -78,6 +83,7 @@ def _updated(
     lists: dict[_Key, list[Allocation]],
     newer: list[Allocation],
     key_of: Callable[[Allocation], _Key],
+    belongs: Callable[[Allocation], bool] = attrgetter("holds_room"),
 ) -> dict[_Key, list[Allocation]]:
     touched: dict[_Key, dict[str, Allocation]] = {}
     for allocation in newer:
@@ -86,7 +92,7 @@ def _updated(
         touched[key][allocation.id] = allocation
     result = dict(lists)
     for key, by_id in touched.items():
-        result[key] = [held for held in by_id.values() if held.holds_room]
+        result[key] = list(filter(belongs, by_id.values()))
         if not result[key]:
             del result[key]
     return result

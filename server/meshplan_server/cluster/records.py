@@ -278,8 +278,13 @@ class Claim(Record):
 
     @property
     def holds_room(self) -> bool:
-        """Whether it keeps its resources. Nomad counts those of a stopping allocation as free."""
+        """Whether it keeps its resources for good."""
         return self.desired_status == "run" and self.client_status not in ENDED
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether it was told to stop, and keeps its resources until its client has done that."""
+        return self.desired_status != "run" and self.client_status not in ENDED
 
     def is_of(self, namespace: str, job_id: str) -> bool:
         return self.job_id == job_id and self.namespace in (namespace, "")

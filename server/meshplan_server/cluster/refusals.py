@@ -20,6 +20,7 @@ class Refusal(NamedTuple):
     # Where an amount runs out, these are how much is asked for and how much the node has left.
     needed: int = 0
     free: int = 0
+    port: int = 0  # the static port that is taken
 
     @property
     def is_certain(self) -> bool:

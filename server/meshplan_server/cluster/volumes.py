@@ -18,6 +18,7 @@ from meshplan_server.schema.paths import Path
 
 ONE_WRITER_PER_NODE = "single-node-single-writer"
 AT_THE_LIMIT = "at the volume limit"
+CANNOT_BE_STICKY = "is static, and only a dynamic one can be sticky"
 _ONE_WRITER = ("single-node-writer", "multi-node-single-writer")
 
 
@@ -53,6 +54,8 @@ class VolumeRequest:
             return self._of_dynamic(found.id, f"host volume {quote(source)}")
         if found.read_only and not self.volume.read_only:
             return self._refused(f"host volume {quote(source)} is read-only")
+        if self.volume.sticky:
+            return self._refused(f"host volume {quote(source)} {CANNOT_BE_STICKY}")
         return None
 
     def _of_dynamic(self, volume_id: str, name: str) -> Refusal | None:
@@ -72,8 +75,12 @@ class VolumeRequest:
         if access == modes[not asked.read_only]:
             return self._refused(f"read_only does not go with access mode {quote(access)}")
         users = (one for one in found.allocations or () if one.holds_room)
-        if access == ONE_WRITER_PER_NODE and not all(u.is_of(job.namespace, job.id) for u in users):
-            return not_given("volume", f"whether the other job on {name} writes to it", self.at)
+        other = next((one for one in users if not one.is_of(job.namespace, job.id)), None)
+        if other and access == ONE_WRITER_PER_NODE:  # even a reader is one user too many
+            return self._refused(f"{name} is in use by {other.job_label(job.namespace)}")
+        offered = (one.access_mode for one in found.requested_capabilities or ())
+        if other and ONE_WRITER_PER_NODE in offered:
+            return not_given("volume", f"whether the other job on {name} shares it", self.at)
         return None
 
     def _of_csi(self, node: Node, source: str, adding: int) -> Refusal | None:
@@ -117,7 +124,7 @@ class VolumeRequest:
         writers = (one for one in found.allocations or () if one.id in (found.write_allocs or ()))
         others = [one for one in writers if not one.is_of(self._job.namespace, self._job.id)]
         if found.access_mode in _ONE_WRITER and any(one.holds_room for one in others):
-            return f"is claimed by job {quote(others[0].job_id)}"
+            return f"is claimed by {others[0].job_label(self._job.namespace)}"
         return ""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
-from meshplan.v1.plan_pb2 import ACTION_REPLACE, CHANGE_KIND_REORDERED
+from meshplan.v1.plan_pb2 import ACTION_REPLACE, CHANGE_KIND_REORDERED, FATE_REPLACED
 from meshplan_server.base.advice import RENAME_THE_TASK
 from meshplan_server.base.text import quote
 from meshplan_server.diff import Difference
@@ -11,6 +11,7 @@ from meshplan_server.diff.difference import only_line_endings_differ
 from meshplan_server.findings.rules import At, Concern, Fix, rule
 from meshplan_server.nomad import mesh
 from meshplan_server.plan.analysis import GroupAnalysis
+from meshplan_server.plan.reasons import STILL_STOPPING, Reason
 
 _OUTSIDE_THE_JOB = "none within the job: make the edit together with one that needs a replacement"
 
@@ -22,8 +23,11 @@ def _why(cause: Difference) -> tuple[str, str]:
         return cause.note, "give the services different names, or put the Connect one first"
     if cause.reason == "partial-dns-block":
         return cause.note, "write all three lists, with [] for those that are empty"
-    if cause.reason:
+    if cause.reason == "devices-of-one-name":
         return cause.note, "give each request a name of its own"
+    if cause.reason:
+        is_passing = STILL_STOPPING in cause.note
+        return cause.note, "submit the job once that allocation has ended" if is_passing else ""
     if field == "Network.ports":
         if cause.kind != CHANGE_KIND_REORDERED:
             return (
@@ -69,9 +73,10 @@ def needless_replacement(group: GroupAnalysis) -> Iterator[Concern]:
     """Nomad replaces a group, although its tasks and proxies are given nothing new.
 
     The usual causes are ports, templates or Connect services in another order, a default that is
-    written out, a comment in a template, and an edit to an exposed check that has no port. It is a
-    warning where undoing a stray edit avoids the replacement. It is information where nothing
-    does, and for a template's comment, which its author meant to edit.
+    written out, a comment in a template, and an edit to an exposed check that has no port. A node
+    also refuses an update in place while an allocation that is still stopping overfills it. It is a
+    warning where undoing a stray edit, or waiting, avoids the replacement. It is information where
+    nothing does, and for a template's comment, which its author meant to edit.
     """
     update = group.update
     if (
@@ -80,6 +85,12 @@ def needless_replacement(group: GroupAnalysis) -> Iterator[Concern]:
         or not update.counts.destructive
     ):
         return
+    replaced = (one for one in update.cohorts if one.fate == FATE_REPLACED)
+    if all(
+        one.reason is not Reason.TASKS_CHANGED and STILL_STOPPING not in one.condition.refusal
+        for one in replaced
+    ):
+        return  # they have to leave their nodes
     reasons: dict[tuple[str, str], Difference] = {}
     for cause, _ in update.causes:
         reasons.setdefault(_why(cause), cause)

@@ -136,6 +136,23 @@ def rollout_may_block(job: Replayed) -> Iterator[Concern]:
             yield concern._replace(severity=SEVERITY_INFO) if outcome.none_blocked else concern
 
 
+@rule("placement-waits", SEVERITY_INFO, inputs=[inputs.room])
+def placement_waits(job: Replayed) -> Iterator[Concern]:
+    """Nomad's first pass finds no room for a group, and a later one does.
+
+    The room is held by an allocation that is still stopping, or that this rollout replaces later.
+    `nomad job plan` and `nomad job run` report a failed placement, but the rollout finishes.
+    """
+    for side, outcome in job.groups():
+        if outcome.waits:
+            message = (
+                f"group {quote(side.group.name)} waits for room that other allocations are about to"
+                " give up, so Nomad reports a failed placement at first"
+            )
+            details = [wording.ruled_out(one, side.admitted) for one in outcome.waits]
+            yield Concern(At(side.at), message, Fix(""), details[: wording.MOST_KINDS])
+
+
 @rule(
     "preempts-other-jobs", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.room, inputs.preemption]
 )

@@ -63,6 +63,8 @@ class GroupFit:
     number: int | None = None  # the index of the allocation at that step
     ruled_out: list[RuledOut] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # why it is not certain, or what it costs
+    # Why the nodes refuse a placement in the first pass, of a rollout that finishes all the same.
+    waits: list[RuledOut] = field(default_factory=list)
     edits: list[FitEdit] = field(default_factory=list)
     evictions: list[Evicted] = field(default_factory=list)
     evicts: bool = False  # it evicts some of them, whatever Nomad chooses

@@ -2,18 +2,20 @@
 
 import copy
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from msgspec import UNSET
 
+from meshplan.v1.group_pb2 import Volume
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import node_values
 from meshplan_server.cluster.qualification import Qualification
 from meshplan_server.cluster.refusals import Certainty, Refusal, not_given, strongest
 from meshplan_server.cluster.volumes import (
     AT_THE_LIMIT,
+    CANNOT_BE_STICKY,
     ONE_WRITER_PER_NODE,
     nodes_by_host_volume,
     source_of,
@@ -21,9 +23,11 @@ from meshplan_server.cluster.volumes import (
 from meshplan_server.fit.preemption import Evictions, MadeRoom
 from meshplan_server.fit.resources import Usage, minus, plus
 from meshplan_server.fit.room import NodeRoom, rooms_of
+from meshplan_server.fit.stopping import Stopping, clash_in
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad import formats
 from meshplan_server.nomad.job_types import runs_on_every_node
+from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
 
 
@@ -50,6 +54,7 @@ class Layout:
         self.loads, self._limits = loads, list({(a.groups, a.target): a for a in limits}.values())
         self.counts: dict[object, int] = {}  # by the key of a limit
         self.vacated: dict[NodeRoom, tuple[str, ...]] = {}  # the IDs of what has stopped there
+        self.stopping: Mapping[NodeRoom, Stopping] = {}  # it is set only for the first pass
 
     def copy(self) -> Self:
         clone = copy.copy(self)
@@ -58,6 +63,11 @@ class Layout:
         return clone
 
     def load(self, room: NodeRoom) -> Usage:
+        if self.stopping and room in self.stopping:
+            return plus(self._lasting_load(room), self.stopping[room].usage)
+        return self.loads.get(room) or room.load
+
+    def _lasting_load(self, room: NodeRoom) -> Usage:
         return self.loads.get(room) or room.load
 
     def count(self, group: str, room: NodeRoom | None, change: int) -> None:
@@ -68,18 +78,18 @@ class Layout:
 
     def add(self, group: str, room: NodeRoom | None, usage: Usage) -> None:
         if room:
-            self.loads[room] = plus(self.load(room), usage)
+            self.loads[room] = plus(self._lasting_load(room), usage)
             self.count(group, room, 1)
 
     def remove(self, group: str, running: Running) -> None:
         if running.room:
-            self.loads[running.room] = minus(self.load(running.room), running.usage)
+            self.loads[running.room] = minus(self._lasting_load(running.room), running.usage)
             self.count(group, running.room, -1)
 
     def resize(self, running: Running, resized: Usage) -> None:
         """Applies an update in place, which changes only CPU, memory and disk."""
         if running.room:
-            load, held = self.load(running.room), running.usage
+            load, held = self._lasting_load(running.room), running.usage
             self.loads[running.room] = load._replace(
                 cpu=load.cpu + resized.cpu - held.cpu,
                 memory=load.memory + resized.memory - held.memory,
@@ -122,6 +132,7 @@ class GroupFitter:
         )
         # Groups whose network test Nomad may apply to this one, which has none of its own.
         self.network_peers: list[GroupFitter] = []
+        self.doubt = work.doubt  # why Nomad may make none of its placements
         self._disqualifications: dict[NodeRoom, Refusal | None] = {}
         self._first_tries: list[tuple[Running, TrialPlacement | None]] | None = None
 
@@ -138,10 +149,23 @@ class GroupFitter:
                 yield Limit(scope, "${node.unique.id}", 1, Refusal(rule.operator, text, at))
         for request in self.qualification.volumes:
             volume = request.volume
-            is_alone = volume.type == "host" and volume.access_mode == ONE_WRITER_PER_NODE
-            if is_alone and not volume.per_alloc and self.job.cluster.host_volumes:
+            if volume.type == "host" and (excluding := self._groups_that_exclude(volume)):
                 text = f"host volume {quote(volume.source)} has its one writer"
-                yield Limit(own, "${node.unique.id}", 1, Refusal("volume", text, request.at))
+                yield Limit(excluding, "${node.unique.id}", 1, Refusal("volume", text, request.at))
+
+    def _groups_that_exclude(self, volume: Volume) -> frozenset[str]:
+        """The job's groups beside whose allocations this one cannot use the host volume.
+
+        If either side asks to be its single writer, Nomad admits no second user on the node.
+        """
+        return frozenset(
+            work.name
+            for work in self.job.groups
+            for other in (work.at.read(self.job.job).volumes.values() if work.at else ())
+            if (other.type, other.source) == ("host", volume.source)
+            and not (volume.per_alloc or other.per_alloc)
+            and ONE_WRITER_PER_NODE in (volume.access_mode, other.access_mode)
+        )
 
     @property
     def is_any_node_as_good(self) -> bool:
@@ -180,7 +204,7 @@ class GroupFitter:
             if not refusal and any(peer.qualification.of_network(room.node) for peer in peers):
                 text = "Nomad may test it for the network of another group, which it lacks"
                 refusal = Refusal("network", text, certainty=Certainty.CHANCE)
-            self._disqualifications[room] = refusal or self.work.doubt
+            self._disqualifications[room] = refusal or self.doubt
         refusal = self._disqualifications[room]
         if not self.qualification.volumes or (refusal and refusal.is_certain):
             return refusal
@@ -213,6 +237,8 @@ class GroupFitter:
         if self._is_sticky and not (old and old.room is room):
             against = against or not_given("volume", "the claims on the group's sticky volumes")
         load = layout.load(room)
+        if room in layout.stopping and (clash := clash_in(load)):
+            return TrialPlacement(None, clash)
         usage, refusal = room.try_beside(load, self.ask)
         made = None
         if evicting and not usage:
@@ -279,11 +305,36 @@ class GroupFitter:
             layout.count(self.name, room, 1)
         if against and against.is_certain:
             return TrialPlacement(None, against)
-        usage, refusal = room.try_beside(minus(layout.load(room), old.usage), self.ask)
+        load, stopping = minus(layout.load(room), old.usage), layout.stopping.get(room)
+        if stopping and (clash := clash_in(load)):
+            return TrialPlacement(None, clash)
+        usage, refusal = room.try_beside(load, self.ask)
+        if not usage and runs_on_every_node(self.job.job):
+            # The system scheduler counts on evictions here too, and then makes none.
+            leaving = stopping.allocations if stopping else ()
+            made = self.evictions.in_place(room, load, self.ask, leaving)
+            usage, refusal = (made.usage, made.refusal) if made else (None, refusal)
         if not usage:
             return TrialPlacement(None, refusal)
         kept = old.usage._replace(cpu=usage.cpu, memory=usage.memory, disk=usage.disk)
         return TrialPlacement(kept, against or refusal)
+
+    def explained(self, layout: Layout, room: NodeRoom, refusal: Refusal) -> Refusal:
+        """The refusal, with the jobs that hold a static port if that is what the node lacks."""
+        if not refusal.port:
+            return refusal
+        gone = layout.vacated.get(room, ())
+        holders = {
+            one.job_label(self.job.job.namespace): None
+            for one in room.allocations
+            if one.id not in gone
+            if any(port.number == refusal.port for port in room.usages[one.id].ports)
+        }
+        if holders:
+            return refusal._replace(text=f"{refusal.text} by {' and '.join(holders)}")
+        if room.reserves(refusal.port):
+            return refusal._replace(text=f"port {refusal.port} is reserved by the client")
+        return refusal
 
     def of_limits(self, layout: Layout, room: NodeRoom) -> Refusal | None:
         doubt = None
@@ -294,9 +345,16 @@ class GroupFitter:
             elif value is None:
                 text = f"distinct_property {quote(limit.target)} is not set"
                 return limit.refusal._replace(text=text)
-            elif layout.counts.get(key, 0) >= limit.most:
+            elif layout.counts.get(key, 0) + self._stopping(layout, room, limit) >= limit.most:
                 return limit.refusal
         return doubt
+
+    def _stopping(self, layout: Layout, room: NodeRoom, limit: Limit) -> int:
+        """How many stopping allocations count towards the limit. None do for distinct_property."""
+        if room not in layout.stopping or limit.refusal.kind == "distinct_property":
+            return 0
+        job, found = self.job.job, layout.stopping[room].allocations
+        return sum(a.is_of(job.namespace, job.id) and a.task_group in limit.groups for a in found)
 
 
 def fitters_of(job: JobWork) -> list[GroupFitter]:
@@ -311,7 +369,24 @@ def fitters_of(job: JobWork) -> list[GroupFitter]:
     peers = [fitter for fitter in with_network if fitter.work.outdated or fitter.work.missing]
     for fitter in set(fitters).difference(with_network):
         fitter.network_peers = peers
+    if job.target.has(Trait.STICKY_STATIC_VOLUME_FAILS_THE_PASS):
+        doubt = strongest(*map(_if_the_pass_may_fail, fitters))
+        for fitter in fitters:
+            fitter.doubt = fitter.doubt or doubt
     return fitters
+
+
+def _if_the_pass_may_fail(fitter: GroupFitter) -> Refusal | None:
+    """Tells if Nomad may pick a node on which a sticky volume is static, and so place nothing."""
+    rules, work = fitter.qualification, fitter.work
+    if not (work.outdated or work.missing) or not any(one.volume.sticky for one in rules.volumes):
+        return None
+    for room in fitter.candidates(0):
+        refusal = strongest(rules.for_new(room.node), rules.of_volumes(room.node, 0))
+        if refusal and refusal.text.endswith(CANNOT_BE_STICKY):
+            text = f"Nomad places nothing of the job if it picks a node on which {refusal.text}"
+            return refusal._replace(text=text, certainty=Certainty.CHANCE)
+    return None
 
 
 def layout_of(job: JobWork, fitters: list[GroupFitter], loads: dict[NodeRoom, Usage]) -> Layout:

@@ -114,6 +114,28 @@ class Evictions:
             doubt = TOO_FEW
         return MadeRoom(usage, unknown or refusal or doubt, possible, certain)
 
+    def in_place(
+        self, room: NodeRoom, load: Usage, ask: ResourceAsk, stopping: Sequence[Allocation]
+    ) -> MadeRoom | None:
+        """Whether an update in place passes because Nomad could evict. `load` has the `stopping`.
+
+        Nomad overlooks the job's own allocations here, and never finds out that it did.
+        """
+        if not self.are_possible:
+            return None
+        job, (victims, _, unknown) = self._job, self._candidates(room)
+        freed, overlooked = [one.usage for one in victims], []
+        for one in stopping:
+            if one.is_of(job.namespace, job.id):
+                overlooked.append(room.usage_of(one)._replace(ports=(), cores=(), devices=()))
+            elif (self._priority_of(one) or job.priority) <= job.priority - _PRIORITY_GAP:
+                freed.append(room.usage_of(one))
+        usage, doubt = room.try_beside(minus(load, total([*freed, *overlooked])), ask)
+        return MadeRoom(usage, unknown or doubt) if freed and usage else None
+
+    def _priority_of(self, allocation: Allocation) -> int | None:
+        return self._cluster.priorities.get((allocation.namespace or "default", allocation.job_id))
+
     def _candidates(self, room: NodeRoom) -> _Candidates:
         if not self.are_possible:
             return _Candidates([], 0)
@@ -141,9 +163,7 @@ class Evictions:
             others += 1
             if self._evictable is not None and allocation.id not in self._evictable:
                 continue
-            priority = self._cluster.priorities.get(
-                (allocation.namespace or "default", allocation.job_id)
-            )
+            priority = self._priority_of(allocation)
             if priority is None and self._is_on:
                 unknown = not_given(
                     "preemption", "the priorities of the jobs that might be evicted"

@@ -15,6 +15,7 @@ from meshplan_server.fit.placing import GroupFitter, Layout, TrialPlacement, lay
 from meshplan_server.fit.preemption import MadeRoom
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import PLENTY, NodeRoom
+from meshplan_server.fit.stopping import stopping_by_room
 from meshplan_server.fit.work import JobWork, Running
 
 # For each group that has canaries, the old allocations that stop when they are promoted.
@@ -29,11 +30,16 @@ class Turn(NamedTuple):
     old: Running | None = None
 
 
-class _Untried(NamedTuple):
+class Untried(NamedTuple):
     """The nodes that may still take a group's allocation. Each list is a stack."""
 
     for_room: list[NodeRoom]
     for_evicting: list[NodeRoom] | None  # None if the job evicts nothing
+
+    @classmethod
+    def at_first(cls, fitter: GroupFitter, turn: Turn) -> Self:
+        rooms = fitter.candidates(turn.number)[::-1]
+        return cls(rooms, list(rooms) if fitter.evictions.are_possible else None)
 
 
 class GroupReplay:
@@ -112,11 +118,13 @@ class Replay:
         self.groups = [GroupReplay(one) for one in fitters]
         self.doubts: dict[Refusal, None] = {}  # the copies of a replay share this
         # Nomad tries every update in place before it stops or resizes anything.
+        self.layout.stopping = stopping_by_room(job)
         tried = [
             (group, old, placement)
             for group in self.groups
             for old, placement in reversed(group.fitter.first_tries(self.layout))
         ]
+        self.layout.stopping = {}
         for group, old, placement in tried:
             if not (placement and self._update(group, old, placement)):
                 group.olds.append(old)
@@ -252,11 +260,10 @@ class Replay:
     def advance(self, group: GroupReplay) -> bool:
         """Moves one group as far as it can go, each time to the first node that fits."""
         moved, fitter = False, group.fitter
-        untried: _Untried | None = None
+        untried: Untried | None = None
         while turn := group.turn():
             if untried is None or fitter.differs_by_index:
-                rooms = fitter.candidates(turn.number)[::-1]
-                untried = _Untried(rooms, list(rooms) if fitter.evictions.are_possible else None)
+                untried = Untried.at_first(fitter, turn)
             if found := self._first_placement(fitter, turn, untried):
                 self.move(group, turn, *found)
                 moved = True
@@ -267,7 +274,7 @@ class Replay:
         return moved
 
     def _first_placement(
-        self, fitter: GroupFitter, turn: Turn, untried: _Untried
+        self, fitter: GroupFitter, turn: Turn, untried: Untried
     ) -> tuple[NodeRoom, TrialPlacement] | None:
         """Finds the first node that has room for the allocation, or else the first that evicts."""
         old, (for_room, for_evicting) = turn.old, untried

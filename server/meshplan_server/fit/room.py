@@ -79,18 +79,18 @@ class NodeRoom:
     @cached_property
     def usages(self) -> dict[str, Usage]:
         """What each allocation on the node holds, by the allocation's ID."""
-        return {one.id: self._usage_of(one) for one in self.allocations}
+        return {one.id: self.usage_of(one) for one in self.allocations}
 
     @cached_property
     def load(self) -> Usage:
         """It does not rest on `usages`, which few nodes need and a server would keep for all."""
-        return total(map(self._usage_of, self.allocations))
+        return total(map(self.usage_of, self.allocations))
 
     def held_by(self, job: Job) -> Usage:
         own = (one for one in self.allocations if one.is_of(job.namespace, job.id))
-        return total(map(self._usage_of, own))
+        return total(map(self.usage_of, own))
 
-    def _usage_of(self, allocation: records.Allocation) -> Usage:
+    def usage_of(self, allocation: records.Allocation) -> Usage:
         return usage_of(allocation.allocated_resources, self._has(Trait.POSTSTART_TASKS_HOLD_ROOM))
 
     @cached_property
@@ -151,6 +151,11 @@ class NodeRoom:
         load = plus(self.load, usage)
         return load.cpu <= self.cpu and load.memory <= self.memory and load.disk <= self.disk
 
+    def reserves(self, port: int) -> bool:
+        """Whether the client keeps the port from all jobs, on any of its addresses."""
+        lists = (ranges for addresses in self._addresses.values() for ranges in addresses.values())
+        return any(port in one for ranges in lists for one in ranges)
+
     def may_be_dynamic(self, port: int) -> bool:
         return port in self._dynamic
 
@@ -202,7 +207,7 @@ class NodeRoom:
             free = (one for one, kept in addresses if self._is_free(port, one, kept, held))
             if (address := next(free, None)) is None:
                 text = f"port {port.number} is taken" if port.number else "no dynamic port is free"
-                return Refusal("ports", text, port.at)
+                return Refusal("ports", text, port.at, port=port.number)
             taken.append(HeldPort(address, port.number, port.ignores_collision))
             if port.number and port.ignores_collision and (address, port.number, False) in held:
                 text = (

@@ -7,13 +7,19 @@ from collections import defaultdict
 from itertools import permutations
 from typing import NamedTuple
 
-from meshplan.v1.fit_pb2 import FIT_STEP_PLACE, FIT_STEP_REPLACE, FIT_VERDICT_UNSPECIFIED
+from meshplan.v1.fit_pb2 import (
+    FIT_STEP_PLACE,
+    FIT_STEP_REPLACE,
+    FIT_VERDICT_FITS,
+    FIT_VERDICT_UNSPECIFIED,
+)
 from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.outcome import GroupFit, tally
 from meshplan_server.fit.placing import GroupFitter, Layout, fitters_of, layout_of
 from meshplan_server.fit.preemption import MadeRoom, Victim
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import NodeRoom, rooms_of
+from meshplan_server.fit.stopping import Stopping, stopping_by_room
 from meshplan_server.fit.victims import listed
 from meshplan_server.fit.work import JobWork, Running
 from meshplan_server.nomad.versions import Trait
@@ -53,7 +59,8 @@ class _SystemGroup:
         self.short: list[tuple[NodeRoom, Refusal]] = []  # these qualify, but lack room
         self.unqualified: list[tuple[NodeRoom, Refusal]] = []
         self.running_on: set[NodeRoom] = set()
-        self.contested: set[NodeRoom] = set()  # where another of the job's groups may win the room
+        self.contested: set[NodeRoom] = set()  # where other allocations decide who is evicted
+        self.waits: list[tuple[NodeRoom, Refusal]] = []  # these lack room in the first pass
         self.doubts: dict[Refusal, None] = {}
         self.is_anywhere = False  # some node surely qualifies
         self.replaced = self.dropped = 0  # old allocations with and without a successor
@@ -97,13 +104,16 @@ def outcomes(job: JobWork, loads: dict[NodeRoom, Usage] | None = None) -> dict[s
         for group, _, old in found:
             if old:
                 layout.stop(group.fitter.name, old)
+    stopping = stopping_by_room(job)
     for room, found in waiting:
+        if room in stopping:
+            _try_beside_the_stopping(layout, room, stopping[room], found)
         _place(layout, room, found)
     for group in groups:
         if _may_be_overcounted(job, layout, group.fitter):
             group.doubts[_OVERCOUNTED] = None
     concluded = {one.fitter.name: _concluded(job, one) for one in groups}
-    if job.is_whole and any(group.evictions for group in groups):
+    if job.is_whole and any(group.evictions or group.contested for group in groups):
         _name_evictions(groups)
     return concluded
 
@@ -131,6 +141,20 @@ def _still_to_place(layout: Layout, group: _SystemGroup, room: NodeRoom) -> list
     return waiting + [_Pending(group, one, None) for one in fitter.work.missing if one not in taken]
 
 
+def _try_beside_the_stopping(
+    layout: Layout, room: NodeRoom, stopping: Stopping, waiting: list[_Pending]
+) -> None:
+    """Notes where the first pass waits for what is still stopping, or evicts rather than wait."""
+    layout.stopping = {room: stopping}
+    for group, number, old in waiting:
+        usage, refusal, evicts = group.fitter.try_on(layout, room, number, old)
+        if refusal and not usage and refusal.kind in _OF_ROOM:
+            group.waits.append((room, refusal))
+        if evicts or (refusal and refusal.kind in _OF_ROOM):
+            group.contested.add(room)
+    layout.stopping = {}
+
+
 def _place(layout: Layout, room: NodeRoom, waiting: list[_Pending]) -> None:
     at_risk = _left_to_chance(layout, room, waiting) if len(waiting) > 1 else []
     for pending in waiting:
@@ -152,6 +176,7 @@ def _place(layout: Layout, room: NodeRoom, waiting: list[_Pending]) -> None:
             )
             if doubt:
                 group.doubts[doubt] = None
+            refusal = group.fitter.explained(layout, room, refusal)
             group.short.append((room, refusal._replace(certainty=(doubt or refusal).certainty)))
         elif refusal:
             group.unqualified.append((room, refusal))
@@ -236,6 +261,8 @@ def _concluded(job: JobWork, group: _SystemGroup) -> GroupFit:
         may_block=bool(group.doubts or group.short),
         doubts=group.doubts,
     )
+    if outcome.verdict == FIT_VERDICT_FITS:
+        outcome.waits = tally(group.waits)
     return outcome
 
 

@@ -16,15 +16,17 @@ from meshplan_server.cluster.volumes import source_of
 from meshplan_server.fit.edits import edits_for
 from meshplan_server.fit.launches import replay_launch
 from meshplan_server.fit.outcome import GroupFit, RuledOut
+from meshplan_server.fit.passes import Passes
 from meshplan_server.fit.placing import GroupFitter, fitters_of, layout_of
 from meshplan_server.fit.resources import Usage, ask_of
 from meshplan_server.fit.room import NodeRoom, rooms_of
+from meshplan_server.fit.stopping import stopping_by_room
 from meshplan_server.fit.verdicts import outcomes
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.cohorts import Cohort
-from meshplan_server.plan.reasons import Reason
+from meshplan_server.plan.reasons import STILL_STOPPING, Reason
 from meshplan_server.plan.rollout import max_parallel
 
 _MOST_ALLOCATIONS = 100_000
@@ -53,7 +55,10 @@ def replay(update: JobUpdate) -> dict[str, GroupFit]:
 
 
 def refused_in_place(update: JobUpdate) -> dict[str, str]:
-    """The allocations whose nodes surely refuse an update in place, by ID, each with the reason."""
+    """The allocations whose nodes refuse an update in place, by ID, each with the reason.
+
+    It leaves out those whose nodes relent before it is their turn to be replaced.
+    """
     if not any(one.counts.in_place for one in update.groups) or not (job := work_of(update)):
         return {}
     fitters = _fitters(update)
@@ -61,10 +66,18 @@ def refused_in_place(update: JobUpdate) -> dict[str, str]:
     for work in job.groups if runs_on_every_node(job.job) else ():
         for one in work.surplus:  # only the system scheduler stops these first
             layout.remove(work.name, one)
+    later, layout.stopping = layout.copy(), stopping_by_room(job)
     for fitter in fitters:
         for old, placement in fitter.first_tries(layout):
             if placement and placement.refusal and old.room and not placement.usage:
-                refused[old.id] = RuledOut(placement.refusal, [old.room]).text
+                refusal = fitter.explained(layout, old.room, placement.refusal)
+                refused[old.id] = RuledOut(refusal, [old.room]).text
+                if old.room in layout.stopping and fitter.in_place(later, old).usage:
+                    whose = layout.stopping[old.room].allocations[0].job_label(job.job.namespace)
+                    refused[old.id] += f", while an allocation of {whose} {STILL_STOPPING} there"
+    if refused and not runs_on_every_node(job.job):
+        for allocation_id in Passes(job, fitters).updated_in_place_later():
+            refused.pop(allocation_id, None)
     return refused
 
 
@@ -191,4 +204,11 @@ def _running(cohort: Cohort, rooms: dict[str, NodeRoom]) -> Iterator[Running]:
     for number, member in zip(cohort.indexes, cohort.members, strict=True):
         room = rooms.get(member.node_id)
         usage = room.usages.get(member.id) if room else None
-        yield Running(member.id, number, room if usage else None, usage or Usage(), in_place)
+        yield Running(
+            member.id,
+            number,
+            room if usage else None,
+            usage or Usage(),
+            in_place,
+            not member.is_live,
+        )

@@ -1,12 +1,19 @@
 """Each group's outcome, whatever the job's type."""
 
-from meshplan.v1.fit_pb2 import FIT_STEP_PROMOTION, FIT_VERDICT_DEPENDS, FIT_VERDICT_UNSPECIFIED
+from meshplan.v1.fit_pb2 import (
+    FIT_STEP_PROMOTION,
+    FIT_VERDICT_DEPENDS,
+    FIT_VERDICT_FITS,
+    FIT_VERDICT_UNSPECIFIED,
+)
 from meshplan_server.base.text import quote
 from meshplan_server.fit import system
 from meshplan_server.fit.outcome import GroupFit, tally
+from meshplan_server.fit.passes import Passes
 from meshplan_server.fit.placing import GroupFitter, fitters_of
 from meshplan_server.fit.replay import GroupReplay, Replay
 from meshplan_server.fit.search import BUDGET, EndSearch
+from meshplan_server.fit.stopping import stopping_by_room
 from meshplan_server.fit.victims import name_evictions
 from meshplan_server.fit.work import JobWork
 from meshplan_server.nomad.job_types import runs_on_every_node
@@ -32,7 +39,21 @@ def outcomes(
     found = {position: outcome_of(job, search, position, explained=explained) for position in asked}
     if only is None and job.is_whole:
         name_evictions(job, search, found)
+        _note_waits(job, fitters, {fitters[position]: one for position, one in found.items()})
     return {fitters[position].name: outcome for position, outcome in found.items()}
+
+
+def _note_waits(
+    job: JobWork, fitters: list[GroupFitter], found: dict[GroupFitter, GroupFit]
+) -> None:
+    """Notes the groups that finish although the first pass, and so Nomad's plan, finds no room."""
+    if not (stopping_by_room(job) or any(one.outdated for one in job.groups)):
+        return  # no later pass has more room
+    for order in (fitters, fitters[::-1])[: len(fitters)]:
+        for group in (first := Passes(job, order)).play_one():
+            if (outcome := found[group.fitter]).verdict == FIT_VERDICT_FITS:
+                explain(first, group, stuck := GroupFit())
+                outcome.waits = stuck.ruled_out
 
 
 def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: bool) -> GroupFit:
@@ -47,7 +68,10 @@ def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: boo
     )
     if outcome.verdict == FIT_VERDICT_UNSPECIFIED:
         return outcome
-    outcome.reached, outcome.old_running = group.reached, len(group.olds)
+    outcome.reached, outcome.old_running = (
+        group.reached,
+        sum(not one.has_ended for one in group.olds),
+    )
     if outcome.verdict == FIT_VERDICT_DEPENDS and is_open:
         outcome.none_blocked = group.has_enough
         seen = "finished" if group.has_enough else "blocked"
@@ -69,5 +93,7 @@ def explain(end: Replay, group: GroupReplay, outcome: GroupFit) -> None:
     outcome.step, outcome.number = turn.step, turn.number
     placements = end.try_turn(group, turn, list(group.fitter.rooms.values()))
     outcome.ruled_out = tally(
-        (room, placement.refusal) for room, placement in placements if placement.refusal
+        (room, group.fitter.explained(end.layout, room, placement.refusal))
+        for room, placement in placements
+        if placement.refusal
     )

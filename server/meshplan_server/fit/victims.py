@@ -5,12 +5,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED
 from meshplan_server.fit.bounds import surely_finishes
 from meshplan_server.fit.outcome import Evicted, GroupFit
+from meshplan_server.fit.passes import Passes
 from meshplan_server.fit.placing import Layout
 from meshplan_server.fit.preemption import Victim
 from meshplan_server.fit.replay import GroupReplay, Replay
 from meshplan_server.fit.resources import minus
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.search import BUDGET, EndSearch, is_exact
+from meshplan_server.fit.stopping import stopping_by_room
 from meshplan_server.fit.work import JobWork
 
 # How many tries on a node may go into proving that evictions are certain. The rest stay possible.
@@ -22,15 +24,18 @@ def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFit
 
     An allocation is certain to go if the group gets less far when that one is spared.
     """
-    if not search.may_evict():
+    start, may_evict, hurried = search.start, search.may_evict(), _hurried(job, search)
+    if not (may_evict or hurried):
         return
-    start = search.start
     possible = {
-        position: _at_risk(start, group)
+        position: _at_risk(start, group, is_hurried=position in hurried)
         for position, group in enumerate(start.groups)
         if (outcome := outcomes.get(position))
         and outcome.verdict != FIT_VERDICT_UNSPECIFIED
-        and (position in search.evicting or not _has_room_at_once(start, group))
+        and (
+            position in (*search.evicting, *hurried)
+            or (may_evict and not _has_room_at_once(start, group))
+        )
     }
     every_id = frozenset(
         victim_id
@@ -52,7 +57,7 @@ def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFit
             if _gets_less_far(job, search, position, outcome, every_id.difference(_ids([victim]))):
                 certain.append(victim)
         outcome.evictions = listed(at_risk, certain)
-        outcome.none_evicted = position not in search.evicting
+        outcome.none_evicted = position not in (*search.evicting, *hurried)
 
 
 def listed(
@@ -82,10 +87,30 @@ def _has_room_at_once(start: Replay, group: GroupReplay) -> bool:
     return group.is_done or (_takes_one_pass(group) and surely_finishes(start, group))
 
 
-def _at_risk(start: Replay, group: GroupReplay) -> dict[NodeRoom, Sequence[Victim]]:
+def _hurried(job: JobWork, search: EndSearch) -> set[int]:
+    """The groups that evict in the first pass, rather than wait for what is still stopping."""
+    if not stopping_by_room(job) or not any(one.has_victims for one in search.fitters):
+        return set()
+    first = Passes(job, search.fitters)
+    failed = first.play_one()
+    return {
+        position
+        for position, group in enumerate(first.groups)
+        if group.evicted or (group in failed and _may_evict_what_stops(first, group))
+    }
+
+
+def _may_evict_what_stops(first: Passes, group: GroupReplay) -> bool:
+    """Whether Nomad may count a stopping allocation among its victims, and evict others with it."""
+    return any(map(group.fitter.evictions.victims_on, first.layout.stopping))
+
+
+def _at_risk(
+    start: Replay, group: GroupReplay, *, is_hurried: bool
+) -> dict[NodeRoom, Sequence[Victim]]:
     """On each node that the group might go to, all that it might evict there."""
     fitter = group.fitter
-    is_alone = is_exact(start) and _takes_one_pass(group)
+    is_alone = is_exact(start) and _takes_one_pass(group) and not is_hurried
     emptied = Layout([], dict(start.layout.loads))
     for other in start.groups:
         for old in other.olds:

@@ -13,13 +13,14 @@ from meshplan_server.schema.paths import Path
 
 
 class Running(NamedTuple):
-    """One of the job's running allocations."""
+    """One of the job's allocations."""
 
     id: str
     number: int  # the index in its name
     room: NodeRoom | None  # None if it is not known where it runs
     usage: Usage = Usage()
     in_place: bool = False  # nothing in the job forces a replacement
+    has_ended: bool = False  # it has failed or finished, and only holds its place in the group
 
 
 class GroupWork(NamedTuple):

@@ -181,6 +181,7 @@ class Trait(enum.Enum):
 
     # Data
     MIGRATE_IMPLIES_STICKY = "1.5.4-"
+    STICKY_STATIC_VOLUME_FAILS_THE_PASS = "1.10.0-1.10.14 1.11.0-1.11.8 2.0.0-2.0.4"
     NEW_DATACENTERS_OR_POOL_DROP_NODE_PREFERENCE = "1.8.18-1.9.0 1.10.6-"
 
     # Networks and registrations that fail

@@ -2,6 +2,9 @@
 
 import enum
 
+# These words mark a node's refusal of an update in place that ends by itself.
+STILL_STOPPING = "is still stopping"
+
 
 class Reason(enum.Enum):
     # By the job

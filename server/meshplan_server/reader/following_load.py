@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import chain
 
 from meshplan_server.cluster import requests
 from meshplan_server.cluster.inventory import Load
@@ -79,11 +80,10 @@ def _deleted_by_a_purge(directory: Directory, load: Load) -> Iterator[Allocation
     """
     listed = () if isinstance(directory.listed_jobs, UnreadError) else directory.listed_jobs
     created = {(job.namespace, job.id): job.create_index for job in listed}
-    in_doubt = [
-        name
-        for name, placed in load.of_job.items()
-        if name not in created or any(one.create_index < created[name] for one in placed)
-    ]
+    in_doubt: dict[JobName, list[Allocation]] = {}
+    for name, placed in chain(load.of_job.items(), load.stopping.items()):
+        if name not in created or any(one.create_index < created[name] for one in placed):
+            in_doubt.setdefault(name, []).extend(placed)
 
     def read(name: JobName) -> set[str]:
         left = directory.nomad.read(
@@ -91,5 +91,6 @@ def _deleted_by_a_purge(directory: Directory, load: Load) -> Iterator[Allocation
         )
         return {allocation.id for allocation in left or ()}
 
-    for name, ids in zip(in_doubt, directory.nomad.api.each("jobs", read, in_doubt), strict=True):
-        yield from (allocation for allocation in load.of_job[name] if allocation.id not in ids)
+    still_listed = directory.nomad.api.each("jobs", read, list(in_doubt))
+    for placed, ids in zip(in_doubt.values(), still_listed, strict=True):
+        yield from (allocation for allocation in placed if allocation.id not in ids)

@@ -7,6 +7,7 @@ from meshplan.v1.input_pb2 import Cluster
 from meshplan_server.cluster.decoding import scheduler_in
 from meshplan_server.cluster.inventory import Load
 from meshplan_server.cluster.records import Allocation, JobStub, Named, Node
+from meshplan_server.cluster.statuses import ENDED
 from meshplan_server.reader.api import as_json
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.jobs import FoundJob
@@ -52,10 +53,12 @@ def join_allocations(jobs: Iterable[FoundJob], load: Load) -> Load:
     differing: list[Allocation] = []
     for job in jobs:
         placed = {allocation.id: allocation for allocation in load.of_job.get(job.key, ())}
+        stopping = {allocation.id: allocation for allocation in load.stopping.get(job.key, ())}
         for own in job.allocations:
-            if held := placed.pop(own.id, None):
-                own.allocated_resources = held.allocated_resources
-            if own.holds_room != bool(held):
+            held = placed.pop(own.id, None)
+            if listed := held or stopping.get(own.id):
+                own.allocated_resources = listed.allocated_resources
+            if own.holds_room != bool(held) or (listed and own.client_status in ENDED):
                 differing.append(own)
         if job.stored:
             job.allocations += placed.values()  # these were placed after its own list was read

@@ -129,7 +129,7 @@ def mount_has_propagation(group: GroupStart) -> Iterator[Path]:
 
 @on_update(
     28097,
-    "1.10.0-1.10.14 1.11.0-1.11.8 2.0.0-2.0.4",
+    Trait.STICKY_STATIC_VOLUME_FAILS_THE_PASS.releases,
     "a sticky volume that is a static host volume fails the whole evaluation, so nothing is placed",
     "remove sticky, or make it a dynamic host volume",
     Harm.BREAKS,

@@ -1,0 +1,83 @@
+"""Ports and host volumes that something else holds."""
+
+import pytest
+
+from tests.fit.clusters import allocation, cluster, group, job, node
+from tests.fit.test_answers import BLOCKS, DEPENDS, FITS, PORT, UNKNOWN
+from tests.support import plan
+
+ALONE, SHARED = "single-node-single-writer", "single-node-multi-writer"
+
+
+def volume(more=""):
+    return f'volume "data" {{\ntype = "host"\nsource = "data"\n{more}\n}}'
+
+
+def mode(name):
+    return volume(f'access_mode = "{name}"\nattachment_mode = "file-system"')
+
+
+def with_dynamic_volumes(count, users=(), modes=(ALONE, SHARED)):
+    nodes = [node(n, HostVolumes={"data": {"ID": f"v{n}"}}) for n in range(count)]
+    offered = [{"AccessMode": one, "AttachmentMode": "file-system"} for one in modes]
+    volumes = [
+        {"ID": f"v{n}", "State": "ready", "RequestedCapabilities": offered, "Allocations": users}
+        for n in range(count)
+    ]
+    return cluster(nodes, users, host_volumes=volumes)
+
+
+def verdicts(text, given, **fields):
+    return [one.fit.verdict for one in plan(None, text, cluster=given, **fields).groups]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "nodes", "verdict"),
+    [
+        (ALONE, ALONE, 1, DEPENDS),
+        (ALONE, SHARED, 1, DEPENDS),
+        (SHARED, SHARED, 1, FITS),
+        (ALONE, ALONE, 2, FITS),
+        (ALONE, SHARED, 2, FITS),
+    ],
+)
+def test_a_single_writer_shares_its_volume_with_no_other_group(first, second, nodes, verdict):
+    text = job(group("a", more=mode(first)), group("b", more=mode(second)))
+    assert verdicts(text, with_dynamic_volumes(nodes)) == [verdict] * 2
+
+
+@pytest.mark.parametrize(
+    ("asked", "offered", "verdict"),
+    [(ALONE, [ALONE], BLOCKS), (SHARED, [SHARED], FITS), (SHARED, [ALONE, SHARED], UNKNOWN)],
+)
+def test_another_job_uses_the_volume(asked, offered, verdict):
+    given = with_dynamic_volumes(1, [allocation(0, of="other")], offered)
+    assert verdicts(job(group(more=mode(asked))), given) == [verdict]
+
+
+@pytest.mark.parametrize(("version", "other_group"), [("1.11.3", DEPENDS), ("2.0.4", FITS)])
+def test_a_static_host_volume_cannot_be_sticky(version, other_group):
+    text = job(group("a", more=volume("sticky = true")), group("b"))
+    given = cluster([node(0, HostVolumes={"data": {}})])
+    assert verdicts(text, given, version=version) == [BLOCKS, other_group]
+
+
+@pytest.mark.parametrize("kind", ["service", "system"])
+@pytest.mark.parametrize(
+    ("load", "reserved", "reason"),
+    [
+        ([allocation(0, of="proxy", port=80)], "", 'port 80 is taken by job "proxy"'),
+        (
+            [allocation(0, port=80) | {"Namespace": "test"}],
+            "",
+            'port 80 is taken by job "shop" in namespace "test"',
+        ),
+        ([], "22,80-90", "port 80 is reserved by the client"),
+    ],
+)
+def test_a_port_clash_names_the_holder(kind, load, reserved, reason):
+    record = node(0, ReservedResources={"Networks": {"ReservedHostPorts": reserved}})
+    fit = (
+        plan(None, job(group(more=PORT), kind=kind), cluster=cluster([record], load)).groups[0].fit
+    )
+    assert [one.message for one in fit.ruled_out] == [reason]
