@@ -36,7 +36,9 @@ class _FitVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FitVerdict
     """It depends on Nomad's choices, or there are too many of those to try."""
 
 class FitVerdict(_FitVerdict, metaclass=_FitVerdictEnumTypeWrapper):
-    """How a rollout ends on the cluster as it was read."""
+    """How a rollout ends on the cluster as it was read. For a periodic or parameterized job it is about
+    one launch: that blocks only if no node could ever take it, and depends if it would wait now.
+    """
 
 FIT_VERDICT_UNSPECIFIED: FitVerdict.ValueType  # 0
 """Not enough is known of the cluster."""
