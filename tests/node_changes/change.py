@@ -26,18 +26,17 @@ class Change:
         self._fewest = self._running()
 
     def run(self):
-        lab, before = self._lab, self._clients.allocations
+        lab, before, promoted = self._lab, self._clients.allocations, self._promoted()
         earlier_drains = [node for node in self._draining() if node["ID"] not in self._drained]
         # The nodes leave together, so that none of them takes a successor from another.
         for node in self._drained + self._lost:
             if node not in [one["ID"] for one in self._draining()]:
                 lab.set_eligible(node, False)
-        self._clients.lost.update(self._lost)
         statuses = {node: self._status_when_silent(node) for node in self._lost}
         for node in self._drained:
             lab.drain(node, self._ignore_system, AN_HOUR)
         for node, status in statuses.items():
-            lab.set_status(node, status)
+            self._clients.lose(node, status)
         self._play()
         if disconnected := [node for node in statuses if statuses[node] == "disconnected"]:
             for node in disconnected:  # every `lost_after` has passed
@@ -59,14 +58,8 @@ class Change:
                 for one in self._clients.allocations
                 if one["DesiredStatus"] == "evict" and one["ID"] not in was_evicted
             },
-            # These two are of use when a disagreement is looked into.
+            "promoted": sorted(self._promoted() - promoted),
             "at_end": [[group_of(one), one["NodeName"], one["JobVersion"]] for one in self._live()],
-            "blocked": sorted(
-                {
-                    one["JobID"]
-                    for one in lab.http("GET", "/v1/evaluations?namespace=*&status=blocked")
-                }
-            ),
         }
 
     def _live(self):
@@ -80,6 +73,14 @@ class Change:
             self._fewest &= self._running()
 
         self._clients.play(count)
+
+    def _promoted(self):
+        return {
+            group_name(deployment["Namespace"], deployment["JobID"], name)
+            for deployment in self._lab.http("GET", "/v1/deployments?namespace=*")
+            for name, state in deployment["TaskGroups"].items()
+            if state and state["Promoted"]
+        }
 
     def _draining(self):
         stubs = [one for one in self._lab.http("GET", "/v1/nodes") if one["Drain"]]

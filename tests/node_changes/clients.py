@@ -29,7 +29,8 @@ def has_verdict(allocation):
 class Clients:
     def __init__(self, lab):
         self.lab = lab
-        self.lost = set()  # the IDs of the nodes that no longer answer
+        # The IDs of the nodes that no longer answer.
+        self.lost = {one["ID"] for one in lab.http("GET", "/v1/nodes") if one["Status"] != "ready"}
         self.allocations = []  # as last seen
         self._index, self._deadline = 0, time.monotonic() + _TIMEOUT
 
@@ -43,6 +44,10 @@ class Clients:
         has_changed, self._index = index != self._index, index
         self.allocations = json.loads(reply)
         return has_changed
+
+    def lose(self, node, status):
+        self.lost.add(node)
+        self.lab.set_status(node, status)
 
     def in_touch(self):
         """The allocations that have not ended, on the nodes that still answer."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from tests.histories.generator import PER_NODE
+from tests.lab.host_volumes import with_volumes
 from tests.lab.nodes import custom_node
 from tests.lab.nomad_lab import NomadError, url_of
 from tests.lab.playing import holding_room
@@ -16,12 +17,15 @@ AN_HOUR = 3600  # the default deadline of a drain, in seconds
 
 class Cluster:
     def __init__(self, lab, case):
-        self.lab, self.case, self.clients = lab, case, Clients(lab)
+        self.lab, self.case, self.clients = lab, case, None
         self._rng, self._failing_last = random.Random(case["id"]), []
 
-    def build(self):
-        """Takes the cluster up to its last moment, where it can be saved."""
+    def build(self, empty):
+        """Takes the saved state `empty` up to the cluster's last moment, where it can be saved."""
+        volumes = [one for node in self.case["nodes"] for one in node["dynamic_volumes"]]
+        self.lab.restore(with_volumes(empty, volumes))
         self._add_nodes()
+        self.clients = Clients(self.lab)
         for job in self.case["jobs"]:
             self._submit(job)
         self.clients.play()
@@ -48,7 +52,7 @@ class Cluster:
 
     def _add_nodes(self):
         lab, case = self.lab, self.case
-        lab.http("POST", "/v1/namespace/team", {"Name": "team"})
+        lab.add_namespace("team")
         lab.configure_scheduler(**case["scheduler"])
         for number, fields in enumerate(case["nodes"]):
             lab.put_node(custom_node(number, lab.version, **fields))
@@ -60,8 +64,7 @@ class Cluster:
         parsed = self.lab.parse(job["text"])
         evaluation = self.lab.register(parsed)
         if parsed["Periodic"] or parsed["ParameterizedJob"]:
-            verb = "/periodic/force" if parsed["Periodic"] else "/dispatch"
-            self.lab.evaluation_of(self.lab.http("POST", url_of(job, verb), {"JobID": job["ID"]}))
+            self.lab.launch_child(parsed)
         is_cut_down = job["past"] != "waiting" and self._rng.random() < 0.85
         if evaluation.get("FailedTGAllocs") and is_cut_down and parsed["Type"] not in PER_NODE:
             placed = Counter(one["TaskGroup"] for one in self._live(job))
@@ -87,6 +90,8 @@ class Cluster:
             batch = [a["NodeID"] for a in self.clients.in_touch() if "batch" in a["JobType"]]
             node = self._rng.choice(sorted(batch) or [node["ID"] for node in nodes])
             self.lab.drain(node, deadline=self._rng.choice((AN_HOUR, AN_HOUR, 0)))
+        elif self.case["has_down_node"]:
+            self.clients.lose(self._rng.choice(nodes)["ID"], "down")
 
     # What befalls the jobs. Each method is named for a past in `generator.PASTS`.
 
@@ -101,6 +106,7 @@ class Cluster:
 
     def _live(self, job):
         live = filter(is_live, self.lab.allocations(job))
+        live = [one for one in live if one["NodeID"] not in self.clients.lost]
         return sorted(live, key=lambda one: (one["Name"], one["NodeName"]))
 
     def _one_of(self, job):
@@ -146,7 +152,8 @@ class Cluster:
         """The names of the nodes to drain and to lose. Nodes that run nothing are seldom chosen."""
         self.clients.look()
         in_use = {a["NodeName"] for a in self.clients.in_touch() if a["JobType"] != "system"}
-        names = sorted(node["Name"] for node in self.lab.http("GET", "/v1/nodes"))
+        nodes = self.lab.http("GET", "/v1/nodes")
+        names = sorted(node["Name"] for node in nodes if node["Status"] == "ready")
         names.sort(key=lambda name: self._rng.random() * (1 if name in in_use else 5))
         drained, lost = self.case["drained"], self.case["lost"]
         return {"drain": names[:drained], "lose": names[drained : drained + lost]}

@@ -73,8 +73,7 @@ def plan(record):
     plans = {"change": plan_change(record)}
     if len(record["lose"]) == 1 and not record["drain"]:
         plans["any"] = ask(record, lose_any=True)
-        nodes = [node["Name"] for node in record["cluster"]["nodes"]]
-        plans["alone"] = {node: ask(record, lose=[node]) for node in nodes}
+        plans["alone"] = {node: ask(record, lose=[node]) for node in outcomes.ready_nodes(record)}
     return plans
 
 
@@ -226,6 +225,7 @@ def _describe_nodes(record):
     for node in sorted(record["cluster"]["nodes"], key=lambda node: node["Name"]):
         room = node["NodeResources"]
         state = "draining" if node["DrainStrategy"] else node["SchedulingEligibility"]
+        state += f", {node['Status']}"
         yield (
             f"{node['Name']} ({state}, {node['Datacenter']}, {node['NodePool']}):"
             f" {room['Cpu']['CpuShares']} MHz, {room['Memory']['MemoryMB']} MB"

@@ -9,7 +9,7 @@ from copy import deepcopy
 
 from tests.histories.generator import job_file, weighted
 from tests.node_changes.needs import NEEDS, NEEDS_OF_SYSTEM_JOBS
-from tests.node_changes.site import Site, resources
+from tests.node_changes.site import UPDATES, Site, resources
 
 # The share of the scarce resource that the jobs ask for.
 FULLNESS = {"roomy": (0.25, 0.5), "busy": (0.5, 0.75), "tight": (0.75, 0.95)}
@@ -31,7 +31,7 @@ _DISCONNECTS = [
 PASTS = {
     "service": {
         "canary": 3,
-        "canary_starting": 1,
+        "canary_starting": 2,
         "rolling": 2,
         "paused": 1.5,
         "deployment_failed": 1.5,
@@ -45,7 +45,6 @@ PASTS = {
     "system": {"rolling": 1, "paused": 1, "failed_for_good": 1},
     "sysbatch": {"partly_complete": 1},
 }
-_UPDATES = ("canary", "canary_starting", "rolling", "paused", "deployment_failed")
 
 
 def _rescheduling(delay):
@@ -129,11 +128,11 @@ def _add_settings(site, job, group):
 
 
 def _add_update(site, job):
-    rng = site.rng
+    rng, promotes = site.rng, job.past == "canary_starting" and site.chance(0.5, "auto_promote")
     for group in job.groups:
         update = {"max_parallel": rng.choice((1, 1, 2))}
         if job.past.startswith("canary") or (not job.per_node and site.chance(0.15)):
-            update["canary"] = rng.choice((1, 1, 1, 2))
+            update |= {"canary": rng.choice((1, 1, 1, 2)), "auto_promote": promotes}
         group.add("update", update)
     job.update = deepcopy(job.body)
     for group in site.some(job.update.bodies("group"), 0.7):
@@ -219,7 +218,7 @@ def generate(seed, number):
             _add_settings(site, job, group)
     _size_nodes(site, fullness)
     for job in site.jobs:
-        if job.past in _UPDATES:
+        if job.past in UPDATES:
             _add_update(site, job)
         elif job.past == "waiting":
             _ask_for_too_much(site, job.groups[0])
@@ -238,6 +237,7 @@ def generate(seed, number):
         ],
         "has_ineligible_node": site.chance(0.12, "an ineligible node"),
         "has_draining_node": has_draining_node,
+        "has_down_node": len(site.nodes) > 3 and site.chance(0.08, "a node that is down"),
         "children_are_read": site.chance(0.5),
         "drained": drained,
         "lost": lost,

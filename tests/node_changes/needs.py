@@ -3,7 +3,8 @@
 A need returns how many allocations the cluster can then hold, if it sets a limit.
 """
 
-from tests.node_changes.site import resources
+from tests.lab.host_volumes import dynamic_volume
+from tests.node_changes.site import UPDATES, resources
 
 
 def constraint(site, job, group):
@@ -15,8 +16,7 @@ def constraint(site, job, group):
 
 
 def pinned_to_a_node(site, job, group):
-    node = site.rng.choice(site.nodes_of(job))
-    number = next(number for number, one in enumerate(site.nodes) if one is node)
+    number = site.number_of(site.rng.choice(site.nodes_of(job)))
     group.add("constraint", {"attribute": "${node.unique.name}", "value": f"node-{number}"})
     return 1
 
@@ -46,6 +46,29 @@ def host_volume(site, job, group):
     for node in site.some(site.nodes_of(job), site.rng.choice((0, 0.5, 0.8))):
         node["host_volumes"][name] = False
     group.add("volume", {"type": "host", "source": name}, "data")
+
+
+def volume_per_allocation(site, job, group):
+    """Nomad refuses canaries for such a group."""
+    if job.past in UPDATES:
+        return
+    name = f"{job.name}-part"
+    for index in range(group.get("count")):
+        for node in site.some(site.nodes_of(job), site.rng.choice((0, 0.4))):
+            node["host_volumes"][f"{name}[{index}]"] = False
+    group.add("volume", {"type": "host", "source": name, "per_alloc": True}, "part")
+
+
+def dynamic_host_volume(site, job, group):
+    name = f"store-{sum(len(node['dynamic_volumes']) for node in site.nodes)}"
+    mode = site.rng.choice(("single-node-single-writer", "single-node-multi-writer"))
+    nodes = site.some(site.nodes_of(job), 0.7)
+    for node in nodes:
+        volume = dynamic_volume(site.number_of(node), name, [mode], job.namespace)
+        node["dynamic_volumes"].append(volume)
+    asked = {"type": "host", "source": name, "access_mode": mode, "attachment_mode": "file-system"}
+    group.add("volume", asked | {"sticky": site.chance(0.35, "a sticky volume")}, "store")
+    return len(nodes)
 
 
 def csi_volume(site, job, group):
@@ -102,6 +125,8 @@ NEEDS = {
     distinct_property: 2,
     static_port: 4,
     host_volume: 2.5,
+    volume_per_allocation: 0.5,
+    dynamic_host_volume: 1.5,
     csi_volume: 2,
     devices: 1.5,
     cores: 1.5,

@@ -7,11 +7,16 @@ from tests.node_changes.change import group_of
 from tests.node_changes.clients import is_live
 
 
+def ready_nodes(record):
+    return [node["Name"] for node in record["cluster"]["nodes"] if node["Status"] == "ready"]
+
+
 def live_groups(record):
     """The live allocations before the change, by group."""
     groups = defaultdict(list)
     for one in filter(is_live, record["cluster"]["allocations"]):
-        groups[group_of(one)].append(one)
+        if one["NodeName"] in ready_nodes(record):
+            groups[group_of(one)].append(one)
     return groups
 
 
@@ -31,11 +36,14 @@ def displaced(record):
 def ends_short(record, run, allocations):
     """Whether the group of these allocations ends with fewer than it had.
 
+    Canaries that are promoted meanwhile, by `auto_promote`, are not counted on top of the rest.
     A system or sysbatch group is short only if it is missing from a node that stays.
     """
     name = group_of(allocations[0])
     if allocations[0]["JobType"] not in PER_NODE:
-        return run["after"].get(name, 0) < len(allocations)
+        canaries = sum((one["DeploymentStatus"] or {}).get("Canary", False) for one in allocations)
+        had = len(allocations) - (canaries if name in run["promoted"] else 0)
+        return run["after"].get(name, 0) < had
     draining = [node["Name"] for node in record["cluster"]["nodes"] if node["DrainStrategy"]]
     staying = {one["NodeName"] for one in allocations if not is_leaving(record, one)}
     at_end = {node for group, node, _ in run["at_end"] if group == name}

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from tests.histories.generator import PER_NODE, weighted
 from tests.starts.tree import Body
 
+# The pasts in which a job has a second version.
+UPDATES = ("canary", "canary_starting", "rolling", "paused", "deployment_failed")
 _NODE_COUNTS = {3: 4, 4: 4, 5: 4, 6: 3, 8: 2, 12: 1}
 _COUNTS = {1: 6, 2: 6, 3: 5, 4: 2, 6: 1}
 _MEMORY = {128: 2, 256: 4, 512: 4, 1024: 2, 2048: 1}
@@ -41,7 +43,7 @@ class Site:
         self.rng, self.jobs, self.features = rng, [], set()
         self.csi_volumes = []
         self.nodes = [
-            {"meta": {"rack": f"r{number % 3}"}, "attributes": {}, "host_volumes": {}}
+            {"meta": {"rack": f"r{number % 3}"}, "host_volumes": {}, "dynamic_volumes": []}
             for number in range(weighted(rng, _NODE_COUNTS))
         ]
 
@@ -74,6 +76,9 @@ class Site:
             group.add("count", weighted(rng, _COUNTS))
         group.add("task", {"driver": "docker", "config": {"image": "app:1"}}, "app")
         group.block("task").add("resources", size)
+
+    def number_of(self, node):
+        return next(number for number, one in enumerate(self.nodes) if one is node)
 
     def nodes_of(self, job):
         """The nodes in the job's datacenters and pool."""

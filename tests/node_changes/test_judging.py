@@ -16,7 +16,7 @@ HOLDS = {"waits": True, "holders": [WEB]}
 EVICTS = {"evicted": {"db-b": DB}, "after": {WEB: 2}}
 
 
-def allocation(job, node, type_="service", status="running"):
+def allocation(job, node, type_="service", status="running", canary=False):
     return {
         "ID": f"{job}-{node}",
         "Namespace": "default",
@@ -26,13 +26,14 @@ def allocation(job, node, type_="service", status="running"):
         "NodeName": node,
         "DesiredStatus": "run",
         "ClientStatus": status,
+        "DeploymentStatus": {"Canary": canary},
     }
 
 
 def run(**changes):
     """By default "web" moves from node "a" to node "b", where it and "db" have one allocation."""
     end = {"fewest": {WEB: 1, DB: 1}, "after": {WEB: 2, DB: 1}, "at_end": [[WEB, "b", 0]]}
-    return {"waits": False, "holders": [], "evicted": {}} | end | changes
+    return {"waits": False, "holders": [], "evicted": {}, "promoted": []} | end | changes
 
 
 SHORT = run(after={WEB: 1, DB: 1})
@@ -42,7 +43,7 @@ def record(*runs, type_="service", more=(), **changes):
     allocations = [allocation("web", "a", type_), allocation("web", "b", type_)]
     cluster = {
         "allocations": [*allocations, allocation("db", "b"), *more],
-        "nodes": [{"Name": name, "DrainStrategy": None} for name in "ab"],
+        "nodes": [{"Name": name, "Status": "ready", "DrainStrategy": None} for name in "ab"],
     }
     case = {"id": "1/0", "kind": "tight", "drain": ["a"], "lose": [], "jobs": []}
     return case | {"cluster": cluster, "runs": list(runs) or [run()]} | changes
@@ -82,6 +83,7 @@ def kinds(case, **plans):
 
 WAITS = reply(group(waits_because="short"), waits_for_deadline=True)
 ROLLING = [{"deployment": {"Namespace": "default", "JobID": "web", "Status": "running"}}]
+CANARY = allocation("web", "b", canary=True)
 CASES = {
     "fits": (record(), reply(group()), None),
     "blocks": (record(SHORT), reply(blocked(), **FAILS), None),
@@ -106,9 +108,24 @@ CASES = {
         judge.WRONG_FITS,
     ),
     "a pending allocation is one that it had": (
-        record(more=[allocation("web", "c", status="pending")]),
+        record(more=[allocation("web", "b", status="pending")]),
         reply(group(), findings=[WARNING]),
         judge.WRONG_FITS,
+    ),
+    "a canary is one that it had": (
+        record(more=[CANARY]),
+        reply(group(running_before=3), findings=[WARNING]),
+        judge.WRONG_FITS,
+    ),
+    "unless it is promoted": (
+        record(run(promoted=[WEB]), more=[CANARY]),
+        reply(group(running_before=3)),
+        None,
+    ),
+    "what is on a node that is down is gone": (
+        record(more=[allocation("web", "down")]),
+        reply(group()),
+        None,
     ),
     "before": (record(), reply(group(verdict=DEPENDS, running_before=3)), judge.WRONG_COUNT),
     "after": (record(SHORT), reply(blocked(running_after=0), **FAILS), judge.WRONG_COUNT),

@@ -2,68 +2,48 @@
 
     tests/lab/isolated .venv/bin/python -m tests.node_changes.trial --seed 1 --count 500 FILE
 
-Each case has a server to itself. Cases that the file already holds are skipped, so a run can be
-taken up again.
+Cases that the file already holds are skipped, so a run can be taken up again.
 """
 
-import threading
-from contextlib import ExitStack
-from http.client import HTTPException
+from contextlib import suppress
+from functools import partial
 
-from tests.lab import recording, tools
-from tests.lab.nomad_lab import Lab, NomadError
+from tests.lab import recording
+from tests.lab.own_servers import record_each
 from tests.node_changes.change import Change
 from tests.node_changes.cluster import Cluster
+from tests.node_changes.comparison import DEPENDS, plan_change
 from tests.node_changes.generator import generate
 from tests.node_changes.outcomes import may_be_chance, short_groups
 
 AT_A_TIME = 32
 REPLAYS = 2
-_ATTEMPTS = 3
 
 
-def _run(lab, case, replays):
+def _meshplan_is_unsure(record):
+    with suppress(Exception):  # the comparison meets the same error, and reports it with the case
+        return any(group["verdict"] == DEPENDS for group in plan_change(record)["groups"])
+    return False
+
+
+def _run(lab, empty, case, replays):
     cluster = Cluster(lab, case)
-    cluster.build()
+    cluster.build(empty)
     state, nodes = lab.save(), cluster.choose_nodes()
     record = {key: case[key] for key in ("id", "kind", "features", "ignore_system")}
-    record |= {"nomad": lab.version, "runs": [], **nodes}
-
-    def change():
-        record["runs"].append(Change(lab, nodes, case["ignore_system"]).run())
-
-    record |= cluster.read_at_last_moment()
-    change()
-    for _ in range(replays if may_be_chance(record) else 0):
-        lab.restore(state)
-        cluster.act_last_moment()
-        change()
+    record |= {"nomad": lab.version, **nodes, **cluster.read_at_last_moment()}
+    record["runs"] = [Change(lab, nodes, case["ignore_system"]).run()]
+    if replays and (may_be_chance(record) or _meshplan_is_unsure(record)):
+        for _ in range(replays):
+            lab.restore(state)
+            cluster.act_last_moment()
+            record["runs"].append(Change(lab, nodes, case["ignore_system"]).run())
     return record
 
 
 def record(cases, at_a_time=AT_A_TIME, replays=REPLAYS):
-    """Yields a record of each case, in order."""
-    tools.require_isolated_network()
-    mine, idle = threading.local(), [Lab(tools.NOMAD, nodes=0) for _ in range(at_a_time)]
-
-    def run(case):
-        if not hasattr(mine, "lab"):
-            mine.lab = labs.enter_context(idle.pop())
-            mine.empty = mine.lab.save()
-        for _ in range(_ATTEMPTS):
-            try:
-                mine.lab.restore(mine.empty)
-                return _run(mine.lab, case, replays)
-            except (NomadError, TimeoutError) as error:
-                return {"id": case["id"], "undecided": str(error)}
-            except (OSError, HTTPException, StopIteration):
-                print(case["id"], mine.lab.log.read_text()[-3000:], flush=True)
-                mine.lab.kill(and_erase=True)
-                mine.lab.launch()
-        return {"id": case["id"], "undecided": "the server crashes"}
-
-    with ExitStack() as labs:
-        yield from recording.in_threads(run, cases, at_a_time)
+    """Yields a record of each case, in order. `replays` is for the ends that may be chance."""
+    return record_each(partial(_run, replays=replays), cases, at_a_time)
 
 
 def _kind(one):
@@ -73,9 +53,12 @@ def _kind(one):
 
 
 def main():
-    options = recording.trial_parser(__doc__, 500, AT_A_TIME).parse_args()
+    parser = recording.trial_parser(__doc__, 500, AT_A_TIME)
+    parser.add_argument("--replays", type=int, default=REPLAYS)
+    options = parser.parse_args()
     cases = [generate(options.seed, number) for number in range(options.count)]
-    recording.extend(options.file, cases, lambda cases: record(cases, options.at_a_time), _kind)
+    run = partial(record, at_a_time=options.at_a_time, replays=options.replays)
+    recording.extend(options.file, cases, run, _kind)
 
 
 if __name__ == "__main__":
