@@ -22,6 +22,7 @@ _NOTHING = ResourceAsk(0, 0, 0, 0, (), ())
 @dataclass
 class Settled:
     outcomes: dict[Demand, GroupFit] = field(default_factory=dict)
+    fitters: dict[Demand, GroupFitter] = field(default_factory=dict)
     # Each demand, with all that may take its room or whose room it may take. It is among them.
     rivals: dict[Demand, list[Demand]] = field(default_factory=dict)
     # Sets of service groups of which each may fit, but of which one certainly does not.
@@ -41,25 +42,39 @@ class Contest:
     ) -> Settled:
         """The outcomes of the demands that are `asked` about, when all are placed in any order."""
         settled = Settled()
+        for rivals, positions, search in self._searches(demands, asked):
+            job = search.fitters[0].job
+            found = {at: outcome_of(job, search, at, explained=explained) for at in positions}
+            if job.is_whole:
+                name_evictions(job, search, found)
+            for at, outcome in found.items():
+                demand = rivals[at]
+                settled.outcomes[demand], settled.fitters[demand] = outcome, search.fitters[at]
+                settled.rivals[demand] = rivals
+            unsure = [
+                at
+                for at, outcome in found.items()
+                if outcome.verdict == FIT_VERDICT_DEPENDS and rivals[at].side.job.type == "service"
+            ]
+            evicts = any(outcome.evictions for outcome in found.values())
+            if len(unsure) > 1 and not evicts and search.cannot_all_finish(unsure, self.budget):
+                settled.one_must_lose.append([rivals[at] for at in unsure])
+        return settled
+
+    def all_fit(self, demands: Sequence[Demand], asked: Collection[Demand]) -> bool:
+        """Whether it is proved that the demands that are `asked` about fit beside the others."""
+        return all(
+            search.undecided.isdisjoint(positions) and search.blocking.keys().isdisjoint(positions)
+            for _, positions, search in self._searches(demands, asked)
+        )
+
+    def _searches(
+        self, demands: Sequence[Demand], asked: Collection[Demand]
+    ) -> Iterator[tuple[list[Demand], list[int], EndSearch]]:
         for rivals in _by_shared_room(demands):
             if positions := [place for place, one in enumerate(rivals) if one in asked]:
                 fitters = self._fitters(rivals)
-                search = EndSearch(fitters[0].job, fitters, self.budget, positions)
-                job = fitters[0].job
-                found = {at: outcome_of(job, search, at, explained=explained) for at in positions}
-                if job.is_whole:
-                    name_evictions(job, search, found)
-                for place, outcome in found.items():
-                    settled.outcomes[rivals[place]], settled.rivals[rivals[place]] = outcome, rivals
-                unsure = [
-                    place
-                    for place in positions
-                    if settled.outcomes[rivals[place]].verdict == FIT_VERDICT_DEPENDS
-                    and rivals[place].side.job.type == "service"
-                ]
-                if len(unsure) > 1 and search.cannot_all_finish(unsure, self.budget):
-                    settled.one_must_lose.append([rivals[place] for place in unsure])
-        return settled
+                yield rivals, positions, EndSearch(fitters[0].job, fitters, self.budget, positions)
 
     def _fitters(self, rivals: list[Demand]) -> list[GroupFitter]:
         """A fitter for each demand, in their order."""

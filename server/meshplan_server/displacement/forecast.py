@@ -20,6 +20,7 @@ from meshplan_server.displacement import wording
 from meshplan_server.displacement.change import NodeChange
 from meshplan_server.displacement.contest import Contest, Settled
 from meshplan_server.displacement.demands import Demand, Displaced, by_chance
+from meshplan_server.displacement.evictions import EvictionsByOthers
 from meshplan_server.displacement.pacing import pace
 from meshplan_server.displacement.standing import StandingGroup, StandingJob
 from meshplan_server.fit.outcome import Evicted, GroupFit
@@ -116,7 +117,8 @@ class Forecaster:
                 break
         for one in listed:
             _conclude(one, settled, change)
-        _weigh_evictions(listed, settled)
+            if any(outcome.evictions for outcome in settled.outcomes.values()):
+                _weigh_evictions(one, EvictionsByOthers(one.displaced, contest, settled), demands)
         listed.sort(key=lambda one: (VERDICTS.index(one.verdict), one.group.unique_name))
         return Forecast(change, listed, contest, settled, demands)
 
@@ -213,23 +215,21 @@ def _follow_the_drain(forecast: GroupForecast, placed: int, change: NodeChange) 
         forecast.waits_because = wording.why_it_waits(displaced, paced.held, is_sure=is_sure)
 
 
-def _weigh_evictions(listed: list[GroupForecast], settled: Settled) -> None:
-    """What is evicted leaves its own group short, frees room, and wants other room in its turn."""
-    for forecast in listed:
-        others = (fit for one, fit in settled.outcomes.items() if one.group is not forecast.group)
-        evicted = [one for fit in others for one in fit.evictions]
-        own = {allocation.id for allocation in forecast.displaced.staying}
-        victims = {one.allocation.id for one in evicted} & own
-        rooms = {one.room for one in evicted}
-        is_near = any(
-            not rooms.isdisjoint(room for kind in fit.ruled_out for room in kind.rooms)
-            or len(demand.work.rooms or ()) <= len(evicted) + len(demand.work.missing)
-            or not rooms.isdisjoint(demand.work.rooms or ())
-            for demand, fit in forecast.outcomes
+def _weigh_evictions(
+    forecast: GroupForecast, evictions: EvictionsByOthers, demands: list[Demand]
+) -> None:
+    victims = len(evictions.own_victims())
+    forecast.fewest_running = max(forecast.fewest_running - victims, 0)
+    forecast.notes += [wording.MAY_BE_EVICTED] if victims else []
+    if forecast.verdict == FIT_VERDICT_BLOCKS:
+        blocked = (one for one, fit in forecast.outcomes if fit.verdict == FIT_VERDICT_BLOCKS)
+        is_open = not forecast.displaced.not_replaced and all(
+            map(evictions.may_leave_room, blocked)
         )
-        if evicted and (victims or is_near) and forecast.verdict != FIT_VERDICT_UNSPECIFIED:
-            if not forecast.displaced.not_replaced:
-                forecast.verdict = FIT_VERDICT_DEPENDS
-            forecast.notes.append(wording.MAY_BE_EVICTED if victims else wording.BESIDE_EVICTIONS)
-            forecast.running_after = max(forecast.running_after - len(victims), 0)
-            forecast.fewest_running = max(forecast.fewest_running - len(victims), 0)
+    else:
+        is_open = forecast.verdict == FIT_VERDICT_FITS and evictions.may_take_its_room(demands)
+    if is_open:
+        forecast.verdict = FIT_VERDICT_DEPENDS
+        forecast.notes += [] if victims else [wording.BESIDE_EVICTIONS]
+    if forecast.verdict != FIT_VERDICT_FITS:
+        forecast.running_after = max(forecast.running_after - victims, 0)

@@ -43,8 +43,7 @@ class _Trials:
         demands = {demand: with_them(demand) for demand in self._forecast.demands}
         asked = [demands[demand] for demand, _ in self._group.outcomes]
         contest = replace(self._forecast.contest, budget=self._forecast.contest.budget // 100)
-        outcomes = contest.settle(list(demands.values()), asked, explained=False).outcomes
-        return all(outcome.verdict == FIT_VERDICT_FITS for outcome in outcomes.values())
+        return contest.all_fit(list(demands.values()), asked)
 
     def eligible_nodes(self) -> Iterator[str]:
         closed = [
