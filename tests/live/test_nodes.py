@@ -51,14 +51,14 @@ def test_only_the_jobs_on_the_node_are_read_whole_and_the_others_are_callers(cal
     assert not {"/v1/job/caller/allocations", "/v1/vars"} & set(paths)
 
 
-@pytest.mark.parametrize("why", ["its node drains", "it has an old version", "it has a canary"])
-def test_a_job_that_wants_room_already_is_read_whole_too(called, shell, why):
-    if why == "its node drains":
+@pytest.mark.parametrize("why", ["draining", "canary", "old version", "system job"])
+def test_a_job_that_may_want_room_is_read_whole_too(called, shell, why):
+    if why == "draining":
         called.nodes[1]["DrainStrategy"] = {}
-    elif why == "it has a canary":
+    elif why == "canary":
         called.load[-1]["DeploymentStatus"] = {"Canary": True}
     else:
-        called.nomad["/v1/job/caller"]["Version"] = 1
+        called.nomad["/v1/job/caller"] |= {"Type": "system"} if "job" in why else {"Version": 1}
     shell.run(DRAIN)
     assert called.asked("/v1/job/caller/deployment")
 

@@ -108,7 +108,7 @@ def test_the_worst_comes_first_with_all_that_is_known_of_it():
         "",
         "db › main",
         "  Why              x",
-        "  No room on       2 nodes: x",
+        "  Ruled out        2 nodes: x",
         "  To make room     add a node",
         "                   or x",
         '  Outage           service "db" stays down, and is called by db › a',
@@ -117,6 +117,23 @@ def test_the_worst_comes_first_with_all_that_is_known_of_it():
         "  Evicts           2 allocations of team/db › b",
     ]
     assert text(reply) == re.sub(r"\x1b\[[\d;]+m", "", text(reply, color=True))
+
+
+@pytest.mark.parametrize(
+    ("group", "said"),
+    [
+        (displaced("a", (1, 0, 1)), "fits, with a gap"),
+        (displaced("a", (0, 0, 1)), "fits"),
+        (displaced("a", (2, 2, 2), kind="system"), "stays"),
+        (displaced("a", (1, 0, 0), kind="system"), "runs on no other node"),
+        (
+            displaced("a", (1, 0, 0), "DEPENDS", outages=[{"lasts": True}]),
+            "MAY END SHORT, MAY GO DOWN",
+        ),
+    ],
+)
+def test_a_row_says_no_more_and_no_less_than_its_counts(group, said):
+    assert text(planned(group)).splitlines()[3].endswith(f"   {said}")
 
 
 def test_what_is_not_known_shows_no_count_and_no_green_mark():

@@ -39,7 +39,7 @@ class _Version(Record):
 
 
 def find_jobs(directory: Directory, shared: Shared, wanted: OnNodes) -> list[FoundJob]:
-    """The jobs on the nodes, and those that want room already, in another drain or in a rollout.
+    """The jobs on the nodes, and those that may compete with them for room.
 
     A snapshot lacks the jobs that others have launched. Such a job comes with only its allocations,
     and its parent is read as well. Raises UnreadError if the nodes or the load were not read.
@@ -47,11 +47,16 @@ def find_jobs(directory: Directory, shared: Shared, wanted: OnNodes) -> list[Fou
     if shared.nodes is None or shared.load is None:
         raise _why_unread(shared, pb.FACT_NODES if shared.nodes is None else pb.FACT_ALLOCATIONS)
     load = shared.load
+    stubs = () if isinstance(shared.listed_jobs, UnreadError) else shared.listed_jobs
+    listed = {(stub.namespace, stub.id): stub for stub in stubs}
+    # Room is also wanted by the drains and rollouts that are under way, and by a system job that is
+    # missing somewhere, since Nomad evaluates all system jobs when it loses a node.
     draining = (node.id for node in shared.nodes.values() if node.availability == "draining")
     leaving = (load.on_node.get(one, ()) for one in (*wanted.choose(shared.nodes), *draining))
     names = {(one.namespace, one.job_id) for placed in leaving for one in placed}
     for name, stored in shared.running_jobs.items():
-        if not all(_is_rolled_out(one, stored) for one in load.of_job.get(name, ())):
+        is_rolled_out = all(_is_rolled_out(one, stored) for one in load.of_job.get(name, ()))
+        if not is_rolled_out or listed[name].type == "system":
             names.add(name)
 
     def find(name: JobName) -> FoundJob:
@@ -61,12 +66,10 @@ def find_jobs(directory: Directory, shared: Shared, wanted: OnNodes) -> list[Fou
         return found
 
     found = directory.nomad.api.each("the jobs on the nodes", find, sorted(names))
-    listed = () if isinstance(shared.listed_jobs, UnreadError) else shared.listed_jobs
-    parent_of = {(job.namespace, job.id): job.parent_id for job in listed}
     parents: set[JobName] = set()
     for job in found:
         is_unsaved = _failure_of(job).cause == pb.UNREAD_CAUSE_NOT_SAVED
-        if is_unsaved and (parent := parent_of.get(job.key)):
+        if is_unsaved and job.key in listed and (parent := listed[job.key].parent_id):
             job.failure, job.allocations = None, list(load.of_job[job.key])
             parents.add((job.namespace, parent))
     return found + [find(name) for name in sorted(parents - names)]

@@ -12,6 +12,7 @@ _USUAL = {
     "running-at-count": "all run at their count",
     "placements-succeed": "new allocations fit and become healthy",
     "placements-healthy": "new allocations become healthy",
+    "successors-turn-healthy": "successors become healthy, no batch work ends, and nobody steps in",
     "counts-per-node": "counts are per node",
     "same-token": "the same ACL token submits",
     "consul-echo": "Consul behaves as 1.7.3 does",

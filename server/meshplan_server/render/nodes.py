@@ -100,11 +100,11 @@ def headline_facts(reply: PlanNodesResponse) -> list[Said]:
     if not reply.groups:
         return [_good_news("nothing runs there", reply)]
     verdicts, of_all = Counter(group.verdict for group in reply.groups), len(reply.groups)
-    groups = f"{{}} of {plural(of_all, 'group')}"
+    groups = "its {} group" if of_all == 1 else f"{{}} of {of_all} groups"
     facts = _counted(
         (verdicts[FIT_VERDICT_BLOCKS], f"{groups} will end short", Tone.ERROR),
         (verdicts[FIT_VERDICT_DEPENDS], f"{groups} may end short", Tone.WARNING),
-        (verdicts[FIT_VERDICT_UNSPECIFIED], f"{groups} not known", Tone.WARNING),
+        (verdicts[FIT_VERDICT_UNSPECIFIED], f"not known for {groups}", Tone.WARNING),
     )
     if not facts:
         all_fit = "its 1 group fits" if of_all == 1 else f"all {of_all} groups fit"
@@ -140,16 +140,13 @@ def worst_first(groups: Iterable[DisplacedGroup]) -> list[DisplacedGroup]:
 
 def row(group: DisplacedGroup) -> Row:
     counts = list(map(str, (group.running_before, group.fewest_running, group.running_after)))
-    verdict = _VERDICTS.get(group.verdict, _NOT_KNOWN)
-    if verdict is _NOT_KNOWN:
+    if (verdict := _verdict(group)) is _NOT_KNOWN:
         counts[1:] = "?", "?"
-    elif group.verdict == FIT_VERDICT_FITS and runs_on_every_node(group.job):
-        is_spared = group.running_after >= group.running_before
-        verdict = ("stays" if is_spared else "stays on the other nodes", Tone.ADDED)
     lasts = any(outage.lasts for outage in group.outages)
+    has_gap = group.running_before and group.running_after and not group.fewest_running
     marks = (
-        (lasts, "DOWN", Tone.ERROR),
-        (group.outages and not lasts, "gap in service", Tone.WARNING),
+        (lasts, "DOWN" if _is_settled(group) else "MAY GO DOWN", Tone.ERROR),
+        (not lasts and (group.outages or has_gap), "with a gap", Tone.WARNING),
         (group.waits_because, "holds the drain", Tone.WARNING),
         (group.data_left_behind, "leaves data behind", Tone.WARNING),
         (group.evictions, "evicts others", Tone.WARNING),
@@ -162,21 +159,14 @@ def notes(group: DisplacedGroup) -> list[tuple[str, list[str]]]:
     ways = [f"or {way}" if index else way for index, way in enumerate(group.ways_to_fit)]
     said = {
         "Note" if group.verdict == FIT_VERDICT_FITS else "Why": list(group.reasons),
-        "No room on": list(map(_ruled_out, group.ruled_out)),
+        "Ruled out": list(map(_ruled_out, group.ruled_out)),
         "To make room": ways,
-        "Outage": list(map(outage_text, group.outages)),
+        "Outage": [_outage(outage, group) for outage in group.outages],
         "Holds the drain": [group.waits_because] if group.waits_because else [],
         "Data": [data.message for data in group.data_left_behind],
         "Evicts": list(_evictions(group.evictions)),
     }
     return [(label, lines) for label, lines in said.items() if lines]
-
-
-def outage_text(outage: ServiceOutage) -> str:
-    how_long = "stays down" if outage.lasts else "is down until a successor is healthy"
-    said = f"service {quote(outage.service)} {how_long}"
-    callers = dict.fromkeys(_group_name(one.job, one.group) for one in outage.callers)
-    return f"{said}, and is called by {caller_names(callers)}" if callers else said
 
 
 def loss_name(loss: NodeLoss) -> str:
@@ -189,14 +179,13 @@ def loss_verdict(loss: NodeLoss) -> Said:
 
 
 def short_groups(loss: NodeLoss) -> list[str]:
-    return [
-        f"{name_of(group)} {group.running_before} → {group.running_after}"
-        for group in worst_first(loss.groups)
-    ]
+    """Each group, with how many of it run before the loss and after it."""
+    rows = map(row, worst_first(loss.groups))
+    return [f"{name} {before} → {after}" for name, (before, _, after), _ in rows]
 
 
 def lasting_outages(loss: NodeLoss) -> list[str]:
-    return [outage_text(one) for group in loss.groups for one in group.outages if one.lasts]
+    return [_outage(one, group) for group in loss.groups for one in group.outages if one.lasts]
 
 
 def name_of(group: DisplacedGroup) -> str:
@@ -320,7 +309,32 @@ def _group_name(job: JobSummary, group: str) -> str:
 
 
 def _simply_fits(group: DisplacedGroup) -> bool:
-    return group.verdict == FIT_VERDICT_FITS and not notes(group)
+    is_fine = all(tone is Tone.ADDED for _, tone in row(group).outcome)
+    return is_fine and not group.reasons
+
+
+def _is_settled(group: DisplacedGroup) -> bool:
+    """Whether its counts are certain, and not only those of the worst end that was found."""
+    return group.verdict in (FIT_VERDICT_FITS, FIT_VERDICT_BLOCKS)
+
+
+def _verdict(group: DisplacedGroup) -> Said:
+    if group.verdict != FIT_VERDICT_FITS or not runs_on_every_node(group.job):
+        return _VERDICTS.get(group.verdict, _NOT_KNOWN)
+    if group.running_after >= group.running_before:
+        return "stays", Tone.ADDED
+    if group.running_after:
+        return "stays on the other nodes", Tone.ADDED
+    return "runs on no other node", Tone.WARNING
+
+
+def _outage(outage: ServiceOutage, group: DisplacedGroup) -> str:
+    how_long = "is down until a successor is healthy"
+    if outage.lasts:
+        how_long = "stays down" if _is_settled(group) else "may stay down"
+    said = f"service {quote(outage.service)} {how_long}"
+    callers = dict.fromkeys(_group_name(one.job, one.group) for one in outage.callers)
+    return f"{said}, and is called by {caller_names(callers)}" if callers else said
 
 
 def _ruled_out(kind: RuledOut) -> str:
