@@ -8,10 +8,12 @@ from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.live_pb2 import Live
 from meshplan.v1.report_pb2 import RENDER_FORMAT_TEXT, RenderOptions
 from tests.fit.clusters import allocation, group, job
+from tests.fleet import jobs as mesh
 from tests.live.changing import MANAGER, NARROW
-from tests.live.cluster import refusal, status
-from tests.live.site import ageless
+from tests.live.cluster import EMPTY_CONSUL, ENVIRONMENT, refusal, status
+from tests.live.site import ageless, codes
 from tests.live.test_room import CSI, shop, with_csi
+from tests.released.history import RECORDED
 
 DRAIN = "plan --drain node-0 --format json"
 SERVICE = 'service {\nname = "shop"\n}'
@@ -140,6 +142,38 @@ def test_a_job_on_the_node_that_cannot_be_read_does_not_vanish(site, shell, path
     assert "nomad node drain" not in done.out
 
 
+@pytest.mark.parametrize(
+    ("name", "code", "missing"), [("shop", 2, "job-not-read"), ("caller", 0, "incomplete-mesh")]
+)
+def test_a_stored_job_that_makes_no_sense_is_required_only_on_the_node(
+    called, shell, server, name, code, missing
+):
+    called.nomad[f"/v1/job/{name}"]["TaskGroups"][0]["Tasks"][0]["KillTimeout"] = "soon"
+    for more in ("", f"--server {server.address}"):
+        done = shell.run(f"{DRAIN} {more}")
+        assert (done.code, codes(done.json, "not_checked")) == (code, {missing})
+
+
+def test_a_snapshot_of_a_released_meshplan_is_enough(shell):
+    done = shell.run(f"plan --lose n1 --format json --replies {RECORDED / '947506d' / 'snapshot'}")
+    assert (done.code, verdicts(done.json)) == (0, {"web": "FITS"})
+
+
+def test_consuls_config_entries_lead_to_callers_by_another_name(site, shell, monkeypatch):
+    site.run(mesh.job("shop", mesh.meshed("shop")))
+    run_on_the_second_node(site, mesh.job("caller", mesh.meshed("caller", "store")))
+    redirect = {"Kind": "service-resolver", "Name": "store", "Redirect": {"Service": "shop"}}
+    site.consul |= EMPTY_CONSUL | {"/v1/config/service-resolver": [redirect]}
+
+    def callers():
+        [outage] = shell.run(DRAIN).json["groups"][0]["outages"]
+        return [one["job"]["id"] for one in outage.get("callers", ())]
+
+    assert callers() == []
+    monkeypatch.setenv("CONSUL_HTTP_ADDR", ENVIRONMENT["CONSUL_HTTP_ADDR"])
+    assert callers() == ["caller"]
+
+
 @pytest.mark.parametrize("path", ["/v1/nodes", "/v1/allocations"])
 def test_without_a_list_nothing_is_planned_and_the_right_is_named(called, shell, path):
     called.nomad[path] = refusal
@@ -172,35 +206,53 @@ def test_a_caller_who_may_not_list_the_nodes_learns_none_from_the_kept_ones(noma
     assert "node-0" not in str(raised.value)
 
 
-PLANTED = [f"plum{word}vellum" for word in ("rack", "zone", "tier", "disk", "tag", "env", "url")]
-RACK, ZONE, TIER, DISK, TAG, ENV, URL = PLANTED
-KEPT_ON_THE_NODE = {
-    "pinned": f'constraint {{\nattribute = "${{meta.tier}}"\nvalue = "{TIER}"\n}}',
-    "matched": f'constraint {{\nattribute = "${{meta.rack}}"\nregexp = "^{RACK}"\n}}',
-    "spread": 'constraint { distinct_property = "${meta.zone}" }',
-    "called": f'service {{\nname = "called"\ntags = ["{TAG}"]\n}}\nmeta {{ a = "{ENV}" }}',
-}
+def planted(place):
+    return f"plum{place}vellum"
 
 
-@pytest.mark.parametrize("nodes", [{"drain": "node-0"}, {"lose_any": True}])
-def test_the_servers_own_token_shows_no_value_of_a_job_or_a_node(nomad, served, nodes):
+def on_meta(key, test):
+    return f'constraint {{\nattribute = "${{meta.{key}}}"\n{test}\n}}'
+
+
+@pytest.fixture
+def with_values(nomad):
+    """Jobs of which a drain of node-0 has much to say, and nodes, with a value in every place."""
     nomad.secure()
-    nomad.set_node(0, Meta={"rack": RACK, "zone": DISK, "tier": TIER})
-    nomad.set_node(1, Meta={"zone": ZONE})
-    for name, more in KEPT_ON_THE_NODE.items():
-        nomad.run(shop(10, more, count=1 + (name == "spread"), name=name), 10)
-    calls = f'args = ["http://{URL}@called.service.consul/{URL}"]'
-    nomad.run(job(group(count=2, memory=10, config=calls), name="caller"), 10)
+    usual = {"attributes": {"consul.version": "1.20.0"}}
+    meta = {key: planted(key) for key in ("tier", "rack", "zone")}
+    nomad.set_node(0, Meta=meta, **usual)
+    nomad.set_node(1, Meta={"zone": planted("other"), "rack": planted("elsewhere")}, **usual)
+    groups = {
+        "pinned": {"more": on_meta("tier", f'value = "{planted("tier")}"')},
+        "matched": {"more": on_meta("rack", f'regexp = "^{planted("rack")}"')},
+        "spread": {"more": 'constraint { distinct_property = "${meta.zone}" }', "count": 2},
+        "called": {"more": f'service {{\nname = "called"\ntags = ["{planted("tag")}"]\n}}'},
+        "mounted": {"config": f'volumes = ["/srv/{planted("path")}:/data"]'},
+        "caller": {
+            "config": f'args = ["http://called.service.consul/{planted("url")}"]',
+            "count": 2,
+        },
+    }
+    for name, fields in groups.items():
+        nomad.run(job(group(memory=10, **fields), name=name), 10)
 
-    def shown(token):
-        render = RenderOptions(format=RENDER_FORMAT_TEXT, verbose=True)
-        asked = served.with_nomad_token(token)
-        reply = asked.plan_nodes(**nodes, live=True, show_secrets=True, render=render)
-        assert all(name in reply.rendered for name in ("pinned", "matched", "spread"))
-        return [value for value in PLANTED if value in str(reply)]
 
-    assert shown(None) == []
-    assert "lose_any" in nodes or TIER in shown(MANAGER)  # which gives no reasons
+@pytest.mark.usefixtures("with_values")
+@pytest.mark.parametrize("nodes", [{"drain": "node-0"}, {"lose_any": True}])
+def test_the_servers_own_token_shows_no_value_of_a_job_or_a_node(served, nodes):
+    render = RenderOptions(format=RENDER_FORMAT_TEXT, verbose=True)
+    reply = served.plan_nodes(**nodes, live=True, show_secrets=True, render=render)
+    assert all(f"{name} › web" in reply.rendered for name in ("pinned", "matched", "spread"))
+    assert "plum" not in str(reply)
+
+
+@pytest.mark.usefixtures("with_values")
+def test_a_user_who_may_read_the_cluster_sees_its_values_only_on_request(served, shell):
+    own = served.with_nomad_token(MANAGER).plan_nodes(drain="node-0", live=True, show_secrets=True)
+    assert planted("tier") in str(own)
+    assert planted("tier") in shell.run("plan --drain node-0 --show-secrets").out
+    for form in ("text", "json", "markdown", "sarif"):
+        assert "plum" not in shell.run(f"plan --drain node-0 --verbose --format {form}").out
 
 
 def test_a_server_plans_from_the_lists_that_it_keeps(nomad, served):

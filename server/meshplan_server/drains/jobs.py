@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from meshplan import InvalidInputError
 from meshplan.v1.nodes_pb2 import PlanNodesRequest
 from meshplan.v1.unread_pb2 import Unread
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.base.cancellation import stop_if_cancelled
+from meshplan_server.base.source import IN_NOMAD
 from meshplan_server.callers.entries import Consul
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.cluster import ClusterState
@@ -30,15 +32,22 @@ class RunningJobs:
         others: Sequence[OtherJob],
         masker: Masker,
     ) -> None:
-        """Raises InvalidInputError if a job of the request cannot be read."""
+        """Raises InvalidInputError for a job with errors, unless the reader found it in Nomad."""
         self._request, self._cluster, self._others = request, cluster, others
         self._given: dict[JobName, tuple[AdmittedJob, ClusterState]] = {}
         self.unread: list[Unread] = list(request.cluster.unread)
         self.standing: dict[JobName, StandingJob] = {}
         self.taken_from_parents: list[JobName] = []
+        self.has_unreadable_jobs = False
         for running in request.jobs:
             stop_if_cancelled()
-            admitted = Intake(masker).one_running(running.job, request.target, "jobs")
+            try:
+                admitted = Intake(masker).one_running(running.job, request.target, "jobs")
+            except InvalidInputError:
+                if not running.job.file.name.endswith(IN_NOMAD):
+                    raise
+                self.has_unreadable_jobs = True
+                continue
             name = admitted.job.namespace, admitted.job.id
             self._given[name] = admitted, cluster.for_job(running.cluster)
             self.unread += running.cluster.unread
@@ -85,7 +94,7 @@ class RunningJobs:
             enterprise=enterprise,
             is_whole_cluster=self._cluster.is_whole,
             unread=self.unread,
-            has_unreadable_jobs=False,
+            has_unreadable_jobs=self.has_unreadable_jobs,
         )
 
     def _seen(self) -> Iterator[SeenJob]:

@@ -146,6 +146,9 @@ def _not_checked(
         listed = first_few([quote(job_id) for _, job_id in names], 3)
         why = f"some are of jobs that the request lacks: {listed}"
         fix = "send each job that has an allocation there"
+        if jobs.has_unreadable_jobs:
+            why = f"some are of jobs that meshplan cannot read: {listed}"
+            fix = "give the output of `nomad job inspect` to `meshplan validate`, which says why"
         yield NotChecked(code="job-not-read", what=_ON_THE_NODES, why=why, fix=fix, required=True)
 
 

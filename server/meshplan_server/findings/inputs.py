@@ -176,9 +176,13 @@ def callers(plan: NodesLeave | AnyNodeLost) -> Iterator[NotChecked]:
     if any(one.running_before and not one.fewest_running for one in plan.groups):
         facts = [pb.FACT_OTHER_JOBS, pb.FACT_CONFIG_ENTRIES]
         unread = (one for one in plan.unread if one.cause != pb.UNREAD_CAUSE_NOT_ASKED)
+        what = "who else calls the services that go down"
         for entry in worded(one for one in unread if one.fact in facts):
-            entry.what = "who else calls the services that go down"
+            entry.what = what
             yield entry
+        if plan.outages.mesh.has_unreadable_jobs:
+            why = "meshplan cannot read some of the running jobs"
+            yield NotChecked(code="incomplete-mesh", what=what, why=why)
 
 
 def other_jobs(mesh: Mesh) -> Iterator[NotChecked]:
