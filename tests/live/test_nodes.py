@@ -255,6 +255,15 @@ def test_a_user_who_may_read_the_cluster_sees_its_values_only_on_request(served,
         assert "plum" not in shell.run(f"plan --drain node-0 --verbose --format {form}").out
 
 
+@pytest.mark.parametrize("flags", ["--drain db01.example.com", "--lose any"])
+def test_a_node_is_named_even_if_a_job_holds_its_name(site, shell, flags):
+    name = site.nodes[0]["Name"] = "db01.example.com"
+    pinned = f'constraint {{\nattribute = "${{node.unique.name}}"\nvalue = "{name}"\n}}'
+    site.run(shop(more=pinned, count=1))
+    done = shell.run(f"plan {flags}")
+    assert (done.code, name in done.out, "(masked)" in done.out) == (1, True, False)
+
+
 def test_a_server_plans_from_the_lists_that_it_keeps(nomad, served):
     nomad.run(shop())
     served.plan_nodes(drain="node-0", live=True)

@@ -58,6 +58,8 @@ def plan_nodes(
     jobs = RunningJobs(request, cluster, others, masker)
     consul = Consul(request.consul, request.cluster.unread)
     masker.meet_names([*consul.names(), *cluster.names()])
+    # A node's name is shown, even if a job holds it too, as in a constraint.
+    masker.origins.add_from_the_cluster([node.label for node in cluster.nodes.values()], ())
     masker.meet_callers_own(one.message for one in request.assumptions)
     forecaster = Forecaster(cluster, jobs.standing)
     outages = Outages(partial(jobs.mesh, consul, enterprise=target.enterprise))
