@@ -1,5 +1,7 @@
 """What a plan for nodes reads, what it says if it may not, and who may learn what from it."""
 
+import shutil
+
 import pytest
 
 from meshplan import InvalidInputError, Planner, ServiceError
@@ -7,6 +9,7 @@ from meshplan.v1.conclusion_pb2 import CONCLUSION_INCOMPLETE
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.live_pb2 import Live
 from meshplan.v1.report_pb2 import RENDER_FORMAT_TEXT, RenderOptions
+from tests.audit.world import stored
 from tests.fit.clusters import allocation, group, job
 from tests.fleet import jobs as mesh
 from tests.live.changing import MANAGER, NARROW
@@ -65,6 +68,17 @@ def test_a_job_that_may_want_room_is_read_whole_too(called, shell, why):
     assert called.asked("/v1/job/caller/deployment")
 
 
+def test_earlier_versions_are_read_only_while_one_runs(site, shell):
+    current = site.run(shop(900), Version=1)
+    site.nomad["/v1/job/shop/versions"] = {"Versions": [current, stored(shop())]}
+    assert verdicts(shell.run(DRAIN).json) == {"shop": "BLOCKS"}
+    assert not site.asked("/v1/job/shop/versions")
+    for one in (site.load[0], site.nomad["/v1/job/shop/allocations"][0]):
+        one["JobVersion"] = 0
+    assert "not_checked" not in shell.run(DRAIN).json
+    assert site.asked("/v1/job/shop/versions")
+
+
 @pytest.mark.parametrize("flags", ["--drain node-0", "--lose id-0 --drain node-1", "--lose any"])
 def test_every_way_of_reading_gives_the_same_plan(called, shell, server, flags):
     def plan(more):
@@ -111,8 +125,11 @@ def test_a_launched_job_is_read_live_and_left_to_its_parent_in_a_snapshot(site, 
     assert site.asked("/v1/job/report/periodic-1")
     assert (list(verdicts(live)), live["waits_for_deadline"]) == (["report/periodic-1"], True)
     shell.run("snapshot whole")
-    for more in ("", f"--server {server.address}"):
-        saved = shell.run(f"{DRAIN} --replies whole {more}")
+    shutil.copytree("whole/nomad", "older/nomad", ignore=lambda *_: ["in-snapshot.json"])
+    del site.jobs[-1]  # as if it were launched after the jobs were listed
+    shell.run("snapshot busy")
+    for more in ("whole", "older", "busy", f"whole --server {server.address}"):
+        saved = shell.run(f"{DRAIN} --replies {more}")
         assert (saved.code, saved.json["groups"]) == (0, live["groups"])
 
 

@@ -103,9 +103,17 @@ def as_array(jobs: Iterable[StoredJob]) -> str:
 
 
 def find_job(
-    directory: Directory, written: Job, namespace: str, just_read: StoredJob | None = None
+    directory: Directory,
+    written: Job,
+    namespace: str,
+    just_read: StoredJob | None = None,
+    *,
+    with_history: bool = True,
 ) -> FoundJob:
-    """Reads a job again if it changes between the requests, so that its facts agree."""
+    """Reads a job again if it changes between the requests, so that its facts agree.
+
+    Without `with_history`, its earlier versions are read only if an allocation runs one of them.
+    """
     try:
         for _ in range(_ATTEMPTS):
             stored, just_read = just_read or _current(directory, namespace, written.id), None
@@ -115,7 +123,8 @@ def find_job(
                 if directory.lacks_namespace(namespace):
                     found.failure = NoSuchPlaceError(f"Nomad has no namespace {quote(namespace)}")
                 return found
-            if _read_state(directory.nomad, found, found.stored) <= found.stored.version:
+            newest = _read_state(directory.nomad, found, found.stored, with_history)
+            if newest <= found.stored.version:
                 return found
         raise changed_meanwhile(written.id)
     except UnreadError as error:
@@ -136,7 +145,7 @@ def _current(directory: Directory, namespace: str, job_id: str) -> StoredJob | N
         raise
 
 
-def _read_state(nomad: Nomad, found: FoundJob, stored: StoredJob) -> int:
+def _read_state(nomad: Nomad, found: FoundJob, stored: StoredJob, with_history: bool) -> int:
     """Fills in `found`, and returns the newest version that the replies show."""
     namespace, state, log = found.namespace, found.state, UnreadLog()
     listed, response = nomad.get(requests.JOB_ALLOCATIONS, stored.id, namespace=namespace)
@@ -145,10 +154,11 @@ def _read_state(nomad: Nomad, found: FoundJob, stored: StoredJob) -> int:
         state.now.FromDatetime(now)
     nomad.fill(state, log, stored.id, namespace)
 
-    with log.noting(pb.FACT_VERSIONS):
-        found.history = versions_of(nomad, namespace, stored.id) if stored.version else [stored]
-    versions = {job.version: job for job in (*(found.history or ()), stored)}
     running = {one.version: one for one in found.allocations if one.desired_status == "run"}
+    if with_history or running.keys() - {stored.version}:
+        with log.noting(pb.FACT_VERSIONS):
+            found.history = versions_of(nomad, namespace, stored.id) if stored.version else [stored]
+    versions = {job.version: job for job in (*(found.history or ()), stored)}
     for version, allocation in running.items():
         if version is not None and version not in versions:
             # If the allocation has gone since, the plan itself names the version that it lacks.

@@ -1,6 +1,6 @@
 """Finds and reads the jobs that run on some nodes, for a plan that drains or loses those."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +9,7 @@ from meshplan.v1 import unread_pb2 as pb
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster import facts
 from meshplan_server.cluster.inventory import Load, Nodes
-from meshplan_server.cluster.lookup_records import GroupCount
+from meshplan_server.cluster.lookup_records import GroupCount, ListedJob
 from meshplan_server.cluster.records import Allocation, Record
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import UnreadError, UnreadLog
@@ -54,24 +54,25 @@ def find_jobs(directory: Directory, shared: Shared, wanted: OnNodes) -> list[Fou
     draining = (node.id for node in shared.nodes.values() if node.availability == "draining")
     leaving = (load.on_node.get(one, ()) for one in (*wanted.choose(shared.nodes), *draining))
     names = {(one.namespace, one.job_id) for placed in leaving for one in placed}
-    for name, stored in shared.running_jobs.items():
-        is_rolled_out = all(_is_rolled_out(one, stored) for one in load.of_job.get(name, ()))
-        if not is_rolled_out or listed[name].type == "system":
-            names.add(name)
+    rolling = {
+        name
+        for name, stored in shared.running_jobs.items()
+        if not all(_is_rolled_out(one, stored) for one in load.of_job.get(name, ()))
+    }
+    names.update(rolling, (name for name in shared.running_jobs if listed[name].type == "system"))
 
     def find(name: JobName) -> FoundJob:
-        namespace, job_id = name
-        found = find_job(directory, Job(id=job_id), namespace, shared.running_jobs.get(name))
+        (namespace, job_id), known = name, shared.running_jobs.get(name)
+        found = find_job(directory, Job(id=job_id), namespace, known, with_history=name in rolling)
         _add_outline(found)
         return found
 
     found = directory.nomad.api.each("the jobs on the nodes", find, sorted(names))
     parents: set[JobName] = set()
     for job in found:
-        is_unsaved = _failure_of(job).cause == pb.UNREAD_CAUSE_NOT_SAVED
-        if is_unsaved and job.key in listed and (parent := listed[job.key].parent_id):
-            job.failure, job.allocations = None, list(load.of_job[job.key])
-            parents.add((job.namespace, parent))
+        if parent := _parent_in_its_place(job, listed):
+            job.failure, job.allocations = None, list(load.of_job.get(job.key, ()))
+            parents.add(parent)
     return found + [find(name) for name in sorted(parents - names)]
 
 
@@ -86,6 +87,17 @@ def settle(jobs: Sequence[FoundJob], load: Load, log: UnreadLog) -> None:
             log.note(pb.FACT_JOB, _failure_of(job), job.written.id)
         placed = {allocation.id for allocation in load.of_job.get(job.key, ())}
         job.allocations = [one for one in job.allocations if one.holds_room == (one.id in placed)]
+
+
+def _parent_in_its_place(job: FoundJob, listed: Mapping[JobName, ListedJob]) -> JobName | None:
+    """The job that launched this one, if this one was not saved or not found."""
+    is_unsaved = _failure_of(job).cause == pb.UNREAD_CAUSE_NOT_SAVED
+    if job.stored or (job.failure and not is_unsaved):
+        return None
+    # One that was launched while a snapshot was taken is not listed, but its ID has its parent's.
+    stub = listed.get(job.key)
+    parent = job.namespace, stub.parent_id if stub else job.written.id.rpartition("/")[0]
+    return parent if parent in listed else None
 
 
 def _is_rolled_out(allocation: Allocation, job: StoredJob) -> bool:

@@ -137,12 +137,12 @@ def read_cluster(
         if wanted is None:
             _read_for_any_job(directory, reading)
         load = (shared.load or Load()).without(shared.stranded)
-        if not reading.cluster.HasField("age"):  # a snapshot has done this when it was taken
-            reading.jobs = [_up_to_date(directory, job, load) for job in reading.jobs]
-        here = _plannable(reading.jobs, is_any_required=jobs is not None)
         if isinstance(wanted, OnNodes):
             on_nodes.settle(reading.jobs, load, nomad.unread)
         else:
+            if not reading.cluster.HasField("age"):  # a snapshot has done this when it was taken
+                reading.jobs = [_up_to_date(directory, job, load) for job in reading.jobs]
+            here = _plannable(reading.jobs, is_any_required=jobs is not None)
             nodes = shared.nodes or Nodes()
             answer_lookups(directory, here, target, nodes, for_any_job=wanted is None)
             _check_calls(settings, here, reading, nomad.unread)
