@@ -23,7 +23,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// How a rollout ends on the cluster as it was read.
+// How a rollout ends on the cluster as it was read. For a periodic or parameterized job it is about
+// one launch: that blocks only if no node could ever take it, and depends if it would wait now.
 type FitVerdict int32
 
 const (

@@ -789,9 +789,12 @@ type Cluster struct {
 	// each file has its own. Unset: the plan assumes that the tasks get their data.
 	Lookups *LookupAnswers `protobuf:"bytes,18,opt,name=lookups,proto3" json:"lookups,omitempty"`
 	// Nomad has no ACLs. That decides whom the scheduler's `RejectJobRegistration` stops.
-	AclsDisabled  bool `protobuf:"varint,19,opt,name=acls_disabled,json=aclsDisabled,proto3" json:"acls_disabled,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AclsDisabled bool `protobuf:"varint,19,opt,name=acls_disabled,json=aclsDisabled,proto3" json:"acls_disabled,omitempty"`
+	// A JSON array of the jobs that wait for room, and so may take what a rollout frees. Each element
+	// has the stored `Job`, and `Queued`: by group, how many allocations wait, as in its `JobSummary`.
+	WaitingJobsJson string `protobuf:"bytes,20,opt,name=waiting_jobs_json,json=waitingJobsJson,proto3" json:"waiting_jobs_json,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
@@ -957,6 +960,13 @@ func (x *Cluster) GetAclsDisabled() bool {
 	return false
 }
 
+func (x *Cluster) GetWaitingJobsJson() string {
+	if x != nil {
+		return x.WaitingJobsJson
+	}
+	return ""
+}
+
 // What to withhold beyond the default. By default a reply withholds the text that its reader does
 // not have (see `JobFile.public`), and the values whose name or shape says that they are secret.
 type Masking struct {
@@ -1105,7 +1115,7 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x05vault\x18\x01 \x01(\v2\x15.meshplan.v1.IdentityR\x05vault\x12<\n" +
 	"\x0econsul_service\x18\x02 \x01(\v2\x15.meshplan.v1.IdentityR\rconsulService\x126\n" +
 	"\vconsul_task\x18\x03 \x01(\v2\x15.meshplan.v1.IdentityR\n" +
-	"consulTask\"\xe3\x05\n" +
+	"consulTask\"\x8f\x06\n" +
 	"\aCluster\x12\x1d\n" +
 	"\n" +
 	"node_count\x18\x01 \x01(\rR\tnodeCount\x12\x1f\n" +
@@ -1129,7 +1139,8 @@ const file_meshplan_v1_input_proto_rawDesc = "" +
 	"\x03age\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\x03age\x12\x14\n" +
 	"\x05index\x18\x11 \x01(\x04R\x05index\x124\n" +
 	"\alookups\x18\x12 \x01(\v2\x1a.meshplan.v1.LookupAnswersR\alookups\x12#\n" +
-	"\racls_disabled\x18\x13 \x01(\bR\faclsDisabled\"\xb2\x01\n" +
+	"\racls_disabled\x18\x13 \x01(\bR\faclsDisabled\x12*\n" +
+	"\x11waiting_jobs_json\x18\x14 \x01(\tR\x0fwaitingJobsJson\"\xb2\x01\n" +
 	"\aMasking\x121\n" +
 	"\x15all_env_and_templates\x18\x01 \x01(\bR\x12allEnvAndTemplates\x12!\n" +
 	"\fkey_patterns\x18\x02 \x03(\tR\vkeyPatterns\x12#\n" +

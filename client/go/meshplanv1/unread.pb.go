@@ -64,6 +64,8 @@ const (
 	Fact_FACT_SCHEDULER_SWITCHES Fact = 17
 	// The servers' `job_max_count` and whether they use Vault, if their other settings were read.
 	Fact_FACT_SERVER_LIMITS Fact = 18
+	// The other jobs that wait for room, and what they ask for.
+	Fact_FACT_WAITING_JOBS Fact = 19
 	// The jobs of an audit, in each version that runs.
 	Fact_FACT_AUDITED_JOBS Fact = 20
 	// Nomad's own catalog of services.
@@ -110,6 +112,7 @@ var (
 		16: "FACT_INTENTION_CHECKS",
 		17: "FACT_SCHEDULER_SWITCHES",
 		18: "FACT_SERVER_LIMITS",
+		19: "FACT_WAITING_JOBS",
 		20: "FACT_AUDITED_JOBS",
 		21: "FACT_NOMAD_SERVICES",
 		22: "FACT_CONSUL_SERVICES",
@@ -142,6 +145,7 @@ var (
 		"FACT_INTENTION_CHECKS":   16,
 		"FACT_SCHEDULER_SWITCHES": 17,
 		"FACT_SERVER_LIMITS":      18,
+		"FACT_WAITING_JOBS":       19,
 		"FACT_AUDITED_JOBS":       20,
 		"FACT_NOMAD_SERVICES":     21,
 		"FACT_CONSUL_SERVICES":    22,
@@ -340,7 +344,7 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x04fact\x18\x01 \x01(\x0e2\x11.meshplan.v1.FactR\x04fact\x12.\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x18.meshplan.v1.UnreadCauseR\x05cause\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05names\x18\x04 \x03(\tR\x05names*\x9b\x05\n" +
+	"\x05names\x18\x04 \x03(\tR\x05names*\xb2\x05\n" +
 	"\x04Fact\x12\x14\n" +
 	"\x10FACT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rFACT_VERSIONS\x10\x01\x12\x13\n" +
@@ -363,6 +367,7 @@ const file_meshplan_v1_unread_proto_rawDesc = "" +
 	"\x15FACT_INTENTION_CHECKS\x10\x10\x12\x1b\n" +
 	"\x17FACT_SCHEDULER_SWITCHES\x10\x11\x12\x16\n" +
 	"\x12FACT_SERVER_LIMITS\x10\x12\x12\x15\n" +
+	"\x11FACT_WAITING_JOBS\x10\x13\x12\x15\n" +
 	"\x11FACT_AUDITED_JOBS\x10\x14\x12\x17\n" +
 	"\x13FACT_NOMAD_SERVICES\x10\x15\x12\x18\n" +
 	"\x14FACT_CONSUL_SERVICES\x10\x16\x12\x16\n" +

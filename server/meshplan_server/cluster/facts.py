@@ -130,6 +130,13 @@ FACTS: dict[pb.Fact.ValueType, Row] = {
         check="which jobs the rollout preempts",
         assumption="no other job is preempted",
     ),
+    pb.FACT_WAITING_JOBS: Row(
+        subject="the jobs that wait for room",
+        requests=(get.JOBS, get.JOB),
+        code="waiting-jobs-not-read",
+        check="whether a job that waits takes the room that the rollout frees",
+        assumption="no other job waits for room",
+    ),
     pb.FACT_VOLUMES: Row(
         subject="the volumes",
         requests=(get.CSI_VOLUME, get.HOST_VOLUME, get.CSI_VOLUMES, get.HOST_VOLUMES),

@@ -9,6 +9,7 @@ from meshplan_server import jobspec
 from meshplan_server.admission import AdmittedJob, as_kept
 from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.jobspec.positions import NOWHERE
+from meshplan_server.nomad.target import Target
 
 # A deployment of several regions is pending or initializing until the others are ready.
 _PAUSED = ("paused", "pending", "initializing")
@@ -126,8 +127,13 @@ class History:
             if not (carrier := next((a for a in full if a.version == version), None)):
                 return None
             text = self.cluster.job_inside(carrier)
-        written = jobspec.read(JobInput(file=JobFile(data=text, public=False)))
-        if not (written.is_readable and written.job.groups):
-            return None
-        written.positions = NOWHERE  # the caller has no file that they could point into
-        return as_kept(written, self.current.target)
+        return stored_job(text, self.current.target)
+
+
+def stored_job(text: bytes, target: Target) -> AdmittedJob | None:
+    """A job that the cluster gave as JSON, or None if that cannot be read."""
+    written = jobspec.read(JobInput(file=JobFile(data=text, public=False)))
+    if not (written.is_readable and written.job.groups):
+        return None
+    written.positions = NOWHERE  # the caller has no file that they could point into
+    return as_kept(written, target)

@@ -7,12 +7,21 @@ from meshplan_server.cluster.records import Allocation, JobStub, Record
 from meshplan_server.cluster.shapes import WholeJob
 
 
+class GroupSummary(Record):
+    queued: int = 0  # how many of its allocations have found no room
+
+
+class JobSummary(Record):
+    summary: dict[str, GroupSummary] | None = None
+
+
 class ListedJob(JobStub, kw_only=True):
     status: str
     type: str = ""
     parent_id: str = msgspec.field(name="ParentID", default="")
     create_index: int = 0
     job_modify_index: int | None = None
+    job_summary: JobSummary | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class GroupCount(Record):

@@ -403,6 +403,11 @@ class JobStub(Record):
     priority: int | None = None
 
 
+class WaitingJob(Record):
+    job: msgspec.Raw  # it is read only if a rollout frees room
+    queued: dict[str, int]  # by group
+
+
 class Preemption(Record):
     system: bool = _named("SystemSchedulerEnabled", True)
     sysbatch: bool = _named("SysBatchSchedulerEnabled", False)

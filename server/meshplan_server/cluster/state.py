@@ -58,6 +58,7 @@ class ClusterState:
         self.host_volumes: dict[tuple[str, str], records.Volume] | None = None
         self.namespaces: dict[str, records.Namespace] | None = None
         self.node_pools: list[str] | None = None
+        self.waiting_jobs: list[records.WaitingJob] = []
         self._by_job: dict[str, list[records.Allocation]] = defaultdict(list)
         self._versions: dict[str, list[tuple[records.VersionHeader, bytes]]] = defaultdict(list)
         self._deployment: records.Deployment | None = None
@@ -93,6 +94,7 @@ class ClusterState:
         self.preemption = self.scheduler.preemption_config
         for job in decoding.listed(given, "jobs_json", records.JobStub):
             self.priorities[job.namespace, job.id] = job.priority
+        self.waiting_jobs = decoding.listed(given, "waiting_jobs_json", records.WaitingJob)
         self.csi_volumes, self.host_volumes = volumes("volumes_json"), volumes("host_volumes_json")
         # Every cluster has some of both, so an empty list is one that the token could not read.
         namespaces = decoding.listed(given, "namespaces_json", records.ListedNamespace)

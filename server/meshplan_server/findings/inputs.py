@@ -39,7 +39,7 @@ _SWITCHES = (pb.FACT_SCHEDULER, pb.FACT_SCHEDULER_SWITCHES)
 _REFUSALS = (pb.FACT_NAMESPACES, pb.FACT_NODE_POOLS, pb.FACT_SERVER_LIMITS, *_SWITCHES)
 _OF_THE_MESH = (pb.FACT_OTHER_JOBS, pb.FACT_CONFIG_ENTRIES, pb.FACT_INTENTION_CHECKS)
 _OF_THE_JOB = (pb.FACT_VERSIONS, pb.FACT_DEPLOYMENT, pb.FACT_VOLUMES)
-_DECLARED = (*_ROOM, *_PREEMPTION, *_REFUSALS, *_OF_THE_MESH, *_OF_THE_JOB)
+_DECLARED = (*_ROOM, pb.FACT_WAITING_JOBS, *_PREEMPTION, *_REFUSALS, *_OF_THE_MESH, *_OF_THE_JOB)
 
 
 def whatever_the_change(unread: Sequence[pb.Unread]) -> list[NotChecked]:
@@ -136,6 +136,12 @@ def room(job: Replayed) -> Iterator[NotChecked]:
                 fix="plan against the whole cluster, or try the first pass with `nomad job plan`",
                 group=name,
             )
+
+
+def waiting_jobs(job: Replayed) -> list[NotChecked]:
+    """The jobs that wait for room. They matter only if the rollout needs room that it frees."""
+    matters = any(outcome.needs_freed_room for outcome in job.outcomes.values())
+    return _missing(job.update.cluster.unread, [pb.FACT_WAITING_JOBS], matters)
 
 
 def preemption(job: Replayed) -> list[NotChecked]:

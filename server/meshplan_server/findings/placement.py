@@ -122,12 +122,18 @@ def fewer_nodes(job: Replayed) -> Iterator[Concern]:
             yield Concern(At(side.at), _shrinking(quote(side.group.name), outcome), fix, details)
 
 
-@rule("rollout-may-block", SEVERITY_WARNING, SEVERITY_INFO, inputs=[inputs.room, inputs.preemption])
+@rule(
+    "rollout-may-block",
+    SEVERITY_WARNING,
+    SEVERITY_INFO,
+    inputs=[inputs.room, inputs.preemption, inputs.waiting_jobs],
+)
 def rollout_may_block(job: Replayed) -> Iterator[Concern]:
     """A group's rollout may or may not finish, depending on which nodes Nomad picks.
 
-    Two groups may compete for the same room, or nodes that Nomad treats as alike may differ. It is
-    information if every replay finished, but there were too many choices to try them all.
+    Two groups may compete for the same room, a job that already waits may take the room that the
+    rollout frees, or nodes that Nomad treats as alike may differ. It is information
+    if every replay finished, but there were too many choices to try them all.
     """
     for side, outcome in job.rollouts():
         if outcome.verdict == pb.FIT_VERDICT_DEPENDS:

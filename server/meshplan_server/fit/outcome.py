@@ -70,6 +70,7 @@ class GroupFit:
     evicts: bool = False  # it evicts some of them, whatever Nomad chooses
     none_evicted: bool = False  # no replay evicted, but the search ran out of its budget
     none_blocked: bool = False  # no replay blocked, but the search ran out of its budget
+    needs_freed_room: bool = False  # it fits, but perhaps only in room that it frees on the way
     is_a_ceiling: bool = False  # the load is known only in part, so `reached` may be lower
     # Of a system job: the nodes on which it runs now, those on which it ends up running, and why
     # it leaves the others.

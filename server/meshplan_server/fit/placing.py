@@ -394,6 +394,6 @@ def layout_of(job: JobWork, fitters: list[GroupFitter], loads: dict[NodeRoom, Us
     layout = Layout([limit for one in fitters for limit in one.limits], loads)
     jobs = {id(one): one for one in (job, *(fitter.job for fitter in fitters))}
     for work in (work for one in jobs.values() for work in one.groups):
-        for one in (*work.outdated, *work.current, *work.surplus):
+        for one in (*work.outdated, *work.current, *work.surplus, *work.placed_canaries):
             layout.count(work.name, one.room, 1)
     return layout

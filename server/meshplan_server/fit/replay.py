@@ -50,8 +50,8 @@ class GroupReplay:
         self.olds: list[Running] = []  # still to be replaced
         self.missing = list(reversed(fitter.work.missing))  # the indexes still to be placed
         self.canaries_due: list[int] = []  # the indexes of the canaries still to be placed
-        self.canaries: list[Running] = []  # placed, and not yet promoted
-        self.reached = len(fitter.work.current)  # how many run the new version
+        self.canaries = list(fitter.work.placed_canaries)  # placed, and not yet promoted
+        self.reached = len(fitter.work.current) + len(self.canaries)  # those on the new version
         self.quota = 0  # how many replacements this pass may still make
         # Whether some of `olds` are there only because their node refused an update in place.
         self.may_yet_stay = False
@@ -139,7 +139,9 @@ class Replay:
                     group.fitter.work.missing,
                     count(group.fitter.work.wanted),
                 )
-                group.canaries_due = list(islice(numbers, canaries))[::-1]
+                placed = {one.number for one in group.canaries}
+                free = (number for number in numbers if number not in placed)
+                group.canaries_due = list(islice(free, max(canaries - len(placed), 0)))[::-1]
             group.begin_pass()
         for group in self.groups:
             self._retry_in_place(group)

@@ -9,10 +9,15 @@ from meshplan.v1.plan_pb2 import (
     FATE_REPLACED,
     FATE_UNKNOWN,
     FATE_UNTOUCHED,
-    STEP_KIND_STALL,
 )
 from meshplan_server.base.remembered import remembered
 from meshplan_server.cluster.volumes import source_of
+from meshplan_server.fit.deployments import (
+    downgraded_in,
+    halt_of,
+    is_held_back,
+    weigh_the_deployment,
+)
 from meshplan_server.fit.edits import edits_for
 from meshplan_server.fit.launches import replay_launch
 from meshplan_server.fit.outcome import GroupFit, RuledOut
@@ -41,14 +46,17 @@ def replay(update: JobUpdate) -> dict[str, GroupFit]:
         return {}
     if launches_children(update.job) and not _obstacle(update):
         return replay_launch(update)
-    if not (job := work_of(update)):
+    if not (job := _placements_of(update)):
         notes = [f"it is not replayed, because {_obstacle(update)}"]
         return {one.name: GroupFit(notes=notes) for one in update.groups if _wanted(update, one)}
     assert update.after
     found = outcomes(job, fitters=_fitters(update))
+    for group in update.groups:
+        if group.name in found:
+            weigh_the_deployment(update, group, found[group.name])
     stuck = (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS)
     blocked = [one for one in job.groups if one.name in found and found[one.name].verdict in stuck]
-    for work in blocked[:_MOST_GROUPS_EDITED] if job.is_whole else ():
+    for work in blocked[:_MOST_GROUPS_EDITED] if job.is_whole and work_of(update) else ():
         outcome = found[work.name]
         outcome.edits = edits_for(job, work, outcome, update.after.written.job)
     return found
@@ -59,7 +67,7 @@ def refused_in_place(update: JobUpdate) -> dict[str, str]:
 
     It leaves out those whose nodes relent before it is their turn to be replaced.
     """
-    if not any(one.counts.in_place for one in update.groups) or not (job := work_of(update)):
+    if not any(one.counts.in_place for one in update.groups) or not (job := _placements_of(update)):
         return {}
     fitters = _fitters(update)
     layout, refused = layout_of(job, fitters, {}), {}
@@ -84,7 +92,7 @@ def refused_in_place(update: JobUpdate) -> dict[str, str]:
 @remembered
 def _fitters(update: JobUpdate) -> list[GroupFitter]:
     """The fitters are kept, so that the replay need not repeat the tries in place."""
-    return fitters_of(job) if (job := work_of(update)) else []
+    return fitters_of(job) if (job := _placements_of(update)) else []
 
 
 def _wanted(update: JobUpdate, group: GroupUpdate) -> int:
@@ -103,36 +111,30 @@ def _obstacle(update: JobUpdate) -> str:
         return "its node pool does not exist"
     if sum(_wanted(update, one) + one.allocs.running for one in update.groups) > _MOST_ALLOCATIONS:
         return f"it has more than {_MOST_ALLOCATIONS:,} allocations"
-    if update.controlling_deployment and (
-        update.controlling_deployment.is_paused or update.controlling_deployment.has_failed
-    ):
-        return "its deployment is paused or has failed"
     for group in update.groups:
-        fates, progress = group.allocs, group.allocs.progress
         if group.is_count_unknown:
             return "a count is not known"
-        if fates.meeting(FATE_UNKNOWN):
+        if group.allocs.meeting(FATE_UNKNOWN):
             return "it is not known which allocations are replaced"
-        if group.steps and group.steps[-1].kind == STEP_KIND_STALL:
-            return "the rollout stalls on any cluster"
-        if progress.awaits_promotion:
-            return "its canaries are already under way"
-        has_canaries = group.counts.destructive and group.side.group.update.canary
-        if has_canaries and (progress.urgent or progress.migrating):
-            return "allocations of the old version are placed beside its canaries"
     return ""
 
 
-@remembered
 def work_of(update: JobUpdate) -> JobWork | None:
-    """The input for a replay of the update, or None if a replay could tell nothing."""
+    """The input for a replay of the whole rollout, or None if that could not be seen to finish."""
+    return None if any(halt_of(update, one) for one in update.groups) else _placements_of(update)
+
+
+@remembered
+def _placements_of(update: JobUpdate) -> JobWork | None:
+    """The input for a replay of what Nomad will place, or None if a replay could tell nothing."""
     if update.will_stop or launches_children(update.job) or _obstacle(update):
         return None
     cluster = update.cluster
     rooms = rooms_of(cluster, update.target)
     groups = tuple(_group_work(update, one, rooms) for one in update.groups)
     is_new, attached = not update.before, _attached(update)
-    return JobWork(cluster, update.job, update.target, groups, is_new, cluster.is_whole, attached)
+    job = JobWork(cluster, update.job, update.target, groups, is_new, cluster.is_whole, attached)
+    return job._replace(downgraded=tuple(downgraded_in(update, job)))
 
 
 def _attached(update: JobUpdate) -> dict[str, set[str]]:
@@ -155,17 +157,24 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
     outdated: list[Running] = []
     current: list[Running] = []
     surplus: list[Running] = []
+    placed_canaries: list[Running] = []
+    progress, is_halted = group.allocs.progress, bool(halt_of(update, group))
     held: set[int] = set()
     finished: set[str] = set()
     for cohort in group.allocs.cohorts:
         fate, is_live = cohort.fate, cohort.condition.is_live
-        if fate in (FATE_IN_PLACE, FATE_REPLACED) or (
+        if is_held_back(cohort):
+            # Which nodes a system job's one batch goes to is not known, so all of them are tried.
+            (outdated if per_node else current).extend(_running(cohort, rooms) if is_live else ())
+        elif fate in (FATE_IN_PLACE, FATE_REPLACED) or (
             per_node and cohort.reason in _LEAVING_ITS_NODE
         ):
             if fate != FATE_UNTOUCHED:
                 outdated += _running(cohort, rooms)
         elif fate != FATE_UNTOUCHED:
             surplus += _running(cohort, rooms) if is_live else ()
+        elif is_live and cohort.condition.canary and progress.awaits_promotion:
+            placed_canaries += _running(cohort, rooms)
         elif is_live:
             is_stranded = per_node and not cohort.condition.host.takes_allocations
             current += () if is_stranded else _running(cohort, rooms)
@@ -175,7 +184,10 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
             held.update(cohort.indexes)
     outdated.sort(key=lambda one: one.number)
     held.update(one.number for one in (*outdated, *current))
-    missing = tuple(islice((n for n in count() if n not in held), group.allocs.place))
+    places = group.allocs.place - progress.urgent_canaries
+    if is_halted and not per_node:  # there is only the first pass
+        places = group.steps[0].counts.place + group.steps[0].counts.canary
+    missing = tuple(islice((n for n in count() if n not in held), places))
     strategy = side.group.update
     canaries = strategy.canary if strategy.max_parallel else 0
     if per_node:
@@ -188,7 +200,8 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
         current=tuple(current),
         surplus=tuple(surplus),
         missing=missing,
-        canaries=0 if group.allocs.progress.promoted else canaries,
+        canaries=0 if progress.promoted else canaries,
+        placed_canaries=tuple(placed_canaries),
         max_parallel=max_parallel(side) if job.type in ("service", "system") else 0,
         finished=frozenset(finished if job.type == "sysbatch" else ()),
     )

@@ -6,12 +6,15 @@ from meshplan.v1.fit_pb2 import (
     FIT_VERDICT_FITS,
     FIT_VERDICT_UNSPECIFIED,
 )
+from meshplan.v1.unread_pb2 import FACT_WAITING_JOBS
 from meshplan_server.base.text import quote
 from meshplan_server.fit import system
+from meshplan_server.fit.bounds import surely_finishes
 from meshplan_server.fit.outcome import GroupFit, tally
 from meshplan_server.fit.passes import Passes
 from meshplan_server.fit.placing import GroupFitter, fitters_of
 from meshplan_server.fit.replay import GroupReplay, Replay
+from meshplan_server.fit.rivals import Rival, downgraded_of, takes_one_pass, waiting_for
 from meshplan_server.fit.search import BUDGET, EndSearch
 from meshplan_server.fit.stopping import stopping_by_room
 from meshplan_server.fit.victims import name_evictions
@@ -35,25 +38,40 @@ def outcomes(
         return system.outcomes(job)
     fitters = fitters or fitters_of(job)
     asked = [position for position, fitter in enumerate(fitters) if only in (None, fitter.name)]
-    search = EndSearch(job, fitters, budget, asked)
+    own = [*fitters, *downgraded_of(job)]
+    search = EndSearch(job, [*own, *waiting_for(job, own)], budget, asked)
     found = {position: outcome_of(job, search, position, explained=explained) for position in asked}
+    by_name = {fitters[position].name: outcome for position, outcome in found.items()}
     if only is None and job.is_whole:
         name_evictions(job, search, found)
-        _note_waits(job, fitters, {fitters[position]: one for position, one in found.items()})
-    return {fitters[position].name: outcome for position, outcome in found.items()}
+        _note_waits(job, own, by_name)
+        _note_the_need_of_freed_room(job, search, found)
+    return by_name
 
 
-def _note_waits(
-    job: JobWork, fitters: list[GroupFitter], found: dict[GroupFitter, GroupFit]
-) -> None:
+def _note_waits(job: JobWork, fitters: list[GroupFitter], found: dict[str, GroupFit]) -> None:
     """Notes the groups that finish although the first pass, and so Nomad's plan, finds no room."""
     if not (stopping_by_room(job) or any(one.outdated for one in job.groups)):
         return  # no later pass has more room
-    for order in (fitters, fitters[::-1])[: len(fitters)]:
+    for order in (fitters, fitters[::-1])[: len(job.groups)]:
         for group in (first := Passes(job, order)).play_one():
-            if (outcome := found[group.fitter]).verdict == FIT_VERDICT_FITS:
+            if (outcome := found[group.fitter.name]).verdict == FIT_VERDICT_FITS:
                 explain(first, group, stuck := GroupFit())
                 outcome.waits = stuck.ruled_out
+
+
+def _note_the_need_of_freed_room(
+    job: JobWork, search: EndSearch, found: dict[int, GroupFit]
+) -> None:
+    """It is worked out only if the jobs that may take that room are not known."""
+    if all(one.fact != FACT_WAITING_JOBS for one in job.cluster.unread):
+        return
+    for position, outcome in found.items():
+        outcome.needs_freed_room = (
+            outcome.verdict == FIT_VERDICT_FITS
+            and not surely_finishes(search.start, search.start.groups[position])
+            and not takes_one_pass(job, search.fitters)
+        )
 
 
 def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: bool) -> GroupFit:
@@ -72,6 +90,8 @@ def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: boo
         group.reached,
         sum(not one.has_ended for one in group.olds),
     )
+    if outcome.verdict == FIT_VERDICT_DEPENDS:
+        outcome.notes += _rivals_in(end)
     if outcome.verdict == FIT_VERDICT_DEPENDS and is_open:
         outcome.none_blocked = group.has_enough
         seen = "finished" if group.has_enough else "blocked"
@@ -81,6 +101,12 @@ def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: boo
     if explained and not group.has_enough:
         explain(end, group, outcome)
     return outcome
+
+
+def _rivals_in(end: Replay) -> list[str]:
+    """Says which rivals have taken room in this replay."""
+    placed = (one.fitter for one in end.groups if len(one.missing) < len(one.fitter.work.missing))
+    return list(dict.fromkeys(one.why for one in placed if isinstance(one, Rival)))
 
 
 def explain(end: Replay, group: GroupReplay, outcome: GroupFit) -> None:

@@ -34,6 +34,7 @@ class GroupWork(NamedTuple):
     surplus: tuple[Running, ...] = ()  # those that stop in the first pass
     missing: tuple[int, ...] = ()  # the indexes to place; for a system job, on each node
     canaries: int = 0  # placed if any allocation is replaced
+    placed_canaries: tuple[Running, ...] = ()  # those that already wait for their promotion
     max_parallel: int = 0  # 0: no limit
     finished: frozenset[str] = frozenset()  # the nodes on which a sysbatch group is done
     waived: Path | None = None  # a constraint to pass over
@@ -50,7 +51,12 @@ class GroupWork(NamedTuple):
     def all_replaced(self) -> Self:
         """The same work after an edit that forces a replacement."""
         olds = (one._replace(in_place=False) for one in (*self.outdated, *self.current))
-        return self._replace(outdated=tuple(sorted(olds, key=lambda one: one.number)), current=())
+        return self._replace(
+            outdated=tuple(sorted(olds, key=lambda one: one.number)),
+            current=(),
+            surplus=(*self.surplus, *self.placed_canaries),
+            placed_canaries=(),
+        )
 
 
 class JobWork(NamedTuple):
@@ -63,6 +69,8 @@ class JobWork(NamedTuple):
     is_new: bool
     is_whole: bool  # all that holds room is known, so a fit can be proved
     attached: Mapping[str, set[str]]  # by node ID, the CSI volumes that the job uses there now
+    # The successors that Nomad places in an old version, because the new one is not yet promoted.
+    downgraded: tuple["JobWork", ...] = ()
     leaving: Mapping[NodeRoom, Refusal] = {}  # the nodes that are about to be drained or lost
     # In a replay of several jobs: those that have changed a node's load, and what each now holds.
     moved_on: Callable[[NodeRoom], Sequence[tuple[Job, Usage]]] = lambda room: ()

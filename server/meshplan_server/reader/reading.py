@@ -186,6 +186,8 @@ def _read_room(
         cluster.nodes_json, cluster.whole_cluster = "[]", shared.is_whole
         if directory.nomad.api.settings.with_fit:
             room.read_priorities(directory, jobs, cluster)
+            planned = {job.key: job.stored for job in jobs if job.stored}
+            room.read_waiting_jobs(directory, shared.running_jobs | planned, cluster)
             volumes.read_volumes(directory, volumes.named_by(jobs, nodes), cluster)
     if (reading.servers_version or _FIRST_WITH_POOLS) >= _FIRST_WITH_POOLS:
         room.read_pools(directory, jobs, nodes, cluster)

@@ -1,16 +1,20 @@
-"""Reads what decides a fit besides the nodes and their load: priorities, volumes and pools."""
+"""Reads what decides a fit besides the nodes and their load: priorities, queues and pools."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from msgspec import UNSET, Raw
 
 from meshplan.v1 import unread_pb2 as pb
 from meshplan.v1.input_pb2 import Cluster
 from meshplan_server.cluster.decoding import scheduler_in
 from meshplan_server.cluster.inventory import Load
-from meshplan_server.cluster.records import Allocation, JobStub, Named, Node
+from meshplan_server.cluster.records import Allocation, JobStub, Named, Node, WaitingJob
 from meshplan_server.cluster.statuses import ENDED
 from meshplan_server.reader.api import as_json
 from meshplan_server.reader.directory import Directory
-from meshplan_server.reader.jobs import FoundJob
+from meshplan_server.reader.errors import UnreadError, lacking_in_saved_reply
+from meshplan_server.reader.jobs import FoundJob, JobName, StoredJob, stored_job
 
 
 def read_priorities(directory: Directory, jobs: Sequence[FoundJob], cluster: Cluster) -> None:
@@ -27,6 +31,37 @@ def read_priorities(directory: Directory, jobs: Sequence[FoundJob], cluster: Clu
                 if job.status != "dead"
             ]
         )
+
+
+def read_waiting_jobs(
+    directory: Directory, stored: Mapping[JobName, StoredJob], cluster: Cluster
+) -> None:
+    """`stored` has the jobs that have been read. A launched job asks for what its parent does."""
+    log, listed = directory.nomad.unread, directory.listed_jobs
+    if isinstance(listed, UnreadError):
+        if not listed.is_outage:  # an outage is reported as that of the other jobs
+            log.note(pb.FACT_WAITING_JOBS, listed)
+        return
+    if directory.nomad.api.is_replaying and any(job.job_summary is UNSET for job in listed):
+        log.note(pb.FACT_WAITING_JOBS, lacking_in_saved_reply("JobSummary"))
+    queued: dict[JobName, Counter[str]] = {}
+    for job in listed:
+        groups = (job.job_summary and job.status != "dead" and job.job_summary.summary) or {}
+        if counts := {name: group.queued for name, group in groups.items() if group.queued > 0}:
+            queued.setdefault((job.namespace, job.parent_id or job.id), Counter()).update(counts)
+    nomad = directory.nomad
+    lacking = sorted(queued.keys() - stored.keys())
+    results = nomad.read_each(
+        pb.FACT_WAITING_JOBS, lacking, lambda name: stored_job(nomad, *name), lambda name: name[1]
+    )
+    found = {**stored, **dict(zip(lacking, results, strict=True))}
+    waiting = [
+        WaitingJob(job=Raw(job.json), queued=dict(queued[name]))
+        for name in sorted(queued)
+        if isinstance(job := found[name], StoredJob)
+    ]
+    if waiting:
+        cluster.waiting_jobs_json = as_json(waiting)
 
 
 def read_pools(

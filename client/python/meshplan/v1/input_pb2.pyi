@@ -443,6 +443,7 @@ class Cluster(_message.Message):
     INDEX_FIELD_NUMBER: _builtins.int
     LOOKUPS_FIELD_NUMBER: _builtins.int
     ACLS_DISABLED_FIELD_NUMBER: _builtins.int
+    WAITING_JOBS_JSON_FIELD_NUMBER: _builtins.int
     node_count: _builtins.int
     """How many nodes a system job runs on, when no allocations are given. 0: counts are per node."""
     job_stopped: _builtins.bool
@@ -485,6 +486,10 @@ class Cluster(_message.Message):
     """The highest `X-Nomad-Index` of the replies that all this was read from. The reply repeats it."""
     acls_disabled: _builtins.bool
     """Nomad has no ACLs. That decides whom the scheduler's `RejectJobRegistration` stops."""
+    waiting_jobs_json: _builtins.str
+    """A JSON array of the jobs that wait for room, and so may take what a rollout frees. Each element
+    has the stored `Job`, and `Queued`: by group, how many allocations wait, as in its `JobSummary`.
+    """
     @_builtins.property
     def now(self) -> _timestamp_pb2.Timestamp:
         """When these were read. It decides whether a failed allocation is due to be rescheduled."""
@@ -525,10 +530,11 @@ class Cluster(_message.Message):
         index: _builtins.int = ...,
         lookups: _lookup_pb2.LookupAnswers | None = ...,
         acls_disabled: _builtins.bool = ...,
+        waiting_jobs_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["age", b"age", "lookups", b"lookups", "now", b"now"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acls_disabled", b"acls_disabled", "age", b"age", "allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "index", b"index", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "lookups", b"lookups", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "unread", b"unread", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acls_disabled", b"acls_disabled", "age", b"age", "allocations_json", b"allocations_json", "deployment_json", b"deployment_json", "host_volumes_json", b"host_volumes_json", "index", b"index", "job_stopped", b"job_stopped", "jobs_json", b"jobs_json", "lookups", b"lookups", "namespaces_json", b"namespaces_json", "node_count", b"node_count", "node_pools_json", b"node_pools_json", "nodes_json", b"nodes_json", "now", b"now", "scheduler_json", b"scheduler_json", "unread", b"unread", "versions_json", b"versions_json", "volumes_json", b"volumes_json", "waiting_jobs_json", b"waiting_jobs_json", "whole_cluster", b"whole_cluster"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -62,6 +62,8 @@ class _FactEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fact.ValueType],
     """The part of the scheduler's configuration that is not about preemption, if only that is missing."""
     FACT_SERVER_LIMITS: _Fact.ValueType  # 18
     """The servers' `job_max_count` and whether they use Vault, if their other settings were read."""
+    FACT_WAITING_JOBS: _Fact.ValueType  # 19
+    """The other jobs that wait for room, and what they ask for."""
     FACT_AUDITED_JOBS: _Fact.ValueType  # 20
     """The jobs of an audit, in each version that runs."""
     FACT_NOMAD_SERVICES: _Fact.ValueType  # 21
@@ -125,6 +127,8 @@ FACT_SCHEDULER_SWITCHES: Fact.ValueType  # 17
 """The part of the scheduler's configuration that is not about preemption, if only that is missing."""
 FACT_SERVER_LIMITS: Fact.ValueType  # 18
 """The servers' `job_max_count` and whether they use Vault, if their other settings were read."""
+FACT_WAITING_JOBS: Fact.ValueType  # 19
+"""The other jobs that wait for room, and what they ask for."""
 FACT_AUDITED_JOBS: Fact.ValueType  # 20
 """The jobs of an audit, in each version that runs."""
 FACT_NOMAD_SERVICES: Fact.ValueType  # 21

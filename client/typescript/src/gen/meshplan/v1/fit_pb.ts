@@ -250,7 +250,8 @@ export const FitEditSchema: GenMessage<FitEdit> = /*@__PURE__*/
   messageDesc(file_meshplan_v1_fit, 3);
 
 /**
- * How a rollout ends on the cluster as it was read.
+ * How a rollout ends on the cluster as it was read. For a periodic or parameterized job it is about
+ * one launch: that blocks only if no node could ever take it, and depends if it would wait now.
  *
  * @generated from enum meshplan.v1.FitVerdict
  */
