@@ -4,7 +4,7 @@ import httpx
 
 from tests.audit.world import stored
 from tests.fit.clusters import allocation, node
-from tests.live.cluster import ENVIRONMENT, Cluster, status
+from tests.live.cluster import ENVIRONMENT, Cluster, json_reply, status
 
 SCHEDULER = "/v1/operator/scheduler/configuration"
 NOT_FOUND = {"job": "job not found", "volume": "volume not found", "node": "node pool not found"}
@@ -22,7 +22,7 @@ class Site(Cluster):
             "/v1/agent/members": {"ServerRegion": "global", "Members": [member]},
             "/v1/agent/self": {"config": {"Region": "global"}},
             "/v1/allocations": self.load,
-            "/v1/jobs": self.jobs,
+            "/v1/jobs": lambda _: json_reply([{"JobSummary": None} | one for one in self.jobs]),
             "/v1/namespace/default": (default := {"Name": "default", "Capabilities": None}),
             "/v1/namespaces": [default],
             "/v1/node/pools": [{"Name": "default"}, {"Name": "gpu"}],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fit.clusters import group, job
+from tests.fit.clusters import group, job, node
 from tests.live.cluster import json_reply, refusal, status
 from tests.live.site import SCHEDULER, ageless, codes, verdict
 
@@ -192,3 +192,23 @@ def test_a_narrow_snapshot_says_so_and_calls_no_hidden_job_new(site, plan, shell
     assert "may not see all of the allocations" in shell.run("snapshot saved").err
     assert plan(shop(name="new"), "--replies saved")["groups"][0]["action"] == "ACTION_CREATE"
     assert plan(shop(name="new"), "--replies saved --namespace prod").code == 2
+
+
+def test_a_job_that_waits_for_room_is_read_with_what_it_asks_for(site, shell):
+    """The second allocation can grow only in the room that the first one leaves."""
+    site.run(shop(500), 500)
+    site.nodes[1]["NodeResources"]["Memory"]["MemoryMB"] = 500
+    site.nodes[0]["NodeResources"]["Memory"]["MemoryMB"] = 700
+    site.nomad["/v1/node/id-2"] = node(2, 600)
+    site.nomad["/v1/nodes"].append({"ID": "id-2", "Datacenter": "dc1"})
+    other = site.run(shop(650, count=0, name="other"))
+    shell.write({"shop.hcl": shop(600)})
+
+    def plan():
+        return shell.run("plan shop.hcl --format json").json
+
+    assert verdict(plan()) == "FITS"
+    site.jobs[-1] = other | {"JobSummary": {"Summary": {"web": {"Queued": 1}}}}
+    assert verdict(plan()) == "DEPENDS"
+    site.nomad["/v1/job/other"] = refusal
+    assert (verdict(reply := plan()), codes(reply)) == ("FITS", {"waiting-jobs-not-read"})

@@ -56,9 +56,9 @@ def read_waiting_jobs(
     )
     found = {**stored, **dict(zip(lacking, results, strict=True))}
     waiting = [
-        WaitingJob(job=Raw(job.json), queued=dict(queued[name]))
+        WaitingJob(job=Raw(one.json), queued=dict(queued[name]))
         for name in sorted(queued)
-        if isinstance(job := found[name], StoredJob)
+        if isinstance(one := found[name], StoredJob)
     ]
     if waiting:
         cluster.waiting_jobs_json = as_json(waiting)
