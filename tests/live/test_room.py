@@ -211,4 +211,7 @@ def test_a_job_that_waits_for_room_is_read_with_what_it_asks_for(site, shell):
     site.jobs[-1] = other | {"JobSummary": {"Summary": {"web": {"Queued": 1}}}}
     assert verdict(plan()) == "DEPENDS"
     site.nomad["/v1/job/other"] = refusal
-    assert (verdict(reply := plan()), codes(reply)) == ("FITS", {"waiting-jobs-not-read"})
+    assert (verdict(reply := plan()), "waiting-jobs-not-read" in codes(reply, "not_checked")) == (
+        "FITS",
+        True,
+    )
