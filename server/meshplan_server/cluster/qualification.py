@@ -112,6 +112,23 @@ class Qualification:
         self._by_node: dict[str, tuple[Refusal | None, Refusal | None]] = {}
         self._by_class: dict[str, Refusal | None] = {}
 
+    @property
+    def key(self) -> object:
+        """A value that two groups share only if `for_new` rules out the same nodes for both."""
+        networks = (
+            (one.mode, *sorted({port.host_network for port in one.ports}))
+            for one in self._group.networks[:1]
+        )
+        return (
+            tuple(self._job.datacenters),
+            self._job.node_pool,
+            frozenset((*test.sides, test.constraint.operator) for test in self._constraints),
+            frozenset(self._drivers),
+            tuple(request.SerializeToString() for request, _ in self._devices),
+            tuple(networks),
+            (self._job.id, self._is_judged_by_class) if self._node_classes.mixed else None,
+        )
+
     def for_new(self, node: Node) -> Refusal | None:
         """Tests a node for a new allocation. Volumes are tested apart, by `of_volumes`."""
         return strongest(self._of_location(node), readiness(node), self._of_features(node))

@@ -9,8 +9,9 @@ from itertools import chain, count, islice
 from meshplan_server.cluster import Allocation
 from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
 from meshplan_server.displacement.change import NodeChange
+from meshplan_server.displacement.open_rooms import open_rooms
 from meshplan_server.displacement.standing import StandingGroup
-from meshplan_server.fit.placing import Layout, fitters_of
+from meshplan_server.fit.placing import fitters_of
 from meshplan_server.fit.resources import ask_of
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.work import GroupWork, JobWork
@@ -226,17 +227,11 @@ def job_work(group: StandingGroup, side: GroupVersion, groups: Sequence[GroupWor
 
 
 def _open_rooms(group: StandingGroup, side: GroupVersion, work: GroupWork) -> tuple[NodeRoom, ...]:
-    """The nodes that could take one of the allocations now, apart from the group's own limits.
-
-    No other node can later, unless a rollout gives up room on it. The answer is kept, since it does
-    not depend on which nodes leave.
-    """
+    """The answer is kept, since it does not depend on which nodes leave."""
     numbers = {*work.missing, *(one.number for one in work.outdated)}
     if not any(volume.per_alloc for volume in side.group.volumes.values()):
         numbers = {0}
     if (key := (side, *sorted(numbers))) not in group.open_rooms:
-        [fitter], empty = fitters_of(job_work(group, side, [work])), Layout([], {})
-        tries = ((room, number) for number in numbers for room in fitter.candidates(number))
-        found = (room for room, number in tries if fitter.try_on(empty, room, number).usage)
-        group.open_rooms[key] = tuple(dict.fromkeys(found))
+        [fitter] = fitters_of(job_work(group, side, [work]))
+        group.open_rooms[key] = open_rooms(fitter, sorted(numbers))
     return group.open_rooms[key]

@@ -14,7 +14,7 @@ from meshplan.v1.fit_pb2 import (
     FitVerdict,
 )
 from meshplan_server.base.cancellation import stop_if_cancelled
-from meshplan_server.cluster import Allocation, ClusterState, timing
+from meshplan_server.cluster import Allocation, ClusterState
 from meshplan_server.cluster.refusals import Refusal
 from meshplan_server.displacement import wording
 from meshplan_server.displacement.change import NodeChange
@@ -206,9 +206,9 @@ def _follow_the_drain(forecast: GroupForecast, placed: int, change: NodeChange) 
         placed_in_the_end=placed,
     )
     paced = play(least=group.count - limit)
-    # Until `lost_after` is over, the drainer takes what was on a lost node to be healthy.
-    silent = len(displaced.lost) if timing.lost_after(group.side.group) else 0
-    fewest = min(paced.fewest_running, play(least=group.count - limit - silent).fewest_running)
+    # Until Nomad misses a lost node, the drainer takes what was on it to be healthy.
+    unaware = play(least=group.count - limit - len(displaced.lost))
+    fewest = min(paced.fewest_running, unaware.fewest_running)
     forecast.fewest_running = max(fewest - rolling, 0)
     if paced.held and is_on_a_named_node and forecast.verdict != FIT_VERDICT_UNSPECIFIED:
         is_sure = forecast.verdict != FIT_VERDICT_DEPENDS

@@ -63,7 +63,8 @@ class StandingGroup:
         fates = (node_reconciler if self.is_on_every_node else reconciler).decide(situation)
         deployment = situation.controlling_deployment
         state = (deployment and deployment.groups.get(self.name)) or GroupDeployment()
-        self.is_halted = bool(deployment and (deployment.is_paused or deployment.has_failed))
+        is_paused = bool(deployment and deployment.is_paused and not self.is_on_every_node)
+        self.is_halted = is_paused or bool(deployment and deployment.has_failed)
 
         wanted = [one for one in fates.live if one.fate in STAYING]
         in_touch = [one for one in wanted if not one.condition.host.is_out_of_touch]

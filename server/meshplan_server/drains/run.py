@@ -67,14 +67,16 @@ def plan_nodes(
     reply = pb.PlanNodesResponse(cluster_index=request.cluster.index)
     subject: AnyNodeLost | NodesLeave
     if request.lose_any:
-        subject = AnyNodeLost(losses(forecaster, cluster, show_progress), outages, jobs.unread)
+        subject = AnyNodeLost(
+            losses(forecaster, cluster, show_progress), outages, cluster, jobs.unread
+        )
         node_ids = [node.id for node in nodes_to_try(cluster.nodes)]
         messages.write_losses(subject, len(node_ids), reply)
     else:
         forecast = forecaster.forecast(change, _BUDGET)
         short = (one for one in forecast.groups if one.verdict != FIT_VERDICT_FITS)
         ways = {one: ways_to_fit(forecast, one) for one in islice(short, _MOST_GROUPS_ADVISED)}
-        subject = NodesLeave(forecast, outages, ways, jobs.unread)
+        subject = NodesLeave(forecast, outages, ways, cluster, jobs.unread)
         node_ids = sorted(change.named | change.earlier_drains.keys())
         messages.write_change(subject, cluster.nodes, reply)
 
@@ -118,7 +120,7 @@ def _findings(
         key, related = raised.concern.site.job, raised.concern.related_jobs
         found = MeshFinding(
             finding=raised.at_site(),
-            job=summary_of(jobs.standing[key.namespace, key.id].job),
+            job=summary_of(jobs.standing[key.namespace, key.id].job) if key.id else None,
             related_jobs=[subject.outages.mesh.members[other].summary for other in related],
         )
         gate.raise_severity(found.finding)

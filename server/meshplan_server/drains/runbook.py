@@ -42,29 +42,20 @@ def runbook(request: PlanNodesRequest, reply: PlanNodesResponse) -> Iterator[Run
 
 
 def _drain(nodes: list[LeavingNode], region: str, *, ignore_system: bool) -> Iterator[RunbookStep]:
-    """All the nodes drain at once, as the plan has it, and none takes another's successors."""
+    """The nodes drain in turn, since drains that run together can hang until their deadline."""
+    scope = [] if region in ("", "global") else [f"-region={region}"]
 
     def command(verb: str, node: LeavingNode, *flags: str) -> str:
-        scope = [] if region in ("", "global") else [f"-region={region}"]
         return " ".join([f"nomad node {verb}", *map(word, [*scope, *flags, node.id])])
 
-    def name(node: LeavingNode) -> str:
-        return f"node {node.name or node.id[:8]}"
-
-    flags = ["-enable", "-yes", *(["-ignore-system"] if ignore_system else [])]
-    if len(nodes) == 1:
-        words = f"drain {name(nodes[0])}, and wait until it is empty"
-        yield _step(pb.RUNBOOK_STEP_KIND_DRAIN, words, command("drain", nodes[0], *flags))
-        return
-    for node in nodes:
-        words = f"keep successors off {name(node)}"
+    names = {node.id: node.name or node.id[:8] for node in nodes}
+    for node in nodes[1:]:
+        words = f"keep successors off node {names[node.id]}"
         yield _step(pb.RUNBOOK_STEP_KIND_PREPARE, words, command("eligibility", node, "-disable"))
+    flags = ["-enable", "-yes", *(["-ignore-system"] if ignore_system else [])]
     for node in nodes:
-        start = command("drain", node, *flags, "-detach")
-        yield _step(pb.RUNBOOK_STEP_KIND_DRAIN, f"drain {name(node)}", start)
-    for node in nodes:
-        watch = command("drain", node, "-monitor", *flags[2:])
-        yield _step(pb.RUNBOOK_STEP_KIND_WAIT, f"wait until {name(node)} is empty", watch)
+        words = f"drain node {names[node.id]}, and wait until that has ended"
+        yield _step(pb.RUNBOOK_STEP_KIND_DRAIN, words, command("drain", node, *flags))
 
 
 def _step(kind: pb.RunbookStepKind.ValueType, description: str, command: str) -> RunbookStep:

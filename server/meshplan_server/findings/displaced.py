@@ -8,12 +8,15 @@ from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS
 from meshplan.v1.plan_pb2 import REMEDY_AFTERWARDS
 from meshplan.v1.unread_pb2 import Unread
 from meshplan_server.base.text import first_few, plural, quote
+from meshplan_server.callers.model import NOWHERE
+from meshplan_server.cluster import ClusterState
 from meshplan_server.displacement.forecast import Forecast, GroupForecast
 from meshplan_server.displacement.losses import Loss
 from meshplan_server.displacement.outages import Outages
 from meshplan_server.findings import inputs
 from meshplan_server.findings.left_behind import data_left_behind
 from meshplan_server.findings.mesh_words import capped, describe, distinct, name_group
+from meshplan_server.findings.refusals import END_THE_PAUSE
 from meshplan_server.findings.remedies import commands
 from meshplan_server.findings.rules import Concern, Fix, rule
 from meshplan_server.fit import wording
@@ -26,7 +29,8 @@ class NodesLeave(NamedTuple):
     forecast: Forecast
     outages: Outages
     ways_to_fit: dict[GroupForecast, list[str]]
-    unread: Sequence[Unread]
+    cluster: ClusterState
+    unread: Sequence[Unread]  # with that of each job
 
     @property
     def groups(self) -> list[GroupForecast]:
@@ -36,11 +40,24 @@ class NodesLeave(NamedTuple):
 class AnyNodeLost(NamedTuple):
     losses: Sequence[Loss]
     outages: Outages
-    unread: Sequence[Unread]
+    cluster: ClusterState
+    unread: Sequence[Unread]  # with that of each job
 
     @property
     def groups(self) -> list[GroupForecast]:
         return [group for loss in self.losses for group in loss.groups]
+
+
+@rule("displaced-while-paused", SEVERITY_ERROR, inputs=[inputs.scheduler_for_successors])
+def while_paused(plan: NodesLeave | AnyNodeLost) -> Iterator[Concern]:
+    """The evaluation broker is paused, so nothing on a drained or lost node gets a successor.
+
+    The rest of the plan says what happens once an operator has ended the pause.
+    """
+    scheduler = plan.cluster.scheduler
+    if scheduler and scheduler.pause_eval_broker:
+        message = "scheduling is paused: no successor is placed until the evaluation broker runs"
+        yield Concern(NOWHERE, message, END_THE_PAUSE)
 
 
 @rule("displaced-group-ends-short", SEVERITY_ERROR, SEVERITY_WARNING, inputs=_ROOM)

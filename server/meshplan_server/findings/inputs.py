@@ -177,6 +177,12 @@ def room_for_successors(plan: NodesLeave | AnyNodeLost) -> Iterator[NotChecked]:
             )
 
 
+def scheduler_for_successors(plan: NodesLeave | AnyNodeLost) -> Iterator[NotChecked]:
+    for entry in _missing(plan.unread, _SWITCHES, True):
+        entry.what = "whether scheduling is paused"
+        yield entry
+
+
 def callers(plan: NodesLeave | AnyNodeLost) -> Iterator[NotChecked]:
     """The other jobs and Consul's config entries. They matter only if a service goes down."""
     if any(one.running_before and not one.fewest_running for one in plan.groups):

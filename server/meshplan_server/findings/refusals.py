@@ -15,6 +15,9 @@ from meshplan_server.plan import JobUpdate
 from meshplan_server.schema.paths import ROOT, Path
 
 _SET_CONFIG = "nomad operator scheduler set-config"
+END_THE_PAUSE = Fix(
+    f"once the reason for the pause is gone, run `{_SET_CONFIG} -pause-eval-broker=false`"
+)
 
 
 @rule("namespace-forbids", SEVERITY_ERROR, SEVERITY_WARNING, inputs=[inputs.namespace])
@@ -109,7 +112,7 @@ def scheduling_paused(update: JobUpdate) -> Iterator[Concern]:
     yield Concern(
         At(ROOT),
         f"scheduling is paused: {waiting} until the evaluation broker runs again",
-        Fix(f"once the reason for the pause is gone, run `{_SET_CONFIG} -pause-eval-broker=false`"),
+        END_THE_PAUSE,
         severity=SEVERITY_WARNING if launches else SEVERITY_ERROR,
     )
 
