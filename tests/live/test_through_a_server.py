@@ -41,6 +41,16 @@ def test_the_output_is_that_of_a_reading_here(live, shell, monkeypatch, command)
     assert ("upstream-cut" if "plan" in command else "compared") in here.out
 
 
+@pytest.mark.parametrize("nodes", ["--drain node-0", "--lose any"])
+def test_a_plan_for_nodes_is_that_of_a_reading_here(live, shell, monkeypatch, nodes):
+    assert shell.run(f"plan {nodes} {live}").code == 1
+    monkeypatch.setenv("NOMAD_TOKEN", MANAGER)
+    there = shell.run(f"plan {nodes} {live} --send-nomad-token")
+    as_nomads_user(monkeypatch, MANAGER)
+    assert there.out == shell.run(f"plan {nodes}").out
+    assert "api › main" in there.out
+
+
 def test_only_the_job_file_is_sent(live, sent):
     files = sent(f"plan jobs/mail.nomad.hcl {live}")
     assert {file.name for file in files} == {"jobs/mail.nomad.hcl"}

@@ -53,7 +53,8 @@ def _left_out(sections: list[Section], taken: list[int]) -> str:
     for section, count in zip(sections, taken, strict=True):
         counts[section.noun] = counts.get(section.noun, 0) + len(section.items) - count
     short = ", ".join(f"{noun} ×{left}" for noun, left in counts.items() if left)
-    return f"**Left out to fit:** {short}. `--format text` shows it all." if short else ""
+    how = "`--format text --verbose` shows it all"
+    return f"**Left out to fit:** {short}. {how}." if short else ""
 
 
 def _size(markdown: str) -> int:
