@@ -31,6 +31,7 @@ from meshplan_server.findings import (
     needless,
     node_attributes,
     nomad_checks,
+    nomad_warnings,
     not_in_effect,
     old_ports,
     refusals,
@@ -76,6 +77,7 @@ JOB_RULES = _rules_about(
     ignored_updates,
     nomad_checks,
     known_bugs,
+    nomad_warnings,
 )
 # About what an update does to one group.
 UPDATE_RULES = _rules_about(

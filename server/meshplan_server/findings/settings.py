@@ -29,7 +29,7 @@ def ignored_setting(group: GroupStart) -> Iterator[Concern]:
     - `resources.disk` and `network.device` do nothing. These two are information.
 
     If no Nomad version is given, a setting that some releases still read is information. Leftovers
-    from which nobody expects anything, such as `mbits`, are not reported.
+    from which nobody expects anything, such as `mbits`, are left to `nomad-warns`.
     """
     yield from _vault_policies(group)
     written = group.at.read(group.side.admitted.written.job)

@@ -7,6 +7,7 @@ from typing import Any
 from meshplan.v1.conclusion_pb2 import NotChecked
 from meshplan.v1.task_pb2 import Task
 from meshplan_server.base.problems import Problem
+from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.inventory import Nodes
 from meshplan_server.nomad.environment import REFERENCE
 from meshplan_server.nomad.job_types import is_batch
@@ -95,9 +96,13 @@ class GroupStart:
         return self.at[-1] == 0
 
     @property
+    def cluster(self) -> ClusterState | None:
+        return self._update.cluster if self._update else None
+
+    @property
     def nodes(self) -> Nodes | None:
         """The cluster's nodes, as far as they are known."""
-        return self._update.cluster.nodes if self._update else None
+        return self.cluster.nodes if self.cluster else None
 
     @cached_property
     def services(self) -> list[Declared]:
