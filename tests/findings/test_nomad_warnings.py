@@ -49,7 +49,7 @@ WARNED_AND_MENDED = {
     ),
     "no vault block": (in_task(FOR_VAULT), in_task(FOR_VAULT, more="vault {}")),
     'service "web" has no ttl': (job(group(more=service(AUD))), job(group(more=service(AUD, TTL)))),
-    'service "web" has no aud': (in_task(service(TTL)), in_task(service(AUD, TTL))),
+    '"web" has no ttl, and': (in_task(service(AUD)), in_task(service(AUD, TTL))),
 }
 NEAR_MISSES = [
     job(group(count=1, more=THREE_AT_ONCE)),

@@ -8,7 +8,7 @@ from meshplan_server.api.config_entries import KINDS
 from tests.cli.shell import needs_git
 from tests.fit.clusters import group, job
 from tests.fleet import jobs as mesh
-from tests.live.cluster import ENVIRONMENT, refusal
+from tests.live.cluster import ENVIRONMENT, refusal, status
 from tests.live.history import upstream_edit
 from tests.live.site import ageless, codes, verdict
 
@@ -231,3 +231,17 @@ def test_the_comment_shows_the_edit_before_the_stored_jobs_proxy(site, shell):
     shell.write({"api.nomad.hcl": mesh.job("api", mesh.meshed("renamed"))})
     row = shell.run("plan api.nomad.hcl --format markdown").out.partition("| `api` | ")[2]
     assert row.index('service "renamed"') < row.index("connect-proxy-api")
+
+
+def test_a_job_whose_id_ends_like_an_endpoint_is_read_from_its_versions(site, shell):
+    text, path = job(group(memory=10), name="team/services"), "/v1/job/team/services"
+    site.nomad[f"{path}/versions"] = {"Versions": [site.run(text, memory=10)]}
+    del site.nomad[path]
+    site.nomad["/v1/job/team/plan/versions"] = status(404, "job versions not found")
+    shell.write({"old.hcl": text, "jobs/new.hcl": job(group(memory=10), name="team/plan")})
+    shell.run("snapshot saved")
+    for flags in ("", "--replies saved"):
+        assert "no change" in shell.run(f"plan old.hcl {flags}").out
+        folder = shell.run(f"plan jobs {flags}").out
+        assert "1 added" in folder
+        assert "Left alone  team/services" in folder

@@ -125,7 +125,7 @@ def test_a_launch_waits_its_turn(lab, plan, count, memory, expected, placed_in_t
     assert verdict(plan(lab, text.replace('"shop"', '"report"')).json) == expected
     assert bool(lab.plan(parsed)["FailedTGAllocs"]) == (expected != "FITS")
     lab.register(parsed)
-    launch = lab.http("POST", f"/v1/job/{parsed['ID']}/dispatch", {})
+    launch = lab.http("POST", f"/v1/job/{parsed['ID']}/dispatch", {"JobID": parsed["ID"]})
     lab.evaluation_of(launch)
 
     def has_ended():
@@ -134,3 +134,15 @@ def test_a_launch_waits_its_turn(lab, plan, count, memory, expected, placed_in_t
         return len(allocations) == placed_in_the_end
 
     wait_until(has_ended, 20, "the launch to end")
+
+
+def test_a_job_whose_id_ends_like_an_endpoint_is_found(lab, plan):
+    text = job(group(memory=10), name="team/services")
+    assert plan(lab, text).json["job_changes"]
+    for image in ("app:0", "app:1"):
+        submitted = {"Job": lab.parse(text.replace("app:1", image))}
+        lab.evaluation_of(lab.http("POST", "/v1/jobs", submitted))
+    reply, [listed] = plan(lab, text).json, lab.http("GET", "/v1/jobs?prefix=team")
+    assert not reply.get("job_changes")
+    edited = plan(lab, text.replace("app:1", "app:2")).json
+    assert f"-check-index {listed['JobModifyIndex']} " in str(edited["runbook"])

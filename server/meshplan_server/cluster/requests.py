@@ -45,7 +45,9 @@ _EVERY_NAMESPACE = {"namespace": "*"}
 JOB = Request("/v1/job/{}", Shape(lookups.JobHead, WholeJob), READ_JOB, absent="job not found")
 JOBS = Request("/v1/jobs", Shape(list[lookups.ListedJob]), LIST_EVERY_JOB, _EVERY_NAMESPACE)
 JOB_ALLOCATIONS = Request("/v1/job/{}/allocations", or_null(list[records.Allocation]), READ_JOB)
-VERSIONS = Request("/v1/job/{}/versions", Shape(lookups.Versions), READ_JOB)
+VERSIONS = Request(
+    "/v1/job/{}/versions", Shape(lookups.Versions), READ_JOB, absent="job versions not found"
+)
 DEPLOYMENT = Request("/v1/job/{}/deployment", or_null(records.Deployment), READ_JOB)
 # An audit reads the rest of this reply, and saves it in the same file.
 JOB_OF_ALLOCATION = Request(

@@ -15,8 +15,9 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.source import IN_NOMAD
 from meshplan_server.base.text import quote
 from meshplan_server.cluster import requests
-from meshplan_server.cluster.lookup_records import GroupCount
+from meshplan_server.cluster.lookup_records import GroupCount, JobHead
 from meshplan_server.cluster.records import Allocation
+from meshplan_server.cluster.shapes import DECODING_ERRORS
 from meshplan_server.reader.api import as_json
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import (
@@ -29,6 +30,13 @@ from meshplan_server.reader.errors import (
 from meshplan_server.reader.nomad import Nomad
 
 _ATTEMPTS = 3
+# Nomad takes /v1/job/team/services for the services of job "team", even with the slash escaped. A
+# job whose ID has one of these endings can be read only from its versions.
+_ENDPOINTS_OF_A_JOB = (
+    *("/action", "/actions", "/allocations", "/deployment", "/deployments", "/dispatch"),
+    *("/dispatch/payload", "/evaluate", "/evaluations", "/periodic/force", "/plan", "/revert"),
+    *("/scale", "/services", "/stable", "/submission", "/summary", "/tag", "/versions"),
+)
 JobName = tuple[str, str]  # a namespace and a job's ID
 
 
@@ -74,9 +82,24 @@ class FoundJob:
 
 def stored_job(nomad: Nomad, namespace: str, job_id: str) -> StoredJob | None:
     """The job's current version, or None if Nomad does not have the job."""
-    if not (reply := nomad.find(requests.JOB, job_id, namespace=namespace)):
+    if job_id.endswith(_ENDPOINTS_OF_A_JOB):
+        return _newest_version(nomad, namespace, job_id)
+    reply = nomad.find(requests.JOB, job_id, namespace=namespace)
+    return _stored(reply.value, requests.JOB.shape.kept(reply.response.content)) if reply else None
+
+
+def _newest_version(nomad: Nomad, namespace: str, job_id: str) -> StoredJob | None:
+    if not (reply := nomad.find(requests.VERSIONS, job_id, namespace=namespace)):
         return None
-    head, text = reply.value, requests.JOB.shape.kept(reply.response.content)
+    versions = (_earlier(job_id, job) for job in reply.value.versions)
+    try:
+        text = max(versions, key=lambda job: job.version).json
+        return _stored(requests.JOB.shape.decode(text), text)
+    except (ValueError, *DECODING_ERRORS):
+        raise UnreadError(f"Nomad's versions of job {quote(job_id)} hold no job") from None
+
+
+def _stored(head: JobHead, text: bytes) -> StoredJob:
     return StoredJob(
         head.id,
         head.version,
