@@ -5,7 +5,7 @@ import pytest
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import FATE_IN_PLACE, FATE_REPLACED
 from tests.fit.clusters import allocation, cluster, group, job, node
-from tests.fit.test_answers import BLOCKS, FITS, PORT, found
+from tests.fit.test_answers import BLOCKS, DEPENDS, FITS, PORT, found
 from tests.fit.test_evictions import evictions, of, planned
 from tests.support import plan
 
@@ -114,3 +114,17 @@ def test_a_failed_allocation_does_not_run_the_old_version():
     old, new = (job(group("web", 2, never, memory=memory)) for memory in (600, 700))
     fit = plan(old, new, cluster=given).groups[0].fit
     assert (fit.verdict, fit.reached, fit.old_running) == (BLOCKS, 1, 0)
+
+
+@pytest.mark.parametrize(("nodes", "fate", "verdict"), [(1, "i", DEPENDS), (2, "R", FITS)])
+def test_a_refusal_in_the_first_pass_calls_for_canaries(nodes, fate, verdict):
+    canary = "update { canary = 1 }"
+    given = cluster([node(number) for number in range(nodes)], [allocation(0), *rolling(400)])
+    reply = plan(with_delay(1, canary), with_delay(2, canary), cluster=given)
+    assert (fates(reply), reply.groups[0].fit.verdict) == (fate, verdict)
+
+
+def test_nothing_is_evicted_from_a_node_that_does_not_qualify():
+    load = [allocation(0), of("low"), stopping(of("low"))]
+    old, new = (job(group(count=count, more=DISTINCT)) for count in (1, 2))
+    assert evictions(planned(new, load, old=old)) == ""

@@ -1,5 +1,7 @@
 """Ports and host volumes that something else holds."""
 
+import json
+
 import pytest
 
 from tests.fit.clusters import allocation, cluster, group, job, node
@@ -81,3 +83,37 @@ def test_a_port_clash_names_the_holder(kind, load, reserved, reason):
         plan(None, job(group(more=PORT), kind=kind), cluster=cluster([record], load)).groups[0].fit
     )
     assert [one.message for one in fit.ruled_out] == [reason]
+
+
+@pytest.mark.parametrize(
+    ("changed", "verdict"), [({"State": "absent"}, BLOCKS), ({"AccessMode": SHARED}, FITS)]
+)
+def test_what_the_reader_adds_to_a_volume(changed, verdict):
+    given = with_dynamic_volumes(1, [allocation(0, of="other")])
+    given.host_volumes_json = json.dumps([json.loads(given.host_volumes_json)[0] | changed])
+    assert verdicts(job(group(more=mode(SHARED))), given) == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("running", "version", "verdict"),
+    [
+        pytest.param([allocation(0, memory=400)], "1.11.3", FITS, id="it grows where it is"),
+        pytest.param(
+            [allocation(0, memory=400), allocation(0, memory=600, of="other")],
+            "1.11.3",
+            BLOCKS,
+            id="it may not move to the empty node",
+        ),
+        pytest.param(
+            [allocation(0, memory=400), allocation(0, memory=600, of="other")],
+            "1.11.2",
+            UNKNOWN,
+            id="an earlier release may move it",
+        ),
+    ],
+)
+def test_a_successor_is_bound_to_the_sticky_volume_of_its_predecessor(running, version, verdict):
+    given = with_dynamic_volumes(2, modes=["single-node-writer"])
+    given.allocations_json = json.dumps(running)
+    old, new = (job(group(more=volume("sticky = true"), memory=memory)) for memory in (400, 500))
+    assert plan(old, new, cluster=given, version=version).groups[0].fit.verdict == verdict

@@ -116,3 +116,9 @@ def test_what_is_drained_moves_in_the_old_version_beside_the_canary(spare, verdi
         allocation(1, 1, 400) | {"DesiredTransition": {"Migrate": True}},
     ]
     assert plan(old, new, cluster=cluster(nodes, running)).groups[0].fit.verdict == verdict
+
+
+def test_a_system_job_that_stays_on_its_draining_node_does_not_block():
+    old, new = (job(group(image=image), kind="system") for image in ("app:1", "app:2"))
+    reply = plan(old, new, cluster=cluster([node(0, DrainStrategy={})], [allocation(0)]))
+    assert (reply.groups[0].fit.verdict, found(reply, "rollout-blocks")) == (FITS, [])

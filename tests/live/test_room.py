@@ -215,3 +215,20 @@ def test_a_job_that_waits_for_room_is_read_with_what_it_asks_for(site, shell):
         "FITS",
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("other_asks", "expected"), [("multi-writer", "FITS"), ("single-writer", ""), (None, "BLOCKS")]
+)
+def test_a_host_volume_is_read_with_how_its_users_hold_it(site, shell, other_asks, expected):
+    """With no user, the volume is one of another namespace."""
+    modes = [f"single-node-{mode}" for mode in ("multi-writer", "single-writer")]
+    volume = CSI.replace('"csi"', '"host"').replace("single-node-writer", "single-node-%s")
+    site.nodes[0]["HostVolumes"] = {"data": {"ID": "v"}}
+    if other_asks:
+        site.run(shop(more=volume % (other_asks, ""), count=1, name="other"))
+        offered = [{"AccessMode": mode, "AttachmentMode": "file-system"} for mode in modes]
+        found = {"ID": "v", "State": "ready", "RequestedCapabilities": offered}
+        site.nomad["/v1/volume/host/v"] = found | {"Allocations": site.load}
+    shell.write({"shop.hcl": shop(more=volume % ("multi-writer", ""), count=1)})
+    assert verdict(shell.run("plan shop.hcl --format json").json) == expected

@@ -17,6 +17,8 @@ from meshplan_server.cluster.state import ClusterState
 from meshplan_server.schema.paths import Path
 
 ONE_WRITER_PER_NODE = "single-node-single-writer"
+MANY_WRITERS_PER_NODE = "single-node-multi-writer"
+ABSENT = "absent"  # the state of a dynamic host volume that a namespace does not have
 AT_THE_LIMIT = "at the volume limit"
 CANNOT_BE_STICKY = "is static, and only a dynamic one can be sticky"
 _ONE_WRITER = ("single-node-writer", "multi-node-single-writer")
@@ -61,6 +63,8 @@ class VolumeRequest:
     def _of_dynamic(self, volume_id: str, name: str) -> Refusal | None:
         asked, job = self.volume, self._job
         found = (self._cluster.host_volumes or {}).get((job.namespace, volume_id))
+        if found and found.state == ABSENT:
+            return self._refused(f"{name} is not in the job's namespace")
         if not found or not found.state or found.requested_capabilities is UNSET:
             return not_given("volume", f"the dynamic {name}", self.at)
         if found.state != "ready":
@@ -79,7 +83,7 @@ class VolumeRequest:
         if other and access == ONE_WRITER_PER_NODE:  # even a reader is one user too many
             return self._refused(f"{name} is in use by {other.job_label(job.namespace)}")
         offered = (one.access_mode for one in found.requested_capabilities or ())
-        if other and ONE_WRITER_PER_NODE in offered:
+        if other and ONE_WRITER_PER_NODE in offered and found.access_mode != MANY_WRITERS_PER_NODE:
             return not_given("volume", f"whether the other job on {name} shares it", self.at)
         return None
 

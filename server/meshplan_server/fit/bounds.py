@@ -17,6 +17,8 @@ def surely_finishes(replay: Replay, group: GroupReplay) -> bool:
     """
     if group.has_enough:
         return True
+    if group.fitter.work.claims:  # these rule nodes out as the rollout goes on
+        return False
     # Its canaries are promoted only when every other group has placed its own.
     for other in replay.groups if group.is_canarying else ():
         if other is not group and not _has_room(replay, other, len(other.canaries_due)):

@@ -9,7 +9,7 @@ from meshplan_server.fit.replay import GroupReplay, Replay, Untried
 from meshplan_server.fit.room import PLENTY, NodeRoom
 from meshplan_server.fit.search import BUDGET
 from meshplan_server.fit.stopping import stopping_by_room
-from meshplan_server.fit.work import JobWork
+from meshplan_server.fit.work import JobWork, Running
 
 
 class Passes(Replay):
@@ -34,7 +34,9 @@ class Passes(Replay):
             if not self._make(group, min(quota, len(group.olds)))
         ]
         for group in self.groups:
-            due = group.canaries_due if group.is_canarying else group.missing
+            # Nomad places canaries only while something is left to replace.
+            canaries = group.canaries_due if group.olds else []
+            due = canaries if group.is_canarying else group.missing
             if group not in failed and not self._make(group, len(due)):
                 failed.append(group)
         return failed
@@ -57,34 +59,38 @@ class Passes(Replay):
 
         If the budget runs out, the rest count as replaced.
         """
-        stayed: set[str] = set()
+        stayed: dict[GroupReplay, list[Running]] = {one: [] for one in self.groups}
         budget = BUDGET * 5
-        while budget > 0 and any(old.in_place for one in self.groups for old in one.olds):
+        while budget > 0 and any(
+            any(old.in_place for old in one.olds) or (stayed[one] and one.is_canarying)
+            for one in self.groups
+        ):
             before = self._progress(), bool(self.layout.stopping)
             self.play_one()
             budget -= sum(len(one.olds) + len(one.fitter.rooms) // 10 for one in self.groups)
-            stayed |= self._begin_next()
+            self._begin_next(stayed)
             if (self._progress(), False) == before:
                 break
-        return stayed
+        return {old.id for olds in stayed.values() for old in olds}
 
-    def _progress(self) -> list[tuple[int, int]]:
-        return [(one.reached, len(one.olds)) for one in self.groups]
+    def _progress(self) -> list[tuple[int, ...]]:
+        return [(one.reached, len(one.olds), len(one.canaries)) for one in self.groups]
 
-    def _begin_next(self) -> set[str]:
-        """Starts a later pass, and returns the IDs of the allocations that it updates in place."""
+    def _begin_next(self, stayed: dict[GroupReplay, list[Running]]) -> None:
+        """Starts a later pass, and adds to `stayed` the allocations that it updates in place."""
         self.layout.stopping = {}
         tried = [
             {old.id: one.fitter.in_place(self.layout, old) for old in one.olds if old.in_place}
             for one in self.groups
         ]
         if promotion := next(self.promotions(), None):
+            for group, olds in stayed.items():  # a promoted canary retires its namesake even so
+                numbers = {one.number for one in group.canaries[len(group.missing) :]}
+                olds[:] = [old for old in olds if old.number not in numbers]
             self.promote(promotion)
-        stayed = set()
         for group, answers in zip(self.groups, tried, strict=True):
-            for old in () if group.is_canarying else group.olds:
-                if old.id in answers and self._update(group, old, answers[old.id]):
-                    stayed.add(old.id)
-            group.olds = [old for old in group.olds if old.id not in stayed]
+            olds, group.olds = group.olds, []
+            for old in olds:
+                stays = old.id in answers and self._update(group, old, answers[old.id])
+                (stayed[group] if stays else group.olds).append(old)
             group.begin_pass()
-        return stayed

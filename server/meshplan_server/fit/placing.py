@@ -22,13 +22,15 @@ from meshplan_server.cluster.volumes import (
 )
 from meshplan_server.fit.preemption import Evictions, MadeRoom
 from meshplan_server.fit.resources import Usage, minus, plus
-from meshplan_server.fit.room import NodeRoom, rooms_of
+from meshplan_server.fit.room import PLENTY, NodeRoom, rooms_of
 from meshplan_server.fit.stopping import Stopping, clash_in
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad import formats
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
+
+_CLAIMED = Refusal("volume", "the group has claimed its sticky volume on another node")
 
 
 class Limit:
@@ -126,7 +128,9 @@ class GroupFitter:
             request.attached = job.attached
         volumes = [one.volume for one in self.qualification.volumes]
         self.differs_by_index = any(one.per_alloc for one in volumes)
-        self._is_sticky = any(one.sticky for one in volumes) and not job.is_new
+        self._has_unknown_claims = (
+            any(one.sticky for one in volumes) and not job.is_new and work.claims is None
+        )
         self._csi_volumes = sum(
             work.wanted if one.per_alloc else 1 for one in volumes if one.type == "csi"
         )
@@ -152,6 +156,15 @@ class GroupFitter:
             if volume.type == "host" and (excluding := self._groups_that_exclude(volume)):
                 text = f"host volume {quote(volume.source)} has its one writer"
                 yield Limit(excluding, "${node.unique.id}", 1, Refusal("volume", text, request.at))
+        if self.work.claims:  # this one only counts, so that a claim can be seen to be unmet
+            yield Limit(own, "${node.unique.id}", PLENTY, _CLAIMED)
+
+    def _of_claims(self, layout: Layout, room: NodeRoom, old: Running | None) -> Refusal | None:
+        """While the group has left a sticky volume that it claimed, no other node qualifies."""
+        left = (*layout.vacated, *([old.room] if old and old.room else ()))
+        claims, counting = self.work.claims or (), self.limits[-1]
+        unmet = [one for one in left if one in claims and not layout.counts.get(counting.key(one))]
+        return _CLAIMED if unmet and room not in unmet else None
 
     def _groups_that_exclude(self, volume: Volume) -> frozenset[str]:
         """The job's groups beside whose allocations this one cannot use the host volume.
@@ -171,7 +184,7 @@ class GroupFitter:
     def is_any_node_as_good(self) -> bool:
         """Whether each placement uses up exactly one place, whichever node it goes to."""
         shared = sum(not limit.is_per_node for limit in self.limits)
-        return shared < 2 and not self.differs_by_index
+        return shared < 2 and not (self.differs_by_index or self.work.claims)
 
     @property
     def has_victims(self) -> bool:
@@ -234,7 +247,9 @@ class GroupFitter:
             )
         if against and against.is_certain:
             return TrialPlacement(None, against)
-        if self._is_sticky and not (old and old.room is room):
+        if self.work.claims and (claimed := self._of_claims(layout, room, old)):
+            return TrialPlacement(None, claimed)
+        if self._has_unknown_claims and not (old and old.room is room):
             against = against or not_given("volume", "the claims on the group's sticky volumes")
         load = layout.load(room)
         if room in layout.stopping and (clash := clash_in(load)):

@@ -180,7 +180,7 @@ class Replay:
 
     def _retry_in_place(self, group: GroupReplay, left: NodeRoom | None = None) -> None:
         """Retries the refused updates in place, as after an allocation has `left` a node."""
-        if not group.may_yet_stay or group.is_canarying:
+        if not group.may_yet_stay:
             return
         fitter = group.fitter
         near = left and [one.key(left) for one in fitter.limits if not one.is_per_node]

@@ -11,7 +11,6 @@ from meshplan.v1.fit_pb2 import (
     FIT_STEP_PLACE,
     FIT_STEP_REPLACE,
     FIT_VERDICT_FITS,
-    FIT_VERDICT_UNSPECIFIED,
 )
 from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.outcome import GroupFit, tally
@@ -20,7 +19,7 @@ from meshplan_server.fit.preemption import MadeRoom, Victim
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.stopping import Stopping, stopping_by_room
-from meshplan_server.fit.victims import listed
+from meshplan_server.fit.victims import can_be_named, listed
 from meshplan_server.fit.work import JobWork, Running
 from meshplan_server.nomad.versions import Trait
 
@@ -271,7 +270,7 @@ def _name_evictions(groups: list[_SystemGroup]) -> None:
     moving = {v.usage for one in groups for _, made, _ in one.evictions for v in made.possible}
     for group in groups:
         work, outcome = group.fitter.work, group.outcome
-        if outcome.verdict == FIT_VERDICT_UNSPECIFIED:
+        if not can_be_named(group.fitter.job, group.doubts):
             continue
         # Between two passes, what was evicted may move to a node that is still to be updated.
         takes_passes = work.canaries or 0 < work.max_parallel < group.replaced + group.dropped

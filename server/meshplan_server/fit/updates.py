@@ -29,8 +29,10 @@ from meshplan_server.fit.stopping import stopping_by_room
 from meshplan_server.fit.verdicts import outcomes
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
+from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.cohorts import Cohort
+from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.reasons import STILL_STOPPING, Reason
 from meshplan_server.plan.rollout import max_parallel
 
@@ -161,6 +163,7 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
     progress, is_halted = group.allocs.progress, bool(halt_of(update, group))
     held: set[int] = set()
     finished: set[str] = set()
+    stranded: set[str] = set()  # the nodes that keep an allocation, and would get no new one
     for cohort in group.allocs.cohorts:
         fate, is_live = cohort.fate, cohort.condition.is_live
         if is_held_back(cohort):
@@ -178,6 +181,7 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
         elif is_live:
             is_stranded = per_node and not cohort.condition.host.takes_allocations
             current += () if is_stranded else _running(cohort, rooms)
+            stranded.update(one.node_id for one in cohort.members if is_stranded)
         elif per_node:
             finished.update(one.node_id for one in cohort.members)
         elif cohort.reason is not Reason.ENDED or not update.changes:
@@ -201,10 +205,46 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
         surplus=tuple(surplus),
         missing=missing,
         canaries=0 if progress.promoted else canaries,
+        claims=_claims_of(update, group, rooms),
         placed_canaries=tuple(placed_canaries),
         max_parallel=max_parallel(side) if job.type in ("service", "system") else 0,
-        finished=frozenset(finished if job.type == "sysbatch" else ()),
+        finished=frozenset(finished if job.type == "sysbatch" else ()).union(
+            () if outdated else stranded
+        ),
     )
+
+
+def _claims_of(
+    update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom]
+) -> frozenset[NodeRoom] | None:
+    """The nodes on which the group has claimed its sticky volume, if its allocations show that.
+
+    They do not if one has left a node, since an operator may have deleted that claim since.
+    """
+
+    def sticky_in(side: GroupVersion | None) -> set[tuple[str, str]]:
+        volumes = side.group.volumes.values() if side else ()
+        return {(side.group.name, one.source) for one in volumes if side and one.sticky}
+
+    if not (own := sticky_in(group.new)):
+        return None
+    sides = (side for one in update.of_every_version for side in (one.old, one.new))
+    is_only_one = len(own.union(*map(sticky_in, sides))) == 1
+    if not (is_only_one and update.target.has(Trait.SUCCESSOR_TAKES_THE_STICKY_CLAIM)):
+        return None
+    claimed = {
+        member.node_id
+        for version in group.versions
+        for cohort in (version.cohorts if sticky_in(version.old) else ())
+        for member in cohort.members
+        if member.is_live
+    }
+    every = update.history.allocations.get(group.name, ())
+    if not update.history.is_given or any(
+        not a.is_live and a.node_id not in claimed for a in every
+    ):
+        return None
+    return frozenset(rooms[node_id] for node_id in claimed if node_id in rooms)
 
 
 def _running(cohort: Cohort, rooms: dict[str, NodeRoom]) -> Iterator[Running]:

@@ -1,6 +1,7 @@
 """Each group's outcome, whatever the job's type."""
 
 from meshplan.v1.fit_pb2 import (
+    FIT_STEP_CANARY,
     FIT_STEP_PROMOTION,
     FIT_VERDICT_DEPENDS,
     FIT_VERDICT_FITS,
@@ -20,6 +21,11 @@ from meshplan_server.fit.stopping import stopping_by_room
 from meshplan_server.fit.victims import name_evictions
 from meshplan_server.fit.work import JobWork
 from meshplan_server.nomad.job_types import runs_on_every_node
+
+_CANARIES_STAY_DUE = (
+    "a node refuses the update in place in the first pass, so Nomad asks for canaries, and goes on"
+    " waiting for them even if a later pass makes that update"
+)
 
 
 def outcomes(
@@ -58,6 +64,11 @@ def _note_waits(job: JobWork, fitters: list[GroupFitter], found: dict[str, Group
             if (outcome := found[group.fitter.name]).verdict == FIT_VERDICT_FITS:
                 explain(first, group, stuck := GroupFit())
                 outcome.waits = stuck.ruled_out
+                if stuck.step == FIT_STEP_CANARY and all(old.in_place for old in group.olds):
+                    # Once they are updated in place, no later pass places the missing canary.
+                    outcome.verdict, outcome.waits = FIT_VERDICT_DEPENDS, []
+                    outcome.step, outcome.ruled_out = stuck.step, stuck.ruled_out
+                    outcome.notes.append(_CANARIES_STAY_DUE)
 
 
 def _note_the_need_of_freed_room(
@@ -117,6 +128,8 @@ def explain(end: Replay, group: GroupReplay, outcome: GroupFit) -> None:
         outcome.notes.append(f"promotion needs every group's canaries, and {names} lacks one")
         return
     outcome.step, outcome.number = turn.step, turn.number
+    if turn.step == FIT_STEP_CANARY and not group.olds:
+        outcome.notes.append(_CANARIES_STAY_DUE)
     placements = end.try_turn(group, turn, list(group.fitter.rooms.values()))
     outcome.ruled_out = tally(
         (room, group.fitter.explained(end.layout, room, placement.refusal))

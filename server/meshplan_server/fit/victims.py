@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS, FIT_VERDICT_UNSPECIFIED
+from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
+from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.bounds import surely_finishes
 from meshplan_server.fit.outcome import Evicted, GroupFit
 from meshplan_server.fit.passes import Passes
@@ -25,13 +26,12 @@ def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFit
     An allocation is certain to go if the group gets less far when that one is spared.
     """
     start, may_evict, hurried = search.start, search.may_evict(), _hurried(job, search)
-    if not (may_evict or hurried):
+    if not (may_evict or hurried) or not can_be_named(job, search.doubts):
         return
     possible = {
         position: _at_risk(start, group, is_hurried=position in hurried)
         for position, group in enumerate(start.groups)
-        if (outcome := outcomes.get(position))
-        and outcome.verdict != FIT_VERDICT_UNSPECIFIED
+        if position in outcomes
         and (
             position in (*search.evicting, *hurried)
             or (may_evict and not _has_room_at_once(start, group))
@@ -58,6 +58,13 @@ def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFit
                 certain.append(victim)
         outcome.evictions = listed(at_risk, certain)
         outcome.none_evicted = position not in (*search.evicting, *hurried)
+
+
+def can_be_named(job: JobWork, doubts: Iterable[Refusal]) -> bool:
+    """Whether it is known what runs where, and what the job may evict."""
+    return job.cluster.has_every_node and not any(
+        one.kind == "preemption" and one.certainty is Certainty.UNKNOWN for one in doubts
+    )
 
 
 def listed(
@@ -102,7 +109,14 @@ def _hurried(job: JobWork, search: EndSearch) -> set[int]:
 
 def _may_evict_what_stops(first: Passes, group: GroupReplay) -> bool:
     """Whether Nomad may count a stopping allocation among its victims, and evict others with it."""
-    return any(map(group.fitter.evictions.victims_on, first.layout.stopping))
+    fitter, turn, later = group.fitter, group.turn(), first.layout.copy()
+    later.stopping = {}
+    if turn and turn.old:
+        later.remove(fitter.name, turn.old)
+    return any(
+        fitter.evictions.victims_on(room) and turn and fitter.try_on(later, room, turn.number).usage
+        for room in first.layout.stopping
+    )
 
 
 def _at_risk(

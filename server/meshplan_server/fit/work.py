@@ -36,7 +36,9 @@ class GroupWork(NamedTuple):
     canaries: int = 0  # placed if any allocation is replaced
     placed_canaries: tuple[Running, ...] = ()  # those that already wait for their promotion
     max_parallel: int = 0  # 0: no limit
-    finished: frozenset[str] = frozenset()  # the nodes on which a sysbatch group is done
+    finished: frozenset[str] = frozenset()  # the nodes on which a system group has nothing to do
+    # The nodes on which it has claimed its sticky volume. None if that is not known.
+    claims: frozenset[NodeRoom] | None = None
     waived: Path | None = None  # a constraint to pass over
     # The rest is set only where nodes are drained or lost.
     rooms: Sequence[NodeRoom] | None = None  # if only these nodes are worth trying

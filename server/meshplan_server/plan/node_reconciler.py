@@ -9,6 +9,7 @@ from meshplan.v1.plan_pb2 import (
 from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.cohorts import Cohort, total
 from meshplan_server.plan.fates import STAYING, Fates, Situation
+from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.reasons import Reason
 from meshplan_server.plan.rollout import RolloutState
 
@@ -31,6 +32,9 @@ def decide(situation: Situation) -> Fates:
         and cohort.fate in STAYING
         and not cohort.condition.host.takes_allocations
     )
+    if filled < places and situation.new and _has_distinct_property(situation.new):
+        # Nomad picks among more nodes than it may use, and a successor may go to another.
+        cohorts = [one._replace(by_chance=one.fate == FATE_REPLACED) for one in cohorts]
     return Fates(
         cohorts,
         wanted=places + stranded,
@@ -38,6 +42,11 @@ def decide(situation: Situation) -> Fates:
         progress=_progress(cohorts, situation),
         doubtful_nodes=population.doubtful_nodes if population.wanted else 0,
     )
+
+
+def _has_distinct_property(side: GroupVersion) -> bool:
+    rules = (*side.job.constraints, *side.group.constraints)
+    return any(rule.operator == "distinct_property" for rule in rules)
 
 
 def _of_running(cohort: Cohort, situation: Situation) -> Cohort:

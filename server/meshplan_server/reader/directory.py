@@ -41,10 +41,9 @@ class Directory:
             return False
         return self._lacks(pb.FACT_OTHER_JOBS, self.listed_jobs, namespace, job_id)
 
-    def lacks_csi_volume(self, namespace: str, volume_id: str) -> bool:
-        if self._csi_volumes is None:
-            return False
-        return self._lacks(pb.FACT_VOLUMES, self._csi_volumes, namespace, volume_id)
+    def lacks_volume(self, namespace: str, volume_id: str, *, is_csi: bool) -> bool:
+        listed = self._csi_volumes if is_csi else self._host_volumes
+        return listed is not None and self._lacks(pb.FACT_VOLUMES, listed, namespace, volume_id)
 
     def lacks_pool(self, name: str) -> bool:
         """Raises UnreadError if that cannot be told."""
@@ -91,8 +90,15 @@ class Directory:
 
     @cached_property
     def _csi_volumes(self) -> list[VolumeStub] | None:
+        return self._volumes(requests.CSI_VOLUMES)
+
+    @cached_property
+    def _host_volumes(self) -> list[VolumeStub] | None:
+        return self._volumes(requests.HOST_VOLUMES)
+
+    def _volumes(self, request: Request[list[VolumeStub] | None]) -> list[VolumeStub] | None:
         with self.nomad.unread.noting(pb.FACT_VOLUMES, only_outage=True):
-            return self.nomad.read(requests.CSI_VOLUMES) or []
+            return self.nomad.read(request) or []
         return None
 
     def _lacks(

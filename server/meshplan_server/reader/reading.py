@@ -186,9 +186,9 @@ def _read_room(
         cluster.nodes_json, cluster.whole_cluster = "[]", shared.is_whole
         if directory.nomad.api.settings.with_fit:
             room.read_priorities(directory, jobs, cluster)
-            planned = {job.key: job.stored for job in jobs if job.stored}
-            room.read_waiting_jobs(directory, shared.running_jobs | planned, cluster)
-            volumes.read_volumes(directory, volumes.named_by(jobs, nodes), cluster)
+            stored = shared.running_jobs | {job.key: job.stored for job in jobs if job.stored}
+            room.read_waiting_jobs(directory, stored, cluster)
+            volumes.read_volumes(directory, volumes.named_by(jobs, nodes), cluster, stored)
     if (reading.servers_version or _FIRST_WITH_POOLS) >= _FIRST_WITH_POOLS:
         room.read_pools(directory, jobs, nodes, cluster)
 
@@ -230,7 +230,7 @@ def _read_for_any_job(directory: Directory, reading: Reading) -> None:
     names = volumes.listed(nomad, is_csi=True)
     if version and version >= _FIRST_WITH_HOST_VOLUMES:
         names += volumes.listed(nomad, is_csi=False)
-    volumes.read_volumes(directory, names, reading.cluster)
+    volumes.read_volumes(directory, names, reading.cluster, {})
 
 
 def _find_jobs(

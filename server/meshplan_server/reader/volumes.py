@@ -1,16 +1,17 @@
 """Reads the CSI volumes and the dynamic host volumes that jobs name."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from meshplan.v1.input_pb2 import Cluster
 from meshplan.v1.unread_pb2 import FACT_VOLUMES, UNREAD_CAUSE_NOT_SAVED
 from meshplan_server.cluster import requests
 from meshplan_server.cluster.records import Node, Volume
+from meshplan_server.cluster.volumes import ABSENT, MANY_WRITERS_PER_NODE, ONE_WRITER_PER_NODE
 from meshplan_server.reader.api import as_json
 from meshplan_server.reader.directory import Directory
 from meshplan_server.reader.errors import UnreadError
-from meshplan_server.reader.jobs import FoundJob
+from meshplan_server.reader.jobs import FoundJob, JobName, StoredJob
 from meshplan_server.reader.nomad import Nomad
 
 # A count that no server accepts must not become as many requests.
@@ -41,14 +42,21 @@ def listed(nomad: Nomad, *, is_csi: bool) -> list[VolumeName]:
     return []
 
 
-def read_volumes(directory: Directory, names: Sequence[VolumeName], cluster: Cluster) -> None:
+def read_volumes(
+    directory: Directory,
+    names: Sequence[VolumeName],
+    cluster: Cluster,
+    stored: Mapping[JobName, StoredJob],
+) -> None:
+    """`stored` has the jobs that have been read, which tell how a host volume is in use."""
+
     def read(name: VolumeName) -> Volume | None:
         request = requests.CSI_VOLUME if name.is_csi else requests.HOST_VOLUME
         try:
             reply = directory.nomad.find(request, name.id, namespace=name.namespace)
         except UnreadError as error:
-            is_unsaved = name.is_csi and error.cause == UNREAD_CAUSE_NOT_SAVED
-            if is_unsaved and directory.lacks_csi_volume(name.namespace, name.id):
+            is_unsaved = error.cause == UNREAD_CAUSE_NOT_SAVED
+            if is_unsaved and directory.lacks_volume(name.namespace, name.id, is_csi=name.is_csi):
                 return None
             raise
         return reply.value if reply else None
@@ -59,6 +67,10 @@ def read_volumes(directory: Directory, names: Sequence[VolumeName], cluster: Clu
     for name, result in zip(names, results, strict=True):
         if isinstance(result, Volume):
             (csi if name.is_csi else host).append(result)
+            if not name.is_csi and _is_shared(result, stored):
+                result.access_mode = MANY_WRITERS_PER_NODE
+        elif not (result or name.is_csi):
+            host.append(Volume(id=name.id, namespace=name.namespace, state=ABSENT))
         elif result and name.is_csi:
             # A CSI volume that is left out does not exist. One with only its name is unknown.
             csi.append(Volume(id=name.id, namespace=name.namespace))
@@ -66,6 +78,14 @@ def read_volumes(directory: Directory, names: Sequence[VolumeName], cluster: Clu
         cluster.volumes_json = as_json(csi)
     if host:
         cluster.host_volumes_json = as_json(host)
+
+
+def _is_shared(volume: Volume, stored: Mapping[JobName, StoredJob]) -> bool:
+    """Whether the volume has users, and none of their jobs asks to be a single writer anywhere."""
+    users = [stored.get((one.namespace, one.job_id)) for one in volume.allocations or ()]
+    return bool(users) and all(
+        job and ONE_WRITER_PER_NODE.encode() not in job.json for job in users
+    )
 
 
 def _sources(job: FoundJob) -> Iterator[VolumeName]:

@@ -11,13 +11,13 @@ from meshplan_server.plan.group_version import GroupVersion
 def write_fit(side: GroupVersion, outcome: GroupFit, out: Fit) -> None:
     out.verdict = outcome.verdict
     out.reasons.extend(wording.reasons(side, outcome))
+    out.evictions.extend(map(eviction_of, outcome.evictions))
     if outcome.verdict == FIT_VERDICT_UNSPECIFIED:
         return
     out.reached, out.wanted, out.old_running = outcome.reached, outcome.wanted, outcome.old_running
     out.step = outcome.step
     out.ruled_out.extend(ruled_out_of(side, kind) for kind in outcome.ruled_out)
     out.edits.extend(outcome.edits)
-    out.evictions.extend(map(eviction_of, outcome.evictions))
 
 
 def ruled_out_of(side: GroupVersion, kind: RuledOut) -> fit_pb2.RuledOut:
