@@ -772,7 +772,9 @@ type Cluster struct {
 	// A JSON array of the CSI volumes that the job names, in full. One that it lacks does not exist,
 	// and one with only its `ID` and `Namespace` is unknown.
 	VolumesJson string `protobuf:"bytes,11,opt,name=volumes_json,json=volumesJson,proto3" json:"volumes_json,omitempty"`
-	// A JSON array of the dynamic host volumes that the job names, in full.
+	// A JSON array of the dynamic host volumes that the job names, in full. Give the `State` "absent"
+	// to one that the job's namespace lacks, and the `AccessMode` "single-node-multi-writer" to one
+	// whose users are known to share it.
 	HostVolumesJson string `protobuf:"bytes,12,opt,name=host_volumes_json,json=hostVolumesJson,proto3" json:"host_volumes_json,omitempty"`
 	// A JSON array of namespaces, with the `Capabilities` that limit drivers and network modes. A
 	// planned job's namespace that it lacks does not exist, and one with only its `Name` is unknown.

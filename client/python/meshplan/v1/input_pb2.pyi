@@ -475,7 +475,10 @@ class Cluster(_message.Message):
     and one with only its `ID` and `Namespace` is unknown.
     """
     host_volumes_json: _builtins.str
-    """A JSON array of the dynamic host volumes that the job names, in full."""
+    """A JSON array of the dynamic host volumes that the job names, in full. Give the `State` "absent"
+    to one that the job's namespace lacks, and the `AccessMode` "single-node-multi-writer" to one
+    whose users are known to share it.
+    """
     namespaces_json: _builtins.str
     """A JSON array of namespaces, with the `Capabilities` that limit drivers and network modes. A
     planned job's namespace that it lacks does not exist, and one with only its `Name` is unknown.

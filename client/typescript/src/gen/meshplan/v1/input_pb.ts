@@ -522,7 +522,9 @@ export type Cluster = Message<"meshplan.v1.Cluster"> & {
   volumesJson: string;
 
   /**
-   * A JSON array of the dynamic host volumes that the job names, in full.
+   * A JSON array of the dynamic host volumes that the job names, in full. Give the `State` "absent"
+   * to one that the job's namespace lacks, and the `AccessMode` "single-node-multi-writer" to one
+   * whose users are known to share it.
    *
    * @generated from field: string host_volumes_json = 12;
    */
