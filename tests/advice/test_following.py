@@ -41,6 +41,17 @@ NOT_FOLLOWED = {
         "vault-login-fails",
         "vault-not-enabled",
     },
+    "it is about nodes, and tests/drains follows its ways to make room": {
+        "displaced-data-stays-behind",
+        "displaced-group-ends-short",
+        "displaced-group-evicts",
+        "displaced-group-may-end-short",
+        "displaced-groups-compete",
+        "displaced-service-goes-down",
+        "displaced-while-paused",
+        "drain-waits-for-deadline",
+        "group-cannot-spare-a-node",
+    },
     "it has no fix": {"replaced-service-has-callers", "submission-order", "placement-waits"},
     "its edit spans several jobs": {
         "gateway-entry-conflict",

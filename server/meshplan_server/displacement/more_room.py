@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec import structs
 
@@ -13,6 +13,7 @@ from meshplan_server.cluster.records import Node
 from meshplan_server.displacement.demands import Demand
 from meshplan_server.displacement.forecast import Forecast, GroupForecast
 from meshplan_server.fit.outcome import GroupFit
+from meshplan_server.fit.resources import ResourceAsk
 from meshplan_server.fit.room import NodeRoom
 
 _MOST_TRIES = 3  # of each kind of way
@@ -60,28 +61,21 @@ class _Trials:
                 yield f"make node {room.node.label} eligible"
 
     def freed_room(self) -> Iterator[str]:
-        """Frees just enough for those that lack room, or else for all that may go to the node."""
-        short = (one for one in self._outcome.ruled_out if one.refusal.kind in _AMOUNTS)
-        if not (kind := next(short, None)):
-            return
-        room, work = kind.rooms[0], self._demand.work
-        lacking = len(work.missing) - work.spare - self._outcome.reached
-        rivals = [one.work for one in self._forecast.settled.rivals[self._demand]]
-        for asks in (
-            [work.ask] * lacking,
-            [work.ask] * len(work.missing),
-            [one.ask for one in rivals for _ in one.missing],
-        ):
-            larger, freed = copy(room), []
-            for name, unit in _AMOUNTS.items():
-                needed = getattr(room.load, name) + sum(getattr(ask, name) for ask in asks)
-                if (more := needed - getattr(room, name)) > 0:
-                    setattr(larger, name, needed)
-                    freed.append((more, getattr(room.load, name), unit))
-            can_be_freed = freed and all(more <= held for more, held, _ in freed)
-            if can_be_freed and self._fits_with([larger], instead_of=room):
-                amounts = " and ".join(f"{more} {unit}" for more, _, unit in freed)
-                yield f"free {amounts} on node {room.node.label}"
+        """Frees enough for those that lack room, or else for more of those that may go there."""
+        work = self._demand.work
+        lacking = [work.ask] * (len(work.missing) - work.spare - self._outcome.reached)
+        rivals = [
+            one for one in self._forecast.settled.rivals[self._demand] if one.work is not work
+        ]
+        others = [one.work.ask for one in rivals for _ in one.work.missing]
+        own = [work.ask] * len(work.missing)
+        full = (one.rooms for one in self._outcome.ruled_out if one.refusal.kind in _AMOUNTS)
+        rooms = sorted(chain(*full), key=lambda room: room.load.memory - room.memory)
+        for asks in (lacking, lacking + others, own, own + others):
+            for room in rooms[:_MOST_TRIES]:
+                larger, freed = _enlarged(room, asks)
+                if freed and self._fits_with([larger], instead_of=room):
+                    yield f"free {' and '.join(freed)} on node {room.node.label}"
 
     def new_nodes(self) -> Iterator[str]:
         """A new node gets the system jobs of the one that it is like."""
@@ -103,6 +97,19 @@ class _Trials:
                 has_volumes = any(volume.type == "host" for volume in volumes)
                 rest = ", with its host volumes" if has_volumes else ""
                 yield f"add {nodes} like {model.node.label}{rest}"
+
+
+def _enlarged(room: NodeRoom, asks: list[ResourceAsk]) -> tuple[NodeRoom, list[str]]:
+    """The node with just enough for the asks, and what that takes. Nothing, if it is too small."""
+    larger, freed = copy(room), []
+    for name, unit in _AMOUNTS.items():
+        asked, has = sum(getattr(ask, name) for ask in asks), getattr(room, name)
+        if asked > has:
+            return room, []
+        if (more := getattr(room.load, name) + asked - has) > 0:
+            setattr(larger, name, has + more)
+            freed.append(f"{more} {unit}")
+    return larger, freed
 
 
 def _another(node: Node, number: int) -> Node:

@@ -25,11 +25,10 @@ def of_outcome(demand: Demand, outcome: GroupFit) -> Iterator[str]:
     if outcome.verdict in (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS) and outcome.reached < needed:
         is_canary = demand.group.has_canaries and demand.side is demand.group.side
         one, many = ("canary", "canaries") if is_canary else ("successor", "successors")
-        which = f"{needed - outcome.reached} of its {needed} {many}" if needed > 1 else f"its {one}"
-        if outcome.verdict == FIT_VERDICT_BLOCKS:
-            yield f"no node can take {which}"
-        else:
-            yield f"in one replay Nomad does not place {which}"
+        lack = "no node can take " + (f"any of its {needed} {many}" if needed > 1 else f"its {one}")
+        if outcome.reached:
+            lack = f"there is room for only {outcome.reached} of its {needed} {many}"
+        yield lack if outcome.verdict == FIT_VERDICT_BLOCKS else f"in one replay {lack}"
     yield from outcome.notes[:MOST_KINDS]
 
 

@@ -146,7 +146,9 @@ def all_rules() -> Iterator[Rule[Any]]:
     yield from WHOLE_JOB_RULES + REFUSAL_RULES + MESH_RULES + TERRAFORM_RULES
     yield from placement_rules() + shared_room_rules()
     yield from route_rules()
-    yield from displacement_rules(for_any_node=False) + displacement_rules(for_any_node=True)
+    yield from {
+        rule: None for one in (False, True) for rule in displacement_rules(for_any_node=one)
+    }
 
 
 def all_codes() -> Iterator[str]:

@@ -191,7 +191,8 @@ def drain_waits(plan: NodesLeave) -> Iterator[Concern]:
         if one.waits_because:
             is_sure = one.is_a_service and one.verdict != FIT_VERDICT_DEPENDS
             message = f"{_name(one)} {'holds' if is_sure else 'may hold'} the drain to its deadline"
-            fix = Fix("mend the cause first, or give the drain a -deadline that suits you")
+            first = "mend the cause" if one.is_a_service else "let its work end"
+            fix = Fix(f"{first} first, or give the drain a -deadline that suits you")
             severity = SEVERITY_WARNING if one.is_a_service else SEVERITY_INFO
             yield Concern(one.group.site, message, fix, severity=severity)
 

@@ -105,10 +105,10 @@ def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: boo
         outcome.notes += _rivals_in(end)
     if outcome.verdict == FIT_VERDICT_DEPENDS and is_open:
         outcome.none_blocked = group.has_enough
-        seen = "finished" if group.has_enough else "blocked"
+        seen = "found room" if group.has_enough else "lacked room"
         outcome.notes.append(f"every replay {seen}, but there are too many choices to try them all")
     elif outcome.verdict == FIT_VERDICT_DEPENDS and not outcome.notes:
-        outcome.notes.append("it finishes with some of Nomad's choices, and blocks with others")
+        outcome.notes.append("it finds room with some of Nomad's choices, and not with others")
     if explained and not group.has_enough:
         explain(end, group, outcome)
     return outcome

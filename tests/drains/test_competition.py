@@ -1,0 +1,118 @@
+"""Groups that want the same room, against trying every order and every node."""
+
+import functools
+import random
+import re
+
+import pytest
+
+from tests.drains.sites import Site, codes, ends, group, job
+
+
+def possible_ends(free, sizes, counts):
+    """Each way in which placing can end, as how many of each group are left without a node."""
+
+    @functools.cache
+    def from_here(free, left):
+        moves = [
+            (less(free, node, sizes[one]), less(left, one, 1))
+            for one in range(len(sizes))
+            for node in range(len(free))
+            if left[one] and sizes[one] <= free[node]
+        ]
+        return frozenset().union(*(from_here(*move) for move in moves)) if moves else {left}
+
+    def less(amounts, at, by):
+        return (*amounts[:at], amounts[at] - by, *amounts[at + 1 :])
+
+    return from_here(tuple(free), tuple(counts))
+
+
+def random_site(seed):
+    rng = random.Random(seed)
+    sizes = [rng.choice((100, 200, 300, 500)) for _ in range(rng.randint(1, 3))]
+    counts = [rng.randint(1, 2) for _ in sizes]
+    free = [rng.choice((50, 200, 300, 400, 600, 900)) for _ in range(rng.randint(1, 3))]
+    site = Site(4000, *(amount + 1000 for amount in free))
+    site.run(job("filler", len(free), 1000), on=range(1, len(free) + 1))
+    for number, (size, count) in enumerate(zip(sizes, counts, strict=True)):
+        site.run(job(f"job-{number}", count, size), on=[0] * count)
+    return site, possible_ends(free, sizes, counts)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_each_verdict_is_that_of_all_the_possible_ends(seed):
+    site, possible = random_site(seed)
+    reply = site.plan(lose=[0])
+    verdicts = {frozenset([False]): "FITS", frozenset([True]): "BLOCKS"}
+    unsure = []
+    for name, end in ends(reply).items():
+        number = int(name[-1])
+        want = verdicts.get(frozenset(bool(left[number]) for left in possible), "DEPENDS")
+        assert end.split()[0] == want
+        unsure += [number] * (want == "DEPENDS")
+    one_must_lose = bool(unsure) and all(any(left[n] for n in unsure) for left in possible)
+    assert ("displaced-groups-compete" in codes(reply)) == one_must_lose
+
+
+def follow(site, way):
+    if freed := re.fullmatch(r"free (\d+) MB of memory on node node-(\d)", way):
+        site.nodes[int(freed[2])]["NodeResources"]["Memory"]["MemoryMB"] += int(freed[1])
+    else:
+        count = re.fullmatch(r"add (a|\d) nodes? like node-0", way)[1]
+        site.nodes += Site(*[4000] * 9).nodes[6 : 6 + (1 if count == "a" else int(count))]
+
+
+def test_each_way_to_make_room_makes_the_group_fit():
+    followed = []
+    for seed in range(40):
+        for one in random_site(seed)[0].plan(lose=[0]).groups:
+            for way in one.ways_to_fit:
+                follow(site := random_site(seed)[0], way)
+                assert ends(site.plan(lose=[0]))[one.job.id].startswith("FITS"), (seed, way)
+                followed.append(way.split()[0])
+    assert min(followed.count("free"), followed.count("add")) > 10
+
+
+def test_the_least_that_must_be_freed_and_a_node_that_may_be_opened_are_named():
+    site = Site(1024, 511, 1024).run(job(count=2), on=[0, 1])
+    site.nodes[2]["SchedulingEligibility"] = "ineligible"
+    assert list(group(site.plan(drain=[0])).ways_to_fit) == [
+        "make node node-2 eligible",
+        "free 1 MB of memory on node node-1",
+        "add a node like node-0",
+    ]
+
+
+def test_no_new_node_helps_a_group_that_is_pinned_to_its_own():
+    pinned = 'constraint {\nattribute = "${node.unique.name}"\nvalue = "node-0"\n}'
+    found = group(Site(1024, 1024).run(job(more=pinned), on=[0]).plan(drain=[0]))
+    assert (found.running_after, list(found.ways_to_fit)) == (0, [])
+    assert [one.kind for one in found.ruled_out] == ["constraint", "status"]
+
+
+def preempting(*memories):
+    site = Site(*memories).run(job(memory=600, of_the_job="priority = 80"), on=[0])
+    site.scheduler["PreemptionConfig"] = {"ServiceSchedulerEnabled": True}
+    return site
+
+
+def test_what_is_evicted_is_named():
+    reply = preempting(1024, 700).run(job("blog"), on=[1]).plan(lose=[0])
+    assert ends(reply) == {"shop": "FITS 1 0 1"}
+    assert [(one.job, one.node, one.certain) for one in group(reply).evictions] == [
+        ("blog", "node-1", True)
+    ]
+    assert codes(reply) == ["displaced-group-evicts"]
+
+
+def test_nothing_is_evicted_while_a_node_has_room():
+    reply = preempting(1024, 700, 600).run(job("blog"), on=[1]).plan(lose=[0])
+    assert (list(group(reply).evictions), codes(reply)) == ([], [])
+
+
+@pytest.mark.parametrize(("memory", "want"), [(256, "DEPENDS 2 0 1"), (512, "FITS 2 0 2")])
+def test_a_displaced_group_must_find_room_for_what_is_evicted_of_it_too(memory, want):
+    site = preempting(1024, 700, memory).run(job("blog", count=2), on=[0, 1])
+    site.nodes[1]["NodeResources"]["Cpu"]["CpuShares"] = 150  # for one allocation
+    assert ends(site.plan(lose=[0]))["blog"] == want
