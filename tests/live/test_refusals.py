@@ -7,10 +7,11 @@ import pytest
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
 from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan.v1.input_pb2 import Target
+from meshplan_server.base.text import MASK
 from tests.fit.clusters import cluster, group, job, node
 from tests.live.cluster import refusal
 from tests.live.site import SCHEDULER, codes, verdict
-from tests.support import plan
+from tests.support import job_input, plan
 
 BRIDGE = 'network { mode = "bridge" }\n'
 MESHED = BRIDGE + 'service {\nname = "web"\nport = "80"\nconnect {\nsidecar_service {}\n}\n}'
@@ -165,6 +166,17 @@ def test_a_file_a_folder_and_a_snapshot_all_say_so(site, shell, scene):
         for reply in (alone, in_folder["plan"]):
             assert code in codes(reply)
             assert verdict(reply) != "FITS"
+
+
+@pytest.mark.parametrize("scene", [forbid_docker, pause, do_without_vault])
+def test_a_live_server_sees_a_setting_as_soon_as_it_changes(nomad, served, scene):
+    def found(text):
+        reply = served.plan_update(desired=job_input(text), live=True)
+        return {one.code: one.message for one in reply.findings}
+
+    assert not found(SHOP)
+    text, code = scene(nomad)
+    assert MASK not in found(text)[code]
 
 
 def test_without_acls_a_rejecting_scheduler_takes_the_job(site, shell):

@@ -75,14 +75,18 @@ def test_what_nomad_warns_of(lab, plan):
 
 @pytest.mark.parametrize("limit", [5, 0])
 def test_the_servers_limits(plan, limit):
-    settings = f"server {{ job_max_count = {limit} }}\nvault {{ enabled = false }}"
-    with Lab(tools.NOMAD, nodes=0, config=settings) as lab:
+    with Lab(tools.NOMAD, nodes=0, config=f"server {{ job_max_count = {limit} }}") as lab:
         for count in (5, 6, 50_001):
             text = job(group(count=count))
             is_refused = "job_max_count" in refusal(lab.plan, lab.parse(text))
             assert is_refused == (0 < limit < count) == (plan(lab, text).code == 2)
-        assert "not enabled" in refusal(lab.plan, lab.parse(WITH_VAULT))
-        assert "vault-not-enabled" in codes(plan(lab, WITH_VAULT).json)
+
+
+def test_servers_without_vault(plan):
+    with Lab(tools.NOMAD, nodes=0, config="vault { enabled = false }") as lab:
+        text = WITH_VAULT.replace("vault {}", 'vault { policies = ["app"] }')
+        assert "not enabled" in refusal(lab.plan, lab.parse(text))
+        assert "vault-not-enabled" in codes(plan(lab, text).json)
 
 
 def test_a_paused_broker_places_nothing(lab, plan):
