@@ -146,6 +146,13 @@ def test_what_cannot_be_reverted_is_an_error(site, shell, words, message):
     assert (done.code, message in done.err) == (2, True), done.err
 
 
+def test_a_version_on_which_nomads_revert_panics_is_refused(site, shell):
+    sidecar = mesh.service("api", "sidecar_service {}\nsidecar_task {\nidentity { env = true }\n}")
+    site.run_versions(mesh.job("api", sidecar), mesh.API)
+    done = shell.run("plan --revert api 0")
+    assert (done.code, "Nomad's server panics" in done.err) == (2, True)
+
+
 @pytest.mark.parametrize("answer", [refusal, status(500)])
 def test_versions_that_cannot_be_read_are_not_said_to_be_gone(site, shell, answer):
     site.run_versions(shop("app:1"), shop("app:2"))

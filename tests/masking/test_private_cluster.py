@@ -13,7 +13,7 @@ from meshplan.v1.consul_pb2 import ConfigEntryText, ConsulKnowledge
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS
 from meshplan.v1.fleet_pb2 import FleetFile, FleetOptions
 from meshplan.v1.input_pb2 import Cluster, JobFile, JobInput, Masking
-from meshplan.v1.runbook_pb2 import Submission
+from meshplan.v1.runbook_pb2 import Revert, Submission
 from meshplan_server import jobspec
 from meshplan_server.api import methods
 from meshplan_server.findings.inputs import worded
@@ -106,6 +106,18 @@ def test_each_value_of_a_running_job_is_withheld():
     assert masked > 300
 
 
+def test_each_value_of_a_version_that_is_reverted_to_is_withheld():
+    now, then = (as_message(stored(job(), number)) for number in (1, 0))
+    asked, masked = {"revert": Revert(), "masking": PRIVATE, "show_secrets": True}, 0
+    for path in VALUE_PATHS:
+        request = api.PlanUpdateRequest(current=job_input(now), desired=job_input(then), **asked)
+        plant(request.desired.job, path, "quincewood")
+        reply = answer("PlanUpdate", request)
+        assert "quincewood" not in reply, path
+        masked += '"masked": true' in reply
+    assert masked > 30  # Nomad would refuse many of the others
+
+
 def running_versions(places, values):
     """Three versions of a job, with a text of their own in each of those fields."""
     for number in range(3):
@@ -178,6 +190,35 @@ def test_two_clusters_that_differ_only_in_values_give_one_reply(seed):
     assert all(reply.startswith("{") for reply in two)  # none is a refusal
     assert other.found_in("".join(two)) == []
     assert list(map(without_hashes, one)) == list(map(without_hashes, two))
+
+
+def reverted(seed, values, masking):
+    """The plan of a revert between two versions that pass validation, and have their own values."""
+
+    def version(number):
+        text = replace_once(WEB, '"blue"', f'"{values.word()}", "${{meta.rack}}"')
+        text = replace_once(text, "web:1", values.word()).replace("/health", f"/{values.word()}")
+        broken = f'{{{{ {values.word()} }}}} {{{{ key "{values.word()}" }}}}'
+        more = f'env {{ A = "{values.word()} ${{NOMAD_PORT_none}}" }}\n'
+        more += f'template {{\ndestination = "t"\ndata = {json.dumps(broken)}\n}}\n'
+        return stored(replace_once(text, 'driver = "docker"', f'{more}driver = "docker"'), number)
+
+    then, now = version(0), version(1)
+    cluster = Cluster(
+        allocations_json=json.dumps([allocation(now)]),
+        nodes_json=json.dumps([node("n1") | {"Meta": {"rack": values.word()}}]),
+    )
+    asked = {"masking": masking, "show_secrets": True, "render": FORMATS[seed % len(FORMATS)]}
+    jobs = json.dumps(now), json.dumps(then)
+    return plan(*jobs, revert=Revert(), cluster=cluster, submission=Submission(), **asked)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_two_reverts_that_differ_only_in_values_give_one_reply(seed):
+    shown = Values(seed)
+    assert len(shown.found_in(everything(reverted(seed, shown, Masking())))) >= 12
+    one, two = (everything(reverted(seed, Values(own), PRIVATE)) for own in (seed, -1 - seed))
+    assert without_hashes(one) == without_hashes(two)
 
 
 def without_hashes(reply):

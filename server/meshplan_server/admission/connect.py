@@ -65,6 +65,19 @@ def inject(admitted: AdmittedJob, group: Group, at: Path) -> None:
             injection.gateway()
 
 
+def refuse_null_identities(admitted: AdmittedJob) -> None:
+    """For a stored job that a server admits again. Only the API's reader passes over the nulls."""
+    cause = (
+        "Nomad's server panics at a revert to a version whose sidecar_task had the default identity"
+    )
+    fix = "save the version with `nomad job inspect -version`, and plan and submit that file"
+    for index, group in enumerate(admitted.job.groups):
+        for position, service in enumerate(group.services):
+            if NULL_IDENTITY in service.connect.sidecar_task.identities:
+                at = ROOT.child("groups", index, "services", position, "connect", "sidecar_task")
+                admitted.problems.append(Problem("invalid-revert", at, cause, fix))
+
+
 def add_port(admitted: AdmittedJob, group: Group, label: str, cause: Path) -> None:
     ports = group.networks[0].ports
     admitted.injected(cause.group.child("networks", 0, "ports", len(ports)), cause)

@@ -40,6 +40,7 @@ def admit_again(stored: WrittenJob, target: Target, submission: int = 0) -> Admi
     admitted = as_kept(stored, target)
     admitted.submission, admitted.is_from_an_older_release = submission, False
     admitted.job.ClearField("version_tag")
+    connect.refuse_null_identities(admitted)
     return _with_what_the_server_adds(admitted)
 
 
