@@ -1,10 +1,13 @@
 """One set of requests for every client, and what the planner answers to them."""
 
+import json
+
 from meshplan.v1 import plan_service_pb2 as api
 from meshplan.v1.audit_pb2 import AuditRegistrationsRequest
 from meshplan.v1.nodes_pb2 import PlanNodesRequest
 from meshplan.v1.report_pb2 import RENDER_FORMAT_MARKDOWN
 from meshplan_server.api import methods
+from tests.audit.world import stored
 from tests.clients.drivers import Outcome, Rpc
 from tests.fit.clusters import allocation, cluster, group, job, node
 from tests.rpc.running import AFTER, BEFORE
@@ -49,12 +52,17 @@ NODES = {
     "jobs": [{"job": job_input(job(group(count=2, memory=600)))}],
     "cluster": cluster([node(0), node(1)], [allocation(on, on, 600) for on in range(2)]),
 }
+_STORED = [job_input(json.dumps(stored(job(group(count=n + 1)), n))) for n in range(2)]
+_REVERT = {"current": _STORED[1], "desired": _STORED[0], "revert": {"version": 0}, "submission": {}}
+_RELEASE = [{"current": _STORED[1]}, {"desired": job_input(job(group(), name="new"))}]
 
 GOOD_CALLS = [
     Rpc("ParseJob", [api.ParseJobRequest(job=_DEPLOYED)]),
     Rpc("ParseJob", [api.ParseJobRequest(job=BAD)]),
     *(Rpc("PlanUpdate", [api.PlanUpdateRequest(**pair)]) for pair in _PAIRS),
     Rpc("PlanUpdate", [api.PlanUpdateRequest(desired=_TYPED)]),
+    Rpc("PlanUpdate", [api.PlanUpdateRequest(**_REVERT)]),
+    Rpc("PlanFleet", [api.PlanFleetRequest(file={**one, "submission": {}}) for one in _RELEASE]),
     Rpc("ListRegistrations", [api.ListRegistrationsRequest(job=_TYPED)]),
     Rpc("DiffRegistrations", [api.DiffRegistrationsRequest(current=BEFORE, desired=AFTER)]),
     Rpc("AuditRegistrations", [AuditRegistrationsRequest(**AUDIT)]),

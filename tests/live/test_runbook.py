@@ -66,6 +66,12 @@ def test_an_unchanged_file_is_not_submitted():
     assert kinds(Edited(JOB).running(0).plan(submission=GIVEN)) == []
 
 
+def test_a_job_that_stays_stopped_is_still_submitted():
+    stopped = json.loads(parse(JOB).nomad_json) | {"Stop": True}
+    edited = json.dumps(stopped | {"Priority": 60})
+    assert kinds(plan(json.dumps(stopped), edited, submission=GIVEN)) == ["SUBMIT"]
+
+
 def test_canaries_are_promoted_by_hand_only_if_they_must_be():
     edited = replace_once(CANARY, "web:1", "web:2")
     reply = Edited(CANARY).running(0).plan(edited, submission=GIVEN)

@@ -43,6 +43,13 @@ def test_a_job_that_nothing_calls_gets_its_command(plan, words):
     assert commands(done.json) == [GUARD + "nomad job stop -namespace=default web"]
 
 
+@pytest.mark.parametrize("status", ["running", "failed", "successful"])
+def test_the_command_does_not_follow_a_deployment_that_would_fail_it(site, plan, status):
+    site.nomad["/v1/job/web/deployment"] = {"ID": "d1", "JobVersion": 0, "Status": status}
+    [command] = commands(plan("--stop-job web").json)
+    assert (" -detach " in command) == (status != "successful")
+
+
 def test_a_file_alone_reads_no_cluster_and_says_so(site, plan):
     done = plan("--stop api.hcl")
     assert (done.code, codes(done.json), steps(done.json), site.requests) == (0, set(), [], [])
@@ -58,6 +65,13 @@ def test_a_job_that_has_stopped_needs_nothing(site, plan):
 def test_a_caller_stops_before_what_it_calls(plan):
     done = plan("--stop-job api --stop-job web")
     assert (done.code, steps(done.json)) == (0, ["STOP web", "WAIT web", "STOP api"])
+
+
+@pytest.mark.parametrize("more", ["", "--stop-job web"])
+def test_no_command_loses_a_sticky_disk(site, plan, more):
+    site.run(mesh.job("db", group="ephemeral_disk { sticky = true }"))
+    [step] = plan(f"--stop-job db {more}").json["runbook"]
+    assert "first follow the fix for sticky-data-lost" in step["description"]
 
 
 def test_jobs_without_files_take_the_settings_of_the_chosen_environment(plan, shell):

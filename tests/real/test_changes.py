@@ -79,23 +79,26 @@ def revert(lab, shell, name, version):
     return plan
 
 
-def test_a_job_with_an_odd_name_is_stopped(lab, shell):
+def test_a_job_with_an_odd_name_is_stopped_during_its_deployment(lab, shell):
     name = "-it's$(odd)"
-    lab.run(lab.parse(job(group(count=2, more=AT_ONCE), name=name)))
+    lab.register(lab.parse(job(group(count=2), name=name)))
     _, stop = shell.meshplan("plan", f"--stop-job={name}")
     assert [run(lab, shell, command) for command in commands(stop)] == [0]
-    assert (lab.job({"ID": name})["Stop"], live(lab.allocations({"ID": name}))) == (True, [])
+    wait_for("the stop", lambda: not live(lab.allocations({"ID": name})))
 
 
 def test_a_revert_puts_the_count_back_and_a_stopped_version_stops_the_job(lab, shell):
     name = "scaled"
-    lab.run(lab.parse(job(group(count=2, more=AT_ONCE), name=name)))
+    lab.run(lab.parse(job(group(count=2, more=AT_ONCE + "\nscaling { max = 9 }"), name=name)))
     shell.run("nomad", "job", "scale", "-detach", name, "4")
     lab.settle({"ID": name})
-    assert revert(lab, shell, name, "0")["groups"][0]["first_pass"] == {"stop": 2, "in_place": 2}
+    plan = revert(lab, shell, name, "0")
+    assert plan["groups"][0]["first_pass"] == {"stop": 2, "in_place": 2}
+    [reset] = plan["findings"]
+    assert (run(lab, shell, reset["command"]), len(live(lab.allocations({"ID": name})))) == (0, 4)
     lab.stop({"ID": name})
     assert revert(lab, shell, name, "1")["groups"][0]["first_pass"] == {"place": 4}
-    assert revert(lab, shell, name, "3")["groups"][0]["first_pass"] == {"stop": 4}
+    assert revert(lab, shell, name, "4")["groups"][0]["first_pass"] == {"stop": 4}
     assert lab.job({"ID": name})["Stop"]
 
 

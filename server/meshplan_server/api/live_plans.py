@@ -237,6 +237,6 @@ def _note_as_invalid(file: _File, cause: str, notes: api.FleetNotes) -> None:
     if file.given.HasField("desired"):
         job.desired_file = file.name
     else:
-        job.current_file = file.name
+        job.current_file = file.name or file.written.id  # a job to stop may have only its ID
     message = f"{file.name}: {cause}" if file.name else cause
     job.diagnostics.add(severity=SEVERITY_ERROR, code="not-run", message=message, input=file.name)

@@ -111,7 +111,9 @@ class Pairing:
                 self._files["desired", place] = new.given.file.name
                 yield whole
                 return
-        halves = whole._replace(desired=None, is_deleted=not new), whole._replace(current=None)
+        # A job whose stop is asked for may be started again, unlike one whose file is gone.
+        is_deleted = not (new or file.HasField("submission"))
+        halves = whole._replace(desired=None, is_deleted=is_deleted), whole._replace(current=None)
         for side, version, alone in zip(_SIDES, (old, new), halves, strict=True):
             if not (version and version.key):
                 continue

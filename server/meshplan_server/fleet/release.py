@@ -110,5 +110,6 @@ class Release:
 
     def _of(self, job: JobKey, steps: Iterable[RunbookStep]) -> Iterator[RunbookStep]:
         for one in map(copy, steps):
-            one.job.CopyFrom(self._members[job].summary)
+            if job in self._members:  # a job that could not be read may still have a finding
+                one.job.CopyFrom(self._members[job].summary)
             yield one

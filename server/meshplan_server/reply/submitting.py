@@ -23,6 +23,7 @@ _UNDER_WAY = (
     plan_pb2.JOB_STATE_AWAITING_PROMOTION,
     plan_pb2.JOB_STATE_PAUSED,
 )
+_NO_TROUBLE = ("", "successful")  # as the status of a job's latest deployment
 
 
 def step(
@@ -61,7 +62,7 @@ class Submitting:
         job, deployment = self._job, self._plan.standing.deployment_id
         status = commands.on_job("status", job)
         if self.update.will_stop:
-            if not self.update.was_stopped:
+            if self._plan.job_changes:
                 yield self._start(detach=detached)
             return
         if self.resumes():
@@ -157,6 +158,8 @@ class Submitting:
 
     def _start(self, *, detach: bool) -> RunbookStep:
         """The step that hands the change to Nomad."""
+        # With no new deployment, the command would follow the last one, and fail as that did.
+        detach |= not self._deploys() and self._plan.standing.deployment_status not in _NO_TROUBLE
         job, flags = self._job, ["-detach"] if detach else []
         if not self.update.after:
             command = commands.on_job("stop", job, *flags)

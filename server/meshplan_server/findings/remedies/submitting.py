@@ -22,19 +22,22 @@ _PRESERVING = {
 
 def keep_count(group: GroupAnalysis, running: int | None) -> Fix:
     """How to leave an autoscaled group at its count. `running` is None if that is not known."""
-    if group.job.submitter is Submitter.REVERT:
-        scale = commands.on_job("scale", group.job.job) + f" {word(group.update.name)} {running}"
-        return Fix(f"a revert cannot keep the count, so once it is rolled out, run `{scale}`")
-    obstacle, preserve = _against_preserving(group.job), _PRESERVING[group.job.submitter]
     edit = "set count to the number that runs" if running is None else f"set count = {running}"
     scaling = group.update.side.group.scaling
-    if running is not None and not scaling.min <= running <= scaling.max:
+    is_allowed = running is None or scaling.min <= running <= scaling.max
+    if not is_allowed:
         edit += ", and widen its scaling block to allow that"
-    if obstacle:
+    if group.job.submitter is Submitter.REVERT:
+        text = f"a revert cannot keep the count, so put the version in a file and {edit}"
+        scale = f"{commands.on_job('scale', group.job.job)} {word(group.update.name)} {running}"
+        return (
+            Fix(f"{text}; or after the rollout run `{scale}`", scale) if is_allowed else Fix(text)
+        )
+    if obstacle := _against_preserving(group.job):
         return Fix(
             f"{edit}; preserving the counts will not do, as {obstacle}", "", REMEDY_EDIT_FIRST
         )
-    return Fix(f"{preserve}; or {edit}", remedy=REMEDY_PRESERVE_COUNTS)
+    return Fix(f"{_PRESERVING[group.job.submitter]}; or {edit}", remedy=REMEDY_PRESERVE_COUNTS)
 
 
 @remembered
