@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from meshplan_server.displacement.contest import Contest, Settled
 from meshplan_server.displacement.demands import Demand, Displaced, by_chance
+from meshplan_server.fit.layout import Layout
 from meshplan_server.fit.outcome import Evicted
-from meshplan_server.fit.placing import Layout
 from meshplan_server.fit.resources import ResourceAsk, Usage, minus, plus, total
 from meshplan_server.fit.room import NodeRoom
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from meshplan_server.fit.placing import GroupFitter, Layout
+from meshplan_server.fit.layout import Layout
+from meshplan_server.fit.placing import GroupFitter
 from meshplan_server.fit.room import NodeRoom
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -20,10 +20,11 @@ from meshplan_server.cluster.volumes import (
     nodes_by_host_volume,
     source_of,
 )
+from meshplan_server.fit.layout import EACH_NODE, Layout, Limit
 from meshplan_server.fit.preemption import Evictions, MadeRoom
-from meshplan_server.fit.resources import Usage, minus, plus
+from meshplan_server.fit.resources import Usage, minus
 from meshplan_server.fit.room import PLENTY, NodeRoom, rooms_of
-from meshplan_server.fit.stopping import Stopping, clash_in
+from meshplan_server.fit.stopping import clash_in
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad import formats
 from meshplan_server.nomad.job_types import runs_on_every_node
@@ -31,77 +32,6 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.schema.paths import Path
 
 _CLAIMED = Refusal("volume", "the group has claimed its sticky volume on another node")
-
-
-class Limit:
-    """A cap on how many allocations may run on the nodes that share one value, such as a rack."""
-
-    def __init__(self, groups: frozenset[str], target: str, most: int, refusal: Refusal) -> None:
-        """`groups` are those whose allocations count: one, or all of its job."""
-        self.groups, self.target, self.most, self.refusal = groups, target, most, refusal
-        self.is_per_node = target == "${node.unique.id}"
-        self._read = node_values.getter(target)
-
-    def key(self, room: NodeRoom) -> tuple[frozenset[str], str, node_values.Value]:
-        return self.groups, self.target, self._read(room.node)
-
-
-class Layout:
-    """The nodes' loads at one moment of a replay. `loads` may be shared with other jobs.
-
-    If it holds the groups of several jobs, no two of those jobs may have a group's name in common.
-    """
-
-    def __init__(self, limits: list[Limit], loads: dict[NodeRoom, Usage]) -> None:
-        self.loads, self._limits = loads, list({(a.groups, a.target): a for a in limits}.values())
-        self.counts: dict[object, int] = {}  # by the key of a limit
-        self.vacated: dict[NodeRoom, tuple[str, ...]] = {}  # the IDs of what has stopped there
-        self.stopping: Mapping[NodeRoom, Stopping] = {}  # it is set only for the first pass
-
-    def copy(self) -> Self:
-        clone = copy.copy(self)
-        clone.loads, clone.counts = dict(self.loads), dict(self.counts)
-        clone.vacated = dict(self.vacated)
-        return clone
-
-    def load(self, room: NodeRoom) -> Usage:
-        if self.stopping and room in self.stopping:
-            return plus(self._lasting_load(room), self.stopping[room].usage)
-        return self.loads.get(room) or room.load
-
-    def _lasting_load(self, room: NodeRoom) -> Usage:
-        return self.loads.get(room) or room.load
-
-    def count(self, group: str, room: NodeRoom | None, change: int) -> None:
-        for limit in self._limits:
-            if room and group in limit.groups:
-                key = limit.key(room)
-                self.counts[key] = self.counts.get(key, 0) + change
-
-    def add(self, group: str, room: NodeRoom | None, usage: Usage) -> None:
-        if room:
-            self.loads[room] = plus(self._lasting_load(room), usage)
-            self.count(group, room, 1)
-
-    def remove(self, group: str, running: Running) -> None:
-        if running.room:
-            self.loads[running.room] = minus(self._lasting_load(running.room), running.usage)
-            self.count(group, running.room, -1)
-
-    def resize(self, running: Running, resized: Usage) -> None:
-        """Applies an update in place, which changes only CPU, memory and disk."""
-        if running.room:
-            load, held = self._lasting_load(running.room), running.usage
-            self.loads[running.room] = load._replace(
-                cpu=load.cpu + resized.cpu - held.cpu,
-                memory=load.memory + resized.memory - held.memory,
-                disk=load.disk + resized.disk - held.disk,
-            )
-
-    def stop(self, group: str, running: Running) -> None:
-        self.remove(group, running)
-        if running.room:
-            self.vacated[running.room] = (*self.vacated.get(running.room, ()), running.id)
 
 
 class TrialPlacement(NamedTuple):
@@ -150,14 +80,14 @@ class GroupFitter:
                 yield Limit(scope, rule.attribute, most or 0, Refusal(rule.operator, text, at))
             elif formats.truth(rule.value) is not False and not is_system:
                 text = f"distinct_hosts: already has one of the {'group' if at.group else 'job'}"
-                yield Limit(scope, "${node.unique.id}", 1, Refusal(rule.operator, text, at))
+                yield Limit(scope, EACH_NODE, 1, Refusal(rule.operator, text, at))
         for request in self.qualification.volumes:
             volume = request.volume
             if volume.type == "host" and (excluding := self._groups_that_exclude(volume)):
                 text = f"host volume {quote(volume.source)} has its one writer"
-                yield Limit(excluding, "${node.unique.id}", 1, Refusal("volume", text, request.at))
+                yield Limit(excluding, EACH_NODE, 1, Refusal("volume", text, request.at))
         if self.work.claims:  # this one only counts, so that a claim can be seen to be unmet
-            yield Limit(own, "${node.unique.id}", PLENTY, _CLAIMED)
+            yield Limit(own, EACH_NODE, PLENTY, _CLAIMED)
 
     def _of_claims(self, layout: Layout, room: NodeRoom, old: Running | None) -> Refusal | None:
         """While the group has left a sticky volume that it claimed, no other node qualifies."""

@@ -11,7 +11,8 @@ from typing import NamedTuple, Self
 
 from meshplan.v1.fit_pb2 import FIT_STEP_CANARY, FIT_STEP_PLACE, FIT_STEP_REPLACE, FitStep
 from meshplan_server.cluster.refusals import Refusal
-from meshplan_server.fit.placing import GroupFitter, Layout, TrialPlacement, layout_of
+from meshplan_server.fit.layout import Layout
+from meshplan_server.fit.placing import GroupFitter, TrialPlacement, layout_of
 from meshplan_server.fit.preemption import MadeRoom
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import PLENTY, NodeRoom

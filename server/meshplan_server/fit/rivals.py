@@ -9,8 +9,9 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.text import quote
 from meshplan_server.cluster.history import stored_job
 from meshplan_server.cluster.refusals import Refusal
+from meshplan_server.fit.layout import EACH_NODE, Limit
 from meshplan_server.fit.passes import Passes
-from meshplan_server.fit.placing import GroupFitter, Limit, layout_of
+from meshplan_server.fit.placing import GroupFitter, layout_of
 from meshplan_server.fit.preemption import Evictions
 from meshplan_server.fit.resources import ask_of
 from meshplan_server.fit.room import NodeRoom, rooms_of
@@ -36,7 +37,7 @@ class Rival(GroupFitter):
         if runs_on_every_node(self.job.job) and self.work.at:
             count = self.work.at.read(self.job.job).count
             refusal = Refusal("distinct_hosts", "it runs there already")
-            yield Limit(frozenset([self.name]), "${node.unique.id}", count, refusal)
+            yield Limit(frozenset([self.name]), EACH_NODE, count, refusal)
 
     def disqualification(self, room: NodeRoom, number: int) -> Refusal | None:
         refusal = super().disqualification(room, number)

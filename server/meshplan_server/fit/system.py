@@ -13,8 +13,9 @@ from meshplan.v1.fit_pb2 import (
     FIT_VERDICT_FITS,
 )
 from meshplan_server.cluster.refusals import Certainty, Refusal
+from meshplan_server.fit.layout import Layout
 from meshplan_server.fit.outcome import GroupFit, tally
-from meshplan_server.fit.placing import GroupFitter, Layout, fitters_of, layout_of
+from meshplan_server.fit.placing import GroupFitter, fitters_of, layout_of
 from meshplan_server.fit.preemption import MadeRoom, Victim
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import NodeRoom, rooms_of

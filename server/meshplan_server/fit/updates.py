@@ -12,6 +12,7 @@ from meshplan.v1.plan_pb2 import (
 )
 from meshplan_server.base.remembered import remembered
 from meshplan_server.cluster.volumes import source_of
+from meshplan_server.fit.claims import claims_of
 from meshplan_server.fit.deployments import (
     downgraded_in,
     halt_of,
@@ -29,10 +30,8 @@ from meshplan_server.fit.stopping import stopping_by_room
 from meshplan_server.fit.verdicts import outcomes
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
-from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.cohorts import Cohort
-from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.reasons import STILL_STOPPING, Reason
 from meshplan_server.plan.rollout import max_parallel
 
@@ -205,46 +204,13 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
         surplus=tuple(surplus),
         missing=missing,
         canaries=0 if progress.promoted else canaries,
-        claims=_claims_of(update, group, rooms),
+        claims=claims_of(update, group, rooms),
         placed_canaries=tuple(placed_canaries),
         max_parallel=max_parallel(side) if job.type in ("service", "system") else 0,
         finished=frozenset(finished if job.type == "sysbatch" else ()).union(
             () if outdated else stranded
         ),
     )
-
-
-def _claims_of(
-    update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom]
-) -> frozenset[NodeRoom] | None:
-    """The nodes on which the group has claimed its sticky volume, if its allocations show that.
-
-    They do not if one has left a node, since an operator may have deleted that claim since.
-    """
-
-    def sticky_in(side: GroupVersion | None) -> set[tuple[str, str]]:
-        volumes = side.group.volumes.values() if side else ()
-        return {(side.group.name, one.source) for one in volumes if side and one.sticky}
-
-    if not (own := sticky_in(group.new)):
-        return None
-    sides = (side for one in update.of_every_version for side in (one.old, one.new))
-    is_only_one = len(own.union(*map(sticky_in, sides))) == 1
-    if not (is_only_one and update.target.has(Trait.SUCCESSOR_TAKES_THE_STICKY_CLAIM)):
-        return None
-    claimed = {
-        member.node_id
-        for version in group.versions
-        for cohort in (version.cohorts if sticky_in(version.old) else ())
-        for member in cohort.members
-        if member.is_live
-    }
-    every = update.history.allocations.get(group.name, ())
-    if not update.history.is_given or any(
-        not a.is_live and a.node_id not in claimed for a in every
-    ):
-        return None
-    return frozenset(rooms[node_id] for node_id in claimed if node_id in rooms)
 
 
 def _running(cohort: Cohort, rooms: dict[str, NodeRoom]) -> Iterator[Running]:

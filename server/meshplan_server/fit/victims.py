@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.bounds import surely_finishes
+from meshplan_server.fit.layout import Layout
 from meshplan_server.fit.outcome import Evicted, GroupFit
 from meshplan_server.fit.passes import Passes
-from meshplan_server.fit.placing import Layout
 from meshplan_server.fit.preemption import Victim
 from meshplan_server.fit.replay import GroupReplay, Replay
 from meshplan_server.fit.resources import minus
