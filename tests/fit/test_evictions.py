@@ -1,5 +1,8 @@
 """Which allocations of other jobs a rollout evicts, and how sure the plan is of that."""
 
+import random
+from collections import Counter
+
 import pytest
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_WARNING
@@ -175,3 +178,64 @@ def test_a_private_cluster_tells_the_names_of_what_is_evicted():
     assert evictions(reply) == "low@0? low@1?"
     [finding] = found(reply, "preempts-other-jobs")
     assert finding.details[0].startswith('job "low" may lose any of 2 allocations')
+
+
+@pytest.mark.parametrize(("memory", "verdict"), [(700, DEPENDS), (900, FITS)])
+def test_a_plan_that_evicts_too_few_is_rejected_for_every_group_on_the_node(memory, verdict):
+    """Nomad takes 800 MB to be within reach, since it overlooks the 300 MB of group "api"."""
+    load = [of("equal", memory=200), of("low"), allocation(0, memory=300, name="api")]
+    old = job(group("api", memory=300))
+    new = job(group("api", memory=300), group(memory=memory))
+    api, web = planned(new, load, old=old).groups
+    assert (api.fit.verdict, web.fit.verdict) == (verdict, BLOCKS)
+
+
+def random_rollout(draw):
+    """A new service on full nodes. Returns its memory, its count, and each node's allocations."""
+    nodes = [
+        [
+            of(draw.choice(list(PRIORITIES)), number, memory, index)
+            for index, memory in enumerate(draw.choices([100, 200, 300], k=3))
+        ]
+        for number in range(draw.randint(1, 3))
+    ]
+    return draw.choice([300, 500, 700]), draw.randint(1, 3), nodes
+
+
+def memory_of(one):
+    return one["AllocatedResources"]["Tasks"]["app"]["Memory"]["MemoryMB"]
+
+
+def evicted_at_random(draw, memory, count, nodes):
+    """The IDs that one scheduler evicts, which keeps to the priorities and otherwise draws lots."""
+    free, evicted = [1000 - sum(map(memory_of, load)) for load in nodes], set()
+    left = [[one for one in load if one["JobID"] != "equal"] for load in nodes]
+    for _ in range(count):
+        numbers = range(len(nodes))
+        able = [n for n in numbers if free[n] >= memory]
+        able = able or [n for n in numbers if free[n] + sum(map(memory_of, left[n])) >= memory]
+        if not able:
+            break
+        number = draw.choice(able)
+        left[number].sort(key=lambda one: (-PRIORITIES[one["JobID"]], draw.random()))
+        while free[number] < memory:
+            evicted.add((victim := left[number].pop())["ID"])
+            free[number] += memory_of(victim)
+        free[number] -= memory
+    return evicted
+
+
+def test_no_choice_of_nodes_or_victims_contradicts_the_evictions():
+    counts = Counter()
+    for seed in range(150):
+        memory, count, nodes = random_rollout(draw := random.Random(seed))
+        load = [one for on_node in nodes for one in on_node]
+        named = planned(job(group(count=count, memory=memory)), load, len(nodes)).groups[0].fit
+        possible = {one.allocation_id for one in named.evictions}
+        certain = {one.allocation_id for one in named.evictions if one.certain}
+        for _ in range(20):
+            evicted = evicted_at_random(draw, memory, count, nodes)
+            assert certain <= evicted <= possible, seed
+            assert bool(evicted) == bool(possible), seed
+        counts.update(certain=len(certain), possible=len(possible - certain), none=not possible)
+    assert min(counts.values()) > 20

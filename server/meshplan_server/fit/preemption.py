@@ -114,6 +114,19 @@ class Evictions:
             doubt = TOO_FEW
         return MadeRoom(usage, unknown or refusal or doubt, possible, certain)
 
+    def may_miscount(self, room: NodeRoom, load: Usage, ask: ResourceAsk) -> bool:
+        """Whether Nomad may evict too few from the node, and then reject its own plan for it.
+
+        `load` differs from the node's present one only in the job's own allocations.
+        """
+        if room.try_beside(load, ask)[0] or not (made := self.make_room(room, load, ask)):
+            return False
+        if made.usage:
+            return made.refusal is TOO_FEW
+        others = minus(room.load, room.held_by(self._job))
+        overlooking = load._replace(cpu=others.cpu, memory=others.memory, disk=others.disk)
+        return bool(room.try_beside(_without(overlooking, self.victims_on(room)), ask)[0])
+
     def in_place(
         self, room: NodeRoom, load: Usage, ask: ResourceAsk, stopping: Sequence[Allocation]
     ) -> MadeRoom | None:

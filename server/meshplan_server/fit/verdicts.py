@@ -18,7 +18,7 @@ from meshplan_server.fit.replay import GroupReplay, Replay
 from meshplan_server.fit.rivals import Rival, downgraded_of, takes_one_pass, waiting_for
 from meshplan_server.fit.search import BUDGET, EndSearch
 from meshplan_server.fit.stopping import stopping_by_room
-from meshplan_server.fit.victims import name_evictions
+from meshplan_server.fit.victims import name_evictions, weigh_miscounts
 from meshplan_server.fit.work import JobWork
 from meshplan_server.nomad.job_types import runs_on_every_node
 
@@ -49,6 +49,7 @@ def outcomes(
     found = {position: outcome_of(job, search, position, explained=explained) for position in asked}
     by_name = {fitters[position].name: outcome for position, outcome in found.items()}
     if only is None and job.is_whole:
+        weigh_miscounts(job, search, found)
         name_evictions(job, search, found)
         _note_waits(job, own, by_name)
         _note_the_need_of_freed_room(job, search, found)

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
+from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_FITS
 from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.bounds import surely_finishes
 from meshplan_server.fit.layout import Layout
 from meshplan_server.fit.outcome import Evicted, GroupFit
 from meshplan_server.fit.passes import Passes
-from meshplan_server.fit.preemption import Victim
+from meshplan_server.fit.preemption import TOO_FEW, Victim
 from meshplan_server.fit.replay import GroupReplay, Replay
 from meshplan_server.fit.resources import minus
 from meshplan_server.fit.room import NodeRoom
@@ -18,6 +18,10 @@ from meshplan_server.fit.work import JobWork
 
 # How many tries on a node may go into proving that evictions are certain. The rest stay possible.
 _PROVING_BUDGET = 10_000
+_REJECTED = (
+    "it then drops all of that pass's work on the node, and may still stop an old allocation on"
+    " another"
+)
 
 
 def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFit]) -> None:
@@ -58,6 +62,39 @@ def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFit
                 certain.append(victim)
         outcome.evictions = listed(at_risk, certain)
         outcome.none_evicted = position not in (*search.evicting, *hurried)
+
+
+def weigh_miscounts(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFit]) -> None:
+    """Takes back what is not certain if Nomad may evict too few from a node that the job is on.
+
+    It then rejects all that the pass does on that node, for every group, and keeps the rest.
+    """
+    start, rooms = search.start, set()
+    own = {one.room for work in job.groups for one in (*work.outdated, *work.current) if one.room}
+    for position, outcome in outcomes.items():
+        group = start.groups[position]
+        fitter, turn = group.fitter, group.turn()
+        lacks_room = position in search.evicting or position in search.blocking
+        if not (turn and lacks_room and fitter.evictions.are_possible):
+            continue
+        layout = start.layout.copy()
+        if turn.old:
+            layout.remove(fitter.name, turn.old)
+        for room in own:
+            against = fitter.disqualification(room, turn.number) or fitter.of_limits(layout, room)
+            if not against and fitter.evictions.may_miscount(room, layout.load(room), fitter.ask):
+                rooms.add(room)
+                outcome.is_a_ceiling |= outcome.verdict == FIT_VERDICT_BLOCKS
+    for position, outcome in outcomes.items() if rooms else ():
+        group = start.groups[position]
+        is_touched = not group.is_done or any(
+            old.room in rooms for old in group.fitter.work.outdated
+        )
+        # Nomad spreads one group over the nodes, and so turns to another of them by itself.
+        if outcome.verdict == FIT_VERDICT_FITS and is_touched and len(outcomes) > 1:
+            outcome.verdict, outcome.none_blocked = FIT_VERDICT_DEPENDS, group.is_done
+        if is_touched and outcome.verdict in (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS):
+            outcome.notes = [*dict.fromkeys([*outcome.notes, TOO_FEW.text, _REJECTED])]
 
 
 def can_be_named(job: JobWork, doubts: Iterable[Refusal]) -> bool:
