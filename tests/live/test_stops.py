@@ -50,6 +50,13 @@ def test_the_command_does_not_follow_a_deployment_that_would_fail_it(site, plan,
     assert (" -detach " in command) == (status != "successful")
 
 
+def test_a_lookup_that_is_cut_is_left_to_the_operator(site, plan):
+    template = 'template {\ndestination = "a"\ndata = "{{ service \\"web\\" }}"\n}\nconfig {'
+    site.run(mesh.job("reader").replace("config {", template))
+    reply = plan("--stop-job web").json
+    assert (codes(reply), steps(reply)) == ({"lookup-cut"}, ["DECIDE", "STOP"])
+
+
 def test_a_file_alone_reads_no_cluster_and_says_so(site, plan):
     done = plan("--stop api.hcl")
     assert (done.code, codes(done.json), steps(done.json), site.requests) == (0, set(), [], [])

@@ -102,7 +102,8 @@ def complete_fleet(
     reading = read(options.live, options.target, [one.written for one in local if one.written.id])
     _add_cluster(options, reading)
     notes.assumptions.extend(_about_the_version(reading))
-    files, answers, uses = [], iter(reading.jobs), Counter(job.key for job in reading.jobs)
+    files, answers = [], iter(reading.jobs)
+    uses = Counter(job.key for job in reading.jobs if not job.other_region)
     for file in local:
         file.given.tolerate_old_errors = False  # only a revision tells which errors are old
         is_to_stop = not file.given.HasField("desired")
