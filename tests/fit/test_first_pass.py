@@ -128,3 +128,13 @@ def test_nothing_is_evicted_from_a_node_that_does_not_qualify():
     load = [allocation(0), of("low"), stopping(of("low"))]
     old, new = (job(group(count=count, more=DISTINCT)) for count in (1, 2))
     assert evictions(planned(new, load, old=old)) == ""
+
+
+def test_nomad_may_evict_what_is_stopping_already_and_need_not_wait():
+    reply = planned(job(group(memory=700)), [stopping(of("low"))])
+    assert (reply.groups[0].fit.verdict, list(reply.findings)) == (FITS, [])
+
+
+def test_a_system_job_evicts_nothing_where_that_would_not_be_enough():
+    load = [of("equal", memory=700), stopping(of("equal", memory=700)), of("low", memory=100)]
+    assert evictions(planned(job(group(memory=500), kind="system"), load)) == ""

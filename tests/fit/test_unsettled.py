@@ -5,6 +5,7 @@ import json
 import pytest
 
 from meshplan.v1 import fit_pb2 as pb
+from meshplan.v1.plan_pb2 import FATE_REPLACED, FATE_STOPPED
 from meshplan.v1.plan_service_pb2 import ParseJobRequest
 from meshplan_server.api import methods
 from tests.fit.clusters import allocation, cluster, group, job, node
@@ -122,3 +123,12 @@ def test_a_system_job_that_stays_on_its_draining_node_does_not_block():
     old, new = (job(group(image=image), kind="system") for image in ("app:1", "app:2"))
     reply = plan(old, new, cluster=cluster([node(0, DrainStrategy={})], [allocation(0)]))
     assert (reply.groups[0].fit.verdict, found(reply, "rollout-blocks")) == (FITS, [])
+
+
+def test_a_system_allocation_that_distinct_property_leaves_out_stops_by_chance():
+    rule = 'constraint { distinct_property = "${meta.rack}" }'
+    old, new = job(group(), kind="system"), job(group(more=rule, image="app:2"), kind="system")
+    nodes = [node(number, Meta={"rack": "a"}) for number in (0, 1)]
+    [web] = plan(old, new, cluster=cluster(nodes, [allocation(0), allocation(1)])).groups
+    fates = sorted((one.fate, len(one.ids), one.by_chance) for one in web.allocations)
+    assert fates == [(FATE_REPLACED, 1, True), (FATE_STOPPED, 1, True)]

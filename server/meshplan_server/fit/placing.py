@@ -186,7 +186,9 @@ class GroupFitter:
             return TrialPlacement(None, clash)
         usage, refusal = room.try_beside(load, self.ask)
         made = None
-        if evicting and not usage:
+        if evicting and not usage and (stopping := layout.stopping.get(room)):
+            made = self.evictions.sees_room(room, load, self.ask, stopping.allocations)
+        elif evicting and not usage:
             made = self.evictions.make_room(room, load, self.ask, layout.vacated.get(room, ()))
         if not made:
             return TrialPlacement(usage, (against or refusal) if usage else refusal)
@@ -257,7 +259,7 @@ class GroupFitter:
         if not usage and runs_on_every_node(self.job.job):
             # The system scheduler counts on evictions here too, and then makes none.
             leaving = stopping.allocations if stopping else ()
-            made = self.evictions.in_place(room, load, self.ask, leaving)
+            made = self.evictions.sees_room(room, load, self.ask, leaving)
             usage, refusal = (made.usage, made.refusal) if made else (None, refusal)
         if not usage:
             return TrialPlacement(None, refusal)

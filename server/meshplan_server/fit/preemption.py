@@ -127,12 +127,12 @@ class Evictions:
         overlooking = load._replace(cpu=others.cpu, memory=others.memory, disk=others.disk)
         return bool(room.try_beside(_without(overlooking, self.victims_on(room)), ask)[0])
 
-    def in_place(
+    def sees_room(
         self, room: NodeRoom, load: Usage, ask: ResourceAsk, stopping: Sequence[Allocation]
     ) -> MadeRoom | None:
-        """Whether an update in place passes because Nomad could evict. `load` has the `stopping`.
+        """Whether Nomad takes evicting to be enough, when `load` has the `stopping` allocations.
 
-        Nomad overlooks the job's own allocations here, and never finds out that it did.
+        It counts those of lower priority among its victims, and overlooks the job's own.
         """
         if not self.are_possible:
             return None
@@ -144,7 +144,7 @@ class Evictions:
             elif (self._priority_of(one) or job.priority) <= job.priority - _PRIORITY_GAP:
                 freed.append(room.usage_of(one))
         usage, doubt = room.try_beside(minus(load, total([*freed, *overlooked])), ask)
-        return MadeRoom(usage, unknown or doubt) if freed and usage else None
+        return MadeRoom(usage, unknown or doubt, victims) if freed and usage else None
 
     def _priority_of(self, allocation: Allocation) -> int | None:
         return self._cluster.priorities.get((allocation.namespace or "default", allocation.job_id))

@@ -150,7 +150,7 @@ def _try_beside_the_stopping(
         usage, refusal, evicts = group.fitter.try_on(layout, room, number, old)
         if refusal and not usage and refusal.kind in _OF_ROOM:
             group.waits.append((room, refusal))
-        if evicts or (refusal and refusal.kind in _OF_ROOM):
+        if evicts:
             group.contested.add(room)
     layout.stopping = {}
 

@@ -32,7 +32,8 @@ from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.cohorts import Cohort
-from meshplan_server.plan.reasons import STILL_STOPPING, Reason
+from meshplan_server.plan.node_reconciler import has_distinct_property
+from meshplan_server.plan.reasons import PAST_THE_LIMIT, STILL_STOPPING, Reason
 from meshplan_server.plan.rollout import max_parallel
 
 _MOST_ALLOCATIONS = 100_000
@@ -63,7 +64,26 @@ def replay(update: JobUpdate) -> dict[str, GroupFit]:
     return found
 
 
-def refused_in_place(update: JobUpdate) -> dict[str, str]:
+def refusals_of(update: JobUpdate) -> dict[str, str]:
+    """What the nodes have against the allocations' updates, by ID, as `reconcile` takes it."""
+    return _refused_in_place(update) | dict.fromkeys(_past_the_limit(update), PAST_THE_LIMIT)
+
+
+def _past_the_limit(update: JobUpdate) -> Iterator[str]:
+    """The IDs of a system job's allocations whose successors distinct_property leaves out."""
+    is_limited = runs_on_every_node(update.job) and any(
+        one.new and has_distinct_property(one.new) for one in update.groups
+    )
+    if not (is_limited and (job := _placements_of(update))):
+        return
+    found = outcomes(job)
+    for work in (one for one in job.groups if one.name in found):
+        left = (one for one in found[work.name].left if one.refusal.kind == "distinct_property")
+        rooms = {room for one in left for room in one.rooms}
+        yield from (old.id for old in work.outdated if old.room in rooms)
+
+
+def _refused_in_place(update: JobUpdate) -> dict[str, str]:
     """The allocations whose nodes refuse an update in place, by ID, each with the reason.
 
     It leaves out those whose nodes relent before it is their turn to be replaced.

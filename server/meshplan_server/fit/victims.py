@@ -136,24 +136,8 @@ def _hurried(job: JobWork, search: EndSearch) -> set[int]:
     if not stopping_by_room(job) or not any(one.has_victims for one in search.fitters):
         return set()
     first = Passes(job, search.fitters)
-    failed = first.play_one()
-    return {
-        position
-        for position, group in enumerate(first.groups)
-        if group.evicted or (group in failed and _may_evict_what_stops(first, group))
-    }
-
-
-def _may_evict_what_stops(first: Passes, group: GroupReplay) -> bool:
-    """Whether Nomad may count a stopping allocation among its victims, and evict others with it."""
-    fitter, turn, later = group.fitter, group.turn(), first.layout.copy()
-    later.stopping = {}
-    if turn and turn.old:
-        later.remove(fitter.name, turn.old)
-    return any(
-        fitter.evictions.victims_on(room) and turn and fitter.try_on(later, room, turn.number).usage
-        for room in first.layout.stopping
-    )
+    first.play_one()
+    return {position for position, group in enumerate(first.groups) if group.evicted}
 
 
 def _at_risk(

@@ -20,9 +20,9 @@ def plan(
         cluster = cluster.as_private(before.job if before else None)
     update = reconcile(before, after, cluster, preserve_counts=preserve_counts)
     if cluster.nodes and cluster.has_allocations:
-        from meshplan_server.fit.updates import refused_in_place
+        from meshplan_server.fit.updates import refusals_of
 
-        if refused := refused_in_place(update):
+        if refused := refusals_of(update):
             update = reconcile(
                 before, after, cluster, preserve_counts=preserve_counts, refused=refused
             )

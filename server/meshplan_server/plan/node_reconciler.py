@@ -10,7 +10,7 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.cohorts import Cohort, total
 from meshplan_server.plan.fates import STAYING, Fates, Situation
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.plan.reasons import Reason
+from meshplan_server.plan.reasons import PAST_THE_LIMIT, Reason
 from meshplan_server.plan.rollout import RolloutState
 
 
@@ -32,9 +32,12 @@ def decide(situation: Situation) -> Fates:
         and cohort.fate in STAYING
         and not cohort.condition.host.takes_allocations
     )
-    if filled < places and situation.new and _has_distinct_property(situation.new):
+    left_out = [one for one in cohorts if one.condition.refusal == PAST_THE_LIMIT]
+    if left_out or (filled < places and situation.new and has_distinct_property(situation.new)):
         # Nomad picks among more nodes than it may use, and a successor may go to another.
-        cohorts = [one._replace(by_chance=one.fate == FATE_REPLACED) for one in cohorts]
+        cohorts = [
+            one._replace(by_chance=one.fate == FATE_REPLACED or one in left_out) for one in cohorts
+        ]
     return Fates(
         cohorts,
         wanted=places + stranded,
@@ -44,7 +47,7 @@ def decide(situation: Situation) -> Fates:
     )
 
 
-def _has_distinct_property(side: GroupVersion) -> bool:
+def has_distinct_property(side: GroupVersion) -> bool:
     rules = (*side.job.constraints, *side.group.constraints)
     return any(rule.operator == "distinct_property" for rule in rules)
 
@@ -70,7 +73,8 @@ def _of_running(cohort: Cohort, situation: Situation) -> Cohort:
     if host.excluded_by:
         return cohort.meets(FATE_STOPPED, Reason.NODE_EXCLUDED)
     updated = situation.updated(cohort)
-    if host.unmet and updated.fate == FATE_REPLACED:  # its successor has no other node to go to
+    is_ruled_out = host.unmet or condition.refusal == PAST_THE_LIMIT
+    if is_ruled_out and updated.fate == FATE_REPLACED:  # its successor has no other node to go to
         return cohort.meets(FATE_STOPPED, Reason.NODE_INFEASIBLE)
     return updated
 

@@ -12,6 +12,7 @@ from meshplan_server.nomad.target import Target
 from meshplan_server.plan.cohorts import Cohort, Condition
 from meshplan_server.plan.group_version import GroupVersion
 from meshplan_server.plan.hosts import Host, Hosts
+from meshplan_server.plan.reasons import PAST_THE_LIMIT
 
 _LARGEST_COUNT = 2**31
 
@@ -27,18 +28,23 @@ class Population(NamedTuple):
     def refusing(self, refused: Mapping[str, str] | None) -> Self:
         """Splits off the allocations whose nodes refuse an update in place.
 
-        `refused` gives the reason by allocation ID. In each cohort, the first reason stands for
-        all.
+        `refused` gives the reason by allocation ID. In each cohort the first reason stands for
+        all, apart from the one that leaves an allocation with no successor.
         """
         if not refused:
             return self
         cohorts = []
         for cohort in self.cohorts:
-            if (accepted := cohort.only(lambda one: one.id not in refused)).members:
-                cohorts.append(accepted)
-            if (rest := cohort.only(lambda one: one.id in refused)).members:
-                condition = cohort.condition._replace(refusal=refused[rest.members[0].id])
-                cohorts.append(rest._replace(condition=condition))
+            for part in (
+                cohort.only(lambda one: one.id not in refused),
+                cohort.only(lambda one: refused.get(one.id, PAST_THE_LIMIT) != PAST_THE_LIMIT),
+                cohort.only(lambda one: refused.get(one.id) == PAST_THE_LIMIT),
+            ):
+                if part.members:
+                    refusal = refused.get(part.members[0].id, "")
+                    cohorts.append(
+                        part._replace(condition=part.condition._replace(refusal=refusal))
+                    )
         return self._replace(cohorts=cohorts)
 
 

@@ -4,6 +4,8 @@ import enum
 
 # These words mark a node's refusal of an update in place that ends by itself.
 STILL_STOPPING = "is still stopping"
+# This refusal says that a system job's node takes no successor either.
+PAST_THE_LIMIT = "distinct_property leaves its node out"
 
 
 class Reason(enum.Enum):
