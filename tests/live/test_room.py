@@ -232,3 +232,15 @@ def test_a_host_volume_is_read_with_how_its_users_hold_it(site, shell, other_ask
         site.nomad["/v1/volume/host/v"] = found | {"Allocations": site.load}
     shell.write({"shop.hcl": shop(more=volume % ("multi-writer", ""), count=1)})
     assert verdict(shell.run("plan shop.hcl --format json").json) == expected
+
+
+@pytest.mark.parametrize(("read_only", "expected"), [("false", "BLOCKS"), ("true", "DEPENDS")])
+def test_only_a_writer_surely_keeps_a_single_writer_away(site, shell, read_only, expected):
+    volume = CSI.replace('"csi"', '"host"').replace("node-writer", "node-single-writer")
+    site.nodes[0]["HostVolumes"] = {"data": {"ID": "v"}}
+    site.run(shop(more=volume % f"read_only = {read_only}", count=1, name="other"))
+    offered = [{"AccessMode": "single-node-single-writer", "AttachmentMode": "file-system"}]
+    found = {"ID": "v", "Name": "data", "State": "ready", "RequestedCapabilities": offered}
+    site.nomad["/v1/volume/host/v"] = found | {"Allocations": site.load}
+    shell.write({"shop.hcl": shop(more=volume % "", count=1)})
+    assert verdict(shell.run("plan shop.hcl --format json").json) == expected

@@ -387,6 +387,7 @@ class Volume(Record):
 
     id: str = msgspec.field(name="ID")
     namespace: str = ""
+    name: str = ""
     plugin_id: str = _named("PluginID")
     state: str = ""
     schedulable: bool = True
@@ -395,6 +396,7 @@ class Volume(Record):
     topologies: list[CsiTopology | None] | None = None
     write_allocs: dict[str, Record | None] | None = None
     allocations: list[Claim] | None = None
+    has_reader: bool = False  # not of Nomad's reply: one of its users mounts it read-only
 
 
 class JobStub(Record):

@@ -80,7 +80,10 @@ class VolumeRequest:
             return self._refused(f"read_only does not go with access mode {quote(access)}")
         users = (one for one in found.allocations or () if one.holds_room)
         other = next((one for one in users if not one.is_of(job.namespace, job.id)), None)
-        if other and access == ONE_WRITER_PER_NODE:  # even a reader is one user too many
+        if other and access == ONE_WRITER_PER_NODE and found.has_reader:
+            text = f"once a single writer shares {name}, Nomad places nothing more on its node"
+            return self._refused(text, Certainty.CHANCE)
+        if other and access == ONE_WRITER_PER_NODE:
             return self._refused(f"{name} is in use by {other.job_label(job.namespace)}")
         offered = (one.access_mode for one in found.requested_capabilities or ())
         if other and ONE_WRITER_PER_NODE in offered and found.access_mode != MANY_WRITERS_PER_NODE:

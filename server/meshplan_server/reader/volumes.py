@@ -1,5 +1,6 @@
 """Reads the CSI volumes and the dynamic host volumes that jobs name."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -67,8 +68,8 @@ def read_volumes(
     for name, result in zip(names, results, strict=True):
         if isinstance(result, Volume):
             (csi if name.is_csi else host).append(result)
-            if not name.is_csi and _is_shared(result, stored):
-                result.access_mode = MANY_WRITERS_PER_NODE
+            if not name.is_csi:
+                _note_use(result, stored)
         elif not (result or name.is_csi):
             host.append(Volume(id=name.id, namespace=name.namespace, state=ABSENT))
         elif result and name.is_csi:
@@ -80,11 +81,16 @@ def read_volumes(
         cluster.host_volumes_json = as_json(host)
 
 
-def _is_shared(volume: Volume, stored: Mapping[JobName, StoredJob]) -> bool:
-    """Whether the volume has users, and none of their jobs asks to be a single writer anywhere."""
+def _note_use(volume: Volume, stored: Mapping[JobName, StoredJob]) -> None:
+    """Adds how a host volume is used, which only the jobs of its users tell."""
     users = [stored.get((one.namespace, one.job_id)) for one in volume.allocations or ()]
-    return bool(users) and all(
-        job and ONE_WRITER_PER_NODE.encode() not in job.json for job in users
+    if users and all(job and ONE_WRITER_PER_NODE.encode() not in job.json for job in users):
+        volume.access_mode = MANY_WRITERS_PER_NODE
+    volume.has_reader = any(
+        asked.get("ReadOnly") and asked.get("Source") == volume.name
+        for job in filter(None, users)
+        for group in json.loads(job.json).get("TaskGroups") or ()
+        for asked in (group.get("Volumes") or {}).values()
     )
 
 
