@@ -225,6 +225,13 @@ class Server:
         self.index_seen = max(self.index_seen, (reply or {}).get(b"Index", 0))
         return reply
 
+    def hang_up(self) -> None:
+        """End this thread's RPC connection. A server keeps the one that a node last spoke on, and
+        crashes if it uses that to call the node, as it does to release a CSI volume."""
+        sock, _ = self._local.rpc
+        del self._local.rpc
+        sock.close()
+
     # The whole cluster
 
     def last_index(self) -> int:

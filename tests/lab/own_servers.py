@@ -33,7 +33,7 @@ def record_each(run, cases, at_a_time, config=""):
             except (NomadError, TimeoutError) as error:
                 return {"id": case["id"], "undecided": str(error)}
             except (OSError, HTTPException, StopIteration):
-                # On rare occasions a server crashes when its state is restored.
+                # The server has crashed. Its log says why.
                 print(case["id"], mine.lab.log.read_text()[-6000:], flush=True)
                 mine.lab.kill(and_erase=True)
                 mine.lab.launch()

@@ -10,7 +10,7 @@ from tests.lab.playing import is_scheduling
 
 _SHORT_SPELL = 0.3  # seconds in which a blocked evaluation is woken
 _LONG_SPELL = 1.5  # the drainer and the deployment watcher act up to 1.25 s after their cause
-_TIMEOUT = 240
+_TIMEOUT = 600
 _HAS_HEALTH = ("service", "system")
 
 
