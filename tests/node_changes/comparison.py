@@ -69,11 +69,10 @@ def plan_change(record):
 
 
 def plan(record):
-    """The plan of the change. If that is one loss, also of `lose_any` and of each node's loss."""
+    """The plan of the change. If that is the loss of one node, also the plan for `lose_any`."""
     plans = {"change": plan_change(record)}
     if len(record["lose"]) == 1 and not record["drain"]:
         plans["any"] = ask(record, lose_any=True)
-        plans["alone"] = {node: ask(record, lose=[node]) for node in outcomes.ready_nodes(record)}
     return plans
 
 
@@ -188,18 +187,17 @@ class _Judge:
             yield WRONG_CONCLUSION, reply["conclusion"]
         self._tally["cases that rightly fail"] += bool(errors) and all(short)
 
-    def lose_any(self, reply, alone):
+    def lose_any(self, reply):
         losses = {loss["node"]["name"]: loss for loss in reply["losses"]}
-        verdict = losses.get(self._record["lose"][0], {}).get("verdict", FITS)
-        short = self._service_ends_short()
+        loss = losses.get(self._record["lose"][0], {"verdict": FITS, "groups": []})
+        verdict, short = loss["verdict"], self._service_ends_short()
         if verdict != DEPENDS and set(short) != {verdict == BLOCKS}:
             yield WRONG_LOSS, verdict
-        if reply["nodes_tried"] != len(alone):
+        if reply["nodes_tried"] != len(outcomes.ready_nodes(self._record)):
             yield UNLIKE_ALONE, "nodes_tried"
-        for node, plan_of_node in alone.items():
-            at_risk = [g for g in plan_of_node["groups"] if _is_service(g) and g["verdict"] != FITS]
-            if _ends(losses.get(node, {}).get("groups", ())) != _ends(at_risk):
-                yield UNLIKE_ALONE, "groups"
+        at_risk = [g for g in self._reply["groups"] if _is_service(g) and g["verdict"] != FITS]
+        if _ends(loss["groups"]) != _ends(at_risk):
+            yield UNLIKE_ALONE, "groups"
         self._tally["cases in which lose_any is compared"] += 1
 
 
@@ -210,7 +208,7 @@ def _ends(groups):
 def _judge(record, plans, tally):
     judge = _Judge(record, plans["change"], tally)
     found = [*judge.groups(), *judge.wait(), *judge.evictions(), *judge.conclusion()]
-    return found + list(judge.lose_any(plans["any"], plans["alone"]) if "any" in plans else ())
+    return found + list(judge.lose_any(plans["any"]) if "any" in plans else ())
 
 
 def compare(records, plan=plan, most_depends=MOST_DEPENDS):

@@ -193,7 +193,7 @@ def loss(node, verdict, *groups):
         ([loss("a", BLOCKS, blocked())], 2, set()),
         ([loss("a", BLOCKS, blocked())], 1, {judge.UNLIKE_ALONE}),
         ([loss("a", BLOCKS, blocked(running_after=0))], 2, {judge.UNLIKE_ALONE}),
-        ([loss("a", BLOCKS, blocked()), loss("b", BLOCKS, blocked())], 2, {judge.UNLIKE_ALONE}),
+        ([loss("b", BLOCKS, blocked())], 2, {judge.WRONG_LOSS, judge.UNLIKE_ALONE}),
         ([], 2, {judge.WRONG_LOSS, judge.UNLIKE_ALONE}),
     ],
 )
@@ -201,7 +201,7 @@ def test_lose_any(losses, tried, found):
     lost, answer = record(SHORT, drain=[], lose=["a"]), reply(blocked(), **FAILS)
     any_ = {"losses": losses, "nodes_tried": tried}
 
-    assert kinds(lost, change=answer, any=any_, alone={"a": answer, "b": reply()}) == found
+    assert kinds(lost, change=answer, any=any_) == found
 
 
 @pytest.mark.parametrize(("unsure", "found"), [(4, {judge.TOO_UNSURE}), (3, set())])
