@@ -94,6 +94,7 @@ def test_an_unchanged_job_gets_a_warning_and_a_stop_gets_nothing():
     assert not severities(plan(SHOP, None, cluster=forbidding), "namespace-forbids")
 
 
+IDLE = job(group(count=0))
 PERIODIC = job(group(), kind="batch", more='periodic { crons = ["@daily"] }')
 
 
@@ -102,7 +103,8 @@ PERIODIC = job(group(), kind="batch", more='periodic { crons = ["@daily"] }')
     [
         (None, SHOP, [SEVERITY_ERROR]),
         (SHOP, None, [SEVERITY_ERROR]),
-        (SHOP, SHOP, []),
+        (SHOP, SHOP, [SEVERITY_WARNING]),  # its allocation is missing
+        (IDLE, IDLE, []),
         (None, PERIODIC, [SEVERITY_WARNING]),
         (PERIODIC, None, []),
     ],

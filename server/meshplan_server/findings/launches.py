@@ -12,6 +12,8 @@ from meshplan_server.fit import wording
 from meshplan_server.nomad.job_types import runs_on_every_node
 from meshplan_server.plan import JobUpdate
 
+_REMOVE_AN_OBSTACLE = "remove one of these obstacles, in the job or on the nodes"
+
 
 @rule("launch-never-placed", SEVERITY_ERROR, SEVERITY_WARNING, inputs=[inputs.room])
 def launch_never_placed(job: Replayed) -> Iterator[Concern]:
@@ -20,16 +22,16 @@ def launch_never_placed(job: Replayed) -> Iterator[Concern]:
     Nomad accepts the job, and each launch then stays pending. With `prohibit_overlap` the first one
     also holds back all later ones. Nodes that are down, draining or ineligible count as if they
     were back. It is a warning if the job does not change, or if its `periodic` block is not
-    enabled. If an autoscaler adds the nodes on demand, suppress it.
+    enabled.
     """
     for side, outcome in job.launches():
         if outcome.verdict == FIT_VERDICT_BLOCKS:
             name = quote(side.group.name)
-            fix = "; or ".join(edit.message for edit in outcome.edits)
+            fix = "; or ".join(edit.message for edit in outcome.edits) or _REMOVE_AN_OBSTACLE
             yield Concern(
                 At(side.at),
                 f"no launch of group {name} is ever placed: no node could take it, even when empty",
-                Fix(fix or "remove one of these obstacles, in the job or on the nodes"),
+                Fix(f"{fix}; if an autoscaler adds such nodes on demand, suppress this finding"),
                 wording.reasons(side, outcome),
                 SEVERITY_ERROR if _brings_launches(job.update) else SEVERITY_WARNING,
             )

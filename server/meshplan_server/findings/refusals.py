@@ -101,19 +101,19 @@ def scheduling_paused(update: JobUpdate) -> Iterator[Concern]:
 
     No allocation is placed, updated or stopped until an operator ends the pause, although
     `nomad job plan` reports success. It is a warning for a periodic or parameterized job, since the
-    pause may be over before its next launch.
+    pause may be over before its next launch, and for an unchanged job that lacks allocations.
     """
     scheduler, launches = update.cluster.scheduler, launches_children(update.job)
-    if not (scheduler and scheduler.pause_eval_broker and update.changes):
+    if not (scheduler and scheduler.pause_eval_broker) or (launches and update.will_stop):
         return
-    if launches and update.will_stop:
+    if not (update.changes or any(one.counts.place for one in update.groups)):
         return
     waiting = "no launch is placed" if launches else "no allocation is placed, updated or stopped"
     yield Concern(
         At(ROOT),
         f"scheduling is paused: {waiting} until the evaluation broker runs again",
         END_THE_PAUSE,
-        severity=SEVERITY_WARNING if launches else SEVERITY_ERROR,
+        severity=SEVERITY_WARNING if launches else _severity_of_a_refusal(update),
     )
 
 

@@ -126,8 +126,9 @@ def _edits(alarms: Sequence[Finding]) -> Iterator[RunbookStep]:
         if one.remedy in _EDITS:
             by_group.setdefault(one.group, []).append(one)
     for group, found in by_group.items():
-        where = f"group {quote(group)}" if group else "the job"
-        words = f"stop: first edit {where} as the fix for {_codes(found)} says, and plan again"
+        # The fix for a whole job may be a change to the cluster, such as ending a pause.
+        act = f"edit group {quote(group)}" if group else "do"
+        words = f"stop: first {act} as the fix for {_codes(found)} says, and plan again"
         yield step(pb.RUNBOOK_STEP_KIND_EDIT, words + _or_suppress(found), group=group)
 
 
