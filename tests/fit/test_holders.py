@@ -48,6 +48,12 @@ def test_a_single_writer_shares_its_volume_with_no_other_group(first, second, no
     assert verdicts(text, with_dynamic_volumes(nodes)) == [verdict] * 2
 
 
+@pytest.mark.parametrize(("more", "verdict"), [("", BLOCKS), ("read_only = true", DEPENDS)])
+def test_only_a_writer_certainly_keeps_a_single_writer_out(more, verdict):
+    asked = volume(f'access_mode = "{ALONE}"\nattachment_mode = "file-system"\n{more}')
+    assert verdicts(job(group(count=2, more=asked)), with_dynamic_volumes(1)) == [verdict]
+
+
 @pytest.mark.parametrize(
     ("asked", "offered", "verdict"),
     [(ALONE, [ALONE], BLOCKS), (SHARED, [SHARED], FITS), (SHARED, [ALONE, SHARED], UNKNOWN)],

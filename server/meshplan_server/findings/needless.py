@@ -13,6 +13,7 @@ from meshplan_server.nomad import mesh
 from meshplan_server.plan.analysis import GroupAnalysis
 from meshplan_server.plan.reasons import STILL_STOPPING, Reason
 
+_BY_THE_NODE = (Reason.NODE_EXCLUDED, Reason.NODE_INFEASIBLE, Reason.NODE_REFUSES)
 _OUTSIDE_THE_JOB = "none within the job: make the edit together with one that needs a replacement"
 
 
@@ -87,7 +88,7 @@ def needless_replacement(group: GroupAnalysis) -> Iterator[Concern]:
         return
     replaced = (one for one in update.cohorts if one.fate == FATE_REPLACED)
     if all(
-        one.reason is not Reason.TASKS_CHANGED and STILL_STOPPING not in one.condition.refusal
+        one.reason in _BY_THE_NODE and STILL_STOPPING not in one.condition.refusal
         for one in replaced
     ):
         return  # they have to leave their nodes

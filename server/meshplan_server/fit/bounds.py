@@ -180,7 +180,9 @@ def _at_its_fullest(
         if (own.cores and theirs.cores) or (own.devices and theirs.devices):
             return None
         caps = [
-            limit.most for limit in other.limits if limit.is_per_node and other.name in limit.groups
+            limit.most
+            for limit in other.limits
+            if limit.is_per_node and limit.refusal.is_certain and other.name in limit.groups
         ]
         has_static_port = any(port.number and not port.ignores_collision for port in theirs.ports)
         if has_static_port and room.has_one_address:

@@ -82,10 +82,8 @@ class GroupFitter:
                 text = f"distinct_hosts: already has one of the {'group' if at.group else 'job'}"
                 yield Limit(scope, EACH_NODE, 1, Refusal(rule.operator, text, at))
         for request in self.qualification.volumes:
-            volume = request.volume
-            if volume.type == "host" and (excluding := self._groups_that_exclude(volume)):
-                text = f"host volume {quote(volume.source)} has its one writer"
-                yield Limit(excluding, EACH_NODE, 1, Refusal("volume", text, request.at))
+            if request.volume.type == "host" and not request.volume.per_alloc:
+                yield from self._limits_of_a_volume(request.volume, request.at)
         if self.work.claims:  # this one only counts, so that a claim can be seen to be unmet
             yield Limit(own, EACH_NODE, PLENTY, _CLAIMED)
 
@@ -96,19 +94,29 @@ class GroupFitter:
         unmet = [one for one in left if one in claims and not layout.counts.get(counting.key(one))]
         return _CLAIMED if unmet and room not in unmet else None
 
-    def _groups_that_exclude(self, volume: Volume) -> frozenset[str]:
-        """The job's groups beside whose allocations this one cannot use the host volume.
+    def _limits_of_a_volume(self, volume: Volume, at: Path) -> Iterator[Limit]:
+        """The job's groups that keep this one from a host volume on their node, or may.
 
-        If either side asks to be its single writer, Nomad admits no second user on the node.
+        A single writer is refused a dynamic volume that another allocation writes to. Nomad lets
+        it share in any other way, but rejects what later passes place on that node.
         """
-        return frozenset(
-            work.name
-            for work in self.job.groups
-            for other in (work.at.read(self.job.job).volumes.values() if work.at else ())
-            if (other.type, other.source) == ("host", volume.source)
-            and not (volume.per_alloc or other.per_alloc)
-            and ONE_WRITER_PER_NODE in (volume.access_mode, other.access_mode)
-        )
+        is_single, name = volume.access_mode == ONE_WRITER_PER_NODE, quote(volume.source)
+        writing, sharing = set(), set()
+        for work in self.job.groups:
+            for other in work.at.read(self.job.job).volumes.values() if work.at else ():
+                if (other.type, other.source, other.per_alloc) != ("host", volume.source, False):
+                    continue
+                if is_single and not other.read_only and self.job.cluster.host_volumes:
+                    writing.add(work.name)
+                elif is_single or other.access_mode == ONE_WRITER_PER_NODE:
+                    sharing.add(work.name)
+        if writing:
+            refusal = Refusal("volume", f"host volume {name} has its one writer", at)
+            yield Limit(frozenset(writing), EACH_NODE, 1, refusal)
+        if sharing:
+            text = f"once a single writer shares host volume {name}, Nomad places no more there"
+            refusal = Refusal("volume", text, at, Certainty.CHANCE)
+            yield Limit(frozenset(sharing), EACH_NODE, 1, refusal)
 
     @property
     def is_any_node_as_good(self) -> bool:
@@ -293,7 +301,9 @@ class GroupFitter:
                 text = f"distinct_property {quote(limit.target)} is not set"
                 return limit.refusal._replace(text=text)
             elif layout.counts.get(key, 0) + self._stopping(layout, room, limit) >= limit.most:
-                return limit.refusal
+                if limit.refusal.is_certain:
+                    return limit.refusal
+                doubt = limit.refusal
         return doubt
 
     def _stopping(self, layout: Layout, room: NodeRoom, limit: Limit) -> int:
