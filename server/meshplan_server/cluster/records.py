@@ -418,6 +418,7 @@ class Preemption(Record):
 
 
 class SchedulerConfig(Record):
+    scheduler_algorithm: str | None = None
     preemption_config: Preemption | None = None
     pause_eval_broker: bool | UnsetType = UNSET
     reject_job_registration: bool | UnsetType = UNSET

@@ -9,6 +9,7 @@ from itertools import chain, count, islice
 from meshplan_server.cluster import Allocation
 from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
 from meshplan_server.displacement.change import NodeChange
+from meshplan_server.displacement.node_choice import scoring_of
 from meshplan_server.displacement.open_rooms import open_rooms
 from meshplan_server.displacement.standing import StandingGroup
 from meshplan_server.fit.placing import fitters_of
@@ -45,6 +46,9 @@ class Demand:
     group: StandingGroup
     side: GroupVersion
     work: GroupWork
+
+    def on_any_node(self) -> Demand:
+        return replace(self, work=self.work._replace(scoring=None))
 
 
 class Displaced:
@@ -209,7 +213,10 @@ class Displaced:
             missing=numbers,
         )
         rooms = _open_rooms(group, side, work)
-        return Demand(group, side, work._replace(rooms=rooms, doubt=doubt, spare=spare))
+        is_plain = not (doubt or group.is_on_every_node)
+        scoring = scoring_of(group, self.gone, rooms, self._change) if is_plain else None
+        work = work._replace(rooms=rooms, doubt=doubt, scoring=scoring, spare=spare)
+        return Demand(group, side, work)
 
 
 def job_work(group: StandingGroup, side: GroupVersion, groups: Sequence[GroupWork]) -> JobWork:

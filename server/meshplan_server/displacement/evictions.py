@@ -66,6 +66,8 @@ class EvictionsByOthers(NamedTuple):
         if not (own or added) or group.is_on_every_node:
             return False
         others = [one for one in demands if one not in displaced.placements]
+        # What was evicted has changed the loads, and so the scores.
+        others, asked = ([one.on_any_node() for one in each] for each in (others, asked))
         contest = replace(self.contest, budget=self.contest.budget // 10)
         return not contest.all_fit([*others, *asked, *added], asked)
 
@@ -95,6 +97,7 @@ class EvictionsByOthers(NamedTuple):
                     missing=demand.work.missing[:1],
                     rooms=rooms,
                     doubt=_MOVES_ON,
+                    scoring=None,
                 )
                 yield replace(demand, work=work)
 

@@ -39,7 +39,7 @@ class _Trials:
     def _fits_with(self, added: Sequence[NodeRoom], instead_of: NodeRoom | None = None) -> bool:
         def with_them(demand: Demand) -> Demand:
             kept = (room for room in demand.work.rooms or () if room is not instead_of)
-            return replace(demand, work=demand.work._replace(rooms=(*kept, *added)))
+            return replace(demand, work=demand.work._replace(rooms=(*kept, *added), scoring=None))
 
         demands = {demand: with_them(demand) for demand in self._forecast.demands}
         asked = [demands[demand] for demand, _ in self._group.outcomes]

@@ -54,6 +54,9 @@ class GroupFitter:
         self.rooms, self.evictions = rooms_of(job.cluster, job.target), evictions
         self.qualification = Qualification(job.cluster, job.job, at, job.target, work.waived)
         self.limits = list(self._limits())
+        # It refuses nothing, and only has the layout count the group's allocations on each node.
+        counter = Limit(frozenset([work.name]), EACH_NODE, PLENTY, Refusal("", ""))
+        self.on_each_node = counter if work.scoring else None
         for request in self.qualification.volumes:
             request.attached = job.attached
         volumes = [one.volume for one in self.qualification.volumes]
@@ -348,7 +351,8 @@ def _if_the_pass_may_fail(fitter: GroupFitter) -> Refusal | None:
 
 def layout_of(job: JobWork, fitters: list[GroupFitter], loads: dict[NodeRoom, Usage]) -> Layout:
     """The layout before the rollout starts. Some of the fitters may be of other jobs."""
-    layout = Layout([limit for one in fitters for limit in one.limits], loads)
+    limits = (limit for one in fitters for limit in (*one.limits, one.on_each_node))
+    layout = Layout(list(filter(None, limits)), loads)
     jobs = {id(one): one for one in (job, *(fitter.job for fitter in fitters))}
     for work in (work for one in jobs.values() for work in one.groups):
         for one in (*work.outdated, *work.current, *work.surplus, *work.placed_canaries):

@@ -16,6 +16,7 @@ from meshplan_server.fit.placing import GroupFitter, TrialPlacement, layout_of
 from meshplan_server.fit.preemption import MadeRoom
 from meshplan_server.fit.resources import Usage
 from meshplan_server.fit.room import PLENTY, NodeRoom
+from meshplan_server.fit.scoring import without_the_outscored
 from meshplan_server.fit.stopping import stopping_by_room
 from meshplan_server.fit.work import JobWork, Running
 
@@ -195,10 +196,10 @@ class Replay:
             group.olds = [one for one in group.olds if one.id not in stayed]
 
     def try_turn(
-        self, group: GroupReplay, turn: Turn, rooms: list[NodeRoom]
+        self, fitter: GroupFitter, turn: Turn, rooms: list[NodeRoom]
     ) -> list[tuple[NodeRoom, TrialPlacement]]:
         """Each node's answer. Nomad evicts only if no node has room."""
-        fitter, layout, old = group.fitter, self.layout, turn.old
+        layout, old = self.layout, turn.old
         if old and old.room:
             layout = layout.copy()
             layout.remove(fitter.name, old)
@@ -212,7 +213,13 @@ class Replay:
         answers = tried(evicting=False)
         if fitter.evictions.are_possible and all(one.refusal for _, one in answers):
             return tried(evicting=True)
-        return answers
+        return without_the_outscored(fitter, layout, answers) if self._scores(fitter) else answers
+
+    def _scores(self, fitter: GroupFitter) -> bool:
+        """Scores are known only while every node's load is, and no load can have shrunk."""
+        return bool(fitter.work.scoring) and not any(
+            group.evicted or group.fitter.work.outdated for group in self.groups
+        )
 
     def move(
         self, group: GroupReplay, turn: Turn, room: NodeRoom, placement: TrialPlacement
@@ -281,6 +288,9 @@ class Replay:
     ) -> tuple[NodeRoom, TrialPlacement] | None:
         """Finds the first node that has room for the allocation, or else the first that evicts."""
         old, (for_room, for_evicting) = turn.old, untried
+        if self._scores(fitter):
+            answers = self.try_turn(fitter, turn, fitter.candidates(turn.number))
+            return next((pair for pair in answers if self.accepts(pair[1])), None)
         if old and old.room:
             self.layout.remove(fitter.name, old)
             for_room.append(old.room)

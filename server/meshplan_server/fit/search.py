@@ -184,7 +184,7 @@ class EndSearch:
         for position, group in enumerate(replay.groups):
             if not (turn := group.turn()):
                 continue
-            placements = replay.try_turn(group, turn, group.fitter.candidates(turn.number))
+            placements = replay.try_turn(group.fitter, turn, group.fitter.candidates(turn.number))
             self._budget -= len(placements)
             possible = [(room, placement) for room, placement in placements if placement.usage]
             self.doubts |= {

@@ -131,7 +131,7 @@ def explain(end: Replay, group: GroupReplay, outcome: GroupFit) -> None:
     outcome.step, outcome.number = turn.step, turn.number
     if turn.step == FIT_STEP_CANARY and not group.olds:
         outcome.notes.append(_CANARIES_STAY_DUE)
-    placements = end.try_turn(group, turn, list(group.fitter.rooms.values()))
+    placements = end.try_turn(group.fitter, turn, list(group.fitter.rooms.values()))
     outcome.ruled_out = tally(
         (room, group.fitter.explained(end.layout, room, placement.refusal))
         for room, placement in placements

@@ -23,6 +23,14 @@ class Running(NamedTuple):
     has_ended: bool = False  # it has failed or finished, and only holds its place in the group
 
 
+class Scoring(NamedTuple):
+    """How Nomad chooses among the nodes that fit an allocation."""
+
+    drawn: int  # how many of them it compares, at the least
+    spreads: bool  # whether it prefers the emptiest node, and not the fullest
+    group_count: int
+
+
 class GroupWork(NamedTuple):
     """What the rollout has to do for one group."""
 
@@ -43,6 +51,7 @@ class GroupWork(NamedTuple):
     # The rest is set only where nodes are drained or lost.
     rooms: Sequence[NodeRoom] | None = None  # if only these nodes are worth trying
     doubt: Refusal | None = None  # why Nomad may make none of these placements
+    scoring: Scoring | None = None  # if it is not set, Nomad may pick any node that fits
     spare: int = 0  # how many of the missing ones the group can do without
     lost: tuple[Running, ...] = ()  # those that stop in the pass that places their successors
 
