@@ -116,3 +116,19 @@ def test_a_displaced_group_must_find_room_for_what_is_evicted_of_it_too(memory, 
     site = preempting(1024, 700, memory).run(job("blog", count=2), on=[0, 1])
     site.nodes[1]["NodeResources"]["Cpu"]["CpuShares"] = 150  # for one allocation
     assert ends(site.plan(lose=[0]))["blog"] == want
+
+
+def test_many_groups_of_all_sizes_are_proved_to_fit_where_the_sums_leave_no_doubt():
+    site = Site(12_000, 8000, 8000, 8000)
+    for number, size in enumerate((128, 256, 512, 1024) * 5 + (2048,)):
+        site.run(job(f"job-{number}", memory=size), on=[0])
+    assert {end.split()[0] for end in ends(site.plan(lose=[0])).values()} == {"FITS"}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "want"), [("binpack", "FITS"), ("spread", "DEPENDS"), (None, "DEPENDS")]
+)
+def test_a_small_group_takes_the_only_large_node_only_if_that_scores_best(algorithm, want):
+    site = Site(1024, 700, 300).run(job(memory=600), on=[0]).run(job("blog", memory=200), on=[0])
+    site.scheduler["SchedulerAlgorithm"] = algorithm
+    assert ends(site.plan(lose=[0]))["shop"].split()[0] == want

@@ -61,7 +61,9 @@ def random_end(work, draw):
         for one in replay.groups:
             for _ in range(2):
                 turn = one.turn()
-                placements = replay.try_turn(one, turn, one.fitter.candidates(0)) if turn else []
+                placements = (
+                    replay.try_turn(one.fitter, turn, one.fitter.candidates(0)) if turn else []
+                )
                 able = [
                     (replay.move, one, turn, *pair)
                     for pair in placements

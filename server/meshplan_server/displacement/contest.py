@@ -57,7 +57,11 @@ class Contest:
                 if outcome.verdict == FIT_VERDICT_DEPENDS and rivals[at].side.job.type == "service"
             ]
             evicts = any(outcome.evictions for outcome in found.values())
-            if len(unsure) > 1 and not evicts and search.cannot_all_finish(unsure, self.budget):
+            if (
+                len(unsure) > 1
+                and not evicts
+                and search.cannot_all_finish(unsure, self.budget // 5)
+            ):
                 settled.one_must_lose.append([rivals[at] for at in unsure])
         return settled
 

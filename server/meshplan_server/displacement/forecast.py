@@ -24,10 +24,12 @@ from meshplan_server.displacement.evictions import EvictionsByOthers
 from meshplan_server.displacement.pacing import pace
 from meshplan_server.displacement.standing import StandingGroup, StandingJob
 from meshplan_server.fit.outcome import Evicted, GroupFit
+from meshplan_server.fit.resources import Usage, minus, total
 from meshplan_server.plan.rollout import max_parallel
 
 # The worst comes first.
 VERDICTS = (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_UNSPECIFIED, FIT_VERDICT_FITS)
+_AMOUNTS = ("cpu", "memory", "disk")
 _DRAINED, _LOST = Refusal("status", "being drained"), Refusal("status", "lost")
 _BEHIND_A_CANARY = by_chance(
     "Nomad tries the group's canary first, and gives up on its other allocations if that fails"
@@ -116,7 +118,7 @@ class Forecaster:
             if not any(held_back):
                 break
         for one in listed:
-            _conclude(one, settled, change)
+            _conclude(one, settled, demands, change)
             if any(outcome.evictions for outcome in settled.outcomes.values()):
                 _weigh_evictions(one, EvictionsByOthers(one.displaced, contest, settled), demands)
         listed.sort(key=lambda one: (VERDICTS.index(one.verdict), one.group.unique_name))
@@ -145,18 +147,20 @@ def _hold_back(displaced: Displaced, settled: Settled) -> bool:
     return True
 
 
-def _conclude(forecast: GroupForecast, settled: Settled, change: NodeChange) -> None:
+def _conclude(
+    forecast: GroupForecast, settled: Settled, demands: list[Demand], change: NodeChange
+) -> None:
     displaced, group = forecast.displaced, forecast.group
     canaries, successors = displaced.canaries, displaced.successors
-    demands = list(filter(None, (canaries, successors)))
+    own = list(filter(None, (canaries, successors)))
     fits = [settled.outcomes[demand] for demand in displaced.placements]
     placed = sum(fit.reached for fit in fits)
     forecast.evictions = list({a.allocation.id: a for fit in fits for a in fit.evictions}.values())
     needed = len(displaced.gone) - len(displaced.not_replaced)
     is_behind_a_canary = not successors and needed > displaced.canaries_gone
     if not (displaced.canaries_gone or is_behind_a_canary):
-        demands = [one for one in demands if one is not canaries]
-    forecast.outcomes = [(demand, settled.outcomes[demand]) for demand in demands]
+        own = [one for one in own if one is not canaries]
+    forecast.outcomes = [(demand, settled.outcomes[demand]) for demand in own]
     forecast.outcomes.sort(key=lambda pair: VERDICTS.index(pair[1].verdict))
     if forecast.outcomes:
         forecast.verdict = forecast.outcomes[0][1].verdict
@@ -171,7 +175,7 @@ def _conclude(forecast: GroupForecast, settled: Settled, change: NodeChange) -> 
     forecast.running_before = sum(one.is_running for one in group.live)
     forecast.running_after = len(displaced.staying) + placed
     _follow_the_drain(forecast, placed, change)
-    if group.is_on_every_node and displaced.rollout:
+    if group.is_on_every_node and displaced.rollout and _may_outgrow(displaced.rollout, demands):
         forecast.verdict = FIT_VERDICT_DEPENDS
         forecast.notes.append(wording.SYSTEM_JOB_ROLLS_ON)
     if group.has_canaries and group.job.promotes_itself:
@@ -180,6 +184,21 @@ def _conclude(forecast: GroupForecast, settled: Settled, change: NodeChange) -> 
             forecast.verdict = FIT_VERDICT_DEPENDS
             forecast.notes.append("its canaries may be promoted first, which changes what it needs")
     forecast.fewest_running = min(forecast.fewest_running, forecast.running_after)
+
+
+def _may_outgrow(rollout: Demand, demands: list[Demand]) -> bool:
+    """Whether a system job's new version may not fit a node, once all that may go there has."""
+    for old in rollout.work.outdated:
+        asks = [rollout.work.ask]
+        for other in (one.work for one in demands if one is not rollout):
+            asks += [other.ask] * other.wanted if old.room in (other.rooms or ()) else []
+        grows = any(getattr(asks[0], kind) > getattr(old.usage, kind) for kind in _AMOUNTS)
+        added = total(Usage(ask.cpu, ask.memory, ask.disk) for ask in asks)
+        if grows and not (
+            old.room and old.room.has_amounts_for(minus(added, Usage(*old.usage[:3])))
+        ):
+            return True
+    return False
 
 
 def _follow_the_drain(forecast: GroupForecast, placed: int, change: NodeChange) -> None:

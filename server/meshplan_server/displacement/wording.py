@@ -13,7 +13,7 @@ from meshplan_server.schema import durations
 
 BATCH_WORK_WAITS = "a drain lets batch work run until it ends by itself, or until the deadline"
 SYSTEM_JOB_ROLLS_ON = (
-    "its rollout is under way and changes its size, and Nomad stops a system job's old allocation"
+    "its rollout is under way and asks for more, and Nomad stops a system job's old allocation"
     " even if the new one does not fit"
 )
 MAY_BE_EVICTED = "the successors of a group of higher priority may evict some of its allocations"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
+from meshplan_server.fit.amounts import cannot_be_crowded_out
 from meshplan_server.fit.placing import GroupFitter
 from meshplan_server.fit.replay import GroupReplay, Replay
 from meshplan_server.fit.resources import ResourceAsk, Usage, minus, plus
@@ -29,20 +30,6 @@ def surely_finishes(replay: Replay, group: GroupReplay) -> bool:
         len(group.missing) <= len(group.canaries_due) + len(group.canaries)
         and all(_hands_over(replay, group.fitter, old) for old in group.olds)
         and _has_room(replay, group, len(group.canaries_due))
-    )
-
-
-def exceed_the_room(replay: Replay, groups: list[GroupReplay]) -> bool:
-    """Whether the groups together need more than is free on all the nodes that they may go to."""
-    if any(one.olds or one.fitter.evictions.are_possible for one in replay.groups):
-        return False
-    needs = [(one.fitter.ask, len(one.missing) - one.fitter.work.spare) for one in groups]
-    rooms = {room for one in groups for n in one.missing for room in one.fitter.candidates(n)}
-    rooms -= groups[0].fitter.job.leaving.keys()
-    return any(
-        sum(getattr(ask, kind) * count for ask, count in needs)
-        > sum(max(getattr(one, kind) - getattr(replay.layout.load(one), kind), 0) for one in rooms)
-        for kind in ("cpu", "memory", "disk")
     )
 
 
@@ -99,7 +86,7 @@ def _has_room(replay: Replay, group: GroupReplay, own: int) -> bool:
         _adds_up(replay, fitter, number, to_fill, everyone, beside_others=False)
         or _adds_up(replay, fitter, number, left_by_others, own, beside_others=True)
         for number in numbers
-    )
+    ) or cannot_be_crowded_out(replay, group, own)
 
 
 def _adds_up(

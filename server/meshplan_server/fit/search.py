@@ -7,7 +7,8 @@ proofs of bounds.py are tried, and then every order and choice of nodes, within 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
-from meshplan_server.fit.bounds import exceed_the_room, surely_finishes
+from meshplan_server.fit.amounts import exceed_the_room
+from meshplan_server.fit.bounds import surely_finishes
 from meshplan_server.fit.placing import GroupFitter
 from meshplan_server.fit.replay import Replay
 from meshplan_server.fit.work import JobWork
@@ -79,12 +80,13 @@ class EndSearch:
         while pending and self._budget > 0:
             if not (replay := next(pending[-1], None)):
                 pending.pop()
-            elif has_all(replay):
+                continue
+            if has_all(replay):
                 return False
-            elif (key := replay.key()) not in seen:
+            self._budget -= self._cost_of(replay)
+            if (key := replay.key()) not in seen:
                 seen.add(key)
                 pending.append(self._successors(replay))
-            self._budget -= 1
         return not pending
 
     def _settle(self, start: Replay) -> None:
@@ -103,7 +105,20 @@ class EndSearch:
                 else self._surely_blocks(start, i)
             )
         }
+        for position in sorted(unsettled & self.finishing.keys()):
+            if self._has_one_end(position) and self._budget > 0:
+                self._note(self._with_its_turn_last(start, position))
+        unsettled = set(filter(self._has_one_end, unsettled))
         self.undecided |= self._search(start, unsettled, self._has_one_end)
+
+    def _with_its_turn_last(self, start: Replay, position: int) -> Replay:
+        """The order that is likeliest to block a group, which a search among many may not reach."""
+        replay = start.copy()
+        self._budget -= sum(group.placements_left for group in replay.groups)
+        for other in replay.groups:
+            if other is not replay.groups[position]:
+                replay.advance(other)
+        return replay.run()
 
     def _has_one_end(self, position: int) -> bool:
         return (position in self.finishing) != (position in self.blocking)
@@ -162,7 +177,7 @@ class EndSearch:
             if not (replay := next(pending[-1], None)):
                 pending.pop()
                 continue
-            self._budget -= 1 + len(replay.layout.loads) // 4
+            self._budget -= self._cost_of(replay)
             if (key := replay.key()) in seen:
                 continue
             seen.add(key)
@@ -171,8 +186,13 @@ class EndSearch:
             unsettled = set(filter(is_open, unsettled))
         return set(filter(is_open, unsettled)) if pending else set()
 
+    def _cost_of(self, replay: Replay) -> int:
+        """What making a copy of it took, as tries on a node."""
+        return max(len(replay.groups) - 1, 1) + len(replay.layout.loads) // 4
+
     def _stays_as_seen(self, replay: Replay, position: int) -> bool:
-        self._budget -= len(self.fitters[position].rooms)
+        fitter = self.fitters[position]
+        self._budget -= len(fitter.work.rooms or fitter.rooms) * max(len(self.fitters) // 2, 1)
         return position in self.finishing and surely_finishes(replay, replay.groups[position])
 
     def _successors(self, replay: Replay) -> Iterator[Replay]:
