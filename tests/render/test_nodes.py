@@ -87,7 +87,7 @@ def test_all_is_well_in_a_few_lines():
         "  shop › main       3       2      3   fits",
         "  logs › main       3       2      2   stays on the other nodes",
         "",
-        "to run, and then plan again to see it in effect:",
+        "to run:",
         "  1. Drain the node.",
         "     nomad node drain -enable 508074a4-f657",
     ]

@@ -89,6 +89,7 @@ def nodes_markdown(reply: PlanNodesResponse, max_bytes: int, verbose: bool) -> s
     notes = [_finding("", one) for one in findings if not text.is_alarm(one)]
     groups, others = nodes.groups_to_list(reply, verbose)
     ages = assumptions.snapshot_ages(reply.assumptions)
+    runbook = [runbook_markdown(reply.runbook, afterwards="")] if reply.runbook else []
     names = [sentence(nodes.node_names(reply, verbose))] if len(reply.nodes) > 1 else []
     sections = [
         _reasons(conclusion.reasons(reply, findings)),
@@ -103,7 +104,7 @@ def nodes_markdown(reply: PlanNodesResponse, max_bytes: int, verbose: bool) -> s
         Section("group's details", list(filter(None, map(_displaced_notes, groups))), 3),
         _assumed(nodes.assumed(reply, verbose)),
         *_folded_findings(notes, nodes.suppressed(reply)),
-        Section("runbook", [runbook_markdown(reply.runbook)] if reply.runbook else [], 0),
+        Section("runbook", runbook, 0),
     ]
     said = [prose(nodes.title(reply)), *(fact for fact, _ in facts)]
     warns = bool(alarms) or any(tone is not Tone.ADDED for _, tone in facts)

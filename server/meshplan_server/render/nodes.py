@@ -66,7 +66,7 @@ def nodes_lines(reply: PlanNodesResponse, verbose: bool) -> Iterator[Line]:
     yield from conclusion.not_checked_lines(reply)
     yield from _finding_lines([one for one in findings if not text.is_alarm(one)], "note", verbose)
     yield from text.footnotes(suppressed(reply), "", assumed(reply, verbose))
-    yield from runbook_lines(reply.runbook)
+    yield from runbook_lines(reply.runbook, afterwards="")
 
 
 def title(reply: PlanNodesResponse) -> str:

@@ -32,11 +32,11 @@ def _entries(steps: Sequence[RunbookStep]) -> Iterator[_Entry]:
         yield _Entry(heading, f"{number}. {whose}{step.description}", step.command)
 
 
-def runbook_lines(steps: Sequence[RunbookStep]) -> Iterator[Line]:
+def runbook_lines(steps: Sequence[RunbookStep], afterwards: str = _THEN_PLAN) -> Iterator[Line]:
     if not steps:
         return
     yield []
-    yield [("to run", Tone.STRONG), f"{_THEN_PLAN}:"]
+    yield [("to run", Tone.STRONG), f"{afterwards}:"]
     if steps[-1].stage:
         yield [(f"  {_HOW_TO_GO_ON}", Tone.QUIET)]
     for stage, label, command in _entries(steps):
@@ -47,7 +47,7 @@ def runbook_lines(steps: Sequence[RunbookStep]) -> Iterator[Line]:
             yield [f"     {command}"]
 
 
-def runbook_markdown(steps: Sequence[RunbookStep]) -> str:
+def runbook_markdown(steps: Sequence[RunbookStep], afterwards: str = _THEN_PLAN) -> str:
     """A runbook as one block, which is shown whole or not at all: a part of it could do harm."""
     lines: list[str] = []
     for stage, label, command in _entries(steps):
@@ -57,4 +57,4 @@ def runbook_markdown(steps: Sequence[RunbookStep]) -> str:
         count = plural(len(steps), "step")
         block = f"<details><summary>{count}</summary>\n\n{block}\n\n</details>"
     how = f". {_HOW_TO_GO_ON}" if steps[-1].stage else ""
-    return f"**To run**{_THEN_PLAN}{how}\n\n{block}"
+    return f"**To run**{afterwards}{how}\n\n{block}"
