@@ -357,7 +357,7 @@ def _fix(row: Row, unread: pb.Unread, in_audit: bool) -> str:
     if unread.cause == pb.UNREAD_CAUSE_NOT_SAVED and unread.fact in _WALKED:
         return "plan against the cluster itself, or take a snapshot with a token that may list more"
     if unread.cause == pb.UNREAD_CAUSE_NOT_SAVED:
-        return "plan from a snapshot, which `meshplan snapshot` takes"
+        return "plan from a new snapshot, which `meshplan snapshot` takes"
     if unread.cause in (pb.UNREAD_CAUSE_NOT_ASKED, pb.UNREAD_CAUSE_NO_SOURCE):
         return row.how_to_ask
     if unread.cause == pb.UNREAD_CAUSE_WITHHELD:
