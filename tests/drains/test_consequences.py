@@ -148,3 +148,15 @@ def test_a_request_that_names_no_clear_change_is_refused(change, code):
     with pytest.raises(InvalidInputError) as raised:
         Site(1024, 1024).plan(**change)
     assert [one.code for one in raised.value.diagnostics] == [code]
+
+
+@pytest.mark.parametrize(("victim", "listed"), [("service", ["node-0"]), ("batch", [])])
+def test_a_node_cannot_be_spared_if_its_successors_evict_a_service(victim, listed):
+    site = Site(256, 256).run(job(of_the_job="priority = 80"), on=[0])
+    site.run(job("blog", kind=victim), on=[1])
+    site.scheduler["PreemptionConfig"] = {"ServiceSchedulerEnabled": True}
+    reply = site.plan(lose_any=True)
+    assert [one.node.name for one in reply.losses if one.verdict != FIT_VERDICT_BLOCKS] == listed
+    assert sum("may evict another service" in one.finding.message for one in reply.findings) == len(
+        listed
+    )

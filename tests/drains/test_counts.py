@@ -164,3 +164,22 @@ def test_a_launched_job_that_is_not_given_is_taken_from_its_parent():
     reply = site.plan(lose=[0])
     assert ends(reply) == {"shop/dispatch-1800000000-1a2b3c4d": "FITS 1 0 1"}
     assert "launched-like-its-parent" in [one.code for one in reply.assumptions]
+
+
+@pytest.mark.parametrize(
+    ("status", "canaries", "want"),
+    [("running", 1, "BLOCKS 3 2 2"), ("paused", 0, "BLOCKS 2 1 1"), ("failed", 0, "BLOCKS 2 1 1")],
+)
+def test_a_deployment_holds_back_the_successor_that_waits_for_a_stop(status, canaries, want):
+    more = f'disconnect {{\nstop_on_client_after = "2m"\n}}\nupdate {{\ncanary = {canaries}\n}}'
+    site = Site(2048, 2048).run(job(count=2, more=more), on=[0, 1])
+    site.run(job(count=2, memory=300, more=more), on=[1] * canaries).deploy(status, canaries)
+    reply = site.plan(lose=[0])
+    assert ends(reply) == {"shop": want}
+    assert "with stop_on_client_after" in " ".join(group(reply).reasons)
+
+
+def test_sysbatch_work_on_a_node_that_is_down_does_not_run():
+    site = Site(1024, 1024, 1024).run(job(kind="sysbatch"), on=[0, 1, 2])
+    site.nodes[2]["Status"] = "down"
+    assert ends(site.plan(drain=[0])) == {"shop": "FITS 2 1 1"}

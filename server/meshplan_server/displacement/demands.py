@@ -153,6 +153,8 @@ class Displaced:
             yield from (one for one in self.gone if one.id in group.canaries)
         if not group.replaces_the_silent:
             yield from (one for one in self.lost if one.is_running)
+        elif group.misses_its_turn:
+            yield from (one for one in self.lost if one.id not in group.canaries)
         if self._drains_batch_work_for_good and not self._may_be_evaluated_again:
             yield from self.drained
 

@@ -124,6 +124,12 @@ class Forecaster:
         listed.sort(key=lambda one: (VERDICTS.index(one.verdict), one.group.unique_name))
         return Forecast(change, listed, contest, settled, demands)
 
+    def evicts_a_service(self, forecast: GroupForecast) -> bool:
+        """Whether the group's successors may evict a service's allocation, or an unknown job's."""
+        victims = (one.allocation for one in forecast.evictions)
+        jobs = (self._jobs.get((one.namespace or "default", one.job_id)) for one in victims)
+        return any(job is None or job.job.type == "service" for job in jobs)
+
     def _jobs_on(self, node_ids: Iterable[str]) -> Iterator[StandingJob]:
         on_node = self._cluster.load.on_node
         placed = (allocation for node_id in node_ids for allocation in on_node.get(node_id, ()))
@@ -172,7 +178,7 @@ def _conclude(
     if forecast.verdict == FIT_VERDICT_UNSPECIFIED:
         placed = 0
 
-    forecast.running_before = sum(one.is_running for one in group.live)
+    forecast.running_before = sum(one.is_running for one in group.live if group.is_heard(one))
     forecast.running_after = len(displaced.staying) + placed
     _follow_the_drain(forecast, placed, change)
     if group.is_on_every_node and displaced.rollout and _may_outgrow(displaced.rollout, demands):

@@ -25,6 +25,7 @@ class Loss(NamedTuple):
     verdict: FitVerdict.ValueType
     groups: list[GroupForecast]  # the service groups that do not simply fit
     forecast: Forecast
+    evicting: list[GroupForecast]  # the groups whose successors may evict a service's allocation
 
 
 def nodes_to_try(nodes: Nodes) -> list[Node]:
@@ -41,17 +42,21 @@ def losses(
     for done, node in enumerate(tried):
         show_progress(f"losing each node: {done} of {len(tried)}")
         lost = change._replace(lost=frozenset([node.id]))
-        if loss := _loss_in(forecaster.forecast(lost, budget, explained=False), node):
+        forecast = forecaster.forecast(lost, budget, explained=False)
+        if loss := _loss_in(
+            forecast, node, list(filter(forecaster.evicts_a_service, forecast.groups))
+        ):
             found.append(loss)
     return sorted(found, key=_harm)
 
 
-def _loss_in(forecast: Forecast, node: Node) -> Loss | None:
+def _loss_in(forecast: Forecast, node: Node, evicting: list[GroupForecast]) -> Loss | None:
     short = [one for one in forecast.groups if one.is_a_service and one.verdict != FIT_VERDICT_FITS]
-    if not short:
+    if not (short or evicting):
         return None
-    is_certain = short[0].verdict == FIT_VERDICT_BLOCKS or any(forecast.one_must_lose())
-    return Loss(node, FIT_VERDICT_BLOCKS if is_certain else FIT_VERDICT_DEPENDS, short, forecast)
+    blocks = any(one.verdict == FIT_VERDICT_BLOCKS for one in short)
+    verdict = FIT_VERDICT_BLOCKS if blocks or any(forecast.one_must_lose()) else FIT_VERDICT_DEPENDS
+    return Loss(node, verdict, short, forecast, evicting)
 
 
 def _harm(loss: Loss) -> tuple[int, ...]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from google.protobuf.duration_pb2 import Duration
+
 from meshplan.v1.plan_pb2 import FATE_REPLACED, FATE_UNKNOWN, FATE_UNTOUCHED
 from meshplan_server.admission import AdmittedJob
 from meshplan_server.callers.model import Site
@@ -21,6 +23,7 @@ from meshplan_server.plan.fates import STAYING, Situation
 from meshplan_server.plan.group_version import GroupVersion, groups_of
 from meshplan_server.plan.job_update import as_it_stands
 from meshplan_server.plan.reasons import Reason
+from meshplan_server.schema import durations
 
 
 class StandingJob:
@@ -106,6 +109,11 @@ class StandingGroup:
         is_extra = self.has_canaries and ended.condition.canary
         return ended.reason is not Reason.RESCHEDULE_NOT_DUE and not is_extra
 
+    def is_heard(self, allocation: Allocation) -> bool:
+        """Whether its node is up. Nomad leaves sysbatch work on a node that is down as running."""
+        node = self.job.cluster.nodes.get(allocation.node_id)
+        return not node or node.availability not in ("down", "disconnected")
+
     @property
     def site(self) -> Site:
         return Site(key_of(self.job.job), self.name, b"", b"")
@@ -132,6 +140,22 @@ class StandingGroup:
         """Whether an allocation on a lost node gets a successor in the end."""
         overruled = self.job.target.has(Trait.EXPIRY_OVERRULES_REPLACE)
         return overruled or timing.is_replaced_when_silent(self.side.group)
+
+    @property
+    def stop_on_client_after(self) -> Duration | None:
+        """The setting in either spelling, if it is on."""
+        group = self.side.group
+        waits = (group.disconnect.stop_on_client_after, group.stop_after_client_disconnect)
+        return next(filter(durations.nanoseconds, waits), None)
+
+    @property
+    def misses_its_turn(self) -> bool:
+        """Whether a deployment keeps what is lost from being replaced.
+
+        While canaries wait, or the deployment is halted, Nomad places a successor only in the pass
+        that finds its allocation lost. `stop_on_client_after` puts it off until a later one.
+        """
+        return self.stop_on_client_after is not None and (self.has_canaries or self.is_halted)
 
     @cached_property
     def successors_side(self) -> GroupVersion:

@@ -43,6 +43,11 @@ def about_successors(displaced: Displaced) -> Iterator[str]:
         yield "batch work that the deadline stops is not replaced until the job is evaluated again"
     if displaced.lost and not group.replaces_the_silent:
         yield "its `disconnect` block keeps Nomad from replacing what runs on a lost node"
+    elif group.misses_its_turn and any(one.id not in group.canaries for one in displaced.lost):
+        yield (
+            "with stop_on_client_after, what is lost is not replaced while a deployment awaits"
+            " promotion, is paused or has failed"
+        )
     elif displaced.lost and (delay := _delay(displaced)):
         yield f"what is lost is replaced only {delay}"
 
@@ -56,9 +61,8 @@ def _delay(displaced: Displaced) -> str:
             return f"once its lost_after of {durations.text(durations.message(patience))} is over"
         if target.has(Trait.EXPIRY_OVERRULES_REPLACE):
             return f"after its reschedule delay of {durations.text(policy.delay)}"
-    for wait in (group.disconnect.stop_on_client_after, group.stop_after_client_disconnect):
-        if durations.nanoseconds(wait):
-            return f"after its stop_on_client_after of {durations.text(wait)} and its kill_timeout"
+    if (wait := displaced.group.stop_on_client_after) is not None:
+        return f"after its stop_on_client_after of {durations.text(wait)} and its kill_timeout"
     return ""
 
 

@@ -1,6 +1,6 @@
 """Rules about the groups on nodes that are drained or lost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_INFO, SEVERITY_WARNING
@@ -21,6 +21,7 @@ from meshplan_server.findings.remedies import commands
 from meshplan_server.findings.rules import Concern, Fix, rule
 from meshplan_server.fit import wording
 
+_ROOM_ELSEWHERE = Fix("make room for it elsewhere; a plan that loses that one node says how")
 _MOST_NAMES = 3
 _ROOM = [inputs.room_for_successors]
 
@@ -221,12 +222,28 @@ def cannot_spare_a_node(plan: AnyNodeLost) -> Iterator[Concern]:
     for by_severity in by_group.values():
         worst = max(by_severity)
         found = by_severity[worst]
-        names = first_few([loss.node.label for loss, _ in found], _MOST_NAMES)
-        nodes = f"node {names}" if len(found) == 1 else f"any one of the nodes {names}"
+        nodes = _any_of([loss for loss, _ in found])
         verb, one = "ends" if worst == SEVERITY_ERROR else "may end", found[0][1]
-        fix = Fix("make room for it elsewhere; a plan that loses that one node says how")
         message = f"{_name(one)} {verb} short if {nodes} is lost"
-        yield Concern(one.group.site, message, fix, severity=worst)
+        yield Concern(one.group.site, message, _ROOM_ELSEWHERE, severity=worst)
+    yield from _evictions_at_a_loss(plan, told_of=by_group)
+
+
+def _evictions_at_a_loss(plan: AnyNodeLost, told_of: Container[object]) -> Iterator[Concern]:
+    by_group: dict[object, list[tuple[Loss, GroupForecast]]] = {}
+    for loss in plan.losses:
+        for one in loss.evicting:
+            if one.group not in told_of:
+                by_group.setdefault(one.group, []).append((loss, one))
+    for found in by_group.values():
+        one, nodes = found[0][1], _any_of([loss for loss, _ in found])
+        message = f"{_name(one)} may evict another service, and leave it short, if {nodes} is lost"
+        yield Concern(one.group.site, message, _ROOM_ELSEWHERE, severity=SEVERITY_WARNING)
+
+
+def _any_of(losses: Sequence[Loss]) -> str:
+    names = first_few([loss.node.label for loss in losses], _MOST_NAMES)
+    return f"node {names}" if len(losses) == 1 else f"any one of the nodes {names}"
 
 
 def _name(one: GroupForecast) -> str:
