@@ -16,10 +16,11 @@ from tests.node_changes import outcomes
 from tests.node_changes.change import group_name, group_of
 
 FITS, BLOCKS, DEPENDS = (f"FIT_VERDICT_{word}" for word in ("FITS", "BLOCKS", "DEPENDS"))
+UNKNOWN = "FIT_VERDICT_UNSPECIFIED"
 WRONG_LIST = "a wrong list of groups or allocations"
 WRONG_FITS = "FITS for a group that ends short"
 WRONG_BLOCKS = "BLOCKS for a group that ends whole"
-NO_VERDICT = "no verdict"
+NO_VERDICT = "no verdict, and no reason"
 NO_REASON = "BLOCKS with no reason"
 WRONG_COUNT = "a wrong count"
 WRONG_WAIT = "wrong about the wait for the deadline"
@@ -33,6 +34,7 @@ UNLIKE_ALONE = "lose_any differs from the plan for that node alone"
 TOO_UNSURE = "DEPENDS too often"
 MOST_DEPENDS = 0.15
 STALLS = "drains that last until the deadline, though no group holds them"
+LESS_SURE = "groups of which only lose_any is unsure"
 EXCUSED = "answers that are worse than any run, where chance has a part"
 
 
@@ -111,8 +113,9 @@ class _Judge:
             yield WRONG_COUNT, "running_before"
         ends = {outcomes.ends_short(record, run, allocations) for run in self._runs}
         self._tally.update(["groups", f"groups on {kind} clusters"])
-        if group["verdict"] == DEPENDS:
+        if group["verdict"] == DEPENDS or (group["verdict"] == UNKNOWN and group["reasons"]):
             self._wait_is_open = True
+            self._tally["groups with no verdict, counted as DEPENDS"] += group["verdict"] == UNKNOWN
             self._tally.update(["groups with DEPENDS", f"groups with DEPENDS on {kind} clusters"])
             self._tally["groups with DEPENDS that ended both ways"] += len(ends) > 1
         elif group["verdict"] not in (FITS, BLOCKS):
@@ -134,7 +137,10 @@ class _Judge:
             "waits_because": (not group["waits_because"], {name not in r["holders"] for r in runs}),
         }
         varies = any(len(seen) > 1 for _, seen in measures.values())
-        has_chance = varies or outcomes.chance_has_a_part(self._record, allocations)
+        may_be_evicted = any(one["ID"] in self._named_victims() for one in allocations)
+        has_chance = (
+            varies or may_be_evicted or outcomes.chance_has_a_part(self._record, allocations)
+        )
         for field, (said, seen) in measures.items():
             kind = WRONG_WAIT if field == "waits_because" else WRONG_COUNT
             if said > min(seen):
@@ -155,13 +161,16 @@ class _Judge:
             yield WRONG_WAIT, f"waits_for_deadline is {said}"
         self._tally["drains that rightly wait"] += said and waited
 
+    def _named_victims(self, certain=False):
+        named = (one for group in self._reply["groups"] for one in group["evictions"])
+        return {one["allocation_id"] for one in named if one["certain"] or not certain}
+
     def evictions(self):
         """An allocation that is placed during the change and then evicted has no ID to be named."""
-        named = [one for group in self._reply["groups"] for one in group["evictions"]]
         known = {one["ID"] for one in self._record["cluster"]["allocations"]}
         evicted = [known & set(run["evicted"]) for run in self._runs]
-        certain = {one["allocation_id"] for one in named if one["certain"]}
-        possible, real = {one["allocation_id"] for one in named}, set.union(*evicted)
+        certain, possible = self._named_victims(certain=True), self._named_victims()
+        real = set.union(*evicted)
         if certain - set.intersection(*evicted):
             yield NOT_EVICTED, self._change
         if real - possible:
@@ -195,14 +204,17 @@ class _Judge:
             yield WRONG_LOSS, verdict
         if reply["nodes_tried"] != len(outcomes.ready_nodes(self._record)):
             yield UNLIKE_ALONE, "nodes_tried"
-        at_risk = [g for g in self._reply["groups"] if _is_service(g) and g["verdict"] != FITS]
-        if _ends(loss["groups"]) != _ends(at_risk):
-            yield UNLIKE_ALONE, "groups"
+        # It searches less far, and so may be unsure where the plan for that node alone is sure.
+        at_risk = {_name(one): one for one in loss["groups"]}
+        for alone in filter(_is_service, self._reply["groups"]):
+            said = at_risk.pop(_name(alone), alone | {"verdict": FITS})
+            if DEPENDS in (said["verdict"], alone["verdict"]):
+                self._tally[LESS_SURE] += alone["verdict"] != DEPENDS
+            elif any(said[field] != alone[field] for field in ("verdict", "running_after")):
+                yield UNLIKE_ALONE, "a group's end"
+        if at_risk:
+            yield UNLIKE_ALONE, "a group that is not on the node"
         self._tally["cases in which lose_any is compared"] += 1
-
-
-def _ends(groups):
-    return sorted((_name(one), one["verdict"], one["running_after"]) for one in groups)
 
 
 def _judge(record, plans, tally):

@@ -95,7 +95,8 @@ CASES = {
     "wrong FITS": (record(SHORT), reply(group(), findings=[WARNING]), judge.WRONG_FITS),
     "FITS in one run": (record(run(), SHORT), reply(group(), findings=[WARNING]), judge.WRONG_FITS),
     "wrong BLOCKS": (record(type_="batch"), reply(blocked(type_="batch")), judge.WRONG_BLOCKS),
-    "no verdict": (record(), reply(group(verdict="FIT_VERDICT_UNSPECIFIED")), judge.NO_VERDICT),
+    "no verdict": (record(), reply(group(verdict=judge.UNKNOWN)), judge.NO_VERDICT),
+    "says why not": (record(), reply(group(verdict=judge.UNKNOWN, reasons=["claims"])), None),
     "no reason": (record(SHORT), reply(blocked(reasons=[]), **FAILS), judge.NO_REASON),
     "system stays elsewhere": (
         record(SHORT, type_="system"),
@@ -194,6 +195,8 @@ def loss(node, verdict, *groups):
         ([loss("a", BLOCKS, blocked())], 1, {judge.UNLIKE_ALONE}),
         ([loss("a", BLOCKS, blocked(running_after=0))], 2, {judge.UNLIKE_ALONE}),
         ([loss("b", BLOCKS, blocked())], 2, {judge.WRONG_LOSS, judge.UNLIKE_ALONE}),
+        ([loss("a", DEPENDS, group(verdict=DEPENDS))], 2, set()),
+        ([loss("a", BLOCKS, blocked(), blocked(job="db"))], 2, {judge.UNLIKE_ALONE}),
         ([], 2, {judge.WRONG_LOSS, judge.UNLIKE_ALONE}),
     ],
 )
