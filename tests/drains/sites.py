@@ -26,7 +26,7 @@ class Site:
     def __init__(self, *memories):
         """A node for each amount of memory."""
         self.nodes = [clusters.node(n, one, _ATTRIBUTES) for n, one in enumerate(memories)]
-        self.allocations, self.versions, self.deployments = [], {}, {}
+        self.allocations, self.volumes, self.versions, self.deployments = [], [], {}, {}
         self.scheduler = {"PreemptionConfig": _NO_PREEMPTION, "PauseEvalBroker": False}
 
     def run(self, text, on, first=0, **fields):
@@ -56,7 +56,7 @@ class Site:
     def request(self, drain=(), lose=(), **fields):
         stubs = [versions[-1] for versions in self.versions.values()]
         cluster = clusters.cluster(
-            self.nodes, self.allocations, scheduler=self.scheduler, jobs=stubs
+            self.nodes, self.allocations, scheduler=self.scheduler, jobs=stubs, volumes=self.volumes
         )
         names = {"drain": [f"node-{n}" for n in drain], "lose": [f"node-{n}" for n in lose]}
         request = PlanNodesRequest(cluster=cluster, **names, **fields)

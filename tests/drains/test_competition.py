@@ -132,3 +132,16 @@ def test_a_small_group_takes_the_only_large_node_only_if_that_scores_best(algori
     site = Site(1024, 700, 300).run(job(memory=600), on=[0]).run(job("blog", memory=200), on=[0])
     site.scheduler["SchedulerAlgorithm"] = algorithm
     assert ends(site.plan(lose=[0]))["shop"].split()[0] == want
+
+
+@pytest.mark.parametrize(("most", "want"), [(1, "DEPENDS"), (2, "FITS")])
+def test_the_volumes_of_two_jobs_count_towards_one_nodes_limit(most, want):
+    site = Site(1024, 1024)
+    modes = 'access_mode = "single-node-writer"\nattachment_mode = "file-system"'
+    for name in ("shop", "blog"):
+        site.run(
+            job(name, more=f'volume "v" {{\ntype = "csi"\nsource = "{name}"\n{modes}\n}}'), [0]
+        )
+        site.volumes.append({"ID": name, "PluginID": "disks"})
+    site.nodes[1]["CSINodePlugins"] = {"disks": {"Healthy": True, "NodeInfo": {"MaxVolumes": most}}}
+    assert {end.split()[0] for end in ends(site.plan(drain=[0])).values()} == {want}

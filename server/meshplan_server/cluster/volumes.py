@@ -115,7 +115,7 @@ class VolumeRequest:
         if in_use >= info.max_volumes:
             return self._refused(f"{AT_THE_LIMIT} of CSI plugin {plugin_name}")
         if in_use + adding >= info.max_volumes:
-            text = f"the rollout may reach the volume limit of CSI plugin {plugin_name}"
+            text = f"the placements may reach the volume limit of CSI plugin {plugin_name}"
             return self._refused(text, Certainty.CHANCE)
         return None
 

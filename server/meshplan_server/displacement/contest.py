@@ -96,6 +96,9 @@ class Contest:
                 fitters = fitters_of(work._replace(leaving=self.leaving))
                 found.update(zip(alike, fitters, strict=True))
                 idle = [one._replace(current=()) for one in idle]  # each is counted only once
+        attaching = sum(fitter.csi_volumes for fitter in found.values())
+        for fitter in found.values():
+            fitter.csi_volumes_of_others = attaching - fitter.csi_volumes
         return [found[demand] for demand in rivals]
 
     def _as_they_stay(self, job: StandingJob, own: list[Demand]) -> Iterator[GroupWork]:

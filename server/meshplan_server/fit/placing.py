@@ -64,9 +64,10 @@ class GroupFitter:
         self._has_unknown_claims = (
             any(one.sticky for one in volumes) and not job.is_new and work.claims is None
         )
-        self._csi_volumes = sum(
+        self.csi_volumes = sum(
             work.wanted if one.per_alloc else 1 for one in volumes if one.type == "csi"
         )
+        self.csi_volumes_of_others = 0  # that other groups of the replay may attach to a node first
         # Groups whose network test Nomad may apply to this one, which has none of its own.
         self.network_peers: list[GroupFitter] = []
         self.doubt = work.doubt  # why Nomad may make none of its placements
@@ -162,7 +163,7 @@ class GroupFitter:
         refusal = self._disqualifications[room]
         if not self.qualification.volumes or (refusal and refusal.is_certain):
             return refusal
-        adding = self._csi_volumes if self.work.wanted > 1 else 0
+        adding = self.csi_volumes_of_others + (self.csi_volumes if self.work.wanted > 1 else 0)
         return strongest(refusal, self.qualification.of_volumes(room.node, number, adding))
 
     def try_on(
