@@ -195,7 +195,7 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
                 outdated += _running(cohort, rooms)
         elif fate != FATE_UNTOUCHED:
             surplus += _running(cohort, rooms) if is_live else ()
-        elif is_live and cohort.condition.canary and progress.awaits_promotion:
+        elif is_live and cohort.condition.canary and progress.awaits_promotion and not is_halted:
             placed_canaries += _running(cohort, rooms)
         elif is_live:
             is_stranded = per_node and not cohort.condition.host.takes_allocations
@@ -215,6 +215,8 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
     canaries = strategy.canary if strategy.max_parallel else 0
     if per_node:
         missing = tuple(range(side.group.count if group.new else 0))
+    if job.type != "sysbatch":
+        finished.clear()
     return GroupWork(
         name=group.name,
         at=side.at if group.new else None,
@@ -227,9 +229,7 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
         claims=claims_of(update, group, rooms),
         placed_canaries=tuple(placed_canaries),
         max_parallel=max_parallel(side) if job.type in ("service", "system") else 0,
-        finished=frozenset(finished if job.type == "sysbatch" else ()).union(
-            () if outdated else stranded
-        ),
+        finished=frozenset(finished if outdated else finished | stranded),
     )
 
 

@@ -98,10 +98,8 @@ def outcome_of(job: JobWork, search: EndSearch, position: int, *, explained: boo
     )
     if outcome.verdict == FIT_VERDICT_UNSPECIFIED:
         return outcome
-    outcome.reached, outcome.old_running = (
-        group.reached,
-        sum(not one.has_ended for one in group.olds),
-    )
+    outcome.reached = group.reached
+    outcome.old_running = sum(not one.has_ended for one in group.olds)
     if outcome.verdict == FIT_VERDICT_DEPENDS:
         outcome.notes += _rivals_in(end)
     if outcome.verdict == FIT_VERDICT_DEPENDS and is_open:
