@@ -239,3 +239,11 @@ def test_no_choice_of_nodes_or_victims_contradicts_the_evictions():
             assert bool(evicted) == bool(possible), seed
         counts.update(certain=len(certain), possible=len(possible - certain), none=not possible)
     assert min(counts.values()) > 20
+
+
+@pytest.mark.parametrize(("memory", "evicted"), [(1000, "low@0 low@1?"), (9000, "low@0")])
+def test_what_a_system_job_evicts_may_fill_a_node_that_it_updates_later(memory, evicted):
+    more = "update { max_parallel = 1 }"
+    old, new = (job(group(more=more, memory=size), kind="system") for size in (100, 700))
+    load = [allocation(0, memory=100), allocation(1, memory=100), of("low"), of("low", 1, 100)]
+    assert evictions(planned(new, load, [node(0), node(1, memory)], old)) == evicted

@@ -138,3 +138,9 @@ def test_nomad_may_evict_what_is_stopping_already_and_need_not_wait():
 def test_a_system_job_evicts_nothing_where_that_would_not_be_enough():
     load = [of("equal", memory=700), stopping(of("equal", memory=700)), of("low", memory=100)]
     assert evictions(planned(job(group(memory=500), kind="system"), load)) == ""
+
+
+def test_nomad_overlooks_the_jobs_own_allocations_and_so_evicts_rather_than_wait():
+    load = [allocation(0, memory=400), stopping(of("equal", memory=500)), of("low", memory=100)]
+    old, new = (job(group(count=count, memory=400)) for count in (1, 2))
+    assert evictions(planned(new, load, old=old)) == "low@0?"

@@ -46,6 +46,12 @@ class Layout:
         clone.vacated = dict(self.vacated)
         return clone
 
+    def once_stopped(self) -> Self:
+        """A view in which what is stopping has ended. It shares all else with this layout."""
+        view = copy.copy(self)
+        view.stopping = {}
+        return view
+
     def load(self, room: NodeRoom) -> Usage:
         """What a pass finds taken on the node."""
         if self.stopping and room in self.stopping:

@@ -199,7 +199,9 @@ class GroupFitter:
         usage, refusal = room.try_beside(load, self.ask)
         made = None
         if evicting and not usage and (stopping := layout.stopping.get(room)):
-            made = self.evictions.sees_room(room, load, self.ask, stopping.allocations)
+            # Nomad's plan is taken only if it also fits once the stopping ones have ended.
+            if self.try_on(layout.once_stopped(), room, number, old).usage:
+                made = self.evictions.sees_room(room, load, self.ask, stopping.allocations)
         elif evicting and not usage:
             made = self.evictions.make_room(room, load, self.ask, layout.vacated.get(room, ()))
         if not made:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from meshplan.v1.job_pb2 import Job
 from meshplan_server.cluster.records import Allocation, Preemption
 from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
-from meshplan_server.fit.resources import ResourceAsk, Usage, minus, total
+from meshplan_server.fit.resources import ResourceAsk, Usage, minus, plus, total
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.work import JobWork
 
@@ -123,9 +123,13 @@ class Evictions:
             return False
         if made.usage:
             return made.refusal is TOO_FEW
-        others = minus(room.load, room.held_by(self._job))
-        overlooking = load._replace(cpu=others.cpu, memory=others.memory, disk=others.disk)
-        return bool(room.try_beside(_without(overlooking, self.victims_on(room)), ask)[0])
+        seen = self._overlooking(room, load, Usage())
+        return bool(room.try_beside(_without(seen, self.victims_on(room)), ask)[0])
+
+    def _overlooking(self, room: NodeRoom, load: Usage, stopping: Usage) -> Usage:
+        """The load with the CPU, memory and disk of other jobs alone, as Nomad counts it."""
+        others = plus(minus(room.load, room.held_by(self._job)), stopping)
+        return load._replace(cpu=others.cpu, memory=others.memory, disk=others.disk)
 
     def sees_room(
         self, room: NodeRoom, load: Usage, ask: ResourceAsk, stopping: Sequence[Allocation]
@@ -137,13 +141,14 @@ class Evictions:
         if not self.are_possible:
             return None
         job, (victims, _, unknown) = self._job, self._candidates(room)
-        freed, overlooked = [one.usage for one in victims], []
-        for one in stopping:
-            if one.is_of(job.namespace, job.id):
-                overlooked.append(room.usage_of(one)._replace(ports=(), cores=(), devices=()))
-            elif (self._priority_of(one) or job.priority) <= job.priority - _PRIORITY_GAP:
-                freed.append(room.usage_of(one))
-        usage, doubt = room.try_beside(minus(load, total([*freed, *overlooked])), ask)
+        others = [one for one in stopping if not one.is_of(job.namespace, job.id)]
+        freed = [one.usage for one in victims] + [
+            room.usage_of(one)
+            for one in others
+            if (self._priority_of(one) or job.priority) <= job.priority - _PRIORITY_GAP
+        ]
+        seen = self._overlooking(room, load, total(map(room.usage_of, others)))
+        usage, doubt = room.try_beside(minus(seen, total(freed)), ask)
         return MadeRoom(usage, unknown or doubt, victims) if freed and usage else None
 
     def _priority_of(self, allocation: Allocation) -> int | None:

@@ -3,7 +3,7 @@
 Each node is decided on its own, and an old allocation stops whether or not its successor fits.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import permutations
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from meshplan_server.fit.layout import Layout
 from meshplan_server.fit.outcome import GroupFit, tally
 from meshplan_server.fit.placing import GroupFitter, fitters_of, layout_of
 from meshplan_server.fit.preemption import MadeRoom, Victim
-from meshplan_server.fit.resources import Usage
+from meshplan_server.fit.resources import ResourceAsk, Usage
 from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.stopping import Stopping, stopping_by_room
 from meshplan_server.fit.victims import can_be_named, listed
@@ -268,7 +268,8 @@ def _concluded(job: JobWork, group: _SystemGroup) -> GroupFit:
 
 def _name_evictions(groups: list[_SystemGroup]) -> None:
     """Writes what each group evicts. It does so even if it finds no room on other nodes."""
-    moving = {v.usage for one in groups for _, made, _ in one.evictions for v in made.possible}
+    victims = (v for one in groups for _, made, _ in one.evictions for v in made.possible)
+    moving = Counter(Usage(one.usage.cpu, one.usage.memory, one.usage.disk) for one in victims)
     for group in groups:
         work, outcome = group.fitter.work, group.outcome
         if not can_be_named(group.fitter.job, group.doubts):
@@ -278,7 +279,7 @@ def _name_evictions(groups: list[_SystemGroup]) -> None:
         open_rooms = group.contested | {
             room
             for room in (group.running_on if takes_passes else ())
-            if room in group.olds and any(room.has_amounts_for(usage) for usage in moving)
+            if room in group.olds and _may_fill(room, moving, group.fitter.ask)
         }
         if group.by_property:
             open_rooms.update(r for r, why in group.unqualified if why.kind == "distinct_property")
@@ -294,3 +295,15 @@ def _name_evictions(groups: list[_SystemGroup]) -> None:
                 )
                 certain += made.certain if has_no_choice else ()
         outcome.evictions = listed(possible, certain)
+
+
+def _may_fill(room: NodeRoom, moving: Counter[Usage], ask: ResourceAsk) -> bool:
+    """Whether the evicted allocations that fit on the node could leave too little for the group."""
+    landing = [(usage, count) for usage, count in moving.items() if room.has_amounts_for(usage)]
+    taken = Usage(
+        ask.cpu + sum(usage.cpu * count for usage, count in landing),
+        ask.memory + sum(usage.memory * count for usage, count in landing),
+        ask.disk + sum(usage.disk * count for usage, count in landing),
+    )
+    is_divisible = ask.is_divisible and not room.node.node_max_allocs
+    return bool(landing) and not (is_divisible and room.has_amounts_for(taken))

@@ -95,13 +95,14 @@ def _refused_in_place(update: JobUpdate) -> dict[str, str]:
     for work in job.groups if runs_on_every_node(job.job) else ():
         for one in work.surplus:  # only the system scheduler stops these first
             layout.remove(work.name, one)
-    later, layout.stopping = layout.copy(), stopping_by_room(job)
+    layout.stopping = stopping_by_room(job)
     for fitter in fitters:
         for old, placement in fitter.first_tries(layout):
             if placement and placement.refusal and old.room and not placement.usage:
                 refusal = fitter.explained(layout, old.room, placement.refusal)
                 refused[old.id] = RuledOut(refusal, [old.room]).text
-                if old.room in layout.stopping and fitter.in_place(later, old).usage:
+                is_crowded = old.room in layout.stopping
+                if is_crowded and fitter.in_place(layout.once_stopped(), old).usage:
                     whose = layout.stopping[old.room].allocations[0].job_label(job.job.namespace)
                     refused[old.id] += f", while an allocation of {whose} {STILL_STOPPING} there"
     if refused and not runs_on_every_node(job.job):
