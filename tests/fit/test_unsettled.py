@@ -132,3 +132,18 @@ def test_a_system_allocation_that_distinct_property_leaves_out_stops_by_chance()
     [web] = plan(old, new, cluster=cluster(nodes, [allocation(0), allocation(1)])).groups
     fates = sorted((one.fate, len(one.ids), one.by_chance) for one in web.allocations)
     assert fates == [(FATE_REPLACED, 1, True), (FATE_STOPPED, 1, True)]
+
+
+def test_an_old_version_that_no_node_takes_waits_for_the_promotion():
+    canary = "update { canary = 1 }"
+    only_there = constraint("${node.unique.name}", "=", "node-1")
+    old, new = (
+        job(group("web", 2, f"{canary}\n{only_there}")),
+        job(group("web", 2, canary, image="b")),
+    )
+    moving = allocation(1, 1) | {"DesiredTransition": {"Migrate": True}}
+    given = cluster([node(0), node(1, DrainStrategy={})], [allocation(1, 0), moving])
+    reply = plan(old, new, cluster=given)
+    [waits] = found(reply, "placement-waits")
+    assert reply.groups[0].fit.verdict == FITS
+    assert any(line.endswith('"node-1" is not met') for line in waits.details)

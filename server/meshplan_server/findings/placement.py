@@ -147,13 +147,14 @@ def placement_waits(job: Replayed) -> Iterator[Concern]:
     """Nomad's first pass finds no room for a group, and a later one does.
 
     The room is held by an allocation that is still stopping, or that this rollout replaces later.
+    Or an old version has no node, and the new one takes its place after the promotion.
     `nomad job plan` and `nomad job run` report a failed placement, but the rollout finishes.
     """
     for side, outcome in job.groups():
         if outcome.waits:
             message = (
-                f"group {quote(side.group.name)} waits for room that other allocations are about to"
-                " give up, so Nomad reports a failed placement at first"
+                f"group {quote(side.group.name)} finds no node in Nomad's first pass, which reports"
+                " a failed placement, but a later pass places it"
             )
             details = [wording.ruled_out(one, side.admitted) for one in outcome.waits]
             yield Concern(At(side.at), message, Fix(""), details[: wording.MOST_KINDS])

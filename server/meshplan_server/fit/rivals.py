@@ -9,7 +9,7 @@ from meshplan.v1.job_pb2 import Job
 from meshplan_server.base.text import quote
 from meshplan_server.cluster.history import stored_job
 from meshplan_server.cluster.refusals import Refusal
-from meshplan_server.fit.layout import EACH_NODE, Limit
+from meshplan_server.fit.layout import EACH_NODE, Layout, Limit
 from meshplan_server.fit.passes import Passes
 from meshplan_server.fit.placing import GroupFitter, layout_of
 from meshplan_server.fit.preemption import Evictions
@@ -42,6 +42,10 @@ class Rival(GroupFitter):
     def disqualification(self, room: NodeRoom, number: int) -> Refusal | None:
         refusal = super().disqualification(room, number)
         return refusal if refusal and refusal.is_certain else None
+
+    def explained(self, layout: Layout, room: NodeRoom, refusal: Refusal) -> Refusal:
+        """Its paths lead into another job than the desired one, so they are left out."""
+        return super().explained(layout, room, refusal)._replace(at=None)
 
 
 def downgraded_of(job: JobWork) -> list[GroupFitter]:
