@@ -144,3 +144,10 @@ def test_nomad_overlooks_the_jobs_own_allocations_and_so_evicts_rather_than_wait
     load = [allocation(0, memory=400), stopping(of("equal", memory=500)), of("low", memory=100)]
     old, new = (job(group(count=count, memory=400)) for count in (1, 2))
     assert evictions(planned(new, load, old=old)) == "low@0?"
+
+
+def test_what_the_first_pass_replaces_may_take_the_room_of_another_group():
+    given = cluster([node(0, 900), node(1, 400)], [allocation(0), *rolling(600)])
+    new = job(group(more='shutdown_delay = "2s"'), group("api", memory=350))
+    web, api = plan(with_delay(1), new, cluster=given).groups
+    assert (web.fit.verdict, api.fit.verdict) == (FITS, DEPENDS)

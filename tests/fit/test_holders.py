@@ -123,3 +123,10 @@ def test_a_successor_is_bound_to_the_sticky_volume_of_its_predecessor(running, v
     given.allocations_json = json.dumps(running)
     old, new = (job(group(more=volume("sticky = true"), memory=memory)) for memory in (400, 500))
     assert plan(old, new, cluster=given, version=version).groups[0].fit.verdict == verdict
+
+
+def test_the_claims_of_one_group_may_bind_another():
+    sticky, given = volume("sticky = true"), with_dynamic_volumes(2, modes=["single-node-writer"])
+    given.allocations_json = json.dumps([allocation(0, name="a")])
+    old, new = job(group("a", more=sticky)), job(group("a", more=sticky), group("b", more=sticky))
+    assert plan(old, new, cluster=given).groups[1].fit.verdict == DEPENDS

@@ -59,7 +59,7 @@ def random_end(work, draw):
     while True:
         moves = [(replay.promote, promotion) for promotion in replay.promotions()]
         for one in replay.groups:
-            for _ in range(2):
+            for _ in range(3):
                 turn = one.turn()
                 placements = (
                     replay.try_turn(one.fitter, turn, one.fitter.candidates(0)) if turn else []
@@ -69,7 +69,7 @@ def random_end(work, draw):
                     for pair in placements
                     if replay.accepts(pair[1])
                 ]
-                if able or not one.begin_pass():
+                if able or not replay.try_again(one):
                     break
             moves += able
         if not moves:

@@ -91,6 +91,14 @@ class GroupFitter:
         if self.work.claims:  # this one only counts, so that a claim can be seen to be unmet
             yield Limit(own, EACH_NODE, PLENTY, _CLAIMED)
 
+    @cached_property
+    def _doubt_of_claims(self) -> Refusal:
+        groups = self.job.job.groups
+        if sum(any(one.sticky for one in group.volumes.values()) for group in groups) > 1:
+            text = "while one group has left a sticky volume, Nomad binds the others to it too"
+            return Refusal("volume", text, certainty=Certainty.CHANCE)
+        return not_given("volume", "the claims on the group's sticky volumes")
+
     def _of_claims(self, layout: Layout, room: NodeRoom, old: Running | None) -> Refusal | None:
         """While the group has left a sticky volume that it claimed, no other node qualifies."""
         left = (*layout.vacated, *([old.room] if old and old.room else ()))
@@ -192,7 +200,7 @@ class GroupFitter:
         if self.work.claims and (claimed := self._of_claims(layout, room, old)):
             return TrialPlacement(None, claimed)
         if self._has_unknown_claims and not (old and old.room is room):
-            against = against or not_given("volume", "the claims on the group's sticky volumes")
+            against = against or self._doubt_of_claims
         load = layout.load(room)
         if room in layout.stopping and (clash := clash_in(load)):
             return TrialPlacement(None, clash)

@@ -57,6 +57,7 @@ class GroupReplay:
         self.quota = 0  # how many replacements this pass may still make
         # Whether some of `olds` are there only because their node refused an update in place.
         self.may_yet_stay = False
+        self.slated = 0  # how many of the next `olds` the first pass replaces before it tries again
         self.evicted: dict[NodeRoom, MadeRoom] = {}  # the latest eviction on each node
 
     def copy(self) -> Self:
@@ -145,6 +146,10 @@ class Replay:
                 free = (number for number in numbers if number not in placed)
                 group.canaries_due = list(islice(free, max(canaries - len(placed), 0)))[::-1]
             group.begin_pass()
+            # For a group alone it comes to the same whether one stays or moves.
+            if group.may_yet_stay and not group.is_canarying and len(self.groups) > 1:
+                limit = group.fitter.work.max_parallel or PLENTY
+                group.slated = max(min(limit - len(group.missing), len(group.olds)), 0)
         for group in self.groups:
             self._retry_in_place(group)
 
@@ -162,6 +167,7 @@ class Replay:
                 len(one.canaries_due),
                 tuple(canary.room for canary in one.canaries),
                 one.quota,
+                one.slated,
             )
             for one in self.groups
         )
@@ -187,13 +193,20 @@ class Replay:
         fitter = group.fitter
         near = left and [one.key(left) for one in fitter.limits if not one.is_per_node]
         stayed = set()
-        for old in group.olds:
+        for old in group.olds[: len(group.olds) - group.slated]:
             is_affected = not left or old.room is left or (near and old.room)
             placement = fitter.in_place(self.layout, old) if is_affected and old.in_place else None
             if placement and self._update(group, old, placement):
                 stayed.add(old.id)
         if stayed:
             group.olds = [one for one in group.olds if one.id not in stayed]
+
+    def try_again(self, group: GroupReplay) -> bool:
+        """Gives the group another pass after a failure, and tells whether that changed anything."""
+        if was_slated := group.slated:
+            group.slated = 0
+            self._retry_in_place(group)
+        return group.begin_pass() or bool(was_slated)
 
     def try_turn(
         self, fitter: GroupFitter, turn: Turn, rooms: list[NodeRoom]
@@ -228,7 +241,7 @@ class Replay:
         name = group.fitter.name
         if turn.old:
             self.layout.stop(name, group.olds.pop())
-            group.quota = max(group.quota - 1, 0)
+            group.quota, group.slated = max(group.quota - 1, 0), max(group.slated - 1, 0)
         elif turn.step == FIT_STEP_CANARY:
             group.canaries.append(Running("", group.canaries_due.pop(), room, placement.usage))
         else:
@@ -277,7 +290,7 @@ class Replay:
             if found := self._first_placement(fitter, turn, untried):
                 self.move(group, turn, *found)
                 moved = True
-            elif not group.begin_pass():
+            elif not self.try_again(group):
                 break
             else:
                 untried = None

@@ -215,7 +215,7 @@ class EndSearch:
             moves += [(position, turn, room, placement) for room, placement in possible]
             if any(not placement.refusal for _, placement in possible):
                 goes_on = True
-            elif (clone := replay.copy()).groups[position].begin_pass():
+            elif (clone := replay.copy()).try_again(clone.groups[position]):
                 restarts.append(clone)
         if not (goes_on or restarts or any(islice(replay.promotions(), 1))):
             self._note(replay)
