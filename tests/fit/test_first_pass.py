@@ -5,7 +5,7 @@ import pytest
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
 from meshplan.v1.plan_pb2 import FATE_IN_PLACE, FATE_REPLACED
 from tests.fit.clusters import allocation, cluster, group, job, node
-from tests.fit.test_answers import BLOCKS, DEPENDS, FITS, PORT, found
+from tests.fit.test_answers import BLOCKS, DEPENDS, FITS, PORT, constraint, found
 from tests.fit.test_evictions import evictions, of, planned
 from tests.support import plan
 
@@ -151,3 +151,30 @@ def test_what_the_first_pass_replaces_may_take_the_room_of_another_group():
     new = job(group(more='shutdown_delay = "2s"'), group("api", memory=350))
     web, api = plan(with_delay(1), new, cluster=given).groups
     assert (web.fit.verdict, api.fit.verdict) == (FITS, DEPENDS)
+
+
+def in_racks(*racks):
+    return [node(number, Meta={"rack": rack}) for number, rack in enumerate(racks)]
+
+
+def per_rack(most):
+    return constraint("${meta.rack}", "distinct_property", str(most))
+
+
+@pytest.mark.parametrize(
+    ("racks", "most", "expected"), [("ab", 1, "ii"), ("aa", 2, "iR"), ("aa", 3, "ii")]
+)
+def test_distinct_property_counts_a_system_jobs_updates_in_place_twice(racks, most, expected):
+    old, new = (with_delay(seconds, per_rack(most), "system") for seconds in (1, 2))
+    reply = plan(old, new, cluster=cluster(in_racks(*racks), [allocation(0), allocation(1)]))
+    assert fates(reply) == expected
+    assert {one.by_chance for one in reply.groups[0].allocations} == {"R" in expected}
+
+
+@pytest.mark.parametrize(("memory", "evicted"), [(300, "low@1?"), (256, "")])
+def test_a_system_job_may_move_to_a_full_node_of_the_same_rack(memory, evicted):
+    """It stays where it is unless it is replaced."""
+    old = job(group(more=per_rack(1)), kind="system")
+    new = job(group(more=per_rack(1), memory=memory), kind="system", more="priority = 51")
+    load = [allocation(0), of("low", 1, memory=900)]
+    assert evictions(planned(new, load, in_racks("a", "a"), old)) == evicted

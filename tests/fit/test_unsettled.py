@@ -147,3 +147,12 @@ def test_an_old_version_that_no_node_takes_waits_for_the_promotion():
     [waits] = found(reply, "placement-waits")
     assert reply.groups[0].fit.verdict == FITS
     assert any(line.endswith('"node-1" is not met') for line in waits.details)
+
+
+@pytest.mark.parametrize(("was_a_canary", "verdict"), [(False, FITS), (True, UNKNOWN)])
+def test_a_system_jobs_old_canary_on_a_draining_node_holds_up_the_promotion(was_a_canary, verdict):
+    update = "update {\ncanary = 100\nmax_parallel = 2\n}"
+    old, new = (job(group(more=update, image=one), kind="system") for one in ("app:1", "app:2"))
+    running = [allocation(0) | {"DeploymentStatus": {"Canary": was_a_canary}}, allocation(1)]
+    given = cluster([node(0, DrainStrategy={}), node(1)], running)
+    assert plan(old, new, cluster=given).groups[0].fit.verdict == verdict

@@ -40,6 +40,9 @@ def halt_of(update: JobUpdate, group: GroupUpdate) -> str:
         return "the rollout stalls on any cluster"
     if fates.because(Reason.NO_NEW_DEPLOYMENT):
         return "Nomad updates one batch of nodes, of its own choice, and starts no deployment"
+    has_canaries = group.counts.destructive and group.side.group.update.canary
+    if has_canaries and any(one.condition.canary for one in fates.because(Reason.NODE_DRAINING)):
+        return "Nomad counts an earlier canary on a draining node, and may refuse the promotion"
     is_stopped = latest and (latest.is_paused or latest.has_failed)
     is_unfinished = fates.because(*_HELD_BACK) or fates.kept + fates.place < fates.wanted
     if is_stopped and is_unfinished and not runs_on_every_node(update.job):

@@ -3,7 +3,9 @@
 Each node is decided on its own, and an old allocation stops whether or not its successor fits.
 """
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Container
 from itertools import permutations
 from typing import NamedTuple
 
@@ -180,11 +182,46 @@ def _place(layout: Layout, room: NodeRoom, waiting: list[_Pending]) -> None:
             group.short.append((room, refusal._replace(certainty=(doubt or refusal).certainty)))
         elif refusal:
             group.unqualified.append((room, refusal))
+            if refusal.kind == "distinct_property" and _may_evict_instead(layout, room, pending):
+                group.contested.add(room)
             # Nomad stops those outside its nodes at once, and only the others take a turn.
             group.dropped += bool(old) and refusal.kind not in ("status", "datacenter", "pool")
         if old and (usage or is_short):
             group.replaced += 1
             group.outcome.step = FIT_STEP_REPLACE if is_short else group.outcome.step
+
+
+def _may_evict_instead(layout: Layout, room: NodeRoom, pending: _Pending) -> bool:
+    """Whether Nomad evicts on this node, should it pick it before another with the same value."""
+    fitter = pending.group.fitter
+    staying = (*fitter.work.current, *(one for one in fitter.work.outdated if one.in_place))
+    trial = Layout(fitter.limits, {room: layout.load(room)})
+    for one in staying:
+        trial.count(fitter.name, one.room, 1)
+    return bool(fitter.try_on(trial, room, pending.number, pending.old).evicts)
+
+
+def counted_twice(job: JobWork, fitters: list[GroupFitter], refused: Container[str]) -> list[str]:
+    """The IDs of allocations that are replaced only because distinct_property counts too many.
+
+    Each update in place counts as one more for the rest of its pass. Which come first is chance.
+    """
+    layout, found = layout_of(job, fitters, {}), []
+    for fitter in fitters:
+        work, updated, own = fitter.work, Counter[object](), []
+        limits = [one for one in fitter.limits if one.refusal.kind == "distinct_property"]
+        for old in work.outdated if limits else ():
+            if not (old.in_place and old.room) or old.has_ended or old.id in refused:
+                continue
+            keys = {limit.key(old.room): limit.most for limit in limits}
+            if any(layout.counts.get(key, 0) + updated[key] > most for key, most in keys.items()):
+                own.append(old.id)
+            else:
+                updated.update(keys.keys())
+        # Those whose turn does not come in this pass are updated in place by a later one.
+        turns = math.ceil(len(own) * work.canaries / 100) if work.canaries else len(own)
+        found += own[: min(turns, work.max_parallel or turns)]
+    return found
 
 
 def _left_to_chance(layout: Layout, room: NodeRoom, waiting: list[_Pending]) -> list[_Pending]:

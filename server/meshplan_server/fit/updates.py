@@ -27,13 +27,14 @@ from meshplan_server.fit.placing import GroupFitter, fitters_of, layout_of
 from meshplan_server.fit.resources import Usage, ask_of
 from meshplan_server.fit.room import NodeRoom, rooms_of
 from meshplan_server.fit.stopping import stopping_by_room
+from meshplan_server.fit.system import counted_twice
 from meshplan_server.fit.verdicts import outcomes
 from meshplan_server.fit.work import GroupWork, JobWork, Running
 from meshplan_server.nomad.job_types import launches_children, runs_on_every_node
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.cohorts import Cohort
 from meshplan_server.plan.node_reconciler import has_distinct_property
-from meshplan_server.plan.reasons import PAST_THE_LIMIT, STILL_STOPPING, Reason
+from meshplan_server.plan.reasons import COUNTED_TWICE, PAST_THE_LIMIT, STILL_STOPPING, Reason
 from meshplan_server.plan.rollout import max_parallel
 
 _MOST_ALLOCATIONS = 100_000
@@ -105,7 +106,9 @@ def _refused_in_place(update: JobUpdate) -> dict[str, str]:
                 if is_crowded and fitter.in_place(layout.once_stopped(), old).usage:
                     whose = layout.stopping[old.room].allocations[0].job_label(job.job.namespace)
                     refused[old.id] += f", while an allocation of {whose} {STILL_STOPPING} there"
-    if refused and not runs_on_every_node(job.job):
+    if runs_on_every_node(job.job):
+        refused |= dict.fromkeys(counted_twice(job, fitters, refused), COUNTED_TWICE)
+    elif refused:
         for allocation_id in Passes(job, fitters).updated_in_place_later():
             refused.pop(allocation_id, None)
     return refused

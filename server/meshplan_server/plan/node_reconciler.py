@@ -1,6 +1,7 @@
 """Decides the fate of each allocation of a system or sysbatch group, node by node."""
 
 from meshplan.v1.plan_pb2 import (
+    FATE_IN_PLACE,
     FATE_REPLACED,
     FATE_RESCHEDULED,
     FATE_STOPPED,
@@ -10,7 +11,7 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.cohorts import Cohort, total
 from meshplan_server.plan.fates import STAYING, Fates, Situation
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.plan.reasons import PAST_THE_LIMIT, Reason
+from meshplan_server.plan.reasons import COUNTED_TWICE, PAST_THE_LIMIT, Reason
 from meshplan_server.plan.rollout import RolloutState
 
 
@@ -38,6 +39,9 @@ def decide(situation: Situation) -> Fates:
         cohorts = [
             one._replace(by_chance=one.fate == FATE_REPLACED or one in left_out) for one in cohorts
         ]
+    if any(one.condition.refusal == COUNTED_TWICE for one in cohorts):
+        drawn = (FATE_IN_PLACE, FATE_REPLACED)
+        cohorts = [one._replace(by_chance=one.by_chance or one.fate in drawn) for one in cohorts]
     return Fates(
         cohorts,
         wanted=places + stranded,

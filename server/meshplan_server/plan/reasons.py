@@ -6,6 +6,8 @@ import enum
 STILL_STOPPING = "is still stopping"
 # This refusal says that a system job's node takes no successor either.
 PAST_THE_LIMIT = "distinct_property leaves its node out"
+# This one falls on any of a system group's allocations that share a value of the property.
+COUNTED_TWICE = "distinct_property counts twice those that the same pass updates in place"
 
 
 class Reason(enum.Enum):
