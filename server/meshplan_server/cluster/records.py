@@ -194,6 +194,16 @@ class Node(Record):
         is_eligible = self.scheduling_eligibility in ("eligible", UNSET)
         return "ready" if is_eligible and self.status in ("ready", UNSET) else "ineligible"
 
+    def as_ready(self) -> "Node":
+        """The same node as it would be if it took new allocations."""
+        return msgspec.structs.replace(
+            self,
+            status="ready",
+            scheduling_eligibility="eligible",
+            drain=False,
+            drain_strategy=None,
+        )
+
 
 class Lifecycle(Record):
     hook: str = ""

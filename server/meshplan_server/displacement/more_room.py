@@ -56,7 +56,7 @@ class _Trials:
         closed.sort(key=lambda room: room.load.memory - room.memory)
         for room in closed[:_MOST_TRIES]:
             opened = copy(room)
-            opened.node = structs.replace(room.node, scheduling_eligibility="eligible")
+            opened.node = room.node.as_ready()
             if self._fits_with([opened]):
                 yield f"make node {room.node.label} eligible"
 
@@ -116,13 +116,9 @@ def _another(node: Node, number: int) -> Node:
     """A new node of the same kind. It has the static host volumes, and none of the dynamic ones."""
     name = f"{node.id}+{number}"
     return structs.replace(
-        node,
+        node.as_ready(),
         id=name,
         name=name,
-        status="ready",
-        scheduling_eligibility="eligible",
-        drain=False,
-        drain_strategy=None,
         attributes=without_unique_keys(node.attributes),
         meta=without_unique_keys(node.meta),
         host_volumes={name: one for name, one in (node.host_volumes or {}).items() if not one.id},

@@ -81,7 +81,7 @@ def plan_nodes(
         messages.write_change(subject, cluster.nodes, reply)
 
     loop, tally = RuleLoop(), Tally()
-    for found in _findings(loop, subject, jobs, gate):
+    for found in gate.weighed(list(_findings(loop, subject, jobs))):
         (reply.suppressed if found.suppression_reason else reply.findings).append(found)
     tally.add_findings(found.finding for found in reply.findings)
     entries = gate.marked([*_not_checked(jobs, cluster, node_ids), *loop.not_checked], JobSummary())
@@ -112,21 +112,16 @@ def _change(request: pb.PlanNodesRequest, cluster: ClusterState) -> NodeChange:
 
 
 def _findings(
-    loop: RuleLoop, subject: AnyNodeLost | NodesLeave, jobs: RunningJobs, gate: Gate
-) -> list[MeshFinding]:
-    findings = []
+    loop: RuleLoop, subject: AnyNodeLost | NodesLeave, jobs: RunningJobs
+) -> Iterator[MeshFinding]:
     rules = catalog.displacement_rules(for_any_node=isinstance(subject, AnyNodeLost))
     for raised in loop.run(rules, subject):
         key, related = raised.concern.site.job, raised.concern.related_jobs
-        found = MeshFinding(
+        yield MeshFinding(
             finding=raised.at_site(),
             job=summary_of(jobs.standing[key.namespace, key.id].job) if key.id else None,
             related_jobs=[subject.outages.mesh.members[other].summary for other in related],
         )
-        gate.raise_severity(found.finding)
-        found.suppression_reason = gate.reason_to_suppress(found.finding, found.job)
-        findings.append(found)
-    return sorted(findings, key=lambda found: -found.finding.severity)
 
 
 def _not_checked(

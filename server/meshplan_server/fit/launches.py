@@ -12,7 +12,7 @@ from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS
 from meshplan.v1.input_pb2 import Cluster
 from meshplan_server.base.remembered import remembered
 from meshplan_server.cluster.inventory import Inventory, Load, Nodes
-from meshplan_server.cluster.records import Node, Volume
+from meshplan_server.cluster.records import Volume
 from meshplan_server.cluster.state import ClusterState
 from meshplan_server.fit.edits import edits_for
 from meshplan_server.fit.outcome import GroupFit
@@ -73,12 +73,8 @@ def _at_its_best(cluster: ClusterState) -> ClusterState:
 
 @remembered
 def _all_ready(nodes: Nodes) -> Nodes:
-    return Nodes(node if node.availability == "ready" else _ready(node) for node in nodes.values())
-
-
-def _ready(node: Node) -> Node:
-    return structs.replace(
-        node, status="ready", scheduling_eligibility="eligible", drain=False, drain_strategy=None
+    return Nodes(
+        node if node.availability == "ready" else node.as_ready() for node in nodes.values()
     )
 
 

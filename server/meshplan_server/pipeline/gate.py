@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from meshplan.v1 import conclusion_pb2 as pb
 from meshplan.v1.diagnostic_pb2 import SEVERITY_ERROR, SEVERITY_WARNING
+from meshplan.v1.fleet_pb2 import MeshFinding
 from meshplan.v1.plan_pb2 import (
     ACTION_NONE,
     ACTION_REPLACE,
@@ -105,6 +106,13 @@ class Gate:
             else:
                 standing.append(finding)
         return standing, suppressed
+
+    def weighed(self, findings: Sequence[MeshFinding]) -> list[MeshFinding]:
+        """The worst first, with their severities raised. One that is set aside has its reason."""
+        for found in findings:
+            self.raise_severity(found.finding)
+            found.suppression_reason = self.reason_to_suppress(found.finding, found.job)
+        return sorted(findings, key=lambda found: -found.finding.severity)
 
     def marked(self, entries: Iterable[pb.NotChecked], job: JobSummary) -> list[pb.NotChecked]:
         """Copies of the entries, each once. One that is set aside has its `suppression_reason`."""

@@ -68,11 +68,7 @@ def plan_mesh(
         *(_mesh_finding(one, roster) for one in (*raised, *of_routes.raised, *of_the_room)),
         *_entries_left_unused(roster, mesh),
     ]
-    for found in findings:
-        context.gate.raise_severity(found.finding)
-        found.suppression_reason = context.gate.reason_to_suppress(found.finding, found.job)
-    findings.sort(key=lambda found: -found.finding.severity)
-    return MeshPlan(mesh, findings, loop.not_checked, of_routes.changes)
+    return MeshPlan(mesh, context.gate.weighed(findings), loop.not_checked, of_routes.changes)
 
 
 def with_findings_across(plan: Plan, across: Iterable[MeshFinding]) -> Plan:

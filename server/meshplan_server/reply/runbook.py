@@ -77,10 +77,8 @@ class Runbook(NamedTuple):
 
     def decisions(self, alarms: Sequence[Finding]) -> Iterator[RunbookStep]:
         if open_ := [one for one in alarms if one.remedy == plan_pb2.REMEDY_UNSPECIFIED]:
-            words = f"decide on {_codes(open_)}: follow the fix and plan again, or accept it"
-            if self.inspection and not self.stops:
-                words += f"; to edit the stored version, save what `{self.inspection}` prints"
-            yield step(pb.RUNBOOK_STEP_KIND_DECIDE, words)
+            how = f"; to edit the stored version, save what `{self.inspection}` prints"
+            yield decision_on(open_, how if self.inspection and not self.stops else "")
 
     def afterwards(self, alarms: Sequence[Finding]) -> list[RunbookStep]:
         """What is left to do once the rollout has ended."""
@@ -102,6 +100,11 @@ def in_order(
     return [*before, *actions] if actions else []
 
 
+def decision_on(findings: Sequence[Finding], more: str = "") -> RunbookStep:
+    words = f"decide on {codes_of(findings)}: follow the fix and plan again, or accept it"
+    return step(pb.RUNBOOK_STEP_KIND_DECIDE, words + more)
+
+
 def alarms_among(findings: Iterable[Finding]) -> list[Finding]:
     return [one for one in findings if one.severity >= SEVERITY_WARNING]
 
@@ -109,7 +112,9 @@ def alarms_among(findings: Iterable[Finding]) -> list[Finding]:
 def _against_a_stop(alarms: Sequence[Finding]) -> Iterator[RunbookStep]:
     """No edit of a job that stops can mend these, so their fixes are about other jobs or data."""
     if found := [one for one in alarms if one.remedy in _EDITS]:
-        words = f"do not stop the job yet: first follow the fix for {_codes(found)}, and plan again"
+        words = (
+            f"do not stop the job yet: first follow the fix for {codes_of(found)}, and plan again"
+        )
         yield step(pb.RUNBOOK_STEP_KIND_EDIT, words + _or_suppress(found))
 
 
@@ -128,7 +133,7 @@ def _edits(alarms: Sequence[Finding]) -> Iterator[RunbookStep]:
     for group, found in by_group.items():
         # The fix for a whole job may be a change to the cluster, such as ending a pause.
         act = f"edit group {quote(group)}" if group else "do"
-        words = f"stop: first {act} as the fix for {_codes(found)} says, and plan again"
+        words = f"stop: first {act} as the fix for {codes_of(found)} says, and plan again"
         yield step(pb.RUNBOOK_STEP_KIND_EDIT, words + _or_suppress(found), group=group)
 
 
@@ -137,7 +142,7 @@ def _services_first(alarms: Sequence[Finding]) -> Iterator[RunbookStep]:
     if found := [one for one in alarms if one.remedy == plan_pb2.REMEDY_SERVICES_FIRST]:
         words = (
             "first keep only the edits of the services' tags and names that"
-            f" {_codes(found)} is about; plan that, which must be an update in place, and submit it"
+            f" {codes_of(found)} is about; plan that, which must be an update in place, and submit it"
         )
         yield step(pb.RUNBOOK_STEP_KIND_EDIT, words)
         words = "then put the other edits back, and plan again; that rollout drops no route"
@@ -170,5 +175,5 @@ def _follow_ups(alarms: Sequence[Finding], given: set[str]) -> list[RunbookStep]
     ]
 
 
-def _codes(findings: Iterable[Finding]) -> str:
+def codes_of(findings: Iterable[Finding]) -> str:
     return ", ".join(dict.fromkeys(one.code for one in findings))

@@ -32,6 +32,13 @@ def step(
     return RunbookStep(kind=kind, description=description, command=command, group=group)
 
 
+def naming_nomad(address: str) -> Iterator[RunbookStep]:
+    """With no address, the commands go by the NOMAD_ADDR that their reader has."""
+    if address:
+        words, command = "name the Nomad that was read", f"export NOMAD_ADDR={word(address)}"
+        yield step(pb.RUNBOOK_STEP_KIND_PREPARE, words, command)
+
+
 class Submitting:
     """How one job is submitted, reverted or stopped, and how its deployment is then followed."""
 
@@ -54,9 +61,7 @@ class Submitting:
                 f" and this plan is for {target.version}"
             )
             yield step(pb.RUNBOOK_STEP_KIND_PREPARE, words)
-        if address := self._submission.nomad_address:
-            words, command = "name the Nomad that was read", f"export NOMAD_ADDR={word(address)}"
-            yield step(pb.RUNBOOK_STEP_KIND_PREPARE, words, command)
+        yield from naming_nomad(self._submission.nomad_address)
 
     def rollout(self, *, detached: bool = False) -> Iterator[RunbookStep]:
         job, deployment = self._job, self._plan.standing.deployment_id
