@@ -6,7 +6,9 @@ import re
 
 import pytest
 
+from meshplan.v1.fit_pb2 import FitVerdict
 from tests.drains.sites import Site, codes, ends, group, job
+from tests.fit import clusters
 
 
 def possible_ends(free, sizes, counts):
@@ -145,3 +147,24 @@ def test_the_volumes_of_two_jobs_count_towards_one_nodes_limit(most, want):
         site.volumes.append({"ID": name, "PluginID": "disks"})
     site.nodes[1]["CSINodePlugins"] = {"disks": {"Healthy": True, "NodeInfo": {"MaxVolumes": most}}}
     assert {end.split()[0] for end in ends(site.plan(drain=[0])).values()} == {want}
+
+
+def test_the_rollout_of_a_system_job_names_what_it_evicts():
+    site = Site(1024, 512).run(job(kind="system"), on=[1])
+    site.run(job(kind="system", memory=400), on=[0]).deploy()
+    site.run(job("blog", of_the_job="priority = 20"), on=[1])
+    site.scheduler["PreemptionConfig"] = {"SystemSchedulerEnabled": True}
+    assert [one.job for one in group(site.plan(drain=[0])).evictions] == ["blog"]
+
+
+@pytest.mark.parametrize(("preempts", "want"), [(True, "DEPENDS"), (False, "FITS")])
+def test_a_group_that_evicts_too_few_holds_up_the_rest_of_its_job(preempts, want):
+    """Nomad overlooks "web" on node 1, takes "blog" to be enough, and rejects the node's plan."""
+    groups = clusters.group(count=2, memory=600) + clusters.group("side", count=1, memory=10)
+    site = Site(1024, 1024).run(clusters.job(groups), on=[0, 1])
+    side = {"ID": "side", "Name": "shop.side[0]", "TaskGroup": "side"}
+    site.allocations.append(site.allocations[0] | side)
+    site.run(job("blog", of_the_job="priority = 20"), on=[1])
+    site.scheduler["PreemptionConfig"] = {"ServiceSchedulerEnabled": preempts}
+    verdicts = {one.name: FitVerdict.Name(one.verdict) for one in site.plan(lose=[0]).groups}
+    assert verdicts == {"web": "FIT_VERDICT_BLOCKS", "side": f"FIT_VERDICT_{want}"}

@@ -183,3 +183,16 @@ def test_sysbatch_work_on_a_node_that_is_down_does_not_run():
     site = Site(1024, 1024, 1024).run(job(kind="sysbatch"), on=[0, 1, 2])
     site.nodes[2]["Status"] = "down"
     assert ends(site.plan(drain=[0])) == {"shop": "FITS 2 1 1"}
+
+
+def test_a_disconnected_canary_costs_an_old_allocation_for_a_while():
+    more = 'disconnect {\nlost_after = "1h"\n}\nupdate {\ncanary = 1\n}'
+    site = Site(2048, 2048).run(job(count=2, more=more), on=[1, 1])
+    site.run(job(count=2, memory=300, more=more), on=[0]).deploy(canaries=1)
+    assert ends(site.plan(lose=[0])) == {"shop": "FITS 3 1 3"}
+
+
+def test_ignoring_system_jobs_does_not_spare_an_old_version():
+    site = Site(1024, 1024).run(job(kind="system"), on=[0])
+    site.run(job(kind="system", memory=200), on=[1]).deploy("paused")
+    assert ends(site.plan(drain=[0], ignore_system=True)) == {"shop": "FITS 2 1 1"}

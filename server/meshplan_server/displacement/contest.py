@@ -13,7 +13,7 @@ from meshplan_server.fit.resources import ResourceAsk
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.search import EndSearch
 from meshplan_server.fit.verdicts import outcome_of
-from meshplan_server.fit.victims import name_evictions
+from meshplan_server.fit.victims import name_evictions, weigh_miscounts
 from meshplan_server.fit.work import GroupWork
 
 _NOTHING = ResourceAsk(0, 0, 0, 0, (), ())
@@ -47,6 +47,7 @@ class Contest:
             found = {at: outcome_of(job, search, at, explained=explained) for at in positions}
             if job.is_whole:
                 name_evictions(job, search, found)
+                _weigh_miscounts_by_job(rivals, search, found)
             for at, outcome in found.items():
                 demand = rivals[at]
                 settled.outcomes[demand], settled.fitters[demand] = outcome, search.fitters[at]
@@ -110,6 +111,17 @@ class Contest:
                 current = tuple(on_nodes[a.id] for a in one.staying if a.id not in moving)
                 lost = tuple(on_nodes[a.id] for a in one.lost)
                 yield GroupWork(one.group.unique_name, None, _NOTHING, current=current, lost=lost)
+
+
+def _weigh_miscounts_by_job(
+    rivals: list[Demand], search: EndSearch, found: dict[int, GroupFit]
+) -> None:
+    """A pass that Nomad rejects for a node holds the work of one job, and of no other."""
+    by_job: dict[StandingJob, dict[int, GroupFit]] = {}
+    for at, outcome in found.items():
+        by_job.setdefault(rivals[at].group.job, {})[at] = outcome
+    for outcomes in by_job.values():
+        weigh_miscounts(search.fitters[min(outcomes)].job, search, outcomes)
 
 
 def _also_on(work: GroupWork, rooms: list[NodeRoom]) -> GroupWork:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count, islice
 
-from meshplan_server.cluster import Allocation
+from meshplan_server.cluster import Allocation, timing
 from meshplan_server.cluster.refusals import Certainty, Refusal, not_given
 from meshplan_server.displacement.change import NodeChange
 from meshplan_server.displacement.node_choice import scoring_of
@@ -90,6 +90,21 @@ class Displaced:
         return [*self.placements, *filter(None, [self.rollout])]
 
     @property
+    def system_rollout(self) -> list[Demand]:
+        """The rollout of a system job, if there is one. It evicts what is in its way."""
+        return [self.rollout] if self.rollout and self.group.is_on_every_node else []
+
+    @property
+    def canaries_replaced_twice(self) -> int:
+        """Nomad replaces a disconnected canary at once, and again when its delay is over.
+
+        The second one makes the group too large, so an old allocation is stopped for it.
+        """
+        if not timing.lost_after(self.group.side.group):
+            return 0
+        return sum(one.id in self.group.canaries and one.is_running for one in self.lost)
+
+    @property
     def resizes(self) -> bool:
         """Whether its rollout changes how much room its allocations hold."""
         side, on_nodes = self.group.side, self.group.on_nodes
@@ -108,6 +123,8 @@ class Displaced:
             return not (is_endless and group.is_held_by_migrate)
         if group.job.job.type != "system":
             return not is_endless
+        if allocation.id in group.outdated:  # a rollout stops it on any node that is not eligible
+            return True
         # Only batch work runs on for long with no report of its health.
         neighbours = group.job.cluster.load.on_node.get(allocation.node_id, ())
         is_held = is_endless and not all(one.deployment_status for one in neighbours)

@@ -113,6 +113,7 @@ class Forecaster:
             demands = [demand for one in displaced for demand in one.demands]
             asked = {demand for one in listed for demand in one.displaced.placements}
             asked.update(demand for one in displaced for demand in one.on_more_nodes)
+            asked.update(demand for one in listed for demand in one.displaced.system_rollout)
             settled = contest.settle(demands, asked, explained=explained)
             held_back = [_hold_back(one.displaced, settled) for one in listed]
             if not any(held_back):
@@ -160,7 +161,8 @@ def _conclude(
     canaries, successors = displaced.canaries, displaced.successors
     own = list(filter(None, (canaries, successors)))
     fits = [settled.outcomes[demand] for demand in displaced.placements]
-    placed = sum(fit.reached for fit in fits)
+    placed = sum(fit.reached for fit in fits if not fit.is_a_ceiling)
+    fits += [settled.outcomes[demand] for demand in displaced.system_rollout]
     forecast.evictions = list({a.allocation.id: a for fit in fits for a in fit.evictions}.values())
     needed = len(displaced.gone) - len(displaced.not_replaced)
     is_behind_a_canary = not successors and needed > displaced.canaries_gone
@@ -234,7 +236,7 @@ def _follow_the_drain(forecast: GroupForecast, placed: int, change: NodeChange) 
     # Until Nomad misses a lost node, the drainer takes what was on it to be healthy.
     unaware = play(least=group.count - limit - len(displaced.lost))
     fewest = min(paced.fewest_running, unaware.fewest_running)
-    forecast.fewest_running = max(fewest - rolling, 0)
+    forecast.fewest_running = max(fewest - rolling - displaced.canaries_replaced_twice, 0)
     if paced.held and is_on_a_named_node and forecast.verdict != FIT_VERDICT_UNSPECIFIED:
         is_sure = forecast.verdict != FIT_VERDICT_DEPENDS
         forecast.waits_because = wording.why_it_waits(displaced, paced.held, is_sure=is_sure)
