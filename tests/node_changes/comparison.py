@@ -35,6 +35,7 @@ TOO_UNSURE = "DEPENDS too often"
 MOST_DEPENDS = 0.15
 STALLS = "drains that last until the deadline, though no group holds them"
 LESS_SURE = "groups of which only lose_any is unsure"
+SHORTER = "groups that block, and that rivals leave shorter than the worst end found"
 EXCUSED = "answers that are worse than any run, where chance has a part"
 
 
@@ -141,9 +142,13 @@ class _Judge:
         has_chance = (
             varies or may_be_evicted or outcomes.chance_has_a_part(self._record, allocations)
         )
+        # The search for a worse end stops once it is plain that the group blocks.
+        is_outbid = group["verdict"] == BLOCKS and outcomes.competes(self._record, allocations)
         for field, (said, seen) in measures.items():
             kind = WRONG_WAIT if field == "waits_because" else WRONG_COUNT
-            if said > min(seen):
+            if said > min(seen) and is_outbid and kind == WRONG_COUNT:
+                self._tally[SHORTER] += field == "running_after"
+            elif said > min(seen):
                 yield kind, f"{field} is too hopeful"
             elif said < min(seen) and not has_chance:
                 yield kind, f"{field} is too grave"

@@ -61,31 +61,36 @@ def short_groups(record, run):
 
 
 def is_deploying(record, allocation):
-    """Whether the deployment of the allocation's job goes on while the nodes leave."""
+    """Whether the deployment of the allocation's job goes on while the nodes leave.
+
+    A pause does not hold a system job back, once something evaluates it.
+    """
+    going = ("running", "paused") if allocation["JobType"] == "system" else ("running",)
     return any(
-        (one["Namespace"], one["JobID"], one["Status"])
-        == (allocation["Namespace"], allocation["JobID"], "running")
+        (one["Namespace"], one["JobID"]) == (allocation["Namespace"], allocation["JobID"])
+        and one["Status"] in going
         for job in record["jobs"]
         if (one := job["deployment"])
     )
 
 
-def chance_has_a_part(record, allocations):
-    """Whether another run could give other counts for the group of these allocations.
-
-    That is so if it rolls out meanwhile, if it is evicted, or if it ends short beside another group
-    that is placed.
-    """
-    name = group_of(allocations[0])
-    rivals = [
-        other
+def competes(record, allocations):
+    """Whether other groups want room while this one ends short, or fills a system job's gap."""
+    name, had = group_of(allocations[0]), {one["NodeName"] for one in allocations}
+    has_rivals = any(
+        other != name and theirs[0]["JobType"] not in PER_NODE
         for other, theirs in displaced(record).items()
-        if other != name and theirs[0]["JobType"] not in PER_NODE
-    ]
-    return is_deploying(record, allocations[0]) or any(
-        name in run["evicted"].values() or (rivals and ends_short(record, run, allocations))
-        for run in record["runs"]
     )
+    if allocations[0]["JobType"] in PER_NODE:
+        places = [node for run in record["runs"] for one, node, _ in run["at_end"] if one == name]
+        return has_rivals and not had.issuperset(places)
+    return has_rivals and any(ends_short(record, run, allocations) for run in record["runs"])
+
+
+def chance_has_a_part(record, allocations):
+    """Whether another run could give other counts for the group of these allocations."""
+    is_evicted = any(group_of(allocations[0]) in run["evicted"].values() for run in record["runs"])
+    return is_evicted or is_deploying(record, allocations[0]) or competes(record, allocations)
 
 
 def may_be_chance(record):

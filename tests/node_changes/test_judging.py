@@ -130,6 +130,12 @@ CASES = {
     ),
     "before": (record(), reply(group(verdict=DEPENDS, running_before=3)), judge.WRONG_COUNT),
     "after": (record(SHORT), reply(blocked(running_after=0), **FAILS), judge.WRONG_COUNT),
+    "after too high": (record(run(after={})), reply(blocked(), **FAILS), judge.WRONG_COUNT),
+    "after too high beside a rival": (
+        record(run(after={DB: 2}), more=[allocation("db", "a")]),
+        reply(blocked(), group("db"), **FAILS),
+        None,
+    ),
     "fewest too high": (record(), reply(group(fewest_running=2)), judge.WRONG_COUNT),
     "fewest too low": (record(), reply(group(fewest_running=0)), judge.WRONG_COUNT),
     "fewest low in a rollout": (record(jobs=ROLLING), reply(group(fewest_running=0)), None),
