@@ -161,7 +161,7 @@ def _conclude(
     canaries, successors = displaced.canaries, displaced.successors
     own = list(filter(None, (canaries, successors)))
     fits = [settled.outcomes[demand] for demand in displaced.placements]
-    placed = sum(fit.reached for fit in fits if not fit.is_a_ceiling)
+    placed = sum(fit.reached for fit in fits)
     fits += [settled.outcomes[demand] for demand in displaced.system_rollout]
     forecast.evictions = list({a.allocation.id: a for fit in fits for a in fit.evictions}.values())
     needed = len(displaced.gone) - len(displaced.not_replaced)
