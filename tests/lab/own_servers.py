@@ -10,7 +10,11 @@ from http.client import HTTPException
 from tests.lab import recording, tools
 from tests.lab.nomad_lab import Lab, NomadError
 
-_ATTEMPTS = 3
+_ATTEMPTS = 4
+
+
+class MovedError(Exception):
+    """The cluster was not at rest, as can happen on a busy machine, so the case is run again."""
 
 
 def record_each(run, cases, at_a_time, config=""):
@@ -30,6 +34,8 @@ def record_each(run, cases, at_a_time, config=""):
         for _ in range(_ATTEMPTS):
             try:
                 return run(mine.lab, mine.empty, case)
+            except MovedError as error:
+                cause = str(error)
             except (NomadError, TimeoutError) as error:
                 return {"id": case["id"], "undecided": str(error)}
             except (OSError, HTTPException, StopIteration):
@@ -37,7 +43,8 @@ def record_each(run, cases, at_a_time, config=""):
                 print(case["id"], mine.lab.log.read_text()[-6000:], flush=True)
                 mine.lab.kill(and_erase=True)
                 mine.lab.launch()
-        return {"id": case["id"], "undecided": "the server crashes"}
+                cause = "the server crashes"
+        return {"id": case["id"], "undecided": cause}
 
     with ExitStack() as labs:
         yield from recording.in_threads(run_on_own_server, cases, at_a_time)

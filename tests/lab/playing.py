@@ -9,6 +9,7 @@ from datetime import datetime
 
 _SPELL = 0.25  # seconds between two looks at a server that seems idle
 _WATCHER_DELAY = 1.6  # the deployment watcher starts a pass 1.25 s after a report of health
+_LONGEST_WATCHER_DELAY = 20  # on rare occasions it starts none for a system job's allocation
 _DRAINER_DELAY = 2.5  # the drainer gathers the allocations that it marks for a second
 _SOON = 120  # seconds: an evaluation that is due within them is awaited
 _IDLE_WORKER = ("WaitingToDequeue", "Paused", "Backoff", "UnknownWorkloadStatus")
@@ -59,9 +60,9 @@ def _is_owed_a_pass(job, deployment, allocations, evaluations):
     )
 
 
-def _awaits_promotion(deployment):
-    states = filter(None, deployment["TaskGroups"].values())
-    return any(state["DesiredCanaries"] and not state["Promoted"] for state in states)
+def awaits_promotion(state):
+    """`state` is one group's in a deployment."""
+    return bool(state and state["DesiredCanaries"] and not state["Promoted"])
 
 
 def _may_be_drained(lab, allocations):
@@ -76,8 +77,8 @@ def play(lab, job, timeout=180, *, ends=True, starts=True, promotes=True):
     To leave a rollout under way, turn off that allocations end, that they start, or that canaries
     are promoted. With all three off, this only waits until the server is at rest.
     """
-    deadline, idle, reported, before = time.monotonic() + timeout, 0, 0, None
-    while time.monotonic() < deadline:
+    began, idle, reported, before = time.monotonic(), 0, 0, None
+    while time.monotonic() < began + timeout:
         evaluations = lab.http("GET", "/v1/evaluations?namespace=*")
         statuses = {one["Status"] for one in evaluations}
         if any(map(is_due, evaluations)) or ("blocked" in statuses and is_scheduling(lab)):
@@ -99,11 +100,13 @@ def play(lab, job, timeout=180, *, ends=True, starts=True, promotes=True):
         deployment = lab.deployment(job)
         if deployment and deployment["Status"] == "running":
             wait = reported + _WATCHER_DELAY - time.monotonic()
-            if _is_owed_a_pass(job, deployment, active, evaluations) or wait > 0:
+            is_late = time.monotonic() > max(reported, began) + _LONGEST_WATCHER_DELAY
+            if wait > 0 or (not is_late and _is_owed_a_pass(job, deployment, active, evaluations)):
                 idle = 0
                 time.sleep(max(_SPELL, wait - 0.25))
                 continue
-            if promotes and _awaits_promotion(deployment) and lab.promote(deployment):
+            has_canaries = any(map(awaits_promotion, deployment["TaskGroups"].values()))
+            if promotes and has_canaries and lab.promote(deployment):
                 idle = 0
                 continue
         now = [(one["ID"], one["ModifyIndex"]) for one in (*evaluations, *active)]

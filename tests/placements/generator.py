@@ -3,25 +3,9 @@
 import random
 
 from tests.histories.generator import weighted
-from tests.placements.scene import Scene
+from tests.placements.scene import MAX_COUNT, TYPES, Scene
+from tests.placements.situations import ONLY_FOR, SITUATIONS, WITH_A_PAST
 from tests.placements.themes import THEMES
-
-
-def _amount(scene, group):
-    """The block and the attribute that ask for what is scarce."""
-    if scene.scarce == "disk":
-        return group.block("ephemeral_disk"), "size"
-    return group.block("task").block("resources"), scene.scarce
-
-
-def _size(scene, group):
-    block, name = _amount(scene, group)
-    return block.get(name, 0)
-
-
-def _resize(scene, group, by):
-    block, name = _amount(scene, group)
-    block.set(name, _size(scene, group) + by)
 
 
 def _group(scene):
@@ -34,24 +18,41 @@ def image(scene):
 
 
 def grow(scene):
-    _resize(scene, _group(scene), scene.rng.choice((1, 100, 300)))
+    scene.resize(_group(scene), scene.rng.choice((1, 100, 300)))
 
 
 def shrink(scene):
-    _resize(scene, _group(scene), -100)
+    scene.resize(_group(scene), -100)
 
 
 def trade(scene):
     groups = scene.after.bodies("group")
-    _resize(scene, groups[0], -100)
-    _resize(scene, groups[-1], 200)
+    scene.resize(groups[0], -100)
+    scene.resize(groups[-1], 200)
+
+
+def _can_scale(scene):
+    has_one_writer = any(volume["mode"] == "single-node-writer" for volume in scene.volumes)
+    return not (scene.per_node or has_one_writer)
 
 
 def scale(scene):
-    group = _group(scene)
-    has_one_writer = any(volume["mode"] == "single-node-writer" for volume in scene.volumes)
-    if not (scene.per_node or has_one_writer):
+    if _can_scale(scene):
+        group = _group(scene)
         group.set("count", max(1, group.get("count") + scene.rng.choice((-1, 1, 1, 2))))
+
+
+def scale_to_the_limit(scene):
+    """The groups together have as many allocations as the servers allow, or one more."""
+    if _can_scale(scene):
+        first, *others = scene.after.bodies("group")
+        left = MAX_COUNT - sum(group.get("count") for group in others)
+        first.set("count", left + scene.rng.choice((0, 1, 1)))
+
+
+def keep_apart(scene):
+    owner = scene.rng.choice((scene.after, _group(scene), _group(scene)))
+    owner.add("constraint", {"operator": "distinct_hosts", "value": "true"})
 
 
 def in_place(scene):
@@ -76,7 +77,9 @@ EDITS = {
     shrink: 1.5,
     trade: 1,
     scale: 4,
-    in_place: 2.5,
+    scale_to_the_limit: 0.4,
+    keep_apart: 1,
+    in_place: 3,
     add_group: 0.5,
     rename_group: 0.5,
     new: 2.5,
@@ -97,10 +100,12 @@ def _distinct(rng, weights, how_many):
 
 def _room(scene):
     """For each node, mostly just enough or one too little for a successor or a newcomer."""
-    rng, need = scene.rng, max(_size(scene, group) for group in scene.after.bodies("group"))
-    growth = max(1, need - max(_size(scene, group) for group in scene.before.bodies("group")))
+    rng, need = scene.rng, max(scene.size(group) for group in scene.after.bodies("group"))
+    growth = max(1, need - max(scene.size(group) for group in scene.before.bodies("group")))
     amounts = [0, growth - 1, growth, need - 1, need, need, need + growth, 2 * need, 3 * need]
-    if rng.random() < 0.3:  # so that something other than room decides
+    if scene.is_full:
+        amounts = [0, 0, 0, growth - 1, need - 1, need]
+    elif rng.random() < 0.3:  # so that something other than room decides
         amounts = [2 * need, 4 * need, 6 * need]
     return [rng.choice(amounts) for _ in scene.nodes]
 
@@ -110,13 +115,24 @@ def generate(seed, number, attempt=0):
     rng = random.Random(f"placements/{seed}/{number}")
     themes = _distinct(rng, THEMES, rng.choice((0, 1, 1, 1, 1, 2, 2)))
     edits = _distinct(rng, EDITS, rng.choice((1, 1, 2)))
-    scene = Scene(random.Random(f"placements/{seed}/{number}/{attempt}"))
+    situations, types = [], list(TYPES)
+    for situation in _distinct(rng, SITUATIONS, rng.choice((0, 0, 1, 1, 1, 2))):
+        suited = [name for name in types if name in ONLY_FOR.get(situation, TYPES)]
+        if suited and not (new in edits and situation in WITH_A_PAST):
+            situations, types = [*situations, situation], suited
+    situations.sort(key=list(SITUATIONS).index)
+    scene = Scene(random.Random(f"placements/{seed}/{number}/{attempt}"), types)
+    if rng.random() < 0.25:
+        scene.move_to("team")
     for change in (*themes, *edits):
         change(scene)
     _keep_valid(scene)
-    if scene.text(scene.before) == scene.text(scene.after):
+    before, after = (sorted(scene.text(job).splitlines()) for job in (scene.before, scene.after))
+    if before == after:  # an edit that changes nothing may still move a line
         image(scene)
-    features = [change.__name__ for change in (*themes, *edits)]
+    for situation in situations:
+        situation(scene)
+    features = [change.__name__ for change in (*themes, *edits, *situations)]
     return {
         "id": f"{seed}/{number}",
         "title": f"{scene.type}, {', '.join(features)}, short of {scene.scarce}",
@@ -130,5 +146,7 @@ def generate(seed, number, attempt=0):
         "room": _room(scene),
         "volumes": scene.volumes,
         "preemption": scene.preemption,
-        "stopping": scene.stopping,
+        "namespace": scene.namespace,
+        "child_runs": scene.child_runs,
+        "events": scene.events,
     }

@@ -6,12 +6,13 @@ from tests.histories.generator import PER_NODE, job_file, weighted
 from tests.starts.tree import Body
 
 JOB = "shop"
+MAX_COUNT = 20  # the servers' job_max_count
 TYPES = {"service": 14, "batch": 2, "system": 3.4, "sysbatch": 0.6}
 
 
 class Scene:
-    def __init__(self, rng):
-        self.rng, self.type = rng, weighted(rng, TYPES)
+    def __init__(self, rng, types=TYPES):
+        self.rng, self.type = rng, weighted(rng, {name: TYPES[name] for name in types})
         # Each node's arguments for custom_node, and what becomes of it once the job runs.
         self.nodes = [
             {"cpu": 8000, "cores": 4, "memory": 8192, "meta": {}, "attributes": {}, "reserved": {}}
@@ -20,7 +21,11 @@ class Scene:
         self.later = [{} for _ in self.nodes]
         # What another job holds on each node, besides room.
         self.held = [{"priority": rng.choice((50, 50, 60))} for _ in self.nodes]
-        self.volumes, self.preemption, self.stopping = [], {}, False
+        self.volumes, self.preemption, self.namespace = [], {}, "default"
+        # What befalls the cluster last of all: each a function of `events`, with its arguments.
+        self.events = []
+        self.is_full = False  # whether hardly any node has room to spare
+        self.child_runs = False  # whether a periodic or parameterized job has been launched
         self.scarce = weighted(rng, {"memory": 5, "cpu": 3, "disk": 1})
         self.before = Body()
         self.before.add("type", self.type)
@@ -48,6 +53,28 @@ class Scene:
     def add_task(self, group, name, **resources):
         task = {"driver": "docker", "config": {"image": "app:1"}, "resources": resources}
         return group.add("task", task, name).value
+
+    def _amount(self, group):
+        """The block and the attribute that ask for what is scarce."""
+        if self.scarce == "disk":
+            return group.block("ephemeral_disk"), "size"
+        return group.block("task").block("resources"), self.scarce
+
+    def size(self, group):
+        block, name = self._amount(group)
+        return block.get(name, 0)
+
+    def resize(self, group, by):
+        block, name = self._amount(group)
+        block.set(name, self.size(group) + by)
+
+    def move_to(self, namespace):
+        self.namespace = namespace
+        for job in (self.before, self.after):
+            job.set("namespace", namespace)
+
+    def then(self, event, **arguments):
+        self.events.append([event, arguments])
 
     def jobs(self):
         """The versions that get a feature: both, or only the new one."""

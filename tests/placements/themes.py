@@ -1,5 +1,7 @@
 """Each theme has the job ask for something, and gives it to only some of the nodes."""
 
+from tests.lab.host_volumes import dynamic_volume
+
 _COMPARISONS = [  # an operator, what it is held against, and values that nodes may have
     ("=", "a", ["a", "a", "A", "b"]),
     ("=", "10", ["10", "10", "10.0"]),
@@ -182,6 +184,37 @@ def host_volume(scene):
         group.add("volume", volume, "data")
 
 
+def sticky_static_volume(scene):
+    """Only a dynamic volume can be sticky, so no earlier version can have run like this."""
+    for node in scene.some(scene.nodes, 0.75):
+        node.setdefault("host_volumes", {})["archive"] = False
+    for group in scene.groups([scene.after]):
+        group.add("volume", {"type": "host", "source": "archive", "sticky": True}, "archive")
+
+
+_WRITER, _ONE_WRITER = "single-node-writer", "single-node-single-writer"
+_ACCESS_MODES = (_WRITER, _ONE_WRITER, "single-node-multi-writer", "single-node-reader-only")
+
+
+def dynamic_host_volume(scene):
+    rng = scene.rng
+    mode = rng.choice((*_ACCESS_MODES, _ONE_WRITER, _ONE_WRITER))
+    for number in scene.some(range(len(scene.nodes)), 0.85):
+        offered = _ACCESS_MODES if rng.random() < 0.85 else (_WRITER,)
+        owner = scene.namespace if rng.random() < 0.95 else "other"
+        scene.nodes[number]["dynamic_volumes"] = [dynamic_volume(number, "store", offered, owner)]
+        if owner == scene.namespace and rng.random() < 0.2:
+            scene.held[number]["store_read_only"] = rng.random() < 0.3
+    volume = {"type": "host", "source": "store", "access_mode": mode}
+    volume |= {"attachment_mode": "file-system", "read_only": mode.endswith("reader-only")}
+    if not scene.per_node and rng.random() < 0.3:
+        volume["sticky"] = True
+    jobs = scene.jobs()
+    every_group = [group for job in jobs for group in job.bodies("group")]
+    for group in rng.choice((every_group, scene.groups(jobs))):
+        group.add("volume", volume, "store")
+
+
 def _with_updates(scene):
     return [group for group in scene.before.bodies("group") if group.all("update")]
 
@@ -299,14 +332,16 @@ def preferences(scene):
 
 
 def preemption(scene):
+    scene.is_full = scene.rng.random() < 0.7
     for held in scene.held:
-        held["priority"] = scene.rng.choice((20, 40, 41, 50))
+        held["priority"] = scene.rng.choice((20, 20, 40, 40, 41, 50))
     kind = "SysBatch" if scene.type == "sysbatch" else scene.type.title()
-    scene.preemption[f"{kind}SchedulerEnabled"] = scene.rng.random() < 0.75
-
-
-def room_freed_late(scene):
-    scene.stopping = True
+    scene.preemption[f"{kind}SchedulerEnabled"] = scene.rng.random() < 0.85
+    for held in scene.some(scene.held, 0.4):  # smaller jobs beside it, for Nomad to choose from
+        held["smaller"] = [
+            {"priority": scene.rng.choice((10, 20, 40, 50)), "size": scene.rng.choice((100, 300))}
+            for _ in range(scene.rng.randint(1, 3))
+        ]
 
 
 THEMES = {
@@ -323,6 +358,8 @@ THEMES = {
     dynamic_ports: 1.5,
     host_network: 1.5,
     host_volume: 2,
+    sticky_static_volume: 0.3,
+    dynamic_host_volume: 4,
     csi_volume: 2,
     devices: 2,
     cores: 2,
@@ -333,6 +370,5 @@ THEMES = {
     reserved: 1.5,
     max_allocs: 1,
     preferences: 1,
-    preemption: 2,
-    room_freed_late: 0.7,
+    preemption: 7,
 }

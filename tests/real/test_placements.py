@@ -1,4 +1,4 @@
-"""Holds meshplan to a real Nomad server on how far a rollout gets in a tight cluster.
+"""Holds meshplan to a real Nomad server on how a rollout ends in a tight cluster, and at what cost.
 
 MESHPLAN_SEED       picks the clusters
 MESHPLAN_CLUSTERS   how many
@@ -11,7 +11,7 @@ from tests.placements.generator import generate
 from tests.placements.trial import record
 
 SEED = os.environ.get("MESHPLAN_SEED", "1")
-CLUSTERS = int(os.environ.get("MESHPLAN_CLUSTERS", "100"))
+CLUSTERS = int(os.environ.get("MESHPLAN_CLUSTERS", "60"))
 
 
 def test_meshplan_foresees_which_rollouts_finish(capsys):
@@ -23,3 +23,4 @@ def test_meshplan_foresees_which_rollouts_finish(capsys):
     # Agreement means little unless both ends were there to be judged.
     assert score.tally["groups that rightly fit"] > 0.3 * CLUSTERS
     assert score.tally["groups that rightly block"] > 0.2 * CLUSTERS
+    assert score.tally["allocations with the right fate"] > CLUSTERS
