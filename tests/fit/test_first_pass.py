@@ -3,14 +3,14 @@
 import pytest
 
 from meshplan.v1.diagnostic_pb2 import SEVERITY_INFO, SEVERITY_WARNING
-from meshplan.v1.plan_pb2 import FATE_IN_PLACE, FATE_REPLACED
+from meshplan.v1.plan_pb2 import FATE_IN_PLACE, FATE_REPLACED, FATE_STOPPED
 from tests.fit.clusters import allocation, cluster, group, job, node
 from tests.fit.test_answers import BLOCKS, DEPENDS, FITS, PORT, constraint, found
 from tests.fit.test_evictions import evictions, of, planned
 from tests.support import plan
 
 DISTINCT = "constraint { distinct_hosts = true }"
-LETTERS = {FATE_IN_PLACE: "i", FATE_REPLACED: "R"}
+LETTERS = {FATE_IN_PLACE: "i", FATE_REPLACED: "R", FATE_STOPPED: "S"}
 
 
 def stopping(one):
@@ -178,3 +178,12 @@ def test_a_system_job_may_move_to_a_full_node_of_the_same_rack(memory, evicted):
     new = job(group(more=per_rack(1), memory=memory), kind="system", more="priority = 51")
     load = [allocation(0), of("low", 1, memory=900)]
     assert evictions(planned(new, load, in_racks("a", "a"), old)) == evicted
+
+
+@pytest.mark.parametrize(("memory", "fate", "reached"), [(600, "S", 1), (300, "i", 2)])
+def test_a_sysbatch_allocation_that_cannot_be_updated_in_place_stops(memory, fate, reached):
+    old, new = (with_delay(seconds, kind="sysbatch") for seconds in (1, 2))
+    given = cluster([node(0), node(1)], [allocation(0), allocation(1), *rolling(memory)])
+    reply = plan(old, new, cluster=given)
+    assert (fates(reply), reply.groups[0].fit.reached) == (f"{fate}i", reached)
+    assert bool(found(reply, "node-loses-system-allocation")) == (fate == "S")

@@ -30,7 +30,8 @@ def node_loses_system_allocation(group: GroupAnalysis) -> Iterator[Concern]:
     From Nomad 1.11, any new version of the job stops its allocation on an ineligible node, and
     places no other. Earlier releases leave that allocation on its old version, which is
     information. Any new version also stops the allocation on a node that no longer meets one of the
-    job's constraints, even if the constraint is not edited.
+    job's constraints, even if the constraint is not edited. A sysbatch allocation stops for good if
+    its node is too full for an update in place, while another allocation is still stopping there.
     """
     update, job = group.update, group.job
     if not (job.history.is_given and runs_on_every_node(job.job)):
@@ -48,6 +49,10 @@ def node_loses_system_allocation(group: GroupAnalysis) -> Iterator[Concern]:
         else:
             message = f"group {name} stays on its old version on ineligible {nodes}"
             yield Concern(at, message, fix, severity=SEVERITY_INFO)
+    if refused := [o for o in update.allocs.because(Reason.NODE_REFUSES) if o.fate == FATE_STOPPED]:
+        message = f"group {name} stops on {_nodes(group, refused)}, and nothing takes its place"
+        why = f"the node cannot update it in place: {refused[0].condition.refusal}"
+        yield Concern(at, message, Fix("submit the job once that allocation has ended"), [why])
     for cause, _ in update.judged:
         if cause.reason == "node-infeasible":
             nodes = _nodes(group, update.allocs.because(Reason.NODE_INFEASIBLE))

@@ -34,7 +34,13 @@ from meshplan_server.nomad.job_types import launches_children, runs_on_every_nod
 from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.cohorts import Cohort
 from meshplan_server.plan.node_reconciler import has_distinct_property
-from meshplan_server.plan.reasons import COUNTED_TWICE, PAST_THE_LIMIT, STILL_STOPPING, Reason
+from meshplan_server.plan.reasons import (
+    COUNTED_TWICE,
+    NOT_RUN_AGAIN,
+    PAST_THE_LIMIT,
+    STILL_STOPPING,
+    Reason,
+)
 from meshplan_server.plan.rollout import max_parallel
 
 _MOST_ALLOCATIONS = 100_000
@@ -106,6 +112,8 @@ def _refused_in_place(update: JobUpdate) -> dict[str, str]:
                 if is_crowded and fitter.in_place(layout.once_stopped(), old).usage:
                     whose = layout.stopping[old.room].allocations[0].job_label(job.job.namespace)
                     refused[old.id] += f", while an allocation of {whose} {STILL_STOPPING} there"
+                    if job.job.type == "sysbatch" and not fitter.has_victims:
+                        refused[old.id] += NOT_RUN_AGAIN
     if runs_on_every_node(job.job):
         refused |= dict.fromkeys(counted_twice(job, fitters, refused), COUNTED_TWICE)
     elif refused:
@@ -198,6 +206,8 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
             if fate != FATE_UNTOUCHED:
                 outdated += _running(cohort, rooms)
         elif fate != FATE_UNTOUCHED:
+            if cohort.reason is Reason.NODE_REFUSES:
+                finished.update(one.node_id for one in cohort.members)
             surplus += _running(cohort, rooms) if is_live else ()
         elif is_live and cohort.condition.canary and progress.awaits_promotion and not is_halted:
             placed_canaries += _running(cohort, rooms)

@@ -11,7 +11,7 @@ from meshplan_server.nomad.versions import Trait
 from meshplan_server.plan.cohorts import Cohort, total
 from meshplan_server.plan.fates import STAYING, Fates, Situation
 from meshplan_server.plan.group_version import GroupVersion
-from meshplan_server.plan.reasons import COUNTED_TWICE, PAST_THE_LIMIT, Reason
+from meshplan_server.plan.reasons import COUNTED_TWICE, NOT_RUN_AGAIN, PAST_THE_LIMIT, Reason
 from meshplan_server.plan.rollout import RolloutState
 
 
@@ -77,6 +77,8 @@ def _of_running(cohort: Cohort, situation: Situation) -> Cohort:
     if host.excluded_by:
         return cohort.meets(FATE_STOPPED, Reason.NODE_EXCLUDED)
     updated = situation.updated(cohort)
+    if condition.refusal.endswith(NOT_RUN_AGAIN):
+        return cohort.meets(FATE_STOPPED, Reason.NODE_REFUSES)
     is_ruled_out = host.unmet or condition.refusal == PAST_THE_LIMIT
     if is_ruled_out and updated.fate == FATE_REPLACED:  # its successor has no other node to go to
         return cohort.meets(FATE_STOPPED, Reason.NODE_INFEASIBLE)

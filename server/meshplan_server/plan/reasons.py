@@ -4,6 +4,8 @@ import enum
 
 # These words mark a node's refusal of an update in place that ends by itself.
 STILL_STOPPING = "is still stopping"
+# These end one for which a sysbatch allocation is stopped. It then counts as having run.
+NOT_RUN_AGAIN = "; Nomad stops it, and does not run it there again"
 # This refusal says that a system job's node takes no successor either.
 PAST_THE_LIMIT = "distinct_property leaves its node out"
 # This one falls on any of a system group's allocations that share a value of the property.
