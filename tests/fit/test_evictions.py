@@ -190,6 +190,15 @@ def test_a_plan_that_evicts_too_few_is_rejected_for_every_group_on_the_node(memo
     assert (api.fit.verdict, web.fit.verdict) == (verdict, BLOCKS)
 
 
+def test_nomad_may_keep_to_the_node_on_which_it_evicts_too_few():
+    """Node 1 would do, but on node 0 the 100 MB of "lower" seem to be enough."""
+    load = [allocation(0, memory=400), of("low", memory=500), of("lower", memory=100)]
+    old, new = (job(group(count=count, memory=400)) for count in (1, 2))
+    reply = planned(new, [*load, of("low", 1, memory=1000)], 2, old)
+    [finding] = found(reply, "preempts-other-jobs")
+    assert (reply.groups[0].fit.verdict, "may evict" in finding.message) == (DEPENDS, True)
+
+
 def random_rollout(draw):
     """A new service on full nodes. Returns its memory, its count, and each node's allocations."""
     nodes = [

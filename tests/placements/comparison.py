@@ -9,7 +9,7 @@ from google.protobuf.json_format import MessageToDict
 
 from meshplan import InvalidInputError
 from tests.histories.comparison import can_be_dealt
-from tests.histories.fates import REPLACED, STOPPED, UNTOUCHED
+from tests.histories.fates import IN_PLACE, REPLACED, STOPPED, UNTOUCHED
 from tests.lab import judging
 from tests.placements import replies
 from tests.placements.outcomes import PICKS_NODES
@@ -128,6 +128,8 @@ def _fates(record, reply, tally):
             true, entry = set(fate["true"]), entries.get(one)
             if is_blocked and true & {UNTOUCHED, STOPPED}:
                 true |= {REPLACED, STOPPED}
+            if is_blocked and UNTOUCHED in true and group.get("fit", {}).get("verdict") == DEPENDS:
+                true.add(IN_PLACE)  # Nomad may reject its own plan for a node, with these in it
             if not entry:
                 yield NO_FATE, ""
             elif entry.get("by_chance"):

@@ -121,6 +121,14 @@ def test_a_successor_on_another_node(chance, by_chance, found):
     assert kinds(record, reply(allocations=[entry])) == found
 
 
+@pytest.mark.parametrize(("blocked", "found"), [(True, set()), (False, {judge.WRONG_FATE})])
+def test_an_update_in_place_may_be_left_undone_if_the_plan_says_that_it_may_block(blocked, found):
+    record = rollout(blocked, fates={"a": {"group": "web", "true": ["untouched"]}})
+    entry = {"ids": ["a"], "fate": "FATE_IN_PLACE"}
+
+    assert kinds(record, reply({"verdict": DEPENDS}, allocations=[entry])) == found
+
+
 def evicting(certain="", possible="", severity="WARNING", **fields):
     named = [{"allocation_id": one, "certain": one in certain} for one in certain + possible]
     return reply(WHOLE | {"evictions": named}, finding("preempts-other-jobs", severity, **fields))

@@ -51,7 +51,8 @@ def name_evictions(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFit
         fitter = search.fitters[position]
         outcome, certain = outcomes[position], []
         end = search.finishing.get(position) or search.blocking[position]
-        if evicted := end.groups[position].evicted:
+        evicted = end.groups[position].evicted
+        if evicted and TOO_FEW.text not in outcome.notes:  # a rejected plan evicts nothing
             outcome.evicts = (is_exact(start) and not search.doubts) or _gets_less_far(
                 job, search, position, outcome, evictable=()
             )
@@ -90,8 +91,8 @@ def weigh_miscounts(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFi
         is_touched = not group.is_done or any(
             old.room in rooms for old in group.fitter.work.outdated
         )
-        # Nomad spreads one group over the nodes, and so turns to another of them by itself.
-        if outcome.verdict == FIT_VERDICT_FITS and is_touched and len(outcomes) > 1:
+        # Nomad may pick that node at each attempt, even if another would do.
+        if outcome.verdict == FIT_VERDICT_FITS and is_touched:
             outcome.verdict, outcome.none_blocked = FIT_VERDICT_DEPENDS, group.is_done
         if is_touched and outcome.verdict in (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS):
             outcome.notes = [*dict.fromkeys([*outcome.notes, TOO_FEW.text, _REJECTED])]
