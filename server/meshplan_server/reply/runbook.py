@@ -142,7 +142,8 @@ def _services_first(alarms: Sequence[Finding]) -> Iterator[RunbookStep]:
     if found := [one for one in alarms if one.remedy == plan_pb2.REMEDY_SERVICES_FIRST]:
         words = (
             "first keep only the edits of the services' tags and names that"
-            f" {codes_of(found)} is about; plan that, which must be an update in place, and submit it"
+            f" {codes_of(found)} is about; plan that, which must be an update in place,"
+            " and submit it"
         )
         yield step(pb.RUNBOOK_STEP_KIND_EDIT, words)
         words = "then put the other edits back, and plan again; that rollout drops no route"
