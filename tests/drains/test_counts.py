@@ -2,7 +2,9 @@
 
 import pytest
 
+from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS
 from tests.drains.sites import Site, ends, group, job
+from tests.fit import clusters
 
 CANARY = "update {\ncanary = 1\n}"
 RACKS = 'constraint {\ndistinct_property = "${meta.rack}"\nvalue = "2"\n}'
@@ -196,3 +198,18 @@ def test_ignoring_system_jobs_does_not_spare_an_old_version():
     site = Site(1024, 1024).run(job(kind="system"), on=[0])
     site.run(job(kind="system", memory=200), on=[1]).deploy("paused")
     assert ends(site.plan(drain=[0], ignore_system=True)) == {"shop": "FITS 2 1 1"}
+
+
+def test_the_first_wave_of_a_drain_goes_before_a_lost_node_is_missed():
+    reply = Site(256, 256, 256).run(job(count=3), on=[0, 1, 2]).plan(drain=[0], lose=[1])
+    assert ends(reply) == {"shop": "BLOCKS 3 1 1"}
+    assert not reply.waits_for_deadline
+
+
+@pytest.mark.parametrize(("lose", "want"), [([], FIT_VERDICT_BLOCKS), ([1], FIT_VERDICT_DEPENDS)])
+def test_drained_batch_work_may_come_back_if_its_job_also_loses_a_node(lose, want):
+    text = clusters.job(clusters.group(), clusters.group("side"), kind="batch")
+    site = Site(1024, 1024, 1024).run(text, on=[0, 1])
+    site.allocations[1] |= {"Name": "shop.side[0]", "TaskGroup": "side"}
+    reply = site.plan(drain=[0], lose=lose)
+    assert [one.verdict for one in reply.groups if one.name == "web"] == [want]

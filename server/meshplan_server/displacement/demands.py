@@ -186,11 +186,15 @@ class Displaced:
 
     @property
     def _may_be_evaluated_again(self) -> bool:
-        """A blocked evaluation of the job wakes up, and so does the deadline of another node."""
+        """A blocked evaluation of the job wakes up, and so does the deadline of another node.
+
+        Another group that loses an allocation may leave such an evaluation behind.
+        """
         others = [one for one in self.group.job.groups if one is not self.group]
         own_nodes = {one.node_id for one in self.drained}
         return any(one.is_queued or one.owed for one in others) or any(
-            self._change.drain_of(one.node_id) and one.node_id not in own_nodes
+            one.node_id in self._change.lost
+            or (self._change.drain_of(one.node_id) and one.node_id not in own_nodes)
             for other in others
             for one in other.kept
         )

@@ -226,15 +226,16 @@ def _follow_the_drain(forecast: GroupForecast, placed: int, change: NodeChange) 
     play = partial(
         pace,
         running=sum(one.is_running for one in left),
-        healthy=sum(one.has_reported_health for one in left),
         staying=len(displaced.staying),
         draining=len(displaced.drained),
         placed_anyway=max(wanted - len(displaced.drained), 0),
         placed_in_the_end=placed,
     )
-    paced = play(least=group.count - limit)
-    # Until Nomad misses a lost node, the drainer takes what was on it to be healthy.
-    unaware = play(least=group.count - limit - len(displaced.lost))
+    # Until Nomad misses a lost node, the drainer takes what was on it to be healthy. That holds
+    # for its first wave, and may for the others.
+    healthy, lost = sum(one.has_reported_health for one in left), len(displaced.lost)
+    paced = play(least=group.count - limit, healthy=healthy + lost)
+    unaware = play(least=group.count - limit - lost, healthy=healthy)
     fewest = min(paced.fewest_running, unaware.fewest_running)
     forecast.fewest_running = max(fewest - rolling - displaced.canaries_replaced_twice, 0)
     if paced.held and is_on_a_named_node and forecast.verdict != FIT_VERDICT_UNSPECIFIED:
