@@ -130,3 +130,11 @@ def test_the_claims_of_one_group_may_bind_another():
     given.allocations_json = json.dumps([allocation(0, name="a")])
     old, new = job(group("a", more=sticky)), job(group("a", more=sticky), group("b", more=sticky))
     assert plan(old, new, cluster=given).groups[1].fit.verdict == DEPENDS
+
+
+@pytest.mark.parametrize(("asked", "verdict"), [(ALONE, DEPENDS), (SHARED, FITS)])
+def test_a_system_job_is_passed_over_while_its_single_writer_stops(asked, verdict):
+    old, new = (job(group(more=mode(asked), image=one), kind="system") for one in ("a", "b"))
+    running = [allocation(0), allocation(0) | {"ID": "earlier", "DesiredStatus": "stop"}]
+    [web] = plan(old, new, cluster=with_dynamic_volumes(1, running)).groups
+    assert web.fit.verdict == verdict

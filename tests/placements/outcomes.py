@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from tests.differential.observing import is_canary
 from tests.histories.fates import IN_PLACE, REPLACED, STOPPED, UNTOUCHED, is_alive
 from tests.histories.generator import PER_NODE
 from tests.lab.playing import awaits_promotion, is_of
@@ -72,7 +73,7 @@ def never_promoted(stored, deployment):
 def fates(stored, before, at_end):
     """For each allocation that was alive: its group, and the fates that are true of it.
 
-    An update in place counts even if the allocation is stopped later, as by a drain.
+    One that is updated in place can meet a second fate, as when a promoted canary replaces it.
     """
 
     def slot(one):
@@ -80,20 +81,22 @@ def fates(stored, before, at_end):
 
     known, now = {one["ID"] for one in before}, {one["ID"]: one for one in at_end}
     filled = {slot(one) for one in at_end if one["ID"] not in known}
+    filled |= {slot(one) for one in before if is_alive(one) and is_canary(one)}
     wanted, words = [one for one in before if one["DesiredStatus"] == "run"], {}
     for old in filter(is_alive, before):
         one = now[old["ID"]]
-        if one["JobVersion"] != old["JobVersion"]:
-            true = [IN_PLACE]
-        elif one["DesiredStatus"] == "run":
-            true = [UNTOUCHED]
+        if one["DesiredStatus"] == "run":
+            true = []
         elif one["NextAllocation"]:
             true = [REPLACED]
         elif slot(one) not in filled:
             true = [STOPPED]
-        else:  # Nomad links no canary to its predecessor, so among namesakes either word is true
+        else:  # Nomad links no canary to its predecessor, so it is unclear who succeeds whom
             has_namesake = sum(slot(other) == slot(one) for other in wanted) > 1
-            true = [REPLACED, STOPPED] if has_namesake else [REPLACED]
+            true = [REPLACED, STOPPED] if has_namesake or is_canary(old) else [REPLACED]
+        if one["JobVersion"] != old["JobVersion"]:
+            true.insert(0, IN_PLACE)
+        true = true or [UNTOUCHED]
         words[one["ID"]] = {"group": one["TaskGroup"], "true": true}
     return words
 

@@ -195,6 +195,7 @@ def test_what_nomad_says_must_be_said(record, answer, found):
 def allocation(name, version=0, **fields):
     usual = {"TaskGroup": "web", "Name": "web[0]", "NodeID": name, "NodeName": name}
     usual |= {"DesiredStatus": "run", "ClientStatus": "running", "NextAllocation": ""}
+    usual |= {"DeploymentStatus": None}
     return {"ID": name, "JobVersion": version} | usual | fields
 
 
@@ -238,10 +239,11 @@ def test_how_a_rollout_ended(kind, at_end, failure, blocked):
         ([STOPPED | {"NextAllocation": "new"}, NEW], "replaced"),
         ([STOPPED, NEW], "replaced"),  # by a canary
         ([STOPPED, NEW | {"Name": "web[1]"}], "stopped"),
+        ([STOPPED | {"JobVersion": 1}, NEW], "in_place replaced"),
     ],
 )
 def test_what_became_of_an_allocation(at_end, true):
-    assert outcomes.fates(job("service"), [OLD], at_end)["old"]["true"] == [true]
+    assert outcomes.fates(job("service"), [OLD], at_end)["old"]["true"] == true.split()
 
 
 @pytest.mark.parametrize(

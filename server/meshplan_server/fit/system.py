@@ -42,6 +42,12 @@ _OVERCOUNTED = Refusal(
     " no deployment only another evaluation makes up for that",
     certainty=Certainty.CHANCE,
 )
+_WRITER_IS_STOPPING = Refusal(
+    "volume",
+    "a stopping allocation still writes to its single-writer volume, and Nomad passes over such a"
+    " node until something evaluates the job again",
+    certainty=Certainty.CHANCE,
+)
 _STALLING = Refusal(
     "max_parallel",
     "if every node that a pass picks no longer qualifies, Nomad starts no further pass",
@@ -152,6 +158,9 @@ def _try_beside_the_stopping(
         usage, refusal, evicts = group.fitter.try_on(layout, room, number, old)
         if refusal and not usage and refusal.kind in _OF_ROOM:
             group.waits.append((room, refusal))
+        elif refusal and not usage and refusal.kind == "volume":
+            if group.fitter.try_on(layout.once_stopped(), room, number, old).usage:
+                group.doubts[_WRITER_IS_STOPPING] = None
         if evicts:
             group.contested.add(room)
     layout.stopping = {}
