@@ -158,9 +158,9 @@ def _try_beside_the_stopping(
         usage, refusal, evicts = group.fitter.try_on(layout, room, number, old)
         if refusal and not usage and refusal.kind in _OF_ROOM:
             group.waits.append((room, refusal))
-        elif refusal and not usage and refusal.kind == "volume":
-            if group.fitter.try_on(layout.once_stopped(), room, number, old).usage:
-                group.doubts[_WRITER_IS_STOPPING] = None
+        lacks_volume = refusal and not usage and refusal.kind == "volume"
+        if lacks_volume and group.fitter.try_on(layout.once_stopped(), room, number, old).usage:
+            group.doubts[_WRITER_IS_STOPPING] = None
         if evicts:
             group.contested.add(room)
     layout.stopping = {}
