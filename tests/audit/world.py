@@ -192,6 +192,7 @@ class World:
             "/v1/allocations": self.allocations,
             "/v1/jobs": [
                 {key: job[key] for key in ("ID", "Namespace", "Status", "Type")}
+                | {"JobSummary": None}
                 for job in jobs.values()
             ],
             "/v1/nodes": self.nodes,

@@ -9,6 +9,7 @@ import pytest
 from meshplan.v1.fit_pb2 import FitVerdict
 from tests.drains.sites import Site, codes, ends, group, job
 from tests.fit import clusters
+from tests.plan.states import NOW
 
 
 def possible_ends(free, sizes, counts):
@@ -168,3 +169,21 @@ def test_a_group_that_evicts_too_few_holds_up_the_rest_of_its_job(preempts, want
     site.scheduler["PreemptionConfig"] = {"ServiceSchedulerEnabled": preempts}
     verdicts = {one.name: FitVerdict.Name(one.verdict) for one in site.plan(lose=[0]).groups}
     assert verdicts == {"web": "FIT_VERDICT_BLOCKS", "side": f"FIT_VERDICT_{want}"}
+
+
+def test_a_group_that_is_about_to_be_rescheduled_evicts_once_a_successor_has_its_room():
+    site = Site(1024, 700, 700).run(job(memory=600), on=[0])
+    site.run(job("blog", memory=600, of_the_job="priority = 45"), on=[1])
+    failed = {"ClientStatus": "failed", "ModifyTime": NOW * 10**9}
+    site.run(job("api", memory=600, of_the_job="priority = 55"), on=[2], **failed)
+    site.scheduler["PreemptionConfig"] = {"ServiceSchedulerEnabled": True}
+    reply = site.plan(drain=[0])
+    assert [(one.job, one.certain) for one in group(reply).evictions] == [("blog", False)]
+    assert "displaced-group-evicts" in codes(reply)
+
+
+def test_what_has_a_higher_priority_is_spared_if_the_lower_ones_free_enough():
+    site = preempting(1024, 1000).run(job("wiki", memory=100, of_the_job="priority = 15"), [0])
+    site.run(job("logs", memory=700, of_the_job="priority = 20"), on=[1])
+    site.run(job("blog", memory=100), on=[1])
+    assert [one.job for one in group(site.plan(lose=[0])).evictions] == ["logs"]

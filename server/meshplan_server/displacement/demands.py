@@ -66,6 +66,7 @@ class Displaced:
             else:
                 (self.drained if self._is_drained(one) else self.staying).append(one)
         self.gone = self.lost + self.drained
+        self.is_on_a_drained_node = any(one.node_id in change.drained for one in self.drained)
         self.canaries_gone = sum(one.id in group.canaries for one in self.gone)
         self.olds_staying = [one for one in self.staying if one.id in group.outdated]
         self.not_replaced: list[Allocation] = []  # Nomad does not even try

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from meshplan_server.displacement.contest import Contest, Settled
 from meshplan_server.displacement.demands import Demand, Displaced, by_chance
-from meshplan_server.fit.layout import Layout
 from meshplan_server.fit.outcome import Evicted
+from meshplan_server.fit.placing import layout_of
+from meshplan_server.fit.preemption import lowest_that_cover
 from meshplan_server.fit.resources import ResourceAsk, Usage, minus, plus, total
 from meshplan_server.fit.room import NodeRoom
 
@@ -43,9 +44,17 @@ class EvictionsByOthers(NamedTuple):
             victims.setdefault(one.room, {})[one.allocation.id] = _usage(one)
         fitter = self.settled.fitters[demand]
         for evictor, room in {(evictor, one.room) for evictor, one in self._evicted()}:
-            ask = evictor.work.ask
-            load = minus(room.load, total(victims[room].values()))
-            layout = Layout([], {room: plus(load, Usage(ask.cpu, ask.memory, ask.disk, 1))})
+            ask, usages = evictor.work.ask, victims[room].values()
+            # Nomad evicts no more than it must. Of what ran out, less than one victim's is left.
+            short = _may_run_out(room, evictor, self.settled)
+            is_left = (
+                lacks and wanted < max(_held(usage)[kind] for usage in usages)
+                for kind, (lacks, wanted) in enumerate(zip(short, _amounts(demand), strict=True))
+            )
+            if ask.is_divisible and demand.work.ask.is_divisible and not any(is_left):
+                continue
+            load = plus(minus(room.load, total(usages)), Usage(*_amounts(evictor)))
+            layout = layout_of(fitter.job, [fitter], {room: load})
             tries = (fitter.try_on(layout, room, n, evicting=False) for n in demand.work.missing)
             if any(placement.usage for placement in tries):
                 return True
@@ -76,11 +85,8 @@ class EvictionsByOthers(NamedTuple):
 
         One that the group itself has the priority to evict cannot get in its way.
         """
-        group, ask, evictions = (
-            demand.group,
-            demand.work.ask,
-            self.settled.fitters[demand].evictions,
-        )
+        group, ask = demand.group, demand.work.ask
+        evictions = self.settled.fitters[demand].evictions
         own = {allocation.id for allocation in group.live}
         for victim_id, one in {one.allocation.id: one for _, one in self._evicted()}.items():
             usage = _usage(one)
@@ -100,6 +106,68 @@ class EvictionsByOthers(NamedTuple):
                     scoring=None,
                 )
                 yield replace(demand, work=work)
+
+
+def spare_the_higher_priorities(settled: Settled) -> None:
+    """Keeps of the possible victims on each node those that Nomad may need to reach.
+
+    It starts at the lowest priority, and goes higher only if that does not free enough.
+    """
+    evictors: dict[NodeRoom, dict[Demand, None]] = {}
+    for demand, outcome in settled.outcomes.items():
+        for one in outcome.evictions:
+            evictors.setdefault(one.room, {})[demand] = None
+    for room, demands in evictors.items():
+        if not all(demand.work.ask.is_divisible for demand in demands):
+            continue  # whoever holds a port or a device goes, whatever its priority
+        placements = sum(demand.work.wanted for demand in demands)
+        for demand in demands:
+            victims = settled.fitters[demand].evictions.victims_on(room)
+            outcome = settled.outcomes[demand]
+            # What one eviction frees beyond its need, another group may take before the next.
+            needed = [
+                sum(_amounts(one)[kind] * one.work.wanted for one in demands)
+                + (placements - 1) * max(_held(victim.usage)[kind] for victim in victims)
+                if lacks
+                else 0
+                for kind, lacks in enumerate(_may_run_out(room, demand, settled))
+            ]
+            reached = [victim.allocation for victim in lowest_that_cover(needed, victims)]
+            outcome.evictions = [
+                one
+                for one in outcome.evictions
+                if one.room is not room or one.is_certain or one.allocation in reached
+            ]
+
+
+def _held(usage: Usage) -> tuple[int, int, int, int]:
+    return usage.cpu, usage.memory, usage.disk, usage.allocations
+
+
+def _amounts(demand: Demand) -> tuple[int, int, int, int]:
+    """What one placement takes, in the order of a Usage."""
+    return demand.work.ask.cpu, demand.work.ask.memory, demand.work.ask.disk, 1
+
+
+def _may_run_out(room: NodeRoom, evictor: Demand, settled: Settled) -> list[bool]:
+    """For each of those amounts, whether the node may run out of it.
+
+    What is evicted from other nodes may come to it, and so may all that competes with the evictor.
+    """
+    there = [one for one in settled.rivals[evictor] if _may_go_to(room, one)]
+    evicted = (one for outcome in settled.outcomes.values() for one in outcome.evictions)
+    moving = {one.allocation.id: _usage(one) for one in evicted if one.room is not room}
+    load = _held(total([room.load, *moving.values()]))
+    has = room.cpu, room.memory, room.disk, room.most_allocations
+    return [
+        load[kind] + sum(_amounts(one)[kind] * one.work.wanted for one in there) > has[kind]
+        or (kind == 0 and any(one.work.ask.cores for one in there))
+        for kind in range(len(has))
+    ]
+
+
+def _may_go_to(room: NodeRoom, demand: Demand) -> bool:
+    return bool(demand.work.outdated) or room in (demand.work.rooms or ())
 
 
 def _usage(evicted: Evicted) -> Usage:

@@ -13,7 +13,8 @@ from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.inventory import Nodes
 from meshplan_server.cluster.records import Node
 from meshplan_server.displacement.change import NodeChange
-from meshplan_server.displacement.forecast import VERDICTS, Forecast, Forecaster, GroupForecast
+from meshplan_server.displacement.forecast import Forecast, Forecaster
+from meshplan_server.displacement.group_forecast import VERDICTS, GroupForecast
 from meshplan_server.fit.search import BUDGET
 
 # What the searches for all the nodes may spend together, as tries on a node.

@@ -11,7 +11,8 @@ from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan_server.cluster.node_classes import without_unique_keys
 from meshplan_server.cluster.records import Node
 from meshplan_server.displacement.demands import Demand
-from meshplan_server.displacement.forecast import Forecast, GroupForecast
+from meshplan_server.displacement.forecast import Forecast
+from meshplan_server.displacement.group_forecast import GroupForecast
 from meshplan_server.fit.outcome import GroupFit
 from meshplan_server.fit.resources import ResourceAsk
 from meshplan_server.fit.room import NodeRoom

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from meshplan_server.callers.graph import Mesh
 from meshplan_server.callers.model import Call, JobKey, Offer, Way
-from meshplan_server.displacement.forecast import GroupForecast
+from meshplan_server.displacement.group_forecast import GroupForecast
 
 _Workload = tuple[JobKey, str]
 _OWN_SERVICES = (Way.DIRECTLY, Way.IN_THE_CATALOG, Way.IN_NOMAD)

@@ -51,8 +51,13 @@ class RunningJobs:
             name = admitted.job.namespace, admitted.job.id
             self._given[name] = admitted, cluster.for_job(running.cluster)
             self.unread += running.cluster.unread
-        system_jobs = (name for name, (one, _) in self._given.items() if one.job.type == "system")
-        for name in sorted({*map(_with_namespace, cluster.load.of_job), *system_jobs}):
+        # With no live allocation, a job may still be about to place one.
+        may_place = (
+            name
+            for name, (one, its_cluster) in self._given.items()
+            if one.job.type == "system" or its_cluster.allocations_by_group(one.job)
+        )
+        for name in sorted({*map(_with_namespace, cluster.load.of_job), *may_place}):
             stop_if_cancelled()
             if found := self._given.get(name) or self._launched(*name):
                 self.standing[name] = job = StandingJob(*found)

@@ -6,7 +6,7 @@ from meshplan.v1 import nodes_pb2 as pb
 from meshplan.v1.fit_pb2 import FIT_VERDICT_FITS
 from meshplan_server.cluster.inventory import Nodes
 from meshplan_server.cluster.records import Node
-from meshplan_server.displacement.forecast import GroupForecast
+from meshplan_server.displacement.group_forecast import GroupForecast
 from meshplan_server.displacement.outages import Outages
 from meshplan_server.findings.displaced import AnyNodeLost, NodesLeave
 from meshplan_server.findings.left_behind import data_left_behind

@@ -10,7 +10,8 @@ from meshplan.v1.unread_pb2 import Unread
 from meshplan_server.base.text import first_few, plural, quote
 from meshplan_server.callers.model import NOWHERE
 from meshplan_server.cluster import ClusterState
-from meshplan_server.displacement.forecast import Forecast, GroupForecast
+from meshplan_server.displacement.forecast import Forecast
+from meshplan_server.displacement.group_forecast import GroupForecast
 from meshplan_server.displacement.losses import Loss
 from meshplan_server.displacement.outages import Outages
 from meshplan_server.findings import inputs
@@ -168,15 +169,19 @@ def evicts(plan: NodesLeave) -> Iterator[Concern]:
     for one in plan.groups:
         if evicted := one.evictions:
             outcomes = plan.forecast.settled.outcomes
-            fits = [outcomes[demand] for demand in one.displaced.placements]
+            demands = (*one.displaced.placements, *one.displaced.system_rollout)
+            fits = [outcomes[demand] for demand in demands]
             fits = [fit for fit in fits if fit.evictions]
             verb = "evicts" if any(fit.evicts for fit in fits) else "may evict"
+            if not fits:
+                verb = "may take room from a group that then evicts"
+            is_unseen = bool(fits) and all(fit.none_evicted for fit in fits)
             yield Concern(
                 one.group.site,
                 f"{_name(one)} {verb} allocations of other jobs",
                 Fix("if they must keep running, free room on the nodes first"),
                 wording.evictions(evicted, one.group.job.job.namespace),
-                SEVERITY_INFO if all(fit.none_evicted for fit in fits) else SEVERITY_WARNING,
+                SEVERITY_INFO if is_unseen else SEVERITY_WARNING,
             )
 
 

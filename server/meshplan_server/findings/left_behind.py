@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from meshplan.v1.nodes_pb2 import DataLeftBehind
 from meshplan_server.base.text import quote
-from meshplan_server.displacement.forecast import GroupForecast
+from meshplan_server.displacement.group_forecast import GroupForecast
 from meshplan_server.findings import hazards
 
 

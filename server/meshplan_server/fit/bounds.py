@@ -16,7 +16,10 @@ def surely_finishes(replay: Replay, group: GroupReplay) -> bool:
 
     False means only that there is no proof.
     """
-    if group.has_enough:
+    # Even a placement that the group can do without may evict.
+    spare = group.fitter.work.spare
+    spare = 0 if spare and group.fitter.has_victims else spare
+    if group.is_done or (spare and group.has_enough):
         return True
     if group.fitter.work.claims:  # these rule nodes out as the rollout goes on
         return False
@@ -24,7 +27,7 @@ def surely_finishes(replay: Replay, group: GroupReplay) -> bool:
     for other in replay.groups if group.is_canarying else ():
         if other is not group and not _has_room(replay, other, len(other.canaries_due)):
             return False
-    if _has_room(replay, group, group.placements_left - group.fitter.work.spare):
+    if _has_room(replay, group, group.placements_left - spare):
         return True
     return (
         len(group.missing) <= len(group.canaries_due) + len(group.canaries)

@@ -101,7 +101,7 @@ class Evictions:
 
         rest = _without(load, needed)
         short = _excess(room, rest, usage)
-        lowest = _lowest_that_cover(short, [one for one in victims if one not in needed])
+        lowest = lowest_that_cover(short, [one for one in victims if one not in needed])
         possible = [one for one in victims if one in holders or one in lowest]
         spare = _amounts(total(one.usage for one in possible if one not in needed))
         certain = [
@@ -228,7 +228,7 @@ def _is_lacking(room: NodeRoom, load: Usage, ask: ResourceAsk) -> bool:
     return bool(refusal and refusal.is_certain and refusal.kind in ("ports", "devices"))
 
 
-def _lowest_that_cover(short: Sequence[int], victims: list[Victim]) -> list[Victim]:
+def lowest_that_cover(short: Sequence[int], victims: list[Victim]) -> list[Victim]:
     """The victims of the lowest priorities, up to the first at which they hold enough together."""
     found: list[Victim] = []
     for _, of_one_priority in groupby(victims, attrgetter("priority")):

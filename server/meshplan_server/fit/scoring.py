@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from meshplan_server.fit.layout import Layout
 from meshplan_server.fit.placing import GroupFitter, TrialPlacement
-from meshplan_server.fit.resources import Usage, plus
+from meshplan_server.fit.resources import Usage, plus, total
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.work import Scoring
 
@@ -50,10 +50,16 @@ def _may_win(
 def _span(
     scoring: Scoring, fitter: GroupFitter, layout: Layout, room: NodeRoom, usage: Usage
 ) -> tuple[float, float]:
-    """The node's lowest and highest score, between its load at the start and its load now."""
+    """The node's lowest and highest score, as the others' placements are seen or not."""
     assert fitter.on_each_node
-    alike = layout.counts.get(fitter.on_each_node.key(room), 0)
-    loads = (plus(load, usage) for load in (room.load, layout.load(room)))
+    assert fitter.work.at
+    job, alike = fitter.job.job, layout.counts.get(fitter.on_each_node.key(room), 0)
+    name = fitter.work.at.read(job).name
+    at_first = sum(
+        a.task_group == name and a.is_of(job.namespace, job.id) for a in room.allocations
+    )
+    with_its_own = total([room.load, *[usage] * (alike - at_first)])
+    loads = (plus(load, usage) for load in (with_its_own, layout.load(room)))
     scores = [_score(scoring, room, load, alike) for load in loads]
     return min(scores), max(scores)
 

@@ -49,8 +49,9 @@ def find_jobs(directory: Directory, shared: Shared, wanted: OnNodes) -> list[Fou
     load = shared.load
     stubs = () if isinstance(shared.listed_jobs, UnreadError) else shared.listed_jobs
     listed = {(stub.namespace, stub.id): stub for stub in stubs}
-    # Room is also wanted by the drains and rollouts that are under way, and by a system job that is
-    # missing somewhere, since Nomad evaluates all system jobs when it loses a node.
+    # Room is also wanted by the drains and rollouts that are under way, by a service that is about
+    # to be rescheduled, and by a system job that is missing somewhere, since Nomad evaluates all
+    # system jobs when it loses a node.
     draining = (node.id for node in shared.nodes.values() if node.availability == "draining")
     leaving = (load.on_node.get(one, ()) for one in (*wanted.choose(shared.nodes), *draining))
     names = {(one.namespace, one.job_id) for placed in leaving for one in placed}
@@ -59,7 +60,11 @@ def find_jobs(directory: Directory, shared: Shared, wanted: OnNodes) -> list[Fou
         for name, stored in shared.running_jobs.items()
         if not all(_is_rolled_out(one, stored) for one in load.of_job.get(name, ()))
     }
-    names.update(rolling, (name for name in shared.running_jobs if listed[name].type == "system"))
+    for name, stored in shared.running_jobs.items():
+        is_short = len(load.of_job.get(name, ())) < sum(group.count or 0 for group in stored.counts)
+        kind = listed[name].type
+        if name in rolling or kind == "system" or (kind == "service" and is_short):
+            names.add(name)
 
     def find(name: JobName) -> FoundJob:
         (namespace, job_id), known = name, shared.running_jobs.get(name)
