@@ -70,6 +70,14 @@ def test_a_static_host_volume_cannot_be_sticky(version, other_group):
     assert verdicts(text, given, version=version) == [BLOCKS, other_group]
 
 
+@pytest.mark.parametrize(("version", "other_group"), [("1.11.3", DEPENDS), ("2.0.4", FITS)])
+def test_a_pass_that_fails_updates_nothing_in_place(version, other_group):
+    new = job(group("a", more=volume("sticky = true")), group("b"))
+    given = cluster([node(0, HostVolumes={"data": {}})], [allocation(0, name="b")])
+    reply = plan(job(group("b")), new, cluster=given, version=version)
+    assert {one.name: one.fit.verdict for one in reply.groups} == {"a": BLOCKS, "b": other_group}
+
+
 @pytest.mark.parametrize("kind", ["service", "system"])
 @pytest.mark.parametrize(
     ("load", "reserved", "reason"),

@@ -12,7 +12,7 @@ from tests.histories.comparison import can_be_dealt
 from tests.histories.fates import IN_PLACE, REPLACED, STOPPED, UNTOUCHED
 from tests.lab import judging
 from tests.placements import replies
-from tests.placements.outcomes import PICKS_NODES
+from tests.placements.outcomes import LEAVES_NODES, MISLEADING_CLASS, PICKS_NODES
 
 FITS, BLOCKS, DEPENDS = (f"FIT_VERDICT_{word}" for word in ("FITS", "BLOCKS", "DEPENDS"))
 WRONG_FITS = "FITS for a rollout that blocks"
@@ -32,6 +32,7 @@ TOO_UNSURE = "DEPENDS or no verdict too often"
 MOST_UNSURE = 0.15
 
 GROUPS, UNSURE = "groups", "groups with DEPENDS or no verdict"
+UNKNOWN, UNKNOWN_FATES = "unknown", "allocations whose fate is unknown"
 _LOUD = ("SEVERITY_WARNING", "SEVERITY_ERROR")
 # Only these findings count as having said so. Any other warning is about something else.
 _SAYS_REFUSED = {"not-in-cluster", "namespace-forbids", "jobs-rejected"}
@@ -130,18 +131,22 @@ def _fates(record, reply, tally):
                 true |= {REPLACED, STOPPED}
             if is_blocked and UNTOUCHED in true and group.get("fit", {}).get("verdict") == DEPENDS:
                 true.add(IN_PLACE)  # Nomad may reject its own plan for a node, with these in it
+            if {MISLEADING_CLASS, LEAVES_NODES} & set(record["chance"]):
+                true.add(UNKNOWN)  # only here can the fates differ by more than a draw
+            tally[UNKNOWN_FATES] += bool(entry) and _word(entry) == UNKNOWN
             if not entry:
                 yield NO_FATE, ""
             elif entry.get("by_chance"):
                 told_by_chance.append(_word(entry))
                 true_by_chance.append(true | {REPLACED} if may_move and STOPPED in true else true)
             elif _word(entry) in true:
-                tally["allocations with the right fate"] += 1
+                tally["allocations with the right fate"] += _word(entry) != UNKNOWN
             else:
                 reason = entry.get("reason", "no reason")
                 yield WRONG_FATE, f"Nomad {fate['true'][0]}, meshplan {_word(entry)} ({reason})"
         if can_be_dealt(told_by_chance, true_by_chance):
-            tally["allocations with the right fates but for the draw"] += len(told_by_chance)
+            known = sum(word != UNKNOWN for word in told_by_chance)
+            tally["allocations with the right fates but for the draw"] += known
         else:
             yield WRONG_FATE, "among those drawn by chance"
 

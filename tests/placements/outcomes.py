@@ -8,6 +8,8 @@ from tests.histories.generator import PER_NODE
 from tests.lab.playing import awaits_promotion, is_of
 
 PICKS_NODES = "a system job with a distinct property"
+LEAVES_NODES = "a system job leaves nodes"
+MISLEADING_CLASS = "a misleading class"
 _PREEMPTION_GAP = 10
 
 
@@ -147,9 +149,9 @@ def left_to_chance(stored, cluster, case, ends):
         "several models of a device": any(
             len(node["NodeResources"]["Devices"] or ()) > 1 for node in cluster["nodes"]
         ),
-        "a system job leaves nodes": stored["Type"] in PER_NODE
+        LEAVES_NODES: stored["Type"] in PER_NODE
         and (bool(end["old_running"]) or not nodes <= set(end["nodes"])),
-        "a misleading class": _has_misleading_class(cluster["nodes"]),
+        MISLEADING_CLASS: _has_misleading_class(cluster["nodes"]),
         "preemption": _can_preempt(stored, cluster),
         "another job waits": cluster["others_wait"],
         "a drain": "drain" in events,

@@ -106,6 +106,22 @@ def test_fates(blocked, true, told, by_chance, found):
     assert kinds(rollout(blocked, fates=fates), answer) == found
 
 
+@pytest.mark.parametrize("by_chance", [False, True])
+@pytest.mark.parametrize(
+    ("chance", "found"),
+    [
+        (outcomes.MISLEADING_CLASS, set()),
+        (outcomes.LEAVES_NODES, set()),
+        ("several groups", {judge.WRONG_FATE}),
+    ],
+)
+def test_a_fate_may_be_unknown_only_for_cause(chance, by_chance, found):
+    record = rollout(chance=[chance], fates={"a": {"group": "web", "true": ["in_place"]}})
+    entry = {"ids": ["a"], "fate": "FATE_UNKNOWN", "by_chance": by_chance}
+
+    assert kinds(record, reply(allocations=[entry])) == found
+
+
 @pytest.mark.parametrize(
     ("chance", "by_chance", "found"),
     [

@@ -150,6 +150,10 @@ class Qualification:
         )
         return strongest(*self._own_refusals(node), *volumes)
 
+    def is_left_to_its_class(self, node: Node) -> bool:
+        """Whether Nomad's answer for the node rests on which node of its class it tries first."""
+        return bool(doubt := self._of_class(node)) and self.for_update(node) == doubt
+
     def of_volumes(self, node: Node, index: int, adding: int = 0) -> Refusal | None:
         """Tests a node for the volumes of the allocation that has this index in its name."""
         return strongest(*(one.refusal(node, index, adding) for one in self.volumes))

@@ -87,7 +87,8 @@ def weigh_the_deployment(update: JobUpdate, group: GroupUpdate, outcome: GroupFi
         outcome.notes.append(halt)
     elif halt and outcome.verdict != FIT_VERDICT_UNSPECIFIED:
         held = total(one for one in group.allocs.live if is_held_back(one))
-        outcome.reached, outcome.old_running = outcome.reached - held, outcome.old_running + held
+        outcome.reached = max(outcome.reached - held, 0)
+        outcome.old_running += held
         outcome.wanted = group.allocs.wanted
         outcome.notes.append(f"even with room, {halt}")
     elif (

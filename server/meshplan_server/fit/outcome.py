@@ -18,6 +18,7 @@ from meshplan_server.cluster.records import Allocation
 from meshplan_server.cluster.refusals import Certainty, Refusal
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.work import JobWork
+from meshplan_server.plan.reasons import Reason
 
 _UNITS = {"cpu": " MHz", "memory": " MB", "disk": " MB"}
 
@@ -72,6 +73,8 @@ class GroupFit:
     none_blocked: bool = False  # no replay blocked, but the search ran out of its budget
     needs_freed_room: bool = False  # it fits, but perhaps only in room that it frees on the way
     is_a_ceiling: bool = False  # the load is known only in part, so `reached` may be lower
+    # By ID, the allocations whose fates cannot be told. The plan counts one way that they may go.
+    open_fates: dict[str, Reason] = field(default_factory=dict)
     # Of a system job: the nodes on which it runs now, those on which it ends up running, and why
     # it leaves the others.
     nodes_before: int = 0

@@ -71,6 +71,7 @@ class GroupFitter:
         # Groups whose network test Nomad may apply to this one, which has none of its own.
         self.network_peers: list[GroupFitter] = []
         self.doubt = work.doubt  # why Nomad may make none of its placements
+        self.failing_pass: Refusal | None = None  # why it may not even update them in place
         self._disqualifications: dict[NodeRoom, Refusal | None] = {}
         self._first_tries: list[tuple[Running, TrialPlacement | None]] | None = None
 
@@ -265,7 +266,7 @@ class GroupFitter:
         """Tries the new version on the allocation's own node, as if the old one had left."""
         if not (room := old.room):
             return TrialPlacement(old.usage, None)
-        against = self.qualification.for_update(room.node)
+        against = self.qualification.for_update(room.node) or self.failing_pass
         if self.qualification.volumes:
             against = strongest(against, self.qualification.of_volumes(room.node, old.number))
         if self.limits:
@@ -343,7 +344,7 @@ def fitters_of(job: JobWork) -> list[GroupFitter]:
     if job.target.has(Trait.STICKY_STATIC_VOLUME_FAILS_THE_PASS):
         doubt = strongest(*map(_if_the_pass_may_fail, fitters))
         for fitter in fitters:
-            fitter.doubt = fitter.doubt or doubt
+            fitter.doubt, fitter.failing_pass = fitter.doubt or doubt, doubt
     return fitters
 
 

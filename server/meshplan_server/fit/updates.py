@@ -21,6 +21,7 @@ from meshplan_server.fit.deployments import (
 )
 from meshplan_server.fit.edits import edits_for
 from meshplan_server.fit.launches import replay_launch
+from meshplan_server.fit.open_fates import open_fates
 from meshplan_server.fit.outcome import GroupFit, RuledOut
 from meshplan_server.fit.passes import Passes
 from meshplan_server.fit.placing import GroupFitter, fitters_of, layout_of
@@ -35,6 +36,7 @@ from meshplan_server.plan import GroupUpdate, JobUpdate
 from meshplan_server.plan.cohorts import Cohort
 from meshplan_server.plan.node_reconciler import has_distinct_property
 from meshplan_server.plan.reasons import (
+    BY_ITS_NODE,
     COUNTED_TWICE,
     NOT_RUN_AGAIN,
     PAST_THE_LIMIT,
@@ -45,7 +47,6 @@ from meshplan_server.plan.rollout import max_parallel
 
 _MOST_ALLOCATIONS = 100_000
 _MOST_GROUPS_EDITED = 5
-_BY_ITS_NODE = (Reason.NODE_INFEASIBLE, Reason.NODE_REFUSES)
 _LEAVING_ITS_NODE = (Reason.NODE_INFEASIBLE, Reason.NODE_EXCLUDED, Reason.NODE_INELIGIBLE)
 
 
@@ -63,6 +64,7 @@ def replay(update: JobUpdate) -> dict[str, GroupFit]:
     for group in update.groups:
         if group.name in found:
             weigh_the_deployment(update, group, found[group.name])
+            found[group.name].open_fates = open_fates(update, group, found.values())
     stuck = (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS)
     blocked = [one for one in job.groups if one.name in found and found[one.name].verdict in stuck]
     for work in blocked[:_MOST_GROUPS_EDITED] if job.is_whole and work_of(update) else ():
@@ -249,7 +251,7 @@ def _group_work(update: JobUpdate, group: GroupUpdate, rooms: dict[str, NodeRoom
 
 def _running(cohort: Cohort, rooms: dict[str, NodeRoom]) -> Iterator[Running]:
     in_place = cohort.fate == FATE_IN_PLACE or (
-        cohort.fate == FATE_REPLACED and cohort.reason in _BY_ITS_NODE
+        cohort.fate == FATE_REPLACED and cohort.reason in BY_ITS_NODE
     )
     if not cohort.members:
         yield from (Running(str(one), one, None, Usage(), in_place) for one in cohort.indexes)

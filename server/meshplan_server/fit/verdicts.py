@@ -1,5 +1,7 @@
 """Each group's outcome, whatever the job's type."""
 
+from dataclasses import replace
+
 from meshplan.v1.fit_pb2 import (
     FIT_STEP_CANARY,
     FIT_STEP_PROMOTION,
@@ -11,6 +13,7 @@ from meshplan.v1.unread_pb2 import FACT_WAITING_JOBS
 from meshplan_server.base.text import quote
 from meshplan_server.fit import system
 from meshplan_server.fit.bounds import surely_finishes
+from meshplan_server.fit.draining import STILL_TO_MIGRATE, once_drained
 from meshplan_server.fit.outcome import GroupFit, tally
 from meshplan_server.fit.passes import Passes
 from meshplan_server.fit.placing import GroupFitter, fitters_of
@@ -42,7 +45,32 @@ def outcomes(
     """
     if runs_on_every_node(job.job):
         return system.outcomes(job)
-    fitters = fitters or fitters_of(job)
+    found = _of_the_rollout(job, budget, only, explained, fitters or fitters_of(job))
+    fitting = [name for name, one in found.items() if one.verdict == FIT_VERDICT_FITS]
+    if fitting and (drained := once_drained(job)):
+        later = _of_the_rollout(drained, budget, only, explained, fitters_of(drained))
+        found |= {name: _with_the_drain(found[name], later[name]) for name in fitting}
+    return found
+
+
+def _with_the_drain(alone: GroupFit, drained: GroupFit) -> GroupFit:
+    """The rollout fits alone. It is not known when the drain moves what, or if it is called off."""
+    if drained.verdict == FIT_VERDICT_FITS:
+        return alone
+    is_known = drained.verdict != FIT_VERDICT_UNSPECIFIED
+    return replace(
+        drained,
+        verdict=FIT_VERDICT_DEPENDS if is_known else FIT_VERDICT_UNSPECIFIED,
+        notes=[STILL_TO_MIGRATE, *drained.notes],
+        evictions=alone.evictions,
+        evicts=alone.evicts,
+        none_evicted=alone.none_evicted,
+    )
+
+
+def _of_the_rollout(
+    job: JobWork, budget: int, only: str | None, explained: bool, fitters: list[GroupFitter]
+) -> dict[str, GroupFit]:
     asked = [position for position, fitter in enumerate(fitters) if only in (None, fitter.name)]
     own = [*fitters, *downgraded_of(job)]
     search = EndSearch(job, [*own, *waiting_for(job, own)], budget, asked)

@@ -28,6 +28,7 @@ class Reason(enum.Enum):
     DEPLOYMENT_PAUSED = "the deployment is paused"
     DEPLOYMENT_FAILED = "the deployment has failed"
     NO_NEW_DEPLOYMENT = "the last deployment ended badly, and Nomad starts no other to go on with"
+    MAY_BE_WOKEN = "Nomad starts no deployment, but a node that lacks room may set off more batches"
     PASS_IS_FULL = "a pass places no more than the count, so its successor comes later"
     ROLLOUT_STALLS = "the rollout never gets to it"
 
@@ -43,6 +44,9 @@ class Reason(enum.Enum):
     NODE_EXCLUDED = "its node is outside the job's datacenters or node pool"
     NODE_INFEASIBLE = "its node does not meet the group's constraints, drivers or volumes"
     NODE_REFUSES = "its node cannot take the new version"
+    CLASS_DECIDES = (
+        "the first node that Nomad tries answers for its computed class, and they differ"
+    )
     NODE_INELIGIBLE = "its node is not eligible for scheduling"
     NODE_DRAINING = "its node is draining"
     NODE_DISCONNECTED = "its node is out of touch"
@@ -54,3 +58,7 @@ class Reason(enum.Enum):
     @property
     def code(self) -> str:
         return self.name.lower().replace("_", "-")
+
+
+# The reasons for which an allocation is not updated in place, though the job would allow it.
+BY_ITS_NODE = (Reason.NODE_INFEASIBLE, Reason.NODE_REFUSES)

@@ -145,7 +145,7 @@ def verdict(group: pb.GroupPlan) -> str:
         does = _VERDICTS_WITHOUT_COUNT.get(group.action, "place or stop to reach the count")
         return f"{does} (the count is not known)"
     if group.allocations:
-        return counts(_by_their_fates(group)) or "no allocation is touched"
+        return _by_their_fates(group) or "no allocation is touched"
     kept = group.running - first.stop
     total = pb.Counts(stop=first.stop, in_place=first.in_place, place=first.place)
     if group.action == pb.ACTION_REPLACE and kept:
@@ -153,18 +153,23 @@ def verdict(group: pb.GroupPlan) -> str:
     return counts(total) or "no allocation is touched"
 
 
-def _by_their_fates(group: pb.GroupPlan) -> pb.Counts:
+def _by_their_fates(group: pb.GroupPlan) -> str:
     fates: Counter[int] = Counter()
     for one in group.allocations:
         fates[one.fate] += len(one.ids)
     passes = ((step.counts, step.times) for step in group.rollout)
     started = sum((one.place + one.destructive + one.canary) * times for one, times in passes)
-    return pb.Counts(
+    known = pb.Counts(
         destructive=fates[pb.FATE_REPLACED],
         in_place=fates[pb.FATE_IN_PLACE],
         place=max(started - fates[pb.FATE_REPLACED], 0),
         stop=fates[pb.FATE_STOPPED],
     )
+    if not (unknown := fates[pb.FATE_UNKNOWN]):
+        return counts(known)
+    # The steps may start successors for them, which are no gain to the group.
+    known.place = min(known.place, max(group.wanted - group.running + known.stop, 0))
+    return ", ".join(filter(None, (counts(known), f"{unknown} UNKNOWN")))
 
 
 def fate(given: pb.AllocationFate) -> str:

@@ -12,6 +12,7 @@ from meshplan.v1.plan_pb2 import (
     ACTION_STOP,
     ACTION_UNKNOWN,
     CHANGE_KIND_UNCHANGED,
+    FATE_UNKNOWN,
     STEP_KIND_SCHEDULE,
     Action,
     Change,
@@ -28,7 +29,6 @@ from meshplan_server.nomad.packs import is_of_a_pack
 from meshplan_server.pipeline.plan import EarlierEdit, Plan, PlannedGroup, fate_in_the_end
 from meshplan_server.pipeline.stand_ins import STAND_IN
 from meshplan_server.plan.analysis import deltas_of
-from meshplan_server.plan.fates import Fates
 from meshplan_server.plan.job_update import JobUpdate, Submitter
 from meshplan_server.plan.reasons import Reason
 from meshplan_server.plan.rollout import for_display
@@ -89,7 +89,7 @@ def write_plan(plan: Plan, diagnostics: list[Diagnostic], masker: Masker) -> Pla
         write_standing(update, reply.standing)
     masker.scrub(reply)
     for group, out in zip(plan.groups, reply.groups, strict=True):
-        _write_fates(group.update.allocs, out)  # they hold nothing of the job, and may be many
+        _write_fates(group, out)  # they hold nothing of the job, and may be many
     return reply
 
 
@@ -193,14 +193,18 @@ def _write_rollout(group: PlannedGroup, masker: Masker, out: GroupPlan) -> None:
     export_deltas(deltas, masker, out.registrations)
 
 
-def _write_fates(fates: Fates, out: GroupPlan) -> None:
+def _write_fates(group: PlannedGroup, out: GroupPlan) -> None:
     """Cohorts that differ only in what decided nothing are written as one."""
     alike: dict[tuple[int, Fate.ValueType, bool, bool, Reason], list[str]] = {}
-    for one in fates.cohorts:
+    open_fates = group.fit.open_fates if group.fit else {}
+    for one in group.update.allocs.cohorts:
         if one.members:
             version = -1 if one.condition.version is None else one.condition.version
             key = version, fate_in_the_end(one), one.first_pass, one.by_chance, one.reason
-            alike.setdefault(key, []).extend([member.id for member in one.members])
+            for member in one.members:
+                why = open_fates.get(member.id)
+                own = (version, FATE_UNKNOWN, False, one.by_chance, why) if why else key
+                alike.setdefault(own, []).append(member.id)
     for key in sorted(alike, key=lambda key: (-key[0], key[1], not key[2], key[3], key[4].name)):
         version, verdict, first_pass, by_chance, reason = key
         out.allocations.add(
