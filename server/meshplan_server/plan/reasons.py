@@ -28,7 +28,7 @@ class Reason(enum.Enum):
     DEPLOYMENT_PAUSED = "the deployment is paused"
     DEPLOYMENT_FAILED = "the deployment has failed"
     NO_NEW_DEPLOYMENT = "the last deployment ended badly, and Nomad starts no other to go on with"
-    MAY_BE_WOKEN = "Nomad starts no deployment, but a node that lacks room may set off more batches"
+    MAY_BE_WOKEN = "there is no new deployment, but a node that lacks room may set off more batches"
     PASS_IS_FULL = "a pass places no more than the count, so its successor comes later"
     ROLLOUT_STALLS = "the rollout never gets to it"
 
