@@ -187,3 +187,20 @@ def test_what_has_a_higher_priority_is_spared_if_the_lower_ones_free_enough():
     site.run(job("logs", memory=700, of_the_job="priority = 20"), on=[1])
     site.run(job("blog", memory=100), on=[1])
     assert [one.job for one in group(site.plan(lose=[0])).evictions] == ["logs"]
+
+
+def test_a_job_that_waits_may_take_the_room_first():
+    site = Site(1024, 300).run(job(), on=[0]).run(job("blog", count=2, memory=40), on=[1])
+    assert ends(site.plan(drain=[0])) == {"shop": "DEPENDS 1 0 0"}
+
+
+def test_a_group_that_blocks_is_given_the_end_in_which_its_rival_goes_first():
+    site = Site(1024, 300).run(job("blog", count=2), on=[0, 0]).run(job(), on=[0])
+    assert ends(site.plan(lose=[0]))["blog"] == "BLOCKS 2 0 0"
+
+
+def test_a_pass_that_evicts_too_few_beside_its_own_successor_places_neither():
+    site = Site(2048, 1000).run(job(count=2, memory=600, of_the_job="priority = 80"), on=[0, 0])
+    site.run(job("blog", memory=100), on=[1])
+    site.scheduler["PreemptionConfig"] = {"ServiceSchedulerEnabled": True}
+    assert ends(site.plan(lose=[0])) == {"shop": "BLOCKS 2 0 0"}

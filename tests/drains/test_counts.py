@@ -213,3 +213,10 @@ def test_drained_batch_work_may_come_back_if_its_job_also_loses_a_node(lose, wan
     site.allocations[1] |= {"Name": "shop.side[0]", "TaskGroup": "side"}
     reply = site.plan(drain=[0], lose=lose)
     assert [one.verdict for one in reply.groups if one.name == "web"] == [want]
+
+
+def test_a_queued_allocation_takes_the_place_of_a_drained_one_only_once_that_has_stopped():
+    site = Site(1024, 1024).run(job(count=5, more=RACKS), on=[0, 1])
+    for node in site.nodes:
+        node["Meta"] = {"rack": "a"}
+    assert ends(site.plan(drain=[0])) == {"shop": "FITS 2 1 2"}

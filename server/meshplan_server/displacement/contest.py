@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from meshplan.v1.fit_pb2 import FIT_VERDICT_DEPENDS
+from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS
 from meshplan_server.cluster.refusals import Refusal
 from meshplan_server.displacement.demands import Demand, Displaced, job_work
 from meshplan_server.displacement.standing import StandingJob
@@ -50,6 +50,9 @@ class Contest:
                 _weigh_miscounts_by_job(rivals, search, found)
             for at, outcome in found.items():
                 demand = rivals[at]
+                if outcome.verdict in (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS) and outcome.reached:
+                    last = search.with_its_turn_last(search.start, at).groups[at].reached
+                    outcome.reached = min(outcome.reached, last)
                 settled.outcomes[demand], settled.fitters[demand] = outcome, search.fitters[at]
                 settled.rivals[demand] = rivals
             unsure = [

@@ -26,6 +26,7 @@ def by_chance(text: str) -> Refusal:
 
 _ROLLS_ON = by_chance("a rollout that is under way takes and gives up room meanwhile")
 _EVALUATED_TOO = by_chance("a system job that is missing on a node may be placed there meanwhile")
+_WAKES_UP = by_chance("a job that already waits for room may be tried again meanwhile")
 _NO_OLD_ONE_LEFT = by_chance(
     "Nomad places a canary only in a pass that finds an old allocation running, and all of those"
     " may stop together with the canary; `nomad job eval` then brings it back"
@@ -147,7 +148,8 @@ class Displaced:
         leaving = [a for a in self.gone if a.id not in group.canaries and a.id not in given_up]
         staying = [one for one in self.staying if one.id not in group.canaries]
         places = group.count - group.held - len(staying) - len(given_up - group.canaries)
-        if group.has_canaries or group.is_halted or not is_evaluated:
+        may_wake = not is_evaluated and group.waits_for_room and not group.owed
+        if group.has_canaries or group.is_halted or not (is_evaluated or may_wake):
             places = min(places, len(leaving) + group.owed)
         if places > 0:
             taken = {one.index for one in (*staying, *leaving, *self.not_replaced)}
@@ -156,7 +158,7 @@ class Displaced:
             self.successors = self._demand(
                 group.successors_side,
                 numbers,
-                doubt=self._doubt_of_successors(),
+                doubt=_WAKES_UP if may_wake else self._doubt_of_successors(),
                 spare=max(places - len(leaving), 0),
             )
         lacking = group.side.group.update.canary - group.canaries_placed + self.canaries_gone

@@ -142,13 +142,12 @@ def _follow_the_drain(forecast: GroupForecast, placed: int) -> None:
             forecast.waits_because = wording.BATCH_WORK_WAITS
         return
     limit = group.side.group.migrate.max_parallel
-    wanted = sum(len(one.work.missing) for one in displaced.demands)
     play = partial(
         pace,
         running=sum(one.is_running for one in left),
         staying=len(displaced.staying),
         draining=len(displaced.drained),
-        placed_anyway=max(wanted - len(displaced.drained), 0),
+        placed_anyway=len(displaced.lost) + group.owed,
         placed_in_the_end=placed,
     )
     # Until Nomad misses a lost node, the drainer takes what was on it to be healthy. That holds

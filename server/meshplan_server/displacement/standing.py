@@ -121,9 +121,12 @@ class StandingGroup:
     @property
     def is_moving(self) -> bool:
         """Whether it may take or give up room, although none of its nodes leaves."""
-        return bool(
-            self.owed or self.rolls_on or (self.job.job.type == "system" and self.is_queued)
-        )
+        return bool(self.owed or self.rolls_on or self.waits_for_room)
+
+    @property
+    def waits_for_room(self) -> bool:
+        """Batch work that is short may be so because nothing is to evaluate it again."""
+        return self.is_queued and self.job.job.type in ("service", "system")
 
     @property
     def rolls_on(self) -> bool:

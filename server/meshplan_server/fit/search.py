@@ -107,11 +107,11 @@ class EndSearch:
         }
         for position in sorted(unsettled & self.finishing.keys()):
             if self._has_one_end(position) and self._budget > 0:
-                self._note(self._with_its_turn_last(start, position))
+                self._note(self.with_its_turn_last(start, position))
         unsettled = set(filter(self._has_one_end, unsettled))
         self.undecided |= self._search(start, unsettled, self._has_one_end)
 
-    def _with_its_turn_last(self, start: Replay, position: int) -> Replay:
+    def with_its_turn_last(self, start: Replay, position: int) -> Replay:
         """The order that is likeliest to block a group, which a search among many may not reach."""
         replay = start.copy()
         self._budget -= sum(group.placements_left for group in replay.groups)

@@ -1,6 +1,6 @@
 """Names the allocations that a service or batch rollout evicts, over all of Nomad's choices."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from meshplan.v1.fit_pb2 import FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS, FIT_VERDICT_FITS
 from meshplan_server.cluster.refusals import Certainty, Refusal
@@ -10,7 +10,7 @@ from meshplan_server.fit.outcome import Evicted, GroupFit
 from meshplan_server.fit.passes import Passes
 from meshplan_server.fit.preemption import TOO_FEW, Victim
 from meshplan_server.fit.replay import GroupReplay, Replay
-from meshplan_server.fit.resources import minus
+from meshplan_server.fit.resources import Usage, minus, plus
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.search import BUDGET, EndSearch, is_exact
 from meshplan_server.fit.stopping import stopping_by_room
@@ -81,11 +81,15 @@ def weigh_miscounts(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFi
         layout = start.layout.copy()
         if turn.old:
             layout.remove(fitter.name, turn.old)
-        for room in own:
+        loads = [(room, layout.load(room)) for room in own]
+        in_one_pass = list(_after_an_earlier_successor(start, outcomes, group))
+        for room, load in (*loads, *in_one_pass):
             against = fitter.disqualification(room, turn.number) or fitter.of_limits(layout, room)
-            if not against and fitter.evictions.may_miscount(room, layout.load(room), fitter.ask):
+            if not against and fitter.evictions.may_miscount(room, load, fitter.ask):
                 rooms.add(room)
                 outcome.is_a_ceiling |= outcome.verdict == FIT_VERDICT_BLOCKS
+                if outcome.verdict == FIT_VERDICT_BLOCKS and (room, load) in in_one_pass:
+                    outcome.reached = 0  # the earlier successor is rejected too
     for position, outcome in outcomes.items() if rooms else ():
         group = start.groups[position]
         is_touched = not group.is_done or any(
@@ -96,6 +100,18 @@ def weigh_miscounts(job: JobWork, search: EndSearch, outcomes: dict[int, GroupFi
             outcome.verdict, outcome.none_blocked = FIT_VERDICT_DEPENDS, group.is_done
         if is_touched and outcome.verdict in (FIT_VERDICT_BLOCKS, FIT_VERDICT_DEPENDS):
             outcome.notes = [*dict.fromkeys([*outcome.notes, TOO_FEW.text, _REJECTED])]
+
+
+def _after_an_earlier_successor(
+    start: Replay, positions: Iterable[int], group: GroupReplay
+) -> Iterator[tuple[NodeRoom, Usage]]:
+    """Each node's load once the same pass has placed another displaced allocation of the job."""
+    for other in (start.groups[position] for position in positions):
+        fitter, turn = other.fitter, other.turn()
+        if turn and (other is not group or other.placements_left > 1):
+            for room in fitter.work.rooms or ():
+                if usage := fitter.try_on(start.layout, room, turn.number, evicting=False).usage:
+                    yield room, plus(start.layout.load(room), usage)
 
 
 def can_be_named(job: JobWork, doubts: Iterable[Refusal]) -> bool:
