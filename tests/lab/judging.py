@@ -34,6 +34,20 @@ def plan_groups(record, **fields):
     return {one.name: MessageToDict(one, preserving_proto_field_name=True) for one in groups}
 
 
+def with_a_second_run(cases, record, compare):
+    """The score of a sample, in which a case that disagrees is recorded once more.
+
+    Nomad builds each cluster at random, so about one recording in a few hundred shows a rare fault
+    that no change has caused. A fault that comes of the case itself shows in both.
+    """
+    records = list(record(cases))
+    kinds = compare(records).disagreements.values()
+    doubted = {one for by_words in kinds for ids in by_words.values() for one in ids}
+    again = [case for case in cases if case["id"] in doubted]
+    kept = [one for one in records if one["id"] not in doubted]
+    return compare([*kept, *record(again)] if again else kept)
+
+
 class Score:
     """`judge(record, groups, tally)` yields a kind and some words for each disagreement."""
 

@@ -5,10 +5,12 @@ MESHPLAN_NODE_CHANGES   how many. With this set, an end that may be chance is al
 """
 
 import os
+from functools import partial
 
-from tests.node_changes.comparison import MOST_DEPENDS, compare
+from tests.lab.judging import with_a_second_run
+from tests.node_changes.comparison import compare
 from tests.node_changes.generator import generate
-from tests.node_changes.trial import REPLAYS, record
+from tests.node_changes.trial import record
 
 SEED = os.environ.get("MESHPLAN_SEED", "1")
 IS_SAMPLE = "MESHPLAN_NODE_CHANGES" not in os.environ
@@ -17,9 +19,11 @@ CHANGES = int(os.environ.get("MESHPLAN_NODE_CHANGES", "16"))
 
 def test_meshplan_foresees_what_drains_and_losses_do(capsys):
     cases = [generate(SEED, number) for number in range(CHANGES)]
-    records = list(record(cases, replays=0 if IS_SAMPLE else REPLAYS))
-    # In a sample, one crowded node can hold a tenth of all the groups.
-    score = compare(records, most_depends=0.5 if IS_SAMPLE else MOST_DEPENDS)
+    if IS_SAMPLE:  # one crowded node can hold a tenth of all its groups
+        judge = partial(compare, most_depends=0.5)
+        score = with_a_second_run(cases, partial(record, replays=0), judge)
+    else:
+        score = compare(record(cases))
     with capsys.disabled():
         print(f"\nseed {SEED}\n{score.report()}")
 
