@@ -204,3 +204,10 @@ def test_a_pass_that_evicts_too_few_beside_its_own_successor_places_neither():
     site.run(job("blog", memory=100), on=[1])
     site.scheduler["PreemptionConfig"] = {"ServiceSchedulerEnabled": True}
     assert ends(site.plan(lose=[0])) == {"shop": "BLOCKS 2 0 0"}
+
+
+def test_a_job_that_waits_with_no_allocation_yet_may_evict_a_displaced_group():
+    site = Site(1024, 300).run(job(count=2, of_the_job="priority = 20"), on=[0, 1])
+    site.run(job("blog"), on=[])
+    site.scheduler["PreemptionConfig"] = {"ServiceSchedulerEnabled": True}
+    assert [one.job for one in group(site.plan(lose=[0])).evictions] == ["shop"]

@@ -220,3 +220,9 @@ def test_a_queued_allocation_takes_the_place_of_a_drained_one_only_once_that_has
     for node in site.nodes:
         node["Meta"] = {"rack": "a"}
     assert ends(site.plan(drain=[0])) == {"shop": "FITS 2 1 2"}
+
+
+def test_the_deadline_of_this_drain_replaces_the_batch_work_of_an_earlier_one():
+    site = Site(1024, 1024, 1024).run(job(kind="batch", count=2), on=[0, 1])
+    site.nodes[1] |= {"DrainStrategy": {"Deadline": 10**9}, "SchedulingEligibility": "ineligible"}
+    assert ends(site.plan(drain=[0])) == {"shop": "BLOCKS 2 0 1"}

@@ -176,7 +176,9 @@ class Displaced:
         elif group.misses_its_turn:
             yield from (one for one in self.lost if one.id not in group.canaries)
         if self._drains_batch_work_for_good and not self._may_be_evaluated_again:
-            yield from self.drained
+            # The deadline of this drain evaluates the job, and so makes up for an earlier drain.
+            last = [one for one in self.drained if one.node_id in self._change.drained]
+            yield from last or self.drained
 
     @property
     def _drains_batch_work_for_good(self) -> bool:

@@ -70,7 +70,7 @@ def conclude(
 ) -> None:
     """Fills in the forecast of one of the groups that are `listed`, from how the contest ended."""
     _from_its_own_demands(forecast, settled, demands)
-    _add_evictions_it_causes(forecast, settled, listed)
+    _add_evictions_of_rivals(forecast, settled, listed)
     if any(outcome.evictions for outcome in settled.outcomes.values()):
         _weigh_evictions(forecast, EvictionsByOthers(forecast.displaced, contest, settled), demands)
 
@@ -166,16 +166,18 @@ def _follow_the_drain(forecast: GroupForecast, placed: int) -> None:
         forecast.waits_because = wording.why_it_waits(displaced, paced.held, is_sure=is_sure)
 
 
-def _add_evictions_it_causes(
+def _add_evictions_of_rivals(
     forecast: GroupForecast, settled: Settled, listed: Collection[StandingGroup]
 ) -> None:
-    """A group that is not listed evicts only because others take its room, so those tell of it."""
+    """What a group that is not listed evicts is told with those that it competes with, or hits."""
     found = {one.allocation.id: one for one in forecast.evictions}
-    for own in forecast.displaced.placements:
-        for rival in settled.rivals[own]:
-            if rival.group not in listed and rival in settled.outcomes:
-                for one in settled.outcomes[rival].evictions:
-                    found.setdefault(one.allocation.id, one._replace(is_certain=False))
+    rivals = {rival for own in forecast.displaced.placements for rival in settled.rivals[own]}
+    own = {allocation.id for allocation in forecast.displaced.staying}
+    for demand, outcome in settled.outcomes.items():
+        hits = any(one.allocation.id in own for one in outcome.evictions)
+        for one in outcome.evictions if demand.group not in listed else ():
+            if hits or demand in rivals:
+                found.setdefault(one.allocation.id, one._replace(is_certain=False))
     forecast.evictions = list(found.values())
 
 

@@ -55,7 +55,7 @@ class RunningJobs:
         may_place = (
             name
             for name, (one, its_cluster) in self._given.items()
-            if one.job.type == "system" or its_cluster.allocations_by_group(one.job)
+            if one.job.type in ("service", "system") or its_cluster.allocations_by_group(one.job)
         )
         for name in sorted({*map(_with_namespace, cluster.load.of_job), *may_place}):
             stop_if_cancelled()

@@ -164,7 +164,8 @@ def data_stays_behind(plan: NodesLeave) -> Iterator[Concern]:
 def evicts(plan: NodesLeave) -> Iterator[Concern]:
     """A group on a drained or lost node finds room only by evicting jobs of lower priority.
 
-    It is information if no replay evicted, but there were too many choices to try them all.
+    The same is said if a job that is not on the node evicts while the two compete for room. It is
+    information if no replay evicted, but there were too many choices to try them all.
     """
     for one in plan.groups:
         if evicted := one.evictions:
@@ -173,8 +174,7 @@ def evicts(plan: NodesLeave) -> Iterator[Concern]:
             fits = [outcomes[demand] for demand in demands]
             fits = [fit for fit in fits if fit.evictions]
             verb = "evicts" if any(fit.evicts for fit in fits) else "may evict"
-            if not fits:
-                verb = "may take room from a group that then evicts"
+            verb = verb if fits else "competes for room with a group that may evict"
             is_unseen = bool(fits) and all(fit.none_evicted for fit in fits)
             yield Concern(
                 one.group.site,
