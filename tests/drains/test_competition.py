@@ -211,3 +211,11 @@ def test_a_job_that_waits_with_no_allocation_yet_may_evict_a_displaced_group():
     site.run(job("blog"), on=[])
     site.scheduler["PreemptionConfig"] = {"ServiceSchedulerEnabled": True}
     assert [one.job for one in group(site.plan(lose=[0])).evictions] == ["shop"]
+
+
+@pytest.mark.parametrize(("priority", "want"), [(20, "DEPENDS"), (75, "BLOCKS")])
+def test_on_a_large_cluster_losing_any_node_only_tells_that_a_group_may_evict(priority, want):
+    site = preempting(1024, 700, *[100] * 30)
+    site.run(job("blog", of_the_job=f"priority = {priority}"), on=[1])
+    [loss] = site.plan(lose_any=True).losses
+    assert (loss.node.name, ends(loss)) == ("node-0", {"shop": f"{want} 1 0 0"})

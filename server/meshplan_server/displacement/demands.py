@@ -161,6 +161,8 @@ class Displaced:
                 doubt=_WAKES_UP if may_wake else self._doubt_of_successors(),
                 spare=max(places - len(leaving), 0),
             )
+            if may_wake and not self.successors.work.rooms:
+                self.successors = None  # it goes on waiting
         lacking = group.side.group.update.canary - group.canaries_placed + self.canaries_gone
         if is_evaluated and group.has_canaries and not group.is_halted and lacking > 0:
             may_lack_olds = not self.olds_staying and self._most_at_once > len(group.outdated)

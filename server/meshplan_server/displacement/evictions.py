@@ -16,6 +16,8 @@ from meshplan_server.fit.preemption import lowest_that_cover
 from meshplan_server.fit.resources import ResourceAsk, Usage, minus, plus, total
 from meshplan_server.fit.room import NodeRoom
 
+# Beyond this many possible victims, it is not worked out which groups they leave alone.
+_MOST_VICTIMS = 200
 _MOVES_ON = by_chance("what another group evicts wants room in its turn")
 
 
@@ -39,6 +41,8 @@ class EvictionsByOthers(NamedTuple):
 
     def may_leave_room(self, demand: Demand) -> bool:
         """Whether the group may fit into what an eviction frees beyond its own need."""
+        if _are_too_many(self.settled):
+            return self.settled.fitters[demand].qualifies_somewhere(demand.work.missing[0])
         victims: dict[NodeRoom, dict[str, Usage]] = {}
         for _, one in self._evicted():
             victims.setdefault(one.room, {})[one.allocation.id] = _usage(one)
@@ -65,6 +69,8 @@ class EvictionsByOthers(NamedTuple):
         displaced, group, own = self.displaced, self.displaced.group, self.own_victims()
         if own and (not displaced.successors or group.has_canaries or group.is_halted):
             return True
+        if _are_too_many(self.settled):
+            return bool(displaced.placements) and not group.is_on_every_node
         asked, added = [], list[Demand]()
         for demand in displaced.placements:
             added += self._stand_ins(demand)
@@ -113,6 +119,8 @@ def spare_the_higher_priorities(settled: Settled) -> None:
 
     It starts at the lowest priority, and goes higher only if that does not free enough.
     """
+    if _are_too_many(settled):
+        return
     evictors: dict[NodeRoom, dict[Demand, None]] = {}
     for demand, outcome in settled.outcomes.items():
         for one in outcome.evictions:
@@ -138,6 +146,10 @@ def spare_the_higher_priorities(settled: Settled) -> None:
                 for one in outcome.evictions
                 if one.room is not room or one.is_certain or one.allocation in reached
             ]
+
+
+def _are_too_many(settled: Settled) -> bool:
+    return sum(len(outcome.evictions) for outcome in settled.outcomes.values()) > _MOST_VICTIMS
 
 
 def _held(usage: Usage) -> tuple[int, int, int, int]:

@@ -15,6 +15,7 @@ from meshplan_server.cluster.records import Node
 from meshplan_server.displacement.change import NodeChange
 from meshplan_server.displacement.forecast import Forecast, Forecaster
 from meshplan_server.displacement.group_forecast import VERDICTS, GroupForecast
+from meshplan_server.displacement.large_clusters import doubt_what_evictions_may_change
 from meshplan_server.fit.search import BUDGET
 
 # What the searches for all the nodes may spend together, as tries on a node.
@@ -44,9 +45,9 @@ def losses(
         show_progress(f"losing each node: {done} of {len(tried)}")
         lost = change._replace(lost=frozenset([node.id]))
         forecast = forecaster.forecast(lost, budget, explained=False)
-        if loss := _loss_in(
-            forecast, node, list(filter(forecaster.evicts_a_service, forecast.groups))
-        ):
+        evicting = list(filter(forecaster.evicts_a_service, forecast.groups))
+        evicting += doubt_what_evictions_may_change(forecast, cluster)
+        if loss := _loss_in(forecast, node, evicting):
             found.append(loss)
     return sorted(found, key=_harm)
 
@@ -56,7 +57,8 @@ def _loss_in(forecast: Forecast, node: Node, evicting: list[GroupForecast]) -> L
     if not (short or evicting):
         return None
     blocks = any(one.verdict == FIT_VERDICT_BLOCKS for one in short)
-    verdict = FIT_VERDICT_BLOCKS if blocks or any(forecast.one_must_lose()) else FIT_VERDICT_DEPENDS
+    one_must_lose = not evicting and any(forecast.one_must_lose())
+    verdict = FIT_VERDICT_BLOCKS if blocks or one_must_lose else FIT_VERDICT_DEPENDS
     return Loss(node, verdict, short, forecast, evicting)
 
 

@@ -18,6 +18,7 @@ from meshplan_server.cluster import ClusterState
 from meshplan_server.cluster.node_names import node_named
 from meshplan_server.displacement.change import NodeChange
 from meshplan_server.displacement.forecast import Forecaster
+from meshplan_server.displacement.large_clusters import as_lose_any_replays_it
 from meshplan_server.displacement.losses import losses, nodes_to_try
 from meshplan_server.displacement.more_room import ways_to_fit
 from meshplan_server.displacement.outages import Outages
@@ -55,7 +56,8 @@ def plan_nodes(
     cluster = ClusterState(request.cluster, inventory)
     change = _change(request, cluster)
     show_progress("reading the jobs")
-    jobs = RunningJobs(request, cluster, others, masker)
+    replayed = as_lose_any_replays_it(cluster) if request.lose_any else cluster
+    jobs = RunningJobs(request, replayed, others, masker)
     consul = Consul(request.consul, request.cluster.unread)
     masker.meet_names([*consul.names(), *cluster.names()])
     # A node's name is shown, even if a job holds it too, as in a constraint.

@@ -175,6 +175,11 @@ class GroupFitter:
         adding = self.csi_volumes_of_others + (self.csi_volumes if self.work.wanted > 1 else 0)
         return strongest(refusal, self.qualification.of_volumes(room.node, number, adding))
 
+    def qualifies_somewhere(self, number: int) -> bool:
+        """Whether some node may take the allocation, if only it had room."""
+        refusals = (self.disqualification(room, number) for room in self.rooms.values())
+        return any(not (refusal and refusal.is_certain) for refusal in refusals)
+
     def try_on(
         self,
         layout: Layout,

@@ -17,7 +17,7 @@ from meshplan_server.fit.resources import ResourceAsk, Usage, minus, plus, total
 from meshplan_server.fit.room import NodeRoom
 from meshplan_server.fit.work import JobWork
 
-_PRIORITY_GAP = 10
+PRIORITY_GAP = 10
 _BY_CHANCE = Refusal(
     "preemption",
     "it fits only if Nomad finds allocations of lower priority to evict",
@@ -65,7 +65,7 @@ class Evictions:
         self._is_on = getattr(work.cluster.preemption or Preemption(), work.job.type, False)
         self._found: dict[NodeRoom, _Candidates] = {}
         self.are_possible = (self._is_on or not self._is_known) and (
-            work.job.priority > _PRIORITY_GAP
+            work.job.priority > PRIORITY_GAP
         )
 
     def victims_on(self, room: NodeRoom) -> list[Victim]:
@@ -145,7 +145,7 @@ class Evictions:
         freed = [one.usage for one in victims] + [
             room.usage_of(one)
             for one in others
-            if (self._priority_of(one) or job.priority) <= job.priority - _PRIORITY_GAP
+            if (self._priority_of(one) or job.priority) <= job.priority - PRIORITY_GAP
         ]
         seen = self._overlooking(room, load, total(map(room.usage_of, others)))
         usage, doubt = room.try_beside(minus(seen, total(freed)), ask)
@@ -166,7 +166,7 @@ class Evictions:
     def _candidates_beside(self, room: NodeRoom, moved: Sequence[tuple[Job, Usage]]) -> _Candidates:
         """What the `moved` jobs hold now counts, and not their allocations as they were read."""
         job = self._job
-        highest = job.priority - _PRIORITY_GAP
+        highest = job.priority - PRIORITY_GAP
         victims = [
             Victim(None, other.priority, held)
             for other, held in moved
