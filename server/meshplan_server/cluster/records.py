@@ -194,6 +194,10 @@ class Node(Record):
         is_eligible = self.scheduling_eligibility in ("eligible", UNSET)
         return "ready" if is_eligible and self.status in ("ready", UNSET) else "ineligible"
 
+    @property
+    def is_out_of_touch(self) -> bool:
+        return self.availability in ("down", "disconnected")
+
     def as_ready(self) -> "Node":
         """The same node as it would be if it took new allocations."""
         return msgspec.structs.replace(

@@ -12,7 +12,7 @@ from meshplan_server.displacement.contest import Contest, Settled
 from meshplan_server.displacement.demands import Demand, Displaced, by_chance
 from meshplan_server.fit.outcome import Evicted
 from meshplan_server.fit.placing import layout_of
-from meshplan_server.fit.preemption import lowest_that_cover
+from meshplan_server.fit.preemption import amounts_of, lowest_that_cover
 from meshplan_server.fit.resources import ResourceAsk, Usage, minus, plus, total
 from meshplan_server.fit.room import NodeRoom
 
@@ -49,10 +49,11 @@ class EvictionsByOthers(NamedTuple):
         fitter = self.settled.fitters[demand]
         for evictor, room in {(evictor, one.room) for evictor, one in self._evicted()}:
             ask, usages = evictor.work.ask, victims[room].values()
-            # Nomad evicts no more than it must. Of what ran out, less than one victim's is left.
+            # Nomad stops evicting once it has enough. So of an amount that ran out, it leaves less
+            # free than the largest victim held.
             short = _may_run_out(room, evictor, self.settled)
             is_left = (
-                lacks and wanted < max(_held(usage)[kind] for usage in usages)
+                lacks and wanted < max(amounts_of(usage)[kind] for usage in usages)
                 for kind, (lacks, wanted) in enumerate(zip(short, _amounts(demand), strict=True))
             )
             if ask.is_divisible and demand.work.ask.is_divisible and not any(is_left):
@@ -135,7 +136,7 @@ def spare_the_higher_priorities(settled: Settled) -> None:
             # What one eviction frees beyond its need, another group may take before the next.
             needed = [
                 sum(_amounts(one)[kind] * one.work.wanted for one in demands)
-                + (placements - 1) * max(_held(victim.usage)[kind] for victim in victims)
+                + (placements - 1) * max(amounts_of(victim.usage)[kind] for victim in victims)
                 if lacks
                 else 0
                 for kind, lacks in enumerate(_may_run_out(room, demand, settled))
@@ -152,10 +153,6 @@ def _are_too_many(settled: Settled) -> bool:
     return sum(len(outcome.evictions) for outcome in settled.outcomes.values()) > _MOST_VICTIMS
 
 
-def _held(usage: Usage) -> tuple[int, int, int, int]:
-    return usage.cpu, usage.memory, usage.disk, usage.allocations
-
-
 def _amounts(demand: Demand) -> tuple[int, int, int, int]:
     """What one placement takes, in the order of a Usage."""
     return demand.work.ask.cpu, demand.work.ask.memory, demand.work.ask.disk, 1
@@ -169,7 +166,7 @@ def _may_run_out(room: NodeRoom, evictor: Demand, settled: Settled) -> list[bool
     there = [one for one in settled.rivals[evictor] if _may_go_to(room, one)]
     evicted = (one for outcome in settled.outcomes.values() for one in outcome.evictions)
     moving = {one.allocation.id: _usage(one) for one in evicted if one.room is not room}
-    load = _held(total([room.load, *moving.values()]))
+    load = amounts_of(total([room.load, *moving.values()]))
     has = room.cpu, room.memory, room.disk, room.most_allocations
     return [
         load[kind] + sum(_amounts(one)[kind] * one.work.wanted for one in there) > has[kind]

@@ -31,7 +31,7 @@ class Loss(NamedTuple):
 
 
 def nodes_to_try(nodes: Nodes) -> list[Node]:
-    up = (node for node in nodes.values() if node.availability not in ("down", "disconnected"))
+    up = (node for node in nodes.values() if not node.is_out_of_touch)
     return sorted(up, key=lambda node: (node.label, node.id))
 
 

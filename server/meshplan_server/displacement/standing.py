@@ -112,7 +112,7 @@ class StandingGroup:
     def is_heard(self, allocation: Allocation) -> bool:
         """Whether its node is up. Nomad leaves sysbatch work on a node that is down as running."""
         node = self.job.cluster.nodes.get(allocation.node_id)
-        return not node or node.availability not in ("down", "disconnected")
+        return not (node and node.is_out_of_touch)
 
     @property
     def site(self) -> Site:

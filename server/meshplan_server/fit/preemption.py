@@ -103,11 +103,11 @@ class Evictions:
         short = _excess(room, rest, usage)
         lowest = lowest_that_cover(short, [one for one in victims if one not in needed])
         possible = [one for one in victims if one in holders or one in lowest]
-        spare = _amounts(total(one.usage for one in possible if one not in needed))
+        spare = amounts_of(total(one.usage for one in possible if one not in needed))
         certain = [
             one
             for one in possible
-            if one in needed or not _covers(_less(spare, _amounts(one.usage)), short)
+            if one in needed or not _covers(_less(spare, amounts_of(one.usage)), short)
         ]
         has_own = load.allocations > others
         if (has_own or short[-1]) and not _any_one_is_enough(room, rest, usage, lowest):
@@ -232,7 +232,7 @@ def lowest_that_cover(short: Sequence[int], victims: list[Victim]) -> list[Victi
     """The victims of the lowest priorities, up to the first at which they hold enough together."""
     found: list[Victim] = []
     for _, of_one_priority in groupby(victims, attrgetter("priority")):
-        if _covers(_amounts(total(one.usage for one in found)), short):
+        if _covers(amounts_of(total(one.usage for one in found)), short):
             break
         found += of_one_priority
     return found
@@ -242,7 +242,7 @@ def _any_one_is_enough(room: NodeRoom, load: Usage, usage: Usage, victims: list[
     """Whether the allocation fits after any one eviction. Nomad makes one even if it miscounts."""
     if not victims:
         return True
-    sizes = [_amounts(one.usage) for one in victims]
+    sizes = [amounts_of(one.usage) for one in victims]
     least = [min(amounts) for amounts in zip(*sizes, strict=True)]
     short, over = _excess(room, load, usage), _excess(room, load, Usage())
     if any(over) and not any(_excess(room, room.load, Usage())):
@@ -251,7 +251,7 @@ def _any_one_is_enough(room: NodeRoom, load: Usage, usage: Usage, victims: list[
     return _covers(least, short)
 
 
-def _amounts(usage: Usage) -> tuple[int, ...]:
+def amounts_of(usage: Usage) -> tuple[int, ...]:
     return usage.cpu, usage.memory, usage.disk, usage.allocations
 
 
@@ -263,7 +263,7 @@ def _amounts_free(load: Usage) -> Usage:
 def _excess(room: NodeRoom, load: Usage, usage: Usage) -> list[int]:
     """By how much each amount of the load and the usage together exceeds what the node has."""
     capacity = room.cpu, room.memory, room.disk, room.most_allocations
-    return _less(list(map(add, _amounts(load), _amounts(usage))), capacity)
+    return _less(list(map(add, amounts_of(load), amounts_of(usage))), capacity)
 
 
 def _less(amounts: Sequence[int], taken: Sequence[int]) -> list[int]:
